@@ -1,0 +1,1 @@
+"""A test generator and differential fuzzer for TPU-style kernels."""

@@ -1,0 +1,23 @@
+"""A case: one call of one kernel, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Tensors: TypeAlias = dict[str, Array]
+Params: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A kernel's name, its flat parameters, and its logical NCHW inputs.
+
+    Cases that kfuzz draws or reads have every parameter of the kernel, defaults included. An
+    optional input that is absent has no key.
+    """
+
+    kernel: str
+    params: Params
+    inputs: Tensors

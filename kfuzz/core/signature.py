@@ -1,0 +1,158 @@
+"""What a kernel takes, declared so that the engine can read, check, vary and shrink its cases.
+
+A *knob* is one free quantity of a case: a parameter, an axis length, a dtype, or whether an
+optional input is there. A *fact* is a knob or an expression over knobs, such as `out_h`.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from kfuzz.core.case import Case, Params, Tensors
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.expr import Facts, parse
+from kfuzz.core.target import Rule
+
+
+class Role(Enum):
+    PARAM = "parameter"
+    OPTION = "option"  # a parameter that only some targets read; it never changes the meaning
+    SHAPE = "shape"  # read off the inputs
+    RECIPE = "recipe"  # how the tensors are filled; a finished case no longer has it
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    values: Sequence[Any]  # all that it can hold: a range, or a tuple with the simplest first
+    default: Any  # also where shrinking heads
+    role: Role = Role.PARAM
+    when: str | None = None  # elsewhere it has no effect, and is held at its default
+    stored: str | None = None  # elsewhere an input's shape gives it, and files leave it out
+    code: bool = False  # a bit pattern, whose order as a number means nothing
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: str  # an expression
+    shape: tuple[int | str, ...]  # each a length, a knob, or a product of knobs: "a * b"
+    when: str | None = None  # the flag that says it is there, for an optional input
+
+    def present(self, facts: Facts) -> bool:
+        return self.when is None or bool(parse(self.when).value(facts))
+
+    def dtype_at(self, facts: Facts) -> str:
+        return str(parse(self.dtype).value(facts))
+
+    def shape_at(self, facts: Facts) -> tuple[int, ...]:
+        return tuple(a if isinstance(a, int) else parse(a).value(facts) for a in self.shape)
+
+
+class Signature:
+    def __init__(
+        self,
+        name: str,
+        knobs: tuple[Knob, ...],
+        inputs: tuple[Input, ...],
+        facts: Mapping[str, str],
+        rules: tuple[Rule, ...] = (),
+    ) -> None:
+        """`facts` must define `work`, in multiply-adds, and `footprint`, in elements held."""
+        self.name = name
+        self.knobs = {knob.name: knob for knob in knobs}
+        self.inputs = {each.name: each for each in inputs}
+        self.facts = dict(facts)
+        self.rules = rules
+        self.names = frozenset(self.knobs) | frozenset(facts)
+        self.params = {k.name: k for k in knobs if k.role in (Role.PARAM, Role.OPTION)}
+        self.defaults = {knob.name: knob.default for knob in knobs}
+
+    def case(self, facts: Facts, inputs: Tensors) -> Case:
+        return Case(self.name, {name: facts[name] for name in self.params}, inputs)
+
+    def stored_params(self, facts: Facts) -> Params:
+        """The parameters that a file spells out: those that have an effect on this case."""
+        return {
+            name: facts[name]
+            for name, knob in self.params.items()
+            if all(parse(text).value(facts) for text in (knob.when, knob.stored) if text)
+            and (knob.role is Role.PARAM or facts[name] != knob.default)
+        }
+
+    def read(self, params: Params, inputs: Tensors) -> Facts:
+        """The facts of a case, or a UsageError that names the field that is malformed."""
+        point = {name: self._read_param(name, value) for name, value in params.items()}
+        for name in inputs.keys() - self.inputs.keys():
+            raise UsageError(f"inputs: {unknown('input', name, self.inputs)}")
+        for spec in self.inputs.values():
+            if spec.when in self.knobs:
+                point.setdefault(spec.when, spec.name in inputs)
+            if spec.name in inputs:
+                self._read_input(spec, inputs, point)
+        facts = self.defaults | point
+        for knob in self.knobs.values():
+            if knob.when and not parse(knob.when).value(facts):
+                facts[knob.name] = knob.default
+        for name, text in self.facts.items():
+            facts[name] = parse(text).value(facts)
+        for spec in self.inputs.values():
+            self._check_input(spec, inputs, facts)
+        return facts
+
+    def _read_param(self, name: str, value: Any) -> Any:
+        if name not in self.params:
+            raise UsageError(f"params: {unknown('parameter', name, self.params)}")
+        return checked(self.params[name], value, f"params.{name}")
+
+    def _read_input(self, spec: Input, inputs: Tensors, point: Facts) -> None:
+        array, field = inputs[spec.name], f"inputs.{spec.name}"
+        if spec.dtype in self.knobs and spec.dtype not in point:
+            point[spec.dtype] = checked(self.knobs[spec.dtype], array.dtype.name, f"{field}.dtype")
+        if array.ndim != len(spec.shape):
+            axes = ", ".join(map(str, spec.shape))
+            raise UsageError(f"{field}.shape: is {list(array.shape)}, but must be [{axes}]")
+        for axis, length in zip(spec.shape, array.shape, strict=True):
+            if isinstance(axis, int):
+                continue
+            # In a product, the last knob is the one that the length gives.
+            *others, name = axis.split(" * ")
+            if name in self.knobs and name not in point:
+                factor = math.prod(point.get(other, self.defaults[other]) for other in others)
+                share = max(length // factor, 1)
+                point[name] = checked(self.knobs[name], share, f"{field}.shape ({name})")
+
+    def _check_input(self, spec: Input, inputs: Tensors, facts: Facts) -> None:
+        field = f"inputs.{spec.name}"
+        if spec.present(facts) != (spec.name in inputs):
+            reason = f"is allowed only where {spec.when}" if spec.name in inputs else "is missing"
+            raise UsageError(f"{field}: {reason}")
+        if spec.name not in inputs:
+            return
+        array, shape = inputs[spec.name], spec.shape_at(facts)
+        if array.dtype.name != spec.dtype_at(facts):
+            raise UsageError(f"{field}.dtype: is {array.dtype}, but must be {spec.dtype_at(facts)}")
+        if array.shape != shape:
+            axes = ", ".join(map(str, spec.shape))
+            raise UsageError(
+                f"{field}.shape: is {list(array.shape)}, but must be [{axes}] = {list(shape)}"
+            )
+
+
+def checked(knob: Knob, value: Any, field: str) -> Any:
+    """`value` in the knob's own type, or a UsageError that says what it may be."""
+    if isinstance(value, str):
+        value = value.lower()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(knob.values, range):
+        if type(value) is int and value in knob.values:
+            return value
+        allowed = f"an integer from {knob.values[0]} to {knob.values[-1]}"
+    elif value in knob.values:
+        return knob.values[knob.values.index(value)]  # so that 1 becomes True
+    else:
+        allowed = f"one of {', '.join(str(each).lower() for each in knob.values)}"
+    raise UsageError(f"{field}: is {repr(value)[:80]}, but must be {allowed}")

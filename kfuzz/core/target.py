@@ -1,0 +1,92 @@
+"""A target is what is under test: a case goes in, and outputs, a refusal or a fault come out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from kfuzz.core.case import Case, Tensors
+
+# What `kfuzz eval --trace` prints beside the result: JSON values, with arrays for tensors.
+Trace: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition that every valid case meets."""
+
+    name: str
+    condition: str
+    # Whether a target is expected to refuse a case that breaks it. `--negative` breaks these.
+    enforced: bool = True
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The part of a kernel that a target supports, and the sizes that matter to it."""
+
+    rules: tuple[Rule, ...] = ()
+    # Further facts that its rules and bins may name, each an expression over earlier ones.
+    facts: Mapping[str, str] = field(default_factory=dict)
+    # The kernel's optional parameters that this target reads. Only these are drawn.
+    options: tuple[str, ...] = ()
+    # Sizes at which it starts a new tile, by fact. Strategies and bins probe around them.
+    tiles: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # Coverage bins of its own: the name of a group, and a condition for each bin.
+    bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A catalogued vendor defect, which a model shows until it is repaired."""
+
+    name: str
+    trigger: str  # when it strikes
+    effect: str  # what goes wrong
+    repair: str  # what the model does instead under --fix
+    origin: str  # the vendor's code and version
+    certainty: str  # how it is known
+
+
+class Defects:
+    """The defects that are left in a model: `if "name" in defects` marks each departure.
+
+    It notes the names that were asked about. A defect that a repaired run never asks about cannot
+    change that run, so attributing a failure needs to try only those few.
+    """
+
+    def __init__(self, present: Iterable[str] = ()) -> None:
+        self.present = frozenset(present)
+        self.consulted: set[str] = set()
+
+    def __contains__(self, name: str) -> bool:
+        self.consulted.add(name)
+        return name in self.present
+
+
+class Target(ABC):
+    name: str
+    kernels: tuple[str, ...]
+    # For a target that is not itself a model: the model that should behave exactly as it does.
+    twin: "Model | None" = None
+
+    @abstractmethod
+    def limits(self, kernel: str) -> Limits: ...
+
+    @abstractmethod
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        """Return the outputs, or raise Refusal or Fault. `trace` is filled as the run goes."""
+
+    def reset(self) -> None:  # noqa: B027 (most targets hold no state)
+        """Forget every earlier call and release what is held. The target stays usable."""
+
+
+class Model(Target):
+    """A built-in device, whose vendor defects can be repaired by name."""
+
+    catalogue: tuple[Defect, ...]
+    defects: Defects
+
+    @abstractmethod
+    def keeping(self, names: Iterable[str]) -> "Model":
+        """The same device with only these defects left in."""

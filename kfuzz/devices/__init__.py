@@ -1,0 +1,1 @@
+"""Device models: each a host driver over a device that sees only descriptors and bytes."""

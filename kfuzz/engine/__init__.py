@@ -1,0 +1,1 @@
+"""Search, coverage, shrinking, triage and scheduling. Knows no particular kernel."""

@@ -1,0 +1,1 @@
+"""What a run prints and writes for people, one module a format."""

@@ -1,0 +1,1 @@
+"""What each kernel takes and what each device supports, as data."""

@@ -1,0 +1,30 @@
+"""The four CV18xx chips, as measured on Sophgo's simulator."""
+
+from dataclasses import dataclass
+
+LANE_BYTES = 32768  # local memory of one lane
+ALIGNMENT = 16  # of an aligned tensor's channels, in bytes
+MAX_PAD = 15
+MAX_RSHIFT = 31
+MAX_EXTENT = 4063  # of h and w, in inputs, weights and outputs alike
+MAX_COUNT = 4095  # of n and c
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chip:
+    name: str
+    lanes: int
+    max_stride: int
+    max_ins: int  # of ins and ins_last
+    max_dilation: int
+
+
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        Chip(name="cv183x", lanes=32, max_stride=15, max_ins=15, max_dilation=16),
+        Chip(name="cv182x", lanes=8, max_stride=31, max_ins=14, max_dilation=15),
+        Chip(name="cv181x", lanes=8, max_stride=31, max_ins=14, max_dilation=15),
+        Chip(name="cv180x", lanes=2, max_stride=31, max_ins=14, max_dilation=15),
+    )
+}

@@ -1,0 +1,1 @@
+"""Adapters to code outside kfuzz, and the child process that guards them."""
