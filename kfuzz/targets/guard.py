@@ -1,0 +1,158 @@
+"""Runs a target in a child process, so that a crash or a hang is a finding and the run goes on."""
+
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.target import Limits, Target, Trace
+
+# A fork restarts in milliseconds, which matters when a crash is shrunk, and it carries closures.
+CONTEXT: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+
+# Before the first hang is believed, the case is given this long: a first call may compile code.
+CONFIRM_SECONDS = 20.0
+CONFIRM_FACTOR = 4
+KEPT_OUTPUT = 4000  # bytes of what the child printed
+
+
+class Guarded(Target):
+    def __init__(self, inner: Target, timeout: Callable[[Case], float] = lambda case: 10) -> None:
+        self.name, self.kernels, self.twin = inner.name, inner.kernels, inner.twin
+        self.inner = inner
+        self.timeout = timeout
+        self.echo = False  # pass on what the target prints, to our standard error
+        self._hangs = False
+        self._child: _Child | None = None
+
+    def limits(self, kernel: str) -> Limits:
+        return self.inner.limits(kernel)
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        seconds = self.timeout(case)
+        try:
+            return self._call(case, trace, seconds)
+        except Fault as fault:
+            if fault.kind != "hang" or self._hangs:
+                raise
+        try:
+            return self._call(case, trace, max(CONFIRM_FACTOR * seconds, CONFIRM_SECONDS))
+        except Fault as fault:
+            self._hangs = fault.kind == "hang"
+            raise
+
+    def reset(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child = None
+
+    def _call(self, case: Case, trace: Trace | None, seconds: float) -> Tensors:
+        child = self._child = self._child or _Child(self.inner)
+        try:
+            result, traced = child.call(case, trace is not None, seconds)
+        except BaseException:  # after Ctrl-C too, the child's next answer would be a stale one
+            self.reset()
+            raise
+        if self.echo:
+            sys.stderr.write(child.printed())
+        if trace is not None:
+            trace.update(traced)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+class _Child:
+    def __init__(self, target: Target) -> None:
+        self.folder = tempfile.TemporaryDirectory(prefix="kfuzz-")
+        self.output = Path(self.folder.name, "output")
+        self.stack = Path(self.folder.name, "stack")
+        self.pipe, far_end = CONTEXT.Pipe()
+        self.process: BaseProcess = CONTEXT.Process(
+            target=_serve, args=(target, far_end, self.pipe, self.output, self.stack)
+        )
+        with warnings.catch_warnings():
+            # Python warns of forking beside threads. The child touches none of their locks.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self.process.start()
+        far_end.close()
+
+    def call(self, case: Case, traced: bool, seconds: float) -> tuple[Tensors | Exception, Trace]:
+        try:
+            self.pipe.send((case, traced, seconds))
+            # The child's own alarm comes first, and leaves a stack. This is for one that blocks it.
+            if self.pipe.poll(seconds + 1):
+                answer: tuple[Tensors | Exception, Trace] = self.pipe.recv()
+                return answer
+        except (EOFError, OSError):
+            self.process.join(5)
+        raise self._death(seconds)
+
+    def printed(self) -> str:
+        return _tail(self.output)
+
+    def close(self) -> None:
+        self.pipe.close()
+        self.process.kill()
+        self.process.join()
+        self.process.close()
+        self.folder.cleanup()
+
+    def _death(self, seconds: float) -> Fault:
+        code, printed = self.process.exitcode, self.printed().strip()
+        # Below our own frames lies only the engine that forked the child.
+        stack = _tail(self.stack, whole=True).partition(f'  File "{__file__}"')[0].strip()
+        details = "\n".join(filter(None, (printed, stack)))
+        if code is None or -code == getattr(signal, "SIGALRM", None):
+            return Fault(f"no result after {seconds:.1f} s", "hang", stack=details)
+        cause = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+        last_words = f": {printed.splitlines()[-1]}" if printed else ""
+        return Fault(cause + last_words, "crash", cause, details)
+
+
+def _tail(path: Path, whole: bool = False) -> str:
+    data = path.read_bytes() if path.exists() else b""
+    return (data if whole else data[-KEPT_OUTPUT:]).decode(errors="replace")
+
+
+def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, stack: Path) -> None:
+    parents.close()  # so that the parent's death reads as the end of the pipe
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with out.open("a", buffering=1) as output, stack.open("w") as stacks:
+        for stream in (1, 2):
+            os.dup2(output.fileno(), stream)
+        sys.stdout = sys.stderr = output
+        faulthandler.enable(stacks, all_threads=False)
+        alarms = hasattr(signal, "setitimer")
+        if alarms:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            faulthandler.register(signal.SIGALRM, stacks, all_threads=False, chain=True)
+        while True:
+            try:
+                case, traced, seconds = pipe.recv()
+            except EOFError:
+                return
+            if os.fstat(1).st_size:
+                output.truncate(0)
+            trace: Trace = {}
+            result: Tensors | Exception
+            if alarms:
+                signal.setitimer(signal.ITIMER_REAL, seconds)
+            try:
+                result = target.run(case, trace if traced else None)
+            except (Refusal, Fault, UsageError) as error:
+                result = error
+            if alarms:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            pipe.send((result, trace))
