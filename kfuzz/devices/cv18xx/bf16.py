@@ -1,0 +1,116 @@
+"""The device's bf16 arithmetic: float32 sums that round toward zero, with no subnormals.
+
+Sums are held in float64, where a product of two bf16 values is exact and nothing overflows. NaN
+marks a value that has gone out of range: it spreads as the device's sticky overflow does.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kfuzz.core.case import Array
+
+SATURATED = 0x7F7F  # the answer to any overflow, Inf or NaN, whatever its sign
+_NAN = 0x7FC0
+_EXPONENT = 0x7F80
+_SMALLEST = float(np.finfo(np.float32).smallest_normal)
+_LARGEST = float(np.finfo(np.float32).max)
+_FLOAT32_BITS = np.int64(-(2**29))  # the bits of a float64 that a float32 has too
+
+# Products are formed this many at a time, so that they stay in the cache.
+_BLOCK = 2**14
+# With fewer outputs than this, a tap costs what its NumPy calls cost, and not what its data does.
+_FEW_OUTPUTS = 512
+
+
+def _decoding_table() -> Array:
+    bits = np.arange(2**16, dtype=np.uint32)
+    exponent = bits & _EXPONENT
+    bits[exponent == 0] = 0
+    bits[exponent == _EXPONENT] = _NAN
+    return (bits << 16).view(np.float32)
+
+
+# The float32 that the device takes each bit pattern for.
+VALUES = _decoding_table()
+
+
+def to_bits(values: Array) -> Array:
+    """Round float32 values to bf16, nearest and ties to even. Inf and NaN saturate."""
+    wide = values.view(np.uint32)
+    bits = ((wide + (0x7FFF + ((wide >> 16) & 1))) >> 16).astype(np.uint16)
+    bits[(bits & _EXPONENT) == _EXPONENT] = SATURATED
+    return bits
+
+
+def divide(bits: int, count: int) -> int:
+    """The host's division of a bf16 by a count. Unlike the device, it keeps subnormals and NaN."""
+    with np.errstate(all="ignore"):
+        quotient = np.array([bits << 16], np.uint32).view(np.float32) / np.float32(count)
+    return _NAN if np.isnan(quotient[0]) else int(to_bits(quotient)[0])
+
+
+def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool) -> Array:
+    """Sum (kh, kw, planes, oh, ow) windows times (kh, kw, planes) weights, and give bf16 bits."""
+    shape = windows.shape[2:]
+    total = np.zeros(shape).ravel()
+    weights = weights.astype(np.float64)[..., None, None]
+    with np.errstate(invalid="ignore"):  # a bias may be a signalling NaN
+        for taps in _tap_blocks(*windows.shape[:2], total.size):
+            products = np.multiply(windows[taps], weights[taps], order="C")
+            total = _accumulate(total, _in_range(products.reshape(-1, total.size)))
+        total = total.reshape(shape)
+        if bias is not None:
+            addend = _in_range(bias.astype(np.float64))
+            addend[np.isnan(addend)] = np.nan  # a NaN's payload must not upset the rounding
+            total = _add(total, addend[:, None, None])
+    bits = to_bits(total.astype(np.float32))
+    if relu:
+        bits[bits >= 0x8000] = 0
+    return bits
+
+
+def _tap_blocks(kh: int, kw: int, outputs: int) -> Iterator[tuple[slice, slice]]:
+    """Runs of taps in the device's order, which is row by row."""
+    taps = max(_BLOCK // outputs, 1)
+    rows = max(taps // kw, 1)
+    for row in range(0, kh, rows):
+        for column in range(0, kw, taps):
+            yield slice(row, row + rows), slice(column, column + taps)
+
+
+def _accumulate(total: Array, products: Array) -> Array:
+    """Add each row of products in turn."""
+    if total.size < _FEW_OUTPUTS:
+        # Adding and masking takes two calls a tap where `_add` takes a dozen, and is nearly always
+        # the same. So do that, check all the steps at once, and redo only from the first bad one.
+        sums = np.concatenate([total[None], products])
+        previous = sums[0]
+        for row, bits in zip(sums[1:], sums[1:].view(np.int64), strict=True):
+            row += previous
+            bits &= _FLOAT32_BITS
+            previous = row
+        exact = _add(sums[:-1], products)
+        wrong = ((exact != sums[1:]) & ~np.isnan(sums[1:])).any(axis=1)
+        first = wrong.argmax() if wrong.any() else len(products) - 1
+        total, products = exact[first], products[first + 1 :]
+    for row in products:
+        total = _add(total, row)
+    return total
+
+
+def _add(a: Array, b: Array) -> Array:
+    total = a + b
+    bits = total.view(np.int64)
+    # Where float64 lost a tiny operand of the other sign, the true sum is just nearer to zero.
+    bits -= ((total == a) | (total == b)) & (a * b < 0)
+    bits &= _FLOAT32_BITS
+    return _in_range(total)
+
+
+def _in_range(values: Array) -> Array:
+    """Flush what is too small for a normal float32, and mark what is too large. In place."""
+    size = np.abs(values)
+    values[size < _SMALLEST] = 0
+    values[size >= _LARGEST] = np.nan
+    return values

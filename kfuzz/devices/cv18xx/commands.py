@@ -1,0 +1,147 @@
+"""All that passes from the host to a device: descriptors, and the bytes of global memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from kfuzz.core.errors import Fault, Refusal
+from kfuzz.specs.chips import ALIGNMENT, LANE_BYTES
+
+# What memory holds until it is written: 100 as a byte and 1.7e22 as a bf16. A NaN would be a
+# worse choice, since the device turns it into 0x7F7F, which many correct outputs equal.
+POISON = 0x64
+
+Quad: TypeAlias = tuple[int, int, int, int]  # in n, c, h, w order
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    size: int  # of one element, in bytes
+    dtype: np.dtype[Any]  # what the host sees
+    stored: np.dtype[Any]  # what the device sees: a bf16 is only its bits
+
+
+INT8 = Format(1, np.dtype(np.int8), np.dtype(np.int8))
+UINT8 = Format(1, np.dtype(np.uint8), np.dtype(np.uint8))
+BF16 = Format(2, np.dtype(ml_dtypes.bfloat16), np.dtype(np.uint16))
+FORMATS = {each.dtype: each for each in (INT8, UINT8, BF16)}
+
+
+class Global(NamedTuple):
+    """A tensor in global memory. Strides are in bytes, and a row is always dense."""
+
+    address: int
+    format: Format
+    shape: Quad
+    stride: tuple[int, int, int]
+
+
+class Local(NamedTuple):
+    """A tensor in local memory, whose channels go round the lanes, starting from `lane`.
+
+    Strides are in bytes within a lane, so the c stride applies once for each time round.
+    """
+
+    offset: int
+    format: Format
+    shape: Quad
+    stride: Quad
+    lane: int = 0
+
+    @property
+    def address(self) -> int:
+        return self.lane * LANE_BYTES + self.offset
+
+    def end(self, lanes: int) -> int:
+        """The offset just past the last byte that it touches in any lane."""
+        (n, c, h, w), (step_n, step_c, step_h, step_w) = self.shape, self.stride
+        rounds = (self.lane + c - 1) // lanes
+        return self.offset + (n - 1) * step_n + rounds * step_c + (h - 1) * step_h + w * step_w
+
+
+class Axis(NamedTuple):
+    """The window along one spatial axis."""
+
+    kernel: int
+    stride: int
+    pad_before: int
+    pad_after: int
+    dilation: int
+    ins: int
+    ins_last: int
+
+    def extent(self, size: int) -> int:
+        """The length of an input of `size` elements after insertion and padding."""
+        return size + (size - 1) * self.ins + self.ins_last + self.pad_before + self.pad_after
+
+    def outputs(self, size: int) -> int:
+        return (self.extent(size) - (self.kernel - 1) * self.dilation - 1) // self.stride + 1
+
+
+class Unit(Enum):
+    DEPTHWISE = "depthwise"
+    AVERAGE = "average pool"
+    MAX = "max pool"
+
+
+class Load(NamedTuple):
+    source: Global
+    local: Local
+
+
+class Store(NamedTuple):
+    local: Local
+    destination: Global
+
+
+class Compute(NamedTuple):
+    unit: Unit
+    y: Local  # its height and width are taken on trust
+    x: Local
+    rows: Axis
+    columns: Axis
+    fill: int  # ins_val or ins_fp, by the format of x
+    weight: Local | None = None
+    constant: int = 0  # every tap's weight where there is no tensor: a byte, or a bf16's bits
+    constant_signed: bool = False
+    bias: Local | None = None
+    rshift: int = 0
+    relu: bool = False
+
+
+Command: TypeAlias = Load | Store | Compute
+
+
+class Backend(Protocol):
+    def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
+        """Run the commands in order, from poisoned local memory, changing `memory` in place."""
+
+
+class Rejected(Refusal):
+    """A repaired device's answer to an illegal command. `fault` is the shipped device's."""
+
+    def __init__(self, reason: str, fault: Fault | None = None) -> None:
+        super().__init__(reason)
+        self.fault = fault
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def local_strides(shape: Quad, format: Format, lanes: int, *, align: bool = True) -> Quad:
+    _, c, h, w = shape
+    row = w * format.size
+    channel = aligned(h * row) if align else h * row
+    return channel * -(-c // lanes), channel, row, format.size
+
+
+def local_reach(commands: Sequence[Command], lanes: int) -> tuple[int, int]:
+    """How many lanes the commands touch, and how many bytes from the start of each."""
+    tensors = [field for command in commands for field in command if type(field) is Local]
+    widest = max(tensor.lane + tensor.shape[1] for tensor in tensors)
+    return min(widest, lanes), aligned(max(tensor.end(lanes) for tensor in tensors))

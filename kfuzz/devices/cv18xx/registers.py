@@ -1,0 +1,140 @@
+"""What the kernel library does as it queues a command: check it, and pack it into registers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, NoReturn
+
+from kfuzz.core.errors import Fault, Refusal
+from kfuzz.core.target import Defects
+from kfuzz.devices.cv18xx import bf16
+from kfuzz.devices.cv18xx.commands import BF16, INT8, UINT8, Axis, Compute, Rejected, Unit
+from kfuzz.specs.chips import ALIGNMENT, MAX_COUNT, MAX_EXTENT, MAX_PAD, MAX_RSHIFT, Chip
+
+
+class Library(NamedTuple):
+    """How one chip's kernel library differs from the others."""
+
+    checks_window: bool  # stride, pad and insertion; a max pool's pads are never checked
+    drops: bool  # a command that fails a check, where the others abort
+    stride_bits: int
+    rshift_bits: int
+
+
+LIBRARIES = {
+    "cv183x": Library(checks_window=False, drops=False, stride_bits=4, rshift_bits=5),
+    "cv182x": Library(checks_window=True, drops=False, stride_bits=5, rshift_bits=6),
+    "cv181x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
+    "cv180x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
+}
+_NIBBLE = 2**4  # pads, insertions and dilation - 1 have four bits on every chip
+_KERNEL = 2**12
+
+
+class Breach(NamedTuple):
+    what: str  # holds no numbers, so that it can be a fault's site
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.detail}"
+
+
+def encode(command: Compute, chip: Chip, defects: Defects) -> Compute:
+    """The command as the device will see it."""
+    library = LIBRARIES[chip.name]
+    over = list(_over_limits(command, chip))
+    for breach in _bad_tensors(command):
+        _reject(command, breach, defects, drop=library.drops)
+    for breach in over:
+        if library.checks_window and _is_checked(breach, command.unit):
+            _reject(command, breach, defects, drop=library.drops)
+
+    held = _with_derived_fields(command)
+    if over:
+        held = _truncated(held, library)
+    # These get past every library, and meet an assertion only once they run.
+    for breach in _unsupported(held, chip):
+        _reject(command, breach, defects, drop=False)
+    if over and "silent-truncation" not in defects:
+        raise Refusal(f"{command.unit.value}: {over[0]}")
+    return held
+
+
+def _reject(command: Compute, breach: Breach, defects: Defects, *, drop: bool) -> NoReturn:
+    unit = command.unit.value
+    if drop:
+        fault = Fault(f"the {unit} command was dropped: {breach}", "dropped", unit)
+    else:
+        fault = Fault(f"the {unit} command aborted: {breach}", "crash", f"{unit}: {breach.what}")
+    if ("illegal-dropped" if drop else "illegal-aborts") in defects:
+        raise fault
+    raise Rejected(f"{unit}: {breach}", fault)
+
+
+def _bad_tensors(command: Compute) -> Iterator[Breach]:
+    for name, tensor in (("input", command.x), ("weight", command.weight), ("output", command.y)):
+        if tensor is not None:
+            n, c, h, w = tensor.shape
+            if 0 in tensor.shape or max(n, c) > MAX_COUNT or max(h, w) > MAX_EXTENT:
+                bounds = f"n and c from 1 to {MAX_COUNT}, h and w from 1 to {MAX_EXTENT}"
+                yield Breach(f"{name} shape", f"{tensor.shape} must have {bounds}")
+    if command.x.stride[1] % ALIGNMENT:
+        yield Breach("input stride", f"{command.x.stride[1]} is not a multiple of {ALIGNMENT}")
+
+
+def _over_limits(command: Compute, chip: Chip) -> Iterator[Breach]:
+    for axis in (command.rows, command.columns):
+        for what, value, most in (
+            ("stride", axis.stride, chip.max_stride),
+            ("pad", max(axis.pad_before, axis.pad_after), MAX_PAD),
+            ("insertion", max(axis.ins, axis.ins_last), chip.max_ins),
+            ("dilation", axis.dilation, chip.max_dilation),
+            ("kernel size", axis.kernel, MAX_EXTENT),
+        ):
+            if value > most:
+                yield Breach(what, f"{value} is over the limit of {most}")
+    if command.rshift > MAX_RSHIFT:
+        yield Breach("rshift", f"{command.rshift} is over the limit of {MAX_RSHIFT}")
+
+
+def _is_checked(breach: Breach, unit: Unit) -> bool:
+    return breach.what in ("stride", "insertion") or (breach.what == "pad" and unit is not Unit.MAX)
+
+
+def _unsupported(held: Compute, chip: Chip) -> Iterator[Breach]:
+    dilation = max(held.rows.dilation, held.columns.dilation)
+    if dilation > chip.max_dilation:
+        yield Breach("dilation", f"is over the limit of {chip.max_dilation}")
+    if held.unit is not Unit.DEPTHWISE or held.x.format is BF16:
+        return
+    if held.y.format is UINT8 and not held.relu:
+        yield Breach("unsigned output", "needs relu")
+    if held.x.format is UINT8 and not (held.weight or held.constant_signed or held.bias):
+        yield Breach("unsigned input", "needs a signed weight or a bias")
+
+
+def _with_derived_fields(command: Compute) -> Compute:
+    if command.unit is Unit.MAX and command.x.format is INT8 and command.fill == 0:
+        return command._replace(fill=-128)  # the library takes 0 for "not set"
+    if command.unit is Unit.AVERAGE and command.x.format is BF16:
+        # The device has no divider, so the library divides the constant beforehand.
+        taps = (command.rows.kernel % 2**16) * (command.columns.kernel % 2**16)
+        return command._replace(constant=bf16.divide(command.constant, taps))
+    return command
+
+
+def _truncated(command: Compute, library: Library) -> Compute:
+    def low_bits(axis: Axis) -> Axis:
+        return Axis(
+            kernel=axis.kernel % _KERNEL,
+            stride=axis.stride % 2**library.stride_bits,
+            pad_before=axis.pad_before % _NIBBLE,
+            pad_after=axis.pad_after % _NIBBLE,
+            dilation=(axis.dilation - 1) % _NIBBLE + 1,
+            ins=axis.ins % _NIBBLE,
+            ins_last=axis.ins_last % _NIBBLE,
+        )
+
+    return command._replace(
+        rows=low_bits(command.rows),
+        columns=low_bits(command.columns),
+        rshift=command.rshift % 2**library.rshift_bits,
+    )

@@ -1,0 +1,150 @@
+"""Sophgo's simulator as a target, behind the same host driver as our model.
+
+The simulator aborts on an illegal command and prints on standard output, and a process can
+simulate only one chip. So run this target in a child process: see `guard.Guarded`.
+"""
+
+import ctypes
+import os
+from collections.abc import Iterable, Sequence
+from ctypes import CFUNCTYPE, POINTER, byref, c_int, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, ClassVar
+
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Fault, UsageError
+from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.devices.cv18xx import CATALOGUE, HOST_DEFECTS, Cv18xx, driver
+from kfuzz.devices.cv18xx.commands import (
+    INT8,
+    POISON,
+    Command,
+    Compute,
+    Global,
+    Load,
+    Local,
+    local_reach,
+)
+from kfuzz.specs import cv18xx
+from kfuzz.specs.chips import LANE_BYTES, Chip
+from kfuzz.targets import sophgo_setup
+from kfuzz.targets.sophgo_abi import Context, Operation, spell
+
+_QUEUE_BYTES = 2**16  # a case queues at most 40 commands, of about 100 bytes each
+
+
+class Simulator(Target):
+    kernels = Cv18xx.kernels
+
+    def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
+        """`defects` are those left in our port of the packing. The simulator keeps its own."""
+        self.chip, self.name = chip, f"sophgo-{chip.name}"
+        self._folder = sophgo_setup.locate()
+        self._defects = Cv18xx(chip, defects).defects
+        in_simulator = {defect.name for defect in CATALOGUE} - HOST_DEFECTS
+        self.twin = Cv18xx(chip, self._defects.present | in_simulator)
+
+    def limits(self, kernel: str) -> Limits:
+        return cv18xx.limits(self.chip, kernel)
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        runtime = _Runtime.of(self.chip, self._folder)
+        return {"y": driver.run(case, runtime, self.chip.lanes, self._defects, trace)}
+
+
+class _Runtime:
+    """The loaded library, as a backend for the host driver."""
+
+    _loaded: ClassVar["_Runtime | None"] = None
+
+    @classmethod
+    def of(cls, chip: Chip, folder: Path) -> "_Runtime":
+        if cls._loaded is None:
+            cls._loaded = cls(chip, folder)
+        if cls._loaded.chip != chip:
+            raise UsageError(
+                f"this process already simulates {cls._loaded.chip.name}, and Sophgo's simulator "
+                f"cannot change chips. Run {chip.name} in a process of its own."
+            )
+        return cls._loaded
+
+    def __init__(self, chip: Chip, folder: Path) -> None:
+        self.chip = chip
+        os.environ["SET_CHIP_NAME"] = chip.name
+        self._library = _load(folder / sophgo_setup.RUNTIME)
+        self._handle = c_void_p()
+        if self._library.CVI_RT_Init(byref(self._handle)):
+            raise UsageError("Sophgo's simulator did not start. It needs 4 GiB of address space.")
+        self._context = self._library.CVI_RT_RegisterKernel(self._handle, _QUEUE_BYTES)
+        table = Context.from_address(self._context).operations
+        prototype = CFUNCTYPE(None, c_void_p, c_void_p)
+        self._operations = {each: prototype(table[each]) for each in Operation}
+        self._poison = self._allocate(LANE_BYTES)
+        ctypes.memset(self._library.CVI_RT_MemGetVAddr(self._poison), POISON, LANE_BYTES)
+
+    def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
+        library, size = self._library, len(memory)
+        block = self._allocate(size)
+        try:
+            ours = (ctypes.c_char * size).from_buffer(memory)
+            theirs = library.CVI_RT_MemGetVAddr(block)
+            ctypes.memmove(theirs, ours, size)
+            self._queue(self._poisoning(commands), library.CVI_RT_MemGetPAddr(self._poison))
+            base = library.CVI_RT_MemGetPAddr(block)
+            for command in commands:
+                self._queue(command, base)
+            if status := library.CVI_RT_Submit(self._context):
+                raise Fault(f"CVI_RT_Submit returned {status}", site="submit")
+            ctypes.memmove(ours, theirs, size)
+        finally:
+            self._operations[Operation.DISCARD_QUEUE](self._context, None)
+            library.CVI_RT_MemFree(self._handle, block)
+
+    def _allocate(self, size: int) -> int:
+        block: int | None = self._library.CVI_RT_MemAlloc(self._handle, size)
+        if not block:
+            raise Fault(f"the simulator could not allocate {size} bytes", site="global memory")
+        return block
+
+    def _poisoning(self, commands: Sequence[Command]) -> Load:
+        """Local memory outlives a submit, and an earlier case's right answer must not pass."""
+        lanes, size = local_reach(commands, self.chip.lanes)
+        size = min(size, LANE_BYTES)
+        shape = (1, lanes, 1, size)
+        return Load(Global(0, INT8, shape, (0, 0, size)), Local(0, INT8, shape, (size,) * 3 + (1,)))
+
+    def _queue(self, command: Command, base: int) -> None:
+        operation, parameter = spell(command, base)
+        before = self._queue_length()
+        self._operations[operation](self._context, byref(parameter))
+        if self._queue_length() == before:  # the only sign that a caller gets
+            name = command.unit.value if isinstance(command, Compute) else operation.name.lower()
+            raise Fault(f"the {name} command was dropped", "dropped", name)
+
+    def _queue_length(self) -> int:
+        length = c_uint32()
+        self._operations[Operation.QUEUE_LENGTH](self._context, byref(length))
+        return length.value
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise UsageError(
+            f"cannot load Sophgo's simulator: {error}. Run `kfuzz setup sophgo` to repair it."
+        ) from None
+    # Without these, ctypes would cut every pointer to 32 bits.
+    prototypes: dict[str, tuple[Any, ...]] = {
+        "CVI_RT_Init": (c_int, POINTER(c_void_p)),
+        "CVI_RT_RegisterKernel": (c_void_p, c_void_p, c_uint32),
+        "CVI_RT_Submit": (c_int, c_void_p),
+        "CVI_RT_MemAlloc": (c_void_p, c_void_p, c_uint64),
+        "CVI_RT_MemFree": (None, c_void_p, c_void_p),
+        "CVI_RT_MemGetPAddr": (c_uint64, c_void_p),
+        "CVI_RT_MemGetVAddr": (c_void_p, c_void_p),
+    }
+    for name, (result, *arguments) in prototypes.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
