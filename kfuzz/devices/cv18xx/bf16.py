@@ -52,11 +52,11 @@ def divide(bits: int, count: int) -> int:
 
 def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool) -> Array:
     """Sum (kh, kw, planes, oh, ow) windows times (kh, kw, planes) weights, and give bf16 bits."""
-    shape = windows.shape[2:]
-    total = np.zeros(shape).ravel()
+    kh, kw, *shape = windows.shape
+    total: Array = np.zeros(shape).ravel()
     weights = weights.astype(np.float64)[..., None, None]
     with np.errstate(invalid="ignore"):  # a bias may be a signalling NaN
-        for taps in _tap_blocks(*windows.shape[:2], total.size):
+        for taps in _tap_blocks(kh, kw, total.size):
             products = np.multiply(windows[taps], weights[taps], order="C")
             total = _accumulate(total, _in_range(products.reshape(-1, total.size)))
         total = total.reshape(shape)
@@ -73,7 +73,7 @@ def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool)
 def _tap_blocks(kh: int, kw: int, outputs: int) -> Iterator[tuple[slice, slice]]:
     """Runs of taps in the device's order, which is row by row."""
     taps = max(_BLOCK // outputs, 1)
-    rows = max(taps // kw, 1)
+    rows = taps // kw if 0 < kw <= taps else 1  # a truncated kernel can be empty
     for row in range(0, kh, rows):
         for column in range(0, kw, taps):
             yield slice(row, row + rows), slice(column, column + taps)
@@ -91,9 +91,11 @@ def _accumulate(total: Array, products: Array) -> Array:
             bits &= _FLOAT32_BITS
             previous = row
         exact = _add(sums[:-1], products)
-        wrong = ((exact != sums[1:]) & ~np.isnan(sums[1:])).any(axis=1)
+        # Nothing that follows an overflow matters, so no later step of that output is wrong.
+        overflowed = np.logical_or.accumulate(np.isnan(exact))
+        wrong = ((exact != sums[1:]) & ~overflowed).any(axis=1)
         first = wrong.argmax() if wrong.any() else len(products) - 1
-        total, products = exact[first], products[first + 1 :]
+        total, products = np.where(overflowed[first], np.nan, exact[first]), products[first + 1 :]
     for row in products:
         total = _add(total, row)
     return total

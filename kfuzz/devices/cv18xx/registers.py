@@ -101,7 +101,7 @@ def _is_checked(breach: Breach, unit: Unit) -> bool:
 
 def _unsupported(held: Compute, chip: Chip) -> Iterator[Breach]:
     dilation = max(held.rows.dilation, held.columns.dilation)
-    if dilation > chip.max_dilation:
+    if held.weight and dilation > chip.max_dilation:  # with a constant, 16 works
         yield Breach("dilation", f"is over the limit of {chip.max_dilation}")
     if held.unit is not Unit.DEPTHWISE or held.x.format is BF16:
         return

@@ -32,15 +32,16 @@ def execute(command: Compute, memory: LocalMemory, defects: Defects) -> None:
 
 def _max_8bit(command: Compute, x: Array, y: Array, defects: Defects) -> None:
     fill = _byte(command.fill, signed=command.x.format is INT8)
+    lowest = -128 if command.x.format is INT8 else 0
     for planes, windows in _windows(command, x, fill):
-        y[planes] = windows.max(axis=(0, 1))
+        y[planes] = windows.max(axis=(0, 1), initial=lowest)
     if y.min() < fill and "max-pool-floor" in defects:
         np.maximum(y, fill, out=y)
 
 
 def _max_bf16(command: Compute, x: Array, y: Array) -> None:
     for planes, windows in _windows(command, bf16.VALUES.take(x), bf16.VALUES[command.fill]):
-        y[planes] = bf16.to_bits(windows.max(axis=(0, 1)))
+        y[planes] = bf16.to_bits(windows.max(axis=(0, 1), initial=-np.inf))
 
 
 def _sum_8bit(command: Compute, x: Array, y: Array, memory: LocalMemory) -> None:
@@ -63,12 +64,11 @@ def _shift_right(total: Array, rshift: int) -> Array:
     """Divide by a power of two, with ties going up."""
     halves = total >> (rshift - 1) % 32
     rounded: Array = (halves >> 1) + (halves & 1)
-    if rshift > 32:
+    if rshift > 32 and rounded.size > 4:
         # Only silent truncation lets this through, on the chips with a six-bit register. The
-        # simulator shifts a plane four outputs at a time, which gives 0, and the rest one at a
-        # time, which takes the count modulo 32.
-        planes = rounded.reshape(len(rounded), -1)
-        planes[:, : planes.shape[1] // 4 * 4] = 0
+        # simulator shifts four outputs at a time, which gives 0, and the last few one at a time,
+        # which takes the count modulo 32.
+        rounded.flat[: rounded.size // 4 * 4] = 0
     return rounded
 
 
