@@ -1,0 +1,135 @@
+"""Depthwise convolution and pooling, in the arithmetic of the CV18xx.
+
+Depthwise convolution is average pooling with a weight for each tap, so one function serves both.
+`weight` is [1, c, kernel_h, kernel_w], or one number for every tap. `bias` is [c]. `fill` is the
+value of padded and inserted elements.
+"""
+
+from itertools import chain
+
+import numpy as np
+import numpy.typing as npt
+
+from kfuzz.refs.formats import (
+    BF16_MAX,
+    BFLOAT16,
+    FLOAT32_MAX,
+    add_toward_zero,
+    flush,
+    shift_right_ties_up,
+)
+from kfuzz.refs.window import Array, Window, taps
+
+
+def _per_tap(weight: Array | float, window: Window, channels: int, dtype: npt.DTypeLike) -> Array:
+    """[kernel_h, kernel_w, c]"""
+    weights = np.empty((1, channels, window.h.kernel, window.w.kernel), dtype)
+    weights[...] = weight
+    return weights.reshape(weights.shape[1:]).transpose(1, 2, 0)
+
+
+def sums_int8(
+    x: Array, weight: Array | int, bias: Array | None, window: Window, fill: int = 0
+) -> Array:
+    """The exact sums of 8-bit pooling, in int32 unless they might not fit."""
+    exact = np.int32 if window.h.kernel * window.w.kernel <= 2**15 else np.int64
+    weights = _per_tap(weight, window, x.shape[1], exact)
+    sums: Array = np.einsum("ijnchw,ijc->nchw", taps(x.astype(exact), window, fill), weights)
+    if bias is not None:
+        sums += bias[:, None, None]
+    return sums
+
+
+def narrow_int8(sums: Array, rshift: int, relu: bool, out_dtype: npt.DTypeLike) -> Array:
+    """Wrap to the 32 bits of the accumulator, shift with ties going up, apply relu, and clamp."""
+    low, high = (0, 255) if np.dtype(out_dtype).kind == "u" else (-128, 127)
+    shifted = shift_right_ties_up(sums.astype(np.int32, copy=False), rshift)
+    result: Array = np.minimum(np.maximum(shifted, 0 if relu else low), high).astype(out_dtype)
+    return result
+
+
+def pooling_avg_int8(
+    x: Array,
+    weight: Array | int,
+    window: Window,
+    *,
+    bias: Array | None = None,
+    fill: int = 0,
+    rshift: int = 0,
+    relu: bool = False,
+    out_dtype: npt.DTypeLike = np.int8,
+) -> Array:
+    """A weighted sum of int8 or uint8 `x`, shifted right. It does not divide."""
+    return narrow_int8(sums_int8(x, weight, bias, window, fill), rshift, relu, out_dtype)
+
+
+def sums_bf16(
+    x: Array, weight: Array | float, bias: Array | None, window: Window, fill: float = 0
+) -> Array:
+    """The float32 accumulators of bf16 pooling; NaN where the device gives up.
+
+    Taps are added row by row and the bias last, each sum rounded toward zero and flushed.
+    """
+    with np.errstate(all="ignore"):
+        weights = flush(_per_tap(weight, window, x.shape[1], np.float32))
+        view = taps(flush(x.astype(np.float32)), window, flush(np.array(fill, np.float32)))
+        sums = np.zeros(view.shape[2:], np.float32)
+        peak = np.zeros_like(sums)  # np.maximum keeps a NaN, so an invalid step sticks
+        rows = (row * w[:, None, :, None, None] for row, w in zip(view, weights, strict=True))
+        last = [] if bias is None else [bias[None, :, None, None]]
+        for products in map(flush, chain(rows, last)):
+            np.maximum(peak, np.abs(products).max(axis=0), out=peak)
+            for product in products:
+                sums = flush(add_toward_zero(sums, product))
+                np.maximum(peak, np.abs(sums), out=peak)
+        return np.where(peak < FLOAT32_MAX, sums, np.nan)
+
+
+def narrow_bf16(sums: Array, relu: bool) -> Array:
+    """Round to nearest even. Anything not finite becomes the largest positive bf16."""
+    with np.errstate(all="ignore"):
+        rounded = sums.astype(BFLOAT16).astype(np.float32)
+        result = np.maximum(rounded, 0) if relu else rounded
+        return np.where(np.isfinite(rounded), result, BF16_MAX).astype(BFLOAT16)
+
+
+def pooling_avg_bf16(
+    x: Array,
+    weight: Array | float,
+    window: Window,
+    *,
+    bias: Array | None = None,
+    fill: float = 0,
+    relu: bool = False,
+) -> Array:
+    """A weighted sum of bf16 `x`. For a mean, pass `mean_weight(1, window)` as the weight.
+
+    Subnormals count as zero. An Inf or NaN operand, or an overflow at any step, gives 0x7F7F
+    whatever the sign. So no output is Inf, NaN, subnormal or -0.
+    """
+    return narrow_bf16(sums_bf16(x, weight, bias, window, fill), relu)
+
+
+def mean_weight(constant: float, window: Window) -> float:
+    """The one bf16 weight by which average pooling divides beforehand."""
+    with np.errstate(all="ignore"):
+        share = np.array(constant, np.float32) / np.float32(window.h.kernel * window.w.kernel)
+        weight = share.astype(BFLOAT16).astype(np.float32)
+    return float(BF16_MAX if np.isinf(weight) else weight)
+
+
+def max_pool(x: Array, window: Window, *, fill: float = 0, relu: bool = False) -> Array:
+    """The largest element of each window, fill elements included.
+
+    In bf16, subnormals count as zero, and any Inf or NaN in a window gives 0x7F7F.
+    """
+    if x.dtype != BFLOAT16:
+        largest: Array = taps(x, window, fill).max(axis=(0, 1))
+        return np.maximum(largest, 0) if relu else largest
+
+    def sanitised(values: Array) -> Array:
+        return np.where(np.isfinite(values), flush(values), np.nan)
+
+    with np.errstate(all="ignore"):
+        view = taps(sanitised(x.astype(np.float32)), window, sanitised(np.array(fill, np.float32)))
+        return narrow_bf16(view.max(axis=(0, 1)), relu)
