@@ -102,10 +102,16 @@ def parse(text: str) -> Expr:
 
 @lru_cache(maxsize=16384)
 def conjuncts(text: str) -> tuple[str, ...]:
-    """Split `a and b` into conditions that can be met one at a time."""
+    """Split `a and b`, or `a < b < c`, into conditions that can be met one at a time."""
     tree = syntax_tree(text)
     if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
         return tuple(part for value in tree.values for part in conjuncts(ast.unparse(value)))
+    if isinstance(tree, ast.Compare) and len(tree.ops) > 1:
+        lefts, rights = [tree.left, *tree.comparators[:-1]], tree.comparators
+        if all(isinstance(op, ast.Eq) for op in tree.ops):  # a == b == 3 pins both a and b
+            rights = [rights[-1]] * len(rights)
+        links = zip(lefts, tree.ops, rights, strict=True)
+        return tuple(ast.unparse(ast.Compare(left, [op], [right])) for left, op, right in links)
     return (text,)
 
 

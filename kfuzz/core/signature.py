@@ -5,7 +5,7 @@ optional input is there. A *fact* is a knob or an expression over knobs, such as
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -31,7 +31,8 @@ class Knob:
     role: Role = Role.PARAM
     when: str | None = None  # elsewhere it has no effect, and is held at its default
     stored: str | None = None  # elsewhere an input's shape gives it, and files leave it out
-    code: bool = False  # a bit pattern, whose order as a number means nothing
+    # For a bit pattern, whose order as a number means nothing: plain values to try instead.
+    codes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,7 @@ class Signature:
     def read(self, params: Params, inputs: Tensors) -> Facts:
         """The facts of a case, or a UsageError that names the field that is malformed."""
         point = {name: self._read_param(name, value) for name, value in params.items()}
-        for name in inputs.keys() - self.inputs.keys():
-            raise UsageError(f"inputs: {unknown('input', name, self.inputs)}")
+        self.check_input_names(inputs)
         for spec in self.inputs.values():
             if spec.when in self.knobs:
                 point.setdefault(spec.when, spec.name in inputs)
@@ -101,6 +101,11 @@ class Signature:
         for spec in self.inputs.values():
             self._check_input(spec, inputs, facts)
         return facts
+
+    def check_input_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.inputs:
+                raise UsageError(f"inputs: {unknown('input', name, self.inputs)}")
 
     def _read_param(self, name: str, value: Any) -> Any:
         if name not in self.params:

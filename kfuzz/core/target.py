@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from kfuzz.core.case import Case, Tensors
@@ -34,6 +34,11 @@ class Limits:
     tiles: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # Coverage bins of its own: the name of a group, and a condition for each bin.
     bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def borrowed(self, enforced: bool = True) -> "Limits":
+        """These limits for another target, which does not read this one's options."""
+        rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in self.rules)
+        return replace(self, rules=rules, options=())
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,13 @@
+"""The catalogue of kernels."""
+
+from kfuzz.core.errors import unknown
+from kfuzz.core.kernel import Kernel
+from kfuzz.kernels import cv18xx
+
+KERNELS = {kernel.name: kernel for kernel in cv18xx.KERNELS}
+
+
+def kernel_named(name: str) -> Kernel:
+    if name.lower() not in KERNELS:
+        raise unknown("kernel", name, KERNELS)
+    return KERNELS[name.lower()]

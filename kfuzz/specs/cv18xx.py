@@ -13,7 +13,7 @@ BYTE = "dtype != 'bfloat16'"
 
 
 def _bf16_bits(name: str, when: str = BF16) -> Knob:
-    return Knob(name, range(2**16), 0, when=when, code=True)
+    return Knob(name, range(2**16), 0, when=when, codes=(0x3F80, 0xBF80, 0x4000, 0x3F00, 0xFF7F))
 
 
 def _kernel(stored: str | None = None) -> tuple[Knob, ...]:
@@ -47,6 +47,7 @@ def _signature(
     batch = "1" if packed else "batch"
     facts = geometry(FOUR_PADS, knobs) | {
         "outputs": f"{batch} * channels * out_h * out_w",
+        "fill": "ins_val + ins_fp",  # whichever the dtype reads; the other is 0
         "work": "outputs * taps",
         "footprint": f"{batch} * channels * extent_h * extent_w",
     }

@@ -1,0 +1,110 @@
+"""A finding: one distinct failure, in a file that stands alone. docs/files.md gives the format."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kfuzz.core.casefile import CaseRecord
+from kfuzz.core.errors import UsageError
+from kfuzz.core.expr import Facts, parse
+from kfuzz.core.files import converted, located, read_document
+
+FORMAT = 1
+
+
+class Point(msgspec.Struct):
+    index: list[int]
+    expected: str
+    actual: str
+
+
+class Mismatch(msgspec.Struct):
+    output: str
+    points: list[Point]  # the first few that are wrong
+    pattern: list[str]  # the error's shape, in words
+
+
+class Trigger(msgspec.Struct):
+    """What the failure needs, as learnt by varying its case."""
+
+    needs: list[str]  # conditions that must all hold
+    independent: list[str] = []  # knobs that were varied without effect
+    any_data: bool = False  # random data fails as well as the case's own
+
+
+class Origin(msgspec.Struct, order=True):
+    """Which generated case failed first."""
+
+    seed: int
+    index: int  # among the run's cases for this kernel and target
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    format: int
+    id: str
+    kind: str
+    known: list[str]  # the vendor defects that explain it; empty if it is new
+    message: str = ""
+    site: str = ""
+    target: str = ""
+    against: str | None = None
+    defects: list[str] | None = None  # those left in the target, unless it is as shipped
+    breaks: str | None = None  # the rule that a negative case breaks
+    trigger: Trigger | None = None
+    mismatch: Mismatch | None = None
+    stack: str = ""
+    shrunk: bool = False
+    repeats: bool = True  # whether it failed again in a fresh target
+    hits: int = 1  # generated cases that are put down to it
+    origin: Origin | None = None
+    replay: str = ""  # for people to read; kfuzz never runs it
+    facts: dict[str, Any] = {}  # of the shrunk case and its failure
+    case: CaseRecord
+    original: CaseRecord | None = None  # kept, since shrinking can slip from one bug to another
+
+    @property
+    def elements(self) -> int:
+        return sum(math.prod(tensor.shape) for tensor in self.case.inputs.values())
+
+    def covers(self, kind: str, site: str, breaks: str | None, facts: Facts) -> bool:
+        """Whether a failure of this finding's kernel and target is this finding again."""
+        if (kind, site, breaks) != (self.kind, self.site, self.breaks) or self.trigger is None:
+            return False
+        needs = [parse(condition) for condition in self.trigger.needs]
+        return all(need.names <= facts.keys() and need.value(facts) for need in needs)
+
+
+def check_format(document: Any, what: str, newest: int) -> None:
+    if not isinstance(document, dict) or type(document.get("format")) is not int:
+        raise UsageError(f"is not a {what}: it has no format number")
+    if document["format"] > newest:
+        raise UsageError(
+            f"has format {document['format']}, and this kfuzz reads up to {newest}. Upgrade kfuzz."
+        )
+
+
+def parse_finding(document: Any) -> Finding:
+    check_format(document, "finding", FORMAT)
+    return converted(document, Finding)
+
+
+def read_finding(path: Path) -> Finding:
+    document = read_document(path)
+    with located(path):
+        return parse_finding(document)
+
+
+def finding_files(path: Path) -> list[Path]:
+    """The file itself, or the findings in a run folder or any other folder."""
+    if not path.is_dir():
+        return [path]
+    return sorted(_within(path))
+
+
+def _within(folder: Path) -> list[Path]:
+    if (folder / "run.json").exists():
+        return list(folder.glob("findings/*.json"))
+    inner = [each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()]
+    return [*folder.glob("*.json"), *(file for each in inner for file in _within(each))]

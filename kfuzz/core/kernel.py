@@ -1,0 +1,40 @@
+"""One record for each operator. Every command works from it, so a new one needs no engine code."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from kfuzz.core.case import Case
+from kfuzz.core.draw import Strategy
+from kfuzz.core.oracle import Expectation
+from kfuzz.core.signature import Signature
+from kfuzz.core.target import Limits, Target
+
+
+@dataclass(frozen=True)
+class CoveragePlan:
+    """Bins are conditions. One that names a fact which the kernel lacks is left out."""
+
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Each names groups, and adds a bin for every combination of their bins.
+    crosses: tuple[tuple[str, ...], ...] = ()
+    # Each event that the oracle reports, with the condition under which it is likely.
+    events: Mapping[str, str] = field(default_factory=dict)
+    # Further conditions in which triage may state a trigger, such as "any pad at all".
+    relations: tuple[str, ...] = ()
+    # Sizes that triage raises, to give a fault room to show under other parameters.
+    room: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    signature: Signature
+    summary: str
+    # The reference and the oracle: what this target should give for this case, and how closely.
+    expect: Callable[[Case, Target], Expectation]
+    strategy: Strategy
+    limits: Limits  # for a target that declares none of its own
+    coverage: CoveragePlan
+
+    @property
+    def name(self) -> str:
+        return self.signature.name

@@ -1,0 +1,74 @@
+"""Judges outputs: bit for bit, or within a bound that was derived for each element."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kfuzz.core.case import Array, Tensors
+
+
+@dataclass(frozen=True)
+class Expected:
+    value: Array  # in the output's dtype
+    # Without a bound, an output must have the bits of `value`. With one, it must lie within the
+    # bound of `exact`, the result before its last rounding.
+    bound: Array | None = None
+    exact: Array | None = None
+
+
+@dataclass(frozen=True)
+class Expectation:
+    outputs: dict[str, Expected]
+    # What happened to the data, such as a tie or an overflow. Coverage and triage read these.
+    events: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Difference:
+    output: str
+    expected: Expected
+    actual: Array
+    wrong: Array  # a mask
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    message: str
+    site: str = ""  # tells failures of one kind apart, and does not vary with the case
+    stack: str = ""
+    difference: Difference | None = None
+
+
+def bits(array: Array) -> Array:
+    return array.view(f"u{array.itemsize}")
+
+
+def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
+    for name, want in expected.items():
+        if name not in actual:
+            returned = ", ".join(actual) or "nothing"
+            return Failure("missing-output", f"returned {returned}, but not {name}")
+        got, value = actual[name], want.value
+        if got.shape != value.shape:
+            return Failure("shape", f"{name} is {list(got.shape)}, not {list(value.shape)}")
+        if got.dtype != value.dtype:
+            return Failure("dtype", f"{name} is {got.dtype}, not {value.dtype}")
+        if got.tobytes() == value.tobytes():
+            continue
+        wrong = bits(got) != bits(value)
+        if want.bound is not None:
+            wrong &= ~_within(got, want, want.bound)
+        if count := int(np.count_nonzero(wrong)):
+            message = f"{count} of {wrong.size} elements of {name} wrong"
+            return Failure("mismatch", message, difference=Difference(name, want, got, wrong))
+    return None
+
+
+def _within(got: Array, want: Expected, bound: Array) -> Array:
+    with np.errstate(all="ignore"):
+        actual = got.astype(np.float64)
+        exact = want.value.astype(np.float64) if want.exact is None else want.exact
+        both_nan = np.isnan(actual) & np.isnan(exact)
+        close: Array = (np.abs(actual - exact) <= bound) | both_nan | (bound == np.inf)
+        return close

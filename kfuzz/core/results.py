@@ -1,0 +1,78 @@
+"""What a run was asked to do, its units of work, and what came of them. All of it is plain data."""
+
+import msgspec
+
+from kfuzz.core.finding import Finding
+
+FORMAT = 1
+# Cases in a unit. It is fixed, so that neither workers nor shards change any result.
+UNIT_CASES = 100
+
+
+class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is fuzzed, by name."""
+
+    kernel: str
+    target: str
+    against: str | None = None
+    defects: tuple[str, ...] | None = None  # those left in, unless the target is as shipped
+    limits: str | None = None  # the built-in target whose limits a Python target takes
+    where: tuple[str, ...] = ()
+    negative: bool = False
+
+
+class Unit(msgspec.Struct, frozen=True):
+    subject: Subject
+    seed: int
+    index: int
+    cases: int = UNIT_CASES
+    # In a timed run a unit may end early, having tried the first of its cases.
+    seconds: float | None = None
+    deadline: float | None = None  # by the wall clock, which workers share
+    fail_fast: bool = False
+    census: bool = False  # also list the bins that can be hit; one unit of a subject does
+
+
+class Tally(msgspec.Struct):
+    subject: Subject
+    cases: int = 0  # judged, whether they passed or failed
+    failed: int = 0
+    refused: int = 0
+    refusal: str = ""  # the first reason given
+    bins: dict[str, str] = {}  # each bin that can be hit, and its group
+    hits: dict[str, int] = {}  # cases in each bin
+
+    @property
+    def holes(self) -> list[str]:
+        return [name for name in self.bins if name not in self.hits]
+
+    def add(self, other: "Tally") -> None:
+        self.cases += other.cases
+        self.failed += other.failed
+        self.refused += other.refused
+        self.refusal = self.refusal or other.refusal
+        self.bins |= other.bins
+        for name, count in other.hits.items():
+            self.hits[name] = self.hits.get(name, 0) + count
+
+
+class UnitResult(msgspec.Struct):
+    tally: Tally
+    findings: list[Finding]
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """run.json"""
+
+    format: int
+    seed: int
+    status: str  # running, complete or interrupted
+    started: str
+    seconds: float
+    cases: int
+    failed: int
+    refused: int
+    shard: str | None
+    new: list[str]  # the ids of findings
+    known: list[str]
+    tallies: list[Tally]

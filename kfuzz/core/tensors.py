@@ -1,0 +1,99 @@
+"""Tensors as files hold them: a dtype, a shape, and either the bytes or a seed."""
+
+import math
+from typing import Annotated, Any
+
+import ml_dtypes
+import msgspec
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.core.errors import UsageError, unknown
+
+MAX_ELEMENTS = 2**26
+MAX_RANK = 8
+# Past this size a tensor of no particular values is better stored as a seed than spelled out.
+BULKY = 4096
+PLAIN_SEED = 1
+
+_INTEGERS = [f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64)]
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(name) for name in (*_INTEGERS, "float16", "float32", "float64")
+} | {"bfloat16": np.dtype(ml_dtypes.bfloat16)}
+
+
+class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    dtype: str
+    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(max_length=MAX_RANK)]
+    hex: str | None = None  # C order, little-endian
+    seed: int | None = None
+
+
+def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
+    """The tensor that a seed stands for: the top 16 bits of each output of splitmix64.
+
+    An integer type keeps as many low bits of those as it has. A float type scales them to [-2, 2).
+    """
+    state = np.arange(1, math.prod(shape) + 1, dtype=np.uint64)
+    state *= 0x9E3779B97F4A7C15
+    state += seed
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> shift
+        state *= multiplier
+    # splitmix64's last step changes only the low 33 bits, so it is left out.
+    top = (state.view(np.int64) >> 48).reshape(shape)
+    return (top if dtype.kind in "iu" else top.astype(np.float32) / 2**14).astype(dtype)
+
+
+def spelled_out(array: Array) -> TensorRecord:
+    return TensorRecord(array.dtype.name, list(array.shape), hex=array.tobytes().hex())
+
+
+def is_plain(array: Array) -> bool:
+    """Whether it is large, and is what the plain seed gives."""
+    if array.size <= BULKY:
+        return False
+    start = seeded(array.dtype, (16,), PLAIN_SEED).tobytes()
+    return array.flat[:16].tobytes() == start and (
+        array.tobytes() == seeded(array.dtype, array.shape, PLAIN_SEED).tobytes()
+    )
+
+
+def encode(array: Array) -> TensorRecord:
+    if is_plain(array):
+        return TensorRecord(array.dtype.name, list(array.shape), seed=PLAIN_SEED)
+    return spelled_out(array)
+
+
+def decode(record: TensorRecord, field: str) -> Array:
+    if record.dtype.lower() not in DTYPES:
+        raise UsageError(f"{field}.dtype: {unknown('dtype', record.dtype, DTYPES)}")
+    dtype, size = DTYPES[record.dtype.lower()], math.prod(record.shape)
+    if size > MAX_ELEMENTS:
+        raise UsageError(f"{field}.shape: a tensor may have at most {MAX_ELEMENTS} elements")
+    if record.seed is not None and record.hex is None:
+        if not 0 <= record.seed < 2**64:
+            raise UsageError(f"{field}.seed: must be from 0 to 2**64 - 1")
+        return seeded(dtype, tuple(record.shape), record.seed)
+    if record.hex is None or record.seed is not None:
+        raise UsageError(f"{field}: needs exactly one of hex and seed")
+    try:
+        raw = bytearray.fromhex(record.hex)
+    except ValueError as error:
+        raise UsageError(f"{field}.hex: is not pairs of hex digits: {error}") from None
+    if len(raw) != size * dtype.itemsize:
+        raise UsageError(
+            f"{field}.hex: has {len(raw)} bytes, but {dtype} {record.shape} "
+            f"takes {size * dtype.itemsize}"
+        )
+    return np.frombuffer(raw, dtype).reshape(record.shape)
+
+
+def number(element: np.generic, with_bits: bool = False) -> str:
+    """One element as people read it. A float's bits tell apart what its digits do not."""
+    if element.dtype.kind in "iu":
+        return str(element)
+    with np.errstate(all="ignore"):
+        digits = f"{float(element.astype(np.float64)):.{5 if element.itemsize == 2 else 9}g}"
+    code = int.from_bytes(element.tobytes(), "little")
+    return f"{digits} (0x{code:0{2 * element.itemsize}X})" if with_bits else digits

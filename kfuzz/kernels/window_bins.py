@@ -1,0 +1,141 @@
+"""Coverage bins for any kernel with a sliding window."""
+
+from kfuzz.specs.window import AxisNames
+
+_PER_AXIS = {
+    "kernel": ("kernel_{a} == 1", "kernel_{a} == 2", "kernel_{a} == 3", "kernel_{a} > 3"),
+    "stride": ("stride_{a} == 1", "stride_{a} == 2", "stride_{a} > 2"),
+    "stride against kernel": (
+        "stride_{a} < kernel_{a}",
+        "stride_{a} == kernel_{a} > 1",
+        "stride_{a} > span_{a}",
+    ),
+    "dilation": ("dilation_{a} == 1", "dilation_{a} > 1 and kernel_{a} > 1"),
+    "dilation against": (
+        "kernel_{a} > 1 and dilation_{a} > {size}",
+        "kernel_{a} > 1 and dilation_{a} == stride_{a} > 1",
+        "kernel_{a} > 1 and dilation_{a} == ins_{a} + 1 > 1",
+    ),
+    "pads": (
+        "{before} + {after} == 0",
+        "{before} > 0 and {after} == 0",
+        "{before} == 0 and {after} > 0",
+        "{before} == {after} > 0",
+        "0 < {before} != {after} > 0",
+    ),
+    "pad against kernel": (
+        "0 < {before} < span_{a}",
+        "{before} == span_{a}",
+        "{before} > span_{a}",
+        "{after} >= span_{a}",
+    ),
+    "pad against stride": (
+        "stride_{a} > 1 and {before} > 0 and {before} % stride_{a} == 0",
+        "{before} % stride_{a} != 0",
+    ),
+    "insertion": ("ins_{a} == 0", "ins_{a} > 0 and {size} > 1", "ins_last_{a} > 0"),
+    "insertion phase": (
+        "{size} > 1 and ins_{a} > 0 and {before} % (ins_{a} + 1) != 0",
+        "{size} > 1 and ins_{a} > 0 and stride_{a} == ins_{a} + 1",
+        "{size} > 1 and ins_{a} >= span_{a}",
+        "ins_last_{a} > ins_{a} > 0",
+    ),
+    "extent of 1": ("{size} == 1", "out_{a} == 1"),
+    "kernel against input": ("kernel_{a} == {size} > 1", "span_{a} > {size}"),
+    "last window": (
+        "stride_{a} > 1 and (extent_{a} - span_{a}) % stride_{a} == 0",
+        "(extent_{a} - span_{a}) % stride_{a} != 0",
+    ),
+}
+_PER_AXIS_CROSSES = (
+    ("pads", "stride"),
+    ("extent of 1", "stride"),
+    ("dilation", "insertion"),
+    ("dilation", "pad against stride"),
+    ("insertion", "stride against kernel"),
+    ("last window", "pad against kernel"),
+)
+
+
+def window_groups(axes: tuple[AxisNames, ...]) -> dict[str, tuple[str, ...]]:
+    rows, columns = axes
+    plain = "dilation_h * dilation_w == 1"
+    groups = {
+        "h against w": (
+            "height != width",
+            "kernel_h != kernel_w",
+            "stride_h != stride_w",
+            "dilation_h != dilation_w",
+            "ins_h != ins_w",
+            "ins_last_h != ins_last_w",
+            f"{rows.before} != {columns.before}",
+        ),
+        "fast path": (
+            "kernel_h == kernel_w == 1",
+            "kernel_h == kernel_w == 2",
+            "kernel_h == kernel_w == 3",
+            "kernel_h == kernel_w == 5",
+            "kernel_h == height == 1 and kernel_w > 1",
+        ),
+        "off the fast path": (
+            "stride_h == stride_w == 1",
+            "stride_h == stride_w == 2",
+            "stride_h != stride_w",
+            f"stride_h == stride_w == 1 and not {plain}",
+            f"stride_h == stride_w == 1 and {rows.before} + {columns.before} > 0",
+            "stride_h == stride_w == 1 and ins_h + ins_w > 0",
+        ),
+    }
+    for axis in axes:
+        for name, bins in _PER_AXIS.items():
+            groups[f"{name} ({axis.letter})"] = tuple(map(axis.spell, bins))
+    return groups
+
+
+WINDOW_CROSSES = (
+    ("fast path", "off the fast path"),
+    *(tuple(f"{name} ({a})" for name in cross) for a in "hw" for cross in _PER_AXIS_CROSSES),
+)
+
+
+def window_relations(axes: tuple[AxisNames, ...], names: frozenset[str]) -> tuple[str, ...]:
+    """Conditions that a fault on both axes, or on every side, needs in order to be one finding."""
+
+    def any_of(*knobs: str) -> str:
+        present = [knob for knob in dict.fromkeys(knobs) if knob in names]
+        return f"{' + '.join(present)} > 0" if present else "False"
+
+    rows, columns = axes
+    pads = (rows.before, rows.after, columns.before, columns.after)
+    ins, ins_last = ("ins_h", "ins_w"), ("ins_last_h", "ins_last_w")
+    per_axis = (
+        "{before} != {after}",
+        "{before} > {after}",
+        "{before} < {after}",
+        "{before} >= span_{a}",
+        "{before} >= stride_{a}",
+        "{before} > {size}",
+        "stride_{a} > kernel_{a}",
+        "stride_{a} >= kernel_{a}",
+        "kernel_{a} > {size}",
+        "kernel_{a} % stride_{a} != 0",
+        "{size} % stride_{a} != 0",
+        "ins_last_{a} != ins_{a}",
+    )
+    either_axis = (
+        "stride_{a} > 1",
+        "dilation_{a} > 1 and kernel_{a} > 1",
+        "ins_{a} > 0 and {size} > 1",
+        "{before} != {after}",
+        "{before} >= span_{a} or {after} >= span_{a}",
+        "stride_{a} > kernel_{a}",
+    )
+    return (
+        *(any_of(*knobs) for knobs in (pads, pads[:2], pads[2:], pads[::2], pads[1::2])),
+        *(any_of(*knobs) for knobs in (ins, ins_last, ins + ins_last, pads + ins + ins_last)),
+        *(axis.spell(text) for axis in axes for text in per_axis),
+        *(" or ".join(f"({axis.spell(text)})" for axis in axes) for text in either_axis),
+        f"{rows.after} != {columns.after}",
+        "kernel_h == kernel_w",
+        "stride_h == stride_w",
+    )

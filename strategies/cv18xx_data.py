@@ -1,0 +1,159 @@
+"""Tensors for the CV18xx kernels, by recipe.
+
+A saturated output hides whatever went wrong before it. So 8-bit data is sized to the case's shift
+and number of taps, and only the `extremes` recipe sets out to saturate.
+"""
+
+import math
+
+import numpy as np
+
+from kfuzz.core.case import Array, Tensors
+from kfuzz.core.expr import Facts
+from kfuzz.refs.formats import BF16_MAX, BFLOAT16, FLOAT32_MAX
+from kfuzz.strategies.data import (
+    Rng,
+    Shape,
+    choose,
+    integers,
+    nonzero,
+    one_hot,
+    positions,
+    sprinkle,
+)
+
+TINY = 2.0**-126  # the smallest normal
+SPECIALS = (
+    np.inf,
+    -np.inf,
+    np.nan,
+    -0.0,
+    0.0,
+    TINY,
+    -TINY,
+    TINY / 2,
+    -TINY / 128,
+    TINY * 127 / 128,
+)
+
+
+def fill(facts: Facts, rng: Rng) -> Tensors:
+    channels = facts["channels"]
+    x_shape = (facts.get("batch", 1), channels, facts["height"], facts["width"])
+    weight_shape = None
+    if facts.get("has_weight", "has_bias" in facts):  # of the kernels with a bias, all have one
+        weight_shape = (1, channels, facts["kernel_h"], facts["kernel_w"])
+    types: tuple[np.dtype, ...]
+    if facts["dtype"] == "bfloat16":
+        x, weight, bias = _bf16(facts, rng, x_shape, weight_shape or (1, 1, 1, 1))
+        types = (BFLOAT16, BFLOAT16, np.dtype(np.float32))
+    else:
+        x, weight, bias = _bytes(facts, rng, x_shape, weight_shape)
+        types = (np.dtype(facts["dtype"]), np.dtype(np.int8), np.dtype(np.int16))
+    tensors = {"x": x.astype(types[0])}
+    if weight_shape:
+        tensors["weight"] = weight.astype(types[1])
+    if facts.get("has_bias"):
+        tensors["bias"] = bias.astype(types[2])
+    return tensors
+
+
+def _bytes(
+    facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape | None
+) -> tuple[Array, Array, Array]:
+    recipe, signed = facts["data"], facts["dtype"] == "int8"
+    low, high = (-128, 127) if signed else (0, 255)
+    shift = min(facts.get("rshift", 0), 31)
+    x_most, weight_most = _amplitudes(facts, rng, weight_shape is not None)
+    weight_shape = weight_shape or (1, 1, 1, 1)
+    bias_shape = (facts["channels"],)
+
+    x = integers(rng, x_shape, max(low, -x_most), min(high, x_most if signed else 2 * x_most))
+    weight = nonzero(rng, weight_shape, weight_most)
+    bias = nonzero(rng, bias_shape, min(40 << shift, 32767))
+    if recipe == "small":
+        x, weight = integers(rng, x_shape, -3 * signed, 3), nonzero(rng, weight_shape, 2)
+    elif recipe == "position":
+        x = positions(x_shape, min(high, max(x_most, 7)))
+    elif recipe == "onehot":
+        # The output is then one element of the window, so even a long kernel needs no shift.
+        x = integers(rng, x_shape, low, high)
+        weight = one_hot(rng, weight_shape) * min(1 << shift, 127)
+    elif recipe == "ties" and shift:
+        # Every term is a multiple of half the shift's step, so half of the sums lie on a tie.
+        half = min(shift - 1, 14)
+        x_step, weight_step = 1 << min(half - half // 2, 6), 1 << min(half // 2, 6)
+        x = (integers(rng, x_shape, -4 * signed, 4) * x_step).clip(low, high + 1 - x_step)
+        weight = (nonzero(rng, weight_shape, 3) * weight_step).clip(-128, 128 - weight_step)
+        bias = (integers(rng, bias_shape, -9, 9) << half).clip(-32768, 32768 - (1 << half))
+    elif recipe == "extremes":
+        # One value throughout makes the longest run of one sign.
+        uniform = rng.random() < 0.5
+        x = np.broadcast_to(choose(rng, (1,) if uniform else x_shape, (low, high, high)), x_shape)
+        weight = choose(rng, (1,) if uniform else weight_shape, (-128, 127))
+        weight = np.broadcast_to(weight, weight_shape)
+        bias = choose(rng, bias_shape, (-32768, 32767, -256, 255, 256, -129, 128))
+    elif recipe == "cancel":
+        # Large products that cancel, so that the partial sums are far larger than the result.
+        x = integers(rng, x_shape, 0, 3) + (low if signed and rng.random() < 0.5 else high - 3)
+        signs = np.where(positions(weight_shape, facts["taps"]) * 2 <= facts["taps"], 1, -1)
+        weight = signs * integers(rng, weight_shape, 126, 127)
+    elif recipe == "specials":
+        if signed and rng.random() < 0.5:
+            x = -1 - np.abs(x).clip(0, 127)  # below any fill or starting maximum of 0
+        x = sprinkle(rng, x, (low, high, low + 1, -1 if signed else 128), 0.2)
+        weight = sprinkle(rng, weight, (-128, 127, 0, -1), 0.2)
+    return np.ascontiguousarray(x), np.ascontiguousarray(weight), bias
+
+
+def _amplitudes(facts: Facts, rng: Rng, has_weight: bool) -> tuple[int, int]:
+    """The largest x and weight for which a typical sum, once shifted, is about 50."""
+    if "rshift" not in facts:
+        return 128, 1
+    taps = facts["taps"]
+    same_sign = facts["dtype"] == "uint8" and not has_weight
+    product = (100 << min(facts["rshift"], 31)) / (taps if same_sign else math.sqrt(taps))
+    if not has_weight:
+        constant = abs(facts.get("weight_const", 0) + facts.get("avg_const", 0)) % 256
+        return int(min(max(product / max(constant, 1), 2), 128)), 1
+    x_most = min(max(product ** (0.4 + 0.6 * rng.random()), 2), 128)
+    return int(x_most), int(min(max(product / max(x_most, abs(facts["ins_val"])), 1), 127))
+
+
+def _bf16(
+    facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape
+) -> tuple[Array, Array, Array]:
+    recipe, bias_shape = facts["data"], (facts["channels"],)
+    x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))
+    if recipe == "small":
+        x, weight = integers(rng, x_shape, -3, 3), nonzero(rng, weight_shape, 2)
+        bias = nonzero(rng, bias_shape, 8)
+    elif recipe == "position":
+        x, weight = positions(x_shape, 251), nonzero(rng, weight_shape, 2)
+    elif recipe == "onehot":
+        weight = one_hot(rng, weight_shape)
+    elif recipe == "ties":
+        # bf16 has 8 bits. Odd sums between 256 and 512 lie on a tie, and a tiny term then shows
+        # which way the accumulator rounds.
+        x = sprinkle(rng, nonzero(rng, x_shape, 255), (2.0**-20, -(2.0**-20)), 0.15)
+        weight = choose(rng, weight_shape, (1, 1, -1, 2, 3, 0.5))
+        bias = choose(rng, bias_shape, (0.5, -0.5, 256, -256, 257, 1 + 2.0**-16, 2.0**-20))
+    elif recipe == "extremes":
+        # Near overflow or near underflow, where products and partial sums cross the edge.
+        edge = float(choose(rng, (), (BF16_MAX / 2, 4 * TINY)))
+        x = np.clip(x, -2, 2) * edge
+        bias = np.clip(bias, -2, 2) * edge
+    elif recipe == "cancel":
+        # Small terms between large ones that cancel show the order and the rounding of the sum.
+        x = sprinkle(rng, nonzero(rng, x_shape, 7), (2.0**24, -(2.0**24)), 0.5)
+        weight = choose(rng, weight_shape, (1, 1, -1))
+        bias = choose(rng, bias_shape, (2.0**24, -(2.0**24), 1, 3))
+    elif recipe == "specials":
+        if rng.random() < 0.3:
+            x = -np.abs(x)  # below any fill or starting maximum of 0
+        # A subnormal shows only beside zeros, or when a large factor lifts it.
+        specials = SPECIALS[3:] if rng.random() < 0.5 else SPECIALS
+        x = sprinkle(rng, x, (*specials, -BF16_MAX), float(choose(rng, (), (0.05, 0.3, 1))))
+        weight = sprinkle(rng, weight, (*specials, 2.0**120), float(choose(rng, (), (0, 0.1, 0.5))))
+        bias = sprinkle(rng, bias, (*specials, FLOAT32_MAX), 0.5)
+    return x, weight, bias

@@ -1,0 +1,46 @@
+"""Recipes for tensors. Each returns float64 or int64 values, for the caller to scale and cast."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from kfuzz.core.case import Array
+
+Shape: TypeAlias = tuple[int, ...]
+Rng: TypeAlias = np.random.Generator
+
+
+def integers(rng: Rng, shape: Shape, low: int, high: int) -> Array:
+    """Evenly spread from low to high, both included."""
+    return (rng.random(shape) * (high - low + 1)).astype(np.int64) + low
+
+
+def nonzero(rng: Rng, shape: Shape, most: int) -> Array:
+    """From -most to most, without 0, so that every tap counts."""
+    values = integers(rng, shape, -most, most - 1)
+    result: Array = values + (values >= 0)
+    return result
+
+
+def choose(rng: Rng, shape: Shape, values: Sequence[float] | Array) -> Array:
+    chosen: Array = np.asarray(values)[integers(rng, shape, 0, len(values) - 1)]
+    return chosen
+
+
+def positions(shape: Shape, period: int) -> Array:
+    """1, 2, 3, ..., so that a wrong value says which element was read."""
+    return (np.arange(math.prod(shape)) % period + 1).reshape(shape)
+
+
+def one_hot(rng: Rng, shape: Shape, axes: int = 2) -> Array:
+    """A single 1 among the last `axes` axes, at another place for each leading index."""
+    size = math.prod(shape[-axes:])
+    places = integers(rng, (*shape[:-axes], 1), 0, size - 1)
+    hot: Array = (np.arange(size) == places).astype(np.int64).reshape(shape)
+    return hot
+
+
+def sprinkle(rng: Rng, values: Array, specials: Sequence[float] | Array, share: float) -> Array:
+    return np.where(rng.random(values.shape) < share, choose(rng, values.shape, specials), values)

@@ -1,0 +1,103 @@
+"""Draws a sliding window and the image under it, for any kernel that has one.
+
+Most faults need a relation between two or three parameters, and no more than a tiny tensor. So
+most cases are tiny, and a few make one axis long while the others stay short.
+"""
+
+from kfuzz.core.draw import Draw
+from kfuzz.refs.window import Axis
+from kfuzz.specs.window import AxisNames
+
+# Bold cases reach relations among many parameters. Timid ones leave nearly all at their defaults,
+# which is where kernels take their fast paths.
+BOLDNESS = (0, 8, 15, 15, 30, 30, 50, 50, 50, 70, 70, 85)
+KERNELS = (1, 1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 7)
+
+
+def draw_window(draw: Draw, axes: tuple[AxisNames, ...], long: str | None) -> None:
+    """Set the kernel, stride, dilation, pads, insertion and size of both axes."""
+    rows, columns = axes
+    square = draw.chance(30)
+    first = _draw_axis(draw, rows, long)
+    if square and long not in ("kernel_h", "kernel_w"):
+        # Fast paths are square. One parameter may still be off, to catch a careless dispatch.
+        second = _set_axis(draw, columns, first)
+        if draw.chance(50):
+            name = draw.pick([name for axis in axes for name in _knobs(axis) if draw.has(name)])
+            draw.set(name, draw[name] + 1)
+    else:
+        second = _draw_axis(draw, columns, long)
+    for names, axis in ((rows, first), (columns, second)):
+        _draw_size(draw, names, _axis_of(draw, names, axis), long)
+
+
+def draw_count(draw: Draw, knob: str, long: str | None, tiled: int = 20) -> int:
+    """A number of channels, filters or images; next to a tile's edge `tiled` times in 100."""
+    if long:
+        wanted = draw.long(knob) if long == knob else draw.pick((1, 1, 2))
+    else:
+        wanted = draw.around_tile(knob) if draw.chance(tiled) else draw.pick((1, 2, 2, 3, 3, 4, 5))
+    return int(draw.set(knob, wanted))
+
+
+def _knobs(names: AxisNames) -> tuple[str, ...]:
+    """In the order of `Axis`."""
+    a = names.letter
+    return (
+        *(f"kernel_{a}", f"stride_{a}", f"dilation_{a}"),
+        *(names.before, names.after, f"ins_{a}", f"ins_last_{a}"),
+    )
+
+
+def _set_axis(draw: Draw, names: AxisNames, axis: Axis) -> Axis:
+    for name, value in zip(_knobs(names), axis, strict=True):
+        if draw.has(name):
+            draw.set(name, value)
+    return _axis_of(draw, names, Axis())
+
+
+def _axis_of(draw: Draw, names: AxisNames, otherwise: Axis) -> Axis:
+    return Axis(*map(draw.point.get, _knobs(names), otherwise))
+
+
+def _draw_axis(draw: Draw, names: AxisNames, long: str | None) -> Axis:
+    kernel, stride, dilation, before, after, ins, ins_last = _knobs(names)
+    if long == kernel:
+        k = draw.set(kernel, draw.long(kernel))
+    elif long:
+        k = draw.set(kernel, draw.pick((1, 1, 2, 3)))
+    else:
+        k = draw.set(kernel, draw.between(6, 17) if draw.chance(4) else draw.pick(KERNELS))
+    s = draw.feature(stride, k, k + 1) if draw.has(stride) else 1
+    d = 1
+    if draw.has(dilation):
+        d = draw.set(dilation, 1) if long == kernel else draw.feature(dilation)
+    span = (k - 1) * d + 1
+    if draw.has(before):
+        if draw.chance(15):  # SAME, as frameworks pad
+            draw.set(before, (span - 1) // 2)
+            draw.set(after, span // 2)
+        else:
+            for pad in dict.fromkeys((before, after)):
+                draw.feature(pad, span - 1, span, s)
+    if draw.has(ins):
+        draw.feature(ins, s - 1, span)
+        draw.feature(ins_last)
+    return _axis_of(draw, names, Axis())
+
+
+def _draw_size(draw: Draw, names: AxisNames, axis: Axis, long: str | None) -> None:
+    def size_for(extent: int) -> int:
+        return max(1, -((axis.extent(1) - extent) // (axis.ins + 1)) + 1)
+
+    way = draw.below(10)
+    if long == names.size:
+        size = draw.long(names.size)
+    elif way < 4:
+        size = draw.pick((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8))
+    else:
+        tiled = way == 9 and not long
+        outputs = draw.around_tile(f"out_{names.letter}") if tiled else draw.between(1, 5)
+        leftover = draw.below(axis.stride)  # elements that no window reaches
+        size = size_for(axis.span + (outputs - 1) * axis.stride + leftover)
+    draw.set(names.size, max(size, size_for(axis.span)))
