@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -74,9 +75,8 @@ class Guarded(Target):
 
 class _Child:
     def __init__(self, target: Target) -> None:
-        self.folder = tempfile.TemporaryDirectory(prefix="kfuzz-")
-        self.output = Path(self.folder.name, "output")
-        self.stack = Path(self.folder.name, "stack")
+        self.folder = Path(tempfile.mkdtemp(prefix="kfuzz-"))
+        self.output, self.stack = self.folder / "output", self.folder / "stack"
         self.pipe, far_end = CONTEXT.Pipe()
         self.process: BaseProcess = CONTEXT.Process(
             target=_serve, args=(target, far_end, self.pipe, self.output, self.stack)
@@ -106,7 +106,7 @@ class _Child:
         self.process.kill()
         self.process.join()
         self.process.close()
-        self.folder.cleanup()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _death(self, seconds: float) -> Fault:
         code, printed = self.process.exitcode, self.printed().strip()
@@ -141,7 +141,8 @@ def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, sta
         while True:
             try:
                 case, traced, seconds = pipe.recv()
-            except EOFError:
+            except (EOFError, OSError):  # the parent was killed, and cannot tidy up
+                shutil.rmtree(out.parent, ignore_errors=True)
                 return
             if os.fstat(1).st_size:
                 output.truncate(0)

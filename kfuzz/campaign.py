@@ -1,0 +1,146 @@
+"""Turns what the user asked for into subjects, and does their units of work."""
+
+import fnmatch
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kfuzz import catalogue
+from kfuzz.core.errors import UsageError
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import Subject, Summary, Unit, UnitResult
+from kfuzz.core.where import condition, nothing_satisfies, region
+from kfuzz.engine.diagnosis import diagnose_known
+from kfuzz.engine.pairing import Pairing
+from kfuzz.engine.search import Ground
+from kfuzz.engine.station import Station
+from kfuzz.kernels import KERNELS, kernel_named
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    kernels: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    against: str | None = None
+    fix: Sequence[str] = ()
+    only_defect: str | None = None
+    limits: str | None = None
+    where: Sequence[str] = ()
+    negative: bool = False
+
+
+def new_seed() -> int:
+    return secrets.randbelow(10**9)
+
+
+def subjects_of(request: Request) -> list[Subject]:
+    """Each kernel on each target that runs it. Without targets, those are the built-in models."""
+    kernels = [name for text in request.kernels for name in _kernels_matching(text)]
+    targets = [catalogue.target_name(text) for text in request.targets]
+    against = request.against and catalogue.target_name(request.against)
+    against = None if against == "reference" else against
+    limits = request.limits and catalogue.target_name(request.limits)
+    if not kernels and any(map(catalogue.is_python, [*targets, against or ""])):
+        raise UsageError("name the kernel that the Python target implements; see `kfuzz list`")
+    if limits and not any(map(catalogue.is_python, [*targets, against or ""])):
+        raise UsageError("--limits is for a Python target; a built-in one has its own")
+    if not targets:
+        only = (request.only_defect or "").lower()
+        having = [name for name in catalogue.MODELS if only in catalogue.repairable(name)]
+        targets = having or list(catalogue.MODELS)
+    sides = [against] if against else []
+    left = catalogue.defects_left([*targets, *sides], request.fix, request.only_defect)
+    subjects = [
+        Subject(
+            kernel,
+            target,
+            against,
+            left([target, *sides]),
+            limits,
+            tuple(request.where),
+            request.negative,
+        )
+        for kernel in dict.fromkeys(kernels or KERNELS)
+        for target in dict.fromkeys(targets)
+        if all(kernel in catalogue.kernels_of(side) for side in [target, *sides])
+    ]
+    asked = [text.lower() for text in request.kernels if text.lower() in KERNELS]
+    unmet = [name for name in asked if all(subject.kernel != name for subject in subjects)]
+    if unmet or not subjects:
+        what = ", ".join(unmet or kernels) or "a kernel in common"
+        raise UsageError(f"{' and '.join([*targets, *sides])} cannot run {what}; see `kfuzz list`")
+    return subjects
+
+
+def _kernels_matching(text: str) -> list[str]:
+    return fnmatch.filter(KERNELS, text.lower()) or [kernel_named(text).name]
+
+
+def open_pairing(subject: Subject, function: Function | None = None) -> Pairing:
+    kernel = kernel_named(subject.kernel)
+    options = (kernel, subject.defects, subject.limits)
+    target = catalogue.open_target(subject.target, *options, function)
+    against = catalogue.open_target(subject.against, *options) if subject.against else None
+    return Pairing(kernel, target, against, subject.defects)
+
+
+class Unsuitable(UsageError):
+    """The user's conditions leave nothing of this subject, though they may of another."""
+
+
+def open_station(subject: Subject, function: Function | None = None) -> Station:
+    pairing = open_pairing(subject, function)
+    space, strategy = pairing.space, pairing.kernel.strategy
+    try:
+        conditions = [condition(text, space) for text in subject.where]
+    except UsageError as error:
+        raise Unsuitable(f"{subject.kernel}: {error}") from None
+    valid = region(space, strategy, conditions)
+    rules = [rule for rule in space.rules if rule.enforced and subject.negative]
+    broken = (region(space.without(breaks=rule), strategy, conditions) for rule in rules)
+    negative = tuple(filter(None, broken))
+    if valid is None and not negative:
+        raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
+    return Station(subject, pairing, Ground(pairing.kernel, valid or negative[0], negative))
+
+
+station = cache(open_station)
+
+
+class NamedWorkshop:
+    """Does the work for subjects that any process can open by name."""
+
+    def run_unit(self, unit: Unit, drafts: Path | None) -> UnitResult:
+        return station(unit.subject).run(unit, drafts)
+
+    def shrink_known(self, subject: Subject, finding: Finding) -> Finding:
+        pairing = station(subject).pairing
+        try:
+            return diagnose_known(pairing, finding)
+        finally:
+            pairing.reset()
+
+
+def replay_command(finding: Finding, file: Path) -> list[str]:
+    words = ["kfuzz", "replay", str(file)]
+    for option, name in (("--target", finding.target), ("--against", finding.against or "")):
+        words += [option, name] if catalogue.is_python(name) else []
+    return words
+
+
+def nothing_checked(summary: Summary) -> str | None:
+    """Why a run cannot count as a pass although nothing failed, if that is so."""
+    if not summary.tallies:
+        return "no case was checked: none falls to this run"
+    for tally in summary.tallies:
+        if not tally.cases:
+            return (
+                f"no case of {tally.subject.kernel} was checked: {tally.subject.target} refused "
+                f"all {tally.refused}, the first because: {tally.refusal}"
+            )
+    return None

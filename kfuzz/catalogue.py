@@ -1,0 +1,106 @@
+"""The targets that have names, and the vendor defects in them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from kfuzz.core.case import Case
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.kernel import Kernel
+from kfuzz.core.target import Defect, Model, Target
+from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
+from kfuzz.kernels import KERNELS
+from kfuzz.specs.chips import CHIPS
+from kfuzz.targets.guard import Guarded
+from kfuzz.targets.python import PythonTarget, load_function
+from kfuzz.targets.reference import Reference
+from kfuzz.targets.sophgo import Simulator
+
+MODELS: dict[str, Model] = {name: Cv18xx(chip) for name, chip in CHIPS.items()}
+SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
+BUILT_IN = (*MODELS, *SIMULATORS, Reference.name)
+DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
+
+# Room for a kernel that is written as Python loops over NumPy scalars.
+TIMEOUT_SECONDS = 2.0
+SECONDS_A_MULTIPLY = 1e-4
+
+
+def is_python(target: str) -> bool:
+    return ":" in target
+
+
+def target_name(text: str) -> str:
+    if is_python(text):
+        return text
+    if text.lower() not in BUILT_IN:
+        raise UsageError(f"{unknown('target', text, BUILT_IN)} A Python target is module:function.")
+    return text.lower()
+
+
+def model_of(target: str) -> Model | None:
+    """The model that a built-in target is, or that mirrors it."""
+    return MODELS.get(SIMULATORS[target].name if target in SIMULATORS else target)
+
+
+def kernels_of(target: str) -> tuple[str, ...]:
+    model = model_of(target)
+    return model.kernels if model else tuple(KERNELS)
+
+
+def repairable(target: str) -> frozenset[str]:
+    if target in SIMULATORS:  # only the packing is our code
+        return frozenset(HOST_DEFECTS)
+    return MODELS[target].defects.present if target in MODELS else frozenset()
+
+
+def defects_left(
+    targets: Sequence[str], fix: Iterable[str], only: str | None
+) -> Callable[[Sequence[str]], tuple[str, ...] | None]:
+    """Checks `--fix` and `--only-defect`. The result says what they leave in any of the targets."""
+    fixed = {name.strip().lower() for text in fix for name in text.split(",")}
+    only = only and only.lower()
+    if fixed and only:
+        raise UsageError("--only-defect already repairs every other defect; leave out --fix")
+    for name in sorted((fixed - {"all"}) | ({only} if only else set())):
+        if name not in DEFECTS:
+            raise unknown("defect", name, DEFECTS)
+        if not any(name in repairable(target) for target in targets):
+            raise UsageError(
+                f"{name} cannot be switched in {' or '.join(targets) or 'this target'}"
+            )
+
+    def left(among: Sequence[str]) -> tuple[str, ...] | None:
+        present = frozenset().union(*map(repairable, among))
+        kept = present & {only} if only or "all" in fixed else present - fixed
+        return None if kept == present else tuple(sorted(kept))
+
+    return left
+
+
+def open_target(
+    name: str,
+    kernel: Kernel,
+    defects: Sequence[str] | None = None,
+    limits: str | None = None,
+    function: Callable[..., Any] | None = None,
+) -> Target:
+    """`name` must come from the user's command line or test, unless it is built in."""
+
+    def timeout(case: Case) -> float:
+        work = kernel.signature.read(case.params, case.inputs)["work"]
+        return float(TIMEOUT_SECONDS + SECONDS_A_MULTIPLY * max(work, 0))
+
+    if function or is_python(name):
+        own = open_target(limits, kernel).limits(kernel.name) if limits else kernel.limits
+        target = PythonTarget(
+            name, function or load_function(name), kernel.signature, own.borrowed()
+        )
+        return Guarded(target, timeout)
+    if kernel.name not in kernels_of(name):
+        raise UsageError(
+            f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
+        )
+    kept = repairable(name) if defects is None else repairable(name).intersection(defects)
+    if name in SIMULATORS:
+        return Guarded(Simulator(SIMULATORS[name], kept), timeout)
+    return MODELS[name].keeping(kept) if name in MODELS else Reference(KERNELS)

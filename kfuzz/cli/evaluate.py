@@ -1,0 +1,78 @@
+"""`kfuzz eval`"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from kfuzz import catalogue
+from kfuzz.cli import common
+from kfuzz.core.casefile import CaseRecord, from_record, parse_record
+from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.files import located, read_document, read_lines
+from kfuzz.core.finding import Finding, parse_finding
+from kfuzz.core.target import Target, Trace
+from kfuzz.core.tensors import spelled_out
+from kfuzz.kernels import kernel_named
+from kfuzz.replay import named_by_file
+from kfuzz.targets.guard import Guarded
+
+
+def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
+    """Each case with its place. A .json file holds one case, or a finding."""
+    whole = path.suffix.lower() == ".json"
+    place = None
+    for place, value in [(str(path), read_document(path))] if whole else read_lines(path):
+        with located(place):
+            finding = parse_finding(value) if isinstance(value, dict) and "case" in value else None
+            record = finding.case if finding else parse_record(value)
+        yield place, record, finding
+    if place is None:
+        raise UsageError(f"{path}: holds no case")
+
+
+def evaluate(
+    path: Annotated[Path, typer.Argument(metavar="CASES.jsonl[.gz]")],
+    target: common.Target = None,
+    fix: common.Fix = None,
+    only_defect: common.OnlyDefect = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Add the device's plan or jobs.")] = False,
+) -> None:
+    """Run each case on its own target, or on --target, and print a line of JSON for it."""
+    chosen = target and catalogue.target_name(target)
+    left = catalogue.defects_left(
+        [chosen] if chosen else catalogue.BUILT_IN, fix or (), only_defect
+    )
+    opened: dict[tuple[str, str], Target] = {}
+    encoder = msgspec.json.Encoder(enc_hook=spelled_out)
+    try:
+        for place, record, finding in read_cases(path):
+            with located(place):
+                kernel = kernel_named(record.kernel)
+                name = chosen or named_by_file(
+                    finding.target if finding else record.target, "--target"
+                )
+                case = from_record(
+                    kernel.signature, record, finding.breaks if finding else None
+                ).case
+                if (name, kernel.name) not in opened:
+                    opened[name, kernel.name] = catalogue.open_target(name, kernel, left([name]))
+                device = opened[name, kernel.name]
+                if isinstance(device, Guarded):
+                    device.echo = catalogue.is_python(name)
+                traced: Trace = {}
+                line: dict[str, Any]
+                try:
+                    line = {"outputs": device.run(case, traced if trace else None)}
+                except Refusal as refusal:
+                    line = {"refused": str(refusal) or "no reason given"}
+                except Fault as fault:
+                    line = {"fault": str(fault)}
+            sys.stdout.buffer.write(encoder.encode(line | traced) + b"\n")
+            sys.stdout.buffer.flush()
+    finally:
+        for device in opened.values():
+            device.reset()

@@ -1,0 +1,140 @@
+"""`kfuzz replay` and `kfuzz shrink`"""
+
+import shlex
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kfuzz import campaign, catalogue
+from kfuzz.cli import common
+from kfuzz.cli.common import complain, say
+from kfuzz.cli.evaluate import read_cases
+from kfuzz.core.casefile import CaseRecord, Specimen, from_record
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import located, write_json, writing
+from kfuzz.core.finding import Finding, finding_files, read_finding
+from kfuzz.core.results import Subject
+from kfuzz.engine import diagnosis
+from kfuzz.engine.pairing import Pairing
+from kfuzz.engine.schedule import duration
+from kfuzz.output import text
+from kfuzz.replay import named_by_file
+from kfuzz.replay import replay as replay_finding
+from kfuzz.targets.guard import Guarded
+
+
+def _pairing(
+    record: CaseRecord,
+    finding: Finding | None,
+    target: str | None,
+    against: str | None,
+    fix: Sequence[str] | None,
+    limits: str | None = None,
+) -> Pairing:
+    """The command line decides; the file fills in what it leaves open."""
+    stored = finding.target if finding else record.target
+    name = catalogue.target_name(target) if target else named_by_file(stored, "--target")
+    if against:
+        against = catalogue.target_name(against)
+    elif finding and finding.against:
+        against = named_by_file(finding.against, "--against")
+    against = None if against == "reference" else against
+    sides = [name, *filter(None, [against])]
+    defects = catalogue.defects_left(catalogue.BUILT_IN, fix or (), None)(sides)
+    if finding and finding.defects is not None and not target:
+        defects = tuple(each for each in finding.defects if defects is None or each in defects)
+    limits = limits and catalogue.target_name(limits)
+    return campaign.open_pairing(Subject(record.kernel, name, against, defects, limits))
+
+
+def replay(
+    paths: Annotated[list[Path], typer.Argument(metavar="FINDING_OR_FOLDER...")],
+    target: common.Target = None,
+    against: common.Against = None,
+    fix: common.Fix = None,
+) -> None:
+    """Run findings again, and say which still fail."""
+    files = [file for path in paths for file in finding_files(path)]
+    if not files:
+        if all((path / "run.json").exists() for path in paths):
+            say("No finding to replay.")
+            return
+        raise UsageError(f"{', '.join(map(str, paths))}: holds no finding")
+    failing = unchecked = 0
+    for file in files:
+        try:
+            finding = read_finding(file)
+            with located(file):
+                pairing = _pairing(finding.case, finding, target, against, fix)
+                if isinstance(pairing.target, Guarded):
+                    pairing.target.echo = catalogue.is_python(pairing.target.name)
+                result = replay_finding(pairing, finding)
+        except UsageError as error:  # one bad file should not hide how the others fare
+            complain(str(error))
+            unchecked += 1
+            continue
+        if result.failure:
+            failing += 1
+            note = " (the shrunk case passes, but not the original)" * result.only_original
+            say(f"FAILS {file}{note}")
+            say(f"{text.describe(result.failure)}\n")
+        elif result.refused is None:
+            say(f"FIXED {file}")
+        else:
+            say(f"FIXED {file}, by refusing the case: {result.refused}")
+    if len(files) > 1:
+        rest = f", {unchecked} not replayed" if unchecked else ""
+        say(f"{failing} still failing, {len(files) - failing - unchecked} fixed{rest}.")
+    raise typer.Exit(2 if unchecked else 1 if failing else 0)
+
+
+def shrink(
+    path: Annotated[Path, typer.Argument(metavar="CASE", help="A finding, or a file of one case.")],
+    target: common.Target = None,
+    against: common.Against = None,
+    fix: common.Fix = None,
+    limits: common.LimitsOf = None,
+    seconds: Annotated[
+        str, typer.Option("--time", metavar="60s", help="The most to spend on shrinking.")
+    ] = "60s",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the finding.")] = Path(
+        "reports/shrunk"
+    ),
+) -> None:
+    """Shrink a failing case, and write it as a finding."""
+    backstop = duration(seconds)
+    (place, record, stored), *more = islice(read_cases(path), 2)
+    if more:
+        raise UsageError(f"{path}: holds several cases, and shrink takes one")
+    breaks = stored.breaks if stored else None
+    with located(place):
+        pairing = _pairing(record, stored, target, against, fix, limits)
+        specimen = from_record(pairing.kernel.signature, record, breaks)
+    specimen = Specimen(specimen.case, pairing.space.facts(specimen.facts))
+    try:
+        verdict = pairing.judge(specimen.case, breaks)
+        if verdict.refused is not None:
+            raise UsageError(f"{place}: {pairing.target.name} refuses the case: {verdict.refused}")
+        if verdict.failure is None:
+            say(f"The case passes on {pairing.target.name}, so there is nothing to shrink.")
+            return
+        known = pairing.known(specimen.case, breaks, verdict)[:1]
+        first = diagnosis.draft(pairing, specimen, verdict, breaks, None, known)
+        first.original = stored.original if stored else None
+        if known:
+            finding = diagnosis.diagnose_known(pairing, first, backstop)
+        else:
+            space = diagnosis.space_around(pairing, specimen, breaks)
+            finding = diagnosis.diagnose_new(pairing, space, specimen, first, seconds=backstop)
+    finally:
+        pairing.reset()
+    file = out / "findings" / f"{finding.id}.json"
+    finding.replay = shlex.join(campaign.replay_command(finding, file))
+    with writing(file.parent):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    write_json(file, finding)
+    say(text.describe(finding))
+    raise typer.Exit(0 if known else 1)

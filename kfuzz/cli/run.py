@@ -1,0 +1,171 @@
+"""`kfuzz run`"""
+
+import os
+import re
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from kfuzz import campaign
+from kfuzz.cli.common import Against, Fix, LimitsOf, OnlyDefect, complain, say
+from kfuzz.core.errors import UsageError
+from kfuzz.core.results import UNIT_CASES, Subject, UnitResult
+from kfuzz.engine.folder import RunFolder, default_path
+from kfuzz.engine.schedule import DEFAULT_CASES, Budget, duration, execute, units
+from kfuzz.output import text
+
+MAX_JOBS = 1024
+
+
+def run(
+    kernels: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KERNEL]...", help="Names or patterns. Default: all."),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T",
+            help="A built-in target, or module:function. Repeatable. Default: every model.",
+        ),
+    ] = None,
+    against: Against = None,
+    fix: Fix = None,
+    only_defect: OnlyDefect = None,
+    limits: LimitsOf = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="Such as 'stride_h <= 2'. Repeatable."),
+    ] = None,
+    negative: Annotated[
+        bool, typer.Option("--negative", help="Add cases that break one rule and must be refused.")
+    ] = False,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Default: a new one.")
+    ] = None,
+    cases: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help=f"For each kernel and target. Default: {DEFAULT_CASES}."
+        ),
+    ] = None,
+    seconds: Annotated[
+        str | None, typer.Option("--time", metavar="30s", help="For the whole run: 30s, 10m or 2h.")
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("-j", "--jobs", min=1, max=MAX_JOBS, metavar="N", help="Default: one a core."),
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Do the Ith of N shares, counting from 1.")
+    ] = None,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop at the first new finding.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: a new folder under reports/.")
+    ] = None,
+) -> None:
+    """Fuzz kernels on targets, and shrink what fails."""
+    if cases and seconds:
+        raise UsageError("give --cases or --time, not both")
+    if shard and seed is None:
+        raise UsageError("--shard needs --seed, the same for every shard")
+    limit = None if seconds is None else duration(seconds)
+    budget = Budget(cases or DEFAULT_CASES, limit, _shard(shard or "1/1"), fail_fast)
+    request = campaign.Request(
+        kernels or (), target or (), against, fix or (), only_defect, limits, where or (), negative
+    )
+    subjects = campaign.subjects_of(request)
+    seed = campaign.new_seed() if seed is None else seed
+    say(f"Seed {seed}")  # before any code of the user's is imported
+    subjects = _suitable(subjects)
+    most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
+    jobs = min(jobs or _cores(), MAX_JOBS if limit else most_units)
+
+    folder = RunFolder(out or default_path(seed), seed, campaign.replay_command, shard)
+    complete, problem = False, None
+    try:
+        with _progress(folder, budget, len(subjects)) as advance:
+            work = units(subjects, seed, budget, jobs)
+            execute(campaign.NamedWorkshop(), work, folder, jobs, advance)
+        complete = True
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second press must not spoil the folder
+    except UsageError as error:
+        problem = str(error)
+    summary, findings = folder.close(complete)
+    for paragraph in text.report(summary, findings, folder.path):
+        say("")
+        say(paragraph)
+    if problem := problem or (campaign.nothing_checked(summary) if complete else None):
+        complain(problem)
+    raise typer.Exit(1 if summary.new else 2 if problem else 0 if complete else 130)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _shard(given: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", given.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard {given}: write I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def _suitable(subjects: list[Subject]) -> list[Subject]:
+    """Those of which the conditions leave anything. It is an error if they leave none."""
+    kept, reasons = [], []
+    for subject in subjects:
+        try:
+            campaign.station(subject)
+            kept.append(subject)
+        except campaign.Unsuitable as reason:
+            reasons.append(str(reason))
+    if not kept:
+        raise UsageError(reasons[0])
+    for each in dict.fromkeys(reasons):
+        say(f"Left out: {each}")
+    return kept
+
+
+@contextmanager
+def _progress(
+    folder: RunFolder, budget: Budget, subjects: int
+) -> Iterator[Callable[[UnitResult], None]]:
+    console = Console(stderr=True)
+    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeRemainingColumn())
+    # No thread redraws it, since this process forks.
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task(
+        "starting", total=budget.seconds or budget.cases * subjects / budget.shard[1]
+    )
+    tried = 0
+
+    def advance(result: UnitResult) -> None:
+        nonlocal tried
+        tried += result.tally.cases + result.tally.refused
+        if not bar.disable:
+            new = sum(not finding.known for finding in folder.merge.findings())
+            status = f"{text.plural(tried, 'case')}, {text.plural(new, 'new finding')}"
+            done = time.time() - folder.started if budget.seconds else tried
+            bar.update(task, completed=done, description=status, refresh=True)
+
+    with bar:
+        yield advance

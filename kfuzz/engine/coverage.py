@@ -1,0 +1,99 @@
+"""Functional coverage: named bins over a case's facts and over what happened to its data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import product
+from random import Random
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.core.expr import Facts, both, conjuncts, parse
+from kfuzz.core.kernel import Kernel
+from kfuzz.core.space import Space
+
+REACH_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Bin:
+    group: str
+    condition: str  # also its name
+    aim: str  # the condition on knobs that a case must meet to have a chance of hitting it
+
+
+class Coverage:
+    """The bins of one kernel in one space."""
+
+    def __init__(self, kernel: Kernel, space: Space) -> None:
+        self.kernel, self.space = kernel, space
+        plan = kernel.coverage
+        declared = {**plan.groups, **space.limits.bins, **dict(_limit_groups(space))}
+        groups = {
+            group: [text for text in bins if parse(text).names <= space.sources.keys()]
+            for group, bins in declared.items()
+        }
+        self.points = [text for bins in groups.values() for text in bins]  # without the crosses
+        self.events = tuple(plan.events)
+        for names in plan.crosses:
+            cells = product(*(groups.get(name, ()) for name in names))
+            groups[" x ".join(names)] = [both(*cell) for cell in cells]
+        bins = [Bin(group, text, text) for group, texts in groups.items() for text in texts]
+        bins += [
+            Bin("data", event, aim)
+            for event, aim in plan.events.items()
+            if parse(aim).names <= space.sources.keys()
+        ]
+        self.bins = list({each.condition: each for each in reversed(bins)}.values())[::-1]
+        self.reachable = cache(self._reachable)
+
+    def hits(self, cases: Sequence[Facts]) -> Counter[str]:
+        """How many of these cases, given by their facts and events, fall in each bin."""
+        if not cases:
+            return Counter()
+        table = truth_table([each.condition for each in self.bins], cases)
+        counts = table.sum(axis=1).tolist()
+        return Counter({b.condition: n for b, n in zip(self.bins, counts, strict=True) if n})
+
+    def _reachable(self, target: Bin) -> bool:
+        """False for a bin that the limits or the user's conditions rule out."""
+        space = self.space.narrowed(target.aim)
+        return self.kernel.strategy.sample(space, Random(0), REACH_TRIES) is not None
+
+
+def truth_table(conditions: Sequence[str], cases: Sequence[Facts]) -> Array:
+    """[condition, case]. A name that a case lacks, such as another dtype's event, is false."""
+
+    @cache
+    def column(name: str) -> Array:
+        return np.array([facts.get(name, False) for facts in cases])
+
+    @cache
+    def holds(text: str) -> Array:
+        expr = parse(text)
+        return np.asarray(expr.column({name: column(name) for name in expr.names}), bool)
+
+    table = np.empty((len(conditions), len(cases)), bool)
+    with np.errstate(all="ignore"):
+        for row, condition in enumerate(conditions):
+            table[row] = reduce(np.logical_and, map(holds, conjuncts(condition)))
+    return table
+
+
+def meeting(conditions: Sequence[str], cases: Sequence[Facts]) -> Array:
+    """For each case, whether it meets all the conditions."""
+    return np.asarray(truth_table(conditions, cases).all(axis=0))
+
+
+def _limit_groups(space: Space) -> Iterator[tuple[str, tuple[str, ...]]]:
+    limits = (re.fullmatch(r"(\w+) <= (\d+)", rule.condition) for rule in space.rules)
+    # A limit on bytes is met in steps, so the target brings a bin of its own for it.
+    yield "limits", tuple(f"{m[1]} == {m[2]}" for m in limits if m and not m[1].endswith("_bytes"))
+    for fact, tiles in space.limits.tiles.items():
+        edges = ("{0} == {1} - 1", "{0} == {1}", "{0} == {1} + 1", "{0} == 2 * {1}")
+        past_two = "{0} > 2 * {1} and {0} % {1} != 0"
+        bins = (edge.format(fact, tile) for tile in tiles for edge in (*edges, past_two))
+        yield f"tiles of {fact}", tuple(bins)

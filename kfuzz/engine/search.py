@@ -1,0 +1,94 @@
+"""Chooses the cases of one unit of work: some drawn by Hypothesis, the rest aimed at holes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from random import Random
+
+from hypothesis import HealthCheck, given, settings
+
+from kfuzz.core.casefile import Specimen
+from kfuzz.core.expr import Facts
+from kfuzz.core.kernel import Kernel
+from kfuzz.core.where import Region
+from kfuzz.engine.coverage import Bin, Coverage
+from kfuzz.strategies.plans import TRIES, Plan, plans
+
+# Hypothesis takes about as long to draw a case as the rest of its trial. So it draws one case in
+# this many, and the same strategy draws the others from a seeded generator.
+HYPOTHESIS_EVERY = 8
+CHOICE_BYTES = 1024
+NEGATIVE_SHARE = 0.5
+AIMS_A_UNIT = 70
+
+
+@dataclass(frozen=True)
+class Ground:
+    """Where a run searches, for one kernel and target."""
+
+    kernel: Kernel
+    valid: Region
+    negative: tuple[Region, ...]  # each breaks one rule
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self.kernel, self.valid.space)
+
+    @cached_property
+    def hypothesis_plan(self) -> Callable[[bytes], Plan | None]:
+        drawn: list[Plan] = []
+
+        @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+        @given(plans(self.valid, self.kernel.strategy))
+        def record(plan: Plan) -> None:
+            drawn.append(plan)
+
+        # Unlike calling the test, this leaves seeds, budgets and the spread of cases to us.
+        fuzz_one_input = record.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+
+        def decode(choices: bytes) -> Plan | None:
+            fuzz_one_input(choices)
+            return drawn.pop() if drawn else None
+
+        return decode
+
+
+def search(
+    ground: Ground, run_key: str, unit: int, hits: Counter[str]
+) -> Iterator[tuple[Specimen, Region]]:
+    """Cases without end. The caller keeps `hits` up to date with the bins that they fell in."""
+    kernel, rng = ground.kernel, Random(f"{run_key} {unit}")
+    holes = _holes(ground, run_key, unit, hits)
+    for index in count():
+        region, plan = ground.valid, None
+        # The user's conditions may leave nothing but negative cases.
+        if ground.negative and (region.space.breaks or rng.random() < NEGATIVE_SHARE):
+            region = rng.choice(ground.negative)
+        elif index % HYPOTHESIS_EVERY == 0:
+            plan = ground.hypothesis_plan(rng.randbytes(CHOICE_BYTES))
+        elif index % 2 and (hole := next(holes, None)):
+            aimed = kernel.strategy.sample(region.space.narrowed(hole.aim), rng, 3)
+            plan = Plan(aimed, rng.getrandbits(32)) if aimed else None
+        plan = plan or Plan(_blind(kernel, region, rng), rng.getrandbits(32))
+        case = kernel.signature.case(plan.facts, kernel.strategy.tensors(*plan))
+        yield Specimen(case, plan.facts), region
+
+
+def _blind(kernel: Kernel, region: Region, rng: Random) -> Facts:
+    return kernel.strategy.sample(region.space, rng, TRIES) or region.witness
+
+
+def _holes(ground: Ground, run_key: str, unit: int, hits: Counter[str]) -> Iterator[Bin]:
+    """Bins that this unit has not hit.
+
+    Units share no feedback, so that workers and shards change no result. They share one order of
+    the bins instead, and each starts further along it.
+    """
+    bins = list(ground.coverage.bins)
+    Random(run_key).shuffle(bins)
+    start = unit * AIMS_A_UNIT % max(len(bins), 1)
+    for each in bins[start:] + bins[:start]:
+        if not hits[each.condition] and ground.coverage.reachable(each):
+            yield each

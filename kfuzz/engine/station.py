@@ -1,0 +1,137 @@
+"""Runs units of work for one subject. A unit's result depends on its seed and index alone."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from kfuzz.core.casefile import Specimen
+from kfuzz.core.expr import Facts
+from kfuzz.core.files import write_json
+from kfuzz.core.finding import Finding, Origin
+from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
+from kfuzz.core.where import Region
+from kfuzz.engine import diagnosis
+from kfuzz.engine.describe import observed
+from kfuzz.engine.pairing import Pairing, Verdict
+from kfuzz.engine.search import Ground, search
+
+ROUND = 34  # cases between two looks at the coverage
+# A fault that is easy to hit would be shrunk anew in every unit. So each unit also knows the
+# findings of the first few. Any worker can work those out for itself, and does so only once it
+# meets a failure, which keeps results the same however the units are shared out.
+SCOUTS = 3
+# Past this many new findings in a unit, the target is broken in more ways than a reader can use.
+MOST_FINDINGS = 12
+
+
+class Station:
+    def __init__(self, subject: Subject, pairing: Pairing, ground: Ground) -> None:
+        self.subject, self.pairing, self.ground = subject, pairing, ground
+        self._scouted: dict[tuple[int, int], list[Finding]] = {}
+
+    def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
+        """New findings are also written into `drafts` at once, in case the unit never ends."""
+        shift = _Shift(self, unit, drafts)
+        try:
+            shift.work()
+        finally:
+            self.pairing.reset()
+        tally = shift.tally
+        if unit.census:
+            coverage = self.ground.coverage
+            hit_or_possible = (
+                b for b in coverage.bins if shift.hits[b.condition] or coverage.reachable(b)
+            )
+            tally.bins = {each.condition: each.group for each in hit_or_possible}
+        if unit.index < SCOUTS and tally.cases + tally.refused == UNIT_CASES:
+            self._scouted[unit.seed, unit.index] = list(shift.new.values())
+        return UnitResult(tally, [*shift.new.values(), *shift.known.values()])
+
+    def scouted(self, unit: Unit) -> Iterator[Finding]:
+        for index in range(min(unit.index, SCOUTS)):
+            if (unit.seed, index) not in self._scouted:
+                self.run(Unit(unit.subject, unit.seed, index))
+            yield from self._scouted[unit.seed, index]
+
+
+class _Shift:
+    """One unit, as it runs."""
+
+    def __init__(self, station: Station, unit: Unit, drafts: Path | None) -> None:
+        self.station, self.pairing = station, station.pairing
+        self.unit, self.drafts = unit, drafts
+        self.tally = Tally(unit.subject)
+        self.hits: Counter[str] = Counter()
+        self.new: dict[str, Finding] = {}
+        self.known: dict[str, Finding] = {}
+        self.earlier: list[Finding] | None = None
+
+    def work(self) -> None:
+        unit, ground = self.unit, self.station.ground
+        limits = (unit.deadline, unit.seconds and time.time() + unit.seconds)
+        deadline = min(filter(None, limits), default=float("inf"))
+        key = f"{unit.seed} {unit.subject.kernel} {unit.subject.target}"
+        judged: list[Facts] = []
+        cases = islice(search(ground, key, unit.index, self.hits), unit.cases)
+        for index, (specimen, region) in enumerate(cases):
+            breaks = region.space.breaks.name if region.space.breaks else None
+            verdict = self.pairing.judge(specimen.case, breaks)
+            if verdict.refused is not None:
+                self.tally.refused += 1
+                self.tally.refusal = self.tally.refusal or verdict.refused
+            else:
+                self.tally.cases += 1
+                judged += [] if breaks else [specimen.facts | verdict.events]
+            if verdict.failure:
+                self.tally.failed += 1
+                origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
+                self._record(specimen, region, breaks, verdict, origin)
+            if (unit.fail_fast and self.new) or time.time() > deadline:
+                break
+            if len(judged) == ROUND:
+                self.hits.update(ground.coverage.hits(judged))
+                judged.clear()
+        self.hits.update(ground.coverage.hits(judged))
+        self.tally.hits = dict(self.hits)
+
+    def _record(
+        self,
+        specimen: Specimen,
+        region: Region,
+        breaks: str | None,
+        verdict: Verdict,
+        origin: Origin,
+    ) -> None:
+        known = self.pairing.known(specimen.case, breaks, verdict)
+        for name in known:
+            if name in self.known:
+                self.known[name].hits += 1
+            else:  # the run shrinks one of these, not each unit
+                draft = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin, [name])
+                self.known[name] = draft
+        if known:
+            return
+        if self.earlier is None:
+            self.earlier = [] if self.unit.fail_fast else list(self.station.scouted(self.unit))
+            self.pairing.reset()  # whether or not the scouts had to run just now
+        assert verdict.failure is not None
+        kind, site, facts = verdict.failure.kind, verdict.failure.site, observed(specimen, verdict)
+        others = [*self.earlier, *self.new.values()]
+        finding = next((each for each in others if each.covers(kind, site, breaks, facts)), None)
+        if finding is None and len(self.new) < MOST_FINDINGS:
+            first = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin)
+            self._save(first)
+            finding = diagnosis.diagnose_new(self.pairing, region.space, specimen, first, others)
+            self._save(finding, instead_of=first)
+        if finding:
+            self.new.setdefault(finding.id, msgspec.structs.replace(finding, hits=0)).hits += 1
+
+    def _save(self, finding: Finding, instead_of: Finding | None = None) -> None:
+        if self.drafts:
+            write_json(self.drafts / f"{finding.id}.json", finding)
+            if instead_of and instead_of.id != finding.id:
+                (self.drafts / f"{instead_of.id}.json").unlink(missing_ok=True)

@@ -1,0 +1,169 @@
+"""Findings and summaries as plain text, for a terminal or a test report."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kfuzz.core import tensors
+from kfuzz.core.finding import Finding, Trigger
+from kfuzz.core.results import Subject, Summary, Tally
+from kfuzz.kernels import KERNELS
+
+WIDTH = 100
+VALUES_SHOWN = 48
+HOLES_SHOWN = 8
+KNOWN_IN_FULL = 2  # more than this many known defects get a line each
+
+
+def printable(text: str) -> str:
+    """Text from a target or a file must not drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(finding: Finding) -> str:
+    label = f"KNOWN ({', '.join(finding.known)})" if finding.known else "NEW"
+    against = f" against {finding.against}" if finding.against else ""
+    return f"{label} {finding.kind}: {finding.case.kernel} on {finding.target}{against}"
+
+
+def describe(finding: Finding) -> str:
+    lines = [headline(finding)]
+    for label, text in _rows(finding):
+        lead = f"  {label:<8} "
+        if label in ("replay", "stack"):  # a command must paste as one line
+            lines.append(lead + text.replace("\n", "\n" + " " * len(lead)))
+        else:
+            indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
+            lines.append(textwrap.fill(text, WIDTH, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+    return printable("\n".join(lines))
+
+
+def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
+    if not finding.repeats:
+        yield "note", "did not repeat in a fresh process: it depends on earlier calls, or on chance"
+    elif not finding.shrunk:
+        yield "note", "not shrunk"
+    if finding.breaks:
+        yield "breaks", f"the rule {finding.breaks}, so the target should have refused it"
+    if finding.trigger:
+        yield "needs", needs(finding.trigger)
+    kernel = KERNELS.get(finding.case.kernel)
+    defaults = kernel.signature.defaults if kernel else {}
+    changed = [
+        f"{name}={f'0x{value:04X}' if name.endswith('_fp') else value}"
+        for name, value in finding.case.params.items()
+        if defaults.get(name) != value
+    ]
+    yield "params", " ".join(changed) or "all at their defaults"
+    for name, record in finding.case.inputs.items():
+        yield name, _tensor(record)
+    pattern = finding.mismatch.pattern if finding.mismatch else []
+    yield "error", "; ".join([finding.message, *pattern])
+    if finding.mismatch:
+        for point in finding.mismatch.points:
+            place = f"{finding.mismatch.output}{point.index}"
+            yield "", f"{place}: expected {point.expected}, got {point.actual}"
+    if finding.stack:
+        yield "stack", finding.stack
+    if finding.origin:
+        first = f"case {finding.origin.index + 1:,} of seed {finding.origin.seed}"
+        yield "seen", f"in {plural(finding.hits, 'case')}; this one is shrunk from {first}"
+    if finding.replay:
+        yield "replay", finding.replay
+
+
+def needs(trigger: Trigger) -> str:
+    conditions = [f"({c})" if " or " in c else c for c in trigger.needs if c != "off_by_one"]
+    text = " and ".join(conditions) or "nothing in particular"
+    # A reader can take it from the conditions that most knobs play no part. These few are the
+    # ones that would be suspected first.
+    usual = ("dtype", "batch", "channels", "has_bias", "relu")
+    free = [name.removeprefix("has_") for name in usual if name in trigger.independent]
+    if others := len(trigger.independent) - len(free):
+        free.append(plural(others, "other knob"))
+    if trigger.any_data:
+        free.append("the data")
+    if free:
+        text += f"; independent of {', '.join(free[:-1])}{' and ' * (len(free) > 1)}{free[-1]}"
+    return text if trigger.any_data else f"{text}; depends on the data"
+
+
+def _tensor(record: tensors.TensorRecord) -> str:
+    values = tensors.decode(record, "inputs").reshape(-1)
+    head = f"{record.dtype}{record.shape}"
+    if len(values) > VALUES_SHOWN:
+        return f"{head} = {' '.join(map(tensors.number, values[:8]))} ..."
+    width = record.shape[-1] if record.shape else 1
+    rows = [" ".join(map(tensors.number, row)) for row in values.reshape(-1, width)]
+    return f"{head} = {(' / ' if width > 1 else ' ').join(rows)}"
+
+
+def subject_name(subject: Subject) -> str:
+    notes = [f"against {subject.against}"] if subject.against else []
+    if subject.defects is not None:
+        notes.append(
+            "repaired" if not subject.defects else f"{plural(len(subject.defects), 'defect')} left"
+        )
+    return f"{subject.target} ({', '.join(notes)})" if notes else subject.target
+
+
+def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
+    """Paragraphs, with what matters most at the end, where a terminal leaves it in view."""
+    if summary.tallies:
+        yield printable(_table(summary.tallies))
+    if holes := _holes(summary.tallies):
+        yield holes
+    known = [finding for finding in findings if finding.known]
+    if len(known) > KNOWN_IN_FULL:
+        width = max(len(finding.id) for finding in known)
+        lines = (f"  {f.id:<{width}}  {plural(f.hits, 'case'):>12}  {f.case.kernel}" for f in known)
+        yield "\n".join(
+            [f"Known vendor defects, with reproducers in {folder / 'findings'}:", *lines]
+        )
+    else:
+        yield from map(describe, known)
+    yield from (describe(finding) for finding in findings if not finding.known)
+    yield verdict(summary, folder)
+
+
+def verdict(summary: Summary, folder: Path) -> str:
+    outcome = plural(len(summary.new), "new finding") if summary.new else "No new finding"
+    if summary.status != "complete":
+        outcome = f"Interrupted. {outcome} so far"
+    known = f", {plural(len(summary.known), 'known vendor defect')}" if summary.known else ""
+    return (
+        f"{outcome}{known}: {plural(summary.cases, 'case')} checked and {summary.refused:,} "
+        f"refused in {summary.seconds:.1f} s. Seed {summary.seed}. Results are in {folder}"
+    )
+
+
+def _table(tallies: Sequence[Tally]) -> str:
+    rows = [("kernel", "target", "cases", "failed", "refused", "bins hit")]
+    for tally in tallies:
+        counts = (f"{n:,}" for n in (tally.cases, tally.failed, tally.refused))
+        covered = f"{len(tally.bins) - len(tally.holes)}/{len(tally.bins)}"
+        rows.append((tally.subject.kernel, subject_name(tally.subject), *counts, covered))  # type: ignore[arg-type]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if column < 2 else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    )
+
+
+def _holes(tallies: Sequence[Tally]) -> str:
+    holes = Counter((t.subject.kernel, hole) for t in tallies for hole in t.holes)
+    if not holes:
+        return ""
+    lines = [f"  {kernel}: {hole}" for (kernel, hole), _ in holes.most_common(HOLES_SHOWN)]
+    rest = len(holes) - len(lines)
+    return "\n".join(
+        ["Bins not hit:", *lines, *([f"  and {rest} more; see run.json"] if rest else [])]
+    )

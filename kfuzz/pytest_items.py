@@ -1,0 +1,165 @@
+"""`kfuzz.fuzz_test`, and the pytest items that one fuzz test is spread over."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from kfuzz import campaign
+from kfuzz.core.errors import UsageError
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult
+from kfuzz.engine.merge import Merge
+from kfuzz.engine.schedule import DEFAULT_CASES, Budget, units
+from kfuzz.engine.station import Station
+from kfuzz.output import text
+from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, RESULTS, SESSION, Session
+from kfuzz.replay import replay
+
+PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
+_UNNAMED = "python:function"
+
+
+def fuzz_test(
+    kernel: str,
+    target: str | Callable[..., Any] | None = None,
+    *,
+    against: str | None = None,
+    where: str | Sequence[str] = (),
+    negative: bool = False,
+    fix: str | Sequence[str] = (),
+    only_defect: str | None = None,
+    limits: str | None = None,
+    cases: int = DEFAULT_CASES,
+) -> Callable[..., None]:
+    """A pytest test that fuzzes `kernel` on `target`. Bind it to a name that starts with `test_`.
+
+    `target` is a function, "module:function" or a built-in target; by default, every model. The
+    options are those of `kfuzz run`. `--kfuzz-cases` and `--kfuzz-time` override `cases`.
+    """
+    __tracebackhide__ = True
+    if cases < 1:
+        raise UsageError("cases must be at least 1")
+    function = target if callable(target) else None
+    targets = [target] if isinstance(target, str) else [_UNNAMED] if function else []
+    where, fix = ([each] if isinstance(each, str) else each for each in (where, fix))
+    asked = campaign.Request([kernel], targets, against, fix, only_defect, limits, where, negative)
+    try:
+        test = FuzzTest(campaign.subjects_of(asked), function, cases)
+    except UsageError as error:
+        raise error.with_traceback(None) from None
+
+    def run(kfuzz_part: "Part | Replay", request: pytest.FixtureRequest) -> None:
+        try:
+            problem = kfuzz_part.run(test, request.node)
+        except UsageError as error:
+            problem = f"kfuzz: {error}"
+        if problem:
+            pytest.fail(text.printable(problem), pytrace=False)
+
+    vars(run)["kfuzz"] = test
+    return run
+
+
+class FuzzTest:
+    def __init__(self, subjects: list[Subject], function: campaign.Function | None, cases: int):
+        self.subjects, self.function, self.cases = subjects, function, cases
+        self.stations: dict[Subject, Station] = {}
+
+    def station(self, subject: Subject) -> Station:
+        if subject not in self.stations:
+            self.stations[subject] = campaign.open_station(subject, self.function)
+        return self.stations[subject]
+
+    def parametrize(self, metafunc: pytest.Metafunc, session: Session) -> None:
+        subjects = self.subjects
+        if self.function:
+            name = _name_of(self.function) or metafunc.definition.nodeid
+            subjects = [msgspec.structs.replace(each, target=name) for each in subjects]
+        parts: dict[str, Part | Replay] = {}
+        for subject in subjects:
+            label = f"-{subject.kernel}-{subject.target}" if len(subjects) > 1 else ""
+            if session.replays:
+                for number, (file, finding) in enumerate(session.replays, 1):
+                    if finding.case.kernel == subject.kernel:
+                        parts[f"{REPLAY_TAG}{number}{label}"] = Replay(subject, file, finding)
+                continue
+            budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
+            count = session.workers * PARTS_A_WORKER // len(subjects) or 1
+            if not budget.seconds:
+                count = min(count, -(-budget.cases // UNIT_CASES))
+            for part in range(1, count + 1):
+                parts[f"{ITEM_TAG}{part}{label}"] = Part(
+                    subject, replace(budget, shard=(part, count))
+                )
+        metafunc.parametrize("kfuzz_part", list(parts.values()), ids=list(parts))
+
+
+def _name_of(function: campaign.Function) -> str | None:
+    """`module:function`, if that leads to it. A lambda or a closure is named after its test."""
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    try:
+        found: object = reduce(getattr, name.split("."), sys.modules[module])
+    except (KeyError, AttributeError):
+        return None
+    return f"{module}:{name}" if found is function else None
+
+
+@dataclass(frozen=True)
+class Part:
+    """One shard of a fuzz test's units."""
+
+    subject: Subject
+    budget: Budget
+
+    def run(self, test: FuzzTest, item: pytest.Item) -> str | None:
+        session, budget = item.config.stash[SESSION], self.budget
+        if budget.seconds:
+            share = budget.seconds * min(session.workers / session.fuzz_items, 1)
+            budget = replace(budget, seconds=share)
+        station, merge = test.station(self.subject), Merge()
+        for unit in units([self.subject], session.seed, budget):
+            unit = msgspec.structs.replace(unit, census=unit.index == 0)
+            merge.add(station.run(unit, session.drafts))
+        tally = merge.tallies.get(self.subject, Tally(self.subject))
+        result = UnitResult(tally, list(merge.candidates.values()))
+        item.stash[RESULTS] = msgspec.json.encode(result).decode()
+        new = [finding for finding in merge.findings() if not finding.known]
+        if not new:
+            return None
+        # The summary prints each finding in full, once; many parts may have met the same one.
+        lines = (f"{text.headline(f)}: {f.message}" for f in new)
+        return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])
+
+
+@dataclass(frozen=True)
+class Replay:
+    subject: Subject
+    file: Path
+    finding: Finding
+
+    def run(self, test: FuzzTest, item: pytest.Item) -> str | None:
+        result = replay(campaign.open_pairing(self.subject, test.function), self.finding)
+        if result.failure is None:
+            return None
+        return f"{self.file} still fails\n{text.describe(result.failure)}"
+
+
+def keep_replays(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Each finding goes to the tests of its own target or, if there is none, of its kernel."""
+    parts = {item: getattr(item, "callspec", None) for item in items}
+    replays = {
+        item: part
+        for item, spec in parts.items()
+        if spec and isinstance(part := spec.params.get("kfuzz_part"), Replay)
+    }
+    own = {item for item, each in replays.items() if each.subject.target == each.finding.target}
+    claimed = {replays[item].file for item in own}
+    kept = [item for item, each in replays.items() if item in own or each.file not in claimed]
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = kept

@@ -1,0 +1,75 @@
+"""On pytest's controller: gathers the items' results into a run folder, as `kfuzz run` writes."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from kfuzz import campaign, catalogue
+from kfuzz.core.errors import UsageError
+from kfuzz.core.finding import Finding, finding_files, read_finding
+from kfuzz.core.results import UnitResult
+from kfuzz.engine.folder import RunFolder
+from kfuzz.engine.schedule import duration
+from kfuzz.output import text
+
+
+def read_options(
+    seconds: str | None, replay: str | None
+) -> tuple[float | None, list[tuple[Path, Finding]]]:
+    try:
+        files = [] if replay is None else finding_files(Path(replay))
+        if replay is not None and not files:
+            raise UsageError(f"{replay}: holds no finding")
+        findings = [(file, read_finding(file)) for file in files]
+        return None if seconds is None else duration(seconds), findings
+    except UsageError as error:
+        raise pytest.UsageError(f"kfuzz: {error}") from None
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config, out: Path, seed: int) -> None:
+        self.here = config.invocation_params.dir
+        self.root = config.rootpath
+        self.test_files: dict[str, str] = {}  # by target
+        self.finished = 0
+        self.paragraphs: list[str] = []
+        try:
+            self.folder = RunFolder(out, seed, self._replay_command)
+        except UsageError as error:
+            pytest.exit(f"kfuzz: {error}", pytest.ExitCode.INTERRUPTED)
+        if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write_line(f"kfuzz: seed {seed}; repeat this run with --kfuzz-seed {seed}")
+            terminal.flush()
+
+    def _near(self, path: Path) -> Path:
+        return Path(os.path.relpath(path, self.here)) if path.is_relative_to(self.here) else path
+
+    def _replay_command(self, finding: Finding, file: Path) -> list[str]:
+        if not catalogue.is_python(finding.target):
+            return campaign.replay_command(finding, self._near(file))
+        # Only the test knows how to reach its target.
+        test = self.test_files.get(finding.target)
+        tests = [str(self._near(self.root / test))] if test else []
+        return ["pytest", *tests, f"--kfuzz-replay={self._near(file)}"]
+
+    def add(self, report: pytest.TestReport, encoded: str | None) -> None:
+        self.finished += report.skipped or bool(encoded)
+        if encoded:
+            result = msgspec.json.decode(encoded, type=UnitResult)
+            self.test_files[result.tally.subject.target] = report.nodeid.partition("::")[0]
+            self.folder.add(result)
+
+    def finish(self, session: pytest.Session, items: int) -> None:
+        merge, complete = self.folder.merge, self.finished >= items
+        for finding in list(merge.candidates.values()) if complete else ():
+            subject = merge.subjects[finding.id]
+            # A remote worker's word is not enough to import a module here.
+            if finding.known and not catalogue.is_python(subject.against or ""):
+                merge.put_shrunk(campaign.NamedWorkshop().shrink_known(subject, finding))
+        summary, findings = self.folder.close(complete)
+        self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
+        if summary.tallies and (problem := campaign.nothing_checked(summary)):
+            self.paragraphs.append(text.printable(f"error: {problem}"))
+            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERRUPTED  # 2

@@ -1,0 +1,51 @@
+"""Runs a finding's cases again."""
+
+from dataclasses import dataclass
+
+from kfuzz import catalogue
+from kfuzz.core.casefile import from_record
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import located
+from kfuzz.core.finding import Finding
+from kfuzz.engine.diagnosis import draft
+from kfuzz.engine.pairing import Pairing
+
+
+@dataclass(frozen=True)
+class Replayed:
+    failure: Finding | None = None  # as it fails now
+    only_original: bool = False  # the shrunk case passes, but the one that it came from does not
+    refused: str | None = None
+
+
+def named_by_file(name: str | None, option: str) -> str:
+    """A file is data: it may name a built-in target, but never code for kfuzz to run."""
+    if not name:
+        raise UsageError(f"names no target. Give one with {option}.")
+    if catalogue.is_python(name):
+        raise UsageError(
+            f"names the target {name!r}, and kfuzz runs no code because a file names it. "
+            f"If you trust that target, pass it with {option}."
+        )
+    return catalogue.target_name(name)
+
+
+def replay(pairing: Pairing, finding: Finding) -> Replayed:
+    """It is fixed only if the shrunk case and the original both pass."""
+    refused = None
+    for field, record in (("case", finding.case), ("original", finding.original)):
+        if record is None:
+            continue
+        with located(field):
+            specimen = from_record(pairing.kernel.signature, record, finding.breaks)
+        try:
+            verdict = pairing.judge(specimen.case, finding.breaks)
+        finally:
+            pairing.reset()
+        refused = refused or verdict.refused
+        if verdict.failure:
+            known = pairing.known(specimen.case, finding.breaks, verdict)
+            now = draft(pairing, specimen, verdict, finding.breaks, None, known)
+            now.id, now.shrunk, now.hits = finding.id, finding.shrunk, 0
+            return Replayed(now, only_original=record is finding.original)
+    return Replayed(refused=refused)

@@ -1,0 +1,123 @@
+"""A Python function as a target, called as `function(**inputs, **params)`."""
+
+import contextlib
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
+from kfuzz.core.signature import Role, Signature
+from kfuzz.core.target import Limits, Target, Trace
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    """`module:function` or `path/to/file.py:function`. The working folder is searched first."""
+    module_name, _, attribute = name.rpartition(":")
+    folder = Path.cwd()
+    if module_name.endswith(".py"):
+        folder, module_name = Path(module_name).resolve().parent, Path(module_name).stem
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # our own output may be JSON
+            module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        ours = frames[-1].filename.startswith("<") or "importlib" in frames[-1].filename
+        place = "" if ours else f" ({frames[-1].filename}, line {frames[-1].lineno})"
+        problem = f"{type(error).__name__}: {error}{place}"
+        raise UsageError(f"cannot import the target {name!r}: {problem}") from None
+    try:
+        function = reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        public = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
+        raise unknown(f"function of {module_name}", attribute, public) from None
+    if not callable(function):
+        raise UsageError(f"the target {name!r} is not a function")
+    return function
+
+
+class PythonTarget(Target):
+    def __init__(
+        self, name: str, function: Callable[..., Any], signature: Signature, limits: Limits
+    ) -> None:
+        self.name, self.kernels = name, (signature.name,)
+        self.function, self.signature, self._limits = function, signature, limits
+        self.params = [n for n, knob in signature.params.items() if knob.role is Role.PARAM]
+        self.takes: set[str] | None = None  # None for a function with **kwargs
+        self.required: set[str] = set()
+        with contextlib.suppress(ValueError, TypeError):  # a compiled function may not say
+            self._read_parameters(inspect.signature(function))
+
+    def _read_parameters(self, python: inspect.Signature) -> None:
+        named = [p for p in python.parameters.values() if p.kind < p.VAR_KEYWORD]
+        named = [p for p in named if p.kind is not p.VAR_POSITIONAL]
+        if all(p.kind is not p.VAR_KEYWORD for p in python.parameters.values()):
+            self.takes = {p.name for p in named}
+        self.required = {p.name for p in named if p.default is p.empty}
+        offered = [*self.signature.inputs, *self.params]
+        for name in sorted(self.required - set(offered)):
+            problem = unknown(f"argument of {self.signature.name}", name, offered)
+            raise UsageError(f"the target {self.name} requires an {problem}")
+
+    def limits(self, kernel: str) -> Limits:
+        return self._limits
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        inputs = {name: array.copy() for name, array in case.inputs.items()}
+        arguments = self._arguments(case, inputs)
+        try:
+            result = self.function(**arguments)
+            outputs = _tensors(result)
+        except Refusal as refusal:
+            raise Refusal(str(refusal)) from None  # a subclass might not cross to the parent
+        except Fault:
+            raise
+        except (Exception, SystemExit) as error:
+            raise _fault(error) from None
+        for name, array in inputs.items():
+            if array.tobytes() != case.inputs[name].tobytes():
+                raise Fault(f"the target wrote to its input {name}", "modified-input", name)
+        return outputs
+
+    def _arguments(self, case: Case, inputs: Tensors) -> dict[str, Any]:
+        absent = dict.fromkeys(self.required & self.signature.inputs.keys())
+        arguments = absent | inputs | {name: case.params[name] for name in self.params}
+        if self.takes is None:
+            return arguments
+        facts = self.signature.read(case.params, case.inputs)
+        stored = self.signature.stored_params(facts)
+        matter = [*inputs, *(n for n, v in stored.items() if v != self.signature.defaults[n])]
+        if missing := [name for name in matter if name in arguments and name not in self.takes]:
+            raise UsageError(
+                f"the target {self.name} does not take {', '.join(missing)}. Give it that "
+                "argument or **params, or leave such cases out with --where."
+            )
+        return {name: value for name, value in arguments.items() if name in self.takes}
+
+
+def _tensors(result: Any) -> Tensors:
+    outputs = result if isinstance(result, dict) else {"y": result}
+    arrays = {str(name): np.asarray(value, order="C") for name, value in outputs.items()}
+    for name, array in arrays.items():
+        if array.dtype.kind in "OSU":
+            what = type(outputs[name]).__name__
+            raise Fault(f"returned {what} for {name}, not an array of numbers", "missing-output")
+    return arrays
+
+
+def _fault(error: BaseException) -> Fault:
+    frames = traceback.extract_tb(error.__traceback__)[1:]  # less our own call
+    name = type(error).__name__
+    # The function rather than the line, so that an edit nearby leaves the finding's id alone.
+    site = f"{name} in {frames[-1].name}" if frames else name
+    stack = "".join(traceback.format_list(frames[-20:]))
+    return Fault(f"{name}: {error}"[:2000], "exception", site, stack.rstrip())

@@ -1,0 +1,27 @@
+"""The references as a target, to evaluate cases with or to hold another target against."""
+
+from collections.abc import Mapping
+
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Refusal
+from kfuzz.core.expr import parse
+from kfuzz.core.kernel import Kernel
+from kfuzz.core.target import Limits, Target, Trace
+
+
+class Reference(Target):
+    name = "reference"
+
+    def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
+        self.catalogue, self.kernels = catalogue, tuple(catalogue)
+
+    def limits(self, kernel: str) -> Limits:
+        return self.catalogue[kernel].limits.borrowed(enforced=False)
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        kernel = self.catalogue[case.kernel]
+        facts = kernel.signature.read(case.params, case.inputs)
+        for rule in kernel.signature.rules:
+            if not parse(rule.condition).value(facts):
+                raise Refusal(f"breaks the rule {rule.name} ({rule.condition})")
+        return {name: each.value for name, each in kernel.expect(case, self).outputs.items()}
