@@ -5,7 +5,7 @@ Depthwise convolution is average pooling with a weight for each tap, so one func
 value of padded and inserted elements.
 """
 
-from itertools import chain
+from collections.abc import Iterator
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +14,7 @@ from kfuzz.refs.formats import (
     BF16_MAX,
     BFLOAT16,
     FLOAT32_MAX,
+    FLOAT32_TINY,
     add_toward_zero,
     flush,
     shift_right_ties_up,
@@ -71,18 +72,37 @@ def sums_bf16(
     Taps are added row by row and the bias last, each sum rounded toward zero and flushed.
     """
     with np.errstate(all="ignore"):
-        weights = flush(_per_tap(weight, window, x.shape[1], np.float32))
+        weights = flush(_per_tap(weight, window, x.shape[1], np.float32))[:, :, None, :, None, None]
         view = taps(flush(x.astype(np.float32)), window, flush(np.array(fill, np.float32)))
         sums = np.zeros(view.shape[2:], np.float32)
-        peak = np.zeros_like(sums)  # np.maximum keeps a NaN, so an invalid step sticks
-        rows = (row * w[:, None, :, None, None] for row, w in zip(view, weights, strict=True))
-        last = [] if bias is None else [bias[None, :, None, None]]
-        for products in map(flush, chain(rows, last)):
-            np.maximum(peak, np.abs(products).max(axis=0), out=peak)
-            for product in products:
-                sums = flush(add_toward_zero(sums, product))
-                np.maximum(peak, np.abs(sums), out=peak)
-        return np.where(peak < FLOAT32_MAX, sums, np.nan)
+        for some in _in_runs(window, sums.size):
+            products = np.multiply(view[some], weights[some], order="C")
+            sums = _accumulate(sums, products.reshape(-1, *sums.shape))
+        if bias is not None:
+            sums = _accumulate(sums, np.broadcast_to(bias[:, None, None], (1, *sums.shape)))
+        return sums
+
+
+def _in_runs(window: Window, outputs: int) -> Iterator[tuple[slice, slice]]:
+    """The taps in order: all at once if their products are few, and else one by one."""
+    if window.h.kernel * window.w.kernel * outputs <= 2**18:
+        yield slice(None), slice(None)
+    else:
+        for i, j in np.ndindex(window.h.kernel, window.w.kernel):
+            yield slice(i, i + 1), slice(j, j + 1)
+
+
+def _accumulate(start: Array, terms: Array) -> Array:
+    terms = flush(terms)
+    sums = np.concatenate([start[None], terms])
+    # A sum of multiples of the smallest normal is never subnormal, and nearly all terms are such.
+    may_underflow = (np.abs(sums[sums != 0]) < FLOAT32_TINY * 2**24).any()
+    for step, term in enumerate(terms):
+        total = add_toward_zero(sums[step], term)
+        sums[step + 1] = flush(total) if may_underflow else total
+    # NaN compares false, so it sticks, and so does an overflow that later terms would undo.
+    valid = ((np.abs(sums[1:]) < FLOAT32_MAX) & (np.abs(terms) < FLOAT32_MAX)).all(axis=0)
+    return np.where(valid, sums[-1], np.float32(np.nan))
 
 
 def narrow_bf16(sums: Array, relu: bool) -> Array:

@@ -19,7 +19,7 @@ def bf16_from_bits(bits: int) -> np.float32:
 
 def flush(values: Array) -> Array:
     """Subnormals and -0 become +0. NaN stays."""
-    return np.where(np.abs(values) < FLOAT32_TINY, 0, values)
+    return np.where(np.abs(values) < FLOAT32_TINY, np.float32(0), values)
 
 
 def add_toward_zero(a: Array, b: Array) -> Array:

@@ -5,9 +5,9 @@ import math
 from kfuzz.core.draw import Draw, Strategy
 from kfuzz.specs.window import FOUR_PADS
 from kfuzz.strategies.cv18xx_data import fill
-from kfuzz.strategies.windows import BOLDNESS, draw_count, draw_window
+from kfuzz.strategies.windows import BOLDNESS, draw_window
 
-LONG_AXES = ("channels", "channels", "height", "height", "width", "width", "kernel_h", "kernel_w")
+LONG_AXES = (*("channels", "height", "width") * 2, "kernel_h", "kernel_w", "batch")
 # 1, -1, 2, 0.5, -0, the largest of each sign, a subnormal, both infinities and NaN.
 BF16_CODES = (
     0x3F80,
@@ -26,15 +26,13 @@ BF16_CODES = (
 
 def _propose(draw: Draw) -> None:
     draw.boldness = draw.pick(BOLDNESS)
-    draw.any("dtype")
+    long = draw.long_axis(LONG_AXES, 3)
+    if long in ("kernel_h", "kernel_w") and not draw.chance(30):
+        draw.set("dtype", draw.pick(("int8", "uint8")))  # a bf16 sum goes tap by tap, and is slow
+    else:
+        draw.any("dtype")
     draw.any("data")
-    long = draw.pick((*LONG_AXES, "batch")) if draw.chance(4) else None
-    draw_window(draw, FOUR_PADS, long)
-    draw_count(draw, "channels", long)
-    if draw.has("batch"):
-        draw.set(
-            "batch", draw.long("batch") if long == "batch" else draw.pick((1, 1, 1, 2, 2, 3, 5))
-        )
+    draw_window(draw, FOUR_PADS, long, counts=("channels", "batch"))
     if draw.has("has_weight"):
         draw.set("has_weight", not draw.chance(20))
     if draw.has("has_bias"):
@@ -91,9 +89,8 @@ def _byte_constants(draw: Draw) -> None:
 
 def _propose_packed(draw: Draw, *, same_pad: bool) -> None:
     _propose(draw)
-    lanes = int(draw.space.facts({}).get("lanes", 32))
-    if draw["channels"] > lanes or draw.chance(30):
-        draw.set("channels", draw.between(1, lanes))
+    if draw.chance(20):
+        draw.set("channels", draw.pick(draw.space.allowed["channels"][:32]))
     # The rows must divide evenly, and how many bands they make depends on their factors.
     stride, kernel = draw["stride_h"], draw["kernel_h"]
     rows = max(draw["height"] // stride, 1) * draw.pick((1, 1, 1, 2, 3, 4, 8))

@@ -4,6 +4,8 @@ Most faults need a relation between two or three parameters, and no more than a 
 most cases are tiny, and a few make one axis long while the others stay short.
 """
 
+from functools import cache
+
 from kfuzz.core.draw import Draw
 from kfuzz.refs.window import Axis
 from kfuzz.specs.window import AxisNames
@@ -12,34 +14,45 @@ from kfuzz.specs.window import AxisNames
 # which is where kernels take their fast paths.
 BOLDNESS = (0, 8, 15, 15, 30, 30, 50, 50, 50, 70, 70, 85)
 KERNELS = (1, 1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 7)
+# Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
+HEAVY_PLANE = 200
 
 
-def draw_window(draw: Draw, axes: tuple[AxisNames, ...], long: str | None) -> None:
-    """Set the kernel, stride, dilation, pads, insertion and size of both axes."""
+def draw_window(
+    draw: Draw, axes: tuple[AxisNames, ...], long: str | None, counts: tuple[str, ...]
+) -> None:
+    """Set each axis's window and size, and then the counts of channels, filters or images."""
     rows, columns = axes
-    square = draw.chance(30)
     first = _draw_axis(draw, rows, long)
-    if square and long not in ("kernel_h", "kernel_w"):
+    if long not in ("kernel_h", "kernel_w") and draw.chance(30):
         # Fast paths are square. One parameter may still be off, to catch a careless dispatch.
-        second = _set_axis(draw, columns, first)
+        _set_axis(draw, columns, first)
         if draw.chance(50):
             name = draw.pick([name for axis in axes for name in _knobs(axis) if draw.has(name)])
             draw.set(name, draw[name] + 1)
     else:
-        second = _draw_axis(draw, columns, long)
-    for names, axis in ((rows, first), (columns, second)):
-        _draw_size(draw, names, _axis_of(draw, names, axis), long)
+        _draw_axis(draw, columns, long)
+    work = 1
+    for names in axes:
+        axis = _axis_of(draw, names)
+        work *= axis.outputs(_draw_size(draw, names, axis, long)) * axis.kernel
+    for knob in filter(draw.has, counts):
+        work *= draw_count(draw, knob, long, heavy=work > HEAVY_PLANE)
 
 
-def draw_count(draw: Draw, knob: str, long: str | None, tiled: int = 20) -> int:
-    """A number of channels, filters or images; next to a tile's edge `tiled` times in 100."""
+def draw_count(draw: Draw, knob: str, long: str | None, heavy: bool = False) -> int:
     if long:
         wanted = draw.long(knob) if long == knob else draw.pick((1, 1, 2))
+    elif knob == "batch":
+        wanted = draw.pick((1, 1, 1, 2, 3) if heavy else (1, 1, 1, 2, 2, 3, 5))
+    elif draw.chance(3 if heavy else 30):
+        wanted = draw.around_tile(knob)
     else:
-        wanted = draw.around_tile(knob) if draw.chance(tiled) else draw.pick((1, 2, 2, 3, 3, 4, 5))
+        wanted = draw.pick((1, 2, 2, 3) if heavy else (1, 2, 2, 3, 3, 4, 5, 7))
     return int(draw.set(knob, wanted))
 
 
+@cache
 def _knobs(names: AxisNames) -> tuple[str, ...]:
     """In the order of `Axis`."""
     a = names.letter
@@ -49,15 +62,14 @@ def _knobs(names: AxisNames) -> tuple[str, ...]:
     )
 
 
-def _set_axis(draw: Draw, names: AxisNames, axis: Axis) -> Axis:
+def _set_axis(draw: Draw, names: AxisNames, axis: Axis) -> None:
     for name, value in zip(_knobs(names), axis, strict=True):
         if draw.has(name):
             draw.set(name, value)
-    return _axis_of(draw, names, Axis())
 
 
-def _axis_of(draw: Draw, names: AxisNames, otherwise: Axis) -> Axis:
-    return Axis(*map(draw.point.get, _knobs(names), otherwise))
+def _axis_of(draw: Draw, names: AxisNames) -> Axis:
+    return Axis(*map(draw.point.get, _knobs(names), Axis()))
 
 
 def _draw_axis(draw: Draw, names: AxisNames, long: str | None) -> Axis:
@@ -83,10 +95,10 @@ def _draw_axis(draw: Draw, names: AxisNames, long: str | None) -> Axis:
     if draw.has(ins):
         draw.feature(ins, s - 1, span)
         draw.feature(ins_last)
-    return _axis_of(draw, names, Axis())
+    return _axis_of(draw, names)
 
 
-def _draw_size(draw: Draw, names: AxisNames, axis: Axis, long: str | None) -> None:
+def _draw_size(draw: Draw, names: AxisNames, axis: Axis, long: str | None) -> int:
     def size_for(extent: int) -> int:
         return max(1, -((axis.extent(1) - extent) // (axis.ins + 1)) + 1)
 
@@ -96,8 +108,8 @@ def _draw_size(draw: Draw, names: AxisNames, axis: Axis, long: str | None) -> No
     elif way < 4:
         size = draw.pick((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8))
     else:
-        tiled = way == 9 and not long
+        tiled = not long and draw.chance(12 if names.letter == "w" else 5)
         outputs = draw.around_tile(f"out_{names.letter}") if tiled else draw.between(1, 5)
         leftover = draw.below(axis.stride)  # elements that no window reaches
         size = size_for(axis.span + (outputs - 1) * axis.stride + leftover)
-    draw.set(names.size, max(size, size_for(axis.span)))
+    return int(draw.set(names.size, max(size, size_for(axis.span))))

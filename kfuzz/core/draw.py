@@ -72,6 +72,14 @@ class Draw:
         tile = self.pick(tiles) if tiles and not self.chance(30) else self.pick((4, 8, 16, 32, 64))
         return max(1, tile * self.pick((1, 1, 1, 2, 2, 3)) + self.pick((0, 1, 1, -1, 2, 3)))
 
+    def long_axis(self, knobs: Sequence[str], percent: int) -> str | None:
+        """The one axis to make long, if any. It may be that the space leaves it no choice."""
+        present = [knob for knob in knobs if knob in self.point]
+        for knob in present:
+            if self.space.allowed[knob][0] > 128:
+                return knob
+        return self.pick(present) if self.chance(percent) else None
+
     def long(self, knob: str, most: int = 4096) -> int:
         """A length up to the knob's limit: evenly spread in scale, or next to a power of two."""
         most = min(most, self.space.allowed[knob][-1])

@@ -88,9 +88,9 @@ def syntax_tree(text: str) -> ast.expr:
     level: list[ast.AST] = [tree]
     for _ in range(MAX_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
-    if level:
-        raise UsageError(f"a condition may nest at most {MAX_DEPTH} deep")
-    return tree
+        if not level:
+            return tree
+    raise UsageError(f"a condition may nest at most {MAX_DEPTH} deep")
 
 
 @lru_cache(maxsize=16384)

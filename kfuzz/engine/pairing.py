@@ -85,7 +85,7 @@ class Pairing:
         model = self.model
         if model is None or not model.defects.present:
             return ()
-        if model is not self.target and not _same(verdict.outcome, outcome(model, case)):
+        if model is not self.target and not _same(verdict.outcome, outcome(model, case), breaks):
             return ()
 
         def fails(names: frozenset[str]) -> bool:
@@ -131,9 +131,12 @@ def _from_other(
     return dict(sorted(expected.items())) or ours
 
 
-def _same(a: Outcome | None, b: Outcome) -> bool:
+def _same(a: Outcome | None, b: Outcome, breaks: str | None) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
-        return compare({name: Expected(array) for name, array in b.items()}, a) is None
+        # An invalid case has no right values, and a simulator may fill it from its own heap.
+        return (
+            bool(breaks) or compare({name: Expected(array) for name, array in b.items()}, a) is None
+        )
     return isinstance(a, Fault) and isinstance(b, Fault) and a.kind == b.kind
 
 

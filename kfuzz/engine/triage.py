@@ -26,6 +26,7 @@ ROUNDS = 5
 INSIDE_PROBES = 14  # a round
 OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
 BACKGROUND = 120  # cases that are drawn but not run, to tell how broad each condition is
+MOST_SOURCES = 8  # a fact of more knobs than this, such as the total work, explains nothing
 STRAY_RATE = 0.01  # the chance that a variant outside the trigger fails all the same
 CONDITION_COST = 3.0  # the log-likelihood that a condition must earn
 
@@ -101,7 +102,7 @@ class _Study:
                 texts.append(f"{name} == {value}")
                 texts += [] if knob.codes else _about_number(name, value)
         for name, _ in self.space.derived:
-            if name not in ("work", "footprint") and self.space.sources[name]:
+            if 0 < len(self.space.sources[name]) <= MOST_SOURCES:
                 texts += [f"{name} == {facts[name]}", *_about_number(name, facts[name])]
         for point in coverage.points:
             texts += conjuncts(point)

@@ -1,6 +1,6 @@
 """The knobs and facts that every sliding-window kernel shares."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kfuzz.core.signature import Knob, Role
 from kfuzz.core.target import Rule
@@ -9,8 +9,7 @@ MAX_SIZE = 2**20  # of any one axis
 MAX_STEP = 255  # of a stride, pad, dilation or insertion: what a byte holds
 
 
-@dataclass(frozen=True)
-class AxisNames:
+class AxisNames(NamedTuple):
     """What a kernel calls the quantities of one spatial axis."""
 
     letter: str

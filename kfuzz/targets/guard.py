@@ -1,5 +1,6 @@
 """Runs a target in a child process, so that a crash or a hang is a finding and the run goes on."""
 
+import atexit
 import faulthandler
 import multiprocessing
 import os
@@ -86,6 +87,7 @@ class _Child:
             warnings.simplefilter("ignore", DeprecationWarning)
             self.process.start()
         far_end.close()
+        atexit.register(self.close)  # or the interpreter would wait for the child as it exits
 
     def call(self, case: Case, traced: bool, seconds: float) -> tuple[Tensors | Exception, Trace]:
         try:
@@ -102,6 +104,7 @@ class _Child:
         return _tail(self.output)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self.pipe.close()
         self.process.kill()
         self.process.join()

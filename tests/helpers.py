@@ -1,0 +1,72 @@
+import gzip
+import hashlib
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+BF16 = np.dtype(ml_dtypes.bfloat16)
+
+
+def vectors(name):
+    path = ROOT / "tests" / "vectors" / f"{name}.jsonl.gz"
+    with gzip.open(path) as file:
+        return path, [json.loads(line) for line in file]
+
+
+def same_tensor(printed, recorded):
+    """A tensor that kfuzz printed, against one that is recorded in full or as a digest."""
+    if "sha256" in recorded:
+        digest = hashlib.sha256(bytes.fromhex(printed["hex"])).hexdigest()
+        printed = {"dtype": printed["dtype"], "shape": printed["shape"], "sha256": digest}
+    return printed == recorded
+
+
+def tensor(values, dtype="int8", shape=None):
+    array = np.array(values, dtype)
+    shape = shape or [1] * (4 - array.ndim) + list(array.shape)
+    return {"dtype": dtype, "shape": shape, "hex": array.tobytes().hex()}
+
+
+def bf16(*codes):
+    return np.array(codes, np.uint16).view(BF16).reshape(1, 1, 1, -1)
+
+
+def elements(case):
+    return sum(int(np.prod(each["shape"])) for each in case["inputs"].values())
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+# A user's module of max-pool kernels: one right, and the others wrong in one way each.
+USER_KERNELS = """
+import os, signal, time
+import kfuzz
+
+def right(x, **params):
+    return kfuzz.evaluate(kfuzz.Case("cv18xx.max_pool", params, {"x": x}))["y"]
+
+def swaps_pads(x, **p):
+    return right(x, **p | {"pad_left": p["pad_right"], "pad_right": p["pad_left"]})
+
+def raises(x, **p):
+    if p["stride_w"] > 2:
+        raise ValueError("no such stride \\x1b[31m")
+    return right(x, **p)
+
+def crashes(x, **p):
+    if x.shape[1] > 4:
+        os.kill(os.getpid(), signal.SIGSEGV)
+    return right(x, **p)
+
+def refuses(x, **p):
+    raise kfuzz.Refusal("not today")
+
+def slow(x, **p):
+    time.sleep(0.002)
+    return swaps_pads(x, **p)
+"""

@@ -1,0 +1,112 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, find, given, seed, settings
+from hypothesis.errors import InvalidArgument
+
+import kfuzz
+from kfuzz import strategies
+
+QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
+LIMITS = {
+    "cv183x": (15, 15, 16),
+    "cv182x": (31, 14, 15),
+    "cv181x": (31, 14, 15),
+    "cv180x": (31, 14, 15),
+}
+
+
+def examples(strategy, count):
+    cases = []
+
+    @seed(1)
+    @settings(QUICK, max_examples=count)
+    @given(strategy)
+    def collect(case):
+        cases.append(case)
+
+    collect()
+    return cases
+
+
+@pytest.mark.parametrize("chip", ["cv183x", "cv180x"])
+@pytest.mark.parametrize("name", strategies.__all__[:5])
+def test_every_case_is_legal_and_fits(name, chip):
+    # The repaired model works out limits and memory by itself, and refuses what breaks them.
+    for case in examples(getattr(strategies, name)(chip=chip), 40):
+        assert kfuzz.evaluate(case, chip, fix="all")["y"].size > 0
+
+
+@pytest.mark.parametrize("chip", LIMITS)
+def test_a_run_reaches_every_legal_value_and_no_other(chip, drawn):
+    stride, ins, dilation = LIMITS[chip]
+    seen = defaultdict(set)
+    for facts in drawn("cv18xx.depthwise", chip, 8000):
+        for name, value in facts.items():
+            seen[name].add(value)
+    for a, pads in (("h", ("pad_top", "pad_bottom")), ("w", ("pad_left", "pad_right"))):
+        assert seen[f"stride_{a}"] == set(range(1, stride + 1))
+        assert seen[f"dilation_{a}"] == set(range(1, dilation + 1))
+        assert seen[f"ins_{a}"] == seen[f"ins_last_{a}"] == set(range(ins + 1))
+        assert seen[pads[0]] == seen[pads[1]] == set(range(16))
+
+
+@pytest.fixture
+def drawn():
+    from random import Random
+
+    from kfuzz import campaign
+    from kfuzz.core.results import Subject
+
+    def draw(kernel, target, count):
+        ground, rng = campaign.station(Subject(kernel, target)).ground, Random(1)
+        return [ground.kernel.strategy.sample(ground.valid.space, rng, 20) for _ in range(count)]
+
+    return draw
+
+
+def test_passes_the_default_health_checks():
+    @seed(1)
+    @settings(max_examples=30, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+    @given(strategies.depthwise_cases())
+    def check(case):
+        assert case.inputs["x"].ndim == 4
+
+    check()
+
+
+def test_pins_and_conditions_hold():
+    where = "kernel_h == kernel_w > 1 and stride_h <= 2"
+    for case in examples(strategies.avg_pool_cases(where=where, dtype="uint8", channels=33), 30):
+        assert case.params["kernel_h"] == case.params["kernel_w"] > 1
+        assert case.params["stride_h"] <= 2
+        assert (case.inputs["x"].dtype, case.inputs["x"].shape[1]) == (np.uint8, 33)
+
+
+def test_hypothesis_shrinks_to_a_plain_case():
+    quick = settings(QUICK, derandomize=True)
+    case = find(strategies.max_pool_cases(), lambda c: c.params["pad_top"] > 0, settings=quick)
+    assert case.inputs["x"].size <= 4
+    assert case.params["pad_top"] == case.params["stride_h"] == 1
+
+
+def test_few_outputs_saturate():
+    cases = examples(
+        strategies.depthwise_cases(dtype="int8", data="uniform", out_dtype="int8"), 150
+    )
+    shares = [np.isin(kfuzz.evaluate(case)["y"], (-128, 127)).mean() for case in cases]
+    assert np.mean(shares) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"chip": "cv183"}, "Did you mean 'cv183x'"),
+        ({"stride_h": 16}, "stride_h <= 15"),
+        ({"strid_h": 1}, "Did you mean 'stride_h'"),
+    ],
+)
+def test_an_impossible_request_is_a_clear_error(options, message):
+    with pytest.raises(InvalidArgument, match=message):
+        strategies.depthwise_cases(**options)

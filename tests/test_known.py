@@ -1,0 +1,44 @@
+"""The committed reproducers of vendor defects."""
+
+import json
+
+import pytest
+from helpers import ROOT, elements
+
+KNOWN = ROOT / "reports" / "known"
+FILES = sorted(KNOWN.glob("*.json"))
+
+
+def on_simulator(file):
+    return json.loads(file.read_text())["target"].startswith("sophgo-")
+
+
+def check_replays(folder, files):
+    done = folder.kfuzz("replay", *files, status=1)
+    assert f"{len(files)} still failing, 0 fixed" in done.stdout
+    for file in files:
+        assert f"KNOWN ({file.stem})" in done.stdout
+
+
+def test_each_fails_on_its_model_until_repaired(folder):
+    files = [file for file in FILES if not on_simulator(file)]
+    check_replays(folder, files)
+    folder.kfuzz("replay", *files, "--fix", "all")
+
+
+def test_each_fails_on_the_simulator(folder, simulator):
+    files = list(filter(on_simulator, FILES))
+    check_replays(folder, files)
+    folder.kfuzz("replay", *files, "--target", "cv183x", "--fix", "all")
+
+
+@pytest.mark.parametrize("name", ["bf16-fill-integer", "max-pool-floor", "same-pad-band-stride"])
+def test_is_small(name):
+    assert elements(json.loads((KNOWN / f"{name}.json").read_text())["case"]) <= 8
+
+
+def test_fuzzing_the_simulator_rediscovers_its_defects(folder, simulator):
+    folder.kfuzz("run", "--target", "sophgo-cv183x", "--cases", 100, "--seed", 2, "--out", "out")
+    sizes = {each["id"]: elements(each["case"]) for each in folder.findings("out")}
+    for name in ("bf16-fill-integer", "max-pool-floor", "same-pad-band-stride"):
+        assert sizes[name] <= 8
