@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from kfuzz.core.case import Case, Params, Tensors
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.expr import Facts, parse
@@ -52,6 +54,15 @@ class Input:
         return tuple(a if isinstance(a, int) else parse(a).value(facts) for a in self.shape)
 
 
+@dataclass(frozen=True)
+class Series:
+    """A list of varying length, as knobs: one for its length, and one for each item."""
+
+    length: str
+    items: tuple[str, ...]
+    param: str | None = None  # the parameter that holds it; without one, it has an input an item
+
+
 class Signature:
     def __init__(
         self,
@@ -60,6 +71,7 @@ class Signature:
         inputs: tuple[Input, ...],
         facts: Mapping[str, str],
         rules: tuple[Rule, ...] = (),
+        series: Series | None = None,
     ) -> None:
         """`facts` must define `work`, in multiply-adds, and `footprint`, in elements held."""
         self.name = name
@@ -67,16 +79,24 @@ class Signature:
         self.inputs = {each.name: each for each in inputs}
         self.facts = dict(facts)
         self.rules = rules
+        self.series = series
         self.names = frozenset(self.knobs) | frozenset(facts)
         self.params = {k.name: k for k in knobs if k.role in (Role.PARAM, Role.OPTION)}
         self.defaults = {knob.name: knob.default for knob in knobs}
 
     def case(self, facts: Facts, inputs: Tensors) -> Case:
-        return Case(self.name, {name: facts[name] for name in self.params}, inputs)
+        params = {name: facts[name] for name in self.params}
+        return Case(self.name, params | self._listed(facts), inputs)
+
+    def _listed(self, facts: Facts) -> Params:
+        series = self.series
+        if series is None or series.param is None:
+            return {}
+        return {series.param: [facts[name] for name in series.items[: facts[series.length]]]}
 
     def stored_params(self, facts: Facts) -> Params:
         """The parameters that a file spells out: those that have an effect on this case."""
-        return {
+        return self._listed(facts) | {
             name: facts[name]
             for name, knob in self.params.items()
             if all(parse(text).value(facts) for text in (knob.when, knob.stored) if text)
@@ -85,8 +105,11 @@ class Signature:
 
     def read(self, params: Params, inputs: Tensors) -> Facts:
         """The facts of a case, or a UsageError that names the field that is malformed."""
-        point = {name: self._read_param(name, value) for name, value in params.items()}
         self.check_input_names(inputs)
+        listed = self._listed(self.defaults)
+        point = {n: self._read_param(n, value) for n, value in params.items() if n not in listed}
+        if self.series:
+            point |= self._read_series(self.series, params, inputs)
         for spec in self.inputs.values():
             if spec.when in self.knobs:
                 point.setdefault(spec.when, spec.name in inputs)
@@ -106,6 +129,17 @@ class Signature:
         for name in names:
             if name not in self.inputs:
                 raise UsageError(f"inputs: {unknown('input', name, self.inputs)}")
+
+    def _read_series(self, series: Series, params: Params, inputs: Tensors) -> Facts:
+        if series.param is None:
+            return {series.length: max(len(inputs), 1)}
+        values, field = params.get(series.param), f"params.{series.param}"
+        if not isinstance(values, list | tuple) or not 1 <= len(values) <= len(series.items):
+            raise UsageError(f"{field}: must be a list of 1 to {len(series.items)} integers")
+        items = zip(series.items, values, strict=False)
+        return {series.length: len(values)} | {
+            n: checked(self.knobs[n], v, field) for n, v in items
+        }
 
     def _read_param(self, name: str, value: Any) -> Any:
         if name not in self.params:
@@ -150,12 +184,19 @@ def checked(knob: Knob, value: Any, field: str) -> Any:
     """`value` in the knob's own type, or a UsageError that says what it may be."""
     if isinstance(value, str):
         value = value.lower()
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(knob.default, float):  # its values are only those that strategies draw
+        if type(value) in (int, float) and 0 <= value < 2**64:
+            return float(value)
+        raise UsageError(f"{field}: is {repr(value)[:80]}, but must be a number, 0 or more")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(knob.values, range):
         if type(value) is int and value in knob.values:
             return value
         allowed = f"an integer from {knob.values[0]} to {knob.values[-1]}"
+        allowed += f", in steps of {knob.values.step}" * (knob.values.step > 1)
     elif value in knob.values:
         return knob.values[knob.values.index(value)]  # so that 1 becomes True
     else:

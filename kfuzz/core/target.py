@@ -35,6 +35,15 @@ class Limits:
     # Coverage bins of its own: the name of a group, and a condition for each bin.
     bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
+    def __add__(self, more: "Limits") -> "Limits":
+        return Limits(
+            self.rules + more.rules,
+            {**self.facts, **more.facts},
+            self.options + more.options,
+            {**self.tiles, **more.tiles},
+            {**self.bins, **more.bins},
+        )
+
     def borrowed(self, enforced: bool = True) -> "Limits":
         """These limits for another target, which does not read this one's options."""
         rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in self.rules)
@@ -74,6 +83,8 @@ class Target(ABC):
     kernels: tuple[str, ...]
     # For a target that is not itself a model: the model that should behave exactly as it does.
     twin: "Model | None" = None
+    # How it computes, in a record that its kernels' oracles know. None admits any usual way.
+    arithmetic: object = None
 
     @abstractmethod
     def limits(self, kernel: str) -> Limits: ...

@@ -26,6 +26,7 @@ FOUR_PADS = (
     AxisNames("h", "height", "pad_top", "pad_bottom"),
     AxisNames("w", "width", "pad_left", "pad_right"),
 )
+TWO_PADS = (AxisNames("h", "height", "pad_h", "pad_h"), AxisNames("w", "width", "pad_w", "pad_w"))
 
 
 def size(name: str) -> Knob:

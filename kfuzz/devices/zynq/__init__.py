@@ -1,0 +1,1 @@
+"""Models of Paddle-Lite's three Zynq drivers, over the processing elements that they share."""

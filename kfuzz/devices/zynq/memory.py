@@ -1,0 +1,119 @@
+"""Memory that the host and the PEs share. An access outside a live buffer is a fault."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from kfuzz.core.case import Array
+from kfuzz.core.errors import Fault
+
+POISON = 0x64  # as float16 it reads 1124, which no case is likely to expect
+# Buffers lie this far apart, so that any stray address still names the buffer it came from.
+_SPACING = 2**40
+
+
+@dataclass
+class _Buffer:
+    name: str
+    data: Array
+    freed: bool = False
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._buffers: list[_Buffer] = []
+
+    def allocate(self, name: str, size: int, *, zeroed: bool = False) -> int:
+        """The address of `size` new bytes. `name` goes into faults, so keep numbers out of it."""
+        if size < 0:
+            raise Fault(f"{name} is allocated with {size} bytes", "out-of-bounds", name)
+        data = np.empty(size, np.uint8)
+        data.fill(0 if zeroed else POISON)
+        self._buffers.append(_Buffer(name, data))
+        return len(self._buffers) * _SPACING
+
+    def place(self, name: str, array: Array, spare: int = 0) -> int:
+        """A new buffer that holds the array, and then `spare` zero bytes."""
+        address = self.allocate(name, array.nbytes + spare, zeroed=True)
+        self.write(address, array)
+        return address
+
+    def free(self, address: int) -> None:
+        self._buffer(address).freed = True
+
+    def view(self, address: int, dtype: npt.DTypeLike, count: int) -> Array:
+        """`count` elements, to read or to write."""
+        buffer, start = self._buffer(address), address % _SPACING
+        end = start + count * np.dtype(dtype).itemsize
+        if buffer.freed:
+            raise Fault(f"{buffer.name} is used after it was freed", "use-after-free", buffer.name)
+        if not start <= end <= len(buffer.data):
+            reason = (
+                f"bytes {start} to {end} of {buffer.name} are used, but it has {len(buffer.data)}"
+            )
+            raise Fault(reason, "out-of-bounds", buffer.name)
+        return buffer.data[start:end].view(dtype)
+
+    def write(self, address: int, array: Array) -> None:
+        self.view(address, array.dtype, array.size).reshape(array.shape)[...] = array
+
+    def size(self, address: int) -> int:
+        return len(self._buffer(address).data)
+
+    def _buffer(self, address: int) -> _Buffer:
+        if not 1 <= address // _SPACING <= len(self._buffers):
+            raise Fault(f"address {address:#x} is in no buffer", "out-of-bounds", "no buffer")
+        return self._buffers[address // _SPACING - 1]
+
+
+def up(n: int, multiple: int) -> int:
+    return -(-n // multiple) * multiple
+
+
+class Image(NamedTuple):
+    """Where an image lies: rows of pixels of interleaved channels. Pitches are in elements."""
+
+    address: int
+    height: int
+    width: int
+    channels: int
+    row_pitch: int
+    pixel_pitch: int
+    dtype: type = np.float16
+
+    @classmethod
+    def with_padded_rows(
+        cls, address: int, height: int, width: int, channels: int, dtype: type = np.float16
+    ) -> "Image":
+        """The layout of KD and V1: dense pixels, in rows padded to 16 elements."""
+        return cls(address, height, width, channels, up(width * channels, 16), channels, dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return self.height * self.row_pitch * np.dtype(self.dtype).itemsize
+
+    def rows(self, memory: Memory) -> Array:
+        """[height, row_pitch], padding included."""
+        if min(self.height, self.width, self.channels) < 1:
+            shape = f"{self.channels}x{self.height}x{self.width}"
+            raise Fault(f"a job has an image of {shape}", "invalid-job", "empty image")
+        if self.row_pitch < self.width * self.pixel_pitch or self.pixel_pitch < self.channels:
+            raise Fault("a job's pitch is less than what it holds", "invalid-job", "pitch")
+        return memory.view(self.address, self.dtype, self.height * self.row_pitch).reshape(
+            self.height, self.row_pitch
+        )
+
+    def pixels(self, memory: Memory) -> Array:
+        """[height, width, channels], to read or to write."""
+        used = self.rows(memory)[:, : self.width * self.pixel_pitch]
+        return used.reshape(self.height, self.width, self.pixel_pitch)[:, :, : self.channels]
+
+    def store(self, memory: Memory, pixels: Array) -> None:
+        """Write [height, width, channels], and zeros in all padding."""
+        self.rows(memory)[...] = 0
+        self.pixels(memory)[...] = pixels
+
+    def nchw(self, memory: Memory) -> Array:
+        return self.pixels(memory).transpose(2, 0, 1)[None].copy()

@@ -1,0 +1,161 @@
+"""The arithmetic of the processing elements, which the three generations share.
+
+All of it is assumed: the hardware is unpublished. A generation decodes a job's fields and buffers
+into the arguments here. Each PE writes its output image, and returns that image's scale pair.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.devices.zynq.memory import Image, Memory
+
+
+class Slide(NamedTuple):
+    """A window along one axis, padded equally on both sides."""
+
+    kernel: int
+    stride: int
+    pad: int
+    dilation: int = 1
+
+    def outputs(self, size: int) -> int:
+        return (size + 2 * self.pad - self.dilation * (self.kernel - 1) - 1) // self.stride + 1
+
+
+@np.errstate(all="ignore")
+def pair(values: Array) -> Array:
+    """(m / 127, 127 / m) in float32, where m is the largest magnitude."""
+    largest = np.abs(values.astype(np.float32, copy=False)).max()
+    return np.array([largest / np.float32(127), np.float32(127) / largest])
+
+
+@np.errstate(all="ignore")
+def quantise(values: Array, factor: Array) -> Array:
+    """`values * factor` as whole float32 numbers: ties go away from zero, and NaN becomes 0."""
+    scaled = values.astype(np.float32, copy=False) * factor
+    rounded = np.trunc(scaled + np.copysign(np.float32(0.5), scaled))
+    rounded[np.isnan(rounded)] = 0
+    clamped: Array = np.minimum(np.maximum(rounded, -127), 127)
+    return clamped
+
+
+def _windows(pixels: Array, rows: Slide, columns: Slide, out: Image, fill: float) -> Array:
+    """[out_h, out_w, kernel_h, kernel_w, channels]. A PE believes the output size it is given."""
+    height, width, channels = pixels.shape
+    reach = [
+        max(axis.pad + size, (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1)
+        for axis, size, outputs in ((rows, height, out.height), (columns, width, out.width))
+    ]
+    padded = np.full((*reach, channels), fill, pixels.dtype)
+    padded[rows.pad : rows.pad + height, columns.pad : columns.pad + width] = pixels
+    down, across, deep = padded.strides
+    steps = (down * rows.stride, across * columns.stride, down * rows.dilation)
+    shape = (out.height, out.width, rows.kernel, columns.kernel, channels)
+    return np.ndarray(shape, padded.dtype, padded, 0, (*steps, across * columns.dilation, deep))
+
+
+def _finish(memory: Memory, out: Image, values: Array, relu: bool) -> Array:
+    stored = (np.maximum(values, 0) if relu else values).astype(out.dtype)
+    out.store(memory, stored)
+    return pair(stored)
+
+
+def _sum_in_row_order(terms: Array) -> Array:
+    """Over the two kernel axes of a window view, in float32, one tap after another."""
+    flat = terms.reshape(*terms.shape[:2], -1, terms.shape[4])
+    return np.add.accumulate(flat, axis=2, dtype=np.float32)[:, :, -1]
+
+
+@np.errstate(all="ignore")
+def conv(
+    memory: Memory,
+    image: Image,
+    out: Image,
+    rows: Slide,
+    columns: Slide,
+    *,
+    filters: Array,
+    groups: int,
+    image_pair: Array,
+    filter_pair: Array,
+    scale: Array,
+    bias: Array,
+    relu: bool,
+) -> Array:
+    """`filters` is whole numbers: [out.channels, kernel_h, kernel_w, image.channels / groups]."""
+    out.rows(memory)  # a job that cannot store its result faults before any work
+    quantised = quantise(image.pixels(memory), image_pair[1]).astype(np.float64)
+    windows = _windows(quantised, rows, columns, out, 0)
+    by_group = windows.reshape(*windows.shape[:4], groups, -1).transpose(4, 0, 1, 2, 3, 5)
+    patches = by_group.reshape(groups, out.height * out.width, -1)
+    weights = filters.astype(np.float64).reshape(groups, out.channels // groups, -1)
+    # float64 holds these integers exactly, as the PE's int32 does.
+    sums = (patches @ weights.transpose(0, 2, 1)).transpose(1, 0, 2)
+    sums = sums.reshape(out.height, out.width, out.channels).astype(np.float32)
+    factor = (image_pair[0] * filter_pair[0]) * scale.astype(np.float32)
+    return _finish(memory, out, sums * factor + bias.astype(np.float32), relu)
+
+
+@np.errstate(all="ignore")
+def dwconv(
+    memory: Memory,
+    image: Image,
+    out: Image,
+    rows: Slide,
+    columns: Slide,
+    *,
+    filters: Array,
+    bias: Array,
+    relu: bool,
+) -> Array:
+    """`filters` is float16 [kernel_h, kernel_w, channels]. Nothing is quantised."""
+    out.rows(memory)
+    windows = _windows(image.pixels(memory).astype(np.float32), rows, columns, out, 0)
+    sums = _sum_in_row_order(windows * filters.astype(np.float32))
+    return _finish(memory, out, sums + bias.astype(np.float32), relu)
+
+
+@np.errstate(all="ignore")
+def scale(memory: Memory, image: Image, out: Image, *, factors: Array, bias: Array) -> Array:
+    """`factors` and `bias` broadcast against [height, width, channels]."""
+    scaled = image.pixels(memory).astype(np.float32) * factors.astype(np.float32)
+    return _finish(memory, out, scaled + bias.astype(np.float32), relu=False)
+
+
+@np.errstate(all="ignore")
+def pool(
+    memory: Memory,
+    image: Image,
+    out: Image,
+    rows: Slide,
+    columns: Slide,
+    *,
+    reciprocal: Array | None,
+) -> Array:
+    """The sum times a float16 `reciprocal`; without one, the maximum, which padding never wins."""
+    out.rows(memory)
+    pixels = image.pixels(memory).astype(np.float32)
+    if reciprocal is None:
+        values = _windows(pixels, rows, columns, out, -np.inf).max(axis=(2, 3))
+    else:
+        sums = _sum_in_row_order(_windows(pixels, rows, columns, out, 0))
+        values = sums * reciprocal.astype(np.float32)
+    return _finish(memory, out, values, relu=False)
+
+
+@np.errstate(all="ignore")
+def element_wise(
+    memory: Memory, images: tuple[Image, Image], out: Image, *, coefficients: Array, relu: bool
+) -> Array:
+    """`c0 * x0 + c1 * x1`, with two float16 coefficients."""
+    first, second = (image.pixels(memory).astype(np.float32) for image in images)
+    c0, c1 = coefficients.astype(np.float32)
+    return _finish(memory, out, c0 * first + c1 * second, relu)
+
+
+@np.errstate(all="ignore")
+def bypass(memory: Memory, source: Image, out: Image) -> Array:
+    """Converts between float16 and float32. It knows no shape, so give each side as one row."""
+    return _finish(memory, out, source.pixels(memory), relu=False)

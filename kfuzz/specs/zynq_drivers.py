@@ -1,0 +1,206 @@
+"""What each Zynq driver takes, the sizes at which it changes its ways, and how it computes.
+
+The limits are those that the vendor's operators state. They leave in the cases that a driver
+accepts and then gets wrong, even where its repair is to refuse them.
+"""
+
+from dataclasses import dataclass
+
+from kfuzz.core.target import Limits, Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arithmetic:
+    """What an oracle needs to know of a driver. The defaults admit any of the usual ways."""
+
+    per_tensor: bool = True  # one quantisation step may serve all filters; else each has its own
+    half_constants: bool = True  # scales and biases may be truncated to float16
+    float_sums: bool = True  # a convolution may add in float32 instead of exactly
+    # Above this many channels, a one-column image is summed in parts, each rounded to float16.
+    split_channels: int | None = None
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    arithmetic: Arithmetic
+    limits: dict[str, Limits]  # by kernel
+
+
+def _edge(fact: str, limit: object) -> tuple[str, ...]:
+    return (f"{fact} == {limit}", f"{fact} == {limit} + 1", f"{fact} > {limit} + 1")
+
+
+_ROW_FACTS = {"row": "width * channels", "out_row": "out_w * filters"}
+_ROW_BINS = {
+    "input rows": ("height > 1 and row % 16 == 0", "height > 1 and row % 16 != 0"),
+    "output rows": ("out_h > 1 and out_row % 16 == 0", "out_h > 1 and out_row % 16 != 0"),
+}
+ROWS = Limits(facts=_ROW_FACTS, tiles={"channels": (16,)}, bins=_ROW_BINS)
+
+# The maximum of nothing has no meaning, and frameworks disagree on it.
+_NO_EMPTY_MAXIMUM = Rule(
+    "no-empty-maximum", "mode == 'avg' or (pad_h < kernel_h and pad_w < kernel_w)", enforced=False
+)
+POOL = ROWS + Limits(
+    rules=(_NO_EMPTY_MAXIMUM,),
+    # Past 2**14 the float16 reciprocal of the area is subnormal.
+    bins={"area": ("15000 < taps <= 16384", "16384 < taps <= 32768", "taps > 32768")},
+)
+
+_KD_FILTERS = ROWS + Limits(
+    facts={
+        "block": "4 * column",
+        "capacity": "min(filter_cap, filter_cap // (up(depth, 16) // 16) * block)",
+    },
+    options=("filter_cap", "column"),
+    tiles={"filters": (16,)},
+    bins={
+        "capacity": (*_edge("filters", "capacity"), "filters > 2 * capacity > 0", "capacity == 0"),
+        "board": ("column == 2", "column == 4", "column == 8", "filter_cap == 2048"),
+        "filter length": ("depth % 16 == 0", "0 < capacity < filter_cap"),
+    },
+)
+KD = Driver(
+    "zynq-kd",
+    Arithmetic(per_tensor=False, float_sums=False, split_channels=2047),
+    {
+        "zynq.conv": _KD_FILTERS
+        + Limits(
+            rules=(
+                # The vendor's operator sends these to the depthwise PE.
+                Rule("not-depthwise", "groups == 1 or group_channels > 1", enforced=False),
+                Rule("split-has-one-group", "groups == 1 or channels <= 2047 or width > 1"),
+            ),
+            facts={"slots": "up(group_filters, block) * groups"},
+            options=("force_bn_fold",),
+            bins={
+                "packs": (
+                    "groups > 1 and slots <= capacity",
+                    "groups > 1 and slots > capacity >= up(group_filters, block)",
+                    "groups > 1 and slots > 2 * capacity > 0",
+                    "groups > 1 and up(group_filters, block) > capacity > 0",
+                ),
+                "channel split": (
+                    *(f"width == 1 and {edge}" for edge in _edge("channels", 2047)),
+                    "width == 1 and channels > 2 * 2047",
+                    "width == 1 and channels > 2047 and filters > block",
+                    "width > 1 and channels > 2047",
+                ),
+            },
+        ),
+        "zynq.dwconv": ROWS
+        + Limits(
+            facts={"line": "width * channels * kernel_h"},
+            options=("split", "force_bn_fold"),
+            bins={
+                "line buffer": (
+                    "split and 122880 < line <= 131072",
+                    "split and line > 131072 and channels > 1",
+                    "split and line > 131072 and channels > 1 and out_h > 1",
+                    "split and line > 2 * 131072 and channels > 2",
+                    "not split and line > 131072",
+                )
+            },
+        ),
+        "zynq.fc": _KD_FILTERS,
+        "zynq.scale": ROWS,
+    },
+)
+
+_PLAIN_CONV = Limits(
+    rules=(
+        Rule("no-dilation-h", "dilation_h == 1"),
+        Rule("no-dilation-w", "dilation_w == 1"),
+        Rule("no-batch-norm", "not has_bn"),
+    )
+)
+_PLAIN_FC = Limits(rules=(Rule("no-relu", "not relu"),))
+
+
+def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Limits:
+    """`words` is what the line buffer must hold for a whole output row."""
+    return ROWS + Limits(
+        facts={
+            "capacity": f"min(2048, 2048 // (up({depth}, 16) // 16) * 32)",
+            "words": words,
+            "words_less_one": words_less_one,
+        },
+        tiles={"filters": (8, 32)},
+        bins={
+            "capacity": _edge(filters, "capacity"),
+            "filter length": (
+                f"{depth} % 16 == 0",
+                f"16384 < {depth} <= 32768",
+                f"{depth} > 32768",
+            ),
+            "line buffer": (
+                "1900 < words <= 2048",
+                "out_w > 1 and words_less_one <= 2048 < words",
+                "out_w > 1 and 2048 < words_less_one",
+            ),
+        },
+    )
+
+
+def _words(columns: str, rows: str) -> str:
+    return f"(up(channels * ({columns}), 16) // 16 + 1) * ({rows})"
+
+
+_PHASE = "kernel_h // stride_h"
+_PHASE_ROW = "width + 2 * (max(kernel_w - pad_w - 1, 0) // stride_w)"
+V1 = Driver(
+    "zynq-v1",
+    Arithmetic(half_constants=False, float_sums=False),
+    {
+        "zynq.conv": _PLAIN_CONV
+        + _v1_filters(
+            "depth",
+            "filters",
+            _words("kernel_w + (out_w - 1) * stride_w", "kernel_h"),
+            _words("kernel_w + (out_w - 2) * stride_w", "kernel_h"),
+        )
+        + Limits(tiles={"group_filters": (8, 32)}),
+        "zynq.fc": _PLAIN_FC + _v1_filters("depth", "filters", *[_words("width", "height")] * 2),
+        "zynq.deconv": Limits(
+            rules=(
+                Rule("equal-strides", "stride_h == stride_w"),
+                Rule("square-kernel", "kernel_h == kernel_w"),
+                Rule("stride-divides-kernel", "kernel_h % stride_h == 0"),
+            )
+        )
+        + _v1_filters(
+            f"channels * ({_PHASE}) * ({_PHASE})",
+            "filters * stride_w",
+            _words(_PHASE_ROW, _PHASE),
+            _words(f"{_PHASE_ROW} - 1", _PHASE),
+        ),
+        "zynq.pool": POOL,
+        "zynq.ew_add": ROWS
+        + Limits(bins={"16-bit sizes": (*_edge("height", 65535), *_edge("width", 65535))}),
+        "zynq.bypass": ROWS,
+        "zynq.concat": ROWS,
+        "zynq.split": ROWS,
+    },
+)
+
+_V2_PIXELS = Limits(tiles={"channels": (16, 32, 64, 128)})
+_V2_FILTERS = _V2_PIXELS + Limits(tiles={"filters": (8, 16, 32, 64, 128)})
+V2 = Driver(
+    "zynq-v2",
+    Arithmetic(half_constants=False, float_sums=False),
+    {
+        "zynq.conv": _PLAIN_CONV + _V2_FILTERS,
+        "zynq.fc": _PLAIN_FC + _V2_FILTERS,
+        "zynq.pool": POOL + _V2_PIXELS,
+        "zynq.ew_add": _V2_PIXELS,
+        "zynq.bypass": _V2_PIXELS
+        + Limits(
+            rules=(
+                Rule("from-float32", "dtype == 'float32'"),
+                Rule("to-float16", "out_dtype == 'float16'"),
+            )
+        ),
+        "zynq.concat": _V2_PIXELS,
+    },
+)
