@@ -57,7 +57,7 @@ def _windows(pixels: Array, rows: Slide, columns: Slide, out: Image, fill: float
 
 
 def _finish(memory: Memory, out: Image, values: Array, relu: bool) -> Array:
-    stored = (np.maximum(values, 0) if relu else values).astype(out.dtype)
+    stored: Array = (np.maximum(values, 0) if relu else values).astype(out.dtype)
     out.store(memory, stored)
     return pair(stored)
 
