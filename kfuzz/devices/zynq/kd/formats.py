@@ -1,0 +1,94 @@
+"""How the host turns float32 weights, scales and biases into the bytes that a job reads."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.core.target import Defects
+from kfuzz.devices.zynq import pes
+from kfuzz.devices.zynq.memory import up
+
+
+def _half_rule(exponent: int) -> tuple[int, int]:
+    """The float16 bits of 2**exponent, and how many bits of a float32 mantissa are dropped."""
+    if exponent < -24:
+        return 0, 23
+    if exponent < -14:
+        return 1 << (exponent + 24), -exponent - 1
+    if exponent <= 15:
+        return (exponent + 15) << 10, 13
+    return 0x7C00, 13 if exponent == 128 else 23
+
+
+_BASE, _DROPPED = np.array([_half_rule(e) for e in range(-127, 129)] * 2, np.uint32).T.copy()
+_BASE[256:] |= 0x8000  # both tables are indexed by the sign and the exponent together
+
+
+def half(values: Array) -> Array:
+    """float32 to float16 as the driver does it: toward zero, where NumPy rounds to nearest."""
+    bits = values.view(np.uint32)
+    top = bits >> 23
+    halves: Array = _BASE[top] + ((bits & 0x7FFFFF) >> _DROPPED[top])
+    return halves.astype(np.uint16).view(np.float16)
+
+
+def tile(values: Array) -> Array:
+    """Each row as float16, repeated until it ends on a multiple of 16, one row after another."""
+    length = values.shape[-1]
+    rows = half(values).reshape(-1, 1, length)
+    return rows.repeat(16 // math.gcd(length, 16), axis=1).ravel()
+
+
+class Quantised(NamedTuple):
+    filters: Array  # int8 [filters, depth], each in HWC order
+    pair: Array  # of the job's largest weight
+    ratios: Array  # each filter's largest weight over the job's
+
+
+def quantise(weight: Array, defects: Defects) -> Quantised:
+    """Every filter of one job is stretched to reach 127, and its ratio undoes that."""
+    flat = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
+    peaks = np.abs(flat).max(axis=1)
+    filters = pes.quantise(flat, np.float32(127) / peaks[:, None]).astype(np.int8)
+    peak = peaks.max()
+    if peak == 0 and "zero-filters" in defects:
+        # The signs are those recorded on x86, spelt out so that every machine gives these bytes.
+        return Quantised(
+            filters, np.array([-0.0, -np.inf], np.float32), np.full_like(peaks, -np.nan)
+        )
+    peak = peak or np.float32(1)  # any step will do for zeros
+    return Quantised(filters, pes.pair(np.asarray(peak)), peaks / peak)
+
+
+def conv_filter(filters: Array, groups: int, block: int) -> Array:
+    """Lays out int8 [filters, depth] as the conv PE fetches them."""
+    per_group, depth = len(filters) // groups, filters.shape[1]
+    slots = np.zeros((groups, up(per_group, block), up(depth, 16)), np.int8)
+    slots[:, :per_group, :depth] = filters.reshape(groups, per_group, depth)
+    # In each block, the even sets of four filters go before the odd ones.
+    dealt = slots.reshape(-1, block // 8, 2, 4 * slots.shape[2]).swapaxes(1, 2)
+    # Then each two neighbours take turns, 16 bytes at a time.
+    return dealt.reshape(-1, 2, slots.shape[2] // 16, 16).swapaxes(1, 2).ravel()
+
+
+def scale_bias(scale: Array, bias: Array) -> Array:
+    """The form that the conv PE reads."""
+    return tile(np.array([bias, scale]))
+
+
+def float32_scale_bias(scale: Array, bias: Array) -> Array:
+    """An older form: four biases, then their four scales, padded to eight filters."""
+    table = np.zeros((2, up(len(scale), 8)), np.float32)
+    table[1] = 1
+    table[:, : len(scale)] = bias, scale
+    return table.reshape(2, -1, 4).swapaxes(0, 1).ravel()
+
+
+def dwconv_filter(weight: Array, scale: Array) -> Array:
+    """float16 [kernel_h, kernel_w, filters padded to 16]. The PE has no scale, so it goes here."""
+    filters, _, kernel_h, kernel_w = weight.shape
+    taps = np.zeros((kernel_h, kernel_w, up(filters, 16)), np.float16)
+    taps[:, :, :filters] = half(weight[:, 0].transpose(1, 2, 0) * scale)
+    return taps.ravel()

@@ -1,0 +1,98 @@
+"""A convolution as the host holds it: batch norm folded in, and ready to be cut into jobs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, Case
+from kfuzz.core.errors import Refusal
+from kfuzz.core.target import Defects
+from kfuzz.devices.zynq.pes import Slide
+
+# Zeros between taps can multiply a layer's work by thousands. Past this many multiply-adds the
+# model would take seconds and gigabytes for what began as a small case.
+MOST_ADDED_WORK = 2**25
+
+
+class Layer(NamedTuple):
+    """`y = conv(x, weight) * scale + bias`, then relu if it is set."""
+
+    weight: Array  # [filters, channels of a group, kernel_h, kernel_w]
+    scale: Array
+    bias: Array
+    groups: int
+    rows: Slide
+    columns: Slide
+    relu: bool
+    out_h: int
+    out_w: int
+
+    @classmethod
+    def of(cls, case: Case, defects: Defects) -> "Layer":
+        """An fc has no window parameters: it is a convolution whose kernel covers the image."""
+        get, weight = case.params.get, case.inputs["weight"]
+        rows, columns = (
+            Slide(kernel, get(f"stride_{a}", 1), get(f"pad_{a}", 0), get(f"dilation_{a}", 1))
+            for a, kernel in zip("hw", weight.shape[2:], strict=True)
+        )
+        height, width = case.inputs["x"].shape[2:]
+        out_h, out_w = rows.outputs(height), columns.outputs(width)
+        if out_h < 1 or out_w < 1:
+            raise Refusal("the kernel is larger than the padded image")
+        scale, bias = _fold(case, defects)
+        relu = case.params["relu"]
+        return cls(weight, scale, bias, get("groups", 1), rows, columns, relu, out_h, out_w)
+
+    @property
+    def filters(self) -> int:
+        return len(self.weight)
+
+    @property
+    def depth(self) -> int:
+        return math.prod(self.weight.shape[1:])
+
+    def part(self, first: int, count: int, groups: int = 1) -> "Layer":
+        """Up to `count` consecutive filters, as a layer of their own."""
+        span = slice(first, first + count)
+        return self._replace(
+            weight=self.weight[span], scale=self.scale[span], bias=self.bias[span], groups=groups
+        )
+
+    def with_dilation(self, dilation: int) -> "Layer":
+        """The same layer at a dilation that divides its own, by putting zeros between the taps."""
+        axes = (self.rows, self.columns)
+        down, across = (axis.dilation // dilation if axis.kernel > 1 else 1 for axis in axes)
+        rows, columns = (
+            axis._replace(kernel=(axis.kernel - 1) * step + 1, dilation=dilation)
+            for axis, step in zip(axes, (down, across), strict=True)
+        )
+        shape = (*self.weight.shape[:2], rows.kernel, columns.kernel)
+        if (math.prod(shape) - self.weight.size) * self.out_h * self.out_w > MOST_ADDED_WORK:
+            raise Refusal("the PE lacks this dilation, and the kernel is too large without it")
+        weight = np.zeros(shape, np.float32)
+        weight[:, :, ::down, ::across] = self.weight
+        return self._replace(weight=weight, rows=rows, columns=columns)
+
+    def strides(self, defects: Defects) -> tuple[int, int]:
+        """A job's `stride_h` and `stride_w`, for either PE."""
+        stride_h, stride_w = self.rows.stride, self.columns.stride
+        if stride_h != stride_w and "stride-swap" in defects:
+            return stride_w, stride_h
+        return stride_h, stride_w
+
+
+def _fold(case: Case, defects: Defects) -> tuple[Array, Array]:
+    """One scale and one bias for each filter. Every step rounds to float32, as the driver's do."""
+    given = case.inputs
+    zeros = np.zeros(len(given["weight"]), np.float32)
+    ones = zeros + 1
+    scale, bias = given.get("scale", ones), given.get("bias", zeros)
+    if "bn_scale" in given:
+        deviation = np.sqrt(given["bn_variance"] + np.float32(case.params["epsilon"]))
+        scale = given["bn_scale"] / deviation
+        return scale, given["bn_bias"] + (bias - given["bn_mean"]) * scale
+    has_either = "bias" in given or "scale" in given
+    if case.params.get("force_bn_fold") and has_either and "bias-dropped" in defects:
+        return ones, zeros
+    return scale, bias

@@ -1,0 +1,51 @@
+"""The KD model as a target."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Refusal, unknown
+from kfuzz.core.target import Defects, Limits, Model, Trace
+from kfuzz.devices.zynq.kd import driver
+from kfuzz.devices.zynq.kd.defects import CATALOGUE
+from kfuzz.devices.zynq.kd.jobs import Board
+from kfuzz.devices.zynq.kd.program import Program
+from kfuzz.specs.zynq_drivers import KD
+
+_NAMES = frozenset(defect.name for defect in CATALOGUE)
+
+
+class ZynqKd(Model):
+    name = KD.name
+    kernels = tuple(KD.limits)
+    arithmetic = KD.arithmetic
+    catalogue = CATALOGUE
+
+    def __init__(self, defects: Iterable[str] | None = None) -> None:
+        """`defects` are those left in. By default that is all, as the vendor shipped it."""
+        self.defects = Defects(_NAMES if defects is None else defects)
+        for name in sorted(self.defects.present - _NAMES):
+            raise unknown("defect", name, _NAMES)
+
+    def keeping(self, names: Iterable[str]) -> "ZynqKd":
+        return ZynqKd(names)
+
+    def limits(self, kernel: str) -> Limits:
+        return KD.limits[kernel]
+
+    @np.errstate(all="ignore")  # the driver divides by zero and overflows without a word
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        if case.kernel not in self.kernels:
+            raise Refusal(f"{self.name} has no {case.kernel}")
+        board = Board(**{name: case.params[name] for name in Board._fields if name in case.params})
+        if board.filter_cap % board.block:
+            raise Refusal("filter_cap is not a whole number of filter blocks")
+        program = Program(board, self.defects)
+        out = driver.lower(program, case)
+        if trace is not None:
+            trace["jobs"] = program.traced_jobs()
+        program.run()
+        # Read with padded rows, as the next PE would, whatever layout was written.
+        y = out.image.nchw(program.memory)
+        return {"y": y, "y.scale": program.memory.view(out.pair, np.float32, 2).copy()}
