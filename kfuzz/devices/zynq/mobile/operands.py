@@ -1,0 +1,152 @@
+"""Reads a case into the operands that V1 and V2 both lower, or refuses it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, Case
+from kfuzz.core.errors import Refusal
+from kfuzz.core.target import Defects
+from kfuzz.devices.zynq import pes
+from kfuzz.devices.zynq.mobile.host import interleaved
+from kfuzz.devices.zynq.pes import Slide
+
+HALF_ONE = 0x3C00
+
+
+class Convolution(NamedTuple):
+    """Every part of one keeps the pairs of the whole, so that cutting it changes no result."""
+
+    pixels: Array  # [height, width, channels]
+    image_pair: Array
+    filters: Array  # float32 [filters, kernel_h, kernel_w, channels / groups]
+    filter_pair: Array
+    bias: Array
+    scale: Array
+    rows: Slide
+    columns: Slide
+    groups: int
+    relu: bool
+
+    @property
+    def out_shape(self) -> tuple[int, int, int]:
+        height, width, _ = self.pixels.shape
+        return self.rows.outputs(height), self.columns.outputs(width), len(self.filters)
+
+    @property
+    def group_filters(self) -> int:
+        return len(self.filters) // self.groups
+
+    def packs(self, most_groups: int) -> Iterator["Convolution"]:
+        """Cut between groups. Each pack has only its own channels of the image."""
+        if self.groups <= most_groups:
+            yield self
+            return
+        channels, filters = self.filters.shape[3], self.group_filters
+        for first in range(0, self.groups, most_groups):
+            end = min(first + most_groups, self.groups)
+            yield self._with_filters(first * filters, end * filters)._replace(
+                pixels=self.pixels[:, :, first * channels : end * channels], groups=end - first
+            )
+
+    def runs(self, most_filters: int) -> Iterator["Convolution"]:
+        """Cut between the filters of a single group. Each run sees the whole image."""
+        if len(self.filters) <= most_filters:
+            yield self
+            return
+        for first in range(0, len(self.filters), most_filters):
+            yield self._with_filters(first, first + most_filters)
+
+    def _with_filters(self, first: int, end: int) -> "Convolution":
+        return self._replace(
+            filters=self.filters[first:end], bias=self.bias[first:end], scale=self.scale[first:end]
+        )
+
+
+class Pooling(NamedTuple):
+    pixels: Array
+    rows: Slide
+    columns: Slide
+    average: bool
+    reciprocal: int  # the float16 bits of 1 / area, which a maximum is sent too
+
+    @property
+    def out_shape(self) -> tuple[int, int, int]:
+        height, width, channels = self.pixels.shape
+        return self.rows.outputs(height), self.columns.outputs(width), channels
+
+
+def conv(case: Case, defects: Defects) -> Convolution:
+    if (case.params["dilation_h"], case.params["dilation_w"]) != (1, 1):
+        raise Refusal("the conv PE has no dilation")
+    if "bn_scale" in case.inputs:
+        raise Refusal("this operator takes a scale and a bias, and folds no batch norm")
+    filters = case.inputs["weight"].transpose(0, 2, 3, 1)
+    rows, columns = _slides(case, filters.shape[1], filters.shape[2])
+    return convolution(case, filters, rows, columns, defects)
+
+
+def fc(case: Case, defects: Defects) -> Convolution:
+    """A convolution whose kernel covers the image."""
+    if case.params["relu"]:
+        raise Refusal("the fc operator has no relu")
+    weight = case.inputs["weight"]
+    _, channels, height, width = weight.shape
+    filters = weight.transpose(0, 2, 3, 1)
+    if channels > 1 and height * width > 1 and "fc-chw-order" in defects:
+        filters = weight.reshape(filters.shape)
+    return convolution(case, filters, Slide(height, 1, 0), Slide(width, 1, 0), defects)
+
+
+def convolution(
+    case: Case, filters: Array, rows: Slide, columns: Slide, defects: Defects
+) -> Convolution:
+    x, bias, scale = case.inputs["x"], case.inputs.get("bias"), case.inputs.get("scale")
+    return Convolution(
+        interleaved(x),
+        pes.pair(x),
+        filters,
+        _filter_pair(filters, defects),
+        np.zeros(len(filters), np.float32) if bias is None else bias,
+        np.ones(len(filters), np.float32) if scale is None else scale,
+        rows,
+        columns,
+        case.params.get("groups", 1),
+        case.params["relu"],
+    )
+
+
+def _filter_pair(filters: Array, defects: Defects) -> Array:
+    pair = pes.pair(filters)
+    if pair[0] == 0 and "zero-filter" not in defects:
+        return pes.pair(np.ones(1))  # any finite step quantises zeros exactly
+    return pair
+
+
+def pool(case: Case, defects: Defects) -> Pooling:
+    rows, columns = _slides(case, case.params["kernel_h"], case.params["kernel_w"])
+    area = rows.kernel * columns.kernel
+    reciprocal = int(np.float16(1 / area).view(np.uint16))
+    shipped = _half_without_special_cases(np.float32(1 / area))
+    # Up to 16384 they differ only for 8283 and 12153, which float32 has rounded to a tie.
+    if shipped != reciprocal and "pool-reciprocal-range" in defects:
+        reciprocal = shipped
+    average = case.params["mode"] == "avg"
+    return Pooling(interleaved(case.inputs["x"]), rows, columns, average, reciprocal)
+
+
+def _half_without_special_cases(positive: np.float32) -> int:
+    """The vendor's conversion. Below 2**-14 its exponent runs down through 0 into the sign."""
+    bits = int(positive.view(np.uint32))
+    exponent, fraction = (bits >> 23) - 112, bits & 0x7FFFFF
+    return ((exponent << 10 | fraction >> 13) + (fraction >> 12 & 1)) & 0xFFFF
+
+
+def _slides(case: Case, kernel_h: int, kernel_w: int) -> tuple[Slide, Slide]:
+    rows = Slide(kernel_h, case.params["stride_h"], case.params["pad_h"])
+    columns = Slide(kernel_w, case.params["stride_w"], case.params["pad_w"])
+    _, _, height, width = case.inputs["x"].shape
+    if rows.outputs(height) < 1 or columns.outputs(width) < 1:
+        raise Refusal("the kernel is larger than the padded image")
+    return rows, columns

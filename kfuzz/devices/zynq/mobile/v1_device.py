@@ -1,0 +1,153 @@
+"""The V1 device: a register file, and four PEs that read only it and memory."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.core.errors import Fault
+from kfuzz.devices.zynq import pes
+from kfuzz.devices.zynq.memory import Image, Memory, up
+from kfuzz.devices.zynq.mobile import v1_layout as layout
+from kfuzz.devices.zynq.mobile import v1_registers as registers
+from kfuzz.devices.zynq.mobile.v1_registers import PES, bits_pair, halves, pair_bits
+from kfuzz.devices.zynq.pes import Slide
+
+# One PE's registers as a command finds them: fields by name, and addresses by buffer.
+Latched: TypeAlias = dict[str, int]
+
+_STARTED_BY = {pe.fields[pe.command]: name for name, pe in PES.items()}
+
+
+class Device:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._registers: dict[int, int] = {}
+
+    def read(self, offset: int) -> int:
+        value = self._registers.get(offset, 0)
+        if offset == registers.INTERRUPT:
+            # Assumed: the host never writes this register, so reading it must be what clears it.
+            self._registers[offset] = 0
+        return value
+
+    def write(self, offset: int, value: int) -> None:
+        self._registers[offset] = value
+        if offset in _STARTED_BY:
+            self._run(_STARTED_BY[offset])
+
+    def _run(self, name: str) -> None:
+        pe, file = PES[name], self._registers
+        latched = {key: file.get(offset, 0) for key, offset in (pe.fields | pe.addresses).items()}
+        pair = _DECODERS[name](self._memory, latched)
+        file[registers.SCALE_PARAMETER] = pair_bits(pair[::-1])
+        file[registers.INTERRUPT] = file.get(registers.INTERRUPT, 0) | pe.interrupt
+
+
+def _image(address: int, plane: int, channels: int, row_pitch: int) -> Image:
+    height, width = halves(plane)
+    return Image(address, height, width, channels, row_pitch, channels)
+
+
+def _slides(kernel: int, stride: int, pad: int) -> tuple[Slide, Slide]:
+    rows, columns = map(Slide, halves(kernel), halves(stride), halves(pad))
+    return rows, columns
+
+
+def _check_conv_limits(job: Latched) -> None:
+    words = job["conv_image_block_len"] * halves(job["conv_filter_pixel"])[0]
+    if words > layout.BUFFER_WORDS:
+        reason = f"a block needs {words} words, but the line buffer has {layout.BUFFER_WORDS}"
+        raise Fault(reason, "invalid-job", "line buffer")
+    count, most = job["conv_filter_number"], layout.capacity(job["conv_filter_amount_all"])
+    if count > most:
+        reason = f"a job has {count} filters, but the filter capacity is {most}"
+        raise Fault(reason, "invalid-job", "filter capacity")
+    # The first advance is the usual one less the pad, so it is larger only if it has wrapped.
+    first = "conv_image_amount_per_row_mul_win_f"
+    for name, most in (
+        (first, job["conv_image_amount_per_row_mul_win"]),
+        ("conv_prog_full_cnt", layout.BUFFER_WORDS),
+    ):
+        if job[name] > most:
+            raise Fault(f"{name} has wrapped to {job[name]:#x}", "invalid-job", name)
+
+
+def _conv(memory: Memory, job: Latched) -> Array:
+    _check_conv_limits(job)
+    rows, columns = _slides(job["conv_filter_pixel"], job["conv_step_pixel"], job["conv_pad_pixel"])
+    count, groups = job["conv_filter_number"], job["conv_group_number"]
+    group_filters, length = job["conv_filter_per_group"], job["conv_filter_amount_all"]
+
+    room = groups * up(group_filters, layout.FILTER_BLOCK)
+    buffer = memory.view(job["filter"], np.int8, room * length)
+    slots = layout.filter_slots(groups, group_filters)
+    weights = buffer.reshape(room // 2, -1, 2, layout.WORD)[slots // 2, :, slots % 2]
+    used = rows.kernel * columns.kernel * job["conv_channel_per_group"]
+    filters = weights.reshape(count, length)[:, :used]
+
+    # The length counts runs of four biases with their four scales.
+    bias_scale = memory.view(job["bias_scale"], np.float32, 8 * job["conv_fpga_bias_scale_len"])
+    places = layout.bias_places(groups, group_filters)
+    use_bias = job["conv_cmd"] & registers.USE_BIAS
+
+    channels, pitch = job["conv_channel_number"], job["conv_image_amount_per_row"]
+    return pes.conv(
+        memory,
+        _image(job["image"], job["conv_image_pixel"], channels, pitch),
+        _image(job["result"], job["conv_result_pixel"], count, job["conv_result_amount_per_row"]),
+        rows,
+        columns,
+        filters=filters.reshape(count, rows.kernel, columns.kernel, -1),
+        groups=groups,
+        image_pair=bits_pair(job["conv_image_scale"]),
+        filter_pair=bits_pair(job["conv_filter_scale"]),
+        scale=bias_scale[places + 4],
+        bias=bias_scale[places] if use_bias else np.zeros(count),
+        relu=bool(job["conv_cmd"] & registers.RELU),
+    )
+
+
+def _pool(memory: Memory, job: Latched) -> Array:
+    channels, mode = job["pooling_channel_number"], job["pooling_mode_reciprocal"]
+    pitch, out_pitch = job["pooling_image_amount_per_row"], job["pooling_result_amount_align_32"]
+    reciprocal = np.array(mode & 0xFFFF, np.uint16).view(np.float16)
+    return pes.pool(
+        memory,
+        _image(job["image"], job["pooling_image_pixel"], channels, pitch),
+        _image(job["result"], job["pooling_result_pixel"], channels, out_pitch),
+        *_slides(job["pooling_window_size"], job["pooling_step_pixel"], job["pooling_pad_pixel"]),
+        reciprocal=reciprocal if mode & registers.AVERAGE else None,
+    )
+
+
+def _ew(memory: Memory, job: Latched) -> Array:
+    plane, channels = halves(job["ew_image_pixel"])
+    height, width, pitch = plane & 0xFFFF, plane >> 16, job["ew_image_amount_per_row"]
+    first, second, out = (
+        Image(job[buffer], height, width, channels, pitch, channels)
+        for buffer in ("image0", "image1", "result")
+    )
+    c1, c0 = halves(job["ew_coefficient"])
+    coefficients = np.array([c0 & 0xFFFF, c1 & 0xFFFF], np.uint16).view(np.float16)
+    relu = bool(job["ew_cmd"] & registers.RELU)
+    return pes.element_wise(memory, (first, second), out, coefficients=coefficients, relu=relu)
+
+
+def _bypass(memory: Memory, job: Latched) -> Array:
+    def row(buffer: str, wide: int) -> Image:
+        length = job["convert_length"]
+        dtype = np.float32 if job["convert_cmd"] & wide else np.float16
+        return Image(job[buffer], 1, length, 1, length, 1, dtype)
+
+    source, out = row("image", registers.FROM_FLOAT32), row("result", registers.TO_FLOAT32)
+    return pes.bypass(memory, source, out)
+
+
+_DECODERS: dict[str, Callable[[Memory, Latched], Array]] = {
+    "conv": _conv,
+    "pool": _pool,
+    "ew": _ew,
+    "bypass": _bypass,
+}

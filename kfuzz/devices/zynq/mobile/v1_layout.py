@@ -1,0 +1,42 @@
+"""The sizes of V1's conv PE, and where it expects each filter, bias and scale."""
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.devices.zynq.memory import up
+
+WORD = 16  # elements; rows and filters are padded to whole words
+BUFFER_WORDS = 2048  # of the line buffer, and of each of the 32 filter buffers
+MAX_FILTERS = 2048
+FILTER_BLOCK = 32
+BIAS_BLOCK = 8
+ROWS_AT_ONCE = 4  # of the output
+
+
+def capacity(filter_bytes: int) -> int:
+    """How many filters of this padded length one job can hold."""
+    return min(MAX_FILTERS, BUFFER_WORDS // (filter_bytes // WORD) * FILTER_BLOCK)
+
+
+def _padded_indices(groups: int, group_filters: int, block: int) -> Array:
+    """Each filter's index once every group is padded to whole blocks."""
+    starts = np.arange(groups) * up(group_filters, block)
+    return (starts[:, None] + np.arange(group_filters)).ravel()
+
+
+# Within a block, the first four of every eight filters fill one half and the others the second.
+_SLOT_IN_BLOCK = np.array([16 * (i // 4 % 2) + 4 * (i // 8) + i % 4 for i in range(FILTER_BLOCK)])
+
+
+def filter_slots(groups: int, group_filters: int) -> Array:
+    """Each filter's slot. A buffer is [slot // 2, word of the filter, slot % 2, WORD]."""
+    indices = _padded_indices(groups, group_filters, FILTER_BLOCK)
+    slots: Array = indices // FILTER_BLOCK * FILTER_BLOCK + _SLOT_IN_BLOCK[indices % FILTER_BLOCK]
+    return slots
+
+
+def bias_places(groups: int, group_filters: int) -> Array:
+    """Each filter's bias, in floats. Its scale lies 4 further on."""
+    indices = _padded_indices(groups, group_filters, BIAS_BLOCK)
+    places: Array = 8 * (indices // 4) + indices % 4
+    return places

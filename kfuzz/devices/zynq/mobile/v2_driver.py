@@ -1,0 +1,174 @@
+"""V2's operators. This driver writes no registers: a job is the structure given to its launcher."""
+
+import math
+
+import numpy as np
+
+from kfuzz.core.case import Case
+from kfuzz.core.errors import Refusal
+from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.mobile import operands
+from kfuzz.devices.zynq.mobile import v2_layout as layout
+from kfuzz.devices.zynq.mobile.host import Host, Job, Operator, Tensor, concat, interleaved
+from kfuzz.devices.zynq.mobile.operands import HALF_ONE, Convolution
+from kfuzz.devices.zynq.mobile.v2_layout import stored_channels, stored_filters
+from kfuzz.devices.zynq.pes import Slide
+
+
+def conv(host: Host, case: Case) -> dict[str, Tensor]:
+    whole = operands.conv(case, host.defects)
+    if whole.groups > 1 and "v2-groups-ignored" in host.defects:
+        jobs = [_conv_job(host, whole, whole.groups)]
+    else:
+        # A pack of groups runs as one group, whose filters are zero outside their own channels.
+        # Those zeros grow with the square of the pack, so it is kept to one set of lanes.
+        widest = max(whole.filters.shape[3], whole.group_filters)
+        packs = whole.packs(max(layout.MAX_LANES // widest, 1))
+        jobs = [_conv_job(host, pack, groups=1) for pack in packs]
+    for job in jobs:
+        host.queue(job)
+    host.run_queue()
+    if len(jobs) == 1:
+        return {"y": jobs[0].result}
+    out = _output(host, whole.out_shape, len(whole.filters))
+    host.concat([job.result for job in jobs], out)
+    return {"y": out}
+
+
+def fc(host: Host, case: Case) -> dict[str, Tensor]:
+    job = _conv_job(host, operands.fc(case, host.defects), groups=1)
+    if "v2-fc-stale-bias" in host.defects:
+        # Formatting frees the array that it was given, and the job never learns of the new one.
+        stale = host.allocate("bias_scale", 8 * job.fields["filter_num"])
+        host.memory.free(stale)
+        job.addresses["bias_scale"] = stale
+        del job.inputs["bias_scale"]
+    host.queue(job)
+    host.run_queue()
+    return {"y": job.result}
+
+
+def _conv_job(host: Host, conv: Convolution, groups: int) -> Job:
+    """`groups` is the number that the PE is told of: the convolution's own, or 1."""
+    image, count = host.place("image", conv.pixels), len(conv.filters)
+    room = stored_filters(count, image.channels // groups)
+    out = _output(host, conv.out_shape, room)
+
+    bias_scale = np.zeros((stored_filters(room, room), 2), np.float32)
+    bias_scale[:count, 0], bias_scale[:count, 1] = conv.bias, conv.scale
+
+    scratch, swapped = stored_filters(count, image.channels), stored_filters(image.channels, count)
+    if swapped != scratch and "v2-scratch-swapped" in host.defects:
+        scratch = swapped
+
+    fields = {
+        "relu_enabled": int(conv.relu),
+        "filter_num": count,
+        "group_num": groups,
+        **_window_fields(conv.rows, conv.columns),
+        **_shape_fields("image", image),
+        "output_bytes": host.memory.size(out.image.address),
+        "free_space_bytes": 4 * scratch,
+    }
+    floats = {
+        "filter": _place_filters(host, conv, room, groups),
+        "bias_scale": host.memory.place("bias_scale", bias_scale),
+        "image_scale": host.memory.place("image_scale", conv.image_pair),
+        "filter_scale": host.memory.place("filter_scale", conv.filter_pair),
+    }
+    addresses = {"image": image.address, **floats, "result": out.image.address}
+    inputs = {"image": image.dtype} | dict.fromkeys(floats, np.float32)
+    return Job("conv", fields, addresses, inputs, out)
+
+
+def _place_filters(host: Host, conv: Convolution, room: int, groups: int) -> int:
+    """The weights stay float32. The PE quantises them."""
+    count, kernel_h, kernel_w, channels = conv.filters.shape
+    shape = (room, kernel_h, kernel_w, stored_channels(conv.pixels.shape[2] // groups))
+    address = host.allocate("filter", 4 * math.prod(shape))
+    buffer = host.memory.view(address, np.float32, math.prod(shape)).reshape(shape)
+    if groups == conv.groups:
+        buffer[:count, :, :, :channels] = conv.filters
+    else:
+        filters = np.arange(count)[:, None]
+        own_lanes = filters // conv.group_filters * channels + np.arange(channels)
+        buffer[filters, :, :, own_lanes] = conv.filters.transpose(0, 3, 1, 2)
+    return address
+
+
+def pool(host: Host, case: Case) -> dict[str, Tensor]:
+    pooling = operands.pool(case, host.defects)
+    fields = {
+        "mode": int(pooling.average),
+        "kernel_reciprocal": pooling.reciprocal,
+        **_window_fields(pooling.rows, pooling.columns),
+    }
+    images = {"image": host.place("image", pooling.pixels)}
+    return _run(host, "pool", fields, images, pooling.out_shape)
+
+
+def ew_add(host: Host, case: Case) -> dict[str, Tensor]:
+    images = {f"image{i}": host.place(f"image{i}", interleaved(case.inputs[f"x{i}"])) for i in "01"}
+    relu = case.params["relu"]
+    if relu and "v2-ew-relu-dropped" in host.defects:
+        relu = False
+    fields = {"relu_enabled": int(relu), "const0": HALF_ONE, "const1": HALF_ONE}
+    return _run(host, "ew", fields, images, interleaved(case.inputs["x0"]).shape)
+
+
+def bypass(host: Host, case: Case) -> dict[str, Tensor]:
+    pixels = interleaved(case.inputs["x"])
+    if (pixels.dtype.name, case.params["out_dtype"]) != ("float32", "float16"):
+        raise Refusal("V2's bypass is modelled only from float32 to float16")
+    fields = {
+        "input_data_type": layout.FLOAT32,
+        "output_data_type": layout.FLOAT16,
+        "input_layout_type": layout.CHW,  # as the vendor sends it, though the host has interleaved
+        "output_layout_type": layout.HWC,
+    }
+    return _run(host, "bypass", fields, {"image": host.place("image", pixels)}, pixels.shape)
+
+
+def _output(host: Host, shape: tuple[int, ...], channel_room: int) -> Tensor:
+    """Sized for an even height, and for `channel_room` channels whatever the pixels' pitch."""
+    height, width, channels = shape
+    address = host.allocate("output", 2 * up(height, 2) * width * stored_channels(channel_room))
+    return Tensor(layout.image(address, height, width, channels), np.zeros(2, np.float32))
+
+
+def _shape_fields(name: str, image: Image) -> dict[str, int]:
+    return {
+        f"{name}_channels": image.channels,
+        f"{name}_height": image.height,
+        f"{name}_width": image.width,
+    }
+
+
+def _window_fields(rows: Slide, columns: Slide) -> dict[str, int]:
+    return {
+        "kernel_height": rows.kernel,
+        "kernel_width": columns.kernel,
+        "kernel_stride_h": rows.stride,
+        "kernel_stride_w": columns.stride,
+        "image_pad_height": rows.pad,
+        "image_pad_width": columns.pad,
+    }
+
+
+def _run(
+    host: Host, pe: str, fields: dict[str, int], images: dict[str, Image], shape: tuple[int, ...]
+) -> dict[str, Tensor]:
+    out = _output(host, shape, shape[2])
+    addresses, inputs = {"result": out.image.address}, {}
+    for name, image in images.items():
+        fields |= _shape_fields(name, image)
+        addresses[name], inputs[name] = image.address, image.dtype
+    fields["output_bytes"] = host.memory.size(out.image.address)
+    host.queue(Job(pe, fields, addresses, inputs, out))
+    host.run_queue()
+    return {"y": out}
+
+
+OPERATORS: dict[str, Operator] = {
+    f"zynq.{each.__name__}": each for each in (conv, fc, pool, ew_add, bypass, concat)
+}
