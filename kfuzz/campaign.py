@@ -11,7 +11,8 @@ from typing import Any
 from kfuzz import catalogue
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Subject, Summary, Unit, UnitResult
+from kfuzz.core.results import Subject, Tally, Unit, UnitResult
+from kfuzz.core.target import is_python
 from kfuzz.core.where import condition, nothing_satisfies, region
 from kfuzz.engine.diagnosis import diagnose_known
 from kfuzz.engine.pairing import Pairing
@@ -42,12 +43,12 @@ def subjects_of(request: Request) -> list[Subject]:
     """Each kernel on each target that runs it. Without targets, those are the built-in models."""
     kernels = [name for text in request.kernels for name in _kernels_matching(text)]
     targets = [catalogue.target_name(text) for text in request.targets]
-    against = request.against and catalogue.target_name(request.against)
+    against = None if request.against is None else catalogue.target_name(request.against)
     against = None if against == "reference" else against
-    limits = request.limits and catalogue.target_name(request.limits)
-    if not kernels and any(map(catalogue.is_python, [*targets, against or ""])):
+    limits = request.limits and catalogue.target_name(request.limits, python=False)
+    if not kernels and any(map(is_python, [*targets, against or ""])):
         raise UsageError("name the kernel that the Python target implements; see `kfuzz list`")
-    if limits and not any(map(catalogue.is_python, [*targets, against or ""])):
+    if limits and not any(map(is_python, [*targets, against or ""])):
         raise UsageError("--limits is for a Python target; a built-in one has its own")
     if not targets:
         only = (request.only_defect or "").lower()
@@ -106,6 +107,7 @@ def open_station(subject: Subject, function: Function | None = None) -> Station:
     negative = tuple(filter(None, broken))
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
+    pairing.check_starts()
     return Station(subject, pairing, Ground(pairing.kernel, valid or negative[0], negative))
 
 
@@ -126,21 +128,14 @@ class NamedWorkshop:
             pairing.reset()
 
 
-def replay_command(finding: Finding, file: Path) -> list[str]:
-    words = ["kfuzz", "replay", str(file)]
-    for option, name in (("--target", finding.target), ("--against", finding.against or "")):
-        words += [option, name] if catalogue.is_python(name) else []
-    return words
-
-
-def nothing_checked(summary: Summary) -> str | None:
+def nothing_checked(tallies: Sequence[Tally]) -> str | None:
     """Why a run cannot count as a pass although nothing failed, if that is so."""
-    if not summary.tallies:
+    if not tallies:
         return "no case was checked: none falls to this run"
-    for tally in summary.tallies:
-        if not tally.cases:
+    for tally in tallies:
+        if tally.refused and tally.cases == tally.negative:
             return (
-                f"no case of {tally.subject.kernel} was checked: {tally.subject.target} refused "
-                f"all {tally.refused}, the first because: {tally.refusal}"
+                f"no valid case of {tally.subject.kernel} was checked on {tally.subject.target}: "
+                f"all {tally.refused} were refused, the first because: {tally.refusal}"
             )
     return None

@@ -6,16 +6,17 @@ from typing import Any
 from kfuzz.core.case import Case
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.kernel import Kernel
-from kfuzz.core.target import Defect, Model, Target
+from kfuzz.core.target import Defect, Model, Target, is_python
 from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
+from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.kernels import KERNELS
 from kfuzz.specs.chips import CHIPS
 from kfuzz.targets.guard import Guarded
-from kfuzz.targets.python import PythonTarget, load_function
+from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.reference import Reference
 from kfuzz.targets.sophgo import Simulator
 
-MODELS: dict[str, Model] = {name: Cv18xx(chip) for name, chip in CHIPS.items()}
+MODELS: dict[str, Model] = {model.name: model for model in (*map(Cv18xx, CHIPS.values()), ZynqKd())}
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, Reference.name)
 DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
@@ -25,15 +26,12 @@ TIMEOUT_SECONDS = 2.0
 SECONDS_A_MULTIPLY = 1e-4
 
 
-def is_python(target: str) -> bool:
-    return ":" in target
-
-
-def target_name(text: str) -> str:
-    if is_python(text):
+def target_name(text: str, python: bool = True) -> str:
+    if is_python(text) and python:
         return text
     if text.lower() not in BUILT_IN:
-        raise UsageError(f"{unknown('target', text, BUILT_IN)} A Python target is module:function.")
+        hint = " A Python target is module:function." * python
+        raise UsageError(f"{unknown('built-in target', text, BUILT_IN)}{hint}")
     return text.lower()
 
 
@@ -65,9 +63,7 @@ def defects_left(
         if name not in DEFECTS:
             raise unknown("defect", name, DEFECTS)
         if not any(name in repairable(target) for target in targets):
-            raise UsageError(
-                f"{name} cannot be switched in {' or '.join(targets) or 'this target'}"
-            )
+            raise UsageError(f"{name} cannot be repaired in {' or '.join(targets)}")
 
     def left(among: Sequence[str]) -> tuple[str, ...] | None:
         present = frozenset().union(*map(repairable, among))
@@ -90,11 +86,11 @@ def open_target(
         work = kernel.signature.read(case.params, case.inputs)["work"]
         return float(TIMEOUT_SECONDS + SECONDS_A_MULTIPLY * max(work, 0))
 
+    for defect in set(defects or ()) - DEFECTS.keys():
+        raise unknown("defect", defect, DEFECTS)
     if function or is_python(name):
         own = open_target(limits, kernel).limits(kernel.name) if limits else kernel.limits
-        target = PythonTarget(
-            name, function or load_function(name), kernel.signature, own.borrowed()
-        )
+        target = PythonTarget(name, function, kernel.signature, own.borrowed())
         return Guarded(target, timeout)
     if kernel.name not in kernels_of(name):
         raise UsageError(

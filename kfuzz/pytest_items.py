@@ -12,8 +12,10 @@ import pytest
 
 from kfuzz import campaign
 from kfuzz.core.errors import UsageError
+from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult
+from kfuzz.core.target import short_name
 from kfuzz.engine.merge import Merge
 from kfuzz.engine.schedule import DEFAULT_CASES, Budget, units
 from kfuzz.engine.station import Station
@@ -22,6 +24,7 @@ from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, RESULTS, SESSION, Session
 from kfuzz.replay import replay
 
 PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
+PART_SECONDS = 20  # a part reports only when it ends, so an interrupt loses its counts
 _UNNAMED = "python:function"
 
 
@@ -54,7 +57,10 @@ def fuzz_test(
     except UsageError as error:
         raise error.with_traceback(None) from None
 
-    def run(kfuzz_part: "Part | Replay", request: pytest.FixtureRequest) -> None:
+    # `_self` is there for a test that is bound in a class.
+    def run(
+        _self: object = None, /, *, kfuzz_part: "Part | Replay", request: pytest.FixtureRequest
+    ) -> None:
         try:
             problem = kfuzz_part.run(test, request.node)
         except UsageError as error:
@@ -86,12 +92,15 @@ class FuzzTest:
             label = f"-{subject.kernel}-{subject.target}" if len(subjects) > 1 else ""
             if session.replays:
                 for number, (file, finding) in enumerate(session.replays, 1):
-                    if finding.case.kernel == subject.kernel:
-                        parts[f"{REPLAY_TAG}{number}{label}"] = Replay(subject, file, finding)
+                    parts[f"{REPLAY_TAG}{number}{label}"] = Replay(subject, file, finding)
                 continue
             budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
             count = session.workers * PARTS_A_WORKER // len(subjects) or 1
-            if not budget.seconds:
+            if budget.seconds:
+                count = max(
+                    count, session.workers * int(budget.seconds / PART_SECONDS) // len(subjects)
+                )
+            else:
                 count = min(count, -(-budget.cases // UNIT_CASES))
             for part in range(1, count + 1):
                 parts[f"{ITEM_TAG}{part}{label}"] = Part(
@@ -131,7 +140,9 @@ class Part:
         item.stash[RESULTS] = msgspec.json.encode(result).decode()
         new = [finding for finding in merge.findings() if not finding.known]
         if not new:
-            return None
+            # In a short last part, a few refusals say nothing.
+            telling = tally.refused >= UNIT_CASES // 4 or budget.shard == (1, 1)
+            return campaign.nothing_checked([tally]) if telling else None
         # The summary prints each finding in full, once; many parts may have met the same one.
         lines = (f"{text.headline(f)}: {f.message}" for f in new)
         return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])
@@ -143,8 +154,19 @@ class Replay:
     file: Path
     finding: Finding
 
+    @property
+    def fit(self) -> int:
+        """2 for the finding's own kernel and target, 1 for its kernel alone, and else 0."""
+        same_target = short_name(self.subject.target) == short_name(self.finding.target)
+        return (self.subject.kernel == self.finding.case.kernel) * (1 + same_target)
+
     def run(self, test: FuzzTest, item: pytest.Item) -> str | None:
-        result = replay(campaign.open_pairing(self.subject, test.function), self.finding)
+        if not self.fit:
+            return (
+                f"{self.file} was not replayed: no fuzz test here is for {self.finding.case.kernel}"
+            )
+        with located(self.file):
+            result = replay(campaign.open_pairing(self.subject, test.function), self.finding)
         if result.failure is None:
             return None
         return f"{self.file} still fails\n{text.describe(result.failure)}"
@@ -158,8 +180,14 @@ def keep_replays(config: pytest.Config, items: list[pytest.Item]) -> None:
         for item, spec in parts.items()
         if spec and isinstance(part := spec.params.get("kfuzz_part"), Replay)
     }
-    own = {item for item, each in replays.items() if each.subject.target == each.finding.target}
-    claimed = {replays[item].file for item in own}
-    kept = [item for item, each in replays.items() if item in own or each.file not in claimed]
+    best: dict[Path, Replay] = {}
+    for each in sorted(replays.values(), key=lambda each: each.fit):
+        best[each.file] = each
+    # A finding that fits no test keeps one item, which fails and says so.
+    kept = [
+        item
+        for item, each in replays.items()
+        if each is best[each.file] or each.fit == best[each.file].fit > 0
+    ]
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = kept

@@ -82,7 +82,12 @@ class Session:
             keep_replays(self.config, items)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._begin([item.nodeid for item in session.items])
+        if (
+            not session.testsfailed
+            or self.config.option.continue_on_collection_errors
+            or self.is_worker
+        ):
+            self._begin([item.nodeid for item in session.items])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:

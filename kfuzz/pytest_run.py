@@ -6,10 +6,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from kfuzz import campaign, catalogue
+from kfuzz import campaign
 from kfuzz.core.errors import UsageError
-from kfuzz.core.finding import Finding, finding_files, read_finding
+from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
 from kfuzz.core.results import UnitResult
+from kfuzz.core.target import is_python
 from kfuzz.engine.folder import RunFolder
 from kfuzz.engine.schedule import duration
 from kfuzz.output import text
@@ -47,8 +48,8 @@ class Recorder:
         return Path(os.path.relpath(path, self.here)) if path.is_relative_to(self.here) else path
 
     def _replay_command(self, finding: Finding, file: Path) -> list[str]:
-        if not catalogue.is_python(finding.target):
-            return campaign.replay_command(finding, self._near(file))
+        if not is_python(finding.target):
+            return replay_command(finding, self._near(file))
         # Only the test knows how to reach its target.
         test = self.test_files.get(finding.target)
         tests = [str(self._near(self.root / test))] if test else []
@@ -66,10 +67,10 @@ class Recorder:
         for finding in list(merge.candidates.values()) if complete else ():
             subject = merge.subjects[finding.id]
             # A remote worker's word is not enough to import a module here.
-            if finding.known and not catalogue.is_python(subject.against or ""):
+            if finding.known and not is_python(subject.against or ""):
                 merge.put_shrunk(campaign.NamedWorkshop().shrink_known(subject, finding))
         summary, findings = self.folder.close(complete)
         self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
-        if summary.tallies and (problem := campaign.nothing_checked(summary)):
+        if summary.tallies and (problem := campaign.nothing_checked(summary.tallies)):
             self.paragraphs.append(text.printable(f"error: {problem}"))
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERRUPTED  # 2

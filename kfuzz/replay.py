@@ -7,8 +7,11 @@ from kfuzz.core.casefile import from_record
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
+from kfuzz.core.target import is_python
 from kfuzz.engine.diagnosis import draft
 from kfuzz.engine.pairing import Pairing
+
+TRIES = 30  # for a finding that did not repeat
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ def named_by_file(name: str | None, option: str) -> str:
     """A file is data: it may name a built-in target, but never code for kfuzz to run."""
     if not name:
         raise UsageError(f"names no target. Give one with {option}.")
-    if catalogue.is_python(name):
+    if is_python(name):
         raise UsageError(
             f"names the target {name!r}, and kfuzz runs no code because a file names it. "
             f"If you trust that target, pass it with {option}."
@@ -38,8 +41,11 @@ def replay(pairing: Pairing, finding: Finding) -> Replayed:
             continue
         with located(field):
             specimen = from_record(pairing.kernel.signature, record, finding.breaks)
+            pairing.check_breaks(specimen.facts, finding.breaks)
         try:
-            verdict = pairing.judge(specimen.case, finding.breaks)
+            for _ in range(1 if finding.repeats else TRIES):
+                if (verdict := pairing.judge(specimen.case, finding.breaks)).failure:
+                    break
         finally:
             pairing.reset()
         refused = refused or verdict.refused
@@ -48,4 +54,10 @@ def replay(pairing: Pairing, finding: Finding) -> Replayed:
             now = draft(pairing, specimen, verdict, finding.breaks, None, known)
             now.id, now.shrunk, now.hits = finding.id, finding.shrunk, 0
             return Replayed(now, only_original=record is finding.original)
+    if not finding.repeats:
+        seed = f" with seed {finding.origin.seed}" if finding.origin else ""
+        raise UsageError(
+            f"passed {TRIES} times, which does not show that it is fixed: it did not repeat when "
+            f"it was found either. Repeat the run{seed} instead."
+        )
     return Replayed(refused=refused)

@@ -1,6 +1,17 @@
 """What each operator means: short, vectorised NumPy that knows no memory layout."""
 
+from kfuzz.refs.convolution import avg_pool2d, conv2d, conv_transpose2d, max_pool2d
 from kfuzz.refs.cv18xx import max_pool, pooling_avg_bf16, pooling_avg_int8
 from kfuzz.refs.window import Axis, Window
 
-__all__ = ["Axis", "Window", "max_pool", "pooling_avg_bf16", "pooling_avg_int8"]
+__all__ = [
+    "Axis",
+    "Window",
+    "avg_pool2d",
+    "conv2d",
+    "conv_transpose2d",
+    "max_pool",
+    "max_pool2d",
+    "pooling_avg_bf16",
+    "pooling_avg_int8",
+]

@@ -20,7 +20,9 @@ from kfuzz.core.space import Space
 from kfuzz.core.where import condition, nothing_satisfies, region
 from kfuzz.specs import cv18xx as specs
 from kfuzz.specs.chips import CHIPS
-from kfuzz.strategies import cv18xx, plans
+from kfuzz.specs.zynq import SIGNATURES as ZYNQ_SIGNATURES
+from kfuzz.specs.zynq_drivers import DRIVERS
+from kfuzz.strategies import cv18xx, plans, zynq
 
 __all__ = [
     "avg_pool_cases",
@@ -28,6 +30,7 @@ __all__ = [
     "depthwise_same_cases",
     "depthwise_same_pad_cases",
     "max_pool_cases",
+    "zynq_cases",
 ]
 
 
@@ -58,6 +61,17 @@ def avg_pool_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> Sea
 def max_pool_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> SearchStrategy[Case]:
     """Cases of `cv18xx.max_pool` that are legal on the chip and fit in its local memory."""
     return _on_chip(specs.MAX_POOL, cv18xx.PLAIN, chip, where, pins)
+
+
+def zynq_cases(kernel: str, *, driver: str, where: str = "", **pins: Any) -> SearchStrategy[Case]:
+    """Cases of a `zynq.*` kernel that `zynq-kd`, `zynq-v1` or `zynq-v2` takes."""
+    if driver not in DRIVERS:
+        raise InvalidArgument(str(unknown("driver", driver, DRIVERS)))
+    limits = DRIVERS[driver].limits
+    if kernel not in limits:
+        raise InvalidArgument(str(unknown(f"kernel of {driver}", kernel, limits)))
+    space = Space(ZYNQ_SIGNATURES[kernel], limits[kernel])
+    return _cases(space, zynq.STRATEGIES[kernel], driver, where, pins)
 
 
 def _on_chip(

@@ -32,10 +32,12 @@ class Folder:
         (self.path / name).write_text(text)
 
     def command(self, *words):
-        return [sys.executable, "-B", "-m", *map(str, words)]
+        return [sys.executable, "-m", *map(str, words)]
 
     def call(self, *words, status):
-        env = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        # Without cached bytecode, pytest rewrites all of Hypothesis each time that it starts.
+        unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
+        env = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
         done = subprocess.run(
             self.command(*words), cwd=self.path, env=env, capture_output=True, text=True
         )

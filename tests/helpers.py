@@ -66,6 +66,26 @@ def crashes(x, **p):
 def refuses(x, **p):
     raise kfuzz.Refusal("not today")
 
+def clips(x, **p):
+    y = right(x, **p)
+    if x.dtype == "int8":
+        y[y == 127] = 0
+    return y
+
+def clips_and_inverts(x, **p):
+    return ~right(x, **p) if p["pad_left"] == 7 and x.dtype == "int8" else clips(x, **p)
+
+calls = []
+def tires(x, **p):
+    calls.append(1)
+    return right(x, **p)[len(calls) > 40 :]
+
+from concurrent.futures import ThreadPoolExecutor
+pool = ThreadPoolExecutor(1)
+pool.submit(int).result()
+def threaded(x, **p):
+    return pool.submit(right, x, **p).result()
+
 def slow(x, **p):
     time.sleep(0.002)
     return swaps_pads(x, **p)

@@ -10,11 +10,12 @@ import typer
 
 from kfuzz import catalogue
 from kfuzz.cli import common
+from kfuzz.core.case import Tensors
 from kfuzz.core.casefile import CaseRecord, from_record, parse_record
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located, read_document, read_lines
 from kfuzz.core.finding import Finding, parse_finding
-from kfuzz.core.target import Target, Trace
+from kfuzz.core.target import Target, Trace, is_python
 from kfuzz.core.tensors import spelled_out
 from kfuzz.kernels import kernel_named
 from kfuzz.replay import named_by_file
@@ -32,6 +33,15 @@ def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
         yield place, record, finding
     if place is None:
         raise UsageError(f"{path}: holds no case")
+
+
+def _grouped(tensors: Tensors) -> dict[str, Any]:
+    """`y` goes under "outputs". What describes it, such as `y.scale`, gets a field of its own."""
+    line: dict[str, Any] = {"outputs": {}}
+    for name, array in tensors.items():
+        output, _, field = name.partition(".")
+        line.setdefault(field or "outputs", {})[output] = array
+    return line
 
 
 def evaluate(
@@ -62,11 +72,11 @@ def evaluate(
                     opened[name, kernel.name] = catalogue.open_target(name, kernel, left([name]))
                 device = opened[name, kernel.name]
                 if isinstance(device, Guarded):
-                    device.echo = catalogue.is_python(name)
+                    device.echo = is_python(name)
                 traced: Trace = {}
                 line: dict[str, Any]
                 try:
-                    line = {"outputs": device.run(case, traced if trace else None)}
+                    line = _grouped(device.run(case, traced if trace else None))
                 except Refusal as refusal:
                     line = {"refused": str(refusal) or "no reason given"}
                 except Fault as fault:

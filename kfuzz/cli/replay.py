@@ -15,8 +15,9 @@ from kfuzz.cli.evaluate import read_cases
 from kfuzz.core.casefile import CaseRecord, Specimen, from_record
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located, write_json, writing
-from kfuzz.core.finding import Finding, finding_files, read_finding
+from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
 from kfuzz.core.results import Subject
+from kfuzz.core.target import is_python
 from kfuzz.engine import diagnosis
 from kfuzz.engine.pairing import Pairing
 from kfuzz.engine.schedule import duration
@@ -44,9 +45,14 @@ def _pairing(
     against = None if against == "reference" else against
     sides = [name, *filter(None, [against])]
     defects = catalogue.defects_left(catalogue.BUILT_IN, fix or (), None)(sides)
+    if fix and finding and not target and name in catalogue.SIMULATORS:
+        # The simulator's own defects cannot be repaired, so the model stands in for it.
+        model = catalogue.SIMULATORS[name].name
+        say(f"With --fix, the model {model} stands in for {name}.")
+        return _pairing(record, finding, model, against, fix, limits)
     if finding and finding.defects is not None and not target:
         defects = tuple(each for each in finding.defects if defects is None or each in defects)
-    limits = limits and catalogue.target_name(limits)
+    limits = limits and catalogue.target_name(limits, python=False)
     return campaign.open_pairing(Subject(record.kernel, name, against, defects, limits))
 
 
@@ -70,7 +76,7 @@ def replay(
             with located(file):
                 pairing = _pairing(finding.case, finding, target, against, fix)
                 if isinstance(pairing.target, Guarded):
-                    pairing.target.echo = catalogue.is_python(pairing.target.name)
+                    pairing.target.echo = is_python(pairing.target.name)
                 result = replay_finding(pairing, finding)
         except UsageError as error:  # one bad file should not hide how the others fare
             complain(str(error))
@@ -113,6 +119,7 @@ def shrink(
     with located(place):
         pairing = _pairing(record, stored, target, against, fix, limits)
         specimen = from_record(pairing.kernel.signature, record, breaks)
+        pairing.check_breaks(specimen.facts, breaks)
     specimen = Specimen(specimen.case, pairing.space.facts(specimen.facts))
     try:
         verdict = pairing.judge(specimen.case, breaks)
@@ -132,7 +139,7 @@ def shrink(
     finally:
         pairing.reset()
     file = out / "findings" / f"{finding.id}.json"
-    finding.replay = shlex.join(campaign.replay_command(finding, file))
+    finding.replay = shlex.join(replay_command(finding, file))
     with writing(file.parent):
         file.parent.mkdir(parents=True, exist_ok=True)
     write_json(file, finding)

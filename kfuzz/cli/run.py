@@ -16,6 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from kfuzz import campaign
 from kfuzz.cli.common import Against, Fix, LimitsOf, OnlyDefect, complain, say
 from kfuzz.core.errors import UsageError
+from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, UnitResult
 from kfuzz.engine.folder import RunFolder, default_path
 from kfuzz.engine.schedule import DEFAULT_CASES, Budget, duration, execute, units
@@ -90,7 +91,7 @@ def run(
     most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
     jobs = min(jobs or _cores(), MAX_JOBS if limit else most_units)
 
-    folder = RunFolder(out or default_path(seed), seed, campaign.replay_command, shard)
+    folder = RunFolder(out or default_path(seed), seed, replay_command, shard)
     complete, problem = False, None
     try:
         with _progress(folder, budget, len(subjects)) as advance:
@@ -105,7 +106,7 @@ def run(
     for paragraph in text.report(summary, findings, folder.path):
         say("")
         say(paragraph)
-    if problem := problem or (campaign.nothing_checked(summary) if complete else None):
+    if problem := problem or (campaign.nothing_checked(summary.tallies) if complete else None):
         complain(problem)
     raise typer.Exit(1 if summary.new else 2 if problem else 0 if complete else 130)
 

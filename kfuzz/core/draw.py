@@ -1,6 +1,6 @@
 """What a strategy draws knobs with. The choices come from Hypothesis or from a seeded generator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, TypeVar
@@ -24,6 +24,7 @@ class Draw:
         self.point: Facts = dict(space.signature.defaults)
         # How often, in percent, a feature of this case leaves its default.
         self.boldness = 50
+        self.longest: Mapping[str, int] = {}  # for axes that may be longer than 4,096
 
     def __getitem__(self, knob: str) -> Any:
         return self.point[knob]
@@ -82,7 +83,7 @@ class Draw:
 
     def long(self, knob: str, most: int = 4096) -> int:
         """A length up to the knob's limit: evenly spread in scale, or next to a power of two."""
-        most = min(most, self.space.allowed[knob][-1])
+        most = min(self.longest.get(knob, most), self.space.allowed[knob][-1])
         power = 2 ** self.between(4, max(most.bit_length(), 4))
         way = self.below(3)
         return min(most, power + self.between(-1, 2) if way else self.between(power // 2, power))
@@ -94,6 +95,7 @@ class Strategy:
 
     propose: Callable[[Draw], None]  # should give a valid case; the solver mends the exceptions
     fill: Callable[[Facts, np.random.Generator], Tensors]
+    most_work: int = 2**18  # multiply-adds in a case, unless the user's conditions ask for more
 
     def tensors(self, facts: Facts, seed: int) -> Tensors:
         return self.fill(facts, np.random.Generator(np.random.SFC64(seed)))

@@ -10,6 +10,7 @@ from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.expr import Facts, parse
 from kfuzz.core.files import converted, located, read_document
+from kfuzz.core.target import is_python
 
 FORMAT = 1
 
@@ -32,6 +33,7 @@ class Trigger(msgspec.Struct):
     needs: list[str]  # conditions that must all hold
     independent: list[str] = []  # knobs that were varied without effect
     any_data: bool = False  # random data fails as well as the case's own
+    rare_data: bool = False  # it never does, and no condition says what the data must be
 
 
 class Origin(msgspec.Struct, order=True):
@@ -68,6 +70,10 @@ class Finding(msgspec.Struct, kw_only=True):
     def elements(self) -> int:
         return sum(math.prod(tensor.shape) for tensor in self.case.inputs.values())
 
+    @property
+    def needs_rare_data(self) -> bool:
+        return self.trigger is not None and self.trigger.rare_data
+
     def covers(self, kind: str, site: str, breaks: str | None, facts: Facts) -> bool:
         """Whether a failure of this finding's kernel and target is this finding again."""
         if (kind, site, breaks) != (self.kind, self.site, self.breaks) or self.trigger is None:
@@ -76,9 +82,18 @@ class Finding(msgspec.Struct, kw_only=True):
         return all(need.names <= facts.keys() and need.value(facts) for need in needs)
 
 
+def replay_command(finding: Finding, file: Path) -> list[str]:
+    words = ["kfuzz", "replay", str(file)]
+    for option, name in (("--target", finding.target), ("--against", finding.against or "")):
+        words += [option, name] if is_python(name) else []
+    return words
+
+
 def check_format(document: Any, what: str, newest: int) -> None:
     if not isinstance(document, dict) or type(document.get("format")) is not int:
         raise UsageError(f"is not a {what}: it has no format number")
+    if document["format"] < 1:
+        raise UsageError(f"format: is {document['format']}, and formats count from 1")
     if document["format"] > newest:
         raise UsageError(
             f"has format {document['format']}, and this kfuzz reads up to {newest}. Upgrade kfuzz."
@@ -87,7 +102,10 @@ def check_format(document: Any, what: str, newest: int) -> None:
 
 def parse_finding(document: Any) -> Finding:
     check_format(document, "finding", FORMAT)
-    return converted(document, Finding)
+    finding = converted(document, Finding)
+    if finding.original and finding.original.kernel != finding.case.kernel:
+        raise UsageError("original.kernel: differs from case.kernel")
+    return finding
 
 
 def read_finding(path: Path) -> Finding:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from kfuzz.core.case import Case
+from kfuzz.core.case import Case, Tensors
 from kfuzz.core.draw import Strategy
-from kfuzz.core.oracle import Expectation
+from kfuzz.core.oracle import Expectation, Failure
 from kfuzz.core.signature import Signature
 from kfuzz.core.target import Limits, Target
 
@@ -34,6 +34,8 @@ class Kernel:
     strategy: Strategy
     limits: Limits  # for a target that declares none of its own
     coverage: CoveragePlan
+    # Checks what a target reports beside outputs that have passed, such as their scale pairs.
+    audit: Callable[[Tensors], Failure | None] = lambda outputs: None
 
     @property
     def name(self) -> str:

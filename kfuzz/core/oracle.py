@@ -10,10 +10,9 @@ from kfuzz.core.case import Array, Tensors
 @dataclass(frozen=True)
 class Expected:
     value: Array  # in the output's dtype
-    # Without a bound, an output must have the bits of `value`. With one, it must lie within the
-    # bound of `exact`, the result before its last rounding.
-    bound: Array | None = None
-    exact: Array | None = None
+    # An output must have the bits of `value`, or else lie between these, both included.
+    low: Array | None = None
+    high: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -57,18 +56,16 @@ def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
         if got.tobytes() == value.tobytes():
             continue
         wrong = bits(got) != bits(value)
-        if want.bound is not None:
-            wrong &= ~_within(got, want, want.bound)
+        if want.low is not None and want.high is not None:
+            wrong &= ~_within(got, want.low, want.high)
         if count := int(np.count_nonzero(wrong)):
             message = f"{count} of {wrong.size} elements of {name} wrong"
             return Failure("mismatch", message, difference=Difference(name, want, got, wrong))
     return None
 
 
-def _within(got: Array, want: Expected, bound: Array) -> Array:
-    with np.errstate(all="ignore"):
-        actual = got.astype(np.float64)
-        exact = want.value.astype(np.float64) if want.exact is None else want.exact
-        both_nan = np.isnan(actual) & np.isnan(exact)
-        close: Array = (np.abs(actual - exact) <= bound) | both_nan | (bound == np.inf)
-        return close
+@np.errstate(invalid="ignore")
+def _within(got: Array, low: Array, high: Array) -> Array:
+    anything = (low == -np.inf) & (high == np.inf)  # NaN too
+    inside: Array = ((low <= got) & (got <= high)) | anything
+    return inside

@@ -36,6 +36,7 @@ class Unit(msgspec.Struct, frozen=True):
 class Tally(msgspec.Struct):
     subject: Subject
     cases: int = 0  # judged, whether they passed or failed
+    negative: int = 0  # those of them that break a rule on purpose
     failed: int = 0
     refused: int = 0
     refusal: str = ""  # the first reason given
@@ -48,6 +49,7 @@ class Tally(msgspec.Struct):
 
     def add(self, other: "Tally") -> None:
         self.cases += other.cases
+        self.negative += other.negative
         self.failed += other.failed
         self.refused += other.refused
         self.refusal = self.refusal or other.refusal

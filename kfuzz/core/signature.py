@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,15 @@ class Signature:
         self.names = frozenset(self.knobs) | frozenset(facts)
         self.params = {k.name: k for k in knobs if k.role in (Role.PARAM, Role.OPTION)}
         self.defaults = {knob.name: knob.default for knob in knobs}
+
+    @cached_property
+    def axes(self) -> frozenset[str]:
+        """The knobs that are lengths of inputs."""
+        shapes = (axis for spec in self.inputs.values() for axis in spec.shape)
+        return frozenset(name for a in shapes for name in str(a).split(" * ") if name in self.knobs)
+
+    def elements(self, facts: Facts) -> int:
+        return sum(math.prod(s.shape_at(facts)) for s in self.inputs.values() if s.present(facts))
 
     def case(self, facts: Facts, inputs: Tensors) -> Case:
         params = {name: facts[name] for name in self.params}

@@ -1,5 +1,6 @@
 """A target is what is under test: a case goes in, and outputs, a refusal or a fault come out."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -78,6 +79,16 @@ class Defects:
         return name in self.present
 
 
+def is_python(target: str) -> bool:
+    return ":" in target
+
+
+def short_name(target: str) -> str:
+    """The same for `pool:f`, `./pool.py:f` and `pkg.pool:f`, so that seeds and ids agree."""
+    module, colon, function = target.rpartition(":")
+    return re.split(r"[./\\]", module.removesuffix(".py"))[-1] + colon + function
+
+
 class Target(ABC):
     name: str
     kernels: tuple[str, ...]
@@ -92,6 +103,13 @@ class Target(ABC):
     @abstractmethod
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         """Return the outputs, or raise Refusal or Fault. `trace` is filled as the run goes."""
+
+    def start(self) -> None:  # noqa: B027 (most targets need no preparing)
+        """Get ready to run, or raise UsageError. `run` does this itself where it must."""
+
+    def rest(self) -> None:
+        """Between units: reset, unless starting again would take long."""
+        self.reset()
 
     def reset(self) -> None:  # noqa: B027 (most targets hold no state)
         """Forget every earlier call and release what is held. The target stays usable."""

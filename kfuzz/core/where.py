@@ -11,10 +11,8 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.expr import FUNCTIONS, Facts, both, parse, syntax_tree
 from kfuzz.core.space import Space
 
-# A case's multiply-adds, and the elements that it holds once padded. The first pair keeps a case
-# to milliseconds; a later one applies only where the user's conditions ask for more.
-BUDGETS = ((2**18, 2**19), (2**23, 2**23), (2**28, 2**26))
-MAX_WORK, MAX_FOOTPRINT = BUDGETS[-1]
+# The most multiply-adds in any case, and the most elements that it may hold once padded.
+MAX_WORK, MAX_FOOTPRINT = 2**28, 2**26
 SEARCH_TRIES = 40
 
 
@@ -85,7 +83,8 @@ class Region:
 
 def region(space: Space, strategy: Strategy, conditions: Sequence[str]) -> Region | None:
     """The space under these standard conditions and the smallest budget that leaves a case."""
-    for work, footprint in BUDGETS:
+    for work in (strategy.most_work, 2**23, MAX_WORK):
+        footprint = min(2 * work, MAX_FOOTPRINT)
         narrowed = space.narrowed(*conditions, f"work <= {work}", f"footprint <= {footprint}")
         if witness := strategy.sample(narrowed, Random(0), SEARCH_TRIES):
             return Region(narrowed, witness)

@@ -24,7 +24,7 @@ def observed(specimen: Specimen, verdict: Verdict) -> Facts:
 
 def _off_by_one(difference: Difference | None) -> bool:
     """Every wrong element is one step from the right one: a unit, or a float's last place."""
-    if difference is None or difference.expected.bound is not None:
+    if difference is None or difference.expected.low is not None:
         return False
     pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
     got, want = ((a if a.dtype.kind in "iu" else bits(a)).astype(np.int64) for a in pair)
@@ -36,9 +36,9 @@ def mismatch(difference: Difference) -> Mismatch:
     for flat in np.flatnonzero(difference.wrong)[:POINTS_SHOWN]:
         index = tuple(map(int, np.unravel_index(flat, difference.wrong.shape)))
         want = number(expected.value[index], with_bits=True)
-        if expected.bound is not None and expected.bound[index] > 0:
-            centre = expected.value if expected.exact is None else expected.exact
-            want = f"{float(centre[index]):.6g} +- {expected.bound[index]:.2g}"
+        if expected.low is not None and expected.high is not None:
+            low, high = expected.low[index], expected.high[index]
+            want = want if low == high else f"{number(low)} to {number(high)}"
         points.append(Point(list(index), want, number(difference.actual[index], with_bits=True)))
     return Mismatch(difference.output, points, [])
 

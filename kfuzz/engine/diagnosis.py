@@ -9,7 +9,9 @@ from kfuzz.core.casefile import Specimen, from_record, to_record
 from kfuzz.core.expr import parse
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.oracle import Difference
+from kfuzz.core.solver import solve
 from kfuzz.core.space import Space
+from kfuzz.core.target import short_name
 from kfuzz.core.where import MAX_FOOTPRINT
 from kfuzz.engine import describe
 from kfuzz.engine.coverage import Coverage, meeting
@@ -23,6 +25,7 @@ SHRINK_STEPS = 2500
 TRIAGE_STEPS = 1500
 BACKSTOP_SECONDS = 60.0
 PATTERN_SAMPLES = 300
+FEW_VALUES = 24
 
 
 def draft(
@@ -60,7 +63,8 @@ def draft(
 
 def _id(finding: Finding, identity: object) -> str:
     """The same for the same trigger, whichever case or seed led to it."""
-    key = (finding.target, finding.against, finding.kind, finding.site, finding.breaks, identity)
+    targets = [short_name(name) for name in (finding.target, finding.against) if name]
+    key = (targets, finding.kind, finding.site, finding.breaks, identity)
     digest = hashlib.sha256(msgspec.json.encode(key)).hexdigest()
     return f"{finding.case.kernel}-{digest[:8]}"
 
@@ -110,8 +114,28 @@ def diagnose_new(
         inside = meeting(needs, [variant.facts for variant, _ in failures])
         differences = [each for (_, each), keep in zip(failures, inside, strict=True) if keep]
         finding.mismatch.pattern = describe.pattern(differences)
-    finding.id = _id(finding, sorted(finding.trigger.needs))
+    finding.id = _id(finding, (sorted(finding.trigger.needs), finding.needs_rare_data))
     return finding
+
+
+def failing_on_any_data(
+    pairing: Pairing, space: Space, specimen: Specimen
+) -> tuple[Specimen, Verdict] | None:
+    """The case at its least size, if it then fails on random data every time.
+
+    A fault that needs a rare value is not likely to, since so few values are left.
+    """
+    lab = Lab(pairing, space, lambda *_: True, SHRINK_STEPS, BACKSTOP_SECONDS)
+    least = dict.fromkeys(space.signature.axes, 1)
+    facts = solve(space, specimen.facts | least, lab.rng, keep=space.signature.params)
+    if facts is None or space.signature.elements(facts) > FEW_VALUES:
+        return None
+    for _ in range(4):
+        specimen = lab.refilled(facts, "plain")
+        failed, verdict = lab.trial(specimen)
+        if not failed:
+            return None
+    return None if pairing.known(specimen.case, lab.breaks, verdict) else (specimen, verdict)
 
 
 def diagnose_known(pairing: Pairing, first: Finding, seconds: float = BACKSTOP_SECONDS) -> Finding:

@@ -17,7 +17,7 @@ from kfuzz.engine.pairing import Pairing, Verdict
 # seconds, are the same on every machine.
 WORK_A_STEP = 200_000
 # A hang takes its whole timeout, which no amount of work foretells.
-STEPS_A_HANG = 60
+STEPS_A_HANG = 25
 
 
 class Spent(Exception):
@@ -62,11 +62,12 @@ class Lab:
         return self.specimen(facts, self.kernel.strategy.tensors(facts, self.rng.getrandbits(32)))
 
     def refitted(
-        self, old: Specimen, facts: Facts, starts: dict[str, int] | None = None
+        self, old: Specimen, facts: Facts, starts: dict[str, int] | None = None, tiled: bool = False
     ) -> Specimen:
         """The case at other facts, keeping what it can of its data.
 
-        An axis that gets shorter is cut from the index in `starts`, or from 0.
+        An axis that gets shorter is cut from the index in `starts`, or from 0. One that gets longer
+        repeats its values if `tiled`, so that whichever the fault needs are in every window.
         """
         inputs: Tensors = {}
         fresh: Tensors = {}
@@ -78,6 +79,10 @@ class Lab:
                 firsts = [(starts or {}).get(name, 0) for name in _factors(spec)]
                 cut = tuple(slice(a, a + n) for a, n in zip(firsts, lengths, strict=True))
                 kept = old.case.inputs[spec.name].reshape(_lengths(spec, old.facts))[cut]
+            if kept is not None and tiled:
+                kept = kept[
+                    np.ix_(*(np.arange(n) % k for n, k in zip(lengths, kept.shape, strict=True)))
+                ]
             if kept is not None and kept.shape == lengths:
                 inputs[spec.name] = np.ascontiguousarray(kept).reshape(shape)
                 continue

@@ -67,6 +67,8 @@ def _includes(one: Finding, other: Finding) -> bool:
     def subject(finding: Finding) -> tuple[object, ...]:
         return finding.case.kernel, finding.target, finding.against, finding.known, finding.repeats
 
+    if one.needs_rare_data and other.trigger and other.trigger.any_data:
+        return False
     return subject(one) == subject(other) and one.covers(
         other.kind, other.site, other.breaks, other.facts
     )

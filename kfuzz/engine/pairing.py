@@ -4,8 +4,11 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from kfuzz.core.case import Case, Tensors
-from kfuzz.core.errors import Fault, Refusal
+from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
+from kfuzz.core.expr import Facts
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.oracle import Expected, Failure, compare
 from kfuzz.core.space import Space
@@ -50,9 +53,29 @@ class Pairing:
     def keeping(self, model: Model, names: frozenset[str]) -> "Pairing":
         return replace(self, target=model.keeping(names), defects=tuple(sorted(names)))
 
+    @property
+    def sides(self) -> list[Target]:
+        return [self.target, self.against] if self.against else [self.target]
+
     def reset(self) -> None:
-        for target in filter(None, (self.target, self.against)):
-            target.reset()
+        for side in self.sides:
+            side.reset()
+
+    def check_starts(self) -> None:
+        try:
+            for side in self.sides:
+                side.start()
+        finally:
+            self.reset()
+
+    def check_breaks(self, facts: Facts, breaks: str | None) -> None:
+        """A file says that its case breaks this rule. For this target it may not."""
+        rules = [rule.name for rule in self.space.rules]
+        if breaks and breaks not in rules:
+            raise UsageError(f"breaks: {unknown(f'rule of {self.target.name}', breaks, rules)}")
+        broken = [rule.name for rule in self.space.broken_rules(self.space.facts(facts))]
+        if breaks and breaks not in broken:
+            raise UsageError(f"breaks: on {self.target.name} the case does not break {breaks}")
 
     def judge(self, case: Case, breaks: str | None = None) -> Verdict:
         """`breaks` names the rule that a negative case breaks. Then only a refusal passes."""
@@ -65,15 +88,25 @@ class Pairing:
         expected, failure = expectation.outputs, None
         if self.against:
             other = outcome(self.against, case)
-            if isinstance(other, Refusal):
-                return Verdict(refused=f"{self.against.name}: {other}", outcome=got)
-            if isinstance(other, Fault):
-                if not (isinstance(got, Fault) and got.kind == other.kind):
-                    message = f"{self.against.name} faults, and the target does not so: {other}"
+            # A model is meant to fault exactly where the real thing does.
+            mirrored = all(side.twin or isinstance(side, Model) for side in self.sides)
+            if isinstance(other, Fault) and mirrored:
+                if not _same(got, other, None):
+                    message = f"{self.against.name} faults, and the target differs: {other}"
                     failure = Failure("unmatched-fault", message, other.site, other.stack)
                 return Verdict(failure, events=expectation.events, outcome=got)
+            if not isinstance(other, dict):
+                if isinstance(got, Fault):
+                    return Verdict(_of_fault(got), events=expectation.events, outcome=got)
+                return Verdict(refused=f"{self.against.name}: {other}", outcome=got)
             expected = _from_other(other, expected, self.kernel.expect(case, self.against).outputs)
-        failure = _of_fault(got) if isinstance(got, Fault) else compare(expected, got)
+        if isinstance(got, Fault):
+            failure = _of_fault(got)
+        else:
+            failure = compare(expected, got)
+            # Two targets that agree in everything are alike, whatever the audit makes of them.
+            if not failure and not (self.against and _same(got, other, None)):
+                failure = self.kernel.audit(got)
         return Verdict(failure, events=expectation.events, outcome=got)
 
     def known(self, case: Case, breaks: str | None, verdict: Verdict) -> tuple[str, ...]:
@@ -122,13 +155,21 @@ def _not_refused(got: Outcome, rule: str) -> Failure | None:
 def _from_other(
     outputs: Tensors, ours: dict[str, Expected], theirs: dict[str, Expected]
 ) -> dict[str, Expected]:
-    """Another target's outputs as the expected ones. Each side may be off by its own bound."""
-    expected = {}
+    """Another target's outputs as the expected ones, as far apart as both sides' bounds allow."""
+    expected = dict(ours)
     for name in ours.keys() & outputs.keys():
-        bounds = [side[name].bound for side in (ours, theirs) if name in side]
-        slack = [b for b in bounds if b is not None and b.shape == outputs[name].shape]
-        expected[name] = Expected(outputs[name], sum(slack[1:], slack[0]) if slack else None)
-    return dict(sorted(expected.items())) or ours
+        value, sides = outputs[name], (ours[name], theirs[name])
+        ends = [end for side in sides for end in (side.low, side.high) if end is not None]
+        if not ends or value.shape != ends[0].shape:
+            expected[name] = Expected(value)
+            continue
+        with np.errstate(all="ignore"):
+            low, high = np.min(ends, axis=0).astype(float), np.max(ends, axis=0).astype(float)
+            width = np.where(low == high, 0, high - low)
+            open_ended = np.isinf(width)
+            low = np.where(open_ended, -np.inf, value - width)
+            expected[name] = Expected(value, low, np.where(open_ended, np.inf, value + width))
+    return expected
 
 
 def _same(a: Outcome | None, b: Outcome, breaks: str | None) -> bool:

@@ -40,8 +40,7 @@ class _Shrinker:
         self.lab, self.space = lab, lab.space
         self.best, self.verdict = specimen, verdict
         knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
-        axes = [str(axis) for spec in lab.signature.inputs.values() for axis in spec.shape]
-        lengths = {factor for axis in axes for factor in axis.split(" * ")}
+        lengths = lab.signature.axes
         self.axes = [knob for knob in knobs if knob.name in lengths]
         self.others = [knob for knob in knobs if knob.name not in lengths]
         self.knobs = self.axes + self.others
@@ -151,8 +150,7 @@ class _Shrinker:
         return any(self._try(self.lab.refilled(facts, recipe)) for recipe in refills)
 
     def _weight(self, facts: Facts) -> tuple[int, int]:
-        inputs = self.lab.signature.inputs.values()
-        elements = sum(int(np.prod(s.shape_at(facts))) for s in inputs if s.present(facts))
+        elements = self.lab.signature.elements(facts)
         # A knob that comes with a dtype is no feature, or no case could move to that dtype.
         features = sum(facts[k.name] != k.default for k in self.others if k.when is None)
         return elements + FEATURE_WEIGHT * features, sum(

@@ -1,5 +1,6 @@
 """Runs units of work for one subject. A unit's result depends on its seed and index alone."""
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +12,10 @@ import msgspec
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.expr import Facts
 from kfuzz.core.files import write_json
-from kfuzz.core.finding import Finding, Origin
+from kfuzz.core.finding import Finding, Origin, replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
+from kfuzz.core.space import Space
+from kfuzz.core.target import short_name
 from kfuzz.core.where import Region
 from kfuzz.engine import diagnosis
 from kfuzz.engine.describe import observed
@@ -26,6 +29,7 @@ ROUND = 34  # cases between two looks at the coverage
 SCOUTS = 3
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MOST_FINDINGS = 12
+GRACE_SECONDS = 10  # for shrinking, and again for triage, once a timed run is over
 
 
 class Station:
@@ -39,7 +43,8 @@ class Station:
         try:
             shift.work()
         finally:
-            self.pairing.reset()
+            for side in self.pairing.sides:
+                side.rest()
         tally = shift.tally
         if unit.census:
             coverage = self.ground.coverage
@@ -69,28 +74,29 @@ class _Shift:
         self.new: dict[str, Finding] = {}
         self.known: dict[str, Finding] = {}
         self.earlier: list[Finding] | None = None
+        limits = (unit.deadline, unit.seconds and time.time() + unit.seconds)
+        self.deadline = min(filter(None, limits), default=float("inf"))
 
     def work(self) -> None:
         unit, ground = self.unit, self.station.ground
-        limits = (unit.deadline, unit.seconds and time.time() + unit.seconds)
-        deadline = min(filter(None, limits), default=float("inf"))
-        key = f"{unit.seed} {unit.subject.kernel} {unit.subject.target}"
+        key = f"{unit.seed} {unit.subject.kernel} {short_name(unit.subject.target)}"
         judged: list[Facts] = []
         cases = islice(search(ground, key, unit.index, self.hits), unit.cases)
         for index, (specimen, region) in enumerate(cases):
             breaks = region.space.breaks.name if region.space.breaks else None
-            verdict = self.pairing.judge(specimen.case, breaks)
+            verdict = self._judge(specimen, breaks)
             if verdict.refused is not None:
                 self.tally.refused += 1
                 self.tally.refusal = self.tally.refusal or verdict.refused
             else:
                 self.tally.cases += 1
+                self.tally.negative += bool(breaks)
                 judged += [] if breaks else [specimen.facts | verdict.events]
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
                 self._record(specimen, region, breaks, verdict, origin)
-            if (unit.fail_fast and self.new) or time.time() > deadline:
+            if (unit.fail_fast and self.new) or time.time() > self.deadline:
                 break
             if len(judged) == ROUND:
                 self.hits.update(ground.coverage.hits(judged))
@@ -118,20 +124,47 @@ class _Shift:
         if self.earlier is None:
             self.earlier = [] if self.unit.fail_fast else list(self.station.scouted(self.unit))
             self.pairing.reset()  # whether or not the scouts had to run just now
+        if finding := self._finding_for(specimen, region.space, verdict, origin):
+            self.new.setdefault(finding.id, msgspec.structs.replace(finding, hits=0)).hits += 1
+
+    def _finding_for(
+        self, specimen: Specimen, space: Space, verdict: Verdict, origin: Origin
+    ) -> Finding | None:
         assert verdict.failure is not None
         kind, site, facts = verdict.failure.kind, verdict.failure.site, observed(specimen, verdict)
-        others = [*self.earlier, *self.new.values()]
-        finding = next((each for each in others if each.covers(kind, site, breaks, facts)), None)
-        if finding is None and len(self.new) < MOST_FINDINGS:
-            first = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin)
-            self._save(first)
-            finding = diagnosis.diagnose_new(self.pairing, region.space, specimen, first, others)
-            self._save(finding, instead_of=first)
-        if finding:
-            self.new.setdefault(finding.id, msgspec.structs.replace(finding, hits=0)).hits += 1
+        breaks, others = space.breaks.name if space.breaks else None, self._others()
+        covering = [each for each in others if each.covers(kind, site, breaks, facts)]
+        if sure := [each for each in covering if not each.needs_rare_data]:
+            return sure[0]
+        if covering:
+            # Such a trigger is broad, and would hide any plain fault within it.
+            plain = diagnosis.failing_on_any_data(self.pairing, space, specimen)
+            if plain is None:
+                return covering[0]
+            specimen, verdict = plain
+            others = [each for each in others if not each.needs_rare_data]
+        if len(self.new) >= MOST_FINDINGS:
+            return None
+        first = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin)
+        self._save(first)
+        seconds = min(max(self.deadline - time.time(), GRACE_SECONDS), diagnosis.BACKSTOP_SECONDS)
+        finding = diagnosis.diagnose_new(self.pairing, space, specimen, first, others, seconds)
+        self._save(finding, instead_of=first)
+        return finding
+
+    def _others(self) -> list[Finding]:
+        return [*(self.earlier or ()), *self.new.values()]
+
+    def _judge(self, specimen: Specimen, breaks: str | None) -> Verdict:
+        for finding in self._others():
+            if finding.covers("hang", "", breaks, specimen.facts):  # it would only cost a timeout
+                return Verdict(refused=f"not run, as it would hang like {finding.id}")
+        return self.pairing.judge(specimen.case, breaks)
 
     def _save(self, finding: Finding, instead_of: Finding | None = None) -> None:
         if self.drafts:
-            write_json(self.drafts / f"{finding.id}.json", finding)
+            file = self.drafts / f"{finding.id}.json"
+            finding.replay = shlex.join(replay_command(finding, file))
+            write_json(file, finding)
             if instead_of and instead_of.id != finding.id:
                 (self.drafts / f"{instead_of.id}.json").unlink(missing_ok=True)

@@ -50,7 +50,7 @@ class _Study:
         self.in_background = truth_table(self.conditions, self.background)
         self.points, self.failed = [seed.facts], [True]  # each variant's knobs, and its fate
         self.runs: list[tuple[Facts, bool]] = []  # each trial's facts and events, and its fate
-        self.any_data = False
+        self.any_data = self.rare_data = False
         # Shrinking could not move these, which is the first guess at what matters.
         guess = (self._beyond_default(knob) for knob in self.knobs)
         self.needs = [self.conditions.index(text) for text in guess if text in self.conditions]
@@ -58,7 +58,8 @@ class _Study:
     def run(self) -> None:
         self._trial(self.seed)
         refills = (self.lab.refilled(self.seed.facts, r) for r in ("plain", "same") * 3)
-        self.any_data = sum(self._trial(each) for each in refills) >= 5
+        fates = [self._trial(each) for each in refills]
+        self.any_data, self.rare_data = sum(fates) >= 5, not any(fates[::2])
         for knob in self.knobs:
             for value in self._other_values(knob):
                 self._probe([f"{knob.name} == {value!r}"], stir=0)
@@ -86,7 +87,13 @@ class _Study:
             if knob.name not in involved and len({facts[knob.name] for facts in failing}) > 1
         ]
         events = self._needed_events(needs)
-        return Trigger(needs + events, independent, self.any_data and not events)
+        unexplained = set(events) <= {"off_by_one"}
+        return Trigger(
+            needs + events,
+            independent,
+            self.any_data and unexplained,
+            self.rare_data and unexplained,
+        )
 
     def _candidates(self, coverage: Coverage) -> Iterator[str]:
         """Conditions that hold of the case. Among equals, the earlier one is preferred."""
@@ -165,7 +172,7 @@ class _Study:
         if facts is None:
             return
         recipes = ("plain", "same") if self.any_data else ("same", "plain", "same")
-        failed = self._trial(self.lab.refitted(self.seed, facts)) or any(
+        failed = self._trial(self.lab.refitted(self.seed, facts, tiled=not self.any_data)) or any(
             self._trial(self.lab.refilled(facts, recipe)) for recipe in recipes
         )
         self.points.append(facts)

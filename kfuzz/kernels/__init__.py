@@ -2,9 +2,9 @@
 
 from kfuzz.core.errors import unknown
 from kfuzz.core.kernel import Kernel
-from kfuzz.kernels import cv18xx
+from kfuzz.kernels import cv18xx, zynq
 
-KERNELS = {kernel.name: kernel for kernel in cv18xx.KERNELS}
+KERNELS = {kernel.name: kernel for kernel in (*cv18xx.KERNELS, *zynq.KERNELS)}
 
 
 def kernel_named(name: str) -> Kernel:

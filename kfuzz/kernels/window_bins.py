@@ -87,7 +87,10 @@ def window_groups(axes: tuple[AxisNames, ...]) -> dict[str, tuple[str, ...]]:
         ),
     }
     for axis in axes:
-        for name, bins in _PER_AXIS.items():
+        per_axis = dict(_PER_AXIS)
+        if axis.before == axis.after:
+            per_axis["pads"] = ("{before} == 0", "{before} == 1", "{before} > 1")
+        for name, bins in per_axis.items():
             groups[f"{name} ({axis.letter})"] = tuple(map(axis.spell, bins))
     return groups
 

@@ -72,7 +72,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "stack", finding.stack
     if finding.origin:
         first = f"case {finding.origin.index + 1:,} of seed {finding.origin.seed}"
-        yield "seen", f"in {plural(finding.hits, 'case')}; this one is shrunk from {first}"
+        yield "seen", f"in {plural(finding.hits, 'case')}, one of them {first}"
     if finding.replay:
         yield "replay", finding.replay
 

@@ -13,7 +13,8 @@ from kfuzz.core.target import Limits, Rule
 class Arithmetic:
     """What an oracle needs to know of a driver. The defaults admit any of the usual ways."""
 
-    per_tensor: bool = True  # one quantisation step may serve all filters; else each has its own
+    per_tensor: bool = True  # one quantisation step may serve all the filters
+    per_filter: bool = True  # each filter may have a step of its own
     half_constants: bool = True  # scales and biases may be truncated to float16
     float_sums: bool = True  # a convolution may add in float32 instead of exactly
     # Above this many channels, a one-column image is summed in parts, each rounded to float16.
@@ -151,7 +152,7 @@ _PHASE = "kernel_h // stride_h"
 _PHASE_ROW = "width + 2 * (max(kernel_w - pad_w - 1, 0) // stride_w)"
 V1 = Driver(
     "zynq-v1",
-    Arithmetic(half_constants=False, float_sums=False),
+    Arithmetic(per_filter=False, half_constants=False, float_sums=False),
     {
         "zynq.conv": _PLAIN_CONV
         + _v1_filters(
@@ -188,7 +189,7 @@ _V2_PIXELS = Limits(tiles={"channels": (16, 32, 64, 128)})
 _V2_FILTERS = _V2_PIXELS + Limits(tiles={"filters": (8, 16, 32, 64, 128)})
 V2 = Driver(
     "zynq-v2",
-    Arithmetic(half_constants=False, float_sums=False),
+    Arithmetic(per_filter=False, half_constants=False, float_sums=False),
     {
         "zynq.conv": _PLAIN_CONV + _V2_FILTERS,
         "zynq.fc": _PLAIN_FC + _V2_FILTERS,
@@ -204,3 +205,5 @@ V2 = Driver(
         "zynq.concat": _V2_PIXELS,
     },
 )
+
+DRIVERS = {driver.name: driver for driver in (KD, V1, V2)}

@@ -8,8 +8,10 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -23,8 +25,12 @@ from kfuzz.core.target import Limits, Target, Trace
 CONTEXT: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
 
 # Before the first hang is believed, the case is given this long: a first call may compile code.
-CONFIRM_SECONDS = 20.0
+CONFIRM_SECONDS = 15.0
 CONFIRM_FACTOR = 4
+# Once a target is known to hang, shrinking meets many hangs. The timeout then comes down to this
+# many times what its slowest good call needed, but to no less than this share.
+HEADROOM, LEAST_SHARE = 20, 0.1
+SLOW_START = 0.25  # seconds; a child that took longer is kept from one unit to the next
 KEPT_OUTPUT = 4000  # bytes of what the child printed
 
 
@@ -35,6 +41,7 @@ class Guarded(Target):
         self.timeout = timeout
         self.echo = False  # pass on what the target prints, to our standard error
         self._hangs = False
+        self._slowest = 0.0  # as a share of its timeout
         self._child: _Child | None = None
 
     def limits(self, kernel: str) -> Limits:
@@ -42,29 +49,52 @@ class Guarded(Target):
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         seconds = self.timeout(case)
+        if self._hangs:
+            share = min(max(HEADROOM * self._slowest, LEAST_SHARE), CONFIRM_FACTOR)
+            return self._call(case, trace, seconds, share)
         try:
-            return self._call(case, trace, seconds)
+            return self._call(case, trace, seconds, 1)
         except Fault as fault:
-            if fault.kind != "hang" or self._hangs:
+            if fault.kind != "hang":
                 raise
         try:
-            return self._call(case, trace, max(CONFIRM_FACTOR * seconds, CONFIRM_SECONDS))
+            return self._call(case, trace, seconds, max(CONFIRM_FACTOR, CONFIRM_SECONDS / seconds))
         except Fault as fault:
             self._hangs = fault.kind == "hang"
             raise
+
+    def start(self) -> None:
+        self._started()
+
+    def rest(self) -> None:
+        if self._child and self._child.start_seconds < SLOW_START:
+            self.reset()
 
     def reset(self) -> None:
         if self._child:
             self._child.close()
         self._child = None
 
-    def _call(self, case: Case, trace: Trace | None, seconds: float) -> Tensors:
-        child = self._child = self._child or _Child(self.inner)
+    def _started(self) -> "_Child":
+        if self._child is None:
+            self._child = _Child(self.inner)
+            with self._reset_on_error():
+                self._child.await_start(self.name)
+        return self._child
+
+    @contextmanager
+    def _reset_on_error(self) -> Iterator[None]:
         try:
-            result, traced = child.call(case, trace is not None, seconds)
+            yield
         except BaseException:  # after Ctrl-C too, the child's next answer would be a stale one
             self.reset()
             raise
+
+    def _call(self, case: Case, trace: Trace | None, seconds: float, share: float) -> Tensors:
+        child, began = self._started(), time.monotonic()
+        with self._reset_on_error():
+            result, traced = child.call(case, trace is not None, seconds * share)
+        self._slowest = max(self._slowest, (time.monotonic() - began) / seconds)
         if self.echo:
             sys.stderr.write(child.printed())
         if trace is not None:
@@ -88,6 +118,17 @@ class _Child:
             self.process.start()
         far_end.close()
         atexit.register(self.close)  # or the interpreter would wait for the child as it exits
+
+    def await_start(self, name: str) -> None:
+        began = time.monotonic()
+        try:
+            problem = self.pipe.recv()
+        except (EOFError, OSError):
+            self.process.join(5)
+            problem = UsageError(f"the target {name} cannot start: {self._death(0)}")
+        self.start_seconds = time.monotonic() - began
+        if problem:
+            raise problem
 
     def call(self, case: Case, traced: bool, seconds: float) -> tuple[Tensors | Exception, Trace]:
         try:
@@ -141,6 +182,12 @@ def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, sta
         if alarms:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             faulthandler.register(signal.SIGALRM, stacks, all_threads=False, chain=True)
+        try:
+            target.start()
+        except UsageError as error:
+            pipe.send(error)
+            return
+        pipe.send(None)
         while True:
             try:
                 case, traced, seconds = pipe.recv()

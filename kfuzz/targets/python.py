@@ -2,12 +2,14 @@
 
 import contextlib
 import importlib
+import importlib.util
 import inspect
 import sys
 import traceback
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,20 +20,28 @@ from kfuzz.core.signature import Role, Signature
 from kfuzz.core.target import Limits, Target, Trace
 
 
-def load_function(name: str) -> Callable[..., Any]:
+def _import(name: str) -> ModuleType:
+    if not name.endswith(".py"):
+        sys.path.insert(0, str(Path.cwd()))
+        return importlib.import_module(name)
+    path = Path(name).resolve(strict=True)
+    sys.path.insert(0, str(path.parent))  # for its neighbours
+    # By path, since its stem may be the name of another module.
+    spec = importlib.util.spec_from_file_location(f"kfuzz_target_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _load(name: str) -> Callable[..., Any]:
     """`module:function` or `path/to/file.py:function`. The working folder is searched first."""
     module_name, _, attribute = name.rpartition(":")
-    folder = Path.cwd()
-    if module_name.endswith(".py"):
-        folder, module_name = Path(module_name).resolve().parent, Path(module_name).stem
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # our own output may be JSON
-            module = importlib.import_module(module_name)
+        module = _import(module_name)
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        ours = frames[-1].filename.startswith("<") or "importlib" in frames[-1].filename
+        ours = any(part in frames[-1].filename for part in ("<", "importlib", "pathlib"))
         place = "" if ours else f" ({frames[-1].filename}, line {frames[-1].lineno})"
         problem = f"{type(error).__name__}: {error}{place}"
         raise UsageError(f"cannot import the target {name!r}: {problem}") from None
@@ -47,15 +57,24 @@ def load_function(name: str) -> Callable[..., Any]:
 
 class PythonTarget(Target):
     def __init__(
-        self, name: str, function: Callable[..., Any], signature: Signature, limits: Limits
+        self, name: str, function: Callable[..., Any] | None, signature: Signature, limits: Limits
     ) -> None:
+        """Without a `function`, `start` imports it by name. That is done in the guarded child, so
+        that threads which the import starts are alive where the function runs."""
         self.name, self.kernels = name, (signature.name,)
         self.function, self.signature, self._limits = function, signature, limits
-        self.params = [n for n, knob in signature.params.items() if knob.role is Role.PARAM]
+        self.params = [
+            name
+            for name in signature.case(signature.defaults, {}).params
+            if name not in signature.knobs or signature.knobs[name].role is Role.PARAM
+        ]
         self.takes: set[str] | None = None  # None for a function with **kwargs
         self.required: set[str] = set()
+
+    def start(self) -> None:
+        self.function = self.function or _load(self.name)
         with contextlib.suppress(ValueError, TypeError):  # a compiled function may not say
-            self._read_parameters(inspect.signature(function))
+            self._read_parameters(inspect.signature(self.function))
 
     def _read_parameters(self, python: inspect.Signature) -> None:
         named = [p for p in python.parameters.values() if p.kind < p.VAR_KEYWORD]
@@ -72,6 +91,7 @@ class PythonTarget(Target):
         return self._limits
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        assert self.function is not None
         inputs = {name: array.copy() for name, array in case.inputs.items()}
         arguments = self._arguments(case, inputs)
         try:
@@ -81,7 +101,7 @@ class PythonTarget(Target):
             raise Refusal(str(refusal)) from None  # a subclass might not cross to the parent
         except Fault:
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # SystemExit and pytest's outcomes too
             raise _fault(error) from None
         for name, array in inputs.items():
             if array.tobytes() != case.inputs[name].tobytes():
@@ -95,7 +115,7 @@ class PythonTarget(Target):
             return arguments
         facts = self.signature.read(case.params, case.inputs)
         stored = self.signature.stored_params(facts)
-        matter = [*inputs, *(n for n, v in stored.items() if v != self.signature.defaults[n])]
+        matter = [*inputs, *(n for n, v in stored.items() if v != self.signature.defaults.get(n))]
         if missing := [name for name in matter if name in arguments and name not in self.takes]:
             raise UsageError(
                 f"the target {self.name} does not take {', '.join(missing)}. Give it that "

@@ -70,6 +70,45 @@ def test_a_run_that_checks_nothing_fails(folder):
     done = folder.kfuzz(*POOL, "mine:refuses", "--cases", 10, status=2)
     assert "not today" in done.stderr
     assert (folder.summary("out")["cases"], folder.summary("out")["refused"]) == (0, 10)
+    folder.kfuzz(*POOL, "mine:refuses", "--cases", 10, "--negative", status=2)
+
+
+def test_two_files_of_one_name_stay_apart(folder):
+    for name, function in (("old", "right"), ("new", "swaps_pads")):
+        (folder.path / name).mkdir()
+        folder.write(f"{name}/signal.py", f"{USER_KERNELS}\npool = {function}")
+    sides = ("new/signal.py:pool", "--against", "old/signal.py:pool")
+    folder.kfuzz(*POOL, *sides, "--fail-fast", "-j1", status=1)
+
+
+def test_two_targets_that_both_raise_do_not_agree(folder):
+    sides = ("mine:raises", "--against", "mine:raises")
+    folder.kfuzz(*POOL, *sides, "--where", "stride_w > 2", "--cases", 1, status=1)
+
+
+def test_threads_that_an_import_starts_are_alive(folder):
+    folder.kfuzz(*POOL, "mine:threaded", "--cases", 5)
+
+
+def test_a_failure_that_does_not_repeat_is_labelled_and_never_called_fixed(folder):
+    assert "did not repeat" in folder.kfuzz(*POOL, "mine:tires", "--cases", 50, status=1).stdout
+    done = folder.kfuzz("replay", "out", "--target", "mine:tires", status=2)
+    assert "Repeat the run with seed 1" in done.stderr
+
+
+def test_a_fault_of_the_data_is_one_finding_and_hides_no_other(folder):
+    folder.kfuzz(
+        *POOL,
+        "mine:clips_and_inverts",
+        "--where",
+        "pad_left in (0, 1, 7)",
+        "--cases",
+        200,
+        status=1,
+    )
+    needs = sorted(finding["trigger"]["needs"] for finding in folder.findings("out"))
+    assert len(needs) == 2
+    assert needs[0] == ["dtype == 'int8'"]
 
 
 @pytest.mark.parametrize(("how", "jobs"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])
@@ -124,6 +163,16 @@ def test_list_names_kernels_targets_and_defects(folder):
     listed = folder.kfuzz("list").stdout
     assert all(n in listed for n in ("cv18xx.avg_pool", "sophgo-cv180x", "same-pad-band-stride"))
     assert "ins_last_w" in folder.kfuzz("list", "cv18xx.avg_pool").stdout
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [({"defects": ["same-pad-band-strid"]}, "Did you mean"), ({"breaks": "nope"}, "unknown rule")],
+)
+def test_a_damaged_finding_gets_no_verdict(folder, damage, message):
+    finding = json.loads((ROOT / "reports/known/same-pad-band-stride.json").read_text())
+    folder.write("damaged.json", json.dumps(finding | damage))
+    assert message in folder.kfuzz("replay", "damaged.json", status=2).stderr
 
 
 def test_a_newer_finding_is_refused_and_the_others_replay(folder):

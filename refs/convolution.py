@@ -1,0 +1,50 @@
+"""Convolution and pooling over the real numbers, in float64. Images are NCHW."""
+
+import numpy as np
+
+from kfuzz.refs.window import Array, Axis, Window, taps
+
+
+def conv2d(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
+    """`weight` is [filters, channels / groups, kernel_h, kernel_w]. Padding is 0."""
+    view = taps(x.astype(np.float64, copy=False), window, 0)
+    batch, _, out_h, out_w = view.shape[2:]
+    patches = view.transpose(2, 3, 0, 1, 4, 5).reshape(batch, groups, -1, out_h * out_w)
+    filters = weight.astype(np.float64, copy=False).reshape(groups, len(weight) // groups, -1)
+    y: Array = (filters @ patches).reshape(batch, len(weight), out_h, out_w)
+    return y
+
+
+def conv_transpose2d(x: Array, weight: Array, window: Window) -> Array:
+    """Adds `weight[o, c, r, q] * x[c, i, j]` to the output at `(i, j) * stride - pad + (r, q)`.
+
+    That is a convolution with the flipped kernel, over an image with `stride - 1` zeros inserted.
+    Each pad of `window` crops the output.
+    """
+    axes, crops = [], []
+    for axis in window:
+        before, after = axis.span - 1 - axis.pad_before, axis.span - 1 - axis.pad_after
+        pads = max(before, 0), max(after, 0)
+        axes.append(Axis(axis.kernel, 1, axis.dilation, *pads, ins=axis.stride - 1))
+        crops.append(slice(max(-before, 0), min(after, 0) or None))
+    return conv2d(x, weight[:, :, ::-1, ::-1], Window(*axes))[:, :, crops[0], crops[1]]
+
+
+def avg_pool2d(x: Array, window: Window) -> Array:
+    """Padding counts as zeros, so every window has the same divisor."""
+    y: Array = taps(x.astype(np.float64, copy=False), window, 0).mean(axis=(0, 1))
+    return y
+
+
+def max_pool2d(x: Array, window: Window) -> Array:
+    """Padding never wins."""
+    y: Array = taps(x.astype(np.float64, copy=False), window, -np.inf).max(axis=(0, 1))
+    return y
+
+
+def fold_batch_norm(
+    bias: Array, scale: Array, shift: Array, mean: Array, variance: Array, epsilon: float
+) -> tuple[Array, Array]:
+    """The factor and the offset that batch norm applies to a convolution without its bias."""
+    factor = scale / np.sqrt(variance + epsilon)
+    return factor, shift + (bias - mean) * factor
