@@ -99,7 +99,7 @@ class Host:
 
     def _contents(self, address: int, dtype: type) -> Array:
         count = self.memory.size(address) // np.dtype(dtype).itemsize
-        return self.memory.view(address, dtype, count).copy()
+        return np.array(self.memory.view(address, dtype, count))
 
 
 Operator: TypeAlias = Callable[[Host, Case], dict[str, Tensor]]

@@ -1,5 +1,7 @@
 """The sizes of V1's conv PE, and where it expects each filter, bias and scale."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from kfuzz.core.case import Array
@@ -28,6 +30,7 @@ def _padded_indices(groups: int, group_filters: int, block: int) -> Array:
 _SLOT_IN_BLOCK = np.array([16 * (i // 4 % 2) + 4 * (i // 8) + i % 4 for i in range(FILTER_BLOCK)])
 
 
+@lru_cache(maxsize=8)  # the host and then the device ask for each job
 def filter_slots(groups: int, group_filters: int) -> Array:
     """Each filter's slot. A buffer is [slot // 2, word of the filter, slot % 2, WORD]."""
     indices = _padded_indices(groups, group_filters, FILTER_BLOCK)
@@ -35,6 +38,7 @@ def filter_slots(groups: int, group_filters: int) -> Array:
     return slots
 
 
+@lru_cache(maxsize=8)
 def bias_places(groups: int, group_filters: int) -> Array:
     """Each filter's bias, in floats. Its scale lies 4 further on."""
     indices = _padded_indices(groups, group_filters, BIAS_BLOCK)
