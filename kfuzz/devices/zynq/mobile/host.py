@@ -99,7 +99,8 @@ class Host:
 
     def _contents(self, address: int, dtype: type) -> Array:
         count = self.memory.size(address) // np.dtype(dtype).itemsize
-        return np.array(self.memory.view(address, dtype, count))
+        contents: Array = self.memory.view(address, dtype, count).copy()
+        return contents
 
 
 Operator: TypeAlias = Callable[[Host, Case], dict[str, Tensor]]
@@ -107,7 +108,7 @@ Operator: TypeAlias = Callable[[Host, Case], dict[str, Tensor]]
 
 def interleaved(x: Array) -> Array:
     """NCHW with a batch of one, as [height, width, channels]."""
-    return x[0].transpose(1, 2, 0)
+    return x.squeeze(0).transpose(1, 2, 0)
 
 
 def concat(host: Host, case: Case) -> dict[str, Tensor]:
