@@ -9,6 +9,7 @@ from kfuzz.core.kernel import Kernel
 from kfuzz.core.target import Defect, Model, Target, is_python
 from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
 from kfuzz.devices.zynq.kd import ZynqKd
+from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
 from kfuzz.kernels import KERNELS
 from kfuzz.specs.chips import CHIPS
 from kfuzz.targets.guard import Guarded
@@ -16,7 +17,9 @@ from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.reference import Reference
 from kfuzz.targets.sophgo import Simulator
 
-MODELS: dict[str, Model] = {model.name: model for model in (*map(Cv18xx, CHIPS.values()), ZynqKd())}
+MODELS: dict[str, Model] = {
+    model.name: model for model in (*map(Cv18xx, CHIPS.values()), ZynqKd(), ZynqV1(), ZynqV2())
+}
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, Reference.name)
 DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}

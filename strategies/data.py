@@ -14,7 +14,9 @@ Rng: TypeAlias = np.random.Generator
 
 def integers(rng: Rng, shape: Shape, low: int, high: int) -> Array:
     """Evenly spread from low to high, both included."""
-    return (rng.random(shape) * (high - low + 1)).astype(np.int64) + low
+    values = np.asarray(rng.random(shape) * (high - low + 1)).astype(np.int64)
+    values += low
+    return values
 
 
 def nonzero(rng: Rng, shape: Shape, most: int) -> Array:

@@ -50,8 +50,11 @@ def _board(draw: Draw, filters: str) -> None:
     if len(draw.space.allowed["filter_cap"]) == 1 or not draw.chance(40):
         return
     block = 4 * draw.set("column", draw.pick((4, 2, 8)))
-    capacity = draw.set("filter_cap", block * draw.pick((2, 3, 4, 8, 1)))
-    if draw.chance(50) and draw.space.facts(draw.point)["work"] < 2000:
+    facts = draw.space.facts(draw.point)
+    least = -(-facts["depth"] // (16 * block))  # blocks, below which not one filter fits
+    draw.set("filter_cap", block * max(least, draw.pick((2, 3, 4, 8, 1))))
+    capacity = draw.space.facts(draw.point)["capacity"]
+    if draw.chance(50) and facts["work"] < 2000:
         if draw.has("groups") and draw["groups"] > 1:
             draw.set("groups", draw.between(2, 3 * capacity // block + 1))
         else:

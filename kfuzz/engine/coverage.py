@@ -14,8 +14,11 @@ from kfuzz.core.case import Array
 from kfuzz.core.expr import Facts, both, conjuncts, parse
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.space import Space
+from kfuzz.core.where import Region
 
 REACH_TRIES = 8
+# A case for a bin may do this much work, or this many times what the cheapest one found does.
+CHEAP_WORK, SLACK = 2**16, 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Coverage:
             if parse(aim).names <= space.sources.keys()
         ]
         self.bins = list({each.condition: each for each in reversed(bins)}.values())[::-1]
-        self.reachable = cache(self._reachable)
+        self.region = cache(self._region)
 
     def hits(self, cases: Sequence[Facts]) -> Counter[str]:
         """How many of these cases, given by their facts and events, fall in each bin."""
@@ -58,10 +61,21 @@ class Coverage:
         counts = table.sum(axis=1).tolist()
         return Counter({b.condition: n for b, n in zip(self.bins, counts, strict=True) if n})
 
-    def _reachable(self, target: Bin) -> bool:
-        """False for a bin that the limits or the user's conditions rule out."""
-        space = self.space.narrowed(target.aim)
-        return self.kernel.strategy.sample(space, Random(0), REACH_TRIES) is not None
+    def _region(self, target: Bin) -> Region | None:
+        """Where to draw a cheap case for a bin; None if the limits or conditions rule it out."""
+        space, rng = self.space.narrowed(target.aim), Random(0)
+        witness = self.kernel.strategy.sample(space, rng, REACH_TRIES)
+        if witness is None:
+            return None
+        for _ in range(3):
+            if witness["work"] * SLACK > CHEAP_WORK:
+                cheaper = space.narrowed(f"work <= {witness['work'] // 3}")
+                if not (found := self.kernel.strategy.sample(cheaper, rng, 2)):
+                    break
+                witness = found
+        return Region(
+            space.narrowed(f"work <= {max(SLACK * witness['work'], CHEAP_WORK)}"), witness
+        )
 
 
 def truth_table(conditions: Sequence[str], cases: Sequence[Facts]) -> Array:

@@ -10,10 +10,9 @@ from random import Random
 from hypothesis import HealthCheck, given, settings
 
 from kfuzz.core.casefile import Specimen
-from kfuzz.core.expr import Facts
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.where import Region
-from kfuzz.engine.coverage import Bin, Coverage
+from kfuzz.engine.coverage import Coverage
 from kfuzz.strategies.plans import TRIES, Plan, plans
 
 # Hypothesis takes about as long to draw a case as the rest of its trial. So it draws one case in
@@ -21,7 +20,7 @@ from kfuzz.strategies.plans import TRIES, Plan, plans
 HYPOTHESIS_EVERY = 8
 CHOICE_BYTES = 1024
 NEGATIVE_SHARE = 0.5
-AIMS_A_UNIT = 70
+AIMS_A_UNIT = 80
 
 
 @dataclass(frozen=True)
@@ -69,26 +68,26 @@ def search(
         elif index % HYPOTHESIS_EVERY == 0:
             plan = ground.hypothesis_plan(rng.randbytes(CHOICE_BYTES))
         elif index % 2 and (hole := next(holes, None)):
-            aimed = kernel.strategy.sample(region.space.narrowed(hole.aim), rng, 3)
-            plan = Plan(aimed, rng.getrandbits(32)) if aimed else None
-        plan = plan or Plan(_blind(kernel, region, rng), rng.getrandbits(32))
+            plan = _draw(kernel, hole, rng, tries=3)
+        plan = plan or _draw(kernel, region, rng, TRIES)
         case = kernel.signature.case(plan.facts, kernel.strategy.tensors(*plan))
         yield Specimen(case, plan.facts), region
 
 
-def _blind(kernel: Kernel, region: Region, rng: Random) -> Facts:
-    return kernel.strategy.sample(region.space, rng, TRIES) or region.witness
+def _draw(kernel: Kernel, region: Region, rng: Random, tries: int) -> Plan:
+    facts = kernel.strategy.sample(region.space, rng, tries)
+    return Plan(facts or region.witness, rng.getrandbits(32))
 
 
-def _holes(ground: Ground, run_key: str, unit: int, hits: Counter[str]) -> Iterator[Bin]:
-    """Bins that this unit has not hit.
+def _holes(ground: Ground, run_key: str, unit: int, hits: Counter[str]) -> Iterator[Region]:
+    """Where to draw for the bins that fall to this unit, and that it has not hit yet.
 
     Units share no feedback, so that workers and shards change no result. They share one order of
-    the bins instead, and each starts further along it.
+    the bins instead, and each takes the next stretch of it.
     """
     bins = list(ground.coverage.bins)
     Random(run_key).shuffle(bins)
     start = unit * AIMS_A_UNIT % max(len(bins), 1)
-    for each in bins[start:] + bins[:start]:
-        if not hits[each.condition] and ground.coverage.reachable(each):
-            yield each
+    for each in (bins[start:] + bins[:start])[:AIMS_A_UNIT]:
+        if not hits[each.condition] and (region := ground.coverage.region(each)):
+            yield region

@@ -49,7 +49,7 @@ class Station:
         if unit.census:
             coverage = self.ground.coverage
             hit_or_possible = (
-                b for b in coverage.bins if shift.hits[b.condition] or coverage.reachable(b)
+                b for b in coverage.bins if shift.hits[b.condition] or coverage.region(b)
             )
             tally.bins = {each.condition: each.group for each in hit_or_possible}
         if unit.index < SCOUTS and tally.cases + tally.refused == UNIT_CASES:

@@ -63,11 +63,11 @@ def _truncation_error(values: Array, error: Array) -> Array:
 
 def _quantisation_error(values: Array, largest: Array) -> Array:
     """Each value's distance from the nearest multiple of `largest / 127`."""
-    levels = values * 127 / np.where(largest > 0, largest, 1)
-    distance = np.abs(levels - np.rint(levels))
+    error: Array = values * 127 / np.where(largest > 0, largest, 1)
+    error -= np.rint(error)
     # Near a tie, float32's error in the scaling can send a value to the farther level.
-    error: Array = distance * (1 + 2.0**-13) * largest / 127
-    return error
+    error *= (1 + 2.0**-13) * largest / 127
+    return np.abs(error)
 
 
 def _weight_error(weight: Array, arithmetic: Arithmetic, in_parts: bool) -> Array:

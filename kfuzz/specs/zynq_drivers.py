@@ -57,9 +57,12 @@ _KD_FILTERS = ROWS + Limits(
     options=("filter_cap", "column"),
     tiles={"filters": (16,)},
     bins={
-        "capacity": (*_edge("filters", "capacity"), "filters > 2 * capacity > 0", "capacity == 0"),
+        "capacity": (
+            *(f"capacity > 0 and {edge}" for edge in _edge("filters", "capacity")),
+            "filters > 2 * capacity > 0",
+        ),
         "board": ("column == 2", "column == 4", "column == 8", "filter_cap == 2048"),
-        "filter length": ("depth % 16 == 0", "0 < capacity < filter_cap"),
+        "filter length": ("depth % 16 == 0", "0 < capacity < filter_cap", "capacity == 0"),
     },
 )
 KD = Driver(
@@ -100,8 +103,10 @@ KD = Driver(
                     "split and line > 131072 and channels > 1",
                     "split and line > 131072 and channels > 1 and out_h > 1",
                     "split and line > 2 * 131072 and channels > 2",
+                    "split and width * kernel_h > 131072",
                     "not split and line > 131072",
-                )
+                ),
+                "16-bit sizes": (*_edge("out_h", 65535)[:2], *_edge("out_w", 65535)[:2]),
             },
         ),
         "zynq.fc": _KD_FILTERS,

@@ -64,8 +64,13 @@ def _finish(memory: Memory, out: Image, values: Array, relu: bool) -> Array:
 
 def _sum_in_row_order(terms: Array) -> Array:
     """Over the two kernel axes of a window view, in float32, one tap after another."""
-    flat = terms.reshape(*terms.shape[:2], -1, terms.shape[4])
-    return np.add.accumulate(flat, axis=2, dtype=np.float32)[:, :, -1]
+    out_h, out_w, rows, columns, channels = terms.shape
+    if rows * columns > out_h * out_w * channels:  # the same sums, in fewer NumPy calls
+        return np.add.accumulate(terms.reshape(out_h, out_w, -1, channels), axis=2)[:, :, -1]
+    total = np.zeros((out_h, out_w, channels), np.float32)
+    for row, column in np.ndindex(rows, columns):
+        total += terms[:, :, row, column]
+    return total
 
 
 @np.errstate(all="ignore")
