@@ -14,7 +14,7 @@ from kfuzz.strategies.windows import BOLDNESS, draw_count, draw_window
 from kfuzz.strategies.zynq_data import fill
 
 MOST_WORK = 2**21  # enough for 33 filters of 32,768 weights
-LONG_PERCENT = 6
+LONG_PERCENT = 8
 LONGEST = {"channels": 2**15 + 2, "group_channels": 2**15 + 2, "height": 2**16 + 2, "width": 2**17}
 
 

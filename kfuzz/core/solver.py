@@ -74,25 +74,51 @@ def _best_move(
         if thorough and not 2 * NEAR < len(allowed) <= MAX_SCAN:
             continue
         values = _every(allowed) if thorough else _some(allowed, point[knob])
-        with np.errstate(all="ignore"):
-            columns, varying = _columns(space, point, facts, knob, values)
-            mends = np.flatnonzero(np.broadcast_to(goal.column(columns), values.shape))
-            if not len(mends):
-                continue
-            conflicts = np.zeros(len(values), int)
-            for check in held:
-                if not varying.isdisjoint(check.names):
-                    conflicts += np.logical_not(check.column(columns))
-        fewest = int(conflicts[mends].min())
-        if best is None or fewest < best.conflicts:
-            choices = values[mends[conflicts[mends] == fewest]]
-            if choices.dtype.kind == "i":  # the closest, which often lies on a boundary
-                choices = choices[np.argsort(np.abs(choices - point[knob]), kind="stable")]
-            rank = 0 if rng.random() < 0.75 else rng.randrange(min(len(choices), 3))
-            best = _Move(fewest, knob, choices[rank].item())
-        if fewest == 0:
-            break
+        move = _choose(space, point, facts, goal, held, knob, values, rng)
+        if (
+            move
+            and not thorough
+            and isinstance(allowed, range)
+            and abs(move.value - point[knob]) > NEAR
+        ):
+            # It came off the ladder, whose rungs are few. The boundary lies somewhere below it.
+            rung = allowed.index(move.value)
+            between = allowed[rung * 3 // 4 : rung * 5 // 4 + 2]
+            if len(between) <= MAX_SCAN:
+                move = _choose(space, point, facts, goal, held, knob, _every(between), rng)
+        if move and (best is None or move.conflicts < best.conflicts):
+            best = move
+            if best.conflicts == 0:
+                break
     return best
+
+
+@np.errstate(all="ignore")
+def _choose(
+    space: Space,
+    point: Facts,
+    facts: Facts,
+    goal: Expr,
+    held: list[Expr],
+    knob: str,
+    values: Array,
+    rng: Random,
+) -> _Move | None:
+    """Of the values that mend the goal and break least, usually the closest: a boundary."""
+    columns, varying = _columns(space, point, facts, knob, values)
+    mends = np.flatnonzero(goal.column(columns))
+    if not len(mends):
+        return None
+    conflicts = np.zeros(len(values), int)
+    for check in held:
+        if not varying.isdisjoint(check.names):
+            conflicts += np.logical_not(check.column(columns))
+    fewest = int(conflicts[mends].min())
+    choices = values[mends[conflicts[mends] == fewest]]
+    if choices.dtype.kind == "i":
+        choices = choices[np.argsort(np.abs(choices - point[knob]), kind="stable")]
+    rank = 0 if rng.random() < 0.6 else rng.randrange(min(len(choices), 5))
+    return _Move(fewest, knob, choices[rank].item())
 
 
 def _columns(

@@ -42,6 +42,8 @@ _CROSSES = (
     ("from", "to", "input rows"),
     ("parts", "input rows"),
     ("packs", "output rows"),
+    ("channel split", "relu"),
+    ("channel split", "plane"),
     ("capacity", "output rows"),
 )
 _RESULT_EVENTS = {

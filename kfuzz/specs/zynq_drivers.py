@@ -32,6 +32,10 @@ def _edge(fact: str, limit: object) -> tuple[str, ...]:
     return (f"{fact} == {limit}", f"{fact} == {limit} + 1", f"{fact} > {limit} + 1")
 
 
+def _at_capacity(filters: str) -> tuple[str, ...]:
+    return tuple(f"capacity > 0 and {edge}" for edge in _edge(filters, "capacity"))
+
+
 _ROW_FACTS = {"row": "width * channels", "out_row": "out_w * filters"}
 _ROW_BINS = {
     "input rows": ("height > 1 and row % 16 == 0", "height > 1 and row % 16 != 0"),
@@ -50,6 +54,8 @@ POOL = ROWS + Limits(
 )
 
 _KD_FILTERS = ROWS + Limits(
+    # A case file may describe a larger board, but none is drawn.
+    rules=(Rule("board-size", "column <= 8 and filter_cap <= 2048", enforced=False),),
     facts={
         "block": "4 * column",
         "capacity": "min(filter_cap, filter_cap // (up(depth, 16) // 16) * block)",
@@ -57,10 +63,7 @@ _KD_FILTERS = ROWS + Limits(
     options=("filter_cap", "column"),
     tiles={"filters": (16,)},
     bins={
-        "capacity": (
-            *(f"capacity > 0 and {edge}" for edge in _edge("filters", "capacity")),
-            "filters > 2 * capacity > 0",
-        ),
+        "capacity": (*_at_capacity("filters"), "filters > 2 * capacity > 0"),
         "board": ("column == 2", "column == 4", "column == 8", "filter_cap == 2048"),
         "filter length": ("depth % 16 == 0", "0 < capacity < filter_cap", "capacity == 0"),
     },
@@ -134,7 +137,7 @@ def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Li
         },
         tiles={"filters": (8, 32)},
         bins={
-            "capacity": _edge(filters, "capacity"),
+            "capacity": _at_capacity(filters),
             "filter length": (
                 f"{depth} % 16 == 0",
                 f"16384 < {depth} <= 32768",

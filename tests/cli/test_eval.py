@@ -67,6 +67,27 @@ def test_the_reference_differs_from_the_vectors_only_by_the_two_defects(folder):
     assert compared > 500
 
 
+@pytest.mark.parametrize(("name", "count"), [("zynq-kd", 271), ("zynq-v1-v2", 300)])
+def test_the_zynq_drivers_reproduce_every_vector(folder, name, count):
+    path, lines = vectors(name)
+    printed = json_lines(folder.kfuzz("eval", path, "--trace").stdout)
+    assert len(lines) == count
+    for line, got in zip(lines, printed, strict=True):
+        if "fault" in line:
+            assert "fault" in got
+        elif "expected" in line:
+            assert got["outputs"].keys() == line["expected"].keys()
+            assert all(same_tensor(got["outputs"][n], y) for n, y in line["expected"].items())
+        else:
+            assert "outputs" in got or "defects" in line
+            for job, recorded in zip(got["jobs"], line["jobs"], strict=True):
+                assert (job["pe"], job["fields"]) == (recorded["pe"], recorded["fields"])
+                assert job["buffers"].keys() == recorded["buffers"].keys()
+                assert all(
+                    same_tensor(job["buffers"][n], b) for n, b in recorded["buffers"].items()
+                )
+
+
 @pytest.mark.parametrize(
     "text",
     [

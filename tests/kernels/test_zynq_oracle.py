@@ -1,0 +1,115 @@
+"""The bounds admit every correct way of computing, and still show small faults."""
+
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+from helpers import vectors
+
+from kfuzz import campaign
+from kfuzz.core.casefile import from_record, parse_record
+from kfuzz.core.results import Subject, Unit
+from kfuzz.core.target import Target
+from kfuzz.engine.pairing import Pairing
+from kfuzz.engine.search import search
+from kfuzz.kernels import KERNELS
+
+
+class Altered(Target):
+    """A repaired driver, with its case or its outputs tampered with."""
+
+    def __init__(self, pairing, before=None, after=None):
+        self.inner, self.before, self.after = pairing.target, before, after
+        self.name, self.arithmetic = "altered", self.inner.arithmetic
+
+    def limits(self, kernel):
+        return self.inner.limits(kernel)
+
+    def run(self, case, trace=None):
+        inputs = {name: array.copy() for name, array in case.inputs.items()}
+        if self.before:
+            self.before(inputs)
+        outputs = self.inner.run(type(case)(case.kernel, case.params, inputs))
+        if self.after:
+            self.after(outputs)
+        return outputs
+
+
+def failures(kernel, driver, where, **alteration):
+    """The kind of failure, or None, for each of 40 cases."""
+
+    station = campaign.station(Subject(kernel, driver, defects=(), where=(where,)))
+    pairing = Pairing(KERNELS[kernel], Altered(station.pairing, **alteration))
+    cases = islice(search(station.ground, "1", 0, Counter()), 40)
+    verdicts = [pairing.judge(specimen.case) for specimen, _ in cases]
+    return [v.failure and v.failure.kind for v in verdicts if v.refused is None]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "driver", "size"),
+    [
+        ("zynq.fc", "zynq-kd", "2304 <= depth <= 4000 and filter_cap == 2048"),
+        ("zynq.fc", "zynq-v1", "2304 <= depth <= 4000"),
+        (
+            "zynq.conv",
+            "zynq-kd",
+            "2100 < group_channels < 2400 and width == taps == 1 and pad_h + pad_w == 0",
+        ),
+    ],
+)
+def test_one_dropped_tap_among_thousands_shows(kernel, driver, size):
+    def drop(inputs):
+        inputs["weight"].reshape(len(inputs["weight"]), -1)[:, -1] = 0
+
+    where = f"{size} and data == lossless and not relu and filters < 5"
+    assert not any(failures(kernel, driver, where))
+    kinds = failures(kernel, driver, where, before=drop)
+    assert kinds.count("mismatch") > 0.9 * len(kinds) > 0
+
+
+@pytest.mark.parametrize("kernel", ["zynq.conv", "zynq.deconv", "zynq.pool", "zynq.ew_add"])
+def test_one_step_of_float16_shows_on_lossless_data(kernel):
+    def nudge(outputs):
+        outputs["y"].reshape(-1).view(np.uint16)[-1] ^= 1
+
+    kinds = failures(kernel, "zynq-v1", "data == lossless and work < 999", after=nudge)
+    assert kinds.count("mismatch") > 0.75 * len(kinds) > 0
+
+
+@pytest.mark.parametrize("factors", [(0.999, 1 / 0.999), (1.001, 1 / 1.001), (1, 1.001)])
+def test_a_wrong_scale_pair_shows(factors):
+    def skew(outputs):
+        outputs["y.scale"] = outputs["y.scale"] * np.float32(factors)
+
+    assert set(failures("zynq.scale", "zynq-kd", "data == uniform", after=skew)) == {"scale-pair"}
+
+
+def test_a_plain_float32_kernel_raises_no_false_alarm():
+    def fc(x, weight, bias=None, *, relu):
+        y = np.zeros(len(weight), np.float32) if bias is None else bias.copy()
+        y += np.cumsum(weight.reshape(len(weight), -1) * x.ravel(), axis=1)[:, -1]
+        with np.errstate(over="ignore"):
+            return (np.maximum(y, 0) if relu else y).astype(np.float16).reshape(1, -1, 1, 1)
+
+    subject = Subject("zynq.fc", "mine:fc")
+    station = campaign.open_station(subject, fc)
+    for index in range(3):
+        tally = station.run(Unit(subject, 1, index)).tally
+        assert (tally.cases, tally.failed) == (100, 0)
+
+
+@pytest.mark.parametrize("name", ["zynq-kd", "zynq-v1-v2"])
+def test_a_vector_fails_only_by_defects_that_it_is_tagged_with(name):
+    failed = 0
+    for line in vectors(name)[1]:
+        specimen = from_record(KERNELS[line["kernel"]].signature, parse_record(line))
+        if specimen.facts["work"] > 200_000:
+            continue
+        pairing = campaign.open_pairing(Subject(line["kernel"], line["target"]))
+        verdict = pairing.judge(specimen.case)
+        if verdict.failure:
+            failed += 1
+            known = set(pairing.known(specimen.case, None, verdict))
+            assert known & {*line.get("defects", ()), "deconv-scale-last-wins"}, line["params"]
+    assert failed > 20
