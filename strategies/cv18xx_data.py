@@ -102,6 +102,7 @@ def _bytes(
         if signed and rng.random() < 0.5:
             x = -1 - np.abs(x).clip(0, 127)  # below any fill or starting maximum of 0
         x = sprinkle(rng, x, (low, high, low + 1, -1 if signed else 128), 0.2)
+        x = sprinkle(rng, x, (low,), float(choose(rng, (), (0, 0, 0.9))))
         weight = sprinkle(rng, weight, (-128, 127, 0, -1), 0.2)
     return np.ascontiguousarray(x), np.ascontiguousarray(weight), bias
 
@@ -138,6 +139,12 @@ def _bf16(
         x = sprinkle(rng, nonzero(rng, x_shape, 255), (2.0**-20, -(2.0**-20)), 0.15)
         weight = choose(rng, weight_shape, (1, 1, -1, 2, 3, 0.5))
         bias = choose(rng, bias_shape, (0.5, -0.5, 256, -256, 257, 1 + 2.0**-16, 2.0**-20))
+    elif recipe == "extremes" and rng.random() < 0.5:
+        # On the very edges: the largest bf16 and half its last place, and the smallest normals.
+        edges = (BF16_MAX, 2.0**119, 2.0**120, 0) if rng.random() < 0.6 else (TINY, 1.5 * TINY, 0)
+        x = sprinkle(rng, np.zeros(x_shape), edges, min(4 / facts["taps"], 1)) * np.sign(x)
+        weight = choose(rng, weight_shape, (1, 1, 1, -1, 0.5))
+        bias = choose(rng, bias_shape, edges) * np.sign(bias)
     elif recipe == "extremes":
         # Near overflow or near underflow, where products and partial sums cross the edge.
         edge = float(choose(rng, (), (BF16_MAX / 2, 4 * TINY)))

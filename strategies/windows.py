@@ -10,10 +10,11 @@ from kfuzz.core.draw import Draw
 from kfuzz.refs.window import Axis
 from kfuzz.specs.window import AxisNames
 
-# Bold cases reach relations among many parameters. Timid ones leave nearly all at their defaults,
-# which is where kernels take their fast paths.
-BOLDNESS = (0, 8, 15, 15, 30, 30, 50, 50, 50, 70, 70, 85)
+# Bold cases reach relations among many parameters. Timid ones leave most at their defaults, so
+# that a fault which needs a feature to be off is reached too.
+BOLDNESS = (10, 20, 30, 30, 50, 50, 50, 70, 70, 85)
 KERNELS = (1, 1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 7)
+COMMON_KERNELS = (*[(1, 1), (2, 2), (5, 5)] * 2, *[(3, 3)] * 5, (1, 3), (3, 1), (4, 4), (7, 7))
 # Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
 HEAVY_PLANE = 200
 
@@ -22,16 +23,11 @@ def draw_window(
     draw: Draw, axes: tuple[AxisNames, ...], long: str | None, counts: tuple[str, ...]
 ) -> None:
     """Set each axis's window and size, and then the counts of channels, filters or images."""
-    rows, columns = axes
-    first = _draw_axis(draw, rows, long)
-    if long not in ("kernel_h", "kernel_w") and draw.chance(30):
-        # Fast paths are square. One parameter may still be off, to catch a careless dispatch.
-        _set_axis(draw, columns, first)
-        if draw.chance(50):
-            name = draw.pick([name for axis in axes for name in _knobs(axis) if draw.has(name)])
-            draw.set(name, draw[name] + 1)
+    if long not in ("kernel_h", "kernel_w") and draw.chance(40):
+        _draw_common_window(draw, axes)
     else:
-        _draw_axis(draw, columns, long)
+        for names in axes:
+            _draw_axis(draw, names, long)
     work = 1
     for names in axes:
         axis = _axis_of(draw, names)
@@ -62,10 +58,26 @@ def _knobs(names: AxisNames) -> tuple[str, ...]:
     )
 
 
-def _set_axis(draw: Draw, names: AxisNames, axis: Axis) -> None:
-    for name, value in zip(_knobs(names), axis, strict=True):
-        if draw.has(name):
-            draw.set(name, value)
+def _draw_common_window(draw: Draw, axes: tuple[AxisNames, ...]) -> None:
+    """A window as networks have them, for which kernels keep fast paths.
+
+    One or two parameters may then be off, to catch a dispatch that does not look at them.
+    """
+    kernels = draw.pick(COMMON_KERNELS)
+    stride = draw.pick((1, 1, 1, 2, 2, 0))  # 0: that of the kernel, as in pooling
+    padding = draw.pick(("none", "none", "centred", "centred", "trailing"))
+    for names, kernel in zip(axes, kernels, strict=True):
+        axis = Axis(kernel, stride or kernel)
+        # SAME pads by kernel - 1 in all, or by less where the stride leaves some over.
+        total = {"none": 0, "centred": kernel - 1, "trailing": max(kernel - 2, 1)}[padding]
+        axis = axis._replace(pad_before=total // 2, pad_after=total - total // 2)
+        for name, value in zip(_knobs(names), axis, strict=True):
+            if draw.has(name):
+                draw.set(name, value)
+    others = [name for names in axes for name in _knobs(names)[1:] if draw.has(name)]
+    for _ in range(draw.pick((0, 0, 1, 1, 1, 2))):
+        name = draw.pick(others)
+        draw.set(name, draw[name] + draw.pick((1, 1, 1, -1, 2)))
 
 
 def _axis_of(draw: Draw, names: AxisNames) -> Axis:

@@ -56,7 +56,9 @@ def _board(draw: Draw, filters: str) -> None:
     capacity = draw.space.facts(draw.point)["capacity"]
     if draw.chance(50) and facts["work"] < 2000:
         if draw.has("groups") and draw["groups"] > 1:
-            draw.set("groups", draw.between(2, 3 * capacity // block + 1))
+            blocks = draw.pick((1, 1, 2, 3))  # that one group's filters take
+            draw.set("groups", draw.between(2, min(3 * capacity // (blocks * block) + 2, 40)))
+            draw.set(filters, (blocks - 1) * block + min(draw[filters], block))
         else:
             draw.set(filters, capacity * draw.pick((1, 1, 2)) + draw.between(-1, 2))
 

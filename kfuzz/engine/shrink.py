@@ -140,6 +140,10 @@ class _Shrinker:
         facts = solve(self.space, point, self.lab.rng, keep=changes)
         if facts is None or self._weight(facts) >= self._weight(old):
             return False
+        # A pad of 200 saves elements, but reads no better.
+        followers = (k for k in self.others if k.name not in changes and k.when is None)
+        if any(_rank(k, facts[k.name]) > _rank(k, old[k.name]) for k in followers):
+            return False
         key = (*(facts[knob.name] for knob in self.knobs), *(starts or {}).items())
         if key in self.tried:
             return False

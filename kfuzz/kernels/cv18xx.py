@@ -12,7 +12,7 @@ from kfuzz.core.signature import Signature
 from kfuzz.core.target import Target
 from kfuzz.kernels.window_bins import WINDOW_CROSSES, window_groups, window_relations
 from kfuzz.refs import cv18xx as refs
-from kfuzz.refs.formats import BFLOAT16, bf16_from_bits, shift_right_ties_up
+from kfuzz.refs.formats import BF16_MAX, BFLOAT16, bf16_from_bits, shift_right_ties_up
 from kfuzz.refs.window import Axis, Window
 from kfuzz.specs import cv18xx as specs
 from kfuzz.specs.chips import CHIPS
@@ -21,7 +21,7 @@ from kfuzz.specs.window import FOUR_PADS
 from kfuzz.strategies import cv18xx as strategies
 
 
-def _window(case: Case) -> Window:
+def window_of(case: Case) -> Window:
     p = case.params
     weight = case.inputs.get("weight")
     kernel = (p["kernel_h"], p["kernel_w"]) if weight is None else weight.shape[2:]
@@ -41,7 +41,7 @@ def _window(case: Case) -> Window:
     )
 
 
-def _byte(value: int, signed: bool) -> int:
+def low_byte(value: int, signed: bool) -> int:
     """The low byte of `value`, as a number."""
     return (value + 128) % 256 - 128 if signed else value % 256
 
@@ -52,7 +52,7 @@ def _depthwise(case: Case, target: Target) -> Expectation:
     if x.dtype == BFLOAT16:
         constant = float(bf16_from_bits(p.get("weight_const_fp", 0)))
         return _bf16_sum(case, constant if weight is None else weight)
-    byte = _byte(p.get("weight_const", 0), p.get("weight_const_signed", False))
+    byte = low_byte(p.get("weight_const", 0), p.get("weight_const_signed", False))
     return _byte_sum(case, byte if weight is None else weight, np.dtype(p["out_dtype"]))
 
 
@@ -60,14 +60,14 @@ def _avg_pool(case: Case, target: Target) -> Expectation:
     p, x = case.params, case.inputs["x"]
     if x.dtype == BFLOAT16:
         constant = float(bf16_from_bits(p["avg_const_fp"]))
-        return _bf16_sum(case, refs.mean_weight(constant, _window(case)))
+        return _bf16_sum(case, refs.mean_weight(constant, window_of(case)))
     return _byte_sum(case, p["avg_const"], x.dtype)
 
 
 def _byte_sum(case: Case, weight: Array | int, out_dtype: np.dtype) -> Expectation:
     p, x = case.params, case.inputs["x"]
-    fill = _byte(p["ins_val"], x.dtype.kind == "i")
-    sums = refs.sums_int8(x, weight, case.inputs.get("bias"), _window(case), fill)
+    fill = low_byte(p["ins_val"], x.dtype.kind == "i")
+    sums = refs.sums_int8(x, weight, case.inputs.get("bias"), window_of(case), fill)
     y = refs.narrow_int8(sums, p["rshift"], p.get("relu", False), out_dtype)
     return Expectation({"y": Expected(y)}, _byte_events(sums, p, out_dtype))
 
@@ -91,10 +91,11 @@ def _byte_events(sums: Array, p: Params, out_dtype: np.dtype) -> dict[str, bool]
 def _bf16_sum(case: Case, weight: Array | float) -> Expectation:
     p, x = case.params, case.inputs["x"]
     fill = float(bf16_from_bits(p["ins_fp"]))
-    sums = refs.sums_bf16(x, weight, case.inputs.get("bias"), _window(case), fill)
+    sums = refs.sums_bf16(x, weight, case.inputs.get("bias"), window_of(case), fill)
     events = _special_events(x) | {
         "bf16_tie": bool((sums.view(np.uint32) & 0xFFFF == 0x8000).any()),
         "invalid_sum": bool(np.isnan(sums).any()),
+        "rounding_overflows": bool((np.abs(sums) >= BF16_MAX + 2.0**119).any()),
         "negative_sum": bool((sums < 0).any()),
     }
     return Expectation({"y": Expected(refs.narrow_bf16(sums, p.get("relu", False)))}, events)
@@ -113,13 +114,13 @@ def _special_events(x: Array) -> dict[str, bool]:
 def _max_pool(case: Case, target: Target) -> Expectation:
     p, x = case.params, case.inputs["x"]
     if x.dtype == BFLOAT16:
-        y = refs.max_pool(x, _window(case), fill=float(bf16_from_bits(p["ins_fp"])))
+        y = refs.max_pool(x, window_of(case), fill=float(bf16_from_bits(p["ins_fp"])))
         events = _special_events(x)
     else:
         signed = x.dtype.kind == "i"
         # The chip reads the default of 0 as "lowest", so that padding never wins unasked.
-        fill = -128 if signed and p["ins_val"] == 0 else _byte(p["ins_val"], signed)
-        y = refs.max_pool(x, _window(case), fill=fill)
+        fill = -128 if signed and p["ins_val"] == 0 else low_byte(p["ins_val"], signed)
+        y = refs.max_pool(x, window_of(case), fill=fill)
         events = {"lowest_maximum": bool(y.min() == (-128 if signed else 0))}
     events["negative_maximum"] = bool((y < 0).any())
     return Expectation({"y": Expected(y)}, events)
@@ -194,6 +195,7 @@ _SUM_EVENTS = _SPECIAL_EVENTS | {
     "sum_past_16_bits": f"{BYTE} and data == 'extremes' and taps > 3 and rshift > 8",
     "sum_past_24_bits": f"{_LONG_RUN} and kernel_h > 24 and kernel_w > 24 and 16 < rshift < 24",
     "bf16_tie": f"{BF16} and data == 'ties'",
+    "rounding_overflows": f"{BF16} and data == 'extremes' and 1 < taps < 10 and outputs > 30",
     "invalid_sum": f"{BF16} and data == 'extremes' and taps > 3",
 }
 _MAX_EVENTS = _SPECIAL_EVENTS | {

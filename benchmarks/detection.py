@@ -1,0 +1,98 @@
+"""How soon each tool finds each planted fault.
+
+No tool's cases depend on the target until it fails. So one stream of cases serves all of a kernel's
+faults: the clock runs while the tool draws a case and checks it on the correct target, and stops
+while the faulty targets are tried. Each stream starts cold, and pays for its own preparation.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import baselines
+from faults import FAULTS
+from planted import DEVICES, harmed
+
+from kfuzz import campaign
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.casefile import Specimen
+from kfuzz.core.oracle import compare
+from kfuzz.core.results import UNIT_CASES, Subject, Unit
+from kfuzz.engine.pairing import Pairing, Verdict
+from kfuzz.engine.station import Station
+
+CASES = 2000
+TOOLS = ("kfuzz", "uniform", "hypothesis")
+
+
+@dataclass
+class Stream:
+    found: dict[str, tuple[int, float]] = field(default_factory=dict)  # cases and seconds
+    cases: int = 0
+    seconds: float = 0
+    false_alarms: int = 0
+
+
+class _AllFound(BaseException):
+    """Hypothesis would take an ordinary exception for a failure."""
+
+
+def repaired(kernel: str) -> Subject:
+    return Subject(kernel, DEVICES[kernel], defects=())
+
+
+def stream(tool: str, kernel: str, seed: int) -> Stream:
+    result, hidden = Stream(), [fault for fault in FAULTS if fault.kernel == kernel]
+    started = time.process_time()
+
+    def judge(pairing: Pairing, case: Case) -> Verdict:
+        nonlocal started
+        verdict = Pairing.judge(pairing, case)
+        result.seconds += time.process_time() - started
+        result.cases += 1
+        result.false_alarms += verdict.failure is not None
+        if isinstance(verdict.outcome, dict):
+            try_faults(pairing, case, verdict.outcome)
+        if not hidden:
+            raise _AllFound
+        started = time.process_time()
+        return verdict
+
+    def try_faults(pairing: Pairing, case: Case, outputs: Tensors) -> None:
+        facts = pairing.kernel.signature.read(case.params, case.inputs)
+        for fault in [each for each in hidden if each.strikes(facts)]:
+            y = harmed(fault, case, outputs["y"])
+            changed = y.tobytes() != outputs["y"].tobytes()
+            if changed and compare(pairing.kernel.expect(case, pairing.target).outputs, {"y": y}):
+                result.found[fault.name] = (result.cases, result.seconds)
+                hidden.remove(fault)
+
+    with suppress(_AllFound):
+        _drive(tool, repaired(kernel), seed, judge)
+    return result
+
+
+def _drive(
+    tool: str, subject: Subject, seed: int, judge: Callable[[Pairing, Case], Verdict]
+) -> None:
+    if tool == "kfuzz":
+
+        class Watched(Pairing):
+            def judge(self, case: Case, breaks: str | None = None) -> Verdict:
+                return judge(self, case)
+
+        plain = campaign.open_station(subject)
+        station = Station(
+            subject, Watched(plain.pairing.kernel, plain.pairing.target), plain.ground
+        )
+        for index in range(CASES // UNIT_CASES):
+            station.run(Unit(subject, seed, index))
+        return
+    pairing = campaign.open_pairing(subject)
+    baseline = baselines.uniform if tool == "uniform" else baselines.hypothesis_arrays
+
+    def check(specimen: Specimen) -> None:
+        judge(pairing, specimen.case)
+
+    baseline(pairing.space, seed, CASES, check)

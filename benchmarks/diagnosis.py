@@ -1,0 +1,44 @@
+"""What kfuzz makes of a fault once it has found it: how small, how soon, and how many findings."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from unittest import mock
+
+from detection import repaired
+from planted import Faulty, Planted
+
+from kfuzz import campaign
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import UNIT_CASES, Unit
+from kfuzz.engine import diagnosis
+from kfuzz.engine.merge import Merge
+from kfuzz.engine.pairing import Pairing
+from kfuzz.engine.shrink import shrink
+from kfuzz.engine.station import Station
+
+
+@dataclass
+class Diagnosed:
+    findings: list[Finding]
+    shrink_seconds: list[float]
+
+
+def diagnose(faults: Sequence[Planted], seed: int, cases: int, fail_fast: bool = False) -> Diagnosed:
+    subject = repaired(faults[0].kernel)
+    plain = campaign.station(subject)
+    pairing = Pairing(plain.pairing.kernel, Faulty(plain.pairing.target, faults))
+    station, merge, seconds = Station(subject, pairing, plain.ground), Merge(), []
+
+    def timed_shrink(*args):
+        began = time.process_time()
+        result = shrink(*args)
+        seconds.append(time.process_time() - began)
+        return result
+
+    with mock.patch.object(diagnosis, "shrink", timed_shrink):
+        for index in range(cases // UNIT_CASES):
+            merge.add(station.run(Unit(subject, seed, index, fail_fast=fail_fast)))
+            if fail_fast and merge.candidates:
+                break
+    return Diagnosed(merge.findings(), seconds)
