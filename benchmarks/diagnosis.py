@@ -24,7 +24,9 @@ class Diagnosed:
     shrink_seconds: list[float]
 
 
-def diagnose(faults: Sequence[Planted], seed: int, cases: int, fail_fast: bool = False) -> Diagnosed:
+def diagnose(
+    faults: Sequence[Planted], seed: int, cases: int, fail_fast: bool = False
+) -> Diagnosed:
     subject = repaired(faults[0].kernel)
     plain = campaign.station(subject)
     pairing = Pairing(plain.pairing.kernel, Faulty(plain.pairing.target, faults))

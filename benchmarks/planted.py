@@ -9,6 +9,7 @@ import numpy as np
 import kfuzz
 from kfuzz.core.case import Array, Case, Params, Tensors
 from kfuzz.core.expr import Facts, parse
+from kfuzz.core.oracle import bits
 from kfuzz.core.target import Limits, Target, Trace
 from kfuzz.kernels import KERNELS
 
@@ -47,11 +48,13 @@ class Faulty(Target):
         return self.model.limits(kernel)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        y = self.model.run(case)["y"]
+        right = self.model.run(case)["y"]
+        y = right.copy()
         facts = KERNELS[case.kernel].signature.read(case.params, case.inputs)
         for fault in self.faults:
             if fault.strikes(facts):
-                y = harmed(fault, case, y)
+                wrong = harmed(fault, case, right)
+                np.copyto(y, wrong, where=bits(wrong) != bits(right))
         return {"y": y}
 
 

@@ -31,6 +31,10 @@ class Trigger(msgspec.Struct):
     """What the failure needs, as learnt by varying its case."""
 
     needs: list[str]  # conditions that must all hold
+    # Those of them that are surely the fault's. The rest may only be what lets it show.
+    firm: list[str] = []
+    features: list[str] = []  # the knobs that the firm ones take off their defaults
+    also: list[list[str]] = []  # other sets of conditions, under which it was met too
     independent: list[str] = []  # knobs that were varied without effect
     any_data: bool = False  # random data fails as well as the case's own
     rare_data: bool = False  # it never does, and no condition says what the data must be
@@ -74,11 +78,14 @@ class Finding(msgspec.Struct, kw_only=True):
     def needs_rare_data(self) -> bool:
         return self.trigger is not None and self.trigger.rare_data
 
-    def covers(self, kind: str, site: str, breaks: str | None, facts: Facts) -> bool:
+    def covers(
+        self, kind: str, site: str, breaks: str | None, facts: Facts, loosely: bool = False
+    ) -> bool:
         """Whether a failure of this finding's kernel and target is this finding again."""
         if (kind, site, breaks) != (self.kind, self.site, self.breaks) or self.trigger is None:
             return False
-        needs = [parse(condition) for condition in self.trigger.needs]
+        conditions = self.trigger.firm if loosely and self.trigger.firm else self.trigger.needs
+        needs = [parse(condition) for condition in conditions]
         return all(need.names <= facts.keys() and need.value(facts) for need in needs)
 
 

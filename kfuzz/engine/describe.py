@@ -13,6 +13,7 @@ from kfuzz.core.tensors import number
 from kfuzz.engine.pairing import Verdict
 
 POINTS_SHOWN = 4
+LEAST_SAMPLES = 8
 AXES = ("image", "channel", "row", "column")
 
 
@@ -48,7 +49,8 @@ def pattern(differences: list[Difference]) -> list[str]:
     claims = [dict(_claims(difference)) for difference in differences]
     seen = dict.fromkeys(text for each in claims for text, shown in each.items() if shown)
     # A few may be another fault's doing.
-    return [text for text in seen if sum(text in each for each in claims) >= 0.95 * len(claims)]
+    agreed = [text for text in seen if sum(text in each for each in claims) >= 0.95 * len(claims)]
+    return agreed if len(claims) >= LEAST_SAMPLES else []
 
 
 def _claims(difference: Difference) -> Iterator[tuple[str, bool]]:
@@ -66,7 +68,7 @@ def _claims(difference: Difference) -> Iterator[tuple[str, bool]]:
             if holds.all():
                 yield f"always too {word}", len(got) > 3
     elif len(np.unique(bits(got))) == 1:
-        yield f"always {number(got[0], with_bits=True)}, as if never written", len(got) > 3
+        yield f"always {number(got[0])}{', as if never written' * bool(got[0] == 0)}", len(got) > 3
 
 
 def _places(name: str, wrong: Array, length: int) -> Iterator[tuple[str, bool]]:

@@ -9,7 +9,6 @@ from kfuzz.core.casefile import Specimen, from_record, to_record
 from kfuzz.core.expr import parse
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.oracle import Difference
-from kfuzz.core.solver import solve
 from kfuzz.core.space import Space
 from kfuzz.core.target import short_name
 from kfuzz.core.where import MAX_FOOTPRINT
@@ -25,7 +24,6 @@ SHRINK_STEPS = 2500
 TRIAGE_STEPS = 1500
 BACKSTOP_SECONDS = 60.0
 PATTERN_SAMPLES = 300
-FEW_VALUES = 24
 
 
 def draft(
@@ -116,26 +114,6 @@ def diagnose_new(
         finding.mismatch.pattern = describe.pattern(differences)
     finding.id = _id(finding, (sorted(finding.trigger.needs), finding.needs_rare_data))
     return finding
-
-
-def failing_on_any_data(
-    pairing: Pairing, space: Space, specimen: Specimen
-) -> tuple[Specimen, Verdict] | None:
-    """The case at its least size, if it then fails on random data every time.
-
-    A fault that needs a rare value is not likely to, since so few values are left.
-    """
-    lab = Lab(pairing, space, lambda *_: True, SHRINK_STEPS, BACKSTOP_SECONDS)
-    least = dict.fromkeys(space.signature.axes, 1)
-    facts = solve(space, specimen.facts | least, lab.rng, keep=space.signature.params)
-    if facts is None or space.signature.elements(facts) > FEW_VALUES:
-        return None
-    for _ in range(4):
-        specimen = lab.refilled(facts, "plain")
-        failed, verdict = lab.trial(specimen)
-        if not failed:
-            return None
-    return None if pairing.known(specimen.case, lab.breaks, verdict) else (specimen, verdict)
 
 
 def diagnose_known(pairing: Pairing, first: Finding, seconds: float = BACKSTOP_SECONDS) -> Finding:

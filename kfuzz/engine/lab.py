@@ -1,15 +1,16 @@
 """Makes variants of a failing case and tries them, within a budget. Shrinking and triage use it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.casefile import Specimen
-from kfuzz.core.expr import Facts, parse
+from kfuzz.core.expr import Facts, negation, parse
 from kfuzz.core.signature import Input
+from kfuzz.core.solver import solve
 from kfuzz.core.space import Space
 from kfuzz.engine.pairing import Pairing, Verdict
 
@@ -89,6 +90,15 @@ class Lab:
             fresh = fresh or self.refilled(facts).case.inputs
             inputs[spec.name] = _overlaid(fresh[spec.name].reshape(lengths), kept).reshape(shape)
         return self.specimen(facts, inputs)
+
+    def depends_on(self, specimen: Specimen, conditions: Sequence[str]) -> bool:
+        """Whether a failure goes away as each of these conditions in turn is made false."""
+        for condition in conditions:
+            if parse(condition).names <= self.space.sources.keys():
+                facts = solve(self.space.narrowed(negation(condition)), specimen.facts, self.rng)
+                if facts and self.trial(self.refitted(specimen, facts))[0]:
+                    return False
+        return bool(conditions)
 
     def with_gates_opened(self, old: Facts, point: Facts, donor: Facts | None = None) -> Facts:
         """Gives a value to each knob that had no effect before, such as a new dtype's constant."""

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from kfuzz.core.finding import Finding, Origin
+from kfuzz.core.finding import Finding, Origin, Trigger
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult
 
 
@@ -37,13 +37,17 @@ class Merge:
         """One for each distinct failure, the new ones first.
 
         Two units may state one fault's trigger in different words. A finding is the same as a
-        smaller one if its shrunk case lies within that one's trigger.
+        smaller one if its shrunk case lies within that one's trigger, if each one's case meets the
+        other's firm conditions, or if both need the same features, as 33 and 65 channels do.
         """
         kept: list[Finding] = []
         for finding in sorted(self.candidates.values(), key=_size):
             same = next((each for each in kept if _includes(each, finding)), None)
             if same:
                 same.hits += finding.hits
+                if same.trigger and finding.trigger and not _covers(same, finding):
+                    also = [*same.trigger.also, finding.trigger.needs]
+                    same.trigger = msgspec.structs.replace(same.trigger, also=also)
             else:
                 kept.append(msgspec.structs.replace(finding))
         return sorted(
@@ -63,12 +67,24 @@ def _size(finding: Finding) -> tuple[bool, int, int, str]:
     return not finding.shrunk, finding.elements, needs, finding.id
 
 
-def _includes(one: Finding, other: Finding) -> bool:
-    def subject(finding: Finding) -> tuple[object, ...]:
-        return finding.case.kernel, finding.target, finding.against, finding.known, finding.repeats
+def _covers(one: Finding, other: Finding, loosely: bool = False) -> bool:
+    return one.covers(other.kind, other.site, other.breaks, other.facts, loosely)
 
-    if one.needs_rare_data and other.trigger and other.trigger.any_data:
+
+def _includes(one: Finding, other: Finding) -> bool:
+    def symptom(f: Finding) -> tuple[object, ...]:
+        return f.case.kernel, f.target, f.against, f.known, f.kind, f.site, f.breaks
+
+    def character(trigger: Trigger) -> tuple[object, ...]:
+        words = [need for need in trigger.needs if need.isidentifier()]  # flags and events
+        return trigger.features, sorted(words), trigger.rare_data
+
+    if symptom(one) != symptom(other) or one.trigger is None or other.trigger is None:
         return False
-    return subject(one) == subject(other) and one.covers(
-        other.kind, other.site, other.breaks, other.facts
+    if one.trigger.rare_data and other.trigger.any_data:
+        return False
+    return (
+        _covers(one, other)
+        or (_covers(one, other, loosely=True) and _covers(other, one, loosely=True))
+        or (bool(one.trigger.features) and character(one.trigger) == character(other.trigger))
     )

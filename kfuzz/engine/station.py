@@ -18,7 +18,7 @@ from kfuzz.core.space import Space
 from kfuzz.core.target import short_name
 from kfuzz.core.where import Region
 from kfuzz.engine import diagnosis
-from kfuzz.engine.describe import observed
+from kfuzz.engine.attribution import explaining, failing_on_any_data
 from kfuzz.engine.pairing import Pairing, Verdict
 from kfuzz.engine.search import Ground, search
 
@@ -130,17 +130,12 @@ class _Shift:
     def _finding_for(
         self, specimen: Specimen, space: Space, verdict: Verdict, origin: Origin
     ) -> Finding | None:
-        assert verdict.failure is not None
-        kind, site, facts = verdict.failure.kind, verdict.failure.site, observed(specimen, verdict)
         breaks, others = space.breaks.name if space.breaks else None, self._others()
-        covering = [each for each in others if each.covers(kind, site, breaks, facts)]
-        if sure := [each for each in covering if not each.needs_rare_data]:
-            return sure[0]
-        if covering:
-            # Such a trigger is broad, and would hide any plain fault within it.
-            plain = diagnosis.failing_on_any_data(self.pairing, space, specimen)
-            if plain is None:
-                return covering[0]
+        if earlier := explaining(self.pairing, space, specimen, verdict, others):
+            # A trigger that leaves the data open is broad, and would hide a plain fault within it.
+            plain = earlier.needs_rare_data and failing_on_any_data(self.pairing, space, specimen)
+            if not plain:
+                return earlier
             specimen, verdict = plain
             others = [each for each in others if not each.needs_rare_data]
         if len(self.new) >= MOST_FINDINGS:

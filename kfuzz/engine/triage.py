@@ -6,29 +6,28 @@ The fit is statistical because the evidence is noisy: a variant can miss the fau
 run into another fault.
 """
 
-from collections.abc import Iterator
+import re
 from contextlib import suppress
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 
-from kfuzz.core.case import Array
 from kfuzz.core.casefile import Specimen
-from kfuzz.core.expr import Facts, conjuncts, negation, parse
+from kfuzz.core.expr import Facts, negation, parse
 from kfuzz.core.finding import Trigger
 from kfuzz.core.signature import Knob, Role
 from kfuzz.core.solver import solve
+from kfuzz.engine.candidates import TILES, beyond_default, candidates, cost, fit
 from kfuzz.engine.coverage import Coverage, meeting, truth_table
 from kfuzz.engine.describe import observed
 from kfuzz.engine.lab import Lab, Spent
 
 ROUNDS = 5
-INSIDE_PROBES = 14  # a round
-OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
-BACKGROUND = 120  # cases that are drawn but not run, to tell how broad each condition is
-MOST_SOURCES = 8  # a fact of more knobs than this, such as the total work, explains nothing
-STRAY_RATE = 0.01  # the chance that a variant outside the trigger fails all the same
-CONDITION_COST = 3.0  # the log-likelihood that a condition must earn
+INSIDE_PROBES = 12  # a round
+OUTSIDE_PROBES = 6  # for each condition, when it first joins the trigger
+FAR_PROBES = 8  # for each condition that is not firm, at the end
+BACKGROUND = 100  # cases that are drawn but not run, to tell how broad each condition is
 
 
 def triage(lab: Lab, coverage: Coverage, seed: Specimen) -> Trigger:
@@ -46,90 +45,90 @@ class _Study:
         self.knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
         drawn = (lab.kernel.strategy.sample(self.space, lab.rng, 1) for _ in range(BACKGROUND))
         self.background = [facts for facts in drawn if facts] or [seed.facts]
-        self.conditions = list(dict.fromkeys(self._candidates(coverage)))
+        self.conditions = candidates(self.space, coverage, seed.facts)
         self.in_background = truth_table(self.conditions, self.background)
         self.points, self.failed = [seed.facts], [True]  # each variant's knobs, and its fate
         self.runs: list[tuple[Facts, bool]] = []  # each trial's facts and events, and its fate
         self.any_data = self.rare_data = False
+        self.event: str | None = None  # what the data must do
         # Shrinking could not move these, which is the first guess at what matters.
-        guess = (self._beyond_default(knob) for knob in self.knobs)
-        self.needs = [self.conditions.index(text) for text in guess if text in self.conditions]
+        guess = (beyond_default(knob, seed.facts[knob.name]) for knob in self.knobs)
+        self.needs = [text for text in guess if text in self.conditions]
 
     def run(self) -> None:
         self._trial(self.seed)
-        refills = (self.lab.refilled(self.seed.facts, r) for r in ("plain", "same") * 3)
-        fates = [self._trial(each) for each in refills]
-        self.any_data, self.rare_data = sum(fates) >= 5, not any(fates[::2])
+        fates = [self._trial(self.lab.refilled(self.seed.facts, r)) for r in ("plain", "same") * 6]
+        self.any_data, self.rare_data = sum(fates) >= 9, not any(fates[::2])
         for knob in self.knobs:
             for value in self._other_values(knob):
                 self._probe([f"{knob.name} == {value!r}"], stir=0)
-        challenged: set[int] = set()
+        self._move_twins()
+        challenged: set[str] = set()
         for _ in range(ROUNDS):
-            needs = [self.conditions[index] for index in self.needs]
-            for index in self.needs:
-                if index not in challenged:
-                    challenged.add(index)
-                    self._challenge(index, needs)
+            for need in self.needs:
+                if need not in challenged:
+                    challenged.add(need)
+                    self._challenge(need)
             for probe in range(INSIDE_PROBES):
-                self._probe(needs, stir=(0.15, 0.3, 0.6)[probe % 3])
-            before, self.needs = self.needs, self._fit()
+                self._probe(self.needs, stir=(0.15, 0.3, 0.6)[probe % 3])
+            before, self.needs = self.needs, self._fit(self.points, self.failed)
             if set(before) == set(self.needs):
-                return
+                break
+        if event := self._needed_event():
+            # Conditions that only serve to bring the event about are no part of the fault.
+            runs = [run for run in self.runs if run[0].get(event)]
+            self.event = event
+            self.needs = self._fit([facts for facts, _ in runs], [failed for _, failed in runs])
+        for need in [each for each in self.needs if not self._is_firm(each)]:
+            self._doubt(need)
 
     def trigger(self) -> Trigger:
-        needs = [self.conditions[index] for index in sorted(self.needs)]
-        inside = meeting(needs, self.points) & np.array(self.failed)
+        inside = meeting(self.needs, self.points) & np.array(self.failed)
         failing = [facts for facts, keep in zip(self.points, inside, strict=True) if keep]
-        involved = frozenset().union(*(self.space.support(parse(need)) for need in needs))
+        involved = frozenset().union(*(self.space.support(parse(need)) for need in self.needs))
         independent = [
             knob.name
             for knob in self.knobs
             if knob.name not in involved and len({facts[knob.name] for facts in failing}) > 1
         ]
-        events = self._needed_events(needs)
-        unexplained = set(events) <= {"off_by_one"}
+        steps = [facts["off_by_one"] for facts, failed in self.runs if failed]
+        single_steps = len(steps) >= 5 and steps[0] and sum(steps) > 0.9 * len(steps)
         return Trigger(
-            needs + events,
-            independent,
-            self.any_data and unexplained,
-            self.rare_data and unexplained,
+            needs=[*self.needs, *filter(None, [self.event, "off_by_one" * single_steps])],
+            firm=self._firm(),
+            features=self._features(),
+            independent=independent,
+            any_data=self.any_data and not self.event,
+            rare_data=self.rare_data and not self.event,
         )
 
-    def _candidates(self, coverage: Coverage) -> Iterator[str]:
-        """Conditions that hold of the case. Among equals, the earlier one is preferred."""
-        facts = self.seed.facts
-        texts = [self._beyond_default(knob) for knob in self.knobs]
-        for knob in self.knobs:
-            name, value = knob.name, facts[knob.name]
-            if isinstance(value, bool):
-                texts.append(f"not {name}")
-            elif isinstance(value, str):
-                texts += [f"{name} == {value!r}", *(f"{name} != {v!r}" for v in knob.values)]
-            else:
-                texts.append(f"{name} == {value}")
-                texts += [] if knob.codes else _about_number(name, value)
-        for name, _ in self.space.derived:
-            if 0 < len(self.space.sources[name]) <= MOST_SOURCES:
-                texts += [f"{name} == {facts[name]}", *_about_number(name, facts[name])]
-        for point in coverage.points:
-            texts += conjuncts(point)
-        texts += [text for text in self.lab.kernel.coverage.relations if self._applies(text)]
-        return (text for text in texts if parse(text).value(facts))
+    def _features(self) -> list[str]:
+        """Of the knobs that the firm conditions name, those that the case has off their default."""
+        firm = (parse(need) for need in filter(self._is_firm, self.needs))
+        named = frozenset().union(*map(self.space.support, firm))
+        named -= set(self.lab.kernel.coverage.room)
+        return [
+            k.name for k in self.knobs if k.name in named and self.seed.facts[k.name] != k.default
+        ]
 
-    def _applies(self, condition: str) -> bool:
-        return parse(condition).names <= self.space.sources.keys()
+    def _firm(self) -> list[str]:
+        return [*filter(self._is_firm, self.needs), *filter(None, [self.event])]
 
-    def _beyond_default(self, knob: Knob) -> str:
-        """That the knob is off its default in the direction that the case has it."""
-        name, value = knob.name, self.seed.facts[knob.name]
-        if value == knob.default:
-            return "False"
-        if isinstance(value, bool):
-            return name if value else f"not {name}"
-        if isinstance(value, str):
-            return f"{name} == {value!r}"
-        signed = knob.codes or knob.values[0] < knob.default or not isinstance(knob.values, range)
-        return f"{name} {'!=' if signed else '>'} {knob.default}"
+    def _is_firm(self, need: str) -> bool:
+        """A condition that the plainest case meets too may only keep the fault in view: a large
+        shift hides any error. So may a small least size, which gives the fault room to show."""
+        expr = parse(need)
+        if expr.value(self.space.facts({})):
+            return False
+        sizes = self.lab.kernel.coverage.room if self.any_data else self.space.signature.axes
+        least = re.fullmatch(r"\w+ > (\d+)", need)
+        return not (least and int(least[1]) < 4 and self.space.support(expr).intersection(sizes))
+
+    def _fit(self, cases: list[Facts], failed: list[bool]) -> list[str]:
+        start = [self.conditions.index(need) for need in self.needs]
+        costs = np.array([cost(condition, self.space) for condition in self.conditions])
+        rows = fit(truth_table(self.conditions, cases), costs, np.array(failed), start)
+        return [self.conditions[row] for row in sorted(rows)]
 
     def _other_values(self, knob: Knob) -> list[Any]:
         value = self.seed.facts[knob.name]
@@ -142,104 +141,91 @@ class _Study:
         allowed = self.space.allowed[knob.name]
         return [each for each in dict.fromkeys(options) if each != value and each in allowed]
 
-    def _challenge(self, index: int, needs: list[str]) -> None:
+    def _move_twins(self) -> None:
+        """Two knobs that are equal may have to be, so they are also moved together."""
+        facts = self.seed.facts
+        raised = [
+            k.name
+            for k in self.knobs
+            if isinstance(k.values, range) and not k.codes and facts[k.name] > k.default
+        ]
+        for a, b in combinations(raised, 2):
+            for value in (facts[a] - 1, facts[a] + 1, facts[a] + 2) if facts[a] == facts[b] else ():
+                self._probe([f"{a} == {value}", f"{b} == {value}"], stir=0)
+
+    def _without(self, need: str) -> list[str]:
+        return [*(other for other in self.needs if other != need), negation(need)]
+
+    def _challenge(self, need: str) -> None:
         """Try to fail without one condition: with more room, or with a broader one in its place."""
-        need = self.conditions[index]
-        without = [*(other for other in needs if other != need), negation(need)]
+        without = self._without(need)
         for probe in range(OUTSIDE_PROBES):
             self._probe(without, stir=0.05, grow=probe > 1)
-        ours, table = self.in_background[index], self.in_background
+        if (size := re.fullmatch(r"(\w+) == (\d+)", need)) and int(size[2]) >= TILES[0] - 1:
+            for step in (*TILES, 96, 1, 2):  # it may be a tile's tail, which comes round again
+                self._probe([*without, f"{size[1]} == {int(size[2]) + step}"], stir=0)
+        table = self.in_background
+        ours = table[self.conditions.index(need)]
         broader = table[:, ours].all(axis=1) & table[:, ~ours].any(axis=1) & (~table).any(axis=1)
-        support = self.space.support(parse(need))
-        ranked = sorted(np.flatnonzero(broader).tolist(), key=lambda other: table[other].sum())
-        related = [i for i in ranked if support & self.space.support(parse(self.conditions[i]))]
-        for other in related[:5]:
+        ranked = sorted(np.flatnonzero(broader).tolist(), key=lambda row: table[row].sum())
+        support, texts = self.space.support(parse(need)), [self.conditions[row] for row in ranked]
+        for other in [text for text in texts if support & self.space.support(parse(text))][:5]:
             for probe in range(3):
-                self._probe([*without, self.conditions[other]], stir=0, grow=probe > 0)
+                self._probe([*without, other], stir=0, grow=probe > 0)
 
-    def _probe(self, conditions: list[str], stir: float, grow: bool = False) -> None:
-        """Try a variant that meets the conditions, with a share `stir` of its knobs redrawn."""
+    def _doubt(self, need: str) -> None:
+        """Drop a condition if a quite different case fails without it, and by the same fault."""
+        for _ in range(FAR_PROBES):
+            specimen = self._probe(self._without(need), stir=0.5, grow=True)
+            shows_event = not self.event or self.runs[-1][0].get(self.event)
+            if specimen and shows_event and self.lab.depends_on(specimen, self._firm()):
+                self.needs.remove(need)
+                return
+
+    def _probe(self, conditions: list[str], stir: float, grow: bool = False) -> Specimen | None:
+        """Try a variant that meets the conditions, with a share `stir` of its knobs redrawn.
+
+        Returns it if it fails, with the shrunk case's data or with some other.
+        """
         rng, old = self.lab.rng, self.seed.facts
         space = self.space.narrowed(*conditions)
         donor = rng.choice(self.background)
         point = old | {knob.name: donor[knob.name] for knob in self.knobs if rng.random() < stir}
         if grow:
             for name in self.lab.kernel.coverage.room:
-                point[name] = old[name] + rng.randint(0, 4)
+                point[name] += rng.randint(0, 4)
         facts = solve(space, point, rng)
         if facts and (opened := self.lab.with_gates_opened(old, facts)) != facts:
             facts = solve(space, opened, rng)
         if facts is None:
-            return
+            return None
         recipes = ("plain", "same") if self.any_data else ("same", "plain", "same")
-        failed = self._trial(self.lab.refitted(self.seed, facts, tiled=not self.any_data)) or any(
-            self._trial(self.lab.refilled(facts, recipe)) for recipe in recipes
+        variants = chain(
+            [self.lab.refitted(self.seed, facts, tiled=not self.any_data)],
+            (self.lab.refilled(facts, recipe) for recipe in recipes),
         )
-        self.points.append(facts)
-        self.failed.append(failed)
+        recorded = len(self.runs)
+        failing = next(filter(self._trial, variants), None)
+        if failing or len(self.runs) - recorded > len(recipes):
+            self.points.append(facts)
+            self.failed.append(failing is not None)
+        return failing
 
     def _trial(self, specimen: Specimen) -> bool:
         failed, verdict = self.lab.trial(specimen)
-        self.runs.append((observed(specimen, verdict), failed))
+        # A variant that is refused, or that meets another finding, says nothing of this one.
+        if failed or (verdict.failure is None and verdict.refused is None) or not self.runs:
+            self.runs.append((observed(specimen, verdict), failed))
         return failed
 
-    def _fit(self) -> list[int]:
-        """Climb from the present trigger by dropping, adding or swapping one condition."""
-        table, failed = truth_table(self.conditions, self.points), np.array(self.failed)
-        # The order of the candidates decides between two ways to say one thing.
-        bonus = -1e-4 * np.arange(len(self.conditions)) / len(self.conditions)
-
-        def score(needs: list[int]) -> float:
-            inside = np.asarray(table[needs].all(axis=0))
-            fit = _log_likelihood(inside[None], failed)[0] + bonus[needs].sum()
-            return float(fit - CONDITION_COST * len(needs))
-
-        best = list(self.needs)
-        while True:
-            bases = [best, *([i for i in best if i != dropped] for dropped in best)]
-            options = list(bases)
-            for base in bases:
-                gains = _log_likelihood(table & table[base].all(axis=0), failed) + bonus
-                options.append(list(dict.fromkeys([*base, int(gains.argmax())])))
-            winner = max(options, key=score)
-            if score(winner) <= score(best):
-                return best
-            best = winner
-
-    def _needed_events(self, needs: list[str]) -> list[str]:
-        """What the data must do, and whether the error is always a single step."""
-        if not self.runs:
-            return []
-        cases = [facts for facts, _ in self.runs]
-        inside = meeting(needs, cases)
-        failed = np.array([fate for _, fate in self.runs])
+    def _needed_event(self) -> str | None:
+        """An event that comes with every failure, and whose absence explains most of the passes."""
+        cases, failed = [facts for facts, _ in self.runs], np.array([fate for _, fate in self.runs])
+        events = [name for name in self.events if cases[0].get(name)]
+        inside = meeting(self.needs, cases)
         failing, passing = inside & failed, inside & ~failed
-        if failing.sum() < 5:
-            return []
-        own = cases[0]
-        events = [name for name in self.events if own.get(name)]
-        needed = []
-        if passing.sum() >= 5 and events:
-            table = truth_table(events, cases)
-            explained = (~table[:, passing]).mean(axis=1) * (table[:, failing].mean(axis=1) > 0.97)
-            needed += [events[explained.argmax()]] if explained.max() > 0.6 else []
-        if own.get("off_by_one") and truth_table(["off_by_one"], cases)[0, failing].mean() > 0.9:
-            needed.append("off_by_one")
-        return needed
-
-
-def _about_number(name: str, value: int) -> list[str]:
-    texts = [f"{name} > {value - 1}", f"{name} < {value + 1}", f"{name} != 0", f"{name} < 0"]
-    texts += [f"{name} > {limit}" for limit in (0, 1, 2, 4, 8, 16, 32, 64, 128, 256)]
-    if value > 1:
-        texts += [f"{name} % {tile} {op} 0" for tile in (2, 4, 8, 16, 32) for op in ("!=", "==")]
-    return texts
-
-
-def _log_likelihood(inside: Array, failed: Array) -> Array:
-    """Of the variants' fates, for each row's idea of which variants lie inside the trigger."""
-    fails, passes = (inside & failed).sum(axis=1), (inside & ~failed).sum(axis=1)
-    rate = (fails + 0.5) / (fails + passes + 1)
-    strays = failed.sum() - fails
-    result: Array = fails * np.log(rate) + passes * np.log1p(-rate) + strays * np.log(STRAY_RATE)
-    return result
+        if not events or min(failing.sum(), passing.sum()) < 5:
+            return None
+        table = truth_table(events, cases)
+        explained = (~table[:, passing]).mean(axis=1) * (table[:, failing].mean(axis=1) > 0.97)
+        return events[explained.argmax()] if explained.max() > 0.5 else None

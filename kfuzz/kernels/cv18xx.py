@@ -126,7 +126,7 @@ def _max_pool(case: Case, target: Target) -> Expectation:
     return Expectation({"y": Expected(y)}, events)
 
 
-_GROUPS = window_groups(FOUR_PADS) | {
+_GROUPS = {
     "dtype": ("dtype == 'int8'", "dtype == 'uint8'", BF16),
     "batch": ("batch == 1", "batch == 2", "batch > 2"),
     "channels": ("channels == 1", "1 < channels < lanes", "channels == lanes", "channels > lanes"),
@@ -218,7 +218,8 @@ def _kernel(
         events = events | {"accumulator_wraps": _WRAP + "avg_const == 255"}
     limits = specs.limits(CHIPS["cv183x"], signature.name)
     relations = window_relations(FOUR_PADS, signature.names)
-    coverage = CoveragePlan(_GROUPS, _CROSSES, events, relations, room=("height", "width"))
+    groups = window_groups(FOUR_PADS, signature.names) | _GROUPS
+    coverage = CoveragePlan(groups, _CROSSES, events, relations, room=("height", "width"))
     return Kernel(signature, summary, expect, strategy, limits, coverage)
 
 

@@ -1,5 +1,7 @@
 """Coverage bins for any kernel with a sliding window."""
 
+from collections.abc import Iterator
+
 from kfuzz.specs.window import AxisNames
 
 _PER_AXIS = {
@@ -57,9 +59,23 @@ _PER_AXIS_CROSSES = (
 )
 
 
-def window_groups(axes: tuple[AxisNames, ...]) -> dict[str, tuple[str, ...]]:
+def _one_off(axes: tuple[AxisNames, ...], names: frozenset[str]) -> Iterator[str]:
+    """Each fast path as it is, and with each other parameter alone off its usual value."""
+    for kernel, stride in ((1, 1), (1, 2), (2, 2), (3, 1), (3, 2), (5, 1)):
+        usual: dict[str, int] = {}
+        for axis in axes:
+            a = axis.letter
+            usual |= {f"stride_{a}": stride, f"dilation_{a}": 1, axis.before: 0, axis.after: 0}
+            usual |= {f"ins_{a}": 0, f"ins_last_{a}": 0}
+        usual = {name: value for name, value in usual.items() if name in names}
+        for off in (None, *usual):
+            if not (kernel == 1 and off in ("dilation_h", "dilation_w")):  # it would have no effect
+                tests = (f"{n} {'!=' if n == off else '=='} {value}" for n, value in usual.items())
+                yield " and ".join([f"kernel_h == kernel_w == {kernel}", *tests])
+
+
+def window_groups(axes: tuple[AxisNames, ...], names: frozenset[str]) -> dict[str, tuple[str, ...]]:
     rows, columns = axes
-    plain = "dilation_h * dilation_w == 1"
     groups = {
         "h against w": (
             "height != width",
@@ -77,14 +93,7 @@ def window_groups(axes: tuple[AxisNames, ...]) -> dict[str, tuple[str, ...]]:
             "kernel_h == kernel_w == 5",
             "kernel_h == height == 1 and kernel_w > 1",
         ),
-        "off the fast path": (
-            "stride_h == stride_w == 1",
-            "stride_h == stride_w == 2",
-            "stride_h != stride_w",
-            f"stride_h == stride_w == 1 and not {plain}",
-            f"stride_h == stride_w == 1 and {rows.before} + {columns.before} > 0",
-            "stride_h == stride_w == 1 and ins_h + ins_w > 0",
-        ),
+        "one off a fast path": tuple(_one_off(axes, names)),
     }
     for axis in axes:
         per_axis = dict(_PER_AXIS)
@@ -95,9 +104,8 @@ def window_groups(axes: tuple[AxisNames, ...]) -> dict[str, tuple[str, ...]]:
     return groups
 
 
-WINDOW_CROSSES = (
-    ("fast path", "off the fast path"),
-    *(tuple(f"{name} ({a})" for name in cross) for a in "hw" for cross in _PER_AXIS_CROSSES),
+WINDOW_CROSSES = tuple(
+    tuple(f"{name} ({a})" for name in cross) for a in "hw" for cross in _PER_AXIS_CROSSES
 )
 
 

@@ -65,7 +65,7 @@ def _kernel(
     events: dict[str, str],
     limits: Limits = drivers.ROWS,
 ) -> Kernel:
-    groups, crosses = window_groups(TWO_PADS) | _GROUPS, WINDOW_CROSSES + _CROSSES
+    groups, crosses = window_groups(TWO_PADS, signature.names) | _GROUPS, WINDOW_CROSSES + _CROSSES
     relations = window_relations(TWO_PADS, signature.names)
     coverage = CoveragePlan(groups, crosses, events, relations, room=("height", "width"))
     # These two hand on the pair of a larger image, of which an output is a part.

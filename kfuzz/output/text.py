@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kfuzz.core import tensors
+from kfuzz.core.expr import both
 from kfuzz.core.finding import Finding, Trigger
 from kfuzz.core.results import Subject, Summary, Tally
 from kfuzz.kernels import KERNELS
@@ -13,6 +14,7 @@ from kfuzz.kernels import KERNELS
 WIDTH = 100
 VALUES_SHOWN = 48
 HOLES_SHOWN = 8
+ALSO_SHOWN = 3
 KNOWN_IN_FULL = 2  # more than this many known defects get a line each
 
 
@@ -52,6 +54,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "breaks", f"the rule {finding.breaks}, so the target should have refused it"
     if finding.trigger:
         yield "needs", needs(finding.trigger)
+        for conditions in finding.trigger.also[:ALSO_SHOWN]:
+            yield "or", _conjunction(conditions)
     kernel = KERNELS.get(finding.case.kernel)
     defaults = kernel.signature.defaults if kernel else {}
     changed = [
@@ -77,9 +81,14 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "replay", finding.replay
 
 
+def _conjunction(conditions: Sequence[str]) -> str:
+    # The error's pattern says "off by one" in words.
+    shown = [each for each in conditions if each != "off_by_one"]
+    return both(*shown) if shown else "nothing in particular"
+
+
 def needs(trigger: Trigger) -> str:
-    conditions = [f"({c})" if " or " in c else c for c in trigger.needs if c != "off_by_one"]
-    text = " and ".join(conditions) or "nothing in particular"
+    text = _conjunction(trigger.needs)
     # A reader can take it from the conditions that most knobs play no part. These few are the
     # ones that would be suspected first.
     usual = ("dtype", "batch", "channels", "has_bias", "relu")
