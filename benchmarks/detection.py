@@ -7,7 +7,6 @@ while the faulty targets are tried. Each stream starts cold, and pays for its ow
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import baselines
@@ -31,31 +30,33 @@ class Stream:
     found: dict[str, tuple[int, float]] = field(default_factory=dict)  # cases and seconds
     cases: int = 0
     seconds: float = 0
+    defects: dict[str, int] = field(default_factory=dict)  # cases until each vendor defect showed
     false_alarms: int = 0
-
-
-class _AllFound(BaseException):
-    """Hypothesis would take an ordinary exception for a failure."""
 
 
 def repaired(kernel: str) -> Subject:
     return Subject(kernel, DEVICES[kernel], defects=())
 
 
-def stream(tool: str, kernel: str, seed: int) -> Stream:
-    result, hidden = Stream(), [fault for fault in FAULTS if fault.kernel == kernel]
+def stream(tool: str, kernel: str, target: str, seed: int, cases: int = CASES) -> Stream:
+    result = Stream()
+    hidden = [f for f in FAULTS if f.kernel == kernel and DEVICES[kernel] == target]
     started = time.process_time()
 
     def judge(pairing: Pairing, case: Case) -> Verdict:
         nonlocal started
+        model = pairing.model
+        assert model is not None
+        model.defects.consulted.clear()
         verdict = Pairing.judge(pairing, case)
         result.seconds += time.process_time() - started
         result.cases += 1
         result.false_alarms += verdict.failure is not None
         if isinstance(verdict.outcome, dict):
             try_faults(pairing, case, verdict.outcome)
-        if not hidden:
-            raise _AllFound
+        for name in model.defects.consulted - result.defects.keys():
+            if Pairing(pairing.kernel, model.keeping([name])).judge(case).failure:
+                result.defects[name] = result.cases
         started = time.process_time()
         return verdict
 
@@ -68,13 +69,12 @@ def stream(tool: str, kernel: str, seed: int) -> Stream:
                 result.found[fault.name] = (result.cases, result.seconds)
                 hidden.remove(fault)
 
-    with suppress(_AllFound):
-        _drive(tool, repaired(kernel), seed, judge)
+    _drive(tool, Subject(kernel, target, defects=()), seed, cases, judge)
     return result
 
 
 def _drive(
-    tool: str, subject: Subject, seed: int, judge: Callable[[Pairing, Case], Verdict]
+    tool: str, subject: Subject, seed: int, cases: int, judge: Callable[[Pairing, Case], Verdict]
 ) -> None:
     if tool == "kfuzz":
 
@@ -86,7 +86,7 @@ def _drive(
         station = Station(
             subject, Watched(plain.pairing.kernel, plain.pairing.target), plain.ground
         )
-        for index in range(CASES // UNIT_CASES):
+        for index in range(cases // UNIT_CASES):
             station.run(Unit(subject, seed, index))
         return
     pairing = campaign.open_pairing(subject)
@@ -95,4 +95,4 @@ def _drive(
     def check(specimen: Specimen) -> None:
         judge(pairing, specimen.case)
 
-    baseline(pairing.space, seed, CASES, check)
+    baseline(pairing.space, seed, cases, check)

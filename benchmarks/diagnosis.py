@@ -9,6 +9,7 @@ from detection import repaired
 from planted import Faulty, Planted
 
 from kfuzz import campaign
+from kfuzz.core.casefile import from_record
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Unit
 from kfuzz.engine import diagnosis
@@ -44,3 +45,11 @@ def diagnose(
             if fail_fast and merge.candidates:
                 break
     return Diagnosed(merge.findings(), seconds)
+
+
+def shown_by(fault: Planted, findings: Sequence[Finding]) -> bool:
+    """Whether one of the shrunk cases fails with this fault alone."""
+    plain = campaign.station(repaired(fault.kernel)).pairing
+    alone = Pairing(plain.kernel, Faulty(plain.target, [fault]))
+    cases = (from_record(plain.kernel.signature, finding.case).case for finding in findings)
+    return any(alone.judge(case).failure for case in cases)

@@ -6,6 +6,7 @@ value of padded and inserted elements.
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +22,9 @@ from kfuzz.refs.formats import (
 )
 from kfuzz.refs.window import Array, Window, taps
 
+LARGE_PLANE = 2**14  # elements
+BLOCK = 2**18  # products
+
 
 def _per_tap(weight: Array | float, window: Window, channels: int, dtype: npt.DTypeLike) -> Array:
     """[kernel_h, kernel_w, c]"""
@@ -33,11 +37,43 @@ def sums_int8(
     x: Array, weight: Array | int, bias: Array | None, window: Window, fill: int = 0
 ) -> Array:
     """The exact sums of 8-bit pooling, in int32 unless they might not fit."""
-    exact = np.int32 if window.h.kernel * window.w.kernel <= 2**15 else np.int64
-    weights = _per_tap(weight, window, x.shape[1], exact)
-    sums: Array = np.einsum("ijnchw,ijc->nchw", taps(x.astype(exact), window, fill), weights)
+    count = window.h.kernel * window.w.kernel
+    sums: Array
+    if count <= 256 and x.shape[2] * x.shape[3] >= LARGE_PLANE:
+        # float32 holds such sums exactly, and NumPy multiplies matrices of it several times faster.
+        weights = _per_tap(weight, window, x.shape[1], np.float32)
+        sums = _row_by_row(x, weights, window, fill)
+    else:
+        exact = np.int32 if count <= 2**15 else np.int64
+        weights = _per_tap(weight, window, x.shape[1], exact)
+        sums = np.einsum("ijnchw,ijc->nchw", taps(x.astype(exact), window, fill), weights)
     if bias is not None:
         sums += bias[:, None, None]
+    return sums
+
+
+def _row_by_row(x: Array, weights: Array, window: Window, fill: int) -> Array:
+    """Applies each row of the kernel to every row of the image, and adds the results staggered."""
+    h = window.h
+    every_row = window._replace(h=h._replace(kernel=1, stride=1))
+    view = taps(x, every_row, fill)[0]  # [kernel_w, n, c, row, out_w]
+    sums = np.empty((*x.shape[:2], h.outputs(x.shape[2]), view.shape[-1]), np.int32)
+    rows_at_once = (
+        max(LARGE_PLANE // view.shape[-1], 4 * h.span) // h.stride + 1
+    )  # to stay in cache
+    for n, c, top in product(*map(range, x.shape[:2]), range(0, sums.shape[2], rows_at_once)):
+        out = sums[n, c, top : top + rows_at_once]
+        reach = (len(out) - 1) * h.stride + 1
+        band = view[:, n, c, top * h.stride :][:, : reach + h.span - 1].astype(
+            np.float32, order="C"
+        )
+        partial = (weights[:, :, c] @ band.reshape(len(band), -1)).reshape(
+            h.kernel, *band.shape[1:]
+        )
+        total = partial[0, : reach : h.stride]
+        for i in range(1, h.kernel):
+            total += partial[i, i * h.dilation :][: reach : h.stride]
+        out[...] = total
     return sums
 
 
@@ -45,8 +81,7 @@ def narrow_int8(sums: Array, rshift: int, relu: bool, out_dtype: npt.DTypeLike) 
     """Wrap to the 32 bits of the accumulator, shift with ties going up, apply relu, and clamp."""
     low, high = (0, 255) if np.dtype(out_dtype).kind == "u" else (-128, 127)
     shifted = shift_right_ties_up(sums.astype(np.int32, copy=False), rshift)
-    result: Array = np.minimum(np.maximum(shifted, 0 if relu else low), high).astype(out_dtype)
-    return result
+    return shifted.clip(np.int32(0 if relu else low), np.int32(high)).astype(out_dtype)
 
 
 def pooling_avg_int8(
@@ -75,28 +110,31 @@ def sums_bf16(
         weights = flush(_per_tap(weight, window, x.shape[1], np.float32))[:, :, None, :, None, None]
         view = taps(flush(x.astype(np.float32)), window, flush(np.array(fill, np.float32)))
         sums = np.zeros(view.shape[2:], np.float32)
-        for some in _in_runs(window, sums.size):
-            products = np.multiply(view[some], weights[some], order="C")
-            sums = _accumulate(sums, products.reshape(-1, *sums.shape))
+        for rows, some in _in_blocks(view.shape):
+            products = np.multiply(view[some][..., rows, :], weights[some], order="C")
+            start = sums[..., rows, :]
+            sums[..., rows, :] = _accumulate(start, products.reshape(-1, *start.shape))
         if bias is not None:
             sums = _accumulate(sums, np.broadcast_to(bias[:, None, None], (1, *sums.shape)))
         return sums
 
 
-def _in_runs(window: Window, outputs: int) -> Iterator[tuple[slice, slice]]:
-    """The taps in order: all at once if their products are few, and else one by one."""
-    if window.h.kernel * window.w.kernel * outputs <= 2**18:
-        yield slice(None), slice(None)
+def _in_blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, tuple[slice, ...]]]:
+    """Output rows and taps whose products fit in the cache. The taps of a row come in order."""
+    kernel_h, kernel_w, n, c, out_h, out_w = shape
+    rows = BLOCK // (kernel_h * kernel_w * n * c * out_w)
+    if rows:
+        yield from ((slice(top, top + rows), ()) for top in range(0, out_h, rows))
     else:
-        for i, j in np.ndindex(window.h.kernel, window.w.kernel):
-            yield slice(i, i + 1), slice(j, j + 1)
+        for i, j in np.ndindex(kernel_h, kernel_w):
+            yield slice(None), (slice(i, i + 1), slice(j, j + 1))
 
 
 def _accumulate(start: Array, terms: Array) -> Array:
     terms = flush(terms)
     sums = np.concatenate([start[None], terms])
     # A sum of multiples of the smallest normal is never subnormal, and nearly all terms are such.
-    may_underflow = (np.abs(sums[sums != 0]) < FLOAT32_TINY * 2**24).any()
+    may_underflow = ((np.abs(sums) < FLOAT32_TINY * 2**24) & (sums != 0)).any()
     for step, term in enumerate(terms):
         total = add_toward_zero(sums[step], term)
         sums[step + 1] = flush(total) if may_underflow else total

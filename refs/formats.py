@@ -38,4 +38,8 @@ def add_toward_zero(a: Array, b: Array) -> Array:
 
 def shift_right_ties_up(sums: Array, shift: int) -> Array:
     """`floor(sums / 2**shift + 1/2)`, without a carry that could overflow."""
-    return sums if shift == 0 else (sums >> shift) + ((sums >> (shift - 1)) & 1)
+    if shift == 0:
+        return sums
+    halves = sums >> (shift - 1)
+    halves -= halves >> 1  # the larger half
+    return halves

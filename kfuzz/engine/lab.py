@@ -16,7 +16,7 @@ from kfuzz.engine.pairing import Pairing, Verdict
 
 # A trial counts as one step, and one more for each this many multiply-adds. Steps, unlike
 # seconds, are the same on every machine.
-WORK_A_STEP = 200_000
+WORK_A_STEP = 100_000
 # A hang takes its whole timeout, which no amount of work foretells.
 STEPS_A_HANG = 25
 
@@ -46,7 +46,9 @@ class Lab:
         if self.steps <= 0 or time.monotonic() > self.deadline:
             raise Spent
         verdict = self.pairing.judge(specimen.case, self.breaks)
-        self.steps -= 1 + max(specimen.facts["work"], 0) // WORK_A_STEP
+        self.steps -= (
+            1 + max(specimen.facts["work"], 4 * specimen.facts["footprint"], 0) // WORK_A_STEP
+        )
         if verdict.failure and verdict.failure.kind == "hang":
             self.steps -= STEPS_A_HANG
         return verdict.failure is not None and self.same(specimen, verdict), verdict

@@ -6,7 +6,7 @@ so lose any fault that depends on the data.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class _Shrinker:
                 self._move({knob.name: self._floor(knob)})
             for knob in self.knobs:
                 self._lower(knob)
-            if self.best is before and not self._lower_pairs():
+            if self.best is before and not self._lower_pairs() and not self._merge_axes():
                 return
 
     def _floor(self, knob: Knob) -> Any:
@@ -129,6 +129,13 @@ class _Shrinker:
                     return True
         return False
 
+    def _merge_axes(self) -> bool:
+        """Past a limit on a product, one long axis reads better than several."""
+        facts = self.best.facts
+        long = [knob.name for knob in self.axes if facts[knob.name] > 1]
+        pairs = permutations(long, 2) if self.lab.signature.elements(facts) > SINGLY else ()
+        return any(self._move({a: 1, b: facts[a] * facts[b]}) for a, b in pairs)
+
     def _move(self, changes: Facts, starts: dict[str, int] | None = None) -> bool:
         old = self.best.facts
         if all(old[name] == value for name, value in changes.items()):
@@ -153,12 +160,15 @@ class _Shrinker:
         refills = () if starts else self.refills
         return any(self._try(self.lab.refilled(facts, recipe)) for recipe in refills)
 
-    def _weight(self, facts: Facts) -> tuple[int, int]:
+    def _weight(self, facts: Facts) -> tuple[int, int, int]:
         elements = self.lab.signature.elements(facts)
         # A knob that comes with a dtype is no feature, or no case could move to that dtype.
         features = sum(facts[k.name] != k.default for k in self.others if k.when is None)
-        return elements + FEATURE_WEIGHT * features, sum(
-            _rank(k, facts[k.name]) for k in self.knobs
+        ranks = sum(_rank(knob, facts[knob.name]) for knob in self.knobs)
+        return (
+            elements + FEATURE_WEIGHT * features,
+            sum(facts[k.name] > 1 for k in self.axes),
+            ranks,
         )
 
     def _try(self, specimen: Specimen) -> bool:

@@ -26,7 +26,7 @@ from kfuzz.engine.lab import Lab, Spent
 ROUNDS = 5
 INSIDE_PROBES = 12  # a round
 OUTSIDE_PROBES = 6  # for each condition, when it first joins the trigger
-FAR_PROBES = 8  # for each condition that is not firm, at the end
+FAR_PROBES = 10  # for each condition that is not firm, at the end
 BACKGROUND = 100  # cases that are drawn but not run, to tell how broad each condition is
 
 
@@ -56,6 +56,7 @@ class _Study:
         self.needs = [text for text in guess if text in self.conditions]
 
     def run(self) -> None:
+        unrefuted = list(filter(self._is_firm, self.needs))
         self._trial(self.seed)
         fates = [self._trial(self.lab.refilled(self.seed.facts, r)) for r in ("plain", "same") * 6]
         self.any_data, self.rare_data = sum(fates) >= 9, not any(fates[::2])
@@ -69,6 +70,7 @@ class _Study:
                 if need not in challenged:
                     challenged.add(need)
                     self._challenge(need)
+                    self._challenge_by_relations(need)
             for probe in range(INSIDE_PROBES):
                 self._probe(self.needs, stir=(0.15, 0.3, 0.6)[probe % 3])
             before, self.needs = self.needs, self._fit(self.points, self.failed)
@@ -79,8 +81,18 @@ class _Study:
             runs = [run for run in self.runs if run[0].get(event)]
             self.event = event
             self.needs = self._fit([facts for facts, _ in runs], [failed for _, failed in runs])
+        self._restore(unrefuted)
         for need in [each for each in self.needs if not self._is_firm(each)]:
             self._doubt(need)
+
+    def _restore(self, guesses: list[str]) -> None:
+        """Where failures are few, no condition earns its place. Too broad a trigger would hide
+        other faults, so one that shrinking kept stays unless variants often failed without it."""
+        failing = [facts for facts, failed in zip(self.points, self.failed, strict=True) if failed]
+        named = frozenset().union(*(self.space.support(parse(need)) for need in self.needs))
+        for guess in guesses:
+            if parse(guess).names.isdisjoint(named) and meeting([guess], failing).mean() > 0.85:
+                self.needs.append(guess)
 
     def trigger(self) -> Trigger:
         inside = meeting(self.needs, self.points) & np.array(self.failed)
@@ -118,7 +130,7 @@ class _Study:
         """A condition that the plainest case meets too may only keep the fault in view: a large
         shift hides any error. So may a small least size, which gives the fault room to show."""
         expr = parse(need)
-        if expr.value(self.space.facts({})):
+        if expr.value(self.space.facts({})) and not re.fullmatch(r"\w+ % \d+ == [1-9]\d*", need):
             return False
         sizes = self.lab.kernel.coverage.room if self.any_data else self.space.signature.axes
         least = re.fullmatch(r"\w+ > (\d+)", need)
@@ -173,12 +185,28 @@ class _Study:
             for probe in range(3):
                 self._probe([*without, other], stir=0, grow=probe > 0)
 
+    def _challenge_by_relations(self, need: str) -> None:
+        """`a > 0 and b == 0` may be the least case of `a != b`."""
+        named = frozenset().union(*(parse(each).names for each in self.needs))
+        relations = [
+            text
+            for text in self.conditions
+            if parse(need).names < parse(text).names <= named and " + " not in text
+        ]
+        for relation in relations[:4]:
+            rest = [each for each in self.needs if not parse(each).names <= parse(relation).names]
+            for _ in range(3):
+                self._probe([*rest, relation, negation(need)], stir=0, grow=True)
+
     def _doubt(self, need: str) -> None:
         """Drop a condition if a quite different case fails without it, and by the same fault."""
+        witnesses = 0  # one alone may be an accident
         for _ in range(FAR_PROBES):
             specimen = self._probe(self._without(need), stir=0.5, grow=True)
             shows_event = not self.event or self.runs[-1][0].get(self.event)
             if specimen and shows_event and self.lab.depends_on(specimen, self._firm()):
+                witnesses += 1
+            if witnesses == 2:
                 self.needs.remove(need)
                 return
 
@@ -206,10 +234,16 @@ class _Study:
         )
         recorded = len(self.runs)
         failing = next(filter(self._trial, variants), None)
+        if failing and self.rare_data and self._fails_on_plain_data(facts):
+            del self.runs[recorded:]  # which this fault does not, so it is likely another
+            return None
         if failing or len(self.runs) - recorded > len(recipes):
             self.points.append(facts)
             self.failed.append(failing is not None)
         return failing
+
+    def _fails_on_plain_data(self, facts: Facts) -> bool:
+        return all(self.lab.trial(self.lab.refilled(facts, "plain"))[0] for _ in range(2))
 
     def _trial(self, specimen: Specimen) -> bool:
         failed, verdict = self.lab.trial(specimen)

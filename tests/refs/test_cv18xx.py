@@ -48,6 +48,29 @@ def test_bf16_sums_as_measured(x, y):
     assert pooling_avg_bf16(bf16(*x), 1.0, row(len(x))).view(np.uint16).item() == y
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, BF16])
+@pytest.mark.parametrize(
+    "axis", [Axis(5, 1, 1, 2, 2), Axis(3, 4, 2, 0, 3, 1, 2), Axis(2, 3, 7, 9, 0), Axis(16, 9)]
+)
+def test_a_large_image_gives_what_its_strips_give(dtype, axis):
+    # Large planes take a path of their own, and strips of one window's width do not.
+    rng = np.random.default_rng(1)
+    x = rng.integers(0, 256, (2, 2, 300, 60)).astype(dtype)
+    weight = rng.integers(-128, 128, (1, 2, axis.kernel, 3)).astype(
+        BF16 if dtype == BF16 else np.int8
+    )
+
+    def pool(image):
+        window = Window(axis, Axis(3))
+        if dtype == BF16:
+            return pooling_avg_bf16(image, weight, window, fill=7)
+        return pooling_avg_int8(image, weight, window, fill=7, rshift=10)
+
+    whole = pool(x)
+    for column in (0, 31, 57):
+        assert whole[..., column].tobytes() == pool(x[..., column : column + 3]).tobytes()
+
+
 def test_ties_go_up():
     x = np.array([-3, -1, 1, 3], np.int8).reshape(1, 1, 1, 4)
     assert pooling_avg_int8(x, 1, Window(), rshift=1).ravel().tolist() == [-1, 0, 1, 2]

@@ -1,0 +1,45 @@
+"""Scaling and memory, of the command as users run it; and coverage."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from kfuzz import campaign
+from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit
+
+LONG_RUN = 10_000
+COVERAGE_CASES = 1000
+
+
+def _run(seed: int, cases: int, jobs: int) -> tuple[float, int]:
+    """The run's seconds, and its peak memory."""
+    with tempfile.TemporaryDirectory() as out:
+        words = (
+            f"run cv18xx.depthwise --target cv183x --fix all --seed {seed} --cases {cases} -j{jobs}"
+        )
+        command = [sys.executable, "-m", "kfuzz", *words.split(), "--out", out]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return json.loads(Path(out, "run.json").read_text())["seconds"], usage.ru_maxrss
+
+
+def scaling_and_memory(seed: int) -> tuple[float, float]:
+    """Two workers' speed over one's, and a long run's memory over that of a tenth of it."""
+    one, long_memory = _run(seed, LONG_RUN, 1)
+    two, _ = _run(seed, LONG_RUN, 2)
+    _, short_memory = _run(seed, LONG_RUN // 10, 1)
+    return one / two, long_memory / short_memory
+
+
+def coverage(subject: Subject, seed: int) -> float:
+    """The share of bins hit. A longer run starts with the same cases, so it hits no fewer."""
+    tally = Tally(subject)
+    for index in range(COVERAGE_CASES // UNIT_CASES):
+        tally.add(campaign.station(subject).run(Unit(subject, seed, index, census=not index)).tally)
+        if not tally.holes:
+            break
+    return 1 - len(tally.holes) / len(tally.bins)

@@ -1,0 +1,231 @@
+"""`make bench`: prints the figures of docs/benchmark.md, and draws its plot.
+
+Name sections to run only those. Each figure is the median over five seeds.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import detection
+import diagnosis
+import matplotlib.pyplot as plt
+import reference_speed
+import resources
+from detection import CASES, TOOLS, Stream
+from faults import FAULTS, FIVE
+from planted import DEVICES, Planted
+
+from kfuzz import campaign, catalogue
+
+SEEDS = range(1, 6)
+PLOT = Path(__file__).parent.parent / "docs" / "detection.svg"
+DEFECT_CASES = 1500
+
+
+def in_parallel(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> dict[Any, Any]:
+    todo = list(jobs)
+    with ProcessPoolExecutor() as pool:
+        return dict(zip(todo, pool.map(function, *zip(*todo, strict=True)), strict=True))
+
+
+def table(*rows: Iterable[object]) -> None:
+    head, *body = (list(map(str, row)) for row in rows)
+    for row in (head, ["---"] * len(head), *body):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+def faults() -> None:
+    jobs = ((tool, *device, seed) for device, seed, tool in product(DEVICES.items(), SEEDS, TOOLS))
+    results = in_parallel(detection.stream, jobs)
+
+    def streams(tool: str, kernel: str) -> list[Stream]:
+        return [results[tool, kernel, DEVICES[kernel], seed] for seed in SEEDS]
+
+    def cases(tool: str, fault: Planted) -> float:
+        return median(s.found.get(fault.name, (math.inf,))[0] for s in streams(tool, fault.kernel))
+
+    def seconds(tool: str, fault: Planted) -> float:
+        """Until the fault is found, or else for all the cases, which is a lower bound."""
+        return median(
+            s.found.get(fault.name, (0, s.seconds))[1] for s in streams(tool, fault.kernel)
+        )
+
+    def better(fault: Planted) -> float:
+        return min(
+            seconds(tool, fault)
+            for tool in TOOLS[1:]
+            if cases(tool, fault) < math.inf or missed(fault)
+        )
+
+    def missed(fault: Planted) -> bool:
+        return all(cases(tool, fault) == math.inf for tool in TOOLS[1:])
+
+    def defects(tool: str) -> int:
+        shown = (sum(len(streams(tool, k)[i].defects) for k in DEVICES) for i in range(len(SEEDS)))
+        return int(median(shown))
+
+    rate = {t: median(s.cases / s.seconds for s in streams(t, "cv18xx.depthwise")) for t in TOOLS}
+    table(
+        ("", *TOOLS),
+        (
+            f"Faults found, of {len(FAULTS)}",
+            *(sum(cases(t, f) < math.inf for f in FAULTS) for t in TOOLS),
+        ),
+        ("Cases until the median fault", *(median(cases(t, f) for f in FAULTS) for t in TOOLS)),
+        ("Vendor defects found in these kernels", *map(defects, TOOLS)),
+        (
+            "False alarms, over all seeds",
+            *(sum(s.false_alarms for k in DEVICES for s in streams(t, k)) for t in TOOLS),
+        ),
+        (
+            "Cases a second, relative to hypothesis",
+            *(f"{rate[t] / rate['hypothesis']:.1f}" for t in TOOLS),
+        ),
+    )
+    tenth = math.ceil(len(FAULTS) / 10)
+    for whom, key in (("kfuzz", lambda f: seconds("kfuzz", f)), ("the better baseline", better)):
+        hardest = sorted(FAULTS, key=key)[-tenth:]
+        ratio = sum(map(better, hardest)) / sum(seconds("kfuzz", fault) for fault in hardest)
+        print(
+            f"On the tenth that is hardest for {whom}, kfuzz needs {ratio:.1f} times less time.\n"
+        )
+        table(
+            ("Fault", "kfuzz: cases", "kfuzz: seconds", "Better baseline: seconds"),
+            *(
+                (
+                    f.name,
+                    cases("kfuzz", f),
+                    f"{seconds('kfuzz', f):.2f}",
+                    f"{'over ' * missed(f)}{better(f):.1f}",
+                )
+                for f in hardest
+            ),
+        )
+
+    figure, (by_cases, by_time) = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="tight")
+    for (axes, measure, unit), tool in product(
+        ((by_cases, cases, "cases"), (by_time, seconds, "CPU seconds")), TOOLS
+    ):
+        steps = sorted(measure(tool, f) for f in FAULTS if cases(tool, f) < math.inf)
+        end = CASES if axes is by_cases else max(seconds(tool, f) for f in FAULTS)
+        axes.step([*steps, end], [*range(1, len(steps) + 1), len(steps)], where="post", label=tool)
+        axes.set(xscale="log", xlabel=unit, ylim=(0, len(FAULTS) + 2))
+        axes.grid(alpha=0.3)
+    by_cases.set_ylabel(f"planted faults found, of {len(FAULTS)}")
+    by_cases.legend(loc="upper left")
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "kfuzz"}):
+        figure.savefig(PLOT, metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+
+
+def vendor() -> None:
+    """Each defect alone, on the kernel that shows it first. The baselines have no such sizes."""
+    targets = ("cv183x", "zynq-kd", "zynq-v1", "zynq-v2")
+    pairs = [(kernel, target) for target in targets for kernel in catalogue.kernels_of(target)]
+    long = {("zynq.conv", "zynq-kd"), ("zynq.dwconv", "zynq-kd"), ("zynq.conv", "zynq-v1")}
+    jobs = (
+        ("kfuzz", *pair, seed, DEFECT_CASES if pair in long else 200)
+        for pair in pairs
+        for seed in SEEDS
+    )
+    results = in_parallel(detection.stream, jobs)
+    rows = []
+    for target in targets:
+        first = {
+            defect.name: median(
+                min(
+                    s.defects.get(defect.name, math.inf)
+                    for job, s in results.items()
+                    if job[2:4] == (target, seed)
+                )
+                for seed in SEEDS
+            )
+            for defect in catalogue.MODELS[target].catalogue
+        }
+        found = {name: n for name, n in first.items() if n < math.inf}
+        slowest = max(found, key=found.__getitem__)
+        rest = ", ".join(f"`{name}`" for name in first if name not in found)
+        rows.append(
+            (target, len(found), median(found.values()), f"{found[slowest]} (`{slowest}`)", rest)
+        )
+    table(("Target", "Found", "Median cases", "Most cases", "Not shown"), *rows)
+
+
+def _first_finding(index: int, seed: int) -> tuple[int, float] | None:
+    result = diagnosis.diagnose([FAULTS[index]], seed, CASES, fail_fast=True)
+    return (
+        (result.findings[0].elements, result.shrink_seconds[0]) if result.shrink_seconds else None
+    )
+
+
+def _five_at_once(seed: int) -> tuple[int, int]:
+    planted = [fault for fault in FAULTS if fault.name in FIVE]
+    findings = diagnosis.diagnose(planted, seed, CASES).findings
+    return len(findings), sum(diagnosis.shown_by(fault, findings) for fault in planted)
+
+
+def findings() -> None:
+    # Each fault gets one seed, since the median is taken over the faults.
+    jobs = ((index, SEEDS[index % len(SEEDS)]) for index in range(len(FAULTS)))
+    sizes, seconds = zip(*filter(None, in_parallel(_first_finding, jobs).values()), strict=True)
+    counts, covered = zip(*in_parallel(_five_at_once, product(SEEDS)).values(), strict=True)
+    table(
+        ("", "Median", "Range"),
+        ("Input elements once shrunk", median(sizes), f"{min(sizes)} to {max(sizes)}"),
+        (
+            "Seconds to shrink",
+            f"{median(seconds):.2f}",
+            f"{min(seconds):.2f} to {max(seconds):.1f}",
+        ),
+        (
+            "Findings for five faults in one target",
+            median(counts),
+            f"{min(counts)} to {max(counts)}",
+        ),
+        (
+            "Faults that their shrunk cases show",
+            median(covered),
+            f"{min(covered)} to {max(covered)}",
+        ),
+    )
+
+
+def coverage() -> None:
+    subjects = campaign.subjects_of(
+        campaign.Request(targets=["cv183x", "zynq-kd", "zynq-v1", "zynq-v2"])
+    )
+    results = in_parallel(resources.coverage, product(subjects, SEEDS))
+    shares = {each: median(results[each, seed] for seed in SEEDS) for each in subjects}
+    rows = []
+    for target in dict.fromkeys(subject.target for subject in subjects):
+        worst = min((each for each in subjects if each.target == target), key=shares.__getitem__)
+        rows.append((target, f"{shares[worst]:.1%} ({worst.kernel})"))
+    table(("Target", f"Bins hit in {resources.COVERAGE_CASES} cases, on its worst kernel"), *rows)
+
+
+def speed() -> None:
+    scaling, memory = zip(*map(resources.scaling_and_memory, SEEDS), strict=True)
+    table(
+        ("", "Ratio"),
+        ("Two workers' speed over one's", f"{median(scaling):.2f}"),
+        ("Peak memory of a run ten times as long", f"{median(memory):.2f}"),
+        *(
+            (f"The {name} reference's speed over C's", f"{r:.2f}")
+            for name, r in reference_speed.ratios().items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    sections = {each.__name__: each for each in (speed, faults, vendor, findings, coverage)}
+    if unknown := set(sys.argv[1:]) - sections.keys():
+        sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")
+    for name in sys.argv[1:] or sections:
+        print(f"## {name}\n", flush=True)
+        sections[name]()
