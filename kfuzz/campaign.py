@@ -120,10 +120,10 @@ class NamedWorkshop:
     def run_unit(self, unit: Unit, drafts: Path | None) -> UnitResult:
         return station(unit.subject).run(unit, drafts)
 
-    def shrink_known(self, subject: Subject, finding: Finding) -> Finding:
+    def shrink_known(self, subject: Subject, finding: Finding, seconds: float) -> Finding:
         pairing = station(subject).pairing
         try:
-            return diagnose_known(pairing, finding)
+            return diagnose_known(pairing, finding, seconds)
         finally:
             pairing.reset()
 

@@ -99,7 +99,7 @@ class Session:
         if self.fuzz_items and not self.recorder and not idle:
             from kfuzz.pytest_run import Recorder
 
-            self.recorder = Recorder(self.config, self.out, self.seed)
+            self.recorder = Recorder(self.config, self.out, self.seed, self.seconds)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -12,7 +12,7 @@ from kfuzz.core.finding import Finding, finding_files, read_finding, replay_comm
 from kfuzz.core.results import UnitResult
 from kfuzz.core.target import is_python
 from kfuzz.engine.folder import RunFolder
-from kfuzz.engine.schedule import duration
+from kfuzz.engine.schedule import Budget, cores, duration, pool
 from kfuzz.output import text
 
 
@@ -30,7 +30,8 @@ def read_options(
 
 
 class Recorder:
-    def __init__(self, config: pytest.Config, out: Path, seed: int) -> None:
+    def __init__(self, config: pytest.Config, out: Path, seed: int, seconds: float | None) -> None:
+        self.budget = Budget(seconds=seconds)
         self.here = config.invocation_params.dir
         self.root = config.rootpath
         self.test_files: dict[str, str] = {}  # by target
@@ -63,14 +64,20 @@ class Recorder:
             self.folder.add(result)
 
     def finish(self, session: pytest.Session, items: int) -> None:
-        merge, complete = self.folder.merge, self.finished >= items
-        for finding in list(merge.candidates.values()) if complete else ():
-            subject = merge.subjects[finding.id]
-            # A remote worker's word is not enough to import a module here.
-            if finding.known and not is_python(subject.against or ""):
-                merge.put_shrunk(campaign.NamedWorkshop().shrink_known(subject, finding))
+        complete = self.finished >= items
+        if complete:
+            self._shrink_known()
         summary, findings = self.folder.close(complete)
         self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
         if summary.tallies and (problem := campaign.nothing_checked(summary.tallies)):
             self.paragraphs.append(text.printable(f"error: {problem}"))
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERRUPTED  # 2
+
+    def _shrink_known(self) -> None:
+        merge, shrink = self.folder.merge, campaign.NamedWorkshop().shrink_known
+        known = [(merge.subjects[name], f) for name, f in merge.candidates.items() if f.known]
+        # A remote worker's word is not enough to import a module here.
+        known = [(s, f) for s, f in known if not is_python(s.target + (s.against or ""))]
+        with pool(max(min(cores(), len(known) // 4), 1)) as submit:
+            for task in [submit(shrink, *each, self.budget.known_seconds) for each in known]:
+                merge.put_shrunk(task.result())

@@ -21,7 +21,7 @@ LONGEST = {"channels": 2**15 + 2, "group_channels": 2**15 + 2, "height": 2**16 +
 def _begin(draw: Draw, *long_axes: str) -> str | None:
     draw.boldness = draw.pick(BOLDNESS)
     draw.longest = LONGEST
-    draw.any("data")
+    draw.set("data", draw.pick(("lossless", "lossless", *specs.RECIPES)))
     for flag in filter(draw.has, ("has_bias", "split", "dtype", "out_dtype", "mode")):
         draw.any(flag)
     if draw.has("relu"):

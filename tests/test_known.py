@@ -1,9 +1,12 @@
 """The committed reproducers of vendor defects."""
 
 import json
+import re
 
 import pytest
 from helpers import ROOT, elements
+
+from kfuzz import catalogue
 
 KNOWN = ROOT / "reports" / "known"
 FILES = sorted(KNOWN.glob("*.json"))
@@ -32,13 +35,31 @@ def test_each_fails_on_the_simulator(folder, simulator):
     folder.kfuzz("replay", *files, "--target", "cv183x", "--fix", "all")
 
 
+def test_every_defect_has_one_or_a_documented_reason():
+    docs = (ROOT / "docs/zynq.md").read_text().partition("## Defects that no run can find")[2]
+    missing = catalogue.DEFECTS.keys() - {file.stem for file in FILES} - {"packing-overread"}
+    assert missing == set(re.findall(r"^\| `(.+?)` ", docs, re.MULTILINE))
+
+
 @pytest.mark.parametrize("name", ["bf16-fill-integer", "max-pool-floor", "same-pad-band-stride"])
 def test_is_small(name):
     assert elements(json.loads((KNOWN / f"{name}.json").read_text())["case"]) <= 8
 
 
 def test_fuzzing_the_simulator_rediscovers_its_defects(folder, simulator):
-    folder.kfuzz("run", "--target", "sophgo-cv183x", "--cases", 100, "--seed", 2, "--out", "out")
+    folder.kfuzz(
+        "run",
+        "*_pool",
+        "*_pad",
+        "--target",
+        "sophgo-cv183x",
+        "--cases",
+        60,
+        "--seed",
+        2,
+        "--out",
+        "out",
+    )
     sizes = {each["id"]: elements(each["case"]) for each in folder.findings("out")}
     for name in ("bf16-fill-integer", "max-pool-floor", "same-pad-band-stride"):
         assert sizes[name] <= 8

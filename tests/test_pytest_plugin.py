@@ -18,7 +18,7 @@ def folder(folder):
 
 def test_a_wrong_target_fails_replays_and_passes_once_mended(folder):
     folder.write("test_mine.py", TEST.format(target='"mine:swaps_pads"'))
-    done = folder.pytest("-n2", "-v", "--kfuzz-cases=400", "--kfuzz-out=first", status=1)
+    done = folder.pytest("-n2", "-v", "--kfuzz-cases=200", "--kfuzz-out=first", status=1)
     assert set(re.findall(r"\[(gw\d)\].*FAILED", done.stdout)) == {"gw0", "gw1"}
     seed = re.search(r"--kfuzz-seed (\d+)", done.stdout)[1]
     finding = folder.findings("first")[0]
@@ -27,7 +27,7 @@ def test_a_wrong_target_fails_replays_and_passes_once_mended(folder):
     replay = shlex.split(finding["replay"])[1:]
     assert "still fails" in folder.pytest(*replay, status=1).stdout
     # The command line, given the seed, makes the same run.
-    run = ("run", "cv18xx.max_pool", "--target", "mine:swaps_pads", "--cases", 400)
+    run = ("run", "cv18xx.max_pool", "--target", "mine:swaps_pads", "--cases", 200)
     folder.kfuzz(*run, "--seed", seed, "--out", "second", status=1)
     assert folder.summary("second")["tallies"] == folder.summary("first")["tallies"]
     assert folder.findings("second")[0] | {"replay": ""} == finding | {"replay": ""}

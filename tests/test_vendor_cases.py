@@ -1,5 +1,6 @@
 """The cases of cvimath's depthwise_reshape_same.cpp: the eight it runs, and the sweep it skips."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -39,18 +40,23 @@ def vendor_case(height, width, stride, dtype, rshift):
     return kfuzz.Case("cv18xx.depthwise_same", params, inputs)
 
 
+@cache
+def expected(*shape_and_shift):
+    return kfuzz.evaluate(vendor_case(*shape_and_shift))["y"].tobytes()
+
+
 def outcomes(target, shapes):
     """None where the target agrees with the reference, or else its reason for refusing."""
-    for index, shape in enumerate(shapes):
+    for shape in shapes:
         # The vendor's shift of 0 saturates nearly every output, so 6 is tried too.
-        for rshift in (0, 6) if index < 8 else (6,):
+        for rshift in (0, 6) if shape in EIGHT else (6,):
             case = vendor_case(*shape, rshift)
             try:
                 y = kfuzz.evaluate(case, target, fix="packing-no-capacity-check")["y"]
             except kfuzz.Refusal as refusal:
                 yield shape, str(refusal)
             else:
-                assert y.tobytes() == kfuzz.evaluate(case)["y"].tobytes(), shape
+                assert y.tobytes() == expected(*shape, rshift), shape
                 yield shape, None
 
 

@@ -1,6 +1,5 @@
 """`kfuzz run`"""
 
-import os
 import re
 import signal
 import time
@@ -19,7 +18,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, UnitResult
 from kfuzz.engine.folder import RunFolder, default_path
-from kfuzz.engine.schedule import DEFAULT_CASES, Budget, duration, execute, units
+from kfuzz.engine.schedule import DEFAULT_CASES, Budget, cores, duration, execute, units
 from kfuzz.output import text
 
 MAX_JOBS = 1024
@@ -89,14 +88,14 @@ def run(
     say(f"Seed {seed}")  # before any code of the user's is imported
     subjects = _suitable(subjects)
     most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
-    jobs = min(jobs or _cores(), MAX_JOBS if limit else most_units)
+    jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
 
     folder = RunFolder(out or default_path(seed), seed, replay_command, shard)
     complete, problem = False, None
     try:
         with _progress(folder, budget, len(subjects)) as advance:
             work = units(subjects, seed, budget, jobs)
-            execute(campaign.NamedWorkshop(), work, folder, jobs, advance)
+            execute(campaign.NamedWorkshop(), work, folder, jobs, budget, advance)
         complete = True
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second press must not spoil the folder
@@ -109,10 +108,6 @@ def run(
     if problem := problem or (campaign.nothing_checked(summary.tallies) if complete else None):
         complain(problem)
     raise typer.Exit(1 if summary.new else 2 if problem else 0 if complete else 130)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _shard(given: str) -> tuple[int, int]:

@@ -22,13 +22,21 @@ Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 100
+MAX_DIVISOR = 256
 MAX_NUMBER = 2**40  # leaves room for products in the int64 of a column
 
 
 @lru_cache(maxsize=4096)
 def _divisor(n: int, at_most: int) -> int:
-    """The largest divisor of n that is at most `at_most`, or 1."""
-    return next((d for d in range(min(n, at_most), 1, -1) if n % d == 0), 1)
+    """The largest divisor of n that is at most `at_most` and MAX_DIVISOR, or 1."""
+    return next((d for d in range(min(n, at_most, MAX_DIVISOR), 1, -1) if n % d == 0), 1)
+
+
+def _divisors(n: Any, at_most: Any) -> Any:
+    largest = np.ones(np.broadcast(n, at_most).shape, int)
+    for d in range(2, int(min(np.max(at_most), MAX_DIVISOR)) + 1):
+        largest[(n % d == 0) & (d <= np.minimum(n, at_most))] = d
+    return largest
 
 
 def _floordiv(a: Any, b: Any) -> Any:
@@ -65,7 +73,7 @@ FUNCTIONS: dict[str, _Operation] = {
     "max": (max, np.maximum),
     "gcd": (math.gcd, np.gcd),
     "up": (lambda n, a: -_floordiv(-n, a) * a, lambda n, a: -np.floor_divide(-n, a) * a),
-    "divisor": (_divisor, np.vectorize(_divisor, otypes=[np.int64])),
+    "divisor": (_divisor, _divisors),
 }
 
 

@@ -14,7 +14,8 @@ from kfuzz.core.target import Limits, Target
 class CoveragePlan:
     """Bins are conditions. One that names a fact which the kernel lacks is left out."""
 
-    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # A group may give its bins names, where their conditions are too long to read.
+    groups: Mapping[str, tuple[str, ...] | Mapping[str, str]] = field(default_factory=dict)
     # Each names groups, and adds a bin for every combination of their bins.
     crosses: tuple[tuple[str, ...], ...] = ()
     # Each event that the oracle reports, with the condition under which it is likely.

@@ -31,10 +31,13 @@ class Space:
         self.derived = [(name, parse(text)) for name, text in derived.items()]
         # The knobs on which each fact depends.
         self.sources = {name: frozenset([name]) for name in self.knobs}
+        self._supports: dict[Expr, frozenset[str]] = {}
         for name, gate, _ in self.gates:
             self.sources[name] |= self.support(gate)
+        self.reads = dict(self.sources)  # and those with the facts in between
         for name, expr in self.derived:
             self.sources[name] = self.support(expr)
+            self.reads[name] = frozenset([name]).union(*(self.reads[each] for each in expr.names))
         constants: Facts = {}
         for name, expr in self.derived:
             if not self.sources[name]:
@@ -50,7 +53,9 @@ class Space:
         self._require(negation(r.condition) if r == breaks else r.condition for r in self.rules)
 
     def support(self, expr: Expr) -> frozenset[str]:
-        return frozenset().union(*(self.sources[name] for name in expr.names))
+        if expr not in self._supports:
+            self._supports[expr] = frozenset().union(*(self.sources[name] for name in expr.names))
+        return self._supports[expr]
 
     def narrowed(self, *conditions: str) -> "Space":
         space = copy.copy(self)

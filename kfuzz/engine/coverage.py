@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
@@ -24,7 +24,8 @@ CHEAP_WORK, SLACK = 2**16, 4
 @dataclass(frozen=True)
 class Bin:
     group: str
-    condition: str  # also its name
+    name: str
+    condition: str
     aim: str  # the condition on knobs that a case must meet to have a chance of hitting it
 
 
@@ -35,23 +36,29 @@ class Coverage:
         self.kernel, self.space = kernel, space
         plan = kernel.coverage
         declared = {**plan.groups, **space.limits.bins, **dict(_limit_groups(space))}
-        groups = {
-            group: [text for text in bins if parse(text).names <= space.sources.keys()]
-            for group, bins in declared.items()
-        }
+        groups: dict[str, list[str]] = {}
+        labels: dict[str, str] = {}
+        for group, given in declared.items():
+            texts = given.values() if isinstance(given, Mapping) else given
+            labels |= dict(zip(texts, given, strict=True))
+            groups[group] = [text for text in texts if parse(text).names <= space.sources.keys()]
         self.points = [text for bins in groups.values() for text in bins]  # without the crosses
         self.events = tuple(plan.events)
         for names in plan.crosses:
             cells = product(*(groups.get(name, ()) for name in names))
             groups[" x ".join(names)] = [both(*cell) for cell in cells]
-        bins = [Bin(group, text, text) for group, texts in groups.items() for text in texts]
+        bins = [
+            Bin(group, labels.get(text, text), text, text)
+            for group, texts in groups.items()
+            for text in texts
+        ]
         bins += [
-            Bin("data", event, aim)
+            Bin("data", event, event, aim)
             for event, aim in plan.events.items()
             if parse(aim).names <= space.sources.keys()
         ]
         self.bins = list({each.condition: each for each in reversed(bins)}.values())[::-1]
-        self.region = cache(self._region)
+        self.witness, self.region = cache(self._witness), cache(self._region)
 
     def hits(self, cases: Sequence[Facts]) -> Counter[str]:
         """How many of these cases, given by their facts and events, fall in each bin."""
@@ -59,12 +66,14 @@ class Coverage:
             return Counter()
         table = truth_table([each.condition for each in self.bins], cases)
         counts = table.sum(axis=1).tolist()
-        return Counter({b.condition: n for b, n in zip(self.bins, counts, strict=True) if n})
+        return Counter({b.name: n for b, n in zip(self.bins, counts, strict=True) if n})
+
+    def _witness(self, target: Bin) -> Facts | None:
+        return self.kernel.strategy.sample(self.space.narrowed(target.aim), Random(0), REACH_TRIES)
 
     def _region(self, target: Bin) -> Region | None:
         """Where to draw a cheap case for a bin; None if the limits or conditions rule it out."""
-        space, rng = self.space.narrowed(target.aim), Random(0)
-        witness = self.kernel.strategy.sample(space, rng, REACH_TRIES)
+        space, rng, witness = self.space.narrowed(target.aim), Random(0), self.witness(target)
         if witness is None:
             return None
         for _ in range(3):

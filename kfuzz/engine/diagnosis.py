@@ -21,6 +21,7 @@ from kfuzz.engine.triage import triage
 
 # Steps end a shrink or a triage, so that runs repeat. Seconds are a backstop for slow targets.
 SHRINK_STEPS = 2500
+KNOWN_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
 TRIAGE_STEPS = 1500
 BACKSTOP_SECONDS = 60.0
 PATTERN_SAMPLES = 300
@@ -134,7 +135,7 @@ def diagnose_known(pairing: Pairing, first: Finding, seconds: float = BACKSTOP_S
             variant.case, first.breaks, verdict
         )
 
-    small, verdict = shrink(Lab(alone, space, same, SHRINK_STEPS, seconds), specimen, verdict)
+    small, verdict = shrink(Lab(alone, space, same, KNOWN_STEPS, seconds), specimen, verdict)
     if model is not pairing.target:  # the finding is about the real thing, so it must fail there
         alone, verdict = pairing, pairing.judge(small.case, first.breaks)
     if verdict.failure is None:

@@ -90,7 +90,10 @@ class RunFolder:
                 write_json(file, finding)
         tallies = sorted(self.merge.tallies.values(), key=lambda tally: repr(tally.subject))
         for tally in tallies:
-            tally.hits = dict(sorted(tally.hits.items()))
+            tally.bins, tally.hits = (
+                dict(sorted(tally.bins.items())),
+                dict(sorted(tally.hits.items())),
+            )
         summary = Summary(
             format=FORMAT,
             seed=self.seed,

@@ -19,6 +19,7 @@ from typing import Any, Protocol
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Subject, Unit, UnitResult
+from kfuzz.engine.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.folder import RunFolder
 
 DEFAULT_CASES = 1000
@@ -34,13 +35,22 @@ class Budget:
     shard: tuple[int, int] = (1, 1)
     fail_fast: bool = False
 
+    @property
+    def known_seconds(self) -> float:
+        """For shrinking one known defect. A short run must not spend itself on those."""
+        return min(self.seconds / 100, BACKSTOP_SECONDS) if self.seconds else BACKSTOP_SECONDS
+
 
 class Workshop(Protocol):
     """Does a run's work. It must pickle, to reach other processes."""
 
     def run_unit(self, unit: Unit, drafts: Path | None) -> UnitResult: ...
 
-    def shrink_known(self, subject: Subject, finding: Finding) -> Finding: ...
+    def shrink_known(self, subject: Subject, finding: Finding, seconds: float) -> Finding: ...
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def duration(text: str) -> float:
@@ -79,10 +89,11 @@ def execute(
     work: Iterator[Unit],
     folder: RunFolder,
     jobs: int,
+    budget: Budget,
     on_result: Callable[[UnitResult], None],
 ) -> None:
     """Results are taken in the units' order, so the number of jobs changes none of them."""
-    with _pool(jobs) as submit:
+    with pool(jobs) as submit:
         running: deque[tuple[Unit, Future[UnitResult | None]]] = deque()
         shrinking: dict[str, Future[Finding]] = {}
         while True:
@@ -97,7 +108,9 @@ def execute(
             on_result(result)
             for finding in result.findings:
                 if finding.known and finding.id not in shrinking:
-                    shrinking[finding.id] = submit(workshop.shrink_known, unit.subject, finding)
+                    shrinking[finding.id] = submit(
+                        workshop.shrink_known, unit.subject, finding, budget.known_seconds
+                    )
             if unit.fail_fast and any(not finding.known for finding in result.findings):
                 break
         for task in shrinking.values():
@@ -110,21 +123,22 @@ def _unless_late(workshop: Workshop, unit: Unit, drafts: Path) -> UnitResult | N
 
 
 @contextmanager
-def _pool(jobs: int) -> Iterator[Callable[..., Future[Any]]]:
+def pool(jobs: int) -> Iterator[Callable[..., Future[Any]]]:
     if jobs == 1:
         yield _run_now
         return
     # A forked worker starts with every module loaded and every subject prepared.
+    others = set(multiprocessing.active_children())
     context = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
-    pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker)
+    executor = ProcessPoolExecutor(jobs, context, initializer=_start_worker)
     try:
-        yield pool.submit
+        yield executor.submit
     except BrokenProcessPool:
         raise UsageError("a worker was killed, perhaps for want of memory") from None
     finally:
-        for worker in multiprocessing.active_children():
+        for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
-        pool.shutdown(cancel_futures=True)
+        executor.shutdown(cancel_futures=True)
 
 
 def _run_now(function: Callable[..., Any], *args: Any) -> Future[Any]:

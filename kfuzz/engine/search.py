@@ -89,5 +89,5 @@ def _holes(ground: Ground, run_key: str, unit: int, hits: Counter[str]) -> Itera
     Random(run_key).shuffle(bins)
     start = unit * AIMS_A_UNIT % max(len(bins), 1)
     for each in (bins[start:] + bins[:start])[:AIMS_A_UNIT]:
-        if not hits[each.condition] and (region := ground.coverage.region(each)):
+        if not hits[each.name] and (region := ground.coverage.region(each)):
             yield region

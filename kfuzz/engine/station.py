@@ -46,12 +46,11 @@ class Station:
             for side in self.pairing.sides:
                 side.rest()
         tally = shift.tally
-        if unit.census:
-            coverage = self.ground.coverage
-            hit_or_possible = (
-                b for b in coverage.bins if shift.hits[b.condition] or coverage.region(b)
-            )
-            tally.bins = {each.condition: each.group for each in hit_or_possible}
+        coverage = self.ground.coverage
+        counted = (
+            b for b in coverage.bins if shift.hits[b.name] or (unit.census and coverage.witness(b))
+        )
+        tally.bins = {each.name: each.group for each in counted}
         if unit.index < SCOUTS and tally.cases + tally.refused == UNIT_CASES:
             self._scouted[unit.seed, unit.index] = list(shift.new.values())
         return UnitResult(tally, [*shift.new.values(), *shift.known.values()])

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from kfuzz.specs.window import AxisNames
 
+Groups = dict[str, tuple[str, ...] | dict[str, str]]
+
 _PER_AXIS = {
     "kernel": ("kernel_{a} == 1", "kernel_{a} == 2", "kernel_{a} == 3", "kernel_{a} > 3"),
     "stride": ("stride_{a} == 1", "stride_{a} == 2", "stride_{a} > 2"),
@@ -59,7 +61,7 @@ _PER_AXIS_CROSSES = (
 )
 
 
-def _one_off(axes: tuple[AxisNames, ...], names: frozenset[str]) -> Iterator[str]:
+def _one_off(axes: tuple[AxisNames, ...], names: frozenset[str]) -> Iterator[tuple[str, str]]:
     """Each fast path as it is, and with each other parameter alone off its usual value."""
     for kernel, stride in ((1, 1), (1, 2), (2, 2), (3, 1), (3, 2), (5, 1)):
         usual: dict[str, int] = {}
@@ -71,12 +73,15 @@ def _one_off(axes: tuple[AxisNames, ...], names: frozenset[str]) -> Iterator[str
         for off in (None, *usual):
             if not (kernel == 1 and off in ("dilation_h", "dilation_w")):  # it would have no effect
                 tests = (f"{n} {'!=' if n == off else '=='} {value}" for n, value in usual.items())
-                yield " and ".join([f"kernel_h == kernel_w == {kernel}", *tests])
+                name = (
+                    f"{kernel}x{kernel} at stride {stride}, {f'only {off} off' if off else 'plain'}"
+                )
+                yield name, " and ".join([f"kernel_h == kernel_w == {kernel}", *tests])
 
 
-def window_groups(axes: tuple[AxisNames, ...], names: frozenset[str]) -> dict[str, tuple[str, ...]]:
+def window_groups(axes: tuple[AxisNames, ...], names: frozenset[str]) -> Groups:
     rows, columns = axes
-    groups = {
+    groups: Groups = {
         "h against w": (
             "height != width",
             "kernel_h != kernel_w",
@@ -93,7 +98,7 @@ def window_groups(axes: tuple[AxisNames, ...], names: frozenset[str]) -> dict[st
             "kernel_h == kernel_w == 5",
             "kernel_h == height == 1 and kernel_w > 1",
         ),
-        "one off a fast path": tuple(_one_off(axes, names)),
+        "one off a fast path": dict(_one_off(axes, names)),
     }
     for axis in axes:
         per_axis = dict(_PER_AXIS)

@@ -51,6 +51,8 @@ def _signature(
         "work": "outputs * taps",
         "footprint": f"{batch} * channels * extent_h * extent_w",
     }
+    if name == "cv18xx.depthwise_same":  # its garbage rows are computed too
+        facts["work"] = "channels * max(out_h, height // stride_h) * out_w * taps"
     # The kernel library takes the output's size on trust; only a packing works it out.
     return Signature(name, (*knobs, _DATA), inputs, facts, window_fits(enforced=packed))
 

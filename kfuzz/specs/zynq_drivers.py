@@ -90,6 +90,7 @@ KD = Driver(
                 ),
                 "channel split": (
                     *(f"width == 1 and {edge}" for edge in _edge("channels", 2047)),
+                    "width == 1 and 2047 < channels < 2 * 2047 and channels % 2 == 1",
                     "width == 1 and channels > 2 * 2047",
                     "width == 1 and channels > 2047 and filters > block",
                     "width > 1 and channels > 2047",

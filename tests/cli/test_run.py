@@ -57,11 +57,11 @@ def test_the_run_goes_on_after_a_fault(folder, function, kind, needs):
 def test_a_seed_repeats_a_run_whatever_the_jobs(folder):
     def outcome(jobs):
         targets = ("mine:swaps_pads", "--target", "cv181x")
-        folder.kfuzz(*POOL, *targets, "--cases", 450, "-j", jobs, status=1)
+        folder.kfuzz(*POOL, *targets, "--cases", 410, "-j", jobs, status=1)
         return folder.summary("out") | {"seconds": 0, "started": ""}, folder.findings("out")
 
     summary, findings = outcome(1)
-    assert (summary["cases"], summary["known"]) == (900, ["max-pool-floor"])
+    assert (summary["cases"], summary["known"]) == (820, ["max-pool-floor"])
     assert outcome(3) == (summary, findings)
     assert len(folder.findings("out/earlier/1")) == len(findings)
 

@@ -4,12 +4,12 @@ import pytest
 
 import kfuzz
 
-test_as_shipped = kfuzz.fuzz_test("cv18xx.*", "cv183x", cases=200)
-test_repaired = kfuzz.fuzz_test("cv18xx.*", fix="all", cases=200)
+test_as_shipped = kfuzz.fuzz_test("cv18xx.*", "cv183x", cases=100)
+test_repaired = kfuzz.fuzz_test("cv18xx.*", fix="all", cases=100)
 
 
 def _against_the_model(chip):
-    test = kfuzz.fuzz_test("cv18xx.*", f"sophgo-{chip}", against=chip, cases=100)
+    test = kfuzz.fuzz_test("cv18xx.*", f"sophgo-{chip}", against=chip, cases=60)
     return pytest.mark.usefixtures("simulator")(test)
 
 

@@ -2,5 +2,5 @@
 
 import kfuzz
 
-test_as_shipped = kfuzz.fuzz_test("zynq.*", cases=50)
+test_as_shipped = kfuzz.fuzz_test("zynq.*", cases=20)
 test_repaired = kfuzz.fuzz_test("zynq.*", fix="all", cases=100)

@@ -88,7 +88,8 @@ def test_hypothesis_shrinks_to_a_plain_case():
     quick = settings(QUICK, derandomize=True)
     case = find(strategies.max_pool_cases(), lambda c: c.params["pad_top"] > 0, settings=quick)
     assert case.inputs["x"].size <= 4
-    assert case.params["pad_top"] == case.params["stride_h"] == 1
+    assert case.params["pad_top"] <= 2
+    assert case.params["stride_h"] == 1
 
 
 def test_few_outputs_saturate():

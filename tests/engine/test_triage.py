@@ -1,0 +1,38 @@
+"""Shrinking and triage, on the benchmark's planted faults."""
+
+import pytest
+from diagnosis import diagnose, shown_by
+from faults import FAULTS, FIVE
+
+PLANTED = {fault.name: fault for fault in FAULTS}
+
+
+@pytest.mark.parametrize(
+    ("name", "needs", "elements", "pattern"),
+    [
+        ("three-bit pad", {"pad_top > 7"}, 2, []),
+        ("third image", {"batch > 2"}, 4, ["images from 2 on"]),
+        (
+            "empty row loses its bias",
+            {"has_bias", "pad_bottom >= span_h"},
+            3,
+            ["only the last row"],
+        ),
+        ("ties to even", {"rshift > 0", "off_by_one"}, 2, ["off by one"]),
+    ],
+)
+def test_says_what_a_fault_needs(name, needs, elements, pattern):
+    (finding,) = diagnose([PLANTED[name]], seed=1, cases=200).findings
+    assert needs <= set(finding.trigger.needs)
+    assert len(finding.trigger.needs) <= len(needs) + 1
+    assert finding.elements <= elements
+    assert set(pattern) <= set(finding.mismatch.pattern)
+    assert finding.trigger.any_data == (name != "ties to even")
+    assert "dilation_w" in finding.trigger.independent or "rshift" in finding.trigger.independent
+
+
+def test_five_faults_give_five_to_eight_findings_that_show_them_all():
+    faults = [PLANTED[name] for name in FIVE]
+    findings = diagnose(faults, seed=1, cases=300).findings
+    assert 5 <= len(findings) <= 8
+    assert all(shown_by(fault, findings) for fault in faults)
