@@ -13,6 +13,7 @@ from kfuzz.core.files import converted, located, read_document
 from kfuzz.core.target import is_python
 
 FORMAT = 1
+ACCEPTED = "accepted"
 
 
 class Point(msgspec.Struct):
@@ -21,10 +22,20 @@ class Point(msgspec.Struct):
     actual: str
 
 
+class Plane(msgspec.Struct):
+    """The rows and columns around the first wrong element, in its image and channel."""
+
+    corner: list[int]  # the index of the first element shown
+    expected: list[list[str]]  # numbers as text, since JSON has no NaN
+    actual: list[list[str]]
+    wrong: list[list[bool]]
+
+
 class Mismatch(msgspec.Struct):
     output: str
     points: list[Point]  # the first few that are wrong
     pattern: list[str]  # the error's shape, in words
+    plane: Plane | None = None
 
 
 class Trigger(msgspec.Struct):
@@ -51,7 +62,8 @@ class Finding(msgspec.Struct, kw_only=True):
     format: int
     id: str
     kind: str
-    known: list[str]  # the vendor defects that explain it; empty if it is new
+    known: list[str]  # the vendor defects that explain it, or "accepted"; empty if it is new
+    reason: str = ""  # why the user accepted it
     message: str = ""
     site: str = ""
     target: str = ""
@@ -61,6 +73,9 @@ class Finding(msgspec.Struct, kw_only=True):
     trigger: Trigger | None = None
     mismatch: Mismatch | None = None
     stack: str = ""
+    trace: dict[str, Any] = {}  # the device's `plan` or first `jobs`, without their bytes
+    first_seen: str = ""  # the day, for one that has been in a corpus
+    fixed: bool = False  # in a corpus: it passed when last replayed
     shrunk: bool = False
     repeats: bool = True  # whether it failed again in a fresh target
     hits: int = 1  # generated cases that are put down to it
@@ -73,6 +88,10 @@ class Finding(msgspec.Struct, kw_only=True):
     @property
     def elements(self) -> int:
         return sum(math.prod(tensor.shape) for tensor in self.case.inputs.values())
+
+    @property
+    def is_vendors(self) -> bool:
+        return bool(self.known) and self.known != [ACCEPTED]
 
     @property
     def needs_rare_data(self) -> bool:

@@ -61,6 +61,20 @@ class Tally(msgspec.Struct):
 class UnitResult(msgspec.Struct):
     tally: Tally
     findings: list[Finding]
+    fixed: list[Finding] = []
+
+
+class Night(msgspec.Struct):
+    """An earlier run, for the trend."""
+
+    started: str
+    seed: int
+    status: str
+    cases: int
+    new: int
+    known: int
+    fixed: int
+    coverage: float  # the share of bins hit
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -68,7 +82,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
     format: int
     seed: int
-    status: str  # running, complete or interrupted
+    status: str  # running, complete, interrupted, or incomplete for a merge that lacks a part
     started: str
     seconds: float
     cases: int
@@ -77,4 +91,14 @@ class Summary(msgspec.Struct, kw_only=True):
     shard: str | None
     new: list[str]  # the ids of findings
     known: list[str]
+    fixed: list[Finding] = []  # earlier findings that now pass
+    problems: list[str] = []  # why the run is no pass, whatever it found
+    notes: list[str] = []
+    history: list[Night] = []  # oldest first, without this run
+    # Hits before merging, of the findings and of those in variants/, so that shards merge exactly.
+    unmerged: dict[str, int] = {}
     tallies: list[Tally]
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.new else 2 if self.problems or self.status != "complete" else 0

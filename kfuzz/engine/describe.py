@@ -7,12 +7,15 @@ import numpy as np
 from kfuzz.core.case import Array
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.expr import Facts
-from kfuzz.core.finding import Mismatch, Point
+from kfuzz.core.finding import Mismatch, Plane, Point
 from kfuzz.core.oracle import Difference, bits
+from kfuzz.core.target import Trace
 from kfuzz.core.tensors import number
 from kfuzz.engine.pairing import Verdict
 
 POINTS_SHOWN = 4
+PLANE = 12  # rows and columns
+JOBS_SHOWN = 3
 LEAST_SAMPLES = 8
 AXES = ("image", "channel", "row", "column")
 
@@ -41,7 +44,34 @@ def mismatch(difference: Difference) -> Mismatch:
             low, high = expected.low[index], expected.high[index]
             want = want if low == high else f"{number(low)} to {number(high)}"
         points.append(Point(list(index), want, number(difference.actual[index], with_bits=True)))
-    return Mismatch(difference.output, points, [])
+    return Mismatch(difference.output, points, [], _plane(difference, points[0].index))
+
+
+def _plane(difference: Difference, first: list[int]) -> Plane | None:
+    if len(first) < 2:
+        return None
+    sizes = difference.wrong.shape[-2:]
+    top, left = (
+        max(min(i - PLANE // 2, n - PLANE), 0) for i, n in zip(first[-2:], sizes, strict=True)
+    )
+    cut = (*first[:-2], slice(top, top + PLANE), slice(left, left + PLANE))
+    expected, actual = (
+        [list(map(number, row)) for row in array[cut]]
+        for array in (difference.expected.value, difference.actual)
+    )
+    return Plane([*first[:-2], top, left], expected, actual, difference.wrong[cut].tolist())
+
+
+def outline(trace: Trace) -> Trace:
+    """The plan and the first jobs, with each buffer's type and shape in place of its bytes."""
+    kept = {"plan": trace["plan"]} if "plan" in trace else {}
+    if jobs := trace.get("jobs"):
+        kept["job_count"] = len(jobs)
+        kept["jobs"] = [
+            job | {"buffers": {n: f"{b.dtype}{list(b.shape)}" for n, b in job["buffers"].items()}}
+            for job in jobs[:JOBS_SHOWN]
+        ]
+    return kept
 
 
 def pattern(differences: list[Difference]) -> list[str]:

@@ -2,15 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
 from kfuzz.core.casefile import Specimen, from_record, to_record
+from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.expr import parse
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.oracle import Difference
 from kfuzz.core.space import Space
-from kfuzz.core.target import short_name
+from kfuzz.core.target import Trace, short_name
 from kfuzz.core.where import MAX_FOOTPRINT
 from kfuzz.engine import describe
 from kfuzz.engine.coverage import Coverage, meeting
@@ -95,7 +97,7 @@ def diagnose_new(
     pairing.reset()
     if not pairing.judge(small.case, first.breaks).failure:
         return _not_repeated(first)
-    finding = _shrunk(draft(pairing, small, verdict, first.breaks, first.origin), first)
+    finding = _shrunk(pairing, small, verdict, first)
 
     failures: list[tuple[Specimen, Difference]] = []
 
@@ -140,7 +142,7 @@ def diagnose_known(pairing: Pairing, first: Finding, seconds: float = BACKSTOP_S
         alone, verdict = pairing, pairing.judge(small.case, first.breaks)
     if verdict.failure is None:
         return first
-    return _shrunk(draft(alone, small, verdict, first.breaks, first.origin, first.known), first)
+    return _shrunk(alone, small, verdict, first)
 
 
 def restored(pairing: Pairing, finding: Finding) -> tuple[Specimen, Space]:
@@ -160,7 +162,13 @@ def space_around(pairing: Pairing, specimen: Specimen, breaks: str | None) -> Sp
     return space.narrowed(f"work <= {max(facts['work'], 2**18)}", f"footprint <= {MAX_FOOTPRINT}")
 
 
-def _shrunk(finding: Finding, first: Finding) -> Finding:
+def _shrunk(pairing: Pairing, small: Specimen, verdict: Verdict, first: Finding) -> Finding:
+    finding = draft(pairing, small, verdict, first.breaks, first.origin, first.known)
+    if pairing.model:
+        trace: Trace = {}
+        with suppress(Refusal, Fault):
+            pairing.model.run(small.case, trace)
+        finding.trace = describe.outline(trace)
     original = first.original or first.case
     finding.original = None if original == finding.case else original
     finding.shrunk, finding.hits = True, first.hits
