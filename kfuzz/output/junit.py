@@ -1,0 +1,83 @@
+"""A run as JUnit XML: a test case for each kernel and target, and one for the run itself."""
+
+import math
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from msgspec.structs import replace
+
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import Summary
+from kfuzz.core.tensors import BULKY
+from kfuzz.output import overview
+from kfuzz.output.overview import STACK_SHOWN, Pairing, clipped
+from kfuzz.output.text import describe, headline, plural, printable
+
+
+def render(summary: Summary, findings: Sequence[Finding]) -> str:
+    root = Element("testsuites", name="kfuzz")
+    # The JUnit schema allows no time zone.
+    suite = _add(root, "testsuite", name="kfuzz", timestamp=summary.started.removesuffix("+00:00"))
+    _add(_add(suite, "properties"), "property", name="seed", value=str(summary.seed))
+    _run_case(suite, summary, findings)
+    for pairing in overview.pairings(summary, findings):
+        _pairing_case(suite, pairing)
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for element in (root, suite):
+        element.set("time", f"{summary.seconds:.3f}")
+        for name, tag in tags.items():
+            element.set(name, str(len(suite.findall(f".//{tag}"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    """XML has no way to write most control characters, and ElementTree lets them through."""
+    element = SubElement(parent, tag, {name: printable(each) for name, each in attributes.items()})
+    element.text = printable(text) or None
+    return element
+
+
+def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> None:
+    """It is there when it passes too, so that CI can follow it from night to night."""
+    case = _add(suite, "testcase", classname="kfuzz", name="the run is complete")
+    problems = [clipped(problem) for problem in overview.problems(summary)]
+    problems += [
+        f"New finding {name} has no file." for name in overview.unlisted(summary, findings)
+    ]
+    if problems:
+        _add(case, "error", "\n".join(problems), type="incomplete", message=" ".join(problems))
+    if lines := [*summary.notes, *(f"Fixed: {finding.id}" for finding in summary.fixed)]:
+        _add(case, "system-out", "\n".join(lines))
+
+
+def _pairing_case(suite: Element, pairing: Pairing) -> None:
+    tally, new = pairing.tally, pairing.new
+    case = _add(suite, "testcase", classname=pairing.kernel, name=pairing.target)
+    if new:
+        # One element for them all, since many readers show only a test case's first failure.
+        message = f"{plural(len(new), 'new finding')}: {clipped(new[0].message) or new[0].kind}"
+        _add(case, "failure", "\n\n".join(map(_brief, new)), type=new[0].kind, message=message)
+    elif not tally.cases:
+        _add(case, "skipped", message=clipped(tally.refusal) or "no case was checked")
+    lines = [f"{tally.cases:,} checked, {tally.failed:,} failed, {tally.refused:,} refused"]
+    lines += [
+        f"{headline(finding)}{f': {finding.reason}' if finding.reason else ''}"
+        for finding in pairing.findings
+        if finding.known
+    ]
+    _add(case, "system-out", "\n".join(lines))
+
+
+def _brief(finding: Finding) -> str:
+    """As the terminal shows it, but without the cost of decoding large tensors."""
+    inputs = finding.case.inputs
+    small = {name: each for name, each in inputs.items() if math.prod(each.shape) <= BULKY}
+    short = replace(
+        finding,
+        case=replace(finding.case, inputs=small),
+        message=clipped(finding.message),
+        stack=clipped(finding.stack, STACK_SHOWN),
+    )
+    large = [f"  {n:<8} {each.dtype}{each.shape}" for n, each in inputs.items() if n not in small]
+    return "\n".join([describe(short), *large])

@@ -1,0 +1,97 @@
+"""What every written report says of a run, so that no two formats can disagree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import Subject, Summary, Tally
+from kfuzz.output.text import plural, subject_name
+
+# A target may put anything in an error, a whole tensor included. The finding's file has it all.
+MESSAGE_SHOWN = 1000
+STACK_SHOWN = 3000
+
+_UNFINISHED = {
+    "running": "The run has not ended: it is still going, or it was killed.",
+    "interrupted": "The run was interrupted before it had tried all of its cases.",
+    "incomplete": "A part of the run is missing.",
+}
+
+
+@dataclass
+class Pairing:
+    """One kernel on one target, over all the conditions under which it was run."""
+
+    tally: Tally
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def kernel(self) -> str:
+        return self.tally.subject.kernel
+
+    @property
+    def target(self) -> str:
+        return subject_name(self.tally.subject)
+
+    @property
+    def new(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.known]
+
+
+def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
+    """Each finding is in exactly one, even if its unit ended before anything was tallied."""
+    found: dict[Subject, Pairing] = {}
+
+    def pairing(subject: Subject) -> Pairing:
+        return found.setdefault(subject, Pairing(Tally(subject)))
+
+    for tally in summary.tallies:
+        each = tally.subject
+        pairing(Subject(each.kernel, each.target, each.against, each.defects)).tally.add(tally)
+    for finding in findings:
+        names = (finding.case.kernel, finding.target, finding.against)
+        exact = Subject(*names, None if finding.defects is None else tuple(finding.defects))
+        # A vendor defect's finding names that defect alone, whatever the run had left in.
+        alike = (each for each in found if (each.kernel, each.target, each.against) == names)
+        pairing(exact if exact in found else next(alike, Subject(*names))).findings.append(finding)
+    return list(found.values())
+
+
+def verdict(summary: Summary) -> str:
+    if summary.new:
+        new = plural(len(summary.new), "new finding")
+        return f"Failed: {new}{', and the run is incomplete' if problems(summary) else ''}"
+    return "Incomplete: this run is not a pass" if problems(summary) else "Passed: no new finding"
+
+
+def problems(summary: Summary) -> list[str]:
+    """Why the run is no pass, whatever it found."""
+    if summary.status == "complete":
+        return summary.problems
+    status = _UNFINISHED.get(summary.status, f"The run's status is {summary.status}.")
+    return [status, *summary.problems]
+
+
+def unlisted(summary: Summary, findings: Sequence[Finding]) -> list[str]:
+    """The ids of new findings whose files are gone. They fail the run all the same."""
+    listed = {finding.id for finding in findings if not finding.known}
+    return [name for name in summary.new if name not in listed]
+
+
+def coverage(tallies: Sequence[Tally]) -> float:
+    """The share of bins hit."""
+    bins = sum(len(tally.bins) for tally in tallies)
+    return 1 - sum(len(tally.holes) for tally in tallies) / bins if bins else 0.0
+
+
+def percent(share: float) -> str:
+    """100% is kept for when there is no hole at all."""
+    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+
+
+def clipped(text: str, most: int = MESSAGE_SHOWN) -> str:
+    """Both ends are kept: a Python stack has its cause last, and a native one has it first."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"
