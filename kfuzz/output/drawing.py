@@ -177,4 +177,6 @@ def _difference(expected: str, actual: str, wrong: bool) -> str:
     gap = 0.0 if expected == actual else _value(actual) - _value(expected)
     if not gap:  # the sign of a zero, or a NaN's bits, can be wrong with no gap to show
         return "≠" if wrong else "0"
+    if math.isnan(gap):
+        return "nan"
     return f"{gap:+.0f}" if gap.is_integer() and abs(gap) < 1e6 else f"{gap:+.3g}"
