@@ -3,7 +3,13 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: fuzz test lint bench
+# For `make nightly`. Every shard needs the same seed, so it is drawn once.
+SEED := $(shell date +%s)
+SHARDS := 4
+TIME := 1m
+CORPUS := reports/corpus
+
+.PHONY: fuzz test lint bench nightly
 
 # The main job: every kernel on every model, with a new seed.
 fuzz: $(READY)
@@ -17,6 +23,14 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python .ci/layers.py
+
+# The steps of .github/workflows/nightly.yml, one shard after another. The merge gives the verdict.
+nightly: $(READY)
+	for shard in $$(seq $(SHARDS)); do \
+	    $(BIN)/kfuzz run --seed $(SEED) --shard $$shard/$(SHARDS) --time $(TIME) \
+	        --corpus $(CORPUS) --out reports/nightly-$(SEED)/shard-$$shard | tail -n 1; \
+	done
+	$(BIN)/kfuzz report reports/nightly-$(SEED)/shard-* --corpus $(CORPUS) --out reports/nightly
 
 bench: $(READY)
 	$(BIN)/pip install --quiet --disable-pip-version-check matplotlib

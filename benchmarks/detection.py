@@ -2,7 +2,8 @@
 
 No tool's cases depend on the target until it fails. So one stream of cases serves all of a kernel's
 faults: the clock runs while the tool draws a case and checks it on the correct target, and stops
-while the faulty targets are tried. Each stream starts cold, and pays for its own preparation.
+while the faulty targets are tried. Each stream pays for its own preparation, except that
+conditions stay parsed from one stream to the next.
 """
 
 import time

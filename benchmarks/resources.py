@@ -1,7 +1,6 @@
 """Scaling and memory, of the command as users run it; and coverage."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,6 +11,12 @@ from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit
 
 LONG_RUN = 10_000
 COVERAGE_CASES = 1000
+# getrusage would not do: a child's figure starts from that of the process that launched it.
+_REPORTING_PEAK = """
+import atexit, kfuzz.cli
+atexit.register(lambda: print(open("/proc/self/status").read()))
+kfuzz.cli.main()
+"""
 
 
 def _run(seed: int, cases: int, jobs: int) -> tuple[float, int]:
@@ -20,11 +25,10 @@ def _run(seed: int, cases: int, jobs: int) -> tuple[float, int]:
         words = (
             f"run cv18xx.depthwise --target cv183x --fix all --seed {seed} --cases {cases} -j{jobs}"
         )
-        command = [sys.executable, "-m", "kfuzz", *words.split(), "--out", out]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return json.loads(Path(out, "run.json").read_text())["seconds"], usage.ru_maxrss
+        command = [sys.executable, "-c", _REPORTING_PEAK, *words.split(), "--out", out]
+        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        peak = int(printed.partition("VmHWM:")[2].split()[0])
+        return json.loads(Path(out, "run.json").read_text())["seconds"], peak
 
 
 def scaling_and_memory(seed: int) -> tuple[float, float]:

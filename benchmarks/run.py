@@ -58,14 +58,14 @@ def faults() -> None:
         )
 
     def better(fault: Planted) -> float:
-        return min(
-            seconds(tool, fault)
-            for tool in TOOLS[1:]
-            if cases(tool, fault) < math.inf or missed(fault)
-        )
+        return min(seconds(tool, fault) for tool in TOOLS[1:])
 
-    def missed(fault: Planted) -> bool:
-        return all(cases(tool, fault) == math.inf for tool in TOOLS[1:])
+    def missed(fault: Planted, *tools: str) -> bool:
+        return all(cases(tool, fault) == math.inf for tool in tools)
+
+    def shown(fault: Planted, *tools: str) -> str:
+        quickest = min(tools, key=lambda tool: seconds(tool, fault))
+        return f"{'over ' * missed(fault, quickest)}{seconds(quickest, fault):.2f}"
 
     def defects(tool: str) -> int:
         shown = (sum(len(streams(tool, k)[i].defects) for k in DEVICES) for i in range(len(SEEDS)))
@@ -90,21 +90,19 @@ def faults() -> None:
         ),
     )
     tenth = math.ceil(len(FAULTS) / 10)
-    for whom, key in (("kfuzz", lambda f: seconds("kfuzz", f)), ("the better baseline", better)):
-        hardest = sorted(FAULTS, key=key)[-tenth:]
+    reached = [fault for fault in FAULTS if not missed(fault, *TOOLS[1:])]
+    for title, among, key in (
+        ("hardest for the better baseline", FAULTS, better),
+        ("hardest for the better baseline, of those that one finds", reached, better),
+        ("hardest for kfuzz", FAULTS, lambda fault: seconds("kfuzz", fault)),
+    ):
+        hardest = sorted(among, key=key)[-tenth:]
         ratio = sum(map(better, hardest)) / sum(seconds("kfuzz", fault) for fault in hardest)
-        print(
-            f"On the tenth that is hardest for {whom}, kfuzz needs {ratio:.1f} times less time.\n"
-        )
+        print(f"The {tenth} faults {title}: the baseline takes {ratio:.1f} times as long.\n")
         table(
             ("Fault", "kfuzz: cases", "kfuzz: seconds", "Better baseline: seconds"),
             *(
-                (
-                    f.name,
-                    cases("kfuzz", f),
-                    f"{seconds('kfuzz', f):.2f}",
-                    f"{'over ' * missed(f)}{better(f):.1f}",
-                )
+                (f.name, cases("kfuzz", f), shown(f, "kfuzz"), shown(f, *TOOLS[1:]))
                 for f in hardest
             ),
         )

@@ -11,7 +11,7 @@ from typing import Any
 from kfuzz import catalogue
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Subject, Tally, Unit, UnitResult
+from kfuzz.core.results import Subject, Unit, UnitResult
 from kfuzz.core.target import is_python
 from kfuzz.core.where import condition, nothing_satisfies, region
 from kfuzz.engine.diagnosis import diagnose_known
@@ -108,7 +108,9 @@ def open_station(subject: Subject, function: Function | None = None) -> Station:
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
     pairing.check_starts()
-    return Station(subject, pairing, Ground(pairing.kernel, valid or negative[0], negative))
+    return Station(
+        subject, pairing, Ground(pairing.kernel, valid or negative[0], negative, bool(conditions))
+    )
 
 
 station = cache(open_station)
@@ -126,16 +128,3 @@ class NamedWorkshop:
             return diagnose_known(pairing, finding, seconds)
         finally:
             pairing.reset()
-
-
-def nothing_checked(tallies: Sequence[Tally]) -> str | None:
-    """Why a run cannot count as a pass although nothing failed, if that is so."""
-    if not tallies:
-        return "no case was checked: none falls to this run"
-    for tally in tallies:
-        if tally.refused and tally.cases == tally.negative:
-            return (
-                f"no valid case of {tally.subject.kernel} was checked on {tally.subject.target}: "
-                f"all {tally.refused} were refused, the first because: {tally.refusal}"
-            )
-    return None

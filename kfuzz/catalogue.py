@@ -38,6 +38,18 @@ def target_name(text: str, python: bool = True) -> str:
     return text.lower()
 
 
+def named_by_file(name: str | None, option: str) -> str:
+    """A file is data: it may name a built-in target, but never code for kfuzz to run."""
+    if not name:
+        raise UsageError(f"names no target. Give one with {option}.")
+    if is_python(name):
+        raise UsageError(
+            f"names the target {name!r}, and kfuzz runs no code because a file names it. "
+            f"If you trust that target, pass it with {option}."
+        )
+    return target_name(name)
+
+
 def model_of(target: str) -> Model | None:
     """The model that a built-in target is, or that mirrors it."""
     return MODELS.get(SIMULATORS[target].name if target in SIMULATORS else target)

@@ -14,14 +14,14 @@ from kfuzz import campaign
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult
+from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult, nothing_checked
 from kfuzz.core.target import short_name
 from kfuzz.engine.merge import Merge
+from kfuzz.engine.replay import replay
 from kfuzz.engine.schedule import DEFAULT_CASES, Budget, units
 from kfuzz.engine.station import Station
 from kfuzz.output import text
 from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, RESULTS, SESSION, Session
-from kfuzz.replay import replay
 
 PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
 PART_SECONDS = 20  # a part reports only when it ends, so an interrupt loses its counts
@@ -132,17 +132,18 @@ class Part:
             share = budget.seconds * min(session.workers / session.fuzz_items, 1)
             budget = replace(budget, seconds=share)
         station, merge = test.station(self.subject), Merge()
-        for unit in units([self.subject], session.seed, budget):
+        earlier = msgspec.json.decode(session.earlier, type=list[Finding])
+        for unit in units([self.subject], session.seed, budget, remembered=earlier):
             unit = msgspec.structs.replace(unit, census=unit.index == 0)
             merge.add(station.run(unit, session.drafts))
         tally = merge.tallies.get(self.subject, Tally(self.subject))
-        result = UnitResult(tally, list(merge.candidates.values()))
+        result = UnitResult(tally, list(merge.candidates.values()), list(merge.fixed.values()))
         item.stash[RESULTS] = msgspec.json.encode(result).decode()
         new = [finding for finding in merge.findings() if not finding.known]
         if not new:
             # In a short last part, a few refusals say nothing.
             telling = tally.refused >= UNIT_CASES // 4 or budget.shard == (1, 1)
-            return campaign.nothing_checked([tally]) if telling else None
+            return nothing_checked([tally]) if telling else None
         # The summary prints each finding in full, once; many parts may have met the same one.
         lines = (f"{text.headline(f)}: {f.message}" for f in new)
         return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])

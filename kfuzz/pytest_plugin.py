@@ -25,6 +25,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kfuzz-cases", type=int, metavar="N", help="for each fuzz test")
     group.addoption("--kfuzz-time", metavar="10m", help="for all fuzz tests together")
     group.addoption("--kfuzz-out", metavar="DIR", help="default: a new folder under reports/")
+    group.addoption("--kfuzz-corpus", metavar="DIR", help="carries findings between runs")
+    group.addoption("--kfuzz-accepted", metavar="DIR", help="default: kfuzz-accepted")
     group.addoption("--kfuzz-replay", metavar="PATH", help="replay a finding, or a folder of them")
 
 
@@ -51,6 +53,18 @@ class Session:
         # Tests may change the working folder.
         self.out = config.invocation_params.dir / given.get("kfuzz_out", out)
         self.fuzz_items = 0
+        # Accepted and earlier findings, as JSON. Workers need not share the controller's disk.
+        self.earlier: str = given["kfuzz_earlier"] if given else self._read_earlier()
+
+    def _read_earlier(self) -> str:
+        options, root = self.config.option, self.config.rootpath
+        if not (
+            options.kfuzz_corpus or options.kfuzz_accepted or (root / "kfuzz-accepted").is_dir()
+        ):
+            return "[]"
+        from kfuzz.pytest_run import read_earlier
+
+        return read_earlier(self.config)
 
     def _check_options(self) -> None:
         options = self.config.option
@@ -69,7 +83,9 @@ class Session:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput.update(kfuzz_seed=self.seed, kfuzz_out=str(self.out))
+        node.workerinput.update(
+            kfuzz_seed=self.seed, kfuzz_out=str(self.out), kfuzz_earlier=self.earlier
+        )
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if test := vars(metafunc.function).get("kfuzz"):

@@ -6,11 +6,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from kfuzz import campaign
+from kfuzz import campaign, runs
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
 from kfuzz.core.results import UnitResult
 from kfuzz.core.target import is_python
+from kfuzz.engine.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.folder import RunFolder
 from kfuzz.engine.schedule import Budget, cores, duration, pool
 from kfuzz.output import text
@@ -29,6 +30,21 @@ def read_options(
         raise pytest.UsageError(f"kfuzz: {error}") from None
 
 
+def _corpus(config: pytest.Config) -> Corpus | None:
+    path = config.option.kfuzz_corpus
+    return Corpus(config.invocation_params.dir / path) if path else None
+
+
+def read_earlier(config: pytest.Config) -> str:
+    given = config.option.kfuzz_accepted
+    folder = config.invocation_params.dir / given if given else None
+    try:
+        earlier = remembered(read_accepted(folder, config.rootpath), _corpus(config))
+    except UsageError as error:
+        raise pytest.UsageError(f"kfuzz: {error}") from None
+    return msgspec.json.encode(earlier).decode()
+
+
 class Recorder:
     def __init__(self, config: pytest.Config, out: Path, seed: int, seconds: float | None) -> None:
         self.budget = Budget(seconds=seconds)
@@ -38,7 +54,7 @@ class Recorder:
         self.finished = 0
         self.paragraphs: list[str] = []
         try:
-            self.folder = RunFolder(out, seed, self._replay_command)
+            self.folder = RunFolder(out, seed, self._replay_command, corpus=_corpus(config))
         except UsageError as error:
             pytest.exit(f"kfuzz: {error}", pytest.ExitCode.INTERRUPTED)
         if terminal := config.pluginmanager.get_plugin("terminalreporter"):
@@ -65,17 +81,23 @@ class Recorder:
 
     def finish(self, session: pytest.Session, items: int) -> None:
         complete = self.finished >= items
+        if complete and not self.folder.merge.tallies:  # every fuzz test was skipped
+            self.folder.close("complete", (), {})
+            return
         if complete:
             self._shrink_known()
-        summary, findings = self.folder.close(complete)
-        self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
-        if summary.tallies and (problem := campaign.nothing_checked(summary.tallies)):
-            self.paragraphs.append(text.printable(f"error: {problem}"))
-            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERRUPTED  # 2
+        try:
+            summary, findings = runs.finish(self.folder, "complete" if complete else "interrupted")
+            self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
+            problems, status = summary.problems, summary.exit_status
+        except UsageError as error:
+            problems, status = [str(error)], 2
+        self.paragraphs += [text.printable(f"error: {problem}") for problem in problems]
+        session.exitstatus = session.exitstatus or status
 
     def _shrink_known(self) -> None:
         merge, shrink = self.folder.merge, campaign.NamedWorkshop().shrink_known
-        known = [(merge.subjects[name], f) for name, f in merge.candidates.items() if f.known]
+        known = [(merge.subjects[name], f) for name, f in merge.candidates.items() if f.is_vendors]
         # A remote worker's word is not enough to import a module here.
         known = [(s, f) for s, f in known if not is_python(s.target + (s.against or ""))]
         with pool(max(min(cores(), len(known) // 4), 1)) as submit:

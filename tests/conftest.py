@@ -1,25 +1,43 @@
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
+from kfuzz.cli import main
 from kfuzz.core.errors import UsageError
+from kfuzz.specs.chips import CHIPS
+from kfuzz.targets.sophgo import Simulator
+
+FORK = multiprocessing.get_context("fork")
 
 
 @pytest.fixture
 def simulator():
     """Skips the test without Sophgo's simulator, except where CI demands it."""
-    from kfuzz.specs.chips import CHIPS
-    from kfuzz.targets.sophgo import Simulator
-
     try:
         Simulator(CHIPS["cv183x"])
     except UsageError as error:
         if os.environ.get("KFUZZ_REQUIRE_SIMULATOR"):
             raise
         pytest.skip(str(error))
+
+
+def _main(path, words, out, err):
+    os.chdir(path)
+    os.dup2(out.fileno(), 1)
+    os.dup2(err.fileno(), 2)
+    sys.stdout, sys.stderr, sys.argv = out, err, ["kfuzz", *map(str, words)]
+    main()
+
+
+def _checked(done, status):
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
 
 
 class Folder:
@@ -34,22 +52,23 @@ class Folder:
     def command(self, *words):
         return [sys.executable, "-m", *map(str, words)]
 
-    def call(self, *words, status):
+    def kfuzz(self, *words, status=0):
+        """In a fork, which saves importing everything again for each of a hundred commands."""
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+            process = FORK.Process(target=_main, args=(self.path, words, out, err))
+            process.start()
+            process.join()
+            out.seek(0), err.seek(0)
+            done = subprocess.CompletedProcess(words, process.exitcode, out.read(), err.read())
+        return _checked(done, status)
+
+    def pytest(self, *words, status=0):
         # Without cached bytecode, pytest rewrites all of Hypothesis each time that it starts.
         unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
         env = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
-        done = subprocess.run(
-            self.command(*words), cwd=self.path, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done
-
-    def kfuzz(self, *words, status=0):
-        return self.call("kfuzz", *words, status=status)
-
-    def pytest(self, *words, status=0):
-        return self.call("pytest", *words, status=status)
+        command = self.command("pytest", *words)
+        done = subprocess.run(command, cwd=self.path, env=env, capture_output=True, text=True)
+        return _checked(done, status)
 
     def summary(self, run):
         return json.loads((self.path / run / "run.json").read_text())

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from kfuzz.cli import evaluate, listing, replay, run
+from kfuzz.cli import evaluate, listing, nightly, replay, run
 from kfuzz.cli.common import complain
 from kfuzz.core.errors import UsageError
 
@@ -23,6 +23,8 @@ app.command("run")(run.run)
 app.command("replay")(replay.replay)
 app.command("shrink")(replay.shrink)
 app.command("eval")(evaluate.evaluate)
+app.command("accept")(nightly.accept)
+app.command("report")(nightly.report)
 app.command("list")(listing.show)
 app.command("setup")(listing.setup)
 

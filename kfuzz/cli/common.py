@@ -1,10 +1,14 @@
 """Options and output that several commands share."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NoReturn
 
 import typer
 
-from kfuzz.output.text import printable
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import Summary
+from kfuzz.output.text import printable, report
 
 Target = Annotated[
     str | None,
@@ -24,6 +28,10 @@ LimitsOf = Annotated[
     str | None,
     typer.Option("--limits", metavar="T", help="Give a Python target this built-in one's limits."),
 ]
+CorpusFolder = Annotated[
+    Path | None,
+    typer.Option("--corpus", metavar="DIR", help="Carries findings and history between runs."),
+]
 
 COLOURS = {"NEW ": "red", "FAILS ": "red", "KNOWN ": "yellow", "FIXED ": "green", "No new": "green"}
 
@@ -36,3 +44,13 @@ def say(paragraph: str) -> None:
 
 def complain(message: str) -> None:
     typer.echo(f"kfuzz: error: {printable(message)}", err=True)
+
+
+def conclude(summary: Summary, findings: Sequence[Finding], folder: Path) -> NoReturn:
+    for paragraph in report(summary, findings, folder):
+        say("")
+        say(paragraph)
+    for problem in summary.problems:
+        complain(problem)
+    by_hand = summary.status == "interrupted" and not (summary.new or summary.problems)
+    raise typer.Exit(130 if by_hand else summary.exit_status)

@@ -9,6 +9,7 @@ import msgspec
 import typer
 
 from kfuzz import catalogue
+from kfuzz.catalogue import named_by_file
 from kfuzz.cli import common
 from kfuzz.core.case import Tensors
 from kfuzz.core.casefile import CaseRecord, from_record, parse_record
@@ -18,7 +19,6 @@ from kfuzz.core.finding import Finding, parse_finding
 from kfuzz.core.target import Target, Trace, is_python
 from kfuzz.core.tensors import spelled_out
 from kfuzz.kernels import kernel_named
-from kfuzz.replay import named_by_file
 from kfuzz.targets.guard import Guarded
 
 

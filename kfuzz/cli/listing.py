@@ -91,7 +91,10 @@ def _kernel(kernel: Kernel) -> None:
             for name, spec in signature.inputs.items()
         ),
     )
-    _section("Parameters", ((name, _values(knob)) for name, knob in signature.params.items()))
+    params = [(name, _values(knob)) for name, knob in signature.params.items()]
+    if (series := signature.series) and series.param:
+        params.append((series.param, f"a list of 1 to {len(series.items)} sizes"))
+    _section("Parameters", params)
     others = [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
     _section("Other names for --where", [*others, *signature.facts.items()])
     _section("Rules", ((rule.name, rule.condition) for rule in signature.rules))

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from kfuzz import campaign, catalogue
+from kfuzz.catalogue import named_by_file
 from kfuzz.cli import common
 from kfuzz.cli.common import complain, say
 from kfuzz.cli.evaluate import read_cases
@@ -20,10 +21,9 @@ from kfuzz.core.results import Subject
 from kfuzz.core.target import is_python
 from kfuzz.engine import diagnosis
 from kfuzz.engine.pairing import Pairing
+from kfuzz.engine.replay import replay as replay_finding
 from kfuzz.engine.schedule import duration
 from kfuzz.output import text
-from kfuzz.replay import named_by_file
-from kfuzz.replay import replay as replay_finding
 from kfuzz.targets.guard import Guarded
 
 

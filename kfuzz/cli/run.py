@@ -4,7 +4,7 @@ import re
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +12,13 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from kfuzz import campaign
-from kfuzz.cli.common import Against, Fix, LimitsOf, OnlyDefect, complain, say
+from kfuzz import campaign, runs
+from kfuzz.cli.common import Against, CorpusFolder, Fix, LimitsOf, OnlyDefect, conclude, say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, UnitResult
+from kfuzz.engine.cluster import connect
+from kfuzz.engine.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.folder import RunFolder, default_path
 from kfuzz.engine.schedule import DEFAULT_CASES, Budget, cores, duration, execute, units
 from kfuzz.output import text
@@ -72,6 +74,13 @@ def run(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: a new folder under reports/.")
     ] = None,
+    corpus: CorpusFolder = None,
+    accepted: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Accepted findings. Default: kfuzz-accepted.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
 ) -> None:
     """Fuzz kernels on targets, and shrink what fails."""
     if cases and seconds:
@@ -90,24 +99,26 @@ def run(
     most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
     jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
 
-    folder = RunFolder(out or default_path(seed), seed, replay_command, shard)
-    complete, problem = False, None
-    try:
-        with _progress(folder, budget, len(subjects)) as advance:
-            work = units(subjects, seed, budget, jobs)
-            execute(campaign.NamedWorkshop(), work, folder, jobs, budget, advance)
-        complete = True
-    except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second press must not spoil the folder
-    except UsageError as error:
-        problem = str(error)
-    summary, findings = folder.close(complete)
-    for paragraph in text.report(summary, findings, folder.path):
-        say("")
-        say(paragraph)
-    if problem := problem or (campaign.nothing_checked(summary.tallies) if complete else None):
-        complain(problem)
-    raise typer.Exit(1 if summary.new else 2 if problem else 0 if complete else 130)
+    store = Corpus(corpus) if corpus else None
+    earlier = remembered(read_accepted(accepted), store)
+
+    with connect(scheduler) if scheduler else nullcontext((None, jobs)) as (cluster, jobs):
+        label = "{}/{}".format(*budget.shard) if shard else None
+        folder = RunFolder(out or default_path(seed), seed, replay_command, label, store)
+        status, problems = "interrupted", []
+        try:
+            with _progress(folder, budget, len(subjects)) as advance:
+                work = units(subjects, seed, budget, jobs, earlier)
+                execute(campaign.NamedWorkshop(), work, folder, jobs, budget, advance, cluster)
+            status = "complete"
+        except KeyboardInterrupt:
+            pass
+        except UsageError as error:
+            problems.append(str(error))
+        for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
+            signal.signal(stop, signal.SIG_IGN)
+        summary, findings = runs.finish(folder, status, problems)
+    conclude(summary, findings, folder.path)
 
 
 def _shard(given: str) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """A finding: one distinct failure, in a file that stands alone. docs/files.md gives the format."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -104,8 +105,10 @@ class Finding(msgspec.Struct, kw_only=True):
         if (kind, site, breaks) != (self.kind, self.site, self.breaks) or self.trigger is None:
             return False
         conditions = self.trigger.firm if loosely and self.trigger.firm else self.trigger.needs
-        needs = [parse(condition) for condition in conditions]
-        return all(need.names <= facts.keys() and need.value(facts) for need in needs)
+        return any(
+            all(need.names <= facts.keys() and need.value(facts) for need in map(parse, needs))
+            for needs in (conditions, *self.trigger.also)
+        )
 
 
 def replay_command(finding: Finding, file: Path) -> list[str]:
@@ -129,6 +132,12 @@ def check_format(document: Any, what: str, newest: int) -> None:
 def parse_finding(document: Any) -> Finding:
     check_format(document, "finding", FORMAT)
     finding = converted(document, Finding)
+    if not re.fullmatch(r"\w[\w.+-]{0,199}", finding.id):  # it names files
+        raise UsageError(f"id: {finding.id[:80]!r} must be letters, digits and . + - _")
+    if finding.trigger:
+        with located("trigger"):
+            for conditions in (finding.trigger.needs, finding.trigger.firm, *finding.trigger.also):
+                list(map(parse, conditions))
     if finding.original and finding.original.kernel != finding.case.kernel:
         raise UsageError("original.kernel: differs from case.kernel")
     return finding

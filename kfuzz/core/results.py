@@ -1,8 +1,11 @@
 """What a run was asked to do, its units of work, and what came of them. All of it is plain data."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.target import short_name
 
 FORMAT = 1
 # Cases in a unit. It is fixed, so that neither workers nor shards change any result.
@@ -20,6 +23,15 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     where: tuple[str, ...] = ()
     negative: bool = False
 
+    def owns(self, finding: Finding) -> bool:
+        ours = (self.kernel, short_name(self.target), short_name(self.against or ""))
+        theirs = (
+            finding.case.kernel,
+            short_name(finding.target),
+            short_name(finding.against or ""),
+        )
+        return ours == theirs
+
 
 class Unit(msgspec.Struct, frozen=True):
     subject: Subject
@@ -31,6 +43,8 @@ class Unit(msgspec.Struct, frozen=True):
     deadline: float | None = None  # by the wall clock, which workers share
     fail_fast: bool = False
     census: bool = False  # also list the bins that can be hit; one unit of a subject does
+    # Accepted and earlier findings of this subject. The unit with the census reports on them.
+    remembered: tuple[Finding, ...] = ()
 
 
 class Tally(msgspec.Struct):
@@ -102,3 +116,16 @@ class Summary(msgspec.Struct, kw_only=True):
     @property
     def exit_status(self) -> int:
         return 1 if self.new else 2 if self.problems or self.status != "complete" else 0
+
+
+def nothing_checked(tallies: Sequence[Tally]) -> str | None:
+    """Why a run cannot count as a pass although nothing failed, if that is so."""
+    if not tallies:
+        return "no case was checked: none falls to this run, since a unit has 100"
+    for tally in tallies:
+        if tally.refused and tally.cases == tally.negative:
+            return (
+                f"no valid case of {tally.subject.kernel} was checked on {tally.subject.target}: "
+                f"all {tally.refused} were refused, the first because: {tally.refusal}"
+            )
+    return None

@@ -176,7 +176,12 @@ class Signature:
     def _check_input(self, spec: Input, inputs: Tensors, facts: Facts) -> None:
         field = f"inputs.{spec.name}"
         if spec.present(facts) != (spec.name in inputs):
-            reason = f"is allowed only where {spec.when}" if spec.name in inputs else "is missing"
+            group = [
+                n for n, each in self.inputs.items() if each.when == spec.when and n not in inputs
+            ]
+            reason = (
+                f"needs {', '.join(group) or spec.when}" if spec.name in inputs else "is missing"
+            )
             raise UsageError(f"{field}: {reason}")
         if spec.name not in inputs:
             return
@@ -185,8 +190,9 @@ class Signature:
             raise UsageError(f"{field}.dtype: is {array.dtype}, but must be {spec.dtype_at(facts)}")
         if array.shape != shape:
             axes = ", ".join(map(str, spec.shape))
+            listed = "".join(f", given {name} of {v}" for name, v in self._listed(facts).items())
             raise UsageError(
-                f"{field}.shape: is {list(array.shape)}, but must be [{axes}] = {list(shape)}"
+                f"{field}.shape: is {list(array.shape)}, but must be [{axes}] = {list(shape)}{listed}"
             )
 
 

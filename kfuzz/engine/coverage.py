@@ -32,8 +32,8 @@ class Bin:
 class Coverage:
     """The bins of one kernel in one space."""
 
-    def __init__(self, kernel: Kernel, space: Space) -> None:
-        self.kernel, self.space = kernel, space
+    def __init__(self, kernel: Kernel, space: Space, tries: int = REACH_TRIES) -> None:
+        self.kernel, self.space, self.tries = kernel, space, tries
         plan = kernel.coverage
         declared = {**plan.groups, **space.limits.bins, **dict(_limit_groups(space))}
         groups: dict[str, list[str]] = {}
@@ -69,7 +69,7 @@ class Coverage:
         return Counter({b.name: n for b, n in zip(self.bins, counts, strict=True) if n})
 
     def _witness(self, target: Bin) -> Facts | None:
-        return self.kernel.strategy.sample(self.space.narrowed(target.aim), Random(0), REACH_TRIES)
+        return self.kernel.strategy.sample(self.space.narrowed(target.aim), Random(0), self.tries)
 
     def _region(self, target: Bin) -> Region | None:
         """Where to draw a cheap case for a bin; None if the limits or conditions rule it out."""

@@ -54,7 +54,7 @@ def _plane(difference: Difference, first: list[int]) -> Plane | None:
     top, left = (
         max(min(i - PLANE // 2, n - PLANE), 0) for i, n in zip(first[-2:], sizes, strict=True)
     )
-    cut = (*first[:-2], slice(top, top + PLANE), slice(left, left + PLANE))
+    cut: tuple[int | slice, ...] = (*first[:-2], slice(top, top + PLANE), slice(left, left + PLANE))
     expected, actual = (
         [list(map(number, row)) for row in array[cut]]
         for array in (difference.expected.value, difference.actual)

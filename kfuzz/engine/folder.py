@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -10,12 +10,16 @@ from pathlib import Path
 import filelock
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import write_json, writing
+from kfuzz.core.files import write_atomically, write_json, writing
 from kfuzz.core.finding import Finding, read_finding
-from kfuzz.core.results import FORMAT, Summary, UnitResult
+from kfuzz.core.results import FORMAT, Summary, UnitResult, nothing_checked
+from kfuzz.engine.corpus import Corpus
 from kfuzz.engine.merge import Merge
 
 CHECKPOINT_SECONDS = 5
+CONTENTS = ("run.json", "findings", "variants", "report.html", "junit.xml", "summary.md")
+
+Render = Callable[[Summary, Sequence[Finding]], str]
 
 
 def default_path(seed: int) -> Path:
@@ -31,11 +35,21 @@ class RunFolder:
         seed: int,
         replay: Callable[[Finding, Path], list[str]],
         shard: str | None = None,
+        corpus: Corpus | None = None,
     ) -> None:
         """`replay` gives the command that replays a finding from its file."""
         self.path, self.drafts = path, path / "findings"
         self.seed, self.replay, self.shard = seed, replay, shard
-        self.merge = Merge()
+        self.merge, self.corpus = Merge(), corpus
+        self.history = corpus.history() if corpus else []
+        self.notes: list[str] = []
+        if corpus and not corpus.exists:
+            self.notes.append(
+                f"The corpus {corpus.path} was missing, so no earlier finding was replayed."
+            )
+        if corpus and not shard:
+            corpus.create()  # now, so that an unwritable one is known before the work is done
+        self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
         self.started = self.checkpointed = time.time()
         self.lock = filelock.FileLock(path / ".lock")
         with writing(path):
@@ -59,20 +73,34 @@ class RunFolder:
         if unseen or time.time() > self.checkpointed + CHECKPOINT_SECONDS:
             self._write("running")
 
-    def close(self, complete: bool) -> tuple[Summary, list[Finding]]:
+    def close(
+        self, status: str, problems: Sequence[str], reports: Mapping[str, Render]
+    ) -> tuple[Summary, list[Finding]]:
         """Units that never ended may have left findings, which an interrupted run keeps."""
         files = sorted(self.drafts.glob("*.json"))
-        for file in [] if complete else files:
+        for file in [] if status == "complete" else files:
             if file.stem not in self.merge.candidates:
                 self.merge.add_finding(read_finding(file))
-        summary, findings = self._write("complete" if complete else "interrupted")
-        for file in set(files) - {self.file_of(finding) for finding in findings}:
-            file.unlink()
+        if status == "complete" and (
+            unchecked := nothing_checked(list(self.merge.tallies.values()))
+        ):
+            problems = [*problems, unchecked]
+        summary, findings = self._write(status, problems)
+        with writing(self.path):
+            for name in self.merge.candidates.keys() - {finding.id for finding in findings}:
+                (self.path / "variants").mkdir(exist_ok=True)
+                write_json(self.path / "variants" / f"{name}.json", self.merge.candidates[name])
+            for file in set(files) - {self.file_of(finding) for finding in findings}:
+                file.unlink(missing_ok=True)
+        for name, render in reports.items():
+            write_atomically(self.path / name, render(summary, findings).encode(errors="replace"))
+        if self.corpus and not self.shard:  # for shards, their merge does this
+            self.corpus.record(summary, findings)
         self.lock.release()
         return summary, findings
 
     def _set_aside_earlier_run(self) -> None:
-        ours = [self.path / name for name in ("run.json", "findings")]
+        ours = [self.path / name for name in CONTENTS]
         if ours[0].exists() or any(self.drafts.glob("*")):
             numbered = (self.path / "earlier" / str(n) for n in count(1))
             place = next(each for each in numbered if not each.exists())
@@ -80,7 +108,7 @@ class RunFolder:
             for each in filter(Path.exists, ours):
                 each.rename(place / each.name)
 
-    def _write(self, status: str) -> tuple[Summary, list[Finding]]:
+    def _write(self, status: str, problems: Sequence[str] = ()) -> tuple[Summary, list[Finding]]:
         findings = self.merge.findings()
         for finding in findings:
             file = self.file_of(finding)
@@ -94,18 +122,29 @@ class RunFolder:
                 dict(sorted(tally.bins.items())),
                 dict(sorted(tally.hits.items())),
             )
+        started = datetime.fromtimestamp(self.started, UTC).isoformat(timespec="seconds")
+        started, seconds = self.span or (started, round(time.time() - self.started, 3))
+        # A fault that is found again under its id is not fixed, whatever its old case does.
+        fixed = [
+            f for name, f in sorted(self.merge.fixed.items()) if name not in self.merge.candidates
+        ]
         summary = Summary(
             format=FORMAT,
             seed=self.seed,
             status=status,
-            started=datetime.fromtimestamp(self.started, UTC).isoformat(timespec="seconds"),
-            seconds=round(time.time() - self.started, 3),
+            started=started,
+            seconds=seconds,
             cases=sum(tally.cases for tally in tallies),
             failed=sum(tally.failed for tally in tallies),
             refused=sum(tally.refused for tally in tallies),
             shard=self.shard,
             new=[finding.id for finding in findings if not finding.known],
             known=[finding.id for finding in findings if finding.known],
+            fixed=fixed,
+            problems=list(problems),
+            notes=self.notes,
+            history=self.history,
+            unmerged={name: each.hits for name, each in sorted(self.merge.candidates.items())},
             tallies=tallies,
         )
         write_json(self.path / "run.json", summary)

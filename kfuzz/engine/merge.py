@@ -11,10 +11,12 @@ class Merge:
         self.tallies: dict[Subject, Tally] = {}
         self.candidates: dict[str, Finding] = {}  # the best of each id
         self.subjects: dict[str, Subject] = {}  # where that one came from
+        self.fixed: dict[str, Finding] = {}
 
     def add(self, result: UnitResult) -> None:
         subject = result.tally.subject
         self.tallies.setdefault(subject, Tally(subject)).add(result.tally)
+        self.fixed |= {finding.id: finding for finding in result.fixed}
         for finding in result.findings:
             if self.add_finding(finding):
                 self.subjects[finding.id] = subject
@@ -42,14 +44,14 @@ class Merge:
         """
         kept: list[Finding] = []
         for finding in sorted(self.candidates.values(), key=_size):
-            same = next((each for each in kept if _includes(each, finding)), None)
-            if same:
-                same.hits += finding.hits
-                if same.trigger and finding.trigger and not _covers(same, finding):
-                    also = [*same.trigger.also, finding.trigger.needs]
-                    same.trigger = msgspec.structs.replace(same.trigger, also=also)
-            else:
-                kept.append(msgspec.structs.replace(finding))
+            finding = msgspec.structs.replace(finding)
+            if same := next((each for each in kept if _includes(each, finding)), None):
+                _absorb(same, finding)
+                continue
+            for narrower in [each for each in kept if _is_special_case(each, finding)]:
+                kept.remove(narrower)
+                _absorb(finding, narrower)
+            kept.append(finding)
         return sorted(
             kept, key=lambda f: (bool(f.known), f.known, f.case.kernel, f.target, -f.hits)
         )
@@ -57,14 +59,37 @@ class Merge:
 
 def _preference(finding: Finding) -> tuple[object, ...]:
     origin = finding.origin or Origin(0, 0)
-    if finding.known:  # the first in the units' order is the one that gets shrunk
-        return (origin.index // UNIT_CASES, finding.case.kernel, finding.target)
+    if finding.is_vendors:  # the first in the units' order is the one that gets shrunk
+        return (origin.index // UNIT_CASES, finding.case.kernel, finding.target, origin)
     return (*_size(finding), origin)
 
 
-def _size(finding: Finding) -> tuple[bool, int, int, str]:
+def _size(finding: Finding) -> tuple[bool, bool, int, int, str]:
+    """One from an earlier run comes first, and so keeps its identity."""
     needs = len(finding.trigger.needs) if finding.trigger else 0
-    return not finding.shrunk, finding.elements, needs, finding.id
+    return not finding.first_seen, not finding.shrunk, finding.elements, needs, finding.id
+
+
+def _absorb(one: Finding, other: Finding) -> None:
+    one.hits += other.hits
+    if one.trigger and other.trigger and not _covers(one, other):
+        also = [*one.trigger.also, other.trigger.needs]
+        one.trigger = msgspec.structs.replace(one.trigger, also=also)
+
+
+def _is_special_case(one: Finding, other: Finding) -> bool:
+    """It needs all that the other does, and more, such as a bias to make a zeroed output show."""
+    if one.first_seen or not (one.trigger and other.trigger and other.trigger.any_data):
+        return False
+    firm = set(other.trigger.firm)
+    return _alike(other, one) and len(firm) > 1 and firm < set(one.trigger.firm)
+
+
+def _alike(one: Finding, other: Finding) -> bool:
+    def symptom(f: Finding) -> tuple[object, ...]:
+        return f.case.kernel, f.target, f.against, f.known, f.kind, f.site, f.breaks
+
+    return not one.known and symptom(one) == symptom(other)
 
 
 def _covers(one: Finding, other: Finding, loosely: bool = False) -> bool:
@@ -72,19 +97,17 @@ def _covers(one: Finding, other: Finding, loosely: bool = False) -> bool:
 
 
 def _includes(one: Finding, other: Finding) -> bool:
-    def symptom(f: Finding) -> tuple[object, ...]:
-        return f.case.kernel, f.target, f.against, f.known, f.kind, f.site, f.breaks
-
     def character(trigger: Trigger) -> tuple[object, ...]:
         words = [need for need in trigger.needs if need.isidentifier()]  # flags and events
         return trigger.features, sorted(words), trigger.rare_data
 
-    if symptom(one) != symptom(other) or one.trigger is None or other.trigger is None:
+    if not _alike(one, other) or one.trigger is None or other.trigger is None:
         return False
     if one.trigger.rare_data and other.trigger.any_data:
         return False
     return (
         _covers(one, other)
+        or _is_special_case(other, one)
         or (_covers(one, other, loosely=True) and _covers(other, one, loosely=True))
         or (bool(one.trigger.features) and character(one.trigger) == character(other.trigger))
     )

@@ -89,7 +89,7 @@ class Pairing:
         if self.against:
             other = outcome(self.against, case)
             # A model is meant to fault exactly where the real thing does.
-            mirrored = all(side.twin or isinstance(side, Model) for side in self.sides)
+            mirrored = len({(side.twin or side).name for side in self.sides}) == 1 and self.model
             if isinstance(other, Fault) and mirrored:
                 if not _same(got, other, None):
                     message = f"{self.against.name} faults, and the target differs: {other}"

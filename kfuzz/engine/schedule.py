@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -21,6 +21,8 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Subject, Unit, UnitResult
 from kfuzz.engine.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.folder import RunFolder
+
+Submit = Callable[..., Future[Any]]
 
 DEFAULT_CASES = 1000
 AHEAD = 16  # units handed out, for each worker, beyond the oldest that is still running
@@ -60,7 +62,13 @@ def duration(text: str) -> float:
     return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
 
 
-def units(subjects: Sequence[Subject], seed: int, budget: Budget, jobs: int = 1) -> Iterator[Unit]:
+def units(
+    subjects: Sequence[Subject],
+    seed: int,
+    budget: Budget,
+    jobs: int = 1,
+    remembered: Sequence[Finding] = (),
+) -> Iterator[Unit]:
     """Each subject's first unit, then each one's second, and so on."""
     shard, shards = budget.shard
     deadline = share = None
@@ -81,7 +89,8 @@ def units(subjects: Sequence[Subject], seed: int, budget: Budget, jobs: int = 1)
                 return
             counted.add(subject)
             seconds, until = (share, None) if first else (None, deadline)
-            yield Unit(subject, seed, index, cases, seconds, until, budget.fail_fast, census=first)
+            own = tuple(filter(subject.owns, remembered))
+            yield Unit(subject, seed, index, cases, seconds, until, budget.fail_fast, first, own)
 
 
 def execute(
@@ -91,14 +100,16 @@ def execute(
     jobs: int,
     budget: Budget,
     on_result: Callable[[UnitResult], None],
+    cluster: Submit | None = None,
 ) -> None:
     """Results are taken in the units' order, so the number of jobs changes none of them."""
-    with pool(jobs) as submit:
+    drafts = None if cluster else folder.drafts  # a cluster's workers need not share our disk
+    with nullcontext(cluster) if cluster else pool(jobs) as submit:
         running: deque[tuple[Unit, Future[UnitResult | None]]] = deque()
         shrinking: dict[str, Future[Finding]] = {}
         while True:
             while len(running) < (AHEAD * jobs if jobs > 1 else 1) and (unit := next(work, None)):
-                running.append((unit, submit(_unless_late, workshop, unit, folder.drafts)))
+                running.append((unit, submit(_unless_late, workshop, unit, drafts)))
             if not running:
                 break
             unit, future = running.popleft()
@@ -107,7 +118,7 @@ def execute(
             folder.add(result)
             on_result(result)
             for finding in result.findings:
-                if finding.known and finding.id not in shrinking:
+                if finding.is_vendors and finding.id not in shrinking:
                     shrinking[finding.id] = submit(
                         workshop.shrink_known, unit.subject, finding, budget.known_seconds
                     )
@@ -117,13 +128,13 @@ def execute(
             folder.merge.put_shrunk(task.result())
 
 
-def _unless_late(workshop: Workshop, unit: Unit, drafts: Path) -> UnitResult | None:
+def _unless_late(workshop: Workshop, unit: Unit, drafts: Path | None) -> UnitResult | None:
     late = unit.deadline and time.time() > unit.deadline
     return None if late else workshop.run_unit(unit, drafts)
 
 
 @contextmanager
-def pool(jobs: int) -> Iterator[Callable[..., Future[Any]]]:
+def pool(jobs: int) -> Iterator[Submit]:
     if jobs == 1:
         yield _run_now
         return

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.where import Region
-from kfuzz.engine.coverage import Coverage
+from kfuzz.engine.coverage import REACH_TRIES, Coverage
 from kfuzz.strategies.plans import TRIES, Plan, plans
 
 # Hypothesis takes about as long to draw a case as the rest of its trial. So it draws one case in
@@ -30,10 +30,12 @@ class Ground:
     kernel: Kernel
     valid: Region
     negative: tuple[Region, ...]  # each breaks one rule
+    narrowed: bool = False  # by the user's conditions
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self.kernel, self.valid.space)
+        # Narrow conditions rule out most bins, and each of those costs every try.
+        return Coverage(self.kernel, self.valid.space, 2 if self.narrowed else REACH_TRIES)
 
     @cached_property
     def hypothesis_plan(self) -> Callable[[bytes], Plan | None]:

@@ -1,9 +1,10 @@
 """Runs units of work for one subject. A unit's result depends on its seed and index alone."""
 
+import math
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import msgspec
 
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.expr import Facts
-from kfuzz.core.files import write_json
+from kfuzz.core.files import located, write_json
 from kfuzz.core.finding import Finding, Origin, replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
 from kfuzz.core.space import Space
@@ -20,6 +21,7 @@ from kfuzz.core.where import Region
 from kfuzz.engine import diagnosis
 from kfuzz.engine.attribution import explaining, failing_on_any_data
 from kfuzz.engine.pairing import Pairing, Verdict
+from kfuzz.engine.replay import replay
 from kfuzz.engine.search import Ground, search
 
 ROUND = 34  # cases between two looks at the coverage
@@ -36,36 +38,65 @@ class Station:
     def __init__(self, subject: Subject, pairing: Pairing, ground: Ground) -> None:
         self.subject, self.pairing, self.ground = subject, pairing, ground
         self._scouted: dict[tuple[int, int], list[Finding]] = {}
+        self._fails: dict[str, bool] = {}  # of remembered findings, by id
 
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
-        shift = _Shift(self, unit, drafts)
         try:
+            standing, fixed = self._recall(unit.remembered)
+            shift = _Shift(self, unit, drafts, standing)
             shift.work()
         finally:
             for side in self.pairing.sides:
                 side.rest()
         tally = shift.tally
         coverage = self.ground.coverage
+        # In a timed run, a bin that there is no time to rule out is counted, and so is a hole.
+        until = time.time() + (unit.seconds or math.inf)
         counted = (
-            b for b in coverage.bins if shift.hits[b.name] or (unit.census and coverage.witness(b))
+            each
+            for each in coverage.bins
+            if shift.hits[each.name]
+            or (unit.census and (time.time() > until or coverage.witness(each)))
         )
         tally.bins = {each.name: each.group for each in counted}
         if unit.index < SCOUTS and tally.cases + tally.refused == UNIT_CASES:
             self._scouted[unit.seed, unit.index] = list(shift.new.values())
-        return UnitResult(tally, [*shift.new.values(), *shift.known.values()])
+        found = {finding.id: finding for finding in standing if unit.census} | shift.new
+        return UnitResult(tally, [*found.values(), *shift.known.values()], fixed * unit.census)
+
+    def _recall(self, remembered: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+        """Those that still fail, and those that have been fixed since they were last replayed."""
+        standing, fixed = [], []
+        for finding in remembered:
+            if finding.id not in self._fails:
+                with located(f"the earlier finding {finding.id}"):
+                    now = replay(self.pairing, finding).failure
+                self._fails[finding.id] = now is not None and not now.known
+            fails = self._fails[finding.id]
+            current = msgspec.structs.replace(
+                finding, hits=0, fixed=not fails, target=self.subject.target
+            )
+            if fails:
+                standing.append(current)
+            elif not finding.fixed:
+                fixed.append(current)
+        return standing, fixed
 
     def scouted(self, unit: Unit) -> Iterator[Finding]:
         for index in range(min(unit.index, SCOUTS)):
             if (unit.seed, index) not in self._scouted:
-                self.run(Unit(unit.subject, unit.seed, index))
+                self.run(Unit(unit.subject, unit.seed, index, remembered=unit.remembered))
             yield from self._scouted[unit.seed, index]
 
 
 class _Shift:
     """One unit, as it runs."""
 
-    def __init__(self, station: Station, unit: Unit, drafts: Path | None) -> None:
+    def __init__(
+        self, station: Station, unit: Unit, drafts: Path | None, standing: list[Finding]
+    ) -> None:
+        self.standing = standing
         self.station, self.pairing = station, station.pairing
         self.unit, self.drafts = unit, drafts
         self.tally = Tally(unit.subject)
@@ -95,7 +126,9 @@ class _Shift:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
                 self._record(specimen, region, breaks, verdict, origin)
-            if (unit.fail_fast and self.new) or time.time() > self.deadline:
+            if (
+                unit.fail_fast and not all(finding.known for finding in self.new.values())
+            ) or time.time() > self.deadline:
                 break
             if len(judged) == ROUND:
                 self.hits.update(ground.coverage.hits(judged))
@@ -143,11 +176,13 @@ class _Shift:
         self._save(first)
         seconds = min(max(self.deadline - time.time(), GRACE_SECONDS), diagnosis.BACKSTOP_SECONDS)
         finding = diagnosis.diagnose_new(self.pairing, space, specimen, first, others, seconds)
+        if any(each.id == finding.id for each in self.standing):  # in other words, yet not covered
+            finding.id = first.id
         self._save(finding, instead_of=first)
         return finding
 
     def _others(self) -> list[Finding]:
-        return [*(self.earlier or ()), *self.new.values()]
+        return [*self.standing, *(self.earlier or ()), *self.new.values()]
 
     def _judge(self, specimen: Specimen, breaks: str | None) -> Verdict:
         for finding in self._others():

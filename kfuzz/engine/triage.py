@@ -53,7 +53,11 @@ class _Study:
         self.event: str | None = None  # what the data must do
         # Shrinking could not move these, which is the first guess at what matters.
         guess = (beyond_default(knob, seed.facts[knob.name]) for knob in self.knobs)
-        self.needs = [text for text in guess if text in self.conditions]
+        self.needs = [text for text in guess if text in self.conditions and self._can_fail(text)]
+
+    def _can_fail(self, condition: str) -> bool:
+        """One that the user's own conditions force says nothing of the fault."""
+        return not self.space.narrowed(negation(condition)).plainly_empty
 
     def run(self) -> None:
         unrefuted = list(filter(self._is_firm, self.needs))

@@ -50,6 +50,10 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "note", "did not repeat in a fresh process: it depends on earlier calls, or on chance"
     elif not finding.shrunk:
         yield "note", "not shrunk"
+    if finding.reason:
+        yield "reason", finding.reason
+    if finding.first_seen:
+        yield "since", finding.first_seen
     if finding.breaks:
         yield "breaks", f"the rule {finding.breaks}, so the target should have refused it"
     if finding.trigger:
@@ -125,9 +129,15 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
     """Paragraphs, with what matters most at the end, where a terminal leaves it in view."""
     if summary.tallies:
         yield printable(_table(summary.tallies))
+    if negative := [tally for tally in summary.tallies if tally.subject.negative]:
+        none = [f"{t.subject.kernel} on {t.subject.target}" for t in negative if not t.negative]
+        lacking = f" None did for {', '.join(none)}, which may have no rule to break." * bool(none)
+        yield printable(
+            f"{sum(t.negative for t in negative):,} of the cases broke a rule on purpose.{lacking}"
+        )
     if holes := _holes(summary.tallies):
         yield holes
-    known = [finding for finding in findings if finding.known]
+    known = [finding for finding in findings if finding.is_vendors]
     if len(known) > KNOWN_IN_FULL:
         width = max(len(finding.id) for finding in known)
         lines = (f"  {f.id:<{width}}  {plural(f.hits, 'case'):>12}  {f.case.kernel}" for f in known)
@@ -136,15 +146,21 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         )
     else:
         yield from map(describe, known)
+    yield from (describe(each) for each in findings if each.known and not each.is_vendors)
+    for finding in summary.fixed:
+        undo = " Its file of acceptance can be deleted." * bool(finding.known)
+        yield printable(f"FIXED {finding.id}: {finding.case.kernel} on {finding.target}.{undo}")
     yield from (describe(finding) for finding in findings if not finding.known)
+    yield from map(printable, summary.notes)
     yield verdict(summary, folder)
 
 
 def verdict(summary: Summary, folder: Path) -> str:
     outcome = plural(len(summary.new), "new finding") if summary.new else "No new finding"
     if summary.status != "complete":
-        outcome = f"Interrupted. {outcome} so far"
-    known = f", {plural(len(summary.known), 'known vendor defect')}" if summary.known else ""
+        outcome = f"{summary.status.capitalize()}. {outcome} so far"
+    known = f", {len(summary.known)} known" * bool(summary.known)
+    known += f", {len(summary.fixed)} fixed" * bool(summary.fixed)
     return (
         f"{outcome}{known}: {plural(summary.cases, 'case')} checked and {summary.refused:,} "
         f"refused in {summary.seconds:.1f} s. Seed {summary.seed}. Results are in {folder}"

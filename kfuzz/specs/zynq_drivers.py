@@ -18,7 +18,7 @@ class Arithmetic:
     half_constants: bool = True  # scales and biases may be truncated to float16
     float_sums: bool = True  # a convolution may add in float32 instead of exactly
     # Above this many channels, a one-column image is summed in parts, each rounded to float16.
-    split_channels: int | None = None
+    split_channels: int | None = 2047
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ _KD_FILTERS = ROWS + Limits(
 )
 KD = Driver(
     "zynq-kd",
-    Arithmetic(per_tensor=False, float_sums=False, split_channels=2047),
+    Arithmetic(per_tensor=False, float_sums=False),
     {
         "zynq.conv": _KD_FILTERS
         + Limits(
@@ -118,6 +118,7 @@ KD = Driver(
     },
 )
 
+_MOBILE = Arithmetic(per_filter=False, half_constants=False, float_sums=False, split_channels=None)
 _PLAIN_CONV = Limits(
     rules=(
         Rule("no-dilation-h", "dilation_h == 1"),
@@ -161,7 +162,7 @@ _PHASE = "kernel_h // stride_h"
 _PHASE_ROW = "width + 2 * (max(kernel_w - pad_w - 1, 0) // stride_w)"
 V1 = Driver(
     "zynq-v1",
-    Arithmetic(per_filter=False, half_constants=False, float_sums=False),
+    _MOBILE,
     {
         "zynq.conv": _PLAIN_CONV
         + _v1_filters(
@@ -198,7 +199,7 @@ _V2_PIXELS = Limits(tiles={"channels": (16, 32, 64, 128)})
 _V2_FILTERS = _V2_PIXELS + Limits(tiles={"filters": (8, 16, 32, 64, 128)})
 V2 = Driver(
     "zynq-v2",
-    Arithmetic(per_filter=False, half_constants=False, float_sums=False),
+    _MOBILE,
     {
         "zynq.conv": _PLAIN_CONV + _V2_FILTERS,
         "zynq.fc": _PLAIN_FC + _V2_FILTERS,

@@ -19,6 +19,7 @@ from typing import Any
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.files import writing
 from kfuzz.core.target import Limits, Target, Trace
 
 # A fork restarts in milliseconds, which matters when a crash is shrunk, and it carries closures.
@@ -106,7 +107,8 @@ class Guarded(Target):
 
 class _Child:
     def __init__(self, target: Target) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="kfuzz-"))
+        with writing(Path("a temporary folder")):
+            self.folder = Path(tempfile.mkdtemp(prefix="kfuzz-"))
         self.output, self.stack = self.folder / "output", self.folder / "stack"
         self.pipe, far_end = CONTEXT.Pipe()
         self.process: BaseProcess = CONTEXT.Process(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import vectors
 
+import kfuzz
 from kfuzz import campaign
 from kfuzz.core.casefile import from_record, parse_record
 from kfuzz.core.results import Subject, Unit
@@ -113,3 +114,22 @@ def test_a_vector_fails_only_by_defects_that_it_is_tagged_with(name):
             known = set(pairing.known(specimen.case, None, verdict))
             assert known & {*line.get("defects", ()), "deconv-scale-last-wins"}, line["params"]
     assert failed > 20
+
+
+def test_a_python_target_may_sum_in_parts_as_kd_does():
+    def conv(x, weight, **given):
+        inputs = {name: given.pop(name) for name in list(given) if hasattr(given[name], "shape")}
+        case = kfuzz.Case("zynq.conv", given, {"x": x, "weight": weight, **inputs})
+        return kfuzz.evaluate(case, "zynq-kd", fix="all")
+
+    where = "groups == width == 1 and 2047 < group_channels < 5000 and group_filters < 3"
+    subject = Subject("zynq.conv", "mine:conv", where=(where, "kernel_h == kernel_w == 1"))
+    tally = campaign.open_station(subject, conv).run(Unit(subject, 1, 0, cases=25)).tally
+    assert tally.failed == 0 < tally.cases
+
+
+def test_one_driver_is_not_blamed_for_anothers_fault(folder):
+    sides = ("--target", "zynq-v2", "--against", "zynq-v1")
+    where = ("--where", "groups == group_filters == 2")
+    done = folder.kfuzz("run", "zynq.conv", *sides, *where, "--cases", 3, status=2)
+    assert "zynq-v1: " in done.stderr

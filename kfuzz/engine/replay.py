@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-from kfuzz import catalogue
 from kfuzz.core.casefile import from_record
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
-from kfuzz.core.target import is_python
 from kfuzz.engine.diagnosis import draft
 from kfuzz.engine.pairing import Pairing
 
@@ -19,18 +17,6 @@ class Replayed:
     failure: Finding | None = None  # as it fails now
     only_original: bool = False  # the shrunk case passes, but the one that it came from does not
     refused: str | None = None
-
-
-def named_by_file(name: str | None, option: str) -> str:
-    """A file is data: it may name a built-in target, but never code for kfuzz to run."""
-    if not name:
-        raise UsageError(f"names no target. Give one with {option}.")
-    if is_python(name):
-        raise UsageError(
-            f"names the target {name!r}, and kfuzz runs no code because a file names it. "
-            f"If you trust that target, pass it with {option}."
-        )
-    return catalogue.target_name(name)
 
 
 def replay(pairing: Pairing, finding: Finding) -> Replayed:

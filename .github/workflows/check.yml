@@ -1,0 +1,36 @@
+name: Check
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/kfuzz
+          key: sophgo-${{ hashFiles('kfuzz/targets/sophgo_setup.py') }}
+      - run: make lint
+      - run: .venv/bin/kfuzz setup sophgo
+      - run: make test
+        env:
+          PYTEST_ADDOPTS: --kfuzz-out=reports/check
+      - name: Summarise
+        if: ${{ !cancelled() && hashFiles('reports/check/summary.md') != '' }}
+        run: cat reports/check/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: report
+          path: reports/check

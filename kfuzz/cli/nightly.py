@@ -1,0 +1,70 @@
+"""`kfuzz accept` and `kfuzz report`"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from kfuzz import catalogue, runs
+from kfuzz.cli import common
+from kfuzz.cli.common import say
+from kfuzz.core.errors import UsageError
+from kfuzz.core.expr import both, conjuncts, parse
+from kfuzz.core.files import write_json, writing
+from kfuzz.core.finding import ACCEPTED, Trigger, read_finding
+from kfuzz.core.space import Space
+from kfuzz.core.where import condition
+from kfuzz.engine.corpus import DEFAULT_ACCEPTED
+from kfuzz.kernels import kernel_named
+
+
+def accept(
+    path: Annotated[Path, typer.Argument(metavar="FINDING")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it may stay, for the report.")],
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="The cases that it covers. Default: its trigger."),
+    ] = None,
+    accepted: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder of accepted findings.")
+    ] = DEFAULT_ACCEPTED,
+) -> None:
+    """Make a finding known, so that it no longer fails a run."""
+    finding = read_finding(path)
+    if not reason.strip():
+        raise UsageError("--reason must say why the finding may stay")
+    if finding.is_vendors:
+        raise UsageError(f"{path}: is a known vendor defect, which fails no run")
+    if not finding.repeats:
+        raise UsageError(f"{path}: did not repeat, so no run could tell when it is fixed")
+    if where:
+        kernel, model = kernel_named(finding.case.kernel), catalogue.model_of(finding.target)
+        space = Space(kernel.signature, model.limits(kernel.name) if model else kernel.limits)
+        needs = [part for text in where for part in conjuncts(condition(text, space))]
+        for need in map(parse, needs):
+            if not (need.names <= finding.facts.keys() and need.value(finding.facts)):
+                raise UsageError(f"the finding's own case does not meet {need.text!r}")
+        finding.trigger = Trigger(
+            needs, any_data=bool(finding.trigger and finding.trigger.any_data)
+        )
+    if not (finding.trigger and finding.trigger.needs):
+        raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
+    day = finding.first_seen or datetime.now(UTC).date().isoformat()
+    finding = msgspec.structs.replace(finding, known=[ACCEPTED], reason=reason, first_seen=day)
+    with writing(accepted):
+        accepted.mkdir(parents=True, exist_ok=True)
+    write_json(file := accepted / f"{finding.id}.json", finding)
+    assert finding.trigger is not None
+    say(f"Accepted where {both(*finding.trigger.needs)}. Commit {file}; delete it to undo this.")
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN_FOLDER...")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The merged run folder.")],
+    corpus: common.CorpusFolder = None,
+) -> None:
+    """Merge the shards of a run, or several runs, into one report."""
+    summary, findings = runs.merge_folders(folders, out, corpus)
+    common.conclude(summary, findings, out)
