@@ -191,9 +191,8 @@ class Signature:
         if array.shape != shape:
             axes = ", ".join(map(str, spec.shape))
             listed = "".join(f", given {name} of {v}" for name, v in self._listed(facts).items())
-            raise UsageError(
-                f"{field}.shape: is {list(array.shape)}, but must be [{axes}] = {list(shape)}{listed}"
-            )
+            needed = f"[{axes}] = {list(shape)}{listed}"
+            raise UsageError(f"{field}.shape: is {list(array.shape)}, but must be {needed}")
 
 
 def checked(knob: Knob, value: Any, field: str) -> Any:
