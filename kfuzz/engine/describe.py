@@ -74,6 +74,7 @@ def outline(trace: Trace) -> Trace:
     return kept
 
 
+@np.errstate(invalid="ignore")  # a wrong float may be a signalling NaN
 def pattern(differences: list[Difference]) -> list[str]:
     """What holds of every one of these failures, and can be seen in at least one."""
     claims = [dict(_claims(difference)) for difference in differences]

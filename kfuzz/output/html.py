@@ -1,6 +1,7 @@
 """A run as one HTML file, which needs nothing else to open."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -64,6 +65,7 @@ def _template() -> jinja2.Template:
     environment.globals.update(
         ALSO_SHOWN=text.ALSO_SHOWN,
         STACK_SHOWN=overview.STACK_SHOWN,
+        accept_command=_accept_command,
         both=both,
         clipped=overview.clipped,
         coverage=overview.coverage,
@@ -86,6 +88,15 @@ def _visible(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
         return text.printable(value)
     return value
+
+
+def _accept_command(finding: Finding) -> str:
+    """For a new finding, by the path that its replay command gives."""
+    file = re.search(
+        rf"(?<=[ =])[\w./-]*{re.escape(finding.id)}\.json(?= |$)", finding.replay[:1000]
+    )
+    acceptable = finding.repeats and not finding.known
+    return f"kfuzz accept {file[0]} --reason 'WHY IT MAY STAY'" if file and acceptable else ""
 
 
 def _nights(summary: Summary) -> list[Night]:

@@ -103,7 +103,7 @@ def needs(trigger: Trigger) -> str:
         free.append("the data")
     if free:
         text += f"; independent of {', '.join(free[:-1])}{' and ' * (len(free) > 1)}{free[-1]}"
-    return text if trigger.any_data else f"{text}; depends on the data"
+    return f"{text}; random data does not show it" if trigger.rare_data else text
 
 
 def _tensor(record: tensors.TensorRecord) -> str:

@@ -34,6 +34,7 @@ def test_nights(folder):
 
     summary, ((name,), _, _) = night(1, FIRST, status=1)
     assert "was missing" in summary["notes"][0]
+    assert f"kfuzz accept out/findings/{name}.json" in (folder.path / "out/report.html").read_text()
     accept = ("accept", f"out/findings/{name}.json", "--reason", "no network has it", "--where")
     assert "does not meet" in folder.kfuzz(*accept, "stride_w > 9", status=2).stderr
     folder.kfuzz(*accept, "stride_w > 2")
