@@ -109,7 +109,7 @@ def open_station(subject: Subject, function: Function | None = None) -> Station:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
     pairing.check_starts()
     return Station(
-        subject, pairing, Ground(pairing.kernel, valid or negative[0], negative, bool(conditions))
+        subject, pairing, Ground(pairing.kernel, valid or negative[0], negative, tuple(conditions))
     )
 
 

@@ -15,7 +15,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult, nothing_checked
-from kfuzz.core.target import short_name
+from kfuzz.core.target import plain_name
 from kfuzz.engine.merge import Merge
 from kfuzz.engine.replay import replay
 from kfuzz.engine.schedule import DEFAULT_CASES, Budget, units
@@ -158,7 +158,7 @@ class Replay:
     @property
     def fit(self) -> int:
         """2 for the finding's own kernel and target, 1 for its kernel alone, and else 0."""
-        same_target = short_name(self.subject.target) == short_name(self.finding.target)
+        same_target = plain_name(self.subject.target) == plain_name(self.finding.target)
         return (self.subject.kernel == self.finding.case.kernel) * (1 + same_target)
 
     def run(self, test: FuzzTest, item: pytest.Item) -> str | None:

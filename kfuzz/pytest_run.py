@@ -1,6 +1,9 @@
 """On pytest's controller: gathers the items' results into a run folder, as `kfuzz run` writes."""
 
 import os
+import signal
+import threading
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -57,6 +60,12 @@ class Recorder:
             self.folder = RunFolder(out, seed, self._replay_command, corpus=_corpus(config))
         except UsageError as error:
             pytest.exit(f"kfuzz: {error}", pytest.ExitCode.INTERRUPTED)
+        self.problems: list[str] = []
+        # A CI job's timeout is then handled as Ctrl-C is, and the reports are still written.
+        ours = threading.current_thread() is threading.main_thread()
+        if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            config.add_cleanup(partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))  # type: ignore[arg-type]
         if terminal := config.pluginmanager.get_plugin("terminalreporter"):
             terminal.write_line(f"kfuzz: seed {seed}; repeat this run with --kfuzz-seed {seed}")
             terminal.flush()
@@ -77,7 +86,10 @@ class Recorder:
         if encoded:
             result = msgspec.json.decode(encoded, type=UnitResult)
             self.test_files[result.tally.subject.target] = report.nodeid.partition("::")[0]
-            self.folder.add(result)
+            try:
+                self.folder.add(result)
+            except UsageError as error:  # the result is held, and `finish` tries to write again
+                self.problems = [str(error)]
 
     def finish(self, session: pytest.Session, items: int) -> None:
         complete = self.finished >= items
@@ -87,7 +99,9 @@ class Recorder:
         if complete:
             self._shrink_known()
         try:
-            summary, findings = runs.finish(self.folder, "complete" if complete else "interrupted")
+            summary, findings = runs.finish(
+                self.folder, "complete" if complete else "interrupted", self.problems
+            )
             self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
             problems, status = summary.problems, summary.exit_status
         except UsageError as error:

@@ -22,7 +22,7 @@ def finish(
     return folder.close(status, problems, REPORTS)
 
 
-def _read(folder: Path) -> tuple[Summary, list[Finding]]:
+def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
     """A run's summary, and its findings as they were before it merged them."""
     document = read_document(folder / "run.json")
     with located(folder / "run.json"):
@@ -30,9 +30,14 @@ def _read(folder: Path) -> tuple[Summary, list[Finding]]:
         summary = converted(document, Summary)
     files = (*folder.glob("findings/*.json"), *folder.glob("variants/*.json"))
     # A killed run has findings that its summary does not list yet.
-    findings = {finding.id: finding for finding in map(read_finding, sorted(files))}
-    for name in sorted({*summary.new, *summary.known} - findings.keys()):
-        raise UsageError(f"{folder}: lacks findings/{name}.json")
+    findings = {}
+    for file in sorted(files):
+        try:
+            findings[file.stem] = read_finding(file)
+        except UsageError as error:
+            problems.append(str(error))
+    lacking = sorted({*summary.new, *summary.known} - {file.stem for file in files})
+    problems += [f"{folder}: lacks findings/{name}.json" for name in lacking]
     for finding in findings.values():
         finding.hits = summary.unmerged.get(finding.id, finding.hits)
         if finding.trigger and not finding.first_seen:
@@ -46,12 +51,12 @@ def _gaps(parts: dict[Path, Summary]) -> list[str]:
         for path, s in parts.items()
         if s.status != "complete"
     ]
-    present: dict[tuple[int, int], list[int]] = {}
+    present: dict[tuple[int, int, str], list[int]] = {}
     for summary in parts.values():
         if summary.shard:
             index, count = map(int, summary.shard.split("/"))
-            present.setdefault((summary.seed, count), []).append(index)
-    for (seed, count), indices in present.items():
+            present.setdefault((summary.seed, count, summary.plan), []).append(index)
+    for (seed, count, _), indices in present.items():
         missing = sorted(set(range(1, count + 1)) - set(indices))
         gaps += [f"shard {index}/{count} of seed {seed} is missing" for index in missing]
     return gaps
@@ -61,10 +66,11 @@ def merge_folders(
     folders: Sequence[Path], out: Path, corpus: Path | None
 ) -> tuple[Summary, list[Finding]]:
     """What can be read is merged. A folder that cannot makes the result incomplete."""
-    parts, findings, problems = {}, {}, []
+    parts, findings = {}, {}
+    problems: list[str] = []
     for path in dict.fromkeys(folders):
         try:
-            parts[path], findings[path] = _read(path)
+            parts[path], findings[path] = _read(path, problems)
         except UsageError as error:
             problems.append(str(error))
     if not parts:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 
 import pytest
+from helpers import clean_environment
 
 from kfuzz.cli import main
 from kfuzz.core.errors import UsageError
@@ -63,9 +64,7 @@ class Folder:
         return _checked(done, status)
 
     def pytest(self, *words, status=0):
-        # Without cached bytecode, pytest rewrites all of Hypothesis each time that it starts.
-        unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
-        env = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
+        env = clean_environment()
         command = self.command("pytest", *words)
         done = subprocess.run(command, cwd=self.path, env=env, capture_output=True, text=True)
         return _checked(done, status)

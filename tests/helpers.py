@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import os
 from pathlib import Path
 
 import ml_dtypes
@@ -8,6 +9,12 @@ import numpy as np
 
 ROOT = Path(__file__).parent.parent
 BF16 = np.dtype(ml_dtypes.bfloat16)
+
+
+def clean_environment():
+    # Without cached bytecode, pytest rewrites all of Hypothesis each time that it starts.
+    unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
 
 
 def vectors(name):

@@ -49,15 +49,20 @@ def accept(
         finding.trigger = Trigger(
             needs, any_data=bool(finding.trigger and finding.trigger.any_data)
         )
-    if not (finding.trigger and finding.trigger.needs):
+    if not (finding.trigger and finding.trigger.needs + finding.trigger.within):
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
     day = finding.first_seen or datetime.now(UTC).date().isoformat()
     finding = msgspec.structs.replace(finding, known=[ACCEPTED], reason=reason, first_seen=day)
     with writing(accepted):
         accepted.mkdir(parents=True, exist_ok=True)
     write_json(file := accepted / f"{finding.id}.json", finding)
-    assert finding.trigger is not None
-    say(f"Accepted where {both(*finding.trigger.needs)}. Commit {file}; delete it to undo this.")
+    trigger = finding.trigger
+    assert trigger is not None
+    for needs in (trigger.needs, *trigger.also):
+        say(f"Accepted where {both(*needs, *trigger.within)}")
+    if trigger.firm and set(trigger.firm) != set(trigger.needs):
+        say(f"Accepted too where a failure goes away without each of: {', '.join(trigger.firm)}")
+    say(f"Commit {file}; delete it to undo this.")
 
 
 def report(

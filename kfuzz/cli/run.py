@@ -1,5 +1,6 @@
 """`kfuzz run`"""
 
+import hashlib
 import re
 import signal
 import time
@@ -103,8 +104,10 @@ def run(
     earlier = remembered(read_accepted(accepted), store)
 
     with connect(scheduler) if scheduler else nullcontext((None, jobs)) as (cluster, jobs):
+        asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)
+        plan = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]
         label = "{}/{}".format(*budget.shard) if shard else None
-        folder = RunFolder(out or default_path(seed), seed, replay_command, label, store)
+        folder = RunFolder(out or default_path(seed), seed, replay_command, label, store, plan)
         status, problems = "interrupted", []
         try:
             with _progress(folder, budget, len(subjects)) as advance:

@@ -43,7 +43,8 @@ class Trigger(msgspec.Struct):
     """What the failure needs, as learnt by varying its case."""
 
     needs: list[str]  # conditions that must all hold
-    # Those of them that are surely the fault's. The rest may only be what lets it show.
+    within: list[str] = []  # the run's own conditions, outside which nothing was tried
+    # Those of the needs that are surely the fault's. The rest may only be what lets it show.
     firm: list[str] = []
     features: list[str] = []  # the knobs that the firm ones take off their defaults
     also: list[list[str]] = []  # other sets of conditions, under which it was met too
@@ -106,7 +107,10 @@ class Finding(msgspec.Struct, kw_only=True):
             return False
         conditions = self.trigger.firm if loosely and self.trigger.firm else self.trigger.needs
         return any(
-            all(need.names <= facts.keys() and need.value(facts) for need in map(parse, needs))
+            all(
+                each.names <= facts.keys() and each.value(facts)
+                for each in map(parse, needs + self.trigger.within)
+            )
             for needs in (conditions, *self.trigger.also)
         )
 
@@ -134,9 +138,9 @@ def parse_finding(document: Any) -> Finding:
     finding = converted(document, Finding)
     if not re.fullmatch(r"\w[\w.+-]{0,199}", finding.id):  # it names files
         raise UsageError(f"id: {finding.id[:80]!r} must be letters, digits and . + - _")
-    if finding.trigger:
+    if trigger := finding.trigger:
         with located("trigger"):
-            for conditions in (finding.trigger.needs, finding.trigger.firm, *finding.trigger.also):
+            for conditions in (trigger.needs, trigger.within, trigger.firm, *trigger.also):
                 list(map(parse, conditions))
     if finding.original and finding.original.kernel != finding.case.kernel:
         raise UsageError("original.kernel: differs from case.kernel")

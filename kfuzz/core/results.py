@@ -1,11 +1,12 @@
 """What a run was asked to do, its units of work, and what came of them. All of it is plain data."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 
 from kfuzz.core.finding import Finding
-from kfuzz.core.target import short_name
+from kfuzz.core.target import plain_name
 
 FORMAT = 1
 # Cases in a unit. It is fixed, so that neither workers nor shards change any result.
@@ -24,11 +25,11 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     negative: bool = False
 
     def owns(self, finding: Finding) -> bool:
-        ours = (self.kernel, short_name(self.target), short_name(self.against or ""))
+        ours = (self.kernel, plain_name(self.target), plain_name(self.against or ""))
         theirs = (
             finding.case.kernel,
-            short_name(finding.target),
-            short_name(finding.against or ""),
+            plain_name(finding.target),
+            plain_name(finding.against or ""),
         )
         return ours == theirs
 
@@ -102,7 +103,8 @@ class Summary(msgspec.Struct, kw_only=True):
     cases: int
     failed: int
     refused: int
-    shard: str | None
+    shard: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}$")] | None
+    plan: str = ""  # a digest of the subjects and the budget, which the shards of one run share
     new: list[str]  # the ids of findings
     known: list[str]
     fixed: list[Finding] = []  # earlier findings that now pass

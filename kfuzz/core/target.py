@@ -83,10 +83,10 @@ def is_python(target: str) -> bool:
     return ":" in target
 
 
-def short_name(target: str) -> str:
-    """The same for `pool:f`, `./pool.py:f` and `pkg.pool:f`, so that seeds and ids agree."""
+def plain_name(target: str) -> str:
+    """The same for `pkg.pool:f` and `./pkg/pool.py:f`, so that seeds and ids agree."""
     module, colon, function = target.rpartition(":")
-    return re.split(r"[./\\]", module.removesuffix(".py"))[-1] + colon + function
+    return re.sub(r"[./\\]+", ".", module.removesuffix(".py")).strip(".") + colon + function
 
 
 class Target(ABC):

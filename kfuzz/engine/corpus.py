@@ -45,13 +45,17 @@ class Corpus:
     def findings(self) -> list[Finding]:
         return _findings_in(self.path / "findings")
 
-    def history(self) -> list[Night]:
-        nights = []
+    def history(self) -> tuple[list[Night], list[str]]:
+        """The runs, and a note for each that is damaged: a trend is no reason to stop."""
+        nights, notes = [], []
         for file in sorted(self.path.glob("history/*.json"))[-NIGHTS_SHOWN:]:
-            document = read_document(file)
-            with located(file):
-                nights.append(converted(document, Night))
-        return nights
+            try:
+                document = read_document(file)
+                with located(file):
+                    nights.append(converted(document, Night))
+            except UsageError as error:
+                notes.append(f"Left out of the trend: {error}")
+        return nights, notes
 
     def create(self) -> None:
         with writing(self.path):

@@ -12,7 +12,7 @@ from kfuzz.core.expr import parse
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.oracle import Difference
 from kfuzz.core.space import Space
-from kfuzz.core.target import Trace, short_name
+from kfuzz.core.target import Trace, plain_name
 from kfuzz.core.where import MAX_FOOTPRINT
 from kfuzz.engine import describe
 from kfuzz.engine.coverage import Coverage, meeting
@@ -64,7 +64,7 @@ def draft(
 
 def _id(finding: Finding, identity: object) -> str:
     """The same for the same trigger, whichever case or seed led to it."""
-    targets = [short_name(name) for name in (finding.target, finding.against) if name]
+    targets = [plain_name(name) for name in (finding.target, finding.against) if name]
     key = (targets, finding.kind, finding.site, finding.breaks, identity)
     digest = hashlib.sha256(msgspec.json.encode(key)).hexdigest()
     return f"{finding.case.kernel}-{digest[:8]}"

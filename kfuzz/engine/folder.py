@@ -36,13 +36,14 @@ class RunFolder:
         replay: Callable[[Finding, Path], list[str]],
         shard: str | None = None,
         corpus: Corpus | None = None,
+        plan: str = "",
     ) -> None:
         """`replay` gives the command that replays a finding from its file."""
         self.path, self.drafts = path, path / "findings"
         self.seed, self.replay, self.shard = seed, replay, shard
         self.merge, self.corpus = Merge(), corpus
-        self.history = corpus.history() if corpus else []
-        self.notes: list[str] = []
+        self.plan = plan
+        self.history, self.notes = corpus.history() if corpus else ([], [])
         if corpus and not corpus.exists:
             self.notes.append(
                 f"The corpus {corpus.path} was missing, so no earlier finding was replayed."
@@ -138,6 +139,7 @@ class RunFolder:
             failed=sum(tally.failed for tally in tallies),
             refused=sum(tally.refused for tally in tallies),
             shard=self.shard,
+            plan=self.plan,
             new=[finding.id for finding in findings if not finding.known],
             known=[finding.id for finding in findings if finding.known],
             fixed=fixed,

@@ -67,7 +67,7 @@ def _preference(finding: Finding) -> tuple[object, ...]:
 def _size(finding: Finding) -> tuple[bool, bool, int, int, str]:
     """One from an earlier run comes first, and so keeps its identity."""
     needs = len(finding.trigger.needs) if finding.trigger else 0
-    return not finding.first_seen, not finding.shrunk, finding.elements, needs, finding.id
+    return not finding.shrunk, not finding.first_seen, finding.elements, needs, finding.id
 
 
 def _absorb(one: Finding, other: Finding) -> None:
@@ -101,8 +101,10 @@ def _includes(one: Finding, other: Finding) -> bool:
         words = [need for need in trigger.needs if need.isidentifier()]  # flags and events
         return trigger.features, sorted(words), trigger.rare_data
 
-    if not _alike(one, other) or one.trigger is None or other.trigger is None:
+    if not _alike(one, other) or one.trigger is None:
         return False
+    if other.trigger is None:  # a run was cut short before it was shrunk
+        return other.repeats and _covers(one, other)
     if one.trigger.rare_data and other.trigger.any_data:
         return False
     return (

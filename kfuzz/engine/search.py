@@ -30,12 +30,12 @@ class Ground:
     kernel: Kernel
     valid: Region
     negative: tuple[Region, ...]  # each breaks one rule
-    narrowed: bool = False  # by the user's conditions
+    conditions: tuple[str, ...] = ()  # the user's
 
     @cached_property
     def coverage(self) -> Coverage:
         # Narrow conditions rule out most bins, and each of those costs every try.
-        return Coverage(self.kernel, self.valid.space, 2 if self.narrowed else REACH_TRIES)
+        return Coverage(self.kernel, self.valid.space, 2 if self.conditions else REACH_TRIES)
 
     @cached_property
     def hypothesis_plan(self) -> Callable[[bytes], Plan | None]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.expr import Facts
@@ -16,12 +16,12 @@ from kfuzz.core.files import located, write_json
 from kfuzz.core.finding import Finding, Origin, replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
 from kfuzz.core.space import Space
-from kfuzz.core.target import short_name
+from kfuzz.core.target import plain_name
 from kfuzz.core.where import Region
 from kfuzz.engine import diagnosis
 from kfuzz.engine.attribution import explaining, failing_on_any_data
 from kfuzz.engine.pairing import Pairing, Verdict
-from kfuzz.engine.replay import replay
+from kfuzz.engine.replay import Replayed, replay
 from kfuzz.engine.search import Ground, search
 
 ROUND = 34  # cases between two looks at the coverage
@@ -38,7 +38,7 @@ class Station:
     def __init__(self, subject: Subject, pairing: Pairing, ground: Ground) -> None:
         self.subject, self.pairing, self.ground = subject, pairing, ground
         self._scouted: dict[tuple[int, int], list[Finding]] = {}
-        self._fails: dict[str, bool] = {}  # of remembered findings, by id
+        self._replayed: dict[str, Replayed] = {}  # remembered findings, by id
 
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
@@ -68,19 +68,27 @@ class Station:
     def _recall(self, remembered: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
         """Those that still fail, and those that have been fixed since they were last replayed."""
         standing, fixed = [], []
-        for finding in remembered:
-            if finding.id not in self._fails:
-                with located(f"the earlier finding {finding.id}"):
-                    now = replay(self.pairing, finding).failure
-                self._fails[finding.id] = now is not None and not now.known
-            fails = self._fails[finding.id]
-            current = msgspec.structs.replace(
-                finding, hits=0, fixed=not fails, target=self.subject.target
-            )
-            if fails:
-                standing.append(current)
-            elif not finding.fixed:
-                fixed.append(current)
+        for stored in remembered:
+            if stored.id not in self._replayed:
+                with located(f"the earlier finding {stored.id}"):
+                    self._replayed[stored.id] = replay(self.pairing, stored)
+            result, now = self._replayed[stored.id], self._replayed[stored.id].failure
+            finding = replace(stored, hits=0, fixed=False, target=self.subject.target)
+            if now is None or now.known:
+                how = "" if result.refused is None else f"now refused: {result.refused}"
+                fixed += (
+                    []
+                    if stored.fixed
+                    else [replace(finding, fixed=True, message=how or stored.message)]
+                )
+            elif (now.kind, now.site) != (stored.kind, stored.site):
+                # It fails in another way, which nobody has accepted.
+                standing.append(replace(now, id=f"{stored.id}-{now.kind}", trigger=stored.trigger))
+            elif stored.known or not any(
+                each.known and each.covers(now.kind, now.site, now.breaks, now.facts)
+                for each in standing
+            ):
+                standing.append(finding)
         return standing, fixed
 
     def scouted(self, unit: Unit) -> Iterator[Finding]:
@@ -109,7 +117,7 @@ class _Shift:
 
     def work(self) -> None:
         unit, ground = self.unit, self.station.ground
-        key = f"{unit.seed} {unit.subject.kernel} {short_name(unit.subject.target)}"
+        key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         judged: list[Facts] = []
         cases = islice(search(ground, key, unit.index, self.hits), unit.cases)
         for index, (specimen, region) in enumerate(cases):
@@ -157,7 +165,7 @@ class _Shift:
             self.earlier = [] if self.unit.fail_fast else list(self.station.scouted(self.unit))
             self.pairing.reset()  # whether or not the scouts had to run just now
         if finding := self._finding_for(specimen, region.space, verdict, origin):
-            self.new.setdefault(finding.id, msgspec.structs.replace(finding, hits=0)).hits += 1
+            self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
 
     def _finding_for(
         self, specimen: Specimen, space: Space, verdict: Verdict, origin: Origin
@@ -170,12 +178,14 @@ class _Shift:
                 return earlier
             specimen, verdict = plain
             others = [each for each in others if not each.needs_rare_data]
-        if len(self.new) >= MOST_FINDINGS:
+        if sum(not finding.known for finding in self.new.values()) >= MOST_FINDINGS:
             return None
         first = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin)
         self._save(first)
         seconds = min(max(self.deadline - time.time(), GRACE_SECONDS), diagnosis.BACKSTOP_SECONDS)
         finding = diagnosis.diagnose_new(self.pairing, space, specimen, first, others, seconds)
+        if finding.trigger:
+            finding.trigger.within = list(self.station.ground.conditions)
         if any(each.id == finding.id for each in self.standing):  # in other words, yet not covered
             finding.id = first.id
         self._save(finding, instead_of=first)

@@ -93,6 +93,7 @@ def _conjunction(conditions: Sequence[str]) -> str:
 
 def needs(trigger: Trigger) -> str:
     text = _conjunction(trigger.needs)
+    text += f", among cases where {both(*trigger.within)}" * bool(trigger.within)
     # A reader can take it from the conditions that most knobs play no part. These few are the
     # ones that would be suspected first.
     usual = ("dtype", "batch", "channels", "has_bias", "relu")
@@ -148,8 +149,11 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield from map(describe, known)
     yield from (describe(each) for each in findings if each.known and not each.is_vendors)
     for finding in summary.fixed:
+        how = f", {finding.message}" * finding.message.startswith("now refused")
         undo = " Its file of acceptance can be deleted." * bool(finding.known)
-        yield printable(f"FIXED {finding.id}: {finding.case.kernel} on {finding.target}.{undo}")
+        yield printable(
+            f"FIXED {finding.id}: {finding.case.kernel} on {finding.target}{how}.{undo}"
+        )
     yield from (describe(finding) for finding in findings if not finding.known)
     yield from map(printable, summary.notes)
     yield verdict(summary, folder)

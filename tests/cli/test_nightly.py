@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from helpers import clean_environment
 
 KERNEL = """
 import kfuzz
@@ -139,3 +140,46 @@ def test_a_kill_leaves_files_that_open_and_replay(folder, spawn, victim):
     assert "FIXED" not in folder.kfuzz("replay", "out", "--target", "mine:pool", status=1).stdout
     folder.kfuzz("report", "out", "--out", "merged", status=1)
     assert folder.summary("merged")["status"] == "incomplete"
+
+
+def test_shards_of_two_runs_do_not_complete_each_other(folder):
+    run = ("run", "cv18xx.max_pool", "--fix", "all", "--seed", 1, "--cases", 101, "--target")
+    for shard, target in ((1, "cv180x"), (2, "cv181x")):
+        folder.kfuzz(*run, target, "--shard", f"{shard}/2", "--out", target)
+    folder.kfuzz("report", "cv180x", "cv181x", "--out", "merged", status=2)
+
+
+def test_what_is_remembered_hides_nothing_else(folder):
+    def run(fault, *options, status):
+        folder.write("mine.py", KERNEL.format(fault=fault))
+        folder.kfuzz(*RUN, "--seed", 1, "--cases", 30, "--out", "out", *options, status=status)
+        return folder.summary("out")
+
+    (narrow,) = run(FIRST, "--where", "stride_w > 4", "--corpus", "corpus", status=1)["new"]
+    folder.kfuzz("accept", f"out/findings/{narrow}.json", "--reason", "rare")
+    folder.write("corpus/history/damaged.json", "")
+    summary = run(f"{SECOND} or p['stride_w'] > 4", "--corpus", "corpus", status=1)
+    assert (len(summary["new"]), summary["known"]) == (1, [narrow])
+    assert "damaged.json" in summary["notes"][0]
+    # The accepted case now raises, and the search is kept away from it.
+    summary = run("1 // (p['stride_w'] < 5) == 0", "--where", "stride_w < 3", status=1)
+    assert summary["new"] == [f"{narrow}-exception"]
+
+
+def test_sigterm_under_pytest_still_writes_the_reports(folder, spawn):
+    folder.write("test_it.py", 'import kfuzz\ntest_it = kfuzz.fuzz_test("zynq.scale", fix="all")')
+    run = spawn(
+        "pytest",
+        "-p",
+        "no:hypothesispytest",
+        "-s",
+        "--kfuzz-time=10m",
+        "--kfuzz-out=out",
+        stdout=subprocess.PIPE,
+        env=clean_environment(),
+    )
+    next(line for line in run.stdout if b"kfuzz: seed" in line)
+    run.terminate()
+    run.communicate()
+    assert (run.returncode, folder.summary("out")["status"]) == (2, "interrupted")
+    assert (folder.path / "out/report.html").exists()
