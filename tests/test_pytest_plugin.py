@@ -46,6 +46,7 @@ def test_a_callable_and_a_time_budget(folder):
     assert summary["tallies"][0]["subject"]["target"] == "test_mine.py::test_pool"
 
 
+@pytest.mark.slow
 def test_each_run_has_a_new_seed_even_in_ci(folder, monkeypatch):
     monkeypatch.setenv("CI", "true")
     folder.write("test_mine.py", TEST.format(target='"cv183x", cases=50'))
@@ -59,6 +60,7 @@ def test_a_target_that_refuses_everything_does_not_pass(folder):
     assert "not today" in folder.pytest(status=1).stdout
 
 
+@pytest.mark.slow
 def test_a_test_in_a_class_and_a_finding_that_fits_no_test(folder):
     test = TEST.format(target='"cv183x", cases=1, fix="all"')
     folder.write("test_mine.py", test.replace("test_pool", "class TestIt:\n    test_pool"))

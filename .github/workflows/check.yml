@@ -23,6 +23,7 @@ jobs:
           key: sophgo-${{ hashFiles('kfuzz/targets/sophgo_setup.py') }}
       - run: make lint
       - run: .venv/bin/kfuzz setup sophgo
+      - run: .venv/bin/pytest -n auto -m slow
       - run: make test
         env:
           PYTEST_ADDOPTS: --kfuzz-out=reports/check

@@ -48,6 +48,7 @@ def test_the_model_reproduces_every_vector(folder):
     check_cv18xx(lines, json_lines(folder.kfuzz("eval", path, "--trace").stdout))
 
 
+@pytest.mark.slow
 def test_the_simulator_reproduces_every_vector(folder, simulator):
     _, lines = vectors("cv18xx")
     moved = (json.dumps(line | {"target": f"sophgo-{line['target']}"}) for line in lines)

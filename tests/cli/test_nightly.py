@@ -125,6 +125,7 @@ def test_a_missing_shard_is_never_a_pass(folder):
 
 
 @pytest.mark.parametrize("victim", ["worker", "run"])
+@pytest.mark.slow
 def test_a_kill_leaves_files_that_open_and_replay(folder, spawn, victim):
     folder.write("mine.py", KERNEL.format(fault=FIRST))
     run = spawn("kfuzz", *RUN[:-1], "-j2", "--time", "10m", "--out", "out")
@@ -149,6 +150,7 @@ def test_shards_of_two_runs_do_not_complete_each_other(folder):
     folder.kfuzz("report", "cv180x", "cv181x", "--out", "merged", status=2)
 
 
+@pytest.mark.slow
 def test_what_is_remembered_hides_nothing_else(folder):
     def run(fault, *options, status):
         folder.write("mine.py", KERNEL.format(fault=fault))
@@ -166,6 +168,7 @@ def test_what_is_remembered_hides_nothing_else(folder):
     assert summary["new"] == [f"{narrow}-exception"]
 
 
+@pytest.mark.slow
 def test_sigterm_under_pytest_still_writes_the_reports(folder, spawn):
     folder.write("test_it.py", 'import kfuzz\ntest_it = kfuzz.fuzz_test("zynq.scale", fix="all")')
     run = spawn(

@@ -96,6 +96,7 @@ def test_a_failure_that_does_not_repeat_is_labelled_and_never_called_fixed(folde
     assert "Repeat the run with seed 1" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_data_is_one_finding_and_hides_no_other(folder):
     folder.kfuzz(
         *POOL,
@@ -112,6 +113,7 @@ def test_a_fault_of_the_data_is_one_finding_and_hides_no_other(folder):
 
 
 @pytest.mark.parametrize(("how", "jobs"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])
+@pytest.mark.slow
 def test_an_interrupt_keeps_the_findings_so_far(folder, how, jobs):
     command = folder.command("kfuzz", *POOL, "mine:slow", "--time", "10m", "-j", jobs)
     with subprocess.Popen(command, cwd=folder.path, stdout=subprocess.PIPE, process_group=0) as run:
