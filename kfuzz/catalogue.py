@@ -12,6 +12,7 @@ from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
 from kfuzz.kernels import KERNELS
 from kfuzz.specs.chips import CHIPS
+from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.guard import Guarded
 from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.reference import Reference
@@ -21,7 +22,7 @@ MODELS: dict[str, Model] = {
     model.name: model for model in (*map(Cv18xx, CHIPS.values()), ZynqKd(), ZynqV1(), ZynqV2())
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
-BUILT_IN = (*MODELS, *SIMULATORS, Reference.name)
+BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
 DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
 
 # Room for a kernel that is written as Python loops over NumPy scalars.
@@ -56,6 +57,8 @@ def model_of(target: str) -> Model | None:
 
 
 def kernels_of(target: str) -> tuple[str, ...]:
+    if target in FRAMEWORKS:
+        return FRAMEWORKS[target]().kernels
     model = model_of(target)
     return model.kernels if model else tuple(KERNELS)
 
@@ -105,12 +108,16 @@ def open_target(
         raise unknown("defect", defect, DEFECTS)
     if function or is_python(name):
         own = open_target(limits, kernel).limits(kernel.name) if limits else kernel.limits
-        target = PythonTarget(name, function, kernel.signature, own.borrowed())
+        more, arithmetic = kernel.tailor({n: values[0] for n, values in kernel.settings.items()})
+        target = PythonTarget(name, function, kernel.signature, own.borrowed() + more)
+        target.arithmetic = arithmetic
         return Guarded(target, timeout)
     if kernel.name not in kernels_of(name):
         raise UsageError(
             f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
         )
+    if name in FRAMEWORKS:
+        return Guarded(FRAMEWORKS[name](), timeout)
     kept = repairable(name) if defects is None else repairable(name).intersection(defects)
     if name in SIMULATORS:
         return Guarded(Simulator(SIMULATORS[name], kept), timeout)

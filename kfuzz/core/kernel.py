@@ -37,6 +37,12 @@ class Kernel:
     coverage: CoveragePlan
     # Checks what a target reports beside outputs that have passed, such as their scale pairs.
     audit: Callable[[Tensors], Failure | None] = lambda outputs: None
+    # What a user's target may say of itself in the configuration, each with its default first.
+    settings: Mapping[str, tuple[str | bool, ...]] = field(default_factory=dict)
+    # From a value for each setting: limits to add to the target's, and its arithmetic.
+    tailor: Callable[[Mapping[str, str | bool]], tuple[Limits, object]] = lambda _: (Limits(), None)
+    # Sentences for a finding, from its case, its target, and the outputs if there were any.
+    remarks: Callable[[Case, Target, Tensors | None], list[str]] = lambda *_: []
 
     @property
     def name(self) -> str:

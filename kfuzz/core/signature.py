@@ -44,6 +44,7 @@ class Input:
     dtype: str  # an expression
     shape: tuple[int | str, ...]  # each a length, a knob, or a product of knobs: "a * b"
     when: str | None = None  # the flag that says it is there, for an optional input
+    order: str = "NCHW"  # of its axes, if it has four; a weight's is OIHW or IOHW
 
     def present(self, facts: Facts) -> bool:
         return self.when is None or bool(parse(self.when).value(facts))

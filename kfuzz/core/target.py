@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, Tensors
 
 # What `kfuzz eval --trace` prints beside the result: JSON values, with arrays for tensors.
@@ -96,6 +97,8 @@ class Target(ABC):
     twin: "Model | None" = None
     # How it computes, in a record that its kernels' oracles know. None admits any usual way.
     arithmetic: object = None
+    # How its C code takes tensors. An exported suite follows this too.
+    buffers: Buffers = Buffers()
 
     @abstractmethod
     def limits(self, kernel: str) -> Limits: ...
@@ -103,6 +106,14 @@ class Target(ABC):
     @abstractmethod
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         """Return the outputs, or raise Refusal or Fault. `trace` is filled as the run goes."""
+
+    def build(self) -> dict[str, str]:
+        """What a finding records of the code under test: a version, or a compiler and flags."""
+        return {}
+
+    def script(self, case: Case, expected: Tensors) -> str:
+        """A Python program that shows a failure without kfuzz, if the target can write one."""
+        return ""
 
     def start(self) -> None:  # noqa: B027 (most targets need no preparing)
         """Get ready to run, or raise UsageError. `run` does this itself where it must."""

@@ -49,6 +49,7 @@ def draft(
         message=failure.message,
         site=failure.site,
         stack=failure.stack,
+        build=pairing.target.build(),
         target=pairing.target.name,
         against=pairing.against.name if pairing.against else None,
         defects=None if pairing.defects is None else list(pairing.defects),
@@ -169,6 +170,13 @@ def _shrunk(pairing: Pairing, small: Specimen, verdict: Verdict, first: Finding)
         with suppress(Refusal, Fault):
             pairing.model.run(small.case, trace)
         finding.trace = describe.outline(trace)
+    if not first.breaks:
+        got = verdict.outcome if isinstance(verdict.outcome, dict) else None
+        finding.notes = pairing.kernel.remarks(small.case, pairing.target, got)
+        expected = pairing.kernel.expect(small.case, pairing.target).outputs
+        finding.script = pairing.target.script(
+            small.case, {n: e.value for n, e in expected.items()}
+        )
     original = first.original or first.case
     finding.original = None if original == finding.case else original
     finding.shrunk, finding.hits = True, first.hits

@@ -93,6 +93,9 @@ class RunFolder:
                 write_json(self.path / "variants" / f"{name}.json", self.merge.candidates[name])
             for file in set(files) - {self.file_of(finding) for finding in findings}:
                 file.unlink(missing_ok=True)
+        for finding in findings:
+            if finding.script:
+                write_atomically(self.file_of(finding).with_suffix(".py"), finding.script.encode())
         for name, render in reports.items():
             write_atomically(self.path / name, render(summary, findings).encode(errors="replace"))
         if self.corpus and not self.shard:  # for shards, their merge does this

@@ -67,6 +67,7 @@ def _template() -> jinja2.Template:
         STACK_SHOWN=overview.STACK_SHOWN,
         accept_command=_accept_command,
         both=both,
+        build=text.build,
         clipped=overview.clipped,
         coverage=overview.coverage,
         groups=_groups,

@@ -76,13 +76,23 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         for point in finding.mismatch.points:
             place = f"{finding.mismatch.output}{point.index}"
             yield "", f"{place}: expected {point.expected}, got {point.actual}"
+    for note in finding.notes:
+        yield "note", note
+    if finding.build:
+        yield "build", build(finding)
     if finding.stack:
         yield "stack", finding.stack
     if finding.origin:
         first = f"case {finding.origin.index + 1:,} of seed {finding.origin.seed}"
         yield "seen", f"in {plural(finding.hits, 'case')}, one of them {first}"
+    if finding.script:
+        yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
         yield "replay", finding.replay
+
+
+def build(finding: Finding) -> str:
+    return "; ".join(f"{name} {value}" for name, value in finding.build.items())
 
 
 def _conjunction(conditions: Sequence[str]) -> str:

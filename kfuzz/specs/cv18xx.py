@@ -71,7 +71,10 @@ def _packed(name: str) -> Signature:
     )
     x = Input("x", "dtype", (1, "channels", "height", "width"))
     return _signature(
-        name, knobs, (x, Input("weight", _WEIGHT_DTYPE, _WEIGHT_SHAPE), _BIAS), packed=True
+        name,
+        knobs,
+        (x, Input("weight", _WEIGHT_DTYPE, _WEIGHT_SHAPE, order="IOHW"), _BIAS),
+        packed=True,
     )
 
 
@@ -91,7 +94,7 @@ DEPTHWISE = _signature(
         flag("weight_const_signed", when=f"{BYTE} and not has_weight"),
         _bf16_bits("weight_const_fp", when=f"{BF16} and not has_weight"),
     ),
-    (_X, Input("weight", _WEIGHT_DTYPE, _WEIGHT_SHAPE, when="has_weight"), _BIAS),
+    (_X, Input("weight", _WEIGHT_DTYPE, _WEIGHT_SHAPE, "has_weight", "IOHW"), _BIAS),
 )
 DEPTHWISE_SAME = _packed("cv18xx.depthwise_same")
 DEPTHWISE_SAME_PAD = _packed("cv18xx.depthwise_same_pad")

@@ -73,7 +73,10 @@ CONV = _signature(
     (
         _image(channels="groups * group_channels"),
         Input(
-            "weight", _FLOAT, ("groups * group_filters", "group_channels", "kernel_h", "kernel_w")
+            "weight",
+            _FLOAT,
+            ("groups * group_filters", "group_channels", "kernel_h", "kernel_w"),
+            order="OIHW",
         ),
         *_per_filter("groups * group_filters", folded=True),
     ),
@@ -91,7 +94,7 @@ DWCONV = _signature(
     (_GROUPS, size("multiplier"), *_PLANE, *_KERNEL, *_SLIDE, *_FOLDED, flag("split", Role.OPTION)),
     (
         _image(channels="groups"),
-        Input("weight", _FLOAT, ("groups * multiplier", 1, "kernel_h", "kernel_w")),
+        Input("weight", _FLOAT, ("groups * multiplier", 1, "kernel_h", "kernel_w"), order="OIHW"),
         *_per_filter("groups * multiplier", folded=True),
     ),
     geometry(TWO_PADS, (*_SLIDE, *_FOLDED))
@@ -103,7 +106,7 @@ FC = _signature(
     (size("channels"), size("filters"), *_PLANE, *_BIASED, *_BOARD),
     (
         _image(),
-        Input("weight", _FLOAT, ("filters", "channels", "height", "width")),
+        Input("weight", _FLOAT, ("filters", "channels", "height", "width"), order="OIHW"),
         *_per_filter("filters"),
     ),
     {"out_h": "1", "out_w": "1", "depth": "channels * height * width"},
@@ -114,7 +117,7 @@ DECONV = _signature(
     (size("channels"), size("filters"), *_PLANE, *_KERNEL, *_SLIDE, *_BIASED),
     (
         _image(),
-        Input("weight", _FLOAT, ("filters", "channels", "kernel_h", "kernel_w")),
+        Input("weight", _FLOAT, ("filters", "channels", "kernel_h", "kernel_w"), order="OIHW"),
         *_per_filter("filters"),
     ),
     {

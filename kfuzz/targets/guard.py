@@ -38,7 +38,7 @@ KEPT_OUTPUT = 4000  # bytes of what the child printed
 class Guarded(Target):
     def __init__(self, inner: Target, timeout: Callable[[Case], float] = lambda case: 10) -> None:
         self.name, self.kernels, self.twin = inner.name, inner.kernels, inner.twin
-        self.inner = inner
+        self.inner, self.arithmetic = inner, inner.arithmetic
         self.timeout = timeout
         self.echo = False  # pass on what the target prints, to our standard error
         self._hangs = False
@@ -47,6 +47,12 @@ class Guarded(Target):
 
     def limits(self, kernel: str) -> Limits:
         return self.inner.limits(kernel)
+
+    def build(self) -> dict[str, str]:
+        return self.inner.build()
+
+    def script(self, case: Case, expected: Tensors) -> str:
+        return self.inner.script(case, expected)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         seconds = self.timeout(case)

@@ -1,0 +1,36 @@
+"""How a C kernel takes its tensors: the order of their axes, their alignment, and over-reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kfuzz.core.case import Array
+
+LAYOUTS = ("NCHW", "NHWC")
+WEIGHT_LAYOUTS = ("OIHW", "OHWI", "1HWO", "IOHW", "HWIO")
+
+
+@dataclass(frozen=True)
+class Buffers:
+    layout: str = "NCHW"
+    weights: str | None = None  # by default, as the case has them
+    # By buffer, "scratch" included. One that is left out is aligned to its element and no more.
+    align: Mapping[str, int] = field(default_factory=dict)
+    overread: Mapping[str, int] = field(default_factory=dict)  # bytes past its end
+
+    def axes(self, order: str, rank: int) -> tuple[int, ...]:
+        """Which of the case's axes each of the kernel's is. `order` is that of an `Input`."""
+        if rank != len(order):
+            return tuple(range(rank))
+        wanted = self.layout if order == "NCHW" else (self.weights or order).replace("1", "I")
+        return tuple(map(order.index, wanted))
+
+    def arranged(self, array: Array, order: str = "NCHW") -> Array:
+        return np.ascontiguousarray(array.transpose(self.axes(order, array.ndim)))
+
+    def restored(self, flat: Array, shape: tuple[int, ...]) -> Array:
+        """An output of this NCHW shape, from its elements as the kernel wrote them."""
+        axes = self.axes("NCHW", len(shape))
+        written = flat.reshape([shape[axis] for axis in axes])
+        return np.ascontiguousarray(written.transpose(np.argsort(axes)))

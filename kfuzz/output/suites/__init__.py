@@ -1,0 +1,1 @@
+"""Exported suites, one module for each format."""

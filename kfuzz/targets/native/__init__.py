@@ -1,0 +1,1 @@
+"""C and C++ kernels as targets, on this machine or at the end of a command."""
