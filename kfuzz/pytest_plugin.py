@@ -116,6 +116,7 @@ class Session:
             from kfuzz.pytest_run import Recorder
 
             self.recorder = Recorder(self.config, self.out, self.seed, self.seconds)
+            self.recorder.begin(self.config)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

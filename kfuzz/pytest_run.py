@@ -61,6 +61,10 @@ class Recorder:
         except UsageError as error:
             pytest.exit(f"kfuzz: {error}", pytest.ExitCode.INTERRUPTED)
         self.problems: list[str] = []
+
+    def begin(self, config: pytest.Config) -> None:
+        """Once the session holds this recorder, and so will finish it whatever happens."""
+        seed = self.folder.seed
         # A CI job's timeout is then handled as Ctrl-C is, and the reports are still written.
         ours = threading.current_thread() is threading.main_thread()
         if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
