@@ -30,7 +30,7 @@ def draw_window(
             _draw_axis(draw, names, long)
     work = 1
     for names in axes:
-        axis = _axis_of(draw, names)
+        axis = axis_of(draw, names)
         work *= axis.outputs(_draw_size(draw, names, axis, long)) * axis.kernel
     for knob in filter(draw.has, counts):
         work *= draw_count(draw, knob, long, heavy=work > HEAVY_PLANE)
@@ -80,7 +80,7 @@ def _draw_common_window(draw: Draw, axes: tuple[AxisNames, ...]) -> None:
         draw.set(name, draw[name] + draw.pick((1, 1, 1, -1, 2)))
 
 
-def _axis_of(draw: Draw, names: AxisNames) -> Axis:
+def axis_of(draw: Draw, names: AxisNames) -> Axis:
     return Axis(*map(draw.point.get, _knobs(names), Axis()))
 
 
@@ -107,7 +107,7 @@ def _draw_axis(draw: Draw, names: AxisNames, long: str | None) -> Axis:
     if draw.has(ins):
         draw.feature(ins, s - 1, span)
         draw.feature(ins_last)
-    return _axis_of(draw, names)
+    return axis_of(draw, names)
 
 
 def _draw_size(draw: Draw, names: AxisNames, axis: Axis, long: str | None) -> int:

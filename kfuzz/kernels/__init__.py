@@ -2,9 +2,9 @@
 
 from kfuzz.core.errors import unknown
 from kfuzz.core.kernel import Kernel
-from kfuzz.kernels import cv18xx, zynq
+from kfuzz.kernels import cv18xx, nn, zynq
 
-KERNELS = {kernel.name: kernel for kernel in (*cv18xx.KERNELS, *zynq.KERNELS)}
+KERNELS = {kernel.name: kernel for kernel in (*cv18xx.KERNELS, *zynq.KERNELS, *nn.KERNELS)}
 
 
 def kernel_named(name: str) -> Kernel:

@@ -1,0 +1,178 @@
+"""What each standard operator should give, and how closely."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from kfuzz.core.case import Array, Case, Params
+from kfuzz.core.oracle import Expectation, Expected
+from kfuzz.kernels.cv18xx import window_of
+from kfuzz.kernels.nn_bounds import (
+    FLOAT32,
+    bounded,
+    format_of,
+    linear_sums,
+    opened,
+    selected,
+)
+from kfuzz.refs import nn_int8
+from kfuzz.refs.convolution import conv2d, max_pool2d
+from kfuzz.refs.nn import ceiled, scatter2d, tap_counts
+from kfuzz.refs.window import Window, taps
+from kfuzz.specs.nn import CONV2D, FLOATS, Arithmetic
+
+Events = dict[str, bool]
+
+
+@np.errstate(all="ignore")
+def convolution(case: Case, arithmetic: Arithmetic) -> Expectation:
+    p, x, weight = case.params, case.inputs["x"], case.inputs["weight"]
+    apply: Callable[[Array, Array], Array]
+    if case.kernel == CONV2D.name:
+        apply = partial(conv2d, window=window_of(case), groups=p["groups"])
+    else:
+        more = p["output_pad_h"], p["output_pad_w"]
+        apply = partial(scatter2d, window=window_of(case), groups=p["groups"], output_pad=more)
+    if x.dtype == np.int8:
+        # Padding holds the zero point. float64 holds these sums exactly, and multiplies faster.
+        sums = apply(x.astype(np.int64) - p["input_zero_point"], weight).astype(np.int64)
+        return _requantized(case, sums, arithmetic)
+    terms = linear_sums(apply, x, weight, case.inputs.get("bias"))
+    y = bounded(terms, x.dtype, _accumulator(x, arithmetic))
+    return Expectation({"y": y}, _float_events(x, y) | _sum_events(terms.total, y))
+
+
+@np.errstate(all="ignore")
+def average(case: Case, arithmetic: Arithmetic) -> Expectation:
+    p, x = case.params, case.inputs["x"]
+    window = _sliding(case)
+    counts = tap_counts(window_of(case), x.shape, p["ceil_mode"], p["count_include_pad"])
+    divisor = np.maximum(counts, 1)
+    if x.dtype == np.int8:
+        sums = taps(x, window, 0).sum(axis=(0, 1), dtype=np.int64)
+        y, events = _clamped(nn_int8.divide_half_away(sums, divisor), p)
+        events |= _tie_events(sums, 2 * (sums % divisor) == divisor) | _size_events(sums)
+    else:
+        terms = linear_sums(
+            lambda image, one: taps(image, window, 0).sum(axis=(0, 1)) * one,
+            x,
+            np.ones(1, x.dtype),
+            None,
+        )
+        y = bounded(terms, x.dtype, _accumulator(x, arithmetic), divisor)
+        events = _float_events(x, y) | _sum_events(terms.total, y)
+    events["empty_window"] = not counts.all()
+    return Expectation({"y": opened(y, counts == 0)}, events)
+
+
+@np.errstate(all="ignore")
+def maximum(case: Case, arithmetic: Arithmetic) -> Expectation:
+    p, x = case.params, case.inputs["x"]
+    largest = max_pool2d(x, _sliding(case))
+    if x.dtype.name in FLOATS:
+        y = selected(largest, x.dtype)
+        events = _float_events(x, y)
+    else:
+        lowest = np.iinfo(x.dtype).min
+        largest = np.maximum(largest, lowest)
+        y, events = Expected(largest.astype(x.dtype)), {}
+        if x.dtype == np.int8:
+            y, events = _clamped(largest, p)
+        events["lowest_maximum"] = bool(largest.min() == lowest)
+    counts = tap_counts(window_of(case), x.shape, p["ceil_mode"])
+    events["negative_maximum"] = bool(((largest < 0) & (counts > 0)).any())
+    events["empty_window"] = not counts.all()
+    return Expectation({"y": opened(y, counts == 0)}, events)
+
+
+def _sliding(case: Case) -> Window:
+    window = window_of(case)
+    return ceiled(window, case.inputs["x"].shape) if case.params["ceil_mode"] else window
+
+
+def _accumulator(x: Array, arithmetic: Arithmetic) -> np.dtype:
+    return FLOAT32 if arithmetic.accumulator == "float32" else x.dtype
+
+
+def _per_filter(case: Case, name: str) -> Array:
+    return case.inputs.get(name, np.zeros(1)).astype(np.int64).reshape(-1, 1, 1)
+
+
+def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expectation:
+    p = case.params
+    bias, multiplier, given_shift = (_per_filter(case, n) for n in ("bias", "multiplier", "shift"))
+    shift = given_shift.clip(nn_int8.MIN_SHIFT, nn_int8.MAX_SHIFT)
+    sums = nn_int8.wrap32(products + bias)
+    results = {name: way(sums, multiplier, shift) for name, way in nn_int8.REQUANTIZE.items()}
+    zero = p["output_zero_point"]
+    y, events = _clamped(nn_int8.wrap32(results[arithmetic.rounding] + zero), p)
+    visible = (p["act_min"] <= results["single"] + zero) & (
+        results["single"] + zero <= p["act_max"]
+    )
+    half = 1 << (30 - shift)
+    events |= _tie_events(sums, visible & (sums * multiplier & (2 * half - 1) == half))
+    events |= _size_events(sums) | {
+        "roundings_differ": bool((visible & (results["single"] != results["double"])).any()),
+        "left_shift": bool(shift.max() > 0),
+        "no_shift": not shift.all(),
+        "long_right_shift": bool(shift.min() < -16),
+        "lowest_multiplier": bool((multiplier == 2**30).any()),
+        "highest_multiplier": bool((multiplier == 2**31 - 1).any()),
+    }
+    defined = multiplier.min() >= 0 and (shift == given_shift).all()
+    # The whole case is left open, or shrinking would put such values in the filters that pass.
+    judged = defined and (arithmetic.extremes or _ordinary(case, products + bias))
+    return Expectation({"y": opened(y, not judged)}, events)
+
+
+def _ordinary(case: Case, sums: Array) -> bool:
+    """Whether a converter could have made these values, and no usual kernel overflows on them."""
+    bias, multiplier, shift = (_per_filter(case, n) for n in ("bias", "multiplier", "shift"))
+    weight = case.inputs["weight"]
+    # Kernels add the bias first or last, and may add the zero point's share apart from the rest.
+    reach = 256 * 127 * (weight.size // len(shift)) + np.abs(bias).max()
+    return bool(
+        multiplier.min() >= 2**30
+        and shift.min() >= -30
+        and weight.min() >= -127
+        and reach < 2**31
+        and (np.abs(sums) < 2**30 >> np.maximum(shift, 0)).all()  # with a bit spare to round in
+    )
+
+
+def _clamped(values: Array, p: Params) -> tuple[Expected, Events]:
+    low, high = p["act_min"], p["act_max"]
+    events = {"clamps_low": bool(values.min() < low), "clamps_high": bool(values.max() > high)}
+    return Expected(values.clip(low, high).astype(np.int8)), events
+
+
+def _tie_events(sums: Array, ties: Array) -> Events:
+    return {
+        "positive_tie": bool((ties & (sums > 0)).any()),
+        "negative_tie": bool((ties & (sums < 0)).any()),
+    }
+
+
+def _size_events(sums: Array) -> Events:
+    low, high = int(sums.min()), int(sums.max())
+    return {"negative_sum": low < 0, "sum_past_16_bits": low < -(2**15) or high >= 2**15}
+
+
+def _sum_events(total: Array, y: Expected) -> Events:
+    return {
+        "negative_sum": bool((total < 0).any()),
+        "sum_past_float16": bool((np.abs(total) > 65504).any()),
+        "judged_exactly": bool(np.all(y.low == y.high)),
+    }
+
+
+def _float_events(x: Array, y: Expected) -> Events:
+    values = x.astype(np.float32)
+    sizes = np.abs(values)
+    return {
+        "nan_input": bool(np.isnan(sizes).any()),
+        "inf_input": bool(np.isinf(sizes).any()),
+        "subnormal_input": bool(((sizes > 0) & (sizes < format_of(x.dtype).tiny)).any()),
+        "negative_zero_input": bool((values.view(np.uint32) == 2**31).any()),
+    }

@@ -1,0 +1,36 @@
+"""Int8 arithmetic as TensorFlow Lite Micro and CMSIS-NN define it. Arrays are int64."""
+
+import numpy as np
+
+from kfuzz.refs.window import Array
+
+MIN_SHIFT, MAX_SHIFT = -31, 30
+
+
+def wrap32(values: Array) -> Array:
+    return values.astype(np.int32).astype(np.int64)
+
+
+def requantize_double(sums: Array, multiplier: Array, shift: Array) -> Array:
+    """`sums * multiplier * 2**(shift - 31)`, rounded twice.
+
+    A left shift comes first, and wraps. The product's upper half is rounded with ties upward, and
+    a right shift then rounds with ties away from zero.
+    """
+    left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
+    upper = (wrap32(sums << left) * multiplier + 2**30) >> 31
+    return divide_half_away(upper, 1 << right)
+
+
+def requantize_single(sums: Array, multiplier: Array, shift: Array) -> Array:
+    """`sums * multiplier * 2**(shift - 31)`, rounded once, with ties upward."""
+    return wrap32((sums * multiplier + (1 << (30 - shift))) >> (31 - shift))
+
+
+def divide_half_away(sums: Array, divisor: Array) -> Array:
+    """The nearest quotient, with ties away from zero."""
+    quotient: Array = np.sign(sums) * ((np.abs(sums) + divisor // 2) // divisor)
+    return quotient
+
+
+REQUANTIZE = {"double": requantize_double, "single": requantize_single}
