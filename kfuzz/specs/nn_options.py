@@ -4,7 +4,8 @@ from kfuzz.core.signature import Knob, Role
 from kfuzz.specs.window import flag
 
 OPTIONS = (
-    Knob("opset", (19, 11, 12, 22), 19, Role.OPTION),
+    # Between them, these select every version of the four operators since opset 7.
+    Knob("opset", (19, 18, 11, 10, 7, 22), 19, Role.OPTION),
     flag("ort_optimize", Role.OPTION),
     Knob("memory_format", ("contiguous", "channels_last"), "contiguous", Role.OPTION),
     flag("mkldnn", Role.OPTION),

@@ -1,0 +1,113 @@
+"""Writes the stand-alone script of a finding, around the lines that call the framework."""
+
+import base64
+import textwrap
+import zlib
+
+import ml_dtypes
+import numpy as np
+
+from kfuzz.core import tensors
+from kfuzz.core.case import Array, Case
+from kfuzz.core.oracle import bits
+from kfuzz.specs.nn import AVG_POOL2D
+
+WIDTH = 96
+LISTED = 64  # the most values of a tensor that are spelled out
+PACKED = 4000  # the most characters of one that is compressed
+RUNS = 64  # past that, an expected output is given as the sums of this many runs
+
+_PLAIN = f"""\
+def noise(shape, dtype, digits=24):
+    s = np.arange(1, np.prod(shape) + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    s += {tensors.PLAIN_SEED}
+    s = (s ^ s >> 30) * 0xBF58476D1CE4E5B9
+    s = (s ^ s >> 27) * 0x94D049BB133111EB
+    top = (s.view(np.int64) >> 48).reshape(shape)
+    if np.dtype(dtype).kind != "f":
+        return top.astype(dtype)
+    fraction, exponent = np.frexp(top / 2**14)
+    return np.ldexp(np.rint(fraction * 2**digits), exponent - digits).astype(dtype)
+"""
+_UNPACK = """\
+def unpack(shape, dtype, text):
+    return np.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype).reshape(shape)
+"""
+
+
+def portable(array: Array) -> Array:
+    """A copy in a type that NumPy has on its own. float32 holds every bfloat16."""
+    return array.astype(np.float32 if array.dtype.name == "bfloat16" else array.dtype)
+
+
+def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, y: Array) -> str:
+    """The script, or nothing if an input is too large to write down and follows no pattern."""
+    inputs = [_assignment(name, array) for name, array in case.inputs.items()]
+    if not all(inputs):
+        return ""
+    body = "\n".join([*inputs, "", *lines, "", *_check(case, y)])
+    helpers = [text for call, text in (("noise(", _PLAIN), ("unpack(", _UNPACK)) if call in body]
+    standard = "import base64\nimport zlib\n\n" if _UNPACK in helpers else ""
+    seen = ", ".join(f"{name} {version}" for name, version in build.items())
+    head = f"# Fails with {seen or 'the build under test'}.\n{standard}{preamble}"
+    return "\n".join([head, *helpers, body, ""])
+
+
+def _check(case: Case, y: Array) -> list[str]:
+    # A shrunk case's sums are nearly always exact, but a mean may be taken by a reciprocal.
+    eps = 0.0 if y.dtype.kind in "iu" else float(ml_dtypes.finfo(y.dtype).eps)
+    if expected := _assignment("expected", y):
+        slack = f"{2 * eps:.2g}" if case.kernel == AVG_POOL2D.name else "0"
+        return [
+            expected,
+            'print("expected", expected.shape, expected, "actual", y.shape, y, sep="\\n")',
+            "assert y.shape == expected.shape and y.dtype == expected.dtype",
+            f"np.testing.assert_allclose(y.astype(float), expected, rtol={slack})",
+        ]
+    runs = np.array_split(y.astype(float).ravel(), RUNS)
+    with np.errstate(invalid="ignore"):
+        sums = np.array([run.sum() for run in runs])
+    # Rounding errors of both signs add up as a random walk.
+    slack = f"{4 * eps * max(np.linalg.norm(run[np.isfinite(run)]) for run in runs):.2g}"
+    return [
+        f"# The output is long, so it is compared by the sums of {RUNS} runs.",
+        _assignment("expected", sums),
+        f"sums = np.array([run.sum() for run in np.array_split(y.astype(float).ravel(), {RUNS})])",
+        'print("expected", expected, "actual", sums, sep="\\n")',
+        f"assert y.shape == {y.shape}, y.shape",
+        f"np.testing.assert_allclose(sums, expected, rtol=0, atol={slack})",
+    ]
+
+
+def _assignment(name: str, given: Array) -> str:
+    """Python that makes the array, in the shortest form that fits; nothing if none does."""
+    array = portable(given)
+    shape, dtype, flat = array.shape, f"np.{array.dtype.name}", array.ravel()
+    places = np.flatnonzero(bits(flat))
+    if (bits(flat) == bits(flat)[0]).all():
+        return f"{name} = np.full({shape}, {_number(flat[0])}, {dtype})"
+    if flat.size <= LISTED:
+        return _wrapped(f"{name} = np.array({_list(flat)}, {dtype}).reshape{shape}")
+    if len(places) <= LISTED // 2:
+        filled = f"np.put({name}, {_list(places)}, {_list(flat[places])})"
+        return f"{name} = np.zeros({shape}, {dtype})\n{_wrapped(filled)}"
+    if tensors.is_plain(given):
+        return f"{name} = noise({shape}, {dtype}{', digits=8' * (array.dtype != given.dtype)})"
+    text = base64.b64encode(zlib.compress(array.tobytes(), 9)).decode()
+    if len(text) > PACKED:
+        return ""
+    return f'{name} = unpack({shape}, {dtype}, """\n{textwrap.fill(text, WIDTH)}""")'
+
+
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, WIDTH, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _list(values: Array) -> str:
+    return f"[{', '.join(map(_number, values))}]"
+
+
+def _number(value: np.generic) -> str:
+    """The fewest digits that give the same value in its own type."""
+    text = str(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    return text if text == "-0.0" else text.removesuffix(".0")
