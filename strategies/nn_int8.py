@@ -63,6 +63,9 @@ def convolution(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> 
         multiplier = sprinkle(rng, multiplier >> integers(rng, low.shape, 0, 2), (0, 1), 0.1)
         shift = sprinkle(rng, shift, (-31, 30, 24), 0.15)
         bias = sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15)
+    # The second name is the first's when it is the limit of the target that a run is held against.
+    if divisor := facts.get("scale_divisor", facts.get("other_scale_divisor")):
+        multiplier = _from_scales(multiplier, divisor)
     per_filter = {"bias": bias, "multiplier": multiplier, "shift": shift}
     return {"x": x.astype(np.int8), "weight": weight.astype(np.int8)} | {
         name: each.astype(np.int32) for name, each in per_filter.items()
@@ -145,6 +148,12 @@ def _scales(facts: Facts, rng: Rng, low: Array, high: Array) -> tuple[Array, Arr
         shift = shift - (multiplier > fraction * 2**31 * 1.2)
         shift = sprinkle(rng, shift, (-30, -29, -24), 0.03)
     return multiplier, shift.astype(np.int64).clip(-30, 7)
+
+
+def _from_scales(multiplier: Array, divisor: int) -> Array:
+    """The nearest multipliers that are a float32 over `divisor`, for a target that takes scales."""
+    scales = (multiplier.clip(LOWEST, HIGHEST - 255) * float(divisor)).astype(np.float32)
+    return np.floor(scales.astype(np.float64) / divisor + 0.5).astype(np.int64)
 
 
 def _tied(facts: Facts, rng: Rng, sums: Array, bias: Array, shift: Array) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from kfuzz.strategies.nn import STRATEGY
 Oracle = Callable[[Case, Arithmetic], Expectation]
 
 SETTINGS: dict[str, tuple[str | bool, ...]] = {
-    "rounding": ("double", "single"),
+    "rounding": ("double", "single", "any"),
     "padding": ("any", "tflite"),
     "extremes": (False, True),
     "accumulator": ("any", "float32"),

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from kfuzz.core.case import Array, Case, Params
+from kfuzz.core.expr import parse
 from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.kernels.cv18xx import window_of
 from kfuzz.kernels.nn_bounds import (
@@ -106,7 +107,12 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
     sums = nn_int8.wrap32(products + bias)
     results = {name: way(sums, multiplier, shift) for name, way in nn_int8.REQUANTIZE.items()}
     zero = p["output_zero_point"]
-    y, events = _clamped(nn_int8.wrap32(results[arithmetic.rounding] + zero), p)
+    value = results.get(arithmetic.rounding, results["double"])
+    y, events = _clamped(nn_int8.wrap32(value + zero), p)
+    if arithmetic.rounding == "any" or parse(arithmetic.any_rounding_when).value(p):
+        ways = [*results.values(), *_in_float32(sums * np.ldexp(multiplier, shift - 31))]
+        admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
+        y = Expected(y.value, admitted.min(axis=0), admitted.max(axis=0))
     visible = (p["act_min"] <= results["single"] + zero) & (
         results["single"] + zero <= p["act_max"]
     )
@@ -124,6 +130,16 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
     # The whole case is left open, or shrinking would put such values in the filters that pass.
     judged = defined and (arithmetic.extremes or _ordinary(case, products + bias))
     return Expectation({"y": opened(y, not judged)}, events)
+
+
+def _in_float32(exact: Array) -> tuple[Array, Array]:
+    """The least and the most that a nearest whole number can be, with ties going either way.
+
+    The sum, the scale's product and quotient, and the result each round to float32 once, and
+    adding the zero point before the last rounding may cost a float32 step at 256.
+    """
+    error = np.abs(exact) * 5 * format_of(FLOAT32).unit + 2.0**-15
+    return np.ceil(exact - error - 0.5), np.floor(exact + error + 0.5)
 
 
 def _ordinary(case: Case, sums: Array) -> bool:

@@ -16,12 +16,14 @@ FLOAT = f"dtype in {FLOATS}"
 class Arithmetic:
     """How a target computes these kernels: the value of `Target.arithmetic`."""
 
-    # Of int8 requantisation: "double" or "single".
+    # Of int8 requantisation: "double", "single", or "any", which admits a float32 product too.
     rounding: str = "double"
     # Whether it takes any multiplier from 0, a shift of -31, a weight of -128 and sums that wrap.
     extremes: bool = False
     # Of float16 and bfloat16 sums: "float32", or "any", which admits the data's own type too.
     accumulator: str = "any"
+    # A condition on the parameters, for code paths whose rounding is "any" instead.
+    any_rounding_when: str = "False"
 
 
 def _both_axes(text: str, joint: str = "and") -> str:

@@ -1,0 +1,45 @@
+"""The Python that builds a TensorFlow Lite model of one operator in memory, and runs it."""
+
+PREAMBLE = '''\
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+
+def table(kind, **fields):
+    made = getattr(schema, f"{kind}T")()
+    vars(made).update(fields)
+    return made
+
+
+def run(operator, options, resolver, **operands):
+    """Each operand is (array, scales, zero point). The last is y, and all but x are constant."""
+    tensors, buffers = [], [table("Buffer")]
+    for name, (array, scales, zero) in operands.items():
+        kind = getattr(schema.TensorType, array.dtype.name.upper())
+        tensors.append(table("Tensor", name=name, shape=array.shape, type=kind))
+        if name not in ("x", "y"):
+            tensors[-1].buffer = len(buffers)
+            buffers.append(table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
+        if scales:
+            q = table("QuantizationParameters", scale=scales, zeroPoint=[zero] * len(scales))
+            q.quantizedDimension = 3 * (name == "weight" and operator == "DEPTHWISE_CONV_2D")
+            tensors[-1].quantization = q
+    x, y = list(operands).index("x"), len(operands) - 1
+    node = table("Operator", inputs=list(range(y)), outputs=[y], builtinOptions=options)
+    node.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
+    graph = table("SubGraph", tensors=tensors, inputs=[x], outputs=[y], operators=[node])
+    code = getattr(schema.BuiltinOperator, operator)
+    codes = [table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code)]
+    model = table("Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    interpreter = Interpreter(
+        model_content=bytes(builder.Output()), experimental_op_resolver_type=resolver
+    )
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(x, np.ascontiguousarray(operands["x"][0]))
+    interpreter.invoke()
+    return interpreter.get_tensor(y)
+'''
