@@ -1,0 +1,116 @@
+"""`kfuzz export` and `kfuzz check`"""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kfuzz import suites
+from kfuzz.cli.common import conclude, say
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.suite import MAX_WIDTH
+from kfuzz.output.suites.store import manifest_path
+from kfuzz.output.text import HOLES_SHOWN, plural
+
+DEFAULT_CASES, MAX_CASES = 300, 20_000
+
+Width = Annotated[
+    int | None, typer.Option(metavar="BITS", help="Of a word in hex files: a multiple of 8.")
+]
+
+
+def export(
+    kernel: Annotated[str, typer.Argument(metavar="KERNEL")],
+    format: Annotated[str, typer.Option(metavar="jsonl|npz|c|hex")],
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", help="A file for jsonl or NAME.npz; else a folder.")
+    ],
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="T", help="Whose limits, arithmetic and layout to follow."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N")] = 0,
+    cases: Annotated[
+        int, typer.Option(min=1, max=MAX_CASES, metavar="N", help="The most in the suite.")
+    ] = DEFAULT_CASES,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="Such as 'stride_h <= 2'. Repeatable."),
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option("--bytes", metavar="64K", help="The most for all its tensors.")
+    ] = None,
+    finding: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Add a finding, or a folder's. Repeatable."),
+    ] = None,
+    only_findings: Annotated[
+        bool, typer.Option("--only-findings", help="Add no other case.")
+    ] = False,
+    width: Width = None,
+) -> None:
+    """Write a fixed suite with expected outputs, which runs without kfuzz."""
+    if (format := format.lower()) not in suites.FORMATS:
+        raise unknown("format", format, suites.FORMATS)
+    if only_findings and not finding:
+        raise UsageError("--only-findings needs --finding")
+    if width is not None and format != "hex":
+        raise UsageError("--width is for --format hex")
+    order = suites.Order(
+        kernel,
+        format,
+        out,
+        seed,
+        cases,
+        target,
+        where or (),
+        math.inf if budget is None else _size(budget),
+        finding or (),
+        only_findings,
+        _checked_width(width) or 8,
+    )
+    manifest = suites.export(order)
+    holes, bins = manifest.uncovered, len(manifest.bins)
+    if holes:
+        rest = len(holes) - HOLES_SHOWN
+        lines = [*holes[:HOLES_SHOWN], *[f"and {rest} more; see {manifest_path(out)}"] * (rest > 0)]
+        say("\n  ".join(["Bins left uncovered:", *lines]))
+    for note in manifest.notes:
+        say(note)
+    if manifest.peak_ram:
+        say(f"Peak RAM: {manifest.peak_ram:,} bytes, plus the kernel's scratch and the stack.")
+    say(
+        f"Wrote {plural(len(manifest.cases), 'case')} of {manifest.kernel} for {manifest.target} "
+        f"to {out}: {manifest.bytes:,} bytes of tensors, and {bins - len(holes)} of {bins} bins "
+        f"covered. Seed {seed}."
+    )
+
+
+def check(
+    suite: Annotated[Path, typer.Argument(metavar="SUITE", help="As `kfuzz export` wrote it.")],
+    outputs: Annotated[
+        Path,
+        typer.Argument(metavar="OUTPUTS", help="A folder of files, JSON Lines, or NAME.npz."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: a new folder under reports/.")
+    ] = None,
+    width: Width = None,
+) -> None:
+    """Check the outputs that a board or a simulator gave for an exported suite."""
+    conclude(*suites.check(suite, outputs, out, _checked_width(width)))
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d{1,6})?) *(?:([kmg])i?)?b?", text.strip().lower())
+    if not match:
+        raise UsageError(f"--bytes {text[:80]}: write a size such as 4096, 64K or 1.5M")
+    return int(float(match[1]) * (1 << 10 * " kmg".index(match[2] or " ")))
+
+
+def _checked_width(width: int | None) -> int | None:
+    if width is not None and (width % 8 or not 8 <= width <= MAX_WIDTH):
+        raise UsageError(f"--width {width}: must be a multiple of 8, from 8 to {MAX_WIDTH} bits")
+    return width

@@ -1,0 +1,91 @@
+"""What each driver hands to its device for a case, so that a testbench can load the same."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Case
+from kfuzz.core.suite import Job, Write
+from kfuzz.core.target import Model, Trace
+from kfuzz.devices.cv18xx import Cv18xx, driver
+from kfuzz.devices.cv18xx.commands import FORMATS, Command, Compute, Format, Global, Local, Unit
+from kfuzz.devices.cv18xx.registers import encode
+from kfuzz.devices.zynq.memory import up
+from kfuzz.devices.zynq.mobile import ZynqV1
+from kfuzz.devices.zynq.mobile.v1_link import Link
+from kfuzz.devices.zynq.mobile.v1_registers import PES, SCALE_PARAMETER
+
+
+def jobs(model: Model, case: Case, align: int) -> list[Job]:
+    """Each job has a memory of its own, in which buffers start at multiples of `align` bytes."""
+    if isinstance(model, Cv18xx):
+        queue = _Queue(model)
+        driver.run(case, queue, model.chip.lanes, model.defects, None)
+        return queue.jobs
+    trace: Trace = {}
+    model.run(case, trace)
+    return [_zynq_job(job, align, isinstance(model, ZynqV1)) for job in trace["jobs"]]
+
+
+class _Queue:
+    """Takes a CV18xx submission in the device's place."""
+
+    def __init__(self, model: Cv18xx) -> None:
+        self.model = model
+        self.jobs: list[Job] = []
+
+    def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
+        writes = []
+        for command in commands:
+            if isinstance(command, Compute):
+                command = encode(command, self.model.chip, self.model.defects)
+            name = type(command).__name__.lower()
+            writes += [*_fields(name, command), Write(f"{name}_start", 1)]
+        self.jobs.append(Job({"global": (0, np.frombuffer(bytes(memory), np.uint8))}, writes))
+
+
+def _fields(name: str, value: Any) -> Iterator[Write]:
+    """A descriptor, as whole numbers."""
+    if isinstance(value, Format):
+        yield Write(name, list(FORMATS.values()).index(value))
+    elif isinstance(value, Unit):
+        yield Write(name, list(Unit).index(value))
+    elif value is None or isinstance(value, Local | Global):
+        yield Write(f"{name}_present", value is not None)
+    if isinstance(value, tuple):
+        for field, item in zip(getattr(value, "_fields", "nchw"), value, strict=False):
+            yield from _fields(f"{name}_{field}", item)
+    elif isinstance(value, int):
+        yield Write(name, value)
+
+
+class _Bus:
+    """Notes V1's register writes, and answers that the job is done."""
+
+    def __init__(self, pe: str) -> None:
+        self.pe = PES[pe]
+        self.names = {offset: name for name, offset in self.pe.fields.items()}
+        self.names |= {at: f"{pe}_{name}_address" for name, at in self.pe.addresses.items()}
+        self.names[SCALE_PARAMETER] = "scale_parameter"
+        self.writes: list[Write] = []
+
+    def read(self, offset: int) -> int:
+        return self.pe.interrupt
+
+    def write(self, offset: int, value: int) -> None:
+        self.writes.append(Write(self.names[offset], value, offset))
+
+
+def _zynq_job(traced: dict[str, Any], align: int, mapped: bool) -> Job:
+    buffers, end, pe = {}, 0, traced["pe"]
+    for name, array in traced["buffers"].items():
+        buffers[name] = (end, array)
+        end = up(end + array.nbytes, align)
+    addresses = {name: address for name, (address, _) in buffers.items()} | {"result": end}
+    if mapped:
+        bus = _Bus(pe)
+        Link(bus).call(pe, traced["fields"], addresses)
+        return Job(buffers, bus.writes)
+    fields = {f"{name}_address": address for name, address in addresses.items()} | traced["fields"]
+    return Job(buffers, [Write(f"{pe}_{n}", value) for n, value in (fields | {"start": 1}).items()])
