@@ -7,18 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kfuzz.api import evaluate
+    from kfuzz.api import add_kernel, add_target, evaluate
     from kfuzz.core.case import Case
     from kfuzz.core.errors import Fault, Refusal, UsageError
     from kfuzz.pytest_items import fuzz_test
 
-__all__ = ["Case", "Fault", "Refusal", "UsageError", "evaluate", "fuzz_test"]
+__all__ = [
+    "Case",
+    "Fault",
+    "Refusal",
+    "UsageError",
+    "add_kernel",
+    "add_target",
+    "evaluate",
+    "fuzz_test",
+]
 
 _HOMES = {
     "Case": "core.case",
     "Fault": "core.errors",
     "Refusal": "core.errors",
     "UsageError": "core.errors",
+    "add_kernel": "api",
+    "add_target": "api",
     "evaluate": "api",
     "fuzz_test": "pytest_items",
 }

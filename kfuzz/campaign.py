@@ -1,6 +1,5 @@
 """Turns what the user asked for into subjects, and does their units of work."""
 
-import fnmatch
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kfuzz import catalogue
+from kfuzz import catalogue, project
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Subject, Unit, UnitResult
@@ -18,7 +17,7 @@ from kfuzz.engine.diagnosis import diagnose_known
 from kfuzz.engine.pairing import Pairing
 from kfuzz.engine.search import Ground
 from kfuzz.engine.station import Station
-from kfuzz.kernels import KERNELS, kernel_named
+from kfuzz.kernels import KERNELS, kernel_named, kernels_matching
 
 Function = Callable[..., Any]
 
@@ -40,20 +39,18 @@ def new_seed() -> int:
 
 
 def subjects_of(request: Request) -> list[Subject]:
-    """Each kernel on each target that runs it. Without targets, those are the built-in models."""
-    kernels = [name for text in request.kernels for name in _kernels_matching(text)]
+    """Each kernel on each target that runs it. Without targets, see `_usual_targets`."""
+    project.current()
+    kernels = [name for text in request.kernels for name in kernels_matching(text)]
     targets = [catalogue.target_name(text) for text in request.targets]
     against = None if request.against is None else catalogue.target_name(request.against)
     against = None if against == "reference" else against
-    limits = request.limits and catalogue.target_name(request.limits, python=False)
+    limits = request.limits and request.limits.lower()
     if not kernels and any(map(is_python, [*targets, against or ""])):
         raise UsageError("name the kernel that the Python target implements; see `kfuzz list`")
     if limits and not any(map(is_python, [*targets, against or ""])):
-        raise UsageError("--limits is for a Python target; a built-in one has its own")
-    if not targets:
-        only = (request.only_defect or "").lower()
-        having = [name for name in catalogue.MODELS if only in catalogue.repairable(name)]
-        targets = having or list(catalogue.MODELS)
+        raise UsageError("--limits is for a Python target; any other has its own")
+    targets = targets or _usual_targets(request, kernels)
     sides = [against] if against else []
     left = catalogue.defects_left([*targets, *sides], request.fix, request.only_defect)
     subjects = [
@@ -78,16 +75,36 @@ def subjects_of(request: Request) -> list[Subject]:
     return subjects
 
 
-def _kernels_matching(text: str) -> list[str]:
-    return fnmatch.filter(KERNELS, text.lower()) or [kernel_named(text).name]
+def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
+    """The user's own, if they run these kernels and nothing asks for a model. Else the models."""
+    own = [
+        name
+        for name, each in catalogue.DECLARED.items()
+        if set(kernels or each.kernels) & set(each.kernels) and name != request.against
+    ]
+    if own and not (request.fix or request.only_defect):
+        return own
+    if kernels and not any(set(kernels) & set(each.kernels) for each in catalogue.MODELS.values()):
+        raise UsageError(
+            f"no device model runs {', '.join(kernels)}. Name a target with --target, or make one "
+            "of your own with `kfuzz init`."
+        )
+    only = (request.only_defect or "").lower()
+    having = [name for name in catalogue.MODELS if only in catalogue.repairable(name)]
+    return having or list(catalogue.MODELS)
 
 
 def open_pairing(subject: Subject, function: Function | None = None) -> Pairing:
+    here = project.current()  # on another machine, this may be the first that it is needed
     kernel = kernel_named(subject.kernel)
     options = (kernel, subject.defects, subject.limits)
-    target = catalogue.open_target(subject.target, *options, function)
+    name = subject.target if function else catalogue.target_name(subject.target)
+    target = catalogue.open_target(name, *options, function)
     against = catalogue.open_target(subject.against, *options) if subject.against else None
-    return Pairing(kernel, target, against, subject.defects)
+    boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
+    if boards[0] and boards[0] == boards[1]:
+        raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
+    return Pairing(kernel, target, against, subject.defects, here.excuses(kernel.name, target))
 
 
 class Unsuitable(UsageError):

@@ -1,12 +1,14 @@
 """The targets that have names, and the vendor defects in them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from kfuzz.core.case import Case
+from kfuzz.config import TargetEntry
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.kernel import Kernel
-from kfuzz.core.target import Defect, Model, Target, is_python
+from kfuzz.core.target import Defect, Limits, Model, Target, is_python, plain_name
+from kfuzz.declared import Declared
 from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
 from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
@@ -25,30 +27,56 @@ SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
 DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
 
-# Room for a kernel that is written as Python loops over NumPy scalars.
-TIMEOUT_SECONDS = 2.0
-SECONDS_A_MULTIPLY = 1e-4
+DECLARED: dict[str, Declared] = {}  # the user's own
 
 
-def target_name(text: str, python: bool = True) -> str:
-    if is_python(text) and python:
+def declare(
+    name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
+) -> None:
+    if name in BUILT_IN:
+        raise UsageError(f"targets.{name}: is the name of a built-in target")
+    declared = Declared(name, entry, root, built_in_limits, function)
+    declared.check()
+    DECLARED[name] = declared
+
+
+def built_in_limits(target: str, kernel: Kernel) -> Limits:
+    if target.lower() not in BUILT_IN:
+        raise unknown("built-in target", target, BUILT_IN)
+    return limits_of(target.lower(), kernel)
+
+
+def limits_of(target: str, kernel: Kernel) -> Limits:
+    """Nothing is imported or started for this. A simulator need not be installed."""
+    return open_target(SIMULATORS[target].name if target in SIMULATORS else target, kernel).limits(
+        kernel.name
+    )
+
+
+def target_name(text: str) -> str:
+    if is_python(text):
         return text
-    if text.lower() not in BUILT_IN:
-        hint = " A Python target is module:function." * python
-        raise UsageError(f"{unknown('built-in target', text, BUILT_IN)}{hint}")
+    if text.lower() not in (*BUILT_IN, *DECLARED):
+        raise UsageError(
+            f"{unknown('target', text, [*BUILT_IN, *DECLARED])} Your own is module:function, or "
+            "has a name in kfuzz.toml."
+        )
     return text.lower()
 
 
 def named_by_file(name: str | None, option: str) -> str:
-    """A file is data: it may name a built-in target, but never code for kfuzz to run."""
+    """A file is data: it may name a built-in or configured target, but never code to run."""
     if not name:
         raise UsageError(f"names no target. Give one with {option}.")
-    if is_python(name):
-        raise UsageError(
-            f"names the target {name!r}, and kfuzz runs no code because a file names it. "
-            f"If you trust that target, pass it with {option}."
-        )
-    return target_name(name)
+    if not is_python(name):
+        return target_name(name)
+    for declared in DECLARED.values():
+        if plain_name(declared.entry.python or "") == plain_name(name):
+            return declared.name
+    raise UsageError(
+        f"names the target {name!r}, and kfuzz runs no code because a file names it. "
+        f"If you trust that target, pass it with {option}."
+    )
 
 
 def model_of(target: str) -> Model | None:
@@ -56,7 +84,14 @@ def model_of(target: str) -> Model | None:
     return MODELS.get(SIMULATORS[target].name if target in SIMULATORS else target)
 
 
+def board_of(target: str) -> str | None:
+    """What an exclusive target must have to itself."""
+    return DECLARED[target].board if target in DECLARED else None
+
+
 def kernels_of(target: str) -> tuple[str, ...]:
+    if target in DECLARED:
+        return DECLARED[target].kernels
     if target in FRAMEWORKS:
         return FRAMEWORKS[target]().kernels
     model = model_of(target)
@@ -98,27 +133,24 @@ def open_target(
     limits: str | None = None,
     function: Callable[..., Any] | None = None,
 ) -> Target:
-    """`name` must come from the user's command line or test, unless it is built in."""
-
-    def timeout(case: Case) -> float:
-        work = kernel.signature.read(case.params, case.inputs)["work"]
-        return float(TIMEOUT_SECONDS + SECONDS_A_MULTIPLY * max(work, 0))
-
+    """A module's `name` must come from the user's command line or test."""
     for defect in set(defects or ()) - DEFECTS.keys():
         raise unknown("defect", defect, DEFECTS)
     if function or is_python(name):
-        own = open_target(limits, kernel).limits(kernel.name) if limits else kernel.limits
+        own = built_in_limits(limits, kernel) if limits else kernel.limits
         more, arithmetic = kernel.tailor({n: values[0] for n, values in kernel.settings.items()})
-        target = PythonTarget(name, function, kernel.signature, own.borrowed() + more)
+        target = PythonTarget(name, function or name, kernel, own.borrowed() + more)
         target.arithmetic = arithmetic
-        return Guarded(target, timeout)
+        return Guarded(target, kernel.signature)
     if kernel.name not in kernels_of(name):
         raise UsageError(
             f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
         )
+    if name in DECLARED:
+        return DECLARED[name].open(kernel)
     if name in FRAMEWORKS:
-        return Guarded(FRAMEWORKS[name](), timeout)
+        return Guarded(FRAMEWORKS[name](), kernel.signature)
     kept = repairable(name) if defects is None else repairable(name).intersection(defects)
     if name in SIMULATORS:
-        return Guarded(Simulator(SIMULATORS[name], kept), timeout)
+        return Guarded(Simulator(SIMULATORS[name], kept), kernel.signature)
     return MODELS[name].keeping(kept) if name in MODELS else Reference(KERNELS)

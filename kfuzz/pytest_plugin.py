@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from kfuzz import config_file
+
 if TYPE_CHECKING:
     from kfuzz.core.finding import Finding
     from kfuzz.pytest_run import Recorder
@@ -40,6 +42,11 @@ class Session:
         self.config = config
         self.recorder: Recorder | None = None
         options = config.option
+        # The configuration is that of the first tests that are named.
+        first = config.invocation_params.dir / next(iter(config.args), "").partition("::")[0]
+        config_file.start = (
+            first.resolve() if config_file.find(first) else config.invocation_params.dir
+        )
         self._check_options()
         given = getattr(config, "workerinput", {})
         self.is_worker = bool(given)
@@ -58,9 +65,8 @@ class Session:
 
     def _read_earlier(self) -> str:
         options, root = self.config.option, self.config.rootpath
-        if not (
-            options.kfuzz_corpus or options.kfuzz_accepted or (root / "kfuzz-accepted").is_dir()
-        ):
+        given = options.kfuzz_corpus or options.kfuzz_accepted or (root / "kfuzz-accepted").is_dir()
+        if not (given or config_file.find(config_file.start or root)):
             return "[]"
         from kfuzz.pytest_run import read_earlier
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from kfuzz import campaign, runs
+from kfuzz import campaign, catalogue, config_file, project, runs
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
 from kfuzz.core.results import UnitResult
@@ -34,7 +34,7 @@ def read_options(
 
 
 def _corpus(config: pytest.Config) -> Corpus | None:
-    path = config.option.kfuzz_corpus
+    path = config.option.kfuzz_corpus or project.current().corpus
     return Corpus(config.invocation_params.dir / path) if path else None
 
 
@@ -42,7 +42,9 @@ def read_earlier(config: pytest.Config) -> str:
     given = config.option.kfuzz_accepted
     folder = config.invocation_params.dir / given if given else None
     try:
-        earlier = remembered(read_accepted(folder, config.rootpath), _corpus(config))
+        here = project.current()
+        usual = here.accepted if here.file else config.rootpath / here.accepted.name
+        earlier = remembered(read_accepted(folder, usual), _corpus(config))
     except UsageError as error:
         raise pytest.UsageError(f"kfuzz: {error}") from None
     return msgspec.json.encode(earlier).decode()
@@ -78,7 +80,9 @@ class Recorder:
         return Path(os.path.relpath(path, self.here)) if path.is_relative_to(self.here) else path
 
     def _replay_command(self, finding: Finding, file: Path) -> list[str]:
-        if not is_python(finding.target):
+        configured = finding.target in project.current().config.targets
+        elsewhere = config_file.find(self.here) != config_file.find(config_file.start or self.here)
+        if finding.target in catalogue.BUILT_IN or (configured and not elsewhere):
             return replay_command(finding, self._near(file))
         # Only the test knows how to reach its target.
         test = self.test_files.get(finding.target)

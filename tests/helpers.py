@@ -2,10 +2,12 @@ import gzip
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parent.parent
 BF16 = np.dtype(ml_dtypes.bfloat16)
@@ -15,6 +17,12 @@ def clean_environment():
     # Without cached bytecode, pytest rewrites all of Hypothesis each time that it starts.
     unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+
+
+def need(*programs):
+    """Skips the test without them, except where CI demands them."""
+    if missing := [each for each in programs if not shutil.which(each)]:
+        (pytest.fail if os.environ.get("KFUZZ_REQUIRE_TOOLS") else pytest.skip)(f"needs {missing}")
 
 
 def vectors(name):

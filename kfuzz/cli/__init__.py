@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from kfuzz.cli import evaluate, listing, nightly, replay, run
+from kfuzz.cli import common, evaluate, export, listing, nightly, replay, run, start
 from kfuzz.cli.common import complain
 from kfuzz.core.errors import UsageError
 
@@ -19,10 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.callback()(common.load_project)
+app.command("init")(start.init)
+app.command("build")(start.build)
 app.command("run")(run.run)
 app.command("replay")(replay.replay)
 app.command("shrink")(replay.shrink)
 app.command("eval")(evaluate.evaluate)
+app.command("export")(export.export)
+app.command("check")(export.check)
 app.command("accept")(nightly.accept)
 app.command("report")(nightly.report)
 app.command("list")(listing.show)

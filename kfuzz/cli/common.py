@@ -6,13 +6,16 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from kfuzz import project
+from kfuzz.catalogue import BUILT_IN
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Summary
 from kfuzz.output.text import printable, report
+from kfuzz.targets.supervised import Supervised
 
 Target = Annotated[
     str | None,
-    typer.Option("--target", metavar="T", help="A built-in target, or module:function."),
+    typer.Option("--target", metavar="T", help="A target's name, or module:function."),
 ]
 Against = Annotated[
     str | None, typer.Option(metavar="T", help="Another target, in the reference's place.")
@@ -36,10 +39,20 @@ CorpusFolder = Annotated[
 COLOURS = {"NEW ": "red", "FAILS ": "red", "KNOWN ": "yellow", "FIXED ": "green", "No new": "green"}
 
 
+def load_project() -> None:
+    project.current()
+
+
 def say(paragraph: str) -> None:
     first, newline, rest = printable(paragraph).partition("\n")
     colour = next((colour for start, colour in COLOURS.items() if first.startswith(start)), None)
     typer.echo((typer.style(first, fg=colour, bold=True) if colour else first) + newline + rest)
+
+
+def echo(target: object) -> None:
+    """Passes on what the user's own kernel prints, to standard error."""
+    if isinstance(target, Supervised) and target.name not in BUILT_IN:
+        target.echo = lambda text: typer.echo(printable(text), nl=False, err=True)
 
 
 def complain(message: str) -> None:

@@ -16,10 +16,9 @@ from kfuzz.core.casefile import CaseRecord, from_record, parse_record
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located, read_document, read_lines
 from kfuzz.core.finding import Finding, parse_finding
-from kfuzz.core.target import Target, Trace, is_python
+from kfuzz.core.target import Target, Trace
 from kfuzz.core.tensors import spelled_out
 from kfuzz.kernels import kernel_named
-from kfuzz.targets.guard import Guarded
 
 
 def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
@@ -71,8 +70,7 @@ def evaluate(
                 if (name, kernel.name) not in opened:
                     opened[name, kernel.name] = catalogue.open_target(name, kernel, left([name]))
                 device = opened[name, kernel.name]
-                if isinstance(device, Guarded):
-                    device.echo = is_python(name)
+                common.echo(device)
                 traced: Trace = {}
                 line: dict[str, Any]
                 try:

@@ -14,6 +14,7 @@ from kfuzz.core.signature import Knob
 from kfuzz.kernels import KERNELS
 from kfuzz.output.text import WIDTH
 from kfuzz.targets import sophgo_setup
+from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.sophgo import Simulator
 
 
@@ -33,10 +34,10 @@ def show(
         _kernel(KERNELS[wanted])
     elif wanted in catalogue.DEFECTS:
         _section(wanted, list(vars(catalogue.DEFECTS[wanted]).items())[1:])
-    elif wanted in catalogue.BUILT_IN:
+    elif wanted in (targets := [*catalogue.BUILT_IN, *catalogue.DECLARED]):
         _target(wanted)
     else:
-        raise unknown("name", wanted, [*KERNELS, *catalogue.BUILT_IN, *catalogue.DEFECTS])
+        raise unknown("name", wanted, [*KERNELS, *targets, *catalogue.DEFECTS])
 
 
 def setup(what: Annotated[str, typer.Argument(metavar="sophgo")]) -> None:
@@ -58,6 +59,8 @@ def _section(title: str, pairs: Iterable[tuple[str, str]]) -> None:
 
 
 def _targets() -> Iterator[tuple[str, str]]:
+    for name, own in catalogue.DECLARED.items():
+        yield name, f"your own, in {own.language}: {', '.join(own.kernels)}"
     for name, model in catalogue.MODELS.items():
         yield name, f"model: {', '.join(k.partition('.')[2] for k in model.kernels)}"
     for name, chip in catalogue.SIMULATORS.items():
@@ -66,6 +69,8 @@ def _targets() -> Iterator[tuple[str, str]]:
             yield name, "the vendor's simulator"
         except UsageError:
             yield name, "the vendor's simulator; needs `kfuzz setup sophgo`"
+    for name in FRAMEWORKS:
+        yield name, f"the framework, for nn.*; needs kfuzz's extra `{name}`"
     yield "reference", "what each kernel means"
     yield "module:function", "your own Python function"
 
@@ -96,13 +101,17 @@ def _kernel(kernel: Kernel) -> None:
         params.append((series.param, f"a list of 1 to {len(series.items)} sizes"))
     _section("Parameters", params)
     others = [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
-    _section("Other names for --where", [*others, *signature.facts.items()])
+    _section("Other names, for conditions and for C adapters", [*others, *signature.facts.items()])
+    _section(
+        "Settings of a target",
+        ((n, ", ".join(map(str, v)).lower()) for n, v in kernel.settings.items()),
+    )
     _section("Rules", ((rule.name, rule.condition) for rule in signature.rules))
 
 
 def _target(name: str) -> None:
     model = catalogue.model_of(name)
     for kernel in catalogue.kernels_of(name):
-        limits = model.limits(kernel) if model else KERNELS[kernel].limits
+        limits = catalogue.limits_of(name, KERNELS[kernel])
         _section(f"Limits of {kernel}", ((rule.name, rule.condition) for rule in limits.rules))
     _section("Vendor defects", ((d.name, d.effect) for d in (model.catalogue if model else ())))

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from kfuzz import catalogue, runs
+from kfuzz import catalogue, project, runs
 from kfuzz.cli import common
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError
@@ -16,7 +16,6 @@ from kfuzz.core.files import write_json, writing
 from kfuzz.core.finding import ACCEPTED, Trigger, read_finding
 from kfuzz.core.space import Space
 from kfuzz.core.where import condition
-from kfuzz.engine.corpus import DEFAULT_ACCEPTED
 from kfuzz.kernels import kernel_named
 
 
@@ -28,11 +27,11 @@ def accept(
         typer.Option(metavar="CONDITION", help="The cases that it covers. Default: its trigger."),
     ] = None,
     accepted: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder of accepted findings.")
-    ] = DEFAULT_ACCEPTED,
+        Path | None, typer.Option(metavar="DIR", help="Default: kfuzz-accepted.")
+    ] = None,
 ) -> None:
     """Make a finding known, so that it no longer fails a run."""
-    finding = read_finding(path)
+    finding, accepted = read_finding(path), accepted or project.current().accepted
     if not reason.strip():
         raise UsageError("--reason must say why the finding may stay")
     if finding.is_vendors:
@@ -40,8 +39,10 @@ def accept(
     if not finding.repeats:
         raise UsageError(f"{path}: did not repeat, so no run could tell when it is fixed")
     if where:
-        kernel, model = kernel_named(finding.case.kernel), catalogue.model_of(finding.target)
-        space = Space(kernel.signature, model.limits(kernel.name) if model else kernel.limits)
+        kernel = kernel_named(finding.case.kernel)
+        named = finding.target in (*catalogue.BUILT_IN, *catalogue.DECLARED)
+        limits = catalogue.limits_of(finding.target, kernel) if named else kernel.limits
+        space = Space(kernel.signature, limits)
         needs = [part for text in where for part in conjuncts(condition(text, space))]
         for need in map(parse, needs):
             if not (need.names <= finding.facts.keys() and need.value(finding.facts)):
@@ -71,5 +72,5 @@ def report(
     corpus: common.CorpusFolder = None,
 ) -> None:
     """Merge the shards of a run, or several runs, into one report."""
-    summary, findings = runs.merge_folders(folders, out, corpus)
+    summary, findings = runs.merge_folders(folders, out, corpus or project.current().corpus)
     common.conclude(summary, findings, out)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -18,13 +19,12 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located, write_json, writing
 from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
 from kfuzz.core.results import Subject
-from kfuzz.core.target import is_python
 from kfuzz.engine import diagnosis
 from kfuzz.engine.pairing import Pairing
+from kfuzz.engine.replay import earlier_calls
 from kfuzz.engine.replay import replay as replay_finding
 from kfuzz.engine.schedule import duration
 from kfuzz.output import text
-from kfuzz.targets.guard import Guarded
 
 
 def _pairing(
@@ -52,7 +52,6 @@ def _pairing(
         return _pairing(record, finding, model, against, fix, limits)
     if finding and finding.defects is not None and not target:
         defects = tuple(each for each in finding.defects if defects is None or each in defects)
-    limits = limits and catalogue.target_name(limits, python=False)
     return campaign.open_pairing(Subject(record.kernel, name, against, defects, limits))
 
 
@@ -75,8 +74,7 @@ def replay(
             finding = read_finding(file)
             with located(file):
                 pairing = _pairing(finding.case, finding, target, against, fix)
-                if isinstance(pairing.target, Guarded):
-                    pairing.target.echo = is_python(pairing.target.name)
+                common.echo(pairing.target)
                 result = replay_finding(pairing, finding)
         except UsageError as error:  # one bad file should not hide how the others fare
             complain(str(error))
@@ -117,12 +115,13 @@ def shrink(
         raise UsageError(f"{path}: holds several cases, and shrink takes one")
     breaks = stored.breaks if stored else None
     with located(place):
-        pairing = _pairing(record, stored, target, against, fix, limits)
+        pairing = replace(_pairing(record, stored, target, against, fix, limits), excuses=())
+        earlier = earlier_calls(pairing, stored) if stored else []
         specimen = from_record(pairing.kernel.signature, record, breaks)
         pairing.check_breaks(specimen.facts, breaks)
     specimen = Specimen(specimen.case, pairing.space.facts(specimen.facts))
     try:
-        verdict = pairing.judge(specimen.case, breaks)
+        verdict = pairing.judge_after(earlier, specimen.case, breaks)
         if verdict.refused is not None:
             raise UsageError(f"{place}: {pairing.target.name} refuses the case: {verdict.refused}")
         if verdict.failure is None:
@@ -135,7 +134,7 @@ def shrink(
             finding = diagnosis.diagnose_known(pairing, first, backstop)
         else:
             space = diagnosis.space_around(pairing, specimen, breaks)
-            finding = diagnosis.diagnose_new(pairing, space, specimen, first, seconds=backstop)
+            finding = diagnosis.diagnose_new(pairing, space, specimen, first, (), backstop, earlier)
     finally:
         pairing.reset()
     file = out / "findings" / f"{finding.id}.json"

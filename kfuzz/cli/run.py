@@ -13,7 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from kfuzz import campaign, runs
+from kfuzz import campaign, catalogue, project, runs
 from kfuzz.cli.common import Against, CorpusFolder, Fix, LimitsOf, OnlyDefect, conclude, say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import replay_command
@@ -36,7 +36,7 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="T",
-            help="A built-in target, or module:function. Repeatable. Default: every model.",
+            help="A target's name, or module:function. Repeatable. Default: yours, or every model.",
         ),
     ] = None,
     against: Against = None,
@@ -100,8 +100,15 @@ def run(
     most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
     jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
 
+    exclusive = [each.target for each in subjects if catalogue.board_of(each.target)]
+    if exclusive and scheduler:
+        raise UsageError(f"{exclusive[0]} is exclusive, which a cluster's machines cannot honour")
+    if len(exclusive) == len(subjects):  # any more workers would only wait for their turn
+        jobs = min(jobs, len(set(map(catalogue.board_of, exclusive))))
+
+    corpus = corpus or project.current().corpus
     store = Corpus(corpus) if corpus else None
-    earlier = remembered(read_accepted(accepted), store)
+    earlier = remembered(read_accepted(accepted, project.current().accepted), store)
 
     with connect(scheduler) if scheduler else nullcontext((None, jobs)) as (cluster, jobs):
         asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)

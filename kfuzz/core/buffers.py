@@ -1,11 +1,13 @@
 """How a C kernel takes its tensors: the order of their axes, their alignment, and over-reads."""
 
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kfuzz.core.case import Array
+from kfuzz.core.expr import Facts
 
 LAYOUTS = ("NCHW", "NHWC")
 WEIGHT_LAYOUTS = ("OIHW", "OHWI", "1HWO", "IOHW", "HWIO")
@@ -34,3 +36,14 @@ class Buffers:
         axes = self.axes("NCHW", len(shape))
         written = flat.reshape([shape[axis] for axis in axes])
         return np.ascontiguousarray(written.transpose(np.argsort(axes)))
+
+
+def c_values(kernel: str, names: Iterable[str], facts: Facts) -> str:
+    """A case's parameters and sizes, as `kfuzz_int` and its siblings read them."""
+    return " ".join([f"kernel={kernel}", *(f"{name}={_c_value(facts[name])}" for name in names)])
+
+
+def _c_value(value: str | float) -> str | int:
+    if isinstance(value, str):
+        return value
+    return f"#{struct.pack('>d', value).hex()}" if isinstance(value, float) else int(value)

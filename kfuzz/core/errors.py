@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from kfuzz.core.case import Tensors
+
 
 class UsageError(Exception):
     """Bad usage or bad input. The message is complete, and is shown without a traceback."""
@@ -25,6 +27,14 @@ class Fault(Exception):
 
     def __str__(self) -> str:
         return self.reason
+
+
+class Spoilt(Fault):
+    """A fault that comes with outputs, so that the finding can show which elements are wrong."""
+
+    def __init__(self, reason: str, kind: str, site: str, outputs: Tensors) -> None:
+        super().__init__(reason, kind, site)
+        self.args, self.outputs = (reason, kind, site, outputs), outputs
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:

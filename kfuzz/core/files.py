@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from kfuzz.core.errors import UsageError
 T = TypeVar("T")
 
 MAX_TEXT = 2**27  # characters in one line of cases, or in one whole document
+MAX_TOML = 2**18
 
 
 @contextmanager
@@ -73,6 +75,18 @@ def _parse(text: str) -> Any:
 def read_document(path: Path) -> Any:
     with located(path), _reading(), _open(path) as file:
         return _parse(file.read(MAX_TEXT + 1))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with located(path), _reading(), _open(path) as file:
+        if len(text := file.read(MAX_TOML + 1)) > MAX_TOML:
+            raise UsageError(f"is longer than the limit of {MAX_TOML} characters")
+        try:
+            return tomllib.loads(text)
+        except RecursionError:
+            raise UsageError("is nested too deeply") from None
+        except ValueError as error:
+            raise UsageError(f"is not valid TOML: {error}") from None
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, Any]]:

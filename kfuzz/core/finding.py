@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,6 +15,19 @@ from kfuzz.core.target import is_python
 
 FORMAT = 1
 ACCEPTED = "accepted"
+KINDS = (
+    *("mismatch", "shape", "dtype", "missing-output", "scale-pair", "not-refused"),
+    *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
+    *("overrun", "unwritten", "uninitialised", "alignment", "modified-input"),
+)
+
+
+class Excuse(NamedTuple):
+    """A known finding in the configuration: failures of this kind, where the condition holds."""
+
+    kind: str
+    where: str
+    reason: str
 
 
 class Point(msgspec.Struct):
@@ -88,6 +101,7 @@ class Finding(msgspec.Struct, kw_only=True):
     replay: str = ""  # for people to read; kfuzz never runs it
     facts: dict[str, Any] = {}  # of the shrunk case and its failure
     case: CaseRecord
+    after: list[CaseRecord] = []  # the calls that must come first, in a fresh process
     original: CaseRecord | None = None  # kept, since shrinking can slip from one bug to another
 
     @property
@@ -147,6 +161,8 @@ def parse_finding(document: Any) -> Finding:
                 list(map(parse, conditions))
     if finding.original and finding.original.kernel != finding.case.kernel:
         raise UsageError("original.kernel: differs from case.kernel")
+    if any(each.kernel != finding.case.kernel for each in finding.after):
+        raise UsageError("after: has a kernel that differs from case.kernel")
     return finding
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.draw import Strategy
@@ -47,3 +48,9 @@ class Kernel:
     @property
     def name(self) -> str:
         return self.signature.name
+
+
+@lru_cache(maxsize=1)
+def expectation(kernel: Kernel, case: Case, target: Target) -> Expectation:
+    """A C target needs the outputs' shapes, just before the oracle needs their values."""
+    return kernel.expect(case, target)

@@ -85,6 +85,7 @@ class Signature:
         self.names = frozenset(self.knobs) | frozenset(facts)
         self.params = {k.name: k for k in knobs if k.role in (Role.PARAM, Role.OPTION)}
         self.defaults = {knob.name: knob.default for knob in knobs}
+        self._latest: tuple[Case | None, Facts] = None, {}
 
     @cached_property
     def axes(self) -> frozenset[str]:
@@ -92,12 +93,28 @@ class Signature:
         shapes = (axis for spec in self.inputs.values() for axis in spec.shape)
         return frozenset(name for a in shapes for name in str(a).split(" * ") if name in self.knobs)
 
+    @cached_property
+    def given(self) -> tuple[str, ...]:
+        """The facts that a C adapter can ask for."""
+        knobs = (k.name for k in self.knobs.values() if k.role in (Role.PARAM, Role.SHAPE))
+        return (*knobs, *self.facts)
+
+    def admits(self, facts: Facts) -> bool:
+        return all(parse(rule.condition).value(facts) for rule in self.rules)
+
     def elements(self, facts: Facts) -> int:
         return sum(math.prod(s.shape_at(facts)) for s in self.inputs.values() if s.present(facts))
 
     def case(self, facts: Facts, inputs: Tensors) -> Case:
         params = {name: facts[name] for name in self.params}
-        return Case(self.name, params | self._listed(facts), inputs)
+        case = Case(self.name, params | self._listed(facts), inputs)
+        self._latest = case, facts
+        return case
+
+    def facts_of(self, case: Case) -> Facts:
+        """A target nearly always gets the case that was made last, which saves reading it."""
+        latest, facts = self._latest
+        return facts if latest is case else self.read(case.params, case.inputs)
 
     def _listed(self, facts: Facts) -> Params:
         series = self.series

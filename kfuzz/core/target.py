@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -114,6 +114,10 @@ class Target(ABC):
     def script(self, case: Case, expected: Tensors) -> str:
         """A Python program that shows a failure without kfuzz, if the target can write one."""
         return ""
+
+    def earlier_calls(self) -> Sequence[Case]:
+        """What it ran before its latest case, since it last started afresh."""
+        return ()
 
     def start(self) -> None:  # noqa: B027 (most targets need no preparing)
         """Get ready to run, or raise UsageError. `run` does this itself where it must."""

@@ -15,7 +15,6 @@ from kfuzz.core.files import converted, located, read_document, write_json, writ
 from kfuzz.core.finding import ACCEPTED, Finding, read_finding
 from kfuzz.core.results import Night, Summary
 
-DEFAULT_ACCEPTED = Path("kfuzz-accepted")
 NIGHTS_SHOWN = 60
 
 
@@ -23,11 +22,11 @@ def _findings_in(folder: Path) -> list[Finding]:
     return [read_finding(file) for file in sorted(folder.glob("*.json"))]
 
 
-def read_accepted(folder: Path | None, here: Path = Path()) -> list[Finding]:
-    """Without a folder, those in the default one, if it exists."""
-    if folder and not (here / folder).is_dir():
-        raise UsageError(f"{folder}: is not a folder of accepted findings")
-    findings = _findings_in(here / (folder or DEFAULT_ACCEPTED))
+def read_accepted(given: Path | None, usual: Path) -> list[Finding]:
+    """The usual folder need not exist."""
+    if given and not given.is_dir():
+        raise UsageError(f"{given}: is not a folder of accepted findings")
+    findings = _findings_in(given or usual)
     for finding in findings:
         if finding.known != [ACCEPTED] or not finding.reason or not finding.trigger:
             raise UsageError(f"{finding.id} was not accepted with `kfuzz accept`")

@@ -6,10 +6,11 @@ from contextlib import suppress
 
 import msgspec
 
+from kfuzz.core.case import Case
 from kfuzz.core.casefile import Specimen, from_record, to_record
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.expr import parse
-from kfuzz.core.finding import FORMAT, Finding, Origin
+from kfuzz.core.finding import ACCEPTED, FORMAT, Finding, Origin, Trigger
 from kfuzz.core.oracle import Difference
 from kfuzz.core.space import Space
 from kfuzz.core.target import Trace, plain_name
@@ -18,6 +19,7 @@ from kfuzz.engine import describe
 from kfuzz.engine.coverage import Coverage, meeting
 from kfuzz.engine.lab import Lab
 from kfuzz.engine.pairing import Pairing, Verdict
+from kfuzz.engine.sequence import shortest_sequence
 from kfuzz.engine.shrink import shrink
 from kfuzz.engine.triage import triage
 
@@ -60,6 +62,9 @@ def draft(
         case=record,
     )
     finding.id = "+".join(known) or _id(finding, record)
+    if ACCEPTED in known and (excuse := pairing.excuse(specimen.case, failure.kind)):
+        finding.reason, finding.trigger = excuse.reason, Trigger([excuse.where])
+        finding.id = _id(msgspec.structs.replace(finding, site=""), ("known", excuse.where))
     return finding
 
 
@@ -78,8 +83,12 @@ def diagnose_new(
     first: Finding,
     others: Sequence[Finding] = (),
     seconds: float = BACKSTOP_SECONDS,
+    earlier: Sequence[Case] = (),
 ) -> Finding:
-    """Shrinking keeps clear of the `others`, so that it cannot slip into a fault already found."""
+    """Shrinking keeps clear of the `others`, so that it cannot slip into a fault already found.
+
+    `earlier` are the calls that came before, in case it needs them.
+    """
 
     def same(variant: Specimen, verdict: Verdict) -> bool:
         failure = verdict.failure
@@ -90,14 +99,13 @@ def diagnose_new(
             return False
         return not pairing.known(variant.case, first.breaks, verdict)
 
-    pairing.reset()  # the case must fail on its own, not by what earlier ones left behind
-    verdict = pairing.judge(specimen.case, first.breaks)
+    verdict = pairing.judge_after((), specimen.case, first.breaks)
     if verdict.failure is None or verdict.failure.kind != first.kind:
-        return _not_repeated(first)
+        return _diagnose_sequence(pairing, space, earlier, specimen, first, others, seconds)
     small, verdict = shrink(Lab(pairing, space, same, SHRINK_STEPS, seconds), specimen, verdict)
-    pairing.reset()
-    if not pairing.judge(small.case, first.breaks).failure:
-        return _not_repeated(first)
+    if not pairing.judge_after((), small.case, first.breaks).failure:
+        # One variant left behind what made another fail, so each needs a process of its own.
+        return _diagnose_sequence(pairing, space, (), specimen, first, others, seconds)
     finding = _shrunk(pairing, small, verdict, first)
 
     failures: list[tuple[Specimen, Difference]] = []
@@ -117,6 +125,37 @@ def diagnose_new(
         differences = [each for (_, each), keep in zip(failures, inside, strict=True) if keep]
         finding.mismatch.pattern = describe.pattern(differences)
     finding.id = _id(finding, (sorted(finding.trigger.needs), finding.needs_rare_data))
+    return finding
+
+
+def _diagnose_sequence(
+    pairing: Pairing,
+    space: Space,
+    earlier: Sequence[Case],
+    specimen: Specimen,
+    first: Finding,
+    others: Sequence[Finding],
+    seconds: float,
+) -> Finding:
+    """No condition on one case can tell such faults apart, so their symptom has to."""
+    symptom = first.kind, first.site, first.breaks
+    for other in others:
+        if (other.after or not other.repeats) and (other.kind, other.site, other.breaks) == symptom:
+            return other
+
+    def same(verdict: Verdict) -> bool:
+        failure = verdict.failure
+        return failure is not None and (failure.kind, failure.site) == symptom[:2]
+
+    found = shortest_sequence(pairing, space, earlier, specimen, same, seconds)
+    if found is None:
+        return msgspec.structs.replace(first, repeats=False, id=_id(first, "does not repeat"))
+    (*before, last), verdict = found
+    finding = _shrunk(pairing, last, verdict, first)
+    if before:  # the original passes on its own, and so does a script of one call
+        finding.original, finding.script = None, ""
+    finding.after = [to_record(pairing.kernel.signature, each) for each in before]
+    finding.id = _id(finding, "depends on earlier calls")
     return finding
 
 
@@ -181,7 +220,3 @@ def _shrunk(pairing: Pairing, small: Specimen, verdict: Verdict, first: Finding)
     finding.original = None if original == finding.case else original
     finding.shrunk, finding.hits = True, first.hits
     return finding
-
-
-def _not_repeated(first: Finding) -> Finding:
-    return msgspec.structs.replace(first, repeats=False, id=_id(first, "does not repeat"))

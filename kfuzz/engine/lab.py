@@ -41,11 +41,14 @@ class Lab:
         self.steps, self.deadline = steps, time.monotonic() + seconds
         self.rng = Random(0)
 
+    def judge(self, specimen: Specimen) -> Verdict:
+        return self.pairing.judge(specimen.case, self.breaks)
+
     def trial(self, specimen: Specimen) -> tuple[bool, Verdict]:
         """Whether the variant fails in the same way, and its verdict."""
         if self.steps <= 0 or time.monotonic() > self.deadline:
             raise Spent
-        verdict = self.pairing.judge(specimen.case, self.breaks)
+        verdict = self.judge(specimen)
         self.steps -= (
             1 + max(specimen.facts["work"], 4 * specimen.facts["footprint"], 0) // WORK_A_STEP
         )

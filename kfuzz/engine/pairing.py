@@ -1,15 +1,17 @@
 """A kernel, a target, and what the target is held against. It judges one case at a time."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from kfuzz.core.case import Case, Tensors
-from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
-from kfuzz.core.expr import Facts
-from kfuzz.core.kernel import Kernel
+from kfuzz.core.errors import Fault, Refusal, Spoilt, UsageError, unknown
+from kfuzz.core.expr import Facts, parse
+from kfuzz.core.finding import ACCEPTED, Excuse
+from kfuzz.core.kernel import Kernel, expectation
 from kfuzz.core.oracle import Expected, Failure, compare
 from kfuzz.core.space import Space
 from kfuzz.core.target import Limits, Model, Rule, Target
@@ -38,6 +40,7 @@ class Pairing:
     target: Target
     against: Target | None = None  # in the reference's place
     defects: tuple[str, ...] | None = None  # those left in the target, unless it is as shipped
+    excuses: tuple[Excuse, ...] = ()
 
     @cached_property
     def space(self) -> Space:
@@ -84,8 +87,11 @@ class Pairing:
             return Verdict(_not_refused(got, breaks), outcome=got)
         if isinstance(got, Refusal):
             return Verdict(refused=str(got), outcome=got)
-        expectation = self.kernel.expect(case, self.target)
-        expected, failure = expectation.outputs, None
+        try:
+            reference = expectation(self.kernel, case, self.target)
+        except Refusal as refusal:  # a user's reference may find the data invalid
+            return Verdict(refused=f"reference: {refusal}", outcome=got)
+        expected, failure = reference.outputs, None
         if self.against:
             other = outcome(self.against, case)
             # A model is meant to fault exactly where the real thing does.
@@ -94,26 +100,46 @@ class Pairing:
                 if not _same(got, other, None):
                     message = f"{self.against.name} faults, and the target differs: {other}"
                     failure = Failure("unmatched-fault", message, other.site, other.stack)
-                return Verdict(failure, events=expectation.events, outcome=got)
+                return Verdict(failure, events=reference.events, outcome=got)
             if not isinstance(other, dict):
                 if isinstance(got, Fault):
-                    return Verdict(_of_fault(got), events=expectation.events, outcome=got)
+                    return Verdict(_of_fault(got), events=reference.events, outcome=got)
                 return Verdict(refused=f"{self.against.name}: {other}", outcome=got)
             expected = _from_other(other, expected, self.kernel.expect(case, self.against).outputs)
         if isinstance(got, Fault):
             failure = _of_fault(got)
+            if isinstance(got, Spoilt) and (wrong := compare(expected, got.outputs)):
+                failure = replace(failure, difference=wrong.difference)
         else:
             failure = compare(expected, got)
             # Two targets that agree in everything are alike, whatever the audit makes of them.
             if not failure and not (self.against and _same(got, other, None)):
                 failure = self.kernel.audit(got)
-        return Verdict(failure, events=expectation.events, outcome=got)
+        return Verdict(failure, events=reference.events, outcome=got)
+
+    def judge_after(self, earlier: Sequence[Case], case: Case, breaks: str | None) -> Verdict:
+        """In a fresh target, which makes these calls first."""
+        self.reset()
+        for each in earlier:
+            outcome(self.target, each)
+        return self.judge(case, breaks)
+
+    def excuse(self, case: Case, kind: str) -> Excuse | None:
+        for each in self.excuses:
+            facts = self.space.facts(self.kernel.signature.facts_of(case))
+            if each.kind == kind and parse(each.where).value(facts):
+                return each
+        return None
 
     def known(self, case: Case, breaks: str | None, verdict: Verdict) -> tuple[str, ...]:
-        """The vendor defects that explain a failure; none if it is new.
+        """What explains a failure: vendor defects, or the configuration. Nothing if it is new."""
+        excused = verdict.failure is not None and bool(self.excuse(case, verdict.failure.kind))
+        return self._defects_behind(case, breaks, verdict) or (ACCEPTED,) * excused
 
-        It must vanish with every repair, and return with the defect alone left in. A target that
-        is not a model must also have done exactly what its model does.
+    def _defects_behind(self, case: Case, breaks: str | None, verdict: Verdict) -> tuple[str, ...]:
+        """A failure must vanish with every repair, and return with the defect alone left in.
+
+        A target that is not a model must also have done exactly what its model does.
         """
         model = self.model
         if model is None or not model.defects.present:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kfuzz.core.case import Case
 from kfuzz.core.casefile import from_record
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
@@ -19,9 +20,14 @@ class Replayed:
     refused: str | None = None
 
 
+def earlier_calls(pairing: Pairing, finding: Finding) -> list[Case]:
+    with located("after"):
+        return [from_record(pairing.kernel.signature, each).case for each in finding.after]
+
+
 def replay(pairing: Pairing, finding: Finding) -> Replayed:
     """It is fixed only if the shrunk case and the original both pass."""
-    refused = None
+    refused, earlier = None, earlier_calls(pairing, finding)
     for field, record in (("case", finding.case), ("original", finding.original)):
         if record is None:
             continue
@@ -29,9 +35,11 @@ def replay(pairing: Pairing, finding: Finding) -> Replayed:
             specimen = from_record(pairing.kernel.signature, record, finding.breaks)
             pairing.check_breaks(specimen.facts, finding.breaks)
         try:
-            for _ in range(1 if finding.repeats else TRIES):
-                if (verdict := pairing.judge(specimen.case, finding.breaks)).failure:
-                    break
+            verdict = pairing.judge_after(earlier, specimen.case, finding.breaks)
+            for _ in range(0 if finding.repeats else TRIES - 1):
+                verdict = (
+                    verdict if verdict.failure else pairing.judge(specimen.case, finding.breaks)
+                )
         finally:
             pairing.reset()
         refused = refused or verdict.refused
@@ -39,6 +47,7 @@ def replay(pairing: Pairing, finding: Finding) -> Replayed:
             known = pairing.known(specimen.case, finding.breaks, verdict)
             now = draft(pairing, specimen, verdict, finding.breaks, None, known)
             now.id, now.shrunk, now.hits = finding.id, finding.shrunk, 0
+            now.after = finding.after
             return Replayed(now, only_original=record is finding.original)
     if not finding.repeats:
         seed = f" with seed {finding.origin.seed}" if finding.origin else ""

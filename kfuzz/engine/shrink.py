@@ -233,8 +233,8 @@ def _simpler(element: np.generic) -> list[float]:
     if not value.is_integer():
         return [1, -1, int(value)]
     sign, size = (1 if value > 0 else -1), int(abs(value))
-    smaller = (2, size // 2**16, size // 2, 2 ** (size.bit_length() - 1), size * 3 // 4, size - 1)
+    smaller = (2, size // 2**16, 2 ** (size.bit_length() - 1), size // 2, size * 3 // 4, size - 1)
     # The positive twin of -128 does not exist, and far-out floats have no neighbour to step to.
     twin = [size] if -128 < value < 0 else []
     steps = [sign * each for each in dict.fromkeys(smaller) if 0 < each < size]
-    return [1, *twin, *map(float, steps[:2] if size > 2**24 else steps)]
+    return [1, *twin, *map(float, steps[:3] if size > 2**24 else steps)]

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kfuzz.core.case import Case
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.expr import Facts
 from kfuzz.core.files import located, write_json
-from kfuzz.core.finding import Finding, Origin, replay_command
+from kfuzz.core.finding import ACCEPTED, Finding, Origin, replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
 from kfuzz.core.space import Space
 from kfuzz.core.target import plain_name
@@ -74,6 +75,8 @@ class Station:
                     self._replayed[stored.id] = replay(self.pairing, stored)
             result, now = self._replayed[stored.id], self._replayed[stored.id].failure
             finding = replace(stored, hits=0, fixed=False, target=self.subject.target)
+            if now and now.known == [ACCEPTED]:  # by the configuration, and so no news
+                continue
             if now is None or now.known:
                 how = "" if result.refused is None else f"now refused: {result.refused}"
                 fixed += (
@@ -152,23 +155,37 @@ class _Shift:
         verdict: Verdict,
         origin: Origin,
     ) -> None:
+        history = self.pairing.target.earlier_calls()  # before any trial adds to it
         known = self.pairing.known(specimen.case, breaks, verdict)
         for name in known:
-            if name in self.known:
-                self.known[name].hits += 1
-            else:  # the run shrinks one of these, not each unit
-                draft = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin, [name])
-                self.known[name] = draft
+            self._count_known(name, specimen, breaks, verdict, origin)
         if known:
             return
         if self.earlier is None:
             self.earlier = [] if self.unit.fail_fast else list(self.station.scouted(self.unit))
             self.pairing.reset()  # whether or not the scouts had to run just now
-        if finding := self._finding_for(specimen, region.space, verdict, origin):
+        if finding := self._finding_for(specimen, region.space, verdict, origin, history):
             self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
 
+    def _count_known(
+        self, name: str, specimen: Specimen, breaks: str | None, verdict: Verdict, origin: Origin
+    ) -> None:
+        """The run shrinks one case of a vendor's defect. Of an accepted one, it keeps the least."""
+        if name in self.known:
+            self.known[name].hits += 1
+            return
+        draft = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin, [name])
+        held = self.known.get(draft.id, replace(draft, hits=0))
+        least = min(held, draft, key=lambda finding: finding.elements)
+        self.known[draft.id] = replace(least, hits=held.hits + 1)
+
     def _finding_for(
-        self, specimen: Specimen, space: Space, verdict: Verdict, origin: Origin
+        self,
+        specimen: Specimen,
+        space: Space,
+        verdict: Verdict,
+        origin: Origin,
+        history: Sequence[Case],
     ) -> Finding | None:
         breaks, others = space.breaks.name if space.breaks else None, self._others()
         if earlier := explaining(self.pairing, space, specimen, verdict, others):
@@ -183,12 +200,19 @@ class _Shift:
         first = diagnosis.draft(self.pairing, specimen, verdict, breaks, origin)
         self._save(first)
         seconds = min(max(self.deadline - time.time(), GRACE_SECONDS), diagnosis.BACKSTOP_SECONDS)
-        finding = diagnosis.diagnose_new(self.pairing, space, specimen, first, others, seconds)
+        finding = diagnosis.diagnose_new(
+            self.pairing, space, specimen, first, others, seconds, history
+        )
+        if any(finding is each for each in others):
+            self._discard(first)
+            return finding
         if finding.trigger:
             finding.trigger.within = list(self.station.ground.conditions)
         if any(each.id == finding.id for each in self.standing):  # in other words, yet not covered
             finding.id = first.id
-        self._save(finding, instead_of=first)
+        self._save(finding)
+        if finding.id != first.id:
+            self._discard(first)
         return finding
 
     def _others(self) -> list[Finding]:
@@ -198,12 +222,16 @@ class _Shift:
         for finding in self._others():
             if finding.covers("hang", "", breaks, specimen.facts):  # it would only cost a timeout
                 return Verdict(refused=f"not run, as it would hang like {finding.id}")
+        if excuse := self.pairing.excuse(specimen.case, "hang"):
+            return Verdict(refused=f"not run, as it is known to hang where {excuse.where}")
         return self.pairing.judge(specimen.case, breaks)
 
-    def _save(self, finding: Finding, instead_of: Finding | None = None) -> None:
+    def _save(self, finding: Finding) -> None:
         if self.drafts:
             file = self.drafts / f"{finding.id}.json"
             finding.replay = shlex.join(replay_command(finding, file))
             write_json(file, finding)
-            if instead_of and instead_of.id != finding.id:
-                (self.drafts / f"{instead_of.id}.json").unlink(missing_ok=True)
+
+    def _discard(self, draft: Finding) -> None:
+        if self.drafts:
+            (self.drafts / f"{draft.id}.json").unlink(missing_ok=True)

@@ -1,5 +1,7 @@
 """The catalogue of kernels."""
 
+import fnmatch
+
 from kfuzz.core.errors import unknown
 from kfuzz.core.kernel import Kernel
 from kfuzz.kernels import cv18xx, nn, zynq
@@ -11,3 +13,7 @@ def kernel_named(name: str) -> Kernel:
     if name.lower() not in KERNELS:
         raise unknown("kernel", name, KERNELS)
     return KERNELS[name.lower()]
+
+
+def kernels_matching(pattern: str) -> list[str]:
+    return fnmatch.filter(KERNELS, pattern.lower()) or [kernel_named(pattern).name]

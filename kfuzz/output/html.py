@@ -68,6 +68,8 @@ def _template() -> jinja2.Template:
         accept_command=_accept_command,
         both=both,
         build=text.build,
+        call=text.call,
+        earlier_calls=text.earlier_calls,
         clipped=overview.clipped,
         coverage=overview.coverage,
         groups=_groups,

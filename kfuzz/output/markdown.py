@@ -70,6 +70,9 @@ def _in_full(finding: Finding) -> Iterator[str]:
         lines.append(f"- Needs: {_code(needs(finding.trigger))}")
     if finding.message:
         lines.append(f"- Error: {_code(finding.message)}")
+    if finding.after:
+        lines.append(f"- It fails only after {plural(len(finding.after), 'earlier call')}.")
+    lines += (f"- Note: {_prose(note)}" for note in finding.notes)
     if not finding.repeats:
         lines.append("- It did not repeat in a fresh process.")
     yield "\n".join(lines)

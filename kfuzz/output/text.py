@@ -3,9 +3,11 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from kfuzz.core import tensors
+from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.expr import both
 from kfuzz.core.finding import Finding, Trigger
 from kfuzz.core.results import Subject, Summary, Tally
@@ -15,6 +17,7 @@ WIDTH = 100
 VALUES_SHOWN = 48
 HOLES_SHOWN = 8
 ALSO_SHOWN = 3
+CALLS_SHOWN = 6
 KNOWN_IN_FULL = 2  # more than this many known defects get a line each
 
 
@@ -47,7 +50,7 @@ def describe(finding: Finding) -> str:
 
 def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if not finding.repeats:
-        yield "note", "did not repeat in a fresh process: it depends on earlier calls, or on chance"
+        yield "note", "did not repeat in a fresh process, even after the same calls"
     elif not finding.shrunk:
         yield "note", "not shrunk"
     if finding.reason:
@@ -60,16 +63,11 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "needs", needs(finding.trigger)
         for conditions in finding.trigger.also[:ALSO_SHOWN]:
             yield "or", _conjunction(conditions)
-    kernel = KERNELS.get(finding.case.kernel)
-    defaults = kernel.signature.defaults if kernel else {}
-    changed = [
-        f"{name}={f'0x{value:04X}' if name.endswith('_fp') else value}"
-        for name, value in finding.case.params.items()
-        if defaults.get(name) != value
-    ]
-    yield "params", " ".join(changed) or "all at their defaults"
-    for name, record in finding.case.inputs.items():
-        yield name, _tensor(record)
+    for calls, record in earlier_calls(finding):
+        yield "after", f"{calls}: {call(record)}"
+    yield "params", _changed(finding.case)
+    for name, tensor in finding.case.inputs.items():
+        yield name, _tensor(tensor)
     pattern = finding.mismatch.pattern if finding.mismatch else []
     yield "error", "; ".join([finding.message, *pattern])
     if finding.mismatch:
@@ -89,6 +87,30 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
         yield "replay", finding.replay
+
+
+def earlier_calls(finding: Finding) -> list[tuple[str, CaseRecord]]:
+    """Equal calls in a row are given once, with their count."""
+    runs = [(plural(len(list(run)), "call"), record) for record, run in groupby(finding.after)]
+    if len(runs) > CALLS_SHOWN:
+        return [(f"{plural(len(finding.after), 'call')}, the last of them", finding.after[-1])]
+    return runs
+
+
+def call(record: CaseRecord) -> str:
+    inputs = (f"{name} {_tensor(tensor)}" for name, tensor in record.inputs.items())
+    return "; ".join([f"params {_changed(record)}", *inputs])
+
+
+def _changed(record: CaseRecord) -> str:
+    kernel = KERNELS.get(record.kernel)
+    defaults = kernel.signature.defaults if kernel else {}
+    changed = [
+        f"{name}={f'0x{value:04X}' if name.endswith('_fp') else value}"
+        for name, value in record.params.items()
+        if defaults.get(name) != value
+    ]
+    return " ".join(changed) or "all at their defaults"
 
 
 def build(finding: Finding) -> str:

@@ -8,10 +8,9 @@ import shutil
 import signal
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -20,30 +19,30 @@ from typing import Any
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import writing
+from kfuzz.core.signature import Signature
 from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.targets.supervised import Patience, Supervised
 
 # A fork restarts in milliseconds, which matters when a crash is shrunk, and it carries closures.
-CONTEXT: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+CONTEXT: Any = multiprocessing.get_context("fork")
 
-# Before the first hang is believed, the case is given this long: a first call may compile code.
-CONFIRM_SECONDS = 15.0
-CONFIRM_FACTOR = 4
-# Once a target is known to hang, shrinking meets many hangs. The timeout then comes down to this
-# many times what its slowest good call needed, but to no less than this share.
-HEADROOM, LEAST_SHARE = 20, 0.1
-SLOW_START = 0.25  # seconds; a child that took longer is kept from one unit to the next
+# Room for a kernel that is written as Python loops, and for a first call that compiles code.
+PATIENCE = Patience(2.0, work=20_000, confirm=15.0)
 KEPT_OUTPUT = 4000  # bytes of what the child printed
 
 
-class Guarded(Target):
-    def __init__(self, inner: Target, timeout: Callable[[Case], float] = lambda case: 10) -> None:
+class Guarded(Supervised):
+    def __init__(
+        self,
+        inner: Target,
+        signature: Signature | None = None,
+        patience: Patience = PATIENCE,
+        board: str | None = None,
+    ) -> None:
+        """With a `signature`, the timeout grows with a case's work."""
+        super().__init__(patience, board)
         self.name, self.kernels, self.twin = inner.name, inner.kernels, inner.twin
-        self.inner, self.arithmetic = inner, inner.arithmetic
-        self.timeout = timeout
-        self.echo = False  # pass on what the target prints, to our standard error
-        self._hangs = False
-        self._slowest = 0.0  # as a share of its timeout
-        self._child: _Child | None = None
+        self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
 
     def limits(self, kernel: str) -> Limits:
         return self.inner.limits(kernel)
@@ -54,65 +53,19 @@ class Guarded(Target):
     def script(self, case: Case, expected: Tensors) -> str:
         return self.inner.script(case, expected)
 
-    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        seconds = self.timeout(case)
-        if self._hangs:
-            share = min(max(HEADROOM * self._slowest, LEAST_SHARE), CONFIRM_FACTOR)
-            return self._call(case, trace, seconds, share)
+    def launch(self) -> "_Child":
+        child = _Child(self.inner, self.signature)
         try:
-            return self._call(case, trace, seconds, 1)
-        except Fault as fault:
-            if fault.kind != "hang":
-                raise
-        try:
-            return self._call(case, trace, seconds, max(CONFIRM_FACTOR, CONFIRM_SECONDS / seconds))
-        except Fault as fault:
-            self._hangs = fault.kind == "hang"
+            child.await_start(self.name)
+        except BaseException:
+            child.close()
             raise
-
-    def start(self) -> None:
-        self._started()
-
-    def rest(self) -> None:
-        if self._child and self._child.start_seconds < SLOW_START:
-            self.reset()
-
-    def reset(self) -> None:
-        if self._child:
-            self._child.close()
-        self._child = None
-
-    def _started(self) -> "_Child":
-        if self._child is None:
-            self._child = _Child(self.inner)
-            with self._reset_on_error():
-                self._child.await_start(self.name)
-        return self._child
-
-    @contextmanager
-    def _reset_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:  # after Ctrl-C too, the child's next answer would be a stale one
-            self.reset()
-            raise
-
-    def _call(self, case: Case, trace: Trace | None, seconds: float, share: float) -> Tensors:
-        child, began = self._started(), time.monotonic()
-        with self._reset_on_error():
-            result, traced = child.call(case, trace is not None, seconds * share)
-        self._slowest = max(self._slowest, (time.monotonic() - began) / seconds)
-        if self.echo:
-            sys.stderr.write(child.printed())
-        if trace is not None:
-            trace.update(traced)
-        if isinstance(result, Exception):
-            raise result
-        return result
+        return child
 
 
 class _Child:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, signature: Signature | None) -> None:
+        self.signature, self.alive = signature, True
         with writing(Path("a temporary folder")):
             self.folder = Path(tempfile.mkdtemp(prefix="kfuzz-"))
         self.output, self.stack = self.folder / "output", self.folder / "stack"
@@ -125,29 +78,37 @@ class _Child:
             warnings.simplefilter("ignore", DeprecationWarning)
             self.process.start()
         far_end.close()
+        assert self.process.pid is not None
+        self.pid = self.process.pid
         atexit.register(self.close)  # or the interpreter would wait for the child as it exits
 
     def await_start(self, name: str) -> None:
-        began = time.monotonic()
         try:
             problem = self.pipe.recv()
         except (EOFError, OSError):
             self.process.join(5)
             problem = UsageError(f"the target {name} cannot start: {self._death(0)}")
-        self.start_seconds = time.monotonic() - began
         if problem:
             raise problem
 
-    def call(self, case: Case, traced: bool, seconds: float) -> tuple[Tensors | Exception, Trace]:
+    def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
+        seconds = timeout(self.signature.facts_of(case)["work"] if self.signature else 0)
+        result: Tensors | Exception | None = None
         try:
-            self.pipe.send((case, traced, seconds))
+            self.pipe.send((case, trace is not None, seconds))
             # The child's own alarm comes first, and leaves a stack. This is for one that blocks it.
             if self.pipe.poll(seconds + 1):
-                answer: tuple[Tensors | Exception, Trace] = self.pipe.recv()
-                return answer
+                result, traced = self.pipe.recv()
+                if trace is not None:
+                    trace.update(traced)
         except (EOFError, OSError):
             self.process.join(5)
-        raise self._death(seconds)
+        if result is None:
+            self.alive = False
+            raise self._death(seconds)
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     def printed(self) -> str:
         return _tail(self.output)
@@ -155,6 +116,8 @@ class _Child:
     def close(self) -> None:
         atexit.unregister(self.close)
         self.pipe.close()
+        with suppress(ProcessLookupError):  # and whatever it started
+            os.killpg(self.pid, signal.SIGKILL)
         self.process.kill()
         self.process.join()
         self.process.close()
@@ -165,7 +128,7 @@ class _Child:
         # Below our own frames lies only the engine that forked the child.
         stack = _tail(self.stack, whole=True).partition(f'  File "{__file__}"')[0].strip()
         details = "\n".join(filter(None, (printed, stack)))
-        if code is None or -code == getattr(signal, "SIGALRM", None):
+        if code is None or -code == signal.SIGALRM:
             return Fault(f"no result after {seconds:.1f} s", "hang", stack=details)
         cause = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
         last_words = f": {printed.splitlines()[-1]}" if printed else ""
@@ -179,17 +142,15 @@ def _tail(path: Path, whole: bool = False) -> str:
 
 def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, stack: Path) -> None:
     parents.close()  # so that the parent's death reads as the end of the pipe
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.setsid()  # Ctrl-C is the parent's to handle, and what the target starts ends with it
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with out.open("a", buffering=1) as output, stack.open("w") as stacks:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
         sys.stdout = sys.stderr = output
         faulthandler.enable(stacks, all_threads=False)
-        alarms = hasattr(signal, "setitimer")
-        if alarms:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            faulthandler.register(signal.SIGALRM, stacks, all_threads=False, chain=True)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        faulthandler.register(signal.SIGALRM, stacks, all_threads=False, chain=True)
         try:
             target.start()
         except UsageError as error:
@@ -201,17 +162,16 @@ def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, sta
                 case, traced, seconds = pipe.recv()
             except (EOFError, OSError):  # the parent was killed, and cannot tidy up
                 shutil.rmtree(out.parent, ignore_errors=True)
-                return
+                os.killpg(0, signal.SIGKILL)
             if os.fstat(1).st_size:
                 output.truncate(0)
             trace: Trace = {}
             result: Tensors | Exception
-            if alarms:
-                signal.setitimer(signal.ITIMER_REAL, seconds)
+            signal.setitimer(signal.ITIMER_REAL, seconds)
             try:
                 result = target.run(case, trace if traced else None)
             except (Refusal, Fault, UsageError) as error:
                 result = error
-            if alarms:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-            pipe.send((result, trace))
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            with suppress(OSError):
+                pipe.send((result, trace))

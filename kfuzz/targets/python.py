@@ -16,15 +16,19 @@ import numpy as np
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
-from kfuzz.core.signature import Role, Signature
+from kfuzz.core.kernel import Kernel, expectation
+from kfuzz.core.oracle import compare
+from kfuzz.core.signature import Role
 from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.targets import poison
+from kfuzz.targets.arrays import Arrays, poison_empty_arrays
 
 
-def _import(name: str) -> ModuleType:
+def _import(name: str, root: Path) -> ModuleType:
     if not name.endswith(".py"):
-        sys.path.insert(0, str(Path.cwd()))
+        sys.path.insert(0, str(root))
         return importlib.import_module(name)
-    path = Path(name).resolve(strict=True)
+    path = (root / name).resolve(strict=True)
     sys.path.insert(0, str(path.parent))  # for its neighbours
     # By path, since its stem may be the name of another module.
     spec = importlib.util.spec_from_file_location(f"kfuzz_target_{path.stem}", path)
@@ -34,17 +38,22 @@ def _import(name: str) -> ModuleType:
     return module
 
 
-def _load(name: str) -> Callable[..., Any]:
-    """`module:function` or `path/to/file.py:function`. The working folder is searched first."""
-    module_name, _, attribute = name.rpartition(":")
+def imported(name: str, root: Path, what: str) -> ModuleType:
+    """`module` or `path/to/file.py`, looked for first in `root`."""
     try:
-        module = _import(module_name)
+        return _import(name, root)
+    except UsageError:
+        raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         ours = any(part in frames[-1].filename for part in ("<", "importlib", "pathlib"))
         place = "" if ours else f" ({frames[-1].filename}, line {frames[-1].lineno})"
-        problem = f"{type(error).__name__}: {error}{place}"
-        raise UsageError(f"cannot import the target {name!r}: {problem}") from None
+        raise UsageError(f"cannot import {what}: {type(error).__name__}: {error}{place}") from None
+
+
+def _load(name: str, root: Path) -> Callable[..., Any]:
+    module_name, _, attribute = name.rpartition(":")
+    module = imported(module_name, root, f"the target {name!r}")
     try:
         function = reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -57,12 +66,19 @@ def _load(name: str) -> Callable[..., Any]:
 
 class PythonTarget(Target):
     def __init__(
-        self, name: str, function: Callable[..., Any] | None, signature: Signature, limits: Limits
+        self,
+        name: str,
+        function: Callable[..., Any] | str,
+        kernel: Kernel,
+        limits: Limits,
+        root: Path = Path(),
     ) -> None:
-        """Without a `function`, `start` imports it by name. That is done in the guarded child, so
+        """`start` imports a `function` that is given by name. That is done in the guarded child, so
         that threads which the import starts are alive where the function runs."""
-        self.name, self.kernels = name, (signature.name,)
+        signature = kernel.signature
+        self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
         self.function, self.signature, self._limits = function, signature, limits
+        self.root = root.absolute()
         self.params = [
             name
             for name in signature.case(signature.defaults, {}).params
@@ -72,7 +88,9 @@ class PythonTarget(Target):
         self.required: set[str] = set()
 
     def start(self) -> None:
-        self.function = self.function or _load(self.name)
+        poison_empty_arrays()
+        if isinstance(self.function, str):
+            self.function = _load(self.function, self.root)
         with contextlib.suppress(ValueError, TypeError):  # a compiled function may not say
             self._read_parameters(inspect.signature(self.function))
 
@@ -91,9 +109,25 @@ class PythonTarget(Target):
         return self._limits
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        assert self.function is not None
-        inputs = {name: array.copy() for name, array in case.inputs.items()}
+        arrays = Arrays(poison.FIRST)
+        first = self._call(case, arrays)
+        if not arrays.left_empty:
+            return first
+
+        def again(fill: int, tight: bool) -> Tensors:
+            return self._call(case, Arrays(fill))
+
+        def right(outputs: Tensors) -> bool:
+            valid = self.signature.admits(self.signature.facts_of(case))
+            return not valid or not compare(expectation(self.kernel, case, self).outputs, outputs)
+
+        return poison.settle(first, again(poison.SECOND, False), again, right)
+
+    def _call(self, case: Case, arrays: Arrays) -> Tensors:
+        assert callable(self.function)
+        inputs = {name: arrays.copy(name, array) for name, array in case.inputs.items()}
         arguments = self._arguments(case, inputs)
+        Arrays.current = arrays
         try:
             result = self.function(**arguments)
             outputs = _tensors(result)
@@ -103,6 +137,9 @@ class PythonTarget(Target):
             raise
         except BaseException as error:  # SystemExit and pytest's outcomes too
             raise _fault(error) from None
+        finally:
+            Arrays.current = None
+        arrays.check_guards()
         for name, array in inputs.items():
             if array.tobytes() != case.inputs[name].tobytes():
                 raise Fault(f"the target wrote to its input {name}", "modified-input", name)
@@ -126,7 +163,7 @@ class PythonTarget(Target):
 
 def _tensors(result: Any) -> Tensors:
     outputs = result if isinstance(result, dict) else {"y": result}
-    arrays = {str(name): np.asarray(value, order="C") for name, value in outputs.items()}
+    arrays = {str(name): np.array(value, order="C") for name, value in outputs.items()}
     for name, array in arrays.items():
         if array.dtype.kind in "OSU":
             what = type(outputs[name]).__name__

@@ -1,7 +1,4 @@
-"""A max pool for 8-bit CV18xx cases, with a mistake in it for kfuzz to find.
-
-kfuzz run cv18xx.max_pool --target examples/pooling.py:max_pool --where 'dtype == uint8'
-"""
+"""A max pool for 8-bit CV18xx cases, with a mistake in it for kfuzz to find."""
 
 import numpy as np
 

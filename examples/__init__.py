@@ -1,0 +1,1 @@
+"""Finished examples, which `kfuzz init --example` copies."""

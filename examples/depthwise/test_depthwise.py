@@ -1,0 +1,3 @@
+import kfuzz
+
+test_depthwise = kfuzz.fuzz_test("nn.conv2d", target="depthwise")

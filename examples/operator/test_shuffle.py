@@ -1,0 +1,3 @@
+import kfuzz
+
+test_shuffle = kfuzz.fuzz_test("my.depth_to_space", target="dma")

@@ -1,0 +1,3 @@
+import kfuzz
+
+test_pooling = kfuzz.fuzz_test("cv18xx.max_pool", target="pooling")

@@ -1,0 +1,171 @@
+"""`kfuzz init` and `kfuzz build`"""
+
+import os
+import shutil
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any
+
+import jinja2
+import typer
+
+from kfuzz import catalogue, config_file
+from kfuzz.cli.common import say
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.expr import parse
+from kfuzz.core.files import writing
+from kfuzz.core.kernel import Kernel
+from kfuzz.core.signature import Role
+from kfuzz.kernels import kernel_named
+from kfuzz.targets.native.build import RUNTIME, program
+
+STARTERS = Path(__file__).with_name("starters")
+SUFFIXES = {"c": "c", "c++": "cc", "cpp": "cc", "python": "py"}
+BOARDS = {"qemu-m55": ("port.c", "cortex_m55.c", "cortex_m55.ld")}
+C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bfloat16": "uint16_t"}
+
+_NO_INSERTION = "ins_h == ins_w == ins_last_h == ins_last_w == 0"
+# The kernels for which adapter.jinja has a loop to stand in, and the cases that the loop takes.
+STAND_INS = {
+    "nn.conv2d": ["dtype == float32"],
+    "nn.conv_transpose2d": ["dtype == float32"],
+    "nn.avg_pool2d": ["dtype == float32", "not ceil_mode"],
+    "nn.max_pool2d": ["dtype == float32"],
+    "cv18xx.depthwise": ["dtype == out_dtype == int8", "has_weight", _NO_INSERTION],
+    "cv18xx.depthwise_same": ["dtype == out_dtype == int8"],
+    "cv18xx.depthwise_same_pad": ["dtype == out_dtype == int8"],
+    "cv18xx.avg_pool": ["dtype == int8", _NO_INSERTION],
+    "cv18xx.max_pool": ["dtype == int8"],
+}
+
+
+def init(
+    kernel: Annotated[
+        str | None, typer.Argument(metavar="[KERNEL]", help="Default: nn.conv2d.")
+    ] = None,
+    language: Annotated[str, typer.Option(metavar="c|c++|python")] = "c",
+    board: Annotated[
+        str | None, typer.Option(metavar="qemu-m55", help="Run on a bare Cortex-M55, under qemu.")
+    ] = None,
+    example: Annotated[
+        str | None,
+        typer.Option(metavar="depthwise|python|operator", help="Copy a finished example instead."),
+    ] = None,
+) -> None:
+    """Write an adapter, kfuzz.toml and a test into this folder."""
+    if example and (kernel or board or language != "c"):
+        raise UsageError("--example has its own kernel and language, so give it alone")
+    if example:
+        files, advice = _example(example.lower()), "It has a fault to find."
+    else:
+        chosen = kernel_named(kernel or "nn.conv2d")
+        files = _starter(chosen, language.lower(), board and board.lower())
+        advice = f"Call your kernel in {next(iter(files))}, and say in kfuzz.toml what it supports."
+    found = config_file.find(Path.cwd())
+    shadowed = [found.name] if found and found.parent == Path.cwd() else []
+    if taken := sorted({*shadowed, *filter(os.path.lexists, files)}):
+        raise UsageError(f"{', '.join(taken)}: already here, so nothing was written")
+    for name, content in files.items():
+        with writing(Path(name)):
+            Path(name).write_bytes(content)
+    say(f"Wrote {', '.join(files)}.\n{advice}\nThen: kfuzz run, or pytest -n auto")
+
+
+def _example(name: str) -> dict[str, bytes]:
+    examples = {
+        folder.name: folder
+        for folder in resources.files("kfuzz.examples").iterdir()
+        if (folder / config_file.NAME).is_file()
+    }
+    if name not in examples:
+        raise unknown("example", name, examples)
+    files = sorted(examples[name].iterdir(), key=lambda each: each.name)
+    return {each.name: each.read_bytes() for each in files if each.is_file()}
+
+
+def _starter(kernel: Kernel, language: str, board: str | None) -> dict[str, bytes]:
+    if language not in SUFFIXES:
+        raise unknown("language", language, SUFFIXES)
+    if board and board not in BOARDS:
+        raise unknown("board", board, BOARDS)
+    if board and language == "python":
+        raise UsageError("--board is for C and C++")
+    suffix, templates = (
+        SUFFIXES[language],
+        jinja2.Environment(
+            loader=jinja2.FileSystemLoader(STARTERS),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        ),
+    )
+    names = {
+        f"adapter.{suffix}": "adapter.py" if suffix == "py" else "adapter.c",
+        config_file.NAME: config_file.NAME,
+        "test_kernel.py": "test_kernel.py",
+    }
+    values = _about(kernel) | {"suffix": suffix, "board": board}
+    return {
+        name: templates.get_template(f"{template}.jinja").render(values).encode()
+        for name, template in names.items()
+    } | {name: (STARTERS / name).read_bytes() for name in BOARDS.get(board or "", ())}
+
+
+def _about(kernel: Kernel) -> dict[str, Any]:
+    """What the templates need, for the kernel's plainest dtype."""
+    signature = kernel.signature
+    plain = signature.defaults | {name: True for name in signature.knobs if name[:4] == "has_"}
+    for name, text in signature.facts.items():
+        plain[name] = parse(text).value(plain)
+    knobs = [
+        knob
+        for knob in signature.knobs.values()
+        if knob.role in (Role.PARAM, Role.SHAPE) and not knob.name.startswith("has_")
+        if not knob.when or parse(knob.when).value(plain)
+    ]
+    sizes = [name for name in ("channels", "filters", "out_h", "out_w") if name in signature.facts]
+    dtypes = {
+        name: each.dtype_at(plain) for name, each in signature.inputs.items() if each.present(plain)
+    }
+    typed = [f"dtype == {plain['dtype']}"] if "dtype" in signature.knobs else []
+    return {
+        "kernel": kernel.name,
+        "signature": signature,
+        "settings": kernel.settings,
+        "stand_in": kernel.name in STAND_INS,
+        "supports": STAND_INS.get(kernel.name, typed),
+        "integers": [knob.name for knob in knobs if isinstance(knob.default, int)] + sizes,
+        "floats": [knob.name for knob in knobs if isinstance(knob.default, float)],
+        "types": {name: C_TYPES.get(dtype, f"{dtype}_t") for name, dtype in dtypes.items()},
+    }
+
+
+def build(
+    target: Annotated[str | None, typer.Argument(metavar="[TARGET]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Copy the runner there, for a board.")
+    ] = None,
+    runtime: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Instead, copy the runner's sources for your own build."),
+    ] = None,
+) -> None:
+    """Build a C target's runner, or all of them."""
+    if runtime:
+        with writing(runtime):
+            shutil.copytree(RUNTIME, runtime, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        return say(f"The runner's sources are in {runtime}")
+    recipes = {name: each.recipe for name, each in catalogue.DECLARED.items() if each.recipe}
+    if target and target.lower() not in recipes:
+        raise unknown("target with sources", target, recipes)
+    chosen = [recipes[target.lower()]] if target else list(recipes.values())
+    if not chosen:
+        raise UsageError("no target in kfuzz.toml has sources. `kfuzz init` writes one.")
+    if out and len(chosen) > 1:
+        raise UsageError(f"--out is for one target. Name one of {', '.join(recipes)}.")
+    for recipe in chosen:
+        built = program(recipe)
+        with writing(out or built):
+            say(f"Built {shutil.copy(built, out) if out else os.path.relpath(built)}")
+    return None

@@ -1,0 +1,142 @@
+"""Reads kfuzz.toml or [tool.kfuzz] into records. docs/configuration.md gives each key."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.files import converted, located, read_toml
+
+Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
+Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
+
+
+class TargetEntry(msgspec.Struct, kw_only=True):
+    kernels: tuple[str, ...]
+    supports: tuple[str, ...] = ()
+    enforces: tuple[str, ...] = ()
+    limits: str | None = None
+    tiles: dict[str, tuple[Size, ...] | Size] = {}
+    timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86_400)] | None = None
+    exclusive: bool | str = False
+
+    python: str | None = None
+
+    command: tuple[str, ...] = ()
+    layout: str = "NCHW"
+    weights: str | None = None
+    align: dict[str, Bytes] | Bytes = {}
+    overread: dict[str, Bytes] | Bytes = {}
+
+    sources: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    compiler: tuple[str, ...] = ()
+    cxx: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    cxx_flags: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()
+    sanitize: tuple[str, ...] | bool | None = None
+    bare_metal: bool = False
+
+    settings: dict[str, Any] = {}  # every other key, for the kernels to check
+
+
+class KnownEntry(msgspec.Struct, kw_only=True):
+    kernel: str
+    target: str
+    kind: str = "mismatch"
+    where: Annotated[str, msgspec.Meta(min_length=1)]
+    reason: Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Config(msgspec.Struct, kw_only=True):
+    plugins: tuple[str, ...] = ()
+    corpus: str | None = None
+    accepted: str | None = None
+    targets: dict[str, TargetEntry] = {}
+    known: tuple[KnownEntry, ...] = ()
+
+
+TARGET_KEYS = tuple(key for key in TargetEntry.__struct_fields__ if key != "settings")
+# One string stands for a list of one or, where it reads as a command line, for its words.
+_LISTS = ("kernels", "supports", "enforces", "sources", "include", "defines", "sanitize", "plugins")
+_WORDS = ("command", "compiler", "cxx", "flags", "cxx_flags", "link")
+
+
+def read_config(path: Path) -> Config:
+    document = read_toml(path)
+    with located(path):
+        if path.name == "pyproject.toml":
+            for key in ("tool", "kfuzz"):
+                document = _table(document, "", _lower).get(key, {})
+        fields = _fields(document, "", Config.__struct_fields__)
+        targets = _table(fields.pop("targets", {}), "targets", _lower)
+        if not isinstance(known := fields.pop("known", []), list):
+            raise UsageError("known: must be a list of tables, each under [[known]]")
+        config = converted(fields, Config)
+        config.targets = {name: target_entry(name, table) for name, table in targets.items()}
+        config.known = tuple(_known_entry(f"known[{i}]", table) for i, table in enumerate(known))
+    return config
+
+
+def target_entry(name: str, table: Any) -> TargetEntry:
+    key = f"targets.{name}"
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):  # it names folders
+        raise UsageError(f"{key}: a target's name is letters, digits, - and _")
+    fields = _fields(table, key)
+    settings = {each: fields.pop(each) for each in list(fields) if each not in TARGET_KEYS}
+    if "kernels" not in fields:
+        hint = ", with an s" * ("kernel" in settings)
+        raise UsageError(f'{key}: needs the key kernels{hint}, such as kernels = ["nn.conv2d"]')
+    for each in ("tiles", "align", "overread"):
+        if isinstance(fields.get(each), dict):
+            fields[each] = _table(fields[each], f"{key}.{each}", _lower)
+    entry = converted(fields, TargetEntry, key)
+    entry.settings = settings
+    return entry
+
+
+def _known_entry(key: str, table: Any) -> KnownEntry:
+    return converted(_fields(table, key, KnownEntry.__struct_fields__), KnownEntry, key)
+
+
+def _lower(name: str) -> str:
+    return name.lower()
+
+
+def _table(value: Any, key: str, spelling: Callable[[str], str]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{key or 'tool.kfuzz'}: must be a table")
+    table: dict[str, Any] = {}
+    for name, item in value.items():
+        if spelling(name) in table:
+            raise UsageError(f"{key}.{name}: is given twice, spelt in two ways".lstrip("."))
+        table[spelling(name)] = item
+    return table
+
+
+def _fields(value: Any, key: str, allowed: Iterable[str] | None = None) -> dict[str, Any]:
+    fields = _table(value, key, lambda name: name.lower().replace("-", "_"))
+    for name, item in fields.items():
+        with located(f"{key}.{name}".lstrip(".")):
+            if allowed and name not in allowed:
+                raise unknown("key", name, allowed)
+            if isinstance(item, str) and name in _LISTS:
+                fields[name] = [item]
+            elif isinstance(item, str) and name in _WORDS:
+                fields[name] = _words(item)
+            if "\\x00" in repr(item):
+                raise UsageError("holds a NUL character")
+    return fields
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"cannot be split into words: {error}") from None

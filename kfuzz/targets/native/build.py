@@ -1,0 +1,167 @@
+"""Compiles a user's sources with the runner. An object is kept until what it came from changes."""
+
+import glob
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import filelock
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import writing
+
+RUNTIME = Path(__file__).parent / "runtime"
+CACHE = ".kfuzz"
+CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+SUFFIXES = (".c", ".s", ".S", *CXX_SUFFIXES)
+# A run that is still going may need its program again, after an edit has built a newer one.
+KEPT_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    root: Path  # the configuration's folder, to which paths are relative
+    sources: tuple[str, ...]  # patterns
+    include: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    compiler: tuple[str, ...] = ("cc",)
+    cxx: tuple[str, ...] = ("c++",)
+    flags: tuple[str, ...] = ()
+    cxx_flags: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()  # flags and libraries
+    sanitize: tuple[str, ...] = ("address", "undefined")
+    bare_metal: bool = False  # the sources bring their own port
+
+    @property
+    def sanitizer_flags(self) -> list[str]:
+        chosen = [f"-fsanitize={','.join(self.sanitize)}", "-fno-sanitize-recover=all"]
+        return chosen if self.sanitize else []
+
+    @property
+    def compile_flags(self) -> list[str]:
+        paths = (*(f"-I{path}" for path in self.include), *(f"-D{each}" for each in self.defines))
+        # At -O1 stacks stay whole, and the user's own flags come later and win.
+        return ["-O1", "-g", *self.sanitizer_flags, *paths, *self.flags]
+
+    def described(self) -> dict[str, str]:
+        fields = {
+            "compiler": f"{shlex.join(self.compiler)} ({_version(self.compiler, self.root)})",
+            "flags": shlex.join([*self.compile_flags, *self.cxx_flags]),
+            "link": shlex.join(self.link),
+        }
+        return {name: value for name, value in fields.items() if value}
+
+
+@cache
+def program(recipe: Recipe) -> Path:
+    sources = _sources(recipe)
+    folder = recipe.root / CACHE / recipe.name
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder.parent / ".gitignore").write_text("*\n")
+        with filelock.FileLock(folder / "lock"):
+            commands = [*_runtime_commands(recipe), *(_command(recipe, each) for each in sources)]
+            with ThreadPoolExecutor(os.cpu_count()) as threads:
+                objects = list(threads.map(lambda each: _compiled(recipe, each, folder), commands))
+            cxx = any(each.endswith(CXX_SUFFIXES) for each in sources)
+            return _linked(recipe, recipe.cxx if cxx else recipe.compiler, objects, folder)
+
+
+def _sources(recipe: Recipe) -> list[str]:
+    files: list[str] = []
+    for pattern in recipe.sources:
+        found = glob.glob(pattern, root_dir=recipe.root, recursive=True)  # noqa: PTH207 (absolute)
+        if not (found := sorted(name for name in found if name.endswith(SUFFIXES))):
+            key = f"targets.{recipe.name}.sources"
+            raise UsageError(f"{key}: {pattern!r} matches no C or C++ file in {recipe.root}")
+        files += map(os.path.normpath, found)
+    return [f"./{name}" if name.startswith(("-", "@")) else name for name in dict.fromkeys(files)]
+
+
+def _command(recipe: Recipe, source: str) -> list[str]:
+    flags = [*recipe.compile_flags, f"-I{RUNTIME}"]
+    if source.endswith(CXX_SUFFIXES):
+        c_only = re.compile(r"-std=(c|gnu)\d\w")
+        flags = [flag for flag in flags if not c_only.fullmatch(flag)]
+        return [*recipe.cxx, *flags, *recipe.cxx_flags, "-c", source]
+    return [*recipe.compiler, *flags, "-c", source]
+
+
+def _runtime_commands(recipe: Recipe) -> list[list[str]]:
+    """Without sanitizers, which would slow it and object to its reading the guards."""
+    names, defines = ["core", "runner"], [f"-D{each}" for each in recipe.defines]
+    if not recipe.bare_metal:
+        names.append("posix")
+        defines += ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_STACK_POISON=32768"]
+        defines += ["-DKFUZZ_ASAN"] * ("address" in recipe.sanitize)
+    flags = [*recipe.flags, "-O2", "-g", "-w", *defines]
+    return [[*recipe.compiler, *flags, "-c", str(RUNTIME / f"kfuzz_{each}.c")] for each in names]
+
+
+def _compiled(recipe: Recipe, command: list[str], folder: Path) -> Path:
+    versions = _version(recipe.compiler, recipe.root)
+    key = hashlib.sha256(repr((command, versions)).encode()).hexdigest()[:16]
+    built, listed, stamp = (folder / f"{key}.{suffix}" for suffix in ("o", "d", "stamp"))
+
+    def digest() -> str:
+        """Of the contents of the source and its headers, since times can stand still or go back."""
+        rule = listed.read_text().replace("\\\n", " ") if listed.exists() else ""
+        names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2]) or command[-1:]
+        files = (recipe.root / re.sub(r"\\(.)", r"\1", name) for name in names)
+        contents = (file.read_bytes() if file.is_file() else b"" for file in files)
+        return hashlib.sha256(b"\0".join(contents)).hexdigest()
+
+    if not (built.exists() and stamp.exists() and stamp.read_text() == digest()):
+        stamp.unlink(missing_ok=True)
+        _call(recipe, [*command, "-MMD", "-MF", str(listed), "-o", str(built)], command[-1])
+        stamp.write_text(digest())
+    return built
+
+
+def _linked(recipe: Recipe, linker: tuple[str, ...], objects: list[Path], folder: Path) -> Path:
+    """Every time, since a library that `-l` names may have changed."""
+    fresh = folder / "linking"
+    # A shared library is then found where it was linked from.
+    shared = [each for each in recipe.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
+    paths = [f"-Wl,-rpath,{(recipe.root / each).resolve().parent}" for each in shared]
+    flags = [*recipe.sanitizer_flags, *recipe.flags, *map(str, objects), *recipe.link, *paths]
+    _call(recipe, [*linker, *flags, "-lm", "-o", str(fresh)], "the program")
+    for old in folder.glob("runner-*"):
+        if old.stat().st_mtime < time.time() - KEPT_SECONDS:
+            old.unlink()
+    return fresh.replace(folder / f"runner-{hashlib.sha256(fresh.read_bytes()).hexdigest()[:12]}")
+
+
+def _call(recipe: Recipe, command: list[str], what: str) -> None:
+    done = tool(command, recipe.root)
+    if done.returncode:
+        raise UsageError(
+            f"cannot build {what} for the target {recipe.name}:\n{done.stdout.rstrip()}"
+        )
+
+
+def tool(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+    except OSError as error:
+        raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
+
+
+@cache
+def _version(compiler: tuple[str, ...], root: Path) -> str:
+    return tool([*compiler, "--version"], root).stdout.partition("\n")[0]

@@ -1,0 +1,130 @@
+"""A command with a runner at its far end. Requests go in, and replies come out from among
+whatever else it prints."""
+
+import os
+import select
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from kfuzz.targets.native.protocol import ANSWERING, ASKING, Reply, split_reply
+
+KEPT_OUTPUT = 16_000  # bytes of what it printed
+# It leads the command's process group, and ends the group when its input closes. So nothing is
+# left behind even if kfuzz is killed.
+KEEPER = ("sh", "-c", "read _; kill -KILL 0")
+
+
+class Ended(Exception):
+    """The command closed its output."""
+
+
+class Link:
+    def __init__(self, command: Sequence[str], folder: Path, env: dict[str, str]) -> None:
+        pipe = subprocess.PIPE
+        self._keeper = subprocess.Popen(KEEPER, stdin=pipe, process_group=0)
+        try:
+            self._process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=os.environ | env,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                process_group=self._keeper.pid,
+            )
+        except BaseException:
+            self._keeper.communicate()
+            raise
+        streams = (self._process.stdin, self._process.stdout, self._process.stderr)
+        self._in, self._out, self._err = (stream.fileno() for stream in streams if stream)
+        os.set_blocking(self._in, False)
+        self._poll = select.poll()
+        self._open = {self._out, self._err}
+        for stream in self._open:
+            self._poll.register(stream, select.POLLIN)
+        self._unsent = memoryview(b"")
+        self._received, self._printed = bytearray(), bytearray()
+        self._tokens: deque[bytes] = deque()
+
+    def send(self, *bodies: bytes) -> None:
+        """What was printed so far is forgotten."""
+        # A kernel cannot print a token that it does not know, so it cannot forge a reply.
+        self._tokens = deque(os.urandom(4) for _ in bodies)
+        frames = (ASKING + token + body for token, body in zip(self._tokens, bodies, strict=True))
+        self._unsent = memoryview(b"".join(frames))
+        self._printed.clear()
+        self._write()
+
+    def receive(self, seconds: float, last: bool = True) -> Reply:
+        """The oldest request's next reply. Raises TimeoutError, Ended or Damaged."""
+        deadline = time.monotonic() + seconds
+        while True:
+            printed, reply = split_reply(self._received, self._tokens[0])
+            self._note(printed)
+            if reply:
+                if last:
+                    self._tokens.popleft()
+                return reply
+            if self._out not in self._open:
+                raise Ended
+            if not self._pump(deadline):
+                raise TimeoutError
+
+    def printed(self) -> str:
+        unparsed = self._received.partition(ANSWERING)[0]
+        return (self._printed + unparsed).decode(errors="replace")
+
+    def ending(self, seconds: float) -> str:
+        """Waits for its last words, and says how it ended, if it has."""
+        deadline = time.monotonic() + seconds
+        while self._open and self._pump(deadline):
+            pass
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(deadline - time.monotonic(), 0))
+        code = self._process.returncode
+        if code is None:
+            return "closed its output"
+        return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._keeper.pid, signal.SIGKILL)
+        self._process.kill()  # it may have left the group
+        with self._process, self._keeper:
+            pass
+
+    def _pump(self, deadline: float) -> bool:
+        left = deadline - time.monotonic()
+        if self._unsent:
+            self._poll.register(self._in, select.POLLOUT)
+        events = self._poll.poll(min(max(left, 0), 1e6) * 1000)
+        if self._unsent:
+            self._poll.unregister(self._in)
+        for stream, _ in events:
+            if stream == self._in:
+                self._write()
+            elif not (data := os.read(stream, 1 << 16)):
+                self._open.remove(stream)
+                self._poll.unregister(stream)
+            elif stream == self._out:
+                self._received += data
+            else:
+                self._note(data)
+        return left > 0
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self._in, self._unsent) :]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:  # its replies so far, or the end of them, will say why
+            self._unsent = memoryview(b"")
+
+    def _note(self, printed: bytes) -> None:
+        self._printed += printed
+        del self._printed[:-KEPT_OUTPUT]

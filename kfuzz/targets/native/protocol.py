@@ -1,0 +1,111 @@
+"""The messages between kfuzz and a runner, as docs/protocol.md gives them."""
+
+import struct
+import zlib
+from enum import IntEnum
+from typing import NamedTuple
+
+from kfuzz.core import tensors
+from kfuzz.core.buffers import Buffers, c_values
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.expr import Facts
+from kfuzz.core.signature import Signature
+
+VERSION = 1
+ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
+HELLO = struct.pack("<I", 0)
+SCRATCH_ALIGN = 16
+
+_INPUT, _OUTPUT, _ABSENT = range(3)
+_DTYPES = {dtype: number for number, dtype in enumerate(tensors.DTYPES.values())}
+_TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
+
+
+class Outcome(IntEnum):
+    OK = 0
+    UNSUPPORTED = 1
+    ERROR = 2
+    OVERRUN = 3
+    MODIFIED_INPUT = 4
+    UNKNOWN_NAME = 5
+    NO_ROOM = 6
+    CRASHED = 7
+    TIMED_OUT = 8
+    DAMAGED = 9
+    STARTED = 10
+    HELLO = 11
+
+
+class Reply(NamedTuple):
+    outcome: int
+    subject: str  # the buffer or the name that it is about
+    message: str
+    data: bytes
+
+    @property
+    def addresses(self) -> tuple[int, ...]:
+        return struct.unpack(f"<{len(self.data) // 4}I", self.data)
+
+
+class Damaged(Exception):
+    """Bytes were changed on their way."""
+
+
+class Request:
+    """A call of the adapter, less what changes from one try of the case to the next."""
+
+    def __init__(
+        self, signature: Signature, buffers: Buffers, case: Case, facts: Facts, outputs: Tensors
+    ) -> None:
+        """`outputs` give only their shapes and types."""
+        parts = []
+        named = [(name, case.inputs.get(name), _INPUT) for name in signature.inputs]
+        named += [(name, array, _OUTPUT) for name, array in outputs.items()]
+        for name, array, role in named:
+            if array is None:
+                parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + tensors.MAX_RANK)))
+                continue
+            order = signature.inputs[name].order if role == _INPUT else "NCHW"
+            array = array.transpose(buffers.axes(order, array.ndim))
+            place = buffers.align.get(name, array.itemsize), buffers.overread.get(name, 0)
+            dims = array.shape + (0,) * (tensors.MAX_RANK - array.ndim)
+            parts.append(
+                _TENSOR.pack(role, *place, array.nbytes, _DTYPES[array.dtype], array.ndim, *dims)
+            )
+            if role == _INPUT:
+                parts.append(array.tobytes())
+        values = c_values(signature.name, signature.given, facts)
+        self.text = "\0".join([values, *(n for n, _, _ in named), ""]).encode()
+        scratch = buffers.align.get("scratch", SCRATCH_ALIGN), buffers.overread.get("scratch", 0)
+        sizes = struct.pack("<4I", *scratch, len(self.text), len(named))
+        self.tail = b"".join([sizes, self.text, *parts])
+
+    def body(self, poison: int, tight: bool, seconds: float, announce: bool = False) -> bytes:
+        milliseconds = min(max(int(1000 * seconds), 1), 2**31)
+        body = struct.pack("<4I", 1, poison, tight | announce << 1, milliseconds) + self.tail
+        return body + struct.pack("<I", zlib.adler32(body))
+
+
+def split_reply(received: bytearray, token: bytes) -> tuple[bytes, Reply | None]:
+    """Takes from `received` what was printed before the reply, and the reply once it is whole."""
+    marker = ANSWERING + token
+    start = received.find(marker)
+    cut = start if start >= 0 else max(len(received) - len(marker), 0)
+    printed = bytes(received[:cut])
+    del received[:cut]
+    head = len(marker) + 8
+    if start < 0 or len(received) < head:
+        return printed, None
+    outcome, length = struct.unpack_from("<2I", received, len(marker))
+    if outcome > max(Outcome):
+        raise Damaged
+    if len(received) < head + length + 4:
+        return printed, None
+    body = bytes(received[len(marker) : head + length])
+    (checksum,) = struct.unpack_from("<I", received, head + length)
+    if checksum != zlib.adler32(body) or body.count(0, 8) < 2:
+        raise Damaged
+    del received[: head + length + 4]
+    subject, message, data = body[8:].split(b"\0", 2)
+    words = subject.decode(errors="replace"), message.decode(errors="replace")
+    return printed, Reply(outcome, *words, data)

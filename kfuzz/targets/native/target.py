@@ -1,0 +1,218 @@
+"""A C adapter behind the runner: built here, reached through a command, or both."""
+
+import shlex
+import struct
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kfuzz.core.buffers import Buffers
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
+from kfuzz.core.expr import Facts
+from kfuzz.core.kernel import Kernel, expectation
+from kfuzz.core.oracle import Expected, compare
+from kfuzz.core.space import Space
+from kfuzz.core.target import Limits, Trace
+from kfuzz.targets import poison
+from kfuzz.targets.native import build, deaths, protocol
+from kfuzz.targets.native.build import Recipe
+from kfuzz.targets.native.link import Ended, Link
+from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
+from kfuzz.targets.supervised import Patience, Supervised
+
+PROGRAM = "{program}"  # in a command, stands for what was built
+START_SECONDS = 30.0
+LAST_WORDS_SECONDS = 0.5
+ALARM_SLACK = 1.25  # the runner's own alarm should come first, since it leaves a stack
+
+
+class Native(Supervised):
+    def __init__(
+        self,
+        name: str,
+        kernel: Kernel,
+        limits: Limits,
+        buffers: Buffers,
+        root: Path,
+        recipe: Recipe | None,
+        command: Sequence[str],
+        patience: Patience,
+        board: str | None = None,
+    ) -> None:
+        super().__init__(patience, board)
+        self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
+        self._limits, self.buffers = limits, buffers
+        self.root, self.recipe, self.command = root, recipe, command
+
+    def limits(self, kernel: str) -> Limits:
+        return self._limits
+
+    def build(self) -> dict[str, str]:
+        built = self.recipe.described() if self.recipe else {}
+        return built | ({"command": shlex.join(self.command)} if self.command else {})
+
+    def launch(self) -> "_Runner":
+        return _Runner(self)
+
+    def supports(self, facts: Facts) -> bool:
+        space = Space(self.kernel.signature, self._limits)
+        return not space.broken_rules(space.facts(facts))
+
+
+class _Runner:
+    def __init__(self, target: Native) -> None:
+        self.target, self.alive = target, True
+        self.signature = target.kernel.signature
+        self._connect()
+
+    def printed(self) -> str:
+        return self.link.printed()
+
+    def close(self) -> None:
+        self.link.close()
+
+    def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
+        target, facts = self.target, self.signature.facts_of(case)
+        expected = self._expected(case, facts)
+        shapes = {name: each.value for name, each in expected.items()}
+        request = Request(self.signature, target.buffers, case, facts, shapes)
+        if len(request.text) > self.most_text:
+            raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
+        seconds = timeout(facts["work"])
+
+        def receive(fill: int, tight: bool) -> Tensors:
+            try:
+                reply = self._reply(seconds)
+            except Ended:
+                reply = self._after_silence(request.body(fill, tight, seconds, True), seconds)
+            self._raise_for(reply, facts, shapes, seconds)
+            return self._outputs(reply.data, shapes)
+
+        def run(fill: int, tight: bool) -> Tensors:
+            self.link.send(request.body(fill, tight, seconds))
+            return receive(fill, tight)
+
+        tries = (poison.FIRST, False), (poison.SECOND, True)
+        if target.command:  # a serial line drops what comes while the board is busy
+            first, second = (run(*each) for each in tries)
+        else:
+            self.link.send(*(request.body(*each, seconds) for each in tries))
+            first, second = (receive(*each) for each in tries)
+        return poison.settle(first, second, run, lambda got: not compare(expected, got))
+
+    def _expected(self, case: Case, facts: Facts) -> dict[str, Expected]:
+        if self.signature.admits(facts):
+            return expectation(self.target.kernel, case, self.target).outputs
+        # Such a negative case has no meaning, and so its output has no elements.
+        return {"y": Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))}
+
+    def _outputs(self, data: bytes, shapes: Tensors) -> Tensors:
+        outputs, offset = {}, 0
+        if len(data) != sum(like.nbytes for like in shapes.values()):
+            self.alive = False
+            raise Fault("the kernel overwrote the runner's own memory", "overrun", "the runner")
+        for name, like in shapes.items():
+            flat = np.frombuffer(data, like.dtype, like.size, offset)
+            outputs[name] = self.target.buffers.restored(flat, like.shape)
+            offset += like.nbytes
+        return outputs
+
+    def _connect(self) -> None:
+        target = self.target
+        program = str(build.program(target.recipe)) if target.recipe else PROGRAM
+        command = [word.replace(PROGRAM, program) for word in target.command or [PROGRAM]]
+        # A sanitizer takes long to name its frames, and addr2line's answer can be kept.
+        env = {f"{each}SAN_OPTIONS": "symbolize=0" for each in ("A", "UB") if target.recipe}
+        try:
+            self.link = Link(command, target.root, env)
+        except OSError as error:
+            raise self._error(f"cannot start: {command[0]}: {error.strerror}") from None
+        try:
+            self._greet()
+        except BaseException:
+            self.close()
+            raise
+
+    def _greet(self) -> None:
+        seconds = max(START_SECONDS, self.target.patience.seconds)
+        self.link.send(protocol.HELLO)
+        try:
+            hello = self.link.receive(seconds)
+        except Ended:
+            raise self._error(f"cannot start: {self.link.ending(2)}", printed=True) from None
+        except TimeoutError:
+            problem = f"cannot start: no runner answered within {seconds:.0f} s"
+            raise self._error(problem, printed=True) from None
+        except Damaged:
+            raise self._error("cannot start: its bytes come damaged, or big-endian") from None
+        version, self.most_text = struct.unpack_from("<2I", hello.data.ljust(8, b"\0"))
+        if version != protocol.VERSION:
+            raise self._error(
+                f"has a runner of version {version}, and this kfuzz speaks {protocol.VERSION}"
+            )
+
+    def _reply(self, seconds: float, last: bool = True) -> Reply:
+        try:
+            reply = self.link.receive(ALARM_SLACK * seconds, last)
+            if reply.outcome == Outcome.DAMAGED:
+                raise Damaged
+        except TimeoutError:
+            self.alive = False
+            raise deaths.hang(seconds, self.printed().strip()) from None
+        except Damaged:
+            raise self._error("is behind a connection that changes or drops bytes") from None
+        return reply
+
+    def _after_silence(self, body: bytes, seconds: float) -> Reply:
+        """The command ended without a word: by the kernel's doing, or the connection's.
+
+        It is the kernel's if a fresh runner gets as far as calling it, and ends in the same way.
+        """
+        ending = self.link.ending(2)
+        lost = self._error(f"lost its connection: {ending}", printed=True)
+        if self.target.command:
+            self.close()
+            try:
+                self._connect()
+            except UsageError:
+                raise lost from None
+            self.link.send(body)
+            started = False
+            try:
+                started = self._reply(seconds, last=False).outcome == Outcome.STARTED
+                self._reply(seconds)
+                raise lost
+            except Ended:
+                if not started or self.link.ending(2) != ending:
+                    raise lost from None
+        return Reply(Outcome.CRASHED, "", ending, b"")
+
+    def _raise_for(self, reply: Reply, facts: Facts, shapes: Tensors, seconds: float) -> None:
+        outcome, subject, message, _ = reply
+        if outcome == Outcome.OK:
+            return
+        if outcome == Outcome.UNSUPPORTED:
+            raise Refusal(message or "the adapter returned KFUZZ_UNSUPPORTED")
+        if outcome == Outcome.ERROR:
+            reason = f"the adapter returned KFUZZ_ERROR{': ' * bool(message)}{message}"
+            raise Fault(reason, "error") if self.target.supports(facts) else Refusal(reason)
+        if outcome == Outcome.MODIFIED_INPUT:
+            raise Fault(message, "modified-input", subject)
+        self.alive = False  # its memory can no longer be trusted
+        if outcome == Outcome.OVERRUN:
+            raise Fault(message, "overrun", f"wrote {subject}")
+        if outcome == Outcome.NO_ROOM:
+            raise Refusal(f"the runner has {message}")
+        if outcome == Outcome.UNKNOWN_NAME:
+            names = [*self.signature.given, "kernel"] if " value " in message else []
+            names = names or [*self.signature.inputs, *shapes]
+            hint = "" if subject in names else f": {unknown('name', subject, names)}"
+            raise self._error(f"has a mistake in its adapter: {message}{hint}")
+        self.link.ending(LAST_WORDS_SECONDS)
+        raise deaths.fault_of(reply, self.printed(), self.target.recipe, seconds)
+
+    def _error(self, problem: str, printed: bool = False) -> UsageError:
+        words = self.printed().strip()[-deaths.PRINTED_SHOWN :] if printed else ""
+        return UsageError(f"the target {self.target.name} {problem}\n{words}".strip())
