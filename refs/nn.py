@@ -59,4 +59,5 @@ def tap_counts(
         places = starts[:, None] + np.arange(axis.kernel) * axis.dilation
         first, end = (-axis.pad_before, size + axis.pad_after) if with_pads else (0, size)
         counts.append(((first <= places) & (places < end)).sum(axis=1))
-    return np.outer(*counts)
+    both: Array = np.outer(*counts)
+    return both

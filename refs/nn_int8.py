@@ -17,9 +17,19 @@ def requantize_double(sums: Array, multiplier: Array, shift: Array) -> Array:
     A left shift comes first, and wraps. The product's upper half is rounded with ties upward, and
     a right shift then rounds with ties away from zero.
     """
-    left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
-    upper = (wrap32(sums << left) * multiplier + 2**30) >> 31
-    return divide_half_away(upper, 1 << right)
+    return divide_half_away(_upper_half(sums, multiplier, shift), 1 << np.maximum(-shift, 0))
+
+
+def requantize_double_upward(sums: Array, multiplier: Array, shift: Array) -> Array:
+    """Rounded twice, with both ties upward, as a vector unit's rounding shift has them."""
+    right = np.maximum(-shift, 0)
+    result: Array = (_upper_half(sums, multiplier, shift) + (1 << right >> 1)) >> right
+    return result
+
+
+def _upper_half(sums: Array, multiplier: Array, shift: Array) -> Array:
+    upper: Array = (wrap32(sums << np.maximum(shift, 0)) * multiplier + 2**30) >> 31
+    return upper
 
 
 def requantize_single(sums: Array, multiplier: Array, shift: Array) -> Array:

@@ -1,12 +1,10 @@
 """Tensors for the standard operators, by recipe."""
 
-import ml_dtypes
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.expr import Facts
-from kfuzz.refs.formats import BFLOAT16
-from kfuzz.specs.nn import FLOATS
+from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.strategies import nn_int8
 from kfuzz.strategies.data import (
     Rng,
@@ -25,11 +23,10 @@ def fill(facts: Facts, rng: Rng) -> Tensors:
     # [filters, channels of a group, kernel_h, kernel_w]
     weight_shape = (facts["filters"], facts.get("group_channels", 1), *_kernel(facts))
     convolves = "groups" in facts
-    if facts["dtype"] in FLOATS:
-        dtype = BFLOAT16 if facts["dtype"] == "bfloat16" else np.dtype(facts["dtype"])
-        values = _floats(facts, rng, dtype, x_shape, weight_shape if convolves else (1, 1, 1, 1))
+    if form := FORMATS.get(facts["dtype"]):
+        values = _floats(facts, rng, form, x_shape, weight_shape if convolves else (1, 1, 1, 1))
         with np.errstate(over="ignore"):
-            tensors = {name: each.astype(dtype) for name, each in values.items()}
+            tensors = {name: each.astype(form.dtype) for name, each in values.items()}
     elif convolves:
         tensors = nn_int8.convolution(facts, rng, x_shape, weight_shape)
     else:
@@ -49,10 +46,9 @@ def _kernel(facts: Facts) -> tuple[int, int]:
 
 
 def _floats(
-    facts: Facts, rng: Rng, dtype: np.dtype, x_shape: Shape, weight_shape: Shape
+    facts: Facts, rng: Rng, form: Format, x_shape: Shape, weight_shape: Shape
 ) -> dict[str, Array]:
-    info = ml_dtypes.finfo(dtype)
-    whole, tiny, largest = 2 ** (int(info.nmant) + 1), float(info.tiny), float(info.max)
+    whole, tiny, largest = 2**form.digits, form.tiny, form.largest
     recipe, bias_shape = facts["data"], weight_shape[:1]
     terms = facts["taps"] * weight_shape[1]
     x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))

@@ -153,7 +153,8 @@ def _scales(facts: Facts, rng: Rng, low: Array, high: Array) -> tuple[Array, Arr
 def _from_scales(multiplier: Array, divisor: int) -> Array:
     """The nearest multipliers that are a float32 over `divisor`, for a target that takes scales."""
     scales = (multiplier.clip(LOWEST, HIGHEST - 255) * float(divisor)).astype(np.float32)
-    return np.floor(scales.astype(np.float64) / divisor + 0.5).astype(np.int64)
+    nearest: Array = np.floor(scales.astype(np.float64) / divisor + 0.5).astype(np.int64)
+    return nearest
 
 
 def _tied(facts: Facts, rng: Rng, sums: Array, bias: Array, shift: Array) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Refusal
 from kfuzz.core.expr import parse
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.oracle import Expectation, compare
@@ -24,10 +25,22 @@ SETTINGS: dict[str, tuple[str | bool, ...]] = {
     "extremes": (False, True),
     "accumulator": ("any", "float32"),
 }
+UNUSUAL = (
+    "a multiplier below 2^30, a shift below -30, a weight of -128 or an int32 overflow is judged "
+    "only with extremes = true, and a negative multiplier or a shift outside -31 to 30 never"
+)
 
 
 def _arithmetic(target: Target) -> Arithmetic:
     return target.arithmetic if isinstance(target.arithmetic, Arithmetic) else Arithmetic()
+
+
+def _expect(oracle: Oracle, case: Case, target: Target) -> Expectation:
+    """Shrinking tries values such as a multiplier of 0. On those, not even a crash may count."""
+    expectation = oracle(case, _arithmetic(target))
+    if expectation.events.get(nn_oracle.UNJUDGED) and target.name != "reference":
+        raise Refusal(UNUSUAL)
+    return expectation
 
 
 def _tailor(kernel: str, given: Mapping[str, str | bool]) -> tuple[Limits, Arithmetic]:
@@ -68,7 +81,7 @@ def _kernel(signature: Signature, summary: str, oracle: Oracle) -> Kernel:
     return Kernel(
         signature,
         summary,
-        lambda case, target: oracle(case, _arithmetic(target)),
+        partial(_expect, oracle),
         STRATEGY,
         Limits(),
         coverage(signature),

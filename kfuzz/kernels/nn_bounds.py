@@ -2,36 +2,17 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from kfuzz.core.case import Array
 from kfuzz.core.oracle import Expected
+from kfuzz.refs.nn_formats import FORMATS, Format
 
-FLOAT32 = np.dtype(np.float32)
 # Of an average, beyond those of its sum: a reciprocal and a product for each axis, of which the
 # last is the output's own, and the conversion of the count.
 DIVISION_ROUNDINGS = 4
-
-
-class Format(NamedTuple):
-    digits: int
-    tiny: float  # the smallest normal
-    largest: float
-
-    @property
-    def unit(self) -> float:
-        """The most by which rounding to nearest is off, relative to the value."""
-        return 2.0**-self.digits
-
-
-@cache
-def format_of(dtype: np.dtype) -> Format:
-    info = ml_dtypes.finfo(dtype)
-    return Format(int(info.nmant) + 1, float(info.tiny), float(info.max))
 
 
 class Sums(NamedTuple):
@@ -39,19 +20,11 @@ class Sums(NamedTuple):
 
     total: Array
     magnitude: Array  # the sum of their absolute values
-    count: Array  # of those that are not 0, since adding 0 rounds nothing
+    terms: Array  # the number of those that are not 0, since adding 0 rounds nothing
     flushable: Array | float  # the magnitude of those with a subnormal factor
     quantum: float  # a power of two that divides every term
     infinite: Array | None  # 0, or what the terms that are not finite add up to
-
-
-def rounded(values: Array, dtype: np.dtype) -> Array:
-    """To nearest even, still in float64. A cast to bfloat16 would round twice."""
-    form = format_of(dtype)
-    exponent = np.frexp(np.maximum(np.abs(values), form.tiny))[1]
-    step = np.ldexp(1.0, exponent - form.digits)
-    near = np.rint(values / step) * step
-    return np.where(np.abs(near) > form.largest, near * np.inf, near)
+    unsure: Array  # where an infinity may meet a factor of 0, and give NaN instead
 
 
 def quantum(values: Array) -> float:
@@ -65,20 +38,21 @@ def linear_sums(
     apply: Callable[[Array, Array], Array], x: Array, weight: Array, bias: Array | None
 ) -> Sums:
     """The terms of `apply(x, weight) + bias`, where `apply` sums products."""
-    tiny = format_of(x.dtype).tiny
+    tiny = FORMATS[x.dtype.name].tiny
     given = [
         each.astype(np.float64)
         for each in (x, weight, np.zeros(1) if bias is None else bias.reshape(-1, 1, 1))
     ]
-    infinite = None
     x, weight, bias = given
+    infinite, unsure = None, np.array(False)
     if not all(np.isfinite(each).all() for each in given):
-        # Padding may be skipped or multiplied, so such a weight leaves its whole filter open.
-        open_weight = ~np.isfinite(weight)
-        spoilt = apply(np.ones_like(x), np.where(open_weight, np.nan, 0)).sum((0, 2, 3))
-        weight = np.where(open_weight, 0, weight)
-        x, bias = (np.where(np.isfinite(each), each, 0) for each in (x, bias))
-        infinite = apply(given[0] - x, weight) + (given[2] - bias) + spoilt.reshape(-1, 1, 1)
+        x, weight, bias = (np.where(np.isfinite(each), each, 0) for each in given)
+        whole = apply(given[0], given[1]) + given[2]
+        infinite = np.where(np.isfinite(whole), 0, whole)
+        # A subnormal factor may be flushed, and padding may be multiplied or skipped.
+        unsure = np.isnan(apply(given[0] - x, weight * (np.abs(weight) >= tiny)))
+        spoilt = apply(np.ones_like(x), np.where(np.isfinite(given[1]), 0, np.nan))
+        unsure |= np.isnan(spoilt).any((0, 2, 3), keepdims=True)
     sizes = np.abs(x), np.abs(weight), np.abs(bias)
     magnitude = apply(sizes[0], sizes[1]) + sizes[2]
     flushable: Array | float = 0.0
@@ -89,23 +63,24 @@ def linear_sums(
             flushable = apply(small[0], sizes[1]) + apply(sizes[0], small[1]) + small[2]
     count = apply(x != 0, weight != 0) + (bias != 0)
     common = min(quanta[0] * quanta[1], quanta[2])
-    return Sums(apply(x, weight) + bias, magnitude, count, flushable, common, infinite)
+    return Sums(apply(x, weight) + bias, magnitude, count, flushable, common, infinite, unsure)
 
 
-def bounded(
-    sums: Sums, dtype: np.dtype, accumulator: np.dtype, divisor: Array | None = None
-) -> Expected:
-    """The sums, or their quotients, with the least and the most that each output may be."""
-    form, wide, single = format_of(dtype), format_of(accumulator), format_of(FLOAT32)
+def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None) -> Expected:
+    """The sums, or their quotients, with the least and the most that each output may be.
+
+    `form` is the output's format, and `wide` the accumulator's.
+    """
+    single = FORMATS["float32"]
     # A narrow format is usually emulated, so that each step rounds to float32 first.
     first = single.unit if wide.digits < single.digits else 2.0**-52
     unit = wide.unit + 2 * first
     # No partial sum is larger than all the terms of one sign.
     peak = (sums.magnitude + np.abs(sums.total)) / 2
     # In the output's own format the last rounding is the output's, which is applied below.
-    roundings = np.maximum(sums.count - (wide == form), 0)
-    exact = (peak <= sums.quantum * 2.0**wide.digits) | (sums.count <= 1)
-    total, magnitude, smallest = sums.total, sums.magnitude, np.float64(sums.quantum)
+    roundings = np.maximum(sums.terms - (wide == form), 0)
+    exact = (peak <= sums.quantum * 2.0**wide.digits) | (sums.terms <= 1)
+    total, magnitude, smallest = sums.total, sums.magnitude, np.array(sums.quantum)
     if divisor is not None:
         shifts = divisor & (divisor - 1) == 0
         roundings = roundings + np.where(shifts, 0, DIVISION_ROUNDINGS)
@@ -114,27 +89,26 @@ def bounded(
         smallest = np.where(shifts, smallest / divisor, 0)
     growth = np.where(exact, 0, np.expm1(roundings * math.log1p(unit)) + 2 * first)
     # Each product and each sum may be flushed, unless all of them are multiples of a normal.
-    underflow = (smallest < wide.tiny) * 2 * (sums.count + (divisor is not None)) * wide.tiny
-    error = growth * magnitude + (underflow * (sums.count > 0) + sums.flushable) * (1 + growth)
-    low, high = _widened(rounded(total - error, dtype), rounded(total + error, dtype), form)
-    value = rounded(total, dtype)
-    anything = peak * (1 + growth) > wide.largest
+    underflow = (smallest < wide.tiny) * 2 * (sums.terms + (divisor is not None)) * wide.tiny
+    error = growth * magnitude + (underflow * (sums.terms > 0) + sums.flushable) * (1 + growth)
+    low, high = _widened(form.rounded(total - error), form.rounded(total + error), form)
+    value = form.rounded(total)
+    anything = sums.unsure | (peak * (1 + growth) > wide.largest)
     if sums.infinite is not None:
         special = sums.infinite != 0
         value = np.where(special, sums.infinite, value)
         ends = _widened(value, value, form)
         low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
-    return opened(Expected(value.astype(dtype), low, high), anything | np.isnan(value))
+    return opened(Expected(value.astype(form.dtype), low, high), anything | np.isnan(value))
 
 
-def selected(value: Array, dtype: np.dtype) -> Expected:
+def selected(value: Array, form: Format) -> Expected:
     """A maximum: exact, but for the sign of 0, for subnormals, infinities and NaN."""
-    form = format_of(dtype)
     # Where subnormals compare as 0, any one of them may be taken for the largest.
     small = np.abs(value) < form.tiny
     below_normal = form.tiny * (1 - 2 * form.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
-    return opened(Expected(value.astype(dtype), *_widened(low, high, form)), np.isnan(value))
+    return opened(Expected(value.astype(form.dtype), *_widened(low, high, form)), np.isnan(value))
 
 
 def _widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:

@@ -9,21 +9,17 @@ from kfuzz.core.case import Array, Case, Params
 from kfuzz.core.expr import parse
 from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.kernels.cv18xx import window_of
-from kfuzz.kernels.nn_bounds import (
-    FLOAT32,
-    bounded,
-    format_of,
-    linear_sums,
-    opened,
-    selected,
-)
+from kfuzz.kernels.nn_bounds import bounded, linear_sums, opened, selected
 from kfuzz.refs import nn_int8
 from kfuzz.refs.convolution import conv2d, max_pool2d
 from kfuzz.refs.nn import ceiled, scatter2d, tap_counts
+from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.refs.window import Window, taps
-from kfuzz.specs.nn import CONV2D, FLOATS, Arithmetic
+from kfuzz.specs.nn import CONV2D, Arithmetic
 
 Events = dict[str, bool]
+# The event of a case whose values the target never promised to take.
+UNJUDGED = "unjudged"
 
 
 @np.errstate(all="ignore")
@@ -40,7 +36,7 @@ def convolution(case: Case, arithmetic: Arithmetic) -> Expectation:
         sums = apply(x.astype(np.int64) - p["input_zero_point"], weight).astype(np.int64)
         return _requantized(case, sums, arithmetic)
     terms = linear_sums(apply, x, weight, case.inputs.get("bias"))
-    y = bounded(terms, x.dtype, _accumulator(x, arithmetic))
+    y = bounded(terms, FORMATS[x.dtype.name], _accumulator(x, arithmetic))
     return Expectation({"y": y}, _float_events(x, y) | _sum_events(terms.total, y))
 
 
@@ -61,7 +57,7 @@ def average(case: Case, arithmetic: Arithmetic) -> Expectation:
             np.ones(1, x.dtype),
             None,
         )
-        y = bounded(terms, x.dtype, _accumulator(x, arithmetic), divisor)
+        y = bounded(terms, FORMATS[x.dtype.name], _accumulator(x, arithmetic), divisor)
         events = _float_events(x, y) | _sum_events(terms.total, y)
     events["empty_window"] = not counts.all()
     return Expectation({"y": opened(y, counts == 0)}, events)
@@ -71,8 +67,8 @@ def average(case: Case, arithmetic: Arithmetic) -> Expectation:
 def maximum(case: Case, arithmetic: Arithmetic) -> Expectation:
     p, x = case.params, case.inputs["x"]
     largest = max_pool2d(x, _sliding(case))
-    if x.dtype.name in FLOATS:
-        y = selected(largest, x.dtype)
+    if x.dtype.name in FORMATS:
+        y = selected(largest, FORMATS[x.dtype.name])
         events = _float_events(x, y)
     else:
         lowest = np.iinfo(x.dtype).min
@@ -92,8 +88,8 @@ def _sliding(case: Case) -> Window:
     return ceiled(window, case.inputs["x"].shape) if case.params["ceil_mode"] else window
 
 
-def _accumulator(x: Array, arithmetic: Arithmetic) -> np.dtype:
-    return FLOAT32 if arithmetic.accumulator == "float32" else x.dtype
+def _accumulator(x: Array, arithmetic: Arithmetic) -> Format:
+    return FORMATS["float32" if arithmetic.accumulator == "float32" else x.dtype.name]
 
 
 def _per_filter(case: Case, name: str) -> Array:
@@ -110,7 +106,8 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
     value = results.get(arithmetic.rounding, results["double"])
     y, events = _clamped(nn_int8.wrap32(value + zero), p)
     if arithmetic.rounding == "any" or parse(arithmetic.any_rounding_when).value(p):
-        ways = [*results.values(), *_in_float32(sums * np.ldexp(multiplier, shift - 31))]
+        ways = [*results.values(), nn_int8.requantize_double_upward(sums, multiplier, shift)]
+        ways += _in_float32(sums * np.ldexp(multiplier, shift - 31))
         admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
         y = Expected(y.value, admitted.min(axis=0), admitted.max(axis=0))
     visible = (p["act_min"] <= results["single"] + zero) & (
@@ -127,9 +124,8 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
         "highest_multiplier": bool((multiplier == 2**31 - 1).any()),
     }
     defined = multiplier.min() >= 0 and (shift == given_shift).all()
-    # The whole case is left open, or shrinking would put such values in the filters that pass.
     judged = defined and (arithmetic.extremes or _ordinary(case, products + bias))
-    return Expectation({"y": opened(y, not judged)}, events)
+    return Expectation({"y": opened(y, not judged)}, events | {UNJUDGED: not judged})
 
 
 def _in_float32(exact: Array) -> tuple[Array, Array]:
@@ -138,7 +134,7 @@ def _in_float32(exact: Array) -> tuple[Array, Array]:
     The sum, the scale's product and quotient, and the result each round to float32 once, and
     adding the zero point before the last rounding may cost a float32 step at 256.
     """
-    error = np.abs(exact) * 5 * format_of(FLOAT32).unit + 2.0**-15
+    error = np.abs(exact) * 5 * FORMATS["float32"].unit + 2.0**-15
     return np.ceil(exact - error - 0.5), np.floor(exact + error + 0.5)
 
 
@@ -189,6 +185,6 @@ def _float_events(x: Array, y: Expected) -> Events:
     return {
         "nan_input": bool(np.isnan(sizes).any()),
         "inf_input": bool(np.isinf(sizes).any()),
-        "subnormal_input": bool(((sizes > 0) & (sizes < format_of(x.dtype).tiny)).any()),
+        "subnormal_input": bool(((sizes > 0) & (sizes < FORMATS[x.dtype.name].tiny)).any()),
         "negative_zero_input": bool((values.view(np.uint32) == 2**31).any()),
     }
