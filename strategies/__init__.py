@@ -17,12 +17,14 @@ from kfuzz.core.draw import Strategy
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.signature import Signature
 from kfuzz.core.space import Space
+from kfuzz.core.target import Limits
 from kfuzz.core.where import condition, nothing_satisfies, region
 from kfuzz.specs import cv18xx as specs
 from kfuzz.specs.chips import CHIPS
+from kfuzz.specs.nn import SIGNATURES as NN_SIGNATURES
 from kfuzz.specs.zynq import SIGNATURES as ZYNQ_SIGNATURES
 from kfuzz.specs.zynq_drivers import DRIVERS
-from kfuzz.strategies import cv18xx, plans, zynq
+from kfuzz.strategies import cv18xx, nn, plans, zynq
 
 __all__ = [
     "avg_pool_cases",
@@ -30,6 +32,7 @@ __all__ = [
     "depthwise_same_cases",
     "depthwise_same_pad_cases",
     "max_pool_cases",
+    "nn_cases",
     "zynq_cases",
 ]
 
@@ -61,6 +64,13 @@ def avg_pool_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> Sea
 def max_pool_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> SearchStrategy[Case]:
     """Cases of `cv18xx.max_pool` that are legal on the chip and fit in its local memory."""
     return _on_chip(specs.MAX_POOL, cv18xx.PLAIN, chip, where, pins)
+
+
+def nn_cases(kernel: str, *, where: str = "", **pins: Any) -> SearchStrategy[Case]:
+    """Cases of a standard operator, such as `nn.conv2d`."""
+    if kernel not in NN_SIGNATURES:
+        raise InvalidArgument(str(unknown("standard operator", kernel, NN_SIGNATURES)))
+    return _cases(Space(NN_SIGNATURES[kernel], Limits()), nn.STRATEGY, "any target", where, pins)
 
 
 def zynq_cases(kernel: str, *, driver: str, where: str = "", **pins: Any) -> SearchStrategy[Case]:

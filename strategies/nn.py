@@ -1,5 +1,7 @@
 """Draws the knobs of the standard operators."""
 
+import copy
+
 from kfuzz.core.draw import Draw, Strategy
 from kfuzz.core.signature import Role
 from kfuzz.refs.window import Axis
@@ -13,6 +15,12 @@ LONG_AXES = (
 )
 # The sizes of vectors and of channel blocks, at which libraries switch to other code.
 BLOCKS = (4, 4, 8, 8, 16, 16, 32, 64)
+WINDOW_KNOBS = tuple(
+    axis.spell(name)
+    for axis in FOUR_PADS
+    for name in ("stride_{a}", "dilation_{a}", "{before}", "{after}")
+)
+SHORT = 8  # how many of such a knob's values most cases draw from
 
 
 def _propose(draw: Draw) -> None:
@@ -21,7 +29,7 @@ def _propose(draw: Draw) -> None:
     for knob in draw.space.knobs.values():
         if knob.role in (Role.OPTION, Role.RECIPE) or knob.name == "dtype":
             draw.any(knob.name)
-    draw_window(draw, FOUR_PADS, long, counts=())
+    _draw_window(draw, long)
     padding = _padding(draw)
     if draw.has("ceil_mode"):
         draw.set("ceil_mode", not padding and draw.chance(45))
@@ -39,6 +47,16 @@ def _propose(draw: Draw) -> None:
     draw_count(draw, "batch", long, heavy=plane > 10 * HEAVY_PLANE)
     if draw["dtype"] == "int8":
         _draw_quantisation(draw)
+
+
+def _draw_window(draw: Draw, long: str | None) -> None:
+    """Steps and pads may reach 255, but long ones are costly, and leave most windows empty."""
+    space = draw.space
+    if not draw.chance(8):
+        draw.space = copy.copy(space)
+        draw.space.allowed = space.allowed | {n: space.allowed[n][:SHORT] for n in WINDOW_KNOBS}
+    draw_window(draw, FOUR_PADS, long, counts=())
+    draw.space = space
 
 
 def _asked(draw: Draw, *facts: str) -> bool:
@@ -69,10 +87,14 @@ def _settle(draw: Draw, names: AxisNames, padding: str | None) -> int:
     elif padding == "valid":
         _set_pads(draw, names, 0)
         size = draw.set(names.size, max(size, axis.span + draw.below(2 * axis.stride)))
-    elif draw.has("ceil_mode") and draw["ceil_mode"]:
-        if axis.pad_after >= axis.span:
-            draw.set(names.after, draw.below(axis.span))
-        size = draw.set(names.size, max(size, axis.span - axis.pad_before - draw[names.after]))
+    else:
+        # A window that lies in padding tests little else, so only a few are left there.
+        rare = draw.chance(25)
+        for pad in (names.before, names.after):
+            barred = pad == names.after and draw.point.get("ceil_mode")
+            if draw[pad] >= axis.span and (barred or not rare):
+                draw.set(pad, axis.span - 1 - draw.below(axis.span))
+        size = draw.set(names.size, max(size, axis.span - draw[names.before] - draw[names.after]))
     return max(axis_of(draw, names).outputs(size), 1)
 
 

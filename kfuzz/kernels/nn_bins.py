@@ -107,7 +107,7 @@ _REQUANTISATION = {
     "no_shift": f"{INT8} and data == 'small'",
     "long_right_shift": f"{INT8} and data == 'specials' and has_bias",
     "lowest_multiplier": f"{INT8} and data == 'ties'",
-    "highest_multiplier": f"{INT8} and data == 'extremes' and filters > 3",
+    "top_multiplier": f"{INT8} and data == 'extremes' and filters > 3",
 }
 _EMPTY = {"empty_window": "window_in_padding"}
 _LONG_RUN = f"{INT8} and data == 'extremes' and 16 < kernel_h < height and 16 < kernel_w < width"

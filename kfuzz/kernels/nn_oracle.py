@@ -121,7 +121,7 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
         "no_shift": not shift.all(),
         "long_right_shift": bool(shift.min() < -16),
         "lowest_multiplier": bool((multiplier == 2**30).any()),
-        "highest_multiplier": bool((multiplier == 2**31 - 1).any()),
+        "top_multiplier": bool(multiplier.max() > 2**31 - 512),
     }
     defined = multiplier.min() >= 0 and (shift == given_shift).all()
     judged = defined and (arithmetic.extremes or _ordinary(case, products + bias))

@@ -39,7 +39,7 @@ class Axis:
 
     @property
     def reach(self) -> int:
-        """An illegal case's window may stick out of the padded input."""
+        """A window may stick out of the padded input: in ceil mode, or in an illegal case."""
         return max(self.extent, self.start + self.span)
 
     @property
@@ -102,7 +102,7 @@ def window(finding: Finding) -> Window | None:
     points = finding.mismatch.points if finding.mismatch else []
     wrong = bool(points) and len(points[0].index) == 4
     row, column = points[0].index[2:] if wrong else (0, 0)
-    transposed = finding.case.kernel.endswith(".deconv")
+    transposed = finding.case.kernel.endswith((".deconv", ".conv_transpose2d"))
     rows, columns = _axis(facts, "h", row, transposed), _axis(facts, "w", column, transposed)
     return Window(rows, columns, (row, column), wrong, transposed)
 
@@ -117,6 +117,7 @@ def _axis(facts: dict[str, int], a: str, output: int, transposed: bool) -> Axis:
     if transposed:  # the same as a convolution at stride 1, over inserted zeros
         full = (kernel - 1) * dilation
         before, after, inserted, stride = full - before, full - after, stride - 1, 1
+        after += facts.get(f"output_pad_{a}", 0)
     return Axis(facts[size], before, after, inserted, last, kernel, dilation, output * stride)
 
 
