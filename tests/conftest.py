@@ -8,6 +8,7 @@ import tempfile
 import pytest
 from helpers import clean_environment
 
+from kfuzz import config_file
 from kfuzz.cli import main
 from kfuzz.core.errors import UsageError
 from kfuzz.specs.chips import CHIPS
@@ -29,6 +30,7 @@ def simulator():
 
 def _main(path, words, out, err):
     os.chdir(path)
+    config_file.start = None  # this pytest run has set it
     os.dup2(out.fileno(), 1)
     os.dup2(err.fileno(), 2)
     sys.stdout, sys.stderr, sys.argv = out, err, ["kfuzz", *map(str, words)]
