@@ -1,6 +1,8 @@
 """The conditions in which a trigger may be stated, and the choice among them."""
 
+import re
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 
@@ -14,6 +16,8 @@ MOST_SOURCES = 8  # a fact of more knobs than this, such as the total work, expl
 TILES = (8, 16, 32, 64)
 STRAY_RATE = 0.01  # the chance that a variant outside the trigger fails all the same
 CONDITION_COST = 3.0  # the log-likelihood that a condition must earn
+_ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
+_ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 
 
 def candidates(space: Space, coverage: Coverage, facts: Facts) -> list[str]:
@@ -24,11 +28,28 @@ def candidates(space: Space, coverage: Coverage, facts: Facts) -> list[str]:
         texts += _about_knob(knob, facts[knob.name])
     for name, _ in space.derived:
         if 0 < len(space.sources[name]) <= MOST_SOURCES:
-            texts += _about_number(name, facts[name])
+            is_flag = isinstance(facts[name], bool)
+            texts += (name, f"not {name}") if is_flag else _about_number(name, facts[name])
     texts += (part for point in coverage.points for part in conjuncts(point))
     relations = coverage.kernel.coverage.relations
     texts += (text for text in relations if parse(text).names <= space.sources.keys())
+    texts += _mix_ups(knobs)
     return [text for text in dict.fromkeys(texts) if parse(text).value(facts)]
+
+
+def _mix_ups(knobs: list[Knob]) -> Iterator[str]:
+    """Code that reads one pad or stride in place of another is right while the two are equal."""
+    numbers = [k.name for k in knobs if isinstance(k.values, range) and not k.codes]
+    for a, b in permutations(numbers, 2):
+        (kind, _, side), (other_kind, _, other_side) = a.rpartition("_"), b.rpartition("_")
+        if kind and kind == other_kind and {side, other_side} <= _ACROSS.keys():
+            yield from [f"{a} != {b}"] * (a < b)
+            yield f"{a} > {b}"
+
+
+def transposed(text: str) -> str:
+    """A name or a condition, said of columns where it speaks of rows, and the other way round."""
+    return re.sub(r"[a-z]+", lambda word: _ACROSS.get(word[0], word[0]), text)
 
 
 def beyond_default(knob: Knob, value: object) -> str:

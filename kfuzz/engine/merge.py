@@ -41,6 +41,7 @@ class Merge:
         Two units may state one fault's trigger in different words. A finding is the same as a
         smaller one if its shrunk case lies within that one's trigger, if each one's case meets the
         other's firm conditions, or if both need the same features, as 33 and 65 channels do.
+        So are exceptions with the same words from the same line.
         """
         kept: list[Finding] = []
         for finding in sorted(self.candidates.values(), key=_size):
@@ -73,7 +74,7 @@ def _size(finding: Finding) -> tuple[bool, bool, int, int, str]:
 def _absorb(one: Finding, other: Finding) -> None:
     one.hits += other.hits
     if one.trigger and other.trigger and not _covers(one, other):
-        also = [*one.trigger.also, other.trigger.needs]
+        also = [*one.trigger.also, other.trigger.needs, *other.trigger.also]
         one.trigger = msgspec.structs.replace(one.trigger, also=also)
 
 
@@ -105,6 +106,8 @@ def _includes(one: Finding, other: Finding) -> bool:
         return False
     if other.trigger is None:  # a run was cut short before it was shrunk
         return other.repeats and _covers(one, other)
+    if one.kind == "exception" and (one.message, one.stack) == (other.message, other.stack):
+        return True
     if one.trigger.rare_data and other.trigger.any_data:
         return False
     return (

@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from kfuzz.core.case import Tensors
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.expr import Facts, negation, parse
 from kfuzz.core.finding import Trigger
+from kfuzz.core.oracle import Expected, compare
 from kfuzz.core.signature import Knob, Role
 from kfuzz.core.solver import solve
-from kfuzz.engine.candidates import TILES, beyond_default, candidates, cost, fit
+from kfuzz.engine.candidates import TILES, beyond_default, candidates, cost, fit, transposed
 from kfuzz.engine.coverage import Coverage, meeting, truth_table
 from kfuzz.engine.describe import observed
 from kfuzz.engine.lab import Lab, Spent
@@ -37,6 +39,10 @@ def triage(lab: Lab, coverage: Coverage, seed: Specimen) -> Trigger:
     return study.trigger()
 
 
+def _turned(tensors: Tensors) -> Tensors:
+    return {name: a.swapaxes(2, 3).copy() if a.ndim == 4 else a for name, a in tensors.items()}
+
+
 class _Study:
     def __init__(self, lab: Lab, coverage: Coverage, seed: Specimen) -> None:
         self.lab, self.seed, self.events = lab, seed, coverage.events
@@ -51,6 +57,7 @@ class _Study:
         self.runs: list[tuple[Facts, bool]] = []  # each trial's facts and events, and its fate
         self.any_data = self.rare_data = False
         self.event: str | None = None  # what the data must do
+        self.on_either_axis = False
         # Shrinking could not move these, which is the first guess at what matters.
         guess = (beyond_default(knob, seed.facts[knob.name]) for knob in self.knobs)
         self.needs = [text for text in guess if text in self.conditions and self._can_fail(text)]
@@ -88,6 +95,27 @@ class _Study:
         self._restore(unrefuted)
         for need in [each for each in self.needs if not self._is_firm(each)]:
             self._doubt(need)
+        self.on_either_axis = self._fails_transposed()
+
+    def _fails_transposed(self) -> bool:
+        """Whether the case, with rows for columns, leaves the trigger and still fails alike.
+
+        No variant finds this by chance, since every knob of both axes has to move at once.
+        """
+        old, names = self.seed.facts, self.space.sources.keys()
+        said = {name for need in self.needs for name in parse(need).names}
+        if not all(transposed(name) in names for name in (*self.space.knobs, *said)):
+            return False
+        facts = self.space.facts({name: old[transposed(name)] for name in self.space.knobs})
+        inputs, specs = _turned(self.seed.case.inputs), self.space.signature.inputs
+        fits = all(array.shape == specs[name].shape_at(facts) for name, array in inputs.items())
+        if not (fits and self.space.admits(facts)) or meeting(self.needs, [facts])[0]:
+            return False
+        failed, verdict = self.lab.trial(self.lab.specimen(facts, inputs))
+        ours, theirs = self.lab.trial(self.seed)[1].outcome, verdict.outcome
+        if not (failed and isinstance(ours, dict) and isinstance(theirs, dict)):
+            return failed
+        return compare({n: Expected(y) for n, y in _turned(ours).items()}, theirs) is None
 
     def _restore(self, guesses: list[str]) -> None:
         """Where failures are few, no condition earns its place. Too broad a trigger would hide
@@ -102,6 +130,7 @@ class _Study:
         inside = meeting(self.needs, self.points) & np.array(self.failed)
         failing = [facts for facts, keep in zip(self.points, inside, strict=True) if keep]
         involved = frozenset().union(*(self.space.support(parse(need)) for need in self.needs))
+        involved |= {transposed(name) for name in involved if self.on_either_axis}
         independent = [
             knob.name
             for knob in self.knobs
@@ -109,8 +138,10 @@ class _Study:
         ]
         steps = [facts["off_by_one"] for facts, failed in self.runs if failed]
         single_steps = len(steps) >= 5 and steps[0] and sum(steps) > 0.9 * len(steps)
+        needs = [*self.needs, *filter(None, [self.event, "off_by_one" * single_steps])]
         return Trigger(
-            needs=[*self.needs, *filter(None, [self.event, "off_by_one" * single_steps])],
+            needs=needs,
+            also=[list(map(transposed, needs))] if self.on_either_axis else [],
             firm=self._firm(),
             features=self._features(),
             independent=independent,
