@@ -46,10 +46,15 @@ class Torch(Framework):
     # NNPACK, which takes batches from 16 up, convolves by Winograd's or Fourier's transform. Its
     # error follows the largest value in a tile, which no bound on one output's own terms admits.
     preamble = """\
+import ctypes
+import sys
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
+if sys.platform == "linux":  # M_PERTURB, so that reading uninitialised memory fails every time
+    ctypes.CDLL(None).mallopt(-6, 0xB4)
 torch.set_num_threads(1)
 torch.backends.nnpack.set_flags(False)
 """
