@@ -17,6 +17,7 @@ import diagnosis
 import matplotlib.pyplot as plt
 import reference_speed
 import resources
+import suites
 from detection import CASES, TOOLS, Stream
 from faults import FAULTS, FIVE
 from planted import DEVICES, Planted
@@ -207,6 +208,22 @@ def coverage() -> None:
     table(("Target", f"Bins hit in {resources.COVERAGE_CASES} cases, on its worst kernel"), *rows)
 
 
+def export() -> None:
+    results = in_parallel(suites.measure, product(range(1, 11))).values()
+
+    def caught(total: int, misses: Iterable[list[str]]) -> str:
+        counts = [total - len(each) for each in misses]
+        return f"{median(counts):g} ({min(counts)} to {max(counts)})"
+
+    planted = len(suites.PLANTED)
+    rows = []
+    for name in next(iter(results)):
+        sizes, ours, others = zip(*(each[name] for each in results), strict=True)
+        size = f"{median(sizes) / 1024:.0f}"
+        rows.append((name, caught(planted, ours), caught(suites.MADE_UP, others), size))
+    table(("", f"Planted, of {planted}", f"Made up, of {suites.MADE_UP}", "KiB"), *rows)
+
+
 def speed() -> None:
     scaling, memory = zip(*map(resources.scaling_and_memory, SEEDS), strict=True)
     table(
@@ -221,7 +238,7 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (speed, faults, vendor, findings, coverage)}
+    sections = {each.__name__: each for each in (speed, faults, vendor, findings, coverage, export)}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")
     for name in sys.argv[1:] or sections:

@@ -26,7 +26,7 @@ from kfuzz.engine import returns
 from kfuzz.engine.folder import RunFolder, default_path
 from kfuzz.engine.pairing import Pairing
 from kfuzz.engine.search import Ground
-from kfuzz.engine.selection import Selection, entry_of, select
+from kfuzz.engine.selection import Selection, entry_of, just, select
 from kfuzz.output.suites import Files, c, hex, jsonl, npz, returned, store
 
 FORMATS = ("jsonl", "npz", "c", "hex")
@@ -89,8 +89,8 @@ def _suite(order: Order, pairing: Pairing) -> Suite:
     ground = Ground(kernel, valid, (), tuple(conditions))
     notes: list[str] = []
     given = _given(order, pairing, ground, notes)
-    most = len(given) if order.only_findings else order.cases
-    chosen = select(ground, target, order.seed, most, order.most_bytes, given)
+    budget = (order.seed, order.cases, order.most_bytes)
+    chosen = just(given) if order.only_findings else select(ground, target, *budget, given)
     for name, _, _ in chain.from_iterable(entry.tensors() for entry in chosen.entries):
         checked_name(name, "tensor")
     buffers = target.buffers if order.format in ("c", "hex") else Buffers()
@@ -248,7 +248,8 @@ def check(
         problems.append(f"{outputs}: lacks whole outputs for {returns.listed(missing)}")
     # Replaying on a built-in target would say that a board's fault is fixed.
     target = OFFLINE if manifest.target in catalogue.BUILT_IN else manifest.target
-    model = catalogue.model_of(manifest.target)
+    # A hex suite is for a design of the user's, which the vendor's defects do not excuse.
+    model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
     excuses = _pairing(kernel.name, target).excuses if target in catalogue.DECLARED else ()
     result = returns.judge(
         Pairing(kernel, returns.Absent(target, kernel), excuses=excuses),

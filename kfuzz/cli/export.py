@@ -81,10 +81,10 @@ def export(
         say(note)
     if manifest.peak_ram:
         say(f"Peak RAM: {manifest.peak_ram:,} bytes, plus the kernel's scratch and the stack.")
+    covered = f", and {bins - len(holes)} of {bins} bins covered. Seed {seed}" * bool(bins)
     say(
         f"Wrote {plural(len(manifest.cases), 'case')} of {manifest.kernel} for {manifest.target} "
-        f"to {out}: {manifest.bytes:,} bytes of tensors, and {bins - len(holes)} of {bins} bins "
-        f"covered. Seed {seed}."
+        f"to {out}: {manifest.bytes:,} bytes of tensors{covered}."
     )
 
 

@@ -84,8 +84,9 @@ def judge(
         side = Pairing(kernel, model) if model and known else pairing
         finding = diagnosis.draft(side, judged[least], verdicts[least], None, origin, known)
         finding.hits = len(verdicts)
-        names = [manifest.cases[index].name for index in verdicts]
-        finding.notes = [f"This is {manifest.cases[least].name}. Failing alike: {listed(names)}."]
+        others = [manifest.cases[index].name for index in verdicts if index != least]
+        alike = f" Failing alike: {listed(others)}." * bool(others)
+        finding.notes = [f"This is {manifest.cases[least].name}.{alike}"]
         failed = [index in verdicts for index in judged]
         finding.notes += _pattern(pairing, finding, [s.facts for s in judged.values()], failed)
         findings.append(finding)

@@ -84,14 +84,15 @@ def select(
 
     sizes = np.array([0] * len(given) + [each.size for each in pool.candidates])
     appeal = np.array([0] * len(given) + [0.25 + each.clarity for each in pool.candidates])
-    holes = ~hits[rows].any(axis=0)
+    holes, usual = ~hits[rows].any(axis=0), hits.sum(axis=0)
     while room > 0 and len(among := np.flatnonzero(appeal * (sizes <= spare))):
         gains = suspects.gains[among] / (suspects.gains[among].max() + 1) + 0.05
         if (closes := hits[np.ix_(among, holes)].sum(axis=1)).any():
             gains *= closes
         costs = min(TYPICAL_BYTES, spare / room) + sizes[among]
         row = int(among[np.argmax(gains * appeal[among] / costs)])
-        closed = [bins[column].name for column in np.flatnonzero(hits[row] & holes)]
+        columns = sorted(np.flatnonzero(hits[row] & holes), key=usual.__getitem__)
+        closed = [bins[column].name for column in columns]
         recipes = [cases[row][name] for name in ground.valid.space.recipes]
         why = _why(closed, suspects.meet(row), recipes)
         entries.append(pool.entry(pool.candidates[row - len(given)].plan, why)[0])
@@ -101,9 +102,13 @@ def select(
     if not entries:
         least = min(each.size for each in pool.candidates)
         raise UsageError(f"no case fits in {most_bytes} bytes: the smallest found takes {least}")
-    seen = np.asarray(hits.any(axis=0))
-    kept = [i for i, each in enumerate(bins) if seen[i] or ground.coverage.witness(each)]
+    kept = [i for i, each in enumerate(bins) if usual[i] or ground.coverage.witness(each)]
     return Selection(entries, [bins[i] for i in kept], hits[np.ix_(rows, kept)])
+
+
+def just(given: Sequence[tuple[Entry, Facts]]) -> Selection:
+    """These entries and no others, with no thought of coverage."""
+    return Selection([entry for entry, _ in given], [], np.zeros((len(given), 0), bool))
 
 
 def _why(closed: list[str], combinations: int, recipes: list[object]) -> str:

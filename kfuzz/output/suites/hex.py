@@ -33,7 +33,7 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
             most["JOB_WRITES"] = max(most["JOB_WRITES"], len(job.writes) + 1)
     for tensor in table.tensors:
         sizes = (table.arrays(entry).get(tensor) for entry in suite.entries)
-        most[f"WORDS_{tensor}"] = max(-(-a.nbytes // size) for a in sizes if a is not None)
+        most[f"WORDS_{tensor}"] = max(1 if a is None else -(-a.nbytes // size) for a in sizes)
     taken: set[str] = set()
 
     def constants(prefix: str, values: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -91,8 +91,7 @@ class _Table:
         self.knobs = {n: k for n, k in signature.knobs.items() if k.role is not Role.RECIPE}
         self.facts = [*self.knobs, *(n for n in signature.facts if type(sample[n]) is not str)]
         self.outputs = list(dict.fromkeys(n for entry in suite.entries for n in entry.expected))
-        present = dict.fromkeys(name for entry in suite.entries for name in self.arrays(entry))
-        self.tensors = list(present)
+        self.tensors = [*signature.inputs, *self.outputs]
         self.names = [name for name, _ in self._values(suite.entries[0], 0)]
 
     @staticmethod

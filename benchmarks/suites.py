@@ -1,0 +1,123 @@
+"""How many faults an exported suite catches: the planted ones, and others made up at random."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from itertools import islice
+from random import Random
+
+import numpy as np
+from faults import FAULTS, FLIP, NO_FILL
+from planted import (
+    DEVICES,
+    Planted,
+    harmed,
+    last_column,
+    last_row,
+    only,
+    reading,
+    unwritten,
+    using,
+    zeroed,
+)
+
+from kfuzz import campaign
+from kfuzz.core.expr import both
+from kfuzz.core.oracle import compare
+from kfuzz.core.results import UNIT_CASES, Subject
+from kfuzz.core.suite import Entry
+from kfuzz.core.target import Target
+from kfuzz.engine.search import Ground, search
+from kfuzz.engine.selection import entry_of, select
+
+KERNEL = "cv18xx.depthwise"
+CASES = 300
+PLANTED = [fault for fault in FAULTS if fault.kernel == KERNEL]
+MADE_UP = 200
+
+# A made-up fault is one of these errors, in a path that two or three of the conditions lead to.
+ERRORS = (
+    ("True", only(last_column, unwritten)),
+    ("True", only(last_row, unwritten)),
+    ("True", reading("x", zeroed(np.s_[-1, -1, -1, -1]))),
+    ("has_weight and taps > 1", FLIP),
+    ("has_weight", reading("weight", zeroed(np.s_[:, -1, -1, -1]))),
+    ("has_bias and channels > 1", reading("bias", lambda b: b[::-1])),
+    ("fill != 0 and pad_left > 0", NO_FILL),
+    ("relu and dtype == 'bfloat16'", using(relu="0")),
+    ("rshift > 0", using(rshift="rshift - 1")),
+    ("stride_w > 1 and out_w > 1", using(stride_w="stride_w - 1")),
+    ("dilation_h > 1 and kernel_h > 1", using(dilation_h="1")),
+    ("pad_top > 0", using(pad_top="pad_top - 1", pad_bottom="pad_bottom + 1")),
+    ("ins_w > 0 and width > 1", using(ins_w="ins_w - 1")),
+)
+QUANTITIES = (
+    *(f"{name}_{a}" for name in ("kernel", "stride", "dilation", "ins", "out") for a in "hw"),
+    *("pad_top", "pad_bottom", "pad_left", "pad_right", "height", "width", "channels", "batch"),
+)
+MODES = ("dtype == 'int8'", "dtype == 'uint8'", "dtype == 'bfloat16'", "has_bias", "relu")
+
+
+def _condition(rng: Random) -> str:
+    a, b = rng.sample(QUANTITIES, 2)
+    forms = (
+        f"{a} == {rng.randint(1, 5)}",
+        f"{a} > {rng.choice((1, 2, 3, 4, 7))}",
+        f"{a} % {rng.choice((2, 4))} == 1 and {a} > 1",
+        f"{a} == {b} > 1",
+        f"{a} > {b} > 0",
+        rng.choice(MODES),
+    )
+    return rng.choice(forms)
+
+
+@cache
+def _ground() -> tuple[Ground, Target]:
+    station = campaign.open_station(Subject(KERNEL, DEVICES[KERNEL]))
+    return station.ground, station.pairing.target
+
+
+@cache
+def made_up(seed: int) -> list[Planted]:
+    """New ones for each seed. Each lies on a path that a valid case takes, but may do no harm."""
+    rng, (ground, _) = Random(f"faults {seed}"), _ground()
+    faults: list[Planted] = []
+    while len(faults) < MADE_UP:
+        needs, error = rng.choice(ERRORS)
+        when = both(needs, *(_condition(rng) for _ in range(rng.choice((2, 2, 3)))))
+        if ground.kernel.strategy.sample(ground.valid.space.narrowed(when), rng, 4):
+            faults.append(Planted(f"{len(faults)}: {when}", "made up", when, error))
+    return faults
+
+
+def missed(faults: Sequence[Planted], entries: Sequence[Entry]) -> list[str]:
+    def caught(fault: Planted) -> bool:
+        for each in (entry for entry in entries if fault.strikes(entry.specimen.facts)):
+            y = harmed(fault, each.specimen.case, each.expected["y"].value)
+            if compare(each.expected, {"y": y}):
+                return True
+        return False
+
+    return [fault.name for fault in faults if not caught(fault)]
+
+
+def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
+    """For each set of cases: its bytes, and the planted and the made-up faults that it misses."""
+    ground, target = _ground()
+    exported = select(ground, target, seed, CASES).entries
+    drawn = (
+        specimen
+        for unit in range(CASES // UNIT_CASES)
+        for specimen, _ in islice(search(ground, str(seed), unit, Counter()), UNIT_CASES)
+    )
+    sets = {
+        f"{CASES} exported cases": exported,
+        "Only those that close the coverage": [e for e in exported if e.why.startswith("covers")],
+        f"{CASES} cases as `kfuzz run` draws them": [
+            entry_of(ground, target, specimen, "")[0] for specimen in drawn
+        ],
+    }
+    return {
+        name: (sum(e.size for e in each), missed(PLANTED, each), missed(made_up(seed), each))
+        for name, each in sets.items()
+    }
