@@ -11,6 +11,7 @@ SECTIONS {
   .init_array : { init_start = .; KEEP(*(SORT(.init_array*))) init_end = .; } > DDR
   .data : { *(.data*) } > DDR
   .bss (NOLOAD) : { __bss_start__ = .; *(.bss*) *(COMMON) . = ALIGN(8); __bss_end__ = .; } > DDR
+  .noinit (NOLOAD) : { *(.noinit*) } > DDR
   end = .; /* of all but the heap and the stack */
   stack_top = ORIGIN(DDR) + LENGTH(DDR);
   stack_bottom = stack_top - 1M;

@@ -20,7 +20,7 @@ void board_fault(const char *cause, uintptr_t pc, uintptr_t lr) {
 }
 
 int main(void) {
-  static char arena[8 << 20];
+  static char arena[8 << 20] __attribute__((section(".noinit"))); /* quicker to start */
   static const kfuzz_port port = {read_some, write_some, arena, sizeof arena, NULL};
   setvbuf(stdout, NULL, _IOLBF, 0);
   kfuzz_serve(&port);

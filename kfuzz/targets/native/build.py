@@ -63,10 +63,10 @@ class Recipe:
 @cache
 def program(recipe: Recipe) -> Path:
     sources = _sources(recipe)
-    folder = recipe.root / CACHE / recipe.name
+    folder = recipe.root / CACHE  # one for all targets, which often share a library
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        (folder.parent / ".gitignore").write_text("*\n")
+        (folder / ".gitignore").write_text("*\n")
         with filelock.FileLock(folder / "lock"):
             commands = [*_runtime_commands(recipe), *(_command(recipe, each) for each in sources)]
             with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -78,16 +78,17 @@ def program(recipe: Recipe) -> Path:
 def _sources(recipe: Recipe) -> list[str]:
     files: list[str] = []
     for pattern in recipe.sources:
-        found = glob.glob(pattern, root_dir=recipe.root, recursive=True)  # noqa: PTH207 (absolute)
-        if not (found := sorted(name for name in found if name.endswith(SUFFIXES))):
+        # Unlike Path.glob, this takes absolute patterns too.
+        found = glob.glob(pattern.removeprefix("!"), root_dir=recipe.root, recursive=True)  # noqa: PTH207
+        if not (found := sorted(os.path.normpath(f) for f in found if f.endswith(SUFFIXES))):
             key = f"targets.{recipe.name}.sources"
             raise UsageError(f"{key}: {pattern!r} matches no C or C++ file in {recipe.root}")
-        files += map(os.path.normpath, found)
+        files = [f for f in files if f not in found] if pattern[0] == "!" else files + found
     return [f"./{name}" if name.startswith(("-", "@")) else name for name in dict.fromkeys(files)]
 
 
 def _command(recipe: Recipe, source: str) -> list[str]:
-    flags = [*recipe.compile_flags, f"-I{RUNTIME}"]
+    flags = ["-ffunction-sections", *recipe.compile_flags, f"-I{RUNTIME}"]
     if source.endswith(CXX_SUFFIXES):
         c_only = re.compile(r"-std=(c|gnu)\d\w")
         flags = [flag for flag in flags if not c_only.fullmatch(flag)]
@@ -133,6 +134,8 @@ def _linked(recipe: Recipe, linker: tuple[str, ...], objects: list[Path], folder
     shared = [each for each in recipe.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
     paths = [f"-Wl,-rpath,{(recipe.root / each).resolve().parent}" for each in shared]
     flags = [*recipe.sanitizer_flags, *recipe.flags, *map(str, objects), *recipe.link, *paths]
+    # Then what the adapter does not call may refer to parts of a library that were left out.
+    flags += [] if recipe.bare_metal else ["-Wl,--gc-sections"]
     _call(recipe, [*linker, *flags, "-lm", "-o", str(fresh)], "the program")
     for old in folder.glob("runner-*"):
         if old.stat().st_mtime < time.time() - KEPT_SECONDS:
