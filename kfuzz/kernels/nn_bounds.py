@@ -94,6 +94,8 @@ def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None
     low, high = _widened(form.rounded(total - error), form.rounded(total + error), form)
     value = form.rounded(total)
     anything = sums.unsure | (peak * (1 + growth) > wide.largest)
+    if divisor is not None:  # so large that its reciprocal is subnormal
+        anything = anything | (divisor * wide.tiny > 1)
     if sums.infinite is not None:
         special = sums.infinite != 0
         value = np.where(special, sums.infinite, value)

@@ -1,0 +1,69 @@
+"""What a user is told of a faulty standard operator."""
+
+import msgspec
+import numpy as np
+import pytest
+
+from kfuzz.core.finding import Finding
+from kfuzz.output import drawing
+
+MODULE = """
+import kfuzz
+from kfuzz.kernels import nn_oracle
+from kfuzz.specs.nn import Arithmetic
+
+def single(x, weight, multiplier, shift, bias=None, **params):
+    assert multiplier.min() >= 2**30 and shift.min() >= -30
+    inputs = dict(x=x, weight=weight, multiplier=multiplier, shift=shift)
+    case = kfuzz.Case("nn.conv2d", params, inputs | ({} if bias is None else {"bias": bias}))
+    return nn_oracle.convolution(case, Arithmetic("single")).outputs["y"].value
+
+def forgets_output_pad(x, weight, bias=None, **params):
+    inputs = dict(x=x, weight=weight) | ({} if bias is None else {"bias": bias})
+    y = kfuzz.evaluate(kfuzz.Case("nn.conv_transpose2d", params, inputs))["y"]
+    y[..., y.shape[3] - params["output_pad_w"] :] = 0
+    return y
+"""
+CONFIG = """
+[targets.double]
+python = "mine:single"
+kernels = ["nn.conv2d"]
+padding = "tflite"
+
+[targets.single]
+python = "mine:single"
+kernels = ["nn.conv2d"]
+rounding = "single"
+
+[targets.transposed]
+python = "mine:forgets_output_pad"
+kernels = ["nn.conv_transpose2d"]
+"""
+
+
+def findings(folder, target, status=1):
+    folder.write("mine.py", MODULE)
+    folder.write("kfuzz.toml", CONFIG)
+    options = ("--seed", 1, "--cases", 30, "-j", 1, "--out", target, "--fail-fast")
+    where = f"work < 2000 and dtype == {'float32' if target == 'transposed' else 'int8'}"
+    folder.kfuzz("run", "--target", target, "--where", where, *options, status=status)
+    return folder.findings(target)
+
+
+@pytest.mark.slow
+def test_a_finding_names_the_other_rounding(folder):
+    assert findings(folder, "single", status=0) == []
+    (finding,) = findings(folder, "double")
+    assert finding["kind"] == "mismatch"
+    assert 'rounding = "single"' in finding["notes"][0]
+    assert "is reachable with" in finding["notes"][1]
+    multiplier = bytes.fromhex(finding["case"]["inputs"]["multiplier"]["hex"])
+    assert np.frombuffer(multiplier, np.int32).tolist() == [2**30]
+
+
+@pytest.mark.slow
+def test_output_padding_is_drawn(folder):
+    finding = msgspec.convert(findings(folder, "transposed")[0], Finding)
+    columns = drawing.window(finding).columns
+    assert finding.facts["output_pad_w"] == 1
+    assert columns.extent - columns.span + 1 == finding.facts["out_w"] == columns.start + 1

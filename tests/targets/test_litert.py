@@ -1,0 +1,89 @@
+"""LiteRT against the references, on each of its code paths."""
+
+import importlib.util
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kfuzz
+from kfuzz.kernels import KERNELS
+from kfuzz.targets.frameworks.litert import LiteRT
+from kfuzz.targets.frameworks.litert_scales import activation, scales
+
+# What leaves out the two upstream bugs that docs/nn.md describes.
+SOUND = {"nn.conv2d": "has_bias and (dtype == int8 or data != specials)"}
+
+
+@pytest.fixture
+def litert():
+    if not importlib.util.find_spec("ai_edge_litert") and not os.environ.get("KFUZZ_REQUIRE_TOOLS"):
+        pytest.skip("ai-edge-litert is not installed")
+
+
+def convolution(multiplier, **params):
+    inputs = {
+        "x": np.arange(-60, 60, dtype=np.int8).reshape(1, 2, 6, 10),
+        "weight": np.full((len(multiplier), 2, 2, 1), 3, np.int8),
+        "multiplier": np.int32(multiplier),
+        "shift": np.full(len(multiplier), -2, np.int32),
+    }
+    signature = KERNELS["nn.conv2d"].signature
+    return signature.case(signature.read(params, inputs), inputs)
+
+
+def test_scales_give_back_the_multiplier_and_the_clamp():
+    rng = np.random.default_rng(1)
+    for steps in range(0, 255, 3):
+        scale = float(np.float32(rng.uniform(1, 2))) / rng.integers(1, 4096)
+        multiplier = np.array([round(math.frexp(scale)[0] * 2**31)])
+        shift = rng.integers(-30, 8, 1)
+        found = scales(multiplier, shift, activation(-128, steps - 128, -128)[1])
+        x, weight, y = (float(np.float32(each)) for each in (found.x, *found.weight, found.y))
+        fraction, exponent = math.frexp(x * weight / y)
+        assert (math.floor(fraction * 2**31 + 0.5), exponent) == (multiplier[0], shift[0])
+        assert round(6 / y) == steps
+
+
+def test_a_missing_package_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+    with pytest.raises(kfuzz.UsageError, match=r"\[litert\]"):
+        LiteRT().start()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LiteRT.kernels)
+def test_every_path_agrees(litert, folder, name):
+    for out, where in (
+        ("exact", "resolver == reference"),
+        ("others", f"resolver != reference and {SOUND.get(name, 'true')}"),
+    ):
+        options = ("--where", where, "--cases", 300, "--seed", 1, "-j", 1, "--out", out)
+        # A real process, since a fork of this one would wait for the child that a run keeps.
+        command = folder.command("kfuzz", "run", name, "--target", "litert", *options)
+        done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert (folder.summary(out)["cases"], folder.summary(out)["refused"]) == (300, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case",
+    [convolution([2**30], pad_top=1), convolution([2**30 + 12345 * i * i + 1 for i in range(8)])],
+)
+def test_what_a_model_cannot_say_is_refused(litert, case):
+    with pytest.raises(kfuzz.Refusal):
+        kfuzz.evaluate(case, "litert")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_a_script_stands_alone(litert, wrong):
+    case = convolution([1234567891], pad_bottom=1, output_zero_point=-9, act_min=-9, act_max=40)
+    script = LiteRT().script(case, {"y": kfuzz.evaluate(case)["y"] + wrong})
+    assert "kfuzz" not in script
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, "AssertionError" in done.stderr) == (wrong, bool(wrong)), done.stderr
