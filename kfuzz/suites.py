@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -116,10 +117,9 @@ def _suite(order: Order, pairing: Pairing) -> Suite:
 
 
 def _listings(chosen: Selection) -> Iterator[Listing]:
-    digits = max(len(str(len(chosen.entries) - 1)), 3)
     for index, (entry, hits) in enumerate(zip(chosen.entries, chosen.hits, strict=True)):
         mask = sum(1 << bit for bit in np.flatnonzero(hits).tolist())
-        yield Listing(f"case_{index:0{digits}}", entry.why, entry.size, f"{mask:x}")
+        yield Listing(f"case_{index:03}", entry.why, entry.size, f"{mask:x}")
 
 
 def _given(
@@ -232,6 +232,7 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
 def check(
     path: Path, outputs: Path, out: Path | None, width: int | None
 ) -> tuple[Summary, list[Finding], Path]:
+    started = time.time()
     kernel, suite = read_suite(path)
     manifest = suite.manifest
     if outputs.resolve() == path.resolve():
@@ -262,6 +263,7 @@ def check(
         return replay_command(finding, file) + ["--target", "TARGET"] * (finding.target == OFFLINE)
 
     folder = RunFolder(out or default_path(manifest.seed), manifest.seed, replay)
+    folder.started = started
     folder.notes.append(f"These are the outputs in {outputs}, checked against the suite {path}.")
     if any(not finding.known for finding in result.findings):
         folder.notes.append("With a live target, `kfuzz shrink FINDING --target T` shrinks one.")

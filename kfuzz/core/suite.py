@@ -132,8 +132,11 @@ def portable(want: Expected) -> Expected:
 
 
 def _whole_bounds(value: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    span = np.iinfo(value.dtype)
-    low, high = np.maximum(np.ceil(low * 1.0), span.min), np.minimum(np.floor(high * 1.0), span.max)
+    if low.dtype != value.dtype or high.dtype != value.dtype:
+        span = np.iinfo(value.dtype)
+        most = min(span.max, np.nextafter(span.max + 1.0, 0))  # as a float, it must still fit
+        low = np.maximum(np.ceil(low.astype(float)), span.min)
+        high = np.minimum(np.floor(high.astype(float)), most)
     some = low <= high  # not so of NaN
     low, high = (np.where(some, end, value).astype(value.dtype) for end in (low, high))
     return low, high

@@ -8,7 +8,7 @@ in new ways.
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from random import Random
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from kfuzz.core.case import Array
 from kfuzz.core.casefile import Specimen
-from kfuzz.core.errors import UsageError
+from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.core.expr import Facts, both
 from kfuzz.core.oracle import bits
 from kfuzz.core.signature import Role
@@ -24,6 +24,7 @@ from kfuzz.core.suite import Entry, portable
 from kfuzz.core.target import Target
 from kfuzz.core.where import Region
 from kfuzz.engine.coverage import Bin, truth_table
+from kfuzz.engine.pairing import Pairing, outcome
 from kfuzz.engine.search import Ground
 from kfuzz.engine.suspects import Suspects
 from kfuzz.strategies.plans import Plan
@@ -31,6 +32,7 @@ from kfuzz.strategies.plans import Plan
 POOL_FACTOR = 9  # candidates drawn freely, for each case that is wanted
 LEAST_POOL, MOST_SPARE = 60, 4000
 AIMED = 8  # a bin with fewer candidates than this gets more that are aimed at it
+SLOW = 2**17  # past this many multiply-adds and elements, it gets only two
 EVENT_TRIES = 60  # an aimed case only has a chance of an event
 HABIT_SHARE = 1 / 600  # of the candidates, which must share parameters to make them a habit
 MOST_HABITS = 32
@@ -84,23 +86,33 @@ def select(
 
     sizes = np.array([0] * len(given) + [each.size for each in pool.candidates])
     appeal = np.array([0] * len(given) + [0.25 + each.clarity for each in pool.candidates])
+    model = Pairing(ground.kernel, target).model
+    repaired = model and model.keeping(())
     holes, usual = ~hits[rows].any(axis=0), hits.sum(axis=0)
     while room > 0 and len(among := np.flatnonzero(appeal * (sizes <= spare))):
+        # While there are holes, suspects only decide between the cases that close some.
         gains = suspects.gains[among] / (suspects.gains[among].max() + 1) + 0.05
         if (closes := hits[np.ix_(among, holes)].sum(axis=1)).any():
             gains *= closes
         costs = min(TYPICAL_BYTES, spare / room) + sizes[among]
         row = int(among[np.argmax(gains * appeal[among] / costs)])
+        appeal[row] = 0
+        entry, _ = pool.entry(pool.candidates[row - len(given)].plan)
+        # A device's limits do not say all that it declines, and a declined case checks nothing.
+        if repaired and isinstance(outcome(repaired, entry.specimen.case), Refusal):
+            continue
         columns = sorted(np.flatnonzero(hits[row] & holes), key=usual.__getitem__)
         closed = [bins[column].name for column in columns]
         recipes = [cases[row][name] for name in ground.valid.space.recipes]
         why = _why(closed, suspects.meet(row), recipes)
-        entries.append(pool.entry(pool.candidates[row - len(given)].plan, why)[0])
+        entries.append(replace(entry, why=why))
         rows.append(row)
         holes &= ~hits[row]
-        room, spare, appeal[row] = room - 1, spare - int(sizes[row]), 0
+        room, spare = room - 1, spare - entry.size
     if not entries:
         least = min(each.size for each in pool.candidates)
+        if least <= most_bytes:
+            raise UsageError(f"{target.name} refuses every case that was found for the suite")
         raise UsageError(f"no case fits in {most_bytes} bytes: the smallest found takes {least}")
     kept = [i for i, each in enumerate(bins) if usual[i] or ground.coverage.witness(each)]
     return Selection(entries, [bins[i] for i in kept], hits[np.ix_(rows, kept)])
@@ -142,10 +154,10 @@ class _Pool:
         self.habits: list[str] = []
         self._seen: set[int] = set()
 
-    def entry(self, plan: Plan, why: str = "") -> tuple[Entry, Facts]:
+    def entry(self, plan: Plan) -> tuple[Entry, Facts]:
         kernel = self.ground.kernel
         case = kernel.signature.case(plan.facts, kernel.strategy.tensors(*plan))
-        return entry_of(self.ground, self.target, Specimen(case, plan.facts), why)
+        return entry_of(self.ground, self.target, Specimen(case, plan.facts), "")
 
     def stock(self, room: int, spare: float) -> None:
         if room <= 0:
@@ -164,7 +176,9 @@ class _Pool:
         regions = ((each, coverage.region(each)) for each in rare if hits[each.name] < wanted)
         # A small suite has no room for them all.
         for each, region in islice(((b, r) for b, r in regions if r), 4 * room):
-            self._aim(each, region, wanted - hits[each.name])
+            slow = region.witness["footprint"] + region.witness["work"] > SLOW
+            if (lacking := (2 if slow else wanted) - hits[each.name]) > 0:
+                self._aim(each, region, lacking)
 
     def _habits(self) -> list[str]:
         """The geometries that the strategy draws again and again, as networks do.

@@ -90,10 +90,10 @@ def build(suite, *more, compiler="cc"):
 
 
 class Here(Folder):
-    """Runs commands in this process, which is much cheaper than a fork. Only for built-in targets."""
+    """Runs commands in this process, which costs less than a fork. For built-in targets only."""
 
     def kfuzz(self, *words, status=0):
-        out, err = io.StringIO(), io.StringIO()
+        out, err = (io.TextIOWrapper(io.BytesIO(), write_through=True) for _ in range(2))
         with (
             chdir(self.path),
             redirect_stdout(out),
@@ -103,6 +103,7 @@ class Here(Folder):
             pytest.raises(SystemExit) as stop,
         ):
             main()
-        done = subprocess.CompletedProcess(words, stop.value.code, out.getvalue(), err.getvalue())
+        printed = (each.buffer.getvalue().decode() for each in (out, err))
+        done = subprocess.CompletedProcess(words, stop.value.code, *printed)
         assert done.returncode == status, done.stdout + done.stderr
         return done

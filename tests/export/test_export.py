@@ -68,6 +68,12 @@ for format, out in (("jsonl", "s.jsonl.gz"), ("npz", "s.npz"), ("c", "c"), ("hex
     assert (folder.path / "other").read_bytes() != first["c/cases.jsonl"]
 
 
+def test_a_suite_has_no_case_that_its_device_declines(here):
+    words = ("export", "zynq.fc", "--target", "zynq-kd", "--format", "jsonl", "--cases", 1)
+    where = "depth > 40000 and filters == 1 and filter_cap == 2048"
+    assert "refuses every case" in here.kfuzz(*words, "--where", where, "--out=s", status=2).stderr
+
+
 def test_findings_come_first_or_alone(here):
     original = CASE | {"inputs": {"x": tensor([1, -5, 3, 9])}}
     here.write("f.json", as_finding(CASE, "mine", original=original))

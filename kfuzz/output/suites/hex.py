@@ -41,7 +41,6 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
 
     header = TEMPLATES.get_template("suite.vh").render(
         manifest=suite.manifest,
-        digits=len(suite.manifest.cases[0].name.removeprefix("case_")),
         params=constants("P_", ((name, index) for index, name in enumerate(table.names))),
         choices=constants("V_", table.choices()),
         most=constants("MAX_", most.items()),

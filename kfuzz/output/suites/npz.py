@@ -2,6 +2,7 @@
 
 import io
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,6 +20,11 @@ from kfuzz.core.tensors import TensorRecord
 from kfuzz.output.suites.jsonl import Bounds, Line
 
 FILE = "cases.npz"  # in a suite that is a folder
+# NumPy allocates whatever a header claims, and zipfile raises RuntimeError for a password.
+_DAMAGE = (
+    *(ValueError, KeyError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
 
 
 def render(suite: Suite) -> bytes:
@@ -47,7 +53,7 @@ def loading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise UsageError(f"{path}: is truncated or damaged: {str(error)[:200]}") from None
 
 

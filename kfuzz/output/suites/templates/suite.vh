@@ -1,5 +1,5 @@
 // {{ manifest.cases|length }} cases of {{ manifest.kernel|comment }} for {{ manifest.target|comment }}, from kfuzz export with seed {{ manifest.seed }}.
-// Include this inside a module. Case i is in the folder case_%0{{ digits }}d.
+// Include this inside a module. Case i is in the folder case_%03d.
 localparam CASES = {{ manifest.cases|length }};
 localparam WIDTH = {{ manifest.width }};  // bits in a word, whose low bits hold its first byte
 localparam PARAMS = {{ params|length }};  // 64-bit words in params.hex; read a float with $bitstoreal
