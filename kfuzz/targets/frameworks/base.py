@@ -19,6 +19,13 @@ from kfuzz.targets.frameworks import scripts
 
 Release = tuple[int, ...]
 
+# For a preamble. glibc then fills each new block with 0x4B, which is finite in every float format.
+# Otherwise shrinking ends at a case that fails only by what earlier ones left on the heap.
+POISON_HEAP = """\
+if sys.platform == "linux":  # M_PERTURB, so that reading uninitialised memory fails every time
+    ctypes.CDLL(None).mallopt(-6, 0xB4)
+"""
+
 
 def supported(conditions: dict[str, str]) -> tuple[Rule, ...]:
     """No framework promises how it turns a case away, so none of these is enforced."""

@@ -4,7 +4,7 @@ from kfuzz.core.expr import Facts
 from kfuzz.core.target import Limits
 from kfuzz.specs.nn import AVG_POOL2D, CONV2D, CONV_TRANSPOSE2D, MAX_POOL2D
 from kfuzz.specs.window import FOUR_PADS
-from kfuzz.targets.frameworks.base import Framework, per_axis, supported
+from kfuzz.targets.frameworks.base import POISON_HEAP, Framework, per_axis, supported
 
 OPERATORS = {
     CONV2D.name: "Conv",
@@ -56,11 +56,15 @@ _RULES = {
 class OnnxRuntime(Framework):
     name = "onnxruntime"
     distributions = r"onnxruntime([-_](gpu|directml|openvino|qnn|rocm|training))?|ort[-_]nightly.*"
-    preamble = """\
+    preamble = f"""\
+import ctypes
+import sys
+
 import numpy as np
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
-"""
+
+{POISON_HEAP}"""
 
     def limits(self, kernel: str) -> Limits:
         rules = dict(_RULES[kernel])

@@ -8,7 +8,7 @@ from kfuzz.core.expr import Facts
 from kfuzz.core.target import Limits
 from kfuzz.specs.nn import AVG_POOL2D, CONV2D, CONV_TRANSPOSE2D, FLOAT, FLOATS, MAX_POOL2D
 from kfuzz.specs.window import FOUR_PADS
-from kfuzz.targets.frameworks.base import Framework, per_axis, supported
+from kfuzz.targets.frameworks.base import POISON_HEAP, Framework, per_axis, supported
 
 
 def _own_pads(unless: str) -> dict[str, str]:
@@ -45,7 +45,7 @@ class Torch(Framework):
     distributions = "torch"
     # NNPACK, which takes batches from 16 up, convolves by Winograd's or Fourier's transform. Its
     # error follows the largest value in a tile, which no bound on one output's own terms admits.
-    preamble = """\
+    preamble = f"""\
 import ctypes
 import sys
 
@@ -53,8 +53,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-if sys.platform == "linux":  # M_PERTURB, so that reading uninitialised memory fails every time
-    ctypes.CDLL(None).mallopt(-6, 0xB4)
+{POISON_HEAP}\
 torch.set_num_threads(1)
 torch.backends.nnpack.set_flags(False)
 """

@@ -4,7 +4,6 @@ import base64
 import textwrap
 import zlib
 
-import ml_dtypes
 import numpy as np
 
 from kfuzz.core import tensors
@@ -16,6 +15,7 @@ WIDTH = 96
 LISTED = 64  # the most values of a tensor that are spelled out
 PACKED = 4000  # the most characters of one that is compressed
 RUNS = 64  # past that, an expected output is given as the sums of this many runs
+EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 _PLAIN = f"""\
 def noise(shape, dtype, digits=24):
@@ -55,7 +55,7 @@ def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, 
 
 def _check(case: Case, y: Array) -> list[str]:
     # A shrunk case's sums are nearly always exact, but a mean may be taken by a reciprocal.
-    eps = 0.0 if y.dtype.kind in "iu" else float(ml_dtypes.finfo(y.dtype).eps)
+    eps = EPSILONS.get(y.dtype.name, 0.0)
     if expected := _assignment("expected", y):
         slack = f"{2 * eps:.2g}" if case.kernel == AVG_POOL2D.name else "0"
         return [
