@@ -38,8 +38,10 @@ def headline(finding: Finding) -> str:
 
 def describe(finding: Finding) -> str:
     lines = [headline(finding)]
-    for label, text in _rows(finding):
-        lead = f"  {label:<8} "
+    rows = list(_rows(finding))
+    width = max(8, *(len(label) for label, _ in rows))
+    for label, text in rows:
+        lead = f"  {label:<{width}} "
         if label in ("replay", "stack"):  # a command must paste as one line
             lines.append(lead + text.replace("\n", "\n" + " " * len(lead)))
         else:

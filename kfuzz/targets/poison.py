@@ -26,6 +26,7 @@ def settle(first: Tensors, second: Tensors, run: Run, right: Callable[[Tensors],
             return wrong
         if count := int((_poisoned(first[name], FIRST) & _poisoned(second[name], SECOND)).sum()):
             reason = f"{count} of {first[name].size} elements of {name} were never written"
+            reason += f", and still hold the poison 0x{FIRST if wrong is first else SECOND:X}"
             raise Spoilt(reason, "unwritten", name, wrong)
     if _same(first, run(FIRST, False)):
         changed = run(SECOND, False)

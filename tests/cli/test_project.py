@@ -208,7 +208,8 @@ def test_an_added_kernel_shrinks_replays_and_exports(folder):
 
 SCALED = """
 import kfuzz, numpy as np
-def reference(x, bias, mode): return (x.astype(float) / 3 + (0 if bias is None else bias)).astype("f4")
+def reference(x, bias, mode):
+    return (x.astype(float) / 3 + (0 if bias is None else bias)).astype("f4")
 kfuzz.add_kernel(
     "my.third", reference, optional="bias", error=lambda x, bias, mode: 1e-6 * (abs(x) + 9),
     inputs={"x": ("float32", ("n",)), "bias": ("float32", ("n",))},

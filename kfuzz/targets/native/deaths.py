@@ -37,8 +37,8 @@ def fault_of(reply: Reply, printed: str, recipe: Recipe | None, seconds: float) 
     if reply.outcome == Outcome.TIMED_OUT:
         return hang(seconds, stack)
     if reply.subject:
-        site = f"{reply.message.partition(' ')[0]} {reply.subject}{within}"
-        return Fault(reply.message + at, "overrun", site, stack)
+        # The sanitizer's own report would only mislead: it counts our guards as part of the buffer.
+        return overrun(reply, at, "\n".join(lines))
     if asan := _ASAN.search(printed):
         return Fault(f"{asan[1]}: {asan[2]}{at}", "sanitizer", asan[2] + within, stack)
     if ubsan := _UBSAN.search(printed):
@@ -50,6 +50,12 @@ def fault_of(reply: Reply, printed: str, recipe: Recipe | None, seconds: float) 
     return Fault(reply.message + at, "crash", reply.message + within, stack)
 
 
+def overrun(reply: Reply, at: str = "", stack: str = "") -> Fault:
+    """The site names no function, since one buffer that is too small is overrun in many."""
+    verb = reply.message.partition(" ")[0]
+    return Fault(reply.message + at, "overrun", f"{verb} {reply.subject}", stack)
+
+
 def hang(seconds: float, stack: str) -> Fault:
     return Fault(f"no result after {seconds:.1f} s", "hang", stack=stack[-2 * PRINTED_SHOWN :])
 
@@ -57,7 +63,9 @@ def hang(seconds: float, stack: str) -> Fault:
 def _gist(printed: str) -> str:
     """Without a sanitizer's raw frames and its dump of shadow memory."""
     report = printed.partition("Shadow bytes around")[0]
-    noise = re.compile(r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|\(longjmp)")
+    noise = re.compile(
+        r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|(previously allocated|allocated|freed) by|\(longjmp)"
+    )
     lines = [re.sub(r"^==\d+==", "", line) for line in report.splitlines() if not noise.match(line)]
     return "\n".join(lines)[-PRINTED_SHOWN:]
 

@@ -202,7 +202,7 @@ class _Runner:
             raise Fault(message, "modified-input", subject)
         self.alive = False  # its memory can no longer be trusted
         if outcome == Outcome.OVERRUN:
-            raise Fault(message, "overrun", f"wrote {subject}")
+            raise deaths.overrun(reply)
         if outcome == Outcome.NO_ROOM:
             raise Refusal(f"the runner has {message}")
         if outcome == Outcome.UNKNOWN_NAME:
