@@ -14,8 +14,8 @@ from kfuzz.kernels import KERNELS
 from kfuzz.targets.frameworks.litert import LiteRT
 from kfuzz.targets.frameworks.litert_scales import activation, scales
 
-# What leaves out the two upstream bugs that docs/nn.md describes.
-SOUND = {"nn.conv2d": "has_bias and (dtype == int8 or data != specials)"}
+# What leaves out the upstream bugs that docs/nn.md describes.
+SOUND = {"nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)"}
 
 
 @pytest.fixture
