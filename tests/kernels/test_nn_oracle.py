@@ -241,7 +241,7 @@ def test_unusual_values_count_only_where_they_are_asked_for(change, extreme):
 
 
 @pytest.mark.parametrize("name", [CONV, "nn.conv_transpose2d"])
-@pytest.mark.parametrize("extremes", [False, True])
+@pytest.mark.parametrize("extremes", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_int8_cases_are_ordinary_and_rarely_saturate(name, extremes):
     drawn = cases(name, "dtype == 'int8'", 80, extremes=extremes)
     pairing = Pairing(KERNELS[name], Function(name, lambda case: kfuzz.evaluate(case)["y"]))

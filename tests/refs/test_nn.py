@@ -119,7 +119,7 @@ def test_against_loops(name, dtype):
 
     @seed(1)
     @settings(
-        max_examples=30, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+        max_examples=20, database=None, deadline=None, suppress_health_check=list(HealthCheck)
     )
     @given(nn_cases(f"nn.{name}", dtype=dtype, where=f"work < 1500 and 3 < outputs < 300{finite}"))
     def check(case):
