@@ -18,6 +18,7 @@ from kfuzz.refs.window import taps
 
 CONV, AVERAGE, MAXIMUM = "nn.conv2d", "nn.avg_pool2d", "nn.max_pool2d"
 SMALL = "taps <= 30 and footprint < 3000 and work < 20000"
+SLOW_FORMATS = [pytest.param(name, marks=pytest.mark.slow) for name in ("float32", "float16")]
 SHALLOW = {CONV: "group_channels < 5 and groups == 1", AVERAGE: "not ceil_mode"}
 
 
@@ -106,8 +107,11 @@ ORDERS = {
     "tree": tree,
 }
 WAYS = [
-    *((dtype, dtype, "any") for dtype in FORMATS),
-    *((dtype, "float32", "float32") for dtype in ("float16", "bfloat16")),
+    ("bfloat16", "bfloat16", "any"),
+    ("bfloat16", "float32", "float32"),
+    pytest.param("float32", "float32", "any", marks=pytest.mark.slow),
+    pytest.param("float16", "float16", "any", marks=pytest.mark.slow),
+    pytest.param("float16", "float32", "float32", marks=pytest.mark.slow),
 ]
 
 
@@ -138,7 +142,7 @@ def toward_zero(values, dtype):
     return (codes - (np.abs(near.astype(float)) > np.abs(values))).view(near.dtype)
 
 
-@pytest.mark.parametrize("dtype", FORMATS)
+@pytest.mark.parametrize("dtype", ["bfloat16", *SLOW_FORMATS])
 def test_float_faults_show(dtype):
     def dropped(case):
         values = terms(case)
@@ -151,7 +155,7 @@ def test_float_faults_show(dtype):
     assert failures(MAXIMUM, dtype, lambda case: np.max(terms(case), axis=0)) >= 10  # pads with 0
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["bfloat16", SLOW_FORMATS[1]])
 def test_a_narrow_accumulator_shows_where_float32_is_declared(dtype):
     def narrow(case):
         return chain(terms(case), rounder(dtype))
