@@ -32,7 +32,6 @@ from kfuzz.strategies.plans import Plan
 POOL_FACTOR = 9  # candidates drawn freely, for each case that is wanted
 LEAST_POOL, MOST_SPARE = 60, 4000
 AIMED = 8  # a bin with fewer candidates than this gets more that are aimed at it
-SLOW = 2**17  # past this many multiply-adds and elements, it gets only two
 EVENT_TRIES = 60  # an aimed case only has a chance of an event
 HABIT_SHARE = 1 / 600  # of the candidates, which must share parameters to make them a habit
 MOST_HABITS = 32
@@ -74,7 +73,7 @@ def select(
     """The `given` entries come first, and count toward both budgets."""
     room, spare = most_cases - len(given), most_bytes - sum(entry.size for entry, _ in given)
     pool = _Pool(ground, target, Random(f"export {seed} {ground.kernel.name}"))
-    pool.stock(room, spare)
+    pool.stock(room)
     bins = ground.coverage.bins
     cases = [*(facts for _, facts in given), *(each.facts for each in pool.candidates)]
     hits = truth_table([each.condition for each in bins], cases).T
@@ -159,7 +158,7 @@ class _Pool:
         case = kernel.signature.case(plan.facts, kernel.strategy.tensors(*plan))
         return entry_of(self.ground, self.target, Specimen(case, plan.facts), "")
 
-    def stock(self, room: int, spare: float) -> None:
+    def stock(self, room: int) -> None:
         if room <= 0:
             return
         coverage = self.ground.coverage
@@ -176,9 +175,7 @@ class _Pool:
         regions = ((each, coverage.region(each)) for each in rare if hits[each.name] < wanted)
         # A small suite has no room for them all.
         for each, region in islice(((b, r) for b, r in regions if r), 4 * room):
-            slow = region.witness["footprint"] + region.witness["work"] > SLOW
-            if (lacking := (2 if slow else wanted) - hits[each.name]) > 0:
-                self._aim(each, region, lacking)
+            self._aim(each, region, wanted - hits[each.name])
 
     def _habits(self) -> list[str]:
         """The geometries that the strategy draws again and again, as networks do.
