@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +129,19 @@ def open_station(subject: Subject, function: Function | None = None) -> Station:
     )
 
 
-station = cache(open_station)
+_stations: dict[Subject, Station] = {}
+
+
+def station(subject: Subject) -> Station:
+    if subject not in _stations:
+        _stations[subject] = open_station(subject)
+    return _stations[subject]
+
+
+def release_targets() -> None:
+    """Ends the processes that were kept between units."""
+    for each in _stations.values():
+        each.pairing.reset()
 
 
 class NamedWorkshop:

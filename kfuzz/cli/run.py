@@ -127,6 +127,7 @@ def run(
             problems.append(str(error))
         for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)
+        campaign.release_targets()
         summary, findings = runs.finish(folder, status, problems)
     conclude(summary, findings, folder.path)
 

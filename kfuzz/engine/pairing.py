@@ -89,7 +89,8 @@ class Pairing:
             return Verdict(refused=str(got), outcome=got)
         try:
             reference = expectation(self.kernel, case, self.target)
-        except Refusal as refusal:  # a user's reference may find the data invalid
+            theirs = self.kernel.expect(case, self.against).outputs if self.against else {}
+        except Refusal as refusal:  # the data has no meaning, or none that the target promises
             return Verdict(refused=f"reference: {refusal}", outcome=got)
         expected, failure = reference.outputs, None
         if self.against:
@@ -105,7 +106,7 @@ class Pairing:
                 if isinstance(got, Fault):
                     return Verdict(_of_fault(got), events=reference.events, outcome=got)
                 return Verdict(refused=f"{self.against.name}: {other}", outcome=got)
-            expected = _from_other(other, expected, self.kernel.expect(case, self.against).outputs)
+            expected = _from_other(other, expected, theirs)
         if isinstance(got, Fault):
             failure = _of_fault(got)
             if isinstance(got, Spoilt) and (wrong := compare(expected, got.outputs)):

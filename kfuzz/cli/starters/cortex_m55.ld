@@ -6,7 +6,8 @@ MEMORY {
 ENTRY(reset)
 SECTIONS {
   .text : { KEEP(*(.vectors)) *(.text*) } > ITCM
-  .ARM.exidx : { *(.ARM.exidx*) } > ITCM
+  .ARM.extab : { *(.ARM.extab*) } > ITCM
+  .ARM.exidx : { __exidx_start = .; *(.ARM.exidx*) __exidx_end = .; } > ITCM
   .rodata : { *(.rodata*) } > DDR
   .init_array : { init_start = .; KEEP(*(SORT(.init_array*))) init_end = .; } > DDR
   .data : { *(.data*) } > DDR

@@ -63,9 +63,7 @@ def hang(seconds: float, stack: str) -> Fault:
 def _gist(printed: str) -> str:
     """Without a sanitizer's raw frames and its dump of shadow memory."""
     report = printed.partition("Shadow bytes around")[0]
-    noise = re.compile(
-        r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|(previously allocated|allocated|freed) by|\(longjmp)"
-    )
+    noise = re.compile(r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|\(longjmp|.* by thread T\d+ here:)")
     lines = [re.sub(r"^==\d+==", "", line) for line in report.splitlines() if not noise.match(line)]
     return "\n".join(lines)[-PRINTED_SHOWN:]
 

@@ -58,5 +58,5 @@ def add(x, amount):
         case "MODIFIED":
             x[0, 0] ^= 1
         case "SCRATCH":
-            return y + np.empty(1, np.int8)
+            return y + np.empty(1, np.int8) // 2
     return y

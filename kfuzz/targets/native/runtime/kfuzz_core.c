@@ -112,6 +112,7 @@ void kfuzz_begin(kfuzz_call *call, void *arena, size_t bytes, unsigned char pois
   call->buffers = NULL;
   call->last = &call->buffers;
   call->poison = poison;
+  call->filler = poison ^ KFUZZ_FIRST_POISON ^ KFUZZ_SECOND_POISON;
   call->tight = tight;
   call->low = call->high = (unsigned char *)arena;
   if (bytes >= 8) call->high += bytes - ((uintptr_t)arena + bytes) % 8;
@@ -147,7 +148,7 @@ kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   size_t phase = call->tight ? spec->align : 0, bytes = guarded_bytes(spec);
   /* A size query that fails tends to give a negative number, which would wrap around below. */
   kfuzz_buffer *buffer = spec->shape.bytes <= INT32_MAX ? allocate(call, bytes + period) : NULL;
-  unsigned char *start, poison = call->poison;
+  unsigned char *start, poison = call->poison, filler = call->filler;
   if (!buffer) {
     if (conclude(call, KFUZZ_NO_ROOM, spec->name, "no room for ")) {
       append_number(call, spec->shape.bytes);
@@ -159,7 +160,9 @@ kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   }
   start = (unsigned char *)buffer->block;
   start += (phase - ((uintptr_t)start + KFUZZ_GUARD)) % period;
-  for (size_t i = 0; i < bytes; i++) start[i] = poison;
+  for (size_t i = 0; i < bytes; i++) start[i] = filler;
+  if (spec->role == KFUZZ_OUTPUT)
+    for (size_t i = 0, end = spec->shape.bytes; i < end; i++) start[KFUZZ_GUARD + i] = poison;
   buffer->spec = *spec;
   buffer->data = start + KFUZZ_GUARD;
   buffer->checksum = 0;
@@ -256,9 +259,9 @@ static void check_guards(kfuzz_call *call, const kfuzz_buffer *buffer) {
   const unsigned char *start = buffer->data, *end = start + buffer->spec.shape.bytes;
   ALLOW(start - KFUZZ_GUARD, guarded_bytes(&buffer->spec));
   for (size_t i = 0; i < buffer->spec.overread + KFUZZ_GUARD; i++)
-    if (end[i] != call->poison) kfuzz_blame(call, end + i, "wrote");
+    if (end[i] != call->filler) kfuzz_blame(call, end + i, "wrote");
   for (size_t i = 1; i <= KFUZZ_GUARD; i++)
-    if (*(start - i) != call->poison) kfuzz_blame(call, start - i, "wrote");
+    if (*(start - i) != call->filler) kfuzz_blame(call, start - i, "wrote");
 }
 
 static uint32_t fingerprint(const kfuzz_buffer *buffer) {
@@ -278,7 +281,7 @@ int kfuzz_invoke(kfuzz_call *call) {
   int status;
   if (call->outcome != KFUZZ_OK) return call->outcome;
   for (buffer = call->buffers; buffer; buffer = buffer->next) buffer->checksum = fingerprint(buffer);
-  never_inlined(call->poison);
+  never_inlined(call->filler);
   status = (int)kfuzz_run(call);
   if (status < KFUZZ_OK || status > KFUZZ_ERROR)
     conclude(call, KFUZZ_ERROR, "", "kfuzz_run returned a number that is no kfuzz_status");

@@ -20,7 +20,8 @@ extern "C" {
 #endif
 #define KFUZZ_ROOMY 64 /* the alignment of every buffer, unless the call is `tight` */
 
-/* A case is run once with each. No real result equals both, and the second is NaN in a float. */
+/* A case is run once with each in its outputs, and the other in all other memory, so that a copy of
+ * scratch is not taken for an unwritten output. No real result equals both; 0xFF is NaN in a float. */
 #define KFUZZ_FIRST_POISON 0x5A
 #define KFUZZ_SECOND_POISON 0xFF
 
@@ -67,7 +68,7 @@ struct kfuzz_call {
   kfuzz_buffer *buffers; /* in the order of adding */
   size_t used;           /* bytes of the arena */
 
-  unsigned char poison;
+  unsigned char poison, filler;
   int tight;
   unsigned char *low, *high; /* the free part of the arena */
   kfuzz_buffer **last;
