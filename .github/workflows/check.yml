@@ -23,6 +23,9 @@ jobs:
           key: sophgo-${{ hashFiles('kfuzz/targets/sophgo_setup.py') }}
       - run: make lint
       - run: .venv/bin/kfuzz setup sophgo
+      - run: |
+          sudo apt-get update
+          sudo apt-get install -y gcc-arm-none-eabi iverilog libnewlib-arm-none-eabi qemu-system-arm
       - run: .venv/bin/pytest -n auto -m slow
       - run: make test
         env:

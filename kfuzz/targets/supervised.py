@@ -5,7 +5,7 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,8 +19,8 @@ from kfuzz.core.target import Target, Trace
 
 CONFIRM_FACTOR = 4
 # Once a target is known to hang, shrinking meets many hangs. The timeout then comes down to this
-# many times what its slowest good call needed, but to no less than this share.
-HEADROOM, LEAST_SHARE = 20, 0.1
+# many times what its slowest good call needed, within these floors.
+HEADROOM, LEAST_SHARE, LEAST_SECONDS = 20, 0.05, 0.1
 SLOW_START = 0.25  # seconds; a process that took longer is kept from one unit to the next
 CALLS_KEPT = 1000
 
@@ -68,24 +68,23 @@ class Supervised(Target):
         return tuple(self._calls)[:-1]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        first, second = (1.0, 0.0), (float(CONFIRM_FACTOR), self.patience.confirm)
         if self._hangs:
             share = min(max(HEADROOM * self._slowest, LEAST_SHARE), CONFIRM_FACTOR)
-            return self._call(case, trace, share)
+            first = second = share, LEAST_SECONDS
         try:
-            return self._call(case, trace, 1)
+            return self._call(case, trace, *first)
         except Fault as fault:
             if fault.kind != "hang":
                 raise
-        # With the same calls before it, since they may be what makes it hang.
+        # The machine may have stalled. So try again, after the same calls, which may be the cause.
         for earlier in self.earlier_calls():
-            try:
+            with suppress(Refusal, Fault):
                 self._call(earlier, None, CONFIRM_FACTOR)
-            except (Refusal, Fault):
-                continue
         try:
-            return self._call(case, trace, CONFIRM_FACTOR, self.patience.confirm)
+            return self._call(case, trace, *second)
         except Fault as fault:
-            self._hangs = fault.kind == "hang"
+            self._hangs |= fault.kind == "hang"
             raise
 
     def start(self) -> None:

@@ -60,7 +60,7 @@ def test_the_other_examples_find_their_fault_under_pytest(folder, example, need)
         *((kernel,) for kernel in STAND_INS),
         ("--language", "C++"),
         ("zynq.conv", "--language", "python"),
-        ("nn.max_pool2d", "--language", "c++", "--board", "qemu-m55"),
+        ("nn.max_pool2d", "--board", "qemu-m55"),
     ],
     ids="-".join,
 )

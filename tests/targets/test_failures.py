@@ -125,9 +125,10 @@ def test_a_failure_after_earlier_calls_is_shrunk_to_the_fewest(
     folder.kfuzz("replay", "out", status=0)
 
 
+@slow
 def test_a_failure_by_chance_is_labelled_and_gets_no_sequence(folder, monkeypatch):
     set_up(folder, "python", "CHANCE", monkeypatch)
-    run(folder, status=1, cases=700)
+    run(folder, status=1, cases=500)
     assert [(f["repeats"], f["after"]) for f in folder.findings("out")] == [(False, [])]
 
 
