@@ -18,7 +18,7 @@ ACCEPTED = "accepted"
 KINDS = (
     *("mismatch", "shape", "dtype", "missing-output", "scale-pair", "not-refused"),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
-    *("overrun", "unwritten", "uninitialised", "alignment", "modified-input"),
+    *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
 )
 
 
