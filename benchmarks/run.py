@@ -15,6 +15,7 @@ from typing import Any
 import detection
 import diagnosis
 import matplotlib.pyplot as plt
+import native
 import reference_speed
 import resources
 import suites
@@ -230,6 +231,10 @@ def speed() -> None:
         ("", "Ratio"),
         ("Two workers' speed over one's", f"{median(scaling):.2f}"),
         ("Peak memory of a run ten times as long", f"{median(memory):.2f}"),
+        (
+            "The sanitized C target's speed over the same in process",
+            f"{median(native.ratios(SEEDS)):.2f}",
+        ),
         *(
             (f"The {name} reference's speed over C's", f"{r:.2f}")
             for name, r in reference_speed.ratios().items()

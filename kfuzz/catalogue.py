@@ -27,13 +27,14 @@ SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
 DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
 
+OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
 DECLARED: dict[str, Declared] = {}  # the user's own
 
 
 def declare(
     name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
 ) -> None:
-    if name in BUILT_IN:
+    if name in (*BUILT_IN, OFFLINE):
         raise UsageError(f"targets.{name}: is the name of a built-in target")
     declared = Declared(name, entry, root, built_in_limits, function)
     declared.check()
@@ -66,7 +67,7 @@ def target_name(text: str) -> str:
 
 def named_by_file(name: str | None, option: str) -> str:
     """A file is data: it may name a built-in or configured target, but never code to run."""
-    if not name:
+    if not name or name == OFFLINE:
         raise UsageError(f"names no target. Give one with {option}.")
     if not is_python(name):
         return target_name(name)

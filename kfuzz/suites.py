@@ -31,7 +31,6 @@ from kfuzz.engine.selection import Selection, entry_of, just, select
 from kfuzz.output.suites import Files, c, hex, jsonl, npz, returned, store
 
 FORMATS = ("jsonl", "npz", "c", "hex")
-OFFLINE = "offline"  # in a finding, what made the outputs if it is no target of the user's
 BUFFER_ALIGN = 64
 
 
@@ -248,7 +247,7 @@ def check(
     if missing := [name for name, _ in suite if name not in came.outcomes]:
         problems.append(f"{outputs}: lacks whole outputs for {returns.listed(missing)}")
     # Replaying on a built-in target would say that a board's fault is fixed.
-    target = OFFLINE if manifest.target in catalogue.BUILT_IN else manifest.target
+    target = catalogue.OFFLINE if manifest.target in catalogue.BUILT_IN else manifest.target
     # A hex suite is for a design of the user's, which the vendor's defects do not excuse.
     model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
     excuses = _pairing(kernel.name, target).excuses if target in catalogue.DECLARED else ()
@@ -260,7 +259,9 @@ def check(
     )
 
     def replay(finding: Finding, file: Path) -> list[str]:
-        return replay_command(finding, file) + ["--target", "TARGET"] * (finding.target == OFFLINE)
+        return replay_command(finding, file) + ["--target", "TARGET"] * (
+            finding.target == catalogue.OFFLINE
+        )
 
     folder = RunFolder(out or default_path(manifest.seed), manifest.seed, replay)
     folder.started = started
