@@ -109,14 +109,17 @@ _REQUANTISATION = {
     "lowest_multiplier": f"{INT8} and data == 'ties'",
     "top_multiplier": f"{INT8} and data == 'extremes' and filters > 3",
 }
-_EMPTY = {"empty_window": "window_in_padding"}
 _LONG_RUN = f"{INT8} and data == 'extremes' and 16 < kernel_h < height and 16 < kernel_w < width"
 _EVENTS = {
     specs.CONV2D: _SUMS | _REQUANTISATION,
     specs.CONV_TRANSPOSE2D: _SUMS | _REQUANTISATION,
-    specs.AVG_POOL2D: _SUMS | _EMPTY | {"sum_past_16_bits": _LONG_RUN},
-    specs.MAX_POOL2D: _EMPTY
+    specs.AVG_POOL2D: _SUMS
     | {
+        "empty_window": "window_in_padding and not count_include_pad",
+        "sum_past_16_bits": _LONG_RUN,
+    },
+    specs.MAX_POOL2D: {
+        "empty_window": "window_in_padding",
         "negative_maximum": "dtype != 'uint8' and data == 'specials'",
         "lowest_maximum": f"not ({FLOAT}) and data == 'extremes'",
     },
