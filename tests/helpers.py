@@ -90,10 +90,10 @@ def clips(x, **p):
 def clips_and_inverts(x, **p):
     return ~right(x, **p) if p["pad_left"] == 7 and x.dtype == "int8" else clips(x, **p)
 
-calls = []
-def tires(x, **p):
-    calls.append(1)
-    return right(x, **p)[len(calls) > 40 :]
+def once(x, **p):
+    first = not os.path.exists("failed")
+    open("failed", "w").close()
+    return right(x, **p)[first:]
 
 from concurrent.futures import ThreadPoolExecutor
 pool = ThreadPoolExecutor(1)

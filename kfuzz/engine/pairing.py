@@ -64,6 +64,10 @@ class Pairing:
         for side in self.sides:
             side.reset()
 
+    def rest(self) -> None:
+        for side in self.sides:
+            side.rest()
+
     def check_starts(self) -> None:
         try:
             for side in self.sides:

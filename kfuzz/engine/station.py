@@ -48,8 +48,7 @@ class Station:
             shift = _Shift(self, unit, drafts, standing)
             shift.work()
         finally:
-            for side in self.pairing.sides:
-                side.rest()
+            self.pairing.rest()
         tally = shift.tally
         coverage = self.ground.coverage
         # In a timed run, a bin that there is no time to rule out is counted, and so is a hole.
@@ -163,7 +162,7 @@ class _Shift:
             return
         if self.earlier is None:
             self.earlier = [] if self.unit.fail_fast else list(self.station.scouted(self.unit))
-            self.pairing.reset()  # whether or not the scouts had to run just now
+            self.pairing.rest()  # whether or not the scouts had to run just now
         if finding := self._finding_for(specimen, region.space, verdict, origin, history):
             self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
 

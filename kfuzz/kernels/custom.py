@@ -54,7 +54,9 @@ class Definition:
         strategy = Strategy(_propose, lambda facts, rng: self._fill(signature, facts, rng))
         plan = CoveragePlan(groups, crosses, room=tuple(sorted(signature.axes)))
         summary = (self.reference.__doc__ or "your own").strip().partition("\n")[0]
-        return Kernel(signature, summary, self._expect, strategy, Limits(), plan, remarks=self._remarks)
+        return Kernel(
+            signature, summary, self._expect, strategy, Limits(), plan, remarks=self._remarks
+        )
 
     def _signature(self) -> Signature:
         flags = [f"has_{name}" for name in self.optional]
@@ -135,7 +137,9 @@ class Definition:
     def _expect(self, case: Case, target: Target) -> Expectation:
         def outputs(role: str, function: Callable[..., Any]) -> dict[str, Array]:
             inputs = {name: array.copy() for name, array in case.inputs.items()}
-            result = self._called(role, function, **dict.fromkeys(self.optional) | inputs, **case.params)
+            result = self._called(
+                role, function, **dict.fromkeys(self.optional) | inputs, **case.params
+            )
             named = result if isinstance(result, dict) else {"y": result}
             return {name: np.array(value, order="C") for name, value in named.items()}
 
@@ -158,7 +162,9 @@ class Definition:
             raise
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
+            place = (
+                "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
+            )
             given = {n: list(v.shape) if hasattr(v, "shape") else v for n, v in named.items()}
             raise UsageError(
                 f"the {role} of {self.name} raised {type(error).__name__}: {error}{place}"
@@ -175,7 +181,9 @@ class Definition:
 def _bounded(value: Array, error: Array | float) -> Expected:
     wide = value.astype(np.float64)
     # Any NaN will do for a NaN, and only an open interval says so.
-    return Expected(value, *(np.where(np.isnan(wide), s * np.inf, wide + s * error) for s in (-1, 1)))
+    return Expected(
+        value, *(np.where(np.isnan(wide), s * np.inf, wide + s * error) for s in (-1, 1))
+    )
 
 
 def _is_word(text: object) -> bool:

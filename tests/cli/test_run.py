@@ -91,8 +91,8 @@ def test_threads_that_an_import_starts_are_alive(folder):
 
 
 def test_a_failure_that_does_not_repeat_is_labelled_and_never_called_fixed(folder):
-    assert "did not repeat" in folder.kfuzz(*POOL, "mine:tires", "--cases", 50, status=1).stdout
-    done = folder.kfuzz("replay", "out", "--target", "mine:tires", status=2)
+    assert "did not repeat" in folder.kfuzz(*POOL, "mine:once", "--cases", 50, status=1).stdout
+    done = folder.kfuzz("replay", "out", "--target", "mine:once", status=2)
     assert "Repeat the run with seed 1" in done.stderr
 
 

@@ -14,7 +14,7 @@ from kfuzz.kernels import KERNELS
 from kfuzz.targets.frameworks.litert import LiteRT
 from kfuzz.targets.frameworks.litert_scales import activation, scales
 
-# What leaves out the upstream bugs that docs/nn.md describes.
+# What leaves out the upstream bugs that docs/bugs.md describes.
 SOUND = {"nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)"}
 
 
@@ -62,10 +62,7 @@ def test_every_path_agrees(litert, folder, name):
         ("others", f"resolver != reference and {SOUND.get(name, 'true')}"),
     ):
         options = ("--where", where, "--cases", 300, "--seed", 1, "-j", 1, "--out", out)
-        # A real process, since a fork of this one would wait for the child that a run keeps.
-        command = folder.command("kfuzz", "run", name, "--target", "litert", *options)
-        done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        folder.kfuzz("run", name, "--target", "litert", *options)
         assert (folder.summary(out)["cases"], folder.summary(out)["refused"]) == (300, 0)
 
 

@@ -14,6 +14,8 @@ OPERATORS = {
 }
 ELEMENT_TYPES = {"float32": "FLOAT", "float16": "FLOAT16", "int8": "INT8", "uint8": "UINT8"}
 FIRST_WITH_OPSET_22 = (1, 21)
+# ONNX can be read as allowing an output padding up to the dilation. This release says no.
+FIRST_TO_CHECK_OUTPUT_PAD = (1, 28)
 # The newest that every supported release reads. By default onnx writes its own newest.
 IR_VERSION = 10
 
@@ -70,6 +72,9 @@ from onnx import TensorProto, helper, numpy_helper
         rules = dict(_RULES[kernel])
         if self.release and self.release < FIRST_WITH_OPSET_22:
             rules["opset"] = "opset < 22"
+        lenient = self.release and self.release < FIRST_TO_CHECK_OUTPUT_PAD
+        if kernel == CONV_TRANSPOSE2D.name and not lenient:
+            rules["output-pad"] = "output_pad_h < stride_h and output_pad_w < stride_w"
         return Limits(supported(rules), options=("opset", "ort_optimize"))
 
     def lines(self, kernel: str, facts: Facts) -> list[str]:

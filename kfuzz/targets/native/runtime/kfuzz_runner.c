@@ -125,7 +125,7 @@ void kfuzz_bad_access(const void *address, int is_write) {
 
 static void watch(uint32_t milliseconds) {
   calling = milliseconds > 0;
-  if (port->watch) port->watch(milliseconds, call.poison);
+  if (port->watch) port->watch(milliseconds, call.filler);
 }
 
 /* The adapter cannot go on, and freestanding C cannot leave it. So serve from where we are. */
