@@ -103,7 +103,7 @@ def open_pairing(subject: Subject, function: Function | None = None) -> Pairing:
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
-    return Pairing(kernel, target, against, subject.defects, here.excuses(kernel.name, target))
+    return Pairing(kernel, target, against, subject.defects, here.excuses(kernel.name, name))
 
 
 class Unsuitable(UsageError):

@@ -4,14 +4,16 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kfuzz.config import TARGET_KEYS, TargetEntry
+from kfuzz.config import TARGET_KEYS, Config, TargetEntry
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
 from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.expr import parse
 from kfuzz.core.files import located
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.space import Space
@@ -142,6 +144,8 @@ class Declared:
                     others = [k.name for k in KERNELS.values() if key in k.settings]
                     if others:
                         raise UsageError(f"applies only to {', '.join(others)}")
+                    if key in Config.__struct_fields__:
+                        raise UsageError("belongs at the top of the file, above every table")
                     raise unknown("key", key, [*TARGET_KEYS, *offered])
                 if not any(v == _folded(value) and type(v) is type(value) for v in offered[key]):
                     choices = ", ".join(str(each).lower() for each in offered[key])
@@ -156,7 +160,11 @@ class Declared:
                 with self._at(key):
                     rules += [Rule(each, each, enforced) for each in self._standard(text, space)]
         if (self.entry.weights or "").upper() == "1HWO":
-            weights = (each for each in kernel.signature.inputs.values() if "I" in each.order)
+            weights = (
+                each
+                for each in kernel.signature.inputs.values()
+                if "I" in each.order and len(each.shape) == 4
+            )
             lengths = (each.shape[each.order.index("I")] for each in weights)
             rules += [Rule("1HWO", f"{n} == 1", False) for n in lengths if isinstance(n, str)]
         tiles = {}
@@ -177,14 +185,13 @@ class Declared:
         """Nothing, for a condition that is meant for another of the target's kernels."""
         try:
             return [condition(text, space)]
-        except UsageError:
+        except UsageError as error:
             for other in map(KERNELS.__getitem__, self.kernels):
-                try:
-                    condition(text, Space(other.signature, other.limits))
-                except UsageError:
-                    continue
-                return []
-            raise
+                with suppress(UsageError):
+                    standard = condition(text, Space(other.signature, other.limits))
+                    if not parse(standard).names <= space.sources.keys():
+                        return []
+            raise UsageError(f"{error} (for {space.signature.name})") from None
 
     def _buffers(self, kernel: Kernel) -> Buffers:
         entry = self.entry

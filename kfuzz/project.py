@@ -11,7 +11,7 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located
 from kfuzz.core.finding import KINDS, Excuse
 from kfuzz.core.space import Space
-from kfuzz.core.target import Target, plain_name
+from kfuzz.core.target import plain_name
 from kfuzz.core.where import condition
 from kfuzz.kernels import kernel_named, kernels_matching
 from kfuzz.targets.python import imported
@@ -31,18 +31,13 @@ class Project:
     def accepted(self) -> Path:
         return self._path(self.config.accepted or "kfuzz-accepted")
 
-    def excuses(self, kernel: str, target: Target) -> tuple[Excuse, ...]:
+    def excuses(self, kernel: str, target: str) -> tuple[Excuse, ...]:
         return tuple(
-            self._excuse(number, entry, kernel, target)
-            for number, entry in enumerate(self.config.known)
+            _excuse(entry, kernel)
+            for entry in self.config.known
             if kernel in kernels_matching(entry.kernel)
-            and plain_name(entry.target).lower() == plain_name(target.name).lower()
+            and plain_name(entry.target).lower() == plain_name(target).lower()
         )
-
-    def _excuse(self, number: int, entry: KnownEntry, kernel: str, target: Target) -> Excuse:
-        with located(f"{self.file}: known[{number}].where"):
-            space = Space(kernel_named(kernel).signature, target.limits(kernel))
-            return Excuse(entry.kind.lower(), condition(entry.where, space), entry.reason)
 
     def _path(self, name: str) -> Path:
         return Path(os.path.relpath(self.root / name))
@@ -74,7 +69,17 @@ def _check_known(key: str, entry: KnownEntry) -> None:
     with located(f"{key}.target"):
         target = catalogue.target_name(entry.target)
     with located(f"{key}.kernel"):
-        if not set(kernels_matching(entry.kernel)) & set(catalogue.kernels_of(target)):
+        kernels = [k for k in kernels_matching(entry.kernel) if k in catalogue.kernels_of(target)]
+        if not kernels:
             raise UsageError(f"{target} does not run {entry.kernel}")
+    for kernel in kernels:
+        with located(f"{key}.where, for {kernel}"):
+            _excuse(entry, kernel)
     if entry.kind.lower() not in KINDS:
         raise UsageError(f"{key}.kind: {unknown('kind', entry.kind, KINDS)}")
+
+
+def _excuse(entry: KnownEntry, name: str) -> Excuse:
+    kernel, target = kernel_named(name), catalogue.target_name(entry.target)
+    space = Space(kernel.signature, catalogue.limits_of(target, kernel))
+    return Excuse(entry.kind.lower(), condition(entry.where, space), entry.reason)

@@ -124,7 +124,7 @@ def run(
         except KeyboardInterrupt:
             pass
         except UsageError as error:
-            problems.append(str(error))
+            status, problems = "incomplete", [str(error)]
         for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)
         campaign.release_targets()

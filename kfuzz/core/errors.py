@@ -10,6 +10,10 @@ class UsageError(Exception):
     """Bad usage or bad input. The message is complete, and is shown without a traceback."""
 
 
+class Meaningless(UsageError):
+    """A user's reference failed on a case."""
+
+
 class Refusal(Exception):
     """Raised by a target that cleanly declines a case. The message gives the reason."""
 

@@ -97,7 +97,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
     format: int
     seed: int
-    status: str  # running, complete, interrupted, or incomplete for a merge that lacks a part
+    status: str  # running, complete, interrupted, or incomplete after an error
     started: str
     seconds: float
     cases: int

@@ -97,6 +97,8 @@ class Target(ABC):
     twin: "Model | None" = None
     # How it computes, in a record that its kernels' oracles know. None admits any usual way.
     arithmetic: object = None
+    # Set while variants are tried, hundreds of which may hang. A short timeout will then do.
+    hurried: bool = False
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
 

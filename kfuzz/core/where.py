@@ -92,6 +92,11 @@ def region(space: Space, strategy: Strategy, conditions: Sequence[str]) -> Regio
 
 
 def nothing_satisfies(space: Space, conditions: Sequence[str], target: str) -> UsageError:
+    if not conditions:
+        limits = ", ".join(rule.condition for rule in space.limits.rules or space.rules)
+        return UsageError(
+            f"found no case of {space.signature.name} within what {target} supports: {limits}"
+        )
     names = frozenset().union(*(parse(each).names for each in conditions))
     rules = [rule.condition for rule in space.rules if names & parse(rule.condition).names]
     limits = f" Its limits include {', '.join(rules)}." if rules else ""

@@ -99,12 +99,16 @@ def diagnose_new(
             return False
         return not pairing.known(variant.case, first.breaks, verdict)
 
-    verdict = pairing.judge_after((), specimen.case, first.breaks)
-    if verdict.failure is None or verdict.failure.kind != first.kind:
+    with pairing.hurrying():
+        alone = pairing.judge_after((), specimen.case, first.breaks)
+    if alone.failure is None or alone.failure.kind != first.kind:
         return _diagnose_sequence(pairing, space, earlier, specimen, first, others, seconds)
-    small, verdict = shrink(Lab(pairing, space, same, SHRINK_STEPS, seconds), specimen, verdict)
-    if not pairing.judge_after((), small.case, first.breaks).failure:
-        # One variant left behind what made another fail, so each needs a process of its own.
+    # A hang may shrink into a case that is only slow. The target then learns to wait longer.
+    for _ in range(2 if first.kind == "hang" else 1):
+        small, _ = shrink(Lab(pairing, space, same, SHRINK_STEPS, seconds), specimen, alone)
+        if (verdict := pairing.judge_after((), small.case, first.breaks)).failure:
+            break
+    else:  # one variant left behind what made another fail, so each needs a process of its own
         return _diagnose_sequence(pairing, space, (), specimen, first, others, seconds)
     finding = _shrunk(pairing, small, verdict, first)
 
@@ -150,8 +154,9 @@ def _diagnose_sequence(
     found = shortest_sequence(pairing, space, earlier, specimen, same, seconds)
     if found is None:
         return msgspec.structs.replace(first, repeats=False, id=_id(first, "does not repeat"))
-    (*before, last), verdict = found
+    (*before, last), verdict, finished = found
     finding = _shrunk(pairing, last, verdict, first)
+    finding.shrunk = finished
     if before:  # the original passes on its own, and so does a script of one call
         finding.original, finding.script = None, ""
     finding.after = [to_record(pairing.kernel.signature, each) for each in before]

@@ -8,6 +8,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.casefile import Specimen
+from kfuzz.core.errors import Meaningless
 from kfuzz.core.expr import Facts, negation, parse
 from kfuzz.core.signature import Input
 from kfuzz.core.solver import solve
@@ -48,7 +49,11 @@ class Lab:
         """Whether the variant fails in the same way, and its verdict."""
         if self.steps <= 0 or time.monotonic() > self.deadline:
             raise Spent
-        verdict = self.judge(specimen)
+        try:
+            with self.pairing.hurrying():
+                verdict = self.judge(specimen)
+        except Meaningless as error:  # cutting a tensor may leave an index that points past it
+            verdict = Verdict(refused=str(error))
         self.steps -= (
             1 + max(specimen.facts["work"], 4 * specimen.facts["footprint"], 0) // WORK_A_STEP
         )

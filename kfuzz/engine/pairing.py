@@ -1,7 +1,8 @@
 """A kernel, a target, and what the target is held against. It judges one case at a time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -67,6 +68,14 @@ class Pairing:
     def rest(self) -> None:
         for side in self.sides:
             side.rest()
+
+    @contextmanager
+    def hurrying(self) -> Iterator[None]:
+        self.target.hurried = True
+        try:
+            yield
+        finally:
+            self.target.hurried = False
 
     def check_starts(self) -> None:
         try:

@@ -15,7 +15,7 @@ from kfuzz.engine.shrink import shrink
 STEPS = 5000
 STEPS_A_START = 3  # every trial needs a fresh process
 SHRUNK_SINGLY = 4  # calls. A longer sequence is likely a count, and its calls are made alike.
-CONFIRMATIONS = 4
+CONFIRMATIONS = 3
 
 
 class _SequenceLab(Lab):
@@ -61,22 +61,28 @@ def shortest_sequence(
     last: Specimen,
     same: Callable[[Verdict], bool],
     seconds: float,
-) -> tuple[list[Specimen], Verdict] | None:
-    """The calls, with the failing one last. None if the failure does not come back every time."""
+) -> tuple[list[Specimen], Verdict, bool] | None:
+    """The calls with the failing one last, its verdict, and whether the budget sufficed.
+
+    None if the failure does not come back every time.
+    """
     lab = _SequenceLab(pairing, space, lambda _, verdict: same(verdict), STEPS, seconds)
     signature = pairing.kernel.signature
     read = (Specimen(case, space.facts(signature.facts_of(case))) for case in earlier)
     lab.calls = [*(each for each in read if signature.admits(each.facts)), last]
-    if not same(lab.judge(last)):
+    if not lab.trial(last)[0]:
         return None
+    finished = False
     with suppress(Spent):
         _drop_calls(lab)
         for together in (True, False, True):
             _shrink_calls(lab, together)
             _drop_calls(lab)
+        finished = True
     calls, lab.place, lab.together = lab.calls, -1, False
-    verdicts = [lab.judge(calls[-1]) for _ in range(CONFIRMATIONS)]
-    return (calls, verdicts[0]) if all(map(same, verdicts)) else None
+    with pairing.hurrying():
+        repeats = all(same(lab.judge(calls[-1])) for _ in range(CONFIRMATIONS))
+    return (calls, verdict, finished) if repeats and same(verdict := lab.judge(calls[-1])) else None
 
 
 def _drop_calls(lab: _SequenceLab) -> None:

@@ -219,7 +219,9 @@ class _Shift:
 
     def _judge(self, specimen: Specimen, breaks: str | None) -> Verdict:
         for finding in self._others():
-            if finding.covers("hang", "", breaks, specimen.facts):  # it would only cost a timeout
+            # Running it would only cost a timeout, unless triage ended before it learnt anything.
+            learnt = finding.trigger and (finding.trigger.needs or finding.trigger.independent)
+            if learnt and finding.covers("hang", "", breaks, specimen.facts):
                 return Verdict(refused=f"not run, as it would hang like {finding.id}")
         if excuse := self.pairing.excuse(specimen.case, "hang"):
             return Verdict(refused=f"not run, as it is known to hang where {excuse.where}")

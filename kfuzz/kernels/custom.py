@@ -12,7 +12,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, Case, Tensors
 from kfuzz.core.draw import Draw, Strategy
-from kfuzz.core.errors import Refusal, UsageError, unknown
+from kfuzz.core.errors import Meaningless, Refusal, UsageError, unknown
 from kfuzz.core.expr import FUNCTIONS, Facts, parse
 from kfuzz.core.files import located
 from kfuzz.core.kernel import CoveragePlan, Kernel
@@ -76,9 +76,9 @@ class Definition:
         facts: dict[str, str] = {}
         for name, text in self.facts.items():
             with located(f"facts[{name!r}]"):
-                for each in parse(text).names - {*self.strategy, *flags, *facts}:
+                for each in parse(str(text)).names - {*self.strategy, *flags, *facts}:
                     raise unknown("name", each, [*self.strategy, *flags, *facts])
-            facts[name] = text
+            facts[name] = str(text)
         elements = " + ".join(" * ".join(map(str, each.shape)) for each in inputs)
         facts |= {name: facts.get(name, elements) for name in ("work", "footprint")}
         space = Space(Signature(self.name, tuple(knobs), inputs, facts), Limits())
@@ -93,7 +93,7 @@ class Definition:
                 case (str(dtype), [*shape]) if 1 <= len(shape) <= MAX_RANK:
                     pass
                 case _:
-                    raise UsageError(f"must be a dtype and a shape of 1 to {MAX_RANK} axes")
+                    raise UsageError(f"must be a dtype's name and a shape of 1 to {MAX_RANK} axes")
             for each in set(self.strategy.get(dtype, [dtype])) - set(DTYPES):
                 raise unknown("dtype", str(each), DTYPES)
             for axis in shape:
@@ -108,6 +108,9 @@ class Definition:
 
     def _fill(self, signature: Signature, facts: Facts, rng: np.random.Generator) -> Tensors:
         given = self._called("fill", self.fill, rng, dict(facts)) if self.fill else {}
+        if not isinstance(given, Mapping) or given.keys() - signature.inputs.keys():
+            names = ", ".join(signature.inputs)
+            raise UsageError(f"fill of {self.name}: must return a dict with some of {names}")
         tensors = {}
         for name, spec in signature.inputs.items():
             if spec.present(facts):
@@ -135,21 +138,25 @@ class Definition:
         return np.asarray(rng.integers(low, high, shape, dtype, endpoint=True))
 
     def _expect(self, case: Case, target: Target) -> Expectation:
-        def outputs(role: str, function: Callable[..., Any]) -> dict[str, Array]:
+        def result(role: str, function: Callable[..., Any]) -> Any:
             inputs = {name: array.copy() for name, array in case.inputs.items()}
-            result = self._called(
-                role, function, **dict.fromkeys(self.optional) | inputs, **case.params
-            )
-            named = result if isinstance(result, dict) else {"y": result}
-            return {name: np.array(value, order="C") for name, value in named.items()}
+            arguments = dict.fromkeys(self.optional) | inputs | case.params
+            return self._called(role, function, **arguments)
 
-        errors = outputs("error", self.error) if self.error else {}
+        values = result("reference", self.reference)
+        values = values if isinstance(values, dict) else {"y": values}
+        errors = result("error", self.error) if self.error else {}
+        errors = errors if isinstance(errors, dict) else dict.fromkeys(values, errors)
+        for name in errors.keys() - values.keys():
+            raise UsageError(f"error of {self.name}: {unknown('output', str(name), values)}")
         expected = {}
-        for name, value in outputs("reference", self.reference).items():
+        for name, given in values.items():
+            value = np.array(given, order="C")
             if value.dtype not in DTYPES.values() or not value.size or not value.ndim:
                 raise UsageError(
-                    f"the reference of {self.name} must return an array of numbers, and with "
-                    f"{case.params} gave {value.dtype}{list(value.shape)}"
+                    f"the reference of {self.name} gave {value.dtype}{list(value.shape)} with "
+                    f"{case.params}. An output is an array of integers or floats, with at least "
+                    "one axis and one element: give a scalar the shape [1], and flags as uint8."
                 )
             exact = value.dtype.kind in "iu" and name not in errors
             expected[name] = Expected(value) if exact else _bounded(value, errors.get(name, 0))
@@ -166,9 +173,10 @@ class Definition:
                 "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
             )
             given = {n: list(v.shape) if hasattr(v, "shape") else v for n, v in named.items()}
-            raise UsageError(
+            advice = "If such a case is not valid, add a rule or raise kfuzz.Refusal."
+            raise Meaningless(
                 f"the {role} of {self.name} raised {type(error).__name__}: {error}{place}"
-                + f", given {given}. If such a case is not valid, add a rule." * bool(given)
+                + f", given {given}. {advice}" * bool(given)
             ) from None
 
     def _remarks(self, case: Case, target: Target, outputs: Tensors | None) -> list[str]:

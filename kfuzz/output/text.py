@@ -18,6 +18,7 @@ VALUES_SHOWN = 48
 HOLES_SHOWN = 8
 ALSO_SHOWN = 3
 CALLS_SHOWN = 6
+OFTEN_REFUSED = 10  # one refusal for this many checked cases
 KNOWN_IN_FULL = 2  # more than this many known defects get a line each
 
 
@@ -170,6 +171,10 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield printable(
             f"{sum(t.negative for t in negative):,} of the cases broke a rule on purpose.{lacking}"
         )
+    often = [t for t in summary.tallies if t.cases and t.refused > t.cases // OFTEN_REFUSED]
+    if often:
+        lines = (f"  {t.subject.kernel} on {t.subject.target}: {t.refusal[:200]}" for t in often)
+        yield printable("\n".join(["Often refused, the first time because:", *lines]))
     if holes := _holes(summary.tallies):
         yield holes
     known = [finding for finding in findings if finding.is_vendors]

@@ -17,6 +17,7 @@ class Arrays:
     """The arrays of one call."""
 
     current: "Arrays | None" = None
+    guards_empty = True
 
     def __init__(self, poison: int) -> None:
         self.poison = poison
@@ -61,6 +62,9 @@ def _poisoning(make: Callable[..., Array]) -> Callable[..., Array]:
         if arrays is None or caller in ("numpy", "kfuzz") or not plain:
             return array
         arrays.left_empty = True
-        return arrays.like(f"an array from np.{make.__name__}", array)
+        if arrays.guards_empty:
+            return arrays.like(f"an array from np.{make.__name__}", array)
+        array.ravel("K").view(np.uint8)[:] = arrays.poison
+        return array
 
     return made

@@ -2,26 +2,25 @@
 
 import atexit
 import faulthandler
+import fcntl
 import multiprocessing
 import os
-import shutil
 import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import writing
 from kfuzz.core.signature import Signature
 from kfuzz.core.target import Limits, Target, Trace
-from kfuzz.targets.supervised import Patience, Supervised
+from kfuzz.targets.supervised import Group, Patience, Supervised
 
 # A fork restarts in milliseconds, which matters when a crash is shrunk, and it carries closures.
 CONTEXT: Any = multiprocessing.get_context("fork")
@@ -29,6 +28,7 @@ CONTEXT: Any = multiprocessing.get_context("fork")
 # Room for a kernel that is written as Python loops, and for a first call that compiles code.
 PATIENCE = Patience(2.0, work=20_000, confirm=15.0)
 KEPT_OUTPUT = 4000  # bytes of what the child printed
+KEPT_STACK = 2**16
 
 
 class Guarded(Supervised):
@@ -67,19 +67,19 @@ class _Child:
     def __init__(self, target: Target, signature: Signature | None) -> None:
         self.signature, self.alive = signature, True
         with writing(Path("a temporary folder")):
-            self.folder = Path(tempfile.mkdtemp(prefix="kfuzz-"))
-        self.output, self.stack = self.folder / "output", self.folder / "stack"
+            # Without names, so that they go with the processes however those end.
+            self.output, self.stack = (tempfile.TemporaryFile("a+b") for _ in range(2))  # noqa: SIM115
+        self.group = Group()
         self.pipe, far_end = CONTEXT.Pipe()
         self.process: BaseProcess = CONTEXT.Process(
-            target=_serve, args=(target, far_end, self.pipe, self.output, self.stack)
+            target=_serve,
+            args=(target, far_end, self.group, self.output.fileno(), self.stack.fileno()),
         )
         with warnings.catch_warnings():
             # Python warns of forking beside threads. The child touches none of their locks.
             warnings.simplefilter("ignore", DeprecationWarning)
             self.process.start()
         far_end.close()
-        assert self.process.pid is not None
-        self.pid = self.process.pid
         atexit.register(self.close)  # or the interpreter would wait for the child as it exits
 
     def await_start(self, name: str) -> None:
@@ -116,17 +116,17 @@ class _Child:
     def close(self) -> None:
         atexit.unregister(self.close)
         self.pipe.close()
-        with suppress(ProcessLookupError):  # and whatever it started
-            os.killpg(self.pid, signal.SIGKILL)
+        self.group.close()
         self.process.kill()
         self.process.join()
         self.process.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self.output.close()
+        self.stack.close()
 
     def _death(self, seconds: float) -> Fault:
         code, printed = self.process.exitcode, self.printed().strip()
         # Below our own frames lies only the engine that forked the child.
-        stack = _tail(self.stack, whole=True).partition(f'  File "{__file__}"')[0].strip()
+        stack = _tail(self.stack, KEPT_STACK).partition(f'  File "{__file__}"')[0].strip()
         details = "\n".join(filter(None, (printed, stack)))
         if code is None or -code == signal.SIGALRM:
             return Fault(f"no result after {seconds:.1f} s", "hang", stack=details)
@@ -135,18 +135,18 @@ class _Child:
         return Fault(cause + last_words, "crash", cause, details)
 
 
-def _tail(path: Path, whole: bool = False) -> str:
-    data = path.read_bytes() if path.exists() else b""
-    return (data if whole else data[-KEPT_OUTPUT:]).decode(errors="replace")
+def _tail(file: IO[bytes], most: int = KEPT_OUTPUT) -> str:
+    start = max(os.fstat(file.fileno()).st_size - most, 0)
+    return os.pread(file.fileno(), most, start).decode(errors="replace")
 
 
-def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, stack: Path) -> None:
-    parents.close()  # so that the parent's death reads as the end of the pipe
-    os.setsid()  # Ctrl-C is the parent's to handle, and what the target starts ends with it
+def _serve(target: Target, pipe: Connection, group: Group, out: int, stack: int) -> None:
+    group.join()  # which also keeps Ctrl-C for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with out.open("a", buffering=1) as output, stack.open("w") as stacks:
+    with os.fdopen(out, "a", buffering=1) as output, os.fdopen(stack, "w") as stacks:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
+        fcntl.fcntl(out, fcntl.F_SETFL, os.O_APPEND)  # so that it starts again once it is emptied
         sys.stdout = sys.stderr = output
         faulthandler.enable(stacks, all_threads=False)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -158,11 +158,7 @@ def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, sta
             return
         pipe.send(None)
         while True:
-            try:
-                case, traced, seconds = pipe.recv()
-            except (EOFError, OSError):  # the parent was killed, and cannot tidy up
-                shutil.rmtree(out.parent, ignore_errors=True)
-                os.killpg(0, signal.SIGKILL)
+            case, traced, seconds = pipe.recv()
             if os.fstat(1).st_size:
                 output.truncate(0)
             trace: Trace = {}
@@ -173,5 +169,4 @@ def _serve(target: Target, pipe: Connection, parents: Connection, out: Path, sta
             except (Refusal, Fault, UsageError) as error:
                 result = error
             signal.setitimer(signal.ITIMER_REAL, 0)
-            with suppress(OSError):
-                pipe.send((result, trace))
+            pipe.send((result, trace))

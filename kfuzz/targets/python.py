@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -127,7 +128,7 @@ class PythonTarget(Target):
         assert callable(self.function)
         inputs = {name: arrays.copy(name, array) for name, array in case.inputs.items()}
         arguments = self._arguments(case, inputs)
-        Arrays.current = arrays
+        Arrays.current, ours = arrays, os.getpid()
         try:
             result = self.function(**arguments)
             outputs = _tensors(result)
@@ -136,6 +137,12 @@ class PythonTarget(Target):
         except Fault:
             raise
         except BaseException as error:  # SystemExit and pytest's outcomes too
+            if os.getpid() != ours:  # a fork of the kernel's own is ending
+                code = error.code if isinstance(error, SystemExit) else 1
+                os._exit(code if isinstance(code, int) else int(code is not None))
+            if arrays.guards_empty and "does not own its data" in str(error):
+                Arrays.guards_empty = False  # a guarded array is a view, which cannot be resized
+                return self._call(case, arrays)
             raise _fault(error) from None
         finally:
             Arrays.current = None

@@ -1,6 +1,9 @@
 """What all targets in another process share: restarts, timeouts, and taking turns on one board."""
 
 import math
+import os
+import signal
+import subprocess
 import time
 from abc import abstractmethod
 from collections import deque
@@ -18,9 +21,9 @@ from kfuzz.core.files import writing
 from kfuzz.core.target import Target, Trace
 
 CONFIRM_FACTOR = 4
-# Once a target is known to hang, shrinking meets many hangs. The timeout then comes down to this
-# many times what its slowest good call needed, within these floors.
-HEADROOM, LEAST_SHARE, LEAST_SECONDS = 20, 0.05, 0.1
+# Once a target is known to hang, a hurried call gets this many times what its slowest good call
+# needed, within these floors. Whatever is reported has also hung for the whole time.
+HEADROOM, LEAST_SHARE, LEAST_SECONDS = 10, 0.05, 0.1
 SLOW_START = 0.25  # seconds; a process that took longer is kept from one unit to the next
 CALLS_KEPT = 1000
 
@@ -35,6 +38,25 @@ class Patience:
 
     def timeout(self, work: int) -> float:
         return self.seconds * (1 + max(work, 0) / self.work)
+
+
+class Group:
+    """A process group that ends when it is closed, or when this process dies in any way."""
+
+    def __init__(self) -> None:
+        keeper = ("sh", "-c", "read _; kill -KILL 0")
+        self._keeper = subprocess.Popen(keeper, stdin=subprocess.PIPE, process_group=0)
+        self.id = self._keeper.pid
+
+    def join(self) -> None:
+        """In a fork."""
+        assert self._keeper.stdin
+        os.setpgid(0, self.id)
+        self._keeper.stdin.close()
+
+    def close(self) -> None:
+        with self._keeper, suppress(ProcessLookupError):
+            os.killpg(self.id, signal.SIGKILL)
 
 
 class Process(Protocol):
@@ -68,9 +90,11 @@ class Supervised(Target):
         return tuple(self._calls)[:-1]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        if self._hangs and not self.hurried:
+            return self._call(case, trace, CONFIRM_FACTOR)
         first, second = (1.0, 0.0), (float(CONFIRM_FACTOR), self.patience.confirm)
         if self._hangs:
-            share = min(max(HEADROOM * self._slowest, LEAST_SHARE), CONFIRM_FACTOR)
+            share = min(max(HEADROOM * self._slowest, LEAST_SHARE), max(2 * self._slowest, 0.5))
             first = second = share, LEAST_SECONDS
         try:
             return self._call(case, trace, *first)

@@ -137,6 +137,12 @@ def test_a_prebuilt_library(folder, library):
         (f"{IN_C}command = 'ssh board ./runner'", "targets.c.command: would not run"),
         (IN_C, "targets.c.sources: 'a.c' matches no"),
         (f"{POOL}[[known]]\ntarget = 'pool'", "known[0]: Object missing required field `kernel`"),
+        (f"{POOL}plugins = 'a.py'", "targets.pool.plugins: belongs at the top"),
+        (f"{POOL}supports = ['stride_h > 3', 'stride_h < 2']", "within what pool supports"),
+        (
+            "[targets.a]\nkernels = '*.max_pool*'\npython = 'a:b'\nsupports = 'dtype == float32'",
+            "(for cv18xx.max_pool)",
+        ),
         ("plugins = ['absent.py']", "plugins: cannot import 'absent.py'"),
     ],
 )
@@ -220,6 +226,25 @@ kfuzz.add_target("third", third, kernels="my.third")
 """
 
 
+GATHER = """
+import kfuzz
+kfuzz.add_kernel(
+    "my.gather", lambda x, at: {"a": x[at] / 3, "b": x[at]}, error=lambda x, at: 1e-3,
+    inputs={"x": ("float32", ("n",)), "at": ("int32", (1,))}, strategy={"n": range(1, 30)},
+    fill=lambda rng, facts: {"at": rng.integers(0, facts["n"], 1)},
+)
+kfuzz.add_target("t", lambda x, at: {"a": x[at] * 0.33333, "b": x[at % 4]}, kernels="my.gather")
+"""
+
+
+def test_a_variant_on_which_the_reference_fails_is_passed_over(folder):
+    folder.write("ops.py", GATHER)
+    folder.write("kfuzz.toml", 'plugins = "ops.py"')
+    folder.kfuzz(*RUN, 30, status=1)
+    assert folder.summary("out")["status"] == "complete"
+    assert {(f["shrunk"], f["mismatch"]["output"]) for f in folder.findings("out")} == {(True, "b")}
+
+
 def test_an_added_kernels_bound_admits_rounding_and_no_more(folder):
     folder.write("ops.py", SCALED)
     folder.write("kfuzz.toml", 'plugins = "ops.py"')
@@ -233,7 +258,7 @@ def test_an_added_kernels_bound_admits_rounding_and_no_more(folder):
         ({"name": "nn.conv2d"}, "not built in"),
         ({"inputs": {"x": ("int9", ("n",))}}, "unknown dtype 'int9'"),
         ({"inputs": {"x": ("int8", ("m",))}}, "unknown size 'm'"),
-        ({"inputs": {"x": "int8"}}, "a dtype and a shape"),
+        ({"inputs": {"x": "int8"}}, "name and a shape"),
         ({"strategy": {"n": range(5)}}, "1 or more"),
         ({"strategy": {"n": range(1, 5), "p": ()}}, r"strategy\['p'\]"),
         ({"rules": ["m > 1"]}, "rules: unknown name"),

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import need
+from helpers import json_lines, need
 
 FAULTY = Path(__file__).with_name("faulty")
 MARK = f"1000.{os.getpid()}"
@@ -53,6 +53,7 @@ WAYS = [
     ("DTYPE", "dtype", "int16, not int8", "python"),
     ("EXCEPTION", "exception", "addition.py", "python"),
     ("ERROR", "error", "too long", "c qemu"),
+    ("NEGATIVE", "error", "as if for a negative size", "c qemu"),
     ("SIGNAL", "crash", "in add", "python"),
     ("SIGNAL", "crash", "strike at adapter.c:23", "c qemu"),
     ("EXIT", "crash", "exit", "c qemu"),
@@ -171,10 +172,44 @@ def test_leave_to_read_is_no_leave_to_write(folder, monkeypatch):
 def test_mistakes_of_the_adapter_are_no_findings(folder, monkeypatch, place):
     set_up(folder, place, "TYPO", monkeypatch)
     assert "Did you mean 'length'?" in run(folder, status=2).stderr
-    toml = folder.path / "kfuzz.toml"
-    toml.write_text(toml.read_text().replace("TYPO", "GREEDY"))
-    run(folder, status=0)
-    assert "no room for" in folder.summary("out")["tallies"][0]["refusal"]
+
+
+def case_line(length):
+    x = {"dtype": "int8", "shape": [1, length], "seed": 1}
+    return json.dumps({"kernel": "my.add", "inputs": {"x": x}})
+
+
+@pytest.mark.parametrize(
+    ("place", "fault", "length", "words"),
+    [("c", "DECLINES", 100_000, "UNSUPPORTED"), ("qemu", "NONE", 5_000_000, "no room for")],
+)
+@slow
+def test_a_large_case_that_is_refused_does_not_spoil_the_next(
+    folder, monkeypatch, place, fault, length, words
+):
+    set_up(folder, place, fault, monkeypatch)
+    plugin = folder.path / "addition.py"
+    plugin.write_text(plugin.read_text().replace("range(1, 41)", "range(1, 2**23)"))
+    folder.write("cases.jsonl", f"{case_line(length)}\n{case_line(1)}")
+    large, small = json_lines(folder.kfuzz("eval", "cases.jsonl", "--target", "mine").stdout)
+    assert words in large["refused"]
+    assert "outputs" in small
+
+
+@pytest.mark.parametrize("fault", ["FORKS", "RESIZES"])
+def test_an_unusual_but_right_python_kernel_passes(folder, monkeypatch, fault):
+    set_up(folder, "python", fault, monkeypatch)
+    run(folder, status=0, cases=10)
+
+
+@slow
+def test_a_hang_does_not_shrink_into_a_case_that_is_only_slow(folder, monkeypatch):
+    set_up(folder, "python", "HANG_OR_SLOW", monkeypatch)
+    folder.kfuzz(
+        "run", "--seed", 1, "--cases", 10, "--where", "length > 9", "--out", "out", status=1
+    )
+    (finding,) = folder.findings("out")
+    assert (finding["kind"], finding["case"]["inputs"]["x"]["shape"]) == ("hang", [1, 12])
 
 
 @pytest.mark.parametrize(
@@ -214,6 +249,17 @@ def test_an_exclusive_target_never_runs_twice_at_once(folder, monkeypatch):
     folder.write("kfuzz.toml", f"{toml}exclusive = true")
     folder.pytest("-n2", "--kfuzz-out=out")
     assert folder.summary("out")["cases"] == 800
+
+
+@slow
+def test_a_killed_run_leaves_nothing_that_a_python_kernel_started(folder, monkeypatch):
+    set_up(folder, "python", "HANG", monkeypatch)
+    with subprocess.Popen(folder.command("kfuzz", "run", "-j1"), cwd=folder.path) as process:
+        started = ["pgrep", "-f", f"sleep {MARK}"]
+        while subprocess.run(started, capture_output=True).returncode and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    assert not left_behind(folder)
 
 
 @slow

@@ -102,7 +102,8 @@ def _runtime_commands(recipe: Recipe) -> list[list[str]]:
     if not recipe.bare_metal:
         names.append("posix")
         defines += ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_STACK_POISON=32768"]
-        defines += ["-DKFUZZ_ASAN"] * ("address" in recipe.sanitize)
+        # Without the sanitizer only the guards can catch a write, so they are wide.
+        defines.insert(0, "-DKFUZZ_ASAN" if "address" in recipe.sanitize else "-DKFUZZ_GUARD=4096")
     flags = [*recipe.flags, "-O2", "-g", "-w", *defines]
     return [[*recipe.compiler, *flags, "-c", str(RUNTIME / f"kfuzz_{each}.c")] for each in names]
 
@@ -117,14 +118,18 @@ def _compiled(recipe: Recipe, command: list[str], folder: Path) -> Path:
         rule = listed.read_text().replace("\\\n", " ") if listed.exists() else ""
         names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2]) or command[-1:]
         files = (recipe.root / re.sub(r"\\(.)", r"\1", name) for name in names)
-        contents = (file.read_bytes() if file.is_file() else b"" for file in files)
-        return hashlib.sha256(b"\0".join(contents)).hexdigest()
+        return hashlib.sha256(b"".join(map(_file_digest, files))).hexdigest()
 
     if not (built.exists() and stamp.exists() and stamp.read_text() == digest()):
         stamp.unlink(missing_ok=True)
-        _call(recipe, [*command, "-MMD", "-MF", str(listed), "-o", str(built)], command[-1])
+        _call(recipe, [*command, "-MD", "-MF", str(listed), "-o", str(built)], command[-1])
         stamp.write_text(digest())
     return built
+
+
+@cache  # most sources share their headers
+def _file_digest(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest()
 
 
 def _linked(recipe: Recipe, linker: tuple[str, ...], objects: list[Path], folder: Path) -> Path:

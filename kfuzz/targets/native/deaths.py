@@ -15,7 +15,7 @@ PRINTED_SHOWN = 2000  # characters
 FRAMES_SHOWN = 16
 
 _ASAN = re.compile(r"ERROR: (\w+Sanitizer): ([\w-]+)")
-_UBSAN = re.compile(r"([^\s:]+:\d+)(?::\d+)?: runtime error: (.*)")
+_UBSAN = re.compile(r"([^\n:]+:\d+)(?::\d+)?: runtime error: (.*)")
 _REPORTED_FRAME = re.compile(r"#\d+ 0x\w+ in (?!__(?:interceptor|asan|sanitizer))(\S+) (.*)")
 
 

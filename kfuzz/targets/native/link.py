@@ -12,11 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from kfuzz.targets.native.protocol import ANSWERING, ASKING, Reply, split_reply
+from kfuzz.targets.supervised import Group
 
 KEPT_OUTPUT = 16_000  # bytes of what it printed
-# It leads the command's process group, and ends the group when its input closes. So nothing is
-# left behind even if kfuzz is killed.
-KEEPER = ("sh", "-c", "read _; kill -KILL 0")
 
 
 class Ended(Exception):
@@ -26,7 +24,7 @@ class Ended(Exception):
 class Link:
     def __init__(self, command: Sequence[str], folder: Path, env: dict[str, str]) -> None:
         pipe = subprocess.PIPE
-        self._keeper = subprocess.Popen(KEEPER, stdin=pipe, process_group=0)
+        self._group = Group()
         try:
             self._process = subprocess.Popen(
                 command,
@@ -35,10 +33,10 @@ class Link:
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
-                process_group=self._keeper.pid,
+                process_group=self._group.id,
             )
         except BaseException:
-            self._keeper.communicate()
+            self._group.close()
             raise
         streams = (self._process.stdin, self._process.stdout, self._process.stderr)
         self._in, self._out, self._err = (stream.fileno() for stream in streams if stream)
@@ -92,11 +90,9 @@ class Link:
         return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
 
     def close(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-        self._process.kill()  # it may have left the group
-        with self._process, self._keeper:
-            pass
+        self._group.close()
+        with self._process:
+            self._process.kill()  # it may have left the group
 
     def _pump(self, deadline: float) -> bool:
         left = deadline - time.monotonic()

@@ -3,6 +3,7 @@
 import shlex
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,14 @@ class _Runner:
             first, second = (run(*each) for each in tries)
         else:
             self.link.send(*(request.body(*each, seconds) for each in tries))
-            first, second = (receive(*each) for each in tries)
+            try:
+                first = receive(*tries[0])
+            except (Refusal, Fault):
+                if self.alive:  # or the next case would begin in the middle of this one
+                    with suppress(Refusal, Fault):
+                        receive(*tries[1])
+                raise
+            second = receive(*tries[1])
         return poison.settle(first, second, run, lambda got: not compare(expected, got))
 
     def _expected(self, case: Case, facts: Facts) -> dict[str, Expected]:
@@ -204,6 +212,12 @@ class _Runner:
         if outcome == Outcome.OVERRUN:
             raise deaths.overrun(reply)
         if outcome == Outcome.NO_ROOM:
+            size = int(message.split()[3])
+            if size >= 2**31 and self.target.supports(facts):
+                reason = (
+                    f"the adapter asked for {size} bytes of {subject}, as if for a negative size"
+                )
+                raise Fault(reason, "error", "scratch size")
             raise Refusal(f"the runner has {message}")
         if outcome == Outcome.UNKNOWN_NAME:
             names = [*self.signature.given, "kernel"] if " value " in message else []

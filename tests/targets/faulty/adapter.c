@@ -7,7 +7,7 @@
 enum {
   NONE, CHATTY, WRONG, ERROR, SIGNAL, EXIT, VANISH, HANG, OVERRUN, UNDERRUN, OVERREAD, SMALL_SCRATCH,
   FREED, UNDEFINED, UNWRITTEN, MODIFIED, SCRATCH, HEAP, LOCAL, ALIGNED, STALE, STALE_HANG, TYPO,
-  GREEDY
+  NEGATIVE, DECLINES
 };
 
 __attribute__((noinline)) static int unset_local(void) {
@@ -39,7 +39,7 @@ __attribute__((noinline)) static void strike(kfuzz_call *call, const int8_t *x, 
   case LOCAL: y[0] += unset_local(); break;
   case ALIGNED: y[0] += (uintptr_t)x % 4; break;
   case TYPO: kfuzz_int(call, "lenght"); break;
-  case GREEDY: *(char *)kfuzz_scratch(call, (size_t)-1) = 0; break;
+  case NEGATIVE: *(char *)kfuzz_scratch(call, (size_t)-1) = 0; break;
   }
 }
 
@@ -51,6 +51,7 @@ kfuzz_status kfuzz_run(kfuzz_call *call) {
   int amount = kfuzz_int(call, "amount"), stale = length == 1 && longest > 4;
   if (FAULT == CHATTY) printf("\xF5kfuzz<\n%d%c and no end of line", count, 0), fflush(stdout);
   if (FAULT == ERROR && length > 4) return kfuzz_because(call, KFUZZ_ERROR, "too long");
+  if (FAULT == DECLINES && length > 4) return KFUZZ_UNSUPPORTED;
   for (int i = 0; i < count; i++)
     if (FAULT != UNWRITTEN || i % length < 4) y[i] = (int8_t)(x[i] + amount);
   if (FAULT == STALE && stale) y[0] ^= 1;

@@ -47,6 +47,17 @@ def add(x, amount):
         case "HANG":
             subprocess.Popen(["sleep", os.environ["MARK"]])
             time.sleep(1000)
+        case "HANG_OR_SLOW":
+            time.sleep(1000 if length > 11 else 0 if x.any() else 0.15)
+        case "FORKS":
+            if (child := os.fork()) == 0:
+                raise SystemExit(3)
+            assert os.waitpid(child, 0)[1] == 3 << 8
+        case "RESIZES":
+            out = np.empty(1, np.int8)
+            out.resize(y.shape, refcheck=False)
+            out[...] = y
+            return out
         case "OVERRUN":
             out = np.empty_like(y)
             ctypes.memmove(out.ctypes.data, y.tobytes() + b"!", y.size + 1)

@@ -24,6 +24,7 @@ static const struct { int number; const char *cause; } fatal[] = {
     NAMED(SIGABRT), NAMED(SIGTRAP), NAMED(SIGALRM)};
 static FILE *requests;
 static int replies;
+static pid_t runner; /* a kernel may fork, and its children may end as they like */
 static volatile int heap_poison = -1;
 
 static size_t read_some(void *data, size_t bytes) {
@@ -82,6 +83,10 @@ static void on_signal(int number) {
   uintptr_t addresses[MOST_FRAMES];
   size_t count = trace(addresses), i = 0;
   while (fatal[i].number != number) i++;
+  if (getpid() != runner) {
+    raise(number); /* which is fatal once we return */
+    return;
+  }
   if (number == SIGALRM) kfuzz_timed_out(addresses, count);
   else kfuzz_crashed(fatal[i].cause, addresses, count);
   _exit(128 + number);
@@ -89,7 +94,7 @@ static void on_signal(int number) {
 
 static void on_exit_call(void) {
   uintptr_t addresses[MOST_FRAMES];
-  kfuzz_crashed("called exit()", addresses, trace(addresses));
+  if (getpid() == runner) kfuzz_crashed("called exit()", addresses, trace(addresses));
 }
 
 static void catch_deaths(void) {
@@ -107,6 +112,7 @@ static void catch_deaths(void) {
   action.sa_flags = SA_ONSTACK | SA_RESETHAND;
   for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) sigaction(fatal[i].number, &action, NULL);
   setrlimit(RLIMIT_CORE, &no_core);
+  runner = getpid();
   atexit(on_exit_call);
   trace(addresses); /* the first one loads a library, which a signal handler must not */
 }
