@@ -10,20 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from kfuzz import campaign, catalogue, runs
+from kfuzz import campaign, catalogue, project, runs
 from kfuzz.core.buffers import LAYOUTS, Buffers
 from kfuzz.core.case import Case
 from kfuzz.core.casefile import CaseRecord, Specimen, from_record
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.expr import Facts
+from kfuzz.core.expr import Facts, both, parse
 from kfuzz.core.files import located
-from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
+from kfuzz.core.finding import Excuse, Finding, finding_files, read_finding, replay_command
 from kfuzz.core.kernel import Kernel
-from kfuzz.core.results import Summary
+from kfuzz.core.results import Subject, Summary
 from kfuzz.core.suite import FORMAT, Entry, Job, Listing, Manifest, Suite, checked_name
 from kfuzz.core.where import condition, nothing_satisfies, region
 from kfuzz.devices import stimulus
 from kfuzz.engine import returns
+from kfuzz.engine.corpus import read_accepted
 from kfuzz.engine.folder import RunFolder, default_path
 from kfuzz.engine.pairing import Pairing
 from kfuzz.engine.search import Ground
@@ -57,16 +58,33 @@ def _pairing(kernel: str, target: str) -> Pairing:
     return campaign.open_pairing(subjects[0])
 
 
+def _usual_target(kernel: str, format: str) -> str:
+    """A suite in another layout, or for other dtypes, would fail the user's own kernel."""
+    own = [name for name, each in catalogue.DECLARED.items() if kernel in each.kernels]
+    if len(own) > 1:
+        raise UsageError(f"say with --target whose suite it is: {', '.join(own)} or reference")
+    devices = [name for name, model in catalogue.MODELS.items() if kernel in model.kernels]
+    return [*own, *(devices if format == "hex" else ()), "reference"][0]
+
+
+def _excuses(pairing: Pairing, target: str) -> Iterator[Excuse]:
+    """Accepted findings count as far as their triggers are conditions on a case."""
+    yield from pairing.excuses if target == pairing.target.name else ()
+    for finding in read_accepted(None, project.current().accepted):
+        if (trigger := finding.trigger) and Subject(pairing.kernel.name, target).owns(finding):
+            for needs in (trigger.needs, *trigger.also):
+                where = both(*needs, *trigger.within)
+                if parse(where).names <= pairing.space.sources.keys():
+                    yield Excuse(finding.kind, where, finding.reason)
+
+
 def export(order: Order) -> Manifest:
     out, suffix = order.out, order.out.suffix.lower()
     as_file = order.format == "jsonl" or (order.format, suffix) == ("npz", ".npz")
     if order.format == "jsonl" and suffix in (".json", ".npz"):
         raise UsageError(f"--out {out}: kfuzz reads such a file in another way. Name it .jsonl.")
-    pairing = _pairing(order.kernel, order.target or "reference")
-    name = pairing.kernel.name
-    if order.format == "hex" and not order.target:
-        devices = (each for each in catalogue.MODELS if name in catalogue.kernels_of(each))
-        pairing = _pairing(name, next(devices, "reference"))
+    name = _pairing(order.kernel, "reference").kernel.name
+    pairing = _pairing(name, order.target or _usual_target(name, order.format))
     store.check_free(out, as_file)  # now too, before the work is done
     suite = _suite(order, pairing)
     manifest = suite.manifest
@@ -250,13 +268,11 @@ def check(
     target = catalogue.OFFLINE if manifest.target in catalogue.BUILT_IN else manifest.target
     # A hex suite is for a design of the user's, which the vendor's defects do not excuse.
     model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
-    excuses = _pairing(kernel.name, target).excuses if target in catalogue.DECLARED else ()
-    result = returns.judge(
-        Pairing(kernel, returns.Absent(target, kernel), excuses=excuses),
-        suite,
-        came.outcomes,
-        model,
-    )
+    is_named = manifest.target in (*catalogue.MODELS, *catalogue.DECLARED)
+    made_for = _pairing(kernel.name, manifest.target if is_named else "reference")
+    absent = returns.Absent(target, made_for.target)
+    pairing = Pairing(kernel, absent, excuses=tuple(_excuses(made_for, target)))
+    result = returns.judge(pairing, suite, came.outcomes, model)
 
     def replay(finding: Finding, file: Path) -> list[str]:
         return replay_command(finding, file) + ["--target", "TARGET"] * (

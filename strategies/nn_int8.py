@@ -147,7 +147,10 @@ def _scales(facts: Facts, rng: Rng, low: Array, high: Array) -> tuple[Array, Arr
         multiplier = sprinkle(rng, multiplier, EDGE_MULTIPLIERS, 0.5)
         shift = shift - (multiplier > fraction * 2**31 * 1.2)
         shift = sprinkle(rng, shift, (-30, -29, -24), 0.03)
-    return multiplier, shift.astype(np.int64).clip(-30, 7)
+        # Far past the clamp, where a narrowing that should saturate may wrap instead.
+        shift = sprinkle(rng, shift, (int(shift.max()) + 10,), 0.08)
+    spare = 30 - np.frexp(np.maximum(-low, high))[1]  # bits that a sum may be shifted left by
+    return multiplier, shift.astype(np.int64).clip(-30, spare.clip(0, 7))
 
 
 def _from_scales(multiplier: Array, divisor: int) -> Array:

@@ -10,7 +10,7 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.casefile import Specimen
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.expr import Facts, both
-from kfuzz.core.finding import ACCEPTED, Finding, Origin
+from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.core.kernel import Kernel
 from kfuzz.core.oracle import Expected, Failure, compare
 from kfuzz.core.results import Subject, Tally, UnitResult
@@ -30,10 +30,13 @@ class Absent(Target):
     """Gives findings the name of what made the outputs."""
 
     name: str
-    kernel: Kernel
+    like: Target  # the one that the suite was made for
+
+    def __post_init__(self) -> None:
+        self.arithmetic = self.like.arithmetic
 
     def limits(self, kernel: str) -> Limits:
-        return self.kernel.limits
+        return self.like.limits(kernel)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         raise Refusal("is not connected")
@@ -80,13 +83,16 @@ def judge(
     findings = []
     for (cause, _), verdicts in groups.items():
         least = min(verdicts, key=lambda index: suite.entries[index].size)
-        known, origin = [cause] * bool(cause), Origin(manifest.seed, least)
+        known = [cause] * bool(cause)
         side = Pairing(kernel, model) if model and known else pairing
-        finding = diagnosis.draft(side, judged[least], verdicts[least], None, origin, known)
+        finding = diagnosis.draft(side, judged[least], verdicts[least], None, None, known)
         finding.hits = len(verdicts)
         others = [manifest.cases[index].name for index in verdicts if index != least]
         alike = f" Failing alike: {listed(others)}." * bool(others)
         finding.notes = [f"This is {manifest.cases[least].name}.{alike}"]
+        got = outcomes[manifest.cases[least].name]
+        outputs = got if isinstance(got, dict) else None
+        finding.notes += kernel.remarks(judged[least].case, pairing.target, outputs)
         failed = [index in verdicts for index in judged]
         finding.notes += _pattern(pairing, finding, [s.facts for s in judged.values()], failed)
         findings.append(finding)

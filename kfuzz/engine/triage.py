@@ -82,6 +82,7 @@ class _Study:
                     challenged.add(need)
                     self._challenge(need)
                     self._challenge_by_relations(need)
+                    self._try_whole_tiles(need)
             for probe in range(INSIDE_PROBES):
                 self._probe(self.needs, stir=(0.15, 0.3, 0.6)[probe % 3])
             before, self.needs = self.needs, self._fit(self.points, self.failed)
@@ -232,6 +233,13 @@ class _Study:
             rest = [each for each in self.needs if not parse(each).names <= parse(relation).names]
             for _ in range(3):
                 self._probe([*rest, relation, negation(need)], stir=0, grow=True)
+
+    def _try_whole_tiles(self, need: str) -> None:
+        """What starts just past one tile may be in the tail, which whole tiles do not have."""
+        size = re.fullmatch(r"(\w+) > (\d+)", need)
+        if size and int(size[2]) in (4, *TILES):
+            for tiles in range(2, 6):
+                self._probe([*self.needs, f"{size[1]} == {tiles * int(size[2])}"], stir=0)
 
     def _doubt(self, need: str) -> None:
         """Drop a condition if a quite different case fails without it, and by the same fault."""

@@ -66,6 +66,10 @@ def _remarks(oracle: Oracle, case: Case, target: Target, outputs: Tensors | None
                 f"The output matches {other} rounding. "
                 f'If the target is meant to round that way, set rounding = "{other}".'
             )
+        if not compare(
+            oracle(case, replace(arithmetic, rounding=nn_oracle.UPWARD)).outputs, outputs
+        ):
+            remarks.append("The output matches double rounding whose shift takes ties upward.")
     return [*remarks, _reachability(case)]
 
 

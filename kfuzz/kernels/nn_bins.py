@@ -103,6 +103,8 @@ _SUMS = {
 _REQUANTISATION = {
     "sum_past_16_bits": f"{INT8} and data == 'extremes' and taps > 3",
     "roundings_differ": f"{INT8} and data == 'ties'",
+    "negative_tie_in_shift": f"{INT8} and data == 'ties'",
+    "result_past_16_bits": f"{INT8} and data == 'extremes' and filters > 3",
     "left_shift": f"{INT8} and data == 'small'",
     "no_shift": f"{INT8} and data == 'small'",
     "long_right_shift": f"{INT8} and data == 'specials' and has_bias",

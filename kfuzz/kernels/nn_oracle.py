@@ -20,6 +20,8 @@ from kfuzz.specs.nn import CONV2D, Arithmetic
 Events = dict[str, bool]
 # The event of a case whose values the target never promised to take.
 UNJUDGED = "unjudged"
+# A rounding that no target can declare, but that a finding can point to.
+UPWARD = "upward"
 
 
 @np.errstate(all="ignore")
@@ -102,12 +104,12 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
     shift = given_shift.clip(nn_int8.MIN_SHIFT, nn_int8.MAX_SHIFT)
     sums = nn_int8.wrap32(products + bias)
     results = {name: way(sums, multiplier, shift) for name, way in nn_int8.REQUANTIZE.items()}
+    results[UPWARD] = nn_int8.requantize_double_upward(sums, multiplier, shift)
     zero = p["output_zero_point"]
     value = results.get(arithmetic.rounding, results["double"])
     y, events = _clamped(nn_int8.wrap32(value + zero), p)
     if arithmetic.rounding == "any" or parse(arithmetic.any_rounding_when).value(p):
-        ways = [*results.values(), nn_int8.requantize_double_upward(sums, multiplier, shift)]
-        ways += _in_float32(sums * np.ldexp(multiplier, shift - 31))
+        ways = [*results.values(), *_in_float32(sums * np.ldexp(multiplier, shift - 31))]
         admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
         y = Expected(y.value, admitted.min(axis=0), admitted.max(axis=0))
     visible = (p["act_min"] <= results["single"] + zero) & (
@@ -117,6 +119,8 @@ def _requantized(case: Case, products: Array, arithmetic: Arithmetic) -> Expecta
     events |= _tie_events(sums, visible & (sums * multiplier & (2 * half - 1) == half))
     events |= _size_events(sums) | {
         "roundings_differ": bool((visible & (results["single"] != results["double"])).any()),
+        "negative_tie_in_shift": bool((visible & (results[UPWARD] != results["double"])).any()),
+        "result_past_16_bits": bool(np.abs(value).max() >= 2**15),
         "left_shift": bool(shift.max() > 0),
         "no_shift": not shift.all(),
         "long_right_shift": bool(shift.min() < -16),

@@ -143,7 +143,8 @@ def _convolution(name: str, *, transposed: bool) -> Signature:
         weight = Input(
             "weight", "dtype", (filters, "group_channels", "kernel_h", "kernel_w"), order="OIHW"
         )
-        facts["work"] = "outputs * group_channels * taps"
+        facts["terms"] = "group_channels * taps"
+        facts["work"] = "outputs * terms"
         facts["footprint"] = "batch * channels * extent_h * extent_w"
         rules = window_fits(enforced=False)
     inputs = (

@@ -35,6 +35,7 @@ def test_the_tutorial(folder):
     folder.kfuzz(*RUN, 100, status=1)
     (finding,) = folder.findings("out")
     assert finding["case"]["inputs"]["x"]["shape"] == [1, 9, 1, 1]
+    assert set(finding["trigger"]["needs"]) == {"has_bias", "groups > 8", "groups % 8 != 0"}
     assert "-fsanitize=address,undefined" in finding["build"]["flags"]
     folder.kfuzz("replay", "out", status=1)
     old, new = re.findall(r"^[-+] +(int32_t .*)", (ROOT / "docs/tutorial.md").read_text(), re.M)
@@ -268,3 +269,24 @@ def test_a_mistake_in_an_added_kernel_is_named(change, words):
     good = {"name": "my.abs", "inputs": {"x": ("int8", ("n",))}, "strategy": {"n": range(1, 5)}}
     with pytest.raises(kfuzz.UsageError, match=words):
         kfuzz.add_kernel(reference=abs, **good | change)
+
+
+@slow
+def test_a_suite_is_for_the_projects_target_and_check_knows_what_was_accepted(folder):
+    def dump():
+        build = "cc -DKFUZZ_SUITE_DUMP -Is s/*.c adapter.c depthwise.c"
+        subprocess.run(f"{build} && ./a.out > got.jsonl", shell=True, cwd=folder.path)
+
+    folder.kfuzz("init", "--example", "depthwise")
+    where = ("--where", "has_bias and groups == 9 and work < 5000")
+    folder.kfuzz("export", "nn.conv2d", "--format", "c", "--cases", 10, *where, "--out", "s")
+    dump()
+    folder.kfuzz("check", "s", "got.jsonl", "--out", "out", status=1)
+    (finding,) = folder.findings("out")
+    assert (finding["target"], finding["kind"]) == ("depthwise", "mismatch")
+    file = f"out/findings/{finding['id']}.json"
+    folder.kfuzz("accept", file, "--reason", "later", "--where", "groups > 8")
+    folder.kfuzz("check", "s", "got.jsonl")
+    edit(folder, "adapter.c", "bytes(&p)", "bytes(&p) + 99999")
+    dump()
+    assert "raise KFUZZ_SUITE_SCRATCH" in folder.kfuzz("check", "s", "got.jsonl", status=2).stderr

@@ -67,3 +67,24 @@ def test_output_padding_is_drawn(folder):
     columns = drawing.window(finding).columns
     assert finding.facts["output_pad_w"] == 1
     assert columns.extent - columns.span + 1 == finding.facts["out_w"] == columns.start + 1
+
+
+NARROWS = """
+import kfuzz, numpy as np
+from kfuzz.refs.nn_int8 import requantize_double
+
+def conv(x, weight, multiplier, shift, bias=0, **p):
+    sums = weight[:, :, 0, 0].astype(int) @ (x[0, :, 0, 0].astype(int) - p["input_zero_point"])
+    scaled = requantize_double(sums + bias, multiplier.astype(int), shift.astype(int))
+    y = scaled.astype(np.{kind}).astype(int) + p["output_zero_point"]
+    return y.clip(p["act_min"], p["act_max"]).astype(np.int8).reshape(1, -1, 1, 1)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "status"), [("int32", 0), ("int16", 1)])
+def test_a_result_that_wraps_before_the_clamp_is_found(folder, kind, status):
+    folder.write("mine.py", NARROWS.format(kind=kind))
+    where = "dtype == int8, batch == groups == taps == extent_h == extent_w == 1"
+    options = ("--where", where, "--seed", 1, "--cases", 500, "--fail-fast", "-j", 1)
+    folder.kfuzz("run", "nn.conv2d", "--target", "mine:conv", *options, status=status)

@@ -279,7 +279,9 @@ static void dump(kfuzz_call *call, const char *name, const kfuzz_tensor *tensors
   const char *before = ", \"outputs\": {";
   say("{\"name\": "), say_json(name);
   if (call->outcome != KFUZZ_OK) {
-    say(call->outcome == KFUZZ_UNSUPPORTED ? ", \"refused\": " : ", \"fault\": ");
+    say(call->outcome == KFUZZ_UNSUPPORTED     ? ", \"refused\": "
+        : call->outcome >= KFUZZ_UNKNOWN_NAME ? ", \"not_run\": " /* no fault of the kernel's */
+                                              : ", \"fault\": ");
     say_json(reason(call));
   } else {
     for (int i = 0; i < count; i++)
