@@ -16,6 +16,7 @@ def folder(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_a_wrong_target_fails_replays_and_passes_once_mended(folder):
     folder.write("test_mine.py", TEST.format(target='"mine:swaps_pads"'))
     done = folder.pytest("-n2", "-v", "--kfuzz-cases=200", "--kfuzz-out=first", status=1)

@@ -25,6 +25,7 @@ RUN = ("run", "cv18xx.max_pool", "--target", "mine:pool", "-j1")
 FIRST, SECOND = 'p["stride_w"] > 2', "len(x) > 2"
 
 
+@pytest.mark.slow
 def test_nights(folder):
     def night(seed, fault, status):
         folder.write("mine.py", KERNEL.format(fault=fault) + "#" * seed)

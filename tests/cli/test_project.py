@@ -30,6 +30,7 @@ def pooling(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_the_tutorial(folder):
     folder.kfuzz("init", "--example", "depthwise")
     folder.kfuzz(*RUN, 100, status=1)

@@ -45,6 +45,7 @@ def test_a_finding_is_not_fixed_while_its_original_fails(folder):
     ("function", "kind", "needs"),
     [("raises", "exception", "stride_w > 2"), ("crashes", "crash", "channels > 4")],
 )
+@pytest.mark.slow
 def test_the_run_goes_on_after_a_fault(folder, function, kind, needs):
     done = folder.kfuzz(*POOL, f"mine:{function}", "--cases", 100, status=1)
     (finding,) = folder.findings("out")
@@ -54,6 +55,7 @@ def test_the_run_goes_on_after_a_fault(folder, function, kind, needs):
     assert "\x1b" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_run_whatever_the_jobs(folder):
     def outcome(jobs):
         targets = ("mine:swaps_pads", "--target", "cv181x")

@@ -31,6 +31,7 @@ def test_says_what_a_fault_needs(name, needs, elements, pattern):
     assert "dilation_w" in finding.trigger.independent or "rshift" in finding.trigger.independent
 
 
+@pytest.mark.slow
 def test_five_faults_give_five_to_eight_findings_that_show_them_all():
     faults = [PLANTED[name] for name in FIVE]
     findings = diagnose(faults, seed=1, cases=300).findings
