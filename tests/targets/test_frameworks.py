@@ -1,5 +1,6 @@
 """The onnxruntime and torch targets, their scripts, and the stored bugs of docs/bugs.md."""
 
+import faulthandler
 import importlib
 import importlib.util
 import json
@@ -181,6 +182,7 @@ def test_a_wrong_call_is_a_new_finding_whose_script_fails(folder, installed, mon
 def passes_apart(script):
     """In a fork, since a script changes settings of its process."""
     if (child := os.fork()) == 0:
+        faulthandler.disable()  # a script may show a crash
         os._exit(not passes(script))
     return os.waitpid(child, 0)[1] == 0
 
