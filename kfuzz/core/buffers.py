@@ -11,6 +11,7 @@ from kfuzz.core.expr import Facts
 
 LAYOUTS = ("NCHW", "NHWC")
 WEIGHT_LAYOUTS = ("OIHW", "OHWI", "1HWO", "IOHW", "HWIO")
+SCRATCH_ALIGN = 16
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Buffers:
     # By buffer, "scratch" included. One that is left out is aligned to its element and no more.
     align: Mapping[str, int] = field(default_factory=dict)
     overread: Mapping[str, int] = field(default_factory=dict)  # bytes past its end
+
+    @property
+    def scratch(self) -> tuple[int, int]:
+        """The alignment of scratch, and its over-read."""
+        return self.align.get("scratch", SCRATCH_ALIGN), self.overread.get("scratch", 0)
 
     def axes(self, order: str, rank: int) -> tuple[int, ...]:
         """Which of the case's axes each of the kernel's is. `order` is that of an `Input`."""

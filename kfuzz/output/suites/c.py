@@ -14,7 +14,6 @@ RUNTIME = ("kfuzz.h", "kfuzz_core.h", "kfuzz_core.c")
 RUNNER = ("kfuzz_cases.h", "kfuzz_suite.c", "kfuzz_main.c")
 # As kfuzz_core.c lays a buffer out: a guard on each side, room to align it, and its record.
 GUARD, ROOMY, RECORD = 64, 64, 128
-SCRATCH_ALIGN = 16
 ROW_CHARACTERS = 96
 
 
@@ -53,10 +52,7 @@ def files(suite: Suite) -> Files:
         "data_bytes": data,
         "text_bytes": text,
         "record": RECORD,
-        "scratch": (
-            buffers.align.get("scratch", SCRATCH_ALIGN),
-            buffers.overread.get("scratch", 0),
-        ),
+        "scratch": buffers.scratch,
         "string": _string,
         "rows": _rows,
     }

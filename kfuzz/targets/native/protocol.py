@@ -14,7 +14,6 @@ from kfuzz.core.signature import Signature
 VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 HELLO = struct.pack("<I", 0)
-SCRATCH_ALIGN = 16
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
 _DTYPES = {dtype: number for number, dtype in enumerate(tensors.DTYPES.values())}
@@ -76,8 +75,7 @@ class Request:
                 parts.append(array.tobytes())
         values = c_values(signature.name, signature.given, facts)
         self.text = "\0".join([values, *(n for n, _, _ in named), ""]).encode()
-        scratch = buffers.align.get("scratch", SCRATCH_ALIGN), buffers.overread.get("scratch", 0)
-        sizes = struct.pack("<4I", *scratch, len(self.text), len(named))
+        sizes = struct.pack("<4I", *buffers.scratch, len(self.text), len(named))
         self.tail = b"".join([sizes, self.text, *parts])
 
     def body(self, poison: int, tight: bool, seconds: float, announce: bool = False) -> bytes:
