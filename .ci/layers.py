@@ -5,18 +5,19 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-BELOW_DEVICES = {"core", "specs"}
+BELOW_DEVICES = {"core", "space", "specs"}
 MAY_IMPORT = {
     "refs": set(),
-    "core": set(),
-    "specs": {"core"},
-    "strategies": {"core", "specs", "refs"},
+    "core": {"space.conditions"},
+    "space": {"core"},
+    "specs": {"core", "space"},
+    "strategies": {"core", "space", "specs", "refs"},
     # The two sides of a comparison stay independent: no device or target reaches the references.
     "devices": BELOW_DEVICES,
-    "targets": BELOW_DEVICES | {"devices"},
-    "kernels": {"core", "specs", "refs", "strategies"},
-    "engine": {"core", "strategies.plans"},  # it knows no particular kernel
-    "output": {"core", "kernels"},
+    "targets": BELOW_DEVICES | {"devices", "operators.kernel"},
+    "kernels": {"core", "space", "operators", "specs", "refs", "strategies"},
+    "engine": {"core", "space", "operators.kernel", "strategies.plans"},
+    "output": {"core", "space", "kernels"},
 }
 REFS_LIBRARIES = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
 

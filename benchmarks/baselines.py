@@ -13,14 +13,12 @@ from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from kfuzz.core.case import Array
-from kfuzz.core.casefile import Specimen
-from kfuzz.core.expr import Facts
-from kfuzz.core.space import Space
+from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.tensors import DTYPES
+from kfuzz.space.space import Space
 
 Between = Callable[[int, int], int]
-Check = Callable[[Specimen], None]
+Check = Callable[[CaseWithFacts], None]
 
 
 def _point(space: Space, between: Between) -> Facts | None:
@@ -57,13 +55,13 @@ def _point(space: Space, between: Between) -> Facts | None:
 
 def _specimen(
     space: Space, facts: Facts, tensor: Callable[[np.dtype, tuple[int, ...]], Array]
-) -> Specimen:
+) -> CaseWithFacts:
     inputs = {
         name: tensor(DTYPES[spec.dtype_at(facts)], spec.shape_at(facts))
         for name, spec in space.signature.inputs.items()
         if spec.present(facts)
     }
-    return Specimen(space.signature.case(facts, inputs), facts)
+    return CaseWithFacts(space.signature.case(facts, inputs), facts)
 
 
 def uniform(space: Space, run_seed: int, cases: int, check: Check) -> None:

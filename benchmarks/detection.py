@@ -14,13 +14,12 @@ import baselines
 from faults import FAULTS
 from planted import DEVICES, harmed
 
-from kfuzz import campaign
-from kfuzz.core.case import Case, Tensors
-from kfuzz.core.casefile import Specimen
+from kfuzz.core.case import Case, CaseWithFacts, Tensors
 from kfuzz.core.oracle import compare
 from kfuzz.core.results import UNIT_CASES, Subject, Unit
-from kfuzz.engine.pairing import Pairing, Verdict
-from kfuzz.engine.station import Station
+from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.run.unit import UnitRunner
+from kfuzz.project.worker import open_comparison, open_runner
 
 CASES = 2000
 TOOLS = ("kfuzz", "uniform", "hypothesis")
@@ -44,29 +43,31 @@ def stream(tool: str, kernel: str, target: str, seed: int, cases: int = CASES) -
     hidden = [f for f in FAULTS if f.kernel == kernel and DEVICES[kernel] == target]
     started = time.process_time()
 
-    def judge(pairing: Pairing, case: Case) -> Verdict:
+    def judge(comparison: Comparison, case: Case) -> Verdict:
         nonlocal started
-        model = pairing.model
+        model = comparison.model
         assert model is not None
         model.defects.consulted.clear()
-        verdict = Pairing.judge(pairing, case)
+        verdict = Comparison.judge(comparison, case)
         result.seconds += time.process_time() - started
         result.cases += 1
         result.false_alarms += verdict.failure is not None
         if isinstance(verdict.outcome, dict):
-            try_faults(pairing, case, verdict.outcome)
+            try_faults(comparison, case, verdict.outcome)
         for name in model.defects.consulted - result.defects.keys():
-            if Pairing(pairing.kernel, model.keeping([name])).judge(case).failure:
+            if Comparison(comparison.kernel, model.keeping([name])).judge(case).failure:
                 result.defects[name] = result.cases
         started = time.process_time()
         return verdict
 
-    def try_faults(pairing: Pairing, case: Case, outputs: Tensors) -> None:
-        facts = pairing.kernel.signature.read(case.params, case.inputs)
+    def try_faults(comparison: Comparison, case: Case, outputs: Tensors) -> None:
+        facts = comparison.kernel.signature.read(case.params, case.inputs)
         for fault in [each for each in hidden if each.strikes(facts)]:
             y = harmed(fault, case, outputs["y"])
             changed = y.tobytes() != outputs["y"].tobytes()
-            if changed and compare(pairing.kernel.expect(case, pairing.target).outputs, {"y": y}):
+            if changed and compare(
+                comparison.kernel.expect(case, comparison.target).outputs, {"y": y}
+            ):
                 result.found[fault.name] = (result.cases, result.seconds)
                 hidden.remove(fault)
 
@@ -75,25 +76,25 @@ def stream(tool: str, kernel: str, target: str, seed: int, cases: int = CASES) -
 
 
 def _drive(
-    tool: str, subject: Subject, seed: int, cases: int, judge: Callable[[Pairing, Case], Verdict]
+    tool: str, subject: Subject, seed: int, cases: int, judge: Callable[[Comparison, Case], Verdict]
 ) -> None:
     if tool == "kfuzz":
 
-        class Watched(Pairing):
+        class Watched(Comparison):
             def judge(self, case: Case, breaks: str | None = None) -> Verdict:
                 return judge(self, case)
 
-        plain = campaign.open_station(subject)
-        station = Station(
-            subject, Watched(plain.pairing.kernel, plain.pairing.target), plain.ground
+        plain = open_runner(subject)
+        runner = UnitRunner(
+            subject, Watched(plain.comparison.kernel, plain.comparison.target), plain.search_space
         )
         for index in range(cases // UNIT_CASES):
-            station.run(Unit(subject, seed, index))
+            runner.run(Unit(subject, seed, index))
         return
-    pairing = campaign.open_pairing(subject)
+    comparison = open_comparison(subject)
     baseline = baselines.uniform if tool == "uniform" else baselines.hypothesis_arrays
 
-    def check(specimen: Specimen) -> None:
-        judge(pairing, specimen.case)
+    def check(specimen: CaseWithFacts) -> None:
+        judge(comparison, specimen.case)
 
-    baseline(pairing.space, seed, cases, check)
+    baseline(comparison.space, seed, cases, check)

@@ -8,15 +8,15 @@ from unittest import mock
 from detection import repaired
 from planted import Faulty, Planted
 
-from kfuzz import campaign
-from kfuzz.core.casefile import from_record
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Unit
-from kfuzz.engine import diagnosis
-from kfuzz.engine.merge import Merge
-from kfuzz.engine.pairing import Pairing
-from kfuzz.engine.shrink import shrink
-from kfuzz.engine.station import Station
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.shrink import shrink
+from kfuzz.engine.run.merge import Merge
+from kfuzz.engine.run.unit import UnitRunner
+from kfuzz.project.worker import runner_of
+from kfuzz.space.records import from_record
 
 
 @dataclass
@@ -29,9 +29,9 @@ def diagnose(
     faults: Sequence[Planted], seed: int, cases: int, fail_fast: bool = False
 ) -> Diagnosed:
     subject = repaired(faults[0].kernel)
-    plain = campaign.station(subject)
-    pairing = Pairing(plain.pairing.kernel, Faulty(plain.pairing.target, faults))
-    station, merge, seconds = Station(subject, pairing, plain.ground), Merge(), []
+    plain = runner_of(subject)
+    comparison = Comparison(plain.comparison.kernel, Faulty(plain.comparison.target, faults))
+    runner, merge, seconds = UnitRunner(subject, comparison, plain.search_space), Merge(), []
 
     def timed_shrink(*args):
         began = time.process_time()
@@ -41,7 +41,7 @@ def diagnose(
 
     with mock.patch.object(diagnosis, "shrink", timed_shrink):
         for index in range(cases // UNIT_CASES):
-            merge.add(station.run(Unit(subject, seed, index, fail_fast=fail_fast)))
+            merge.add(runner.run(Unit(subject, seed, index, fail_fast=fail_fast)))
             if fail_fast and merge.candidates:
                 break
     return Diagnosed(merge.findings(), seconds)
@@ -49,7 +49,7 @@ def diagnose(
 
 def shown_by(fault: Planted, findings: Sequence[Finding]) -> bool:
     """Whether one of the shrunk cases fails with this fault alone."""
-    plain = campaign.station(repaired(fault.kernel)).pairing
-    alone = Pairing(plain.kernel, Faulty(plain.target, [fault]))
+    plain = runner_of(repaired(fault.kernel)).comparison
+    alone = Comparison(plain.kernel, Faulty(plain.target, [fault]))
     cases = (from_record(plain.kernel.signature, finding.case).case for finding in findings)
     return any(alone.judge(case).failure for case in cases)

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from kfuzz import campaign, config_file
 from kfuzz.core.case import Case, Tensors
+from kfuzz.core.limits import Limits
 from kfuzz.core.results import Subject, Unit
-from kfuzz.core.target import Limits, Target, Trace
-from kfuzz.engine.station import Station
+from kfuzz.core.target import Target, Trace
+from kfuzz.engine.run.unit import UnitRunner
+from kfuzz.project import config_file
+from kfuzz.project.worker import open_runner
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "depthwise"
 UNITS = 30
@@ -27,9 +29,9 @@ FIELDS = (
 class InProcess(Target):
     """One call through ctypes, at -O2, with no guard, poison or sanitizer."""
 
-    def __init__(self, library: Path, like: Target, station: Station) -> None:
+    def __init__(self, library: Path, like: Target, runner: UnitRunner) -> None:
         self.name, self.kernels, self.arithmetic = like.name, like.kernels, like.arithmetic
-        self.like, self.signature = like, station.pairing.kernel.signature
+        self.like, self.signature = like, runner.comparison.kernel.signature
         self.depthwise = ctypes.CDLL(str(library)).depthwise
         self.depthwise.argtypes = [ctypes.c_void_p] * 8
 
@@ -59,14 +61,16 @@ def ratios(seeds: range) -> list[float]:
         source.write_text(source.read_text().replace("bias[k]", "bias[c + k]"))
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
         subject = Subject("nn.conv2d", "depthwise")
-        guarded = campaign.open_station(subject)
-        target = InProcess(library, guarded.pairing.target, guarded)
-        direct = Station(subject, replace(guarded.pairing, target=target), guarded.ground)
+        guarded = open_runner(subject)
+        target = InProcess(library, guarded.comparison.target, guarded)
+        direct = UnitRunner(
+            subject, replace(guarded.comparison, target=target), guarded.search_space
+        )
         config_file.start = None
 
-        def seconds(station: Station, unit: Unit) -> float:
+        def seconds(runner: UnitRunner, unit: Unit) -> float:
             began = time.perf_counter()
-            tally = station.run(unit).tally
+            tally = runner.run(unit).tally
             assert (tally.cases, tally.failed) == (unit.cases, 0)
             return time.perf_counter() - began
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 import kfuzz
-from kfuzz.core.case import Array, Case, Params, Tensors
-from kfuzz.core.expr import Facts, parse
+from kfuzz.core.case import Array, Case, Facts, Params, Tensors
+from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import bits
-from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.core.target import Target, Trace
 from kfuzz.kernels import KERNELS
+from kfuzz.space.conditions import parse
 
 Run = Callable[[Case], Tensors]
 # From the case, the correct kernel and its result, to the faulty kernel's `y`.

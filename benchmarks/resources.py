@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kfuzz import campaign
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit
+from kfuzz.project.worker import runner_of
 
 LONG_RUN = 10_000
 COVERAGE_CASES = 1000
@@ -43,7 +43,7 @@ def coverage(subject: Subject, seed: int) -> float:
     """The share of bins hit. A longer run starts with the same cases, so it hits no fewer."""
     tally = Tally(subject)
     for index in range(COVERAGE_CASES // UNIT_CASES):
-        tally.add(campaign.station(subject).run(Unit(subject, seed, index, census=not index)).tally)
+        tally.add(runner_of(subject).run(Unit(subject, seed, index, is_first=not index)).tally)
         if not tally.holes:
             break
     return 1 - len(tally.holes) / len(tally.bins)

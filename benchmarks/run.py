@@ -23,7 +23,8 @@ from detection import CASES, TOOLS, Stream
 from faults import FAULTS, FIVE
 from planted import DEVICES, Planted
 
-from kfuzz import campaign, catalogue
+from kfuzz.project import catalogue
+from kfuzz.project.subjects import Request, subjects_of
 
 SEEDS = range(1, 6)
 PLOT = Path(__file__).parent.parent / "docs" / "detection.svg"
@@ -197,9 +198,7 @@ def findings() -> None:
 
 
 def coverage() -> None:
-    subjects = campaign.subjects_of(
-        campaign.Request(targets=["cv183x", "zynq-kd", "zynq-v1", "zynq-v2"])
-    )
+    subjects = subjects_of(Request(targets=["cv183x", "zynq-kd", "zynq-v1", "zynq-v2"]))
     results = in_parallel(resources.coverage, product(subjects, SEEDS))
     shares = {each: median(results[each, seed] for seed in SEEDS) for each in subjects}
     rows = []

@@ -21,14 +21,14 @@ from planted import (
     zeroed,
 )
 
-from kfuzz import campaign
-from kfuzz.core.expr import both
 from kfuzz.core.oracle import compare
 from kfuzz.core.results import UNIT_CASES, Subject
-from kfuzz.core.suite import Entry
 from kfuzz.core.target import Target
-from kfuzz.engine.search import Ground, search
-from kfuzz.engine.selection import entry_of, select
+from kfuzz.engine.search.cases import SearchSpace, search
+from kfuzz.export.selection import entry_of, select
+from kfuzz.export.suite import Entry
+from kfuzz.project.worker import open_runner
+from kfuzz.space.conditions import both
 
 KERNEL = "cv18xx.depthwise"
 CASES = 300
@@ -72,20 +72,20 @@ def _condition(rng: Random) -> str:
 
 
 @cache
-def _ground() -> tuple[Ground, Target]:
-    station = campaign.open_station(Subject(KERNEL, DEVICES[KERNEL]))
-    return station.ground, station.pairing.target
+def _search_space() -> tuple[SearchSpace, Target]:
+    runner = open_runner(Subject(KERNEL, DEVICES[KERNEL]))
+    return runner.search_space, runner.comparison.target
 
 
 @cache
 def made_up(seed: int) -> list[Planted]:
     """New ones for each seed. Each lies on a path that a valid case takes, but may do no harm."""
-    rng, (ground, _) = Random(f"faults {seed}"), _ground()
+    rng, (search_space, _) = Random(f"faults {seed}"), _search_space()
     faults: list[Planted] = []
     while len(faults) < MADE_UP:
         needs, error = rng.choice(ERRORS)
         when = both(needs, *(_condition(rng) for _ in range(rng.choice((2, 2, 3)))))
-        if ground.kernel.strategy.sample(ground.valid.space.narrowed(when), rng, 4):
+        if search_space.kernel.strategy.sample(search_space.valid.space.narrowed(when), rng, 4):
             faults.append(Planted(f"{len(faults)}: {when}", "made up", when, error))
     return faults
 
@@ -103,18 +103,18 @@ def missed(faults: Sequence[Planted], entries: Sequence[Entry]) -> list[str]:
 
 def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
     """For each set of cases: its bytes, and the planted and the made-up faults that it misses."""
-    ground, target = _ground()
-    exported = select(ground, target, seed, CASES).entries
+    search_space, target = _search_space()
+    exported = select(search_space, target, seed, CASES).entries
     drawn = (
         specimen
         for unit in range(CASES // UNIT_CASES)
-        for specimen, _ in islice(search(ground, str(seed), unit, Counter()), UNIT_CASES)
+        for specimen, _ in islice(search(search_space, str(seed), unit, Counter()), UNIT_CASES)
     )
     sets = {
         f"{CASES} exported cases": exported,
         "Only those that close the coverage": [e for e in exported if e.why.startswith("covers")],
         f"{CASES} cases as `kfuzz run` draws them": [
-            entry_of(ground, target, specimen, "")[0] for specimen in drawn
+            entry_of(search_space, target, specimen, "")[0] for specimen in drawn
         ],
     }
     return {

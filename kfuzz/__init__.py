@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kfuzz.api import add_kernel, add_target, evaluate
     from kfuzz.core.case import Case
     from kfuzz.core.errors import Fault, Refusal, UsageError
-    from kfuzz.pytest_items import fuzz_test
+    from kfuzz.project.api import add_kernel, add_target, evaluate
+    from kfuzz.pytest_plugin.items import fuzz_test
 
 __all__ = [
     "Case",
@@ -28,10 +28,10 @@ _HOMES = {
     "Fault": "core.errors",
     "Refusal": "core.errors",
     "UsageError": "core.errors",
-    "add_kernel": "api",
-    "add_target": "api",
-    "evaluate": "api",
-    "fuzz_test": "pytest_items",
+    "add_kernel": "project.api",
+    "add_target": "project.api",
+    "evaluate": "project.api",
+    "fuzz_test": "pytest_plugin.items",
 }
 
 

@@ -13,12 +13,12 @@ from hypothesis.errors import InvalidArgument
 from hypothesis.strategies import SearchStrategy
 
 from kfuzz.core.case import Case
-from kfuzz.core.draw import Strategy
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.signature import Signature
-from kfuzz.core.space import Space
-from kfuzz.core.target import Limits
-from kfuzz.core.where import condition, nothing_satisfies, region
+from kfuzz.core.limits import Limits
+from kfuzz.space.draw import Strategy
+from kfuzz.space.signature import Signature
+from kfuzz.space.space import Space
+from kfuzz.space.where import condition, nothing_satisfies, region
 from kfuzz.specs import cv18xx as specs
 from kfuzz.specs.chips import CHIPS
 from kfuzz.specs.nn import SIGNATURES as NN_SIGNATURES

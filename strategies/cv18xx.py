@@ -2,7 +2,7 @@
 
 import math
 
-from kfuzz.core.draw import Draw, Strategy
+from kfuzz.space.draw import Draw, Strategy
 from kfuzz.specs.window import FOUR_PADS
 from kfuzz.strategies.cv18xx_data import fill
 from kfuzz.strategies.windows import BOLDNESS, draw_window

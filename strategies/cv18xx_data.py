@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from kfuzz.core.case import Array, Tensors
-from kfuzz.core.expr import Facts
+from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.refs.formats import BF16_MAX, BFLOAT16, FLOAT32_MAX
 from kfuzz.strategies.data import (
     Rng,

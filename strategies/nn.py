@@ -2,9 +2,9 @@
 
 import copy
 
-from kfuzz.core.draw import Draw, Strategy
-from kfuzz.core.signature import Role
 from kfuzz.refs.window import Axis
+from kfuzz.space.draw import Draw, Strategy
+from kfuzz.space.signature import Role
 from kfuzz.specs.window import FOUR_PADS, AxisNames
 from kfuzz.strategies.nn_data import fill
 from kfuzz.strategies.windows import BOLDNESS, HEAVY_PLANE, axis_of, draw_count, draw_window

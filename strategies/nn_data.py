@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kfuzz.core.case import Array, Tensors
-from kfuzz.core.expr import Facts
+from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.strategies import nn_int8
 from kfuzz.strategies.data import (

@@ -6,8 +6,7 @@ fitted to the sums that its data really gives, as calibration would fit them.
 
 import numpy as np
 
-from kfuzz.core.case import Array, Tensors
-from kfuzz.core.expr import Facts
+from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.refs.convolution import conv2d
 from kfuzz.refs.nn import scatter2d
 from kfuzz.refs.window import Axis, Window

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from kfuzz.core.case import Case
-from kfuzz.core.draw import Strategy
-from kfuzz.core.expr import Facts
-from kfuzz.core.where import Region
+from kfuzz.core.case import Case, Facts
+from kfuzz.space.draw import Strategy
+from kfuzz.space.where import Region
 
 TRIES = 20
 

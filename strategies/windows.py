@@ -6,8 +6,8 @@ most cases are tiny, and a few make one axis long while the others stay short.
 
 from functools import cache
 
-from kfuzz.core.draw import Draw
 from kfuzz.refs.window import Axis
+from kfuzz.space.draw import Draw
 from kfuzz.specs.window import AxisNames
 
 # Bold cases reach relations among many parameters. Timid ones leave most at their defaults, so

@@ -6,7 +6,7 @@ The drivers change their ways only at large sizes: thousands of filters or chann
 
 from functools import partial
 
-from kfuzz.core.draw import Draw, Strategy
+from kfuzz.space.draw import Draw, Strategy
 from kfuzz.specs import zynq as specs
 from kfuzz.specs.window import TWO_PADS
 from kfuzz.specs.zynq import MAX_PARTS, PARTS

@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from kfuzz.core.case import Array, Tensors
-from kfuzz.core.expr import Facts
-from kfuzz.core.signature import Signature
+from kfuzz.core.case import Array, Facts, Tensors
+from kfuzz.space.signature import Signature
 from kfuzz.strategies.data import (
     Rng,
     Shape,

@@ -8,9 +8,9 @@ import tempfile
 import pytest
 from helpers import clean_environment
 
-from kfuzz import config_file
 from kfuzz.cli import main
 from kfuzz.core.errors import UsageError
+from kfuzz.project import config_file
 from kfuzz.specs.chips import CHIPS
 from kfuzz.targets.sophgo import Simulator
 

@@ -6,7 +6,7 @@ import re
 import pytest
 from helpers import ROOT, elements
 
-from kfuzz import catalogue
+from kfuzz.project import catalogue
 
 KNOWN = ROOT / "reports" / "known"
 FILES = sorted(KNOWN.glob("*.json"))

@@ -6,11 +6,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from kfuzz import project
-from kfuzz.catalogue import BUILT_IN
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Summary
 from kfuzz.output.text import printable, report
+from kfuzz.project.catalogue import BUILT_IN
+from kfuzz.project.current import current_project
 from kfuzz.targets.supervised import Supervised
 
 Target = Annotated[
@@ -40,7 +40,7 @@ COLOURS = {"NEW ": "red", "FAILS ": "red", "KNOWN ": "yellow", "FIXED ": "green"
 
 
 def load_project() -> None:
-    project.current()
+    current_project()
 
 
 def say(paragraph: str) -> None:

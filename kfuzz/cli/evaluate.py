@@ -8,17 +8,19 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from kfuzz import catalogue
-from kfuzz.catalogue import named_by_file
 from kfuzz.cli import common
 from kfuzz.core.case import Tensors
-from kfuzz.core.casefile import CaseRecord, from_record, parse_record
+from kfuzz.core.casefile import CaseRecord, parse_record
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located, read_document, read_lines
-from kfuzz.core.finding import Finding, parse_finding
+from kfuzz.core.finding import Finding
 from kfuzz.core.target import Target, Trace
 from kfuzz.core.tensors import spelled_out
+from kfuzz.engine.finding_files import parse_finding
 from kfuzz.kernels import kernel_named
+from kfuzz.project import catalogue
+from kfuzz.project.catalogue import named_by_file
+from kfuzz.space.records import from_record
 
 
 def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:

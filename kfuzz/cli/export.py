@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from kfuzz import suites
 from kfuzz.cli.common import conclude, say
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.suite import MAX_WIDTH
-from kfuzz.output.suites.store import manifest_path
+from kfuzz.export import write
+from kfuzz.export.check import check_outputs
+from kfuzz.export.store import manifest_path
+from kfuzz.export.suite import MAX_WIDTH
 from kfuzz.output.text import HOLES_SHOWN, plural
 
 DEFAULT_CASES, MAX_CASES = 300, 20_000
@@ -52,13 +53,13 @@ def export(
     width: Width = None,
 ) -> None:
     """Write a fixed suite with expected outputs, which runs without kfuzz."""
-    if (format := format.lower()) not in suites.FORMATS:
-        raise unknown("format", format, suites.FORMATS)
+    if (format := format.lower()) not in write.FORMATS:
+        raise unknown("format", format, write.FORMATS)
     if only_findings and not finding:
         raise UsageError("--only-findings needs --finding")
     if width is not None and format != "hex":
         raise UsageError("--width is for --format hex")
-    order = suites.Order(
+    order = write.ExportRequest(
         kernel,
         format,
         out,
@@ -71,7 +72,7 @@ def export(
         only_findings,
         _checked_width(width) or 8,
     )
-    manifest = suites.export(order)
+    manifest = write.export(order)
     holes, bins = manifest.uncovered, len(manifest.bins)
     if holes:
         rest = len(holes) - HOLES_SHOWN
@@ -100,7 +101,7 @@ def check(
     width: Width = None,
 ) -> None:
     """Check the outputs that a board or a simulator gave for an exported suite."""
-    conclude(*suites.check(suite, outputs, out, _checked_width(width)))
+    conclude(*check_outputs(suite, outputs, out, _checked_width(width)))
 
 
 def _size(text: str) -> int:

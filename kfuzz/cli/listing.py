@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from kfuzz import catalogue
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.kernel import Kernel
-from kfuzz.core.signature import Knob
 from kfuzz.kernels import KERNELS
+from kfuzz.operators.kernel import Kernel
 from kfuzz.output.text import WIDTH
+from kfuzz.project import catalogue
+from kfuzz.space.signature import Knob
 from kfuzz.targets import sophgo_setup
 from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.sophgo import Simulator
@@ -34,7 +34,7 @@ def show(
         _kernel(KERNELS[wanted])
     elif wanted in catalogue.DEFECTS:
         _section(wanted, list(vars(catalogue.DEFECTS[wanted]).items())[1:])
-    elif wanted in (targets := [*catalogue.BUILT_IN, *catalogue.DECLARED]):
+    elif wanted in (targets := [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]):
         _target(wanted)
     else:
         raise unknown("name", wanted, [*KERNELS, *targets, *catalogue.DEFECTS])
@@ -59,7 +59,7 @@ def _section(title: str, pairs: Iterable[tuple[str, str]]) -> None:
 
 
 def _targets() -> Iterator[tuple[str, str]]:
-    for name, own in catalogue.DECLARED.items():
+    for name, own in catalogue.USER_TARGETS.items():
         yield name, f"your own, in {own.language}: {', '.join(own.kernels)}"
     for name, model in catalogue.MODELS.items():
         yield name, f"model: {', '.join(k.partition('.')[2] for k in model.kernels)}"

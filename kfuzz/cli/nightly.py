@@ -7,16 +7,20 @@ from typing import Annotated
 import msgspec
 import typer
 
-from kfuzz import catalogue, project, runs
 from kfuzz.cli import common
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError
-from kfuzz.core.expr import both, conjuncts, parse
 from kfuzz.core.files import write_json, writing
-from kfuzz.core.finding import ACCEPTED, Trigger, read_finding
-from kfuzz.core.space import Space
-from kfuzz.core.where import condition
+from kfuzz.core.finding import ACCEPTED, Trigger
+from kfuzz.engine.finding_files import read_finding
+from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.kernels import kernel_named
+from kfuzz.output.reports import REPORTS
+from kfuzz.project import catalogue
+from kfuzz.project.current import current_project
+from kfuzz.space.conditions import both, conjuncts, parse
+from kfuzz.space.space import Space
+from kfuzz.space.where import condition
 
 
 def accept(
@@ -31,7 +35,7 @@ def accept(
     ] = None,
 ) -> None:
     """Make a finding known, so that it no longer fails a run."""
-    finding, accepted = read_finding(path), accepted or project.current().accepted
+    finding, accepted = read_finding(path), accepted or current_project().accepted
     if not reason.strip():
         raise UsageError("--reason must say why the finding may stay")
     if finding.is_vendors:
@@ -40,7 +44,7 @@ def accept(
         raise UsageError(f"{path}: did not repeat, so no run could tell when it is fixed")
     if where:
         kernel = kernel_named(finding.case.kernel)
-        named = finding.target in (*catalogue.BUILT_IN, *catalogue.DECLARED)
+        named = finding.target in (*catalogue.BUILT_IN, *catalogue.USER_TARGETS)
         limits = catalogue.limits_of(finding.target, kernel) if named else kernel.limits
         space = Space(kernel.signature, limits)
         needs = [part for text in where for part in conjuncts(condition(text, space))]
@@ -72,5 +76,5 @@ def report(
     corpus: common.CorpusFolder = None,
 ) -> None:
     """Merge the shards of a run, or several runs, into one report."""
-    summary, findings = runs.merge_folders(folders, out, corpus or project.current().corpus)
+    summary, findings = merge_folders(folders, out, corpus or current_project().corpus, REPORTS)
     common.conclude(summary, findings, out)

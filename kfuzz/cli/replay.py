@@ -9,32 +9,36 @@ from typing import Annotated
 
 import typer
 
-from kfuzz import campaign, catalogue
-from kfuzz.catalogue import named_by_file
 from kfuzz.cli import common
 from kfuzz.cli.common import complain, say
 from kfuzz.cli.evaluate import read_cases
-from kfuzz.core.casefile import CaseRecord, Specimen, from_record
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located, write_json, writing
-from kfuzz.core.finding import Finding, finding_files, read_finding, replay_command
+from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import Subject
-from kfuzz.engine import diagnosis
-from kfuzz.engine.pairing import Pairing
-from kfuzz.engine.replay import earlier_calls
-from kfuzz.engine.replay import replay as replay_finding
-from kfuzz.engine.schedule import duration
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.replay import earlier_calls
+from kfuzz.engine.diagnose.replay import replay as replay_finding
+from kfuzz.engine.finding_files import finding_files, read_finding
+from kfuzz.engine.run.campaign import duration
 from kfuzz.output import text
+from kfuzz.project import catalogue
+from kfuzz.project.catalogue import named_by_file
+from kfuzz.project.worker import open_comparison
+from kfuzz.space.records import from_record
 
 
-def _pairing(
+def _comparison(
     record: CaseRecord,
     finding: Finding | None,
     target: str | None,
     against: str | None,
     fix: Sequence[str] | None,
     limits: str | None = None,
-) -> Pairing:
+) -> Comparison:
     """The command line decides; the file fills in what it leaves open."""
     stored = finding.target if finding else record.target
     name = catalogue.target_name(target) if target else named_by_file(stored, "--target")
@@ -49,10 +53,10 @@ def _pairing(
         # The simulator's own defects cannot be repaired, so the model stands in for it.
         model = catalogue.SIMULATORS[name].name
         say(f"With --fix, the model {model} stands in for {name}.")
-        return _pairing(record, finding, model, against, fix, limits)
+        return _comparison(record, finding, model, against, fix, limits)
     if finding and finding.defects is not None and not target:
         defects = tuple(each for each in finding.defects if defects is None or each in defects)
-    return campaign.open_pairing(Subject(record.kernel, name, against, defects, limits))
+    return open_comparison(Subject(record.kernel, name, against, defects, limits))
 
 
 def replay(
@@ -73,9 +77,9 @@ def replay(
         try:
             finding = read_finding(file)
             with located(file):
-                pairing = _pairing(finding.case, finding, target, against, fix)
-                common.echo(pairing.target)
-                result = replay_finding(pairing, finding)
+                comparison = _comparison(finding.case, finding, target, against, fix)
+                common.echo(comparison.target)
+                result = replay_finding(comparison, finding)
         except UsageError as error:  # one bad file should not hide how the others fare
             complain(str(error))
             unchecked += 1
@@ -115,28 +119,32 @@ def shrink(
         raise UsageError(f"{path}: holds several cases, and shrink takes one")
     breaks = stored.breaks if stored else None
     with located(place):
-        pairing = replace(_pairing(record, stored, target, against, fix, limits), excuses=())
-        earlier = earlier_calls(pairing, stored) if stored else []
-        specimen = from_record(pairing.kernel.signature, record, breaks)
-        pairing.check_breaks(specimen.facts, breaks)
-    specimen = Specimen(specimen.case, pairing.space.facts(specimen.facts))
+        comparison = replace(_comparison(record, stored, target, against, fix, limits), excuses=())
+        earlier = earlier_calls(comparison, stored) if stored else []
+        specimen = from_record(comparison.kernel.signature, record, breaks)
+        comparison.check_breaks(specimen.facts, breaks)
+    specimen = CaseWithFacts(specimen.case, comparison.space.facts(specimen.facts))
     try:
-        verdict = pairing.judge_after(earlier, specimen.case, breaks)
+        verdict = comparison.judge_after(earlier, specimen.case, breaks)
         if verdict.refused is not None:
-            raise UsageError(f"{place}: {pairing.target.name} refuses the case: {verdict.refused}")
+            raise UsageError(
+                f"{place}: {comparison.target.name} refuses the case: {verdict.refused}"
+            )
         if verdict.failure is None:
-            say(f"The case passes on {pairing.target.name}, so there is nothing to shrink.")
+            say(f"The case passes on {comparison.target.name}, so there is nothing to shrink.")
             return
-        known = pairing.known(specimen.case, breaks, verdict)[:1]
-        first = diagnosis.draft(pairing, specimen, verdict, breaks, None, known)
+        known = comparison.known(specimen.case, breaks, verdict)[:1]
+        first = diagnosis.draft(comparison, specimen, verdict, breaks, None, known)
         first.original = stored.original if stored else None
         if known:
-            finding = diagnosis.diagnose_known(pairing, first, backstop)
+            finding = diagnosis.diagnose_known(comparison, first, backstop)
         else:
-            space = diagnosis.space_around(pairing, specimen, breaks)
-            finding = diagnosis.diagnose_new(pairing, space, specimen, first, (), backstop, earlier)
+            space = diagnosis.space_around(comparison, specimen, breaks)
+            finding = diagnosis.diagnose_new(
+                comparison, space, specimen, first, (), backstop, earlier
+            )
     finally:
-        pairing.reset()
+        comparison.reset()
     file = out / "findings" / f"{finding.id}.json"
     finding.replay = shlex.join(replay_command(finding, file))
     with writing(file.parent):

@@ -13,16 +13,21 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from kfuzz import campaign, catalogue, project, runs
 from kfuzz.cli.common import Against, CorpusFolder, Fix, LimitsOf, OnlyDefect, conclude, say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, Subject, UnitResult
-from kfuzz.engine.cluster import connect
-from kfuzz.engine.corpus import Corpus, read_accepted, remembered
-from kfuzz.engine.folder import RunFolder, default_path
-from kfuzz.engine.schedule import DEFAULT_CASES, Budget, cores, duration, execute, units
+from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget, duration, execute, units
+from kfuzz.engine.run.cluster import connect
+from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
+from kfuzz.engine.run.folder import RunFolder, default_path
+from kfuzz.engine.run.pool import cores
 from kfuzz.output import text
+from kfuzz.output.reports import REPORTS
+from kfuzz.project import catalogue
+from kfuzz.project.current import current_project
+from kfuzz.project.subjects import Request, new_seed, subjects_of
+from kfuzz.project.worker import Unsuitable, WorkerByName, release_targets, runner_of
 
 MAX_JOBS = 1024
 
@@ -90,11 +95,11 @@ def run(
         raise UsageError("--shard needs --seed, the same for every shard")
     limit = None if seconds is None else duration(seconds)
     budget = Budget(cases or DEFAULT_CASES, limit, _shard(shard or "1/1"), fail_fast)
-    request = campaign.Request(
+    request = Request(
         kernels or (), target or (), against, fix or (), only_defect, limits, where or (), negative
     )
-    subjects = campaign.subjects_of(request)
-    seed = campaign.new_seed() if seed is None else seed
+    subjects = subjects_of(request)
+    seed = new_seed() if seed is None else seed
     say(f"Seed {seed}")  # before any code of the user's is imported
     subjects = _suitable(subjects)
     most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
@@ -106,9 +111,9 @@ def run(
     if len(exclusive) == len(subjects):  # any more workers would only wait for their turn
         jobs = min(jobs, len(set(map(catalogue.board_of, exclusive))))
 
-    corpus = corpus or project.current().corpus
+    corpus = corpus or current_project().corpus
     store = Corpus(corpus) if corpus else None
-    earlier = remembered(read_accepted(accepted, project.current().accepted), store)
+    earlier = remembered(read_accepted(accepted, current_project().accepted), store)
 
     with connect(scheduler) if scheduler else nullcontext((None, jobs)) as (cluster, jobs):
         asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)
@@ -119,7 +124,7 @@ def run(
         try:
             with _progress(folder, budget, len(subjects)) as advance:
                 work = units(subjects, seed, budget, jobs, earlier)
-                execute(campaign.NamedWorkshop(), work, folder, jobs, budget, advance, cluster)
+                execute(WorkerByName(), work, folder, jobs, budget, advance, cluster)
             status = "complete"
         except KeyboardInterrupt:
             pass
@@ -127,8 +132,8 @@ def run(
             status, problems = "incomplete", [str(error)]
         for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)
-        campaign.release_targets()
-        summary, findings = runs.finish(folder, status, problems)
+        release_targets()
+        summary, findings = folder.close(status, problems, REPORTS)
     conclude(summary, findings, folder.path)
 
 
@@ -144,9 +149,9 @@ def _suitable(subjects: list[Subject]) -> list[Subject]:
     kept, reasons = [], []
     for subject in subjects:
         try:
-            campaign.station(subject)
+            runner_of(subject)
             kept.append(subject)
-        except campaign.Unsuitable as reason:
+        except Unsuitable as reason:
             reasons.append(str(reason))
     if not kept:
         raise UsageError(reasons[0])

@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import jinja2
 import typer
 
-from kfuzz import catalogue, config_file
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.expr import parse
 from kfuzz.core.files import writing
-from kfuzz.core.kernel import Kernel
-from kfuzz.core.signature import Role
 from kfuzz.kernels import kernel_named
+from kfuzz.operators.kernel import Kernel
+from kfuzz.project import catalogue, config_file
+from kfuzz.space.conditions import parse
+from kfuzz.space.signature import Role
 from kfuzz.targets.native.build import RUNTIME, program
 
 STARTERS = Path(__file__).with_name("starters")
@@ -156,16 +156,20 @@ def build(
         with writing(runtime):
             shutil.copytree(RUNTIME, runtime, dirs_exist_ok=True, copy_function=shutil.copyfile)
         return say(f"The runner's sources are in {runtime}")
-    recipes = {name: each.recipe for name, each in catalogue.DECLARED.items() if each.recipe}
-    if target and target.lower() not in recipes:
-        raise unknown("target with sources", target, recipes)
-    chosen = [recipes[target.lower()]] if target else list(recipes.values())
+    buildable = {
+        name: each.build_settings
+        for name, each in catalogue.USER_TARGETS.items()
+        if each.build_settings
+    }
+    if target and target.lower() not in buildable:
+        raise unknown("target with sources", target, buildable)
+    chosen = [buildable[target.lower()]] if target else list(buildable.values())
     if not chosen:
         raise UsageError("no target in kfuzz.toml has sources. `kfuzz init` writes one.")
     if out and len(chosen) > 1:
-        raise UsageError(f"--out is for one target. Name one of {', '.join(recipes)}.")
-    for recipe in chosen:
-        built = program(recipe)
+        raise UsageError(f"--out is for one target. Name one of {', '.join(buildable)}.")
+    for settings in chosen:
+        built = program(settings)
         with writing(out or built):
             say(f"Built {shutil.copy(built, out) if out else os.path.relpath(built)}")
     return None

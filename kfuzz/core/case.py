@@ -8,6 +8,8 @@ import numpy.typing as npt
 Array: TypeAlias = npt.NDArray[Any]
 Tensors: TypeAlias = dict[str, Array]
 Params: TypeAlias = dict[str, Any]
+# Every name that a condition can use, with its value in one case.
+Facts: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +23,9 @@ class Case:
     kernel: str
     params: Params
     inputs: Tensors
+
+
+@dataclass(frozen=True)
+class CaseWithFacts:
+    case: Case
+    facts: Facts

@@ -10,7 +10,7 @@ class UsageError(Exception):
     """Bad usage or bad input. The message is complete, and is shown without a traceback."""
 
 
-class Meaningless(UsageError):
+class ReferenceFailed(UsageError):
     """A user's reference failed on a case."""
 
 
@@ -33,7 +33,7 @@ class Fault(Exception):
         return self.reason
 
 
-class Spoilt(Fault):
+class FaultWithOutputs(Fault):
     """A fault that comes with outputs, so that the finding can show which elements are wrong."""
 
     def __init__(self, reason: str, kind: str, site: str, outputs: Tensors) -> None:

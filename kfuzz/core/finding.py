@@ -1,17 +1,15 @@
 """A finding: one distinct failure, in a file that stands alone. docs/files.md gives the format."""
 
 import math
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from kfuzz.core.case import Facts
 from kfuzz.core.casefile import CaseRecord
-from kfuzz.core.errors import UsageError
-from kfuzz.core.expr import Facts, parse
-from kfuzz.core.files import converted, located, read_document
 from kfuzz.core.target import is_python
+from kfuzz.space.conditions import parse
 
 FORMAT = 1
 ACCEPTED = "accepted"
@@ -137,50 +135,3 @@ def replay_command(finding: Finding, file: Path) -> list[str]:
     for option, name in (("--target", finding.target), ("--against", finding.against or "")):
         words += [option, name] if is_python(name) else []
     return words
-
-
-def check_format(document: Any, what: str, newest: int) -> None:
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
-        raise UsageError(f"is not a {what}: it has no format number")
-    if document["format"] < 1:
-        raise UsageError(f"format: is {document['format']}, and formats count from 1")
-    if document["format"] > newest:
-        raise UsageError(
-            f"has format {document['format']}, and this kfuzz reads up to {newest}. Upgrade kfuzz."
-        )
-
-
-def parse_finding(document: Any) -> Finding:
-    check_format(document, "finding", FORMAT)
-    finding = converted(document, Finding)
-    if not re.fullmatch(r"\w[\w.+-]{0,199}", finding.id):  # it names files
-        raise UsageError(f"id: {finding.id[:80]!r} must be letters, digits and . + - _")
-    if trigger := finding.trigger:
-        with located("trigger"):
-            for conditions in (trigger.needs, trigger.within, trigger.firm, *trigger.also):
-                list(map(parse, conditions))
-    if finding.original and finding.original.kernel != finding.case.kernel:
-        raise UsageError("original.kernel: differs from case.kernel")
-    if any(each.kernel != finding.case.kernel for each in finding.after):
-        raise UsageError("after: has a kernel that differs from case.kernel")
-    return finding
-
-
-def read_finding(path: Path) -> Finding:
-    document = read_document(path)
-    with located(path):
-        return parse_finding(document)
-
-
-def finding_files(path: Path) -> list[Path]:
-    """The file itself, or the findings in a run folder or any other folder."""
-    if not path.is_dir():
-        return [path]
-    return sorted(_within(path))
-
-
-def _within(folder: Path) -> list[Path]:
-    if (folder / "run.json").exists():
-        return list(folder.glob("findings/*.json"))
-    inner = [each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()]
-    return [*folder.glob("*.json"), *(file for each in inner for file in _within(each))]

@@ -43,8 +43,8 @@ class Unit(msgspec.Struct, frozen=True):
     seconds: float | None = None
     deadline: float | None = None  # by the wall clock, which workers share
     fail_fast: bool = False
-    census: bool = False  # also list the bins that can be hit; one unit of a subject does
-    # Accepted and earlier findings of this subject. The unit with the census reports on them.
+    is_first: bool = False  # also list the bins that can be hit; one unit of a subject does
+    # Accepted and earlier findings of this subject. The unit with the is_first reports on them.
     remembered: tuple[Finding, ...] = ()
 
 
@@ -79,7 +79,7 @@ class UnitResult(msgspec.Struct):
     fixed: list[Finding] = []
 
 
-class Night(msgspec.Struct):
+class PastRun(msgspec.Struct):
     """An earlier run, for the trend."""
 
     started: str
@@ -110,7 +110,7 @@ class Summary(msgspec.Struct, kw_only=True):
     fixed: list[Finding] = []  # earlier findings that now pass
     problems: list[str] = []  # why the run is no pass, whatever it found
     notes: list[str] = []
-    history: list[Night] = []  # oldest first, without this run
+    history: list[PastRun] = []  # oldest first, without this run
     # Hits before merging, of the findings and of those in variants/, so that shards merge exactly.
     unmerged: dict[str, int] = {}
     tallies: list[Tally]

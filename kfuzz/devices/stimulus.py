@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.case import Case
-from kfuzz.core.suite import Job, Write
+from kfuzz.core.jobs import Job, Write
 from kfuzz.core.target import Model, Trace
 from kfuzz.devices.cv18xx import Cv18xx, driver
 from kfuzz.devices.cv18xx.commands import FORMATS, Command, Compute, Format, Global, Local, Unit

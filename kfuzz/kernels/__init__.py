@@ -3,8 +3,8 @@
 import fnmatch
 
 from kfuzz.core.errors import unknown
-from kfuzz.core.kernel import Kernel
 from kfuzz.kernels import cv18xx, nn, zynq
+from kfuzz.operators.kernel import Kernel
 
 KERNELS = {kernel.name: kernel for kernel in (*cv18xx.KERNELS, *zynq.KERNELS, *nn.KERNELS)}
 

@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from kfuzz.core.case import Array, Case, Tensors
-from kfuzz.core.draw import Draw, Strategy
-from kfuzz.core.errors import Meaningless, Refusal, UsageError, unknown
-from kfuzz.core.expr import FUNCTIONS, Facts, parse
+from kfuzz.core.case import Array, Case, Facts, Tensors
+from kfuzz.core.errors import ReferenceFailed, Refusal, UsageError, unknown
 from kfuzz.core.files import located
-from kfuzz.core.kernel import CoveragePlan, Kernel
+from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.core.signature import Input, Knob, Role, Signature
-from kfuzz.core.space import Space
-from kfuzz.core.target import Limits, Rule, Target
+from kfuzz.core.target import Target
 from kfuzz.core.tensors import DTYPES, MAX_RANK
-from kfuzz.core.where import condition
+from kfuzz.operators.kernel import CoveragePlan, Kernel
+from kfuzz.space.conditions import FUNCTIONS, parse
+from kfuzz.space.draw import Draw, Strategy
+from kfuzz.space.signature import Input, Knob, Role, Signature
+from kfuzz.space.space import Space
+from kfuzz.space.where import condition
 from kfuzz.strategies import data
 
 _DATA = Knob("data", ("uniform", "small", "position", "extremes"), "uniform", Role.RECIPE)
@@ -174,7 +175,7 @@ class Definition:
             )
             given = {n: list(v.shape) if hasattr(v, "shape") else v for n, v in named.items()}
             advice = "If such a case is not valid, add a rule or raise kfuzz.Refusal."
-            raise Meaningless(
+            raise ReferenceFailed(
                 f"the {role} of {self.name} raised {type(error).__name__}: {error}{place}"
                 + f", given {given}. {advice}" * bool(given)
             ) from None

@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from kfuzz.core.case import Array, Case, Params
-from kfuzz.core.draw import Strategy
-from kfuzz.core.kernel import CoveragePlan, Kernel
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.core.signature import Signature
 from kfuzz.core.target import Target
 from kfuzz.kernels.window_bins import WINDOW_CROSSES, window_groups, window_relations
+from kfuzz.operators.kernel import CoveragePlan, Kernel
 from kfuzz.refs import cv18xx as refs
 from kfuzz.refs.formats import BF16_MAX, BFLOAT16, bf16_from_bits, shift_right_ties_up
 from kfuzz.refs.window import Axis, Window
+from kfuzz.space.draw import Strategy
+from kfuzz.space.signature import Signature
 from kfuzz.specs import cv18xx as specs
 from kfuzz.specs.chips import CHIPS
 from kfuzz.specs.cv18xx import BF16, BYTE

@@ -6,13 +6,14 @@ from functools import partial
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal
-from kfuzz.core.expr import parse
-from kfuzz.core.kernel import Kernel
+from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expectation, compare
-from kfuzz.core.signature import Signature
-from kfuzz.core.target import Limits, Target
+from kfuzz.core.target import Target
 from kfuzz.kernels import nn_oracle
 from kfuzz.kernels.nn_bins import coverage
+from kfuzz.operators.kernel import Kernel
+from kfuzz.space.conditions import parse
+from kfuzz.space.signature import Signature
 from kfuzz.specs import nn as specs
 from kfuzz.specs.nn import Arithmetic
 from kfuzz.strategies.nn import STRATEGY
@@ -43,7 +44,7 @@ def _expect(oracle: Oracle, case: Case, target: Target) -> Expectation:
     return expectation
 
 
-def _tailor(kernel: str, given: Mapping[str, str | bool]) -> tuple[Limits, Arithmetic]:
+def _configure(kernel: str, given: Mapping[str, str | bool]) -> tuple[Limits, Arithmetic]:
     chosen = {name: given.get(name, values[0]) for name, values in SETTINGS.items()}
     limits = specs.tflite_padding(kernel) if chosen["padding"] == "tflite" else Limits()
     if chosen["extremes"]:
@@ -90,7 +91,7 @@ def _kernel(signature: Signature, summary: str, oracle: Oracle) -> Kernel:
         Limits(),
         coverage(signature),
         settings=SETTINGS,
-        tailor=partial(_tailor, signature.name),
+        configure=partial(_configure, signature.name),
         remarks=partial(_remarks, oracle),
     )
 

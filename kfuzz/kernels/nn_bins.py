@@ -1,8 +1,8 @@
 """Coverage bins of the standard operators."""
 
-from kfuzz.core.kernel import CoveragePlan
-from kfuzz.core.signature import Role, Signature
 from kfuzz.kernels.window_bins import WINDOW_CROSSES, Groups, window_groups, window_relations
+from kfuzz.operators.kernel import CoveragePlan
+from kfuzz.space.signature import Role, Signature
 from kfuzz.specs import nn as specs
 from kfuzz.specs.nn import FLOAT, INT8
 from kfuzz.specs.window import FOUR_PADS

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from kfuzz.core.case import Array, Case, Params
-from kfuzz.core.expr import parse
 from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.kernels.cv18xx import window_of
 from kfuzz.kernels.nn_bounds import bounded, linear_sums, opened, selected
@@ -15,6 +14,7 @@ from kfuzz.refs.convolution import conv2d, max_pool2d
 from kfuzz.refs.nn import ceiled, scatter2d, tap_counts
 from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.refs.window import Window, taps
+from kfuzz.space.conditions import parse
 from kfuzz.specs.nn import CONV2D, Arithmetic
 
 Events = dict[str, bool]

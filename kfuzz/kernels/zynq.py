@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 from kfuzz.core.case import Case
-from kfuzz.core.kernel import CoveragePlan, Kernel
+from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expectation
-from kfuzz.core.signature import Signature
-from kfuzz.core.target import Limits, Target
+from kfuzz.core.target import Target
 from kfuzz.kernels import zynq_oracle as oracle
 from kfuzz.kernels.window_bins import WINDOW_CROSSES, window_groups, window_relations
+from kfuzz.operators.kernel import CoveragePlan, Kernel
+from kfuzz.space.signature import Signature
 from kfuzz.specs import zynq as specs
 from kfuzz.specs import zynq_drivers as drivers
 from kfuzz.specs.window import TWO_PADS

@@ -12,11 +12,11 @@ from markupsafe import Markup
 
 from kfuzz.core import tensors
 from kfuzz.core.errors import UsageError
-from kfuzz.core.expr import both
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Night, Summary, Tally
+from kfuzz.core.results import PastRun, Summary, Tally
 from kfuzz.kernels import KERNELS
 from kfuzz.output import drawing, overview, text
+from kfuzz.space.conditions import both
 
 NEW_UNFOLDED = 5  # with more new findings than this, the list is more use than the details
 NIGHTS_SHOWN = 30
@@ -102,9 +102,9 @@ def _accept_command(finding: Finding) -> str:
     return f"kfuzz accept {file[0]} --reason 'WHY IT MAY STAY'" if file and acceptable else ""
 
 
-def _nights(summary: Summary) -> list[Night]:
+def _nights(summary: Summary) -> list[PastRun]:
     """Newest first, from this run."""
-    this = Night(
+    this = PastRun(
         started=summary.started,
         seed=summary.seed,
         status="incomplete" if summary.problems else summary.status,

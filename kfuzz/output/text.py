@@ -8,10 +8,10 @@ from pathlib import Path
 
 from kfuzz.core import tensors
 from kfuzz.core.casefile import CaseRecord
-from kfuzz.core.expr import both
 from kfuzz.core.finding import Finding, Trigger
 from kfuzz.core.results import Subject, Summary, Tally
 from kfuzz.kernels import KERNELS
+from kfuzz.space.conditions import both
 
 WIDTH = 100
 VALUES_SHOWN = 48

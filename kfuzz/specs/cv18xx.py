@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from kfuzz.core.signature import Input, Knob, Role, Signature
-from kfuzz.core.target import Limits, Rule
+from kfuzz.core.limits import Limits, Rule
+from kfuzz.space.signature import Input, Knob, Role, Signature
 from kfuzz.specs import chips
 from kfuzz.specs.chips import Chip
 from kfuzz.specs.window import FOUR_PADS, MAX_SIZE, flag, gaps, geometry, size, steps, window_fits

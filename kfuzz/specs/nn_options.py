@@ -1,6 +1,6 @@
 """The code paths of frameworks. Each is drawn only for a target whose limits name it."""
 
-from kfuzz.core.signature import Knob, Role
+from kfuzz.space.signature import Knob, Role
 from kfuzz.specs.window import flag
 
 OPTIONS = (

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from kfuzz.core.signature import Knob, Role
-from kfuzz.core.target import Rule
+from kfuzz.core.limits import Rule
+from kfuzz.space.signature import Knob, Role
 
 MAX_SIZE = 2**20  # of any one axis
 MAX_STEP = 255  # of a stride, pad, dilation or insertion: what a byte holds

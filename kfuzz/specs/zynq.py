@@ -1,7 +1,7 @@
 """The operators of Paddle-Lite's Zynq drivers. Every image is float16, with a batch of one."""
 
-from kfuzz.core.signature import Input, Knob, Role, Series, Signature
-from kfuzz.core.target import Rule
+from kfuzz.core.limits import Rule
+from kfuzz.space.signature import Input, Knob, Role, Series, Signature
 from kfuzz.specs.window import MAX_SIZE, TWO_PADS, flag, gaps, geometry, size, steps, window_fits
 
 MAX_PARTS = 12  # of a concat or a split

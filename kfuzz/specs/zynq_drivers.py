@@ -6,7 +6,7 @@ accepts and then gets wrong, even where its repair is to refuse them.
 
 from dataclasses import dataclass
 
-from kfuzz.core.target import Limits, Rule
+from kfuzz.core.limits import Limits, Rule
 
 
 @dataclass(frozen=True, kw_only=True)

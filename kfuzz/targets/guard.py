@@ -18,15 +18,16 @@ from typing import IO, Any
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import writing
-from kfuzz.core.signature import Signature
-from kfuzz.core.target import Limits, Target, Trace
-from kfuzz.targets.supervised import Group, Patience, Supervised
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Target, Trace
+from kfuzz.space.signature import Signature
+from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
 # A fork restarts in milliseconds, which matters when a crash is shrunk, and it carries closures.
 CONTEXT: Any = multiprocessing.get_context("fork")
 
 # Room for a kernel that is written as Python loops, and for a first call that compiles code.
-PATIENCE = Patience(2.0, work=20_000, confirm=15.0)
+PYTHON_TIMEOUT = Timeout(2.0, work=20_000, confirm=15.0)
 KEPT_OUTPUT = 4000  # bytes of what the child printed
 KEPT_STACK = 2**16
 
@@ -36,11 +37,11 @@ class Guarded(Supervised):
         self,
         inner: Target,
         signature: Signature | None = None,
-        patience: Patience = PATIENCE,
+        timeout: Timeout = PYTHON_TIMEOUT,
         board: str | None = None,
     ) -> None:
         """With a `signature`, the timeout grows with a case's work."""
-        super().__init__(patience, board)
+        super().__init__(timeout, board)
         self.name, self.kernels, self.twin = inner.name, inner.kernels, inner.twin
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
 
@@ -69,7 +70,7 @@ class _Child:
         with writing(Path("a temporary folder")):
             # Without names, so that they go with the processes however those end.
             self.output, self.stack = (tempfile.TemporaryFile("a+b") for _ in range(2))  # noqa: SIM115
-        self.group = Group()
+        self.group = ProcessGroup()
         self.pipe, far_end = CONTEXT.Pipe()
         self.process: BaseProcess = CONTEXT.Process(
             target=_serve,
@@ -140,7 +141,7 @@ def _tail(file: IO[bytes], most: int = KEPT_OUTPUT) -> str:
     return os.pread(file.fileno(), most, start).decode(errors="replace")
 
 
-def _serve(target: Target, pipe: Connection, group: Group, out: int, stack: int) -> None:
+def _serve(target: Target, pipe: Connection, group: ProcessGroup, out: int, stack: int) -> None:
     group.join()  # which also keeps Ctrl-C for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with os.fdopen(out, "a", buffering=1) as output, os.fdopen(stack, "w") as stacks:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
-from kfuzz.core.errors import Spoilt
+from kfuzz.core.errors import FaultWithOutputs
 from kfuzz.core.oracle import bits
 
 # No real result equals both. In a float the first is large, and the second is NaN.
@@ -27,17 +27,19 @@ def settle(first: Tensors, second: Tensors, run: Run, right: Callable[[Tensors],
         if count := int((_poisoned(first[name], FIRST) & _poisoned(second[name], SECOND)).sum()):
             reason = f"{count} of {first[name].size} elements of {name} were never written"
             reason += f", and still hold the poison 0x{FIRST if wrong is first else SECOND:X}"
-            raise Spoilt(reason, "unwritten", name, wrong)
+            raise FaultWithOutputs(reason, "unwritten", name, wrong)
     if _same(first, run(FIRST, False)):
         changed = run(SECOND, False)
         if not _same(first, changed) and _same(changed, run(SECOND, False)):
             reason = "the result depends on memory that was never set, or that lies past a buffer"
-            raise Spoilt(reason, "uninitialised", "", wrong)
+            raise FaultWithOutputs(reason, "uninitialised", "", wrong)
         if wrong is second and _same(second, run(SECOND, True)):
             reason = "the result is wrong only at the least alignment that the target allows"
-            raise Spoilt(reason, "alignment", "", wrong)
+            raise FaultWithOutputs(reason, "alignment", "", wrong)
     if wrong is second:
-        raise Spoilt("right at first, but wrong when the call is repeated", "mismatch", "", wrong)
+        raise FaultWithOutputs(
+            "right at first, but wrong when the call is repeated", "mismatch", "", wrong
+        )
     return wrong
 
 

@@ -17,10 +17,11 @@ import numpy as np
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
-from kfuzz.core.kernel import Kernel, expectation
+from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import compare
-from kfuzz.core.signature import Role
-from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.core.target import Target, Trace
+from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.space.signature import Role
 from kfuzz.targets import poison
 from kfuzz.targets.arrays import Arrays, poison_empty_arrays
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal
-from kfuzz.core.expr import parse
-from kfuzz.core.kernel import Kernel
-from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Target, Trace
+from kfuzz.operators.kernel import Kernel
+from kfuzz.space.conditions import parse
 
 
 class Reference(Target):

@@ -13,7 +13,8 @@ from typing import Any, ClassVar
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, UsageError
-from kfuzz.core.target import Limits, Target, Trace
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Target, Trace
 from kfuzz.devices.cv18xx import CATALOGUE, HOST_DEFECTS, Cv18xx, driver
 from kfuzz.devices.cv18xx.commands import (
     INT8,

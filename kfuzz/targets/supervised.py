@@ -21,15 +21,15 @@ from kfuzz.core.files import writing
 from kfuzz.core.target import Target, Trace
 
 CONFIRM_FACTOR = 4
-# Once a target is known to hang, a hurried call gets this many times what its slowest good call
-# needed, within these floors. Whatever is reported has also hung for the whole time.
+# Once a target is known to hang, a shortened timeout is this many times what its slowest good
+# call needed, within these floors. Whatever is reported has also hung for the whole timeout.
 HEADROOM, LEAST_SHARE, LEAST_SECONDS = 10, 0.05, 0.1
 SLOW_START = 0.25  # seconds; a process that took longer is kept from one unit to the next
 CALLS_KEPT = 1000
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeout:
     """How long a case may take: `seconds`, and as much again for each `work` multiply-adds."""
 
     seconds: float
@@ -40,7 +40,7 @@ class Patience:
         return self.seconds * (1 + max(work, 0) / self.work)
 
 
-class Group:
+class ProcessGroup:
     """A process group that ends when it is closed, or when this process dies in any way."""
 
     def __init__(self) -> None:
@@ -71,9 +71,9 @@ class Process(Protocol):
 
 
 class Supervised(Target):
-    def __init__(self, patience: Patience, board: str | None = None) -> None:
+    def __init__(self, timeout: Timeout, board: str | None = None) -> None:
         """Of all the targets that name one `board`, only one runs at a time on this machine."""
-        self.patience, self.board = patience, board
+        self.timeout, self.board = timeout, board
         self.echo: Callable[[str], object] | None = None  # is given what the target prints
         self._process: Process | None = None
         self._held = ExitStack()
@@ -90,9 +90,9 @@ class Supervised(Target):
         return tuple(self._calls)[:-1]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        if self._hangs and not self.hurried:
+        if self._hangs and not self.short_timeouts:
             return self._call(case, trace, CONFIRM_FACTOR)
-        first, second = (1.0, 0.0), (float(CONFIRM_FACTOR), self.patience.confirm)
+        first, second = (1.0, 0.0), (float(CONFIRM_FACTOR), self.timeout.confirm)
         if self._hangs:
             share = min(max(HEADROOM * self._slowest, LEAST_SHARE), max(2 * self._slowest, 0.5))
             first = second = share, LEAST_SECONDS
@@ -140,7 +140,7 @@ class Supervised(Target):
 
         def timeout(work: int) -> float:
             nonlocal usual
-            usual = self.patience.timeout(work)
+            usual = self.timeout.timeout(work)
             return max(share * usual, least)
 
         self._calls.append(case)

@@ -6,15 +6,15 @@ from itertools import islice
 
 import pytest
 
-from kfuzz import campaign
 from kfuzz.core.errors import UsageError
 from kfuzz.core.results import Subject
-from kfuzz.engine.search import search
+from kfuzz.engine.search.cases import search
+from kfuzz.project.worker import runner_of
 
 
 def drawn(count, kernel="cv18xx.depthwise", target="cv183x", **options):
-    ground = campaign.station(Subject(kernel, target, **options)).ground
-    return list(islice(search(ground, "1", 0, Counter()), count))
+    search_space = runner_of(Subject(kernel, target, **options)).search_space
+    return list(islice(search(search_space, "1", 0, Counter()), count))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_negative_cases_find_the_truncated_stride(folder):
     ],
 )
 def test_only_impossible_bins_are_left_out(kernel, target, ruled_out):
-    coverage = campaign.station(Subject(kernel, target)).ground.coverage
+    coverage = runner_of(Subject(kernel, target)).search_space.coverage
     assert [each.name for each in coverage.bins if not coverage.witness(each)] == ruled_out
 
 

@@ -146,7 +146,7 @@ def test_a_users_target_gives_its_limits_and_is_never_started(folder):
 def test_300_cases_catch_nine_in_ten_planted_faults(folder):
     from suites import KERNEL, PLANTED, missed
 
-    from kfuzz.suites import read_suite
+    from kfuzz.export.check import read_suite
 
     folder.kfuzz("export", KERNEL, "--format", "jsonl", "--target", "cv183x", "--out", "s")
     _, suite = read_suite(folder.path / "s")

@@ -24,7 +24,7 @@ from export.support import (
 from helpers import BF16, ROOT, json_lines, need
 
 from kfuzz.core.oracle import Expected, compare
-from kfuzz.core.suite import portable
+from kfuzz.export.suite import portable
 from kfuzz.kernels import KERNELS
 
 # Words, floats, several outputs of different types, an optional input, and bf16.

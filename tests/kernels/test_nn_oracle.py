@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import kfuzz
-from kfuzz.core.space import Space
-from kfuzz.core.target import Limits, Target
-from kfuzz.engine.pairing import Pairing
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Target
+from kfuzz.engine.comparison import Comparison
 from kfuzz.kernels import KERNELS
 from kfuzz.refs import Axis, Window
 from kfuzz.refs.nn_formats import FORMATS
 from kfuzz.refs.window import taps
+from kfuzz.space.space import Space
 
 CONV, AVERAGE, MAXIMUM = "nn.conv2d", "nn.avg_pool2d", "nn.max_pool2d"
 SMALL = "taps <= 30 and footprint < 3000 and work < 20000"
@@ -25,7 +26,7 @@ SHALLOW = {CONV: "group_channels < 5 and groups == 1", AVERAGE: "not ceil_mode"}
 @cache
 def cases(name, where, count=60, **settings):
     kernel, rng = KERNELS[name], Random(1)
-    space = Space(kernel.signature, kernel.tailor(settings)[0]).narrowed(SMALL, where)
+    space = Space(kernel.signature, kernel.configure(settings)[0]).narrowed(SMALL, where)
     points = (kernel.strategy.sample(space, rng, 50) for _ in range(count))
     return [kernel.signature.case(f, kernel.strategy.tensors(f, i)) for i, f in enumerate(points)]
 
@@ -34,7 +35,7 @@ class Function(Target):
     name = "function"
 
     def __init__(self, kernel, function, **settings):
-        self.function, self.arithmetic = function, KERNELS[kernel].tailor(settings)[1]
+        self.function, self.arithmetic = function, KERNELS[kernel].configure(settings)[1]
 
     def limits(self, kernel):
         return Limits()
@@ -45,9 +46,9 @@ class Function(Target):
 
 
 def failures(name, dtype, function, **settings):
-    pairing = Pairing(KERNELS[name], Function(name, function, **settings))
+    comparison = Comparison(KERNELS[name], Function(name, function, **settings))
     where = f"dtype == '{dtype}' and {SHALLOW.get(name, SHALLOW[AVERAGE])}"
-    verdicts = [pairing.judge(case) for case in cases(name, where)]
+    verdicts = [comparison.judge(case) for case in cases(name, where)]
     assert not any(verdict.refused for verdict in verdicts)
     return sum(verdict.failure is not None for verdict in verdicts)
 
@@ -240,7 +241,7 @@ def test_unusual_values_count_only_where_they_are_asked_for(change, extreme):
     signature = KERNELS[CONV].signature
     case = signature.case(signature.read({}, inputs), inputs)
     for extremes in (False, True):
-        verdict = Pairing(KERNELS[CONV], Function(CONV, crash, extremes=extremes)).judge(case)
+        verdict = Comparison(KERNELS[CONV], Function(CONV, crash, extremes=extremes)).judge(case)
         assert (verdict.failure is not None) == (extremes and extreme)
 
 
@@ -248,8 +249,8 @@ def test_unusual_values_count_only_where_they_are_asked_for(change, extreme):
 @pytest.mark.parametrize("extremes", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_int8_cases_are_ordinary_and_rarely_saturate(name, extremes):
     drawn = cases(name, "dtype == 'int8'", 80, extremes=extremes)
-    pairing = Pairing(KERNELS[name], Function(name, lambda case: kfuzz.evaluate(case)["y"]))
-    verdicts = [pairing.judge(case) for case in drawn]
+    comparison = Comparison(KERNELS[name], Function(name, lambda case: kfuzz.evaluate(case)["y"]))
+    verdicts = [comparison.judge(case) for case in drawn]
     assert any(verdict.refused for verdict in verdicts) == extremes
     if not extremes:
         assert np.mean([np.isin(v.outcome["y"], (-128, 127)).mean() for v in verdicts]) < 0.15

@@ -8,20 +8,21 @@ import pytest
 from helpers import vectors
 
 import kfuzz
-from kfuzz import campaign
-from kfuzz.core.casefile import from_record, parse_record
+from kfuzz.core.casefile import parse_record
 from kfuzz.core.results import Subject, Unit
 from kfuzz.core.target import Target
-from kfuzz.engine.pairing import Pairing
-from kfuzz.engine.search import search
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.search.cases import search
 from kfuzz.kernels import KERNELS
+from kfuzz.project.worker import open_comparison, open_runner, runner_of
+from kfuzz.space.records import from_record
 
 
 class Altered(Target):
     """A repaired driver, with its case or its outputs tampered with."""
 
-    def __init__(self, pairing, before=None, after=None):
-        self.inner, self.before, self.after = pairing.target, before, after
+    def __init__(self, comparison, before=None, after=None):
+        self.inner, self.before, self.after = comparison.target, before, after
         self.name, self.arithmetic = "altered", self.inner.arithmetic
 
     def limits(self, kernel):
@@ -40,10 +41,10 @@ class Altered(Target):
 def failures(kernel, driver, where, **alteration):
     """The kind of failure, or None, for each of 40 cases."""
 
-    station = campaign.station(Subject(kernel, driver, defects=(), where=(where,)))
-    pairing = Pairing(KERNELS[kernel], Altered(station.pairing, **alteration))
-    cases = islice(search(station.ground, "1", 0, Counter()), 40)
-    verdicts = [pairing.judge(specimen.case) for specimen, _ in cases]
+    runner = runner_of(Subject(kernel, driver, defects=(), where=(where,)))
+    comparison = Comparison(KERNELS[kernel], Altered(runner.comparison, **alteration))
+    cases = islice(search(runner.search_space, "1", 0, Counter()), 40)
+    verdicts = [comparison.judge(specimen.case) for specimen, _ in cases]
     return [v.failure and v.failure.kind for v in verdicts if v.refused is None]
 
 
@@ -94,9 +95,9 @@ def test_a_plain_float32_kernel_raises_no_false_alarm():
             return (np.maximum(y, 0) if relu else y).astype(np.float16).reshape(1, -1, 1, 1)
 
     subject = Subject("zynq.fc", "mine:fc")
-    station = campaign.open_station(subject, fc)
+    runner = open_runner(subject, fc)
     for index in range(3):
-        tally = station.run(Unit(subject, 1, index)).tally
+        tally = runner.run(Unit(subject, 1, index)).tally
         assert (tally.cases, tally.failed) == (100, 0)
 
 
@@ -107,11 +108,11 @@ def test_a_vector_fails_only_by_defects_that_it_is_tagged_with(name):
         specimen = from_record(KERNELS[line["kernel"]].signature, parse_record(line))
         if specimen.facts["work"] > 200_000:
             continue
-        pairing = campaign.open_pairing(Subject(line["kernel"], line["target"]))
-        verdict = pairing.judge(specimen.case)
+        comparison = open_comparison(Subject(line["kernel"], line["target"]))
+        verdict = comparison.judge(specimen.case)
         if verdict.failure:
             failed += 1
-            known = set(pairing.known(specimen.case, None, verdict))
+            known = set(comparison.known(specimen.case, None, verdict))
             assert known & {*line.get("defects", ()), "deconv-scale-last-wins"}, line["params"]
     assert failed > 20
 
@@ -124,7 +125,7 @@ def test_a_python_target_may_sum_in_parts_as_kd_does():
 
     where = "groups == width == 1 and 2047 < group_channels < 5000 and group_filters < 3"
     subject = Subject("zynq.conv", "mine:conv", where=(where, "kernel_h == kernel_w == 1"))
-    tally = campaign.open_station(subject, conv).run(Unit(subject, 1, 0, cases=25)).tally
+    tally = open_runner(subject, conv).run(Unit(subject, 1, 0, cases=25)).tally
     assert tally.failed == 0 < tally.cases
 
 

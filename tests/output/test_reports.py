@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.finding import Finding, Mismatch, Plane, Point, Trigger
-from kfuzz.core.results import Night, Subject, Summary, Tally
+from kfuzz.core.results import PastRun, Subject, Summary, Tally
 from kfuzz.core.tensors import TensorRecord
 from kfuzz.output import drawing, html, junit, markdown
 
@@ -63,7 +63,7 @@ def run_full_of(text):
         fixed=[finding("gone", target=text)],
         problems=[text],
         notes=[text],
-        history=[Night(text, 1, text, 9, 1, 0, 0, 0.5)],
+        history=[PastRun(text, 1, text, 9, 1, 0, 0, 0.5)],
         tallies=[Tally(Subject(text, text, text), 9, refused=1, refusal=text, bins={text: text})],
     )
     return summary, findings

@@ -7,6 +7,7 @@ from hypothesis.errors import InvalidArgument
 
 import kfuzz
 from kfuzz import strategies
+from kfuzz.project.worker import runner_of
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 LIMITS = {
@@ -56,12 +57,14 @@ def test_a_run_reaches_every_legal_value_and_no_other(chip, drawn):
 def drawn():
     from random import Random
 
-    from kfuzz import campaign
     from kfuzz.core.results import Subject
 
     def draw(kernel, target, count):
-        ground, rng = campaign.station(Subject(kernel, target)).ground, Random(1)
-        return [ground.kernel.strategy.sample(ground.valid.space, rng, 20) for _ in range(count)]
+        search_space, rng = runner_of(Subject(kernel, target)).search_space, Random(1)
+        return [
+            search_space.kernel.strategy.sample(search_space.valid.space, rng, 20)
+            for _ in range(count)
+        ]
 
     return draw
 

@@ -13,7 +13,7 @@ from helpers import BF16, ROOT
 
 from kfuzz.core import tensors
 from kfuzz.core.errors import Fault, Refusal
-from kfuzz.core.finding import read_finding
+from kfuzz.engine.finding_files import read_finding
 from kfuzz.specs.nn import SIGNATURES
 from kfuzz.targets.frameworks import FRAMEWORKS, base, scripts
 

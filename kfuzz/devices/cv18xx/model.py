@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import unknown
-from kfuzz.core.target import Defects, Limits, Model, Trace
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Defects, Model, Trace
 from kfuzz.devices.cv18xx import driver
 from kfuzz.devices.cv18xx.defects import CATALOGUE
 from kfuzz.devices.cv18xx.device import Device

@@ -9,11 +9,11 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from kfuzz.core.case import Case, Tensors
+from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.expr import Facts
-from kfuzz.core.space import Space
-from kfuzz.core.target import Rule, Target, Trace
+from kfuzz.core.limits import Rule
+from kfuzz.core.target import Target, Trace
+from kfuzz.space.space import Space
 from kfuzz.specs.nn import SIGNATURES
 from kfuzz.targets.frameworks import scripts
 

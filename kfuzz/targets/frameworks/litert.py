@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from kfuzz.core.case import Case
-from kfuzz.core.expr import Facts
-from kfuzz.core.target import Limits
+from kfuzz.core.case import Case, Facts
+from kfuzz.core.limits import Limits
 from kfuzz.specs import nn
 from kfuzz.targets.frameworks.base import Framework, supported
 from kfuzz.targets.frameworks.litert_model import PREAMBLE

@@ -1,7 +1,7 @@
 """ONNX Runtime's CPU provider, on a model of one node."""
 
-from kfuzz.core.expr import Facts
-from kfuzz.core.target import Limits
+from kfuzz.core.case import Facts
+from kfuzz.core.limits import Limits
 from kfuzz.specs.nn import AVG_POOL2D, CONV2D, CONV_TRANSPOSE2D, MAX_POOL2D
 from kfuzz.specs.window import FOUR_PADS
 from kfuzz.targets.frameworks.base import POISON_HEAP, Framework, per_axis, supported

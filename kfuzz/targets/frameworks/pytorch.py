@@ -4,8 +4,8 @@ They take one pad for both ends of an axis. They get as much of a case's padding
 and the rest is added to the input, or cut from a transposed convolution's output.
 """
 
-from kfuzz.core.expr import Facts
-from kfuzz.core.target import Limits
+from kfuzz.core.case import Facts
+from kfuzz.core.limits import Limits
 from kfuzz.specs.nn import AVG_POOL2D, CONV2D, CONV_TRANSPOSE2D, FLOAT, FLOATS, MAX_POOL2D
 from kfuzz.specs.window import FOUR_PADS
 from kfuzz.targets.frameworks.base import POISON_HEAP, Framework, per_axis, supported

@@ -26,7 +26,7 @@ KEPT_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildSettings:
     name: str
     root: Path  # the configuration's folder, to which paths are relative
     sources: tuple[str, ...]  # patterns
@@ -61,55 +61,71 @@ class Recipe:
 
 
 @cache
-def program(recipe: Recipe) -> Path:
-    sources = _sources(recipe)
-    folder = recipe.root / CACHE  # one for all targets, which often share a library
+def program(build_settings: BuildSettings) -> Path:
+    sources = _sources(build_settings)
+    folder = build_settings.root / CACHE  # one for all targets, which often share a library
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
         with filelock.FileLock(folder / "lock"):
-            commands = [*_runtime_commands(recipe), *(_command(recipe, each) for each in sources)]
+            commands = [
+                *_runtime_commands(build_settings),
+                *(_command(build_settings, each) for each in sources),
+            ]
             with ThreadPoolExecutor(os.cpu_count()) as threads:
-                objects = list(threads.map(lambda each: _compiled(recipe, each, folder), commands))
+                objects = list(
+                    threads.map(lambda each: _compiled(build_settings, each, folder), commands)
+                )
             cxx = any(each.endswith(CXX_SUFFIXES) for each in sources)
-            return _linked(recipe, recipe.cxx if cxx else recipe.compiler, objects, folder)
+            return _linked(
+                build_settings,
+                build_settings.cxx if cxx else build_settings.compiler,
+                objects,
+                folder,
+            )
 
 
-def _sources(recipe: Recipe) -> list[str]:
+def _sources(build_settings: BuildSettings) -> list[str]:
     files: list[str] = []
-    for pattern in recipe.sources:
+    for pattern in build_settings.sources:
         # Unlike Path.glob, this takes absolute patterns too.
-        found = glob.glob(pattern.removeprefix("!"), root_dir=recipe.root, recursive=True)  # noqa: PTH207
+        found = glob.glob(pattern.removeprefix("!"), root_dir=build_settings.root, recursive=True)  # noqa: PTH207
         if not (found := sorted(os.path.normpath(f) for f in found if f.endswith(SUFFIXES))):
-            key = f"targets.{recipe.name}.sources"
-            raise UsageError(f"{key}: {pattern!r} matches no C or C++ file in {recipe.root}")
+            key = f"targets.{build_settings.name}.sources"
+            raise UsageError(
+                f"{key}: {pattern!r} matches no C or C++ file in {build_settings.root}"
+            )
         files = [f for f in files if f not in found] if pattern[0] == "!" else files + found
     return [f"./{name}" if name.startswith(("-", "@")) else name for name in dict.fromkeys(files)]
 
 
-def _command(recipe: Recipe, source: str) -> list[str]:
-    flags = ["-ffunction-sections", *recipe.compile_flags, f"-I{RUNTIME}"]
+def _command(build_settings: BuildSettings, source: str) -> list[str]:
+    flags = ["-ffunction-sections", *build_settings.compile_flags, f"-I{RUNTIME}"]
     if source.endswith(CXX_SUFFIXES):
         c_only = re.compile(r"-std=(c|gnu)\d\w")
         flags = [flag for flag in flags if not c_only.fullmatch(flag)]
-        return [*recipe.cxx, *flags, *recipe.cxx_flags, "-c", source]
-    return [*recipe.compiler, *flags, "-c", source]
+        return [*build_settings.cxx, *flags, *build_settings.cxx_flags, "-c", source]
+    return [*build_settings.compiler, *flags, "-c", source]
 
 
-def _runtime_commands(recipe: Recipe) -> list[list[str]]:
+def _runtime_commands(build_settings: BuildSettings) -> list[list[str]]:
     """Without sanitizers, which would slow it and object to its reading the guards."""
-    names, defines = ["core", "runner"], [f"-D{each}" for each in recipe.defines]
-    if not recipe.bare_metal:
+    names, defines = ["core", "runner"], [f"-D{each}" for each in build_settings.defines]
+    if not build_settings.bare_metal:
         names.append("posix")
         defines += ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_STACK_POISON=32768"]
         # Without the sanitizer only the guards can catch a write, so they are wide.
-        defines.insert(0, "-DKFUZZ_ASAN" if "address" in recipe.sanitize else "-DKFUZZ_GUARD=4096")
-    flags = [*recipe.flags, "-O2", "-g", "-w", *defines]
-    return [[*recipe.compiler, *flags, "-c", str(RUNTIME / f"kfuzz_{each}.c")] for each in names]
+        defines.insert(
+            0, "-DKFUZZ_ASAN" if "address" in build_settings.sanitize else "-DKFUZZ_GUARD=4096"
+        )
+    flags = [*build_settings.flags, "-O2", "-g", "-w", *defines]
+    return [
+        [*build_settings.compiler, *flags, "-c", str(RUNTIME / f"kfuzz_{each}.c")] for each in names
+    ]
 
 
-def _compiled(recipe: Recipe, command: list[str], folder: Path) -> Path:
-    versions = _version(recipe.compiler, recipe.root)
+def _compiled(build_settings: BuildSettings, command: list[str], folder: Path) -> Path:
+    versions = _version(build_settings.compiler, build_settings.root)
     key = hashlib.sha256(repr((command, versions)).encode()).hexdigest()[:16]
     built, listed, stamp = (folder / f"{key}.{suffix}" for suffix in ("o", "d", "stamp"))
 
@@ -117,12 +133,12 @@ def _compiled(recipe: Recipe, command: list[str], folder: Path) -> Path:
         """Of the contents of the source and its headers, since times can stand still or go back."""
         rule = listed.read_text().replace("\\\n", " ") if listed.exists() else ""
         names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2]) or command[-1:]
-        files = (recipe.root / re.sub(r"\\(.)", r"\1", name) for name in names)
+        files = (build_settings.root / re.sub(r"\\(.)", r"\1", name) for name in names)
         return hashlib.sha256(b"".join(map(_file_digest, files))).hexdigest()
 
     if not (built.exists() and stamp.exists() and stamp.read_text() == digest()):
         stamp.unlink(missing_ok=True)
-        _call(recipe, [*command, "-MD", "-MF", str(listed), "-o", str(built)], command[-1])
+        _call(build_settings, [*command, "-MD", "-MF", str(listed), "-o", str(built)], command[-1])
         stamp.write_text(digest())
     return built
 
@@ -132,27 +148,35 @@ def _file_digest(file: Path) -> bytes:
     return hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest()
 
 
-def _linked(recipe: Recipe, linker: tuple[str, ...], objects: list[Path], folder: Path) -> Path:
+def _linked(
+    build_settings: BuildSettings, linker: tuple[str, ...], objects: list[Path], folder: Path
+) -> Path:
     """Every time, since a library that `-l` names may have changed."""
     fresh = folder / "linking"
     # A shared library is then found where it was linked from.
-    shared = [each for each in recipe.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
-    paths = [f"-Wl,-rpath,{(recipe.root / each).resolve().parent}" for each in shared]
-    flags = [*recipe.sanitizer_flags, *recipe.flags, *map(str, objects), *recipe.link, *paths]
+    shared = [each for each in build_settings.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
+    paths = [f"-Wl,-rpath,{(build_settings.root / each).resolve().parent}" for each in shared]
+    flags = [
+        *build_settings.sanitizer_flags,
+        *build_settings.flags,
+        *map(str, objects),
+        *build_settings.link,
+        *paths,
+    ]
     # Then what the adapter does not call may refer to parts of a library that were left out.
-    flags += [] if recipe.bare_metal else ["-Wl,--gc-sections"]
-    _call(recipe, [*linker, *flags, "-lm", "-o", str(fresh)], "the program")
+    flags += [] if build_settings.bare_metal else ["-Wl,--gc-sections"]
+    _call(build_settings, [*linker, *flags, "-lm", "-o", str(fresh)], "the program")
     for old in folder.glob("runner-*"):
         if old.stat().st_mtime < time.time() - KEPT_SECONDS:
             old.unlink()
     return fresh.replace(folder / f"runner-{hashlib.sha256(fresh.read_bytes()).hexdigest()[:12]}")
 
 
-def _call(recipe: Recipe, command: list[str], what: str) -> None:
-    done = tool(command, recipe.root)
+def _call(build_settings: BuildSettings, command: list[str], what: str) -> None:
+    done = tool(command, build_settings.root)
     if done.returncode:
         raise UsageError(
-            f"cannot build {what} for the target {recipe.name}:\n{done.stdout.rstrip()}"
+            f"cannot build {what} for the target {build_settings.name}:\n{done.stdout.rstrip()}"
         )
 
 

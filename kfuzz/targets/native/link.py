@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kfuzz.targets.native.protocol import ANSWERING, ASKING, Reply, split_reply
-from kfuzz.targets.supervised import Group
+from kfuzz.targets.supervised import ProcessGroup
 
 KEPT_OUTPUT = 16_000  # bytes of what it printed
 
@@ -24,7 +24,7 @@ class Ended(Exception):
 class Link:
     def __init__(self, command: Sequence[str], folder: Path, env: dict[str, str]) -> None:
         pipe = subprocess.PIPE
-        self._group = Group()
+        self._group = ProcessGroup()
         try:
             self._process = subprocess.Popen(
                 command,

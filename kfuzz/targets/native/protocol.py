@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from kfuzz.core import tensors
 from kfuzz.core.buffers import Buffers, c_values
-from kfuzz.core.case import Case, Tensors
-from kfuzz.core.expr import Facts
-from kfuzz.core.signature import Signature
+from kfuzz.core.case import Case, Facts, Tensors
+from kfuzz.space.signature import Signature
 
 VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"

@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from kfuzz.core.buffers import Buffers
-from kfuzz.core.case import Case, Tensors
+from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
-from kfuzz.core.expr import Facts
-from kfuzz.core.kernel import Kernel, expectation
+from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected, compare
-from kfuzz.core.space import Space
-from kfuzz.core.target import Limits, Trace
+from kfuzz.core.target import Trace
+from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.space.space import Space
 from kfuzz.targets import poison
-from kfuzz.targets.native import build, deaths, protocol
-from kfuzz.targets.native.build import Recipe
+from kfuzz.targets.native import build, crashes, protocol
+from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
-from kfuzz.targets.supervised import Patience, Supervised
+from kfuzz.targets.supervised import Supervised, Timeout
 
 PROGRAM = "{program}"  # in a command, stands for what was built
 START_SECONDS = 30.0
@@ -37,21 +37,21 @@ class Native(Supervised):
         limits: Limits,
         buffers: Buffers,
         root: Path,
-        recipe: Recipe | None,
+        build_settings: BuildSettings | None,
         command: Sequence[str],
-        patience: Patience,
+        timeout: Timeout,
         board: str | None = None,
     ) -> None:
-        super().__init__(patience, board)
+        super().__init__(timeout, board)
         self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
         self._limits, self.buffers = limits, buffers
-        self.root, self.recipe, self.command = root, recipe, command
+        self.root, self.build_settings, self.command = root, build_settings, command
 
     def limits(self, kernel: str) -> Limits:
         return self._limits
 
     def build(self) -> dict[str, str]:
-        built = self.recipe.described() if self.recipe else {}
+        built = self.build_settings.described() if self.build_settings else {}
         return built | ({"command": shlex.join(self.command)} if self.command else {})
 
     def launch(self) -> "_Runner":
@@ -129,10 +129,10 @@ class _Runner:
 
     def _connect(self) -> None:
         target = self.target
-        program = str(build.program(target.recipe)) if target.recipe else PROGRAM
+        program = str(build.program(target.build_settings)) if target.build_settings else PROGRAM
         command = [word.replace(PROGRAM, program) for word in target.command or [PROGRAM]]
         # A sanitizer takes long to name its frames, and addr2line's answer can be kept.
-        env = {f"{each}SAN_OPTIONS": "symbolize=0" for each in ("A", "UB") if target.recipe}
+        env = {f"{each}SAN_OPTIONS": "symbolize=0" for each in ("A", "UB") if target.build_settings}
         try:
             self.link = Link(command, target.root, env)
         except OSError as error:
@@ -144,7 +144,7 @@ class _Runner:
             raise
 
     def _greet(self) -> None:
-        seconds = max(START_SECONDS, self.target.patience.seconds)
+        seconds = max(START_SECONDS, self.target.timeout.seconds)
         self.link.send(protocol.HELLO)
         try:
             hello = self.link.receive(seconds)
@@ -168,7 +168,7 @@ class _Runner:
                 raise Damaged
         except TimeoutError:
             self.alive = False
-            raise deaths.hang(seconds, self.printed().strip()) from None
+            raise crashes.hang(seconds, self.printed().strip()) from None
         except Damaged:
             raise self._error("is behind a connection that changes or drops bytes") from None
         return reply
@@ -210,7 +210,7 @@ class _Runner:
             raise Fault(message, "modified-input", subject)
         self.alive = False  # its memory can no longer be trusted
         if outcome == Outcome.OVERRUN:
-            raise deaths.overrun(reply)
+            raise crashes.overrun(reply)
         if outcome == Outcome.NO_ROOM:
             size = int(message.split()[3])
             if size >= 2**31 and self.target.supports(facts):
@@ -225,8 +225,8 @@ class _Runner:
             hint = "" if subject in names else f": {unknown('name', subject, names)}"
             raise self._error(f"has a mistake in its adapter: {message}{hint}")
         self.link.ending(LAST_WORDS_SECONDS)
-        raise deaths.fault_of(reply, self.printed(), self.target.recipe, seconds)
+        raise crashes.fault_of(reply, self.printed(), self.target.build_settings, seconds)
 
     def _error(self, problem: str, printed: bool = False) -> UsageError:
-        words = self.printed().strip()[-deaths.PRINTED_SHOWN :] if printed else ""
+        words = self.printed().strip()[-crashes.PRINTED_SHOWN :] if printed else ""
         return UsageError(f"the target {self.target.name} {problem}\n{words}".strip())

@@ -6,7 +6,8 @@ import numpy as np
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal, unknown
-from kfuzz.core.target import Defects, Limits, Model, Trace
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Defects, Model, Trace
 from kfuzz.devices.zynq.kd import driver
 from kfuzz.devices.zynq.kd.defects import CATALOGUE
 from kfuzz.devices.zynq.kd.jobs import Board

@@ -8,7 +8,8 @@ import numpy as np
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal, unknown
-from kfuzz.core.target import Defects, Limits, Model, Trace
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Defects, Model, Trace
 from kfuzz.devices.zynq.memory import Image, Memory
 from kfuzz.devices.zynq.mobile import v1_device, v1_driver, v2_device, v2_driver, v2_layout
 from kfuzz.devices.zynq.mobile.defects import V1_CATALOGUE, V2_CATALOGUE

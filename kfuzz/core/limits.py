@@ -1,0 +1,43 @@
+"""What a target supports of a kernel. The conditions are text here, and `Space` parses them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition that every valid case meets."""
+
+    name: str
+    condition: str
+    # Whether a target is expected to refuse a case that breaks it. `--negative` breaks these.
+    enforced: bool = True
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The part of a kernel that a target supports, and the sizes that matter to it."""
+
+    rules: tuple[Rule, ...] = ()
+    # Further facts that its rules and bins may name, each an expression over earlier ones.
+    facts: Mapping[str, str] = field(default_factory=dict)
+    # The kernel's optional parameters that this target reads. Only these are drawn.
+    options: tuple[str, ...] = ()
+    # Sizes at which it starts a new tile, by fact. Strategies and bins probe around them.
+    tiles: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # Coverage bins of its own: the name of a group, and a condition for each bin.
+    bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def __add__(self, more: "Limits") -> "Limits":
+        return Limits(
+            self.rules + more.rules,
+            {**self.facts, **more.facts},
+            self.options + more.options,
+            {**self.tiles, **more.tiles},
+            {**self.bins, **more.bins},
+        )
+
+    def borrowed(self, enforced: bool = True) -> "Limits":
+        """These limits for another target, which does not read this one's options."""
+        rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in self.rules)
+        return replace(self, rules=rules, options=())

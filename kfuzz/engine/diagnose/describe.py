@@ -1,0 +1,111 @@
+"""Says what is wrong with an output: where, by how much, and in what pattern."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kfuzz.core.case import Array, CaseWithFacts, Facts
+from kfuzz.core.finding import Mismatch, Plane, Point
+from kfuzz.core.oracle import Difference, bits
+from kfuzz.core.target import Trace
+from kfuzz.core.tensors import number
+from kfuzz.engine.comparison import Verdict
+
+POINTS_SHOWN = 4
+PLANE = 12  # rows and columns
+JOBS_SHOWN = 3
+LEAST_SAMPLES = 8
+AXES = ("image", "channel", "row", "column")
+
+
+def observed(specimen: CaseWithFacts, verdict: Verdict) -> Facts:
+    """A case's facts, with what happened to its data and how it failed."""
+    difference = verdict.failure.difference if verdict.failure else None
+    return specimen.facts | verdict.events | {"off_by_one": _off_by_one(difference)}
+
+
+def _off_by_one(difference: Difference | None) -> bool:
+    """Every wrong element is one step from the right one: a unit, or a float's last place."""
+    if difference is None or difference.expected.low is not None:
+        return False
+    pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
+    got, want = ((a if a.dtype.kind in "iu" else bits(a)).astype(np.int64) for a in pair)
+    return bool((np.abs(got - want) == 1).all())
+
+
+def mismatch(difference: Difference) -> Mismatch:
+    expected, points = difference.expected, []
+    for flat in np.flatnonzero(difference.wrong)[:POINTS_SHOWN]:
+        index = tuple(map(int, np.unravel_index(flat, difference.wrong.shape)))
+        want = number(expected.value[index], with_bits=True)
+        if expected.low is not None and expected.high is not None:
+            low, high = expected.low[index], expected.high[index]
+            want = want if low == high else f"{number(low)} to {number(high)}"
+        points.append(Point(list(index), want, number(difference.actual[index], with_bits=True)))
+    return Mismatch(difference.output, points, [], _plane(difference, points[0].index))
+
+
+def _plane(difference: Difference, first: list[int]) -> Plane | None:
+    if len(first) < 2:
+        return None
+    sizes = difference.wrong.shape[-2:]
+    top, left = (
+        max(min(i - PLANE // 2, n - PLANE), 0) for i, n in zip(first[-2:], sizes, strict=True)
+    )
+    cut: tuple[int | slice, ...] = (*first[:-2], slice(top, top + PLANE), slice(left, left + PLANE))
+    expected, actual = (
+        [list(map(number, row)) for row in array[cut]]
+        for array in (difference.expected.value, difference.actual)
+    )
+    return Plane([*first[:-2], top, left], expected, actual, difference.wrong[cut].tolist())
+
+
+def outline(trace: Trace) -> Trace:
+    """The plan and the first jobs, with each buffer's type and shape in place of its bytes."""
+    kept = {"plan": trace["plan"]} if "plan" in trace else {}
+    if jobs := trace.get("jobs"):
+        kept["job_count"] = len(jobs)
+        kept["jobs"] = [
+            job | {"buffers": {n: f"{b.dtype}{list(b.shape)}" for n, b in job["buffers"].items()}}
+            for job in jobs[:JOBS_SHOWN]
+        ]
+    return kept
+
+
+@np.errstate(invalid="ignore")  # a wrong float may be a signalling NaN
+def pattern(differences: list[Difference]) -> list[str]:
+    """What holds of every one of these failures, and can be seen in at least one."""
+    claims = [dict(_claims(difference)) for difference in differences]
+    seen = dict.fromkeys(text for each in claims for text, shown in each.items() if shown)
+    # A few may be another fault's doing.
+    agreed = [text for text in seen if sum(text in each for each in claims) >= 0.95 * len(claims)]
+    return agreed if len(claims) >= LEAST_SAMPLES else []
+
+
+def _claims(difference: Difference) -> Iterator[tuple[str, bool]]:
+    """Each statement that is true of the error, and whether it could have been false."""
+    wrong = difference.wrong
+    if wrong.ndim == len(AXES):
+        for axis, name in enumerate(AXES):
+            others = tuple(other for other in range(wrong.ndim) if other != axis)
+            yield from _places(name, np.flatnonzero(wrong.any(axis=others)), wrong.shape[axis])
+    got = difference.actual[wrong]
+    if _off_by_one(difference):
+        want = difference.expected.value[wrong]
+        yield "off by one", True
+        for word, holds in (("low", got < want), ("high", got > want)):
+            if holds.all():
+                yield f"always too {word}", len(got) > 3
+    elif len(np.unique(bits(got))) == 1:
+        yield f"always {number(got[0])}{', as if never written' * bool(got[0] == 0)}", len(got) > 3
+
+
+def _places(name: str, wrong: Array, length: int) -> Iterator[tuple[str, bool]]:
+    first, last = int(wrong[0]), int(wrong[-1])
+    if first == length - 1:
+        yield f"only the last {name}", length > 2
+    if last == 0:
+        yield f"only the first {name}", length > 2
+    for start in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096):
+        if first >= start:
+            yield f"{name}s from {start} on", first == start and length > start + 1

@@ -1,0 +1,112 @@
+"""Shrinks a failure that needs earlier calls, to the fewest and plainest calls that show it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from kfuzz.core.case import Case, CaseWithFacts
+from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.diagnose.shrink import shrink
+from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
+from kfuzz.space.signature import Role
+from kfuzz.space.solver import solve
+from kfuzz.space.space import Space
+
+STEPS = 5000
+STEPS_A_START = 3  # every trial needs a fresh process
+SHRUNK_SINGLY = 4  # calls. A longer sequence is likely a count, and its calls are made alike.
+CONFIRMATIONS = 3
+
+
+class _SequenceTrials(Trials):
+    """Tries a variant in the place of one of the calls."""
+
+    calls: list[CaseWithFacts]
+    place = -1
+    together = False  # the other calls follow, in each knob where they were equal to this one
+
+    def judge(self, specimen: CaseWithFacts) -> Verdict:
+        *earlier, last = (each.case for each in self.sequence_with(specimen))
+        self.steps -= STEPS_A_START + len(earlier) // 8
+        return self.comparison.judge_after(earlier, last, self.breaks)
+
+    def sequence_with(self, variant: CaseWithFacts) -> list[CaseWithFacts]:
+        calls = [self._following(each, variant) if self.together else each for each in self.calls]
+        calls[self.place] = variant
+        return calls
+
+    def _following(self, call: CaseWithFacts, variant: CaseWithFacts) -> CaseWithFacts:
+        old = self.calls[self.place].facts
+        knobs = (name for name, knob in self.space.knobs.items() if knob.role is not Role.RECIPE)
+        moved = {n: variant.facts[n] for n in knobs if call.facts[n] == old[n] != variant.facts[n]}
+        self.rng.seed(0)  # the same variant must give the same sequence again
+        facts = solve(self.space, call.facts | moved, self.rng) if moved else None
+        return self.refitted(call, facts) if facts else call
+
+    def attempt(self, calls: list[CaseWithFacts]) -> bool:
+        """Keeps these calls if they fail."""
+        before, self.calls, self.place, self.together = self.calls, calls, -1, False
+        failed = False
+        try:
+            failed = self.trial(calls[-1])[0]
+        finally:
+            self.calls = calls if failed else before
+        return failed
+
+
+def shortest_sequence(
+    comparison: Comparison,
+    space: Space,
+    earlier: Sequence[Case],
+    last: CaseWithFacts,
+    same: Callable[[Verdict], bool],
+    seconds: float,
+) -> tuple[list[CaseWithFacts], Verdict, bool] | None:
+    """The calls with the failing one last, its verdict, and whether the budget sufficed.
+
+    None if the failure does not come back every time.
+    """
+    trials = _SequenceTrials(comparison, space, lambda _, verdict: same(verdict), STEPS, seconds)
+    signature = comparison.kernel.signature
+    read = (CaseWithFacts(case, space.facts(signature.facts_of(case))) for case in earlier)
+    trials.calls = [*(each for each in read if signature.admits(each.facts)), last]
+    if not trials.trial(last)[0]:
+        return None
+    finished = False
+    with suppress(BudgetExhausted):
+        _drop_calls(trials)
+        for together in (True, False, True):
+            _shrink_calls(trials, together)
+            _drop_calls(trials)
+        finished = True
+    calls, trials.place, trials.together = trials.calls, -1, False
+    with comparison.shortened_timeouts():
+        repeats = all(same(trials.judge(calls[-1])) for _ in range(CONFIRMATIONS))
+    return (
+        (calls, verdict, finished) if repeats and same(verdict := trials.judge(calls[-1])) else None
+    )
+
+
+def _drop_calls(trials: _SequenceTrials) -> None:
+    kept = 1
+    while kept < len(trials.calls) and not trials.attempt(trials.calls[-kept:]):
+        kept *= 2  # the cause is usually a recent call
+    run = len(trials.calls) // 2
+    while run:
+        start = 0
+        while start < len(trials.calls) - 1:
+            end = min(start + run, len(trials.calls) - 1)
+            if not trials.attempt(trials.calls[:start] + trials.calls[end:]):
+                start = end
+        run //= 2
+
+
+def _shrink_calls(trials: _SequenceTrials, together: bool) -> None:
+    count = len(trials.calls)
+    if count > SHRUNK_SINGLY and (plainest := solve(trials.space, {}, trials.rng)):
+        plain = [trials.refilled(plainest, "plain")] * count
+        if trials.attempt(plain) or trials.attempt([*plain[1:], trials.calls[-1]]):
+            return
+    for place in reversed(range(count)[-1 if together else -SHRUNK_SINGLY :]):
+        trials.place, trials.together = place, together
+        small, _ = shrink(trials, trials.calls[place], Verdict())
+        trials.calls = trials.sequence_with(small)

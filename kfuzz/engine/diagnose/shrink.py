@@ -1,0 +1,240 @@
+"""Shrinks a failing case: its parameters, its shapes, and then its values.
+
+It works on the concrete tensors. Shrinking the draws instead would make new data at each step, and
+so lose any fault that depends on the data.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations, permutations
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core import tensors
+from kfuzz.core.case import Array, CaseWithFacts, Facts
+from kfuzz.core.oracle import bits
+from kfuzz.engine.comparison import Verdict
+from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
+from kfuzz.space.signature import Knob, Role
+from kfuzz.space.solver import solve
+
+# A parameter off its default weighs as much as this many elements, so a case may grow a little to
+# be rid of one.
+FEATURE_WEIGHT = 12
+REFILLS = ("same", "plain", "same", "any")
+SINGLY = 48  # the most values of one tensor that are simplified one by one
+
+
+def shrink(
+    trials: Trials, specimen: CaseWithFacts, verdict: Verdict
+) -> tuple[CaseWithFacts, Verdict]:
+    shrinker = _Shrinker(trials, specimen, verdict)
+    with suppress(BudgetExhausted):
+        shrinker.run()
+    return shrinker.best, shrinker.verdict
+
+
+class _Shrinker:
+    def __init__(self, trials: Trials, specimen: CaseWithFacts, verdict: Verdict) -> None:
+        self.trials, self.space = trials, trials.space
+        self.best, self.verdict = specimen, verdict
+        knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
+        lengths = trials.signature.axes
+        self.axes = [knob for knob in knobs if knob.name in lengths]
+        self.others = [knob for knob in knobs if knob.name not in lengths]
+        self.knobs = self.axes + self.others
+        self.refills: Sequence[str] = ()
+        self.tried: set[tuple[Any, ...]] = set()
+
+    def run(self) -> None:
+        self._shrink_knobs()
+        # What is left may be held up by the data alone: another tie in another place would do.
+        self.refills = REFILLS
+        self._shrink_knobs()
+        self.refills = ()
+        while True:
+            for name in self.best.case.inputs:
+                self._simplify_values(name)
+            before = self.best
+            self._shrink_knobs()
+            if self.best is before:
+                return
+
+    def _shrink_knobs(self) -> None:
+        self.tried.clear()
+        while True:
+            before = self.best
+            for knob in self.axes:
+                self._move({knob.name: self._floor(knob)})
+            for knob in self.others:
+                self._move({knob.name: self._floor(knob)})
+            for knob in self.knobs:
+                self._lower(knob)
+            if self.best is before and not self._lower_pairs() and not self._merge_axes():
+                return
+
+    def _floor(self, knob: Knob) -> Any:
+        values = self.space.allowed[knob.name]
+        return knob.default if knob.default in values else values[0]
+
+    def _lower(self, knob: Knob) -> None:
+        while any(self._cut(knob, value) for value in self._lower_values(knob)):
+            pass
+
+    def _lower_values(self, knob: Knob) -> Iterator[Any]:
+        value, floor = self.best.facts[knob.name], self._floor(knob)
+        if value == floor:
+            return
+        yield floor
+        if not isinstance(knob.values, range):
+            yield from knob.values[: knob.values.index(value)]
+        elif knob.codes:
+            yield from knob.codes
+        else:
+            sign, gap = (1 if value > floor else -1), abs(value - floor)
+            powers = [2**k for k in range(gap.bit_length())]
+            # Small values first, then ever smaller steps down; a power of two keeps a remainder.
+            near = [gap - step for step in reversed(powers)] + [gap - 3]
+            gaps = dict.fromkeys([1, 2, gap // 2, *near])
+            yield from [1] * (value < 0)
+            yield from (floor + sign * each for each in gaps if 0 < each < gap)
+
+    def _cut(self, knob: Knob, value: Any) -> bool:
+        """Lower one knob. An axis may keep its start, its end, or the part with the first error."""
+        if self._move({knob.name: value}):
+            return True
+        if knob not in self.axes:
+            return False
+        spare = self.best.facts[knob.name] - value
+        starts = range(1, spare + 1) if spare <= 4 else (spare, spare // 2)
+        return any(self._move({knob.name: value}, {knob.name: start}) for start in starts)
+
+    def _lower_pairs(self) -> bool:
+        """Some knobs can only move together, as in `pad_top == kernel_h`."""
+        facts = self.best.facts
+        raised = [
+            knob
+            for knob in self.knobs
+            if isinstance(knob.values, range)
+            and not knob.codes
+            and facts[knob.name] > self._floor(knob)
+        ]
+        for pair in combinations(raised, 2):
+            gaps = [facts[knob.name] - self._floor(knob) for knob in pair]
+            options = [gaps, [min(gaps)] * 2, [(gap + 1) // 2 for gap in gaps], [1, 1]]
+            for steps in options:
+                changes = {k.name: facts[k.name] - s for k, s in zip(pair, steps, strict=True)}
+                if self._move(changes):
+                    return True
+        return False
+
+    def _merge_axes(self) -> bool:
+        """Past a limit on a product, one long axis reads better than several."""
+        facts = self.best.facts
+        long = [knob.name for knob in self.axes if facts[knob.name] > 1]
+        pairs = permutations(long, 2) if self.trials.signature.elements(facts) > SINGLY else ()
+        return any(self._move({a: 1, b: facts[a] * facts[b]}) for a, b in pairs)
+
+    def _move(self, changes: Facts, starts: dict[str, int] | None = None) -> bool:
+        old = self.best.facts
+        if all(old[name] == value for name, value in changes.items()):
+            return False
+        if any(value not in self.space.allowed[name] for name, value in changes.items()):
+            return False
+        point = self.trials.with_gates_opened(old, old | changes)
+        # Other knobs may have to follow: a smaller image may no longer hold the kernel.
+        facts = solve(self.space, point, self.trials.rng, keep=changes)
+        if facts is None or self._weight(facts) >= self._weight(old):
+            return False
+        # A pad of 200 saves elements, but reads no better.
+        followers = (k for k in self.others if k.name not in changes and k.when is None)
+        if any(_rank(k, facts[k.name]) > _rank(k, old[k.name]) for k in followers):
+            return False
+        key = (*(facts[knob.name] for knob in self.knobs), *(starts or {}).items())
+        if key in self.tried:
+            return False
+        self.tried.add(key)
+        if self._try(self.trials.refitted(self.best, facts, starts)):
+            return True
+        refills = () if starts else self.refills
+        return any(self._try(self.trials.refilled(facts, recipe)) for recipe in refills)
+
+    def _weight(self, facts: Facts) -> tuple[int, int, int]:
+        elements = self.trials.signature.elements(facts)
+        # A knob that comes with a dtype is no feature, or no case could move to that dtype.
+        features = sum(facts[k.name] != k.default for k in self.others if k.when is None)
+        ranks = sum(_rank(knob, facts[knob.name]) for knob in self.knobs)
+        return (
+            elements + FEATURE_WEIGHT * features,
+            sum(facts[k.name] > 1 for k in self.axes),
+            ranks,
+        )
+
+    def _try(self, specimen: CaseWithFacts) -> bool:
+        failed, verdict = self.trials.trial(specimen)
+        if failed:
+            self.best, self.verdict = specimen, verdict
+        return failed
+
+    def _simplify_values(self, name: str) -> None:
+        array = self.best.case.inputs[name]
+        if array.size > tensors.BULKY:
+            plain = tensors.seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
+            if tensors.is_plain(array) or self._replace(name, plain):
+                return
+        self._zero_runs(name)
+        places = np.flatnonzero(bits(self.best.case.inputs[name]))
+        if not self._set(name, places, 1) and len(places) <= SINGLY:
+            for place in places:
+                while any(self._set(name, place, v) for v in _simpler(self._flat(name)[place])):
+                    pass
+
+    def _zero_runs(self, name: str) -> None:
+        """Zero the whole tensor, then halves of it, and so on, as far as a few dozen runs."""
+        runs = [np.flatnonzero(bits(self._flat(name)))]
+        while 0 < len(runs) <= SINGLY:
+            needed = [run for run in runs if len(run) and not self._set(name, run, 0)]
+            runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
+
+    def _flat(self, name: str) -> Array:
+        return self.best.case.inputs[name].reshape(-1)
+
+    def _set(self, name: str, places: Any, value: float) -> bool:
+        array = self.best.case.inputs[name].copy()
+        array.reshape(-1)[places] = value
+        return self._replace(name, array)
+
+    def _replace(self, name: str, array: Array) -> bool:
+        inputs = self.best.case.inputs
+        if array.tobytes() == inputs[name].tobytes():
+            return False
+        return self._try(self.trials.specimen(self.best.facts, inputs | {name: array}))
+
+
+def _rank(knob: Knob, value: Any) -> int:
+    if value == knob.default:
+        return 0
+    if not isinstance(knob.values, range):
+        return knob.values.index(value) + 1
+    if knob.codes:
+        return 1 + (knob.codes.index(value) if value in knob.codes else len(knob.codes))
+    return int(2 * abs(value - knob.default) + (value < knob.default))
+
+
+def _simpler(element: np.generic) -> list[float]:
+    """Values that read more easily, in a fixed order of ease, so that shrinking ends."""
+    with np.errstate(all="ignore"):
+        value = float(element.astype(np.float64))
+    if value == 1:
+        return []
+    if not np.isfinite(value) or abs(value) < 1:
+        return [1, -1]
+    if not value.is_integer():
+        return [1, -1, int(value)]
+    sign, size = (1 if value > 0 else -1), int(abs(value))
+    smaller = (2, size // 2**16, 2 ** (size.bit_length() - 1), size // 2, size * 3 // 4, size - 1)
+    # The positive twin of -128 does not exist, and far-out floats have no neighbour to step to.
+    twin = [size] if -128 < value < 0 else []
+    steps = [sign * each for each in dict.fromkeys(smaller) if 0 < each < size]
+    return [1, *twin, *map(float, steps[:3] if size > 2**24 else steps)]

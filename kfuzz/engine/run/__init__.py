@@ -1,0 +1,1 @@
+"""Units of work, their scheduling, run folders and the corpus."""

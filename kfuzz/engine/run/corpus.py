@@ -1,0 +1,93 @@
+"""What carries over from run to run: accepted findings, earlier findings, and the history.
+
+Every record is a file of its own, written atomically. So two runs at once on one corpus need no
+lock, and lose nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import converted, located, read_document, write_json, writing
+from kfuzz.core.finding import ACCEPTED, Finding
+from kfuzz.core.results import PastRun, Summary
+from kfuzz.engine.finding_files import read_finding
+
+NIGHTS_SHOWN = 60
+
+
+def _findings_in(folder: Path) -> list[Finding]:
+    return [read_finding(file) for file in sorted(folder.glob("*.json"))]
+
+
+def read_accepted(given: Path | None, usual: Path) -> list[Finding]:
+    """The usual folder need not exist."""
+    if given and not given.is_dir():
+        raise UsageError(f"{given}: is not a folder of accepted findings")
+    findings = _findings_in(given or usual)
+    for finding in findings:
+        if finding.known != [ACCEPTED] or not finding.reason or not finding.trigger:
+            raise UsageError(f"{finding.id} was not accepted with `kfuzz accept`")
+    return findings
+
+
+@dataclass(frozen=True)
+class Corpus:
+    path: Path
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / "findings").is_dir()
+
+    def findings(self) -> list[Finding]:
+        return _findings_in(self.path / "findings")
+
+    def history(self) -> tuple[list[PastRun], list[str]]:
+        """The runs, and a note for each that is damaged: a trend is no reason to stop."""
+        nights, notes = [], []
+        for file in sorted(self.path.glob("history/*.json"))[-NIGHTS_SHOWN:]:
+            try:
+                document = read_document(file)
+                with located(file):
+                    nights.append(converted(document, PastRun))
+            except UsageError as error:
+                notes.append(f"Left out of the trend: {error}")
+        return nights, notes
+
+    def create(self) -> None:
+        with writing(self.path):
+            for name in ("findings", "history"):
+                (self.path / name).mkdir(parents=True, exist_ok=True)
+
+    def record(self, summary: Summary, findings: Sequence[Finding]) -> None:
+        """A fixed finding stays, so that it is reported again if the fault comes back."""
+        self.create()
+        for finding in (*findings, *summary.fixed):
+            if not finding.known and finding.repeats:
+                day = finding.first_seen or summary.started[:10]
+                kept = msgspec.structs.replace(finding, first_seen=day)
+                write_json(self.path / "findings" / f"{finding.id}.json", kept)
+        bins = sum(len(tally.bins) for tally in summary.tallies)
+        holes = sum(len(tally.holes) for tally in summary.tallies)
+        night = PastRun(
+            summary.started,
+            summary.seed,
+            summary.status,
+            summary.cases,
+            new=len(summary.new),
+            known=len(summary.known),
+            fixed=len(summary.fixed),
+            coverage=round(1 - holes / bins, 4) if bins else 0,
+        )
+        stamp = "".join(filter(str.isdigit, summary.started))[:14]
+        write_json(self.path / "history" / f"{stamp}-seed-{summary.seed}.json", night)
+
+
+def remembered(accepted: Sequence[Finding], corpus: Corpus | None) -> tuple[Finding, ...]:
+    """What a run replays first. An accepted finding stands in for its twin in the corpus."""
+    ids = {finding.id for finding in accepted}
+    earlier = corpus.findings() if corpus else []
+    return (*accepted, *(finding for finding in earlier if finding.id not in ids))

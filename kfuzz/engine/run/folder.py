@@ -1,0 +1,158 @@
+"""A run's folder. It is valid at every moment, and has one writer."""
+
+import shlex
+import time
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+import filelock
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import write_atomically, write_json, writing
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import FORMAT, Summary, UnitResult, nothing_checked
+from kfuzz.engine.finding_files import read_finding
+from kfuzz.engine.run.corpus import Corpus
+from kfuzz.engine.run.merge import Merge
+
+CHECKPOINT_SECONDS = 5
+CONTENTS = ("run.json", "findings", "variants", "report.html", "junit.xml", "summary.md")
+
+Render = Callable[[Summary, Sequence[Finding]], str]
+
+
+def default_path(seed: int) -> Path:
+    stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+    names = (f"{stamp}-seed-{seed}{f'-{n}' if n > 1 else ''}" for n in count(1))
+    return next(path for name in names if not (path := Path("reports", name)).exists())
+
+
+class RunFolder:
+    def __init__(
+        self,
+        path: Path,
+        seed: int,
+        replay: Callable[[Finding, Path], list[str]],
+        shard: str | None = None,
+        corpus: Corpus | None = None,
+        plan: str = "",
+    ) -> None:
+        """`replay` gives the command that replays a finding from its file."""
+        self.path, self.drafts = path, path / "findings"
+        self.seed, self.replay, self.shard = seed, replay, shard
+        self.merge, self.corpus = Merge(), corpus
+        self.plan = plan
+        self.history, self.notes = corpus.history() if corpus else ([], [])
+        if corpus and not corpus.exists:
+            self.notes.append(
+                f"The corpus {corpus.path} was missing, so no earlier finding was replayed."
+            )
+        if corpus and not shard:
+            corpus.create()  # now, so that an unwritable one is known before the work is done
+        self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
+        self.started = self.checkpointed = time.time()
+        self.lock = filelock.FileLock(path / ".lock")
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
+            try:
+                self.lock.acquire(timeout=0)
+            except filelock.Timeout:
+                raise UsageError(
+                    f"another run is writing to {path}. Choose another folder."
+                ) from None
+            self._set_aside_earlier_run()
+            self.drafts.mkdir(exist_ok=True)
+        self._write("running")
+
+    def file_of(self, finding: Finding) -> Path:
+        return self.drafts / f"{finding.id}.json"
+
+    def add(self, result: UnitResult) -> None:
+        unseen = any(finding.id not in self.merge.candidates for finding in result.findings)
+        self.merge.add(result)
+        if unseen or time.time() > self.checkpointed + CHECKPOINT_SECONDS:
+            self._write("running")
+
+    def close(
+        self, status: str, problems: Sequence[str], reports: Mapping[str, Render]
+    ) -> tuple[Summary, list[Finding]]:
+        """Units that never ended may have left findings, which an interrupted run keeps."""
+        files = sorted(self.drafts.glob("*.json"))
+        for file in [] if status == "complete" else files:
+            if file.stem not in self.merge.candidates:
+                self.merge.add_finding(read_finding(file))
+        if status == "complete" and (
+            unchecked := nothing_checked(list(self.merge.tallies.values()))
+        ):
+            problems = [*problems, unchecked]
+        summary, findings = self._write(status, problems)
+        with writing(self.path):
+            for name in self.merge.candidates.keys() - {finding.id for finding in findings}:
+                (self.path / "variants").mkdir(exist_ok=True)
+                write_json(self.path / "variants" / f"{name}.json", self.merge.candidates[name])
+            for file in set(files) - {self.file_of(finding) for finding in findings}:
+                file.unlink(missing_ok=True)
+        for finding in findings:
+            if finding.script:
+                write_atomically(self.file_of(finding).with_suffix(".py"), finding.script.encode())
+        for name, render in reports.items():
+            write_atomically(self.path / name, render(summary, findings).encode(errors="replace"))
+        if self.corpus and not self.shard:  # for shards, their merge does this
+            self.corpus.record(summary, findings)
+        self.lock.release()
+        return summary, findings
+
+    def _set_aside_earlier_run(self) -> None:
+        ours = [self.path / name for name in CONTENTS]
+        if ours[0].exists() or any(self.drafts.glob("*")):
+            numbered = (self.path / "earlier" / str(n) for n in count(1))
+            place = next(each for each in numbered if not each.exists())
+            place.mkdir(parents=True)
+            for each in filter(Path.exists, ours):
+                each.rename(place / each.name)
+
+    def _write(self, status: str, problems: Sequence[str] = ()) -> tuple[Summary, list[Finding]]:
+        findings = self.merge.findings()
+        for finding in findings:
+            file = self.file_of(finding)
+            finding.replay = shlex.join(self.replay(finding, file))
+            # A worker's draft may stand in the file, but nothing is missing from it.
+            if status != "running" or not file.exists():
+                write_json(file, finding)
+        tallies = sorted(self.merge.tallies.values(), key=lambda tally: repr(tally.subject))
+        for tally in tallies:
+            tally.bins, tally.hits = (
+                dict(sorted(tally.bins.items())),
+                dict(sorted(tally.hits.items())),
+            )
+        started = datetime.fromtimestamp(self.started, UTC).isoformat(timespec="seconds")
+        started, seconds = self.span or (started, round(time.time() - self.started, 3))
+        # A fault that is found again under its id is not fixed, whatever its old case does.
+        fixed = [
+            f for name, f in sorted(self.merge.fixed.items()) if name not in self.merge.candidates
+        ]
+        summary = Summary(
+            format=FORMAT,
+            seed=self.seed,
+            status=status,
+            started=started,
+            seconds=seconds,
+            cases=sum(tally.cases for tally in tallies),
+            failed=sum(tally.failed for tally in tallies),
+            refused=sum(tally.refused for tally in tallies),
+            shard=self.shard,
+            plan=self.plan,
+            new=[finding.id for finding in findings if not finding.known],
+            known=[finding.id for finding in findings if finding.known],
+            fixed=fixed,
+            problems=list(problems),
+            notes=self.notes,
+            history=self.history,
+            unmerged={name: each.hits for name, each in sorted(self.merge.candidates.items())},
+            tallies=tallies,
+        )
+        write_json(self.path / "run.json", summary)
+        self.checkpointed = time.time()
+        return summary, findings

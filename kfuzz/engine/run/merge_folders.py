@@ -1,0 +1,89 @@
+"""Merges run folders, such as the shards of one run, into one."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import check_format, converted, located, read_document
+from kfuzz.core.finding import Finding, replay_command
+from kfuzz.core.results import FORMAT, Summary, UnitResult
+from kfuzz.engine.finding_files import read_finding
+from kfuzz.engine.run.corpus import Corpus
+from kfuzz.engine.run.folder import Render, RunFolder
+
+
+def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
+    """A run's summary, and its findings as they were before it merged them."""
+    document = read_document(folder / "run.json")
+    with located(folder / "run.json"):
+        check_format(document, "run", FORMAT)
+        summary = converted(document, Summary)
+    files = (*folder.glob("findings/*.json"), *folder.glob("variants/*.json"))
+    # A killed run has findings that its summary does not list yet.
+    findings = {}
+    for file in sorted(files):
+        try:
+            findings[file.stem] = read_finding(file)
+        except UsageError as error:
+            problems.append(str(error))
+    lacking = sorted({*summary.new, *summary.known} - {file.stem for file in files})
+    problems += [f"{folder}: lacks findings/{name}.json" for name in lacking]
+    for finding in findings.values():
+        finding.hits = summary.unmerged.get(finding.id, finding.hits)
+        if finding.trigger and not finding.first_seen:
+            finding.trigger = msgspec.structs.replace(finding.trigger, also=[])
+    return summary, list(findings.values())
+
+
+def _gaps(parts: dict[Path, Summary]) -> list[str]:
+    gaps = [
+        f"{path} is {s.status.replace('running', 'unfinished')}"
+        for path, s in parts.items()
+        if s.status != "complete"
+    ]
+    present: dict[tuple[int, int, str], list[int]] = {}
+    for summary in parts.values():
+        if summary.shard:
+            index, count = map(int, summary.shard.split("/"))
+            present.setdefault((summary.seed, count, summary.plan), []).append(index)
+    for (seed, count, _), indices in present.items():
+        missing = sorted(set(range(1, count + 1)) - set(indices))
+        gaps += [f"shard {index}/{count} of seed {seed} is missing" for index in missing]
+    return gaps
+
+
+def merge_folders(
+    folders: Sequence[Path], out: Path, corpus: Path | None, reports: Mapping[str, Render]
+) -> tuple[Summary, list[Finding]]:
+    """What can be read is merged. A folder that cannot makes the result incomplete."""
+    parts, findings = {}, {}
+    problems: list[str] = []
+    for path in dict.fromkeys(folders):
+        try:
+            parts[path], findings[path] = _read(path, problems)
+        except UsageError as error:
+            problems.append(str(error))
+    if not parts:
+        raise UsageError(problems[0])
+    seen: dict[tuple[object, ...], Path] = {}
+    for path, summary in parts.items():
+        key = (summary.seed, summary.shard, *(tally.subject for tally in summary.tallies))
+        if seen.setdefault(key, path) != path and summary.tallies:
+            raise UsageError(f"{seen[key]} and {path} hold the same cases, which would count twice")
+    problems += _gaps(parts)
+
+    first = min(parts.values(), key=lambda summary: summary.started)
+    folder = RunFolder(out, first.seed, replay_command, corpus=Corpus(corpus) if corpus else None)
+    folder.span = first.started, max(summary.seconds for summary in parts.values())
+    if len(seeds := sorted({summary.seed for summary in parts.values()})) > 1:
+        folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")
+    for path, summary in parts.items():
+        folder.notes += [note for note in summary.notes if note not in folder.notes]
+        for tally in summary.tallies:
+            folder.merge.add(UnitResult(tally, []))
+        for finding in findings[path]:
+            folder.merge.add_finding(finding)
+        folder.merge.fixed |= {finding.id: finding for finding in summary.fixed}
+    return folder.close("incomplete" if problems else "complete", problems, reports)

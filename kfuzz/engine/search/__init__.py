@@ -1,0 +1,1 @@
+"""Which case comes next, and which coverage bins the cases have hit."""

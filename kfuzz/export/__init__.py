@@ -1,0 +1,1 @@
+"""Fixed suites: choosing their cases, writing them, and checking the outputs that come back."""

@@ -1,0 +1,228 @@
+"""Judges the outputs that came back for a suite. With no target to run, nothing can be shrunk."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from kfuzz.core.buffers import LAYOUTS, Buffers
+from kfuzz.core.case import Case, CaseWithFacts, Facts, Tensors
+from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.files import located
+from kfuzz.core.finding import ACCEPTED, Excuse, Finding, replay_command
+from kfuzz.core.limits import Limits
+from kfuzz.core.oracle import Expected, Failure, compare
+from kfuzz.core.results import Subject, Summary, Tally, UnitResult
+from kfuzz.core.target import Model, Target, Trace
+from kfuzz.engine.comparison import Comparison, Outcome, Verdict, outcome
+from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.candidates import candidates, cost, fit
+from kfuzz.engine.run.corpus import read_accepted
+from kfuzz.engine.run.folder import RunFolder, default_path
+from kfuzz.engine.search.coverage import Coverage, truth_table
+from kfuzz.export import returned, store
+from kfuzz.export.formats import jsonl, npz
+from kfuzz.export.suite import Entry, Suite
+from kfuzz.export.write import comparison_for
+from kfuzz.operators.kernel import Kernel
+from kfuzz.output.reports import REPORTS
+from kfuzz.project import catalogue
+from kfuzz.project.current import current_project
+from kfuzz.space.conditions import both, parse
+
+NAMES_SHOWN = 12
+LEAST_FOR_A_PATTERN = 3
+
+
+@dataclass
+class OfflineTarget(Target):
+    """Gives findings the name of what made the outputs."""
+
+    name: str
+    like: Target  # the one that the suite was made for
+
+    def __post_init__(self) -> None:
+        self.arithmetic = self.like.arithmetic
+
+    def limits(self, kernel: str) -> Limits:
+        return self.like.limits(kernel)
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        raise Refusal("is not connected")
+
+
+def listed(names: list[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+
+
+def judge(
+    comparison: Comparison, suite: Suite, outcomes: Mapping[str, Outcome], model: Model | None
+) -> UnitResult:
+    """One finding for each way of failing, with its smallest case.
+
+    `model` is that of the device that the suite was made for, whose defects are known.
+    """
+    manifest, kernel, target = suite.manifest, comparison.kernel, comparison.target.name
+    tally = Tally(Subject(kernel.name, target, where=tuple(manifest.where)), bins=manifest.bins)
+    hits: Counter[str] = Counter()
+    judged: dict[int, CaseWithFacts] = {}
+    # The failing cases, by what explains them if that is known, and by how they fail.
+    groups: dict[tuple[str, object], dict[int, Verdict]] = {}
+    for index, (name, entry) in enumerate(suite):
+        got = outcomes.get(name)
+        if isinstance(got, Refusal):
+            tally.refused += 1
+            tally.refusal = tally.refusal or str(got)
+        if got is None or isinstance(got, Refusal):
+            continue
+        mask = int(manifest.cases[index].bins, 16)
+        hits.update(each for bit, each in enumerate(manifest.bins) if mask >> bit & 1)
+        judged[index] = replace(entry.specimen, facts=comparison.space.facts(entry.specimen.facts))
+        if failure := _failure(kernel, entry, got):
+            tally.failed += 1
+            defects = _known(kernel, model, entry, got) if model else ()
+            excuse = comparison.excuse(entry.specimen.case, failure.kind)
+            ours = (ACCEPTED, excuse) if excuse else ("", (failure.kind, failure.site))
+            keys: list[tuple[str, object]] = [(each, None) for each in defects]
+            for key in keys or [ours]:
+                groups.setdefault(key, {})[index] = Verdict(failure)
+    tally.cases, tally.hits = len(judged), dict(hits)
+
+    findings = []
+    for (cause, _), verdicts in groups.items():
+        least = min(verdicts, key=lambda index: suite.entries[index].size)
+        known = [cause] * bool(cause)
+        side = Comparison(kernel, model) if model and known else comparison
+        finding = diagnosis.draft(side, judged[least], verdicts[least], None, None, known)
+        finding.hits = len(verdicts)
+        others = [manifest.cases[index].name for index in verdicts if index != least]
+        alike = f" Failing alike: {listed(others)}." * bool(others)
+        finding.notes = [f"This is {manifest.cases[least].name}.{alike}"]
+        got = outcomes[manifest.cases[least].name]
+        outputs = got if isinstance(got, dict) else None
+        finding.notes += kernel.remarks(judged[least].case, comparison.target, outputs)
+        failed = [index in verdicts for index in judged]
+        finding.notes += _pattern(comparison, finding, [s.facts for s in judged.values()], failed)
+        findings.append(finding)
+    return UnitResult(tally, findings)
+
+
+def _failure(kernel: Kernel, entry: Entry, got: Tensors | Fault) -> Failure | None:
+    if isinstance(got, Fault):
+        return Failure(got.kind, got.reason, got.site)
+    return compare(entry.expected, got) or kernel.audit(got)
+
+
+def _known(kernel: Kernel, model: Model, entry: Entry, got: Tensors | Fault) -> tuple[str, ...]:
+    """The vendor defects by which the model as shipped does just the same."""
+    case = entry.specimen.case
+    shipped = outcome(model, case)
+    if isinstance(got, Fault):
+        if not (isinstance(shipped, Fault) and shipped.reason == got.reason):
+            return ()
+    elif not isinstance(shipped, dict) or compare(
+        {n: Expected(array) for n, array in shipped.items() if n in got or n in entry.expected}, got
+    ):
+        return ()
+    comparison = Comparison(kernel, model)
+    verdict = comparison.judge(case)
+    return comparison.known(case, None, verdict) if verdict.failure else ()
+
+
+def _pattern(
+    comparison: Comparison, finding: Finding, cases: list[Facts], failed: list[bool]
+) -> Iterator[str]:
+    """What sets the failing cases apart. It is only a note, since no case can be varied."""
+    if sum(failed) < LEAST_FOR_A_PATTERN:
+        return
+    space, fates = comparison.space, np.array(failed)
+    conditions = candidates(space, Coverage(comparison.kernel, space), finding.facts)
+    table = truth_table(conditions, cases)
+    rows = fit(table, np.array([cost(each, space) for each in conditions]), fates, [])
+    inside = np.asarray(table[rows].all(axis=0))
+    if rows:
+        yield (
+            f"It fails in {(inside & fates).sum()} of the {inside.sum()} cases where "
+            f"{both(*(conditions[row] for row in sorted(rows)))}, and in "
+            f"{(~inside & fates).sum()} of the other {(~inside).sum()}."
+        )
+
+
+def _excuses(comparison: Comparison, target: str) -> Iterator[Excuse]:
+    """Accepted findings count as far as their triggers are conditions on a case."""
+    yield from comparison.excuses if target == comparison.target.name else ()
+    for finding in read_accepted(None, current_project().accepted):
+        if (trigger := finding.trigger) and Subject(comparison.kernel.name, target).owns(finding):
+            for needs in (trigger.needs, *trigger.also):
+                where = both(*needs, *trigger.within)
+                if parse(where).names <= comparison.space.sources.keys():
+                    yield Excuse(finding.kind, where, finding.reason)
+
+
+def read_suite(path: Path) -> tuple[Kernel, Suite]:
+    listing = store.manifest_path(path)
+    if not listing.exists():
+        why = f"{listing} is missing" if path.exists() else "there is no such file or folder"
+        raise UsageError(f"{path}: is not an exported suite: {why}")
+    manifest = store.read_manifest(listing)
+    archived = manifest.written_as == "npz"
+    file = path / (npz.FILE if archived else jsonl.FILE) if path.is_dir() else path
+    lines = npz.read(file) if archived else list(jsonl.read(file))
+    names = [each.name for each in manifest.cases]
+    if jsonl.digest(lines) != manifest.digest or [line.name for line in lines] != names:
+        raise UsageError(f"{file}: its cases are not those that {listing} lists. Export it again.")
+    with located(listing):
+        if manifest.layout not in LAYOUTS:
+            raise UsageError(f"layout: must be one of {', '.join(LAYOUTS)}")
+        kernel = comparison_for(manifest.kernel, "reference").kernel
+    with located(file):
+        pairs = zip(lines, manifest.cases, strict=True)
+        entries = [jsonl.entry_of(kernel.signature, line, each.why) for line, each in pairs]
+    return kernel, Suite(manifest, kernel.signature, entries, Buffers(manifest.layout))
+
+
+def check_outputs(
+    path: Path, outputs: Path, out: Path | None, width: int | None
+) -> tuple[Summary, list[Finding], Path]:
+    started = time.time()
+    kernel, suite = read_suite(path)
+    manifest = suite.manifest
+    if outputs.resolve() == path.resolve():
+        raise UsageError(f"{outputs}: is the suite itself. Give the outputs that came back for it.")
+    came = returned.read(outputs, suite, width or manifest.width)
+    problems = came.problems[:NAMES_SHOWN]
+    if more := len(came.problems) - len(problems):
+        problems.append(f"{outputs}: has {more} more such problems")
+    if not came.outcomes:
+        example = f"{manifest.cases[0].name}.{next(iter(suite.entries[0].expected))}"
+        named = f", such as {example}.bin or {example}.hex" * outputs.is_dir()
+        raise UsageError("\n".join([f"{outputs}: has no output to check{named}", *problems]))
+    if missing := [name for name, _ in suite if name not in came.outcomes]:
+        problems.append(f"{outputs}: lacks whole outputs for {listed(missing)}")
+    # Replaying on a built-in target would say that a board's fault is fixed.
+    target = catalogue.OFFLINE if manifest.target in catalogue.BUILT_IN else manifest.target
+    # A hex suite is for a design of the user's, which the vendor's defects do not excuse.
+    model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
+    is_named = manifest.target in (*catalogue.MODELS, *catalogue.USER_TARGETS)
+    made_for = comparison_for(kernel.name, manifest.target if is_named else "reference")
+    absent = OfflineTarget(target, made_for.target)
+    comparison = Comparison(kernel, absent, excuses=tuple(_excuses(made_for, target)))
+    result = judge(comparison, suite, came.outcomes, model)
+
+    def replay(finding: Finding, file: Path) -> list[str]:
+        return replay_command(finding, file) + ["--target", "TARGET"] * (
+            finding.target == catalogue.OFFLINE
+        )
+
+    folder = RunFolder(out or default_path(manifest.seed), manifest.seed, replay)
+    folder.started = started
+    folder.notes.append(f"These are the outputs in {outputs}, checked against the suite {path}.")
+    if any(not finding.known for finding in result.findings):
+        folder.notes.append("With a live target, `kfuzz shrink FINDING --target T` shrinks one.")
+    folder.add(result)
+    summary, findings = folder.close("incomplete" if problems else "complete", problems, REPORTS)
+    return summary, findings, folder.path

@@ -1,0 +1,121 @@
+"""Places where a fault might hide, made up by the thousand, to tell which cases are worth having.
+
+A real fault needs a few conditions at once: a path through the code, and often a mode, such as a
+type or a kind of data. So a suspect is a few conditions that hold of some candidate case. A case is
+worth as much as the suspects that it meets and that the suite so far has seldom met.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from random import Random
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts
+from kfuzz.engine.search.coverage import Coverage, truth_table
+from kfuzz.space.conditions import parse
+
+VALUES_TRIED = 6  # of each knob, the most usual
+THRESHOLDS = (2, 4, 8, 32)
+BROADEST = 0.05  # any suite meets a suspect that a larger share of the cases do
+# One case may miss a fault by its data, so a suspect loses only half its worth to each. Worths are
+# whole numbers, which makes their sums exact in any order and on any machine.
+WORTH = 8
+CHUNK = 1024
+TRIES = 24  # to find a further condition that narrows a suspect, and leaves something of it
+
+
+class Suspects:
+    def __init__(
+        self,
+        coverage: Coverage,
+        cases: Sequence[Facts],
+        habits: Sequence[str],
+        count: int,
+        rng: Random,
+    ) -> None:
+        """`habits` are conditions under which a kernel is likely to have a path of its own."""
+        self.size = len(cases)
+        made = Counter(_made_up(coverage, cases, habits, count, rng))
+        length = -(-self.size // 8)
+        packed = b"".join(members.to_bytes(length, "little") for members in made)
+        self._members = np.frombuffer(packed, np.uint8).reshape(-1, length)
+        self._repeats = np.array(list(made.values()), int)
+        self._worths = np.full(len(made), WORTH)
+        self.gains = self._sum(np.arange(len(made)), self._worths)  # for each case
+
+    def meet(self, case: int) -> int:
+        """Takes the case into the suite, and says how many suspects it is the first to meet."""
+        rows = np.flatnonzero((self._members[:, case // 8] >> case % 8 & 1) * self._worths)
+        before = self._worths[rows]
+        self._worths[rows] //= 2
+        self.gains -= self._sum(rows, before - before // 2)
+        return int((before == WORTH).sum())
+
+    def _sum(self, rows: Array, worths: Array) -> Array:
+        total, weights = np.zeros(self.size), (worths * self._repeats[rows]).astype(np.float32)
+        for start in range(0, len(rows), CHUNK):
+            packed = self._members[rows[start : start + CHUNK]]
+            members = np.unpackbits(packed, axis=1, count=self.size, bitorder="little")
+            total += weights[start : start + CHUNK] @ members
+        return total
+
+
+def _made_up(
+    coverage: Coverage, cases: Sequence[Facts], habits: Sequence[str], count: int, rng: Random
+) -> Iterator[int]:
+    """Each as a set of cases, with one bit for each."""
+
+    def sets(conditions: Sequence[str]) -> list[int]:
+        rows = np.packbits(truth_table(conditions, cases), axis=1, bitorder="little")
+        found = dict.fromkeys(int.from_bytes(row.tobytes(), "little") for row in rows)
+        return [members for members in found if members]
+
+    space = coverage.space
+
+    def is_mode(text: str) -> bool:
+        return not any(
+            space.sources.get(name, frozenset()) & space.sources["work"]
+            for name in parse(text).names
+        )
+
+    conditions = list(dict.fromkeys(_conditions(coverage, cases)))
+    modes = sets(list(filter(is_mode, conditions)))
+    paths = sets([text for text in conditions if not is_mode(text)])
+    bins = sets([each.condition for each in coverage.bins])
+    # Where a suspect starts, how many further paths and modes it needs, and how many are like that.
+    shapes = (
+        (paths, (1, 2, 2, 3), (0, 1, 1), 10),
+        (bins, (0, 0, 1), (0, 1, 1, 2), 6),
+        (sets(habits), (0,), (1, 2, 2), 3),
+        (sets(coverage.events), (0, 0, 1), (0, 1, 2), 1),
+    )
+    kinds = [kind[:3] for kind in shapes if kind[0] for _ in range(kind[3])]
+    for starts, more_paths, more_modes in rng.choices(kinds, k=count if kinds else 0):
+        members = rng.choice(starts)
+        for among, times in ((paths, more_paths), (modes, more_modes)):
+            for _ in range(rng.choice(times) if among else 0):
+                narrower = (members & rng.choice(among) for _ in range(TRIES))
+                members = next((each for each in narrower if 0 < each < members), members)
+        if members.bit_count() <= BROADEST * len(cases):
+            yield members
+
+
+def _conditions(coverage: Coverage, cases: Sequence[Facts]) -> Iterator[str]:
+    space = coverage.space
+    yield from coverage.points
+    yield from coverage.events
+    relations = coverage.kernel.coverage.relations
+    yield from (text for text in relations if parse(text).names <= space.sources.keys())
+    for name, knob in space.knobs.items():
+        usual = Counter(facts[name] for facts in cases).most_common()
+        if isinstance(knob.default, float):
+            continue
+        if not isinstance(knob.values, range):
+            yield from (f"{name} == {value!r}" for value, _ in usual)
+            continue
+        yield from (
+            f"{name} == {value}" for value, n in usual[:VALUES_TRIED] if n > len(cases) / 50
+        )
+        if not knob.codes:
+            yield from (f"{name} > {limit}" for limit in (knob.default, *THRESHOLDS))

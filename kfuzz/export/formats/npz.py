@@ -1,0 +1,91 @@
+"""A suite as one NumPy archive, which opens without pickle and without ml_dtypes."""
+
+import io
+import json
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.core.errors import UsageError
+from kfuzz.core.oracle import bits
+from kfuzz.core.tensors import TensorRecord
+from kfuzz.export.formats.jsonl import Bounds, Line
+from kfuzz.export.suite import Suite, label
+
+FILE = "cases.npz"  # in a suite that is a folder
+# NumPy allocates whatever a header claims, and zipfile raises RuntimeError for a password.
+_DAMAGE = (
+    *(ValueError, KeyError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
+
+
+def render(suite: Suite) -> bytes:
+    arrays: dict[str, Any] = {}
+    for name, entry in suite:
+        about = {
+            "kernel": suite.manifest.kernel,
+            "target": suite.manifest.target,
+            "params": suite.signature.stored_params(entry.specimen.facts),
+            "inputs": {n: array.dtype.name for n, array in entry.specimen.case.inputs.items()},
+            "outputs": {n: want.value.dtype.name for n, want in entry.expected.items()},
+        }
+        arrays[name] = np.array(json.dumps(about))
+        for tensor, role, array in entry.tensors():
+            # NumPy would write bfloat16 as a type without a name, and could not read that back.
+            plain = bits(array) if array.dtype.name == "bfloat16" else array
+            arrays[f"{name}/{label(tensor, role)}"] = np.array(plain, order="C")
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    return archive.getvalue()
+
+
+@contextmanager
+def loading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
+    except _DAMAGE as error:
+        raise UsageError(f"{path}: is truncated or damaged: {str(error)[:200]}") from None
+
+
+def arrays_in(path: Path) -> dict[str, Array]:
+    with loading(path), zipfile.ZipFile(path) as archive:
+        return {
+            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+            for name in archive.namelist()
+        }
+
+
+def read(path: Path) -> list[Line]:
+    arrays = arrays_in(path)
+
+    def record(key: str, dtype: str) -> TensorRecord:
+        return TensorRecord(dtype, list(arrays[key].shape), arrays[key].tobytes().hex())
+
+    def line(name: str, about: dict[str, Any]) -> Line:
+        outputs = about["outputs"].items()
+        return Line(
+            name,
+            about["kernel"],
+            about["target"],
+            about["params"],
+            {n: record(f"{name}/{n}", dtype) for n, dtype in about["inputs"].items()},
+            {n: record(f"{name}/{n}.expected", dtype) for n, dtype in outputs},
+            {
+                n: Bounds(record(f"{name}/{n}.low", dtype), record(f"{name}/{n}.high", dtype))
+                for n, dtype in outputs
+                if f"{name}/{n}.low" in arrays
+            },
+        )
+
+    with loading(path):
+        return [line(name, json.loads(str(arrays[name]))) for name in arrays if "/" not in name]

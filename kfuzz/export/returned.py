@@ -1,0 +1,205 @@
+"""Reads the outputs that a board or a simulator sent back for a suite."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Array, Tensors
+from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.files import converted, located, read_lines
+from kfuzz.core.tensors import TensorRecord, decode
+from kfuzz.export.formats import npz
+from kfuzz.export.suite import Suite
+
+BINARY, TEXT = (".bin", ".raw"), (".hex", ".mem")
+_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_KNOWN = str.maketrans("123456789abcdefxz", "0" * 15 + "ff")
+_ZEROED = str.maketrans("xz", "00")
+
+
+@dataclass
+class Returned:
+    outcomes: dict[str, Tensors | Refusal | Fault] = field(default_factory=dict)  # by case
+    problems: list[str] = field(default_factory=list)  # with files that could not be judged
+
+
+def read(path: Path, suite: Suite, width: int) -> Returned:
+    """`width` is the bits in a word of hex text."""
+    if path.is_dir():
+        return _from_folder(path, suite, width)
+    if path.suffix.lower() == ".npz":
+        return _from_archive(path, suite)
+    if path.suffix.lower() in (*BINARY, *TEXT, ".npy"):
+        raise UsageError(f"{path}: is one output. Give the folder that holds them all.")
+    return _from_lines(path, suite)
+
+
+def _from_lines(path: Path, suite: Suite) -> Returned:
+    """As `kfuzz eval` prints them. Lines that name their case may come in any order."""
+    names, lines = [name for name, _ in suite], list(read_lines(path))
+    returned = Returned()
+    for index, (place, line) in enumerate(lines):
+        with located(place):
+            outcome = _outcome(line)
+        if "name" not in line and len(lines) != len(names):
+            raise UsageError(
+                f"{path}: the suite has {len(names)} cases, but this has {len(lines)}, and a line "
+                'without a "name" is matched to its case only by its place'
+            )
+        name = line["name"] if "name" in line else names[index]
+        if name not in names:
+            returned.problems.append(f"{place}: the suite has no case {str(name)[:80]!r}")
+        elif name in returned.outcomes:
+            returned.problems.append(f"{place}: {name} is there twice")
+        else:
+            returned.outcomes[name] = outcome
+    return returned
+
+
+def _outcome(line: Any) -> Tensors | Refusal | Fault:
+    if isinstance(line, dict) and "not_run" in line:
+        reason = converted(line["not_run"], str, "not_run")
+        hint = "; raise KFUZZ_SUITE_SCRATCH" * reason.startswith("no room")
+        raise UsageError(f"the suite could not run this case: {reason[:200]}{hint}")
+    if not isinstance(line, dict) or len(line.keys() & {"outputs", "refused", "fault"}) != 1:
+        raise UsageError('must be a JSON object with one of "outputs", "refused" and "fault"')
+    if "refused" in line:
+        return Refusal(converted(line["refused"], str, "refused"))
+    if "fault" in line:
+        reason = converted(line["fault"], str, "fault")
+        return Fault(reason, site=re.sub(r"(?<!\w)-?\d\w*", "N", reason)[:80])
+    tensors = {}
+    for key, suffix in (("outputs", ""), ("scale", ".scale")):
+        for name, record in converted(line.get(key, {}), dict[str, TensorRecord], key).items():
+            tensors[name + suffix] = decode(record, f"{key}.{name}")
+    return tensors
+
+
+def _wanted(suite: Suite) -> dict[str, tuple[str, str, Array]]:
+    """Each output's case, name and expected value, by what its file is called."""
+    return {
+        f"{case}.{name}".lower(): (case, name, want.value)  # FAT gives back capitals
+        for case, entry in suite
+        for name, want in entry.expected.items()
+    }
+
+
+def _from_archive(path: Path, suite: Suite) -> Returned:
+    wanted, parts, problems = _wanted(suite), {}, []
+    for key, array in npz.arrays_in(path).items():
+        if found := wanted.pop(key.replace("/", ".").lower(), None):
+            parts[found[:2]] = _typed(array, found[2])
+        else:
+            problems.append(f"{path}: {key[:80]} is no output of the suite")
+    return _assembled(suite, dict(parts), problems)
+
+
+def _typed(array: Array, like: Array) -> Array:
+    """NumPy's files hold bfloat16 as its bits, or as a type without a name."""
+    array = array.astype(array.dtype.newbyteorder("<"))
+    is_bits = like.dtype.name == "bfloat16" and array.itemsize == 2 and array.dtype.kind in "uV"
+    return array.view(like.dtype) if is_bits else array
+
+
+def _from_folder(path: Path, suite: Suite, width: int) -> Returned:
+    wanted, problems = _wanted(suite), []
+    parts: dict[tuple[str, str], Array | Fault] = {}
+    for file in sorted(path.rglob("*")):
+        inner = file.relative_to(path)
+        if file.is_dir() or any(part.startswith(".") for part in inner.parts):
+            continue
+        found = wanted.get(".".join((*inner.parts[:-1], inner.stem)).lower())
+        if found is None or file.suffix.lower() not in (*BINARY, *TEXT, ".npy"):
+            problems.append(f"{file}: is not named for an output of the suite")
+        elif found[:2] in parts:
+            problems.append(f"{file}: is a second file for {found[1]} of {found[0]}")
+        else:
+            try:
+                parts[found[:2]] = _from_file(file, suite, found[1], found[2], width // 8)
+            except UsageError as error:
+                problems.append(str(error))
+    return _assembled(suite, parts, problems)
+
+
+def _assembled(
+    suite: Suite, parts: dict[tuple[str, str], Array | Fault], problems: list[str]
+) -> Returned:
+    returned = Returned(problems=problems)
+    for case, entry in suite:
+        got = {name: parts[case, name] for name in entry.expected if (case, name) in parts}
+        arrays = {name: each for name, each in got.items() if not isinstance(each, Fault)}
+        if len(got) == len(entry.expected):
+            returned.outcomes[case] = next(
+                (e for e in got.values() if isinstance(e, Fault)), arrays
+            )
+    return returned
+
+
+def _from_file(file: Path, suite: Suite, name: str, like: Array, size: int) -> Array | Fault:
+    with npz.loading(file):
+        if not file.is_file():
+            raise UsageError(f"{file}: is not a plain file")
+        if file.suffix.lower() == ".npy":
+            with file.open("rb") as opened:
+                return _typed(np.lib.format.read_array(opened), like)
+        data = file.read_bytes()
+    needed = f"{like.dtype} {list(like.shape)} takes"
+    unknown = bytes(like.nbytes)
+    with located(file):
+        if file.suffix.lower() in TEXT:
+            words = _words(data.decode("utf-8-sig", "replace"), size)
+            if len(words) != (count := -(-like.nbytes // size)):
+                raise UsageError(
+                    f"has {len(words)} words, but {needed} {count} of {8 * size} bits; see --width"
+                )
+            digits = "".join(reversed(words))
+            data, unknown = (
+                bytes.fromhex(digits.translate(table))[::-1][: like.nbytes]
+                for table in (_ZEROED, _KNOWN)
+            )
+        elif len(data) != like.nbytes:
+            raise UsageError(f"has {len(data)} bytes, but {needed} {like.nbytes}")
+    if any(unknown):
+        mask = suite.buffers.restored(np.frombuffer(unknown, f"u{like.itemsize}"), like.shape)
+        first = np.argwhere(mask)[0].tolist()
+        reason = f"{np.count_nonzero(mask)} of {mask.size} elements of {name} have x or z bits"
+        return Fault(f"{reason}, first {name}{first}", "undefined", name)
+    return suite.buffers.restored(np.frombuffer(data, like.dtype), like.shape)
+
+
+def _words(text: str, size: int) -> list[str]:
+    """Each word of `$readmemh` text in the order of addresses, with all of its digits."""
+    words: dict[int, str] = {}
+    address, length = 0, 2 * size
+    for place, token in _tokens(text):
+        digits = token.lower().replace("_", "")
+        if re.fullmatch(r"@[0-9a-f]{1,16}", digits):
+            address = int(digits[1:], 16)
+            continue
+        if re.fullmatch(r"0x[0-9a-f]+", digits) and len(digits) != length:  # as printf writes it
+            digits = digits[2:]
+        if not re.fullmatch(r"[0-9a-fxz]+", digits):
+            raise UsageError(f"{place}: {token[:40]!r} is not a word in hex")
+        if len(digits) > length:
+            raise UsageError(f"{place}: {token[:40]} is wider than {8 * size} bits; see --width")
+        if address in words:
+            raise UsageError(f"{place}: is a second word for the address {address:x}")
+        words[address] = digits.rjust(length, digits[0] if digits[0] in "xz" else "0")
+        address += 1
+    # A word may leave out its leading zeros, but then nothing shows that the last one is whole.
+    if words and len(digits) < length and text.endswith(token):
+        raise UsageError(f"{place}: ends in the middle of a word")
+    if words and max(words) - min(words) >= len(words):
+        gap = next(at + 1 for at in sorted(words) if at + 1 not in words)
+        raise UsageError(f"has no word at the address {gap:x}")
+    return [words[at] for at in sorted(words)]
+
+
+def _tokens(text: str) -> Iterator[tuple[str, str]]:
+    plain = _COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n"), text)
+    for number, line in enumerate(plain.splitlines(), 1):
+        yield from ((f"line {number}", token) for token in line.split())

@@ -1,0 +1,99 @@
+"""Puts a suite on disk whole or not at all, in the place of nothing but an earlier suite."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import (
+    check_format,
+    converted,
+    located,
+    read_document,
+    write_atomically,
+    write_json,
+    writing,
+)
+from kfuzz.export.formats import Files
+from kfuzz.export.suite import FORMAT, Manifest
+
+MANIFEST = "manifest.json"
+
+
+def manifest_path(suite: Path) -> Path:
+    if suite.is_dir():
+        return suite / MANIFEST
+    return suite.with_name(f"{suite.name}.{MANIFEST}")
+
+
+def read_manifest(path: Path) -> Manifest:
+    document = read_document(path)
+    with located(path):
+        check_format(document, "suite's manifest", FORMAT)
+        return converted(document, Manifest)
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def check_free(path: Path, as_file: bool) -> None:
+    """A UsageError, unless all that writing there would replace is what an export wrote."""
+    with writing(path):
+        if path.exists() and not (path.is_file() if as_file else path.is_dir()):
+            kind = "file" if as_file else "folder"
+            raise UsageError(f"--out {path}: this suite is a {kind}, and that is not one")
+        if path.resolve() in (Path.cwd(), *Path.cwd().parents):
+            raise UsageError(f"--out {path}: is the working folder. Name a new folder within it.")
+        listing = manifest_path(path)
+        try:
+            ours = read_manifest(listing).files if listing.exists() else {}
+        except UsageError as error:
+            raise UsageError(f"--out {path}: will not replace {error}") from None
+        if as_file:
+            held = {path: ""} if path.exists() and path.stat().st_size else {}
+        else:
+            files = (each for each in sorted(path.rglob("*")) if each != listing)
+            held = {
+                file: file.relative_to(path).as_posix()
+                for file in files
+                if file.is_symlink() or not file.is_dir()
+            }
+        for file, name in held.items():
+            if not (name in ours and file.is_file() and _sha256(file.read_bytes()) == ours[name]):
+                what = "has changed since it was exported" if name in ours else "is not of a suite"
+                raise UsageError(
+                    f"--out {path}: {file} {what}, and would be lost. Move it, or export elsewhere."
+                )
+
+
+def write_file(path: Path, manifest: Manifest, data: bytes) -> None:
+    """If it is cut short between the two files, their digests differ and `check` says so."""
+    check_free(path, as_file=True)
+    manifest.files = {"": _sha256(data)}  # without its name, which is the user's choice
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path.resolve(), data)
+    write_json(manifest_path(path), manifest)
+
+
+def write_folder(path: Path, manifest: Manifest, files: Files) -> None:
+    place = path.resolve()
+    with writing(path):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".part", ".kfuzz-", place.parent) as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            for name, data in files:
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                with (new / name).open("xb") as file:
+                    file.write(data)
+                manifest.files[name] = _sha256(data)
+            write_json(new / MANIFEST, manifest)
+            check_free(path, as_file=False)
+            try:
+                if place.exists():
+                    place.rename(old)
+                new.rename(place)
+            finally:
+                if old.exists() and not place.exists():
+                    old.rename(place)

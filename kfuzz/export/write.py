@@ -1,0 +1,216 @@
+"""Exports a suite, and checks the outputs that come back for one. Neither runs a user's target."""
+
+import gzip
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from kfuzz.core.buffers import Buffers
+from kfuzz.core.case import Case, CaseWithFacts, Facts
+from kfuzz.core.casefile import CaseRecord
+from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.files import located
+from kfuzz.core.finding import Finding
+from kfuzz.core.jobs import Job
+from kfuzz.devices import stimulus
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.finding_files import finding_files, read_finding
+from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.export import store
+from kfuzz.export.formats import Files, c, hex, jsonl, npz
+from kfuzz.export.selection import Selection, entry_of, just, select
+from kfuzz.export.suite import FORMAT, Entry, Listing, Manifest, Suite, checked_name
+from kfuzz.project import catalogue
+from kfuzz.project.subjects import Request, subjects_of
+from kfuzz.project.worker import open_comparison
+from kfuzz.space.records import from_record
+from kfuzz.space.where import condition, nothing_satisfies, region
+
+FORMATS = ("jsonl", "npz", "c", "hex")
+BUFFER_ALIGN = 64
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    kernel: str
+    format: str
+    out: Path
+    seed: int
+    cases: int
+    target: str | None = None
+    where: Sequence[str] = ()
+    most_bytes: float = math.inf
+    findings: Sequence[Path] = ()
+    only_findings: bool = False
+    width: int = 8
+
+
+def comparison_for(kernel: str, target: str) -> Comparison:
+    subjects = subjects_of(Request([kernel], [target]))
+    if len(subjects) > 1:
+        names = ", ".join(subject.kernel for subject in subjects)
+        raise UsageError(f"a suite has one kernel, and {kernel!r} matches {names}")
+    return open_comparison(subjects[0])
+
+
+def _usual_target(kernel: str, format: str) -> str:
+    """A suite in another layout, or for other dtypes, would fail the user's own kernel."""
+    own = [name for name, each in catalogue.USER_TARGETS.items() if kernel in each.kernels]
+    if len(own) > 1:
+        raise UsageError(f"say with --target whose suite it is: {', '.join(own)} or reference")
+    devices = [name for name, model in catalogue.MODELS.items() if kernel in model.kernels]
+    return [*own, *(devices if format == "hex" else ()), "reference"][0]
+
+
+def export(order: ExportRequest) -> Manifest:
+    out, suffix = order.out, order.out.suffix.lower()
+    as_file = order.format == "jsonl" or (order.format, suffix) == ("npz", ".npz")
+    if order.format == "jsonl" and suffix in (".json", ".npz"):
+        raise UsageError(f"--out {out}: kfuzz reads such a file in another way. Name it .jsonl.")
+    name = comparison_for(order.kernel, "reference").kernel.name
+    comparison = comparison_for(name, order.target or _usual_target(name, order.format))
+    store.check_free(out, as_file)  # now too, before the work is done
+    suite = _suite(order, comparison)
+    manifest = suite.manifest
+    if not as_file:
+        store.write_folder(out, manifest, _files(suite, comparison))
+    elif order.format == "npz":
+        store.write_file(out, manifest, npz.render(suite))
+    else:
+        data = jsonl.render(suite)
+        store.write_file(out, manifest, gzip.compress(data, mtime=0) if suffix == ".gz" else data)
+    return manifest
+
+
+def _suite(order: ExportRequest, comparison: Comparison) -> Suite:
+    kernel, space, target = comparison.kernel, comparison.space, comparison.target
+    conditions = [condition(text, space) for text in order.where]
+    valid = region(space, kernel.strategy, conditions)
+    if valid is None:
+        raise nothing_satisfies(space, conditions, target.name)
+    search_space = SearchSpace(kernel, valid, (), tuple(conditions))
+    notes: list[str] = []
+    given = _given(order, comparison, search_space, notes)
+    budget = (order.seed, order.cases, order.most_bytes)
+    chosen = just(given) if order.only_findings else select(search_space, target, *budget, given)
+    for name, _, _ in chain.from_iterable(entry.tensors() for entry in chosen.entries):
+        checked_name(name, "tensor")
+    buffers = target.buffers if order.format in ("c", "hex") else Buffers()
+    covered = np.asarray(chosen.hits.any(axis=0))
+    manifest = Manifest(
+        format=FORMAT,
+        kernel=kernel.name,
+        target=target.name,
+        written_as=order.format,
+        seed=order.seed,
+        where=conditions,
+        layout=buffers.layout,
+        width=order.width,
+        bytes=sum(entry.size for entry in chosen.entries),
+        uncovered=[each.name for each, hit in zip(chosen.bins, covered, strict=True) if not hit],
+        notes=notes,
+        cases=list(_listings(chosen)),
+        bins={each.name: each.group for each in chosen.bins},
+    )
+    suite = Suite(manifest, kernel.signature, chosen.entries, buffers)
+    manifest.digest = jsonl.digest(jsonl.lines(suite))
+    return suite
+
+
+def _listings(chosen: Selection) -> Iterator[Listing]:
+    for index, (entry, hits) in enumerate(zip(chosen.entries, chosen.hits, strict=True)):
+        mask = sum(1 << bit for bit in np.flatnonzero(hits).tolist())
+        yield Listing(f"case_{index:03}", entry.why, entry.size, f"{mask:x}")
+
+
+def _given(
+    order: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
+) -> list[tuple[Entry, Facts]]:
+    """Every finding's case. Then their originals while they fit, since shrinking can slip."""
+    cases, originals, seen = [], [], set()
+    for path in order.findings:
+        for file in finding_files(path):
+            finding = read_finding(file)
+            if (identity := repr(finding.case)) in seen:
+                continue
+            with located(file):
+                specimen = _usable(comparison, finding, finding.case)
+                original = finding.original and _usable(comparison, finding, finding.original)
+                earlier = [_usable(comparison, finding, each) for each in finding.after]
+            if isinstance(specimen, str):
+                if not path.is_dir():
+                    raise UsageError(f"{file}: {specimen}")
+                ours = finding.case.kernel == comparison.kernel.name
+                notes += [f"The finding {finding.id} is left out: it {specimen}."] * ours
+                continue
+            seen.add(identity)
+            why = f"a call that comes before the finding {finding.id}"
+            cases += [
+                entry_of(search_space, comparison.target, each, why)
+                for each in earlier
+                if isinstance(each, CaseWithFacts)
+            ]
+            cases.append(
+                entry_of(search_space, comparison.target, specimen, f"finding {finding.id}")
+            )
+            if isinstance(original, CaseWithFacts):
+                why = f"finding {finding.id}, as first seen"
+                originals.append(entry_of(search_space, comparison.target, original, why))
+    if order.findings and not cases:
+        paths = ", ".join(map(str, order.findings))
+        raise UsageError(
+            " ".join([f"{paths}: holds no finding of {comparison.kernel.name}.", *notes])
+        )
+    size = sum(entry.size for entry, _ in cases)
+    if len(cases) > order.cases:
+        raise UsageError(f"--cases {order.cases} is less than the {len(cases)} of the findings")
+    if size > order.most_bytes:
+        raise UsageError(f"--bytes {order.most_bytes} is less than the {size} of the findings")
+    for entry, facts in originals:
+        if len(cases) < order.cases and size + entry.size <= order.most_bytes:
+            cases.append((entry, facts))
+            size += entry.size
+        else:
+            notes.append(f"There was no room for the {entry.why}.")
+    return cases
+
+
+def _usable(comparison: Comparison, finding: Finding, record: CaseRecord) -> CaseWithFacts | str:
+    """The case, or why a suite cannot have it."""
+    if record.kernel != comparison.kernel.name:
+        return f"is a finding of {record.kernel}, not of {comparison.kernel.name}"
+    if finding.breaks:
+        return f"breaks the rule {finding.breaks} on purpose, and so has no expected output"
+    specimen = from_record(comparison.kernel.signature, record)
+    facts = comparison.space.facts(specimen.facts)
+    if broken := comparison.space.broken_rules(facts):
+        return f"is outside the limits of {comparison.target.name} ({broken[0].condition})"
+    return CaseWithFacts(specimen.case, facts)
+
+
+def _files(suite: Suite, comparison: Comparison) -> Files:
+    manifest = suite.manifest
+    if manifest.written_as == "npz":
+        yield npz.FILE, npz.render(suite)
+        return
+    yield jsonl.FILE, jsonl.render(suite)
+    if manifest.written_as == "c":
+        yield from c.files(suite)
+        return
+    # A shipped driver's buffers would not lead to the expected outputs.
+    model = comparison.model and comparison.model.keeping(())
+    names = {entry.specimen.case: name for name, entry in suite}
+
+    def jobs_of(case: Case) -> list[Job]:
+        try:
+            align = math.lcm(BUFFER_ALIGN, manifest.width // 8)
+            return stimulus.jobs(model, case, align) if model else []
+        except (Refusal, Fault) as reason:
+            manifest.notes.append(f"{names[case]} has no job for the device: {reason}.")
+            return []
+
+    yield from hex.files(suite, jobs_of)

@@ -1,0 +1,1 @@
+"""The user's configuration, and the targets and kernels that it names."""

@@ -1,0 +1,157 @@
+"""The targets that have names, and the vendor defects in them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Defect, Model, Target, is_python, plain_name
+from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
+from kfuzz.devices.zynq.kd import ZynqKd
+from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
+from kfuzz.kernels import KERNELS
+from kfuzz.operators.kernel import Kernel
+from kfuzz.project.config import TargetEntry
+from kfuzz.project.user_target import UserTarget
+from kfuzz.specs.chips import CHIPS
+from kfuzz.targets.frameworks import FRAMEWORKS
+from kfuzz.targets.guard import Guarded
+from kfuzz.targets.python import PythonTarget
+from kfuzz.targets.reference import Reference
+from kfuzz.targets.sophgo import Simulator
+
+MODELS: dict[str, Model] = {
+    model.name: model for model in (*map(Cv18xx, CHIPS.values()), ZynqKd(), ZynqV1(), ZynqV2())
+}
+SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
+BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
+DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
+
+OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
+USER_TARGETS: dict[str, UserTarget] = {}  # the user's own
+
+
+def declare(
+    name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
+) -> None:
+    if name in (*BUILT_IN, OFFLINE):
+        raise UsageError(f"targets.{name}: is the name of a built-in target")
+    declared = UserTarget(name, entry, root, built_in_limits, function)
+    declared.check()
+    USER_TARGETS[name] = declared
+
+
+def built_in_limits(target: str, kernel: Kernel) -> Limits:
+    if target.lower() not in BUILT_IN:
+        raise unknown("built-in target", target, BUILT_IN)
+    return limits_of(target.lower(), kernel)
+
+
+def limits_of(target: str, kernel: Kernel) -> Limits:
+    """Nothing is imported or started for this. A simulator need not be installed."""
+    return open_target(SIMULATORS[target].name if target in SIMULATORS else target, kernel).limits(
+        kernel.name
+    )
+
+
+def target_name(text: str) -> str:
+    if is_python(text):
+        return text
+    names = [*BUILT_IN, *USER_TARGETS]
+    if text.lower() not in names:
+        advice = "Your own is module:function, or has a name in kfuzz.toml."
+        raise UsageError(f"{unknown('target', text, names)} {advice}")
+    return text.lower()
+
+
+def named_by_file(name: str | None, option: str) -> str:
+    """A file is data: it may name a built-in or configured target, but never code to run."""
+    if not name or name == OFFLINE:
+        raise UsageError(f"names no target. Give one with {option}.")
+    if not is_python(name):
+        return target_name(name)
+    for declared in USER_TARGETS.values():
+        if plain_name(declared.entry.python or "") == plain_name(name):
+            return declared.name
+    raise UsageError(
+        f"names the target {name!r}, and kfuzz runs no code because a file names it. "
+        f"If you trust that target, pass it with {option}."
+    )
+
+
+def model_of(target: str) -> Model | None:
+    """The model that a built-in target is, or that mirrors it."""
+    return MODELS.get(SIMULATORS[target].name if target in SIMULATORS else target)
+
+
+def board_of(target: str) -> str | None:
+    """What an exclusive target must have to itself."""
+    return USER_TARGETS[target].board if target in USER_TARGETS else None
+
+
+def kernels_of(target: str) -> tuple[str, ...]:
+    if target in USER_TARGETS:
+        return USER_TARGETS[target].kernels
+    if target in FRAMEWORKS:
+        return FRAMEWORKS[target]().kernels
+    model = model_of(target)
+    return model.kernels if model else tuple(KERNELS)
+
+
+def repairable(target: str) -> frozenset[str]:
+    if target in SIMULATORS:  # only the packing is our code
+        return frozenset(HOST_DEFECTS)
+    return MODELS[target].defects.present if target in MODELS else frozenset()
+
+
+def defects_left(
+    targets: Sequence[str], fix: Iterable[str], only: str | None
+) -> Callable[[Sequence[str]], tuple[str, ...] | None]:
+    """Checks `--fix` and `--only-defect`. The result says what they leave in any of the targets."""
+    fixed = {name.strip().lower() for text in fix for name in text.split(",")}
+    only = only and only.lower()
+    if fixed and only:
+        raise UsageError("--only-defect already repairs every other defect; leave out --fix")
+    for name in sorted((fixed - {"all"}) | ({only} if only else set())):
+        if name not in DEFECTS:
+            raise unknown("defect", name, DEFECTS)
+        if not any(name in repairable(target) for target in targets):
+            raise UsageError(f"{name} cannot be repaired in {' or '.join(targets)}")
+
+    def left(among: Sequence[str]) -> tuple[str, ...] | None:
+        present = frozenset().union(*map(repairable, among))
+        kept = present & {only} if only or "all" in fixed else present - fixed
+        return None if kept == present else tuple(sorted(kept))
+
+    return left
+
+
+def open_target(
+    name: str,
+    kernel: Kernel,
+    defects: Sequence[str] | None = None,
+    limits: str | None = None,
+    function: Callable[..., Any] | None = None,
+) -> Target:
+    """A module's `name` must come from the user's command line or test."""
+    for defect in set(defects or ()) - DEFECTS.keys():
+        raise unknown("defect", defect, DEFECTS)
+    if function or is_python(name):
+        own = built_in_limits(limits, kernel) if limits else kernel.limits
+        more, arithmetic = kernel.configure({n: values[0] for n, values in kernel.settings.items()})
+        target = PythonTarget(name, function or name, kernel, own.borrowed() + more)
+        target.arithmetic = arithmetic
+        return Guarded(target, kernel.signature)
+    if kernel.name not in kernels_of(name):
+        raise UsageError(
+            f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
+        )
+    if name in USER_TARGETS:
+        return USER_TARGETS[name].open(kernel)
+    if name in FRAMEWORKS:
+        return Guarded(FRAMEWORKS[name](), kernel.signature)
+    kept = repairable(name) if defects is None else repairable(name).intersection(defects)
+    if name in SIMULATORS:
+        return Guarded(Simulator(SIMULATORS[name], kept), kernel.signature)
+    return MODELS[name].keeping(kept) if name in MODELS else Reference(KERNELS)

@@ -1,0 +1,84 @@
+"""Turns what the user asked for into subjects, and does their units of work."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.results import Subject
+from kfuzz.core.target import is_python
+from kfuzz.kernels import KERNELS, kernels_matching
+from kfuzz.project import catalogue
+from kfuzz.project.current import current_project
+
+
+@dataclass(frozen=True)
+class Request:
+    kernels: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    against: str | None = None
+    fix: Sequence[str] = ()
+    only_defect: str | None = None
+    limits: str | None = None
+    where: Sequence[str] = ()
+    negative: bool = False
+
+
+def new_seed() -> int:
+    return secrets.randbelow(10**9)
+
+
+def subjects_of(request: Request) -> list[Subject]:
+    """Each kernel on each target that runs it. Without targets, see `_usual_targets`."""
+    current_project()
+    kernels = [name for text in request.kernels for name in kernels_matching(text)]
+    targets = [catalogue.target_name(text) for text in request.targets]
+    against = None if request.against is None else catalogue.target_name(request.against)
+    against = None if against == "reference" else against
+    limits = request.limits and request.limits.lower()
+    if not kernels and any(map(is_python, [*targets, against or ""])):
+        raise UsageError("name the kernel that the Python target implements; see `kfuzz list`")
+    if limits and not any(map(is_python, [*targets, against or ""])):
+        raise UsageError("--limits is for a Python target; any other has its own")
+    targets = targets or _usual_targets(request, kernels)
+    sides = [against] if against else []
+    left = catalogue.defects_left([*targets, *sides], request.fix, request.only_defect)
+    subjects = [
+        Subject(
+            kernel,
+            target,
+            against,
+            left([target, *sides]),
+            limits,
+            tuple(request.where),
+            request.negative,
+        )
+        for kernel in dict.fromkeys(kernels or KERNELS)
+        for target in dict.fromkeys(targets)
+        if all(kernel in catalogue.kernels_of(side) for side in [target, *sides])
+    ]
+    asked = [text.lower() for text in request.kernels if text.lower() in KERNELS]
+    unmet = [name for name in asked if all(subject.kernel != name for subject in subjects)]
+    if unmet or not subjects:
+        what = ", ".join(unmet or kernels) or "a kernel in common"
+        raise UsageError(f"{' and '.join([*targets, *sides])} cannot run {what}; see `kfuzz list`")
+    return subjects
+
+
+def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
+    """The user's own, if they run these kernels and nothing asks for a model. Else the models."""
+    own = [
+        name
+        for name, each in catalogue.USER_TARGETS.items()
+        if set(kernels or each.kernels) & set(each.kernels) and name != request.against
+    ]
+    if own and not (request.fix or request.only_defect):
+        return own
+    if kernels and not any(set(kernels) & set(each.kernels) for each in catalogue.MODELS.values()):
+        raise UsageError(
+            f"no device model runs {', '.join(kernels)}. Name a target with --target, or make one "
+            "of your own with `kfuzz init`."
+        )
+    only = (request.only_defect or "").lower()
+    having = [name for name in catalogue.MODELS if only in catalogue.repairable(name)]
+    return having or list(catalogue.MODELS)

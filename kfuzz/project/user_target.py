@@ -1,0 +1,220 @@
+"""A target that the user has declared, checked against its kernels and ready to open."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.files import located
+from kfuzz.core.limits import Limits, Rule
+from kfuzz.core.target import Target
+from kfuzz.kernels import KERNELS, kernels_matching
+from kfuzz.operators.kernel import Kernel
+from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
+from kfuzz.space.conditions import parse
+from kfuzz.space.space import Space
+from kfuzz.space.where import condition
+from kfuzz.targets import guard
+from kfuzz.targets.native.build import BuildSettings
+from kfuzz.targets.native.target import PROGRAM, Native
+from kfuzz.targets.python import PythonTarget
+from kfuzz.targets.supervised import Timeout
+
+NATIVE_TIMEOUT = Timeout(1.0, work=2**20)
+COMMAND_TIMEOUT = Timeout(5.0, work=2**17)  # room for an emulator, or a slow line
+SANITIZERS = ("address", "undefined")
+
+_BUILD_KEYS = TARGET_KEYS[TARGET_KEYS.index("include") :]
+_C_KEYS = ("sources", "command", "layout", "weights", "align", "overread", *_BUILD_KEYS)
+
+
+@dataclass(frozen=True)
+class UserTarget:
+    name: str
+    entry: TargetEntry
+    root: Path
+    limits_of: Callable[[str, Kernel], Limits]  # a built-in target's
+    function: Callable[..., Any] | None = None
+
+    @cached_property
+    def kernels(self) -> tuple[str, ...]:
+        with self._at("kernels"):
+            names = [name for text in self.entry.kernels for name in kernels_matching(text)]
+            if not names:
+                raise UsageError("is empty")
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def language(self) -> str:
+        return "Python" if self.function or self.entry.python else "C"
+
+    @property
+    def board(self) -> str | None:
+        exclusive = self.entry.exclusive
+        return exclusive.lower() if isinstance(exclusive, str) else "board" if exclusive else None
+
+    def check(self) -> None:
+        entry, blank = self.entry, TargetEntry(kernels=())
+        self._check_settings()
+        if self.language == "Python":
+            stray, why = _C_KEYS, "is for C targets, and this one is Python"
+        elif entry.sources or entry.command:
+            stray, why = () if entry.sources else _BUILD_KEYS, "needs sources to build"
+        else:
+            raise UsageError(f"targets.{self.name}: needs one of python, sources and command")
+        for key in stray:
+            self._require(getattr(entry, key) == getattr(blank, key), key, why)
+        named = any(PROGRAM in word for word in entry.command)
+        self._require(":" in (entry.python or ":"), "python", "must be module:function")
+        self._require(bool(entry.sources) or not named, "command", f"has {PROGRAM}, but no sources")
+        self._require(
+            named or not (entry.sources and entry.command),
+            "command",
+            f"would not run what sources builds. Write {PROGRAM} for that, or leave out sources",
+        )
+        self._require(bool(entry.command) or not entry.bare_metal, "bare_metal", "needs a command")
+        plain = bool(re.fullmatch(r"[\w-]{1,64}", self.board or "board"))
+        self._require(plain, "exclusive", "must be true, or a name of letters, digits, - and _")
+        for name in self.kernels:
+            self.open(KERNELS[name])
+
+    def open(self, kernel: Kernel) -> Target:
+        entry = self.entry
+        given = {name: entry.settings.get(name, v[0]) for name, v in kernel.settings.items()}
+        more, arithmetic = kernel.configure({name: _folded(v) for name, v in given.items()})
+        limits = self._limits(kernel, more)
+        timeout = COMMAND_TIMEOUT if entry.command else NATIVE_TIMEOUT
+        timeout = guard.PYTHON_TIMEOUT if self.language == "Python" else timeout
+        timeout = Timeout(entry.timeout, timeout.work) if entry.timeout else timeout
+        if function := self.function or entry.python:
+            inner = PythonTarget(self.name, function, kernel, limits, self.root)
+            inner.arithmetic = arithmetic
+            return guard.Guarded(inner, kernel.signature, timeout, self.board)
+        place = (self.root, self.build_settings, entry.command)
+        target = Native(
+            self.name, kernel, limits, self._buffers(kernel), *place, timeout, self.board
+        )
+        target.arithmetic = arithmetic
+        return target
+
+    @cached_property
+    def build_settings(self) -> BuildSettings | None:
+        entry = self.entry
+        if not entry.sources:
+            return None
+        sanitize = not entry.bare_metal if entry.sanitize is None else entry.sanitize
+        sanitize = SANITIZERS * sanitize if isinstance(sanitize, bool) else sanitize
+        compiler = entry.compiler or tuple(shlex.split(os.environ.get("CC") or "cc"))
+        # The C++ compiler of the same toolchain, unless the user names another.
+        twin = {"gcc": "g++", "clang": "clang++", "cc": "c++"}
+        cxx = (re.sub(r"\b(gcc|clang|cc)(?=[-.\d]*$)", lambda m: twin[m[0]], w) for w in compiler)
+        return BuildSettings(
+            self.name,
+            self.root,
+            entry.sources,
+            entry.include,
+            entry.defines,
+            compiler,
+            entry.cxx or tuple(cxx),
+            entry.flags,
+            entry.cxx_flags,
+            entry.link,
+            tuple(each.lower() for each in sanitize),
+            entry.bare_metal,
+        )
+
+    def _at(self, key: str) -> Any:
+        return located(f"targets.{self.name}.{key}")
+
+    def _require(self, holds: bool, key: str, problem: str) -> None:
+        if not holds:
+            raise UsageError(f"targets.{self.name}.{key}: {problem}")
+
+    def _check_settings(self) -> None:
+        offered = {n: v for name in self.kernels for n, v in KERNELS[name].settings.items()}
+        for key, value in self.entry.settings.items():
+            with self._at(key):
+                if key not in offered:
+                    others = [k.name for k in KERNELS.values() if key in k.settings]
+                    if others:
+                        raise UsageError(f"applies only to {', '.join(others)}")
+                    if key in Config.__struct_fields__:
+                        raise UsageError("belongs at the top of the file, above every table")
+                    raise unknown("key", key, [*TARGET_KEYS, *offered])
+                if not any(v == _folded(value) and type(v) is type(value) for v in offered[key]):
+                    choices = ", ".join(str(each).lower() for each in offered[key])
+                    raise UsageError(f"is {repr(value)[:80]}, but must be one of {choices}")
+
+    def _limits(self, kernel: Kernel, more: Limits) -> Limits:
+        limits = self._base(kernel) + more
+        space = Space(kernel.signature, limits)
+        rules = []
+        for key, enforced in (("supports", False), ("enforces", True)):
+            for text in getattr(self.entry, key):
+                with self._at(key):
+                    rules += [Rule(each, each, enforced) for each in self._standard(text, space)]
+        if (self.entry.weights or "").upper() == "1HWO":
+            weights = (
+                each
+                for each in kernel.signature.inputs.values()
+                if "I" in each.order and len(each.shape) == 4
+            )
+            lengths = (each.shape[each.order.index("I")] for each in weights)
+            rules += [Rule("1HWO", f"{n} == 1", False) for n in lengths if isinstance(n, str)]
+        tiles = {}
+        for fact, sizes in self.entry.tiles.items():
+            with self._at(f"tiles.{fact}"):
+                if self._standard(f"{fact} > 0", space):
+                    tiles[fact] = (sizes,) if isinstance(sizes, int) else sizes
+        return limits + Limits(tuple(rules), tiles=tiles)
+
+    def _base(self, kernel: Kernel) -> Limits:
+        if not self.entry.limits:
+            # The user has said what the target refuses, and has not promised a chip's refusals.
+            return kernel.limits.borrowed(enforced=False)
+        with self._at("limits"):
+            return self.limits_of(self.entry.limits, kernel).borrowed()
+
+    def _standard(self, text: str, space: Space) -> list[str]:
+        """Nothing, for a condition that is meant for another of the target's kernels."""
+        try:
+            return [condition(text, space)]
+        except UsageError as error:
+            for other in map(KERNELS.__getitem__, self.kernels):
+                with suppress(UsageError):
+                    standard = condition(text, Space(other.signature, other.limits))
+                    if not parse(standard).names <= space.sources.keys():
+                        return []
+            raise UsageError(f"{error} (for {space.signature.name})") from None
+
+    def _buffers(self, kernel: Kernel) -> Buffers:
+        entry = self.entry
+        layout, weights = entry.layout.upper(), entry.weights and entry.weights.upper()
+        self._require(layout in LAYOUTS, "layout", f"must be {' or '.join(LAYOUTS)}")
+        known = weights is None or weights in WEIGHT_LAYOUTS
+        self._require(known, "weights", f"must be one of {', '.join(WEIGHT_LAYOUTS)}")
+        align = self._by_buffer("align", entry.align)
+        for size in align.values():
+            self._require(size.bit_count() == 1, "align", f"{size} is not a power of two")
+        return Buffers(layout, weights, align, self._by_buffer("overread", entry.overread))
+
+    def _by_buffer(self, key: str, given: Mapping[str, int] | int) -> dict[str, int]:
+        inputs = (name for kernel in self.kernels for name in KERNELS[kernel].signature.inputs)
+        names = [*inputs, "y", "scratch"]
+        if isinstance(given, int):
+            return dict.fromkeys(names, given)
+        for name in given.keys() - set(names):
+            with self._at(key):
+                raise unknown("buffer", name, set(names))
+        return dict(given)
+
+
+def _folded(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value

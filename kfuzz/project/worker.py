@@ -1,0 +1,86 @@
+"""Opens subjects by name, and does their units of work."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import Subject, Unit, UnitResult
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.diagnose.diagnosis import diagnose_known
+from kfuzz.engine.run.unit import UnitRunner
+from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.kernels import kernel_named
+from kfuzz.project import catalogue
+from kfuzz.project.current import current_project
+from kfuzz.space.where import condition, nothing_satisfies, region
+
+Function = Callable[..., Any]
+
+
+def open_comparison(subject: Subject, function: Function | None = None) -> Comparison:
+    here = current_project()  # on another machine, this may be the first that it is needed
+    kernel = kernel_named(subject.kernel)
+    options = (kernel, subject.defects, subject.limits)
+    name = subject.target if function else catalogue.target_name(subject.target)
+    target = catalogue.open_target(name, *options, function)
+    against = catalogue.open_target(subject.against, *options) if subject.against else None
+    boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
+    if boards[0] and boards[0] == boards[1]:
+        raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
+    return Comparison(kernel, target, against, subject.defects, here.excuses(kernel.name, name))
+
+
+class Unsuitable(UsageError):
+    """The user's conditions leave nothing of this subject, though they may of another."""
+
+
+def open_runner(subject: Subject, function: Function | None = None) -> UnitRunner:
+    comparison = open_comparison(subject, function)
+    space, strategy = comparison.space, comparison.kernel.strategy
+    try:
+        conditions = [condition(text, space) for text in subject.where]
+    except UsageError as error:
+        raise Unsuitable(f"{subject.kernel}: {error}") from None
+    valid = region(space, strategy, conditions)
+    rules = [rule for rule in space.rules if rule.enforced and subject.negative]
+    broken = (region(space.without(breaks=rule), strategy, conditions) for rule in rules)
+    negative = tuple(filter(None, broken))
+    if valid is None and not negative:
+        raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
+    comparison.check_starts()
+    return UnitRunner(
+        subject,
+        comparison,
+        SearchSpace(comparison.kernel, valid or negative[0], negative, tuple(conditions)),
+    )
+
+
+_runners: dict[Subject, UnitRunner] = {}
+
+
+def runner_of(subject: Subject) -> UnitRunner:
+    if subject not in _runners:
+        _runners[subject] = open_runner(subject)
+    return _runners[subject]
+
+
+def release_targets() -> None:
+    """Ends the processes that were kept between units."""
+    for each in _runners.values():
+        each.comparison.reset()
+
+
+class WorkerByName:
+    """Does the work for subjects that any process can open by name."""
+
+    def run_unit(self, unit: Unit, drafts: Path | None) -> UnitResult:
+        return runner_of(unit.subject).run(unit, drafts)
+
+    def shrink_known(self, subject: Subject, finding: Finding, seconds: float) -> Finding:
+        comparison = runner_of(subject).comparison
+        try:
+            return diagnose_known(comparison, finding, seconds)
+        finally:
+            comparison.reset()

@@ -1,0 +1,172 @@
+"""Moves a point into a space by changing as few knobs as it can.
+
+This is min-conflicts search: take a broken check, try each knob behind it at many values at once,
+and keep the value that mends it and breaks the fewest others. It is not complete, so None means
+"not found", and callers that need to be sure try again from other points.
+"""
+
+import ast
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts
+from kfuzz.space.conditions import Expr, parse, syntax_tree
+from kfuzz.space.signature import Role
+from kfuzz.space.space import MAX_SCAN, Space, nearest
+
+MAX_MOVES = 10
+MAX_RESTARTS = 2
+NEAR = 40  # values tried at the start of a knob's range, and on each side of where it is
+_RUNGS = np.linspace(0, 1, 2 * NEAR)
+
+
+class _Move(NamedTuple):
+    conflicts: int  # checks that hold now and would not
+    knob: str
+    value: Any
+
+
+def solve(space: Space, point: Facts, rng: Random, keep: Collection[str] = ()) -> Facts | None:
+    """The facts of a nearby point that the space admits, with the knobs in `keep` unmoved."""
+    if space.plainly_empty:
+        return None
+    given = space.signature.defaults | point
+    point = {name: nearest(values, given[name]) for name, values in space.allowed.items()}
+    last, restarts = None, 0
+    for _ in range(MAX_MOVES):
+        facts = space.facts(point)
+        broken = [check for check in space.checks if not check.value(facts)]
+        if not broken:
+            return facts
+        goal = rng.choice(broken)
+        knobs = sorted(
+            k for k in space.support(goal) if k not in keep and len(space.allowed[k]) > 1
+        )
+        if not knobs or restarts > MAX_RESTARTS:
+            return None
+        rng.shuffle(knobs)
+        # Sizes first, since a parameter that is moved changes what the case is about. The knob
+        # that was just moved comes last, or two checks would pass it back and forth.
+        knobs.sort(key=lambda k: (k == last, space.knobs[k].role is not Role.SHAPE))
+        held = [check for check in space.checks if check not in broken]
+        if move := _Step(space, point, facts, goal, held, rng).best_move(knobs):
+            last, point[move.knob] = move.knob, move.value
+        else:  # no one knob mends it, so start some of them afresh
+            restarts += 1
+            for knob in knobs[: rng.randint(1, len(knobs))]:
+                point[knob] = rng.choice(space.allowed[knob][: rng.choice((1, 1, 4, 16))])
+    return None
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The search for one move that mends `goal`."""
+
+    space: Space
+    point: Facts
+    facts: Facts
+    goal: Expr
+    held: list[Expr]
+    rng: Random
+
+    @np.errstate(all="ignore")
+    def best_move(self, knobs: list[str]) -> _Move | None:
+        best = None
+        for knob in knobs:
+            values = self._mending(knob)
+            if len(values):
+                move = self._choose(knob, values)
+                best = move if best is None or move.conflicts < best.conflicts else best
+                if best.conflicts == 0:
+                    break
+        return best
+
+    def _mending(self, knob: str) -> Array:
+        """Values of the knob that meet the goal."""
+        allowed, current = self.space.allowed[knob], self.point[knob]
+        values = _some(allowed, current)
+        if len(values) == len(allowed):
+            return self._meeting(knob, values)
+        # The ladder's rungs are few, so look between those where the goal turns. An equality is
+        # met at no rung, but its two sides cross between two of them.
+        sides = _sides(self.goal)
+        turning = self._column(sides, knob, values)
+        turns = np.flatnonzero(turning[1:] != turning[:-1])
+        gaps = [range(values[i], values[i + 1], allowed[1] - allowed[0]) for i in turns[:2]]
+        between = [_every(gap) for gap in gaps if 1 < len(gap) <= MAX_SCAN]
+        if sides is self.goal and not between:
+            found: Array = values[turning]
+            return found
+        return self._meeting(knob, np.unique(np.concatenate([values, *between])))
+
+    def _meeting(self, knob: str, values: Array) -> Array:
+        found: Array = values[self._column(self.goal, knob, values)]
+        return found
+
+    def _choose(self, knob: str, values: Array) -> _Move:
+        """Of the values that break least, usually the closest, which lies on a boundary."""
+        if values.dtype.kind == "i":
+            values = values[np.argsort(np.abs(values - self.point[knob]), kind="stable")]
+            values = np.concatenate(
+                [values[: 4 * NEAR], values[4 * NEAR :: len(values) // NEAR + 1]]
+            )
+        affected = [check for check in self.held if knob in self.space.support(check)]
+        columns = self._columns(affected, knob, values)
+        conflicts = np.zeros(len(values), int)
+        for check in affected:
+            conflicts += np.logical_not(check.column(columns))
+        choices = values[conflicts == conflicts.min()]
+        rank = 0 if self.rng.random() < 0.6 else self.rng.randrange(min(len(choices), 5))
+        return _Move(int(conflicts.min()), knob, choices[rank].item())
+
+    def _column(self, expr: Expr, knob: str, values: Array) -> Array:
+        return np.asarray(expr.column(self._columns([expr], knob, values)), bool)
+
+    def _columns(self, exprs: list[Expr], knob: str, values: Array) -> Facts:
+        """The facts that these expressions read, for each value of one knob."""
+        space, columns = self.space, self.facts | {knob: values}
+        wanted = frozenset().union(*(space.reads[name] for expr in exprs for name in expr.names))
+        for name, gate, default in space.gates:
+            if name in wanted and knob in space.sources[name]:
+                ungated = values if name == knob else self.point[name]
+                columns[name] = np.where(gate.column(columns), ungated, default)
+        for name, expr in space.derived:
+            if name in wanted and knob in space.sources[name]:
+                columns[name] = expr.column(columns)
+        return columns
+
+
+@lru_cache(maxsize=4096)
+def _sides(goal: Expr) -> Expr:
+    """For `a == b`, the condition `a < b`; for any other goal, itself."""
+    tree = syntax_tree(goal.text)
+    if (
+        isinstance(tree, ast.Compare)
+        and [type(op) for op in tree.ops] == [ast.Eq]
+        and "%" not in goal.text
+    ):
+        return parse(ast.unparse(ast.Compare(tree.left, [ast.Lt()], tree.comparators)))
+    return goal
+
+
+def _every(values: Sequence[Any]) -> Array:
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step)
+    return np.array(values)
+
+
+@lru_cache(maxsize=1024)
+def _some(values: Sequence[Any], current: Any) -> Array:
+    """The first values, those around the current one, and a geometric ladder through the rest."""
+    if not isinstance(values, range) or len(values) <= 2 * NEAR:
+        return _every(values)
+    here = values.index(current)
+    ladder = (len(values) ** _RUNGS).round().astype(int) - 1
+    places = np.concatenate([np.arange(NEAR), np.arange(here - NEAR, here + NEAR), ladder])
+    chosen: Array = values.start + values.step * np.unique(places.clip(0, len(values) - 1))
+    return chosen

@@ -1,0 +1,150 @@
+"""The cases that a run may draw: a kernel's knobs, under a target's limits and any conditions."""
+
+import copy
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Facts
+from kfuzz.core.limits import Limits, Rule
+from kfuzz.space.conditions import Expr, conjuncts, negation, parse
+from kfuzz.space.signature import Role, Signature
+
+# A knob with more values than this is not enumerated; its conditions are left to the solver.
+MAX_SCAN = 2**18
+MAX_LISTED = 4096
+
+
+class Space:
+    def __init__(self, signature: Signature, limits: Limits, breaks: Rule | None = None) -> None:
+        """With `breaks`, the space of cases that break that rule and no other."""
+        self.signature, self.limits, self.breaks = signature, limits, breaks
+        self.knobs = signature.knobs
+        self.recipes = [name for name, knob in self.knobs.items() if knob.role is Role.RECIPE]
+        self.rules = (*signature.rules, *limits.rules)
+        self.gates = [(k.name, parse(k.when), k.default) for k in self.knobs.values() if k.when]
+        derived = signature.facts | dict(limits.facts)
+        self.derived = [(name, parse(text)) for name, text in derived.items()]
+        # The knobs on which each fact depends.
+        self.sources = {name: frozenset([name]) for name in self.knobs}
+        self._supports: dict[Expr, frozenset[str]] = {}
+        for name, gate, _ in self.gates:
+            self.sources[name] |= self.support(gate)
+        self.reads = dict(self.sources)  # and those with the facts in between
+        for name, expr in self.derived:
+            self.sources[name] = self.support(expr)
+            self.reads[name] = frozenset([name]).union(*(self.reads[each] for each in expr.names))
+        constants: Facts = {}
+        for name, expr in self.derived:
+            if not self.sources[name]:
+                constants[name] = expr.value(constants)
+        self._constants = tuple(constants.items())
+        # A condition on one knob narrows its values, and so holds by construction. The rest are
+        # checks, which the solver meets.
+        self.allowed: dict[str, Sequence[Any]] = {
+            name: (k.default,) if k.role is Role.OPTION and name not in limits.options else k.values
+            for name, k in self.knobs.items()
+        }
+        self.checks: tuple[Expr, ...] = ()
+        self._require(negation(r.condition) if r == breaks else r.condition for r in self.rules)
+
+    def support(self, expr: Expr) -> frozenset[str]:
+        if expr not in self._supports:
+            self._supports[expr] = frozenset().union(*(self.sources[name] for name in expr.names))
+        return self._supports[expr]
+
+    def narrowed(self, *conditions: str) -> "Space":
+        space = copy.copy(self)
+        space.allowed = dict(self.allowed)
+        space._require(conditions)
+        return space
+
+    def without(self, rules: Collection[Rule] = (), breaks: Rule | None = None) -> "Space":
+        """The whole space again, less some of the target's rules, or breaking one rule."""
+        kept = tuple(rule for rule in self.limits.rules if rule not in rules)
+        return Space(self.signature, replace(self.limits, rules=kept), breaks)
+
+    @property
+    def plainly_empty(self) -> bool:
+        return not all(self.allowed.values())
+
+    def facts(self, point: Facts) -> Facts:
+        """All facts at the point that these knobs give."""
+        facts = self.signature.defaults | point
+        for name, gate, default in self.gates:
+            if facts[name] != default and not gate.value(facts):
+                facts[name] = default
+        for name, expr in self.derived:
+            facts[name] = expr.value(facts)
+        return facts
+
+    def admits(self, facts: Facts) -> bool:
+        in_range = all(facts[name] in values for name, values in self.allowed.items())
+        return in_range and all(check.value(facts) for check in self.checks)
+
+    def broken_rules(self, facts: Facts) -> list[Rule]:
+        return [rule for rule in self.rules if not parse(rule.condition).value(facts)]
+
+    def _require(self, conditions: Iterable[str]) -> None:
+        for text in (part for condition in conditions for part in conjuncts(condition)):
+            expr = _folded(text, self._constants)
+            knob = self.knobs.get(min(expr.names)) if len(expr.names) == 1 else None
+            if knob:
+                self.allowed[knob.name], exact = _narrow(knob.name, self.allowed[knob.name], expr)
+                if knob.when and not expr.value({knob.name: knob.default}):
+                    self._require([knob.when])
+                if exact:
+                    continue
+            self.checks += (expr,)
+
+
+@lru_cache(maxsize=16384)
+def _folded(text: str, constants: tuple[tuple[str, Any], ...]) -> Expr:
+    """With the target's constants written in, `channels <= lanes` is a condition on one knob."""
+    values = dict(constants)
+    return parse(re.sub(r"\w+", lambda name: str(values.get(name[0], name[0])), text))
+
+
+@lru_cache(maxsize=16384)
+def _narrow(name: str, values: Sequence[Any], expr: Expr) -> tuple[Sequence[Any], bool]:
+    """The values that may meet a condition on one knob, and whether all of them do."""
+
+    def holds(value: Any) -> bool:
+        return bool(expr.value({name: value}))
+
+    if not isinstance(values, range):
+        return tuple(filter(holds, values)), True
+    if not values:
+        return values, True
+    if pinned := re.fullmatch(rf"{name} == (-?\d+)", expr.text):
+        value = int(pinned[1])
+        return range(value, value + (value in values)), True
+    if re.fullmatch(rf"(not \(?)?({name} [<>]=? -?\d+|-?\d+ [<>]=? {name})\)?", expr.text):
+        first = holds(values[0])
+        turn = bisect_left(values, True, key=lambda value: holds(value) != first)
+        return values[:turn] if first else values[turn:], True
+    if len(values) > MAX_SCAN:
+        return values, False
+    column = np.arange(values.start, values.stop, values.step)
+    with np.errstate(all="ignore"):
+        kept = column[np.asarray(expr.column({name: column}), bool)]
+    strides = np.diff(kept)
+    if len(kept) > 1 and (strides == strides[0]).all():
+        return range(kept[0], kept[-1] + 1, strides[0]), True
+    if len(kept) > MAX_LISTED:
+        return range(kept[0], kept[-1] + 1, values.step), False
+    return tuple(kept.tolist()), True
+
+
+def nearest(values: Sequence[Any], wanted: Any) -> Any:
+    """`wanted` if it is among the values; else the next number up, the last, or the first word."""
+    if wanted in values:
+        return wanted
+    if isinstance(wanted, str | bool):
+        return values[0]
+    return values[min(bisect_left(values, wanted), len(values) - 1)]

@@ -1,0 +1,100 @@
+"""Turns a runner's last words into a fault: its kind, a site that stays put, and a stack."""
+
+import re
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from kfuzz.core.errors import Fault, UsageError
+from kfuzz.targets.native import build
+from kfuzz.targets.native.build import BuildSettings
+from kfuzz.targets.native.protocol import Outcome, Reply
+
+PRINTED_SHOWN = 2000  # characters
+FRAMES_SHOWN = 16
+
+_ASAN = re.compile(r"ERROR: (\w+Sanitizer): ([\w-]+)")
+_UBSAN = re.compile(r"([^\n:]+:\d+)(?::\d+)?: runtime error: (.*)")
+_REPORTED_FRAME = re.compile(r"#\d+ 0x\w+ in (?!__(?:interceptor|asan|sanitizer))(\S+) (.*)")
+
+
+class Frame(NamedTuple):
+    function: str
+    place: str
+
+
+def fault_of(
+    reply: Reply, printed: str, build_settings: BuildSettings | None, seconds: float
+) -> Fault:
+    """A program that kfuzz did not build is not at hand, so a sanitizer's stack has to do."""
+    frames = _frames(build_settings, reply.addresses) if build_settings else ()
+    frames = frames or tuple(map(Frame._make, _REPORTED_FRAME.findall(printed)))
+    # The function rather than the line, so that an edit nearby leaves the finding's id alone.
+    within = f" in {frames[0].function}" if frames else ""
+    at = f"{within} ({frames[0].place})" if frames else ""
+    lines = [f"{frame.function} at {frame.place}" for frame in frames[:FRAMES_SHOWN]]
+    lines = lines or [f"0x{address:x}" for address in reply.addresses[:FRAMES_SHOWN]]
+    stack = "\n".join([*lines, _gist(printed)]).strip()
+    if reply.outcome == Outcome.TIMED_OUT:
+        return hang(seconds, stack)
+    if reply.subject:
+        # The sanitizer's own report would only mislead: it counts our guards as part of the buffer.
+        return overrun(reply, at, "\n".join(lines))
+    if asan := _ASAN.search(printed):
+        return Fault(f"{asan[1]}: {asan[2]}{at}", "sanitizer", asan[2] + within, stack)
+    if ubsan := _UBSAN.search(printed):
+        # Its words name the rule that was broken, but "negative" and numbers go with the case.
+        rule = " ".join(re.findall(r"\b[a-z]{3,}\b", ubsan[2])[:2])
+        return Fault(
+            f"undefined behaviour at {ubsan[1]}: {ubsan[2]}", "sanitizer", rule + within, stack
+        )
+    return Fault(reply.message + at, "crash", reply.message + within, stack)
+
+
+def overrun(reply: Reply, at: str = "", stack: str = "") -> Fault:
+    """The site names no function, since one buffer that is too small is overrun in many."""
+    verb = reply.message.partition(" ")[0]
+    return Fault(reply.message + at, "overrun", f"{verb} {reply.subject}", stack)
+
+
+def hang(seconds: float, stack: str) -> Fault:
+    return Fault(f"no result after {seconds:.1f} s", "hang", stack=stack[-2 * PRINTED_SHOWN :])
+
+
+def _gist(printed: str) -> str:
+    """Without a sanitizer's raw frames and its dump of shadow memory."""
+    report = printed.partition("Shadow bytes around")[0]
+    noise = re.compile(r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|\(longjmp|.* by thread T\d+ here:)")
+    lines = [re.sub(r"^==\d+==", "", line) for line in report.splitlines() if not noise.match(line)]
+    return "\n".join(lines)[-PRINTED_SHOWN:]
+
+
+@cache  # shrinking meets one stack hundreds of times
+def _frames(build_settings: BuildSettings, addresses: tuple[int, ...]) -> tuple[Frame, ...]:
+    if not addresses:
+        return ()
+    finder = build.tool(
+        [*build_settings.compiler, "-print-prog-name=addr2line"], build_settings.root
+    )
+    command = [
+        finder.stdout.strip(),
+        "-Cfie",
+        str(build.program(build_settings)),
+        *map(hex, addresses),
+    ]
+    try:
+        lines = build.tool(command, build_settings.root).stdout.splitlines()
+    except UsageError:  # a toolchain without it still gives the addresses
+        return ()
+    frames = [
+        Frame(function, place.partition(" (discriminator")[0])
+        for function, place in zip(lines[::2], lines[1::2], strict=False)
+    ]
+    frames = list(takewhile(lambda frame: frame.function != "kfuzz_invoke", frames))
+    return tuple(
+        Frame(function, place.removeprefix(f"{build_settings.root}/"))
+        for function, place in frames
+        if Path(place).parent != build.RUNTIME
+        and not re.match(r"\?\?|__(asan|ubsan|sani)", function)
+    )
