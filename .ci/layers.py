@@ -1,25 +1,49 @@
-"""Checks that each part of the source imports only what docs/architecture.md allows it."""
+"""Checks that each folder imports only what docs/architecture.md allows it."""
 
 import ast
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-BELOW_DEVICES = {"core", "space", "specs"}
+BASE = {"core", "space"}
+SEARCH = BASE | {"operators.kernel"}
+DIAGNOSE = SEARCH | {"engine.comparison", "engine.search"}
+DEVICE_LIMITS = {"devices.cv18xx.chips", "devices.cv18xx.limits", "devices.zynq.drivers"}
+RUNNING = BASE | {"operators", "devices", "targets", "engine"}
+
+# Each folder may also import from itself. A file goes by the longest name that it lies under.
 MAY_IMPORT = {
     "refs": set(),
-    "core": {"space.conditions"},
+    "core": set(),
     "space": {"core"},
-    "specs": {"core", "space"},
-    "strategies": {"core", "space", "specs", "refs"},
+    "strategies": BASE | {"refs"},
+    "strategies.whole_cases": BASE | DEVICE_LIMITS | {"operators.kernel", "operators.registry"},
+    "operators": BASE | DEVICE_LIMITS | {"refs", "strategies"},
+    # It shows that the public names are enough to declare an operator.
+    "operators.nn.matmul": {"PUBLIC"},
     # The two sides of a comparison stay independent: no device or target reaches the references.
-    "devices": BELOW_DEVICES,
-    "targets": BELOW_DEVICES | {"devices", "operators.kernel"},
-    "kernels": {"core", "space", "operators", "specs", "refs", "strategies"},
-    "engine": {"core", "space", "operators.kernel", "strategies.plans"},
-    "output": {"core", "space", "kernels"},
+    "devices": {"core"},
+    "targets": BASE | {"devices", "operators.kernel"},
+    # The engine knows no operator, device or target by name.
+    "engine": SEARCH,
+    "engine.search": SEARCH,
+    "engine.diagnose": DIAGNOSE,
+    "engine.run": DIAGNOSE | {"engine.diagnose", "engine.finding_files"},
+    "output": BASE | {"operators.registry"},
+    "project": RUNNING,
+    "export": RUNNING | {"output", "project"},
+    "cli": RUNNING | {"output", "project", "export"},
+    "pytest_plugin": RUNNING | {"output", "project"},
 }
 REFS_LIBRARIES = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
+ROOT_FILES = {"__init__", "__main__"}
+
+
+def modules(root: Path) -> Iterator[tuple[Path, str]]:
+    """Each source file, with its name under `kfuzz`."""
+    for folder, top in (("kfuzz", root / "kfuzz"), ("refs", root), ("strategies", root)):
+        for file in sorted((root / folder).rglob("*.py")):
+            yield file, ".".join(file.relative_to(top).with_suffix("").parts)
 
 
 def imports(file: Path) -> Iterator[tuple[int, str]]:
@@ -31,21 +55,44 @@ def imports(file: Path) -> Iterator[tuple[int, str]]:
             yield from ((node.lineno, f"{base}.{alias.name}") for alias in node.names)
 
 
-def allowed(layer: str, module: str) -> bool:
+def lies_under(module: str, package: str) -> bool:
+    return f"{module}.".startswith(f"{package}.")
+
+
+def is_public(module: str) -> bool:
+    """A name of `kfuzz` itself, or one of its two public packages."""
+    name = module.removeprefix("kfuzz.")
+    return name in ("refs", "strategies") or ("." not in name and name not in MAY_IMPORT)
+
+
+def is_allowed(layer: str, module: str) -> bool:
     library = module.partition(".")[0]
-    if library == "kfuzz":
-        return any(f"{module}.".startswith(f"kfuzz.{x}.") for x in {layer, *MAY_IMPORT[layer]})
-    return library in REFS_LIBRARIES if layer == "refs" else bool(library)  # none is relative
+    if not library:  # a relative import
+        return False
+    if library != "kfuzz":
+        return layer != "refs" or library in REFS_LIBRARIES
+    if "PUBLIC" in MAY_IMPORT[layer]:
+        return is_public(module)
+    if layer == "engine":  # its loose files lie below its folders
+        return any(lies_under(module, f"kfuzz.{each}") for each in MAY_IMPORT[layer])
+    return any(lies_under(module, f"kfuzz.{each}") for each in {layer, *MAY_IMPORT[layer]})
 
 
 def violations(root: Path) -> Iterator[str]:
-    for layer in MAY_IMPORT:
-        folder = root / layer if layer in ("refs", "strategies") else root / "kfuzz" / layer
-        for file in sorted(folder.rglob("*.py")):
-            for line, module in imports(file):
-                if not allowed(layer, module):
-                    yield f"{file.relative_to(root)}:{line}: {layer} may not import {module}"
+    for file, name in modules(root):
+        place = file.relative_to(root)
+        layers = [layer for layer in MAY_IMPORT if lies_under(name, layer)]
+        if not layers:
+            if name not in ROOT_FILES:
+                yield f"{place}: lies in no layer"
+            continue
+        layer = max(layers, key=len)
+        for line, module in imports(file):
+            if not is_allowed(layer, module):
+                yield f"{place}:{line}: {layer} may not import {module}"
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(violations(Path.cwd())) or print("The layers are in order."))
+    if found := list(violations(Path.cwd())):
+        sys.exit("\n".join(found))
+    print("The layers are in order.")

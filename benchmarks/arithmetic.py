@@ -6,10 +6,13 @@ import numpy as np
 from planted import Run, Wrong
 
 from kfuzz.core.case import Array, Case
-from kfuzz.kernels.cv18xx import low_byte, window_of
+from kfuzz.operators.cv18xx.oracles import low_byte
+from kfuzz.operators.registry import KERNELS
 from kfuzz.refs import formats
 from kfuzz.refs.cv18xx import narrow_bf16, narrow_int8
 from kfuzz.refs.window import taps
+from kfuzz.space.reading import facts_of
+from kfuzz.strategies.images import window_at
 
 
 def _terms(case: Case, flush_weights: bool = True) -> tuple[Array, Array]:
@@ -23,7 +26,7 @@ def _terms(case: Case, flush_weights: bool = True) -> tuple[Array, Array]:
     else:
         x, fill = x.astype(np.int64), low_byte(p["ins_val"], x.dtype.kind == "i")
         constant = low_byte(p["weight_const"], p["weight_const_signed"])
-    view = taps(x, window_of(case), fill)
+    view = taps(x, window_at(facts_of(KERNELS[case.kernel].signature, case)), fill)
     weight = case.inputs.get("weight", np.full((1, 1, 1, 1), constant)).astype(x.dtype)
     if x.dtype == np.float32 and flush_weights:
         weight = formats.flush(weight)

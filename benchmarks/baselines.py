@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts
-from kfuzz.core.tensors import DTYPES
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.space.space import Space
 
 Between = Callable[[int, int], int]
@@ -57,7 +57,7 @@ def _specimen(
     space: Space, facts: Facts, tensor: Callable[[np.dtype, tuple[int, ...]], Array]
 ) -> CaseWithFacts:
     inputs = {
-        name: tensor(DTYPES[spec.dtype_at(facts)], spec.shape_at(facts))
+        name: tensor(DTYPES[spec.dtype_at(facts)].numpy, spec.shape_at(facts))
         for name, spec in space.signature.inputs.items()
         if spec.present(facts)
     }

@@ -20,6 +20,7 @@ from kfuzz.core.results import UNIT_CASES, Subject, Unit
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.project.worker import open_comparison, open_runner
+from kfuzz.space.reading import facts_of
 
 CASES = 2000
 TOOLS = ("kfuzz", "uniform", "hypothesis")
@@ -61,7 +62,7 @@ def stream(tool: str, kernel: str, target: str, seed: int, cases: int = CASES) -
         return verdict
 
     def try_faults(comparison: Comparison, case: Case, outputs: Tensors) -> None:
-        facts = comparison.kernel.signature.read(case.params, case.inputs)
+        facts = facts_of(comparison.kernel.signature, case)
         for fault in [each for each in hidden if each.strikes(facts)]:
             y = harmed(fault, case, outputs["y"])
             changed = y.tobytes() != outputs["y"].tobytes()
@@ -94,7 +95,7 @@ def _drive(
     comparison = open_comparison(subject)
     baseline = baselines.uniform if tool == "uniform" else baselines.hypothesis_arrays
 
-    def check(specimen: CaseWithFacts) -> None:
-        judge(comparison, specimen.case)
+    def check(case: CaseWithFacts) -> None:
+        judge(comparison, case)
 
     baseline(comparison.space, seed, cases, check)

@@ -15,7 +15,7 @@ from arithmetic import (
 from planted import Planted as P
 from planted import last_column, last_row, only, reading, tail, unwritten, using, zeroed
 
-from kfuzz.specs.cv18xx import BF16, BYTE
+from kfuzz.operators.cv18xx.bins import BF16, BYTE
 
 PLAIN = "dilation_h * dilation_w == 1 and ins_h + ins_w == 0"
 THREE = "kernel_h == kernel_w == 3"

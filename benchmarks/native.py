@@ -17,6 +17,7 @@ from kfuzz.core.target import Target, Trace
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.project import config_file
 from kfuzz.project.worker import open_runner
+from kfuzz.space.reading import facts_of
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "depthwise"
 UNITS = 30
@@ -39,7 +40,7 @@ class InProcess(Target):
         return self.like.limits(kernel)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        facts, inputs = self.signature.facts_of(case), case.inputs
+        facts, inputs = facts_of(self.signature, case), case.inputs
         y = np.empty([facts[name] for name in ("batch", "out_h", "out_w", "channels")], np.int8)
         arrays = (
             np.array([facts[name] for name in FIELDS.split()], np.int32),

@@ -11,8 +11,9 @@ from kfuzz.core.case import Array, Case, Facts, Params, Tensors
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import bits
 from kfuzz.core.target import Target, Trace
-from kfuzz.kernels import KERNELS
+from kfuzz.operators.registry import KERNELS
 from kfuzz.space.conditions import parse
+from kfuzz.space.reading import facts_of
 
 Run = Callable[[Case], Tensors]
 # From the case, the correct kernel and its result, to the faulty kernel's `y`.
@@ -51,7 +52,7 @@ class Faulty(Target):
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         right = self.model.run(case)["y"]
         y = right.copy()
-        facts = KERNELS[case.kernel].signature.read(case.params, case.inputs)
+        facts = facts_of(KERNELS[case.kernel].signature, case)
         for fault in self.faults:
             if fault.strikes(facts):
                 wrong = harmed(fault, case, right)
@@ -76,7 +77,7 @@ def using(**sources: str) -> Wrong:
     """Computes with some parameters replaced, each by an expression over the true facts."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
-        facts = KERNELS[case.kernel].signature.read(case.params, case.inputs)
+        facts = facts_of(KERNELS[case.kernel].signature, case)
         changes = {name: parse(text).value(facts) for name, text in sources.items()}
         return run(Case(case.kernel, case.params | changes, case.inputs))["y"]
 

@@ -28,7 +28,7 @@ from kfuzz.engine.search.cases import SearchSpace, search
 from kfuzz.export.selection import entry_of, select
 from kfuzz.export.suite import Entry
 from kfuzz.project.worker import open_runner
-from kfuzz.space.conditions import both
+from kfuzz.space.conditions import all_of
 
 KERNEL = "cv18xx.depthwise"
 CASES = 300
@@ -84,7 +84,7 @@ def made_up(seed: int) -> list[Planted]:
     faults: list[Planted] = []
     while len(faults) < MADE_UP:
         needs, error = rng.choice(ERRORS)
-        when = both(needs, *(_condition(rng) for _ in range(rng.choice((2, 2, 3)))))
+        when = all_of(needs, *(_condition(rng) for _ in range(rng.choice((2, 2, 3)))))
         if search_space.kernel.strategy.sample(search_space.valid.space.narrowed(when), rng, 4):
             faults.append(Planted(f"{len(faults)}: {when}", "made up", when, error))
     return faults
@@ -92,8 +92,8 @@ def made_up(seed: int) -> list[Planted]:
 
 def missed(faults: Sequence[Planted], entries: Sequence[Entry]) -> list[str]:
     def caught(fault: Planted) -> bool:
-        for each in (entry for entry in entries if fault.strikes(entry.specimen.facts)):
-            y = harmed(fault, each.specimen.case, each.expected["y"].value)
+        for each in (entry for entry in entries if fault.strikes(entry.case.facts)):
+            y = harmed(fault, each.case, each.expected["y"].value)
             if compare(each.expected, {"y": y}):
                 return True
         return False
@@ -106,15 +106,15 @@ def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
     search_space, target = _search_space()
     exported = select(search_space, target, seed, CASES).entries
     drawn = (
-        specimen
+        case
         for unit in range(CASES // UNIT_CASES)
-        for specimen, _ in islice(search(search_space, str(seed), unit, Counter()), UNIT_CASES)
+        for case, _ in islice(search(search_space, str(seed), unit, Counter()), UNIT_CASES)
     )
     sets = {
         f"{CASES} exported cases": exported,
         "Only those that close the coverage": [e for e in exported if e.why.startswith("covers")],
         f"{CASES} cases as `kfuzz run` draws them": [
-            entry_of(search_space, target, specimen, "")[0] for specimen in drawn
+            entry_of(search_space, target, case, "")[0] for case in drawn
         ],
     }
     return {

@@ -7,31 +7,65 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kfuzz.core.case import Case
+    from kfuzz.core.case import Case, CaseWithFacts
     from kfuzz.core.errors import Fault, Refusal, UsageError
-    from kfuzz.project.api import add_kernel, add_target, evaluate
+    from kfuzz.core.limits import Limits, Rule
+    from kfuzz.core.oracle import Expectation, Expected
+    from kfuzz.operators.bounds import sum_of_products
+    from kfuzz.operators.declare import add_kernel
+    from kfuzz.operators.kernel import Binding, Bins
+    from kfuzz.operators.terms import AxesOf, AxisOf, ListOf, PermutationOf, Tensor, Values
+    from kfuzz.project.api import add_target, evaluate
     from kfuzz.pytest_plugin.items import fuzz_test
 
 __all__ = [
+    "AxesOf",
+    "AxisOf",
+    "Binding",
+    "Bins",
     "Case",
+    "CaseWithFacts",
+    "Expectation",
+    "Expected",
     "Fault",
+    "Limits",
+    "ListOf",
+    "PermutationOf",
     "Refusal",
+    "Rule",
+    "Tensor",
     "UsageError",
+    "Values",
     "add_kernel",
     "add_target",
     "evaluate",
     "fuzz_test",
+    "sum_of_products",
 ]
 
 _HOMES = {
+    "AxesOf": "operators.terms",
+    "AxisOf": "operators.terms",
+    "Binding": "operators.kernel",
+    "Bins": "operators.kernel",
     "Case": "core.case",
+    "CaseWithFacts": "core.case",
+    "Expectation": "core.oracle",
+    "Expected": "core.oracle",
     "Fault": "core.errors",
+    "Limits": "core.limits",
+    "ListOf": "operators.terms",
+    "PermutationOf": "operators.terms",
     "Refusal": "core.errors",
+    "Rule": "core.limits",
+    "Tensor": "operators.terms",
     "UsageError": "core.errors",
-    "add_kernel": "project.api",
+    "Values": "operators.terms",
+    "add_kernel": "operators.declare",
     "add_target": "project.api",
     "evaluate": "project.api",
     "fuzz_test": "pytest_plugin.items",
+    "sum_of_products": "operators.bounds",
 }
 
 

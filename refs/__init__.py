@@ -2,6 +2,7 @@
 
 from kfuzz.refs.convolution import avg_pool2d, conv2d, conv_transpose2d, max_pool2d
 from kfuzz.refs.cv18xx import max_pool, pooling_avg_bf16, pooling_avg_int8
+from kfuzz.refs.matrix import matmul
 from kfuzz.refs.window import Axis, Window
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "avg_pool2d",
     "conv2d",
     "conv_transpose2d",
+    "matmul",
     "max_pool",
     "max_pool2d",
     "pooling_avg_bf16",

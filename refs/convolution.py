@@ -26,7 +26,10 @@ def conv_transpose2d(x: Array, weight: Array, window: Window) -> Array:
         before, after = axis.span - 1 - axis.pad_before, axis.span - 1 - axis.pad_after
         pads = max(before, 0), max(after, 0)
         axes.append(Axis(axis.kernel, 1, axis.dilation, *pads, ins=axis.stride - 1))
-        crops.append(slice(max(-before, 0), min(after, 0) or None))
+        # A pad that comes out negative is applied by cropping the result.
+        start = max(-before, 0)
+        stop = after if after < 0 else None
+        crops.append(slice(start, stop))
     return conv2d(x, weight[:, :, ::-1, ::-1], Window(*axes))[:, :, crops[0], crops[1]]
 
 
@@ -37,7 +40,7 @@ def avg_pool2d(x: Array, window: Window) -> Array:
 
 
 def max_pool2d(x: Array, window: Window) -> Array:
-    """Padding never wins."""
+    """Padding is ignored: it counts as minus infinity."""
     y: Array = taps(x.astype(np.float64, copy=False), window, -np.inf).max(axis=(0, 1))
     return y
 

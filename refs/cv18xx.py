@@ -27,7 +27,7 @@ BLOCK = 2**18  # products
 
 
 def _per_tap(weight: Array | float, window: Window, channels: int, dtype: npt.DTypeLike) -> Array:
-    """[kernel_h, kernel_w, c]"""
+    """The weight of each tap, as [kernel_h, kernel_w, c]."""
     weights = np.empty((1, channels, window.h.kernel, window.w.kernel), dtype)
     weights[...] = weight
     return weights.reshape(weights.shape[1:]).transpose(1, 2, 0)
@@ -58,18 +58,16 @@ def _row_by_row(x: Array, weights: Array, window: Window, fill: int) -> Array:
     every_row = window._replace(h=h._replace(kernel=1, stride=1))
     view = taps(x, every_row, fill)[0]  # [kernel_w, n, c, row, out_w]
     sums = np.empty((*x.shape[:2], h.outputs(x.shape[2]), view.shape[-1]), np.int32)
-    rows_at_once = (
-        max(LARGE_PLANE // view.shape[-1], 4 * h.span) // h.stride + 1
-    )  # to stay in cache
+    # The image is worked on in bands of rows, so that each band stays in the cache.
+    rows_at_once = max(LARGE_PLANE // view.shape[-1], 4 * h.span) // h.stride + 1
     for n, c, top in product(*map(range, x.shape[:2]), range(0, sums.shape[2], rows_at_once)):
         out = sums[n, c, top : top + rows_at_once]
         reach = (len(out) - 1) * h.stride + 1
-        band = view[:, n, c, top * h.stride :][:, : reach + h.span - 1].astype(
-            np.float32, order="C"
-        )
-        partial = (weights[:, :, c] @ band.reshape(len(band), -1)).reshape(
-            h.kernel, *band.shape[1:]
-        )
+        first_row = top * h.stride
+        end_row = first_row + reach + h.span - 1
+        band = view[:, n, c, first_row:end_row].astype(np.float32, order="C")
+        partial = weights[:, :, c] @ band.reshape(len(band), -1)
+        partial = partial.reshape(h.kernel, *band.shape[1:])
         total = partial[0, : reach : h.stride]
         for i in range(1, h.kernel):
             total += partial[i, i * h.dilation :][: reach : h.stride]
@@ -81,7 +79,9 @@ def narrow_int8(sums: Array, rshift: int, relu: bool, out_dtype: npt.DTypeLike) 
     """Wrap to the 32 bits of the accumulator, shift with ties going up, apply relu, and clamp."""
     low, high = (0, 255) if np.dtype(out_dtype).kind == "u" else (-128, 127)
     shifted = shift_right_ties_up(sums.astype(np.int32, copy=False), rshift)
-    return shifted.clip(np.int32(0 if relu else low), np.int32(high)).astype(out_dtype)
+    if relu:
+        low = 0
+    return shifted.clip(np.int32(low), np.int32(high)).astype(out_dtype)
 
 
 def pooling_avg_int8(
@@ -102,7 +102,7 @@ def pooling_avg_int8(
 def sums_bf16(
     x: Array, weight: Array | float, bias: Array | None, window: Window, fill: float = 0
 ) -> Array:
-    """The float32 accumulators of bf16 pooling; NaN where the device gives up.
+    """The float32 accumulators of bf16 pooling; NaN after an overflow, Inf or NaN.
 
     Taps are added row by row and the bias last, each sum rounded toward zero and flushed.
     """
@@ -110,8 +110,8 @@ def sums_bf16(
         weights = flush(_per_tap(weight, window, x.shape[1], np.float32))[:, :, None, :, None, None]
         view = taps(flush(x.astype(np.float32)), window, flush(np.array(fill, np.float32)))
         sums = np.zeros(view.shape[2:], np.float32)
-        for rows, some in _in_blocks(view.shape):
-            products = np.multiply(view[some][..., rows, :], weights[some], order="C")
+        for rows, tap_block in _in_blocks(view.shape):
+            products = np.multiply(view[tap_block][..., rows, :], weights[tap_block], order="C")
             start = sums[..., rows, :]
             sums[..., rows, :] = _accumulate(start, products.reshape(-1, *start.shape))
         if bias is not None:
@@ -138,7 +138,8 @@ def _accumulate(start: Array, terms: Array) -> Array:
     for step, term in enumerate(terms):
         total = add_toward_zero(sums[step], term)
         sums[step + 1] = flush(total) if may_underflow else total
-    # NaN compares false, so it sticks, and so does an overflow that later terms would undo.
+    # One overflow at any step makes the result invalid, even if later terms would undo it. So does
+    # a NaN, for which these comparisons are false.
     valid = ((np.abs(sums[1:]) < FLOAT32_MAX) & (np.abs(terms) < FLOAT32_MAX)).all(axis=0)
     return np.where(valid, sums[-1], np.float32(np.nan))
 

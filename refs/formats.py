@@ -32,6 +32,7 @@ def add_toward_zero(a: Array, b: Array) -> Array:
     b_part = total - a
     error = (a - (total - b_part)) + (b - b_part)
     overshot = error * np.sign(total) < 0
+    # Subtracting 1 from a float's bits gives the next float toward zero.
     result: Array = (total.view(np.int32) - overshot).view(np.float32)
     return result
 
@@ -41,5 +42,5 @@ def shift_right_ties_up(sums: Array, shift: int) -> Array:
     if shift == 0:
         return sums
     halves = sums >> (shift - 1)
-    halves -= halves >> 1  # the larger half
+    halves -= halves >> 1  # divides by 2, rounding up
     return halves

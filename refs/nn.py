@@ -13,7 +13,8 @@ def scatter2d(
     Tap t of input i lands on output `i * stride + t * dilation - pad_before`. No inserted zero is
     ever multiplied, so the cost does not grow with the stride.
     """
-    (h, w), (batch, channels, height, width) = window, x.shape
+    h, w = window
+    batch, channels, height, width = x.shape
     images = x.astype(np.float64, copy=False).reshape(batch, groups, channels // groups, -1)
     filters = weight.astype(np.float64, copy=False).reshape(groups, channels // groups, -1)
     products = filters.transpose(0, 2, 1) @ images
@@ -41,7 +42,9 @@ def ceiled(window: Window, shape: tuple[int, ...]) -> Window:
     for axis, size in zip(window, shape[2:], strict=True):
         missing = -(axis.extent(size) - axis.span) % axis.stride
         starts_inside = axis.outputs(size) * axis.stride < axis.pad_before + size
-        axes.append(axis._replace(pad_after=axis.pad_after + missing * starts_inside))
+        if starts_inside:
+            axis = axis._replace(pad_after=axis.pad_after + missing)
+        axes.append(axis)
     return Window(*axes)
 
 
@@ -53,9 +56,9 @@ def tap_counts(
     What ceil mode's last window reaches beyond the pads is never counted.
     """
     counts = []
-    sliding = ceiled(window, shape) if ceil_mode else window
-    for axis, slid, size in zip(window, sliding, shape[2:], strict=True):
-        starts = np.arange(slid.outputs(size)) * axis.stride - axis.pad_before
+    extended = ceiled(window, shape) if ceil_mode else window
+    for axis, extended_axis, size in zip(window, extended, shape[2:], strict=True):
+        starts = np.arange(extended_axis.outputs(size)) * axis.stride - axis.pad_before
         places = starts[:, None] + np.arange(axis.kernel) * axis.dilation
         first, end = (-axis.pad_before, size + axis.pad_after) if with_pads else (0, size)
         counts.append(((first <= places) & (places < end)).sum(axis=1))

@@ -23,7 +23,8 @@ def requantize_double(sums: Array, multiplier: Array, shift: Array) -> Array:
 def requantize_double_upward(sums: Array, multiplier: Array, shift: Array) -> Array:
     """Rounded twice, with both ties upward, as a vector unit's rounding shift has them."""
     right = np.maximum(-shift, 0)
-    result: Array = (_upper_half(sums, multiplier, shift) + (1 << right >> 1)) >> right
+    half = (1 << right) >> 1  # 0 where there is no right shift
+    result: Array = (_upper_half(sums, multiplier, shift) + half) >> right
     return result
 
 

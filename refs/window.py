@@ -65,8 +65,11 @@ def taps(x: Array, window: Window, fill: Any) -> Array:
         wide.dtype,
         wide,
         strides=(
-            *(step_h * h.dilation, step_w * w.dilation),
-            *(step_n, step_c),
-            *(step_h * h.stride, step_w * w.stride),
+            step_h * h.dilation,
+            step_w * w.dilation,
+            step_n,
+            step_c,
+            step_h * h.stride,
+            step_w * w.stride,
         ),
     )

@@ -36,24 +36,28 @@ SPECIALS = (
 )
 
 
-def fill(facts: Facts, rng: Rng) -> Tensors:
+def fill(rng: Rng, facts: Facts) -> Tensors:
     channels = facts["channels"]
     x_shape = (facts.get("batch", 1), channels, facts["height"], facts["width"])
     weight_shape = None
-    if facts.get("has_weight", "has_bias" in facts):  # of the kernels with a bias, all have one
+    # A kernel with a `has_bias` knob but no `has_weight` knob always has a weight.
+    if facts.get("has_weight", "has_bias" in facts):
         weight_shape = (1, channels, facts["kernel_h"], facts["kernel_w"])
-    types: tuple[np.dtype, ...]
+    x_type: np.dtype
+    weight_type: np.dtype
+    bias_type: np.dtype
     if facts["dtype"] == "bfloat16":
         x, weight, bias = _bf16(facts, rng, x_shape, weight_shape or (1, 1, 1, 1))
-        types = (BFLOAT16, BFLOAT16, np.dtype(np.float32))
+        x_type, weight_type, bias_type = BFLOAT16, BFLOAT16, np.dtype(np.float32)
     else:
         x, weight, bias = _bytes(facts, rng, x_shape, weight_shape)
-        types = (np.dtype(facts["dtype"]), np.dtype(np.int8), np.dtype(np.int16))
-    tensors = {"x": x.astype(types[0])}
+        x_type = np.dtype(facts["dtype"])
+        weight_type, bias_type = np.dtype(np.int8), np.dtype(np.int16)
+    tensors = {"x": x.astype(x_type)}
     if weight_shape:
-        tensors["weight"] = weight.astype(types[1])
+        tensors["weight"] = weight.astype(weight_type)
     if facts.get("has_bias"):
-        tensors["bias"] = bias.astype(types[2])
+        tensors["bias"] = bias.astype(bias_type)
     return tensors
 
 
@@ -71,7 +75,8 @@ def _bytes(
     weight = nonzero(rng, weight_shape, weight_most)
     bias = nonzero(rng, bias_shape, min(40 << shift, 32767))
     if recipe == "small":
-        x, weight = integers(rng, x_shape, -3 * signed, 3), nonzero(rng, weight_shape, 2)
+        x = integers(rng, x_shape, -3 if signed else 0, 3)
+        weight = nonzero(rng, weight_shape, 2)
     elif recipe == "position":
         x = positions(x_shape, min(high, max(x_most, 7)))
     elif recipe == "onehot":
@@ -82,7 +87,8 @@ def _bytes(
         # Every term is a multiple of half the shift's step, so half of the sums lie on a tie.
         half = min(shift - 1, 14)
         x_step, weight_step = 1 << min(half - half // 2, 6), 1 << min(half // 2, 6)
-        x = (integers(rng, x_shape, -4 * signed, 4) * x_step).clip(low, high + 1 - x_step)
+        x = integers(rng, x_shape, -4 if signed else 0, 4)
+        x = (x * x_step).clip(low, high + 1 - x_step)
         weight = (nonzero(rng, weight_shape, 3) * weight_step).clip(-128, 128 - weight_step)
         bias = (integers(rng, bias_shape, -9, 9) << half).clip(-32768, 32768 - (1 << half))
     elif recipe == "extremes":
@@ -94,7 +100,9 @@ def _bytes(
         bias = choose(rng, bias_shape, (-32768, 32767, -256, 255, 256, -129, 128))
     elif recipe == "cancel":
         # Large products that cancel, so that the partial sums are far larger than the result.
-        x = integers(rng, x_shape, 0, 3) + (low if signed and rng.random() < 0.5 else high - 3)
+        offsets = integers(rng, x_shape, 0, 3)
+        base = low if signed and rng.random() < 0.5 else high - 3
+        x = offsets + base
         signs = np.where(positions(weight_shape, facts["taps"]) * 2 <= facts["taps"], 1, -1)
         weight = signs * integers(rng, weight_shape, 126, 127)
     elif recipe == "specials":
@@ -112,7 +120,9 @@ def _amplitudes(facts: Facts, rng: Rng, has_weight: bool) -> tuple[int, int]:
         return 128, 1
     taps = facts["taps"]
     same_sign = facts["dtype"] == "uint8" and not has_weight
-    product = (100 << min(facts["rshift"], 31)) / (taps if same_sign else math.sqrt(taps))
+    # Terms of one sign add up in proportion to their number, and mixed signs to its square root.
+    growth = taps if same_sign else math.sqrt(taps)
+    product = (100 << min(facts["rshift"], 31)) / growth
     if not has_weight:
         constant = abs(facts.get("weight_const", 0) + facts.get("avg_const", 0)) % 256
         return int(min(max(product / max(constant, 1), 2), 128)), 1

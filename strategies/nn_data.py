@@ -17,7 +17,7 @@ from kfuzz.strategies.data import (
 )
 
 
-def fill(facts: Facts, rng: Rng) -> Tensors:
+def fill(rng: Rng, facts: Facts) -> Tensors:
     x_shape = (facts["batch"], facts["channels"], facts["height"], facts["width"])
     # [filters, channels of a group, kernel_h, kernel_w]
     weight_shape = (facts["filters"], facts.get("group_channels", 1), *_kernel(facts))

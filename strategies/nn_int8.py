@@ -9,8 +9,6 @@ import numpy as np
 from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.refs.convolution import conv2d
 from kfuzz.refs.nn import scatter2d
-from kfuzz.refs.window import Axis, Window
-from kfuzz.specs.window import FOUR_PADS
 from kfuzz.strategies.data import (
     Rng,
     Shape,
@@ -21,6 +19,7 @@ from kfuzz.strategies.data import (
     positions,
     sprinkle,
 )
+from kfuzz.strategies.images import window_at
 
 LOWEST, HIGHEST = 2**30, 2**31 - 1  # multipliers
 EDGE_MULTIPLIERS = (LOWEST, LOWEST + 1, HIGHEST, HIGHEST - 1, 3 << 29)
@@ -99,9 +98,7 @@ def _operands(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> tu
 
 
 def _sums(facts: Facts, x: Array, weight: Array) -> Array:
-    knobs = ("kernel_{a}", "stride_{a}", "dilation_{a}", "{before}", "{after}")
-    window = Window(*(Axis(*(facts[names.spell(k)] for k in knobs)) for names in FOUR_PADS))
-    groups = facts["groups"]
+    window, groups = window_at(facts), facts["groups"]
     if min(facts["out_h"], facts["out_w"]) < 1:  # an invalid case has no sums
         return np.zeros((1, len(weight), 1, 1), np.int64)
     if "output_pad_h" not in facts:

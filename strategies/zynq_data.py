@@ -25,7 +25,7 @@ from kfuzz.strategies.data import (
 LONG_SUM = 48
 
 
-def fill(signature: Signature, facts: Facts, rng: Rng) -> Tensors:
+def fill(signature: Signature, rng: Rng, facts: Facts) -> Tensors:
     recipe, is_long = facts["data"], facts["depth"] > LONG_SUM
     # A power of two for each operand. `extremes` aims the result at either end of float16.
     x_unit, weight_unit = 2.0 ** integers(rng, (2,), -6, 2)
@@ -62,8 +62,11 @@ def _image(recipe: str, rng: Rng, shape: Shape, is_long: bool) -> Array:
         return sprinkle(rng, rng.random(shape) * 3.998 - 1.999, (1.999, -1.999, -0.0), 0.2)
     if recipe == "zeros" and rng.random() < 0.3:
         return np.zeros(shape)
-    if recipe == "sparse" or (is_long and recipe != "onehot"):
-        return nonzero(rng, shape, 1) * (rng.random(shape) < 0.3 if recipe == "sparse" else 1.0)
+    if recipe == "sparse":
+        signs = nonzero(rng, shape, 1)
+        return np.where(rng.random(shape) < 0.3, signs, 0)
+    if is_long and recipe != "onehot":
+        return nonzero(rng, shape, 1).astype(np.float64)
     levels = positions(shape, 127) if recipe == "position" else integers(rng, shape, -127, 127)
     return _with_full_range(rng, levels, len(shape)) / 8
 
@@ -71,7 +74,7 @@ def _image(recipe: str, rng: Rng, shape: Shape, is_long: bool) -> Array:
 def _weights(recipe: str, rng: Rng, shape: Shape, is_long: bool) -> Array:
     filters = (shape[0], 1, 1, 1)
     if recipe in ("uniform", "extremes"):
-        # Filters of unlike sizes tell a step for each filter from one for all.
+        # Filters of different magnitudes show whether each has its own quantisation step.
         return rng.standard_normal(shape, np.float32) * 2 ** (-4 * rng.random(filters))
     if recipe == "positive":
         return (rng.random(shape, np.float32) + 0.5) / math.prod(shape[1:])
@@ -89,11 +92,13 @@ def _weights(recipe: str, rng: Rng, shape: Shape, is_long: bool) -> Array:
 
 
 def _per_filter(name: str, recipe: str, rng: Rng, shape: Shape, unit: float) -> Array:
-    rough = recipe in ("uniform", "positive", "extremes")
+    is_inexact = recipe in ("uniform", "positive", "extremes")
     if name == "bn_variance":
         return rng.random(shape) * 4 + 0.05
     if name in ("scale", "bn_scale"):
-        return (
-            rng.standard_normal(shape) if rough else choose(rng, shape, (1, 2, 0.5, -1, 3, -0.75))
-        )
-    return (rng.standard_normal(shape) if rough else nonzero(rng, shape, 40)) * unit
+        if is_inexact:
+            return rng.standard_normal(shape)
+        return choose(rng, shape, (1, 2, 0.5, -1, 3, -0.75))
+    if is_inexact:
+        return rng.standard_normal(shape) * unit
+    return nonzero(rng, shape, 40) * unit

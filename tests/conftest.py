@@ -10,8 +10,8 @@ from helpers import clean_environment
 
 from kfuzz.cli import main
 from kfuzz.core.errors import UsageError
+from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.project import config_file
-from kfuzz.specs.chips import CHIPS
 from kfuzz.targets.sophgo import Simulator
 
 FORK = multiprocessing.get_context("fork")

@@ -17,7 +17,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.target import Target, Trace
 from kfuzz.core.tensors import spelled_out
 from kfuzz.engine.finding_files import parse_finding
-from kfuzz.kernels import kernel_named
+from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
 from kfuzz.space.records import from_record
@@ -66,9 +66,7 @@ def evaluate(
                 name = chosen or named_by_file(
                     finding.target if finding else record.target, "--target"
                 )
-                case = from_record(
-                    kernel.signature, record, finding.breaks if finding else None
-                ).case
+                case = from_record(kernel.signature, record, finding.breaks if finding else None)
                 if (name, kernel.name) not in opened:
                     opened[name, kernel.name] = catalogue.open_target(name, kernel, left([name]))
                 device = opened[name, kernel.name]

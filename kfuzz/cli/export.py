@@ -59,7 +59,7 @@ def export(
         raise UsageError("--only-findings needs --finding")
     if width is not None and format != "hex":
         raise UsageError("--width is for --format hex")
-    order = write.ExportRequest(
+    request = write.ExportRequest(
         kernel,
         format,
         out,
@@ -72,17 +72,19 @@ def export(
         only_findings,
         _checked_width(width) or 8,
     )
-    manifest = write.export(order)
+    manifest = write.export(request)
     holes, bins = manifest.uncovered, len(manifest.bins)
     if holes:
         rest = len(holes) - HOLES_SHOWN
-        lines = [*holes[:HOLES_SHOWN], *[f"and {rest} more; see {manifest_path(out)}"] * (rest > 0)]
+        lines = holes[:HOLES_SHOWN]
+        if rest > 0:
+            lines.append(f"and {rest} more; see {manifest_path(out)}")
         say("\n  ".join(["Bins left uncovered:", *lines]))
     for note in manifest.notes:
         say(note)
     if manifest.peak_ram:
         say(f"Peak RAM: {manifest.peak_ram:,} bytes, plus the kernel's scratch and the stack.")
-    covered = f", and {bins - len(holes)} of {bins} bins covered. Seed {seed}" * bool(bins)
+    covered = f", and {bins - len(holes)} of {bins} bins covered. Seed {seed}" if bins else ""
     say(
         f"Wrote {plural(len(manifest.cases), 'case')} of {manifest.kernel} for {manifest.target} "
         f"to {out}: {manifest.bytes:,} bytes of tensors{covered}."

@@ -8,11 +8,14 @@ import typer
 
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.kernels import KERNELS
+from kfuzz.core.known_issue import KnownIssue
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.registry import KERNELS
 from kfuzz.output.text import WIDTH
 from kfuzz.project import catalogue
-from kfuzz.space.signature import Knob
+from kfuzz.space.inputs import Input
+from kfuzz.space.knobs import Knob, KnobList
+from kfuzz.space.signature import Signature
 from kfuzz.targets import sophgo_setup
 from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.sophgo import Simulator
@@ -28,12 +31,12 @@ def show(
     if not wanted:
         _section("Kernels", ((kernel.name, kernel.summary) for kernel in KERNELS.values()))
         _section("Targets", _targets())
-        _section("Vendor defects", ((d.name, d.effect) for d in catalogue.DEFECTS.values()))
+        _section("Vendor defects", ((d.name, d.reason) for d in catalogue.DEFECTS.values()))
         say("`kfuzz list NAME` gives the details of one.")
     elif wanted in KERNELS:
         _kernel(KERNELS[wanted])
     elif wanted in catalogue.DEFECTS:
-        _section(wanted, list(vars(catalogue.DEFECTS[wanted]).items())[1:])
+        _section(wanted, _defect(catalogue.DEFECTS[wanted]))
     elif wanted in (targets := [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]):
         _target(wanted)
     else:
@@ -75,6 +78,30 @@ def _targets() -> Iterator[tuple[str, str]]:
     yield "module:function", "your own Python function"
 
 
+def _defect(defect: KnownIssue) -> Iterator[tuple[str, str]]:
+    yield "trigger", defect.strikes
+    yield "effect", defect.reason
+    yield "repair", defect.repair
+    yield "origin", defect.origin
+    yield "certainty", defect.certainty
+
+
+def _input(spec: Input) -> str:
+    text = f"{spec.written_shape} of {spec.dtype}"
+    if spec.when:
+        text += "; optional"
+    if spec.transposed:
+        text += f"; its last two axes swapped where {spec.transposed}"
+    return text
+
+
+def _list(each: KnobList, signature: Signature) -> str:
+    lengths = signature.knobs[each.length].values
+    names = ", ".join(each.items[:2])
+    order = ", counted from its end" if each.from_end else ""
+    return f"a list of {lengths[0]} to {lengths[-1]} integers: {names} and so on{order}"
+
+
 def _values(knob: Knob) -> str:
     span = knob.values
     text = f"{span[0]}..{span[-1]}" if isinstance(span, range) else ", ".join(map(str, span))
@@ -85,23 +112,16 @@ def _values(knob: Knob) -> str:
 def _kernel(kernel: Kernel) -> None:
     signature = kernel.signature
     say(f"{kernel.name}: {kernel.summary}\n")
-    _section(
-        "Inputs",
-        (
-            (
-                name,
-                f"[{', '.join(map(str, spec.shape))}] of {spec.dtype}"
-                + "; optional" * bool(spec.when),
-            )
-            for name, spec in signature.inputs.items()
-        ),
-    )
+    _section("Inputs", ((name, _input(spec)) for name, spec in signature.inputs.items()))
     params = [(name, _values(knob)) for name, knob in signature.params.items()]
-    if (series := signature.series) and series.param:
-        params.append((series.param, f"a list of 1 to {len(series.items)} sizes"))
+    params += [(name, _list(each, signature)) for name, each in signature.list_params.items()]
     _section("Parameters", params)
-    others = [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
-    _section("Other names, for conditions and for C adapters", [*others, *signature.facts.items()])
+    others = [
+        (n, _list(each, signature)) for n, each in signature.lists.items() if not each.is_parameter
+    ]
+    others += [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
+    others += [(name, fact.text) for name, fact in signature.facts.items()]
+    _section("Other names, for conditions and for C adapters", others)
     _section(
         "Settings of a target",
         ((n, ", ".join(map(str, v)).lower()) for n, v in kernel.settings.items()),
@@ -114,4 +134,4 @@ def _target(name: str) -> None:
     for kernel in catalogue.kernels_of(name):
         limits = catalogue.limits_of(name, KERNELS[kernel])
         _section(f"Limits of {kernel}", ((rule.name, rule.condition) for rule in limits.rules))
-    _section("Vendor defects", ((d.name, d.effect) for d in (model.catalogue if model else ())))
+    _section("Vendor defects", ((d.name, d.reason) for d in (model.catalogue if model else ())))

@@ -14,13 +14,13 @@ from kfuzz.core.files import write_json, writing
 from kfuzz.core.finding import ACCEPTED, Trigger
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
-from kfuzz.kernels import kernel_named
+from kfuzz.operators.registry import kernel_named
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
-from kfuzz.space.conditions import both, conjuncts, parse
+from kfuzz.space.conditions import all_of
 from kfuzz.space.space import Space
-from kfuzz.space.where import condition
+from kfuzz.space.where import read_condition
 
 
 def accept(
@@ -47,12 +47,13 @@ def accept(
         named = finding.target in (*catalogue.BUILT_IN, *catalogue.USER_TARGETS)
         limits = catalogue.limits_of(finding.target, kernel) if named else kernel.limits
         space = Space(kernel.signature, limits)
-        needs = [part for text in where for part in conjuncts(condition(text, space))]
-        for need in map(parse, needs):
-            if not (need.names <= finding.facts.keys() and need.value(finding.facts)):
+        needs = [part for text in where for part in read_condition(text, space).conjuncts]
+        for need in needs:
+            if not need.holds(finding.facts):
                 raise UsageError(f"the finding's own case does not meet {need.text!r}")
         finding.trigger = Trigger(
-            needs, any_data=bool(finding.trigger and finding.trigger.any_data)
+            [need.text for need in needs],
+            any_data=bool(finding.trigger and finding.trigger.any_data),
         )
     if not (finding.trigger and finding.trigger.needs + finding.trigger.within):
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
@@ -63,8 +64,8 @@ def accept(
     write_json(file := accepted / f"{finding.id}.json", finding)
     trigger = finding.trigger
     assert trigger is not None
-    for needs in (trigger.needs, *trigger.also):
-        say(f"Accepted where {both(*needs, *trigger.within)}")
+    for texts in (trigger.needs, *trigger.also):
+        say(f"Accepted where {all_of(*texts, *trigger.within)}")
     if trigger.firm and set(trigger.firm) != set(trigger.needs):
         say(f"Accepted too where a failure goes away without each of: {', '.join(trigger.firm)}")
     say(f"Commit {file}; delete it to undo this.")

@@ -12,7 +12,6 @@ import typer
 from kfuzz.cli import common
 from kfuzz.cli.common import complain, say
 from kfuzz.cli.evaluate import read_cases
-from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located, write_json, writing
@@ -22,6 +21,7 @@ from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.replay import replay as replay_finding
+from kfuzz.engine.diagnose.same_fault import known_issues
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import duration
 from kfuzz.output import text
@@ -47,7 +47,7 @@ def _comparison(
     elif finding and finding.against:
         against = named_by_file(finding.against, "--against")
     against = None if against == "reference" else against
-    sides = [name, *filter(None, [against])]
+    sides = [name, against] if against else [name]
     defects = catalogue.defects_left(catalogue.BUILT_IN, fix or (), None)(sides)
     if fix and finding and not target and name in catalogue.SIMULATORS:
         # The simulator's own defects cannot be repaired, so the model stands in for it.
@@ -86,7 +86,7 @@ def replay(
             continue
         if result.failure:
             failing += 1
-            note = " (the shrunk case passes, but not the original)" * result.only_original
+            note = " (the shrunk case passes, but not the original)" if result.only_original else ""
             say(f"FAILS {file}{note}")
             say(f"{text.describe(result.failure)}\n")
         elif result.refused is None:
@@ -96,7 +96,9 @@ def replay(
     if len(files) > 1:
         rest = f", {unchecked} not replayed" if unchecked else ""
         say(f"{failing} still failing, {len(files) - failing - unchecked} fixed{rest}.")
-    raise typer.Exit(2 if unchecked else 1 if failing else 0)
+    if unchecked:
+        raise typer.Exit(2)
+    raise typer.Exit(1 if failing else 0)
 
 
 def shrink(
@@ -119,13 +121,15 @@ def shrink(
         raise UsageError(f"{path}: holds several cases, and shrink takes one")
     breaks = stored.breaks if stored else None
     with located(place):
-        comparison = replace(_comparison(record, stored, target, against, fix, limits), excuses=())
+        comparison = replace(
+            _comparison(record, stored, target, against, fix, limits), known_issues=()
+        )
         earlier = earlier_calls(comparison, stored) if stored else []
-        specimen = from_record(comparison.kernel.signature, record, breaks)
-        comparison.check_breaks(specimen.facts, breaks)
-    specimen = CaseWithFacts(specimen.case, comparison.space.facts(specimen.facts))
+        case = from_record(comparison.kernel.signature, record, breaks)
+        comparison.check_breaks(case.facts, breaks)
+    case = comparison.space.with_facts(case)
     try:
-        verdict = comparison.judge_after(earlier, specimen.case, breaks)
+        verdict = comparison.judge_after(earlier, case, breaks)
         if verdict.refused is not None:
             raise UsageError(
                 f"{place}: {comparison.target.name} refuses the case: {verdict.refused}"
@@ -133,16 +137,14 @@ def shrink(
         if verdict.failure is None:
             say(f"The case passes on {comparison.target.name}, so there is nothing to shrink.")
             return
-        known = comparison.known(specimen.case, breaks, verdict)[:1]
-        first = diagnosis.draft(comparison, specimen, verdict, breaks, None, known)
+        known = known_issues(comparison, case, breaks, verdict)[:1]
+        first = diagnosis.draft(comparison, case, verdict, breaks, None, known)
         first.original = stored.original if stored else None
         if known:
             finding = diagnosis.diagnose_known(comparison, first, backstop)
         else:
-            space = diagnosis.space_around(comparison, specimen, breaks)
-            finding = diagnosis.diagnose_new(
-                comparison, space, specimen, first, (), backstop, earlier
-            )
+            space = diagnosis.space_around(comparison, case, breaks)
+            finding = diagnosis.diagnose_new(comparison, space, case, first, (), backstop, earlier)
     finally:
         comparison.reset()
     file = out / "findings" / f"{finding.id}.json"

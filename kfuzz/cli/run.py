@@ -1,6 +1,7 @@
 """`kfuzz run`"""
 
 import hashlib
+import math
 import re
 import signal
 import time
@@ -16,18 +17,30 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from kfuzz.cli.common import Against, CorpusFolder, Fix, LimitsOf, OnlyDefect, conclude, say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import replay_command
-from kfuzz.core.results import UNIT_CASES, Subject, UnitResult
-from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget, duration, execute, units
+from kfuzz.core.results import UNIT_CASES, UnitResult
+from kfuzz.engine.run.campaign import (
+    DEFAULT_CASES,
+    Budget,
+    Campaign,
+    DefectShrinker,
+    duration,
+    run_campaign,
+)
 from kfuzz.engine.run.cluster import connect
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.folder import RunFolder, default_path
-from kfuzz.engine.run.pool import cores
+from kfuzz.engine.run.pool import Workers, cores, pool
 from kfuzz.output import text
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
 from kfuzz.project.subjects import Request, new_seed, subjects_of
-from kfuzz.project.worker import Unsuitable, WorkerByName, release_targets, runner_of
+from kfuzz.project.worker import (
+    release_targets,
+    run_unit,
+    shrink_known,
+    suitable,
+)
 
 MAX_JOBS = 1024
 
@@ -101,8 +114,10 @@ def run(
     subjects = subjects_of(request)
     seed = new_seed() if seed is None else seed
     say(f"Seed {seed}")  # before any code of the user's is imported
-    subjects = _suitable(subjects)
-    most_units = len(subjects) * -(-budget.cases // UNIT_CASES)
+    subjects, reasons = suitable(subjects)
+    for reason in reasons:
+        say(f"Left out: {reason}")
+    most_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES)
     jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
 
     exclusive = [each.target for each in subjects if catalogue.board_of(each.target)]
@@ -115,16 +130,16 @@ def run(
     store = Corpus(corpus) if corpus else None
     earlier = remembered(read_accepted(accepted, current_project().accepted), store)
 
-    with connect(scheduler) if scheduler else nullcontext((None, jobs)) as (cluster, jobs):
+    campaign = Campaign(subjects, seed, budget, earlier)
+    with connect(scheduler) if scheduler else nullcontext() as cluster:
         asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)
         plan = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]
         label = "{}/{}".format(*budget.shard) if shard else None
         folder = RunFolder(out or default_path(seed), seed, replay_command, label, store, plan)
         status, problems = "interrupted", []
         try:
-            with _progress(folder, budget, len(subjects)) as advance:
-                work = units(subjects, seed, budget, jobs, earlier)
-                execute(WorkerByName(), work, folder, jobs, budget, advance, cluster)
+            with nullcontext(cluster) if cluster else pool(jobs) as workers:
+                _run_into(folder, campaign, workers)
             status = "complete"
         except KeyboardInterrupt:
             pass
@@ -137,27 +152,25 @@ def run(
     conclude(summary, findings, folder.path)
 
 
+def _run_into(folder: RunFolder, campaign: Campaign, workers: Workers) -> None:
+    defects = DefectShrinker(shrink_known, campaign.budget, workers)
+    with _progress(folder, campaign.budget, len(campaign.subjects)) as advance:
+
+        def record(result: UnitResult) -> None:
+            folder.add(result)
+            advance(result)
+            defects.start(result.tally.subject, result.findings)
+
+        drafts = folder.drafts if workers.share_our_disk else None
+        run_campaign(campaign, run_unit, record, drafts, workers)
+        defects.finish(folder.merge)
+
+
 def _shard(given: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", given.strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"--shard {given}: write I/N, with I from 1 to N")
     return int(match[1]), int(match[2])
-
-
-def _suitable(subjects: list[Subject]) -> list[Subject]:
-    """Those of which the conditions leave anything. It is an error if they leave none."""
-    kept, reasons = [], []
-    for subject in subjects:
-        try:
-            runner_of(subject)
-            kept.append(subject)
-        except Unsuitable as reason:
-            reasons.append(str(reason))
-    if not kept:
-        raise UsageError(reasons[0])
-    for each in dict.fromkeys(reasons):
-        say(f"Left out: {each}")
-    return kept
 
 
 @contextmanager

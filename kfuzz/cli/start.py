@@ -10,19 +10,19 @@ import jinja2
 import typer
 
 from kfuzz.cli.common import say
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import writing
-from kfuzz.kernels import kernel_named
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
-from kfuzz.space.conditions import parse
-from kfuzz.space.signature import Role
+from kfuzz.project.patterns import NEWEST_EDITION
+from kfuzz.space.knobs import Role
 from kfuzz.targets.native.build import RUNTIME, program
 
 STARTERS = Path(__file__).with_name("starters")
 SUFFIXES = {"c": "c", "c++": "cc", "cpp": "cc", "python": "py"}
 BOARDS = {"qemu-m55": ("port.c", "cortex_m55.c", "cortex_m55.ld")}
-C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bfloat16": "uint16_t"}
 
 _NO_INSERTION = "ins_h == ins_w == ins_last_h == ins_last_w == 0"
 # The kernels for which adapter.jinja has a loop to stand in, and the cases that the loop takes.
@@ -115,14 +115,12 @@ def _starter(kernel: Kernel, language: str, board: str | None) -> dict[str, byte
 def _about(kernel: Kernel) -> dict[str, Any]:
     """What the templates need, for the kernel's plainest dtype."""
     signature = kernel.signature
-    plain = signature.defaults | {name: True for name in signature.knobs if name[:4] == "has_"}
-    for name, text in signature.facts.items():
-        plain[name] = parse(text).value(plain)
+    plain = signature.completed({name: True for name in signature.knobs if name.startswith("has_")})
     knobs = [
         knob
         for knob in signature.knobs.values()
         if knob.role in (Role.PARAM, Role.SHAPE) and not knob.name.startswith("has_")
-        if not knob.when or parse(knob.when).value(plain)
+        if knob.has_effect(plain)
     ]
     sizes = [name for name in ("channels", "filters", "out_h", "out_w") if name in signature.facts]
     dtypes = {
@@ -136,8 +134,10 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         "stand_in": kernel.name in STAND_INS,
         "supports": STAND_INS.get(kernel.name, typed),
         "integers": [knob.name for knob in knobs if isinstance(knob.default, int)] + sizes,
+        "lists": [each for each in signature.list_params.values() if not each.from_end],
+        "edition": NEWEST_EDITION,
         "floats": [knob.name for knob in knobs if isinstance(knob.default, float)],
-        "types": {name: C_TYPES.get(dtype, f"{dtype}_t") for name, dtype in dtypes.items()},
+        "types": {name: DTYPES[dtype].c_type for name, dtype in dtypes.items()},
     }
 
 

@@ -34,13 +34,13 @@ class Buffers:
         return tuple(map(order.index, wanted))
 
     def arranged(self, array: Array, order: str = "NCHW") -> Array:
-        return np.ascontiguousarray(array.transpose(self.axes(order, array.ndim)))
+        return np.asarray(array.transpose(self.axes(order, array.ndim)), order="C")
 
     def restored(self, flat: Array, shape: tuple[int, ...]) -> Array:
         """An output of this NCHW shape, from its elements as the kernel wrote them."""
         axes = self.axes("NCHW", len(shape))
         written = flat.reshape([shape[axis] for axis in axes])
-        return np.ascontiguousarray(written.transpose(np.argsort(axes)))
+        return np.asarray(written.transpose(np.argsort(axes).tolist()), order="C")
 
 
 def c_values(kernel: str, names: Iterable[str], facts: Facts) -> str:

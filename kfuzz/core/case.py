@@ -25,7 +25,8 @@ class Case:
     inputs: Tensors
 
 
-@dataclass(frozen=True)
-class CaseWithFacts:
-    case: Case
+@dataclass(frozen=True, eq=False)
+class CaseWithFacts(Case):
+    """A case as kfuzz passes it around, once it has been drawn or read."""
+
     facts: Facts

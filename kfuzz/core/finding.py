@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kfuzz.core.case import Facts
 from kfuzz.core.casefile import CaseRecord
-from kfuzz.core.target import is_python
-from kfuzz.space.conditions import parse
+from kfuzz.core.target_names import is_python
 
 FORMAT = 1
 ACCEPTED = "accepted"
@@ -20,12 +18,12 @@ KINDS = (
 )
 
 
-class Excuse(NamedTuple):
-    """A known finding in the configuration: failures of this kind, where the condition holds."""
+class Symptom(NamedTuple):
+    """How a case failed, apart from anything that varies with the case."""
 
     kind: str
-    where: str
-    reason: str
+    site: str
+    breaks: str | None  # the rule that a negative case breaks
 
 
 class Point(msgspec.Struct):
@@ -103,6 +101,10 @@ class Finding(msgspec.Struct, kw_only=True):
     original: CaseRecord | None = None  # kept, since shrinking can slip from one bug to another
 
     @property
+    def symptom(self) -> Symptom:
+        return Symptom(self.kind, self.site, self.breaks)
+
+    @property
     def elements(self) -> int:
         return sum(math.prod(tensor.shape) for tensor in self.case.inputs.values())
 
@@ -114,24 +116,10 @@ class Finding(msgspec.Struct, kw_only=True):
     def needs_rare_data(self) -> bool:
         return self.trigger is not None and self.trigger.rare_data
 
-    def covers(
-        self, kind: str, site: str, breaks: str | None, facts: Facts, loosely: bool = False
-    ) -> bool:
-        """Whether a failure of this finding's kernel and target is this finding again."""
-        if (kind, site, breaks) != (self.kind, self.site, self.breaks) or self.trigger is None:
-            return False
-        conditions = self.trigger.firm if loosely and self.trigger.firm else self.trigger.needs
-        return any(
-            all(
-                each.names <= facts.keys() and each.value(facts)
-                for each in map(parse, needs + self.trigger.within)
-            )
-            for needs in (conditions, *self.trigger.also)
-        )
-
 
 def replay_command(finding: Finding, file: Path) -> list[str]:
     words = ["kfuzz", "replay", str(file)]
     for option, name in (("--target", finding.target), ("--against", finding.against or "")):
-        words += [option, name] if is_python(name) else []
+        if is_python(name):
+            words += [option, name]
     return words

@@ -14,6 +14,11 @@ class Rule:
     enforced: bool = True
 
 
+def unenforced(conditions: Mapping[str, str]) -> tuple[Rule, ...]:
+    """Rules by name, of which no target is expected to check any."""
+    return tuple(Rule(name, text, enforced=False) for name, text in conditions.items())
+
+
 @dataclass(frozen=True)
 class Limits:
     """The part of a kernel that a target supports, and the sizes that matter to it."""
@@ -30,9 +35,9 @@ class Limits:
 
     def __add__(self, more: "Limits") -> "Limits":
         return Limits(
-            self.rules + more.rules,
+            (*self.rules, *more.rules),
             {**self.facts, **more.facts},
-            self.options + more.options,
+            (*self.options, *more.options),
             {**self.tiles, **more.tiles},
             {**self.bins, **more.bins},
         )

@@ -20,6 +20,8 @@ class Expectation:
     outputs: dict[str, Expected]
     # What happened to the data, such as a tie or an overflow. Coverage and triage read these.
     events: dict[str, bool] = field(default_factory=dict)
+    # Why the case says nothing of a target, if its values are none that one promises to take.
+    unjudged: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
 """What a run was asked to do, its units of work, and what came of them. All of it is plain data."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
 from kfuzz.core.finding import Finding
-from kfuzz.core.target import plain_name
+from kfuzz.core.target_names import plain_name
 
 FORMAT = 1
 # Cases in a unit. It is fixed, so that neither workers nor shards change any result.
 UNIT_CASES = 100
+UNRECORDED = "unrecorded"  # the source of cases from a run of release 0.1
 
 
 class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -43,8 +45,9 @@ class Unit(msgspec.Struct, frozen=True):
     seconds: float | None = None
     deadline: float | None = None  # by the wall clock, which workers share
     fail_fast: bool = False
-    is_first: bool = False  # also list the bins that can be hit; one unit of a subject does
-    # Accepted and earlier findings of this subject. The unit with the is_first reports on them.
+    # One unit of a subject also lists the bins that can be hit, and reports on `remembered`.
+    is_first: bool = False
+    # Accepted and earlier findings of this subject.
     remembered: tuple[Finding, ...] = ()
 
 
@@ -57,6 +60,7 @@ class Tally(msgspec.Struct):
     refusal: str = ""  # the first reason given
     bins: dict[str, str] = {}  # each bin that can be hit, and its group
     hits: dict[str, int] = {}  # cases in each bin
+    sources: dict[str, int] = {}  # the judged cases, by where they came from
 
     @property
     def holes(self) -> list[str]:
@@ -69,8 +73,9 @@ class Tally(msgspec.Struct):
         self.refused += other.refused
         self.refusal = self.refusal or other.refusal
         self.bins |= other.bins
-        for name, count in other.hits.items():
-            self.hits[name] = self.hits.get(name, 0) + count
+        self.hits = dict(Counter(self.hits) + Counter(other.hits))
+        sources = other.sources or {UNRECORDED: other.cases}
+        self.sources = dict(Counter(self.sources) + Counter(sources))
 
 
 class UnitResult(msgspec.Struct):
@@ -103,6 +108,7 @@ class Summary(msgspec.Struct, kw_only=True):
     cases: int
     failed: int
     refused: int
+    sources: dict[str, int] = {}  # the cases, by where they came from
     shard: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}$")] | None
     plan: str = ""  # a digest of the subjects and the budget, which the shards of one run share
     new: list[str]  # the ids of findings
@@ -117,7 +123,9 @@ class Summary(msgspec.Struct, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        return 1 if self.new else 2 if self.problems or self.status != "complete" else 0
+        if self.new:
+            return 1
+        return 2 if self.problems or self.status != "complete" else 0
 
 
 def nothing_checked(tallies: Sequence[Tally]) -> str | None:

@@ -1,29 +1,18 @@
 """A target is what is under test: a case goes in, and outputs, a refusal or a fault come out."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, Tensors
+from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits
+from kfuzz.core.oracle import Expected
 
 # What `kfuzz eval --trace` prints beside the result: JSON values, with arrays for tensors.
 Trace: TypeAlias = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Defect:
-    """A catalogued vendor defect, which a model shows until it is repaired."""
-
-    name: str
-    trigger: str  # when it strikes
-    effect: str  # what goes wrong
-    repair: str  # what the model does instead under --fix
-    origin: str  # the vendor's code and version
-    certainty: str  # how it is known
 
 
 class Defects:
@@ -42,23 +31,15 @@ class Defects:
         return name in self.present
 
 
-def is_python(target: str) -> bool:
-    return ":" in target
-
-
-def plain_name(target: str) -> str:
-    """The same for `pkg.pool:f` and `./pkg/pool.py:f`, so that seeds and ids agree."""
-    module, colon, function = target.rpartition(":")
-    return re.sub(r"[./\\]+", ".", module.removesuffix(".py")).strip(".") + colon + function
-
-
 class Target(ABC):
     name: str
     kernels: tuple[str, ...]
     # For a target that is not itself a model: the model that should behave exactly as it does.
     twin: "Model | None" = None
-    # How it computes, in a record that its kernels' oracles know. None admits any usual way.
-    arithmetic: object = None
+    # How it computes, for its kernels' oracles: values for their settings.
+    arithmetic: Mapping[str, Any] = MappingProxyType({})
+    # Whether it is judged even on values that no kernel promises to take, as the reference is.
+    takes_any_values: bool = False
     # Set while variants are tried, hundreds of which may hang. A short timeout will then do.
     short_timeouts: bool = False
     # How its C code takes tensors. An exported suite follows this too.
@@ -75,7 +56,7 @@ class Target(ABC):
         """What a finding records of the code under test: a version, or a compiler and flags."""
         return {}
 
-    def script(self, case: Case, expected: Tensors) -> str:
+    def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         """A Python program that shows a failure without kfuzz, if the target can write one."""
         return ""
 
@@ -97,7 +78,7 @@ class Target(ABC):
 class Model(Target):
     """A built-in device, whose vendor defects can be repaired by name."""
 
-    catalogue: tuple[Defect, ...]
+    catalogue: tuple[KnownIssue, ...]
     defects: Defects
 
     @abstractmethod

@@ -3,11 +3,11 @@
 import math
 from typing import Annotated, Any
 
-import ml_dtypes
 import msgspec
 import numpy as np
 
 from kfuzz.core.case import Array
+from kfuzz.core.dtypes import BY_NUMPY, DTYPES, dtype_of
 from kfuzz.core.errors import UsageError, unknown
 
 MAX_ELEMENTS = 2**26
@@ -15,11 +15,6 @@ MAX_RANK = 8
 # Past this size a tensor of no particular values is better stored as a seed than spelled out.
 BULKY = 4096
 PLAIN_SEED = 1
-
-_INTEGERS = [f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64)]
-DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(name) for name in (*_INTEGERS, "float16", "float32", "float64")
-} | {"bfloat16": np.dtype(ml_dtypes.bfloat16)}
 
 
 class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -42,7 +37,8 @@ def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
         state *= multiplier
     # splitmix64's last step changes only the low 33 bits, so it is left out.
     top = (state.view(np.int64) >> 48).reshape(shape)
-    return (top if dtype.kind in "iu" else top.astype(np.float32) / 2**14).astype(dtype)
+    values = top if BY_NUMPY[dtype].is_integer else top.astype(np.float32) / 2**14
+    return np.asarray(values).astype(dtype)
 
 
 def spelled_out(array: Array) -> TensorRecord:
@@ -68,7 +64,7 @@ def encode(array: Array) -> TensorRecord:
 def decode(record: TensorRecord, field: str) -> Array:
     if record.dtype.lower() not in DTYPES:
         raise UsageError(f"{field}.dtype: {unknown('dtype', record.dtype, DTYPES)}")
-    dtype, size = DTYPES[record.dtype.lower()], math.prod(record.shape)
+    dtype, size = DTYPES[record.dtype.lower()].numpy, math.prod(record.shape)
     if size > MAX_ELEMENTS:
         raise UsageError(f"{field}.shape: a tensor may have at most {MAX_ELEMENTS} elements")
     if record.seed is not None and record.hex is None:
@@ -91,7 +87,7 @@ def decode(record: TensorRecord, field: str) -> Array:
 
 def number(element: np.generic, with_bits: bool = False) -> str:
     """One element as people read it. A float's bits tell apart what its digits do not."""
-    if element.dtype.kind in "iu":
+    if dtype_of(element).is_integer:
         return str(element)
     with np.errstate(all="ignore"):
         digits = f"{float(element.astype(np.float64)):.{5 if element.itemsize == 2 else 9}g}"

@@ -1,1 +1,1 @@
-"""Device models: each a host driver over a device that sees only descriptors and bytes."""
+"""Device models. In each, a host driver sends descriptors and bytes to a simulated device."""

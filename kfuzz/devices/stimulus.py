@@ -20,16 +20,16 @@ from kfuzz.devices.zynq.mobile.v1_registers import PES, SCALE_PARAMETER
 def jobs(model: Model, case: Case, align: int) -> list[Job]:
     """Each job has a memory of its own, in which buffers start at multiples of `align` bytes."""
     if isinstance(model, Cv18xx):
-        queue = _Queue(model)
-        driver.run(case, queue, model.chip.lanes, model.defects, None)
-        return queue.jobs
+        recorder = _CommandRecorder(model)
+        driver.run(case, recorder, model.chip.lanes, model.defects, None)
+        return recorder.jobs
     trace: Trace = {}
     model.run(case, trace)
     return [_zynq_job(job, align, isinstance(model, ZynqV1)) for job in trace["jobs"]]
 
 
-class _Queue:
-    """Takes a CV18xx submission in the device's place."""
+class _CommandRecorder:
+    """A CV18xx backend that records each submission as a job, and runs nothing."""
 
     def __init__(self, model: Cv18xx) -> None:
         self.model = model
@@ -46,7 +46,7 @@ class _Queue:
 
 
 def _fields(name: str, value: Any) -> Iterator[Write]:
-    """A descriptor, as whole numbers."""
+    """Flattens a descriptor into one integer write for each of its fields."""
     if isinstance(value, Format):
         yield Write(name, list(FORMATS.values()).index(value))
     elif isinstance(value, Unit):
@@ -54,14 +54,16 @@ def _fields(name: str, value: Any) -> Iterator[Write]:
     elif value is None or isinstance(value, Local | Global):
         yield Write(f"{name}_present", value is not None)
     if isinstance(value, tuple):
-        for field, item in zip(getattr(value, "_fields", "nchw"), value, strict=False):
+        # A named tuple has field names. A plain tuple is a shape or strides, in NCHW order.
+        field_names = getattr(value, "_fields", ("n", "c", "h", "w"))
+        for field, item in zip(field_names, value, strict=False):
             yield from _fields(f"{name}_{field}", item)
     elif isinstance(value, int):
         yield Write(name, value)
 
 
-class _Bus:
-    """Notes V1's register writes, and answers that the job is done."""
+class _RegisterRecorder:
+    """Records V1's register writes, and answers every read with "the job is done"."""
 
     def __init__(self, pe: str) -> None:
         self.pe = PES[pe]
@@ -77,15 +79,18 @@ class _Bus:
         self.writes.append(Write(self.names[offset], value, offset))
 
 
-def _zynq_job(traced: dict[str, Any], align: int, mapped: bool) -> Job:
-    buffers, end, pe = {}, 0, traced["pe"]
+def _zynq_job(traced: dict[str, Any], align: int, has_register_map: bool) -> Job:
+    pe = traced["pe"]
+    buffers = {}
+    end = 0
     for name, array in traced["buffers"].items():
         buffers[name] = (end, array)
         end = up(end + array.nbytes, align)
     addresses = {name: address for name, (address, _) in buffers.items()} | {"result": end}
-    if mapped:
-        bus = _Bus(pe)
-        Link(bus).call(pe, traced["fields"], addresses)
-        return Job(buffers, bus.writes)
+    if has_register_map:
+        recorder = _RegisterRecorder(pe)
+        Link(recorder).call(pe, traced["fields"], addresses)
+        return Job(buffers, recorder.writes)
     fields = {f"{name}_address": address for name, address in addresses.items()} | traced["fields"]
-    return Job(buffers, [Write(f"{pe}_{n}", value) for n, value in (fields | {"start": 1}).items()])
+    fields["start"] = 1
+    return Job(buffers, [Write(f"{pe}_{name}", value) for name, value in fields.items()])

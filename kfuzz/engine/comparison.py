@@ -1,6 +1,5 @@
 """A kernel, a target, and what the target is held against. It judges one case at a time."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,9 +9,9 @@ import numpy as np
 
 from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, FaultWithOutputs, Refusal, UsageError, unknown
-from kfuzz.core.finding import ACCEPTED, Excuse
+from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits, Rule
-from kfuzz.core.oracle import Expected, Failure, compare
+from kfuzz.core.oracle import Expectation, Expected, Failure, compare
 from kfuzz.core.target import Model, Target
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.conditions import parse
@@ -42,7 +41,7 @@ class Comparison:
     target: Target
     against: Target | None = None  # in the reference's place
     defects: tuple[str, ...] | None = None  # those left in the target, unless it is as shipped
-    excuses: tuple[Excuse, ...] = ()
+    known_issues: tuple[KnownIssue, ...] = ()  # the user's; a model has its vendor's
 
     @cached_property
     def space(self) -> Space:
@@ -103,33 +102,36 @@ class Comparison:
             return Verdict(refused=str(got), outcome=got)
         try:
             reference = expectation(self.kernel, case, self.target)
-            theirs = self.kernel.expect(case, self.against).outputs if self.against else {}
+            if self.against:
+                return self._judge_against(self.against, case, got, reference)
         except Refusal as refusal:  # the data has no meaning, or none that the target promises
             return Verdict(refused=f"reference: {refusal}", outcome=got)
-        expected, failure = reference.outputs, None
-        if self.against:
-            other = outcome(self.against, case)
-            # A model is meant to fault exactly where the real thing does.
-            mirrored = len({(side.twin or side).name for side in self.sides}) == 1 and self.model
-            if isinstance(other, Fault) and mirrored:
-                if not _same(got, other, None):
-                    message = f"{self.against.name} faults, and the target differs: {other}"
-                    failure = Failure("unmatched-fault", message, other.site, other.stack)
-                return Verdict(failure, events=reference.events, outcome=got)
-            if not isinstance(other, dict):
-                if isinstance(got, Fault):
-                    return Verdict(_of_fault(got), events=reference.events, outcome=got)
-                return Verdict(refused=f"{self.against.name}: {other}", outcome=got)
-            expected = _from_other(other, expected, theirs)
-        if isinstance(got, Fault):
+        failure = failure_of(self.kernel, reference.outputs, got)
+        return Verdict(failure, events=reference.events, outcome=got)
+
+    def _judge_against(
+        self, against: Target, case: Case, got: Tensors | Fault, reference: Expectation
+    ) -> Verdict:
+        their_bounds = self.kernel.expect(case, against).outputs
+        other = outcome(against, case)
+        # A model is meant to fault exactly where the real thing does.
+        models = {(side.twin or side).name for side in self.sides}
+        failure = None
+        if isinstance(other, Fault) and self.model and len(models) == 1:
+            if not are_alike(got, other):
+                message = f"{against.name} faults, and the target differs: {other}"
+                failure = Failure("unmatched-fault", message, other.site, other.stack)
+        elif isinstance(other, dict):
+            # Two targets that agree in everything are alike, whatever else may be wrong with both.
+            expected = _from_other(other, reference.outputs, their_bounds)
+            if isinstance(got, dict) and are_alike(got, other):
+                failure = compare(expected, got)
+            else:
+                failure = failure_of(self.kernel, expected, got)
+        elif isinstance(got, Fault):
             failure = _of_fault(got)
-            if isinstance(got, FaultWithOutputs) and (wrong := compare(expected, got.outputs)):
-                failure = replace(failure, difference=wrong.difference)
         else:
-            failure = compare(expected, got)
-            # Two targets that agree in everything are alike, whatever the audit makes of them.
-            if not failure and not (self.against and _same(got, other, None)):
-                failure = self.kernel.audit(got)
+            return Verdict(refused=f"{against.name}: {other}", outcome=got)
         return Verdict(failure, events=reference.events, outcome=got)
 
     def judge_after(self, earlier: Sequence[Case], case: Case, breaks: str | None) -> Verdict:
@@ -139,46 +141,20 @@ class Comparison:
             outcome(self.target, each)
         return self.judge(case, breaks)
 
-    def excuse(self, case: Case, kind: str) -> Excuse | None:
-        for each in self.excuses:
-            facts = self.space.facts(self.kernel.signature.facts_of(case))
-            if each.kind == kind and parse(each.where).value(facts):
-                return each
-        return None
 
-    def known(self, case: Case, breaks: str | None, verdict: Verdict) -> tuple[str, ...]:
-        """What explains a failure: vendor defects, or the configuration. Nothing if it is new."""
-        excused = verdict.failure is not None and bool(self.excuse(case, verdict.failure.kind))
-        return self._defects_behind(case, breaks, verdict) or (ACCEPTED,) * excused
-
-    def _defects_behind(self, case: Case, breaks: str | None, verdict: Verdict) -> tuple[str, ...]:
-        """A failure must vanish with every repair, and return with the defect alone left in.
-
-        A target that is not a model must also have done exactly what its model does.
-        """
-        model = self.model
-        if model is None or not model.defects.present:
-            return ()
-        if model is not self.target and not _same(verdict.outcome, outcome(model, case), breaks):
-            return ()
-
-        def fails(names: frozenset[str]) -> bool:
-            return self.keeping(model, names).judge(case, breaks).failure is not None
-
-        repaired = model.keeping(())
-        if replace(self, target=repaired).judge(case, breaks).failure:
-            return ()
-        if len(model.defects.present) == 1:
-            return tuple(model.defects.present)
-        suspects = sorted(repaired.defects.consulted & model.defects.present)
-        if alone := tuple(name for name in suspects if fails(frozenset([name]))):
-            return alone
-        # Some strike only together: repair each in turn, and keep those that the failure needs.
-        needed = model.defects.present
-        for name in sorted(needed):
-            if fails(needed - {name}):
-                needed -= {name}
-        return tuple(sorted(needed))
+def failure_of(
+    kernel: Kernel, expected: dict[str, Expected], got: Tensors | Fault
+) -> Failure | None:
+    if isinstance(got, Fault):
+        wrong = compare(expected, got.outputs) if isinstance(got, FaultWithOutputs) else None
+        return replace(_of_fault(got), difference=wrong.difference if wrong else None)
+    if failure := compare(expected, got):
+        return failure
+    try:
+        kernel.check_outputs(got)
+    except Fault as fault:
+        return _of_fault(fault)
+    return None
 
 
 def _of_fault(fault: Fault) -> Failure:
@@ -213,12 +189,10 @@ def _from_other(
     return expected
 
 
-def _same(a: Outcome | None, b: Outcome, breaks: str | None) -> bool:
+def are_alike(a: Outcome | None, b: Outcome) -> bool:
+    """Whether two targets gave the same bits, or faults of one kind."""
     if isinstance(a, dict) and isinstance(b, dict):
-        # An invalid case has no right values, and a simulator may fill it from its own heap.
-        return (
-            bool(breaks) or compare({name: Expected(array) for name, array in b.items()}, a) is None
-        )
+        return compare({name: Expected(array) for name, array in b.items()}, a) is None
     return isinstance(a, Fault) and isinstance(b, Fault) and a.kind == b.kind
 
 
@@ -227,14 +201,18 @@ def _common(ours: Limits, theirs: Limits) -> Limits:
     if ours == theirs:
         return ours
 
+    def prefixed(name: str) -> str:
+        return f"other_{name}" if name in theirs.facts else name
+
     def renamed(text: str) -> str:
-        return re.sub(r"\w+", lambda name: "other_" * (name[0] in theirs.facts) + name[0], text)
+        return parse(text).renamed(prefixed).text
 
     # The target under test never promised to refuse what only the other one lacks.
     rules = (Rule(f"other-{r.name}", renamed(r.condition), enforced=False) for r in theirs.rules)
     own = {rule.condition for rule in ours.rules}
+    their_facts = {prefixed(name): renamed(text) for name, text in theirs.facts.items()}
     return replace(
         ours,
-        rules=ours.rules + tuple(rule for rule in rules if rule.condition not in own),
-        facts={**ours.facts, **{renamed(n): renamed(text) for n, text in theirs.facts.items()}},
+        rules=(*ours.rules, *(rule for rule in rules if rule.condition not in own)),
+        facts={**ours.facts, **their_facts},
     )

@@ -33,7 +33,7 @@ def read_finding(path: Path) -> Finding:
 
 
 def finding_files(path: Path) -> list[Path]:
-    """The file itself, or the findings in a run folder or any other folder."""
+    """The file itself, or the findings in a run folder, a corpus or any other folder."""
     if not path.is_dir():
         return [path]
     return sorted(_within(path))
@@ -41,6 +41,8 @@ def finding_files(path: Path) -> list[Path]:
 
 def _within(folder: Path) -> list[Path]:
     if (folder / "run.json").exists():
+        return list(folder.glob("findings/*.json"))
+    if (folder / "findings").is_dir() and (folder / "history").is_dir():  # a corpus
         return list(folder.glob("findings/*.json"))
     inner = [each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()]
     return [*folder.glob("*.json"), *(file for each in inner for file in _within(each))]

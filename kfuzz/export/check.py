@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,16 @@ from kfuzz.core.buffers import LAYOUTS, Buffers
 from kfuzz.core.case import Case, CaseWithFacts, Facts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located
-from kfuzz.core.finding import ACCEPTED, Excuse, Finding, replay_command
+from kfuzz.core.finding import Finding, Symptom, replay_command
+from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expected, Failure, compare
+from kfuzz.core.oracle import Expected, compare
 from kfuzz.core.results import Subject, Summary, Tally, UnitResult
 from kfuzz.core.target import Model, Target, Trace
-from kfuzz.engine.comparison import Comparison, Outcome, Verdict, outcome
+from kfuzz.engine.comparison import Comparison, Outcome, Verdict, failure_of, outcome
 from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.candidates import candidates, cost, fit
+from kfuzz.engine.diagnose.same_fault import known_issues, symptom_of, users_issue
 from kfuzz.engine.run.corpus import read_accepted
 from kfuzz.engine.run.folder import RunFolder, default_path
 from kfuzz.engine.search.coverage import Coverage, truth_table
@@ -31,7 +33,7 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
-from kfuzz.space.conditions import both, parse
+from kfuzz.space.conditions import all_of
 
 NAMES_SHOWN = 12
 LEAST_FOR_A_PATTERN = 3
@@ -56,7 +58,8 @@ class OfflineTarget(Target):
 
 def listed(names: list[str]) -> str:
     more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:NAMES_SHOWN])
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def judge(
@@ -70,8 +73,8 @@ def judge(
     tally = Tally(Subject(kernel.name, target, where=tuple(manifest.where)), bins=manifest.bins)
     hits: Counter[str] = Counter()
     judged: dict[int, CaseWithFacts] = {}
-    # The failing cases, by what explains them if that is known, and by how they fail.
-    groups: dict[tuple[str, object], dict[int, Verdict]] = {}
+    # The failing cases, by what explains them if that is known, and else by how they fail.
+    groups: dict[KnownIssue | Symptom, dict[int, Verdict]] = {}
     for index, (name, entry) in enumerate(suite):
         got = outcomes.get(name)
         if isinstance(got, Refusal):
@@ -81,56 +84,51 @@ def judge(
             continue
         mask = int(manifest.cases[index].bins, 16)
         hits.update(each for bit, each in enumerate(manifest.bins) if mask >> bit & 1)
-        judged[index] = replace(entry.specimen, facts=comparison.space.facts(entry.specimen.facts))
-        if failure := _failure(kernel, entry, got):
+        judged[index] = comparison.space.with_facts(entry.case)
+        if failure := failure_of(kernel, entry.expected, got):
             tally.failed += 1
-            defects = _known(kernel, model, entry, got) if model else ()
-            excuse = comparison.excuse(entry.specimen.case, failure.kind)
-            ours = (ACCEPTED, excuse) if excuse else ("", (failure.kind, failure.site))
-            keys: list[tuple[str, object]] = [(each, None) for each in defects]
-            for key in keys or [ours]:
-                groups.setdefault(key, {})[index] = Verdict(failure)
+            defects = _vendor_defects(kernel, model, entry, got) if model else []
+            other = users_issue(comparison, entry.case, failure.kind) or symptom_of(failure, None)
+            causes: list[KnownIssue | Symptom] = [*defects] if defects else [other]
+            for cause in causes:
+                groups.setdefault(cause, {})[index] = Verdict(failure)
     tally.cases, tally.hits = len(judged), dict(hits)
+    tally.sources = {"suite": tally.cases}
 
     findings = []
-    for (cause, _), verdicts in groups.items():
+    for cause, verdicts in groups.items():
         least = min(verdicts, key=lambda index: suite.entries[index].size)
-        known = [cause] * bool(cause)
+        known = [cause] if isinstance(cause, KnownIssue) else []
         side = Comparison(kernel, model) if model and known else comparison
         finding = diagnosis.draft(side, judged[least], verdicts[least], None, None, known)
         finding.hits = len(verdicts)
         others = [manifest.cases[index].name for index in verdicts if index != least]
-        alike = f" Failing alike: {listed(others)}." * bool(others)
+        alike = f" Failing alike: {listed(others)}." if others else ""
         finding.notes = [f"This is {manifest.cases[least].name}.{alike}"]
         got = outcomes[manifest.cases[least].name]
         outputs = got if isinstance(got, dict) else None
-        finding.notes += kernel.remarks(judged[least].case, comparison.target, outputs)
+        finding.notes += kernel.notes(judged[least], kernel.settings_of(comparison.target), outputs)
         failed = [index in verdicts for index in judged]
         finding.notes += _pattern(comparison, finding, [s.facts for s in judged.values()], failed)
         findings.append(finding)
     return UnitResult(tally, findings)
 
 
-def _failure(kernel: Kernel, entry: Entry, got: Tensors | Fault) -> Failure | None:
-    if isinstance(got, Fault):
-        return Failure(got.kind, got.reason, got.site)
-    return compare(entry.expected, got) or kernel.audit(got)
-
-
-def _known(kernel: Kernel, model: Model, entry: Entry, got: Tensors | Fault) -> tuple[str, ...]:
+def _vendor_defects(
+    kernel: Kernel, model: Model, entry: Entry, got: Tensors | Fault
+) -> list[KnownIssue]:
     """The vendor defects by which the model as shipped does just the same."""
-    case = entry.specimen.case
+    case = entry.case
     shipped = outcome(model, case)
     if isinstance(got, Fault):
         if not (isinstance(shipped, Fault) and shipped.reason == got.reason):
-            return ()
+            return []
     elif not isinstance(shipped, dict) or compare(
         {n: Expected(array) for n, array in shipped.items() if n in got or n in entry.expected}, got
     ):
-        return ()
+        return []
     comparison = Comparison(kernel, model)
-    verdict = comparison.judge(case)
-    return comparison.known(case, None, verdict) if verdict.failure else ()
+    return known_issues(comparison, case, None, comparison.judge(case))
 
 
 def _pattern(
@@ -147,20 +145,18 @@ def _pattern(
     if rows:
         yield (
             f"It fails in {(inside & fates).sum()} of the {inside.sum()} cases where "
-            f"{both(*(conditions[row] for row in sorted(rows)))}, and in "
+            f"{all_of(*(conditions[row] for row in sorted(rows)))}, and in "
             f"{(~inside & fates).sum()} of the other {(~inside).sum()}."
         )
 
 
-def _excuses(comparison: Comparison, target: str) -> Iterator[Excuse]:
+def _users_issues(comparison: Comparison, target: str) -> Iterator[KnownIssue]:
     """Accepted findings count as far as their triggers are conditions on a case."""
-    yield from comparison.excuses if target == comparison.target.name else ()
-    for finding in read_accepted(None, current_project().accepted):
-        if (trigger := finding.trigger) and Subject(comparison.kernel.name, target).owns(finding):
-            for needs in (trigger.needs, *trigger.also):
-                where = both(*needs, *trigger.within)
-                if parse(where).names <= comparison.space.sources.keys():
-                    yield Excuse(finding.kind, where, finding.reason)
+    if target == comparison.target.name:
+        yield from comparison.known_issues
+    for issue in read_accepted(None, current_project().accepted):
+        if issue.finding and Subject(comparison.kernel.name, target).owns(issue.finding):
+            yield issue
 
 
 def read_suite(path: Path) -> tuple[Kernel, Suite]:
@@ -199,7 +195,7 @@ def check_outputs(
         problems.append(f"{outputs}: has {more} more such problems")
     if not came.outcomes:
         example = f"{manifest.cases[0].name}.{next(iter(suite.entries[0].expected))}"
-        named = f", such as {example}.bin or {example}.hex" * outputs.is_dir()
+        named = f", such as {example}.bin or {example}.hex" if outputs.is_dir() else ""
         raise UsageError("\n".join([f"{outputs}: has no output to check{named}", *problems]))
     if missing := [name for name, _ in suite if name not in came.outcomes]:
         problems.append(f"{outputs}: lacks whole outputs for {listed(missing)}")
@@ -210,13 +206,12 @@ def check_outputs(
     is_named = manifest.target in (*catalogue.MODELS, *catalogue.USER_TARGETS)
     made_for = comparison_for(kernel.name, manifest.target if is_named else "reference")
     absent = OfflineTarget(target, made_for.target)
-    comparison = Comparison(kernel, absent, excuses=tuple(_excuses(made_for, target)))
+    comparison = Comparison(kernel, absent, known_issues=tuple(_users_issues(made_for, target)))
     result = judge(comparison, suite, came.outcomes, model)
 
     def replay(finding: Finding, file: Path) -> list[str]:
-        return replay_command(finding, file) + ["--target", "TARGET"] * (
-            finding.target == catalogue.OFFLINE
-        )
+        command = replay_command(finding, file)
+        return [*command, "--target", "TARGET"] if finding.target == catalogue.OFFLINE else command
 
     folder = RunFolder(out or default_path(manifest.seed), manifest.seed, replay)
     folder.started = started

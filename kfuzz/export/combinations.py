@@ -1,10 +1,11 @@
-"""Places where a fault might hide, made up by the thousand, to tell which cases are worth having.
+"""Combinations of conditions, made up by the thousand, to tell which cases are worth having.
 
 A real fault needs a few conditions at once: a path through the code, and often a mode, such as a
-type or a kind of data. So a suspect is a few conditions that hold of some candidate case. A case is
-worth as much as the suspects that it meets and that the suite so far has seldom met.
+type or a kind of data. So a combination is a few conditions that hold of some candidate case. A
+case is worth as much as the combinations that it meets and that the suite so far has seldom met.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -13,31 +14,32 @@ import numpy as np
 
 from kfuzz.core.case import Array, Facts
 from kfuzz.engine.search.coverage import Coverage, truth_table
-from kfuzz.space.conditions import parse
+from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.space import Space
 
 VALUES_TRIED = 6  # of each knob, the most usual
 THRESHOLDS = (2, 4, 8, 32)
-BROADEST = 0.05  # any suite meets a suspect that a larger share of the cases do
-# One case may miss a fault by its data, so a suspect loses only half its worth to each. Worths are
-# whole numbers, which makes their sums exact in any order and on any machine.
+BROADEST = 0.05  # any suite meets a combination that a larger share of the cases do
+# One case may miss a fault by its data, so a combination loses only half its worth to each.
+# Worths are whole numbers, which makes their sums exact in any order and on any machine.
 WORTH = 8
 CHUNK = 1024
-TRIES = 24  # to find a further condition that narrows a suspect, and leaves something of it
+TRIES = 24  # to find a further condition that narrows a combination without emptying it
 
 
-class Suspects:
+class Combinations:
     def __init__(
         self,
         coverage: Coverage,
         cases: Sequence[Facts],
-        habits: Sequence[str],
+        common_geometries: Sequence[Condition],
         count: int,
         rng: Random,
     ) -> None:
-        """`habits` are conditions under which a kernel is likely to have a path of its own."""
+        """A kernel is likely to have a path of its own for each of the `common_geometries`."""
         self.size = len(cases)
-        made = Counter(_made_up(coverage, cases, habits, count, rng))
-        length = -(-self.size // 8)
+        made = Counter(_made_up(coverage, cases, common_geometries, count, rng))
+        length = math.ceil(self.size / 8)
         packed = b"".join(members.to_bytes(length, "little") for members in made)
         self._members = np.frombuffer(packed, np.uint8).reshape(-1, length)
         self._repeats = np.array(list(made.values()), int)
@@ -45,8 +47,9 @@ class Suspects:
         self.gains = self._sum(np.arange(len(made)), self._worths)  # for each case
 
     def meet(self, case: int) -> int:
-        """Takes the case into the suite, and says how many suspects it is the first to meet."""
-        rows = np.flatnonzero((self._members[:, case // 8] >> case % 8 & 1) * self._worths)
+        """Takes the case into the suite, and says how many combinations it is the first to meet."""
+        is_member = (self._members[:, case // 8] >> case % 8 & 1) == 1
+        rows = np.flatnonzero(is_member & (self._worths > 0))
         before = self._worths[rows]
         self._worths[rows] //= 2
         self.gains -= self._sum(rows, before - before // 2)
@@ -62,32 +65,35 @@ class Suspects:
 
 
 def _made_up(
-    coverage: Coverage, cases: Sequence[Facts], habits: Sequence[str], count: int, rng: Random
+    coverage: Coverage,
+    cases: Sequence[Facts],
+    common_geometries: Sequence[Condition],
+    count: int,
+    rng: Random,
 ) -> Iterator[int]:
     """Each as a set of cases, with one bit for each."""
 
-    def sets(conditions: Sequence[str]) -> list[int]:
+    def sets(conditions: Sequence[Condition]) -> list[int]:
         rows = np.packbits(truth_table(conditions, cases), axis=1, bitorder="little")
         found = dict.fromkeys(int.from_bytes(row.tobytes(), "little") for row in rows)
         return [members for members in found if members]
 
     space = coverage.space
 
-    def is_mode(text: str) -> bool:
-        return not any(
-            space.sources.get(name, frozenset()) & space.sources["work"]
-            for name in parse(text).names
-        )
+    def is_mode(condition: Condition) -> bool:
+        knobs = (space.sources.get(name, frozenset()) for name in condition.names)
+        return all(each.isdisjoint(space.sources["work"]) for each in knobs)
 
-    conditions = list(dict.fromkeys(_conditions(coverage, cases)))
+    declared = (*coverage.uncrossed, *coverage.events, *coverage.relations)
+    conditions = list(dict.fromkeys((*declared, *map(parse, _about_knobs(space, cases)))))
     modes = sets(list(filter(is_mode, conditions)))
-    paths = sets([text for text in conditions if not is_mode(text)])
+    paths = sets([each for each in conditions if not is_mode(each)])
     bins = sets([each.condition for each in coverage.bins])
-    # Where a suspect starts, how many further paths and modes it needs, and how many are like that.
+    # Where a combination starts, how many more paths and modes it needs, and how often that is.
     shapes = (
         (paths, (1, 2, 2, 3), (0, 1, 1), 10),
         (bins, (0, 0, 1), (0, 1, 1, 2), 6),
-        (sets(habits), (0,), (1, 2, 2), 3),
+        (sets(common_geometries), (0,), (1, 2, 2), 3),
         (sets(coverage.events), (0, 0, 1), (0, 1, 2), 1),
     )
     kinds = [kind[:3] for kind in shapes if kind[0] for _ in range(kind[3])]
@@ -101,12 +107,7 @@ def _made_up(
             yield members
 
 
-def _conditions(coverage: Coverage, cases: Sequence[Facts]) -> Iterator[str]:
-    space = coverage.space
-    yield from coverage.points
-    yield from coverage.events
-    relations = coverage.kernel.coverage.relations
-    yield from (text for text in relations if parse(text).names <= space.sources.keys())
+def _about_knobs(space: Space, cases: Sequence[Facts]) -> Iterator[str]:
     for name, knob in space.knobs.items():
         usual = Counter(facts[name] for facts in cases).most_common()
         if isinstance(knob.default, float):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import converted, located, read_lines
 from kfuzz.core.tensors import TensorRecord, decode
@@ -101,8 +102,8 @@ def _from_archive(path: Path, suite: Suite) -> Returned:
 def _typed(array: Array, like: Array) -> Array:
     """NumPy's files hold bfloat16 as its bits, or as a type without a name."""
     array = array.astype(array.dtype.newbyteorder("<"))
-    is_bits = like.dtype.name == "bfloat16" and array.itemsize == 2 and array.dtype.kind in "uV"
-    return array.view(like.dtype) if is_bits else array
+    may_be_bits = array.itemsize == like.itemsize and array.dtype.kind in "uV"
+    return array.view(like.dtype) if may_be_bits and not dtype_of(like).in_numpy else array
 
 
 def _from_folder(path: Path, suite: Suite, width: int) -> Returned:

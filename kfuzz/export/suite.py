@@ -10,6 +10,7 @@ import numpy as np
 
 from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import UsageError
 from kfuzz.core.oracle import Expected, bits
 from kfuzz.space.signature import Signature
@@ -21,13 +22,13 @@ MAX_WIDTH = 4096
 
 @dataclass(frozen=True)
 class Entry:
-    specimen: CaseWithFacts
+    case: CaseWithFacts
     expected: dict[str, Expected]  # any bounds are in the output's own dtype
     why: str
 
     def tensors(self) -> Iterator[tuple[str, str, Array]]:
         """Each with its name, and its role: input, expected, low or high."""
-        for name, array in self.specimen.case.inputs.items():
+        for name, array in self.case.inputs.items():
             yield name, "input", array
         for name, want in self.expected.items():
             yield name, "expected", want.value
@@ -104,7 +105,7 @@ def portable(want: Expected) -> Expected:
         return Expected(value)
     with np.errstate(all="ignore"):
         low, high = (np.broadcast_to(end, value.shape) for end in (want.low, want.high))
-        if value.dtype.kind in "iu":
+        if dtype_of(value).is_integer:
             low, high = _whole_bounds(value, low, high)
             needless = bool(((low == value) & (high == value)).all())
         else:
@@ -116,9 +117,9 @@ def portable(want: Expected) -> Expected:
 
 def _whole_bounds(value: Array, low: Array, high: Array) -> tuple[Array, Array]:
     if low.dtype != value.dtype or high.dtype != value.dtype:
-        span = np.iinfo(value.dtype)
-        most = min(span.max, np.nextafter(span.max + 1.0, 0))  # as a float, it must still fit
-        low = np.maximum(np.ceil(low.astype(float)), span.min)
+        dtype = dtype_of(value)
+        most = min(dtype.highest, np.nextafter(dtype.highest + 1.0, 0))  # it must fit as a float
+        low = np.maximum(np.ceil(low.astype(float)), dtype.lowest)
         high = np.minimum(np.floor(high.astype(float)), most)
     some = low <= high  # not so of NaN
     low, high = (np.where(some, end, value).astype(value.dtype) for end in (low, high))

@@ -1,9 +1,9 @@
-"""Exports a suite, and checks the outputs that come back for one. Neither runs a user's target."""
+"""Exports a suite. It never runs a user's target."""
 
 import gzip
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -25,10 +25,13 @@ from kfuzz.export.formats import Files, c, hex, jsonl, npz
 from kfuzz.export.selection import Selection, entry_of, just, select
 from kfuzz.export.suite import FORMAT, Entry, Listing, Manifest, Suite, checked_name
 from kfuzz.project import catalogue
+from kfuzz.project.current import current_project
+from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.subjects import Request, subjects_of
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
-from kfuzz.space.where import condition, nothing_satisfies, region
+from kfuzz.space.regions import nothing_satisfies, region
+from kfuzz.space.where import read_condition
 
 FORMATS = ("jsonl", "npz", "c", "hex")
 BUFFER_ALIGN = 64
@@ -50,11 +53,10 @@ class ExportRequest:
 
 
 def comparison_for(kernel: str, target: str) -> Comparison:
-    subjects = subjects_of(Request([kernel], [target]))
-    if len(subjects) > 1:
-        names = ", ".join(subject.kernel for subject in subjects)
-        raise UsageError(f"a suite has one kernel, and {kernel!r} matches {names}")
-    return open_comparison(subjects[0])
+    names = kernels_matching(kernel, current_project().config.edition)
+    if len(names) > 1:
+        raise UsageError(f"a suite has one kernel, and {kernel!r} matches {', '.join(names)}")
+    return open_comparison(subjects_of(Request(names, [target]))[0])
 
 
 def _usual_target(kernel: str, format: str) -> str:
@@ -66,19 +68,19 @@ def _usual_target(kernel: str, format: str) -> str:
     return [*own, *(devices if format == "hex" else ()), "reference"][0]
 
 
-def export(order: ExportRequest) -> Manifest:
-    out, suffix = order.out, order.out.suffix.lower()
-    as_file = order.format == "jsonl" or (order.format, suffix) == ("npz", ".npz")
-    if order.format == "jsonl" and suffix in (".json", ".npz"):
+def export(request: ExportRequest) -> Manifest:
+    out, suffix = request.out, request.out.suffix.lower()
+    as_file = request.format == "jsonl" or (request.format, suffix) == ("npz", ".npz")
+    if request.format == "jsonl" and suffix in (".json", ".npz"):
         raise UsageError(f"--out {out}: kfuzz reads such a file in another way. Name it .jsonl.")
-    name = comparison_for(order.kernel, "reference").kernel.name
-    comparison = comparison_for(name, order.target or _usual_target(name, order.format))
+    name = comparison_for(request.kernel, "reference").kernel.name
+    comparison = comparison_for(name, request.target or _usual_target(name, request.format))
     store.check_free(out, as_file)  # now too, before the work is done
-    suite = _suite(order, comparison)
+    suite = _suite(request, comparison)
     manifest = suite.manifest
     if not as_file:
         store.write_folder(out, manifest, _files(suite, comparison))
-    elif order.format == "npz":
+    elif request.format == "npz":
         store.write_file(out, manifest, npz.render(suite))
     else:
         data = jsonl.render(suite)
@@ -86,30 +88,30 @@ def export(order: ExportRequest) -> Manifest:
     return manifest
 
 
-def _suite(order: ExportRequest, comparison: Comparison) -> Suite:
+def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     kernel, space, target = comparison.kernel, comparison.space, comparison.target
-    conditions = [condition(text, space) for text in order.where]
+    conditions = [read_condition(text, space) for text in request.where]
     valid = region(space, kernel.strategy, conditions)
     if valid is None:
         raise nothing_satisfies(space, conditions, target.name)
     search_space = SearchSpace(kernel, valid, (), tuple(conditions))
     notes: list[str] = []
-    given = _given(order, comparison, search_space, notes)
-    budget = (order.seed, order.cases, order.most_bytes)
-    chosen = just(given) if order.only_findings else select(search_space, target, *budget, given)
+    given = _given(request, comparison, search_space, notes)
+    budget = (request.seed, request.cases, request.most_bytes)
+    chosen = just(given) if request.only_findings else select(search_space, target, *budget, given)
     for name, _, _ in chain.from_iterable(entry.tensors() for entry in chosen.entries):
         checked_name(name, "tensor")
-    buffers = target.buffers if order.format in ("c", "hex") else Buffers()
+    buffers = target.buffers if request.format in ("c", "hex") else Buffers()
     covered = np.asarray(chosen.hits.any(axis=0))
     manifest = Manifest(
         format=FORMAT,
         kernel=kernel.name,
         target=target.name,
-        written_as=order.format,
-        seed=order.seed,
-        where=conditions,
+        written_as=request.format,
+        seed=request.seed,
+        where=[each.text for each in conditions],
         layout=buffers.layout,
-        width=order.width,
+        width=request.width,
         bytes=sum(entry.size for entry in chosen.entries),
         uncovered=[each.name for each, hit in zip(chosen.bins, covered, strict=True) if not hit],
         notes=notes,
@@ -128,24 +130,24 @@ def _listings(chosen: Selection) -> Iterator[Listing]:
 
 
 def _given(
-    order: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
+    request: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
 ) -> list[tuple[Entry, Facts]]:
     """Every finding's case. Then their originals while they fit, since shrinking can slip."""
     cases, originals, seen = [], [], set()
-    for path in order.findings:
+    for path in request.findings:
         for file in finding_files(path):
             finding = read_finding(file)
             if (identity := repr(finding.case)) in seen:
                 continue
             with located(file):
-                specimen = _usable(comparison, finding, finding.case)
+                case = _usable(comparison, finding, finding.case)
                 original = finding.original and _usable(comparison, finding, finding.original)
                 earlier = [_usable(comparison, finding, each) for each in finding.after]
-            if isinstance(specimen, str):
+            if isinstance(case, str):
                 if not path.is_dir():
-                    raise UsageError(f"{file}: {specimen}")
-                ours = finding.case.kernel == comparison.kernel.name
-                notes += [f"The finding {finding.id} is left out: it {specimen}."] * ours
+                    raise UsageError(f"{file}: {case}")
+                if finding.case.kernel == comparison.kernel.name:
+                    notes.append(f"The finding {finding.id} is left out: it {case}.")
                 continue
             seen.add(identity)
             why = f"a call that comes before the finding {finding.id}"
@@ -154,24 +156,22 @@ def _given(
                 for each in earlier
                 if isinstance(each, CaseWithFacts)
             ]
-            cases.append(
-                entry_of(search_space, comparison.target, specimen, f"finding {finding.id}")
-            )
+            cases.append(entry_of(search_space, comparison.target, case, f"finding {finding.id}"))
             if isinstance(original, CaseWithFacts):
                 why = f"finding {finding.id}, as first seen"
                 originals.append(entry_of(search_space, comparison.target, original, why))
-    if order.findings and not cases:
-        paths = ", ".join(map(str, order.findings))
+    if request.findings and not cases:
+        paths = ", ".join(map(str, request.findings))
         raise UsageError(
             " ".join([f"{paths}: holds no finding of {comparison.kernel.name}.", *notes])
         )
     size = sum(entry.size for entry, _ in cases)
-    if len(cases) > order.cases:
-        raise UsageError(f"--cases {order.cases} is less than the {len(cases)} of the findings")
-    if size > order.most_bytes:
-        raise UsageError(f"--bytes {order.most_bytes} is less than the {size} of the findings")
+    if len(cases) > request.cases:
+        raise UsageError(f"--cases {request.cases} is less than the {len(cases)} of the findings")
+    if size > request.most_bytes:
+        raise UsageError(f"--bytes {request.most_bytes} is less than the {size} of the findings")
     for entry, facts in originals:
-        if len(cases) < order.cases and size + entry.size <= order.most_bytes:
+        if len(cases) < request.cases and size + entry.size <= request.most_bytes:
             cases.append((entry, facts))
             size += entry.size
         else:
@@ -185,11 +185,11 @@ def _usable(comparison: Comparison, finding: Finding, record: CaseRecord) -> Cas
         return f"is a finding of {record.kernel}, not of {comparison.kernel.name}"
     if finding.breaks:
         return f"breaks the rule {finding.breaks} on purpose, and so has no expected output"
-    specimen = from_record(comparison.kernel.signature, record)
-    facts = comparison.space.facts(specimen.facts)
+    case = from_record(comparison.kernel.signature, record)
+    facts = comparison.space.facts(case.facts)
     if broken := comparison.space.broken_rules(facts):
         return f"is outside the limits of {comparison.target.name} ({broken[0].condition})"
-    return CaseWithFacts(specimen.case, facts)
+    return replace(case, facts=facts)
 
 
 def _files(suite: Suite, comparison: Comparison) -> Files:
@@ -203,7 +203,7 @@ def _files(suite: Suite, comparison: Comparison) -> Files:
         return
     # A shipped driver's buffers would not lead to the expected outputs.
     model = comparison.model and comparison.model.keeping(())
-    names = {entry.specimen.case: name for name, entry in suite}
+    names: dict[Case, str] = {entry.case: name for name, entry in suite}
 
     def jobs_of(case: Case) -> list[Job]:
         try:

@@ -1,57 +1,94 @@
 """One record for each operator. Every command works from it, so a new one needs no engine code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
-from kfuzz.core.case import Case, Tensors
+from kfuzz.core.case import Case, CaseWithFacts, Tensors
+from kfuzz.core.errors import Refusal
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expectation, Failure
+from kfuzz.core.oracle import Expectation
 from kfuzz.core.target import Target
-from kfuzz.space.draw import Strategy
+from kfuzz.space.reading import with_facts
 from kfuzz.space.signature import Signature
+from kfuzz.space.strategy import Strategy
+
+Settings: TypeAlias = Mapping[str, Any]  # what a target says of how it computes
+Oracle: TypeAlias = Callable[[CaseWithFacts, Settings], Expectation]
+Release: TypeAlias = tuple[int, ...]  # a framework's major and minor version
+
+FRAMEWORK_NAMES = ("onnxruntime", "torch", "litert")
 
 
-@dataclass(frozen=True)
-class CoveragePlan:
-    """Bins are conditions. One that names a fact which the kernel lacks is left out."""
+@dataclass(frozen=True, kw_only=True)
+class Bins:
+    """What a run should cover of a kernel. A bin is a condition that some case should meet."""
 
-    # A group may give its bins names, where their conditions are too long to read.
-    groups: Mapping[str, tuple[str, ...] | Mapping[str, str]] = field(default_factory=dict)
+    # Bins by group. A group may give its bins names, where their conditions are too long to read.
+    groups: Mapping[str, Sequence[str] | Mapping[str, str]] = field(default_factory=dict)
     # Each names groups, and adds a bin for every combination of their bins.
-    crosses: tuple[tuple[str, ...], ...] = ()
+    crosses: Sequence[Sequence[str]] = ()
     # Each event that the oracle reports, with the condition under which it is likely.
     events: Mapping[str, str] = field(default_factory=dict)
     # Further conditions in which triage may state a trigger, such as "any pad at all".
-    relations: tuple[str, ...] = ()
+    relations: Sequence[str] = ()
     # Sizes that triage raises, to give a fault room to show under other parameters.
-    room: tuple[str, ...] = ()
+    growable: Sequence[str] = ()
+    # For bins that several kernels share: one that names a fact which this kernel and its target
+    # lack is left out. Otherwise such a name is a mistake.
+    shared: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Binding:
+    """How a framework runs an operator."""
+
+    # Python that computes the array `y` from the input arrays, each under its own name. Facts are
+    # numbers, flags and words from a knob's own list, so a case file cannot add code here.
+    lines: Callable[[CaseWithFacts], list[str]]
+    # The framework's limits, each with a name; or a function from its installed release to them.
+    supports: Mapping[str, str] | Callable[[Release | None], Mapping[str, str]] = field(
+        default_factory=dict
+    )
+    options: Sequence[str] = ()  # the knobs that choose among this framework's code paths
+    facts: Mapping[str, str] = field(default_factory=dict)  # for the kernel's `fill` to read
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Kernel:
+    """What `add_kernel` makes of a declaration. Its docstring explains the parts."""
+
     signature: Signature
     summary: str
-    # The reference and the oracle: what this target should give for this case, and how closely.
-    expect: Callable[[Case, Target], Expectation]
+    oracle: Oracle
     strategy: Strategy
-    limits: Limits  # for a target that declares none of its own
-    coverage: CoveragePlan
-    # Checks what a target reports beside outputs that have passed, such as their scale pairs.
-    audit: Callable[[Tensors], Failure | None] = lambda outputs: None
-    # What a user's target may say of itself in the configuration, each with its default first.
-    settings: Mapping[str, tuple[str | bool, ...]] = field(default_factory=dict)
-    # From a value for each setting: limits to add to the target's, and its arithmetic.
-    configure: Callable[[Mapping[str, str | bool]], tuple[Limits, object]] = lambda _: (
-        Limits(),
-        None,
-    )
-    # Sentences for a finding, from its case, its target, and the outputs if there were any.
-    remarks: Callable[[Case, Target, Tensors | None], list[str]] = lambda *_: []
+    bins: Bins
+    limits: Limits
+    settings: Mapping[str, Sequence[str | bool]]
+    configure: Callable[[Settings], Limits]
+    check_outputs: Callable[[Tensors], None]
+    notes: Callable[[CaseWithFacts, Settings, Tensors | None], list[str]]
+    frameworks: Mapping[str, Binding]
 
     @property
     def name(self) -> str:
         return self.signature.name
+
+    @cached_property
+    def default_settings(self) -> dict[str, Any]:
+        return {name: values[0] for name, values in self.settings.items()}
+
+    def settings_of(self, target: Target) -> Settings:
+        return {**self.default_settings, **target.arithmetic}
+
+    def expect(self, case: Case, target: Target) -> Expectation:
+        """What this target should give for this case, and how closely."""
+        expected = self.oracle(with_facts(self.signature, case), self.settings_of(target))
+        # Shrinking tries values such as a multiplier of 0. On those, not even a crash may count.
+        if expected.unjudged and not target.takes_any_values:
+            raise Refusal(expected.unjudged)
+        return expected
 
 
 @lru_cache(maxsize=1)

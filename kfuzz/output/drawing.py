@@ -39,7 +39,7 @@ class Axis:
 
     @property
     def reach(self) -> int:
-        """A window may stick out of the padded input: in ceil mode, or in an illegal case."""
+        """The length to draw. In ceil mode or an illegal case, a window passes the padded input."""
         return max(self.extent, self.start + self.span)
 
     @property
@@ -75,7 +75,8 @@ class Window:
 
     def cells(self) -> dict[str, str]:
         """An SVG path for each role that a cell has."""
-        order = ("input", "inserted", "padding", "outside")  # a cell takes its axes' later role
+        # Where a cell's row and column have different roles, it takes the later one in this order.
+        order = ("input", "inserted", "padding", "outside")
         places: dict[str, list[tuple[int, int]]] = {role: [] for role in order}
         columns = [(x, order.index(self.columns.role(x))) for x in self.columns.shown]
         for y in self.rows.shown:
@@ -89,7 +90,7 @@ class Window:
         return self._marks((y, x) for y in self.rows.taps() for x in columns)
 
     def _marks(self, places: Iterable[tuple[int, int]]) -> str:
-        """A line of no length is drawn as its cap, at a fifth of the bytes of a <rect>."""
+        """Each mark is the cap of a zero-length line. A <rect> would take five times the bytes."""
         top, left = self.rows.shown.start, self.columns.shown.start
         return "".join(f"M{x - left} {y - top}h0" for y, x in places)
 
@@ -107,17 +108,23 @@ def window(finding: Finding) -> Window | None:
     return Window(rows, columns, (row, column), wrong, transposed)
 
 
-def _axis(facts: dict[str, int], a: str, output: int, transposed: bool) -> Axis:
-    size, *sides = _SIDES[a]
-    before, after = (facts.get(side, facts.get(f"pad_{a}", 0)) for side in sides)
-    # A negative case may have a step of 0.
-    stride, dilation = (max(facts.get(f"{name}_{a}", 1), 1) for name in ("stride", "dilation"))
-    inserted, last = (max(facts.get(f"{name}_{a}", 0), 0) for name in ("ins", "ins_last"))
-    kernel = facts[f"kernel_{a}"]
+def _axis(facts: dict[str, int], letter: str, output: int, transposed: bool) -> Axis:
+    size, before_name, after_name = _SIDES[letter]
+    symmetric_pad = facts.get(f"pad_{letter}", 0)
+    before = facts.get(before_name, symmetric_pad)
+    after = facts.get(after_name, symmetric_pad)
+    # A case that breaks a rule on purpose may have a stride or a dilation of 0.
+    stride = max(facts.get(f"stride_{letter}", 1), 1)
+    dilation = max(facts.get(f"dilation_{letter}", 1), 1)
+    inserted = max(facts.get(f"ins_{letter}", 0), 0)
+    last = max(facts.get(f"ins_last_{letter}", 0), 0)
+    kernel = facts[f"kernel_{letter}"]
     if transposed:  # the same as a convolution at stride 1, over inserted zeros
         full = (kernel - 1) * dilation
-        before, after, inserted, stride = full - before, full - after, stride - 1, 1
-        after += facts.get(f"output_pad_{a}", 0)
+        before = full - before
+        after = full - after + facts.get(f"output_pad_{letter}", 0)
+        inserted = stride - 1
+        stride = 1
     return Axis(facts[size], before, after, inserted, last, kernel, dilation, output * stride)
 
 
@@ -149,7 +156,10 @@ def _heat_map(
     title: str, values: list[list[str]], wrong: list[list[bool]], largest: float
 ) -> HeatMap:
     def cell(text: str, is_wrong: bool) -> Cell:
-        return Cell(text, _shade(_value(text), largest) + " bad" * is_wrong)
+        style = _shade(_value(text), largest)
+        if is_wrong:
+            style += " bad"
+        return Cell(text, style)
 
     return HeatMap(title, [list(map(cell, *rows)) for rows in zip(values, wrong, strict=False)])
 
@@ -169,15 +179,19 @@ def _largest(rows: Sequence[Sequence[str]]) -> float:
 def _shade(value: float, largest: float) -> str:
     if not math.isfinite(value):
         return "odd"
-    return (
-        f"{'n' if value < 0 else 'p'}{math.ceil(SHADES * (abs(value) / largest))}" if value else ""
-    )
+    if value == 0:
+        return ""
+    sign = "n" if value < 0 else "p"
+    level = math.ceil(SHADES * (abs(value) / largest))
+    return f"{sign}{level}"
 
 
 def _difference(expected: str, actual: str, wrong: bool) -> str:
     gap = 0.0 if expected == actual else _value(actual) - _value(expected)
-    if not gap:  # the sign of a zero, or a NaN's bits, can be wrong with no gap to show
+    if gap == 0:  # the sign of a zero, or a NaN's bits, can be wrong with no gap to show
         return "≠" if wrong else "0"
     if math.isnan(gap):
         return "nan"
-    return f"{gap:+.0f}" if gap.is_integer() and abs(gap) < 1e6 else f"{gap:+.3g}"
+    if gap.is_integer() and abs(gap) < 1e6:
+        return f"{gap:+.0f}"
+    return f"{gap:+.3g}"

@@ -11,12 +11,12 @@ import jinja2
 from markupsafe import Markup
 
 from kfuzz.core import tensors
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import PastRun, Summary, Tally
-from kfuzz.kernels import KERNELS
+from kfuzz.operators.registry import KERNELS
 from kfuzz.output import drawing, overview, text
-from kfuzz.space.conditions import both
 
 NEW_UNFOLDED = 5  # with more new findings than this, the list is more use than the details
 NIGHTS_SHOWN = 30
@@ -66,7 +66,7 @@ def _template() -> jinja2.Template:
         ALSO_SHOWN=text.ALSO_SHOWN,
         STACK_SHOWN=overview.STACK_SHOWN,
         accept_command=_accept_command,
-        both=both,
+        joined=text.joined,
         build=text.build,
         call=text.call,
         earlier_calls=text.earlier_calls,
@@ -145,7 +145,7 @@ def _values(record: tensors.TensorRecord) -> str:
     whole = size <= text.VALUES_SHOWN
     count = size if whole else 8
     try:
-        digits = 2 * count * tensors.DTYPES[record.dtype.lower()].itemsize
+        digits = 2 * count * DTYPES[record.dtype.lower()].numpy.itemsize
         head = record.hex and record.hex[:digits]
         array = tensors.decode(tensors.TensorRecord(record.dtype, [count], head, record.seed), "")
     except (KeyError, UsageError):  # one damaged finding must not cost the whole report

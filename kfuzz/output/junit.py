@@ -39,7 +39,7 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
 
 
 def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> None:
-    """It is there when it passes too, so that CI can follow it from night to night."""
+    """The run's own test case. It is written even when it passes, so that CI keeps its history."""
     case = _add(suite, "testcase", classname="kfuzz", name="the run is complete")
     problems = [clipped(problem) for problem in overview.problems(summary)]
     problems += [
@@ -47,7 +47,8 @@ def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> 
     ]
     if problems:
         _add(case, "error", "\n".join(problems), type="incomplete", message=" ".join(problems))
-    if lines := [*summary.notes, *(f"Fixed: {finding.id}" for finding in summary.fixed)]:
+    lines = [*summary.notes, *(f"Fixed: {finding.id}" for finding in summary.fixed)]
+    if lines:
         _add(case, "system-out", "\n".join(lines))
 
 
@@ -61,11 +62,10 @@ def _pairing_case(suite: Element, pairing: Pairing) -> None:
     elif not tally.cases:
         _add(case, "skipped", message=clipped(tally.refusal) or "no case was checked")
     lines = [f"{tally.cases:,} checked, {tally.failed:,} failed, {tally.refused:,} refused"]
-    lines += [
-        f"{headline(finding)}{f': {finding.reason}' if finding.reason else ''}"
-        for finding in pairing.findings
-        if finding.known
-    ]
+    for finding in pairing.findings:
+        if finding.known:
+            reason = f": {finding.reason}" if finding.reason else ""
+            lines.append(headline(finding) + reason)
     _add(case, "system-out", "\n".join(lines))
 
 

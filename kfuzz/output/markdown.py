@@ -86,8 +86,10 @@ def _in_brief(finding: Finding) -> str:
 
 
 def _list(items: Sequence[str]) -> str:
-    rest = [f"and {len(items) - SHOWN:,} more"] if len(items) > SHOWN else []
-    return "\n".join(f"- {item}" for item in [*items[:SHOWN], *rest])
+    lines = [f"- {item}" for item in items[:SHOWN]]
+    if len(items) > SHOWN:
+        lines.append(f"- and {len(items) - SHOWN:,} more")
+    return "\n".join(lines)
 
 
 def _one_line(text: str) -> str:
@@ -101,7 +103,8 @@ def _fence(text: str, least: int) -> str:
 
 def _code(text: str) -> str:
     text = _one_line(clipped(text, LINE_SHOWN)) or " "
-    fence, space = _fence(text, 1), " " if "`" in text else ""
+    fence = _fence(text, 1)
+    space = " " if "`" in text else ""  # keeps a backtick in the text apart from the fence
     return f"{fence}{space}{text}{space}{fence}"
 
 

@@ -39,7 +39,7 @@ class Pairing:
 
 
 def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
-    """Each finding is in exactly one, even if its unit ended before anything was tallied."""
+    """Each finding is in exactly one pairing, even if its unit ended before it had a tally."""
     found: dict[Subject, Pairing] = {}
 
     def pairing(subject: Subject) -> Pairing:
@@ -49,23 +49,37 @@ def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
         each = tally.subject
         pairing(Subject(each.kernel, each.target, each.against, each.defects)).tally.add(tally)
     for finding in findings:
-        names = (finding.case.kernel, finding.target, finding.against)
-        exact = Subject(*names, None if finding.defects is None else tuple(finding.defects))
-        # A vendor defect's finding names that defect alone, whatever the run had left in.
-        alike = (each for each in found if (each.kernel, each.target, each.against) == names)
-        pairing(exact if exact in found else next(alike, Subject(*names))).findings.append(finding)
+        pairing(_subject_of(finding, list(found))).findings.append(finding)
     return list(found.values())
+
+
+def _subject_of(finding: Finding, subjects: Sequence[Subject]) -> Subject:
+    """The subject that the finding belongs to, or a new one if none of `subjects` fits."""
+    names = (finding.case.kernel, finding.target, finding.against)
+    defects = None if finding.defects is None else tuple(finding.defects)
+    exact = Subject(*names, defects)
+    if exact in subjects:
+        return exact
+    # A vendor defect's finding names only that defect, even if the run had more of them left in.
+    for subject in subjects:
+        if (subject.kernel, subject.target, subject.against) == names:
+            return subject
+    return Subject(*names)
 
 
 def verdict(summary: Summary) -> str:
     if summary.new:
         new = plural(len(summary.new), "new finding")
-        return f"Failed: {new}{', and the run is incomplete' if problems(summary) else ''}"
-    return "Incomplete: this run is not a pass" if problems(summary) else "Passed: no new finding"
+        if problems(summary):
+            return f"Failed: {new}, and the run is incomplete"
+        return f"Failed: {new}"
+    if problems(summary):
+        return "Incomplete: this run is not a pass"
+    return "Passed: no new finding"
 
 
 def problems(summary: Summary) -> list[str]:
-    """Why the run is no pass, whatever it found."""
+    """The reasons why the run cannot pass, even if it has no new finding."""
     if summary.status == "complete":
         return summary.problems
     status = _UNFINISHED.get(summary.status, f"The run's status is {summary.status}.")
@@ -81,12 +95,17 @@ def unlisted(summary: Summary, findings: Sequence[Finding]) -> list[str]:
 def coverage(tallies: Sequence[Tally]) -> float:
     """The share of bins hit."""
     bins = sum(len(tally.bins) for tally in tallies)
-    return 1 - sum(len(tally.holes) for tally in tallies) / bins if bins else 0.0
+    if bins == 0:
+        return 0.0
+    holes = sum(len(tally.holes) for tally in tallies)
+    return 1 - holes / bins
 
 
 def percent(share: float) -> str:
-    """100% is kept for when there is no hole at all."""
-    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+    """Never rounds up to 100%, which must mean that every bin was hit."""
+    if share < 1:
+        share = min(share, 0.99)
+    return f"{share:.0%}"
 
 
 def clipped(text: str, most: int = MESSAGE_SHOWN) -> str:

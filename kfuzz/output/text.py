@@ -8,22 +8,23 @@ from pathlib import Path
 
 from kfuzz.core import tensors
 from kfuzz.core.casefile import CaseRecord
+from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, Trigger
 from kfuzz.core.results import Subject, Summary, Tally
-from kfuzz.kernels import KERNELS
-from kfuzz.space.conditions import both
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.conditions import all_of
 
 WIDTH = 100
 VALUES_SHOWN = 48
 HOLES_SHOWN = 8
 ALSO_SHOWN = 3
 CALLS_SHOWN = 6
-OFTEN_REFUSED = 10  # one refusal for this many checked cases
+OFTEN_REFUSED = 10  # "often" is more than one refusal for this many checked cases
 KNOWN_IN_FULL = 2  # more than this many known defects get a line each
 
 
 def printable(text: str) -> str:
-    """Text from a target or a file must not drive the terminal."""
+    """Escapes control characters, so that text from a target or a file cannot move the cursor."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
@@ -43,11 +44,14 @@ def describe(finding: Finding) -> str:
     width = max(8, *(len(label) for label, _ in rows))
     for label, text in rows:
         lead = f"  {label:<{width}} "
-        if label in ("replay", "stack"):  # a command must paste as one line
-            lines.append(lead + text.replace("\n", "\n" + " " * len(lead)))
+        indent = " " * len(lead)
+        if label in ("replay", "stack"):  # not wrapped, since a command must paste as one line
+            lines.append(lead + text.replace("\n", "\n" + indent))
         else:
-            indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
-            lines.append(textwrap.fill(text, WIDTH, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+            wrapped = textwrap.fill(
+                text, WIDTH, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False
+            )
+            lines.append(wrapped)
     return printable("\n".join(lines))
 
 
@@ -108,38 +112,56 @@ def call(record: CaseRecord) -> str:
 def _changed(record: CaseRecord) -> str:
     kernel = KERNELS.get(record.kernel)
     defaults = kernel.signature.defaults if kernel else {}
-    changed = [
-        f"{name}={f'0x{value:04X}' if name.endswith('_fp') else value}"
-        for name, value in record.params.items()
-        if defaults.get(name) != value
-    ]
-    return " ".join(changed) or "all at their defaults"
+    changed = []
+    for name, value in record.params.items():
+        if defaults.get(name) == value:
+            continue
+        if name.endswith("_fp"):  # the bits of a bf16
+            changed.append(f"{name}=0x{value:04X}")
+        else:
+            changed.append(f"{name}={value}")
+    if not changed:
+        return "all at their defaults"
+    return " ".join(changed)
 
 
 def build(finding: Finding) -> str:
     return "; ".join(f"{name} {value}" for name, value in finding.build.items())
 
 
+def joined(conditions: Sequence[str]) -> str:
+    """As one condition. A report shows even one that a damaged file has left unreadable."""
+    try:
+        return all_of(*conditions).text
+    except UsageError:
+        return " and ".join(conditions)
+
+
 def _conjunction(conditions: Sequence[str]) -> str:
     # The error's pattern says "off by one" in words.
     shown = [each for each in conditions if each != "off_by_one"]
-    return both(*shown) if shown else "nothing in particular"
+    return joined(shown) if shown else "nothing in particular"
 
 
 def needs(trigger: Trigger) -> str:
     text = _conjunction(trigger.needs)
-    text += f", among cases where {both(*trigger.within)}" * bool(trigger.within)
-    # A reader can take it from the conditions that most knobs play no part. These few are the
-    # ones that would be suspected first.
+    if trigger.within:
+        text += f", among cases where {joined(trigger.within)}"
+    # Most knobs play no part in a fault, so they are only counted. These few are named, because a
+    # reader would suspect them first.
     usual = ("dtype", "batch", "channels", "has_bias", "relu")
     free = [name.removeprefix("has_") for name in usual if name in trigger.independent]
     if others := len(trigger.independent) - len(free):
         free.append(plural(others, "other knob"))
     if trigger.any_data:
         free.append("the data")
-    if free:
-        text += f"; independent of {', '.join(free[:-1])}{' and ' * (len(free) > 1)}{free[-1]}"
-    return f"{text}; random data does not show it" if trigger.rare_data else text
+    if len(free) == 1:
+        text += f"; independent of {free[0]}"
+    elif len(free) > 1:
+        text += f"; independent of {', '.join(free[:-1])} and {free[-1]}"
+    if trigger.rare_data:
+        text += "; random data does not show it"
+    return text
 
 
 def _tensor(record: tensors.TensorRecord) -> str:
@@ -149,15 +171,18 @@ def _tensor(record: tensors.TensorRecord) -> str:
         return f"{head} = {' '.join(map(tensors.number, values[:8]))} ..."
     width = record.shape[-1] if record.shape else 1
     rows = [" ".join(map(tensors.number, row)) for row in values.reshape(-1, width)]
-    return f"{head} = {(' / ' if width > 1 else ' ').join(rows)}"
+    separator = " / " if width > 1 else " "
+    return f"{head} = {separator.join(rows)}"
 
 
 def subject_name(subject: Subject) -> str:
-    notes = [f"against {subject.against}"] if subject.against else []
-    if subject.defects is not None:
-        notes.append(
-            "repaired" if not subject.defects else f"{plural(len(subject.defects), 'defect')} left"
-        )
+    notes = []
+    if subject.against:
+        notes.append(f"against {subject.against}")
+    if subject.defects:
+        notes.append(f"{plural(len(subject.defects), 'defect')} left")
+    elif subject.defects is not None:
+        notes.append("repaired")
     return f"{subject.target} ({', '.join(notes)})" if notes else subject.target
 
 
@@ -166,11 +191,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
     if summary.tallies:
         yield printable(_table(summary.tallies))
     if negative := [tally for tally in summary.tallies if tally.subject.negative]:
-        none = [f"{t.subject.kernel} on {t.subject.target}" for t in negative if not t.negative]
-        lacking = f" None did for {', '.join(none)}, which may have no rule to break." * bool(none)
-        yield printable(
-            f"{sum(t.negative for t in negative):,} of the cases broke a rule on purpose.{lacking}"
-        )
+        yield printable(_negative_cases(negative))
     often = [t for t in summary.tallies if t.cases and t.refused > t.cases // OFTEN_REFUSED]
     if often:
         lines = (f"  {t.subject.kernel} on {t.subject.target}: {t.refusal[:200]}" for t in often)
@@ -188,24 +209,41 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield from map(describe, known)
     yield from (describe(each) for each in findings if each.known and not each.is_vendors)
     for finding in summary.fixed:
-        how = f", {finding.message}" * finding.message.startswith("now refused")
-        undo = " Its file of acceptance can be deleted." * bool(finding.known)
-        yield printable(
-            f"FIXED {finding.id}: {finding.case.kernel} on {finding.target}{how}.{undo}"
-        )
+        yield printable(_fixed(finding))
     yield from (describe(finding) for finding in findings if not finding.known)
     yield from map(printable, summary.notes)
     yield verdict(summary, folder)
+
+
+def _negative_cases(tallies: Sequence[Tally]) -> str:
+    total = sum(tally.negative for tally in tallies)
+    text = f"{total:,} of the cases broke a rule on purpose."
+    without = [f"{t.subject.kernel} on {t.subject.target}" for t in tallies if not t.negative]
+    if without:
+        text += f" None did for {', '.join(without)}, which may have no rule to break."
+    return text
+
+
+def _fixed(finding: Finding) -> str:
+    text = f"FIXED {finding.id}: {finding.case.kernel} on {finding.target}"
+    if finding.message.startswith("now refused"):
+        text += f", {finding.message}"
+    text += "."
+    if finding.known:
+        text += " Its file of acceptance can be deleted."
+    return text
 
 
 def verdict(summary: Summary, folder: Path) -> str:
     outcome = plural(len(summary.new), "new finding") if summary.new else "No new finding"
     if summary.status != "complete":
         outcome = f"{summary.status.capitalize()}. {outcome} so far"
-    known = f", {len(summary.known)} known" * bool(summary.known)
-    known += f", {len(summary.fixed)} fixed" * bool(summary.fixed)
+    if summary.known:
+        outcome += f", {len(summary.known)} known"
+    if summary.fixed:
+        outcome += f", {len(summary.fixed)} fixed"
     return (
-        f"{outcome}{known}: {plural(summary.cases, 'case')} checked and {summary.refused:,} "
+        f"{outcome}: {plural(summary.cases, 'case')} checked and {summary.refused:,} "
         f"refused in {summary.seconds:.1f} s. Seed {summary.seed}. Results are in {folder}"
     )
 
@@ -232,6 +270,6 @@ def _holes(tallies: Sequence[Tally]) -> str:
         return ""
     lines = [f"  {kernel}: {hole}" for (kernel, hole), _ in holes.most_common(HOLES_SHOWN)]
     rest = len(holes) - len(lines)
-    return "\n".join(
-        ["Bins not hit:", *lines, *([f"  and {rest} more; see run.json"] if rest else [])]
-    )
+    if rest:
+        lines.append(f"  and {rest} more; see run.json")
+    return "\n".join(["Bins not hit:", *lines])

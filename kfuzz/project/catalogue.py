@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits
-from kfuzz.core.target import Defect, Model, Target, is_python, plain_name
+from kfuzz.core.target import Model, Target
+from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
+from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
-from kfuzz.kernels import KERNELS
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.registry import KERNELS
 from kfuzz.project.config import TargetEntry
 from kfuzz.project.user_target import UserTarget
-from kfuzz.specs.chips import CHIPS
 from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.guard import Guarded
 from kfuzz.targets.python import PythonTarget
@@ -26,10 +28,10 @@ MODELS: dict[str, Model] = {
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
-DEFECTS: dict[str, Defect] = {d.name: d for model in MODELS.values() for d in model.catalogue}
+DEFECTS: dict[str, KnownIssue] = {d.name: d for model in MODELS.values() for d in model.catalogue}
 
 OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
-USER_TARGETS: dict[str, UserTarget] = {}  # the user's own
+USER_TARGETS: dict[str, UserTarget] = {}
 
 
 def declare(
@@ -50,9 +52,8 @@ def built_in_limits(target: str, kernel: Kernel) -> Limits:
 
 def limits_of(target: str, kernel: Kernel) -> Limits:
     """Nothing is imported or started for this. A simulator need not be installed."""
-    return open_target(SIMULATORS[target].name if target in SIMULATORS else target, kernel).limits(
-        kernel.name
-    )
+    name = SIMULATORS[target].name if target in SIMULATORS else target
+    return open_target(name, kernel).limits(kernel.name)
 
 
 def target_name(text: str) -> str:
@@ -94,7 +95,7 @@ def kernels_of(target: str) -> tuple[str, ...]:
     if target in USER_TARGETS:
         return USER_TARGETS[target].kernels
     if target in FRAMEWORKS:
-        return FRAMEWORKS[target]().kernels
+        return FRAMEWORKS[target](KERNELS).kernels
     model = model_of(target)
     return model.kernels if model else tuple(KERNELS)
 
@@ -135,13 +136,12 @@ def open_target(
     function: Callable[..., Any] | None = None,
 ) -> Target:
     """A module's `name` must come from the user's command line or test."""
-    for defect in set(defects or ()) - DEFECTS.keys():
-        raise unknown("defect", defect, DEFECTS)
+    if strangers := set(defects or ()) - DEFECTS.keys():
+        raise unknown("defect", min(strangers), DEFECTS)
     if function or is_python(name):
         own = built_in_limits(limits, kernel) if limits else kernel.limits
-        more, arithmetic = kernel.configure({n: values[0] for n, values in kernel.settings.items()})
+        more = kernel.configure(kernel.default_settings)
         target = PythonTarget(name, function or name, kernel, own.borrowed() + more)
-        target.arithmetic = arithmetic
         return Guarded(target, kernel.signature)
     if kernel.name not in kernels_of(name):
         raise UsageError(
@@ -150,7 +150,7 @@ def open_target(
     if name in USER_TARGETS:
         return USER_TARGETS[name].open(kernel)
     if name in FRAMEWORKS:
-        return Guarded(FRAMEWORKS[name](), kernel.signature)
+        return Guarded(FRAMEWORKS[name](KERNELS), kernel.signature)
     kept = repairable(name) if defects is None else repairable(name).intersection(defects)
     if name in SIMULATORS:
         return Guarded(Simulator(SIMULATORS[name], kept), kernel.signature)

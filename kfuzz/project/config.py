@@ -10,6 +10,7 @@ import msgspec
 
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import converted, located, read_toml
+from kfuzz.project.patterns import FIRST_EDITION, check_edition
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
@@ -17,6 +18,7 @@ Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
 
 class TargetEntry(msgspec.Struct, kw_only=True):
     kernels: tuple[str, ...]
+    edition: str | None = None  # by default, that of the file
     supports: tuple[str, ...] = ()
     enforces: tuple[str, ...] = ()
     limits: str | None = None
@@ -55,6 +57,7 @@ class KnownEntry(msgspec.Struct, kw_only=True):
 
 
 class Config(msgspec.Struct, kw_only=True):
+    edition: str = FIRST_EDITION
     plugins: tuple[str, ...] = ()
     corpus: str | None = None
     accepted: str | None = None
@@ -80,6 +83,10 @@ def read_config(path: Path) -> Config:
             raise UsageError("known: must be a list of tables, each under [[known]]")
         config = converted(fields, Config)
         config.targets = {name: target_entry(name, table) for name, table in targets.items()}
+        with located("edition"):
+            check_edition(config.edition)
+        for entry in config.targets.values():
+            entry.edition = entry.edition or config.edition
         config.known = tuple(_known_entry(f"known[{i}]", table) for i, table in enumerate(known))
     return config
 
@@ -91,13 +98,15 @@ def target_entry(name: str, table: Any) -> TargetEntry:
     fields = _fields(table, key)
     settings = {each: fields.pop(each) for each in list(fields) if each not in TARGET_KEYS}
     if "kernels" not in fields:
-        hint = ", with an s" * ("kernel" in settings)
+        hint = ", with an s" if "kernel" in settings else ""
         raise UsageError(f'{key}: needs the key kernels{hint}, such as kernels = ["nn.conv2d"]')
     for each in ("tiles", "align", "overread"):
         if isinstance(fields.get(each), dict):
             fields[each] = _table(fields[each], f"{key}.{each}", _lower)
     entry = converted(fields, TargetEntry, key)
     entry.settings = settings
+    with located(f"{key}.edition"):
+        check_edition(entry.edition)
     return entry
 
 
@@ -130,6 +139,8 @@ def _fields(value: Any, key: str, allowed: Iterable[str] | None = None) -> dict[
                 fields[name] = [item]
             elif isinstance(item, str) and name in _WORDS:
                 fields[name] = _words(item)
+            if name == "edition" and isinstance(item, float):
+                raise UsageError(f'is a name, so write it in quotes: "{item}"')
             if "\\x00" in repr(item):
                 raise UsageError("holds a NUL character")
     return fields

@@ -7,13 +7,15 @@ from pathlib import Path
 
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located
-from kfuzz.core.finding import KINDS, Excuse
-from kfuzz.core.target import plain_name
-from kfuzz.kernels import kernel_named, kernels_matching
+from kfuzz.core.finding import KINDS
+from kfuzz.core.known_issue import KnownIssue, configured_issue
+from kfuzz.core.target_names import plain_name
+from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.config import Config, KnownEntry, read_config
+from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.space import Space
-from kfuzz.space.where import condition
+from kfuzz.space.where import read_condition
 from kfuzz.targets.python import imported
 
 
@@ -31,11 +33,11 @@ class Project:
     def accepted(self) -> Path:
         return self._path(self.config.accepted or "kfuzz-accepted")
 
-    def excuses(self, kernel: str, target: str) -> tuple[Excuse, ...]:
+    def known_issues(self, kernel: str, target: str) -> tuple[KnownIssue, ...]:
         return tuple(
-            _excuse(entry, kernel)
+            _known_issue(entry, kernel)
             for entry in self.config.known
-            if kernel in kernels_matching(entry.kernel)
+            if kernel in kernels_matching(entry.kernel, self.config.edition)
             and plain_name(entry.target).lower() == plain_name(target).lower()
         )
 
@@ -61,25 +63,28 @@ def _project(path: Path | None) -> Project:
         for name, entry in config.targets.items():
             catalogue.declare(name, entry, path.parent)
         for number, known in enumerate(config.known):
-            _check_known(f"known[{number}]", known)
+            _check_known(f"known[{number}]", known, config.edition)
     return Project(shown, path.parent, config)
 
 
-def _check_known(key: str, entry: KnownEntry) -> None:
+def _check_known(key: str, entry: KnownEntry, edition: str) -> None:
     with located(f"{key}.target"):
         target = catalogue.target_name(entry.target)
     with located(f"{key}.kernel"):
-        kernels = [k for k in kernels_matching(entry.kernel) if k in catalogue.kernels_of(target)]
+        matching = kernels_matching(entry.kernel, edition)
+        kernels = [k for k in matching if k in catalogue.kernels_of(target)]
         if not kernels:
             raise UsageError(f"{target} does not run {entry.kernel}")
     for kernel in kernels:
         with located(f"{key}.where, for {kernel}"):
-            _excuse(entry, kernel)
+            _known_issue(entry, kernel)
     if entry.kind.lower() not in KINDS:
         raise UsageError(f"{key}.kind: {unknown('kind', entry.kind, KINDS)}")
 
 
-def _excuse(entry: KnownEntry, name: str) -> Excuse:
+def _known_issue(entry: KnownEntry, name: str) -> KnownIssue:
     kernel, target = kernel_named(name), catalogue.target_name(entry.target)
     space = Space(kernel.signature, catalogue.limits_of(target, kernel))
-    return Excuse(entry.kind.lower(), condition(entry.where, space), entry.reason)
+    return configured_issue(
+        entry.kind.lower(), read_condition(entry.where, space).text, entry.reason
+    )

@@ -1,4 +1,4 @@
-"""Turns what the user asked for into subjects, and does their units of work."""
+"""Turns what the user asked for into subjects: each a kernel on a target."""
 
 import secrets
 from collections.abc import Sequence
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.results import Subject
-from kfuzz.core.target import is_python
-from kfuzz.kernels import KERNELS, kernels_matching
+from kfuzz.core.target_names import is_python
+from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
+from kfuzz.project.patterns import NEWEST_EDITION, kernels_matching
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def new_seed() -> int:
 def subjects_of(request: Request) -> list[Subject]:
     """Each kernel on each target that runs it. Without targets, see `_usual_targets`."""
     current_project()
-    kernels = [name for text in request.kernels for name in kernels_matching(text)]
+    kernels = _matching(request.kernels, NEWEST_EDITION)
     targets = [catalogue.target_name(text) for text in request.targets]
     against = None if request.against is None else catalogue.target_name(request.against)
     against = None if against == "reference" else against
@@ -55,7 +56,7 @@ def subjects_of(request: Request) -> list[Subject]:
         )
         for kernel in dict.fromkeys(kernels or KERNELS)
         for target in dict.fromkeys(targets)
-        if all(kernel in catalogue.kernels_of(side) for side in [target, *sides])
+        if all(_runs(side, kernel, request) for side in [target, *sides])
     ]
     asked = [text.lower() for text in request.kernels if text.lower() in KERNELS]
     unmet = [name for name in asked if all(subject.kernel != name for subject in subjects)]
@@ -63,6 +64,17 @@ def subjects_of(request: Request) -> list[Subject]:
         what = ", ".join(unmet or kernels) or "a kernel in common"
         raise UsageError(f"{' and '.join([*targets, *sides])} cannot run {what}; see `kfuzz list`")
     return subjects
+
+
+def _matching(patterns: Sequence[str], edition: str) -> list[str]:
+    return [name for pattern in patterns for name in kernels_matching(pattern, edition)]
+
+
+def _runs(target: str, kernel: str, request: Request) -> bool:
+    """A bare function has declared no kernels, so the project's edition says which it has."""
+    if is_python(target):
+        return kernel in _matching(request.kernels, current_project().config.edition)
+    return kernel in catalogue.kernels_of(target)
 
 
 def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,12 +15,13 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.target import Target
-from kfuzz.kernels import KERNELS, kernels_matching
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.registry import KERNELS
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
-from kfuzz.space.conditions import parse
+from kfuzz.project.patterns import FIRST_EDITION, kernels_matching
+from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
-from kfuzz.space.where import condition
+from kfuzz.space.where import read_condition
 from kfuzz.targets import guard
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.native.target import PROGRAM, Native
@@ -46,7 +47,10 @@ class UserTarget:
     @cached_property
     def kernels(self) -> tuple[str, ...]:
         with self._at("kernels"):
-            names = [name for text in self.entry.kernels for name in kernels_matching(text)]
+            edition = self.entry.edition or FIRST_EDITION
+            names = [
+                name for text in self.entry.kernels for name in kernels_matching(text, edition)
+            ]
             if not names:
                 raise UsageError("is empty")
         return tuple(dict.fromkeys(names))
@@ -58,7 +62,9 @@ class UserTarget:
     @property
     def board(self) -> str | None:
         exclusive = self.entry.exclusive
-        return exclusive.lower() if isinstance(exclusive, str) else "board" if exclusive else None
+        if isinstance(exclusive, str):
+            return exclusive.lower()
+        return "board" if exclusive else None
 
     def check(self) -> None:
         entry, blank = self.entry, TargetEntry(kernels=())
@@ -87,9 +93,9 @@ class UserTarget:
 
     def open(self, kernel: Kernel) -> Target:
         entry = self.entry
-        given = {name: entry.settings.get(name, v[0]) for name, v in kernel.settings.items()}
-        more, arithmetic = kernel.configure({name: _folded(v) for name, v in given.items()})
-        limits = self._limits(kernel, more)
+        given = {name: _folded(v) for name, v in entry.settings.items() if name in kernel.settings}
+        arithmetic = kernel.default_settings | given
+        limits = self._limits(kernel, kernel.configure(arithmetic))
         timeout = COMMAND_TIMEOUT if entry.command else NATIVE_TIMEOUT
         timeout = guard.PYTHON_TIMEOUT if self.language == "Python" else timeout
         timeout = Timeout(entry.timeout, timeout.work) if entry.timeout else timeout
@@ -110,7 +116,8 @@ class UserTarget:
         if not entry.sources:
             return None
         sanitize = not entry.bare_metal if entry.sanitize is None else entry.sanitize
-        sanitize = SANITIZERS * sanitize if isinstance(sanitize, bool) else sanitize
+        if isinstance(sanitize, bool):
+            sanitize = SANITIZERS if sanitize else ()
         compiler = entry.compiler or tuple(shlex.split(os.environ.get("CC") or "cc"))
         # The C++ compiler of the same toolchain, unless the user names another.
         twin = {"gcc": "g++", "clang": "clang++", "cc": "c++"}
@@ -161,13 +168,7 @@ class UserTarget:
                 with self._at(key):
                     rules += [Rule(each, each, enforced) for each in self._standard(text, space)]
         if (self.entry.weights or "").upper() == "1HWO":
-            weights = (
-                each
-                for each in kernel.signature.inputs.values()
-                if "I" in each.order and len(each.shape) == 4
-            )
-            lengths = (each.shape[each.order.index("I")] for each in weights)
-            rules += [Rule("1HWO", f"{n} == 1", False) for n in lengths if isinstance(n, str)]
+            rules += _one_input_channel(kernel.signature)
         tiles = {}
         for fact, sizes in self.entry.tiles.items():
             with self._at(f"tiles.{fact}"):
@@ -185,12 +186,12 @@ class UserTarget:
     def _standard(self, text: str, space: Space) -> list[str]:
         """Nothing, for a condition that is meant for another of the target's kernels."""
         try:
-            return [condition(text, space)]
+            return [read_condition(text, space).text]
         except UsageError as error:
             for other in map(KERNELS.__getitem__, self.kernels):
                 with suppress(UsageError):
-                    standard = condition(text, Space(other.signature, other.limits))
-                    if not parse(standard).names <= space.sources.keys():
+                    standard = read_condition(text, Space(other.signature, other.limits))
+                    if not space.can_evaluate(standard):
                         return []
             raise UsageError(f"{error} (for {space.signature.name})") from None
 
@@ -203,6 +204,8 @@ class UserTarget:
         align = self._by_buffer("align", entry.align)
         for size in align.values():
             self._require(size.bit_count() == 1, "align", f"{size} is not a power of two")
+        if not kernel.signature.has_images:
+            layout, weights = LAYOUTS[0], None
         return Buffers(layout, weights, align, self._by_buffer("overread", entry.overread))
 
     def _by_buffer(self, key: str, given: Mapping[str, int] | int) -> dict[str, int]:
@@ -210,10 +213,19 @@ class UserTarget:
         names = [*inputs, "y", "scratch"]
         if isinstance(given, int):
             return dict.fromkeys(names, given)
-        for name in given.keys() - set(names):
+        if strangers := given.keys() - set(names):
             with self._at(key):
-                raise unknown("buffer", name, set(names))
+                raise unknown("buffer", min(strangers), set(names))
         return dict(given)
+
+
+def _one_input_channel(signature: Signature) -> Iterator[Rule]:
+    """The weight layout 1HWO has no axis for a filter's input channels."""
+    for spec in signature.inputs.values():
+        if signature.has_images and "I" in spec.order and len(spec.shape) == 4:
+            length = spec.axes_at(signature.defaults)[spec.order.index("I")]
+            if length.names:
+                yield Rule("1HWO", f"{length} == 1", enforced=False)
 
 
 def _folded(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Opens subjects by name, and does their units of work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
-from kfuzz.kernels import kernel_named
+from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
-from kfuzz.space.where import condition, nothing_satisfies, region
+from kfuzz.space.regions import nothing_satisfies, region
+from kfuzz.space.where import read_condition
 
 Function = Callable[..., Any]
 
@@ -29,7 +30,9 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
-    return Comparison(kernel, target, against, subject.defects, here.excuses(kernel.name, name))
+    return Comparison(
+        kernel, target, against, subject.defects, here.known_issues(kernel.name, name)
+    )
 
 
 class Unsuitable(UsageError):
@@ -40,7 +43,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     comparison = open_comparison(subject, function)
     space, strategy = comparison.space, comparison.kernel.strategy
     try:
-        conditions = [condition(text, space) for text in subject.where]
+        conditions = [read_condition(text, space) for text in subject.where]
     except UsageError as error:
         raise Unsuitable(f"{subject.kernel}: {error}") from None
     valid = region(space, strategy, conditions)
@@ -72,15 +75,35 @@ def release_targets() -> None:
         each.comparison.reset()
 
 
-class WorkerByName:
-    """Does the work for subjects that any process can open by name."""
+def suitable(
+    subjects: Sequence[Subject], open_subject: Callable[[Subject], UnitRunner] = runner_of
+) -> tuple[list[Subject], list[str]]:
+    """Those of which the conditions leave anything, and why the others are left out.
 
-    def run_unit(self, unit: Unit, drafts: Path | None) -> UnitResult:
-        return runner_of(unit.subject).run(unit, drafts)
-
-    def shrink_known(self, subject: Subject, finding: Finding, seconds: float) -> Finding:
-        comparison = runner_of(subject).comparison
+    It is an error if they leave none.
+    """
+    kept, reasons = [], []
+    for subject in subjects:
         try:
-            return diagnose_known(comparison, finding, seconds)
-        finally:
-            comparison.reset()
+            open_subject(subject)
+            kept.append(subject)
+        except Unsuitable as reason:
+            reasons.append(str(reason))
+    if not kept:
+        raise UsageError(reasons[0])
+    return kept, list(dict.fromkeys(reasons))
+
+
+# These two open their subject by name, and so can be sent to any process.
+
+
+def run_unit(unit: Unit, drafts: Path | None) -> UnitResult:
+    return runner_of(unit.subject).run(unit, drafts)
+
+
+def shrink_known(subject: Subject, finding: Finding, seconds: float) -> Finding:
+    comparison = runner_of(subject).comparison
+    try:
+        return diagnose_known(comparison, finding, seconds)
+    finally:
+        comparison.reset()

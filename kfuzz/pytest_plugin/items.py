@@ -1,5 +1,6 @@
 """`kfuzz.fuzz_test`, and the pytest items that one fuzz test is spread over."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +15,14 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult, nothing_checked
-from kfuzz.core.target import plain_name
+from kfuzz.core.target_names import plain_name
 from kfuzz.engine.diagnose.replay import replay
-from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget, units
+from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget, Campaign, run_campaign
 from kfuzz.engine.run.merge import Merge
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.output import text
 from kfuzz.project.subjects import Request, subjects_of
-from kfuzz.project.worker import Function, open_comparison, open_runner
+from kfuzz.project.worker import Function, Unsuitable, open_comparison, open_runner, suitable
 from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, RESULTS, SESSION, Session
 
 PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
@@ -50,7 +51,9 @@ def fuzz_test(
     if cases < 1:
         raise UsageError("cases must be at least 1")
     function = target if callable(target) else None
-    targets = [target] if isinstance(target, str) else [_UNNAMED] if function else []
+    targets = []
+    if target is not None:
+        targets.append(target if isinstance(target, str) else _UNNAMED)
     where, fix = ([each] if isinstance(each, str) else each for each in (where, fix))
     asked = Request([kernel], targets, against, fix, only_defect, limits, where, negative)
     try:
@@ -102,7 +105,7 @@ class FuzzTest:
                     count, session.workers * int(budget.seconds / PART_SECONDS) // len(subjects)
                 )
             else:
-                count = min(count, -(-budget.cases // UNIT_CASES))
+                count = min(count, math.ceil(budget.cases / UNIT_CASES))
             for part in range(1, count + 1):
                 parts[f"{ITEM_TAG}{part}{label}"] = Part(
                     subject, replace(budget, shard=(part, count))
@@ -132,11 +135,17 @@ class Part:
         if budget.seconds:
             share = budget.seconds * min(session.workers / session.fuzz_items, 1)
             budget = replace(budget, seconds=share)
-        runner, merge = test.runner(self.subject), Merge()
+        try:
+            runner = test.runner(self.subject)
+        except Unsuitable as reason:
+            suitable(test.subjects, test.runner)  # which raises if no subject is
+            pytest.skip(f"Left out: {reason}")
+        merge = Merge()
         earlier = msgspec.json.decode(session.earlier, type=list[Finding])
-        for unit in units([self.subject], session.seed, budget, remembered=earlier):
-            unit = msgspec.structs.replace(unit, is_first=unit.index == 0)
-            merge.add(runner.run(unit, session.drafts))
+        campaign = Campaign(
+            [self.subject], session.seed, budget, earlier, shards_share_a_folder=True
+        )
+        run_campaign(campaign, runner.run, merge.add, session.drafts)
         tally = merge.tallies.get(self.subject, Tally(self.subject))
         result = UnitResult(tally, list(merge.candidates.values()), list(merge.fixed.values()))
         item.stash[RESULTS] = msgspec.json.encode(result).decode()
@@ -159,8 +168,9 @@ class Replay:
     @property
     def fit(self) -> int:
         """2 for the finding's own kernel and target, 1 for its kernel alone, and else 0."""
-        same_target = plain_name(self.subject.target) == plain_name(self.finding.target)
-        return (self.subject.kernel == self.finding.case.kernel) * (1 + same_target)
+        if self.subject.kernel != self.finding.case.kernel:
+            return 0
+        return 2 if plain_name(self.subject.target) == plain_name(self.finding.target) else 1
 
     def run(self, test: FuzzTest, item: pytest.Item) -> str | None:
         if not self.fit:

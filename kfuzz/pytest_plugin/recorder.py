@@ -12,9 +12,9 @@ import pytest
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import UnitResult
-from kfuzz.core.target import is_python
+from kfuzz.core.target_names import is_python
 from kfuzz.engine.finding_files import finding_files, read_finding
-from kfuzz.engine.run.campaign import Budget, duration
+from kfuzz.engine.run.campaign import Budget, DefectShrinker, duration
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.folder import RunFolder
 from kfuzz.engine.run.pool import cores, pool
@@ -22,7 +22,7 @@ from kfuzz.output import text
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.current import current_project
-from kfuzz.project.worker import WorkerByName
+from kfuzz.project.worker import shrink_known
 
 
 def read_options(
@@ -95,7 +95,8 @@ class Recorder:
         return ["pytest", *tests, f"--kfuzz-replay={self._near(file)}"]
 
     def add(self, report: pytest.TestReport, encoded: str | None) -> None:
-        self.finished += report.skipped or bool(encoded)
+        if report.skipped or encoded:
+            self.finished += 1
         if encoded:
             result = msgspec.json.decode(encoded, type=UnitResult)
             self.test_files[result.tally.subject.target] = report.nodeid.partition("::")[0]
@@ -123,10 +124,12 @@ class Recorder:
         session.exitstatus = session.exitstatus or status
 
     def _shrink_known(self) -> None:
-        merge, shrink = self.folder.merge, WorkerByName().shrink_known
+        merge = self.folder.merge
         known = [(merge.subjects[name], f) for name, f in merge.candidates.items() if f.is_vendors]
         # A remote worker's word is not enough to import a module here.
         known = [(s, f) for s, f in known if not is_python(s.target + (s.against or ""))]
-        with pool(max(min(cores(), len(known) // 4), 1)) as submit:
-            for task in [submit(shrink, *each, self.budget.known_seconds) for each in known]:
-                merge.put_shrunk(task.result())
+        with pool(max(min(cores(), len(known) // 4), 1)) as workers:
+            defects = DefectShrinker(shrink_known, self.budget, workers)
+            for subject, finding in known:
+                defects.start(subject, [finding])
+            defects.finish(merge)

@@ -1,87 +1,179 @@
 """The small language of conditions and facts: `stride_h <= 2 and channels % 32 == 1`.
 
-Python's parser reads the text, and each node that is allowed becomes a closure. Nothing is ever
-executed. An expression is evaluated over single values, or over NumPy columns to judge many cases
-or many candidate values at once.
+Declarations and files hold a condition as text. `parse` makes a tree of it once, and whatever the
+engine wants to know of its form is a method here. No other module looks into the text.
 """
 
 import ast
-import math
-import operator
+import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache, reduce
-from typing import Any, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
+from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError
-
-Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
+from kfuzz.space.evaluation import FUNCTIONS, Evaluate, evaluator
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 100
-MAX_DIVISOR = 256
-MAX_NUMBER = 2**40  # leaves room for products in the int64 of a column
 
-
-@lru_cache(maxsize=4096)
-def _divisor(n: int, at_most: int) -> int:
-    """The largest divisor of n that is at most `at_most` and MAX_DIVISOR, or 1."""
-    return next((d for d in range(min(n, at_most, MAX_DIVISOR), 1, -1) if n % d == 0), 1)
-
-
-def _divisors(n: Any, at_most: Any) -> Any:
-    largest = np.ones(np.broadcast(n, at_most).shape, int)
-    for d in range(2, int(min(np.max(at_most), MAX_DIVISOR)) + 1):
-        largest[(n % d == 0) & (d <= np.minimum(n, at_most))] = d
-    return largest
-
-
-def _floordiv(a: Any, b: Any) -> Any:
-    return a // b if b else 0  # NumPy's answer, so that both ways of evaluating agree
-
-
-def _mod(a: Any, b: Any) -> Any:
-    return a % b if b else 0
-
-
-def _count(column: Any) -> Any:
-    return column + 0  # NumPy would add two boolean columns as `or`
-
-
-# Each operation over single values, and over columns.
-_Operation: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]
-_OPERATORS: dict[type[ast.AST], _Operation] = {
-    ast.Add: (operator.add, lambda a, b: _count(a) + b),
-    ast.Sub: (operator.sub, lambda a, b: _count(a) - b),
-    ast.Mult: (operator.mul, operator.mul),
-    ast.FloorDiv: (_floordiv, np.floor_divide),
-    ast.Mod: (_mod, np.mod),
-    ast.USub: (operator.neg, lambda a: -_count(a)),
-    ast.Not: (operator.not_, np.logical_not),
-    ast.Eq: (operator.eq, operator.eq),
-    ast.NotEq: (operator.ne, operator.ne),
-    ast.Lt: (operator.lt, operator.lt),
-    ast.LtE: (operator.le, operator.le),
-    ast.Gt: (operator.gt, operator.gt),
-    ast.GtE: (operator.ge, operator.ge),
+_SYMBOLS: dict[type[ast.cmpop], str] = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
 }
-FUNCTIONS: dict[str, _Operation] = {
-    "min": (min, np.minimum),
-    "max": (max, np.maximum),
-    "gcd": (math.gcd, np.gcd),
-    "up": (lambda n, a: -_floordiv(-n, a) * a, lambda n, a: -np.floor_divide(-n, a) * a),
-    "divisor": (_divisor, _divisors),
-}
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
-@dataclass(frozen=True, eq=False)
-class Expr:
-    text: str
-    names: frozenset[str]
-    value: Evaluate  # over one case's facts
-    column: Evaluate  # over facts of which some are arrays; call it with NumPy's errors ignored
+class Bound(NamedTuple):
+    """A name compared with a whole number, such as `channels > 8`."""
+
+    name: str
+    operator: str
+    number: int
+
+
+class Remainder(NamedTuple):
+    """`name % divisor == value`"""
+
+    name: str
+    divisor: int
+    value: int
+
+
+class Expression:
+    """Two expressions are equal if their texts are."""
+
+    def __init__(self, tree: ast.expr, text: str | None = None) -> None:
+        self.tree = tree
+        self.text = ast.unparse(tree) if text is None else text
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.text!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The facts that it reads."""
+        nodes = ast.walk(self.tree)
+        return frozenset(node.id for node in nodes if isinstance(node, ast.Name)) - set(FUNCTIONS)
+
+    @cached_property
+    def value(self) -> Evaluate:
+        """Evaluates it over one case's facts."""
+        return evaluator(self.tree, columns=False)
+
+    @cached_property
+    def column(self) -> Evaluate:
+        """Evaluates it over facts of which some are arrays. Call it with NumPy's errors ignored."""
+        return evaluator(self.tree, columns=True)
+
+    @property
+    def name(self) -> str | None:
+        """The name, if it is nothing more than one."""
+        return self.tree.id if isinstance(self.tree, ast.Name) else None
+
+    @cached_property
+    def factors(self) -> tuple["Expression", ...]:
+        """`groups * group_channels` has two. What is no product is its own only factor."""
+        match self.tree:
+            case ast.BinOp(left=left, op=ast.Mult(), right=right):
+                return (*Expression(left).factors, *Expression(right).factors)
+        return (self,)
+
+    @property
+    def has_addition(self) -> bool:
+        return self._uses(ast.Add)
+
+    def _uses(self, operator: type[ast.operator]) -> bool:
+        return any(isinstance(node, operator) for node in ast.walk(self.tree))
+
+    def substituted(self, values: Mapping[str, Any]) -> Self:
+        """With these values in the place of their names."""
+        return self._replacing({name: ast.Constant(value) for name, value in values.items()})
+
+    def renamed(self, new_name: Callable[[str], str]) -> Self:
+        changed = (name for name in self.names if new_name(name) != name)
+        return self._replacing({name: ast.Name(new_name(name)) for name in changed})
+
+    def _replacing(self, nodes: Mapping[str, ast.expr]) -> Self:
+        if self.names.isdisjoint(nodes):
+            return self
+
+        class Replace(ast.NodeTransformer):
+            def visit_Name(self, node: ast.Name) -> ast.expr:
+                return nodes.get(node.id, node)
+
+        return type(self)(Replace().visit(copy.deepcopy(self.tree)))
+
+
+class Condition(Expression):
+    """An expression that is true or false of a case."""
+
+    def holds(self, facts: Facts) -> bool:
+        """It does not hold of a case that lacks one of its names."""
+        return self.names <= facts.keys() and bool(self.value(facts))
+
+    @cached_property
+    def conjuncts(self) -> tuple["Condition", ...]:
+        """`a and b`, or `a < b < c`, as conditions that can be met one at a time."""
+        match self.tree:
+            case ast.BoolOp(op=ast.And(), values=values):
+                return tuple(part for value in values for part in _shared(value).conjuncts)
+            case ast.Compare(left=first, ops=ops, comparators=rights) if len(ops) > 1:
+                lefts = [first, *rights[:-1]]
+                if all(isinstance(op, ast.Eq) for op in ops):  # a == b == 3 pins both a and b
+                    rights = [rights[-1]] * len(rights)
+                links = zip(lefts, ops, rights, strict=True)
+                return tuple(_shared(ast.Compare(left, [op], [right])) for left, op, right in links)
+        return (self,)
+
+    @cached_property
+    def negated(self) -> "Condition":
+        return Condition(ast.UnaryOp(ast.Not(), self.tree), f"not ({self.text})")
+
+    @cached_property
+    def bound(self) -> Bound | None:
+        """`a > 3`, `3 < a` and `not a <= 3` are all the same bound."""
+        return _bound(self.tree)
+
+    @cached_property
+    def remainder(self) -> Remainder | None:
+        match self.tree:
+            case ast.Compare(
+                left=ast.BinOp(ast.Name(name), ast.Mod(), ast.Constant(int(divisor))),
+                ops=[ast.Eq()],
+                comparators=[ast.Constant(int(value))],
+            ):
+                return Remainder(name, divisor, value)
+        return None
+
+    @property
+    def is_equality(self) -> bool:
+        """Whether it is one `==`, with no remainder on either side."""
+        match self.tree:
+            case ast.Compare(ops=[ast.Eq()]):
+                return not self._uses(ast.Mod)
+        return False
+
+    @cached_property
+    def crossing(self) -> "Condition":
+        """A condition that turns where this one may hold: `a < b` for `a == b`, else itself."""
+        if isinstance(self.tree, ast.Compare) and self.is_equality:
+            return Condition(ast.Compare(self.tree.left, [ast.Lt()], self.tree.comparators))
+        return self
 
 
 def syntax_tree(text: str) -> ast.expr:
@@ -101,102 +193,59 @@ def syntax_tree(text: str) -> ast.expr:
 
 
 @lru_cache(maxsize=16384)
-def parse(text: str) -> Expr:
-    tree = syntax_tree(text)
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - set(FUNCTIONS)
-    return Expr(text, frozenset(names), _compile(tree, False), _compile(tree, True))
+def parse(text: str) -> Condition:
+    """The condition, or a UsageError that says what is wrong with it."""
+    condition = Condition(syntax_tree(text), text)
+    condition.value  # noqa: B018 (making the evaluator rejects what the language lacks)
+    return condition
 
 
-@lru_cache(maxsize=16384)
-def conjuncts(text: str) -> tuple[str, ...]:
-    """Split `a and b`, or `a < b < c`, into conditions that can be met one at a time."""
-    tree = syntax_tree(text)
-    if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
-        return tuple(part for value in tree.values for part in conjuncts(ast.unparse(value)))
-    if isinstance(tree, ast.Compare) and len(tree.ops) > 1:
-        lefts, rights = [tree.left, *tree.comparators[:-1]], tree.comparators
-        if all(isinstance(op, ast.Eq) for op in tree.ops):  # a == b == 3 pins both a and b
-            rights = [rights[-1]] * len(rights)
-        links = zip(lefts, tree.ops, rights, strict=True)
-        return tuple(ast.unparse(ast.Compare(left, [op], [right])) for left, op, right in links)
-    return (text,)
+def parse_expression(text: str) -> Expression:
+    """The same language, where the value may be a number or a word."""
+    return parse(text)
 
 
-def both(*conditions: str) -> str:
+def all_of(*conditions: Condition | str) -> Condition:
     """The condition that all of these hold."""
-    return " and ".join(f"({each})" if " or " in each else each for each in conditions) or "True"
+    parts = [parse(each) if isinstance(each, str) else each for each in conditions]
+    if len(parts) <= 1:
+        return parts[0] if parts else parse("True")
+    texts = (f"({part})" if _binds_loosely(part.tree) else part.text for part in parts)
+    joined = Condition(ast.BoolOp(ast.And(), [part.tree for part in parts]), " and ".join(texts))
+    joined.conjuncts = tuple(each for part in parts for each in part.conjuncts)
+    return joined
 
 
-def negation(condition: str) -> str:
-    return f"not ({condition})"
+def _shared(tree: ast.expr) -> Condition:
+    """Thousands of bins have a part in common, which is then compiled only once."""
+    return parse(ast.unparse(tree))
 
 
-def _compile(node: ast.expr, columns: bool) -> Evaluate:
-    match node:
-        case ast.Name(id=name) if name not in FUNCTIONS:
-            return operator.itemgetter(name)
-        case ast.Constant(value=str() | int() | float() as constant):
-            if not isinstance(constant, str) and abs(constant) > MAX_NUMBER:
-                raise UsageError(f"numbers in a condition may be at most {MAX_NUMBER}")
-            return lambda facts: constant
-        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
-            apply, inner = _OPERATORS[type(op)][columns], _compile(operand, columns)
-            return lambda facts: apply(inner(facts))
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            return _binary(_OPERATORS[type(op)], left, right, columns)
-        case ast.Call(func=ast.Name(id=name), args=[left, right], keywords=[]) if name in FUNCTIONS:
-            return _binary(FUNCTIONS[name], left, right, columns)
-        case ast.Compare(left=left, ops=ops, comparators=rights):
-            links = zip([left, *rights], ops, rights, strict=False)
-            return _join(True, [_compare(*link, columns) for link in links], columns)
-        case ast.BoolOp(op=op, values=values):
-            parts = [_compile(value, columns) for value in values]
-            return _join(isinstance(op, ast.And), parts, columns)
-        case ast.IfExp(test=test, body=body, orelse=orelse):
-            ask, yes, no = (_compile(part, columns) for part in (test, body, orelse))
-            if columns:
-                return lambda facts: np.where(ask(facts), yes(facts), no(facts))
-            return lambda facts: yes(facts) if ask(facts) else no(facts)
-    raise _not_allowed(node)
+def _binds_loosely(tree: ast.expr) -> bool:
+    is_or = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.Or)
+    return is_or or isinstance(tree, ast.IfExp)
 
 
-def _not_allowed(node: ast.expr) -> UsageError:
-    return UsageError(
-        f"{ast.unparse(node)[:200]!r} is not allowed in a condition. Use names, numbers, "
-        f"+ - * // %, comparisons, in (...), and, or, not, and {'(a, b), '.join(FUNCTIONS)}(a, b)."
-    )
+def _bound(tree: ast.expr) -> Bound | None:
+    match tree:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            inner = _bound(operand)
+            return inner and inner._replace(operator=_NEGATED[inner.operator])
+        case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _SYMBOLS:
+            symbol = _SYMBOLS[type(op)]
+            if isinstance(right, ast.Name):
+                left, symbol, right = right, _MIRRORED[symbol], left
+            number = whole_number(right)
+            if isinstance(left, ast.Name) and number is not None:
+                return Bound(left.id, symbol, number)
+    return None
 
 
-def _binary(operation: _Operation, left: ast.expr, right: ast.expr, columns: bool) -> Evaluate:
-    apply, a, b = operation[columns], _compile(left, columns), _compile(right, columns)
-    if isinstance(right, ast.Constant):  # the commonest shape by far, and a third quicker so
-        constant = right.value
-        return lambda facts: apply(a(facts), constant)
-    return lambda facts: apply(a(facts), b(facts))
-
-
-def _compare(left: ast.expr, op: ast.cmpop, right: ast.expr, columns: bool) -> Evaluate:
-    if type(op) in _OPERATORS:
-        return _binary(_OPERATORS[type(op)], left, right, columns)
-    if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.Tuple | ast.List | ast.Set):
-        outside = isinstance(op, ast.NotIn)
-        test = _OPERATORS[ast.NotEq if outside else ast.Eq]
-        if right.elts:
-            return _join(outside, [_binary(test, left, e, columns) for e in right.elts], columns)
-    raise _not_allowed(ast.Compare(left, [op], [right]))
-
-
-def _join(conjunction: bool, parts: list[Evaluate], columns: bool) -> Evaluate:
-    if len(parts) == 1:
-        return parts[0]
-    if columns:
-        merge = np.logical_and if conjunction else np.logical_or
-        return lambda facts: reduce(merge, [part(facts) for part in parts])
-
-    def short_circuit(facts: Mapping[str, Any]) -> bool:
-        for part in parts:
-            if bool(part(facts)) != conjunction:
-                return not conjunction
-        return conjunction
-
-    return short_circuit
+def whole_number(tree: ast.expr) -> int | None:
+    """Its value, if it is a whole number written out."""
+    match tree:
+        case ast.Constant(value=int(number)):
+            return int(number)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number))):
+            return -number
+    return None

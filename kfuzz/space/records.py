@@ -5,31 +5,31 @@ from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.space.conditions import parse
+from kfuzz.space.reading import check_input_names, facts_of
+from kfuzz.space.regions import MAX_FOOTPRINT, MAX_WORK
 from kfuzz.space.signature import Signature
-from kfuzz.space.where import MAX_FOOTPRINT, MAX_WORK
 
 
-def to_record(signature: Signature, specimen: CaseWithFacts) -> CaseRecord:
-    inputs = {name: tensors.encode(array) for name, array in specimen.case.inputs.items()}
-    params = signature.stored_params(specimen.facts)
-    return CaseRecord(kernel=signature.name, params=params, inputs=inputs)
+def to_record(signature: Signature, case: CaseWithFacts) -> CaseRecord:
+    inputs = {name: tensors.encode(array) for name, array in case.inputs.items()}
+    return CaseRecord(kernel=case.kernel, params=signature.stored_params(case.facts), inputs=inputs)
 
 
 def from_record(
     signature: Signature, record: CaseRecord, breaks: str | None = None
 ) -> CaseWithFacts:
     """The case, checked against each rule of its kernel but the one that it `breaks`."""
-    signature.check_input_names(record.inputs)  # first, so that a flood of tensors is not expanded
+    check_input_names(signature, record.inputs)  # first, so that no flood of tensors is expanded
     inputs = {name: tensors.decode(each, f"inputs.{name}") for name, each in record.inputs.items()}
     return checked_case(signature, Case(signature.name, record.params, inputs), breaks)
 
 
 def checked_case(signature: Signature, case: Case, breaks: str | None = None) -> CaseWithFacts:
-    facts = signature.read(case.params, case.inputs)
-    for rule in signature.rules:
-        condition = parse(rule.condition)
-        if rule.name != breaks and not condition.value(facts):
-            values = ", ".join(f"{name} is {facts[name]}" for name in sorted(condition.names))
+    facts = facts_of(signature, Case(case.kernel, case.params, case.inputs))
+    for rule in signature.broken_rules(facts):
+        if rule.name != breaks:
+            names = sorted(parse(rule.condition).names)
+            values = ", ".join(f"{name} is {facts[name]}" for name in names)
             raise UsageError(f"params: breaks the rule {rule.name} ({rule.condition}): {values}")
     for fact, most, unit in (
         ("work", MAX_WORK, "multiply-adds"),
@@ -40,4 +40,4 @@ def checked_case(signature: Signature, case: Case, breaks: str | None = None) ->
                 f"inputs and params: the case is too large, at {facts[fact]} {unit}; "
                 f"the limit is {most}"
             )
-    return CaseWithFacts(signature.case(facts, case.inputs), facts)
+    return signature.case(facts, case.inputs)

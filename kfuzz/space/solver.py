@@ -5,7 +5,6 @@ and keep the value that mends it and breaks the fewest others. It is not complet
 "not found", and callers that need to be sure try again from other points.
 """
 
-import ast
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kfuzz.core.case import Array, Facts
-from kfuzz.space.conditions import Expr, parse, syntax_tree
-from kfuzz.space.signature import Role
+from kfuzz.space.conditions import Condition
+from kfuzz.space.knobs import Role
 from kfuzz.space.space import MAX_SCAN, Space, nearest
 
 MAX_MOVES = 10
 MAX_RESTARTS = 2
 NEAR = 40  # values tried at the start of a knob's range, and on each side of where it is
-_RUNGS = np.linspace(0, 1, 2 * NEAR)
+_EXPONENTS = np.linspace(0, 1, 2 * NEAR)
 
 
 class _Move(NamedTuple):
@@ -70,8 +69,8 @@ class _Step:
     space: Space
     point: Facts
     facts: Facts
-    goal: Expr
-    held: list[Expr]
+    goal: Condition
+    held: list[Condition]
     rng: Random
 
     @np.errstate(all="ignore")
@@ -92,14 +91,13 @@ class _Step:
         values = _some(allowed, current)
         if len(values) == len(allowed):
             return self._meeting(knob, values)
-        # The ladder's rungs are few, so look between those where the goal turns. An equality is
-        # met at no rung, but its two sides cross between two of them.
-        sides = _sides(self.goal)
-        turning = self._column(sides, knob, values)
+        # Most values were skipped, so look between those where the goal turns. An equality may be
+        # met at none of them, but its two sides cross between two of them.
+        turning = self._column(self.goal.crossing, knob, values)
         turns = np.flatnonzero(turning[1:] != turning[:-1])
         gaps = [range(values[i], values[i + 1], allowed[1] - allowed[0]) for i in turns[:2]]
         between = [_every(gap) for gap in gaps if 1 < len(gap) <= MAX_SCAN]
-        if sides is self.goal and not between:
+        if not self.goal.is_equality and not between:
             found: Array = values[turning]
             return found
         return self._meeting(knob, np.unique(np.concatenate([values, *between])))
@@ -124,10 +122,10 @@ class _Step:
         rank = 0 if self.rng.random() < 0.6 else self.rng.randrange(min(len(choices), 5))
         return _Move(int(conflicts.min()), knob, choices[rank].item())
 
-    def _column(self, expr: Expr, knob: str, values: Array) -> Array:
+    def _column(self, expr: Condition, knob: str, values: Array) -> Array:
         return np.asarray(expr.column(self._columns([expr], knob, values)), bool)
 
-    def _columns(self, exprs: list[Expr], knob: str, values: Array) -> Facts:
+    def _columns(self, exprs: list[Condition], knob: str, values: Array) -> Facts:
         """The facts that these expressions read, for each value of one knob."""
         space, columns = self.space, self.facts | {knob: values}
         wanted = frozenset().union(*(space.reads[name] for expr in exprs for name in expr.names))
@@ -141,19 +139,6 @@ class _Step:
         return columns
 
 
-@lru_cache(maxsize=4096)
-def _sides(goal: Expr) -> Expr:
-    """For `a == b`, the condition `a < b`; for any other goal, itself."""
-    tree = syntax_tree(goal.text)
-    if (
-        isinstance(tree, ast.Compare)
-        and [type(op) for op in tree.ops] == [ast.Eq]
-        and "%" not in goal.text
-    ):
-        return parse(ast.unparse(ast.Compare(tree.left, [ast.Lt()], tree.comparators)))
-    return goal
-
-
 def _every(values: Sequence[Any]) -> Array:
     if isinstance(values, range):
         return np.arange(values.start, values.stop, values.step)
@@ -162,11 +147,11 @@ def _every(values: Sequence[Any]) -> Array:
 
 @lru_cache(maxsize=1024)
 def _some(values: Sequence[Any], current: Any) -> Array:
-    """The first values, those around the current one, and a geometric ladder through the rest."""
+    """The first values, those around the current one, and ever wider steps through the rest."""
     if not isinstance(values, range) or len(values) <= 2 * NEAR:
         return _every(values)
     here = values.index(current)
-    ladder = (len(values) ** _RUNGS).round().astype(int) - 1
-    places = np.concatenate([np.arange(NEAR), np.arange(here - NEAR, here + NEAR), ladder])
+    spread = (len(values) ** _EXPONENTS).round().astype(int) - 1
+    places = np.concatenate([np.arange(NEAR), np.arange(here - NEAR, here + NEAR), spread])
     chosen: Array = values.start + values.step * np.unique(places.clip(0, len(values) - 1))
     return chosen

@@ -1,19 +1,20 @@
 """The cases that a run may draw: a kernel's knobs, under a target's limits and any conditions."""
 
 import copy
-import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from kfuzz.core.case import Facts
+from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.limits import Limits, Rule
-from kfuzz.space.conditions import Expr, conjuncts, negation, parse
-from kfuzz.space.signature import Role, Signature
+from kfuzz.space.conditions import Condition, Expression, parse, parse_expression
+from kfuzz.space.knobs import Role
+from kfuzz.space.reading import facts_of
+from kfuzz.space.signature import Signature
 
 # A knob with more values than this is not enumerated; its conditions are left to the solver.
 MAX_SCAN = 2**18
@@ -27,12 +28,12 @@ class Space:
         self.knobs = signature.knobs
         self.recipes = [name for name, knob in self.knobs.items() if knob.role is Role.RECIPE]
         self.rules = (*signature.rules, *limits.rules)
-        self.gates = [(k.name, parse(k.when), k.default) for k in self.knobs.values() if k.when]
-        derived = signature.facts | dict(limits.facts)
-        self.derived = [(name, parse(text)) for name, text in derived.items()]
+        self.gates = [(k.name, k.when, k.default) for k in self.knobs.values() if k.when]
+        targets_own = {name: parse_expression(text) for name, text in limits.facts.items()}
+        self.derived = list((signature.facts | targets_own).items())
         # The knobs on which each fact depends.
         self.sources = {name: frozenset([name]) for name in self.knobs}
-        self._supports: dict[Expr, frozenset[str]] = {}
+        self._supports: dict[Expression, frozenset[str]] = {}
         for name, gate, _ in self.gates:
             self.sources[name] |= self.support(gate)
         self.reads = dict(self.sources)  # and those with the facts in between
@@ -50,18 +51,28 @@ class Space:
             name: (k.default,) if k.role is Role.OPTION and name not in limits.options else k.values
             for name, k in self.knobs.items()
         }
-        self.checks: tuple[Expr, ...] = ()
-        self._require(negation(r.condition) if r == breaks else r.condition for r in self.rules)
+        self.checks: tuple[Condition, ...] = ()
+        for rule in self.rules:
+            condition = parse(rule.condition)
+            self._require(condition.negated if rule == breaks else condition)
 
-    def support(self, expr: Expr) -> frozenset[str]:
+    def support(self, expr: Expression) -> frozenset[str]:
         if expr not in self._supports:
             self._supports[expr] = frozenset().union(*(self.sources[name] for name in expr.names))
         return self._supports[expr]
 
-    def narrowed(self, *conditions: str) -> "Space":
+    def can_evaluate(self, expr: Expression) -> bool:
+        return expr.names <= self.sources.keys()
+
+    def tiles(self, fact: str) -> tuple[int, ...]:
+        """The sizes at which the target starts a new tile."""
+        return self.limits.tiles.get(fact, ())
+
+    def narrowed(self, *conditions: Condition | str) -> "Space":
         space = copy.copy(self)
         space.allowed = dict(self.allowed)
-        space._require(conditions)
+        for each in conditions:
+            space._require(parse(each) if isinstance(each, str) else each)
         return space
 
     def without(self, rules: Collection[Rule] = (), breaks: Rule | None = None) -> "Space":
@@ -83,6 +94,10 @@ class Space:
             facts[name] = expr.value(facts)
         return facts
 
+    def with_facts(self, case: Case) -> CaseWithFacts:
+        """The case with the target's own facts too."""
+        return self.signature.case(self.facts(facts_of(self.signature, case)), case.inputs)
+
     def admits(self, facts: Facts) -> bool:
         in_range = all(facts[name] in values for name, values in self.allowed.items())
         return in_range and all(check.value(facts) for check in self.checks)
@@ -90,41 +105,40 @@ class Space:
     def broken_rules(self, facts: Facts) -> list[Rule]:
         return [rule for rule in self.rules if not parse(rule.condition).value(facts)]
 
-    def _require(self, conditions: Iterable[str]) -> None:
-        for text in (part for condition in conditions for part in conjuncts(condition)):
-            expr = _folded(text, self._constants)
-            knob = self.knobs.get(min(expr.names)) if len(expr.names) == 1 else None
+    def _require(self, condition: Condition) -> None:
+        for conjunct in condition.conjuncts:
+            part = _with_constants(conjunct, self._constants)
+            knob = self.knobs.get(min(part.names)) if len(part.names) == 1 else None
             if knob:
-                self.allowed[knob.name], exact = _narrow(knob.name, self.allowed[knob.name], expr)
-                if knob.when and not expr.value({knob.name: knob.default}):
-                    self._require([knob.when])
+                self.allowed[knob.name], exact = _narrow(knob.name, self.allowed[knob.name], part)
+                if knob.when and not part.value({knob.name: knob.default}):
+                    self._require(knob.when)
                 if exact:
                     continue
-            self.checks += (expr,)
+            self.checks += (part,)
 
 
 @lru_cache(maxsize=16384)
-def _folded(text: str, constants: tuple[tuple[str, Any], ...]) -> Expr:
+def _with_constants(condition: Condition, constants: tuple[tuple[str, Any], ...]) -> Condition:
     """With the target's constants written in, `channels <= lanes` is a condition on one knob."""
-    values = dict(constants)
-    return parse(re.sub(r"\w+", lambda name: str(values.get(name[0], name[0])), text))
+    return condition.substituted(dict(constants))
 
 
 @lru_cache(maxsize=16384)
-def _narrow(name: str, values: Sequence[Any], expr: Expr) -> tuple[Sequence[Any], bool]:
+def _narrow(name: str, values: Sequence[Any], condition: Condition) -> tuple[Sequence[Any], bool]:
     """The values that may meet a condition on one knob, and whether all of them do."""
 
     def holds(value: Any) -> bool:
-        return bool(expr.value({name: value}))
+        return bool(condition.value({name: value}))
 
     if not isinstance(values, range):
         return tuple(filter(holds, values)), True
     if not values:
         return values, True
-    if pinned := re.fullmatch(rf"{name} == (-?\d+)", expr.text):
-        value = int(pinned[1])
-        return range(value, value + (value in values)), True
-    if re.fullmatch(rf"(not \(?)?({name} [<>]=? -?\d+|-?\d+ [<>]=? {name})\)?", expr.text):
+    bound = condition.bound
+    if bound and bound.operator == "==":
+        return range(bound.number, bound.number + 1) if bound.number in values else range(0), True
+    if bound and bound.operator != "!=":
         first = holds(values[0])
         turn = bisect_left(values, True, key=lambda value: holds(value) != first)
         return values[:turn] if first else values[turn:], True
@@ -132,7 +146,7 @@ def _narrow(name: str, values: Sequence[Any], expr: Expr) -> tuple[Sequence[Any]
         return values, False
     column = np.arange(values.start, values.stop, values.step)
     with np.errstate(all="ignore"):
-        kept = column[np.asarray(expr.column({name: column}), bool)]
+        kept = column[np.asarray(condition.column({name: column}), bool)]
     strides = np.diff(kept)
     if len(kept) > 1 and (strides == strides[0]).all():
         return range(kept[0], kept[-1] + 1, strides[0]), True

@@ -37,26 +37,28 @@ class Arrays:
     def check_guards(self) -> None:
         intact = bytes([self.poison]) * GUARD
         for name, block in self.blocks:
-            for side, guard in (
-                ("past the end", block[-GUARD:]),
-                ("before the start", block[:GUARD]),
-            ):
-                if guard != intact:
-                    raise Fault(f"wrote {side} of {name}", "overrun", name)
+            if block[-GUARD:] != intact:
+                raise Fault(f"wrote past the end of {name}", "overrun", name)
+            if block[:GUARD] != intact:
+                raise Fault(f"wrote before the start of {name}", "overrun", name)
 
 
 def poison_empty_arrays() -> None:
-    """In the guarded child. What `np.empty` leaves in an array is chance, and often an earlier
-    call's right answer, so a kernel that fails to fill one would pass or fail at random."""
-    if "numba" not in sys.modules:  # which would no longer know these functions
+    """Makes `np.empty` and `np.empty_like` return poisoned arrays. Call it in the guarded child.
+
+    An empty array often still holds an earlier call's right answer, so without poison a kernel
+    that fails to fill one would pass or fail at random.
+    """
+    if "numba" not in sys.modules:  # Numba cannot compile calls to the replacements
         for name in ("empty", "empty_like"):
             setattr(np, name, _poisoning(getattr(np, name)))
 
 
 def _poisoning(make: Callable[..., Array]) -> Callable[..., Array]:
     @functools.wraps(make)
-    def made(*args: Any, **kwargs: Any) -> Array:
-        array, arrays = make(*args, **kwargs), Arrays.current
+    def make_poisoned(*args: Any, **kwargs: Any) -> Array:
+        array = make(*args, **kwargs)
+        arrays = Arrays.current
         caller = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
         plain = type(array) is np.ndarray and not array.dtype.hasobject
         if arrays is None or caller in ("numpy", "kfuzz") or not plain:
@@ -67,4 +69,4 @@ def _poisoning(make: Callable[..., Array]) -> Callable[..., Array]:
         array.ravel("K").view(np.uint8)[:] = arrays.poison
         return array
 
-    return made
+    return make_poisoned

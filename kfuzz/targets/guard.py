@@ -9,7 +9,7 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -19,11 +19,14 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import writing
 from kfuzz.core.limits import Limits
+from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Target, Trace
+from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
 from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
-# A fork restarts in milliseconds, which matters when a crash is shrunk, and it carries closures.
+# A forked child starts in milliseconds, which matters when a crash is shrunk. It also inherits the
+# target, so the target may hold closures that cannot be pickled.
 CONTEXT: Any = multiprocessing.get_context("fork")
 
 # Room for a kernel that is written as Python loops, and for a first call that compiles code.
@@ -51,7 +54,7 @@ class Guarded(Supervised):
     def build(self) -> dict[str, str]:
         return self.inner.build()
 
-    def script(self, case: Case, expected: Tensors) -> str:
+    def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         return self.inner.script(case, expected)
 
     def launch(self) -> "_Child":
@@ -68,19 +71,20 @@ class _Child:
     def __init__(self, target: Target, signature: Signature | None) -> None:
         self.signature, self.alive = signature, True
         with writing(Path("a temporary folder")):
-            # Without names, so that they go with the processes however those end.
-            self.output, self.stack = (tempfile.TemporaryFile("a+b") for _ in range(2))  # noqa: SIM115
+            # These files have no names, so they are removed however the processes end.
+            self.output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+            self.stack = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.group = ProcessGroup()
-        self.pipe, far_end = CONTEXT.Pipe()
+        self.pipe, child_pipe = CONTEXT.Pipe()
         self.process: BaseProcess = CONTEXT.Process(
             target=_serve,
-            args=(target, far_end, self.group, self.output.fileno(), self.stack.fileno()),
+            args=(target, child_pipe, self.group, self.output.fileno(), self.stack.fileno()),
         )
         with warnings.catch_warnings():
             # Python warns of forking beside threads. The child touches none of their locks.
             warnings.simplefilter("ignore", DeprecationWarning)
             self.process.start()
-        far_end.close()
+        child_pipe.close()
         atexit.register(self.close)  # or the interpreter would wait for the child as it exits
 
     def await_start(self, name: str) -> None:
@@ -88,16 +92,18 @@ class _Child:
             problem = self.pipe.recv()
         except (EOFError, OSError):
             self.process.join(5)
-            problem = UsageError(f"the target {name} cannot start: {self._death(0)}")
+            problem = UsageError(f"the target {name} cannot start: {self._exit_fault(0)}")
         if problem:
             raise problem
 
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
-        seconds = timeout(self.signature.facts_of(case)["work"] if self.signature else 0)
+        work = facts_of(self.signature, case)["work"] if self.signature else 0
+        seconds = timeout(work)
         result: Tensors | Exception | None = None
         try:
             self.pipe.send((case, trace is not None, seconds))
-            # The child's own alarm comes first, and leaves a stack. This is for one that blocks it.
+            # The child's own alarm normally fires first, and records a stack. This later timeout
+            # is for a kernel that blocks the alarm signal.
             if self.pipe.poll(seconds + 1):
                 result, traced = self.pipe.recv()
                 if trace is not None:
@@ -106,7 +112,7 @@ class _Child:
             self.process.join(5)
         if result is None:
             self.alive = False
-            raise self._death(seconds)
+            raise self._exit_fault(seconds)
         if isinstance(result, Exception):
             raise result
         return result
@@ -124,16 +130,18 @@ class _Child:
         self.output.close()
         self.stack.close()
 
-    def _death(self, seconds: float) -> Fault:
+    def _exit_fault(self, seconds: float) -> Fault:
         code, printed = self.process.exitcode, self.printed().strip()
-        # Below our own frames lies only the engine that forked the child.
+        # The stack is cut at this file, since the rest is only the engine that forked the child.
         stack = _tail(self.stack, KEPT_STACK).partition(f'  File "{__file__}"')[0].strip()
-        details = "\n".join(filter(None, (printed, stack)))
+        details = f"{printed}\n{stack}".strip()
         if code is None or -code == signal.SIGALRM:
             return Fault(f"no result after {seconds:.1f} s", "hang", stack=details)
         cause = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
-        last_words = f": {printed.splitlines()[-1]}" if printed else ""
-        return Fault(cause + last_words, "crash", cause, details)
+        message = cause
+        if printed:
+            message += f": {printed.splitlines()[-1]}"
+        return Fault(message, "crash", cause, details)
 
 
 def _tail(file: IO[bytes], most: int = KEPT_OUTPUT) -> str:
@@ -142,12 +150,14 @@ def _tail(file: IO[bytes], most: int = KEPT_OUTPUT) -> str:
 
 
 def _serve(target: Target, pipe: Connection, group: ProcessGroup, out: int, stack: int) -> None:
-    group.join()  # which also keeps Ctrl-C for the parent to handle
+    """The child's main loop: it runs each case that arrives, and sends back the result."""
+    group.join()  # in a group of its own, the child does not get Ctrl-C; the parent handles that
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with os.fdopen(out, "a", buffering=1) as output, os.fdopen(stack, "w") as stacks:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
-        fcntl.fcntl(out, fcntl.F_SETFL, os.O_APPEND)  # so that it starts again once it is emptied
+        # In append mode, writes go to the start of the file again once it has been truncated.
+        fcntl.fcntl(out, fcntl.F_SETFL, os.O_APPEND)
         sys.stdout = sys.stderr = output
         faulthandler.enable(stacks, all_threads=False)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -1,4 +1,7 @@
-"""Runs a case over two poisons, and says what a difference between the results means."""
+"""Runs a case with two poisons, and says what a difference between the results means.
+
+A poison is the byte that fills a kernel's output, scratch and guards before the call.
+"""
 
 from collections.abc import Callable
 
@@ -16,18 +19,26 @@ Run = Callable[[int, bool], Tensors]
 
 
 def settle(first: Tensors, second: Tensors, run: Run, right: Callable[[Tensors], bool]) -> Tensors:
-    """`first` is from the first poison in roomy buffers, `second` from the other in tight ones."""
-    # A float kernel may add in another order on another path, which is its right.
+    """Returns the outputs to report, or raises the fault that explains why the two differ.
+
+    `first` came from the first poison in well-aligned buffers, and `second` from the second poison
+    at the least alignment. `right` says whether outputs match the reference.
+    """
+    # Both can be right and yet differ: a float kernel may add in another order when unaligned.
     if _same(first, second) or (right(first) and right(second)):
         return first
     wrong = second if right(first) else first
     for name in first.keys() & second.keys():
         if first[name].shape != second[name].shape:
             return wrong
-        if count := int((_poisoned(first[name], FIRST) & _poisoned(second[name], SECOND)).sum()):
+        unwritten = _poisoned(first[name], FIRST) & _poisoned(second[name], SECOND)
+        count = int(unwritten.sum())
+        if count:
+            poison = FIRST if wrong is first else SECOND
             reason = f"{count} of {first[name].size} elements of {name} were never written"
-            reason += f", and still hold the poison 0x{FIRST if wrong is first else SECOND:X}"
+            reason += f", and still hold the poison 0x{poison:X}"
             raise FaultWithOutputs(reason, "unwritten", name, wrong)
+    # If the first run repeats, change only the poison, to tell its effect from the alignment's.
     if _same(first, run(FIRST, False)):
         changed = run(SECOND, False)
         if not _same(first, changed) and _same(changed, run(SECOND, False)):

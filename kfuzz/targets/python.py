@@ -21,7 +21,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import compare
 from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Kernel, expectation
-from kfuzz.space.signature import Role
+from kfuzz.space.reading import facts_of
 from kfuzz.targets import poison
 from kfuzz.targets.arrays import Arrays, poison_empty_arrays
 
@@ -81,11 +81,6 @@ class PythonTarget(Target):
         self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
         self.function, self.signature, self._limits = function, signature, limits
         self.root = root.absolute()
-        self.params = [
-            name
-            for name in signature.case(signature.defaults, {}).params
-            if name not in signature.knobs or signature.knobs[name].role is Role.PARAM
-        ]
         self.takes: set[str] | None = None  # None for a function with **kwargs
         self.required: set[str] = set()
 
@@ -102,9 +97,9 @@ class PythonTarget(Target):
         if all(p.kind is not p.VAR_KEYWORD for p in python.parameters.values()):
             self.takes = {p.name for p in named}
         self.required = {p.name for p in named if p.default is p.empty}
-        offered = [*self.signature.inputs, *self.params]
-        for name in sorted(self.required - set(offered)):
-            problem = unknown(f"argument of {self.signature.name}", name, offered)
+        offered = [*self.signature.inputs, *self.signature.argument_names]
+        if strangers := self.required - set(offered):
+            problem = unknown(f"argument of {self.signature.name}", min(strangers), offered)
             raise UsageError(f"the target {self.name} requires an {problem}")
 
     def limits(self, kernel: str) -> Limits:
@@ -120,7 +115,7 @@ class PythonTarget(Target):
             return self._call(case, Arrays(fill))
 
         def right(outputs: Tensors) -> bool:
-            valid = self.signature.admits(self.signature.facts_of(case))
+            valid = self.signature.admits(facts_of(self.signature, case))
             return not valid or not compare(expectation(self.kernel, case, self).outputs, outputs)
 
         return poison.settle(first, again(poison.SECOND, False), again, right)
@@ -155,10 +150,10 @@ class PythonTarget(Target):
 
     def _arguments(self, case: Case, inputs: Tensors) -> dict[str, Any]:
         absent = dict.fromkeys(self.required & self.signature.inputs.keys())
-        arguments = absent | inputs | {name: case.params[name] for name in self.params}
+        arguments = absent | inputs | self.signature.arguments(case)
         if self.takes is None:
             return arguments
-        facts = self.signature.read(case.params, case.inputs)
+        facts = facts_of(self.signature, case)
         stored = self.signature.stored_params(facts)
         matter = [*inputs, *(n for n, v in stored.items() if v != self.signature.defaults.get(n))]
         if missing := [name for name in matter if name in arguments and name not in self.takes]:

@@ -7,11 +7,12 @@ from kfuzz.core.errors import Refusal
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Kernel
-from kfuzz.space.conditions import parse
+from kfuzz.space.reading import with_facts
 
 
 class Reference(Target):
     name = "reference"
+    takes_any_values = True
 
     def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
         self.catalogue, self.kernels = catalogue, tuple(catalogue)
@@ -21,8 +22,7 @@ class Reference(Target):
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         kernel = self.catalogue[case.kernel]
-        facts = kernel.signature.read(case.params, case.inputs)
-        for rule in kernel.signature.rules:
-            if not parse(rule.condition).value(facts):
-                raise Refusal(f"breaks the rule {rule.name} ({rule.condition})")
+        case = with_facts(kernel.signature, case)
+        if broken := kernel.signature.broken_rules(case.facts):
+            raise Refusal(f"breaks the rule {broken[0].name} ({broken[0].condition})")
         return {name: each.value for name, each in kernel.expect(case, self).outputs.items()}

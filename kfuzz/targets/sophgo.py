@@ -16,6 +16,7 @@ from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Target, Trace
 from kfuzz.devices.cv18xx import CATALOGUE, HOST_DEFECTS, Cv18xx, driver
+from kfuzz.devices.cv18xx.chips import LANE_BYTES, Chip
 from kfuzz.devices.cv18xx.commands import (
     INT8,
     POISON,
@@ -26,10 +27,9 @@ from kfuzz.devices.cv18xx.commands import (
     Local,
     local_reach,
 )
-from kfuzz.specs import cv18xx
-from kfuzz.specs.chips import LANE_BYTES, Chip
+from kfuzz.devices.cv18xx.limits import chip_limits
 from kfuzz.targets import sophgo_setup
-from kfuzz.targets.sophgo_abi import Context, Operation, spell
+from kfuzz.targets.sophgo_abi import Context, Operation, to_c_call
 
 _QUEUE_BYTES = 2**16  # a case queues at most 40 commands, of about 100 bytes each
 
@@ -46,7 +46,7 @@ class Simulator(Target):
         self.twin = Cv18xx(chip, self._defects.present | in_simulator)
 
     def limits(self, kernel: str) -> Limits:
-        return cv18xx.limits(self.chip, kernel)
+        return chip_limits(self.chip, kernel)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         runtime = _Runtime.of(self.chip, self._folder)
@@ -87,16 +87,16 @@ class _Runtime:
         library, size = self._library, len(memory)
         block = self._allocate(size)
         try:
-            ours = (ctypes.c_char * size).from_buffer(memory)
-            theirs = library.CVI_RT_MemGetVAddr(block)
-            ctypes.memmove(theirs, ours, size)
-            self._queue(self._poisoning(commands), library.CVI_RT_MemGetPAddr(self._poison))
+            host_memory = (ctypes.c_char * size).from_buffer(memory)
+            device_memory = library.CVI_RT_MemGetVAddr(block)
+            ctypes.memmove(device_memory, host_memory, size)
+            self._queue(self._poison_load(commands), library.CVI_RT_MemGetPAddr(self._poison))
             base = library.CVI_RT_MemGetPAddr(block)
             for command in commands:
                 self._queue(command, base)
             if status := library.CVI_RT_Submit(self._context):
                 raise Fault(f"CVI_RT_Submit returned {status}", site="submit")
-            ctypes.memmove(ours, theirs, size)
+            ctypes.memmove(host_memory, device_memory, size)
         finally:
             self._operations[Operation.DISCARD_QUEUE](self._context, None)
             library.CVI_RT_MemFree(self._handle, block)
@@ -107,18 +107,21 @@ class _Runtime:
             raise Fault(f"the simulator could not allocate {size} bytes", site="global memory")
         return block
 
-    def _poisoning(self, commands: Sequence[Command]) -> Load:
-        """Local memory outlives a submit, and an earlier case's right answer must not pass."""
+    def _poison_load(self, commands: Sequence[Command]) -> Load:
+        """A load that poisons local memory, which may still hold an earlier case's right answer."""
         lanes, size = local_reach(commands, self.chip.lanes)
         size = min(size, LANE_BYTES)
         shape = (1, lanes, 1, size)
-        return Load(Global(0, INT8, shape, (0, 0, size)), Local(0, INT8, shape, (size,) * 3 + (1,)))
+        return Load(
+            Global(0, INT8, shape, (0, 0, size)), Local(0, INT8, shape, (size, size, size, 1))
+        )
 
     def _queue(self, command: Command, base: int) -> None:
-        operation, parameter = spell(command, base)
+        operation, parameter = to_c_call(command, base)
         before = self._queue_length()
         self._operations[operation](self._context, byref(parameter))
-        if self._queue_length() == before:  # the only sign that a caller gets
+        # The library returns no status, so a dropped command shows only in the queue's length.
+        if self._queue_length() == before:
             name = command.unit.value if isinstance(command, Compute) else operation.name.lower()
             raise Fault(f"the {name} command was dropped", "dropped", name)
 

@@ -1,4 +1,4 @@
-"""The C structures of Sophgo's kernel library, and how our commands are spelled in them."""
+"""The C structures of Sophgo's kernel library, and how our commands are converted to them."""
 
 from ctypes import (
     POINTER,
@@ -133,7 +133,7 @@ class DepthwiseParam(Structure):
     )
 
 
-def spell(command: Command, base: int) -> tuple[Operation, Structure]:
+def to_c_call(command: Command, base: int) -> tuple[Operation, Structure]:
     """The function to call and its parameter, for a global memory that starts at `base`."""
     if isinstance(command, Load):
         return Operation.LOAD, LoadParam(_global(command.source, base), _local(command.local))
@@ -145,11 +145,12 @@ def spell(command: Command, base: int) -> tuple[Operation, Structure]:
 
 def _compute(command: Compute) -> tuple[Operation, Structure]:
     h, w = command.rows, command.columns
+    fill_field = "ins_fp" if command.x.format is BF16 else "ins_val"
     fields = {
         "y": _local(command.y),
         "x": _local(command.x),
         "window": (h.pad_before, h.pad_after, w.pad_before, w.pad_after, h.stride, w.stride),
-        "ins_fp" if command.x.format is BF16 else "ins_val": command.fill,
+        fill_field: command.fill,
     }
     kernel = (h.kernel, w.kernel)
     if command.unit is Unit.MAX:

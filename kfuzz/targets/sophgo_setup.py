@@ -50,8 +50,8 @@ def install() -> Path:
         if all(_is_intact(home / name) for name in SHA256):
             return home
         home.mkdir(parents=True, exist_ok=True)
-        # Beside the destination, so that each library arrives whole, by a rename. An interrupted
-        # or concurrent install can then leave a library missing, but never half of one.
+        # The download goes beside the destination, so that each library can be renamed into place.
+        # An interrupted or concurrent install can then leave a library missing, but never half.
         with tempfile.TemporaryDirectory(prefix="download-", dir=home.parent) as temporary:
             scratch = Path(temporary)
             _extract(_download(scratch), scratch)
@@ -89,12 +89,13 @@ def _download(scratch: Path) -> Path:
     wheel = next(scratch.glob("*.whl"), None)
     if pip.returncode == 0 and wheel:
         return wheel
-    said = (pip.stderr.strip() or "it gave no reason").splitlines()[-1]
-    if "No module named pip" in said:
+    error_lines = pip.stderr.strip().splitlines()
+    reason = error_lines[-1] if error_lines else "it gave no reason"
+    if "No module named pip" in reason:
         advice = f"Install pip with `{sys.executable} -m ensurepip`"
     else:
         advice = "Check the network and pip's configuration"
-    raise UsageError(f"pip could not download {REQUIREMENT}: {said}\n{advice}, then try again.")
+    raise UsageError(f"pip could not download {REQUIREMENT}: {reason}\n{advice}, then try again.")
 
 
 def _extract(wheel: Path, scratch: Path) -> None:

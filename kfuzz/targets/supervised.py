@@ -20,10 +20,13 @@ from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.files import writing
 from kfuzz.core.target import Target, Trace
 
-CONFIRM_FACTOR = 4
-# Once a target is known to hang, a shortened timeout is this many times what its slowest good
-# call needed, within these floors. Whatever is reported has also hung for the whole timeout.
-HEADROOM, LEAST_SHARE, LEAST_SECONDS = 10, 0.05, 0.1
+CONFIRM_FACTOR = 4  # a hang is confirmed with a timeout this many times the usual one
+# Once a target is known to hang, waiting out every timeout would be slow. A shortened timeout is
+# HEADROOM times what its slowest good call needed, but at least LEAST_SHARE of the usual timeout
+# and at least LEAST_SECONDS. A hang that is reported has also hung for the whole timeout.
+HEADROOM = 10
+LEAST_SHARE = 0.05
+LEAST_SECONDS = 0.1
 SLOW_START = 0.25  # seconds; a process that took longer is kept from one unit to the next
 CALLS_KEPT = 1000
 
@@ -34,7 +37,7 @@ class Timeout:
 
     seconds: float
     work: int
-    confirm: float = 0  # the least seconds before a first hang is believed
+    confirm: float = 0  # a target's first hang must last at least this many seconds
 
     def timeout(self, work: int) -> float:
         return self.seconds * (1 + max(work, 0) / self.work)
@@ -44,18 +47,20 @@ class ProcessGroup:
     """A process group that ends when it is closed, or when this process dies in any way."""
 
     def __init__(self) -> None:
-        keeper = ("sh", "-c", "read _; kill -KILL 0")
-        self._keeper = subprocess.Popen(keeper, stdin=subprocess.PIPE, process_group=0)
-        self.id = self._keeper.pid
+        # The shell leads the group and waits on its standard input. That pipe closes when this
+        # process dies, and the shell then kills the whole group.
+        command = ("sh", "-c", "read _; kill -KILL 0")
+        self._leader = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
+        self.id = self._leader.pid
 
     def join(self) -> None:
-        """In a fork."""
-        assert self._keeper.stdin
+        """Moves the calling process into the group. Call it in a forked child."""
+        assert self._leader.stdin
         os.setpgid(0, self.id)
-        self._keeper.stdin.close()
+        self._leader.stdin.close()
 
     def close(self) -> None:
-        with self._keeper, suppress(ProcessLookupError):
+        with self._leader, suppress(ProcessLookupError):
             os.killpg(self.id, signal.SIGKILL)
 
 
@@ -76,11 +81,11 @@ class Supervised(Target):
         self.timeout, self.board = timeout, board
         self.echo: Callable[[str], object] | None = None  # is given what the target prints
         self._process: Process | None = None
-        self._held = ExitStack()
+        self._cleanup = ExitStack()
         self._calls: deque[Case] = deque(maxlen=CALLS_KEPT)
         self._start_seconds = 0.0
-        self._hangs = False
-        self._slowest = 0.0  # as a share of its timeout
+        self._known_to_hang = False  # whether a hang has been confirmed
+        self._slowest_share = 0.0  # the time of the slowest good call, as a share of its timeout
 
     @abstractmethod
     def launch(self) -> Process:
@@ -90,29 +95,33 @@ class Supervised(Target):
         return tuple(self._calls)[:-1]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        if self._hangs and not self.short_timeouts:
+        if self._known_to_hang and not self.short_timeouts:
             return self._call(case, trace, CONFIRM_FACTOR)
-        first, second = (1.0, 0.0), (float(CONFIRM_FACTOR), self.timeout.confirm)
-        if self._hangs:
-            share = min(max(HEADROOM * self._slowest, LEAST_SHARE), max(2 * self._slowest, 0.5))
-            first = second = share, LEAST_SECONDS
+        if self._known_to_hang:
+            share, least_seconds = self._shortened_share(), LEAST_SECONDS
+            retry_share, retry_least_seconds = share, least_seconds
+        else:
+            share, least_seconds = 1.0, 0.0
+            retry_share, retry_least_seconds = CONFIRM_FACTOR, self.timeout.confirm
         try:
-            return self._call(case, trace, *first)
+            return self._call(case, trace, share, least_seconds)
         except Fault as fault:
             if fault.kind != "hang":
                 raise
-        # The machine may have stalled. So try again, after the same calls, which may be the cause.
+        # The machine may only have stalled, so try again. The earlier calls are repeated first,
+        # because they may be what causes the hang.
         for earlier in self.earlier_calls():
             with suppress(Refusal, Fault):
                 self._call(earlier, None, CONFIRM_FACTOR)
         try:
-            return self._call(case, trace, *second)
+            return self._call(case, trace, retry_share, retry_least_seconds)
         except Fault as fault:
-            self._hangs |= fault.kind == "hang"
+            if fault.kind == "hang":
+                self._known_to_hang = True
             raise
 
     def start(self) -> None:
-        self._started()
+        self._running_process()
 
     def rest(self) -> None:
         if self.board or self._start_seconds < SLOW_START:
@@ -120,23 +129,33 @@ class Supervised(Target):
 
     def reset(self) -> None:
         self._process = None
-        self._held.close()
+        self._cleanup.close()
 
-    def _started(self) -> Process:
+    def _shortened_share(self) -> float:
+        """The share of the usual timeout that a call gets once the target is known to hang."""
+        wanted = max(HEADROOM * self._slowest_share, LEAST_SHARE)
+        # Half the usual timeout is the most, unless a good call has come close to needing that.
+        most = max(2 * self._slowest_share, 0.5)
+        return min(wanted, most)
+
+    def _running_process(self) -> Process:
         if self._process is None:
-            with ExitStack() as held:
+            with ExitStack() as cleanup:
                 if self.board:
-                    held.enter_context(_turn_on(self.board))
+                    cleanup.enter_context(_board_lock(self.board))
                 began = time.monotonic()
                 self._process = self.launch()
                 self._start_seconds = time.monotonic() - began
-                held.callback(self._process.close)
-                self._held = held.pop_all()
+                cleanup.callback(self._process.close)
+                self._cleanup = cleanup.pop_all()
             self._calls.clear()
         return self._process
 
     def _call(self, case: Case, trace: Trace | None, share: float, least: float = 0) -> Tensors:
-        process, began, usual = self._started(), time.monotonic(), math.inf
+        """Runs the case within `share` times its usual timeout, or `least` seconds if longer."""
+        process = self._running_process()
+        began = time.monotonic()
+        usual = math.inf
 
         def timeout(work: int) -> float:
             nonlocal usual
@@ -148,19 +167,21 @@ class Supervised(Target):
             return process.call(case, trace, timeout)
         except (Refusal, Fault):
             raise
-        except BaseException:  # after Ctrl-C too, the next answer would be a stale one
+        except BaseException:
+            # The call was cut short, perhaps by Ctrl-C. The process may still answer it, and that
+            # answer would be taken for the next call's.
             process.alive = False
             raise
         finally:
             if self.echo:
                 self.echo(process.printed())
             if process.alive:
-                self._slowest = max(self._slowest, (time.monotonic() - began) / usual)
+                self._slowest_share = max(self._slowest_share, (time.monotonic() - began) / usual)
             else:
                 self.reset()
 
 
-def _turn_on(board: str) -> filelock.BaseFileLock:
+def _board_lock(board: str) -> filelock.BaseFileLock:
     folder = platformdirs.user_cache_path("kfuzz") / "boards"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,10 +6,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from kfuzz.core.case import Case
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.devices.cv18xx import CATALOGUE, HOST_DEFECTS, Cv18xx
-from kfuzz.specs.chips import CHIPS
-from kfuzz.specs.cv18xx import SIGNATURES
+from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 from kfuzz.targets.guard import Guarded
 from kfuzz.targets.sophgo import Simulator
 
@@ -26,8 +28,8 @@ def case(kernel, x, weight=None, bias=None, **params):
         weight = np.ones((1, x.shape[1], *weight), BF16 if x.dtype == BF16 else np.int8)
     given = {"x": x, "weight": weight, "bias": bias}
     inputs = {name: array for name, array in given.items() if array is not None}
-    signature = SIGNATURES[f"cv18xx.{kernel}"]
-    return signature.case(signature.read(params, inputs), inputs)
+    signature = KERNELS[f"cv18xx.{kernel}"].signature
+    return with_facts(signature, Case(signature.name, params, inputs))
 
 
 def row(*bits):
@@ -287,7 +289,7 @@ def random_case(rng, lanes):
     steps = {"stride": (1, 4), "kernel": (1, 4), "dilation": (1, 3), "ins": (0, 3), "pad": (0, 3)}
     params = {
         name: int(rng.integers(*bounds))
-        for name in SIGNATURES[f"cv18xx.{kernel}"].params
+        for name in KERNELS[f"cv18xx.{kernel}"].signature.params
         if (bounds := ranges.get(name) or steps.get(name.split("_")[0]))
     }
     inputs = [tensor(BF16 if bf16 else rng.choice([np.int8, np.uint8]), 2, channels, 5, 6)]

@@ -5,9 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from kfuzz.core.case import Case
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.devices.zynq.kd import CATALOGUE, ZynqKd
-from kfuzz.specs.zynq import SIGNATURES
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 
 ALL = frozenset(defect.name for defect in CATALOGUE)
 
@@ -26,8 +28,8 @@ def case(kernel, x, weight=None, **given):
     params = {name: value for name, value in given.items() if name not in inputs}
     if kernel == "dwconv":
         params["groups"] = inputs["x"].shape[1]
-    signature = SIGNATURES[f"zynq.{kernel}"]
-    return signature.case(signature.read(params, inputs), inputs)
+    signature = KERNELS[f"zynq.{kernel}"].signature
+    return with_facts(signature, Case(signature.name, params, inputs))
 
 
 def convolved(case):

@@ -5,9 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
+from kfuzz.core.case import Case
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.devices.zynq.mobile import TRACE_ONLY, ZynqV1
-from kfuzz.specs.zynq import SIGNATURES
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 
 
 def data(*shape, dtype=np.float16):
@@ -18,8 +20,8 @@ def data(*shape, dtype=np.float16):
 
 
 def case(kernel, inputs, **params):
-    signature = SIGNATURES[f"zynq.{kernel}"]
-    return signature.case(signature.read(params, inputs), inputs)
+    signature = KERNELS[f"zynq.{kernel}"].signature
+    return with_facts(signature, Case(signature.name, params, inputs))
 
 
 def filtered(kernel, image, filters, **params):

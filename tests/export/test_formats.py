@@ -25,7 +25,7 @@ from helpers import BF16, ROOT, json_lines, need
 
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.export.suite import portable
-from kfuzz.kernels import KERNELS
+from kfuzz.operators.registry import KERNELS
 
 # Words, floats, several outputs of different types, an optional input, and bf16.
 PLUGIN = r"""

@@ -7,6 +7,7 @@ from hypothesis.errors import InvalidArgument
 
 import kfuzz
 from kfuzz import strategies
+from kfuzz.devices.cv18xx.limits import CHIP_KERNELS
 from kfuzz.project.worker import runner_of
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -32,7 +33,9 @@ def examples(strategy, count):
 
 
 @pytest.mark.parametrize("chip", ["cv183x", "cv180x"])
-@pytest.mark.parametrize("name", strategies.__all__[:5])
+@pytest.mark.parametrize(
+    "name", [f"{kernel.removeprefix('cv18xx.')}_cases" for kernel in CHIP_KERNELS]
+)
 def test_every_case_is_legal_and_fits(name, chip):
     # The repaired model works out limits and memory by itself, and refuses what breaks them.
     for case in examples(getattr(strategies, name)(chip=chip), 40):

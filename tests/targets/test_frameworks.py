@@ -6,15 +6,20 @@ import importlib.util
 import json
 import os
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import BF16, ROOT
 
 from kfuzz.core import tensors
+from kfuzz.core.case import Case
 from kfuzz.core.errors import Fault, Refusal
+from kfuzz.core.oracle import Expected
 from kfuzz.engine.finding_files import read_finding
-from kfuzz.specs.nn import SIGNATURES
+from kfuzz.operators.kernel import Binding
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 from kfuzz.targets.frameworks import FRAMEWORKS, base, scripts
 
 UPSTREAM = ROOT / "reports" / "upstream"
@@ -38,8 +43,8 @@ def installed(monkeypatch):
 
 
 def case_of(kernel, x, **params):
-    signature = SIGNATURES[kernel]
-    return signature.case(signature.read(params, {"x": x}), {"x": x})
+    signature = KERNELS[kernel].signature
+    return with_facts(signature, Case(signature.name, params, {"x": x}))
 
 
 def passes(script):
@@ -56,14 +61,10 @@ class Canned(base.Framework):
     name, distributions, preamble = "canned", "none", "import numpy as np\n"
 
     def __init__(self, *lines):
-        super().__init__()
-        self.given = list(lines)
-
-    def limits(self, kernel):
-        return FRAMEWORKS["torch"]().limits(kernel)
-
-    def lines(self, kernel, facts):
-        return self.given
+        frameworks = {self.name: Binding(lambda case: list(lines))}
+        super().__init__(
+            {"nn.max_pool2d": replace(KERNELS["nn.max_pool2d"], frameworks=frameworks)}
+        )
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -81,7 +82,7 @@ def test_an_older_release_refuses_a_newer_opset(tmp_path, monkeypatch, request):
     monkeypatch.syspath_prepend(tmp_path)
     base._installed.cache_clear()
     request.addfinalizer(base._installed.cache_clear)
-    target = FRAMEWORKS["onnxruntime"]()
+    target = FRAMEWORKS["onnxruntime"](KERNELS)
     target.preamble = ""
     assert target.build() == {"onnxruntime-gpu": "1.19.2"}
     with pytest.raises(Refusal, match="opset < 22"):
@@ -112,17 +113,17 @@ def test_a_script_is_short_and_tells_right_from_wrong(dtype, form):
     elif form == "packed":
         x.flat[:] = x.flat[:7]
     case = case_of("nn.max_pool2d", x)
-    right, names = Canned("y = x").script(case, {"y": x}), {}
+    right, names = Canned("y = x").script(case, {"y": Expected(x)}), {}
     assert len(right) < 3000
     exec(right, names)
     assert names["x"].tobytes() == scripts.portable(x).tobytes()
-    assert not passes(Canned("y = x.copy()", "y.flat[-1] = 100").script(case, {"y": x}))
-    assert not passes(Canned("y = x[:, :1]").script(case, {"y": x}))
+    assert not passes(Canned("y = x.copy()", "y.flat[-1] = 100").script(case, {"y": Expected(x)}))
+    assert not passes(Canned("y = x[:, :1]").script(case, {"y": Expected(x)}))
 
 
 def test_a_large_input_of_no_pattern_gets_no_script():
     x = tensors.seeded(np.dtype(np.float32), (1, 1, 100, 100), seed=2)
-    assert Canned("y = x").script(case_of("nn.max_pool2d", x), {"y": x}) == ""
+    assert Canned("y = x").script(case_of("nn.max_pool2d", x), {"y": Expected(x)}) == ""
 
 
 def test_every_stored_bug_is_in_the_docs():
@@ -153,7 +154,7 @@ def test_a_fault_on_either_axis_is_one_finding(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", SIGNATURES)
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if name.startswith("nn.")])
 @pytest.mark.parametrize("name", TARGETS)
 def test_agrees_but_for_the_known_bugs(folder, installed, name, kernel):
     installed(name)
@@ -168,8 +169,8 @@ def test_agrees_but_for_the_known_bugs(folder, installed, name, kernel):
 def test_a_wrong_call_is_a_new_finding_whose_script_fails(folder, installed, monkeypatch, name):
     installed(name)
     kind = FRAMEWORKS[name]
-    lines = kind.lines
-    monkeypatch.setattr(kind, "lines", lambda *given: [*lines(*given), "y = y + 1"])
+    lines = kind._lines
+    monkeypatch.setattr(kind, "_lines", lambda *given: [*lines(*given), "y = y + 1"])
     words = ("--where", "dtype == float32", "--fail-fast", "--accepted", UPSTREAM, "--out", "run")
     folder.kfuzz("run", "nn.avg_pool2d", "--target", name, "--seed", 1, "-j", 1, *words, status=1)
     (file,) = (folder.path / "run" / "findings").glob("*.py")

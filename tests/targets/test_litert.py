@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 
 import kfuzz
-from kfuzz.kernels import KERNELS
+from kfuzz.core.case import Case
+from kfuzz.core.oracle import Expected
+from kfuzz.operators.nn.litert_scales import activation, scales
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 from kfuzz.targets.frameworks.litert import LiteRT
-from kfuzz.targets.frameworks.litert_scales import activation, scales
 
 # What leaves out the upstream bugs that docs/bugs.md describes.
 SOUND = {"nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)"}
@@ -32,7 +35,7 @@ def convolution(multiplier, **params):
         "shift": np.full(len(multiplier), -2, np.int32),
     }
     signature = KERNELS["nn.conv2d"].signature
-    return signature.case(signature.read(params, inputs), inputs)
+    return with_facts(signature, Case(signature.name, params, inputs))
 
 
 def test_scales_give_back_the_multiplier_and_the_clamp():
@@ -51,16 +54,17 @@ def test_scales_give_back_the_multiplier_and_the_clamp():
 def test_a_missing_package_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     with pytest.raises(kfuzz.UsageError, match=r"\[litert\]"):
-        LiteRT().start()
+        LiteRT(KERNELS).start()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", LiteRT.kernels)
+@pytest.mark.parametrize("name", LiteRT(KERNELS).kernels)
 def test_every_path_agrees(litert, folder, name):
-    for out, where in (
-        ("exact", "resolver == reference"),
-        ("others", f"resolver != reference and {SOUND.get(name, 'true')}"),
-    ):
+    paths = {"all": "true"}
+    if "resolver" in KERNELS[name].signature.knobs:
+        others = f"resolver != reference and {SOUND.get(name, 'true')}"
+        paths = {"exact": "resolver == reference", "others": others}
+    for out, where in paths.items():
         options = ("--where", where, "--cases", 300, "--seed", 1, "-j", 1, "--out", out)
         folder.kfuzz("run", name, "--target", "litert", *options)
         assert (folder.summary(out)["cases"], folder.summary(out)["refused"]) == (300, 0)
@@ -80,7 +84,7 @@ def test_what_a_model_cannot_say_is_refused(litert, case):
 @pytest.mark.parametrize("wrong", [0, 1])
 def test_a_script_stands_alone(litert, wrong):
     case = convolution([1234567891], pad_bottom=1, output_zero_point=-9, act_min=-9, act_max=40)
-    script = LiteRT().script(case, {"y": kfuzz.evaluate(case)["y"] + wrong})
+    script = LiteRT(KERNELS).script(case, {"y": Expected(kfuzz.evaluate(case)["y"] + wrong)})
     assert "kfuzz" not in script
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, "AssertionError" in done.stderr) == (wrong, bool(wrong)), done.stderr

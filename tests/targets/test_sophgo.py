@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from kfuzz.core.errors import UsageError
-from kfuzz.specs.chips import CHIPS
+from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.targets import sophgo_setup
 from kfuzz.targets.sophgo import Simulator
 
@@ -101,13 +101,16 @@ def test_another_platform_is_sent_to_the_model(pip, monkeypatch):
 
 TWO_CHIPS = """
 import numpy as np
-from kfuzz.specs.chips import CHIPS
-from kfuzz.specs.cv18xx import MAX_POOL
+import kfuzz
+from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 from kfuzz.targets.sophgo import Simulator
 
 inputs = {"x": np.ones((1, 1, 1, 1), np.int8)}
+case = with_facts(KERNELS["cv18xx.max_pool"].signature, kfuzz.Case("cv18xx.max_pool", {}, inputs))
 for chip in ("cv183x", "cv180x"):
-    Simulator(CHIPS[chip]).run(MAX_POOL.case(MAX_POOL.read({}, inputs), inputs))
+    Simulator(CHIPS[chip]).run(case)
 """
 
 

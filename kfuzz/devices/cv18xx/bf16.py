@@ -19,7 +19,7 @@ _FLOAT32_BITS = np.int64(-(2**29))  # the bits of a float64 that a float32 has t
 
 # Products are formed this many at a time, so that they stay in the cache.
 _BLOCK = 2**14
-# With fewer outputs than this, a tap costs what its NumPy calls cost, and not what its data does.
+# With fewer outputs than this, the overhead of each NumPy call costs more than the arithmetic.
 _FEW_OUTPUTS = 512
 
 
@@ -31,7 +31,7 @@ def _decoding_table() -> Array:
     return (bits << 16).view(np.float32)
 
 
-# The float32 that the device takes each bit pattern for.
+# The float32 value that the device reads from each bf16 bit pattern.
 VALUES = _decoding_table()
 
 
@@ -47,7 +47,9 @@ def divide(bits: int, count: int) -> int:
     """The host's division of a bf16 by a count. Unlike the device, it keeps subnormals and NaN."""
     with np.errstate(all="ignore"):
         quotient = np.array([bits << 16], np.uint32).view(np.float32) / np.float32(count)
-    return _NAN if np.isnan(quotient[0]) else int(to_bits(quotient)[0])
+    if np.isnan(quotient[0]):
+        return _NAN
+    return int(to_bits(quotient)[0])
 
 
 def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool) -> Array:
@@ -95,17 +97,21 @@ def _accumulate(total: Array, products: Array) -> Array:
         overflowed = np.logical_or.accumulate(np.isnan(exact))
         wrong = ((exact != sums[1:]) & ~overflowed).any(axis=1)
         first = wrong.argmax() if wrong.any() else len(products) - 1
-        total, products = np.where(overflowed[first], np.nan, exact[first]), products[first + 1 :]
+        total = np.where(overflowed[first], np.nan, exact[first])
+        products = products[first + 1 :]
     for row in products:
         total = _add(total, row)
     return total
 
 
 def _add(a: Array, b: Array) -> Array:
+    """`a + b`, rounded toward zero to the precision of a float32."""
     total = a + b
     bits = total.view(np.int64)
     # Where float64 lost a tiny operand of the other sign, the true sum is just nearer to zero.
-    bits -= ((total == a) | (total == b)) & (a * b < 0)
+    # Subtracting 1 from the bits of those sums gives the next float64 toward zero.
+    lost_operand = ((total == a) | (total == b)) & (a * b < 0)
+    bits -= lost_operand
     bits &= _FLOAT32_BITS
     return _in_range(total)
 

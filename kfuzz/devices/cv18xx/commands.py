@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from kfuzz.core.errors import Fault, Refusal
-from kfuzz.specs.chips import ALIGNMENT, LANE_BYTES
+from kfuzz.devices.cv18xx.chips import ALIGNMENT, LANE_BYTES
 
 # What memory holds until it is written: 100 as a byte and 1.7e22 as a bf16. A NaN would be a
 # worse choice, since the device turns it into 0x7F7F, which many correct outputs equal.
@@ -41,9 +41,9 @@ class Global(NamedTuple):
 
 
 class Local(NamedTuple):
-    """A tensor in local memory, whose channels go round the lanes, starting from `lane`.
+    """A tensor in local memory, with channel i in lane `(lane + i) % lanes`.
 
-    Strides are in bytes within a lane, so the c stride applies once for each time round.
+    Strides are in bytes within a lane, so the c stride applies each time the lane number wraps.
     """
 
     offset: int
@@ -100,7 +100,7 @@ class Store(NamedTuple):
 
 class Compute(NamedTuple):
     unit: Unit
-    y: Local  # its height and width are taken on trust
+    y: Local  # the device does not check its height and width against the window
     x: Local
     rows: Axis
     columns: Axis
@@ -122,7 +122,7 @@ class Backend(Protocol):
 
 
 class Rejected(Refusal):
-    """A repaired device's answer to an illegal command. `fault` is the shipped device's."""
+    """A repaired device refuses an illegal command. `fault` is what the shipped device does."""
 
     def __init__(self, reason: str, fault: Fault | None = None) -> None:
         super().__init__(reason)

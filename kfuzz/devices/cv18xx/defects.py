@@ -1,6 +1,6 @@
 """The catalogue of CV18xx defects. Search for a name to find the one place where it acts."""
 
-from kfuzz.core.target import Defect
+from kfuzz.core.known_issue import vendor_defect
 
 _SIMULATOR = "libcvicmodel of tpu-mlir 1.30.2"
 _LIBRARY = "libcvikernel and libcvicmodel of tpu-mlir 1.30.2"
@@ -11,7 +11,7 @@ _MEASURED = "measured on the vendor's simulator; unknown on silicon"
 _PORTED = "ported from the vendor's source, and reproduced with it on the simulator"
 
 _DEVICE = (
-    Defect(
+    vendor_defect(
         name="bf16-fill-integer",
         trigger="a bf16 depthwise or average pool pads or inserts, with ins_fp other than 0",
         effect="the bits of ins_fp are taken for an integer, so 0x3F80 fills with 16256",
@@ -19,7 +19,7 @@ _DEVICE = (
         origin=_SIMULATOR,
         certainty=_MEASURED,
     ),
-    Defect(
+    vendor_defect(
         name="max-pool-floor",
         trigger="every element of an 8-bit max pool's window is below the pad value",
         effect="the pad value comes out, though the window holds no padding",
@@ -27,7 +27,7 @@ _DEVICE = (
         origin=_SIMULATOR,
         certainty=_MEASURED,
     ),
-    Defect(
+    vendor_defect(
         name="silent-truncation",
         trigger="a stride, pad, insertion, dilation, shift or kernel size is over a limit "
         "that nothing checks",
@@ -36,7 +36,7 @@ _DEVICE = (
         origin=_LIBRARY,
         certainty=_MEASURED,
     ),
-    Defect(
+    vendor_defect(
         name="illegal-aborts",
         trigger="an illegal command meets an assertion",
         effect="the process aborts",
@@ -44,7 +44,7 @@ _DEVICE = (
         origin=_LIBRARY,
         certainty=_MEASURED,
     ),
-    Defect(
+    vendor_defect(
         name="illegal-dropped",
         trigger="an illegal command fails a check in the library for cv181x or cv180x",
         effect="the command is left out and the caller is told nothing, so the output is stale",
@@ -55,7 +55,7 @@ _DEVICE = (
 )
 
 _HOST = (
-    Defect(
+    vendor_defect(
         name="packing-overread",
         trigger="the kernel is taller than stride_h",
         effect="the last band is loaded from beyond the image; only garbage rows show it",
@@ -63,7 +63,7 @@ _HOST = (
         origin=_SAME,
         certainty=_PORTED,
     ),
-    Defect(
+    vendor_defect(
         name="packing-no-capacity-check",
         trigger="a band is too large for a lane, or too tall or wide for a command",
         effect="the packing reports success for a plan that cannot run",
@@ -71,7 +71,7 @@ _HOST = (
         origin=_BOTH_PACKINGS,
         certainty=_PORTED,
     ),
-    Defect(
+    vendor_defect(
         name="packing-no-kernel-check",
         trigger="the kernel is larger than the padded image",
         effect="the packing reports success, with an output size that wraps or is all garbage",
@@ -79,7 +79,7 @@ _HOST = (
         origin=_BOTH_PACKINGS,
         certainty=_PORTED,
     ),
-    Defect(
+    vendor_defect(
         name="packing-unaligned-strides",
         trigger="eu_align is 0 and a band's size is not a multiple of 16 bytes",
         effect="the plan has input strides that the depthwise rejects",
@@ -87,7 +87,7 @@ _HOST = (
         origin=_BOTH_PACKINGS,
         certainty=_PORTED,
     ),
-    Defect(
+    vendor_defect(
         name="same-pad-band-stride",
         trigger="several channels with kernel_h over 1, or several bands with stride_h over 1",
         effect="bands after the first start too early in the image, and valid outputs are wrong",
@@ -95,7 +95,7 @@ _HOST = (
         origin=_SAME_PAD,
         certainty=_PORTED,
     ),
-    Defect(
+    vendor_defect(
         name="same-pad-assert",
         trigger="stride_h does not divide height - kernel_h",
         effect="the process aborts",

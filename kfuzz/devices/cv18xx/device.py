@@ -8,9 +8,9 @@ from kfuzz.core.case import Array
 from kfuzz.core.errors import Fault
 from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx import registers, units
+from kfuzz.devices.cv18xx.chips import LANE_BYTES, Chip
 from kfuzz.devices.cv18xx.commands import Command, Compute, Global, Load, Store, local_reach
 from kfuzz.devices.cv18xx.memory import LocalMemory
-from kfuzz.specs.chips import LANE_BYTES, Chip
 
 
 class Device:

@@ -5,6 +5,7 @@ import numpy as np
 from kfuzz.core.case import Array, Case, Params
 from kfuzz.core.errors import Fault, Refusal, unknown
 from kfuzz.core.target import Defects, Trace
+from kfuzz.devices.cv18xx.chips import MAX_EXTENT
 from kfuzz.devices.cv18xx.commands import (
     BF16,
     FORMATS,
@@ -23,7 +24,6 @@ from kfuzz.devices.cv18xx.commands import (
 )
 from kfuzz.devices.cv18xx.packing import Image, Packing, Plan
 from kfuzz.devices.cv18xx.program import LocalMemoryFull, Program
-from kfuzz.specs.chips import MAX_EXTENT
 
 _UNITS = {
     "cv18xx.depthwise": Unit.DEPTHWISE,
@@ -38,7 +38,9 @@ def run(case: Case, backend: Backend, lanes: int, defects: Defects, trace: Trace
     if case.kernel not in KERNELS:
         raise unknown("CV18xx kernel", case.kernel, KERNELS)
     call = _Call(case, backend, lanes, defects, trace)
-    return call.plain() if case.kernel in _UNITS else call.packed()
+    if case.kernel in _UNITS:
+        return call.run_unpacked()
+    return call.run_packed()
 
 
 class _Call:
@@ -58,7 +60,7 @@ class _Call:
         self.rows = _axis(self.params, kh, "h", "pad_top", "pad_bottom")
         self.columns = _axis(self.params, kw, "w", "pad_left", "pad_right")
 
-    def plain(self) -> Array:
+    def run_unpacked(self) -> Array:
         """One command over tensors that lie in local memory as they are."""
         program = self.program
         n, c, h, w = self.x.shape
@@ -73,7 +75,7 @@ class _Call:
         self.backend.submit(program.commands, program.memory)
         return program.read(result)
 
-    def packed(self) -> Array:
+    def run_packed(self) -> Array:
         """A depthwise over bands of rows, each in a lane of its own."""
         _, c, h, w = self.x.shape
         has_bias, eu_align = self.bias is not None, bool(self.params["eu_align"])
@@ -82,10 +84,11 @@ class _Call:
         plan = _PACKINGS[self.kernel](packing)
         if self.trace is not None:
             self.trace["plan"] = {name: list(value) for name, value in plan._asdict().items()}
-        # A caller that the packing told "success" has no way left to decline. So a flawed plan
-        # is a fault even on a repaired device, and the packing's defects can be seen one by one.
+        # Once the packing has reported success, its caller can no longer refuse the case. So a
+        # flawed plan is a fault even on a repaired device, which lets each defect of the packing
+        # be found without the device's defects.
         try:
-            return self._follow(plan)
+            return self._run_plan(plan)
         except LocalMemoryFull as full:
             raise Fault(f"the packing's plan cannot run: {full}", "crash", "allocator") from None
         except Rejected as rejected:
@@ -93,7 +96,7 @@ class _Call:
                 raise rejected.fault from None
             raise
 
-    def _follow(self, plan: Plan) -> Array:
+    def _run_plan(self, plan: Plan) -> Array:
         program = self.program
         _, channels, height, _ = self.x.shape
         bands = plan.load_shape[1] // channels
@@ -119,9 +122,10 @@ class _Call:
         data = self.x.tobytes()
         overread = (self.rows.kernel - self.rows.stride) * plan.source_stride[2]
         if self.kernel == "cv18xx.depthwise_same" and overread > 0:
-            # Poison stands for whatever happens to lie behind an image with nothing reserved.
-            behind = POISON if "packing-overread" in self.defects else 0
-            data += bytes([behind]) * overread
+            # The last band reads past the image. With the defect, that memory is not reserved and
+            # may hold anything, so the model puts poison there.
+            byte_after_image = POISON if "packing-overread" in self.defects else 0
+            data += bytes([byte_after_image]) * overread
         address = self.program.place(data)
         loads, lanes, rows, width = plan.source_shape
         shape = (1, lanes, rows, width)
@@ -139,15 +143,18 @@ class _Call:
         program.free_local()
         try:
             local = program.allocate(valid.shape, valid.format, align=False)
-        except LocalMemoryFull as full:  # our choice of unpacking, and no fault of the plan
+        except LocalMemoryFull as full:
+            # Reloading is our own way to unpack, so this is not a fault of the vendor's plan.
             raise Refusal(f"cannot reload the output: {full}") from None
         program.commands.append(Load(valid, local))
         return program.store(local)
 
     def _compute(self, unit: Unit, x: Local, y: Local, copies: int) -> None:
-        """Queue the operation, after its weight and bias with each channel `copies` times."""
-        program, params, bf16 = self.program, self.params, self.format is BF16
-        channels, format = x.shape[1], BF16 if bf16 else INT8
+        """Load the weight and bias, repeating each channel `copies` times, then queue the unit."""
+        program, params = self.program, self.params
+        bf16 = self.format is BF16
+        channels = x.shape[1]
+        format = BF16 if bf16 else INT8
         weight = bias = None
         if self.weight is not None:
             weight = program.allocate((1, channels, self.rows.kernel, self.columns.kernel), format)
@@ -155,19 +162,27 @@ class _Call:
         if self.bias is not None:
             bias = program.allocate((2, channels, 1, 1), format, align=False)
             program.load(_bias_planes(self.bias.repeat(copies), bf16), bias)
-        constant = "avg_const" if unit is Unit.AVERAGE else "weight_const"
+        constant_name = "avg_const" if unit is Unit.AVERAGE else "weight_const"
+        if bf16:
+            fill = params["ins_fp"]
+            constant = params.get(f"{constant_name}_fp", 0)
+            rshift = 0
+        else:
+            fill = params["ins_val"]
+            constant = params.get(constant_name, 0)
+            rshift = params.get("rshift", 0)
         command = Compute(
             unit,
             y,
             x,
             self.rows,
             self.columns,
-            fill=params["ins_fp" if bf16 else "ins_val"],
+            fill=fill,
             weight=weight,
-            constant=params.get(f"{constant}_fp" if bf16 else constant, 0),
+            constant=constant,
             constant_signed=params.get("weight_const_signed", False),
             bias=bias,
-            rshift=0 if bf16 else params.get("rshift", 0),
+            rshift=rshift,
             relu=params.get("relu", False),
         )
         program.commands.append(command)
@@ -192,5 +207,7 @@ def _axis(params: Params, kernel: int, letter: str, before: str, after: str) -> 
 
 def _bias_planes(bias: Array, bf16: bool) -> Array:
     """Each value's two halves, as two rows: the low half first for int16, the high for float32."""
-    low_then_high = bias.view(np.uint16 if bf16 else np.uint8).reshape(-1, 2).T
-    return low_then_high[::-1] if bf16 else low_then_high
+    if bf16:
+        low_then_high = bias.view(np.uint16).reshape(-1, 2).T
+        return low_then_high[::-1]
+    return bias.view(np.uint8).reshape(-1, 2).T

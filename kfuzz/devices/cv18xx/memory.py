@@ -10,7 +10,7 @@ from kfuzz.devices.cv18xx.commands import POISON, Local
 
 class LocalMemory:
     def __init__(self, lanes: int, size: int) -> None:
-        """Only the first `size` bytes of each lane exist: poisoning all would dwarf most jobs."""
+        """Only the first `size` bytes of each lane exist, since poisoning whole lanes is slow."""
         self._lanes, self._size = lanes, size
         self._bytes = bytearray([POISON]) * (lanes * size)
 

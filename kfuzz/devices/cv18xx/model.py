@@ -7,30 +7,30 @@ from kfuzz.core.errors import unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Defects, Model, Trace
 from kfuzz.devices.cv18xx import driver
+from kfuzz.devices.cv18xx.chips import Chip
 from kfuzz.devices.cv18xx.defects import CATALOGUE
 from kfuzz.devices.cv18xx.device import Device
-from kfuzz.specs import cv18xx
-from kfuzz.specs.chips import Chip
+from kfuzz.devices.cv18xx.limits import CHIP_KERNELS, chip_limits
 
 _NAMES = frozenset(defect.name for defect in CATALOGUE)
 
 
 class Cv18xx(Model):
-    kernels = tuple(cv18xx.SIGNATURES)
+    kernels = CHIP_KERNELS
     catalogue = CATALOGUE
 
     def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
         """`defects` are those left in. By default that is all, as the vendor shipped it."""
         self.chip, self.name = chip, chip.name
         self.defects = Defects(_NAMES if defects is None else defects)
-        for name in sorted(self.defects.present - _NAMES):
-            raise unknown("defect", name, _NAMES)
+        if strangers := self.defects.present - _NAMES:
+            raise unknown("defect", min(strangers), _NAMES)
 
     def keeping(self, names: Iterable[str]) -> "Cv18xx":
         return Cv18xx(self.chip, names)
 
     def limits(self, kernel: str) -> Limits:
-        return cv18xx.limits(self.chip, kernel)
+        return chip_limits(self.chip, kernel)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         device = Device(self.chip, self.defects)

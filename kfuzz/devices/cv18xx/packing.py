@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
+from kfuzz.devices.cv18xx.chips import ALIGNMENT, LANE_BYTES, MAX_EXTENT
 from kfuzz.devices.cv18xx.commands import Axis, Format, Quad, aligned, local_strides
-from kfuzz.specs.chips import ALIGNMENT, LANE_BYTES, MAX_EXTENT
 
 _U32 = 2**32  # the vendor's shapes and strides are unsigned, so negative ones wrap
 
@@ -65,8 +65,9 @@ class Packing:
             raise Refusal("the kernel is taller than the image")
         plan = self._plan(bands, band_out, vendor_step)
 
-        # One load has one distance between bands. That is enough only if it is the true one, and
-        # if it also leads from a channel's last band to the next channel's first.
+        # The vendor loads all bands at once, with one stride between them. That works only if it
+        # is the true distance between bands, and also leads from a channel's last band to the
+        # next channel's first. Otherwise the repair uses one load for each channel.
         step = band_out * stride
         wrong_band = bands > 1 and vendor_step != step
         wrong_channel = image.channels > 1 and bands * vendor_step != image.height
@@ -95,7 +96,7 @@ class Packing:
         out_w = int(travel / columns.stride) + 1  # C's division, which rounds toward zero
 
         stride = local_strides(shape, image.format, self.lanes)
-        unaligned = not image.eu_align and shape[2] * row % ALIGNMENT
+        unaligned = not image.eu_align and shape[2] * row % ALIGNMENT != 0
         if unaligned and "packing-unaligned-strides" in self.defects:
             stride = local_strides(shape, image.format, self.lanes, align=False)
             self.flawed = True
@@ -113,20 +114,21 @@ class Packing:
             if "packing-no-kernel-check" not in self.defects:
                 raise Refusal("the kernel is larger than the padded image")
             self.flawed = True
-        elif excess := self._excess(plan):
+        elif reason := self._why_too_large(plan):
             if "packing-no-capacity-check" not in self.defects:
-                raise Refusal(excess)
+                raise Refusal(reason)
             self.flawed = True
         return plan
 
-    def _excess(self, plan: Plan) -> str | None:
-        """How a band is too large, if it is."""
+    def _why_too_large(self, plan: Plan) -> str | None:
+        """The limit that a band exceeds, or None if it fits."""
         planes = [shape[2:] for shape in (plan.load_shape, plan.weight_shape, plan.output_shape)]
-        longest = max(map(max, planes))
+        longest = max(max(h, w) for h, w in planes)
         if longest > MAX_EXTENT:
             return f"a band has a side of {longest}, over the limit of {MAX_EXTENT}"
         size = sum(aligned(h * w * self.image.format.size) for h, w in planes)
-        size += ALIGNMENT * self.image.has_bias
+        if self.image.has_bias:
+            size += ALIGNMENT
         if size > LANE_BYTES:
             return f"a band needs {size} bytes, and a lane has {LANE_BYTES}"
         return None

@@ -6,6 +6,7 @@ import numpy as np
 
 from kfuzz.core.case import Array
 from kfuzz.core.errors import Refusal
+from kfuzz.devices.cv18xx.chips import LANE_BYTES
 from kfuzz.devices.cv18xx.commands import (
     POISON,
     Command,
@@ -18,13 +19,12 @@ from kfuzz.devices.cv18xx.commands import (
     aligned,
     local_strides,
 )
-from kfuzz.specs.chips import LANE_BYTES
 
 _POISON = bytes([POISON])
 
 
 class LocalMemoryFull(Refusal):
-    """Where the vendor's allocator returns NULL."""
+    """Raised where the vendor's allocator would return NULL."""
 
 
 class Program:

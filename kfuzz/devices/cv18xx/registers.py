@@ -6,15 +6,15 @@ from typing import NamedTuple, NoReturn
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx import bf16
+from kfuzz.devices.cv18xx.chips import ALIGNMENT, MAX_COUNT, MAX_EXTENT, MAX_PAD, MAX_RSHIFT, Chip
 from kfuzz.devices.cv18xx.commands import BF16, INT8, UINT8, Axis, Compute, Rejected, Unit
-from kfuzz.specs.chips import ALIGNMENT, MAX_COUNT, MAX_EXTENT, MAX_PAD, MAX_RSHIFT, Chip
 
 
 class Library(NamedTuple):
     """How one chip's kernel library differs from the others."""
 
     checks_window: bool  # stride, pad and insertion; a max pool's pads are never checked
-    drops: bool  # a command that fails a check, where the others abort
+    drops: bool  # whether a command that fails a check is dropped; if not, the library aborts
     stride_bits: int
     rshift_bits: int
 
@@ -25,11 +25,13 @@ LIBRARIES = {
     "cv181x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
     "cv180x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
 }
-_NIBBLE = 2**4  # pads, insertions and dilation - 1 have four bits on every chip
-_KERNEL = 2**12
+_WINDOW_FIELD_BITS = 4  # of each pad, each insertion and dilation - 1, on every chip
+_KERNEL_BITS = 12
 
 
 class Breach(NamedTuple):
+    """A rule that a command breaks."""
+
     what: str  # holds no numbers, so that it can be a fault's site
     detail: str
 
@@ -40,31 +42,35 @@ class Breach(NamedTuple):
 def encode(command: Compute, chip: Chip, defects: Defects) -> Compute:
     """The command as the device will see it."""
     library = LIBRARIES[chip.name]
-    over = list(_over_limits(command, chip))
-    for breach in _bad_tensors(command):
-        _reject(command, breach, defects, drop=library.drops)
-    for breach in over:
+    over_limits = list(_over_limits(command, chip))
+    bad_tensors = list(_bad_tensors(command))
+    if bad_tensors:
+        _reject(command, bad_tensors[0], defects, drop=library.drops)
+    for breach in over_limits:
         if library.checks_window and _is_checked(breach, command.unit):
             _reject(command, breach, defects, drop=library.drops)
 
-    held = _with_derived_fields(command)
-    if over:
-        held = _truncated(held, library)
-    # These get past every library, and meet an assertion only once they run.
-    for breach in _unsupported(held, chip):
-        _reject(command, breach, defects, drop=False)
-    if over and "silent-truncation" not in defects:
-        raise Refusal(f"{command.unit.value}: {over[0]}")
-    return held
+    encoded = _with_derived_fields(command)
+    if over_limits:
+        encoded = _truncated(encoded, library)
+    # No library checks for these, so they fail an assertion only when the command runs.
+    unsupported = list(_unsupported(encoded, chip))
+    if unsupported:
+        _reject(command, unsupported[0], defects, drop=False)
+    if over_limits and "silent-truncation" not in defects:
+        raise Refusal(f"{command.unit.value}: {over_limits[0]}")
+    return encoded
 
 
 def _reject(command: Compute, breach: Breach, defects: Defects, *, drop: bool) -> NoReturn:
     unit = command.unit.value
     if drop:
         fault = Fault(f"the {unit} command was dropped: {breach}", "dropped", unit)
+        defect = "illegal-dropped"
     else:
         fault = Fault(f"the {unit} command aborted: {breach}", "crash", f"{unit}: {breach.what}")
-    if ("illegal-dropped" if drop else "illegal-aborts") in defects:
+        defect = "illegal-aborts"
+    if defect in defects:
         raise fault
     raise Rejected(f"{unit}: {breach}", fault)
 
@@ -96,18 +102,21 @@ def _over_limits(command: Compute, chip: Chip) -> Iterator[Breach]:
 
 
 def _is_checked(breach: Breach, unit: Unit) -> bool:
-    return breach.what in ("stride", "insertion") or (breach.what == "pad" and unit is not Unit.MAX)
+    if breach.what == "pad":
+        return unit is not Unit.MAX
+    return breach.what in ("stride", "insertion")
 
 
-def _unsupported(held: Compute, chip: Chip) -> Iterator[Breach]:
-    dilation = max(held.rows.dilation, held.columns.dilation)
-    if held.weight and dilation > chip.max_dilation:  # with a constant, 16 works
+def _unsupported(command: Compute, chip: Chip) -> Iterator[Breach]:
+    dilation = max(command.rows.dilation, command.columns.dilation)
+    if command.weight and dilation > chip.max_dilation:  # with a constant, 16 works
         yield Breach("dilation", f"is over the limit of {chip.max_dilation}")
-    if held.unit is not Unit.DEPTHWISE or held.x.format is BF16:
+    if command.unit is not Unit.DEPTHWISE or command.x.format is BF16:
         return
-    if held.y.format is UINT8 and not held.relu:
+    if command.y.format is UINT8 and not command.relu:
         yield Breach("unsigned output", "needs relu")
-    if held.x.format is UINT8 and not (held.weight or held.constant_signed or held.bias):
+    has_signed_operand = command.weight or command.constant_signed or command.bias
+    if command.x.format is UINT8 and not has_signed_operand:
         yield Breach("unsigned input", "needs a signed weight or a bias")
 
 
@@ -124,13 +133,13 @@ def _with_derived_fields(command: Compute) -> Compute:
 def _truncated(command: Compute, library: Library) -> Compute:
     def low_bits(axis: Axis) -> Axis:
         return Axis(
-            kernel=axis.kernel % _KERNEL,
+            kernel=axis.kernel % 2**_KERNEL_BITS,
             stride=axis.stride % 2**library.stride_bits,
-            pad_before=axis.pad_before % _NIBBLE,
-            pad_after=axis.pad_after % _NIBBLE,
-            dilation=(axis.dilation - 1) % _NIBBLE + 1,
-            ins=axis.ins % _NIBBLE,
-            ins_last=axis.ins_last % _NIBBLE,
+            pad_before=axis.pad_before % 2**_WINDOW_FIELD_BITS,
+            pad_after=axis.pad_after % 2**_WINDOW_FIELD_BITS,
+            dilation=(axis.dilation - 1) % 2**_WINDOW_FIELD_BITS + 1,
+            ins=axis.ins % 2**_WINDOW_FIELD_BITS,
+            ins_last=axis.ins_last % 2**_WINDOW_FIELD_BITS,
         )
 
     return command._replace(

@@ -57,7 +57,9 @@ def _sum_8bit(command: Compute, x: Array, y: Array, memory: LocalMemory) -> None
     if command.rshift:
         total = _shift_right(total, command.rshift)
     lowest, highest = (-128, 127) if command.y.format is INT8 else (0, 255)
-    y[...] = np.minimum(np.maximum(total, 0 if command.relu else lowest), highest)
+    if command.relu:
+        lowest = 0
+    y[...] = np.minimum(np.maximum(total, lowest), highest)
 
 
 def _shift_right(total: Array, rshift: int) -> Array:
@@ -84,8 +86,8 @@ def _sum_bf16(command: Compute, x: Array, y: Array, memory: LocalMemory, defects
         high, low = memory.read(command.bias)
         bias = _per_plane(command, (high.astype(np.uint32) << 16) | low).view(np.float32).ravel()
     for planes, windows in _windows(command, bf16.VALUES.take(x), fill):
-        some_bias = None if bias is None else bias[planes]
-        y[planes] = bf16.weighted_sum(windows, weights[..., planes], some_bias, command.relu)
+        plane_bias = None if bias is None else bias[planes]
+        y[planes] = bf16.weighted_sum(windows, weights[..., planes], plane_bias, command.relu)
 
 
 def _byte(register: int, *, signed: bool) -> int:
@@ -105,12 +107,13 @@ def _weights(command: Compute, memory: LocalMemory, constant: int, dtype: type) 
         return _per_plane(command, memory.read(command.weight)[0].astype(dtype)).transpose(1, 2, 0)
     n, c, _, _ = command.x.shape
     shape = (command.rows.kernel, command.columns.kernel, n * c)
-    one: Array = np.array(constant, dtype)
-    return np.ndarray(shape, dtype, one, 0, (0, 0, 0))
+    # Strides of 0 make every tap read the same element.
+    element: Array = np.array(constant, dtype)
+    return np.ndarray(shape, dtype, element, 0, (0, 0, 0))
 
 
 def _windows(command: Compute, x: Array, fill: float) -> Iterator[tuple[slice, Array]]:
-    """Some planes at a time, with their (kh, kw, planes, oh, ow) view of what each tap reads."""
+    """Yields a slice of the planes, and a (kh, kw, planes, oh, ow) view of what each tap reads."""
     rows, columns = command.rows, command.columns
     (count, h, w), (_, _, out_h, out_w) = x.shape, command.y.shape
     height, width = rows.extent(h), columns.extent(w)
@@ -125,13 +128,13 @@ def _windows(command: Compute, x: Array, fill: float) -> Iterator[tuple[slice, A
     at_once = max(_SPREAD_AT_ONCE // pitch, 1)
     for first in range(0, count, at_once):
         planes = slice(first, first + at_once)
-        some = x[planes]
-        spread = np.empty((len(some), pitch), x.dtype)
+        chunk = x[planes]
+        spread = np.empty((len(chunk), pitch), x.dtype)
         spread[:, size:] = POISON
         image = spread[:, :size].reshape(-1, height, width)
         image[...] = fill
-        image[:, _positions(rows, h), _positions(columns, w)] = some
-        shape = (rows.kernel, columns.kernel, len(some), out_h, out_w)
+        image[:, _positions(rows, h), _positions(columns, w)] = chunk
+        shape = (rows.kernel, columns.kernel, len(chunk), out_h, out_w)
         yield planes, np.ndarray(shape, x.dtype, spread, 0, strides)
 
 

@@ -69,6 +69,7 @@ class Memory:
 
 
 def up(n: int, multiple: int) -> int:
+    """`n` rounded up to a multiple. The defect catalogues write this as `up(n, multiple)` too."""
     return -(-n // multiple) * multiple
 
 

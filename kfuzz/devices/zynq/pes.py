@@ -12,7 +12,7 @@ from kfuzz.core.case import Array
 from kfuzz.devices.zynq.memory import Image, Memory
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """A window along one axis, padded equally on both sides."""
 
     kernel: int
@@ -41,8 +41,10 @@ def quantise(values: Array, factor: Array) -> Array:
     return clamped
 
 
-def _windows(pixels: Array, rows: Slide, columns: Slide, out: Image, fill: float) -> Array:
-    """[out_h, out_w, kernel_h, kernel_w, channels]. A PE believes the output size it is given."""
+def _windows(
+    pixels: Array, rows: WindowAxis, columns: WindowAxis, out: Image, fill: float
+) -> Array:
+    """[out_h, out_w, kernel_h, kernel_w, channels]. The job's output size is used unchecked."""
     height, width, channels = pixels.shape
     reach = [
         max(axis.pad + size, (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1)
@@ -51,13 +53,21 @@ def _windows(pixels: Array, rows: Slide, columns: Slide, out: Image, fill: float
     padded = np.full((*reach, channels), fill, pixels.dtype)
     padded[rows.pad : rows.pad + height, columns.pad : columns.pad + width] = pixels
     down, across, deep = padded.strides
-    steps = (down * rows.stride, across * columns.stride, down * rows.dilation)
+    strides = (
+        down * rows.stride,
+        across * columns.stride,
+        down * rows.dilation,
+        across * columns.dilation,
+        deep,
+    )
     shape = (out.height, out.width, rows.kernel, columns.kernel, channels)
-    return np.ndarray(shape, padded.dtype, padded, 0, (*steps, across * columns.dilation, deep))
+    return np.ndarray(shape, padded.dtype, padded, 0, strides)
 
 
 def _finish(memory: Memory, out: Image, values: Array, relu: bool) -> Array:
-    stored: Array = (np.maximum(values, 0) if relu else values).astype(out.dtype)
+    if relu:
+        values = np.maximum(values, 0)
+    stored: Array = values.astype(out.dtype)
     out.store(memory, stored)
     return pair(stored)
 
@@ -78,8 +88,8 @@ def conv(
     memory: Memory,
     image: Image,
     out: Image,
-    rows: Slide,
-    columns: Slide,
+    rows: WindowAxis,
+    columns: WindowAxis,
     *,
     filters: Array,
     groups: int,
@@ -108,15 +118,15 @@ def dwconv(
     memory: Memory,
     image: Image,
     out: Image,
-    rows: Slide,
-    columns: Slide,
+    rows: WindowAxis,
+    columns: WindowAxis,
     *,
     filters: Array,
     bias: Array,
     relu: bool,
 ) -> Array:
     """`filters` is float16 [kernel_h, kernel_w, channels]. Nothing is quantised."""
-    out.rows(memory)
+    out.rows(memory)  # a job that cannot store its result faults before any work
     windows = _windows(image.pixels(memory).astype(np.float32), rows, columns, out, 0)
     sums = _sum_in_row_order(windows * filters.astype(np.float32))
     return _finish(memory, out, sums + bias.astype(np.float32), relu)
@@ -134,13 +144,13 @@ def pool(
     memory: Memory,
     image: Image,
     out: Image,
-    rows: Slide,
-    columns: Slide,
+    rows: WindowAxis,
+    columns: WindowAxis,
     *,
     reciprocal: Array | None,
 ) -> Array:
-    """The sum times a float16 `reciprocal`; without one, the maximum, which padding never wins."""
-    out.rows(memory)
+    """The sum times a float16 `reciprocal`. Without one, the maximum, which ignores padding."""
+    out.rows(memory)  # a job that cannot store its result faults before any work
     pixels = image.pixels(memory).astype(np.float32)
     if reciprocal is None:
         values = _windows(pixels, rows, columns, out, -np.inf).max(axis=(2, 3))

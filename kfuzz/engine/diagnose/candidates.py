@@ -1,15 +1,14 @@
 """The conditions in which a trigger may be stated, and the choice among them."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import permutations
 
 import numpy as np
 
 from kfuzz.core.case import Array, Facts
 from kfuzz.engine.search.coverage import Coverage
-from kfuzz.space.conditions import conjuncts, parse
-from kfuzz.space.signature import Knob, Role
+from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.space import Space
 
 MOST_SOURCES = 8  # a fact of more knobs than this, such as the total work, explains nothing
@@ -20,49 +19,60 @@ _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
 _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 
 
-def candidates(space: Space, coverage: Coverage, facts: Facts) -> list[str]:
+def candidates(space: Space, coverage: Coverage, facts: Facts) -> list[Condition]:
     """Conditions that hold of the case. Among equals, the earlier one is preferred."""
     knobs = [knob for knob in space.knobs.values() if knob.role is not Role.RECIPE]
-    texts = [beyond_default(knob, facts[knob.name]) for knob in knobs]
+    texts = []
     for knob in knobs:
         texts += _about_knob(knob, facts[knob.name])
     for name, _ in space.derived:
         if 0 < len(space.sources[name]) <= MOST_SOURCES:
-            is_flag = isinstance(facts[name], bool)
-            texts += (name, f"not {name}") if is_flag else _about_number(name, facts[name])
-    texts += (part for point in coverage.points for part in conjuncts(point))
-    relations = coverage.kernel.coverage.relations
-    texts += (text for text in relations if parse(text).names <= space.sources.keys())
-    texts += _mix_ups(knobs)
-    return [text for text in dict.fromkeys(texts) if parse(text).value(facts)]
+            texts += _about_fact(name, facts[name])
+    conditions = [*beyond_defaults(knobs, facts), *map(parse, texts)]
+    conditions += (part for each in coverage.uncrossed for part in each.conjuncts)
+    conditions += coverage.relations
+    conditions += map(parse, _mix_ups(knobs))
+    return [each for each in dict.fromkeys(conditions) if each.value(facts)]
 
 
 def _mix_ups(knobs: list[Knob]) -> Iterator[str]:
     """Code that reads one pad or stride in place of another is right while the two are equal."""
-    numbers = [k.name for k in knobs if isinstance(k.values, range) and not k.codes]
+    numbers = [k.name for k in knobs if k.is_quantity]
     for a, b in permutations(numbers, 2):
         (kind, _, side), (other_kind, _, other_side) = a.rpartition("_"), b.rpartition("_")
         if kind and kind == other_kind and {side, other_side} <= _ACROSS.keys():
-            yield from [f"{a} != {b}"] * (a < b)
+            if a < b:  # once for each pair
+                yield f"{a} != {b}"
             yield f"{a} > {b}"
 
 
-def transposed(text: str) -> str:
-    """A name or a condition, said of columns where it speaks of rows, and the other way round."""
-    return re.sub(r"[a-z]+", lambda word: _ACROSS.get(word[0], word[0]), text)
+def transposed(name: str) -> str:
+    """The name that says of columns what this one says of rows, and the other way round."""
+    return "_".join(_ACROSS.get(word, word) for word in name.split("_"))
 
 
-def beyond_default(knob: Knob, value: object) -> str:
-    """That the knob is off its default, in the direction of this value."""
+def beyond_defaults(knobs: Iterable[Knob], facts: Facts) -> list[Condition]:
+    """For each knob that is off its default, that it is so in that direction."""
+    moved = (knob for knob in knobs if facts[knob.name] != knob.default)
+    return [parse(_beyond_default(knob, facts[knob.name])) for knob in moved]
+
+
+def _beyond_default(knob: Knob, value: object) -> str:
     name = knob.name
-    if value == knob.default:
-        return "False"
     if isinstance(value, bool):
         return name if value else f"not {name}"
     if isinstance(value, str):
         return f"{name} == {value!r}"
-    signed = knob.codes or knob.values[0] < knob.default or not isinstance(knob.values, range)
-    return f"{name} {'!=' if signed else '>'} {knob.default}"
+    only_rises = knob.is_quantity and knob.values[0] == knob.default
+    return f"{name} > {knob.default}" if only_rises else f"{name} != {knob.default}"
+
+
+def _about_fact(name: str, value: bool | str | float) -> list[str]:
+    if isinstance(value, bool):
+        return [name, f"not {name}"]
+    if isinstance(value, int):
+        return list(_about_number(name, value))
+    return [f"{name} == {value!r}"]
 
 
 def _about_knob(knob: Knob, value: bool | str | float) -> list[str]:
@@ -85,12 +95,12 @@ def _about_number(name: str, value: int) -> Iterator[str]:
             yield from (f"{name} % {tile} != 0", f"{name} % {tile} == {value % tile}")
 
 
-def cost(condition: str, space: Space) -> float:
+def cost(condition: Condition, space: Space) -> float:
     """`taps == 25` can stand for two plain conditions, which read better. So it costs more."""
-    expr = parse(condition)
-    shorthand = " == " in condition and "%" not in condition and len(space.support(expr)) > 1
-    gated = len(expr.names) == 1 and min(expr.names) in space.knobs
-    return CONDITION_COST * (2.05 if shorthand and not gated else 1)
+    is_about_one_knob = len(condition.names) == 1 and condition.names <= space.knobs.keys()
+    if condition.is_equality and len(space.support(condition)) > 1 and not is_about_one_knob:
+        return 2.05 * CONDITION_COST
+    return CONDITION_COST
 
 
 def fit(table: Array, costs: Array, failed: Array, start: list[int]) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.finding import Mismatch, Plane, Point
 from kfuzz.core.oracle import Difference, bits
 from kfuzz.core.target import Trace
@@ -18,10 +19,10 @@ LEAST_SAMPLES = 8
 AXES = ("image", "channel", "row", "column")
 
 
-def observed(specimen: CaseWithFacts, verdict: Verdict) -> Facts:
+def observed(case: CaseWithFacts, verdict: Verdict) -> Facts:
     """A case's facts, with what happened to its data and how it failed."""
     difference = verdict.failure.difference if verdict.failure else None
-    return specimen.facts | verdict.events | {"off_by_one": _off_by_one(difference)}
+    return case.facts | verdict.events | {"off_by_one": _off_by_one(difference)}
 
 
 def _off_by_one(difference: Difference | None) -> bool:
@@ -29,7 +30,7 @@ def _off_by_one(difference: Difference | None) -> bool:
     if difference is None or difference.expected.low is not None:
         return False
     pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
-    got, want = ((a if a.dtype.kind in "iu" else bits(a)).astype(np.int64) for a in pair)
+    got, want = ((a if dtype_of(a).is_integer else bits(a)).astype(np.int64) for a in pair)
     return bool((np.abs(got - want) == 1).all())
 
 
@@ -73,22 +74,21 @@ def outline(trace: Trace) -> Trace:
 
 
 @np.errstate(invalid="ignore")  # a wrong float may be a signalling NaN
-def pattern(differences: list[Difference]) -> list[str]:
+def pattern(differences: list[Difference], has_images: bool) -> list[str]:
     """What holds of every one of these failures, and can be seen in at least one."""
-    claims = [dict(_claims(difference)) for difference in differences]
+    claims = [dict(_claims(difference, has_images)) for difference in differences]
     seen = dict.fromkeys(text for each in claims for text, shown in each.items() if shown)
     # A few may be another fault's doing.
     agreed = [text for text in seen if sum(text in each for each in claims) >= 0.95 * len(claims)]
     return agreed if len(claims) >= LEAST_SAMPLES else []
 
 
-def _claims(difference: Difference) -> Iterator[tuple[str, bool]]:
+def _claims(difference: Difference, has_images: bool) -> Iterator[tuple[str, bool]]:
     """Each statement that is true of the error, and whether it could have been false."""
     wrong = difference.wrong
-    if wrong.ndim == len(AXES):
-        for axis, name in enumerate(AXES):
-            others = tuple(other for other in range(wrong.ndim) if other != axis)
-            yield from _places(name, np.flatnonzero(wrong.any(axis=others)), wrong.shape[axis])
+    for axis, name in _named_axes(wrong.ndim, has_images):
+        others = tuple(other for other in range(wrong.ndim) if other != axis)
+        yield from _places(name, np.flatnonzero(wrong.any(axis=others)), wrong.shape[axis])
     got = difference.actual[wrong]
     if _off_by_one(difference):
         want = difference.expected.value[wrong]
@@ -97,7 +97,15 @@ def _claims(difference: Difference) -> Iterator[tuple[str, bool]]:
             if holds.all():
                 yield f"always too {word}", len(got) > 3
     elif len(np.unique(bits(got))) == 1:
-        yield f"always {number(got[0])}{', as if never written' * bool(got[0] == 0)}", len(got) > 3
+        hint = ", as if never written" if got[0] == 0 else ""
+        yield f"always {number(got[0])}{hint}", len(got) > 3
+
+
+def _named_axes(rank: int, has_images: bool) -> list[tuple[int, str]]:
+    """Where ranks vary, only the last two axes are the same in every case."""
+    if has_images:
+        return list(enumerate(AXES)) if rank == len(AXES) else []
+    return [(rank - 2, "row"), (rank - 1, "column")] if rank >= 2 else []
 
 
 def _places(name: str, wrong: Array, length: int) -> Iterator[tuple[str, bool]]:

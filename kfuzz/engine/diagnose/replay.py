@@ -8,6 +8,7 @@ from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import draft
+from kfuzz.engine.diagnose.same_fault import known_issues
 from kfuzz.space.records import from_record
 
 TRIES = 30  # for a finding that did not repeat
@@ -22,7 +23,7 @@ class Replayed:
 
 def earlier_calls(comparison: Comparison, finding: Finding) -> list[Case]:
     with located("after"):
-        return [from_record(comparison.kernel.signature, each).case for each in finding.after]
+        return [from_record(comparison.kernel.signature, each) for each in finding.after]
 
 
 def replay(comparison: Comparison, finding: Finding) -> Replayed:
@@ -32,20 +33,20 @@ def replay(comparison: Comparison, finding: Finding) -> Replayed:
         if record is None:
             continue
         with located(field):
-            specimen = from_record(comparison.kernel.signature, record, finding.breaks)
-            comparison.check_breaks(specimen.facts, finding.breaks)
+            case = from_record(comparison.kernel.signature, record, finding.breaks)
+            comparison.check_breaks(case.facts, finding.breaks)
         try:
-            verdict = comparison.judge_after(earlier, specimen.case, finding.breaks)
+            verdict = comparison.judge_after(earlier, case, finding.breaks)
             for _ in range(0 if finding.repeats else TRIES - 1):
-                verdict = (
-                    verdict if verdict.failure else comparison.judge(specimen.case, finding.breaks)
-                )
+                if verdict.failure:
+                    break
+                verdict = comparison.judge(case, finding.breaks)
         finally:
             comparison.reset()
         refused = refused or verdict.refused
         if verdict.failure:
-            known = comparison.known(specimen.case, finding.breaks, verdict)
-            now = draft(comparison, specimen, verdict, finding.breaks, None, known)
+            known = known_issues(comparison, case, finding.breaks, verdict)
+            now = draft(comparison, case, verdict, finding.breaks, None, known)
             now.id, now.shrunk, now.hits = finding.id, finding.shrunk, 0
             now.after = finding.after
             return Replayed(now, only_original=record is finding.original)

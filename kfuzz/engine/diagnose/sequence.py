@@ -7,7 +7,7 @@ from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.shrink import shrink
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
-from kfuzz.space.signature import Role
+from kfuzz.space.knobs import Role
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
@@ -24,8 +24,8 @@ class _SequenceTrials(Trials):
     place = -1
     together = False  # the other calls follow, in each knob where they were equal to this one
 
-    def judge(self, specimen: CaseWithFacts) -> Verdict:
-        *earlier, last = (each.case for each in self.sequence_with(specimen))
+    def judge(self, case: CaseWithFacts) -> Verdict:
+        *earlier, last = self.sequence_with(case)
         self.steps -= STEPS_A_START + len(earlier) // 8
         return self.comparison.judge_after(earlier, last, self.breaks)
 
@@ -67,7 +67,7 @@ def shortest_sequence(
     """
     trials = _SequenceTrials(comparison, space, lambda _, verdict: same(verdict), STEPS, seconds)
     signature = comparison.kernel.signature
-    read = (CaseWithFacts(case, space.facts(signature.facts_of(case))) for case in earlier)
+    read = map(space.with_facts, earlier)
     trials.calls = [*(each for each in read if signature.admits(each.facts)), last]
     if not trials.trial(last)[0]:
         return None
@@ -81,9 +81,10 @@ def shortest_sequence(
     calls, trials.place, trials.together = trials.calls, -1, False
     with comparison.shortened_timeouts():
         repeats = all(same(trials.judge(calls[-1])) for _ in range(CONFIRMATIONS))
-    return (
-        (calls, verdict, finished) if repeats and same(verdict := trials.judge(calls[-1])) else None
-    )
+    if not repeats:
+        return None
+    verdict = trials.judge(calls[-1])  # with the target's whole timeout
+    return (calls, verdict, finished) if same(verdict) else None
 
 
 def _drop_calls(trials: _SequenceTrials) -> None:
@@ -106,7 +107,9 @@ def _shrink_calls(trials: _SequenceTrials, together: bool) -> None:
         plain = [trials.refilled(plainest, "plain")] * count
         if trials.attempt(plain) or trials.attempt([*plain[1:], trials.calls[-1]]):
             return
-    for place in reversed(range(count)[-1 if together else -SHRUNK_SINGLY :]):
+    # When the calls move together, shrinking the last one shrinks them all.
+    first = count - 1 if together else max(count - SHRUNK_SINGLY, 0)
+    for place in reversed(range(first, count)):
         trials.place, trials.together = place, together
         small, _ = shrink(trials, trials.calls[place], Verdict())
         trials.calls = trials.sequence_with(small)

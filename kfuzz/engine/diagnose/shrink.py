@@ -4,6 +4,7 @@ It works on the concrete tensors. Shrinking the draws instead would make new dat
 so lose any fault that depends on the data.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations, permutations
@@ -16,7 +17,7 @@ from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.oracle import bits
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
-from kfuzz.space.signature import Knob, Role
+from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.solver import solve
 
 # A parameter off its default weighs as much as this many elements, so a case may grow a little to
@@ -26,19 +27,17 @@ REFILLS = ("same", "plain", "same", "any")
 SINGLY = 48  # the most values of one tensor that are simplified one by one
 
 
-def shrink(
-    trials: Trials, specimen: CaseWithFacts, verdict: Verdict
-) -> tuple[CaseWithFacts, Verdict]:
-    shrinker = _Shrinker(trials, specimen, verdict)
+def shrink(trials: Trials, case: CaseWithFacts, verdict: Verdict) -> tuple[CaseWithFacts, Verdict]:
+    shrinker = _Shrinker(trials, case, verdict)
     with suppress(BudgetExhausted):
         shrinker.run()
     return shrinker.best, shrinker.verdict
 
 
 class _Shrinker:
-    def __init__(self, trials: Trials, specimen: CaseWithFacts, verdict: Verdict) -> None:
+    def __init__(self, trials: Trials, case: CaseWithFacts, verdict: Verdict) -> None:
         self.trials, self.space = trials, trials.space
-        self.best, self.verdict = specimen, verdict
+        self.best, self.verdict = case, verdict
         knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
         lengths = trials.signature.axes
         self.axes = [knob for knob in knobs if knob.name in lengths]
@@ -54,7 +53,7 @@ class _Shrinker:
         self._shrink_knobs()
         self.refills = ()
         while True:
-            for name in self.best.case.inputs:
+            for name in self.best.inputs:
                 self._simplify_values(name)
             before = self.best
             self._shrink_knobs()
@@ -71,7 +70,9 @@ class _Shrinker:
                 self._move({knob.name: self._floor(knob)})
             for knob in self.knobs:
                 self._lower(knob)
-            if self.best is before and not self._lower_pairs() and not self._merge_axes():
+            if self.best is not before:
+                continue
+            if not (self._drop_an_axis() or self._lower_pairs() or self._merge_axes()):
                 return
 
     def _floor(self, knob: Knob) -> Any:
@@ -97,7 +98,8 @@ class _Shrinker:
             # Small values first, then ever smaller steps down; a power of two keeps a remainder.
             near = [gap - step for step in reversed(powers)] + [gap - 3]
             gaps = dict.fromkeys([1, 2, gap // 2, *near])
-            yield from [1] * (value < 0)
+            if value < 0:
+                yield 1
             yield from (floor + sign * each for each in gaps if 0 < each < gap)
 
     def _cut(self, knob: Knob, value: Any) -> bool:
@@ -110,15 +112,30 @@ class _Shrinker:
         starts = range(1, spare + 1) if spare <= 4 else (spare, spare // 2)
         return any(self._move({knob.name: value}, {knob.name: start}) for start in starts)
 
+    def _drop_an_axis(self) -> bool:
+        """Where ranks vary, an axis of length 1 can go from any place. The data stays."""
+        signature, old = self.trials.signature, self.best
+        for shape in signature.lists.values():
+            present = () if shape.is_parameter else shape.items[: old.facts[shape.length]]
+            for index in range(len(present)):
+                facts = self.space.facts(
+                    old.facts | signature.without_axis(old.facts, shape, index)
+                )
+                if not self.space.admits(facts) or self._weight(facts) >= self._weight(old.facts):
+                    continue
+                shapes = {name: signature.inputs[name].shape_at(facts) for name in old.inputs}
+                if any(math.prod(shapes[name]) != old.inputs[name].size for name in shapes):
+                    continue
+                inputs = {name: old.inputs[name].reshape(shapes[name]) for name in shapes}
+                if self._try(signature.case(facts, inputs)):
+                    return True
+        return False
+
     def _lower_pairs(self) -> bool:
         """Some knobs can only move together, as in `pad_top == kernel_h`."""
         facts = self.best.facts
         raised = [
-            knob
-            for knob in self.knobs
-            if isinstance(knob.values, range)
-            and not knob.codes
-            and facts[knob.name] > self._floor(knob)
+            knob for knob in self.knobs if knob.is_quantity and facts[knob.name] > self._floor(knob)
         ]
         for pair in combinations(raised, 2):
             gaps = [facts[knob.name] - self._floor(knob) for knob in pair]
@@ -171,20 +188,20 @@ class _Shrinker:
             ranks,
         )
 
-    def _try(self, specimen: CaseWithFacts) -> bool:
-        failed, verdict = self.trials.trial(specimen)
+    def _try(self, case: CaseWithFacts) -> bool:
+        failed, verdict = self.trials.trial(case)
         if failed:
-            self.best, self.verdict = specimen, verdict
+            self.best, self.verdict = case, verdict
         return failed
 
     def _simplify_values(self, name: str) -> None:
-        array = self.best.case.inputs[name]
+        array = self.best.inputs[name]
         if array.size > tensors.BULKY:
             plain = tensors.seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
             if tensors.is_plain(array) or self._replace(name, plain):
                 return
         self._zero_runs(name)
-        places = np.flatnonzero(bits(self.best.case.inputs[name]))
+        places = np.flatnonzero(bits(self.best.inputs[name]))
         if not self._set(name, places, 1) and len(places) <= SINGLY:
             for place in places:
                 while any(self._set(name, place, v) for v in _simpler(self._flat(name)[place])):
@@ -198,18 +215,18 @@ class _Shrinker:
             runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
 
     def _flat(self, name: str) -> Array:
-        return self.best.case.inputs[name].reshape(-1)
+        return self.best.inputs[name].reshape(-1)
 
     def _set(self, name: str, places: Any, value: float) -> bool:
-        array = self.best.case.inputs[name].copy()
+        array = self.best.inputs[name].copy()
         array.reshape(-1)[places] = value
         return self._replace(name, array)
 
     def _replace(self, name: str, array: Array) -> bool:
-        inputs = self.best.case.inputs
+        inputs = self.best.inputs
         if array.tobytes() == inputs[name].tobytes():
             return False
-        return self._try(self.trials.specimen(self.best.facts, inputs | {name: array}))
+        return self._try(self.trials.signature.case(self.best.facts, inputs | {name: array}))
 
 
 def _rank(knob: Knob, value: Any) -> int:
@@ -219,7 +236,8 @@ def _rank(knob: Knob, value: Any) -> int:
         return knob.values.index(value) + 1
     if knob.codes:
         return 1 + (knob.codes.index(value) if value in knob.codes else len(knob.codes))
-    return int(2 * abs(value - knob.default) + (value < knob.default))
+    distance = 2 * int(abs(value - knob.default))
+    return distance + 1 if value < knob.default else distance  # so that 1 comes before -1
 
 
 def _simpler(element: np.generic) -> list[float]:

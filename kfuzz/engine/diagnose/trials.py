@@ -9,8 +9,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
 from kfuzz.core.errors import ReferenceFailed
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.space.conditions import negation, parse
-from kfuzz.space.signature import Input
+from kfuzz.space.conditions import Condition
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
@@ -41,27 +40,22 @@ class Trials:
         self.steps, self.deadline = steps, time.monotonic() + seconds
         self.rng = Random(0)
 
-    def judge(self, specimen: CaseWithFacts) -> Verdict:
-        return self.comparison.judge(specimen.case, self.breaks)
+    def judge(self, case: CaseWithFacts) -> Verdict:
+        return self.comparison.judge(case, self.breaks)
 
-    def trial(self, specimen: CaseWithFacts) -> tuple[bool, Verdict]:
+    def trial(self, case: CaseWithFacts) -> tuple[bool, Verdict]:
         """Whether the variant fails in the same way, and its verdict."""
         if self.steps <= 0 or time.monotonic() > self.deadline:
             raise BudgetExhausted
         try:
             with self.comparison.shortened_timeouts():
-                verdict = self.judge(specimen)
+                verdict = self.judge(case)
         except ReferenceFailed as error:  # cutting a tensor may leave an index that points past it
             verdict = Verdict(refused=str(error))
-        self.steps -= (
-            1 + max(specimen.facts["work"], 4 * specimen.facts["footprint"], 0) // WORK_A_STEP
-        )
+        self.steps -= 1 + max(case.facts["work"], 4 * case.facts["footprint"], 0) // WORK_A_STEP
         if verdict.failure and verdict.failure.kind == "hang":
             self.steps -= STEPS_A_HANG
-        return verdict.failure is not None and self.same(specimen, verdict), verdict
-
-    def specimen(self, facts: Facts, inputs: Tensors) -> CaseWithFacts:
-        return CaseWithFacts(self.signature.case(facts, inputs), facts)
+        return verdict.failure is not None and self.same(case, verdict), verdict
 
     def refilled(self, facts: Facts, recipe: str = "same") -> CaseWithFacts:
         """The case with new data, by the `same` recipe, the `plain` one, or `any`."""
@@ -69,7 +63,9 @@ class Trials:
             if recipe != "same":
                 value = knob.default if recipe == "plain" else self.rng.choice(knob.values)
                 facts = facts | {knob.name: value}
-        return self.specimen(facts, self.kernel.strategy.tensors(facts, self.rng.getrandbits(32)))
+        return self.signature.case(
+            facts, self.kernel.strategy.tensors(facts, self.rng.getrandbits(32))
+        )
 
     def refitted(
         self,
@@ -88,51 +84,39 @@ class Trials:
         for spec in self.signature.inputs.values():
             if not spec.present(facts):
                 continue
-            shape, lengths, kept = spec.shape_at(facts), _lengths(spec, facts), None
+            lengths, kept = spec.factored_shape(facts), None
             if spec.present(old.facts) and spec.dtype_at(old.facts) == spec.dtype_at(facts):
-                firsts = [(starts or {}).get(name, 0) for name in _factors(spec)]
+                firsts = [(starts or {}).get(factor.text, 0) for factor in spec.factors]
                 cut = tuple(slice(a, a + n) for a, n in zip(firsts, lengths, strict=True))
-                kept = old.case.inputs[spec.name].reshape(_lengths(spec, old.facts))[cut]
-            if kept is not None and tiled:
-                kept = kept[
-                    np.ix_(*(np.arange(n) % k for n, k in zip(lengths, kept.shape, strict=True)))
-                ]
-            if kept is not None and kept.shape == lengths:
-                inputs[spec.name] = np.ascontiguousarray(kept).reshape(shape)
-                continue
-            fresh = fresh or self.refilled(facts).case.inputs
-            inputs[spec.name] = _overlaid(fresh[spec.name].reshape(lengths), kept).reshape(shape)
-        return self.specimen(facts, inputs)
+                kept = np.asarray(spec.factored(old.inputs[spec.name], old.facts)[cut])
+                if tiled and kept.shape != lengths:
+                    places = (np.arange(n) % k for n, k in zip(lengths, kept.shape, strict=True))
+                    kept = kept[np.ix_(*places)]
+            if kept is None or kept.shape != lengths:
+                fresh = fresh or self.refilled(facts).inputs
+                kept = _overlaid(spec.factored(fresh[spec.name], facts), kept)
+            inputs[spec.name] = spec.unfactored(kept, facts)
+        return self.signature.case(facts, inputs)
 
-    def depends_on(self, specimen: CaseWithFacts, conditions: Sequence[str]) -> bool:
+    def depends_on(self, case: CaseWithFacts, conditions: Sequence[Condition]) -> bool:
         """Whether a failure goes away as each of these conditions in turn is made false."""
         for condition in conditions:
-            if parse(condition).names <= self.space.sources.keys():
-                facts = solve(self.space.narrowed(negation(condition)), specimen.facts, self.rng)
-                if facts and self.trial(self.refitted(specimen, facts))[0]:
+            if self.space.can_evaluate(condition):
+                facts = solve(self.space.narrowed(condition.negated), case.facts, self.rng)
+                if facts and self.trial(self.refitted(case, facts))[0]:
                     return False
         return bool(conditions)
 
-    def with_gates_opened(self, old: Facts, point: Facts, donor: Facts | None = None) -> Facts:
+    def with_gates_opened(self, old: Facts, point: Facts) -> Facts:
         """Gives a value to each knob that had no effect before, such as a new dtype's constant."""
-        opened = [name for name, gate, _ in self.space.gates if not gate.value(old)]
-        opened = [
-            name for name, gate, _ in self.space.gates if name in opened and gate.value(point)
-        ]
-        if opened and donor is None:
-            names = sorted({name for _, gate, _ in self.space.gates for name in gate.names})
-            pinned = self.space.narrowed(*(f"{name} == {point[name]!r}" for name in names))
-            donor = self.kernel.strategy.sample(pinned, self.rng, 2)
-        return point | {name: donor[name] for name in opened if donor}
-
-
-def _factors(spec: Input) -> list[str]:
-    """The input's axes, with a product such as `groups * group_channels` split in two."""
-    return [factor for axis in spec.shape for factor in str(axis).split(" * ")]
-
-
-def _lengths(spec: Input, facts: Facts) -> tuple[int, ...]:
-    return tuple(parse(factor).value(facts) for factor in _factors(spec))
+        gates = self.space.gates
+        opened = [name for name, gate, _ in gates if gate.value(point) and not gate.value(old)]
+        if not opened:
+            return point
+        names = sorted({name for _, gate, _ in gates for name in gate.names})
+        pinned = self.space.narrowed(*(f"{name} == {point[name]!r}" for name in names))
+        drawn = self.kernel.strategy.sample(pinned, self.rng, 2)
+        return point | {name: drawn[name] for name in opened} if drawn else point
 
 
 def _overlaid(array: Array, corner: Array | None) -> Array:

@@ -1,22 +1,21 @@
-"""Cuts a run into units, and runs them in this process or in several."""
+"""Runs a campaign, for the command line and for pytest alike, as units of work."""
 
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
-from typing import Protocol
+from typing import TypeAlias
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Subject, Unit, UnitResult
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
-from kfuzz.engine.run.folder import RunFolder
-from kfuzz.engine.run.pool import Submit, pool
+from kfuzz.engine.run.merge import Merge
+from kfuzz.engine.run.pool import THIS_PROCESS, Workers
 
 DEFAULT_CASES = 1000
 AHEAD = 16  # units handed out, for each worker, beyond the oldest that is still running
@@ -37,14 +36,6 @@ class Budget:
         return min(self.seconds / 100, BACKSTOP_SECONDS) if self.seconds else BACKSTOP_SECONDS
 
 
-class Worker(Protocol):
-    """Does a run's work. It must pickle, to reach other processes."""
-
-    def run_unit(self, unit: Unit, drafts: Path | None) -> UnitResult: ...
-
-    def shrink_known(self, subject: Subject, finding: Finding, seconds: float) -> Finding: ...
-
-
 def duration(text: str) -> float:
     match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(s|m|h|)\s*", text.lower())
     if not match or float(match[1]) == 0:
@@ -52,72 +43,109 @@ def duration(text: str) -> float:
     return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
 
 
-def units(
-    subjects: Sequence[Subject],
-    seed: int,
-    budget: Budget,
-    jobs: int = 1,
-    remembered: Sequence[Finding] = (),
-) -> Iterator[Unit]:
+@dataclass(frozen=True)
+class Campaign:
+    """What to fuzz, and for how long."""
+
+    subjects: Sequence[Subject]
+    seed: int
+    budget: Budget
+    remembered: Sequence[Finding] = ()  # accepted and earlier findings, which are replayed first
+    # Whether all its shards go into one run folder, as pytest's items do. Only one of them then
+    # needs to list the bins and to report on the remembered findings.
+    shards_share_a_folder: bool = False
+
+
+RunUnit: TypeAlias = Callable[[Unit, Path | None], UnitResult]
+
+
+def run_campaign(
+    campaign: Campaign,
+    run_unit: RunUnit,
+    record: Callable[[UnitResult], None],
+    drafts: Path | None,
+    workers: Workers = THIS_PROCESS,
+) -> None:
+    """Records results in the units' order, so that the number of workers changes none of them.
+
+    `run_unit` must pickle, if the workers are other processes. It writes new findings into `drafts`
+    at once.
+    """
+    waiting = _units(campaign, workers.size)
+    running: deque[Future[UnitResult | None]] = deque()
+    most_running = AHEAD * workers.size if workers.size > 1 else 1
+    while True:
+        for unit in islice(waiting, most_running - len(running)):
+            running.append(workers.submit(_unless_late, run_unit, unit, drafts))
+        if not running:
+            return
+        result = running.popleft().result()
+        if result is None:
+            continue
+        record(result)
+        if campaign.budget.fail_fast and any(not finding.known for finding in result.findings):
+            return
+
+
+def _units(campaign: Campaign, workers: int) -> Iterator[Unit]:
     """Each subject's first unit, then each one's second, and so on."""
+    budget = campaign.budget
+    subjects = sorted(campaign.subjects, key=lambda each: (each.kernel, each.target))
     shard, shards = budget.shard
     deadline = share = None
     if budget.seconds:
         deadline = time.time() + budget.seconds
         # However short the run, every subject gets a turn.
-        share = budget.seconds * min(jobs / len(subjects) / 2, 1)
-    counted: set[Subject] = set()
+        share = budget.seconds * min(workers / len(subjects) / 2, 1)
+    begun: set[Subject] = set()
     for index in count():
         cases = UNIT_CASES if deadline else min(UNIT_CASES, budget.cases - index * UNIT_CASES)
         if cases <= 0:
             return
-        for position, subject in enumerate(sorted(subjects, key=lambda s: (s.kernel, s.target))):
+        for position, subject in enumerate(subjects):
             if (index + position) % shards != shard - 1:
                 continue
-            first = subject not in counted
-            if deadline and not first and time.time() > deadline:
+            is_first_here = subject not in begun
+            if deadline and not is_first_here and time.time() > deadline:
                 return
-            counted.add(subject)
-            seconds, until = (share, None) if first else (None, deadline)
-            own = tuple(filter(subject.owns, remembered))
-            yield Unit(subject, seed, index, cases, seconds, until, budget.fail_fast, first, own)
+            begun.add(subject)
+            yield Unit(
+                subject,
+                campaign.seed,
+                index,
+                cases,
+                seconds=share if is_first_here else None,
+                deadline=None if is_first_here else deadline,
+                fail_fast=budget.fail_fast,
+                is_first=index == 0 if campaign.shards_share_a_folder else is_first_here,
+                remembered=tuple(filter(subject.owns, campaign.remembered)),
+            )
 
 
-def execute(
-    worker: Worker,
-    work: Iterator[Unit],
-    folder: RunFolder,
-    jobs: int,
-    budget: Budget,
-    on_result: Callable[[UnitResult], None],
-    cluster: Submit | None = None,
-) -> None:
-    """Results are taken in the units' order, so the number of jobs changes none of them."""
-    drafts = None if cluster else folder.drafts  # a cluster's workers need not share our disk
-    with nullcontext(cluster) if cluster else pool(jobs) as submit:
-        running: deque[tuple[Unit, Future[UnitResult | None]]] = deque()
-        shrinking: dict[str, Future[Finding]] = {}
-        while True:
-            while len(running) < (AHEAD * jobs if jobs > 1 else 1) and (unit := next(work, None)):
-                running.append((unit, submit(_unless_late, worker, unit, drafts)))
-            if not running:
-                break
-            unit, future = running.popleft()
-            if not (result := future.result()):
-                continue
-            folder.add(result)
-            on_result(result)
-            for finding in result.findings:
-                if finding.is_vendors and finding.id not in shrinking:
-                    shrinking[finding.id] = submit(
-                        worker.shrink_known, unit.subject, finding, budget.known_seconds
-                    )
-            if unit.fail_fast and any(not finding.known for finding in result.findings):
-                break
-        for task in shrinking.values():
-            folder.merge.put_shrunk(task.result())
+def _unless_late(run_unit: RunUnit, unit: Unit, drafts: Path | None) -> UnitResult | None:
+    if unit.deadline and time.time() > unit.deadline:
+        return None
+    return run_unit(unit, drafts)
 
 
-def _unless_late(worker: Worker, unit: Unit, drafts: Path | None) -> UnitResult | None:
-    late = unit.deadline and time.time() > unit.deadline
-    return None if late else worker.run_unit(unit, drafts)
+class DefectShrinker:
+    """Shrinks one case of each vendor defect that a run meets. The units only count the rest."""
+
+    def __init__(
+        self,
+        shrink: Callable[[Subject, Finding, float], Finding],
+        budget: Budget,
+        workers: Workers,
+    ) -> None:
+        self.shrink, self.seconds, self.workers = shrink, budget.known_seconds, workers
+        self.tasks: dict[str, Future[Finding]] = {}
+
+    def start(self, subject: Subject, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            if finding.is_vendors and finding.id not in self.tasks:
+                task = self.workers.submit(self.shrink, subject, finding, self.seconds)
+                self.tasks[finding.id] = task
+
+    def finish(self, merge: Merge) -> None:
+        for task in self.tasks.values():
+            merge.put_shrunk(task.result())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kfuzz.core.errors import UsageError
-from kfuzz.engine.run.pool import Submit
+from kfuzz.engine.run.pool import Workers
 
 CONNECT_SECONDS = 15
 _ONE_AT_A_TIME = threading.Lock()
@@ -21,8 +21,7 @@ def _on_worker(function: Callable[..., Any], *args: Any) -> Any:
 
 
 @contextmanager
-def connect(address: str) -> Iterator[tuple[Submit, int]]:
-    """A way to submit work, and the number of workers."""
+def connect(address: str) -> Iterator[Workers]:
     try:
         import distributed
     except ImportError:
@@ -57,4 +56,4 @@ def connect(address: str) -> Iterator[tuple[Submit, int]]:
         except TimeoutError:
             raise UsageError(f"the Dask scheduler at {address} has no worker") from None
         submit: Any = Task
-        yield submit, len(client.nthreads())
+        yield Workers(submit, len(client.nthreads()), share_our_disk=False)

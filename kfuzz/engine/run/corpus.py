@@ -13,6 +13,7 @@ import msgspec
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import converted, located, read_document, write_json, writing
 from kfuzz.core.finding import ACCEPTED, Finding
+from kfuzz.core.known_issue import KnownIssue, accepted_issue
 from kfuzz.core.results import PastRun, Summary
 from kfuzz.engine.finding_files import read_finding
 
@@ -23,7 +24,7 @@ def _findings_in(folder: Path) -> list[Finding]:
     return [read_finding(file) for file in sorted(folder.glob("*.json"))]
 
 
-def read_accepted(given: Path | None, usual: Path) -> list[Finding]:
+def read_accepted(given: Path | None, usual: Path) -> list[KnownIssue]:
     """The usual folder need not exist."""
     if given and not given.is_dir():
         raise UsageError(f"{given}: is not a folder of accepted findings")
@@ -31,7 +32,7 @@ def read_accepted(given: Path | None, usual: Path) -> list[Finding]:
     for finding in findings:
         if finding.known != [ACCEPTED] or not finding.reason or not finding.trigger:
             raise UsageError(f"{finding.id} was not accepted with `kfuzz accept`")
-    return findings
+    return [accepted_issue(finding) for finding in findings]
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,9 @@ class Corpus:
         write_json(self.path / "history" / f"{stamp}-seed-{summary.seed}.json", night)
 
 
-def remembered(accepted: Sequence[Finding], corpus: Corpus | None) -> tuple[Finding, ...]:
+def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[Finding, ...]:
     """What a run replays first. An accepted finding stands in for its twin in the corpus."""
-    ids = {finding.id for finding in accepted}
+    ids = {issue.name for issue in accepted}
     earlier = corpus.findings() if corpus else []
-    return (*accepted, *(finding for finding in earlier if finding.id not in ids))
+    unaccepted = (finding for finding in earlier if finding.id not in ids)
+    return (*(issue.finding for issue in accepted if issue.finding), *unaccepted)

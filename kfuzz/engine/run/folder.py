@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
@@ -142,6 +143,7 @@ class RunFolder:
             cases=sum(tally.cases for tally in tallies),
             failed=sum(tally.failed for tally in tallies),
             refused=sum(tally.refused for tally in tallies),
+            sources=dict(sorted(sum((Counter(t.sources) for t in tallies), Counter()).items())),
             shard=self.shard,
             plan=self.plan,
             new=[finding.id for finding in findings if not finding.known],

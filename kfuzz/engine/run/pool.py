@@ -8,11 +8,24 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from kfuzz.core.errors import UsageError
 
-Submit = Callable[..., Future[Any]]
+
+class Workers(NamedTuple):
+    submit: Callable[..., Future[Any]]  # takes a function and its arguments
+    size: int
+    share_our_disk: bool = True
+
+
+def _run_now(function: Callable[..., Any], *args: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(function(*args))
+    return future
+
+
+THIS_PROCESS = Workers(_run_now, 1)
 
 
 def cores() -> int:
@@ -20,28 +33,22 @@ def cores() -> int:
 
 
 @contextmanager
-def pool(jobs: int) -> Iterator[Submit]:
+def pool(jobs: int) -> Iterator[Workers]:
     if jobs == 1:
-        yield _run_now
+        yield THIS_PROCESS
         return
     # A forked worker starts with every module loaded and every subject prepared.
     others = set(multiprocessing.active_children())
     context = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
     executor = ProcessPoolExecutor(jobs, context, initializer=_start_worker)
     try:
-        yield executor.submit
+        yield Workers(executor.submit, jobs)
     except BrokenProcessPool:
         raise UsageError("a worker was killed, perhaps for want of memory") from None
     finally:
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
         executor.shutdown(cancel_futures=True)
-
-
-def _run_now(function: Callable[..., Any], *args: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(function(*args))
-    return future
 
 
 def _start_worker() -> None:

@@ -13,21 +13,27 @@ from msgspec.structs import replace
 from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.files import located, write_json
 from kfuzz.core.finding import ACCEPTED, Finding, Origin, replay_command
+from kfuzz.core.known_issue import KnownIssue, Source
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
-from kfuzz.core.target import plain_name
+from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.replay import Replayed, replay
-from kfuzz.engine.diagnose.same_fault import explaining, failing_on_any_data
+from kfuzz.engine.diagnose.same_fault import (
+    covers_case_of,
+    explaining,
+    failing_on_any_data,
+    known_issues,
+    known_to_hang,
+)
 from kfuzz.engine.search.cases import SearchSpace, search
 from kfuzz.space.space import Space
-from kfuzz.space.where import Region
 
 ROUND = 34  # cases between two looks at the coverage
 # A fault that is easy to hit would be shrunk anew in every unit. So each unit also knows the
 # findings of the first few. Any worker can work those out for itself, and does so only once it
 # meets a failure, which keeps results the same however the units are shared out.
-SCOUTS = 3
+EARLY_UNITS = 3
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MOST_FINDINGS = 12
 GRACE_SECONDS = 10  # for shrinking, and again for triage, once a timed run is over
@@ -36,36 +42,37 @@ GRACE_SECONDS = 10  # for shrinking, and again for triage, once a timed run is o
 class UnitRunner:
     def __init__(self, subject: Subject, comparison: Comparison, search_space: SearchSpace) -> None:
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
-        self._scouted: dict[tuple[int, int], list[Finding]] = {}
+        self._early_findings: dict[tuple[int, int], list[Finding]] = {}
         self._replayed: dict[str, Replayed] = {}  # remembered findings, by id
 
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
         try:
-            standing, fixed = self._recall(unit.remembered)
-            shift = _RunningUnit(self, unit, drafts, standing)
-            shift.work()
+            still_failing, fixed = self._recall(unit.remembered)
+            running = _RunningUnit(self, unit, drafts, still_failing)
+            running.run()
         finally:
             self.comparison.rest()
-        tally = shift.tally
+        tally = running.tally
         coverage = self.search_space.coverage
         # In a timed run, a bin that there is no time to rule out is counted, and so is a hole.
         until = time.time() + (unit.seconds or math.inf)
         counted = (
             each
             for each in coverage.bins
-            if shift.hits[each.name]
-            or (unit.is_first and (time.time() > until or coverage.witness(each)))
+            if running.hits[each.name]
+            or (unit.is_first and (time.time() > until or coverage.example(each)))
         )
         tally.bins = {each.name: each.group for each in counted}
-        if unit.index < SCOUTS and tally.cases + tally.refused == UNIT_CASES:
-            self._scouted[unit.seed, unit.index] = list(shift.new.values())
-        found = {finding.id: finding for finding in standing if unit.is_first} | shift.new
-        return UnitResult(tally, [*found.values(), *shift.known.values()], fixed * unit.is_first)
+        if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
+            self._early_findings[unit.seed, unit.index] = list(running.new.values())
+        found = {finding.id: finding for finding in still_failing if unit.is_first} | running.new
+        findings = [*found.values(), *running.known.values()]
+        return UnitResult(tally, findings, fixed if unit.is_first else [])
 
     def _recall(self, remembered: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
         """Those that still fail, and those that have been fixed since they were last replayed."""
-        standing, fixed = [], []
+        still_failing, fixed = [], []
         for stored in remembered:
             if stored.id not in self._replayed:
                 with located(f"the earlier finding {stored.id}"):
@@ -75,36 +82,35 @@ class UnitRunner:
             if now and now.known == [ACCEPTED]:  # by the configuration, and so no news
                 continue
             if now is None or now.known:
-                how = "" if result.refused is None else f"now refused: {result.refused}"
-                fixed += (
-                    []
-                    if stored.fixed
-                    else [replace(finding, fixed=True, message=how or stored.message)]
-                )
-            elif (now.kind, now.site) != (stored.kind, stored.site):
+                if result.refused is not None:
+                    finding.message = f"now refused: {result.refused}"
+                if not stored.fixed:
+                    fixed.append(replace(finding, fixed=True))
+            elif now.symptom != stored.symptom:
                 # It fails in another way, which nobody has accepted.
-                standing.append(replace(now, id=f"{stored.id}-{now.kind}", trigger=stored.trigger))
+                still_failing.append(
+                    replace(now, id=f"{stored.id}-{now.kind}", trigger=stored.trigger)
+                )
             elif stored.known or not any(
-                each.known and each.covers(now.kind, now.site, now.breaks, now.facts)
-                for each in standing
+                each.known and covers_case_of(each, now) for each in still_failing
             ):
-                standing.append(finding)
-        return standing, fixed
+                still_failing.append(finding)
+        return still_failing, fixed
 
-    def scouted(self, unit: Unit) -> Iterator[Finding]:
-        for index in range(min(unit.index, SCOUTS)):
-            if (unit.seed, index) not in self._scouted:
+    def early_findings(self, unit: Unit) -> Iterator[Finding]:
+        for index in range(min(unit.index, EARLY_UNITS)):
+            if (unit.seed, index) not in self._early_findings:
                 self.run(Unit(unit.subject, unit.seed, index, remembered=unit.remembered))
-            yield from self._scouted[unit.seed, index]
+            yield from self._early_findings[unit.seed, index]
 
 
 class _RunningUnit:
     """One unit, as it runs."""
 
     def __init__(
-        self, runner: UnitRunner, unit: Unit, drafts: Path | None, standing: list[Finding]
+        self, runner: UnitRunner, unit: Unit, drafts: Path | None, still_failing: list[Finding]
     ) -> None:
-        self.standing = standing
+        self.still_failing = still_failing
         self.runner, self.comparison = runner, runner.comparison
         self.unit, self.drafts = unit, drafts
         self.tally = Tally(unit.subject)
@@ -112,31 +118,32 @@ class _RunningUnit:
         self.new: dict[str, Finding] = {}
         self.known: dict[str, Finding] = {}
         self.earlier: list[Finding] | None = None
-        limits = (unit.deadline, unit.seconds and time.time() + unit.seconds)
-        self.deadline = min(filter(None, limits), default=float("inf"))
+        self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
 
-    def work(self) -> None:
+    def run(self) -> None:
         unit, search_space = self.unit, self.runner.search_space
         key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         judged: list[Facts] = []
         cases = islice(search(search_space, key, unit.index, self.hits), unit.cases)
-        for index, (specimen, region) in enumerate(cases):
-            breaks = region.space.breaks.name if region.space.breaks else None
-            verdict = self._judge(specimen, breaks)
+        for index, (case, space, source) in enumerate(cases):
+            breaks = space.breaks.name if space.breaks else None
+            verdict = self._judge(case, breaks)
             if verdict.refused is not None:
                 self.tally.refused += 1
                 self.tally.refusal = self.tally.refusal or verdict.refused
             else:
                 self.tally.cases += 1
-                self.tally.negative += bool(breaks)
-                judged += [] if breaks else [specimen.facts | verdict.events]
+                self.tally.sources[source.value] = self.tally.sources.get(source.value, 0) + 1
+                if breaks:
+                    self.tally.negative += 1
+                else:
+                    judged.append(case.facts | verdict.events)
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
-                self._record(specimen, region, breaks, verdict, origin)
-            if (
-                unit.fail_fast and not all(finding.known for finding in self.new.values())
-            ) or time.time() > self.deadline:
+                self._record(case, space, breaks, verdict, origin)
+            has_new = not all(finding.known for finding in self.new.values())
+            if (unit.fail_fast and has_new) or time.time() > self.deadline:
                 break
             if len(judged) == ROUND:
                 self.hits.update(search_space.coverage.hits(judged))
@@ -146,73 +153,75 @@ class _RunningUnit:
 
     def _record(
         self,
-        specimen: CaseWithFacts,
-        region: Region,
+        case: CaseWithFacts,
+        space: Space,
         breaks: str | None,
         verdict: Verdict,
         origin: Origin,
     ) -> None:
         history = self.comparison.target.earlier_calls()  # before any trial adds to it
-        known = self.comparison.known(specimen.case, breaks, verdict)
-        for name in known:
-            self._count_known(name, specimen, breaks, verdict, origin)
+        known = known_issues(self.comparison, case, breaks, verdict)
+        for issue in known:
+            self._count_known(issue, case, breaks, verdict, origin)
         if known:
             return
         if self.earlier is None:
-            self.earlier = [] if self.unit.fail_fast else list(self.runner.scouted(self.unit))
-            self.comparison.rest()  # whether or not the scouts had to run just now
-        if finding := self._finding_for(specimen, region.space, verdict, origin, history):
+            self.earlier = (
+                [] if self.unit.fail_fast else list(self.runner.early_findings(self.unit))
+            )
+            self.comparison.rest()  # whether or not the early units had to run just now
+        if finding := self._finding_for(case, space, verdict, origin, history):
             self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
 
     def _count_known(
         self,
-        name: str,
-        specimen: CaseWithFacts,
+        issue: KnownIssue,
+        case: CaseWithFacts,
         breaks: str | None,
         verdict: Verdict,
         origin: Origin,
     ) -> None:
         """The run shrinks one case of a vendor's defect. Of an accepted one, it keeps the least."""
-        if name in self.known:
-            self.known[name].hits += 1
+        if issue.source is Source.VENDOR and issue.name in self.known:
+            self.known[issue.name].hits += 1
             return
-        draft = diagnosis.draft(self.comparison, specimen, verdict, breaks, origin, [name])
+        draft = diagnosis.draft(self.comparison, case, verdict, breaks, origin, [issue])
         held = self.known.get(draft.id, replace(draft, hits=0))
         least = min(held, draft, key=lambda finding: finding.elements)
         self.known[draft.id] = replace(least, hits=held.hits + 1)
 
     def _finding_for(
         self,
-        specimen: CaseWithFacts,
+        case: CaseWithFacts,
         space: Space,
         verdict: Verdict,
         origin: Origin,
         history: Sequence[Case],
     ) -> Finding | None:
         breaks, others = space.breaks.name if space.breaks else None, self._others()
-        if earlier := explaining(self.comparison, space, specimen, verdict, others):
+        if earlier := explaining(self.comparison, space, case, verdict, others):
             # A trigger that leaves the data open is broad, and would hide a plain fault within it.
-            plain = earlier.needs_rare_data and failing_on_any_data(
-                self.comparison, space, specimen
-            )
+            plain = earlier.needs_rare_data and failing_on_any_data(self.comparison, space, case)
             if not plain:
                 return earlier
-            specimen, verdict = plain
+            case, verdict = plain
             others = [each for each in others if not each.needs_rare_data]
         if sum(not finding.known for finding in self.new.values()) >= MOST_FINDINGS:
             return None
-        first = diagnosis.draft(self.comparison, specimen, verdict, breaks, origin)
+        first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
         self._save(first)
         seconds = min(max(self.deadline - time.time(), GRACE_SECONDS), diagnosis.BACKSTOP_SECONDS)
         finding = diagnosis.diagnose_new(
-            self.comparison, space, specimen, first, others, seconds, history
+            self.comparison, space, case, first, others, seconds, history
         )
         if any(finding is each for each in others):
             self._discard(first)
             return finding
         if finding.trigger:
-            finding.trigger.within = list(self.runner.search_space.conditions)
-        if any(each.id == finding.id for each in self.standing):  # in other words, yet not covered
+            finding.trigger.within = [each.text for each in self.runner.search_space.conditions]
+        if any(
+            each.id == finding.id for each in self.still_failing
+        ):  # in other words, yet not covered
             finding.id = first.id
         self._save(finding)
         if finding.id != first.id:
@@ -220,17 +229,12 @@ class _RunningUnit:
         return finding
 
     def _others(self) -> list[Finding]:
-        return [*self.standing, *(self.earlier or ()), *self.new.values()]
+        return [*self.still_failing, *(self.earlier or ()), *self.new.values()]
 
-    def _judge(self, specimen: CaseWithFacts, breaks: str | None) -> Verdict:
-        for finding in self._others():
-            # Running it would only cost a timeout, unless triage ended before it learnt anything.
-            learnt = finding.trigger and (finding.trigger.needs or finding.trigger.independent)
-            if learnt and finding.covers("hang", "", breaks, specimen.facts):
-                return Verdict(refused=f"not run, as it would hang like {finding.id}")
-        if excuse := self.comparison.excuse(specimen.case, "hang"):
-            return Verdict(refused=f"not run, as it is known to hang where {excuse.where}")
-        return self.comparison.judge(specimen.case, breaks)
+    def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
+        if reason := known_to_hang(self.comparison, case, breaks, self._others()):
+            return Verdict(refused=f"not run, as {reason}")
+        return self.comparison.judge(case, breaks)
 
     def _save(self, finding: Finding) -> None:
         if self.drafts:

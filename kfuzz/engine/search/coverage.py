@@ -1,22 +1,23 @@
 """Functional coverage: named bins over a case's facts and over what happened to its data."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
-from itertools import product
+from functools import cache, cached_property, reduce
+from itertools import islice, product
 from random import Random
 
 import numpy as np
 
 from kfuzz.core.case import Array, Facts
 from kfuzz.operators.kernel import Kernel
-from kfuzz.space.conditions import both, conjuncts, parse
+from kfuzz.space.conditions import Condition, all_of, parse
+from kfuzz.space.regions import Region
+from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
-from kfuzz.space.where import Region
 
 REACH_TRIES = 8
+DRAWN_EXAMPLES = 100
 # A case for a bin may do this much work, or this many times what the cheapest one found does.
 CHEAP_WORK, SLACK = 2**16, 4
 
@@ -25,8 +26,8 @@ CHEAP_WORK, SLACK = 2**16, 4
 class Bin:
     group: str
     name: str
-    condition: str
-    aim: str  # the condition on knobs that a case must meet to have a chance of hitting it
+    condition: Condition
+    aim: Condition  # on knobs: what a case must meet to have a chance of hitting it
 
 
 class Coverage:
@@ -34,31 +35,28 @@ class Coverage:
 
     def __init__(self, kernel: Kernel, space: Space, tries: int = REACH_TRIES) -> None:
         self.kernel, self.space, self.tries = kernel, space, tries
-        plan = kernel.coverage
-        declared = {**plan.groups, **space.limits.bins, **dict(_limit_groups(space))}
-        groups: dict[str, list[str]] = {}
-        labels: dict[str, str] = {}
-        for group, given in declared.items():
-            texts = given.values() if isinstance(given, Mapping) else given
-            labels |= dict(zip(texts, given, strict=True))
-            groups[group] = [text for text in texts if parse(text).names <= space.sources.keys()]
-        self.points = [text for bins in groups.values() for text in bins]  # without the crosses
-        self.events = tuple(plan.events)
-        for names in plan.crosses:
+        declared = {**kernel.bins.groups, **space.limits.bins, **dict(_limit_groups(space))}
+        groups = {group: self._group(group, given) for group, given in declared.items()}
+        self.uncrossed = [each.condition for bins in groups.values() for each in bins]
+        self.events = [parse(event) for event in kernel.bins.events]
+        self.relations = list(filter(space.can_evaluate, map(parse, kernel.bins.relations)))
+        bins = [each for group in groups.values() for each in group]
+        for names in kernel.bins.crosses:
             cells = product(*(groups.get(name, ()) for name in names))
-            groups[" x ".join(names)] = [both(*cell) for cell in cells]
-        bins = [
-            Bin(group, labels.get(text, text), text, text)
-            for group, texts in groups.items()
-            for text in texts
-        ]
-        bins += [
-            Bin("data", event, event, aim)
-            for event, aim in plan.events.items()
-            if parse(aim).names <= space.sources.keys()
-        ]
-        self.bins = list({each.condition: each for each in reversed(bins)}.values())[::-1]
-        self.witness, self.region = cache(self._witness), cache(self._region)
+            bins += [_crossed(" x ".join(names), cell) for cell in cells]
+        for event, aim in kernel.bins.events.items():
+            if space.can_evaluate(parse(aim)):
+                bins.append(Bin("data", event, parse(event), parse(aim)))
+        distinct: dict[Condition, Bin] = {}
+        for each in bins:
+            distinct.setdefault(each.condition, each)
+        self.bins = list(distinct.values())
+        self.example, self.region = cache(self._example), cache(self._region)
+
+    def _group(self, group: str, given: Sequence[str] | Mapping[str, str]) -> list[Bin]:
+        named = given if isinstance(given, Mapping) else {text: text for text in given}
+        bins = (Bin(group, name, parse(text), parse(text)) for name, text in named.items())
+        return [each for each in bins if self.space.can_evaluate(each.condition)]
 
     def hits(self, cases: Sequence[Facts]) -> Counter[str]:
         """How many of these cases, given by their facts and events, fall in each bin."""
@@ -68,26 +66,54 @@ class Coverage:
         counts = table.sum(axis=1).tolist()
         return Counter({b.name: n for b, n in zip(self.bins, counts, strict=True) if n})
 
-    def _witness(self, target: Bin) -> Facts | None:
-        return self.kernel.strategy.sample(self.space.narrowed(target.aim), Random(0), self.tries)
+    @cached_property
+    def _drawn(self) -> list[Facts]:
+        """Cases of the space, the cheapest first. Most bins have an example among them."""
+        rng = Random(0)
+        points = islice(self.kernel.strategy.draws(self.space, rng), DRAWN_EXAMPLES)
+        cases = (solve(self.space, point, rng) for point in points)
+        return sorted((facts for facts in cases if facts), key=lambda facts: facts["work"])
+
+    @cached_property
+    def _drawn_examples(self) -> dict[Bin, Facts]:
+        table = truth_table([each.aim for each in self.bins], self._drawn)
+        rows = zip(self.bins, table, strict=True)
+        return {each: self._drawn[row.argmax()] for each, row in rows if row.any()}
+
+    def _example(self, target: Bin) -> Facts | None:
+        """A case that is aimed at the bin; None if the limits or conditions rule it out."""
+        if target in self._drawn_examples:
+            return self._drawn_examples[target]
+        rng = Random(0)
+        # The last tries start from new draws, which a strategy can shape to suit the bin.
+        starts = rng.sample(self._drawn, min(self.tries // 2, len(self._drawn)))
+        return self.kernel.strategy.sample(self.space.narrowed(target.aim), rng, self.tries, starts)
 
     def _region(self, target: Bin) -> Region | None:
         """Where to draw a cheap case for a bin; None if the limits or conditions rule it out."""
-        space, rng, witness = self.space.narrowed(target.aim), Random(0), self.witness(target)
-        if witness is None:
+        example = self.example(target)
+        if example is None:
             return None
+        space, rng = self.space.narrowed(target.aim), Random(0)
         for _ in range(3):
-            if witness["work"] * SLACK > CHEAP_WORK:
-                cheaper = space.narrowed(f"work <= {witness['work'] // 3}")
-                if not (found := self.kernel.strategy.sample(cheaper, rng, 2)):
-                    break
-                witness = found
+            if example["work"] * SLACK <= CHEAP_WORK:
+                break
+            cheaper = space.narrowed(f"work <= {example['work'] // 3}")
+            found = self.kernel.strategy.sample(cheaper, rng, 2, starts=[example, example])
+            if not found:
+                break
+            example = found
         return Region(
-            space.narrowed(f"work <= {max(SLACK * witness['work'], CHEAP_WORK)}"), witness
+            space.narrowed(f"work <= {max(SLACK * example['work'], CHEAP_WORK)}"), example
         )
 
 
-def truth_table(conditions: Sequence[str], cases: Sequence[Facts]) -> Array:
+def _crossed(group: str, cell: Sequence[Bin]) -> Bin:
+    condition = all_of(*(each.condition for each in cell))
+    return Bin(group, condition.text, condition, condition)
+
+
+def truth_table(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
     """[condition, case]. A name that a case lacks, such as another dtype's event, is false."""
 
     @cache
@@ -95,28 +121,28 @@ def truth_table(conditions: Sequence[str], cases: Sequence[Facts]) -> Array:
         return np.array([facts.get(name, False) for facts in cases])
 
     @cache
-    def holds(text: str) -> Array:
-        expr = parse(text)
-        return np.asarray(expr.column({name: column(name) for name in expr.names}), bool)
+    def holds(part: Condition) -> Array:
+        return np.asarray(part.column({name: column(name) for name in part.names}), bool)
 
     table = np.empty((len(conditions), len(cases)), bool)
     with np.errstate(all="ignore"):
-        for row, condition in enumerate(conditions):
-            table[row] = reduce(np.logical_and, map(holds, conjuncts(condition)))
+        for row, condition in enumerate(conditions if cases else ()):
+            table[row] = reduce(np.logical_and, map(holds, condition.conjuncts))
     return table
 
 
-def meeting(conditions: Sequence[str], cases: Sequence[Facts]) -> Array:
+def meeting(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
     """For each case, whether it meets all the conditions."""
     return np.asarray(truth_table(conditions, cases).all(axis=0))
 
 
-def _limit_groups(space: Space) -> Iterator[tuple[str, tuple[str, ...]]]:
-    limits = (re.fullmatch(r"(\w+) <= (\d+)", rule.condition) for rule in space.rules)
+def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
+    bounds = (parse(rule.condition).bound for rule in space.rules)
+    limits = [each for each in bounds if each and each.operator == "<=" and each.number >= 0]
     # A limit on bytes is met in steps, so the target brings a bin of its own for it.
-    yield "limits", tuple(f"{m[1]} == {m[2]}" for m in limits if m and not m[1].endswith("_bytes"))
+    yield "limits", [f"{name} == {most}" for name, _, most in limits if not name.endswith("_bytes")]
     for fact, tiles in space.limits.tiles.items():
         edges = ("{0} == {1} - 1", "{0} == {1}", "{0} == {1} + 1", "{0} == 2 * {1}")
         past_two = "{0} > 2 * {1} and {0} % {1} != 0"
-        bins = (edge.format(fact, tile) for tile in tiles for edge in (*edges, past_two))
-        yield f"tiles of {fact}", tuple(bins)
+        bins = [edge.format(fact, tile) for tile in tiles for edge in (*edges, past_two)]
+        yield f"tiles of {fact}", bins

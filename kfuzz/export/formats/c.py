@@ -62,7 +62,7 @@ def files(suite: Suite) -> Files:
 
 def _values(suite: Suite, entry: Entry) -> str:
     """Without their names, which would be most of a small case's size."""
-    kernel, facts = suite.manifest.kernel, entry.specimen.facts
+    kernel, facts = suite.manifest.kernel, entry.case.facts
     pairs = (c_values("", [name], facts).split(" ")[1] for name in suite.signature.given)
     return " ".join([kernel, *(pair.partition("=")[2] for pair in pairs)])
 

@@ -9,7 +9,7 @@ from kfuzz.core.case import Array, Case
 from kfuzz.core.jobs import Job
 from kfuzz.export.formats import TEMPLATES, Files, comment
 from kfuzz.export.suite import Entry, Suite, label
-from kfuzz.space.signature import Role
+from kfuzz.space.knobs import Role
 
 VALUE = 2**64 - 1  # parameters and registers have 64 bits
 END = 0xFFFF  # the offset that ends a list of register writes
@@ -24,7 +24,7 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
             array = suite.arranged(tensor, role, array)
             about = f"// {name} {label(tensor, role)}: {array.dtype} {list(array.shape)}"
             yield f"{name}/{label(tensor, role)}.hex", _text([about, *_words(array, size)])
-        jobs = jobs_of(entry.specimen.case)
+        jobs = jobs_of(entry.case)
         yield f"{name}/params.hex", _text([f"// {comment(entry.why)}", *table.rows(entry, jobs)])
         for index, job in enumerate(jobs):
             yield f"{name}/job{index}.memory.hex", _text(_memory(job, size))
@@ -86,7 +86,7 @@ class _Table:
     """The rows of params.hex, which are the same for every case of a suite."""
 
     def __init__(self, suite: Suite) -> None:
-        signature, sample = suite.signature, suite.entries[0].specimen.facts
+        signature, sample = suite.signature, suite.entries[0].case.facts
         self.size = suite.manifest.width // 8
         self.knobs = {n: k for n, k in signature.knobs.items() if k.role is not Role.RECIPE}
         self.facts = [*self.knobs, *(n for n in signature.facts if type(sample[n]) is not str)]
@@ -96,7 +96,7 @@ class _Table:
 
     @staticmethod
     def arrays(entry: Entry) -> dict[str, Array]:
-        return entry.specimen.case.inputs | {n: want.value for n, want in entry.expected.items()}
+        return entry.case.inputs | {n: want.value for n, want in entry.expected.items()}
 
     def choices(self) -> Iterator[tuple[str, int]]:
         for name, knob in self.knobs.items():
@@ -114,7 +114,7 @@ class _Table:
             yield f"{code:016x} // {comment(f'{name} = {value}')}"
 
     def _values(self, entry: Entry, jobs: int) -> Iterator[tuple[str, Any]]:
-        yield from ((name, entry.specimen.facts[name]) for name in self.facts)
+        yield from ((name, entry.case.facts[name]) for name in self.facts)
         arrays = self.arrays(entry)
         for name in self.tensors:
             count, size = (arrays[name].size, arrays[name].itemsize) if name in arrays else (0, 0)

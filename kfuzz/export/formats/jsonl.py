@@ -40,8 +40,8 @@ def lines(suite: Suite) -> Iterator[Line]:
             name,
             suite.manifest.kernel,
             suite.manifest.target,
-            suite.signature.stored_params(entry.specimen.facts),
-            {n: spelled_out(array) for n, array in entry.specimen.case.inputs.items()},
+            suite.signature.stored_params(entry.case.facts),
+            {n: spelled_out(array) for n, array in entry.case.inputs.items()},
             {n: spelled_out(want.value) for n, want in entry.expected.items()},
             {
                 n: Bounds(spelled_out(want.low), spelled_out(want.high))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.case import Array
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import UsageError
 from kfuzz.core.oracle import bits
 from kfuzz.core.tensors import TensorRecord
@@ -33,14 +34,14 @@ def render(suite: Suite) -> bytes:
         about = {
             "kernel": suite.manifest.kernel,
             "target": suite.manifest.target,
-            "params": suite.signature.stored_params(entry.specimen.facts),
-            "inputs": {n: array.dtype.name for n, array in entry.specimen.case.inputs.items()},
+            "params": suite.signature.stored_params(entry.case.facts),
+            "inputs": {n: array.dtype.name for n, array in entry.case.inputs.items()},
             "outputs": {n: want.value.dtype.name for n, want in entry.expected.items()},
         }
         arrays[name] = np.array(json.dumps(about))
         for tensor, role, array in entry.tensors():
             # NumPy would write bfloat16 as a type without a name, and could not read that back.
-            plain = bits(array) if array.dtype.name == "bfloat16" else array
+            plain = array if dtype_of(array).in_numpy else bits(array)
             arrays[f"{name}/{label(tensor, role)}"] = np.array(plain, order="C")
     archive = io.BytesIO()
     np.savez(archive, **arrays)

@@ -4,20 +4,24 @@ The target runs the very lines that a finding's script shows, so the two cannot 
 """
 
 import re
-from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
 from typing import Any
 
-from kfuzz.core.case import Case, Facts, Tensors
-from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.limits import Rule
-from kfuzz.core.target import Target, Trace
-from kfuzz.space.space import Space
-from kfuzz.specs.nn import SIGNATURES
-from kfuzz.targets.frameworks import scripts
+import numpy as np
 
-Release = tuple[int, ...]
+from kfuzz.core.case import Case, Tensors
+from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.files import located
+from kfuzz.core.limits import Limits, unenforced
+from kfuzz.core.oracle import Expected
+from kfuzz.core.target import Target, Trace
+from kfuzz.operators.kernel import Binding, Kernel, Release
+from kfuzz.space.reading import facts_of
+from kfuzz.space.space import Space
+from kfuzz.space.where import read_expression
+from kfuzz.targets.frameworks import scripts
 
 # For a preamble. glibc then fills each new block with 0x4B, which is finite in every float format.
 # Otherwise shrinking ends at a case that fails only by what earlier ones left on the heap.
@@ -27,31 +31,30 @@ if sys.platform == "linux":  # M_PERTURB, so that reading uninitialised memory f
 """
 
 
-def supported(conditions: dict[str, str]) -> tuple[Rule, ...]:
-    """No framework promises how it turns a case away, so none of these is enforced."""
-    return tuple(Rule(name, text, enforced=False) for name, text in conditions.items())
-
-
-def per_axis(facts: Facts, name: str) -> list[int]:
-    return [facts[f"{name}_h"], facts[f"{name}_w"]]
-
-
 class Framework(Target):
-    kernels = tuple(SIGNATURES)
+    """It runs each kernel that is declared with a binding for it."""
+
     # The distributions that provide it, as a pattern. The extra has the target's own name.
     distributions: str
     preamble: str  # imports, and settings that hold for every case
 
-    def __init__(self) -> None:
+    def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
+        self.catalogue = {n: each for n, each in catalogue.items() if self.name in each.frameworks}
+        self.kernels = tuple(self.catalogue)
         self._names: dict[str, Any] | None = None
         self._spaces: dict[str, Space] = {}
 
-    @abstractmethod
-    def lines(self, kernel: str, facts: Facts) -> list[str]:
-        """Python that computes the array `y` from the input arrays, each under its own name.
-
-        Facts are numbers, flags and words from a knob's own list, so a file cannot add code here.
-        """
+    def limits(self, kernel: str) -> Limits:
+        binding, signature = self._binding(kernel), self.catalogue[kernel].signature
+        supports = binding.supports
+        named = supports if isinstance(supports, Mapping) else supports(self.release)
+        with located(f"the {self.name} binding of {kernel}"):
+            rules = {
+                name: read_expression(text, signature, signature.names).text
+                for name, text in named.items()
+            }
+        # No framework promises how it turns a case away.
+        return Limits(unenforced(rules), binding.facts, tuple(binding.options))
 
     def build(self) -> dict[str, str]:
         return dict(_installed(self.distributions))
@@ -77,8 +80,7 @@ class Framework(Target):
         if self._names is None:
             self.start()
         assert self._names is not None
-        facts = self._supported_facts(case)
-        source = "\n".join(self.lines(case.kernel, facts))
+        source = "\n".join(self._lines(case))
         if trace is not None:
             trace["plan"] = {"source": source}
         given = {name: scripts.portable(array) for name, array in case.inputs.items()}
@@ -87,25 +89,32 @@ class Framework(Target):
             exec(source, names)
         except Exception as error:
             raise _fault(error) from None
-        y, x = names["y"], case.inputs["x"]
-        return {"y": y.astype(x.dtype, order="C") if y.dtype == given["x"].dtype else y}
+        y = np.asarray(names["y"])
+        for name, array in case.inputs.items():
+            if y.dtype == given[name].dtype:  # which may stand for a type that NumPy lacks
+                return {"y": y.astype(array.dtype, order="C")}
+        return {"y": y}
 
-    def script(self, case: Case, expected: Tensors) -> str:
+    def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         try:
-            lines = self.lines(case.kernel, self._supported_facts(case))
+            lines = self._lines(case)
         except Refusal:
             return ""
         return scripts.program(self.build(), self.preamble, lines, case, expected["y"])
 
-    def _supported_facts(self, case: Case) -> Facts:
+    def _binding(self, kernel: str) -> Binding:
+        return self.catalogue[kernel].frameworks[self.name]
+
+    def _lines(self, case: Case) -> list[str]:
         """A case from a file may lie outside the limits, as a newer release's opset does."""
+        signature = self.catalogue[case.kernel].signature
         if case.kernel not in self._spaces:
-            self._spaces[case.kernel] = Space(SIGNATURES[case.kernel], self.limits(case.kernel))
+            self._spaces[case.kernel] = Space(signature, self.limits(case.kernel))
         space = self._spaces[case.kernel]
-        facts = space.facts(space.signature.read(case.params, case.inputs))
+        facts = space.facts(facts_of(signature, case))
         if broken := space.broken_rules(facts):
             raise Refusal(f"{broken[0].name}: {self.name} needs {broken[0].condition}")
-        return facts
+        return self._binding(case.kernel).lines(signature.case(facts, case.inputs))
 
 
 @cache

@@ -8,8 +8,8 @@ import numpy as np
 
 from kfuzz.core import tensors
 from kfuzz.core.case import Array, Case
-from kfuzz.core.oracle import bits
-from kfuzz.specs.nn import AVG_POOL2D
+from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.oracle import Expected, bits
 
 WIDTH = 96
 LISTED = 64  # the most values of a tensor that are spelled out
@@ -37,15 +37,15 @@ def unpack(shape, dtype, text):
 
 def portable(array: Array) -> Array:
     """A copy in a type that NumPy has on its own. float32 holds every bfloat16."""
-    return array.astype(np.float32 if array.dtype.name == "bfloat16" else array.dtype)
+    return array.astype(array.dtype if dtype_of(array).in_numpy else np.float32)
 
 
-def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, y: Array) -> str:
+def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, y: Expected) -> str:
     """The script, or nothing if an input is too large to write down and follows no pattern."""
     inputs = [_assignment(name, array) for name, array in case.inputs.items()]
     if not all(inputs):
         return ""
-    body = "\n".join([*inputs, "", *lines, "", *_check(case, y)])
+    body = "\n".join([*inputs, "", *lines, "", *_check(y)])
     helpers = [text for call, text in (("noise(", _PLAIN), ("unpack(", _UNPACK)) if call in body]
     standard = "import base64\nimport zlib\n\n" if _UNPACK in helpers else ""
     seen = ", ".join(f"{name} {version}" for name, version in build.items())
@@ -53,11 +53,13 @@ def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, 
     return "\n".join([head, *helpers, body, ""])
 
 
-def _check(case: Case, y: Array) -> list[str]:
-    # A shrunk case's sums are nearly always exact, but a mean may be taken by a reciprocal.
+def _check(wanted: Expected) -> list[str]:
+    y = wanted.value
     eps = EPSILONS.get(y.dtype.name, 0.0)
     if expected := _assignment("expected", y):
-        slack = f"{2 * eps:.2g}" if case.kernel == AVG_POOL2D.name else "0"
+        # A shrunk case's sums are nearly always exact, but a mean may be taken by a reciprocal.
+        is_exact = wanted.low is None or np.all(wanted.low == wanted.high)
+        slack = "0" if is_exact else f"{2 * eps:.2g}"
         return [
             expected,
             'print("expected", expected.shape, expected, "actual", y.shape, y, sep="\\n")',
@@ -92,7 +94,8 @@ def _assignment(name: str, given: Array) -> str:
         filled = f"np.put({name}, {_list(places)}, {_list(flat[places])})"
         return f"{name} = np.zeros({shape}, {dtype})\n{_wrapped(filled)}"
     if tensors.is_plain(given):
-        return f"{name} = noise({shape}, {dtype}{', digits=8' * (array.dtype != given.dtype)})"
+        digits = "" if array.dtype == given.dtype else ", digits=8"  # those of bfloat16
+        return f"{name} = noise({shape}, {dtype}{digits})"
     text = base64.b64encode(zlib.compress(array.tobytes(), 9)).decode()
     if len(text) > PACKED:
         return ""

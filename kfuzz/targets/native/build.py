@@ -1,4 +1,4 @@
-"""Compiles a user's sources with the runner. An object is kept until what it came from changes."""
+"""Compiles a user's sources with the runner. An object is reused until its inputs change."""
 
 import glob
 import hashlib
@@ -42,14 +42,16 @@ class BuildSettings:
 
     @property
     def sanitizer_flags(self) -> list[str]:
-        chosen = [f"-fsanitize={','.join(self.sanitize)}", "-fno-sanitize-recover=all"]
-        return chosen if self.sanitize else []
+        if not self.sanitize:
+            return []
+        return [f"-fsanitize={','.join(self.sanitize)}", "-fno-sanitize-recover=all"]
 
     @property
     def compile_flags(self) -> list[str]:
-        paths = (*(f"-I{path}" for path in self.include), *(f"-D{each}" for each in self.defines))
-        # At -O1 stacks stay whole, and the user's own flags come later and win.
-        return ["-O1", "-g", *self.sanitizer_flags, *paths, *self.flags]
+        includes = [f"-I{path}" for path in self.include]
+        defines = [f"-D{define}" for define in self.defines]
+        # -O1 keeps stack traces complete. The user's flags come last, so they can override it.
+        return ["-O1", "-g", *self.sanitizer_flags, *includes, *defines, *self.flags]
 
     def described(self) -> dict[str, str]:
         fields = {
@@ -76,13 +78,9 @@ def program(build_settings: BuildSettings) -> Path:
                 objects = list(
                     threads.map(lambda each: _compiled(build_settings, each, folder), commands)
                 )
-            cxx = any(each.endswith(CXX_SUFFIXES) for each in sources)
-            return _linked(
-                build_settings,
-                build_settings.cxx if cxx else build_settings.compiler,
-                objects,
-                folder,
-            )
+            has_cxx = any(source.endswith(CXX_SUFFIXES) for source in sources)
+            linker = build_settings.cxx if has_cxx else build_settings.compiler
+            return _linked(build_settings, linker, objects, folder)
 
 
 def _sources(build_settings: BuildSettings) -> list[str]:
@@ -90,13 +88,19 @@ def _sources(build_settings: BuildSettings) -> list[str]:
     for pattern in build_settings.sources:
         # Unlike Path.glob, this takes absolute patterns too.
         found = glob.glob(pattern.removeprefix("!"), root_dir=build_settings.root, recursive=True)  # noqa: PTH207
-        if not (found := sorted(os.path.normpath(f) for f in found if f.endswith(SUFFIXES))):
+        found = sorted(os.path.normpath(name) for name in found if name.endswith(SUFFIXES))
+        if not found:
             key = f"targets.{build_settings.name}.sources"
             raise UsageError(
                 f"{key}: {pattern!r} matches no C or C++ file in {build_settings.root}"
             )
-        files = [f for f in files if f not in found] if pattern[0] == "!" else files + found
-    return [f"./{name}" if name.startswith(("-", "@")) else name for name in dict.fromkeys(files)]
+        if pattern.startswith("!"):
+            files = [name for name in files if name not in found]
+        else:
+            files += found
+    unique = dict.fromkeys(files)
+    # The compiler would take a name that starts with - or @ for an option.
+    return [f"./{name}" if name.startswith(("-", "@")) else name for name in unique]
 
 
 def _command(build_settings: BuildSettings, source: str) -> list[str]:
@@ -109,15 +113,17 @@ def _command(build_settings: BuildSettings, source: str) -> list[str]:
 
 
 def _runtime_commands(build_settings: BuildSettings) -> list[list[str]]:
-    """Without sanitizers, which would slow it and object to its reading the guards."""
-    names, defines = ["core", "runner"], [f"-D{each}" for each in build_settings.defines]
+    """The runtime gets no sanitizers, which would slow it and report its reads of the guards."""
+    names = ["core", "runner"]
+    defines = [f"-D{define}" for define in build_settings.defines]
     if not build_settings.bare_metal:
         names.append("posix")
         defines += ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_STACK_POISON=32768"]
-        # Without the sanitizer only the guards can catch a write, so they are wide.
-        defines.insert(
-            0, "-DKFUZZ_ASAN" if "address" in build_settings.sanitize else "-DKFUZZ_GUARD=4096"
-        )
+        if "address" in build_settings.sanitize:
+            defines.insert(0, "-DKFUZZ_ASAN")
+        else:
+            # Without the sanitizer only the guards can catch a write, so they are wide.
+            defines.insert(0, "-DKFUZZ_GUARD=4096")
     flags = [*build_settings.flags, "-O2", "-g", "-w", *defines]
     return [
         [*build_settings.compiler, *flags, "-c", str(RUNTIME / f"kfuzz_{each}.c")] for each in names
@@ -127,18 +133,23 @@ def _runtime_commands(build_settings: BuildSettings) -> list[list[str]]:
 def _compiled(build_settings: BuildSettings, command: list[str], folder: Path) -> Path:
     versions = _version(build_settings.compiler, build_settings.root)
     key = hashlib.sha256(repr((command, versions)).encode()).hexdigest()[:16]
-    built, listed, stamp = (folder / f"{key}.{suffix}" for suffix in ("o", "d", "stamp"))
+    built = folder / f"{key}.o"
+    depfile = folder / f"{key}.d"  # the Make rule in which the compiler lists the files it read
+    stamp = folder / f"{key}.stamp"
+    source = command[-1]
 
     def digest() -> str:
-        """Of the contents of the source and its headers, since times can stand still or go back."""
-        rule = listed.read_text().replace("\\\n", " ") if listed.exists() else ""
-        names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2]) or command[-1:]
+        """A hash of the source and its headers. Modification times could miss a change."""
+        rule = depfile.read_text().replace("\\\n", " ") if depfile.exists() else ""
+        names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2])
+        if not names:
+            names = [source]
         files = (build_settings.root / re.sub(r"\\(.)", r"\1", name) for name in names)
         return hashlib.sha256(b"".join(map(_file_digest, files))).hexdigest()
 
     if not (built.exists() and stamp.exists() and stamp.read_text() == digest()):
         stamp.unlink(missing_ok=True)
-        _call(build_settings, [*command, "-MD", "-MF", str(listed), "-o", str(built)], command[-1])
+        _call(build_settings, [*command, "-MD", "-MF", str(depfile), "-o", str(built)], source)
         stamp.write_text(digest())
     return built
 
@@ -151,9 +162,9 @@ def _file_digest(file: Path) -> bytes:
 def _linked(
     build_settings: BuildSettings, linker: tuple[str, ...], objects: list[Path], folder: Path
 ) -> Path:
-    """Every time, since a library that `-l` names may have changed."""
+    """Links on every run, since a library that `-l` names may have changed."""
     fresh = folder / "linking"
-    # A shared library is then found where it was linked from.
+    # An rpath lets the program find each shared library in the folder that it was linked from.
     shared = [each for each in build_settings.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
     paths = [f"-Wl,-rpath,{(build_settings.root / each).resolve().parent}" for each in shared]
     flags = [
@@ -163,8 +174,10 @@ def _linked(
         *build_settings.link,
         *paths,
     ]
-    # Then what the adapter does not call may refer to parts of a library that were left out.
-    flags += [] if build_settings.bare_metal else ["-Wl,--gc-sections"]
+    if not build_settings.bare_metal:
+        # This drops functions that the adapter never calls, so the link succeeds even if they
+        # refer to parts of a library that are not among the sources.
+        flags.append("-Wl,--gc-sections")
     _call(build_settings, [*linker, *flags, "-lm", "-o", str(fresh)], "the program")
     for old in folder.glob("runner-*"):
         if old.stat().st_mtime < time.time() - KEPT_SECONDS:

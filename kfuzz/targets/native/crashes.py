@@ -1,4 +1,4 @@
-"""Turns a runner's last words into a fault: its kind, a site that stays put, and a stack."""
+"""Turns a failed runner's reply and output into a fault, with a kind, a stable site and a stack."""
 
 import re
 from functools import cache
@@ -27,15 +27,21 @@ class Frame(NamedTuple):
 def fault_of(
     reply: Reply, printed: str, build_settings: BuildSettings | None, seconds: float
 ) -> Fault:
-    """A program that kfuzz did not build is not at hand, so a sanitizer's stack has to do."""
+    """Addresses can be resolved only in a program that kfuzz built. For any other program, the
+    frames come from the sanitizer's report."""
     frames = _frames(build_settings, reply.addresses) if build_settings else ()
-    frames = frames or tuple(map(Frame._make, _REPORTED_FRAME.findall(printed)))
-    # The function rather than the line, so that an edit nearby leaves the finding's id alone.
-    within = f" in {frames[0].function}" if frames else ""
-    at = f"{within} ({frames[0].place})" if frames else ""
-    lines = [f"{frame.function} at {frame.place}" for frame in frames[:FRAMES_SHOWN]]
-    lines = lines or [f"0x{address:x}" for address in reply.addresses[:FRAMES_SHOWN]]
-    stack = "\n".join([*lines, _gist(printed)]).strip()
+    if not frames:
+        reported = _REPORTED_FRAME.findall(printed)
+        frames = tuple(Frame(function, place) for function, place in reported)
+    if frames:
+        # The site names the function and not the line, so an edit nearby keeps the finding's id.
+        within = f" in {frames[0].function}"
+        at = f"{within} ({frames[0].place})"
+        lines = [f"{frame.function} at {frame.place}" for frame in frames[:FRAMES_SHOWN]]
+    else:
+        within = at = ""
+        lines = [f"0x{address:x}" for address in reply.addresses[:FRAMES_SHOWN]]
+    stack = "\n".join([*lines, _without_noise(printed)]).strip()
     if reply.outcome == Outcome.TIMED_OUT:
         return hang(seconds, stack)
     if reply.subject:
@@ -44,7 +50,8 @@ def fault_of(
     if asan := _ASAN.search(printed):
         return Fault(f"{asan[1]}: {asan[2]}{at}", "sanitizer", asan[2] + within, stack)
     if ubsan := _UBSAN.search(printed):
-        # Its words name the rule that was broken, but "negative" and numbers go with the case.
+        # The first two words name the rule that was broken. The rest, such as "negative" and the
+        # numbers, varies from case to case, so it is kept out of the site.
         rule = " ".join(re.findall(r"\b[a-z]{3,}\b", ubsan[2])[:2])
         return Fault(
             f"undefined behaviour at {ubsan[1]}: {ubsan[2]}", "sanitizer", rule + within, stack
@@ -62,15 +69,15 @@ def hang(seconds: float, stack: str) -> Fault:
     return Fault(f"no result after {seconds:.1f} s", "hang", stack=stack[-2 * PRINTED_SHOWN :])
 
 
-def _gist(printed: str) -> str:
-    """Without a sanitizer's raw frames and its dump of shadow memory."""
+def _without_noise(printed: str) -> str:
+    """What was printed, less a sanitizer's raw frames and its dump of shadow memory."""
     report = printed.partition("Shadow bytes around")[0]
     noise = re.compile(r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|\(longjmp|.* by thread T\d+ here:)")
     lines = [re.sub(r"^==\d+==", "", line) for line in report.splitlines() if not noise.match(line)]
     return "\n".join(lines)[-PRINTED_SHOWN:]
 
 
-@cache  # shrinking meets one stack hundreds of times
+@cache  # shrinking asks for the same stack hundreds of times
 def _frames(build_settings: BuildSettings, addresses: tuple[int, ...]) -> tuple[Frame, ...]:
     if not addresses:
         return ()
@@ -85,7 +92,7 @@ def _frames(build_settings: BuildSettings, addresses: tuple[int, ...]) -> tuple[
     ]
     try:
         lines = build.tool(command, build_settings.root).stdout.splitlines()
-    except UsageError:  # a toolchain without it still gives the addresses
+    except UsageError:  # the toolchain has no addr2line, so the caller shows raw addresses
         return ()
     frames = [
         Frame(function, place.partition(" (discriminator")[0])

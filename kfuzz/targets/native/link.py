@@ -1,5 +1,8 @@
-"""A command with a runner at its far end. Requests go in, and replies come out from among
-whatever else it prints."""
+"""The connection to a runner, through the standard streams of a command.
+
+Requests go to the command's input. Its output mixes replies with whatever the kernel prints, and
+this module separates the two.
+"""
 
 import os
 import select
@@ -50,7 +53,7 @@ class Link:
         self._tokens: deque[bytes] = deque()
 
     def send(self, *bodies: bytes) -> None:
-        """What was printed so far is forgotten."""
+        """Sends one request for each body, and discards what was printed so far."""
         # A kernel cannot print a token that it does not know, so it cannot forge a reply.
         self._tokens = deque(os.urandom(4) for _ in bodies)
         frames = (ASKING + token + body for token, body in zip(self._tokens, bodies, strict=True))
@@ -63,14 +66,14 @@ class Link:
         deadline = time.monotonic() + seconds
         while True:
             printed, reply = split_reply(self._received, self._tokens[0])
-            self._note(printed)
+            self._keep_printed(printed)
             if reply:
                 if last:
                     self._tokens.popleft()
                 return reply
             if self._out not in self._open:
                 raise Ended
-            if not self._pump(deadline):
+            if not self._transfer(deadline):
                 raise TimeoutError
 
     def printed(self) -> str:
@@ -78,9 +81,9 @@ class Link:
         return (self._printed + unparsed).decode(errors="replace")
 
     def ending(self, seconds: float) -> str:
-        """Waits for its last words, and says how it ended, if it has."""
+        """Reads the command's remaining output, and says how the command ended, if it has."""
         deadline = time.monotonic() + seconds
-        while self._open and self._pump(deadline):
+        while self._open and self._transfer(deadline):
             pass
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(max(deadline - time.monotonic(), 0))
@@ -94,7 +97,8 @@ class Link:
         with self._process:
             self._process.kill()  # it may have left the group
 
-    def _pump(self, deadline: float) -> bool:
+    def _transfer(self, deadline: float) -> bool:
+        """Waits for the pipes once, then reads and writes. False if the deadline had passed."""
         left = deadline - time.monotonic()
         if self._unsent:
             self._poll.register(self._in, select.POLLOUT)
@@ -104,13 +108,15 @@ class Link:
         for stream, _ in events:
             if stream == self._in:
                 self._write()
-            elif not (data := os.read(stream, 1 << 16)):
+                continue
+            data = os.read(stream, 1 << 16)
+            if not data:
                 self._open.remove(stream)
                 self._poll.unregister(stream)
             elif stream == self._out:
                 self._received += data
             else:
-                self._note(data)
+                self._keep_printed(data)
         return left > 0
 
     def _write(self) -> None:
@@ -118,9 +124,10 @@ class Link:
             self._unsent = self._unsent[os.write(self._in, self._unsent) :]
         except BlockingIOError:
             pass
-        except BrokenPipeError:  # its replies so far, or the end of them, will say why
+        except BrokenPipeError:
+            # The command has stopped reading. `receive` finds out why from its output.
             self._unsent = memoryview(b"")
 
-    def _note(self, printed: bytes) -> None:
+    def _keep_printed(self, printed: bytes) -> None:
         self._printed += printed
         del self._printed[:-KEPT_OUTPUT]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kfuzz.core import tensors
 from kfuzz.core.buffers import Buffers, c_values
 from kfuzz.core.case import Case, Facts, Tensors
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.space.signature import Signature
 
 VERSION = 1
@@ -15,7 +16,6 @@ ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 HELLO = struct.pack("<I", 0)
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
-_DTYPES = {dtype: number for number, dtype in enumerate(tensors.DTYPES.values())}
 _TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
 
 
@@ -67,9 +67,8 @@ class Request:
             array = array.transpose(buffers.axes(order, array.ndim))
             place = buffers.align.get(name, array.itemsize), buffers.overread.get(name, 0)
             dims = array.shape + (0,) * (tensors.MAX_RANK - array.ndim)
-            parts.append(
-                _TENSOR.pack(role, *place, array.nbytes, _DTYPES[array.dtype], array.ndim, *dims)
-            )
+            code = dtype_of(array).wire_code
+            parts.append(_TENSOR.pack(role, *place, array.nbytes, code, array.ndim, *dims))
             if role == _INPUT:
                 parts.append(array.tobytes())
         values = c_values(signature.name, signature.given, facts)

@@ -15,6 +15,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.core.target import Trace
 from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
 from kfuzz.targets import poison
 from kfuzz.targets.native import build, crashes, protocol
@@ -75,7 +76,7 @@ class _Runner:
         self.link.close()
 
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
-        target, facts = self.target, self.signature.facts_of(case)
+        target, facts = self.target, facts_of(self.signature, case)
         expected = self._expected(case, facts)
         shapes = {name: each.value for name, each in expected.items()}
         request = Request(self.signature, target.buffers, case, facts, shapes)
@@ -204,7 +205,7 @@ class _Runner:
         if outcome == Outcome.UNSUPPORTED:
             raise Refusal(message or "the adapter returned KFUZZ_UNSUPPORTED")
         if outcome == Outcome.ERROR:
-            reason = f"the adapter returned KFUZZ_ERROR{': ' * bool(message)}{message}"
+            reason = "the adapter returned KFUZZ_ERROR" + (f": {message}" if message else "")
             raise Fault(reason, "error") if self.target.supports(facts) else Refusal(reason)
         if outcome == Outcome.MODIFIED_INPUT:
             raise Fault(message, "modified-input", subject)

@@ -35,8 +35,8 @@ def lower(program: Program, layer: Layer, x: Tensor, out: Tensor) -> None:
     runs = _runs(x.image.channels, defects)
     partials = []
     for run in runs:
-        share = layer._replace(weight=_weights(layer, run, defects), relu=relu_in_jobs)
-        partials.append(_lower_run(program, share, _image(program, x, run), run, len(runs)))
+        run_layer = layer._replace(weight=_weights(layer, run, defects), relu=relu_in_jobs)
+        partials.append(_lower_run(program, run_layer, _image(program, x, run), run, len(runs)))
     if len(partials) > 2 and "cs-add-two" in defects:
         del partials[2:]
 
@@ -50,7 +50,8 @@ def _runs(channels: int, defects: Defects) -> list[range]:
     count = math.ceil(channels / MOST_CHANNELS)
     if channels % count and "cs-remainder" in defects:
         channels -= channels % count
-    return [range(*ends) for ends in pairwise(i * channels // count for i in range(count + 1))]
+    boundaries = [i * channels // count for i in range(count + 1)]
+    return [range(start, stop) for start, stop in pairwise(boundaries)]
 
 
 def _weights(layer: Layer, run: range, defects: Defects) -> Array:
@@ -74,7 +75,7 @@ def _lower_run(program: Program, layer: Layer, x: Tensor, run: range, runs: int)
     """The partial result of one run. `layer` has that run's weights, and the whole bias."""
     defects, board = program.defects, program.board
     if layer.filters != len(run) and "cs-index" in defects:
-        layer = _counting_channels(layer, len(run))
+        layer = _with_scales_copied_per_channel(layer, len(run))
 
     capacity = board.capacity(layer.depth)
     if up(layer.filters, board.block) > capacity and "cs-capacity" in defects:
@@ -90,7 +91,8 @@ def _lower_run(program: Program, layer: Layer, x: Tensor, run: range, runs: int)
         quantised = formats.quantise(part.weight, defects)
         scale = part.scale * quantised.ratios
         # The first run takes all of the bias: equal shares would each lose bits in float16.
-        table = formats.scale_bias(scale, part.bias if run.start == 0 else np.zeros_like(scale))
+        bias = part.bias if run.start == 0 else np.zeros_like(scale)
+        table = formats.scale_bias(scale, bias)
         if "cs-format" in defects:
             table = formats.float32_scale_bias(scale, part.bias / np.float32(runs))
         conv.submit(program, part, quantised, table, x, result)
@@ -99,8 +101,8 @@ def _lower_run(program: Program, layer: Layer, x: Tensor, run: range, runs: int)
     return partial
 
 
-def _counting_channels(layer: Layer, channels: int) -> Layer:
-    """What comes of copying one scale and bias for each channel, then reading one per filter."""
+def _with_scales_copied_per_channel(layer: Layer, channels: int) -> Layer:
+    """The vendor copies one scale and bias for each channel, but reads one for each filter."""
     if not channels <= layer.filters <= channels + _SPARE_FLOATS:
         reason = f"{channels} scales are copied for {layer.filters} filters"
         raise Fault(reason, "out-of-bounds", "scales of a channel split")

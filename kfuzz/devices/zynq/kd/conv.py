@@ -19,8 +19,9 @@ def with_one_dilation(layer: Layer, defects: Defects) -> Layer:
     """A job has one dilation for both axes, and takes it from `layer.rows`."""
     if layer.rows.dilation == layer.columns.dilation or "dilation-w" in defects:
         return layer
-    dilations = (axis.dilation for axis in (layer.rows, layer.columns) if axis.kernel > 1)
-    return layer.with_dilation(math.gcd(*dilations) or 1)
+    # Dilation has no effect along an axis with a single tap.
+    dilations = [axis.dilation for axis in (layer.rows, layer.columns) if axis.kernel > 1]
+    return layer.with_dilation(max(math.gcd(*dilations), 1))
 
 
 def lower(program: Program, layer: Layer, x: Tensor, out: Tensor) -> None:
@@ -72,8 +73,11 @@ def _pack_groups(
         count = min(per_pack, groups - first)
         pack = layer.part(first * filters, count * filters, count)
         image = x if count == groups else program.scatter(x, first * channels, count * channels)
-        for part in split_filters(pack, capacity) if count == 1 else [pack]:
-            yield part, image
+        if count == 1:
+            for part in split_filters(pack, capacity):
+                yield part, image
+        else:
+            yield pack, image
 
 
 def _groups_per_pack(groups: int, slots: int, capacity: int, defects: Defects) -> int:

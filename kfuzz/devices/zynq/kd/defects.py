@@ -1,6 +1,6 @@
 """The catalogue of KD defects. Search for a name to find the one place where it acts."""
 
-from kfuzz.core.target import Defect
+from kfuzz.core.known_issue import vendor_defect
 
 _VERSION = "in Paddle-Lite cde383dcbd"
 _FOLD = f"combine_add_bn_params {_VERSION}"
@@ -23,7 +23,7 @@ _HARDWARE = "recorded from the vendor's host code; the harm depends on unpublish
 _READ = "read from the vendor's source, and not run"
 
 CATALOGUE = (
-    Defect(
+    vendor_defect(
         name="stride-swap",
         trigger="stride_h differs from stride_w",
         effect="the job gets each stride in the other's field",
@@ -31,7 +31,7 @@ CATALOGUE = (
         origin=_JOBS,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="dilation-w",
         trigger="a conv has dilation_h other than dilation_w",
         effect="both axes are dilated by dilation_h",
@@ -39,7 +39,7 @@ CATALOGUE = (
         origin=_CONV,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="bias-dropped",
         trigger="force_bn_fold is set with a bias or a scale, and no batch norm",
         effect="the bias becomes 0 and the scale 1",
@@ -47,7 +47,7 @@ CATALOGUE = (
         origin=_FOLD,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="zero-filters",
         trigger="every weight of a conv job is 0",
         effect="its scales are 0 / 0, so its outputs are NaN",
@@ -55,7 +55,7 @@ CATALOGUE = (
         origin=_FORMAT,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="capacity-zero",
         trigger="a filter has over 16 * filter_cap weights, outside the channel split",
         effect="the host divides by a capacity of 0",
@@ -63,7 +63,7 @@ CATALOGUE = (
         origin=_FILTERS,
         certainty=_FAULT,
     ),
-    Defect(
+    vendor_defect(
         name="pack-large-group",
         trigger="one of several groups has more filters than a job can hold",
         effect="the search for a pack count overflows, or gives more packs than groups",
@@ -71,7 +71,7 @@ CATALOGUE = (
         origin=_PACKS,
         certainty=_FAULT,
     ),
-    Defect(
+    vendor_defect(
         name="pack-empty",
         trigger="the groups run out before the last pack",
         effect="the host divides by 0 groups, or reads beyond the weights",
@@ -79,7 +79,7 @@ CATALOGUE = (
         origin=_PACKS,
         certainty=_FAULT,
     ),
-    Defect(
+    vendor_defect(
         name="pack-capacity",
         trigger="rounding up gives a pack more groups than fit",
         effect="the job exceeds the filter capacity",
@@ -87,7 +87,7 @@ CATALOGUE = (
         origin=_PACKS,
         certainty=_HARDWARE,
     ),
-    Defect(
+    vendor_defect(
         name="scatter-rows",
         trigger="channels are cut from an image of several rows, and its rows or the piece's are "
         "padded",
@@ -96,7 +96,7 @@ CATALOGUE = (
         origin=_COPIES,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="concat-rows",
         trigger="results are joined into several rows that need padding",
         effect="the rows are left unpadded, so the next PE misreads all but the first",
@@ -104,7 +104,7 @@ CATALOGUE = (
         origin=_COPIES,
         certainty=_HARDWARE,
     ),
-    Defect(
+    vendor_defect(
         name="cs-index",
         trigger="a channel split's filter count is not the length of its runs",
         effect="the host reads out of bounds, or zeroes up to four last filters",
@@ -112,7 +112,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_FAULT,
     ),
-    Defect(
+    vendor_defect(
         name="cs-format",
         trigger="any channel split",
         effect="scales and biases are written as float32, and read as float16",
@@ -120,7 +120,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_HARDWARE,
     ),
-    Defect(
+    vendor_defect(
         name="cs-capacity",
         trigger="a channel split has more filters than a job can hold",
         effect="the job exceeds the filter capacity",
@@ -128,7 +128,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_HARDWARE,
     ),
-    Defect(
+    vendor_defect(
         name="cs-remainder",
         trigger="the number of runs does not divide the channels",
         effect="the last channels are left out",
@@ -136,7 +136,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="cs-kernel",
         trigger="a channel split has a kernel larger than 1x1",
         effect="the jobs are 1x1, with weights from the wrong places",
@@ -144,7 +144,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="cs-rows",
         trigger="a channel split has an image of several rows",
         effect="each job reads the whole image with the row pitch of its own run",
@@ -152,7 +152,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="cs-scale",
         trigger="a channel split has a scale or a batch norm",
         effect="the scale is left out",
@@ -160,7 +160,7 @@ CATALOGUE = (
         origin=_CHANNELS,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="cs-relu",
         trigger="a channel split has relu",
         effect="each partial sum is clamped, rather than the total",
@@ -168,7 +168,7 @@ CATALOGUE = (
         origin=_CONV_PE,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="cs-add-two",
         trigger="a channel split has over two runs",
         effect="only the first two partial sums are added",
@@ -176,7 +176,7 @@ CATALOGUE = (
         origin=_CONV_PE,
         certainty=_HOST,
     ),
-    Defect(
+    vendor_defect(
         name="dw-kernel-swap",
         trigger="a dwconv has kernel_h other than kernel_w",
         effect="the job gets the two sizes swapped, over a filter that is not transposed",
@@ -184,7 +184,7 @@ CATALOGUE = (
         origin=_DEPTHWISE,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="dw-pad-swap",
         trigger="a dwconv has pad_h other than pad_w",
         effect="the job gets each pad in the other's field",
@@ -192,7 +192,7 @@ CATALOGUE = (
         origin=_DEPTHWISE,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="dw-dilation",
         trigger="a dwconv has a dilation over 1",
         effect="the job has no field for it, and runs undilated",
@@ -200,7 +200,7 @@ CATALOGUE = (
         origin=_DEPTHWISE,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="dw-multiplier",
         trigger="a dwconv has several filters for each channel",
         effect="the job computes one output for each channel, from the wrong filters",
@@ -208,7 +208,7 @@ CATALOGUE = (
         origin=_DEPTHWISE,
         certainty=_JOB,
     ),
-    Defect(
+    vendor_defect(
         name="dw-filter-overflow",
         trigger="kernel_w * up(filters, 16) exceeds filters * up(kernel_w, 16) in a dwconv job",
         effect="the host writes the filter beyond its buffer",
@@ -216,7 +216,7 @@ CATALOGUE = (
         origin=_DW_FORMAT,
         certainty=_FAULT,
     ),
-    Defect(
+    vendor_defect(
         name="dw-size-wraps",
         trigger="a dwconv has over 65535 output rows or columns",
         effect="the job gets the low 16 bits, so most of the output is never written",
@@ -224,7 +224,7 @@ CATALOGUE = (
         origin=_DEPTHWISE,
         certainty=_READ,
     ),
-    Defect(
+    vendor_defect(
         name="dw-split-endless",
         trigger="a depthwise split has width * kernel_h over 131072",
         effect="no number of pieces divides the channels, so the search for one overflows",
@@ -232,7 +232,7 @@ CATALOGUE = (
         origin=_DW_SPLIT,
         certainty=_READ,
     ),
-    Defect(
+    vendor_defect(
         name="dw-split-output-size",
         trigger="a piece of a depthwise split has a larger output than input",
         effect="its result overruns a buffer of the input's size",
@@ -240,7 +240,7 @@ CATALOGUE = (
         origin=_DW_SPLIT,
         certainty=_FAULT,
     ),
-    Defect(
+    vendor_defect(
         name="dw-gather-rows",
         trigger="a piece of a depthwise split has several output rows that are padded",
         effect="the join takes the padding for data",

@@ -1,4 +1,4 @@
-"""Decodes a job for its PE. It has the fields and the memory to go by, and believes both."""
+"""Decodes a job for its PE. The device sees only the fields and the memory, and trusts both."""
 
 import math
 
@@ -9,10 +9,11 @@ from kfuzz.core.errors import Fault
 from kfuzz.devices.zynq import pes
 from kfuzz.devices.zynq.kd.jobs import AddFields, Board, ConvFields, DwconvFields, Job, ScaleFields
 from kfuzz.devices.zynq.memory import Image, Memory, up
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
-# A dwconv job with swapped fields can sweep an area that is the square of its image's length,
-# nearly all of it padding. Past this many elements it is a fault, rather than gigabytes of zeros.
+# A dwconv job with swapped fields can read an area that is the square of its image's length,
+# nearly all of it padding. Past this many elements the model raises a fault, so that it does not
+# allocate gigabytes of zeros.
 _MOST_STRAY_ELEMENTS = 2**22
 
 
@@ -37,8 +38,8 @@ def input_image(job: Job) -> Image:
 
 def _conv(job: Job, fields: ConvFields, memory: Memory, board: Board) -> Array:
     image, count = input_image(job), fields.filter_num
-    rows = Slide(fields.kernel_h, fields.stride_h, fields.pad_h, fields.dilation)
-    columns = Slide(fields.kernel_w, fields.stride_w, fields.pad_w, fields.dilation)
+    rows = WindowAxis(fields.kernel_h, fields.stride_h, fields.pad_h, fields.dilation)
+    columns = WindowAxis(fields.kernel_w, fields.stride_w, fields.pad_w, fields.dilation)
     out_h, out_w = rows.outputs(image.height), columns.outputs(image.width)
     filters = _conv_filters(job.buffers["filter"], fields, memory, board)
     # No field gives this buffer's format, so it is always float16 with the biases first.
@@ -78,8 +79,8 @@ def _conv_filters(address: int, fields: ConvFields, memory: Memory, board: Board
 def _dwconv(job: Job, fields: DwconvFields, memory: Memory) -> Array:
     image, channels = input_image(job), fields.image_channels
     out = Image.with_padded_rows(job.out, fields.out_h, fields.out_w, channels)
-    rows = Slide(fields.kernel_h, fields.stride_h, fields.pad_h)
-    columns = Slide(fields.kernel_w, fields.stride_w, fields.pad_w)
+    rows = WindowAxis(fields.kernel_h, fields.stride_h, fields.pad_h)
+    columns = WindowAxis(fields.kernel_w, fields.stride_w, fields.pad_w)
     if (out.height, out.width) != (rows.outputs(image.height), columns.outputs(image.width)):
         swept = _reach(rows, image.height, out.height) * _reach(columns, image.width, out.width)
         if swept * channels > _MOST_STRAY_ELEMENTS:
@@ -92,7 +93,7 @@ def _dwconv(job: Job, fields: DwconvFields, memory: Memory) -> Array:
     return pes.dwconv(memory, image, out, rows, columns, filters=filters, bias=bias, relu=relu)
 
 
-def _reach(axis: Slide, size: int, outputs: int) -> int:
+def _reach(axis: WindowAxis, size: int, outputs: int) -> int:
     return max(axis.pad + size, (outputs - 1) * axis.stride + axis.kernel)
 
 

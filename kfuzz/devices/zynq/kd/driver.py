@@ -1,4 +1,4 @@
-"""The host driver's entrance: it picks a lowering for a case, and returns the output to be."""
+"""The host driver: it picks a lowering for a case, and returns the tensor that the jobs write."""
 
 import numpy as np
 
@@ -26,15 +26,14 @@ def lower(program: Program, case: Case) -> Tensor:
 
 def _lower_scale(program: Program, case: Case, x: Tensor) -> Tensor:
     image, scale = x.image, case.inputs["scale"]
+    bias = case.inputs.get("bias", np.zeros_like(scale))
     factors = formats.tile(scale)
     fields = ScaleFields(image.row_pitch, len(factors), image.channels, image.height, image.width)
     buffers = {
         "image": image.address,
         "image_scale": x.pair,
         "scale": program.constant("scale", factors),
-        "bias": program.constant(
-            "bias", formats.tile(case.inputs.get("bias", np.zeros_like(scale)))
-        ),
+        "bias": program.constant("bias", formats.tile(bias)),
     }
     out = program.result(image.height, image.width, image.channels)
     program.submit(Job(fields, buffers, out.image.address, out.pair))

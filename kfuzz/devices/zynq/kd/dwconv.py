@@ -7,7 +7,7 @@ from kfuzz.core.target import Defects
 from kfuzz.devices.zynq.kd import formats
 from kfuzz.devices.zynq.kd.jobs import DwconvFields, Job
 from kfuzz.devices.zynq.kd.layer import MOST_ADDED_WORK, Layer
-from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count, dense, is_ragged
+from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count, dense, has_row_gaps
 from kfuzz.devices.zynq.memory import Image, up
 
 LINE_BUFFER = 131072  # a split aims to keep width * channels * kernel_h within this
@@ -37,7 +37,7 @@ def lower(program: Program, layer: Layer, x: Tensor, out: Tensor, *, split: bool
         image = program.scatter(x, first, count)
         piece = _piece(program, layer, image.image)
         _submit(program, layer.part(first, count, count), image, piece)
-        if is_ragged(piece.image) and "dw-gather-rows" in defects:
+        if has_row_gaps(piece.image) and "dw-gather-rows" in defects:
             piece = piece._replace(image=dense(piece.image))
         pieces.append(piece)
     program.join(pieces, out)
@@ -60,7 +60,10 @@ def _channels_per_piece(image: Image, kernel_h: int, defects: Defects) -> int:
     if fewest > channels and "dw-split-endless" in defects:
         reason = "the search for a number of pieces starts above the channel count, and overflows"
         raise Fault(reason, "integer-overflow", "piece count")
-    return next((n for n in range(channels // fewest, 0, -1) if channels % n == 0), 1)
+    for per_piece in range(channels // fewest, 0, -1):
+        if channels % per_piece == 0:
+            return per_piece
+    return 1
 
 
 def _piece(program: Program, layer: Layer, image: Image) -> Tensor:

@@ -19,7 +19,9 @@ def _half_rule(exponent: int) -> tuple[int, int]:
         return 1 << (exponent + 24), -exponent - 1
     if exponent <= 15:
         return (exponent + 15) << 10, 13
-    return 0x7C00, 13 if exponent == 128 else 23
+    if exponent == 128:  # Inf or NaN, which keeps the top of its mantissa
+        return 0x7C00, 13
+    return 0x7C00, 23  # too large for float16, so it becomes Inf
 
 
 _BASE, _DROPPED = np.array([_half_rule(e) for e in range(-127, 129)] * 2, np.uint32).T.copy()
@@ -48,7 +50,7 @@ class Quantised(NamedTuple):
 
 
 def quantise(weight: Array, defects: Defects) -> Quantised:
-    """Every filter of one job is stretched to reach 127, and its ratio undoes that."""
+    """Scales each filter so that its largest weight is 127. The filter's ratio undoes that."""
     flat = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
     peaks = np.abs(flat).max(axis=1)
     filters = pes.quantise(flat, np.float32(127) / peaks[:, None]).astype(np.int8)
@@ -58,7 +60,8 @@ def quantise(weight: Array, defects: Defects) -> Quantised:
         return Quantised(
             filters, np.array([-0.0, -np.inf], np.float32), np.full_like(peaks, -np.nan)
         )
-    peak = peak or np.float32(1)  # any step will do for zeros
+    if peak == 0:
+        peak = np.float32(1)  # any step quantises zeros exactly
     return Quantised(filters, pes.pair(np.asarray(peak)), peaks / peak)
 
 
@@ -68,9 +71,9 @@ def conv_filter(filters: Array, groups: int, block: int) -> Array:
     slots = np.zeros((groups, up(per_group, block), up(depth, 16)), np.int8)
     slots[:, :per_group, :depth] = filters.reshape(groups, per_group, depth)
     # In each block, the even sets of four filters go before the odd ones.
-    dealt = slots.reshape(-1, block // 8, 2, 4 * slots.shape[2]).swapaxes(1, 2)
-    # Then each two neighbours take turns, 16 bytes at a time.
-    return dealt.reshape(-1, 2, slots.shape[2] // 16, 16).swapaxes(1, 2).ravel()
+    reordered = slots.reshape(-1, block // 8, 2, 4 * slots.shape[2]).swapaxes(1, 2)
+    # Then each pair of neighbouring filters is interleaved, 16 bytes at a time.
+    return reordered.reshape(-1, 2, slots.shape[2] // 16, 16).swapaxes(1, 2).ravel()
 
 
 def scale_bias(scale: Array, bias: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from kfuzz.core.case import Array, Case
 from kfuzz.core.errors import Refusal
 from kfuzz.core.target import Defects
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
 # Zeros between taps can multiply a layer's work by thousands. Past this many multiply-adds the
 # model would take seconds and gigabytes for what began as a small case.
@@ -22,8 +22,8 @@ class Layer(NamedTuple):
     scale: Array
     bias: Array
     groups: int
-    rows: Slide
-    columns: Slide
+    rows: WindowAxis
+    columns: WindowAxis
     relu: bool
     out_h: int
     out_w: int
@@ -31,18 +31,16 @@ class Layer(NamedTuple):
     @classmethod
     def of(cls, case: Case, defects: Defects) -> "Layer":
         """An fc has no window parameters: it is a convolution whose kernel covers the image."""
-        get, weight = case.params.get, case.inputs["weight"]
-        rows, columns = (
-            Slide(kernel, get(f"stride_{a}", 1), get(f"pad_{a}", 0), get(f"dilation_{a}", 1))
-            for a, kernel in zip("hw", weight.shape[2:], strict=True)
-        )
+        weight = case.inputs["weight"]
+        kernel_h, kernel_w = weight.shape[2:]
+        rows, columns = _axis(case, "h", kernel_h), _axis(case, "w", kernel_w)
         height, width = case.inputs["x"].shape[2:]
         out_h, out_w = rows.outputs(height), columns.outputs(width)
         if out_h < 1 or out_w < 1:
             raise Refusal("the kernel is larger than the padded image")
         scale, bias = _fold(case, defects)
-        relu = case.params["relu"]
-        return cls(weight, scale, bias, get("groups", 1), rows, columns, relu, out_h, out_w)
+        groups, relu = case.params.get("groups", 1), case.params["relu"]
+        return cls(weight, scale, bias, groups, rows, columns, relu, out_h, out_w)
 
     @property
     def filters(self) -> int:
@@ -80,6 +78,15 @@ class Layer(NamedTuple):
         if stride_h != stride_w and "stride-swap" in defects:
             return stride_w, stride_h
         return stride_h, stride_w
+
+
+def _axis(case: Case, letter: str, kernel: int) -> WindowAxis:
+    return WindowAxis(
+        kernel=kernel,
+        stride=case.params.get(f"stride_{letter}", 1),
+        pad=case.params.get(f"pad_{letter}", 0),
+        dilation=case.params.get(f"dilation_{letter}", 1),
+    )
 
 
 def _fold(case: Case, defects: Defects) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The KD model as a target."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 
 import numpy as np
 
@@ -8,11 +9,11 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Defects, Model, Trace
+from kfuzz.devices.zynq.drivers import KD
 from kfuzz.devices.zynq.kd import driver
 from kfuzz.devices.zynq.kd.defects import CATALOGUE
 from kfuzz.devices.zynq.kd.jobs import Board
 from kfuzz.devices.zynq.kd.program import Program
-from kfuzz.specs.zynq_drivers import KD
 
 _NAMES = frozenset(defect.name for defect in CATALOGUE)
 
@@ -20,14 +21,14 @@ _NAMES = frozenset(defect.name for defect in CATALOGUE)
 class ZynqKd(Model):
     name = KD.name
     kernels = tuple(KD.limits)
-    arithmetic = KD.arithmetic
+    arithmetic = asdict(KD.arithmetic)
     catalogue = CATALOGUE
 
     def __init__(self, defects: Iterable[str] | None = None) -> None:
         """`defects` are those left in. By default that is all, as the vendor shipped it."""
         self.defects = Defects(_NAMES if defects is None else defects)
-        for name in sorted(self.defects.present - _NAMES):
-            raise unknown("defect", name, _NAMES)
+        if strangers := self.defects.present - _NAMES:
+            raise unknown("defect", min(strangers), _NAMES)
 
     def keeping(self, names: Iterable[str]) -> "ZynqKd":
         return ZynqKd(names)

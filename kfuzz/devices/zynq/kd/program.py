@@ -39,7 +39,7 @@ def dense(image: Image) -> Image:
     return image._replace(row_pitch=image.width * image.channels)
 
 
-def is_ragged(image: Image) -> bool:
+def has_row_gaps(image: Image) -> bool:
     """Whether any row would start elsewhere if the padding were ignored."""
     return image.height > 1 and image.row_pitch != image.width * image.channels
 
@@ -66,7 +66,8 @@ class Program:
     def copy(self, pixels: Array) -> Image:
         """A new input image that holds [height, width, channels]."""
         height, width, channels = pixels.shape
-        # The channel split starts images inside this one, whose padding may run 15 values over.
+        # The channel split reads parts of this buffer as images of their own. The row padding of
+        # such a part can reach 15 values past the end, so 16 more are allocated.
         size = 2 * (height * up(width * channels, 16) + 16)
         address = self.memory.allocate("input", size, zeroed=True)
         image = Image.with_padded_rows(address, height, width, channels)
@@ -85,7 +86,7 @@ class Program:
             "input piece", 2 * source.height * up(source.width * count, 16), zeroed=True
         )
         piece = target = Image.with_padded_rows(address, source.height, source.width, count)
-        if (is_ragged(source) or is_ragged(piece)) and "scatter-rows" in self.defects:
+        if (has_row_gaps(source) or has_row_gaps(piece)) and "scatter-rows" in self.defects:
             source, target = dense(source), dense(piece)
         target.pixels(memory)[...] = source.pixels(memory)[:, :, first : first + count]
         return Tensor(piece, x.pair)
@@ -108,14 +109,14 @@ class Program:
         memory = self.memory
         pixels = np.concatenate([piece.image.pixels(memory) for piece in pieces], axis=2)
         joined = Image.with_padded_rows(out.image.address, *pixels.shape)
-        if is_ragged(joined) and "concat-rows" in self.defects:
+        if has_row_gaps(joined) and "concat-rows" in self.defects:
             joined = dense(joined)
         joined.store(memory, pixels)
         step = np.max([memory.view(piece.pair, np.float32, 1) for piece in pieces])
         memory.write(out.pair, np.array([step, np.float32(1) / step]))
 
     def traced_jobs(self) -> list[dict[str, Any]]:
-        """The jobs and their operands. An add is left out, since nothing has made its operands."""
+        """The jobs and their operands. Adds are left out: their operands are not computed yet."""
         jobs = (step for step in self._steps if isinstance(step, Job))
         return [self._traced(job) for job in jobs if not isinstance(job.fields, AddFields)]
 

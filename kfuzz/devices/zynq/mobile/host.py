@@ -29,7 +29,7 @@ class Job(NamedTuple):
     result: Tensor
 
 
-# From an address, height, width, channel count and element type.
+# Makes an image from an address, height, width, channel count and element type.
 Layout: TypeAlias = Callable[[int, int, int, int, type], Image]
 
 
@@ -63,7 +63,7 @@ class Host:
         height, width, channels = shape
         image = self.layout(0, height, width, channels, dtype)
         address = self.allocate(name, image.nbytes, zeroed=zeroed)
-        return Tensor(Image(address, *image[1:]), np.zeros(2, np.float32))
+        return Tensor(image._replace(address=address), np.zeros(2, np.float32))
 
     def place(self, name: str, pixels: Array) -> Image:
         """Lay out [height, width, channels] for a PE."""
@@ -76,7 +76,7 @@ class Host:
         return Tensor(self.place(name, interleaved(x)), pes.pair(x))
 
     def queue(self, job: Job) -> None:
-        """An operator prepares all its jobs before the first runs, so a fault hides none."""
+        """Jobs are queued before any runs, so that the trace has them all even if one faults."""
         self._queue.append(job)
         if self._trace is not None:
             buffers = {

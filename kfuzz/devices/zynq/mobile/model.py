@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Self
 
 import numpy as np
@@ -10,12 +11,12 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Defects, Model, Trace
+from kfuzz.devices.zynq.drivers import V1, V2, Driver
 from kfuzz.devices.zynq.memory import Image, Memory
 from kfuzz.devices.zynq.mobile import v1_device, v1_driver, v2_device, v2_driver, v2_layout
 from kfuzz.devices.zynq.mobile.defects import V1_CATALOGUE, V2_CATALOGUE
 from kfuzz.devices.zynq.mobile.host import Host, Operator
 from kfuzz.devices.zynq.mobile.v1_link import Link
-from kfuzz.specs.zynq_drivers import V1, V2, Driver
 
 
 class _Mobile(Model):
@@ -24,12 +25,12 @@ class _Mobile(Model):
 
     def __init__(self, defects: Iterable[str] | None = None) -> None:
         """`defects` are those left in. By default that is all, as the vendor shipped it."""
-        self.name, self.arithmetic = self.driver.name, self.driver.arithmetic
+        self.name, self.arithmetic = self.driver.name, asdict(self.driver.arithmetic)
         self.kernels = tuple(self.driver.limits)
         names = frozenset(defect.name for defect in self.catalogue)
         self.defects = Defects(names if defects is None else defects)
-        for name in sorted(self.defects.present - names):
-            raise unknown("defect", name, names)
+        if strangers := self.defects.present - names:
+            raise unknown("defect", min(strangers), names)
 
     def keeping(self, names: Iterable[str]) -> Self:
         return type(self)(names)

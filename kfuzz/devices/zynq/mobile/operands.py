@@ -10,13 +10,13 @@ from kfuzz.core.errors import Refusal
 from kfuzz.core.target import Defects
 from kfuzz.devices.zynq import pes
 from kfuzz.devices.zynq.mobile.host import interleaved
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
 HALF_ONE = 0x3C00
 
 
 class Convolution(NamedTuple):
-    """Every part of one keeps the pairs of the whole, so that cutting it changes no result."""
+    """When it is split, each part keeps the scale pairs of the whole, so no result changes."""
 
     pixels: Array  # [height, width, channels]
     image_pair: Array
@@ -24,8 +24,8 @@ class Convolution(NamedTuple):
     filter_pair: Array
     bias: Array
     scale: Array
-    rows: Slide
-    columns: Slide
+    rows: WindowAxis
+    columns: WindowAxis
     groups: int
     relu: bool
 
@@ -66,10 +66,10 @@ class Convolution(NamedTuple):
 
 class Pooling(NamedTuple):
     pixels: Array
-    rows: Slide
-    columns: Slide
+    rows: WindowAxis
+    columns: WindowAxis
     average: bool
-    reciprocal: int  # the float16 bits of 1 / area, which a maximum is sent too
+    reciprocal: int  # the float16 bits of 1 / area, which is sent for a max pool too
 
     @property
     def out_shape(self) -> tuple[int, int, int]:
@@ -83,7 +83,7 @@ def conv(case: Case, defects: Defects) -> Convolution:
     if "bn_scale" in case.inputs:
         raise Refusal("this operator takes a scale and a bias, and folds no batch norm")
     filters = case.inputs["weight"].transpose(0, 2, 3, 1)
-    rows, columns = _slides(case, filters.shape[1], filters.shape[2])
+    rows, columns = _window_axes(case, filters.shape[1], filters.shape[2])
     return convolution(case, filters, rows, columns, defects)
 
 
@@ -96,11 +96,11 @@ def fc(case: Case, defects: Defects) -> Convolution:
     filters = weight.transpose(0, 2, 3, 1)
     if channels > 1 and height * width > 1 and "fc-chw-order" in defects:
         filters = weight.reshape(filters.shape)
-    return convolution(case, filters, Slide(height, 1, 0), Slide(width, 1, 0), defects)
+    return convolution(case, filters, WindowAxis(height, 1, 0), WindowAxis(width, 1, 0), defects)
 
 
 def convolution(
-    case: Case, filters: Array, rows: Slide, columns: Slide, defects: Defects
+    case: Case, filters: Array, rows: WindowAxis, columns: WindowAxis, defects: Defects
 ) -> Convolution:
     x, bias, scale = case.inputs["x"], case.inputs.get("bias"), case.inputs.get("scale")
     return Convolution(
@@ -125,7 +125,7 @@ def _filter_pair(filters: Array, defects: Defects) -> Array:
 
 
 def pool(case: Case, defects: Defects) -> Pooling:
-    rows, columns = _slides(case, case.params["kernel_h"], case.params["kernel_w"])
+    rows, columns = _window_axes(case, case.params["kernel_h"], case.params["kernel_w"])
     area = rows.kernel * columns.kernel
     reciprocal = int(np.float16(1 / area).view(np.uint16))
     shipped = _half_without_special_cases(np.float32(1 / area))
@@ -137,15 +137,15 @@ def pool(case: Case, defects: Defects) -> Pooling:
 
 
 def _half_without_special_cases(positive: np.float32) -> int:
-    """The vendor's conversion. Below 2**-14 its exponent runs down through 0 into the sign."""
+    """The vendor's conversion. Below 2**-14 its exponent underflows, and then sets the sign bit."""
     bits = int(positive.view(np.uint32))
     exponent, fraction = (bits >> 23) - 112, bits & 0x7FFFFF
     return ((exponent << 10 | fraction >> 13) + (fraction >> 12 & 1)) & 0xFFFF
 
 
-def _slides(case: Case, kernel_h: int, kernel_w: int) -> tuple[Slide, Slide]:
-    rows = Slide(kernel_h, case.params["stride_h"], case.params["pad_h"])
-    columns = Slide(kernel_w, case.params["stride_w"], case.params["pad_w"])
+def _window_axes(case: Case, kernel_h: int, kernel_w: int) -> tuple[WindowAxis, WindowAxis]:
+    rows = WindowAxis(kernel_h, case.params["stride_h"], case.params["pad_h"])
+    columns = WindowAxis(kernel_w, case.params["stride_w"], case.params["pad_w"])
     _, _, height, width = case.inputs["x"].shape
     if rows.outputs(height) < 1 or columns.outputs(width) < 1:
         raise Refusal("the kernel is larger than the padded image")

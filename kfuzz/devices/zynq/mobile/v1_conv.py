@@ -17,8 +17,8 @@ from kfuzz.devices.zynq.mobile.v1_layout import (
     capacity,
 )
 from kfuzz.devices.zynq.mobile.v1_packing import filter_bytes, place_bias_scale, place_filters
-from kfuzz.devices.zynq.mobile.v1_registers import joined, pair_bits
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.mobile.v1_registers import from_halves, pair_bits
+from kfuzz.devices.zynq.pes import WindowAxis
 
 _INPUTS: dict[str, type] = {"image": np.float16, "filter": np.int8, "bias_scale": np.float32}
 
@@ -48,12 +48,12 @@ def queue(host: Host, conv: Convolution, out: Tensor, *, deconv: bool = False) -
     if conv.rows.pad > ROWS_AT_ONCE * conv.rows.stride and "pad-underflow" not in defects:
         conv = _with_rows_padded(conv)
 
-    whole = conv.groups <= most_groups and count <= most_filters
+    single_job = conv.groups <= most_groups and count <= most_filters
     parts = []
     for pack in conv.packs(most_groups):
         image = host.place("image", pack.pixels)
         for run in pack.runs(most_filters):
-            part = out if whole else host.tensor("partial output", run.out_shape, zeroed=False)
+            part = out if single_job else host.tensor("partial output", run.out_shape, zeroed=False)
             host.queue(_job(host, run, image, part))
             parts.append(part)
     return parts
@@ -82,8 +82,8 @@ def _unfolded(conv: Convolution) -> Convolution:
     return conv._replace(
         pixels=by_group.reshape(*windows.shape[:2], -1),
         filters=conv.filters.reshape(len(conv.filters), 1, 1, -1),
-        rows=Slide(1, 1, 0),
-        columns=Slide(1, 1, 0),
+        rows=WindowAxis(1, 1, 0),
+        columns=WindowAxis(1, 1, 0),
     )
 
 
@@ -118,7 +118,7 @@ def _prog_full_count(length: int, defects: Defects) -> int:
     pairs = BUFFER_WORDS // (2 * length // WORD)
     count = min(max(pairs - 1, 0), 1022)
     if pairs == 0 and "prog-full-underflow" in defects:
-        count = registers.WORD  # -1
+        count = registers.WORD  # the vendor's -1, in an unsigned register
     return count
 
 
@@ -134,14 +134,18 @@ def _job(host: Host, conv: Convolution, image: Image, result: Tensor) -> Job:
     def words(width: int) -> int:
         return up(channels * (columns.kernel + (width - 1) * columns.stride), WORD) // WORD + 1
 
+    command = registers.USE_BIAS
+    if conv.relu:
+        command |= registers.RELU
+
     advance = ROWS_AT_ONCE * rows.stride
     fields = {
         "scale_parameter": 0,
-        "conv_image_pixel": joined(image.height, image.width),
-        "conv_filter_pixel": joined(rows.kernel, columns.kernel),
-        "conv_result_pixel": joined(out.height, out.width),
-        "conv_pad_pixel": joined(rows.pad, columns.pad),
-        "conv_step_pixel": joined(rows.stride, columns.stride),
+        "conv_image_pixel": from_halves(image.height, image.width),
+        "conv_filter_pixel": from_halves(rows.kernel, columns.kernel),
+        "conv_result_pixel": from_halves(out.height, out.width),
+        "conv_pad_pixel": from_halves(rows.pad, columns.pad),
+        "conv_step_pixel": from_halves(rows.stride, columns.stride),
         "conv_group_number": conv.groups,
         "conv_filter_number": count,
         "conv_channel_number": channels,
@@ -166,7 +170,7 @@ def _job(host: Host, conv: Convolution, image: Image, result: Tensor) -> Job:
         "conv_prog_full_cnt": _prog_full_count(length, host.defects),
         "conv_post_prog_full_cnt": max(512 // (up(count, 4) // 2) - 2, 0),
         "conv_fpga_bias_scale_len": up(conv.group_filters, BIAS_BLOCK) * conv.groups // 4,
-        "conv_cmd": registers.USE_BIAS | registers.RELU * conv.relu,
+        "conv_cmd": command,
     }
     addresses = {
         "image": image.address,

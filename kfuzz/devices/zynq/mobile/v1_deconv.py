@@ -15,20 +15,20 @@ from kfuzz.devices.zynq.memory import Image
 from kfuzz.devices.zynq.mobile import operands, v1_conv
 from kfuzz.devices.zynq.mobile.host import Host, Tensor
 from kfuzz.devices.zynq.mobile.operands import Convolution
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
 
 class _Axis(NamedTuple):
-    """How a pad, which shortens the output, is met along one axis."""
+    """How a deconvolution's pad, which shortens the output, is applied along one axis."""
 
-    slide: Slide  # of a phase's convolution
+    window: WindowAxis  # of a phase's convolution
     crop: int  # input pixels at each end that reach no output
     omit: int  # merged pixels to drop at each end
 
     @classmethod
     def of(cls, kernel: int, stride: int, pad: int) -> "_Axis":
         margin = (kernel - pad - 1) // stride
-        return cls(Slide(kernel // stride, 1, max(margin, 0)), max(-margin, 0), pad % stride)
+        return cls(WindowAxis(kernel // stride, 1, max(margin, 0)), max(-margin, 0), pad % stride)
 
 
 def deconv(host: Host, case: Case) -> dict[str, Tensor]:
@@ -38,12 +38,13 @@ def deconv(host: Host, case: Case) -> dict[str, Tensor]:
     rows, columns = (_Axis.of(kernel, stride, pad) for pad in _pads(case, host.defects))
 
     flipped = weight[:, :, ::-1, ::-1].transpose(0, 2, 3, 1)
-    whole = operands.convolution(case, flipped, rows.slide, columns.slide, host.defects)
+    whole = operands.convolution(case, flipped, rows.window, columns.window, host.defects)
     whole = whole._replace(pixels=_trimmed(whole.pixels, rows.crop, columns.crop))
     phases = _row_phases(whole, stride)
 
     # The host trusts this size to be the output's. With a pad defect left in, it is not.
-    height, width, _ = shape = phases[0].out_shape
+    shape = phases[0].out_shape
+    height, width, _ = shape
     merged = Image.with_padded_rows(
         out.image.address, stride * height - 2 * rows.omit, stride * width - 2 * columns.omit, count
     )
@@ -55,15 +56,15 @@ def deconv(host: Host, case: Case) -> dict[str, Tensor]:
         v1_conv.queue(host, phase, result, deconv=True)
         for phase, result in zip(phases, results, strict=True)
     ]
-    destination = merged.pixels(host.memory)  # an overrun faults here, before the work is spent
+    destination = merged.pixels(host.memory)  # an overrun faults here, before any job runs
     host.run_queue()
     for each, result in zip(parts, results, strict=True):
         v1_conv.gather(host, each, result)
 
     if stride > 1:
         # The kernel is flipped, so the last job has the first row.
-        woven = np.stack([each.image.pixels(host.memory) for each in reversed(results)], axis=1)
-        full = woven.reshape(stride * height, stride * width, count)
+        phase_pixels = [result.image.pixels(host.memory) for result in reversed(results)]
+        full = np.stack(phase_pixels, axis=1).reshape(stride * height, stride * width, count)
         destination[...] = _trimmed(full, rows.omit, columns.omit)
         out.pair[:] = _merged_pair(results, host.defects)
     return {"y": out}
@@ -94,7 +95,9 @@ def _pads(case: Case, defects: Defects) -> tuple[int, int]:
         pad_h = pad_w
     if pad_w >= kernel and "deconv-pad-too-large" in defects:
         # This is the pad at which nothing is padded, cropped or omitted.
-        pad_h, pad_w = (kernel - stride if pad >= kernel else pad for pad in (pad_h, pad_w))
+        pad_w = kernel - stride
+        if pad_h >= kernel:
+            pad_h = kernel - stride
     return pad_h, pad_w
 
 

@@ -12,7 +12,7 @@ from kfuzz.devices.zynq.memory import Image, Memory, up
 from kfuzz.devices.zynq.mobile import v1_layout as layout
 from kfuzz.devices.zynq.mobile import v1_registers as registers
 from kfuzz.devices.zynq.mobile.v1_registers import PES, bits_pair, halves, pair_bits
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
 # One PE's registers as a command finds them: fields by name, and addresses by buffer.
 Latched: TypeAlias = dict[str, int]
@@ -50,8 +50,8 @@ def _image(address: int, plane: int, channels: int, row_pitch: int) -> Image:
     return Image(address, height, width, channels, row_pitch, channels)
 
 
-def _slides(kernel: int, stride: int, pad: int) -> tuple[Slide, Slide]:
-    rows, columns = map(Slide, halves(kernel), halves(stride), halves(pad))
+def _window_axes(kernel: int, stride: int, pad: int) -> tuple[WindowAxis, WindowAxis]:
+    rows, columns = map(WindowAxis, halves(kernel), halves(stride), halves(pad))
     return rows, columns
 
 
@@ -65,18 +65,21 @@ def _check_conv_limits(job: Latched) -> None:
         reason = f"a job has {count} filters, but the filter capacity is {most}"
         raise Fault(reason, "invalid-job", "filter capacity")
     # The first advance is the usual one less the pad, so it is larger only if it has wrapped.
-    first = "conv_image_amount_per_row_mul_win_f"
-    for name, most in (
-        (first, job["conv_image_amount_per_row_mul_win"]),
-        ("conv_prog_full_cnt", layout.BUFFER_WORDS),
-    ):
-        if job[name] > most:
-            raise Fault(f"{name} has wrapped to {job[name]:#x}", "invalid-job", name)
+    usual_advance = job["conv_image_amount_per_row_mul_win"]
+    _check_not_wrapped(job, "conv_image_amount_per_row_mul_win_f", usual_advance)
+    _check_not_wrapped(job, "conv_prog_full_cnt", layout.BUFFER_WORDS)
+
+
+def _check_not_wrapped(job: Latched, name: str, most: int) -> None:
+    if job[name] > most:
+        raise Fault(f"{name} has wrapped to {job[name]:#x}", "invalid-job", name)
 
 
 def _conv(memory: Memory, job: Latched) -> Array:
     _check_conv_limits(job)
-    rows, columns = _slides(job["conv_filter_pixel"], job["conv_step_pixel"], job["conv_pad_pixel"])
+    rows, columns = _window_axes(
+        job["conv_filter_pixel"], job["conv_step_pixel"], job["conv_pad_pixel"]
+    )
     count, groups = job["conv_filter_number"], job["conv_group_number"]
     group_filters, length = job["conv_filter_per_group"], job["conv_filter_amount_all"]
 
@@ -117,7 +120,9 @@ def _pool(memory: Memory, job: Latched) -> Array:
         memory,
         _image(job["image"], job["pooling_image_pixel"], channels, pitch),
         _image(job["result"], job["pooling_result_pixel"], channels, out_pitch),
-        *_slides(job["pooling_window_size"], job["pooling_step_pixel"], job["pooling_pad_pixel"]),
+        *_window_axes(
+            job["pooling_window_size"], job["pooling_step_pixel"], job["pooling_pad_pixel"]
+        ),
         reciprocal=reciprocal if mode & registers.AVERAGE else None,
     )
 
@@ -136,9 +141,9 @@ def _ew(memory: Memory, job: Latched) -> Array:
 
 
 def _bypass(memory: Memory, job: Latched) -> Array:
-    def row(buffer: str, wide: int) -> Image:
+    def row(buffer: str, float32_flag: int) -> Image:
         length = job["convert_length"]
-        dtype = np.float32 if job["convert_cmd"] & wide else np.float16
+        dtype = np.float32 if job["convert_cmd"] & float32_flag else np.float16
         return Image(job[buffer], 1, length, 1, length, 1, dtype)
 
     source, out = row("image", registers.FROM_FLOAT32), row("result", registers.TO_FLOAT32)

@@ -10,7 +10,7 @@ from kfuzz.devices.zynq.mobile.host import Host, Job, Operator, Tensor, concat, 
 from kfuzz.devices.zynq.mobile.operands import HALF_ONE, Convolution
 from kfuzz.devices.zynq.mobile.v1_deconv import deconv
 from kfuzz.devices.zynq.mobile.v1_layout import WORD
-from kfuzz.devices.zynq.mobile.v1_registers import joined
+from kfuzz.devices.zynq.mobile.v1_registers import from_halves
 
 
 def conv(host: Host, case: Case) -> dict[str, Tensor]:
@@ -34,14 +34,19 @@ def pool(host: Host, case: Case) -> dict[str, Tensor]:
     rows, columns = pooling.rows, pooling.columns
     image, out = host.place("image", pooling.pixels), host.tensor("output", pooling.out_shape)
     channels, pitch = image.channels, image.row_pitch
-    # The vendor keeps float16 bits in a signed type, so a sign would flood the mode.
-    reciprocal = ((pooling.reciprocal ^ 0x8000) - 0x8000) & registers.WORD
+    mode_reciprocal = pooling.reciprocal
+    if pooling.reciprocal & 0x8000:
+        # The vendor keeps the float16 bits in a signed type. Sign extension then sets every
+        # higher bit of the register, including the mode bit.
+        mode_reciprocal = (pooling.reciprocal - 0x10000) & registers.WORD
+    if pooling.average:
+        mode_reciprocal |= registers.AVERAGE
     fields = {
-        "pooling_image_pixel": joined(image.height, image.width),
-        "pooling_window_size": joined(rows.kernel, columns.kernel),
-        "pooling_result_pixel": joined(out.image.height, out.image.width),
-        "pooling_pad_pixel": joined(rows.pad, columns.pad),
-        "pooling_step_pixel": joined(rows.stride, columns.stride),
+        "pooling_image_pixel": from_halves(image.height, image.width),
+        "pooling_window_size": from_halves(rows.kernel, columns.kernel),
+        "pooling_result_pixel": from_halves(out.image.height, out.image.width),
+        "pooling_pad_pixel": from_halves(rows.pad, columns.pad),
+        "pooling_step_pixel": from_halves(rows.stride, columns.stride),
         "pooling_channel_number": channels,
         "pooling_image_amount_per_row": pitch,
         "pooling_image_one_pad_per_row": pitch + columns.pad * channels,
@@ -52,30 +57,34 @@ def pool(host: Host, case: Case) -> dict[str, Tensor]:
         "pooling_result_amount_align_32": out.image.row_pitch,
         "pooling_result_amount_align_64": out.image.row_pitch,
         "pooling_image_calcu_height": rows.kernel + (out.image.height - 1) * rows.stride,
-        "pooling_image_padleft_skipwindow": joined(
+        "pooling_image_padleft_skipwindow": from_halves(
             channels * columns.pad, channels * columns.stride
         ),
-        "pooling_mode_reciprocal": registers.AVERAGE * pooling.average | reciprocal,
+        "pooling_mode_reciprocal": mode_reciprocal,
         "pooling_cmd": 0,
     }
     return _run(host, "pool", fields, {"image": image}, out)
 
 
 def ew_add(host: Host, case: Case) -> dict[str, Tensor]:
-    images = {f"image{i}": host.place(f"image{i}", interleaved(case.inputs[f"x{i}"])) for i in "01"}
+    images = {
+        "image0": host.place("image0", interleaved(case.inputs["x0"])),
+        "image1": host.place("image1", interleaved(case.inputs["x1"])),
+    }
     _, channels, height, width = case.inputs["x0"].shape
     out = host.tensor("output", (height, width, channels))
     pitch = out.image.row_pitch
     if max(height, width) > 0xFFFF and "ew-pixel-overflow" not in host.defects:
-        # A sum needs no shape, and the channel count has 32 bits: call the buffer one pixel.
+        # The height and width fields have 16 bits, but the channel count has 32. An element-wise
+        # sum does not depend on the shape, so the whole buffer is sent as one pixel.
         channels = pitch = height * pitch
         height = width = 1
     fields = {
         "ew_data_len": channels * height * width,
         "ew_image_pixel": height | width << 16 | channels << 32,
         "ew_image_amount_per_row": pitch,
-        "ew_coefficient": joined(HALF_ONE, HALF_ONE),
-        "ew_cmd": registers.RELU * case.params["relu"],
+        "ew_coefficient": from_halves(HALF_ONE, HALF_ONE),
+        "ew_cmd": registers.RELU if case.params["relu"] else 0,
     }
     return _run(host, "ew", fields, images, out)
 
@@ -86,8 +95,11 @@ def bypass(host: Host, case: Case) -> dict[str, Tensor]:
     length = image.height * image.row_pitch
     if up(pixels.size, WORD) < length and "bypass-short" in host.defects:
         length = up(pixels.size, WORD)
-    command = registers.FROM_FLOAT32 * (image.dtype is np.float32)
-    command |= registers.TO_FLOAT32 * (out_dtype is np.float32)
+    command = 0
+    if image.dtype is np.float32:
+        command |= registers.FROM_FLOAT32
+    if out_dtype is np.float32:
+        command |= registers.TO_FLOAT32
     fields = {"convert_length": length, "convert_cmd": command}
     return _run(host, "bypass", fields, {"image": image}, out)
 
@@ -115,6 +127,12 @@ def _run(
 
 
 OPERATORS: dict[str, Operator] = {
-    f"zynq.{each.__name__}": each
-    for each in (conv, fc, deconv, pool, ew_add, bypass, concat, split)
+    "zynq.conv": conv,
+    "zynq.fc": fc,
+    "zynq.deconv": deconv,
+    "zynq.pool": pool,
+    "zynq.ew_add": ew_add,
+    "zynq.bypass": bypass,
+    "zynq.concat": concat,
+    "zynq.split": split,
 }

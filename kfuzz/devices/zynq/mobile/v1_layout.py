@@ -30,7 +30,7 @@ def _padded_indices(groups: int, group_filters: int, block: int) -> Array:
 _SLOT_IN_BLOCK = np.array([16 * (i // 4 % 2) + 4 * (i // 8) + i % 4 for i in range(FILTER_BLOCK)])
 
 
-@lru_cache(maxsize=8)  # the host and then the device ask for each job
+@lru_cache(maxsize=8)  # for each job, the host and then the device need the same answer
 def filter_slots(groups: int, group_filters: int) -> Array:
     """Each filter's slot. A buffer is [slot // 2, word of the filter, slot % 2, WORD]."""
     indices = _padded_indices(groups, group_filters, FILTER_BLOCK)
@@ -40,7 +40,7 @@ def filter_slots(groups: int, group_filters: int) -> Array:
 
 @lru_cache(maxsize=8)
 def bias_places(groups: int, group_filters: int) -> Array:
-    """Each filter's bias, in floats. Its scale lies 4 further on."""
+    """The index of each filter's bias in the float32 buffer. Its scale lies 4 further on."""
     indices = _padded_indices(groups, group_filters, BIAS_BLOCK)
     places: Array = 8 * (indices // 4) + indices % 4
     return places

@@ -39,15 +39,17 @@ class Link:
             if field != pe.command:
                 write(offset, fields[field] & WORD)
         write(pe.fields[pe.command], fields[pe.command])
-        # Equality and not a mask, so any other pending bit makes a finished job time out.
+        # The vendor compares the whole register and uses no mask, so any other pending interrupt
+        # makes a finished job time out.
         done = any(self._registers.read(INTERRUPT) == pe.interrupt for _ in range(POLLS))
         if not done:
             self._failed.add(name)
         swapped = bits_pair(self._registers.read(SCALE_PARAMETER))
-        return 0 if done else -errno.EIO, swapped[::-1]
+        status = 0 if done else -errno.EIO
+        return status, swapped[::-1]
 
     def launch(self, job: Job) -> Array:
         status, pair = self.call(job.pe, job.fields, job.addresses)
-        if status or pair is None:
+        if status != 0 or pair is None:
             raise Fault(f"the {job.pe} PE did not signal the end of a job", "timeout", job.pe)
         return pair

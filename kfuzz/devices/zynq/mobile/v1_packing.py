@@ -43,10 +43,10 @@ def place_bias_scale(host: Host, conv: Convolution) -> int:
     places = bias_places(conv.groups, conv.group_filters)
 
     copied = count
-    # The vendor takes the last group's size for a remainder, and by the padded size.
+    # The vendor computes the last group's size as a remainder, and divides by the padded size.
     tail = count % group_room
-    ragged = conv.groups > 1 and group_room > conv.group_filters
-    if ragged and tail != conv.group_filters and "group-bias-tail" in host.defects:
+    padded_groups = conv.groups > 1 and group_room > conv.group_filters
+    if padded_groups and tail != conv.group_filters and "group-bias-tail" in host.defects:
         copied = count - conv.group_filters + tail
         if copied > count:
             reason = f"the host copies {copied} biases and scales from arrays of {count}"

@@ -109,18 +109,19 @@ PES = {
 }
 
 
-def joined(low: int, high: int) -> int:
-    return low & LOW | (high & LOW) << 32
+def from_halves(low: int, high: int) -> int:
+    """One register value from its two 32-bit halves."""
+    return (low & LOW) | ((high & LOW) << 32)
 
 
 def halves(value: int) -> tuple[int, int]:
-    """(low, high)."""
+    """The low and the high 32 bits of a register value."""
     return value & LOW, value >> 32
 
 
 def pair_bits(pair: Array) -> int:
     """Two float32 values, with the first in the low half."""
-    return joined(*pair.view(np.uint32).tolist())
+    return from_halves(*pair.view(np.uint32).tolist())
 
 
 def bits_pair(value: int) -> Array:

@@ -10,7 +10,7 @@ from kfuzz.core.case import Array
 from kfuzz.devices.zynq import pes
 from kfuzz.devices.zynq.memory import Image, Memory
 from kfuzz.devices.zynq.mobile import v2_layout as layout
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
 # A job's fields by name, and its addresses by buffer.
 Arguments: TypeAlias = Mapping[str, int]
@@ -30,11 +30,11 @@ def _image(job: Arguments, name: str) -> Image:
     return layout.image(job[name], height, width, channels)
 
 
-def _window(job: Arguments, channels: int) -> tuple[Image, Image, Slide, Slide]:
+def _window(job: Arguments, channels: int) -> tuple[Image, Image, WindowAxis, WindowAxis]:
     """The input, an output of so many channels, and the window's two axes."""
     image = _image(job, "image")
-    rows = Slide(job["kernel_height"], job["kernel_stride_h"], job["image_pad_height"])
-    columns = Slide(job["kernel_width"], job["kernel_stride_w"], job["image_pad_width"])
+    rows = WindowAxis(job["kernel_height"], job["kernel_stride_h"], job["image_pad_height"])
+    columns = WindowAxis(job["kernel_width"], job["kernel_stride_w"], job["image_pad_width"])
     height, width = rows.outputs(image.height), columns.outputs(image.width)
     return image, layout.image(job["result"], height, width, channels), rows, columns
 

@@ -12,7 +12,7 @@ from kfuzz.devices.zynq.mobile import v2_layout as layout
 from kfuzz.devices.zynq.mobile.host import Host, Job, Operator, Tensor, concat, interleaved
 from kfuzz.devices.zynq.mobile.operands import HALF_ONE, Convolution
 from kfuzz.devices.zynq.mobile.v2_layout import stored_channels, stored_filters
-from kfuzz.devices.zynq.pes import Slide
+from kfuzz.devices.zynq.pes import WindowAxis
 
 
 def conv(host: Host, case: Case) -> dict[str, Tensor]:
@@ -38,7 +38,8 @@ def conv(host: Host, case: Case) -> dict[str, Tensor]:
 def fc(host: Host, case: Case) -> dict[str, Tensor]:
     job = _conv_job(host, operands.fc(case, host.defects), groups=1)
     if "v2-fc-stale-bias" in host.defects:
-        # Formatting frees the array that it was given, and the job never learns of the new one.
+        # The vendor's formatting step frees the bias array and allocates a new one, but the job
+        # keeps the old address.
         stale = host.allocate("bias_scale", 8 * job.fields["filter_num"])
         host.memory.free(stale)
         job.addresses["bias_scale"] = stale
@@ -108,7 +109,10 @@ def pool(host: Host, case: Case) -> dict[str, Tensor]:
 
 
 def ew_add(host: Host, case: Case) -> dict[str, Tensor]:
-    images = {f"image{i}": host.place(f"image{i}", interleaved(case.inputs[f"x{i}"])) for i in "01"}
+    images = {
+        "image0": host.place("image0", interleaved(case.inputs["x0"])),
+        "image1": host.place("image1", interleaved(case.inputs["x1"])),
+    }
     relu = case.params["relu"]
     if relu and "v2-ew-relu-dropped" in host.defects:
         relu = False
@@ -144,7 +148,7 @@ def _shape_fields(name: str, image: Image) -> dict[str, int]:
     }
 
 
-def _window_fields(rows: Slide, columns: Slide) -> dict[str, int]:
+def _window_fields(rows: WindowAxis, columns: WindowAxis) -> dict[str, int]:
     return {
         "kernel_height": rows.kernel,
         "kernel_width": columns.kernel,
@@ -170,5 +174,10 @@ def _run(
 
 
 OPERATORS: dict[str, Operator] = {
-    f"zynq.{each.__name__}": each for each in (conv, fc, pool, ew_add, bypass, concat)
+    "zynq.conv": conv,
+    "zynq.fc": fc,
+    "zynq.pool": pool,
+    "zynq.ew_add": ew_add,
+    "zynq.bypass": bypass,
+    "zynq.concat": concat,
 }

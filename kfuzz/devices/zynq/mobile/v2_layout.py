@@ -12,7 +12,10 @@ HWC, CHW = 0, 1  # and its layout types
 
 def lanes(channels: int) -> int:
     """How many channels are worked on at once."""
-    return next((each for each in (16, 32, 64) if each >= channels), MAX_LANES)
+    for count in (16, 32, 64):
+        if channels <= count:
+            return count
+    return MAX_LANES
 
 
 def stored_channels(channels: int) -> int:

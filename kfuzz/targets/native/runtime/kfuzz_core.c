@@ -86,6 +86,20 @@ int32_t kfuzz_int(kfuzz_call *call, const char *name) {
   return integer(call, name, value_of(call, name));
 }
 
+int32_t kfuzz_item(kfuzz_call *call, const char *name, int32_t index) {
+  const char *text = call->values;
+  while (*text) {
+    const char *first = after(text, name), *rest = first;
+    int32_t number = 0;
+    while (rest && rest < first + 4 && *rest >= '0' && *rest <= '9')
+      number = number * 10 + (*rest++ - '0');
+    if (rest != first && *rest == '=' && number == index) return integer(call, name, rest + 1);
+    while (*text && *text++ != ' ') continue;
+  }
+  give_up(call, KFUZZ_UNKNOWN_NAME, name, "there is no value at that index of ");
+  return 1;
+}
+
 double kfuzz_float(kfuzz_call *call, const char *name) {
   const char *text = value_of(call, name);
   union { uint64_t bits; double value; } number = {0};

@@ -1,0 +1,68 @@
+"""A known issue: a fault that is counted and reported, but fails no run."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from kfuzz.core.finding import ACCEPTED, Finding, Trigger
+
+
+class Source(Enum):
+    VENDOR = "a vendor defect, which a model shows until it is repaired"
+    CONFIGURATION = "a [[known]] entry"
+    ACCEPTED = "an accepted finding"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KnownIssue:
+    """`engine/diagnose/same_fault.py` decides which failures one explains."""
+
+    source: Source
+    name: str  # a defect's name, an entry's condition, or a finding's id
+    reason: str  # what goes wrong, or why it may stay
+
+    # The user's own issues are told by how a case fails, and by what the case is.
+    kind: str | None = None
+    trigger: Trigger | None = None
+    finding: Finding | None = None  # an accepted one, which also has a site and a case to replay
+
+    # A vendor defect is told by repairing it, so these are only for people to read.
+    strikes: str = ""  # when it does
+    repair: str = ""  # what the model does instead under --fix
+    origin: str = ""  # the vendor's code and version
+    certainty: str = ""  # how it is known
+
+    @property
+    def label(self) -> str:
+        """What a finding's `known` field says of it."""
+        return self.name if self.source is Source.VENDOR else ACCEPTED
+
+
+def vendor_defect(
+    *, name: str, trigger: str, effect: str, repair: str, origin: str, certainty: str
+) -> KnownIssue:
+    return KnownIssue(
+        source=Source.VENDOR,
+        name=name,
+        reason=effect,
+        strikes=trigger,
+        repair=repair,
+        origin=origin,
+        certainty=certainty,
+    )
+
+
+def configured_issue(kind: str, where: str, reason: str) -> KnownIssue:
+    return KnownIssue(
+        source=Source.CONFIGURATION, name=where, reason=reason, kind=kind, trigger=Trigger([where])
+    )
+
+
+def accepted_issue(finding: Finding) -> KnownIssue:
+    return KnownIssue(
+        source=Source.ACCEPTED,
+        name=finding.id,
+        reason=finding.reason,
+        kind=finding.kind,
+        trigger=finding.trigger,
+        finding=finding,
+    )

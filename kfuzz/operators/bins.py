@@ -1,0 +1,58 @@
+"""Makes a kernel's coverage bins of its declaration."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.limits import Limits
+from kfuzz.operators.kernel import Bins
+from kfuzz.space.knobs import Knob, Role
+from kfuzz.space.signature import Signature
+from kfuzz.space.space import Space
+from kfuzz.space.where import read_condition, read_expression
+
+FEW_VALUES = 6
+
+
+def bins_of(declared: Bins | Sequence[str], signature: Signature) -> Bins:
+    """A list of conditions comes on top of bins for each knob and for each pair of parameters."""
+    if isinstance(declared, Bins):
+        return declared if declared.shared else _checked(declared, signature)
+    space = Space(signature, Limits())
+    groups = {"own": [read_condition(text, space).text for text in declared]}
+    for knob in signature.knobs.values():
+        if knob.role is not Role.RECIPE:
+            groups[knob.name] = list(_knob_bins(knob))
+    crosses = list(combinations(signature.params, 2))
+    return Bins(groups=groups, crosses=crosses, growable=sorted(signature.axes))
+
+
+def _checked(bins: Bins, signature: Signature) -> Bins:
+    """With terms on lists written out. Each bin keeps the user's words as its name."""
+
+    def standard(text: str) -> str:
+        return read_expression(text, signature, signature.names).text
+
+    groups = {}
+    for group, given in bins.groups.items():
+        if isinstance(given, str):
+            raise UsageError(f"groups[{group!r}]: must be a list of conditions")
+        named = given if isinstance(given, Mapping) else {text: text for text in given}
+        groups[group] = {name: standard(text) for name, text in named.items()}
+    if strangers := {name for cross in bins.crosses for name in cross} - groups.keys():
+        raise UsageError(f"crosses: {unknown('group', min(strangers), groups)}")
+    if strangers := set(bins.growable) - signature.axes:
+        raise UsageError(f"growable: {unknown('size', min(strangers), signature.axes)}")
+    events = {event: standard(text) for event, text in bins.events.items()}
+    relations = [standard(text) for text in bins.relations]
+    return replace(bins, groups=groups, events=events, relations=relations)
+
+
+def _knob_bins(knob: Knob) -> Iterator[str]:
+    values = knob.values
+    has_few = len(values) <= FEW_VALUES
+    shown = values if has_few else (values[0], knob.default, values[1], values[-1])
+    yield from (f"{knob.name} == {value!r}" for value in dict.fromkeys(shown))
+    if not has_few and isinstance(values, range):
+        yield f"{values[1]} < {knob.name} < {values[-1]}"

@@ -1,0 +1,177 @@
+"""What a float sum may come to, in any order of summation. docs/tolerances.md derives it."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.errors import UsageError
+from kfuzz.core.oracle import Expectation, Expected
+from kfuzz.operators.kernel import Oracle, Settings
+from kfuzz.refs.nn_formats import FORMATS, Format
+
+# Of an average, beyond those of its sum: a reciprocal and a product for each axis, of which the
+# last is the output's own, and the conversion of the count.
+DIVISION_ROUNDINGS = 4
+
+
+class Sums(NamedTuple):
+    """For each output, what is known of the finite terms that it adds up."""
+
+    total: Array
+    magnitude: Array  # the sum of their absolute values
+    terms: Array  # the number of those that are not 0, since adding 0 rounds nothing
+    flushable: Array | float  # the magnitude of those with a subnormal factor
+    quantum: float  # a power of two that divides every term
+    infinite: Array | None  # 0, or what the terms that are not finite add up to
+    unsure: Array  # where an infinity may meet a factor of 0, and give NaN instead
+
+
+def quantum(values: Array) -> float:
+    """The largest power of two that divides all these finite values."""
+    fractions, exponents = np.frexp(values[values != 0])
+    digits = (fractions * 2.0**53).astype(np.int64)
+    return float(np.ldexp(digits & -digits, exponents - 53).min(initial=math.inf))
+
+
+def linear_sums(
+    apply: Callable[[Array, Array], Array],
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    padded_axes: tuple[int, ...] = (),
+) -> Sums:
+    """The terms of `apply(x, weight) + bias`, where `apply` sums products.
+
+    Along the output's `padded_axes`, any weight may meet padding as well as `x`.
+    """
+    tiny = FORMATS[x.dtype.name].tiny
+    given = [
+        each.astype(np.float64) for each in (x, weight, np.zeros(()) if bias is None else bias)
+    ]
+    x, weight, bias = given
+    infinite, unsure = None, np.array(False)
+    if not all(np.isfinite(each).all() for each in given):
+        x, weight, bias = (np.where(np.isfinite(each), each, 0) for each in given)
+        whole = apply(given[0], given[1]) + given[2]
+        infinite = np.where(np.isfinite(whole), 0, whole)
+        # A subnormal factor may be flushed, and padding may be multiplied or skipped.
+        unsure = np.isnan(apply(given[0] - x, weight * (np.abs(weight) >= tiny)))
+        by_special_weight = apply(np.ones_like(x), np.where(np.isfinite(given[1]), 0, np.nan))
+        unsure |= np.isnan(by_special_weight).any(padded_axes, keepdims=True)
+    sizes = np.abs(x), np.abs(weight), np.abs(bias)
+    magnitude = apply(sizes[0], sizes[1]) + sizes[2]
+    flushable: Array | float = 0.0
+    quanta = [quantum(each) for each in (x, weight, bias)]
+    if min(quanta) < tiny:
+        small = [np.where(each < tiny, each, 0) for each in sizes]
+        if any(each.any() for each in small):
+            flushable = apply(small[0], sizes[1]) + apply(sizes[0], small[1]) + small[2]
+    count = apply(x != 0, weight != 0) + (bias != 0)
+    common = min(quanta[0] * quanta[1], quanta[2])
+    return Sums(apply(x, weight) + bias, magnitude, count, flushable, common, infinite, unsure)
+
+
+def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None) -> Expected:
+    """The sums, or their quotients, with the least and the most that each output may be.
+
+    `form` is the output's format, and `wide` the accumulator's.
+    """
+    single = FORMATS["float32"]
+    # A narrow format is usually emulated, so that each step rounds to float32 first.
+    first = single.unit if wide.digits < single.digits else 2.0**-52
+    unit = wide.unit + 2 * first
+    # No partial sum is larger than all the terms of one sign.
+    peak = (sums.magnitude + np.abs(sums.total)) / 2
+    # In the output's own format the last rounding is the output's, which is applied below.
+    roundings = np.maximum(sums.terms - 1, 0) if wide == form else sums.terms
+    exact = (peak <= sums.quantum * 2.0**wide.digits) | (sums.terms <= 1)
+    total, magnitude, smallest = sums.total, sums.magnitude, np.array(sums.quantum)
+    if divisor is not None:
+        shifts = divisor & (divisor - 1) == 0
+        roundings = roundings + np.where(shifts, 0, DIVISION_ROUNDINGS)
+        exact = exact & shifts
+        total, magnitude = total / divisor, magnitude / divisor
+        smallest = np.where(shifts, smallest / divisor, 0)
+    growth = np.where(exact, 0, np.expm1(roundings * math.log1p(unit)) + 2 * first)
+    # Each product and each sum may be flushed, unless all of them are multiples of a normal.
+    steps = sums.terms if divisor is None else sums.terms + 1
+    underflow = np.where((smallest < wide.tiny) & (sums.terms > 0), 2 * steps * wide.tiny, 0)
+    error = growth * magnitude + (underflow + sums.flushable) * (1 + growth)
+    low, high = _widened(form.rounded(total - error), form.rounded(total + error), form)
+    value = form.rounded(total)
+    anything = sums.unsure | (peak * (1 + growth) > wide.largest)
+    if divisor is not None:  # so large that its reciprocal is subnormal
+        anything = anything | (divisor * wide.tiny > 1)
+    if sums.infinite is not None:
+        special = sums.infinite != 0
+        value = np.where(special, sums.infinite, value)
+        ends = _widened(value, value, form)
+        low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
+    return opened(Expected(value.astype(form.dtype), low, high), anything | np.isnan(value))
+
+
+def selected(value: Array, form: Format) -> Expected:
+    """A maximum: exact, but for the sign of 0, for subnormals, infinities and NaN."""
+    # Where subnormals compare as 0, any one of them may be taken for the largest.
+    small = np.abs(value) < form.tiny
+    below_normal = form.tiny * (1 - 2 * form.unit)
+    low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
+    return opened(Expected(value.astype(form.dtype), *_widened(low, high, form)), np.isnan(value))
+
+
+def _widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
+    """A subnormal may be flushed, and an infinity clamped to the largest finite value."""
+    low = np.where((low > 0) & (low < form.tiny), 0, np.minimum(low, form.largest))
+    high = np.where((high < 0) & (high > -form.tiny), 0, np.maximum(high, -form.largest))
+    return low, high
+
+
+def opened(expected: Expected, anything: Array | bool) -> Expected:
+    """The same, but with any output admitted where `anything` is true."""
+    if not np.any(anything):
+        return expected
+    value, low, high = expected.value, expected.low, expected.high
+    if low is None or high is None:
+        low = high = value.astype(np.float64)
+    return Expected(value, np.where(anything, -np.inf, low), np.where(anything, np.inf, high))
+
+
+def accumulator_format(dtype: np.dtype[Any], settings: Settings) -> Format:
+    """The narrowest format in which the target may add up this type."""
+    return FORMATS["float32" if settings.get("accumulator") == "float32" else dtype.name]
+
+
+def sum_of_products(reference: Callable[..., Array]) -> Oracle:
+    """The oracle of a float operator with two inputs, whose outputs are sums of their products.
+
+    `reference(**inputs, **params)` is given float64 arrays. Any order of summation passes. A target
+    whose setting `accumulator` is "float32" may not add in a narrower format.
+    """
+
+    @np.errstate(all="ignore")
+    def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
+        """a sum of products"""
+        (first_name, first), (second_name, second) = _two_floats(case)
+
+        def apply(one: Array, other: Array) -> Array:
+            operands = {first_name: one.astype(np.float64), second_name: other.astype(np.float64)}
+            return np.asarray(reference(**operands, **case.params))
+
+        sums = linear_sums(apply, first, second, None)
+        y = bounded(sums, FORMATS[first.dtype.name], accumulator_format(first.dtype, settings))
+        return Expectation({"y": y})
+
+    return oracle
+
+
+def _two_floats(case: CaseWithFacts) -> list[tuple[str, Array]]:
+    dtypes = {array.dtype.name for array in case.inputs.values()}
+    if len(case.inputs) != 2 or len(dtypes) != 1 or not dtypes <= FORMATS.keys():
+        raise UsageError(
+            f"sum_of_products judges two inputs of one type among {', '.join(FORMATS)}, "
+            f"which {case.kernel} does not have"
+        )
+    return sorted(case.inputs.items(), key=lambda item: item[0])

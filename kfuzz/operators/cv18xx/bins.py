@@ -1,0 +1,103 @@
+"""Coverage bins of the CV18xx kernels."""
+
+from collections.abc import Collection, Mapping
+
+from kfuzz.operators.kernel import Bins
+from kfuzz.operators.window_bins import WINDOW_CROSSES, window_groups, window_relations
+from kfuzz.strategies.images import FOUR_PADS
+
+BF16 = "dtype == 'bfloat16'"
+BYTE = "dtype != 'bfloat16'"
+
+_GROUPS = {
+    "dtype": ("dtype == 'int8'", "dtype == 'uint8'", BF16),
+    "batch": ("batch == 1", "batch == 2", "batch > 2"),
+    "channels": ("channels == 1", "1 < channels < lanes", "channels == lanes", "channels > lanes"),
+    "weights": ("has_weight", "not has_weight"),
+    "constant": (
+        "weight_const_signed and weight_const < 0",
+        "not weight_const_signed and weight_const > 127",
+        "weight_const > 255",
+        "avg_const > 127",
+    ),
+    "bias": ("has_bias", "not has_bias"),
+    "relu": ("relu", "not relu"),
+    "output type": (f"{BYTE} and out_dtype == 'int8'", "out_dtype == 'uint8'"),
+    "shift": (f"{BYTE} and rshift == 0", "rshift == 1", "1 < rshift < 16", "rshift >= 16"),
+    "fill": ("fill == 0", "fill != 0"),
+    "fill sign": ("ins_val < 0", "ins_val > 0", "ins_fp >= 32768"),
+    "fill in": (
+        "pad_top + pad_bottom > 0",
+        "pad_left + pad_right > 0",
+        "(ins_h > 0 and height > 1) or (ins_w > 0 and width > 1)",
+        "ins_last_h + ins_last_w > 0",
+    ),
+    "taps": ("taps > 64", "taps > 256"),
+    "bands": (
+        "bands == 1",
+        "1 < bands and bands * channels < lanes",
+        "1 < bands == lanes // channels",
+    ),
+    "band overlap": (
+        "kernel_h > stride_h",
+        "kernel_h > band_out * stride_h",
+        "kernel_h < stride_h",
+    ),
+    "unpack": ("unpack == 'skip'", "unpack == 'reload'"),
+}
+_CROSSES = (
+    *WINDOW_CROSSES,
+    ("dtype", "bias", "relu"),
+    ("dtype", "fill", "fill in"),
+    ("dtype", "weights"),
+    ("dtype", "fast path"),
+    ("batch", "channels"),
+    ("bias", "channels"),
+    ("weights", "dilation (h)"),
+    ("weights", "dilation (w)"),
+    ("bands", "band overlap"),
+    ("bands", "bias"),
+    ("bands", "unpack"),
+)
+_SPECIAL_EVENTS = dict.fromkeys(
+    ("nan_input", "inf_input", "subnormal_input", "negative_zero_input"),
+    f"{BF16} and data == 'specials'",
+)
+_LONG_RUN = "dtype == 'uint8' and data == 'extremes' and ins_val == -1"
+# Only 255 * 255 wraps within what local memory holds, and only with most taps on inserted fill.
+_WRAP = (
+    f"{_LONG_RUN} and 182 < kernel_h < 200 and 182 < kernel_w < 200 and ins_h > 2 and ins_w > 2 "
+    "and rshift > 24 and "
+)
+SUM_EVENTS = _SPECIAL_EVENTS | {
+    "positive_tie": "data == 'ties' and 0 < rshift < 12",
+    "negative_tie": "data == 'ties' and 0 < rshift < 12",
+    "negative_sum": "dtype != 'uint8'",
+    "saturates_high": f"{BYTE} and data == 'extremes'",
+    "saturates_low": "dtype == 'int8' and data == 'extremes'",
+    "sum_past_16_bits": f"{BYTE} and data == 'extremes' and taps > 3 and rshift > 8",
+    "sum_past_24_bits": f"{_LONG_RUN} and kernel_h > 24 and kernel_w > 24 and 16 < rshift < 24",
+    "bf16_tie": f"{BF16} and data == 'ties'",
+    "rounding_overflows": f"{BF16} and data == 'extremes' and 1 < taps < 10 and outputs > 30",
+    "invalid_sum": f"{BF16} and data == 'extremes' and taps > 3",
+}
+MAX_EVENTS = _SPECIAL_EVENTS | {
+    "lowest_maximum": f"{BYTE} and data == 'extremes'",
+    "negative_maximum": "dtype != 'uint8' and data == 'specials'",
+}
+
+
+def wrapping_events(largest_weight: str) -> dict[str, str]:
+    """For a sum that can wrap its accumulator, given the condition that every weight is 255."""
+    return SUM_EVENTS | {"accumulator_wraps": _WRAP + largest_weight}
+
+
+def chip_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
+    return Bins(
+        groups={**window_groups(FOUR_PADS, knobs), **_GROUPS},
+        crosses=_CROSSES,
+        events=events,
+        relations=window_relations(FOUR_PADS, knobs),
+        growable=("height", "width"),
+        shared=True,
+    )

@@ -1,0 +1,70 @@
+"""The parts that the declarations of the CV18xx kernels share."""
+
+from collections.abc import Mapping
+
+from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.devices.cv18xx.limits import PACKED, chip_limits
+from kfuzz.operators.cv18xx.bins import BF16, BYTE, chip_bins
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.kernel import Oracle
+from kfuzz.operators.terms import Tensor, Values
+from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
+from kfuzz.strategies import cv18xx_data
+from kfuzz.strategies.images import FOUR_PADS
+from kfuzz.strategies.proposal import Proposals
+
+RECIPES = ("uniform", "small", "position", "onehot", "ties", "extremes", "cancel", "specials")
+
+
+def bf16_bits(when: str = BF16) -> Values:
+    return Values(range(2**16), when=when, codes=(0x3F80, 0xBF80, 0x4000, 0x3F00, 0xFF7F))
+
+
+IMAGE: Knobs = {
+    "dtype": ("int8", "uint8", "bfloat16"),
+    **knobs_of(SIZE, "channels", "height", "width"),
+    **knobs_of(STEP, "stride_h", "stride_w"),
+}
+PADDING = knobs_of(GAP, "pad_top", "pad_bottom", "pad_left", "pad_right")
+INSERTION = knobs_of(GAP, "ins_h", "ins_w", "ins_last_h", "ins_last_w")
+FILL: Knobs = {"ins_val": Values(range(-128, 128), when=BYTE), "ins_fp": bf16_bits()}
+RSHIFT = Values(range(64), when=BYTE)
+X = Tensor("dtype", ("batch", "channels", "height", "width"))
+
+
+def chip_facts(knobs: Knobs) -> dict[str, str]:
+    batch = "batch" if "batch" in knobs else "1"
+    return window_facts(FOUR_PADS, knobs) | {
+        "outputs": f"{batch} * channels * out_h * out_w",
+        "fill": "ins_val + ins_fp",  # whichever the dtype reads; the other is 0
+        "work": "outputs * taps",
+        "footprint": f"{batch} * channels * extent_h * extent_w",
+    }
+
+
+def add_chip_kernel(
+    name: str,
+    *,
+    summary: str,
+    inputs: Mapping[str, Tensor],
+    knobs: Knobs,
+    oracle: Oracle,
+    strategy: Proposals,
+    events: Mapping[str, str],
+    facts: Mapping[str, str] | None = None,
+) -> None:
+    add_kernel(
+        name,
+        summary=summary,
+        inputs=inputs,
+        knobs=knobs,
+        facts={**chip_facts(knobs), **(facts or {})},
+        # The kernel library takes the output's size on trust; only a packing works it out.
+        rules=window_fits(enforced=name in PACKED),
+        oracle=oracle,
+        strategy=strategy,
+        fill=cv18xx_data.fill,
+        recipes=RECIPES,
+        bins=chip_bins(knobs, events),
+        limits=chip_limits(CHIPS["cv183x"], name),
+    )

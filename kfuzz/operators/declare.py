@@ -1,0 +1,163 @@
+"""`add_kernel`, by which every operator is declared, be it built in or a user's."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from hypothesis.strategies import SearchStrategy
+
+from kfuzz.core.case import CaseWithFacts, Facts, Tensors
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.files import located
+from kfuzz.core.limits import Limits, Rule
+from kfuzz.operators.bins import bins_of
+from kfuzz.operators.callbacks import Fill, ReferenceOracle, checked_oracle, filled
+from kfuzz.operators.kernel import FRAMEWORK_NAMES, Binding, Bins, Kernel, Oracle, Settings
+from kfuzz.operators.registry import KERNELS, check_new_name
+from kfuzz.operators.signatures import signature_of
+from kfuzz.operators.terms import InputTerm, KnobTerm
+from kfuzz.space.knobs import Role
+from kfuzz.space.signature import Signature
+from kfuzz.space.space import Space
+from kfuzz.space.strategy import Strategy
+from kfuzz.strategies.declared import RECIPES, completing, default_knobs
+from kfuzz.strategies.proposal import Proposals
+
+KnobStrategy: TypeAlias = SearchStrategy[Mapping[str, Any]]
+MOST_WORK = 2**18
+
+
+def add_kernel(
+    name: str,
+    reference: Callable[..., Any] | None = None,
+    *,
+    inputs: Mapping[str, InputTerm],
+    knobs: Mapping[str, KnobTerm] | None = None,
+    optional: Collection[str] = (),
+    facts: Mapping[str, str] | None = None,
+    rules: Sequence[str | Rule] = (),
+    error: Callable[..., Any] | None = None,
+    oracle: Oracle | None = None,
+    strategy: (
+        Mapping[str, KnobTerm] | KnobStrategy | Callable[[Space], KnobStrategy] | None
+    ) = None,
+    fill: Fill | None = None,
+    recipes: Sequence[str] = RECIPES,
+    most_work: int = MOST_WORK,
+    bins: Bins | Sequence[str] = (),
+    frameworks: Mapping[str, Binding] | None = None,
+    summary: str | None = None,
+    limits: Limits | None = None,
+    settings: Mapping[str, Sequence[str | bool]] | None = None,
+    configure: Callable[[Settings], Limits] | None = None,
+    check_outputs: Callable[[Tensors], None] | None = None,
+    notes: Callable[[CaseWithFacts, Settings, Tensors | None], list[str]] | None = None,
+) -> None:
+    """Declares an operator, named `family.operator`.
+
+    What it takes:
+        inputs: each tensor, as `(dtype, shape)` or a `Tensor`.
+        knobs: the values of each size and parameter.
+        optional: the inputs that a case may lack. Each gets a flag, such as `has_bias`.
+        facts: further names for conditions, each an expression over earlier ones.
+        rules: conditions that every valid case meets.
+
+    What it should give, by one of:
+        reference: `reference(**inputs, **params)` gives the output, or a dict of them. With
+            `error`, which is called alike, an output may be off by as much as that gives.
+        oracle: `oracle(case, settings)` gives an `Expectation`.
+
+    How cases are made:
+        strategy: a Hypothesis strategy of dicts of knobs, or a function from the space of a run to
+            one. Knobs that it leaves out are drawn from their values. A dict is taken as `knobs`.
+        fill: `fill(rng, facts)` gives some or all of the input tensors.
+        recipes: the values of the fact `data`, by which `fill` can vary its data.
+        most_work: the most that the fact `work` may be, unless a run's conditions ask for more.
+        bins: conditions that a run should cover, or a `Bins`.
+
+    How targets run it:
+        frameworks: a `Binding` for each built-in framework that has the operator.
+        summary: one line for `kfuzz list`. By default, the first of the reference's docstring.
+        limits: the `Limits` of a target that declares none of its own.
+        settings: keys that a target may set, each with its values and the default first.
+        configure: from a target's settings to further `Limits`.
+        check_outputs: raises `Fault` if what a target returns beside correct outputs is wrong.
+        notes: `notes(case, settings, outputs)` gives sentences for a finding.
+    """
+    with located(f"add_kernel({name!r})"):
+        check_new_name(name)
+        knobs_argument = "knobs"
+        if isinstance(strategy, Mapping):
+            if knobs:
+                raise UsageError("give the knobs' values in knobs or in strategy, not in both")
+            knobs, knobs_argument, strategy = strategy, "strategy", None
+        signature = signature_of(
+            name,
+            inputs,
+            _listed(optional),
+            knobs or {},
+            knobs_argument,
+            recipes,
+            facts or {},
+            _listed(rules),
+        )
+        if reference and not oracle:
+            by_reference = ReferenceOracle(signature, reference, error)
+            judge: Oracle = by_reference
+            notes = notes or by_reference.notes
+        elif oracle and not (reference or error):
+            judge = partial(checked_oracle, name, oracle)
+        else:
+            raise UsageError("give either a reference, with an error if you wish, or an oracle")
+        with located("bins"):
+            bins = bins_of(bins if isinstance(bins, Bins) else _listed(bins), signature)
+        with located("frameworks"):
+            _check_frameworks(frameworks or {}, signature)
+        tensors = partial(filled, signature, fill, bool(error or oracle))
+        KERNELS[name] = Kernel(
+            signature=signature,
+            summary=summary or _first_line(reference or oracle),
+            oracle=judge,
+            strategy=Strategy(_knob_strategy(strategy), tensors, most_work),
+            bins=bins,
+            limits=limits or Limits(),
+            settings=settings or {},
+            configure=configure or (lambda settings: Limits()),
+            check_outputs=check_outputs or (lambda outputs: None),
+            notes=notes or (lambda case, settings, outputs: []),
+            frameworks=frameworks or {},
+        )
+
+
+def _listed(given: Iterable[Any]) -> list[Any]:
+    """One string stands for a list of one."""
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _first_line(function: object) -> str:
+    return (function.__doc__ or "your own").strip().partition("\n")[0]
+
+
+def _knob_strategy(
+    given: KnobStrategy | Callable[[Space], KnobStrategy] | None,
+) -> Callable[[Space], SearchStrategy[Facts]]:
+    if given is None:
+        return default_knobs
+    if isinstance(given, Proposals):  # it sets every knob, and only to a value that is allowed
+        return given
+    if isinstance(given, SearchStrategy):
+        return partial(completing, given)
+    if callable(given):
+        return lambda space: completing(given(space), space)
+    raise UsageError("strategy: must be a Hypothesis strategy, or a function that returns one")
+
+
+def _check_frameworks(frameworks: Mapping[str, Binding], signature: Signature) -> None:
+    options = [name for name, knob in signature.knobs.items() if knob.role is Role.OPTION]
+    for name, binding in frameworks.items():
+        if name not in FRAMEWORK_NAMES:
+            raise unknown("framework", name, FRAMEWORK_NAMES)
+        if not isinstance(binding, Binding):
+            raise UsageError(f"{name}: must be a kfuzz.Binding")
+        if strangers := set(binding.options) - set(options):
+            raise UsageError(f"{name}: {unknown('option', min(strangers), options)}")

@@ -1,0 +1,1 @@
+"""The standard operators, as ONNX, PyTorch and TensorFlow Lite have them."""

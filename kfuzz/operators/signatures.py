@@ -1,0 +1,182 @@
+"""Makes a kernel's signature of its declaration, and says what is wrong with one."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from kfuzz.core.dtypes import DTYPES
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.files import located
+from kfuzz.core.limits import Limits, Rule
+from kfuzz.core.tensors import MAX_RANK
+from kfuzz.operators.knob_table import KnobTable, is_word
+from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor
+from kfuzz.space.conditions import Condition, Expression, parse_expression
+from kfuzz.space.evaluation import FUNCTIONS
+from kfuzz.space.inputs import Input
+from kfuzz.space.knobs import Knob, KnobList, Role
+from kfuzz.space.signature import Signature
+from kfuzz.space.space import Space
+from kfuzz.space.where import read_condition, read_expression
+
+_RESERVED = ("data", "kernel", "true", "false", *FUNCTIONS)
+ORDERS = ("NCHW", "OIHW", "IOHW")
+
+
+def signature_of(
+    name: str,
+    inputs: Mapping[str, InputTerm],
+    optional: Collection[str],
+    knobs: Mapping[str, KnobTerm],
+    knobs_argument: str,
+    recipes: Sequence[str],
+    facts: Mapping[str, str],
+    rules: Sequence[str | Rule],
+) -> Signature:
+    """`knobs_argument` is what the user called `knobs`, for messages."""
+    tensors = _tensors(inputs, optional)
+    table = KnobTable(_read_off(tensors.values()))
+    _check_names([*inputs, *knobs, *facts, *(f"has_{each}" for each in optional)])
+    for knob, term in knobs.items():
+        with located(f"{knobs_argument}[{knob!r}]"):
+            table.add(knob, term)
+    for each in optional:
+        table.add(f"has_{each}", (False, True))
+    if not recipes or not all(map(is_word, recipes)):
+        raise UsageError("recipes: must be one or more lower-case words")
+    every_knob = [*table.knobs, Knob("data", tuple(recipes), recipes[0], Role.RECIPE)]
+    lists = list(table.lists.values())
+
+    # Each part may name what came before it, so the signature grows as it is read.
+    expressions = _last_items(Signature(name, every_knob, lists=lists))
+    _check_names([*inputs, *table.lists, *(k.name for k in table.knobs), *expressions, *facts])
+    for fact, text in facts.items():
+        with located(f"facts[{fact!r}]"):
+            so_far = Signature(name, every_knob, (), expressions, lists=lists)
+            expressions[fact] = read_expression(str(text), so_far, so_far.names - {"data"})
+    so_far = Signature(name, every_knob, (), expressions, lists=lists)
+    specs = []
+    for each, tensor in tensors.items():
+        with located(f"inputs[{each!r}]"):
+            specs.append(_input(each, tensor, so_far))
+    elements = " + ".join(" * ".join(f"({n})" for n in spec.factors) or "1" for spec in specs)
+    for fact in ("work", "footprint"):
+        expressions.setdefault(fact, parse_expression(elements))
+    so_far = Signature(name, every_knob, specs, expressions, lists=lists)
+    with located("rules"):
+        own_rules = [_rule(each, so_far) for each in rules]
+    return Signature(name, every_knob, specs, expressions, [*table.rules, *own_rules], lists)
+
+
+def _check_names(names: Sequence[str]) -> None:
+    for name in names:
+        if not is_word(name) or name in _RESERVED or names.count(name) > 1:
+            raise UsageError(f"{name!r} must be a lower-case name that has no other use")
+
+
+def _tensors(inputs: Mapping[str, InputTerm], optional: Collection[str]) -> dict[str, Tensor]:
+    if not inputs:
+        raise UsageError("inputs: is empty")
+    if strangers := set(optional) - set(inputs):
+        raise UsageError(f"optional: {unknown('input', min(strangers), inputs)}")
+    tensors = {}
+    for name, term in inputs.items():
+        match term:
+            case Tensor(str(), [*shape]) if len(shape) <= MAX_RANK:
+                tensor = term
+            case (str(dtype), [*shape]) if len(shape) <= MAX_RANK:
+                tensor = Tensor(dtype, shape)
+            case _:
+                raise UsageError(
+                    f"inputs[{name!r}]: must be a dtype's name and a shape of up to {MAX_RANK} axes"
+                )
+        tensors[name] = replace(tensor, when=f"has_{name}") if name in optional else tensor
+    return tensors
+
+
+def _read_off(tensors: Iterable[Tensor]) -> set[str]:
+    """The names that inputs give: a flag by being there, and a required one's dtype and lengths.
+
+    The length of an optional input must be a parameter as well. In a product, the length gives the
+    last factor.
+    """
+    names = set()
+    for tensor in tensors:
+        if tensor.when:
+            names.add(tensor.when)
+        else:
+            names.add(tensor.dtype)
+            names |= {str(axis).rpartition("*")[2].strip() for axis in tensor.shape}
+    return names
+
+
+def _last_items(signature: Signature) -> dict[str, Expression]:
+    """`shape_last`, so that triage can speak of a last axis whatever the rank."""
+    shapes = (each for each in signature.lists.values() if not each.is_parameter)
+    return {
+        f"{each.name}_last": read_expression(f"{each.name}[-1]", signature, signature.names)
+        for each in shapes
+        if not each.from_end
+    }
+
+
+def _input(name: str, tensor: Tensor, signature: Signature) -> Input:
+    def condition(text: str | None) -> Condition | None:
+        return read_expression(text, signature, signature.names) if text else None
+
+    shape = tuple(_axis(each, signature) for each in tensor.shape)
+    lists = [each for each in shape if isinstance(each, KnobList)]
+    if len(lists) > 1:
+        raise UsageError("a shape may have one list at most")
+    if lists and len(shape) - 1 + len(lists[0].items) > MAX_RANK:
+        raise UsageError(f"a tensor may have at most {MAX_RANK} axes")
+    if tensor.transposed and (len(shape) < 2 or any(each in lists for each in shape[-2:])):
+        raise UsageError("transposed: needs a shape that ends in two single axes")
+    order = tensor.order or ("OIHW" if name == "weight" else "NCHW")
+    if order not in ORDERS:
+        raise unknown("order", order, ORDERS)
+    dtype = _dtype(tensor.dtype, signature)
+    return Input(name, dtype, shape, condition(tensor.when), order, condition(tensor.transposed))
+
+
+def _dtype(text: str, signature: Signature) -> Expression:
+    if text in signature.knobs:
+        if strangers := set(map(str, signature.knobs[text].values)) - DTYPES.keys():
+            raise unknown("dtype", min(strangers), DTYPES)
+        return parse_expression(text)
+    if text in DTYPES:
+        return parse_expression(repr(text))
+    if is_word(text):
+        raise unknown("dtype", text, DTYPES)
+    expression = read_expression(text, signature, signature.names)
+    if (plainest := expression.value(signature.completed({}))) not in DTYPES:
+        raise unknown("dtype", str(plainest), DTYPES)
+    return expression
+
+
+def _axis(term: int | str, signature: Signature) -> Expression | KnobList:
+    text = str(term)
+    axis: Expression | KnobList
+    if text.startswith("*"):
+        shapes = [name for name, each in signature.lists.items() if not each.is_parameter]
+        if text[1:] not in shapes:
+            raise unknown("shape", text[1:], shapes)
+        axis = signature.lists[text[1:]]
+        lengths = signature.knobs[axis.items[0]].values
+    elif is_word(text) and text not in signature.names:
+        raise unknown("size", text, signature.names)
+    else:
+        axis = read_expression(text, signature, signature.names)
+        # A length that is worked out is for the kernel's rules to keep positive.
+        lengths = signature.knobs[text].values if text in signature.knobs else [1]
+        lengths = lengths if isinstance(term, str) else [term]
+    if not all(type(n) is int and n > 0 for n in (lengths[0], lengths[-1])):
+        raise UsageError(f"the length {term} must be a whole number, 1 or more")
+    return axis
+
+
+def _rule(rule: str | Rule, signature: Signature) -> Rule:
+    if isinstance(rule, Rule):
+        condition = read_expression(rule.condition, signature, signature.names)
+        return replace(rule, condition=condition.text)
+    text = read_condition(rule, Space(signature, Limits())).text
+    return Rule(text, text, enforced=False)

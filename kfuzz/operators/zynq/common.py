@@ -1,0 +1,75 @@
+"""The parts that the declarations of the Zynq kernels share."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from kfuzz.core.limits import Limits, Rule
+from kfuzz.devices.zynq import drivers
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.kernel import Oracle
+from kfuzz.operators.registry import KERNELS
+from kfuzz.operators.terms import Tensor
+from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of
+from kfuzz.operators.zynq.bins import zynq_bins
+from kfuzz.operators.zynq.oracles import check_pairs
+from kfuzz.strategies import zynq_data
+from kfuzz.strategies.proposal import Proposals
+from kfuzz.strategies.zynq import RECIPES
+
+MOST_WORK = 2**21  # enough for 33 filters of 32,768 weights
+
+PLANE = knobs_of(SIZE, "height", "width")
+KERNEL = knobs_of(SIZE, "kernel_h", "kernel_w")
+SLIDE = {**knobs_of(STEP, "stride_h", "stride_w"), **knobs_of(GAP, "pad_h", "pad_w")}
+# The facts of an operator whose output has the shape of its input.
+SAME_SHAPE = {"out_h": "height", "out_w": "width", "filters": "channels", "depth": "1"}
+
+
+def image(channels: str = "channels", when: str | None = None) -> Tensor:
+    return Tensor("float16", (1, channels, "height", "width"), when=when)
+
+
+def per_filter(filters: str, when: str | None = None) -> Tensor:
+    return Tensor("float32", (filters,), when=when)
+
+
+def add_zynq_kernel(
+    name: str,
+    *,
+    summary: str,
+    inputs: Mapping[str, Tensor],
+    knobs: Knobs,
+    facts: Mapping[str, str],
+    oracle: Oracle,
+    strategy: Proposals,
+    events: Mapping[str, str],
+    rules: Sequence[Rule] = (),
+    limits: Limits = drivers.ROWS,
+    tight_pairs: bool = True,
+) -> None:
+    """The fact `depth` is the number of products in one output, and `filters` its channels.
+
+    Without `tight_pairs`, an output is a part of a larger image, whose scale pair it hands on.
+    """
+    padded = "extent_h * extent_w" if "extent_h" in facts else "height * width"
+    add_kernel(
+        name,
+        summary=summary,
+        inputs=inputs,
+        knobs=knobs,
+        facts={
+            **facts,
+            "outputs": "filters * out_h * out_w",
+            "work": "outputs * depth",
+            "footprint": f"channels * {padded} + outputs",
+        },
+        rules=rules,
+        oracle=oracle,
+        check_outputs=partial(check_pairs, tight=tight_pairs),
+        strategy=strategy,
+        fill=lambda rng, facts: zynq_data.fill(KERNELS[name].signature, rng, facts),
+        recipes=RECIPES,
+        most_work=MOST_WORK,
+        bins=zynq_bins(knobs, events),
+        limits=limits,
+    )

@@ -1,0 +1,151 @@
+"""Turns a syntax tree into a function of a case's facts.
+
+Each node that is allowed becomes a closure, and any other is an error. Nothing is ever executed.
+A tree is evaluated over single values, or over NumPy columns to judge many cases at once.
+"""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import lru_cache, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kfuzz.core.errors import UsageError
+
+Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
+MAX_DIVISOR = 256
+MAX_NUMBER = 2**40  # leaves room for products in the int64 of a column
+
+
+@lru_cache(maxsize=4096)
+def _divisor(n: int, at_most: int) -> int:
+    """The largest divisor of n that is at most `at_most` and MAX_DIVISOR, or 1."""
+    return next((d for d in range(min(n, at_most, MAX_DIVISOR), 1, -1) if n % d == 0), 1)
+
+
+def _divisors(n: Any, at_most: Any) -> Any:
+    largest = np.ones(np.broadcast(n, at_most).shape, int)
+    for d in range(2, int(min(np.max(at_most), MAX_DIVISOR)) + 1):
+        largest[(n % d == 0) & (d <= np.minimum(n, at_most))] = d
+    return largest
+
+
+def _floordiv(a: Any, b: Any) -> Any:
+    return a // b if b else 0  # NumPy's answer, so that both ways of evaluating agree
+
+
+def _mod(a: Any, b: Any) -> Any:
+    return a % b if b else 0
+
+
+def _count(column: Any) -> Any:
+    return column + 0  # NumPy would add two boolean columns as `or`
+
+
+# Each operation over single values, and over columns.
+_Operation: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]
+
+
+_OPERATORS: dict[type[ast.AST], _Operation] = {
+    ast.Add: (operator.add, lambda a, b: _count(a) + b),
+    ast.Sub: (operator.sub, lambda a, b: _count(a) - b),
+    ast.Mult: (operator.mul, operator.mul),
+    ast.FloorDiv: (_floordiv, np.floor_divide),
+    ast.Mod: (_mod, np.mod),
+    ast.USub: (operator.neg, lambda a: -_count(a)),
+    ast.Not: (operator.not_, np.logical_not),
+    ast.Eq: (operator.eq, operator.eq),
+    ast.NotEq: (operator.ne, operator.ne),
+    ast.Lt: (operator.lt, operator.lt),
+    ast.LtE: (operator.le, operator.le),
+    ast.Gt: (operator.gt, operator.gt),
+    ast.GtE: (operator.ge, operator.ge),
+}
+
+
+FUNCTIONS: dict[str, _Operation] = {
+    "min": (min, np.minimum),
+    "max": (max, np.maximum),
+    "gcd": (math.gcd, np.gcd),
+    "up": (lambda n, a: -_floordiv(-n, a) * a, lambda n, a: -np.floor_divide(-n, a) * a),
+    "divisor": (_divisor, _divisors),
+}
+
+
+def evaluator(node: ast.expr, columns: bool) -> Evaluate:
+    match node:
+        case ast.Name(id=name) if name not in FUNCTIONS:
+            return operator.itemgetter(name)
+        case ast.Constant(value=str() | int() | float() as constant):
+            if not isinstance(constant, str) and abs(constant) > MAX_NUMBER:
+                raise UsageError(f"numbers in a condition may be at most {MAX_NUMBER}")
+            return lambda facts: constant
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+            apply, inner = _chosen(_OPERATORS[type(op)], columns), evaluator(operand, columns)
+            return lambda facts: apply(inner(facts))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            return _binary(_OPERATORS[type(op)], left, right, columns)
+        case ast.Call(func=ast.Name(id=name), args=[left, right], keywords=[]) if name in FUNCTIONS:
+            return _binary(FUNCTIONS[name], left, right, columns)
+        case ast.Compare(left=left, ops=ops, comparators=rights):
+            links = zip([left, *rights], ops, rights, strict=False)
+            return _join(True, [_compare(*link, columns) for link in links], columns)
+        case ast.BoolOp(op=op, values=values):
+            parts = [evaluator(value, columns) for value in values]
+            return _join(isinstance(op, ast.And), parts, columns)
+        case ast.IfExp(test=test, body=body, orelse=orelse):
+            ask, yes, no = (evaluator(part, columns) for part in (test, body, orelse))
+            if columns:
+                return lambda facts: np.where(ask(facts), yes(facts), no(facts))
+            return lambda facts: yes(facts) if ask(facts) else no(facts)
+    raise _not_allowed(node)
+
+
+def _chosen(operation: _Operation, columns: bool) -> Callable[..., Any]:
+    over_values, over_columns = operation
+    return over_columns if columns else over_values
+
+
+def _not_allowed(node: ast.expr) -> UsageError:
+    return UsageError(
+        f"{ast.unparse(node)[:200]!r} is not allowed in a condition. Use names, numbers, "
+        f"+ - * // %, comparisons, in (...), and, or, not, and {'(a, b), '.join(FUNCTIONS)}(a, b)."
+    )
+
+
+def _binary(operation: _Operation, left: ast.expr, right: ast.expr, columns: bool) -> Evaluate:
+    apply, a, b = _chosen(operation, columns), evaluator(left, columns), evaluator(right, columns)
+    if isinstance(right, ast.Constant):  # the commonest shape by far, and a third quicker so
+        constant = right.value
+        return lambda facts: apply(a(facts), constant)
+    return lambda facts: apply(a(facts), b(facts))
+
+
+def _compare(left: ast.expr, op: ast.cmpop, right: ast.expr, columns: bool) -> Evaluate:
+    if type(op) in _OPERATORS:
+        return _binary(_OPERATORS[type(op)], left, right, columns)
+    if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.Tuple | ast.List | ast.Set):
+        outside = isinstance(op, ast.NotIn)
+        test = _OPERATORS[ast.NotEq if outside else ast.Eq]
+        if right.elts:
+            return _join(outside, [_binary(test, left, e, columns) for e in right.elts], columns)
+    raise _not_allowed(ast.Compare(left, [op], [right]))
+
+
+def _join(conjunction: bool, parts: list[Evaluate], columns: bool) -> Evaluate:
+    if len(parts) == 1:
+        return parts[0]
+    if columns:
+        merge = np.logical_and if conjunction else np.logical_or
+        return lambda facts: reduce(merge, [part(facts) for part in parts])
+
+    def short_circuit(facts: Mapping[str, Any]) -> bool:
+        for part in parts:
+            if bool(part(facts)) != conjunction:
+                return not conjunction
+        return conjunction
+
+    return short_circuit

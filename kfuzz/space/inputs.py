@@ -1,0 +1,84 @@
+"""An input tensor of a kernel: its dtype and shape, in terms of the knobs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts
+from kfuzz.space.conditions import Condition, Expression, parse_expression
+from kfuzz.space.knobs import KnobList
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: Expression
+    # Each is one length, or a list of them for a tensor whose rank varies. There is one at most.
+    shape: tuple[Expression | KnobList, ...]
+    when: Condition | None = None  # says that it is there, for an optional input
+    order: str = "NCHW"  # of its axes, if it has four; a weight's is OIHW or IOHW
+    transposed: Condition | None = None  # says that its last two axes are swapped
+
+    @property
+    def varying_axes(self) -> KnobList | None:
+        return next((axis for axis in self.shape if isinstance(axis, KnobList)), None)
+
+    @property
+    def written_shape(self) -> str:
+        """As messages give it: `[*batch, m, k]`."""
+        axes = (f"*{axis.name}" if isinstance(axis, KnobList) else axis.text for axis in self.shape)
+        return f"[{', '.join(axes)}]"
+
+    def present(self, facts: Facts) -> bool:
+        return self.when is None or bool(self.when.value(facts))
+
+    def is_transposed(self, facts: Facts) -> bool:
+        return self.transposed is not None and bool(self.transposed.value(facts))
+
+    def dtype_at(self, facts: Facts) -> str:
+        return str(self.dtype.value(facts))
+
+    def axes_at(self, facts: Facts) -> list[Expression]:
+        """The length of each axis that it has in this case, outermost first."""
+        axes: list[Expression] = []
+        for axis in self.shape:
+            if isinstance(axis, KnobList):
+                axes += map(parse_expression, axis.names_at(facts))
+            else:
+                axes.append(axis)
+        if self.is_transposed(facts):
+            axes[-2:] = axes[-1], axes[-2]
+        return axes
+
+    def shape_at(self, facts: Facts) -> tuple[int, ...]:
+        return tuple(axis.value(facts) for axis in self.axes_at(facts))
+
+    # The *factored* form has an axis for each factor of a product such as `groups * group_channels`
+    # and for each item that a list may have, and is never transposed. It has the same axes in every
+    # case, which lets the data of one case be cut to fit another.
+
+    @cached_property
+    def factors(self) -> tuple[Expression, ...]:
+        factors: list[Expression] = []
+        for axis in self.shape:
+            if isinstance(axis, KnobList):
+                factors += map(parse_expression, axis.items[::-1] if axis.from_end else axis.items)
+            else:
+                factors += axis.factors
+        return tuple(factors)
+
+    def factored_shape(self, facts: Facts) -> tuple[int, ...]:
+        varying = self.varying_axes
+        absent = varying.items[facts[varying.length] :] if varying else ()
+        return tuple(1 if each.name in absent else each.value(facts) for each in self.factors)
+
+    def factored(self, array: Array, facts: Facts) -> Array:
+        plain = array.swapaxes(-2, -1) if self.is_transposed(facts) else array
+        return plain.reshape(self.factored_shape(facts))
+
+    def unfactored(self, array: Array, facts: Facts) -> Array:
+        shape = self.shape_at(facts)
+        if self.is_transposed(facts):
+            return array.reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-2, -1).copy()
+        return np.asarray(array.reshape(shape), order="C")

@@ -1,0 +1,102 @@
+"""A *knob* is one free quantity of a case: a parameter, a length, a dtype, or an input's presence.
+
+The solver, the shrinker and triage all work by moving knobs. So a list, be it a parameter or the
+shape of a tensor whose rank varies, is knobs too: one for its length, and one for each item.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Facts
+from kfuzz.core.errors import UsageError
+from kfuzz.space.conditions import Condition
+
+
+class Role(Enum):
+    PARAM = "parameter"
+    OPTION = "option"  # a parameter that only some targets read; it never changes the meaning
+    SHAPE = "shape"  # read off the inputs
+    ITEM = "item"  # of a parameter that is a list, or that list's length
+    RECIPE = "recipe"  # how the tensors are filled; a finished case no longer has it
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    values: Sequence[Any]  # all that it can hold: a range, or a tuple with the simplest first
+    default: Any  # also where shrinking heads
+    role: Role = Role.PARAM
+    when: Condition | None = None  # elsewhere it has no effect, and is held at its default
+    stored: Condition | None = None  # elsewhere an input's shape gives it, and files leave it out
+    # For a bit pattern, whose order as a number means nothing: plain values to try instead.
+    codes: tuple[int, ...] = ()
+    axis_of: str | None = None  # the shape whose axes it numbers
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether it counts something, so that "one more" and "larger than" have a meaning."""
+        return isinstance(self.values, range) and not self.codes
+
+    def has_effect(self, facts: Facts) -> bool:
+        return self.when is None or bool(self.when.value(facts))
+
+    def is_stored(self, facts: Facts) -> bool:
+        """Whether a file spells out this parameter."""
+        if self.role is Role.OPTION and facts[self.name] == self.default:
+            return False
+        return self.has_effect(facts) and (self.stored is None or bool(self.stored.value(facts)))
+
+    def checked(self, value: Any, field: str) -> Any:
+        """`value` in the knob's own type, or a UsageError that says what it may be."""
+        if isinstance(value, str):
+            value = value.lower()
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(self.default, float):  # its values are only those that strategies draw
+            if type(value) in (int, float) and 0 <= value < 2**64:
+                return float(value)
+            raise UsageError(f"{field}: is {repr(value)[:80]}, but must be a number, 0 or more")
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(self.values, range):
+            if type(value) is int and value in self.values:
+                return value
+            allowed = f"an integer from {self.values[0]} to {self.values[-1]}"
+            if self.values.step > 1:
+                allowed += f", in steps of {self.values.step}"
+        elif value in self.values:
+            return self.values[self.values.index(value)]  # so that 1 becomes True
+        else:
+            allowed = f"one of {', '.join(str(each).lower() for each in self.values)}"
+        raise UsageError(f"{field}: is {repr(value)[:80]}, but must be {allowed}")
+
+
+@dataclass(frozen=True)
+class KnobList:
+    """The knobs of one list. An item past its length is held at its default."""
+
+    name: str
+    length: str
+    items: tuple[str, ...]
+    is_parameter: bool  # or else it is a part of some input's shape
+    # Its first knob is its last item, so that shapes which broadcast line up.
+    from_end: bool = False
+    follows: str | None = None  # the shape whose length it has, if not one of its own
+    axes_of: str | None = None  # the shape whose axes its items number
+
+    def names_at(self, facts: Facts) -> tuple[str, ...]:
+        """The knobs of the items that are there, in the list's order."""
+        present = self.items[: facts[self.length]]
+        return present[::-1] if self.from_end else present
+
+    def values_at(self, facts: Facts) -> list[Any]:
+        return [facts[name] for name in self.names_at(facts)]
+
+    def holding(self, values: Sequence[Any]) -> Facts:
+        """The knobs that make it these values."""
+        length = {self.length: len(values)}
+        return length | dict(zip(self.names_at(length), values, strict=True))

@@ -1,0 +1,91 @@
+"""Writes terms on lists, such as `perm == [1, 0]`, in the knobs that the lists are made of."""
+
+import ast
+
+from kfuzz.core.errors import UsageError
+from kfuzz.space.conditions import syntax_tree, whole_number
+from kfuzz.space.knobs import KnobList
+from kfuzz.space.signature import Signature
+
+LIST_FORMS = "Write {0}[0], {0}[-1], len({0}), sum({0}), prod({0}), 1 in {0} or {0} == [1, 2]."
+
+
+class ListTerms(ast.NodeTransformer):
+    """An item that a case does not have reads as its default."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        each = self._list(node.value)
+        self.generic_visit(node)
+        return syntax_tree(self._item(each, node.slice)) if each else node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Name(function), [argument], []) if each := self._list(argument):
+                if function == "len":
+                    return ast.Name(each.length)
+                if function == "sum":
+                    return syntax_tree(" + ".join(self._items_or(each, 0)))
+                if function == "prod":
+                    return syntax_tree(" * ".join(self._items_or(each, 1)))
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(left, [ast.In() | ast.NotIn()], [right]) if each := self._list(right):
+                tests = (
+                    f"{each.length} > {index} and {item} == ({ast.unparse(left)})"
+                    for index, item in enumerate(each.items)
+                )
+                text = " or ".join(tests)
+            case ast.Compare(
+                left, [ast.Eq() | ast.NotEq()], [ast.List(values) | ast.Tuple(values)]
+            ):
+                if not (each := self._list(left)):
+                    return node
+                if len(values) > len(each.items):
+                    raise UsageError(f"{each.name} has at most {len(each.items)} items")
+                knobs = each.holding([f"({ast.unparse(value)})" for value in values])
+                text = " and ".join(f"{name} == {value}" for name, value in knobs.items())
+            case _:
+                return node
+        is_negated = isinstance(node.ops[0], ast.NotIn | ast.NotEq)
+        return syntax_tree(f"not ({text})" if is_negated else text)
+
+    def _list(self, node: ast.expr) -> KnobList | None:
+        return self.signature.lists.get(node.id) if isinstance(node, ast.Name) else None
+
+    def _items_or(self, each: KnobList, neutral: int) -> list[str]:
+        return [
+            item
+            if self.signature.defaults[item] == neutral
+            else f"({item} if {each.length} > {index} else {neutral})"
+            for index, item in enumerate(each.items)
+        ]
+
+    def _item(self, each: KnobList, index: ast.expr) -> str:
+        number = whole_number(index)
+        if number is None:
+            position = f"({ast.unparse(index)})"
+            if each.from_end:
+                position = f"{each.length} - 1 - {position}"
+            return self._chosen(each, position)
+        if not -len(each.items) <= number < len(each.items):
+            raise UsageError(f"{each.name} has at most {len(each.items)} items")
+        if each.from_end and number < 0:
+            return each.items[-number - 1]
+        if each.from_end:
+            return self._chosen(each, f"{each.length} - {number + 1}")
+        if number >= 0:
+            return each.items[number]
+        if number == -1 and f"{each.name}_last" in self.signature.facts:
+            return f"{each.name}_last"
+        return self._chosen(each, f"{each.length} - {-number}")
+
+    def _chosen(self, each: KnobList, position: str) -> str:
+        """The item whose knob is at this position."""
+        choices = (f"{item} if {position} == {i} else " for i, item in enumerate(each.items))
+        return "".join(choices) + repr(self.signature.defaults[each.items[0]])

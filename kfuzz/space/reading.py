@@ -1,0 +1,121 @@
+"""Works out a case's facts from its parameters and tensors, and says what is malformed."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from kfuzz.core.case import Array, Case, CaseWithFacts, Facts, Tensors
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.space.inputs import Input
+from kfuzz.space.knobs import KnobList, Role
+from kfuzz.space.signature import Signature
+
+
+def facts_of(signature: Signature, case: Case) -> Facts:
+    """The facts of a case, or a UsageError that names the field that is malformed."""
+    if isinstance(case, CaseWithFacts):
+        return case.facts
+    check_input_names(signature, case.inputs)
+    point = {
+        name: _parameter(signature, name, value)
+        for name, value in case.params.items()
+        if name not in signature.list_params
+    }
+    for spec in signature.inputs.values():
+        _read_presence(signature, spec, spec.name in case.inputs, point)
+        if spec.name in case.inputs:
+            _read_input(signature, spec, case.inputs[spec.name], point)
+    for name, each in signature.list_params.items():
+        if name in case.params or not each.follows:  # only a shape can give a missing one's length
+            point |= read_list(signature, each, case.params.get(name), point, f"params.{name}")
+    facts = signature.completed(point)
+    for spec in signature.inputs.values():
+        _check_input(signature, spec, case.inputs, facts)
+    return facts
+
+
+def with_facts(signature: Signature, case: Case) -> CaseWithFacts:
+    if isinstance(case, CaseWithFacts):
+        return case
+    return signature.case(facts_of(signature, case), case.inputs)
+
+
+def check_input_names(signature: Signature, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in signature.inputs:
+            raise UsageError(f"inputs: {unknown('input', name, signature.inputs)}")
+
+
+def read_list(signature: Signature, each: KnobList, values: Any, point: Facts, field: str) -> Facts:
+    """The knobs of a list. Its length must agree with `point`, if that has it already."""
+    lengths = [point[each.length]] if each.length in point else signature.knobs[each.length].values
+    if not isinstance(values, list | tuple) or len(values) not in lengths:
+        count = f"{lengths[0]} to {lengths[-1]}" if len(lengths) > 1 else lengths[0]
+        raise UsageError(f"{field}: must be a list of {count} integers")
+    knobs = each.holding(values)
+    return {name: signature.knobs[name].checked(value, field) for name, value in knobs.items()}
+
+
+def _parameter(signature: Signature, name: str, value: Any) -> Any:
+    if name not in signature.params:
+        names = [*signature.params, *signature.list_params]
+        raise UsageError(f"params: {unknown('parameter', name, names)}")
+    return signature.params[name].checked(value, f"params.{name}")
+
+
+def _read_presence(signature: Signature, spec: Input, is_there: bool, point: Facts) -> None:
+    """An optional input sets its flag, as in `has_bias`, or raises a count, as in `parts > 2`."""
+    if spec.when is None:
+        return
+    flag, bound = spec.when.name, spec.when.bound
+    if flag and flag in signature.knobs:
+        point.setdefault(flag, is_there)
+    elif is_there and bound and bound.operator == ">":
+        count = signature.knobs.get(bound.name)
+        if count and count.role is Role.SHAPE and count.name not in signature.axes:
+            point[count.name] = max(point.get(count.name, 0), bound.number + 1)
+
+
+def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -> None:
+    """Sets the knobs that this input gives, unless an earlier one gave them."""
+    knobs, field = signature.knobs, f"inputs.{spec.name}"
+    dtype = spec.dtype.name
+    if dtype and dtype in knobs and dtype not in point:
+        point[dtype] = knobs[dtype].checked(array.dtype.name, f"{field}.dtype")
+    if (varying := spec.varying_axes) and varying.length not in point:
+        others, lengths = len(spec.shape) - 1, knobs[varying.length].values
+        if array.ndim - others not in lengths:
+            ranks = f"{lengths[0] + others} to {lengths[-1] + others}"
+            raise UsageError(f"{field}.shape: is {list(array.shape)}, but must have {ranks} axes")
+        point[varying.length] = array.ndim - others
+    axes = spec.axes_at(signature.defaults | point)
+    if array.ndim != len(axes):
+        raise UsageError(f"{field}.shape: is {list(array.shape)}, but must be {spec.written_shape}")
+    for axis, length in zip(axes, array.shape, strict=True):
+        # In a product, the last knob is the one that the length gives.
+        *known, last = axis.factors
+        if last.name and last.name in knobs and last.name not in point:
+            share = length // math.prod(each.value(signature.defaults | point) for each in known)
+            point[last.name] = knobs[last.name].checked(max(share, 1), f"{field}.shape ({last})")
+
+
+def _check_input(signature: Signature, spec: Input, inputs: Tensors, facts: Facts) -> None:
+    field = f"inputs.{spec.name}"
+    if spec.name not in inputs:
+        if spec.present(facts):
+            raise UsageError(f"{field}: is missing")
+        return
+    if not spec.present(facts):
+        together = (name for name, each in signature.inputs.items() if each.when == spec.when)
+        missing = ", ".join(name for name in together if name not in inputs)
+        raise UsageError(f"{field}: needs {missing or spec.when}")
+    array, shape = inputs[spec.name], spec.shape_at(facts)
+    if array.dtype.name != spec.dtype_at(facts):
+        raise UsageError(f"{field}.dtype: is {array.dtype}, but must be {spec.dtype_at(facts)}")
+    if array.shape != shape:
+        needed = f"{spec.written_shape} = {list(shape)}"
+        if spec.is_transposed(facts):
+            needed += f", given {spec.transposed}"
+        for name, each in signature.list_params.items():
+            needed += f", given {name} of {each.values_at(facts)}"
+        raise UsageError(f"{field}.shape: is {list(array.shape)}, but must be {needed}")

@@ -1,0 +1,48 @@
+"""The part of a space that a run draws from: under the user's conditions and a cap on work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from kfuzz.core.case import Facts
+from kfuzz.core.errors import UsageError
+from kfuzz.space.conditions import Condition, all_of, parse
+from kfuzz.space.space import Space
+from kfuzz.space.strategy import Strategy
+
+# The most multiply-adds in any case, and the most elements that it may hold once padded.
+MAX_WORK, MAX_FOOTPRINT = 2**28, 2**26
+SEARCH_TRIES = 40
+
+
+@dataclass(frozen=True)
+class Region:
+    """A space that is known not to be empty."""
+
+    space: Space
+    example: Facts  # one of its points, for a draw that finds no other
+
+
+def region(space: Space, strategy: Strategy, conditions: Sequence[Condition]) -> Region | None:
+    """The space under these conditions and the smallest cap on work that leaves a case."""
+    for work in (strategy.most_work, 2**23, MAX_WORK):
+        footprint = min(2 * work, MAX_FOOTPRINT)
+        narrowed = space.narrowed(*conditions, f"work <= {work}", f"footprint <= {footprint}")
+        if example := strategy.sample(narrowed, Random(0), SEARCH_TRIES):
+            return Region(narrowed, example)
+    return None
+
+
+def nothing_satisfies(space: Space, conditions: Sequence[Condition], target: str) -> UsageError:
+    if not conditions:
+        limits = ", ".join(rule.condition for rule in space.limits.rules or space.rules)
+        return UsageError(
+            f"found no case of {space.signature.name} within what {target} supports: {limits}"
+        )
+    wanted = all_of(*conditions)
+    rules = [rule.condition for rule in space.rules if wanted.names & parse(rule.condition).names]
+    limits = f" Its limits include {', '.join(rules)}." if rules else ""
+    return UsageError(
+        f"found no case of {space.signature.name} on {target} that satisfies "
+        f"{wanted.text!r}.{limits}"
+    )

@@ -1,0 +1,122 @@
+"""How a kernel's cases are made: Hypothesis draws the knobs, and NumPy then fills the tensors.
+
+Hypothesis holds too few choices for a tensor, so a draw gives the tensors only a recipe and a seed.
+"""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import chain, islice
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
+
+from kfuzz.core.case import Facts, Tensors
+from kfuzz.core.errors import UsageError
+from kfuzz.space.solver import solve
+from kfuzz.space.space import Space
+
+CHOICE_BYTES = 8192  # all that Hypothesis reads in one call
+# Draws in one call of Hypothesis. The call itself costs as much as a quarter of a draw.
+BATCH = 10
+MOST_EMPTY_CALLS = 200
+
+
+@dataclass(frozen=True)
+class Strategy:
+    # For a space, the knobs of a case that is valid nearly always. The solver mends the others.
+    knobs: Callable[[Space], SearchStrategy[Facts]]
+    fill: Callable[[Facts, np.random.Generator], Tensors]
+    most_work: int  # multiply-adds in a case, unless the user's conditions ask for more
+
+    def tensors(self, facts: Facts, seed: int) -> Tensors:
+        return self.fill(facts, np.random.Generator(np.random.SFC64(seed)))
+
+    def draws(self, space: Space, rng: Random, batch: int = BATCH) -> Iterator[Facts]:
+        """Knobs as Hypothesis draws them, without end."""
+        empty_calls = 0
+        with _blamed(space):
+            strategy = self.knobs(space)
+        while empty_calls < MOST_EMPTY_CALLS:
+            with _blamed(space):
+                drawn = _examples(strategy, batch, rng.randbytes(CHOICE_BYTES))
+            empty_calls = 0 if drawn else empty_calls + 1
+            yield from drawn
+        raise UsageError(
+            f"the strategy of {space.signature.name} gave no example in {MOST_EMPTY_CALLS} tries. "
+            "Have it construct valid values, or state a rule, instead of filtering."
+        )
+
+    def sample(
+        self, space: Space, rng: Random, tries: int, starts: Iterable[Facts] = ()
+    ) -> Facts | None:
+        """A point of the space, or None if none is found in this many tries.
+
+        The solver starts from each of `starts`, and then from new draws.
+        """
+        if space.plainly_empty:
+            return None
+        points = chain(starts, self.draws(space, rng, batch=1))
+        for attempt, point in enumerate(islice(points, tries)):
+            if attempt % 2:  # a case at one limit usually has to be small in every other way
+                sizes = sorted(space.sources["work"] | space.sources["footprint"])
+                point = point | {k: space.knobs[k].default for k in sizes if rng.random() < 0.8}
+            if facts := solve(space, point, rng):
+                return facts
+        return None
+
+
+@contextmanager
+def _blamed(space: Space) -> Iterator[None]:
+    """A strategy may be a user's, whose mistake is no finding."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"the strategy of {space.signature.name}: {error}") from None
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise UsageError(
+            f"the strategy of {space.signature.name} raised {type(error).__name__}: {error} "
+            f"({frame.filename}, line {frame.lineno})"
+        ) from None
+
+
+class _Request(NamedTuple):
+    strategy: SearchStrategy[Facts]
+    count_wanted: int
+    drawn: list[Facts]
+
+
+# One test function serves every strategy, since making one costs as much as many draws.
+_request: ContextVar[_Request] = ContextVar("request")
+
+
+@st.composite
+def _requested(draw: st.DrawFn) -> None:
+    strategy, count_wanted, drawn = _request.get()
+    for _ in range(count_wanted):
+        drawn.append(draw(strategy))
+
+
+@settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(_requested())
+def _draw_requested(_: None) -> None:
+    """Drawing its argument is all that it is for."""
+
+
+def _examples(strategy: SearchStrategy[Facts], count: int, choices: bytes) -> list[Facts]:
+    """Fewer than `count` if the strategy rejects one, or the choices run out."""
+    request = _Request(strategy, count, [])
+    token = _request.set(request)
+    try:
+        # Unlike calling the test, this leaves seeds, budgets and the spread of cases to us.
+        _draw_requested.hypothesis.fuzz_one_input(choices)  # type: ignore[attr-defined]
+    finally:
+        _request.reset(token)
+    return request.drawn

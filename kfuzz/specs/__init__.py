@@ -1,1 +1,0 @@
-"""What each kernel takes and what each device supports, as data."""

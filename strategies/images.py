@@ -1,0 +1,173 @@
+"""Draws a sliding window and the image under it, for any kernel that has one.
+
+Most faults need a relation between two or three parameters, and no more than a tiny tensor. So
+most cases are tiny, and a few make one axis long while the others stay short.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeAlias
+
+from hypothesis.strategies import SearchStrategy
+
+from kfuzz.core.case import Facts
+from kfuzz.refs.window import Axis, Window
+from kfuzz.strategies.geometry import KERNEL_SIZES, axes, common_windows, windows
+from kfuzz.strategies.proposal import LONGEST, Proposal
+
+# Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
+HEAVY_PLANE = 200
+SHORT_KERNELS = (1, 2, 3)  # beside a long axis
+
+
+class AxisNames(NamedTuple):
+    """What a kernel calls the quantities of one spatial axis."""
+
+    letter: str
+    size: str
+    before: str
+    after: str
+
+    def spell(self, text: str) -> str:
+        """Fills `{a}`, `{size}`, `{before}` and `{after}` in a text written for both axes."""
+        return text.format(a=self.letter, size=self.size, before=self.before, after=self.after)
+
+
+FOUR_PADS = (
+    AxisNames("h", "height", "pad_top", "pad_bottom"),
+    AxisNames("w", "width", "pad_left", "pad_right"),
+)
+TWO_PADS = (AxisNames("h", "height", "pad_h", "pad_h"), AxisNames("w", "width", "pad_w", "pad_w"))
+
+
+class LongAxis(NamedTuple):
+    """The one knob that a case makes long, and its length."""
+
+    knob: str
+    length: int
+
+
+def draw_long_axis(
+    case: Proposal, knobs: Sequence[str], percent: int, longest: Mapping[str, int] | None = None
+) -> LongAxis | None:
+    """`longest` is for the axes whose limit is not the usual one."""
+    knob = case.long_axis(knobs, percent)
+    if knob is None:
+        return None
+    return LongAxis(knob, case.long_length(knob, (longest or {}).get(knob, LONGEST)))
+
+
+def is_long(long: LongAxis | None, *knobs: str) -> bool:
+    return long is not None and long.knob in knobs
+
+
+def draw_window(
+    case: Proposal,
+    names: tuple[AxisNames, ...],
+    long: LongAxis | None,
+    counts: tuple[str, ...] = (),
+    most_values: int | None = None,
+) -> None:
+    """Sets each axis's window and size, and then the counts of channels, filters or images.
+
+    With `most_values`, steps and pads are drawn from only so many of their first values.
+    """
+    is_common = not is_long(long, "kernel_h", "kernel_w") and case.chance(40)
+    if is_common:
+        window = case.draw(common_windows())
+    else:
+        h, w = (_options(case, each, long, most_values) for each in names)
+        window = case.draw(_windows_within(h, w))
+    for each, axis in zip(names, window, strict=True):
+        for knob, value in zip(_knobs(each), axis, strict=True):
+            if case.has(knob):
+                case.set(knob, value)
+    if is_common:
+        _move_off_common(case, names)
+    work = 1
+    for each in names:
+        axis = axis_at(case.point, each)
+        work *= axis.outputs(_draw_size(case, each, axis, long)) * axis.kernel
+    for knob in filter(case.has, counts):
+        work *= draw_count(case, knob, long, heavy=work > HEAVY_PLANE)
+
+
+def draw_count(case: Proposal, knob: str, long: LongAxis | None, heavy: bool = False) -> int:
+    if long:
+        wanted = long.length if long.knob == knob else case.pick((1, 1, 2))
+    elif knob == "batch":
+        wanted = case.pick((1, 1, 1, 2, 3) if heavy else (1, 1, 1, 2, 2, 3, 5))
+    elif case.chance(3 if heavy else 30):
+        wanted = case.around_tile(knob)
+    else:
+        wanted = case.pick((1, 2, 2, 3) if heavy else (1, 2, 2, 3, 3, 4, 5, 7))
+    return int(case.set(knob, wanted))
+
+
+def axis_at(facts: Facts, names: AxisNames) -> Axis:
+    """A parameter that the kernel lacks has its plainest value."""
+    return Axis(*map(facts.get, _knobs(names), Axis()))
+
+
+def window_at(facts: Facts, names: tuple[AxisNames, ...] = FOUR_PADS) -> Window:
+    return Window(*(axis_at(facts, each) for each in names))
+
+
+@cache
+def _knobs(names: AxisNames) -> tuple[str, ...]:
+    """In the order of `Axis`."""
+    a = names.letter
+    return (
+        *(f"kernel_{a}", f"stride_{a}", f"dilation_{a}"),
+        *(names.before, names.after, f"ins_{a}", f"ins_last_{a}"),
+    )
+
+
+_Options: TypeAlias = tuple[Sequence[int], ...]  # the valid values of each field of an `Axis`
+
+
+def _options(
+    case: Proposal, names: AxisNames, long: LongAxis | None, most_values: int | None
+) -> _Options:
+    kernel, *others = _knobs(names)
+    allowed = case.space.allowed
+    stride, dilation, before, after, ins, ins_last = (
+        allowed[knob][:most_values] if knob in allowed else (plainest,)
+        for knob, plainest in zip(others, Axis()[1:], strict=True)
+    )
+    sizes: Sequence[int] = SHORT_KERNELS if long else KERNEL_SIZES
+    if long and long.knob == kernel:
+        sizes, dilation = (long.length,), dilation[:1]
+    return sizes, stride, dilation, before, after, ins, ins_last
+
+
+@lru_cache(maxsize=1024)
+def _windows_within(rows: _Options, columns: _Options) -> SearchStrategy[Window]:
+    h, w = (axes(**dict(zip(Axis._fields, each, strict=True))) for each in (rows, columns))
+    return windows(h=h, w=w)
+
+
+def _move_off_common(case: Proposal, names: tuple[AxisNames, ...]) -> None:
+    """Moves a parameter or two, to catch a dispatch to a fast path that does not look at them."""
+    knobs = [knob for each in names for knob in _knobs(each)[1:] if case.has(knob)]
+    for _ in range(case.pick((0, 0, 1, 1, 1, 2))):
+        knob = case.pick(knobs)
+        case.set(knob, case[knob] + case.pick((1, 1, 1, -1, 2)))
+
+
+def _draw_size(case: Proposal, names: AxisNames, axis: Axis, long: LongAxis | None) -> int:
+    def size_for(extent: int) -> int:
+        """The least size that reaches this extent, once padded and spread."""
+        return max(1, math.ceil((extent - axis.extent(1)) / (axis.ins + 1)) + 1)
+
+    if long and long.knob == names.size:
+        size = long.length
+    elif case.chance(60):
+        tiled = not long and case.chance(12 if names.letter == "w" else 5)
+        outputs = case.around_tile(f"out_{names.letter}") if tiled else case.between(1, 5)
+        leftover = case.below(axis.stride)  # elements that no window reaches
+        size = size_for(axis.span + (outputs - 1) * axis.stride + leftover)
+    else:
+        size = case.pick((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8))
+    return int(case.set(names.size, max(size, size_for(axis.span))))

@@ -1,0 +1,95 @@
+"""The knobs of one case, while a kernel's strategy draws them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
+
+from kfuzz.core.case import Facts
+from kfuzz.space.space import Space, nearest
+from kfuzz.strategies.choices import chances, pick
+
+T = TypeVar("T")
+
+LONGEST = 4096
+VECTOR_WIDTHS = (4, 8, 16, 32, 64)
+_TILE_MULTIPLES = (1, 1, 1, 2, 2, 3)
+_TILE_OFFSETS = (0, 1, 1, -1, 2, 3)
+
+
+class Proposal:
+    """Each knob starts at its default, and is kept to the values that the space allows.
+
+    Every choice is a Hypothesis draw whose first outcome is the plainest, so that it shrinks.
+    """
+
+    def __init__(self, draw: st.DrawFn, space: Space) -> None:
+        self.draw, self.space = draw, space
+        self.point: Facts = dict(space.signature.defaults)
+
+    def __getitem__(self, knob: str) -> Any:
+        return self.point[knob]
+
+    def has(self, knob: str) -> bool:
+        return knob in self.point
+
+    def chance(self, percent: int) -> bool:
+        return self.draw(chances(percent))
+
+    def pick(self, options: Sequence[T]) -> T:
+        return pick(self.draw, options)
+
+    def between(self, low: int, high: int) -> int:
+        return self.pick(range(low, max(low, high) + 1))
+
+    def below(self, limit: int) -> int:
+        return self.between(0, limit - 1)
+
+    def set(self, knob: str, wanted: Any) -> Any:
+        """Gives the knob this value, or the nearest that the space allows."""
+        value = self.point[knob] = nearest(self.space.allowed[knob], wanted)
+        return value
+
+    def set_any(self, knob: str) -> Any:
+        return self.set(knob, self.pick(self.space.allowed[knob]))
+
+    def around_tile(self, fact: str) -> int:
+        """A size next to a multiple of one of the target's tiles, or of a common vector width."""
+        tiles = self.space.tiles(fact)
+        tile = self.pick(tiles if tiles and not self.chance(30) else VECTOR_WIDTHS)
+        return max(1, tile * self.pick(_TILE_MULTIPLES) + self.pick(_TILE_OFFSETS))
+
+    def long_axis(self, knobs: Sequence[str], percent: int) -> str | None:
+        """The one axis to make long, if any. It may be that the space leaves it no choice."""
+        present = [knob for knob in knobs if self.has(knob)]
+        for knob in present:
+            if self.space.allowed[knob][0] > 128:
+                return knob
+        return self.pick(present) if self.chance(percent) else None
+
+    def long_length(self, knob: str, most: int = LONGEST) -> int:
+        """A length up to the knob's limit: evenly spread in scale, or next to a power of two."""
+        most = min(most, self.space.allowed[knob][-1])
+        power = 2 ** self.between(4, most.bit_length())
+        if self.chance(65):
+            return int(min(most, power + self.between(-1, 2)))
+        return min(most, self.between(power // 2, power))
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """A kernel's strategy, made of a function that sets the knobs of one proposal."""
+
+    propose: Callable[[Proposal], None]
+
+    def __call__(self, space: Space) -> SearchStrategy[Facts]:
+        return _proposals(self.propose, space)
+
+
+@st.composite
+def _proposals(draw: st.DrawFn, propose: Callable[[Proposal], None], space: Space) -> Facts:
+    proposal = Proposal(draw, space)
+    propose(proposal)
+    return proposal.point
