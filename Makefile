@@ -9,7 +9,7 @@ SHARDS := 4
 TIME := 1m
 CORPUS := reports/corpus
 
-.PHONY: fuzz test lint bench nightly
+.PHONY: fuzz test lint docs bench nightly
 
 # The main job: every kernel on every model, with a new seed.
 fuzz: $(READY)
@@ -23,6 +23,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python .ci/layers.py
+
+# Rewrites the tables of vendor defects in docs/ from the records in kfuzz/devices.
+docs: $(READY)
+	$(BIN)/python docs/defect_tables.py
 
 # The steps of .github/workflows/nightly.yml, one shard after another. The merge gives the verdict.
 nightly: $(READY)
