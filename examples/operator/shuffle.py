@@ -31,7 +31,7 @@ kfuzz.add_kernel(
     "my.depth_to_space",
     reference,
     inputs={"x": ("dtype", ("batch", "channels", "height", "width"))},
-    strategy={
+    knobs={
         "dtype": ("int8", "float16"),
         "batch": range(1, 4),
         "channels": range(1, 129),
