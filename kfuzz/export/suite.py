@@ -1,4 +1,4 @@
-"""An exported suite: fixed cases with their expected outputs. docs/export.md gives the formats."""
+"""An exported suite: fixed cases and expected outputs. docs/exporting-suites.md has the formats."""
 
 import re
 from collections.abc import Iterator, Sequence
