@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import detection
@@ -17,6 +18,7 @@ import diagnosis
 import matplotlib.pyplot as plt
 import native
 import reference_speed
+import release
 import resources
 import suites
 from detection import CASES, TOOLS, Stream
@@ -68,7 +70,7 @@ def faults() -> None:
 
     def shown(fault: Planted, *tools: str) -> str:
         quickest = min(tools, key=lambda tool: seconds(tool, fault))
-        return f"{'over ' * missed(fault, quickest)}{seconds(quickest, fault):.2f}"
+        return f"{'over ' if missed(fault, quickest) else ''}{seconds(quickest, fault):.2f}"
 
     def defects(tool: str) -> int:
         shown = (sum(len(streams(tool, k)[i].defects) for k in DEVICES) for i in range(len(SEEDS)))
@@ -123,6 +125,46 @@ def faults() -> None:
     by_cases.legend(loc="upper left")
     with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "kfuzz"}):
         figure.savefig(PLOT, metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+
+
+def against_0_1() -> None:
+    """The two sides take turns, so that whatever else the machine does falls on both."""
+    with TemporaryDirectory() as folder:
+        trees = {"0.1": Path(folder), "now": release.ROOT}
+        release.unpack(release.RELEASE_0_1, trees["0.1"])
+        runs = product(DEVICES.items(), SEEDS, trees.values())
+        results = in_parallel(
+            release.stream, ((tree, *device, seed) for device, seed, tree in runs)
+        )
+
+    def streams(side: str, kernel: str) -> list[Stream]:
+        return [Stream(**results[trees[side], kernel, DEVICES[kernel], seed]) for seed in SEEDS]
+
+    def cases(side: str, fault: Planted) -> float:
+        return median(s.found.get(fault.name, (math.inf,))[0] for s in streams(side, fault.kernel))
+
+    def rate(side: str, kernel: str) -> float:
+        return median(s.cases / s.seconds for s in streams(side, kernel))
+
+    def finds(side: str) -> int:
+        return sum(len(s.found) for kernel in DEVICES for s in streams(side, kernel))
+
+    table(
+        ("", *trees),
+        (
+            f"Faults found in most seeds, of {len(FAULTS)}",
+            *(sum(cases(side, f) < math.inf for f in FAULTS) for side in trees),
+        ),
+        (f"Faults found, summed over seeds, of {len(FAULTS) * len(SEEDS)}", *map(finds, trees)),
+        ("Cases until the median fault", *(median(cases(t, f) for f in FAULTS) for t in trees)),
+        *(
+            (
+                f"Cases a second on `{kernel}`, relative to 0.1",
+                *(f"{rate(side, kernel) / rate('0.1', kernel):.2f}" for side in trees),
+            )
+            for kernel in DEVICES
+        ),
+    )
 
 
 def vendor() -> None:
@@ -242,7 +284,8 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (speed, faults, vendor, findings, coverage, export)}
+    every = (speed, faults, against_0_1, vendor, findings, coverage, export)
+    sections = {each.__name__: each for each in every}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")
     for name in sys.argv[1:] or sections:

@@ -161,7 +161,7 @@ def pooling_avg_bf16(
     fill: float = 0,
     relu: bool = False,
 ) -> Array:
-    """A weighted sum of bf16 `x`. For a mean, pass `mean_weight(1, window)` as the weight.
+    """A weighted sum of bf16 `x`. For a mean, the weight is 1 / taps, rounded to bf16.
 
     Subnormals count as zero. An Inf or NaN operand, or an overflow at any step, gives 0x7F7F
     whatever the sign. So no output is Inf, NaN, subnormal or -0.

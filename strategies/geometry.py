@@ -5,6 +5,7 @@ window, which has a kernel, stride and dilation of 1, and no padding or insertio
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import TypeAlias
 
 from hypothesis import strategies as st
@@ -13,7 +14,7 @@ from hypothesis.strategies import SearchStrategy
 
 from kfuzz.core.errors import unknown
 from kfuzz.refs.window import Axis, Window
-from kfuzz.strategies.choices import BOLDNESS, amount, amounts, chances, pick
+from kfuzz.strategies.choices import BOLDNESS, amount, amounts, pick
 
 # What an option of `axes` may be: one value, the values that are valid, or a strategy.
 Option: TypeAlias = int | Sequence[int] | SearchStrategy[int]
@@ -24,6 +25,10 @@ DILATIONS = range(1, 16)
 PADS = range(16)
 INSERTIONS = range(15)
 _KERNEL_WEIGHTS = {1: 36, 2: 36, 3: 72, 4: 18, 5: 36, 7: 18}  # and 1 for any other size
+_COMMON_STRIDES = (1, 1, 1, 2, 2, None)  # None: that of the kernel, as in pooling
+_COMMON_PADDINGS = ("none", "none", "centred", "centred", "trailing")
+# Each draw takes time, so these two are drawn as a pair.
+_COMMON_SLIDES = list(product(_COMMON_STRIDES, _COMMON_PADDINGS))
 _COMMON_KERNELS = (*[(1, 1), (2, 2), (5, 5)] * 2, *[(3, 3)] * 5, (1, 3), (3, 1), (4, 4), (7, 7))
 
 
@@ -109,8 +114,7 @@ def windows(
 def common_windows(draw: st.DrawFn) -> Window:
     """Windows as networks have them, for which kernels keep fast paths."""
     sizes = pick(draw, _COMMON_KERNELS)
-    stride = pick(draw, (1, 1, 1, 2, 2, None))  # None: that of the kernel, as in pooling
-    padding = pick(draw, ("none", "none", "centred", "centred", "trailing"))
+    stride, padding = pick(draw, _COMMON_SLIDES)
 
     def axis(kernel: int) -> Axis:
         # SAME pads by kernel - 1 in all, or by less where the stride leaves some over.
@@ -152,17 +156,8 @@ def _axes(
     span = (kernel - 1) * dilation + 1
     before = value(before_option, span - 1, span, stride)
     after = value(after_option, span - 1, span, stride)
-    # Drawn in the pads' place, this would make a shorter example, which shrinking would prefer.
-    wants_same_padding = draw(chances(15))
-    same = (span - 1) // 2, span // 2
-    if wants_same_padding and _allows(before_option, same[0]) and _allows(after_option, same[1]):
-        before, after = same
     ins = value(ins_option, stride - 1, span)
     return Axis(kernel, stride, dilation, before, after, ins, value(ins_last_option))
-
-
-def _allows(option: _Checked, value: int) -> bool:
-    return not isinstance(option, SearchStrategy) and value in option
 
 
 def _kernel_sizes(values: Sequence[int]) -> SearchStrategy[int]:

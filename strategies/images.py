@@ -18,6 +18,8 @@ from kfuzz.strategies.proposal import LONGEST, Proposal
 
 # Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
 HEAVY_PLANE = 200
+TILED_PERCENT = {"h": 5, "w": 12}  # how often the number of outputs lies at the edge of a tile
+SAME_PERCENT = 15  # how often any window is padded as frameworks pad
 SHORT_KERNELS = (1, 2, 3)  # beside a long axis
 
 
@@ -79,6 +81,8 @@ def draw_window(
     else:
         h, w = (_options(case, each, long, most_values) for each in names)
         window = case.draw(_windows_within(h, w))
+        if case.chance(SAME_PERCENT):
+            window = Window(*map(_with_same_padding, window))
     for each, axis in zip(names, window, strict=True):
         for knob, value in zip(_knobs(each), axis, strict=True):
             if case.has(knob):
@@ -98,10 +102,10 @@ def draw_count(case: Proposal, knob: str, long: LongAxis | None, heavy: bool = F
         wanted = long.length if long.knob == knob else case.pick((1, 1, 2))
     elif knob == "batch":
         wanted = case.pick((1, 1, 1, 2, 3) if heavy else (1, 1, 1, 2, 2, 3, 5))
-    elif case.chance(3 if heavy else 30):
-        wanted = case.around_tile(knob)
+    elif heavy:
+        wanted = case.pick_or_none((1, 2, 2, 3), 3) or case.around_tile(knob)
     else:
-        wanted = case.pick((1, 2, 2, 3) if heavy else (1, 2, 2, 3, 3, 4, 5, 7))
+        wanted = case.pick_or_none((1, 2, 2, 3, 3, 4, 5, 7), 30) or case.around_tile(knob)
     return int(case.set(knob, wanted))
 
 
@@ -148,6 +152,10 @@ def _windows_within(rows: _Options, columns: _Options) -> SearchStrategy[Window]
     return windows(h=h, w=w)
 
 
+def _with_same_padding(axis: Axis) -> Axis:
+    return axis._replace(pad_before=(axis.span - 1) // 2, pad_after=axis.span // 2)
+
+
 def _move_off_common(case: Proposal, names: tuple[AxisNames, ...]) -> None:
     """Moves a parameter or two, to catch a dispatch to a fast path that does not look at them."""
     knobs = [knob for each in names for knob in _knobs(each)[1:] if case.has(knob)]
@@ -163,11 +171,12 @@ def _draw_size(case: Proposal, names: AxisNames, axis: Axis, long: LongAxis | No
 
     if long and long.knob == names.size:
         size = long.length
-    elif case.chance(60):
-        tiled = not long and case.chance(12 if names.letter == "w" else 5)
-        outputs = case.around_tile(f"out_{names.letter}") if tiled else case.between(1, 5)
+    elif small := case.pick_or_none((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8), 60):
+        size = small
+    else:
+        tiled_percent = 0 if long else TILED_PERCENT[names.letter]
+        outputs = case.pick_or_none(range(1, 6), tiled_percent)
+        outputs = outputs or case.around_tile(f"out_{names.letter}")
         leftover = case.below(axis.stride)  # elements that no window reaches
         size = size_for(axis.span + (outputs - 1) * axis.stride + leftover)
-    else:
-        size = case.pick((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8))
     return int(case.set(names.size, max(size, size_for(axis.span))))

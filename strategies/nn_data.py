@@ -54,7 +54,7 @@ def _floats(
     if recipe == "small":
         # Whole numbers, sparse enough that even a long sum is exact in the data's own type.
         x, weight = integers(rng, x_shape, -3, 3), nonzero(rng, weight_shape, 2)
-        x = x * (rng.random(x_shape) < whole / (3 * terms))
+        x = np.where(rng.random(x_shape) < whole / (3 * terms), x, 0)
         bias = nonzero(rng, bias_shape, 8)
     elif recipe == "position":
         x = positions(x_shape, min(251, max(whole // terms, 7)))
@@ -66,7 +66,8 @@ def _floats(
         x = x * one_hot(rng, x_shape)
     elif recipe == "ties":
         # Whole numbers that fill the format, so that an odd sum of two lies on a tie.
-        x = nonzero(rng, x_shape, whole - 1) * (rng.random(x_shape) < 3 / terms)
+        x = nonzero(rng, x_shape, whole - 1)
+        x = np.where(rng.random(x_shape) < 3 / terms, x, 0)
         weight, bias = choose(rng, weight_shape, (1, 1, -1, 3)), nonzero(rng, bias_shape, whole)
     elif recipe == "extremes":
         # Runs of one sign near overflow, past what float16 holds, or near underflow.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeVar
 
 from hypothesis import strategies as st
@@ -14,9 +15,9 @@ from kfuzz.strategies.choices import chances, pick
 T = TypeVar("T")
 
 LONGEST = 4096
+_COPIES = 10  # of each option in a table that also has other outcomes, to make its shares finer
 VECTOR_WIDTHS = (4, 8, 16, 32, 64)
-_TILE_MULTIPLES = (1, 1, 1, 2, 2, 3)
-_TILE_OFFSETS = (0, 1, 1, -1, 2, 3)
+_MULTIPLES_AND_OFFSETS = list(product((1, 1, 1, 2, 2, 3), (0, 1, 1, -1, 2, 3)))
 
 
 class Proposal:
@@ -41,6 +42,12 @@ class Proposal:
     def pick(self, options: Sequence[T]) -> T:
         return pick(self.draw, options)
 
+    def pick_or_none(self, options: Sequence[T], none_percent: int) -> T | None:
+        """What `chance` and then `pick` would give, in one draw."""
+        nones = round(len(options) * _COPIES * none_percent / (100 - none_percent))
+        place = self.below(len(options) * _COPIES + nones) // _COPIES
+        return options[place] if place < len(options) else None
+
     def between(self, low: int, high: int) -> int:
         return self.pick(range(low, max(low, high) + 1))
 
@@ -59,7 +66,8 @@ class Proposal:
         """A size next to a multiple of one of the target's tiles, or of a common vector width."""
         tiles = self.space.tiles(fact)
         tile = self.pick(tiles if tiles and not self.chance(30) else VECTOR_WIDTHS)
-        return max(1, tile * self.pick(_TILE_MULTIPLES) + self.pick(_TILE_OFFSETS))
+        multiple, offset = self.pick(_MULTIPLES_AND_OFFSETS)
+        return max(1, tile * multiple + offset)
 
     def long_axis(self, knobs: Sequence[str], percent: int) -> str | None:
         """The one axis to make long, if any. It may be that the space leaves it no choice."""

@@ -78,7 +78,8 @@ def zynq_cases(kernel: str, *, driver: str, where: str = "", **pins: Any) -> Sea
 def cases(kernel: str, /, *, where: str = "", **pins: Any) -> SearchStrategy[Case]:
     """Cases of any kernel, be it built in or added with `kfuzz.add_kernel`."""
     if kernel not in _kernels():
-        raise InvalidArgument(str(unknown("kernel", kernel, _kernels())))
+        advice = "Import the module that adds a kernel of your own first."
+        raise InvalidArgument(f"{unknown('kernel', kernel, _kernels())} {advice}")
     return _within(kernel, _kernels()[kernel].limits, "any target", where, pins)
 
 

@@ -11,7 +11,7 @@ from kfuzz.cli.common import complain
 from kfuzz.core.errors import UsageError
 
 app = typer.Typer(
-    help="Find the inputs that a convolution or pooling kernel gets wrong.",
+    help="Find the inputs that an accelerator's kernel gets wrong.",
     epilog="Exit status: 0 for no new finding; 1 for a new finding, or a replay that still fails; "
     "2 for bad usage, bad input, or a run that checked nothing.",
     no_args_is_help=True,

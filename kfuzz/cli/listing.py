@@ -9,6 +9,7 @@ import typer
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.known_issue import KnownIssue
+from kfuzz.core.limits import Rule
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output.text import WIDTH
@@ -86,8 +87,13 @@ def _defect(defect: KnownIssue) -> Iterator[tuple[str, str]]:
     yield "certainty", defect.certainty
 
 
+def _rule(rule: Rule) -> tuple[str, str]:
+    """A rule that was given no name is named by its condition."""
+    return ("" if rule.name == rule.condition else rule.name), rule.condition
+
+
 def _input(spec: Input) -> str:
-    text = f"{spec.written_shape} of {spec.dtype}"
+    text = f"{spec.written_shape} of {spec.dtype if spec.dtype.names else spec.dtype.value({})}"
     if spec.when:
         text += "; optional"
     if spec.transposed:
@@ -116,22 +122,21 @@ def _kernel(kernel: Kernel) -> None:
     params = [(name, _values(knob)) for name, knob in signature.params.items()]
     params += [(name, _list(each, signature)) for name, each in signature.list_params.items()]
     _section("Parameters", params)
-    others = [
-        (n, _list(each, signature)) for n, each in signature.lists.items() if not each.is_parameter
-    ]
-    others += [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
+    shapes = (each for each in signature.lists.values() if not each.is_parameter)
+    _section("Parts of shapes", ((each.name, _list(each, signature)) for each in shapes))
+    others = [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
     others += [(name, fact.text) for name, fact in signature.facts.items()]
     _section("Other names, for conditions and for C adapters", others)
     _section(
         "Settings of a target",
         ((n, ", ".join(map(str, v)).lower()) for n, v in kernel.settings.items()),
     )
-    _section("Rules", ((rule.name, rule.condition) for rule in signature.rules))
+    _section("Rules", map(_rule, signature.rules))
 
 
 def _target(name: str) -> None:
     model = catalogue.model_of(name)
     for kernel in catalogue.kernels_of(name):
         limits = catalogue.limits_of(name, KERNELS[kernel])
-        _section(f"Limits of {kernel}", ((rule.name, rule.condition) for rule in limits.rules))
+        _section(f"Limits of {kernel}", map(_rule, limits.rules))
     _section("Vendor defects", ((d.name, d.reason) for d in (model.catalogue if model else ())))

@@ -31,6 +31,7 @@ STAND_INS = {
     "nn.conv_transpose2d": ["dtype == float32"],
     "nn.avg_pool2d": ["dtype == float32", "not ceil_mode"],
     "nn.max_pool2d": ["dtype == float32"],
+    "nn.matmul": ["dtype == float32"],
     "cv18xx.depthwise": ["dtype == out_dtype == int8", "has_weight", _NO_INSERTION],
     "cv18xx.depthwise_same": ["dtype == out_dtype == int8"],
     "cv18xx.depthwise_same_pad": ["dtype == out_dtype == int8"],
@@ -122,7 +123,11 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         if knob.role in (Role.PARAM, Role.SHAPE) and not knob.name.startswith("has_")
         if knob.has_effect(plain)
     ]
-    sizes = [name for name in ("channels", "filters", "out_h", "out_w") if name in signature.facts]
+    sizes = [
+        name
+        for name in ("channels", "filters", "out_h", "out_w", "batch")
+        if name in signature.facts
+    ]
     dtypes = {
         name: each.dtype_at(plain) for name, each in signature.inputs.items() if each.present(plain)
     }
@@ -134,7 +139,7 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         "stand_in": kernel.name in STAND_INS,
         "supports": STAND_INS.get(kernel.name, typed),
         "integers": [knob.name for knob in knobs if isinstance(knob.default, int)] + sizes,
-        "lists": [each for each in signature.list_params.values() if not each.from_end],
+        "lists": list(signature.list_params.values()),
         "edition": NEWEST_EDITION,
         "floats": [knob.name for knob in knobs if isinstance(knob.default, float)],
         "types": {name: DTYPES[dtype].c_type for name, dtype in dtypes.items()},

@@ -24,7 +24,7 @@ from kfuzz.engine.diagnose.candidates import candidates, cost, fit
 from kfuzz.engine.diagnose.same_fault import known_issues, symptom_of, users_issue
 from kfuzz.engine.run.corpus import read_accepted
 from kfuzz.engine.run.folder import RunFolder, default_path
-from kfuzz.engine.search.coverage import Coverage, truth_table
+from kfuzz.engine.search.coverage import Coverage
 from kfuzz.export import returned, store
 from kfuzz.export.formats import jsonl, npz
 from kfuzz.export.suite import Entry, Suite
@@ -34,6 +34,7 @@ from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
 from kfuzz.space.conditions import all_of
+from kfuzz.space.truth import truth_table
 
 NAMES_SHOWN = 12
 LEAST_FOR_A_PATTERN = 3

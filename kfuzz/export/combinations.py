@@ -13,9 +13,10 @@ from random import Random
 import numpy as np
 
 from kfuzz.core.case import Array, Facts
-from kfuzz.engine.search.coverage import Coverage, truth_table
+from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.space import Space
+from kfuzz.space.truth import truth_table
 
 VALUES_TRIED = 6  # of each knob, the most usual
 THRESHOLDS = (2, 4, 8, 32)

@@ -64,7 +64,7 @@ def _from_lines(path: Path, suite: Suite) -> Returned:
 def _outcome(line: Any) -> Tensors | Refusal | Fault:
     if isinstance(line, dict) and "not_run" in line:
         reason = converted(line["not_run"], str, "not_run")
-        hint = "; raise KFUZZ_SUITE_SCRATCH" * reason.startswith("no room")
+        hint = "; raise KFUZZ_SUITE_SCRATCH" if reason.startswith("no room") else ""
         raise UsageError(f"the suite could not run this case: {reason[:200]}{hint}")
     if not isinstance(line, dict) or len(line.keys() & {"outputs", "refused", "fault"}) != 1:
         raise UsageError('must be a JSON object with one of "outputs", "refused" and "fault"')

@@ -20,12 +20,13 @@ from kfuzz.core.oracle import bits
 from kfuzz.core.target import Target
 from kfuzz.engine.comparison import Comparison, outcome
 from kfuzz.engine.search.cases import AIM_TRIES, SearchSpace
-from kfuzz.engine.search.coverage import Bin, truth_table
+from kfuzz.engine.search.coverage import Bin
 from kfuzz.export.combinations import Combinations
 from kfuzz.export.suite import Entry, portable
 from kfuzz.space.conditions import Condition, all_of
 from kfuzz.space.knobs import Role
 from kfuzz.space.regions import Region
+from kfuzz.space.truth import truth_table
 
 POOL_FACTOR = 9  # candidates drawn freely, for each case that is wanted
 LEAST_POOL, MOST_SPARE = 60, 4000

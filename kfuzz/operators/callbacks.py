@@ -2,20 +2,27 @@
 
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import Array, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.dtypes import BY_NUMPY, DTYPES, dtype_of
-from kfuzz.core.errors import ReferenceFailed, Refusal, UsageError, unknown
+from kfuzz.core.errors import Fault, ReferenceFailed, Refusal, UsageError, unknown
+from kfuzz.core.files import located
+from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.kernel import Oracle, Settings
+from kfuzz.operators.kernel import Binding, Notes, Oracle, Release, Settings
 from kfuzz.space.signature import Signature
+from kfuzz.space.where import read_expression
 from kfuzz.strategies.declared import default_values
 
 Fill: TypeAlias = Callable[[np.random.Generator, Facts], Mapping[str, Any]]
+
+AN_OUTPUT = (
+    "An output is an array of integers or floats, with at least one element. Give flags as uint8."
+)
 
 
 def called(what: str, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
@@ -25,16 +32,20 @@ def called(what: str, function: Callable[..., Any], /, *args: Any, **named: Any)
     except (Refusal, UsageError):
         raise
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        message = f"{what} raised {type(error).__name__}: {error}"
-        if frame.filename != __file__:
-            message += f" ({frame.filename}, line {frame.lineno})"
-        if named:
-            given = {n: list(v.shape) if hasattr(v, "shape") else v for n, v in named.items()}
-            message += (
-                f", given {given}. If such a case is not valid, add a rule or raise kfuzz.Refusal."
-            )
-        raise ReferenceFailed(message) from None
+        raise _failure(what, error, named) from None
+
+
+def _failure(what: str, error: Exception, arguments: Params | None = None) -> ReferenceFailed:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    message = f"{what} raised {type(error).__name__}: {error}"
+    if frame.filename != __file__:
+        message += f" ({frame.filename}, line {frame.lineno})"
+    if arguments:
+        given = {n: list(v.shape) if hasattr(v, "shape") else v for n, v in arguments.items()}
+        message += (
+            f", given {given}. If such a case is not valid, add a rule or raise kfuzz.Refusal."
+        )
+    return ReferenceFailed(message)
 
 
 def filled(
@@ -63,10 +74,86 @@ def filled(
 def checked_oracle(
     name: str, oracle: Oracle, case: CaseWithFacts, settings: Settings
 ) -> Expectation:
-    result = called(f"the oracle of {name}", oracle, case, settings)
-    if not isinstance(result, Expectation):
-        raise UsageError(f"the oracle of {name} must return a kfuzz.Expectation")
-    return result
+    what = f"the oracle of {name}"
+    result = called(what, oracle, case, settings)
+    if not isinstance(result, Expectation) or not result.outputs:
+        raise UsageError(f"{what} must return a kfuzz.Expectation with at least one output")
+    for output, want in result.outputs.items():
+        if not isinstance(want, Expected) or not isinstance(want.value, np.ndarray):
+            raise UsageError(f"{what}: the output {output} must be a kfuzz.Expected of an array")
+        if want.value.dtype not in BY_NUMPY or not want.value.size:
+            given = f"{want.value.dtype}{list(want.value.shape)}"
+            raise UsageError(f"{what} gave {given} with {case.params}. {AN_OUTPUT}")
+        if (want.low is None) != (want.high is None):
+            raise UsageError(f"{what}: the output {output} needs both low and high, or neither")
+    # NumPy's own booleans cannot be written to a file.
+    events = {event: bool(happened) for event, happened in result.events.items()}
+    return Expectation(result.outputs, events, result.unjudged)
+
+
+def checked_outputs(name: str, check: Callable[[Tensors], None], outputs: Tensors) -> None:
+    try:
+        check(outputs)
+    except Fault:
+        raise
+    except Exception as error:
+        raise _failure(f"check_outputs of {name}", error) from None
+
+
+def checked_notes(name: str, notes: Notes, *args: Any) -> list[str]:
+    given = called(f"notes of {name}", notes, *args)
+    if not isinstance(given, list | tuple):
+        raise UsageError(f"notes of {name}: must return a list of sentences")
+    return [str(each) for each in given]
+
+
+def checked_binding(what: str, binding: Binding, signature: Signature) -> Binding:
+    """With its limits as a function, and with its conditions in their standard form."""
+
+    def lines(case: CaseWithFacts) -> list[str]:
+        given = called(f"the lines of {what}", binding.lines, case)
+        if not isinstance(given, list | tuple) or not all(isinstance(x, str) for x in given):
+            raise UsageError(f"the lines of {what} must be a list of strings")
+        return list(given)
+
+    def supports(release: Release | None) -> dict[str, str]:
+        given: Any = binding.supports
+        if callable(given):
+            given = called(f"supports of {what}", given, release)
+        with located(f"supports of {what}"):
+            texts = [given] if isinstance(given, str) else given
+            named = texts if isinstance(texts, Mapping) else {text: text for text in texts}
+            return {
+                name: read_expression(text, signature, signature.names).text
+                for name, text in named.items()
+            }
+
+    return replace(binding, lines=lines, supports=supports)
+
+
+def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
+    """With its conditions in their standard form, and each of its names known."""
+    with located(what):
+        if not isinstance(limits, Limits):
+            raise UsageError("must be a kfuzz.Limits")
+        names, facts = set(signature.names), {}
+        for name, text in limits.facts.items():
+            facts[name] = read_expression(str(text), signature, names).text
+            names.add(name)
+
+        def standard(text: str) -> str:
+            return read_expression(text, signature, names).text
+
+        rules = [Rule(r, r, enforced=False) if isinstance(r, str) else r for r in limits.rules]
+        if strangers := {*limits.tiles, *limits.options} - names:
+            raise unknown("name", min(strangers), names)
+        return Limits(
+            tuple(replace(rule, condition=standard(rule.condition)) for rule in rules),
+            facts,
+            tuple(limits.options),
+            {name: tuple(np.atleast_1d(sizes).tolist()) for name, sizes in limits.tiles.items()},
+            {group: tuple(map(standard, texts)) for group, texts in limits.bins.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -94,8 +181,7 @@ class ReferenceOracle:
             if value.dtype not in BY_NUMPY or not value.size:
                 raise UsageError(
                     f"the reference of {kernel} gave {value.dtype}{list(value.shape)} with "
-                    f"{case.params}. An output is an array of integers or floats, with at least "
-                    "one element. Give flags as uint8."
+                    f"{case.params}. {AN_OUTPUT}"
                 )
             is_exact = dtype_of(value).is_integer and name not in errors
             expected[name] = Expected(value) if is_exact else _within(value, errors.get(name, 0))

@@ -6,13 +6,24 @@ from typing import Any, TypeAlias
 
 from hypothesis.strategies import SearchStrategy
 
-from kfuzz.core.case import CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import Facts, Tensors
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.operators.bins import bins_of
-from kfuzz.operators.callbacks import Fill, ReferenceOracle, checked_oracle, filled
-from kfuzz.operators.kernel import FRAMEWORK_NAMES, Binding, Bins, Kernel, Oracle, Settings
+from kfuzz.operators.callbacks import (
+    Fill,
+    ReferenceOracle,
+    called,
+    checked_binding,
+    checked_limits,
+    checked_notes,
+    checked_oracle,
+    checked_outputs,
+    filled,
+)
+from kfuzz.operators.kernel import FRAMEWORK_NAMES, Binding, Bins, Kernel, Notes, Oracle, Settings
+from kfuzz.operators.knob_table import is_word
 from kfuzz.operators.registry import KERNELS, check_new_name
 from kfuzz.operators.signatures import signature_of
 from kfuzz.operators.terms import InputTerm, KnobTerm
@@ -51,7 +62,7 @@ def add_kernel(
     settings: Mapping[str, Sequence[str | bool]] | None = None,
     configure: Callable[[Settings], Limits] | None = None,
     check_outputs: Callable[[Tensors], None] | None = None,
-    notes: Callable[[CaseWithFacts, Settings, Tensors | None], list[str]] | None = None,
+    notes: Notes | None = None,
 ) -> None:
     """Declares an operator, named `family.operator`.
 
@@ -112,7 +123,9 @@ def add_kernel(
         with located("bins"):
             bins = bins_of(bins if isinstance(bins, Bins) else _listed(bins), signature)
         with located("frameworks"):
-            _check_frameworks(frameworks or {}, signature)
+            bindings = _bindings(frameworks or {}, signature)
+        with located("settings"):
+            _check_settings(settings or {})
         tensors = partial(filled, signature, fill, bool(error or oracle))
         KERNELS[name] = Kernel(
             signature=signature,
@@ -120,12 +133,12 @@ def add_kernel(
             oracle=judge,
             strategy=Strategy(_knob_strategy(strategy), tensors, most_work),
             bins=bins,
-            limits=limits or Limits(),
+            limits=checked_limits("limits", limits or Limits(), signature),
             settings=settings or {},
-            configure=configure or (lambda settings: Limits()),
-            check_outputs=check_outputs or (lambda outputs: None),
-            notes=notes or (lambda case, settings, outputs: []),
-            frameworks=frameworks or {},
+            configure=partial(_configured, configure, signature),
+            check_outputs=partial(checked_outputs, name, check_outputs or (lambda outputs: None)),
+            notes=partial(checked_notes, name, notes or (lambda *_: [])),
+            frameworks=bindings,
         )
 
 
@@ -152,7 +165,24 @@ def _knob_strategy(
     raise UsageError("strategy: must be a Hypothesis strategy, or a function that returns one")
 
 
-def _check_frameworks(frameworks: Mapping[str, Binding], signature: Signature) -> None:
+def _check_settings(settings: Mapping[str, Sequence[str | bool]]) -> None:
+    for name, values in settings.items():
+        is_listed = isinstance(values, list | tuple) and len(values) > 0
+        if not (
+            is_word(name) and is_listed and all(isinstance(v, str | bool | int) for v in values)
+        ):
+            raise UsageError(f"{name}: must be a lower-case name, with a tuple of words or flags")
+
+
+def _configured(
+    configure: Callable[[Settings], Limits] | None, signature: Signature, settings: Settings
+) -> Limits:
+    what = f"configure of {signature.name}"
+    limits = called(what, configure, settings) if configure else Limits()
+    return checked_limits(what, limits, signature)
+
+
+def _bindings(frameworks: Mapping[str, Binding], signature: Signature) -> dict[str, Binding]:
     options = [name for name, knob in signature.knobs.items() if knob.role is Role.OPTION]
     for name, binding in frameworks.items():
         if name not in FRAMEWORK_NAMES:
@@ -161,3 +191,7 @@ def _check_frameworks(frameworks: Mapping[str, Binding], signature: Signature) -
             raise UsageError(f"{name}: must be a kfuzz.Binding")
         if strangers := set(binding.options) - set(options):
             raise UsageError(f"{name}: {unknown('option', min(strangers), options)}")
+    return {
+        name: checked_binding(f"the {name} binding of {signature.name}", binding, signature)
+        for name, binding in frameworks.items()
+    }

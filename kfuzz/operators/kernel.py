@@ -16,6 +16,8 @@ from kfuzz.space.strategy import Strategy
 
 Settings: TypeAlias = Mapping[str, Any]  # what a target says of how it computes
 Oracle: TypeAlias = Callable[[CaseWithFacts, Settings], Expectation]
+Notes: TypeAlias = Callable[[CaseWithFacts, Settings, Tensors | None], list[str]]
+Conditions: TypeAlias = Sequence[str] | Mapping[str, str]  # a mapping gives each a name
 Release: TypeAlias = tuple[int, ...]  # a framework's major and minor version
 
 FRAMEWORK_NAMES = ("onnxruntime", "torch", "litert")
@@ -26,7 +28,7 @@ class Bins:
     """What a run should cover of a kernel. A bin is a condition that some case should meet."""
 
     # Bins by group. A group may give its bins names, where their conditions are too long to read.
-    groups: Mapping[str, Sequence[str] | Mapping[str, str]] = field(default_factory=dict)
+    groups: Mapping[str, Conditions] = field(default_factory=dict)
     # Each names groups, and adds a bin for every combination of their bins.
     crosses: Sequence[Sequence[str]] = ()
     # Each event that the oracle reports, with the condition under which it is likely.
@@ -47,10 +49,8 @@ class Binding:
     # Python that computes the array `y` from the input arrays, each under its own name. Facts are
     # numbers, flags and words from a knob's own list, so a case file cannot add code here.
     lines: Callable[[CaseWithFacts], list[str]]
-    # The framework's limits, each with a name; or a function from its installed release to them.
-    supports: Mapping[str, str] | Callable[[Release | None], Mapping[str, str]] = field(
-        default_factory=dict
-    )
+    # The framework's limits, or a function from its installed release to them.
+    supports: Conditions | Callable[[Release | None], Conditions] = ()
     options: Sequence[str] = ()  # the knobs that choose among this framework's code paths
     facts: Mapping[str, str] = field(default_factory=dict)  # for the kernel's `fill` to read
 
@@ -68,7 +68,7 @@ class Kernel:
     settings: Mapping[str, Sequence[str | bool]]
     configure: Callable[[Settings], Limits]
     check_outputs: Callable[[Tensors], None]
-    notes: Callable[[CaseWithFacts, Settings, Tensors | None], list[str]]
+    notes: Notes
     frameworks: Mapping[str, Binding]
 
     @property

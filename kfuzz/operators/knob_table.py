@@ -73,6 +73,8 @@ class KnobTable:
         if not isinstance(term.values, range):
             raise UsageError("the values of a list must be a range")
         is_parameter = name not in self.read_off_inputs
+        if is_parameter and term.from_end:
+            raise UsageError("from_end is only for a list that is a part of a shape")
         role = Role.ITEM if is_parameter else Role.SHAPE
         follows = term.length if isinstance(term.length, str) else None
         if isinstance(term.length, str):

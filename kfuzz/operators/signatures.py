@@ -58,13 +58,18 @@ def signature_of(
     for each, tensor in tensors.items():
         with located(f"inputs[{each!r}]"):
             specs.append(_input(each, tensor, so_far))
-    elements = " + ".join(" * ".join(f"({n})" for n in spec.factors) or "1" for spec in specs)
+    elements = " + ".join(_element_count(spec) for spec in specs)
     for fact in ("work", "footprint"):
         expressions.setdefault(fact, parse_expression(elements))
     so_far = Signature(name, every_knob, specs, expressions, lists=lists)
     with located("rules"):
         own_rules = [_rule(each, so_far) for each in rules]
     return Signature(name, every_knob, specs, expressions, [*table.rules, *own_rules], lists)
+
+
+def _element_count(spec: Input) -> str:
+    factors = (each.name or f"({each})" for each in spec.factors if each.text != "1")
+    return " * ".join(factors) or "1"
 
 
 def _check_names(names: Sequence[str]) -> None:

@@ -20,7 +20,7 @@ class Input:
     order: str = "NCHW"  # of its axes, if it has four; a weight's is OIHW or IOHW
     transposed: Condition | None = None  # says that its last two axes are swapped
 
-    @property
+    @cached_property
     def varying_axes(self) -> KnobList | None:
         return next((axis for axis in self.shape if isinstance(axis, KnobList)), None)
 

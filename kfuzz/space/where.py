@@ -50,6 +50,15 @@ def _resolved(tree: ast.expr, signature: Signature, names: Collection[str]) -> a
     words = _words(signature)
 
     class Resolve(ast.NodeTransformer):
+        def visit_Compare(self, node: ast.Compare) -> ast.AST:
+            knob = signature.knobs.get(node.left.id) if isinstance(node.left, ast.Name) else None
+            if knob and isinstance(knob.default, str):
+                for side in node.comparators:
+                    for each in ast.walk(side):
+                        if isinstance(each, ast.Name) and each.id not in {*names, *words}:
+                            raise unknown(f"value of {knob.name}", each.id, knob.values)
+            return self.generic_visit(node)
+
         def visit_Name(self, node: ast.Name) -> ast.expr:
             if node.id in names or node.id in FUNCTIONS:
                 return node

@@ -9,6 +9,7 @@ from kfuzz.core.case import Array, Facts
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.knobs import Knob, Role
+from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 
 MOST_SOURCES = 8  # a fact of more knobs than this, such as the total work, explains nothing
@@ -31,8 +32,20 @@ def candidates(space: Space, coverage: Coverage, facts: Facts) -> list[Condition
     conditions = [*beyond_defaults(knobs, facts), *map(parse, texts)]
     conditions += (part for each in coverage.uncrossed for part in each.conjuncts)
     conditions += coverage.relations
+    conditions += _about_any_item(space.signature, facts)
     conditions += map(parse, _mix_ups(knobs))
     return [each for each in dict.fromkeys(conditions) if each.value(facts)]
+
+
+def _about_any_item(signature: Signature, facts: Facts) -> Iterator[Condition]:
+    """A fault may strike at whichever place of a list has a value, as in `3 in pads`."""
+    for each in signature.lists.values():
+        if each.axes_of:  # its items are places themselves
+            continue
+        default = signature.defaults[each.items[0]]
+        for value in sorted({value for value in each.values_at(facts) if value > default}):
+            for test in (f"== {value}", f"> {value - 1}"):
+                yield parse(" or ".join(f"{item} {test}" for item in each.items))
 
 
 def _mix_ups(knobs: list[Knob]) -> Iterator[str]:

@@ -27,11 +27,12 @@ from kfuzz.engine.diagnose.sequence import shortest_sequence
 from kfuzz.engine.diagnose.shrink import shrink
 from kfuzz.engine.diagnose.triage import triage
 from kfuzz.engine.diagnose.trials import Trials
-from kfuzz.engine.search.coverage import Coverage, meeting
+from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import parse
 from kfuzz.space.records import from_record, to_record
 from kfuzz.space.regions import MAX_FOOTPRINT
 from kfuzz.space.space import Space
+from kfuzz.space.truth import meeting
 
 # Steps end a shrink or a triage, so that runs repeat. Seconds are a backstop for slow targets.
 SHRINK_STEPS = 2500

@@ -26,10 +26,11 @@ from kfuzz.engine.diagnose.candidates import (
 )
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
-from kfuzz.engine.search.coverage import Coverage, meeting, truth_table
+from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.solver import solve
+from kfuzz.space.truth import meeting, truth_table
 
 ROUNDS = 5
 INSIDE_PROBES = 12  # a round

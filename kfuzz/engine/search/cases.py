@@ -1,8 +1,9 @@
 """Chooses the cases of one unit of work.
 
-Every case starts from one that Hypothesis drew. Each draw is run as it is, and is then moved into a
-coverage bin by the solver, and run again. A draw costs as much as a small case's whole trial, so
-this also halves the cost of drawing.
+Every case starts from one that Hypothesis drew. A draw costs as much as a small case's whole trial,
+so each serves up to four cases. It is run as it is. Then its sizes and windows are run with the
+*modes* of earlier draws, which are all the other knobs, such as the type and the kind of data. Most
+of those cases are also moved into a coverage bin by the solver.
 """
 
 from collections import Counter
@@ -14,7 +15,7 @@ from random import Random
 from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.engine.search.coverage import CHEAP_WORK, REACH_TRIES, SLACK, Coverage
+from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition
 from kfuzz.space.regions import Region
@@ -22,6 +23,12 @@ from kfuzz.space.space import Space
 
 NEGATIVE_SHARE = 0.5
 AIMS_A_UNIT = 80
+# The share of cases that are run just as they were drawn. More would be slower, and fewer would
+# leave too few different geometries.
+DRAWN_SHARE = 0.3
+SMALL_WORK = 2**12  # a larger case takes longer to run than a new one does to draw
+MOST_DERIVED = 3  # cases made from one draw, beside itself
+AIMED_SHARE = 0.75  # of those, while there are bins to aim at
 SOLVER_TRIES = 20
 AIM_TRIES = 3
 
@@ -31,6 +38,7 @@ class CaseSource(StrEnum):
 
     HYPOTHESIS = "hypothesis"  # its parameters are as Hypothesis drew them
     ADJUSTED = "adjusted"  # the draw broke a limit, and the solver moved it inside
+    RECOMBINED = "recombined"  # one draw's sizes and windows, with another's modes
     AIMED = "aimed"  # the solver moved a draw into a coverage bin
     NEGATIVE = "negative"  # it breaks one rule on purpose
 
@@ -66,7 +74,7 @@ def search(
 ) -> Iterator[ChosenCase]:
     """Cases without end. The caller keeps `hits` up to date with the bins that they fell in."""
     kernel, rng = search_space.kernel, Random(f"{run_key} {unit}")
-    valid = _valid_points(search_space, _aims(search_space, run_key, unit, hits, rng), rng)
+    valid = _valid_points(search_space, _aims(search_space, run_key, unit, hits), rng)
     # The user's conditions may leave nothing but negative cases.
     has_valid = search_space.valid.space.breaks is None
     while True:
@@ -81,24 +89,40 @@ def search(
 
 
 def _valid_points(
-    search_space: SearchSpace, aims: Iterator[Region | None], rng: Random
+    search_space: SearchSpace, aims: Iterator[Region], rng: Random
 ) -> Iterator[tuple[Facts, CaseSource]]:
-    valid = search_space.valid
-    for point in search_space.kernel.strategy.draws(valid.space, rng):
-        facts = valid.space.facts(point)
-        if valid.space.admits(facts):
+    valid, space = search_space.valid, search_space.valid.space
+    geometry = space.sources["work"] | space.sources["footprint"]
+    modes = [name for name in space.knobs if name not in geometry]
+    earlier: list[Facts] = []
+    as_drawn = total = 0
+    for point in search_space.kernel.strategy.draws(space, rng):
+        facts = space.facts(point)
+        if space.admits(facts):
+            as_drawn += 1
             yield facts, CaseSource.HYPOTHESIS
         else:
             facts = search_space.moved_into(valid, point, rng, SOLVER_TRIES)
             yield facts, CaseSource.ADJUSTED
-        if aim := next(aims):
-            yield search_space.moved_into(aim, facts, rng, AIM_TRIES), CaseSource.AIMED
+        total += 1
+        is_small = facts["work"] <= SMALL_WORK
+        for derived in range(MOST_DERIVED if earlier and is_small else 0):
+            if derived and as_drawn < DRAWN_SHARE * (total + 1):
+                break
+            total += 1
+            other = rng.choice(earlier)
+            start = facts | {name: other[name] for name in modes}
+            if rng.random() < AIMED_SHARE and (aim := next(aims, None)):
+                yield search_space.moved_into(aim, start, rng, AIM_TRIES), CaseSource.AIMED
+            else:
+                yield search_space.moved_into(valid, start, rng, AIM_TRIES), CaseSource.RECOMBINED
+        earlier.append(facts)
 
 
 def _aims(
-    search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str], rng: Random
-) -> Iterator[Region | None]:
-    """First the bins that fall to this unit and that it has not hit yet, and then any cheap ones.
+    search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str]
+) -> Iterator[Region]:
+    """Where to move a case for each bin that falls to this unit, and that it has not hit yet.
 
     Units share no feedback, so that workers and shards change no result. They share one order of
     the bins instead, and each takes the next stretch of it.
@@ -110,6 +134,3 @@ def _aims(
     for each in (bins[start:] + bins[:start])[:AIMS_A_UNIT]:
         if not hits[each.name] and (region := coverage.region(each)):
             yield region
-    while True:
-        region = coverage.region(rng.choice(bins)) if bins else None
-        yield region if region and region.example["work"] * SLACK <= CHEAP_WORK else None

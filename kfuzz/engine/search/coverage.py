@@ -3,31 +3,31 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from itertools import islice, product
 from random import Random
 
-import numpy as np
-
-from kfuzz.core.case import Array, Facts
+from kfuzz.core.case import Facts
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.regions import Region
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
+from kfuzz.space.truth import ConditionSet, truth_table
 
 REACH_TRIES = 8
-DRAWN_EXAMPLES = 100
+DRAWN_EXAMPLES = 40
 # A case for a bin may do this much work, or this many times what the cheapest one found does.
 CHEAP_WORK, SLACK = 2**16, 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bin:
     group: str
     name: str
     condition: Condition
     aim: Condition  # on knobs: what a case must meet to have a chance of hitting it
+    parts: tuple["Bin", ...] = ()  # the bins that it is a cross of
 
 
 class Coverage:
@@ -62,9 +62,12 @@ class Coverage:
         """How many of these cases, given by their facts and events, fall in each bin."""
         if not cases:
             return Counter()
-        table = truth_table([each.condition for each in self.bins], cases)
-        counts = table.sum(axis=1).tolist()
+        counts = self._conditions.table(cases).sum(axis=1).tolist()
         return Counter({b.name: n for b, n in zip(self.bins, counts, strict=True) if n})
+
+    @cached_property
+    def _conditions(self) -> ConditionSet:
+        return ConditionSet([each.condition for each in self.bins])
 
     @cached_property
     def _drawn(self) -> list[Facts]:
@@ -84,9 +87,11 @@ class Coverage:
         """A case that is aimed at the bin; None if the limits or conditions rule it out."""
         if target in self._drawn_examples:
             return self._drawn_examples[target]
+        if not all(map(self.example, target.parts)):
+            return None
         rng = Random(0)
         # The last tries start from new draws, which a strategy can shape to suit the bin.
-        starts = rng.sample(self._drawn, min(self.tries // 2, len(self._drawn)))
+        starts = rng.sample(self._drawn, min(self.tries * 3 // 4, len(self._drawn)))
         return self.kernel.strategy.sample(self.space.narrowed(target.aim), rng, self.tries, starts)
 
     def _region(self, target: Bin) -> Region | None:
@@ -110,30 +115,7 @@ class Coverage:
 
 def _crossed(group: str, cell: Sequence[Bin]) -> Bin:
     condition = all_of(*(each.condition for each in cell))
-    return Bin(group, condition.text, condition, condition)
-
-
-def truth_table(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
-    """[condition, case]. A name that a case lacks, such as another dtype's event, is false."""
-
-    @cache
-    def column(name: str) -> Array:
-        return np.array([facts.get(name, False) for facts in cases])
-
-    @cache
-    def holds(part: Condition) -> Array:
-        return np.asarray(part.column({name: column(name) for name in part.names}), bool)
-
-    table = np.empty((len(conditions), len(cases)), bool)
-    with np.errstate(all="ignore"):
-        for row, condition in enumerate(conditions if cases else ()):
-            table[row] = reduce(np.logical_and, map(holds, condition.conjuncts))
-    return table
-
-
-def meeting(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
-    """For each case, whether it meets all the conditions."""
-    return np.asarray(truth_table(conditions, cases).all(axis=0))
+    return Bin(group, condition.text, condition, condition, tuple(cell))
 
 
 def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:

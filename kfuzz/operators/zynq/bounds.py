@@ -77,7 +77,11 @@ def _weight_error(weight: Array, arithmetic: Arithmetic, in_parts: bool) -> Arra
         # Each part has a step of its own. Only weights of 0 and +-m are safe with all of them.
         ternary = ((sizes == own) | (sizes == 0)).all(axis=(1, 2, 3), keepdims=True)
         return np.broadcast_to(np.where(ternary, 0, own / 127 * (0.5 + 2.0**-14)), weight.shape)
-    steps = [own] * arithmetic.per_filter + [own.max()] * arithmetic.per_tensor
+    steps = []
+    if arithmetic.per_filter:
+        steps.append(own)
+    if arithmetic.per_tensor:
+        steps.append(own.max())
     error: Array = np.maximum.reduce([_quantisation_error(weight, each) for each in steps])
     return error
 

@@ -13,14 +13,12 @@ import numpy as np
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import located
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Binding, Kernel, Release
 from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
-from kfuzz.space.where import read_expression
 from kfuzz.targets.frameworks import scripts
 
 # For a preamble. glibc then fills each new block with 0x4B, which is finite in every float format.
@@ -45,14 +43,9 @@ class Framework(Target):
         self._spaces: dict[str, Space] = {}
 
     def limits(self, kernel: str) -> Limits:
-        binding, signature = self._binding(kernel), self.catalogue[kernel].signature
-        supports = binding.supports
-        named = supports if isinstance(supports, Mapping) else supports(self.release)
-        with located(f"the {self.name} binding of {kernel}"):
-            rules = {
-                name: read_expression(text, signature, signature.names).text
-                for name, text in named.items()
-            }
+        binding = self._binding(kernel)
+        given = binding.supports(self.release) if callable(binding.supports) else binding.supports
+        rules = given if isinstance(given, Mapping) else {text: text for text in given}
         # No framework promises how it turns a case away.
         return Limits(unenforced(rules), binding.facts, tuple(binding.options))
 
@@ -89,6 +82,8 @@ class Framework(Target):
             exec(source, names)
         except Exception as error:
             raise _fault(error) from None
+        if "y" not in names:
+            raise UsageError(f"the lines of the {self.name} binding of {case.kernel} do not set y")
         y = np.asarray(names["y"])
         for name, array in case.inputs.items():
             if y.dtype == given[name].dtype:  # which may stand for a type that NumPy lacks

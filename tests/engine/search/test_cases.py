@@ -10,6 +10,15 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.results import Subject
 from kfuzz.engine.search.cases import search
 from kfuzz.project.worker import runner_of
+from kfuzz.space import strategy
+
+REFERENCE = """
+import kfuzz
+def run(x, weight, multiplier, shift, bias=None, **params):
+    inputs = {"x": x, "weight": weight, "multiplier": multiplier, "shift": shift, "bias": bias}
+    given = {name: array for name, array in inputs.items() if array is not None}
+    return kfuzz.evaluate(kfuzz.Case("nn.conv2d", params, given))
+"""
 
 
 def drawn(count, kernel="cv18xx.depthwise", target="cv183x", **options):
@@ -112,3 +121,44 @@ def test_coverage_merges_over_workers_and_the_summary_lists_the_holes(folder):
     full, holes, _ = tally(600)
     assert len(holes) < 0.05 * len(full["bins"])
     assert sum(full["hits"][f"dtype == '{name}'"] for name in ("int8", "uint8", "bfloat16")) == 600
+
+
+@pytest.mark.parametrize(
+    ("kernel", "target"),
+    [("cv18xx.depthwise_same", "cv180x"), ("zynq.conv", "zynq-kd"), ("nn.conv2d", "reference")],
+)
+def test_a_quarter_of_the_cases_are_as_hypothesis_drew_them(kernel, target, monkeypatch):
+    runner_of(Subject(kernel, target))
+    examples, draws = strategy._examples, []
+
+    def noting(*args):
+        draws.extend(found := examples(*args))
+        return found
+
+    monkeypatch.setattr(strategy, "_examples", noting)
+    chosen = drawn(100, kernel, target)
+    plain = [(case, space) for case, space, source in chosen if source == "hypothesis"]
+    assert len(plain) >= 25
+    for case, space in plain:
+        assert case.facts in map(space.facts, draws)
+
+
+def test_sources_add_up_over_workers_and_shards(folder):
+    run = ("run", "cv18xx.max_pool", "--target", "cv180x", "--fix", "all", "--negative")
+    for shard in (1, 2):
+        folder.kfuzz(*run, "--seed", 1, "--cases", 200, "--shard", f"{shard}/2", "--out", shard)
+    folder.kfuzz("report", 1, 2, "--out", "both")
+    sources = folder.summary("both")["sources"]
+    assert sum(sources.values()) == 200
+    assert {"hypothesis", "aimed", "recombined", "negative"} <= sources.keys()
+
+
+def test_a_setting_named_like_a_recipe_leaves_that_recipe_and_its_bins(folder):
+    target = '[targets.{}]\nkernels = "nn.conv2d"\npython = "same:run"\nextremes = {}\n'
+    folder.write("kfuzz.toml", target.format("plain", "false") + target.format("wide", "true"))
+    folder.write("same.py", REFERENCE)
+    where = ("--where", "dtype == int8 and data == 'extremes'")
+    folder.kfuzz("run", *where, "--seed", 1, "--cases", 10, "-j", 1, "--out", "out")
+    for tally in folder.summary("out")["tallies"]:
+        assert {"sum_past_16_bits", "top_multiplier"} <= tally["bins"].keys()
+    assert len(folder.summary("out")["tallies"]) == 2

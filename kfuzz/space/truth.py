@@ -1,0 +1,45 @@
+"""Evaluates many conditions over many cases at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts
+from kfuzz.space.conditions import Condition
+
+
+class ConditionSet:
+    """Hundreds of conditions have few distinct parts, each of which is evaluated only once."""
+
+    def __init__(self, conditions: Sequence[Condition]) -> None:
+        self._parts = list(dict.fromkeys(part for each in conditions for part in each.conjuncts))
+        row_of = {part: row for row, part in enumerate(self._parts)}
+        # The rows of each condition's parts, filled up with an extra row that is always true.
+        widest = max((len(each.conjuncts) for each in conditions), default=1)
+        self._rows = np.full((len(conditions), widest), len(self._parts))
+        for rows, condition in zip(self._rows, conditions, strict=True):
+            rows[: len(condition.conjuncts)] = [row_of[part] for part in condition.conjuncts]
+        self._names = frozenset().union(*(part.names for part in self._parts))
+
+    def table(self, cases: Sequence[Facts]) -> Array:
+        """[condition, case]. A name that a case lacks, such as another dtype's event, is false."""
+        columns = {
+            name: np.array([each.get(name, False) for each in cases]) for name in self._names
+        }
+        holds = np.ones((len(self._parts) + 1, len(cases)), bool)
+        with np.errstate(all="ignore"):
+            for row, part in enumerate(self._parts if cases else ()):
+                holds[row] = part.column(columns)
+        table: Array = holds[self._rows[:, 0]]
+        for rows in self._rows.T[1:]:
+            table &= holds[rows]
+        return table
+
+
+def truth_table(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
+    return ConditionSet(conditions).table(cases)
+
+
+def meeting(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
+    """For each case, whether it meets all the conditions."""
+    return np.asarray(truth_table(conditions, cases).all(axis=0))
