@@ -61,7 +61,7 @@ def _specimen(
         for name, spec in space.signature.inputs.items()
         if spec.present(facts)
     }
-    return CaseWithFacts(space.signature.case(facts, inputs), facts)
+    return space.signature.case(facts, inputs)
 
 
 def uniform(space: Space, run_seed: int, cases: int, check: Check) -> None:

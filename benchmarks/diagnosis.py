@@ -51,5 +51,5 @@ def shown_by(fault: Planted, findings: Sequence[Finding]) -> bool:
     """Whether one of the shrunk cases fails with this fault alone."""
     plain = runner_of(repaired(fault.kernel)).comparison
     alone = Comparison(plain.kernel, Faulty(plain.target, [fault]))
-    cases = (from_record(plain.kernel.signature, finding.case).case for finding in findings)
+    cases = (from_record(plain.kernel.signature, finding.case) for finding in findings)
     return any(alone.judge(case).failure for case in cases)

@@ -17,11 +17,11 @@ from hypothesis.strategies import SearchStrategy
 T = TypeVar("T")
 
 TABLE_SIZE = 256
-# How often, in percent, a parameter leaves its plainest value. Bold cases reach relations among
-# many parameters, and timid ones reach the faults that need a feature to be off. The boldest comes
+# How often, in percent, a parameter leaves its plainest value. A high share reaches relations among
+# many parameters, and a low one reaches the faults that need a feature to be off. The highest comes
 # first, since its table lists every value and so gives shrinking the finest steps.
-BOLDNESS = (85, 70, 70, 50, 50, 50, 30, 30, 20, 10)
-USUAL_BOLDNESS = 50
+OFF_DEFAULT_PERCENTS = (85, 70, 70, 50, 50, 50, 30, 30, 20, 10)
+USUAL_OFF_DEFAULT = 50
 _SMALL_PLACES = (1, 1, 1, 2, 2, 3, 4)  # counted from the plainest value, which is at 0
 
 
@@ -51,12 +51,15 @@ def chances(percent: int) -> SearchStrategy[bool]:
 
 
 def amount(
-    draw: st.DrawFn, values: Sequence[int], boldness: int, related: Sequence[int] = ()
+    draw: st.DrawFn, values: Sequence[int], off_default: int, related: Sequence[int] = ()
 ) -> int:
-    """The first of these rising values, or else a small, a related, the largest or any one."""
+    """The first of these rising values, or else a small, a related, the largest or any one.
+
+    `off_default` is how often, in percent, it is not the first.
+    """
     if len(values) == 1:
         return values[0]
-    entry = draw(_amount_table(values, boldness))
+    entry = draw(_amount_table(values, off_default))
     if isinstance(entry, int):
         return entry
     if entry is _Redraw.ANY:
@@ -71,10 +74,10 @@ def _small(values: Sequence[int]) -> list[int]:
 
 
 @lru_cache(maxsize=1024)
-def _amount_table(values: Sequence[int], boldness: int) -> SearchStrategy[int | _Redraw]:
-    bold = TABLE_SIZE * boldness // 100
-    related_count, any_count = bold // 4, bold // 5
-    listed = list(islice(cycle(_small(values)), bold - related_count - any_count))
+def _amount_table(values: Sequence[int], off_default: int) -> SearchStrategy[int | _Redraw]:
+    off_count = TABLE_SIZE * off_default // 100
+    related_count, any_count = off_count // 4, off_count // 5
+    listed = list(islice(cycle(_small(values)), off_count - related_count - any_count))
     redraws = [_Redraw.RELATED] * related_count
     if len(values) - 1 <= any_count * 3 // 4:
         largest_count = any_count // 4
@@ -82,11 +85,11 @@ def _amount_table(values: Sequence[int], boldness: int) -> SearchStrategy[int | 
         listed += [values[-1]] * largest_count
     else:
         redraws += [_Redraw.ANY] * any_count
-    plainest = [values[0]] * (TABLE_SIZE - bold)
+    plainest = [values[0]] * (TABLE_SIZE - off_count)
     table: list[int | _Redraw] = [*plainest, *sorted(listed), *redraws]
     return st.sampled_from(table)
 
 
 @st.composite
 def amounts(draw: st.DrawFn, values: Sequence[int]) -> int:
-    return amount(draw, values, USUAL_BOLDNESS)
+    return amount(draw, values, USUAL_OFF_DEFAULT)

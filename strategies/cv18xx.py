@@ -23,80 +23,84 @@ BF16_CODES = (
 )
 
 
-def _propose(case: Proposal) -> None:
-    long = draw_long_axis(case, LONG_AXES, 3)
-    if is_long(long, "kernel_h", "kernel_w") and not case.chance(30):
-        case.set("dtype", case.pick(("int8", "uint8")))  # a bf16 sum goes tap by tap, and is slow
+def _propose(proposal: Proposal) -> None:
+    long = draw_long_axis(proposal, LONG_AXES, 3)
+    if is_long(long, "kernel_h", "kernel_w") and not proposal.chance(30):
+        proposal.set(
+            "dtype", proposal.pick(("int8", "uint8"))
+        )  # a bf16 sum goes tap by tap, and is slow
     else:
-        case.set_any("dtype")
-    case.set_any("data")
-    draw_window(case, FOUR_PADS, long, counts=("channels", "batch"))
-    if case.has("has_weight"):
-        case.set("has_weight", not case.chance(20))
-    if case.has("has_bias"):
-        case.set_any("has_bias")
-        case.set("relu", case.chance(35))
-    if case["dtype"] == "bfloat16":
-        _bf16_constants(case)
+        proposal.set_any("dtype")
+    proposal.set_any("data")
+    draw_window(proposal, FOUR_PADS, long, counts=("channels", "batch"))
+    if proposal.has("has_weight"):
+        proposal.set("has_weight", not proposal.chance(20))
+    if proposal.has("has_bias"):
+        proposal.set_any("has_bias")
+        proposal.set("relu", proposal.chance(35))
+    if proposal["dtype"] == "bfloat16":
+        _bf16_constants(proposal)
     else:
-        _byte_constants(case)
+        _byte_constants(proposal)
 
 
-def _bf16_constants(case: Proposal) -> None:
+def _bf16_constants(proposal: Proposal) -> None:
     def code() -> int:
-        if case.chance(40):
-            return case.pick(BF16_CODES)
-        return case.between(0x3D80, 0x4280) | case.pick((0, 0x8000))  # 1/16 to 64, either sign
+        if proposal.chance(40):
+            return proposal.pick(BF16_CODES)
+        return proposal.between(0x3D80, 0x4280) | proposal.pick(
+            (0, 0x8000)
+        )  # 1/16 to 64, either sign
 
-    case.set("ins_fp", code() if case.chance(40) else 0)
-    if case.has("avg_const_fp"):
-        case.set("avg_const_fp", code() if case.chance(50) else 0x3F80)
-    if case.has("has_weight") and not case["has_weight"]:
-        case.set("weight_const_fp", code())
+    proposal.set("ins_fp", code() if proposal.chance(40) else 0)
+    if proposal.has("avg_const_fp"):
+        proposal.set("avg_const_fp", code() if proposal.chance(50) else 0x3F80)
+    if proposal.has("has_weight") and not proposal["has_weight"]:
+        proposal.set("weight_const_fp", code())
 
 
-def _byte_constants(case: Proposal) -> None:
+def _byte_constants(proposal: Proposal) -> None:
     def byte(low: int, high: int) -> int:
         edges = (1, 2, 3, low, high, -1 if low else 128)
-        return case.pick(edges) if case.chance(50) else case.between(low, high)
+        return proposal.pick(edges) if proposal.chance(50) else proposal.between(low, high)
 
-    case.set("ins_val", byte(-128, 127) if case.chance(45) else 0)
+    proposal.set("ins_val", byte(-128, 127) if proposal.chance(45) else 0)
     weight = 127
-    if case.has("avg_const"):
-        weight = case.set("avg_const", byte(0, 255))
-    if case.has("has_weight") and not case["has_weight"]:
-        all_unsigned = case["dtype"] == "uint8" and not case["has_bias"]
-        signed = case.set("weight_const_signed", all_unsigned or case.chance(50))
+    if proposal.has("avg_const"):
+        weight = proposal.set("avg_const", byte(0, 255))
+    if proposal.has("has_weight") and not proposal["has_weight"]:
+        all_unsigned = proposal["dtype"] == "uint8" and not proposal["has_bias"]
+        signed = proposal.set("weight_const_signed", all_unsigned or proposal.chance(50))
         weight = byte(-128, 127) if signed else byte(0, 255)
-        high_byte = 256 if case.chance(5) else 0  # which must have no effect
-        case.set("weight_const", weight + high_byte)
-    if case.has("out_dtype"):
-        case.set("out_dtype", "uint8" if case["relu"] and case.chance(50) else "int8")
-    if case.has("rshift"):
-        taps = case["kernel_h"] * case["kernel_w"]
+        high_byte = 256 if proposal.chance(5) else 0  # which must have no effect
+        proposal.set("weight_const", weight + high_byte)
+    if proposal.has("out_dtype"):
+        proposal.set("out_dtype", "uint8" if proposal["relu"] and proposal.chance(50) else "int8")
+    if proposal.has("rshift"):
+        taps = proposal["kernel_h"] * proposal["kernel_w"]
         full = round(math.log2(max(abs(weight), 1) * math.sqrt(taps)))  # fits full-range data
-        way = case.below(20)
+        way = proposal.below(20)
         if way < 3:
-            case.set("rshift", 0)
+            proposal.set("rshift", 0)
         elif way < 11:
-            case.set("rshift", case.between(1, full))
+            proposal.set("rshift", proposal.between(1, full))
         elif way < 19:
-            case.set("rshift", full + case.between(0, 3))
+            proposal.set("rshift", full + proposal.between(0, 3))
         else:
-            case.set_any("rshift")
+            proposal.set_any("rshift")
 
 
-def _propose_packed(case: Proposal, *, same_pad: bool) -> None:
-    _propose(case)
-    if case.chance(20):
-        case.set("channels", case.pick(case.space.allowed["channels"][:32]))
+def _propose_packed(proposal: Proposal, *, same_pad: bool) -> None:
+    _propose(proposal)
+    if proposal.chance(20):
+        proposal.set("channels", proposal.pick(proposal.space.allowed["channels"][:32]))
     # The rows must divide evenly, and how many bands they make depends on their factors.
-    stride, kernel = case["stride_h"], case["kernel_h"]
-    rows = max(case["height"] // stride, 1) * case.pick((1, 1, 1, 2, 3, 4, 8))
+    stride, kernel = proposal["stride_h"], proposal["kernel_h"]
+    rows = max(proposal["height"] // stride, 1) * proposal.pick((1, 1, 1, 2, 3, 4, 8))
     rows = max(rows, 1 if same_pad else math.ceil(kernel / stride))
-    case.set("height", (rows - 1) * stride + kernel if same_pad else rows * stride)
-    case.set_any("unpack")
-    case.set("eu_align", 0 if case.chance(4) else 1)
+    proposal.set("height", (rows - 1) * stride + kernel if same_pad else rows * stride)
+    proposal.set_any("unpack")
+    proposal.set("eu_align", 0 if proposal.chance(4) else 1)
 
 
 PLAIN = Proposals(_propose)

@@ -1,7 +1,7 @@
 """Draws the knobs and fills the tensors of any declared kernel, from its signature alone."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,16 @@ from hypothesis.strategies import SearchStrategy
 from kfuzz.core.case import Array, Facts
 from kfuzz.core.dtypes import DType
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.space.knobs import KnobList
+from kfuzz.space.knobs import Knob, KnobList
 from kfuzz.space.reading import read_list
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
-from kfuzz.strategies.choices import BOLDNESS, amount
+from kfuzz.strategies.choices import OFF_DEFAULT_PERCENTS, amount
 from kfuzz.strategies.data import Rng, Shape, choose, integers, nonzero, positions
 from kfuzz.strategies.proposal import Proposal
 
 RECIPES = ("uniform", "small", "position", "extremes")
-SMALL_LENGTHS = (1, 1, 2, 2, 3, 4, 5, 7)
+SMALL_PLACES = (0, 0, 1, 1, 2, 3, 4, 6)  # among a length's values
 
 
 def default_knobs(space: Space) -> SearchStrategy[Facts]:
@@ -34,48 +34,62 @@ def completing(own: SearchStrategy[Mapping[str, Any]], space: Space) -> SearchSt
 
 @st.composite
 def _knobs(draw: st.DrawFn, space: Space, own: SearchStrategy[Mapping[str, Any]] | None) -> Facts:
-    signature, case = space.signature, Proposal(draw, space)
+    signature, proposal = space.signature, Proposal(draw, space)
     given = {} if own is None else _read(signature, draw(own))
-    case.point |= given
-    listed = {item for each in signature.lists.values() for item in each.items}
-    lengths = sorted(signature.axes - listed - given.keys())
-    long = case.long_axis(lengths, 10) if lengths else None
-    boldness = case.pick(BOLDNESS)
+    proposal.point |= given
+    off_default = proposal.pick(OFF_DEFAULT_PERCENTS)
     for name, knob in signature.knobs.items():
-        if name in given or not knob.has_effect(case.point):
-            continue
-        values = space.allowed[name]
-        if name == long:
-            case.set(name, case.long_length(name))
-        elif name in lengths and not long and case.chance(math.ceil(60 / len(lengths))):
-            case.set(name, case.around_tile(name))
-        elif name in signature.axes:
-            case.set(name, case.pick(SMALL_LENGTHS))
-        elif knob.axis_of:
-            case.set(name, case.below(case[signature.lists[knob.axis_of].length]))
-        elif (
-            knob.is_quantity and knob.values[0] == knob.default and not _is_length(signature, name)
-        ):
-            case.set(name, amount(draw, values, boldness))
-        else:
-            case.set_any(name)
+        if name not in given and name not in signature.axes and knob.has_effect(proposal.point):
+            _draw_knob(proposal, knob, off_default)
+    # Only now is it known which axes a shape of varying rank has.
+    axes = (signature.knobs[name] for name in sorted(signature.axes - given.keys()))
+    _draw_lengths(proposal, [knob.name for knob in axes if knob.has_effect(proposal.point)])
+    for name, knob in signature.knobs.items():
+        if name not in given and knob.when and not knob.when.names.isdisjoint(signature.axes):
+            _draw_knob(proposal, knob, off_default)  # a length has decided whether it has an effect
     for each in signature.lists.values():
         if each.axes_of and each.items[0] not in given:
-            _draw_axis_numbers(case, each)
-    return case.point
+            _draw_axis_numbers(proposal, each)
+    return proposal.point
+
+
+def _draw_knob(proposal: Proposal, knob: Knob, off_default: int) -> None:
+    signature = proposal.space.signature
+    counts_up = knob.is_quantity and knob.values[0] == knob.default
+    if knob.axis_of:
+        proposal.set(knob.name, proposal.below(proposal[signature.lists[knob.axis_of].length]))
+    elif counts_up and not _is_length(signature, knob.name):
+        proposal.set(
+            knob.name, amount(proposal.draw, proposal.space.allowed[knob.name], off_default)
+        )
+    else:
+        proposal.set_any(knob.name)
+
+
+def _draw_lengths(proposal: Proposal, names: Sequence[str]) -> None:
+    """Most are small. Some lie at the edge of a tile, or else one alone is long."""
+    long = proposal.long_axis(names, 10) if names else None
+    for name in names:
+        values = proposal.space.allowed[name]
+        if name == long:
+            proposal.set(name, proposal.long_length(name))
+        elif not long and proposal.chance(math.ceil(60 / len(names))):
+            proposal.set(name, proposal.around_tile(name))
+        else:
+            proposal.set(name, values[min(proposal.pick(SMALL_PLACES), len(values) - 1)])
 
 
 def _is_length(signature: Signature, knob: str) -> bool:
     return any(each.length == knob for each in signature.lists.values())
 
 
-def _draw_axis_numbers(case: Proposal, numbers: KnobList) -> None:
+def _draw_axis_numbers(proposal: Proposal, numbers: KnobList) -> None:
     """A permutation of a shape's axes, or else some of them in rising order."""
-    rank = case[case.space.signature.lists[str(numbers.axes_of)].length]
-    order = case.draw(st.permutations(range(rank)))
+    rank = proposal[proposal.space.signature.lists[str(numbers.axes_of)].length]
+    order = proposal.draw(st.permutations(range(rank)))
     if not numbers.follows:
-        order = sorted(order[: case.between(1, rank)])
-    case.point |= numbers.holding(order)
+        order = sorted(order[: proposal.between(1, rank)])
+    proposal.point |= numbers.holding(order)
 
 
 def _read(signature: Signature, example: object) -> Facts:

@@ -14,7 +14,7 @@ from hypothesis.strategies import SearchStrategy
 
 from kfuzz.core.errors import unknown
 from kfuzz.refs.window import Axis, Window
-from kfuzz.strategies.choices import BOLDNESS, amount, amounts, pick
+from kfuzz.strategies.choices import OFF_DEFAULT_PERCENTS, amount, amounts, pick
 
 # What an option of `axes` may be: one value, the values that are valid, or a strategy.
 Option: TypeAlias = int | Sequence[int] | SearchStrategy[int]
@@ -143,12 +143,12 @@ def _axes(
     ins_option: _Checked,
     ins_last_option: _Checked,
 ) -> Axis:
-    boldness = pick(draw, BOLDNESS)
+    off_default = pick(draw, OFF_DEFAULT_PERCENTS)
 
     def value(option: _Checked, *related: int) -> int:
         if isinstance(option, SearchStrategy):
             return draw(option)
-        return amount(draw, option, boldness, related)
+        return amount(draw, option, off_default, related)
 
     kernel = draw(kernel_sizes)
     stride = value(stride_option, kernel, kernel + 1)

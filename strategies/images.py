@@ -51,13 +51,13 @@ class LongAxis(NamedTuple):
 
 
 def draw_long_axis(
-    case: Proposal, knobs: Sequence[str], percent: int, longest: Mapping[str, int] | None = None
+    proposal: Proposal, knobs: Sequence[str], percent: int, longest: Mapping[str, int] | None = None
 ) -> LongAxis | None:
     """`longest` is for the axes whose limit is not the usual one."""
-    knob = case.long_axis(knobs, percent)
+    knob = proposal.long_axis(knobs, percent)
     if knob is None:
         return None
-    return LongAxis(knob, case.long_length(knob, (longest or {}).get(knob, LONGEST)))
+    return LongAxis(knob, proposal.long_length(knob, (longest or {}).get(knob, LONGEST)))
 
 
 def is_long(long: LongAxis | None, *knobs: str) -> bool:
@@ -65,7 +65,7 @@ def is_long(long: LongAxis | None, *knobs: str) -> bool:
 
 
 def draw_window(
-    case: Proposal,
+    proposal: Proposal,
     names: tuple[AxisNames, ...],
     long: LongAxis | None,
     counts: tuple[str, ...] = (),
@@ -75,38 +75,38 @@ def draw_window(
 
     With `most_values`, steps and pads are drawn from only so many of their first values.
     """
-    is_common = not is_long(long, "kernel_h", "kernel_w") and case.chance(40)
+    is_common = not is_long(long, "kernel_h", "kernel_w") and proposal.chance(40)
     if is_common:
-        window = case.draw(common_windows())
+        window = proposal.draw(common_windows())
     else:
-        h, w = (_options(case, each, long, most_values) for each in names)
-        window = case.draw(_windows_within(h, w))
-        if case.chance(SAME_PERCENT):
+        h, w = (_options(proposal, each, long, most_values) for each in names)
+        window = proposal.draw(_windows_within(h, w))
+        if proposal.chance(SAME_PERCENT):
             window = Window(*map(_with_same_padding, window))
     for each, axis in zip(names, window, strict=True):
         for knob, value in zip(_knobs(each), axis, strict=True):
-            if case.has(knob):
-                case.set(knob, value)
+            if proposal.has(knob):
+                proposal.set(knob, value)
     if is_common:
-        _move_off_common(case, names)
+        _move_off_common(proposal, names)
     work = 1
     for each in names:
-        axis = axis_at(case.point, each)
-        work *= axis.outputs(_draw_size(case, each, axis, long)) * axis.kernel
-    for knob in filter(case.has, counts):
-        work *= draw_count(case, knob, long, heavy=work > HEAVY_PLANE)
+        axis = axis_at(proposal.point, each)
+        work *= axis.outputs(_draw_size(proposal, each, axis, long)) * axis.kernel
+    for knob in filter(proposal.has, counts):
+        work *= draw_count(proposal, knob, long, heavy=work > HEAVY_PLANE)
 
 
-def draw_count(case: Proposal, knob: str, long: LongAxis | None, heavy: bool = False) -> int:
+def draw_count(proposal: Proposal, knob: str, long: LongAxis | None, heavy: bool = False) -> int:
     if long:
-        wanted = long.length if long.knob == knob else case.pick((1, 1, 2))
+        wanted = long.length if long.knob == knob else proposal.pick((1, 1, 2))
     elif knob == "batch":
-        wanted = case.pick((1, 1, 1, 2, 3) if heavy else (1, 1, 1, 2, 2, 3, 5))
+        wanted = proposal.pick((1, 1, 1, 2, 3) if heavy else (1, 1, 1, 2, 2, 3, 5))
     elif heavy:
-        wanted = case.pick_or_none((1, 2, 2, 3), 3) or case.around_tile(knob)
+        wanted = proposal.pick_or_none((1, 2, 2, 3), 3) or proposal.around_tile(knob)
     else:
-        wanted = case.pick_or_none((1, 2, 2, 3, 3, 4, 5, 7), 30) or case.around_tile(knob)
-    return int(case.set(knob, wanted))
+        wanted = proposal.pick_or_none((1, 2, 2, 3, 3, 4, 5, 7), 30) or proposal.around_tile(knob)
+    return int(proposal.set(knob, wanted))
 
 
 def axis_at(facts: Facts, names: AxisNames) -> Axis:
@@ -132,10 +132,10 @@ _Options: TypeAlias = tuple[Sequence[int], ...]  # the valid values of each fiel
 
 
 def _options(
-    case: Proposal, names: AxisNames, long: LongAxis | None, most_values: int | None
+    proposal: Proposal, names: AxisNames, long: LongAxis | None, most_values: int | None
 ) -> _Options:
     kernel, *others = _knobs(names)
-    allowed = case.space.allowed
+    allowed = proposal.space.allowed
     stride, dilation, before, after, ins, ins_last = (
         allowed[knob][:most_values] if knob in allowed else (plainest,)
         for knob, plainest in zip(others, Axis()[1:], strict=True)
@@ -156,27 +156,27 @@ def _with_same_padding(axis: Axis) -> Axis:
     return axis._replace(pad_before=(axis.span - 1) // 2, pad_after=axis.span // 2)
 
 
-def _move_off_common(case: Proposal, names: tuple[AxisNames, ...]) -> None:
+def _move_off_common(proposal: Proposal, names: tuple[AxisNames, ...]) -> None:
     """Moves a parameter or two, to catch a dispatch to a fast path that does not look at them."""
-    knobs = [knob for each in names for knob in _knobs(each)[1:] if case.has(knob)]
-    for _ in range(case.pick((0, 0, 1, 1, 1, 2))):
-        knob = case.pick(knobs)
-        case.set(knob, case[knob] + case.pick((1, 1, 1, -1, 2)))
+    knobs = [knob for each in names for knob in _knobs(each)[1:] if proposal.has(knob)]
+    for _ in range(proposal.pick((0, 0, 1, 1, 1, 2))):
+        knob = proposal.pick(knobs)
+        proposal.set(knob, proposal[knob] + proposal.pick((1, 1, 1, -1, 2)))
 
 
-def _draw_size(case: Proposal, names: AxisNames, axis: Axis, long: LongAxis | None) -> int:
+def _draw_size(proposal: Proposal, names: AxisNames, axis: Axis, long: LongAxis | None) -> int:
     def size_for(extent: int) -> int:
         """The least size that reaches this extent, once padded and spread."""
         return max(1, math.ceil((extent - axis.extent(1)) / (axis.ins + 1)) + 1)
 
     if long and long.knob == names.size:
         size = long.length
-    elif small := case.pick_or_none((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8), 60):
+    elif small := proposal.pick_or_none((1, 2, 3) if long else (1, 2, 3, 3, 4, 5, 6, 7, 8), 60):
         size = small
     else:
         tiled_percent = 0 if long else TILED_PERCENT[names.letter]
-        outputs = case.pick_or_none(range(1, 6), tiled_percent)
-        outputs = outputs or case.around_tile(f"out_{names.letter}")
-        leftover = case.below(axis.stride)  # elements that no window reaches
+        outputs = proposal.pick_or_none(range(1, 6), tiled_percent)
+        outputs = outputs or proposal.around_tile(f"out_{names.letter}")
+        leftover = proposal.below(axis.stride)  # elements that no window reaches
         size = size_for(axis.span + (outputs - 1) * axis.stride + leftover)
-    return int(case.set(names.size, max(size, size_for(axis.span))))
+    return int(proposal.set(names.size, max(size, size_for(axis.span))))

@@ -6,7 +6,7 @@ The drivers change their ways only at large sizes: thousands of filters or chann
 
 import math
 
-from kfuzz.strategies.choices import USUAL_BOLDNESS, amount
+from kfuzz.strategies.choices import USUAL_OFF_DEFAULT, amount
 from kfuzz.strategies.images import (
     TWO_PADS,
     LongAxis,
@@ -29,125 +29,129 @@ LONG_LIMITS = {
 }
 
 
-def _draw_options(case: Proposal, *long_axes: str) -> LongAxis | None:
-    case.set("data", case.pick(("lossless", "lossless", *RECIPES)))
-    for flag in filter(case.has, ("has_bias", "split", "dtype", "out_dtype", "mode")):
-        case.set_any(flag)
-    if case.has("relu"):
-        case.set("relu", case.chance(30))
-    if case.has("has_bn"):
-        fold = case.pick(("none", "scale", "batch norm"))
-        case.set("has_scale", fold == "scale")
-        case.set("has_bn", fold == "batch norm" and not case["has_scale"])
-        case.set_any("epsilon")
-        case.set("force_bn_fold", case.chance(5))
-    return draw_long_axis(case, (*long_axes, "height", "width"), LONG_PERCENT, LONG_LIMITS)
+def _draw_options(proposal: Proposal, *long_axes: str) -> LongAxis | None:
+    proposal.set("data", proposal.pick(("lossless", "lossless", *RECIPES)))
+    for flag in filter(proposal.has, ("has_bias", "split", "dtype", "out_dtype", "mode")):
+        proposal.set_any(flag)
+    if proposal.has("relu"):
+        proposal.set("relu", proposal.chance(30))
+    if proposal.has("has_bn"):
+        fold = proposal.pick(("none", "scale", "batch norm"))
+        proposal.set("has_scale", fold == "scale")
+        proposal.set("has_bn", fold == "batch norm" and not proposal["has_scale"])
+        proposal.set_any("epsilon")
+        proposal.set("force_bn_fold", proposal.chance(5))
+    return draw_long_axis(proposal, (*long_axes, "height", "width"), LONG_PERCENT, LONG_LIMITS)
 
 
-def _plane(case: Proposal, long: LongAxis | None) -> None:
+def _plane(proposal: Proposal, long: LongAxis | None) -> None:
     for name in ("height", "width"):
         if long and long.knob == name:
-            case.set(name, long.length)
-        elif long or not case.chance(10):
-            case.set(name, case.pick((1, 1, 2) if long else (1, 1, 2, 2, 3, 4, 5, 7, 8)))
+            proposal.set(name, long.length)
+        elif long or not proposal.chance(10):
+            proposal.set(name, proposal.pick((1, 1, 2) if long else (1, 1, 2, 2, 3, 4, 5, 7, 8)))
         else:
-            case.set(name, case.around_tile(name))
+            proposal.set(name, proposal.around_tile(name))
 
 
-def _board(case: Proposal, filters: str) -> None:
+def _board(proposal: Proposal, filters: str) -> None:
     """A small board splits at a few dozen filters, where the real one takes thousands."""
-    if len(case.space.allowed["filter_cap"]) == 1 or not case.chance(40):
+    if len(proposal.space.allowed["filter_cap"]) == 1 or not proposal.chance(40):
         return
-    block = 4 * case.set("column", case.pick((4, 2, 8)))
-    facts = case.space.facts(case.point)
+    block = 4 * proposal.set("column", proposal.pick((4, 2, 8)))
+    facts = proposal.space.facts(proposal.point)
     least = math.ceil(facts["depth"] / (16 * block))  # blocks, below which not one filter fits
-    case.set("filter_cap", block * max(least, case.pick((2, 3, 4, 8, 1))))
-    capacity = case.space.facts(case.point)["capacity"]
-    if case.chance(50) and facts["work"] < 2000:
-        if case.has("groups") and case["groups"] > 1:
-            blocks = case.pick((1, 1, 2, 3))  # that one group's filters take
-            case.set("groups", case.between(2, min(3 * capacity // (blocks * block) + 2, 40)))
-            case.set(filters, (blocks - 1) * block + min(case[filters], block))
+    proposal.set("filter_cap", block * max(least, proposal.pick((2, 3, 4, 8, 1))))
+    capacity = proposal.space.facts(proposal.point)["capacity"]
+    if proposal.chance(50) and facts["work"] < 2000:
+        if proposal.has("groups") and proposal["groups"] > 1:
+            blocks = proposal.pick((1, 1, 2, 3))  # that one group's filters take
+            proposal.set(
+                "groups", proposal.between(2, min(3 * capacity // (blocks * block) + 2, 40))
+            )
+            proposal.set(filters, (blocks - 1) * block + min(proposal[filters], block))
         else:
-            case.set(filters, capacity * case.pick((1, 1, 2)) + case.between(-1, 2))
+            proposal.set(filters, capacity * proposal.pick((1, 1, 2)) + proposal.between(-1, 2))
 
 
-def _conv(case: Proposal) -> None:
+def _conv(proposal: Proposal) -> None:
     long = _draw_options(
-        case, "group_channels", "group_channels", "group_filters", "groups", "kernel_h"
+        proposal, "group_channels", "group_channels", "group_filters", "groups", "kernel_h"
     )
-    draw_window(case, TWO_PADS, long, counts=("group_channels", "group_filters"))
+    draw_window(proposal, TWO_PADS, long, counts=("group_channels", "group_filters"))
     if is_long(long, "groups"):
-        case.set("groups", case.long_length("groups", 512))
+        proposal.set("groups", proposal.long_length("groups", 512))
     else:
-        case.set("groups", case.pick((2, 2, 3, 4, 5)) if case.chance(30) else 1)
-    _board(case, "group_filters")
+        proposal.set("groups", proposal.pick((2, 2, 3, 4, 5)) if proposal.chance(30) else 1)
+    _board(proposal, "group_filters")
 
 
-def _dwconv(case: Proposal) -> None:
-    long = _draw_options(case, "groups", "kernel_h")
-    draw_window(case, TWO_PADS, long, counts=("groups",))
-    case.set("multiplier", case.between(2, 3) if case.chance(10) else 1)
+def _dwconv(proposal: Proposal) -> None:
+    long = _draw_options(proposal, "groups", "kernel_h")
+    draw_window(proposal, TWO_PADS, long, counts=("groups",))
+    proposal.set("multiplier", proposal.between(2, 3) if proposal.chance(10) else 1)
 
 
-def _fc(case: Proposal) -> None:
-    long = _draw_options(case, "channels", "channels", "filters")
-    _plane(case, long)
-    heavy = draw_count(case, "channels", long) * case["height"] * case["width"] > 1000
-    draw_count(case, "filters", long, heavy)
-    _board(case, "filters")
+def _fc(proposal: Proposal) -> None:
+    long = _draw_options(proposal, "channels", "channels", "filters")
+    _plane(proposal, long)
+    heavy = draw_count(proposal, "channels", long) * proposal["height"] * proposal["width"] > 1000
+    draw_count(proposal, "filters", long, heavy)
+    _board(proposal, "filters")
 
 
-def _deconv(case: Proposal) -> None:
-    long = _draw_options(case, "channels", "filters")
-    _plane(case, long)
+def _deconv(proposal: Proposal) -> None:
+    long = _draw_options(proposal, "channels", "filters")
+    _plane(proposal, long)
     # Frameworks mostly use a square kernel that is a multiple of the stride, and V1 takes no other.
-    regular = bool(case.space.limits.rules) or case.chance(50)
+    regular = bool(proposal.space.limits.rules) or proposal.chance(50)
     stride = kernel = pad = 0
     for a, size in (("h", "height"), ("w", "width")):
         if not (regular and stride):
-            stride = case.pick((1, 2) if long else (1, 2, 2, 2, 3, 4))
-            kernel = stride * case.pick((1, 1, 2, 2, 3)) if regular else case.between(1, 5)
-        stride, kernel = case.set(f"stride_{a}", stride), case.set(f"kernel_{a}", kernel)
-        if a == "h" or case.chance(30):
+            stride = proposal.pick((1, 2) if long else (1, 2, 2, 2, 3, 4))
+            kernel = stride * proposal.pick((1, 1, 2, 2, 3)) if regular else proposal.between(1, 5)
+        stride, kernel = proposal.set(f"stride_{a}", stride), proposal.set(f"kernel_{a}", kernel)
+        if a == "h" or proposal.chance(30):
             pad = amount(
-                case.draw,
-                case.space.allowed[f"pad_{a}"],
-                USUAL_BOLDNESS,
+                proposal.draw,
+                proposal.space.allowed[f"pad_{a}"],
+                USUAL_OFF_DEFAULT,
                 (kernel - 1, kernel, stride),
             )
-        case.set(f"pad_{a}", min(pad, ((case[size] - 1) * stride + kernel - 1) // 2))
-    heavy = case["height"] * case["width"] * (kernel * stride) ** 2 > 1000
-    channels = draw_count(case, "channels", long, heavy)
-    draw_count(case, "filters", long, heavy or channels > 8)
+        proposal.set(f"pad_{a}", min(pad, ((proposal[size] - 1) * stride + kernel - 1) // 2))
+    heavy = proposal["height"] * proposal["width"] * (kernel * stride) ** 2 > 1000
+    channels = draw_count(proposal, "channels", long, heavy)
+    draw_count(proposal, "filters", long, heavy or channels > 8)
 
 
-def _pool(case: Proposal) -> None:
-    long = _draw_options(case, "channels", "kernel_h", "kernel_w")
-    draw_window(case, TWO_PADS, long, counts=("channels",))
-    if case.chance(4):  # global pooling, of a small or a large image
-        side = case.pick((7, 14, 64, 128, 181)) + case.between(0, 2)
+def _pool(proposal: Proposal) -> None:
+    long = _draw_options(proposal, "channels", "kernel_h", "kernel_w")
+    draw_window(proposal, TWO_PADS, long, counts=("channels",))
+    if proposal.chance(4):  # global pooling, of a small or a large image
+        side = proposal.pick((7, 14, 64, 128, 181)) + proposal.between(0, 2)
         for a, size in (("h", "height"), ("w", "width")):
-            case.set(size, case.set(f"kernel_{a}", side))
-            case.set(f"pad_{a}", 0)
-        case.set("channels", case.between(1, 2))
-    if case["mode"] == "max":
+            proposal.set(size, proposal.set(f"kernel_{a}", side))
+            proposal.set(f"pad_{a}", 0)
+        proposal.set("channels", proposal.between(1, 2))
+    if proposal["mode"] == "max":
         for a in "hw":
-            case.set(f"pad_{a}", min(case[f"pad_{a}"], case[f"kernel_{a}"] - 1))
+            proposal.set(f"pad_{a}", min(proposal[f"pad_{a}"], proposal[f"kernel_{a}"] - 1))
 
 
-def _image(case: Proposal) -> None:
-    long = _draw_options(case, "channels")
-    _plane(case, long)
-    draw_count(case, "channels", long)
+def _image(proposal: Proposal) -> None:
+    long = _draw_options(proposal, "channels")
+    _plane(proposal, long)
+    draw_count(proposal, "channels", long)
 
 
-def _parts(case: Proposal) -> None:
-    long = _draw_options(case, PARTS[0])
-    _plane(case, long)
-    parts = case.set("parts", case.between(1, MAX_PARTS) if case.chance(15) else case.between(2, 4))
+def _parts(proposal: Proposal) -> None:
+    long = _draw_options(proposal, PARTS[0])
+    _plane(proposal, long)
+    parts = proposal.set(
+        "parts", proposal.between(1, MAX_PARTS) if proposal.chance(15) else proposal.between(2, 4)
+    )
     for name in PARTS[:parts]:
-        draw_count(case, name, long)
+        draw_count(proposal, name, long)
 
 
 CONV = Proposals(_conv)

@@ -125,7 +125,8 @@ def _kernel(kernel: Kernel) -> None:
     shapes = (each for each in signature.lists.values() if not each.is_parameter)
     _section("Parts of shapes", ((each.name, _list(each, signature)) for each in shapes))
     others = [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
-    others += [(name, fact.text) for name, fact in signature.facts.items()]
+    last_items = {f"{name}_last": f"{name}[-1]" for name in signature.lists}
+    others += [(name, last_items.get(name, fact.text)) for name, fact in signature.facts.items()]
     _section("Other names, for conditions and for C adapters", others)
     _section(
         "Settings of a target",

@@ -67,7 +67,7 @@ def filled(
             values = np.asarray(default_values(rng, dtype, shape, facts["data"], has_bound))
         if values.shape != shape:
             raise UsageError(f"{what}: {name} must be {list(shape)}")
-        tensors[name] = values.astype(dtype.numpy, copy=False)
+        tensors[name] = values.astype(dtype.numpy)  # a copy, since `fill` may reuse its buffers
     return tensors
 
 
@@ -184,7 +184,14 @@ class ReferenceOracle:
                     f"{case.params}. {AN_OUTPUT}"
                 )
             is_exact = dtype_of(value).is_integer and name not in errors
-            expected[name] = Expected(value) if is_exact else _within(value, errors.get(name, 0))
+            try:
+                error = np.broadcast_to(np.asarray(errors.get(name, 0), float), value.shape)
+            except (ValueError, TypeError):
+                raise UsageError(
+                    f"error of {kernel}: must give a number, or an array that fits {name}, which "
+                    f"is {list(value.shape)} with {case.params}"
+                ) from None
+            expected[name] = Expected(value) if is_exact else _within(value, error)
         return Expectation(expected)
 
     def notes(self, case: CaseWithFacts, settings: Settings, outputs: Tensors | None) -> list[str]:

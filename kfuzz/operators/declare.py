@@ -1,5 +1,6 @@
 """`add_kernel`, by which every operator is declared, be it built in or a user's."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -100,7 +101,10 @@ def add_kernel(
         knobs_argument = "knobs"
         if isinstance(strategy, Mapping):
             if knobs:
-                raise UsageError("give the knobs' values in knobs or in strategy, not in both")
+                raise UsageError(
+                    "give the knobs' values in knobs or in strategy, not in both. To draw some "
+                    "knobs from strategies, write strategy=st.fixed_dictionaries({...})"
+                )
             knobs, knobs_argument, strategy = strategy, "strategy", None
         signature = signature_of(
             name,
@@ -161,6 +165,8 @@ def _knob_strategy(
     if isinstance(given, SearchStrategy):
         return partial(completing, given)
     if callable(given):
+        if not inspect.signature(given).parameters:
+            raise UsageError("strategy: is a function of no arguments. Call it, as in mine()")
         return lambda space: completing(given(space), space)
     raise UsageError("strategy: must be a Hypothesis strategy, or a function that returns one")
 

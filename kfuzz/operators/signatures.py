@@ -9,14 +9,14 @@ from kfuzz.core.files import located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.tensors import MAX_RANK
 from kfuzz.operators.knob_table import KnobTable, is_word
-from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor
+from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor, Values
 from kfuzz.space.conditions import Condition, Expression, parse_expression
 from kfuzz.space.evaluation import FUNCTIONS
 from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList, Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
-from kfuzz.space.where import read_condition, read_expression
+from kfuzz.space.where import check_types, read_condition, read_expression
 
 _RESERVED = ("data", "kernel", "true", "false", *FUNCTIONS)
 ORDERS = ("NCHW", "OIHW", "IOHW")
@@ -38,9 +38,10 @@ def signature_of(
     _check_names([*inputs, *knobs, *facts, *(f"has_{each}" for each in optional)])
     for knob, term in knobs.items():
         with located(f"{knobs_argument}[{knob!r}]"):
+            if isinstance(term, Values) and term.when:  # it may name a flag, which must come first
+                _add_flags(table, optional)
             table.add(knob, term)
-    for each in optional:
-        table.add(f"has_{each}", (False, True))
+    _add_flags(table, optional)
     if not recipes or not all(map(is_word, recipes)):
         raise UsageError("recipes: must be one or more lower-case words")
     every_knob = [*table.knobs, Knob("data", tuple(recipes), recipes[0], Role.RECIPE)]
@@ -67,6 +68,12 @@ def signature_of(
     return Signature(name, every_knob, specs, expressions, [*table.rules, *own_rules], lists)
 
 
+def _add_flags(table: KnobTable, optional: Collection[str]) -> None:
+    for flag in (f"has_{each}" for each in optional):
+        if all(knob.name != flag for knob in table.knobs):
+            table.add(flag, (False, True))
+
+
 def _element_count(spec: Input) -> str:
     factors = (each.name or f"({each})" for each in spec.factors if each.text != "1")
     return " * ".join(factors) or "1"
@@ -74,7 +81,9 @@ def _element_count(spec: Input) -> str:
 
 def _check_names(names: Sequence[str]) -> None:
     for name in names:
-        if not is_word(name) or name in _RESERVED or names.count(name) > 1:
+        if name in _RESERVED:
+            raise UsageError(f"{name!r} is reserved, as are all of {', '.join(_RESERVED)}")
+        if not is_word(name) or names.count(name) > 1:
             raise UsageError(f"{name!r} must be a lower-case name that has no other use")
 
 
@@ -182,6 +191,7 @@ def _axis(term: int | str, signature: Signature) -> Expression | KnobList:
 def _rule(rule: str | Rule, signature: Signature) -> Rule:
     if isinstance(rule, Rule):
         condition = read_expression(rule.condition, signature, signature.names)
+        check_types(condition.tree, Space(signature, Limits()))
         return replace(rule, condition=condition.text)
     text = read_condition(rule, Space(signature, Limits())).text
     return Rule(text, text, enforced=False)

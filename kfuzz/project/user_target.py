@@ -146,6 +146,10 @@ class UserTarget:
 
     def _check_settings(self) -> None:
         offered = {n: v for name in self.kernels for n, v in KERNELS[name].settings.items()}
+        if clashes := sorted(offered.keys() & set(TARGET_KEYS)):
+            raise UsageError(
+                f"a kernel's setting cannot be named {clashes[0]}, as a target's key is"
+            )
         for key, value in self.entry.settings.items():
             with self._at(key):
                 if key not in offered:

@@ -1,7 +1,7 @@
 """The small language of conditions and facts: `stride_h <= 2 and channels % 32 == 1`.
 
 Declarations and files hold a condition as text. `parse` makes a tree of it once, and whatever the
-engine wants to know of its form is a method here. No other module looks into the text.
+engine wants to know of its form is a method here. Only this package works on the tree itself.
 """
 
 import ast

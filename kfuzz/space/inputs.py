@@ -24,6 +24,10 @@ class Input:
     def varying_axes(self) -> KnobList | None:
         return next((axis for axis in self.shape if isinstance(axis, KnobList)), None)
 
+    @cached_property
+    def has_product(self) -> bool:
+        return any(isinstance(axis, Expression) and len(axis.factors) > 1 for axis in self.shape)
+
     @property
     def written_shape(self) -> str:
         """As messages give it: `[*batch, m, k]`."""

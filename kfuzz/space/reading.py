@@ -25,6 +25,9 @@ def facts_of(signature: Signature, case: Case) -> Facts:
         _read_presence(signature, spec, spec.name in case.inputs, point)
         if spec.name in case.inputs:
             _read_input(signature, spec, case.inputs[spec.name], point)
+    for spec in signature.inputs.values():
+        if spec.name in case.inputs and spec.has_product:  # another input may have given a factor
+            _read_input(signature, spec, case.inputs[spec.name], point)
     for name, each in signature.list_params.items():
         if name in case.params or not each.follows:  # only a shape can give a missing one's length
             point |= read_list(signature, each, case.params.get(name), point, f"params.{name}")
@@ -94,6 +97,9 @@ def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -
     for axis, length in zip(axes, array.shape, strict=True):
         # In a product, the last knob is the one that the length gives.
         *known, last = axis.factors
+        unread = (knobs.get(each.text) for each in known if each.text not in point)
+        if any(knob and knob.role is Role.SHAPE for knob in unread):
+            continue
         if last.name and last.name in knobs and last.name not in point:
             share = length // math.prod(each.value(signature.defaults | point) for each in known)
             point[last.name] = knobs[last.name].checked(max(share, 1), f"{field}.shape ({last})")

@@ -25,7 +25,7 @@ class Signature:
         rules: Sequence[Rule] = (),
         lists: Sequence[KnobList] = (),
     ) -> None:
-        """A kernel's facts include `work`, in multiply-adds, and `footprint`, in elements held."""
+        """The facts include `work`, such as the multiply-adds, and `footprint`, in elements."""
         self.name = name
         self.knobs = {knob.name: knob for knob in knobs}
         self.inputs = {each.name: each for each in inputs}

@@ -33,7 +33,7 @@ class Strategy:
     # For a space, the knobs of a case that is valid nearly always. The solver mends the others.
     knobs: Callable[[Space], SearchStrategy[Facts]]
     fill: Callable[[Facts, np.random.Generator], Tensors]
-    most_work: int  # multiply-adds in a case, unless the user's conditions ask for more
+    most_work: int  # of the fact `work` in a case, unless the user's conditions ask for more
 
     def tensors(self, facts: Facts, seed: int) -> Tensors:
         return self.fill(facts, np.random.Generator(np.random.SFC64(seed)))
@@ -41,10 +41,10 @@ class Strategy:
     def draws(self, space: Space, rng: Random, batch: int = BATCH) -> Iterator[Facts]:
         """Knobs as Hypothesis draws them, without end."""
         empty_calls = 0
-        with _blamed(space):
+        with _as_usage_error(space):
             strategy = self.knobs(space)
         while empty_calls < MOST_EMPTY_CALLS:
-            with _blamed(space):
+            with _as_usage_error(space):
                 drawn = _examples(strategy, batch, rng.randbytes(CHOICE_BYTES))
             empty_calls = 0 if drawn else empty_calls + 1
             yield from drawn
@@ -73,7 +73,7 @@ class Strategy:
 
 
 @contextmanager
-def _blamed(space: Space) -> Iterator[None]:
+def _as_usage_error(space: Space) -> Iterator[None]:
     """A strategy may be a user's, whose mistake is no finding."""
     try:
         yield

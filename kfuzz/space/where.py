@@ -24,7 +24,7 @@ def read_condition(text: str, space: Space) -> Condition:
             if node.value not in words:
                 raise unknown("value in a condition", node.value, words)
     condition = parse(ast.unparse(tree))
-    _check_types(condition.tree, space)
+    check_types(condition.tree, space)
     return condition
 
 
@@ -74,7 +74,7 @@ def _resolved(tree: ast.expr, signature: Signature, names: Collection[str]) -> a
     return resolved
 
 
-def _check_types(tree: ast.expr, space: Space) -> None:
+def check_types(tree: ast.expr, space: Space) -> None:
     """Words may only be tested for equality, and only against other words."""
     sample = space.facts({})
 

@@ -1,6 +1,8 @@
 """What `add_kernel` makes of lists, of a user's strategy, and of mistakes."""
 
 import json
+from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ from helpers import need, tensor
 
 import kfuzz
 from kfuzz import AxisOf, Binding, Bins, Expectation, Expected, Limits, ListOf, Rule, Values
+from kfuzz.core.results import Subject
+from kfuzz.engine.search.cases import search
 from kfuzz.operators.registry import KERNELS
+from kfuzz.project.worker import open_runner
 
 LISTS = """
 import numpy as np
@@ -162,6 +167,9 @@ GOOD = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 5)}, "referen
         ({"oracle": abs}, "either a reference"),
         ({"reference": None}, "either a reference"),
         ({"strategy": {"n": range(1, 5)}}, "not in both"),
+        ({"strategy": lambda: None}, "Call it"),
+        ({"knobs": {"n": range(1, 5), "kernel": range(3)}}, "is reserved"),
+        ({"rules": [Rule("r", "n <= 'a'")]}, "is a word"),
         ({"strategy": 3}, "must be a Hypothesis strategy"),
         ({"knobs": {"n": Values(range(1, 5), default=9)}}, "not among its values"),
         ({"knobs": {"n": range(1, 5), "axis": AxisOf("shape")}}, "unknown shape"),
@@ -187,6 +195,8 @@ def test_a_mistake_in_a_declaration_is_named(change, words):
         ("oracle=lambda c, s: 1 / 0", "oracle of my.k raised ZeroDivisionError"),
         ("reference=same, notes=lambda c, s, o: 1 / 0", "notes of my.k raised"),
         ("reference=lambda x: abs(x), check_outputs=lambda o: o['z']", "check_outputs of my.k"),
+        ("reference=same, error=lambda x: [1] * 9", "an array that fits y"),
+        ("reference=same, settings={'layout': ('a', 'b')}", "cannot be named layout"),
         ("reference=same, configure=lambda s: None", "must be a kfuzz.Limits"),
         ("reference=same, strategy=st.just({'n': 99})", "must be an integer from 1 to 4"),
         ("reference=same, strategy=st.just({'m': 1})", "unknown knob 'm'"),
@@ -218,3 +228,50 @@ def test_an_event_may_be_one_of_numpys_booleans(monkeypatch):
         KERNELS["my.events"].oracle(kfuzz.Case("my.events", {}, {"x": np.int8([1])}), {}).events
     )
     assert json.dumps(events) == '{"negative": true}'
+
+
+@pytest.fixture
+def declared(monkeypatch):
+    """Adds a kernel for this test alone, and gives some of its cases."""
+
+    def declare(**arguments):
+        monkeypatch.setitem(KERNELS, "my.own", None)
+        kfuzz.add_kernel("my.own", **GOOD | arguments)
+        search_space = open_runner(Subject("my.own", "reference")).search_space
+        return [each.case for each in islice(search(search_space, "1", 0, Counter()), 100)]
+
+    return declare
+
+
+def test_the_axes_of_a_varying_shape_reach_the_edges_of_tiles(declared):
+    shape = ListOf(range(1, 65), length=range(1, 4))
+    cases = declared(inputs={"x": ("int8", ("*shape",))}, knobs={"shape": shape})
+    assert sum(8 < case.inputs["x"].shape[-1] < 64 for case in cases) > 10
+
+
+def test_fill_may_reuse_its_buffer(declared):
+    buffer = np.zeros(4, np.int8)
+
+    def fill(rng, facts):
+        buffer[:] = rng.integers(-100, 100, 4)
+        return {"x": buffer[: facts["n"]]}
+
+    assert len({int(case.inputs["x"][0]) for case in declared(fill=fill)}) > 30
+
+
+def test_a_factor_may_be_given_by_a_later_input(declared):
+    inputs = {"x": ("int8", ("g * c",)), "w": ("int8", ("g",))}
+    knobs = {"g": range(1, 5), "c": range(1, 5)}
+    for case in declared(inputs=inputs, knobs=knobs, reference=lambda x, w: x):
+        assert kfuzz.evaluate(case)["y"].tolist() == case.inputs["x"].tolist()
+
+
+def test_a_knob_may_depend_on_an_optional_input(declared):
+    cases = declared(
+        inputs={"x": ("int8", ("n",)), "bias": ("int8", (1,))},
+        optional="bias",
+        knobs={"n": range(1, 5), "shift": Values(range(4), when="has_bias")},
+        reference=lambda x, bias, shift: x,
+    )
+    shifts = {("bias" in case.inputs, case.params["shift"] > 0) for case in cases}
+    assert shifts == {(False, False), (True, False), (True, True)}

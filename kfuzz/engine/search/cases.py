@@ -105,18 +105,19 @@ def _valid_points(
             facts = search_space.moved_into(valid, point, rng, SOLVER_TRIES)
             yield facts, CaseSource.ADJUSTED
         total += 1
-        is_small = facts["work"] <= SMALL_WORK
-        for derived in range(MOST_DERIVED if earlier and is_small else 0):
+        earlier.append(facts)
+        if facts["work"] > SMALL_WORK or len(earlier) == 1:
+            continue
+        for derived in range(MOST_DERIVED):
             if derived and as_drawn < DRAWN_SHARE * (total + 1):
                 break
             total += 1
-            other = rng.choice(earlier)
+            other = rng.choice(earlier[:-1])
             start = facts | {name: other[name] for name in modes}
             if rng.random() < AIMED_SHARE and (aim := next(aims, None)):
                 yield search_space.moved_into(aim, start, rng, AIM_TRIES), CaseSource.AIMED
             else:
                 yield search_space.moved_into(valid, start, rng, AIM_TRIES), CaseSource.RECOMBINED
-        earlier.append(facts)
 
 
 def _aims(

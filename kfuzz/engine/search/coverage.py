@@ -83,23 +83,23 @@ class Coverage:
         rows = zip(self.bins, table, strict=True)
         return {each: self._drawn[row.argmax()] for each, row in rows if row.any()}
 
-    def _example(self, target: Bin) -> Facts | None:
+    def _example(self, wanted: Bin) -> Facts | None:
         """A case that is aimed at the bin; None if the limits or conditions rule it out."""
-        if target in self._drawn_examples:
-            return self._drawn_examples[target]
-        if not all(map(self.example, target.parts)):
+        if wanted in self._drawn_examples:
+            return self._drawn_examples[wanted]
+        if not all(map(self.example, wanted.parts)):
             return None
         rng = Random(0)
         # The last tries start from new draws, which a strategy can shape to suit the bin.
         starts = rng.sample(self._drawn, min(self.tries * 3 // 4, len(self._drawn)))
-        return self.kernel.strategy.sample(self.space.narrowed(target.aim), rng, self.tries, starts)
+        return self.kernel.strategy.sample(self.space.narrowed(wanted.aim), rng, self.tries, starts)
 
-    def _region(self, target: Bin) -> Region | None:
+    def _region(self, wanted: Bin) -> Region | None:
         """Where to draw a cheap case for a bin; None if the limits or conditions rule it out."""
-        example = self.example(target)
+        example = self.example(wanted)
         if example is None:
             return None
-        space, rng = self.space.narrowed(target.aim), Random(0)
+        space, rng = self.space.narrowed(wanted.aim), Random(0)
         for _ in range(3):
             if example["work"] * SLACK <= CHEAP_WORK:
                 break
@@ -121,8 +121,10 @@ def _crossed(group: str, cell: Sequence[Bin]) -> Bin:
 def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
     bounds = (parse(rule.condition).bound for rule in space.rules)
     limits = [each for each in bounds if each and each.operator == "<=" and each.number >= 0]
-    # A limit on bytes is met in steps, so the target brings a bin of its own for it.
-    yield "limits", [f"{name} == {most}" for name, _, most in limits if not name.endswith("_bytes")]
+    # Some limits, as one on bytes, are met only in steps. The target brings bins for those.
+    own = (parse(text).bound for texts in space.limits.bins.values() for text in texts)
+    has_own_bin = {each.name for each in own if each}
+    yield "limits", [f"{name} == {most}" for name, _, most in limits if name not in has_own_bin]
     for fact, tiles in space.limits.tiles.items():
         edges = ("{0} == {1} - 1", "{0} == {1}", "{0} == {1} + 1", "{0} == 2 * {1}")
         past_two = "{0} > 2 * {1} and {0} % {1} != 0"

@@ -9,6 +9,8 @@ from kfuzz.output import drawing
 
 MODULE = """
 import kfuzz
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.reading import with_facts
 
 def single(x, weight, multiplier, shift, bias=None, **params):
     assert multiplier.min() >= 2**30 and shift.min() >= -30
