@@ -91,9 +91,10 @@ def _fit_axis(proposal: Proposal, names: AxisNames, padding: str | None) -> int:
             barred = pad == names.after and proposal.point.get("ceil_mode")
             if proposal[pad] >= axis.span and (barred or not rare):
                 proposal.set(pad, axis.span - 1 - proposal.below(axis.span))
-        size = proposal.set(
-            names.size, max(size, axis.span - proposal[names.before] - proposal[names.after])
-        )
+        whole_window = axis.span - proposal[names.before] - proposal[names.after]
+        size = proposal.set(names.size, max(size, whole_window))
+        if proposal.point.get("ceil_mode") and axis.stride > 1 and proposal.chance(10):
+            size = proposal.set(names.size, whole_window - proposal.between(1, axis.stride - 1))
     return max(axis_at(proposal.point, names).outputs(size), 1)
 
 

@@ -22,7 +22,7 @@ app = typer.Typer(
 app.callback()(common.load_project)
 app.command("init")(start.init)
 app.command("build")(start.build)
-app.command("run")(run.run)
+app.command("run", cls=run.RunCommand)(run.run)
 app.command("replay")(replay.replay)
 app.command("shrink")(replay.shrink)
 app.command("eval")(evaluate.evaluate)

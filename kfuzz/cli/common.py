@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Summary
+from kfuzz.core.results import ALLOW_UNTESTED, Summary
 from kfuzz.output.text import printable, report
 from kfuzz.project.catalogue import BUILT_IN
 from kfuzz.project.current import current_project
@@ -31,6 +31,15 @@ LimitsOf = Annotated[
     str | None,
     typer.Option("--limits", metavar="T", help="Give a Python target this built-in one's limits."),
 ]
+AllowUntested = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help=f"The share of cases that may be refused or uninformative. Default: {ALLOW_UNTESTED}.",
+    ),
+]
 CorpusFolder = Annotated[
     Path | None,
     typer.Option("--corpus", metavar="DIR", help="Carries findings and history between runs."),
@@ -39,8 +48,10 @@ CorpusFolder = Annotated[
 COLOURS = {"NEW ": "red", "FAILS ": "red", "KNOWN ": "yellow", "FIXED ": "green", "No new": "green"}
 
 
-def load_project() -> None:
-    current_project()
+def load_project(context: typer.Context) -> None:
+    # `run` does this itself, once it has cleared the folder that it is to write.
+    if context.invoked_subcommand != "run":
+        current_project()
 
 
 def say(paragraph: str) -> None:

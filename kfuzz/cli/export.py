@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kfuzz.cli.common import conclude, say
+from kfuzz.cli.common import AllowUntested, conclude, say
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.export import write
 from kfuzz.export.check import check_outputs
@@ -101,9 +101,10 @@ def check(
         Path | None, typer.Option(metavar="DIR", help="Default: a new folder under reports/.")
     ] = None,
     width: Width = None,
+    allow_untested: AllowUntested = None,
 ) -> None:
     """Check the outputs that a board or a simulator gave for an exported suite."""
-    conclude(*check_outputs(suite, outputs, out, _checked_width(width)))
+    conclude(*check_outputs(suite, outputs, out, _checked_width(width), allow_untested))
 
 
 def _size(text: str) -> int:

@@ -57,8 +57,16 @@ def accept(
         )
     if not (finding.trigger and finding.trigger.needs + finding.trigger.within):
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
-    day = finding.first_seen or datetime.now(UTC).date().isoformat()
-    finding = msgspec.structs.replace(finding, known=[ACCEPTED], reason=reason, first_seen=day)
+    now = datetime.now(UTC)
+    finding = msgspec.structs.replace(
+        finding,
+        known=[ACCEPTED],
+        reason=reason,
+        first_seen=finding.first_seen or now.date().isoformat(),
+        accepted_at=now.isoformat(timespec="milliseconds"),
+        lapsed_acceptance="",
+        regression=False,
+    )
     with writing(accepted):
         accepted.mkdir(parents=True, exist_ok=True)
     write_json(file := accepted / f"{finding.id}.json", finding)

@@ -1,5 +1,6 @@
 """`kfuzz run`"""
 
+import argparse
 import hashlib
 import math
 import re
@@ -8,14 +9,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from typer.core import TyperCommand
 
-from kfuzz.cli.common import Against, CorpusFolder, Fix, LimitsOf, OnlyDefect, conclude, say
-from kfuzz.core.errors import UsageError
+from kfuzz.cli.common import (
+    Against,
+    AllowUntested,
+    CorpusFolder,
+    Fix,
+    LimitsOf,
+    OnlyDefect,
+    conclude,
+    say,
+)
+from kfuzz.core.errors import UsageError, unexpected
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
 from kfuzz.engine.run.campaign import (
@@ -28,7 +39,7 @@ from kfuzz.engine.run.campaign import (
 )
 from kfuzz.engine.run.cluster import connect
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
-from kfuzz.engine.run.folder import RunFolder, default_path
+from kfuzz.engine.run.folder import RunFolder, default_path, set_aside_earlier_run
 from kfuzz.engine.run.pool import Workers, cores, pool
 from kfuzz.output import text
 from kfuzz.output.reports import REPORTS
@@ -43,6 +54,21 @@ from kfuzz.project.worker import (
 )
 
 MAX_JOBS = 1024
+
+
+class RunCommand(TyperCommand):
+    """Clears the output folder before anything can fail, even the reading of the options.
+
+    A nightly job would otherwise merge yesterday's results, and pass.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--out", nargs="?")
+        out = parser.parse_known_args(args)[0].out
+        if out and "--help" not in args:
+            set_aside_earlier_run(Path(out))
+        return super().parse_args(ctx, args)
 
 
 def run(
@@ -100,8 +126,10 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    allow_untested: AllowUntested = None,
 ) -> None:
     """Fuzz kernels on targets, and shrink what fails."""
+    current_project()
     if cases and seconds:
         raise UsageError("give --cases or --time, not both")
     if shard and seed is None:
@@ -109,7 +137,15 @@ def run(
     limit = None if seconds is None else duration(seconds)
     budget = Budget(cases or DEFAULT_CASES, limit, _shard(shard or "1/1"), fail_fast)
     request = Request(
-        kernels or (), target or (), against, fix or (), only_defect, limits, where or (), negative
+        kernels or (),
+        target or (),
+        against,
+        fix or (),
+        only_defect,
+        limits,
+        where or (),
+        negative,
+        allow_untested,
     )
     subjects = subjects_of(request)
     seed = new_seed() if seed is None else seed
@@ -145,6 +181,8 @@ def run(
             pass
         except UsageError as error:
             status, problems = "incomplete", [str(error)]
+        except Exception as error:  # of the machine or of kfuzz; what was found is still saved
+            status, problems = "incomplete", [unexpected(error)]
         for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)
         release_targets()

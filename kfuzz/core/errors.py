@@ -53,3 +53,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     else:
         hint = f"Choose from: {', '.join(names)}." if names else "There are none."
     return UsageError(f"unknown {what} {name[:80]!r}. {hint}")
+
+
+def unexpected(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

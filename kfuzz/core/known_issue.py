@@ -66,3 +66,8 @@ def accepted_issue(finding: Finding) -> KnownIssue:
         trigger=finding.trigger,
         finding=finding,
     )
+
+
+def acceptance_of(finding: Finding) -> str:
+    """Names one acceptance. Those of release 0.1 have no time, and go by their reason alone."""
+    return f"{finding.accepted_at} {finding.reason}".strip()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
+from kfuzz.core.dtypes import dtype_of
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Expected:
     # An output must have the bits of `value`, or else lie between these, both included.
     low: Array | None = None
     high: Array | None = None
+    # The values at which an integer output saturates, if they are not the ends of its type.
+    clamp: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,22 @@ class Failure:
 
 def bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}")
+
+
+def blind_share(expected: dict[str, Expected]) -> float:
+    """The share of the outputs that could not show a fault: on the clamp, or not judged."""
+    blind = total = 0
+    for want in expected.values():
+        value, dtype = want.value, dtype_of(want.value)
+        is_blind = np.zeros(value.shape, bool)
+        if want.low is not None:
+            is_blind |= (want.low == -np.inf) & (want.high == np.inf)
+        if dtype.is_integer:
+            lowest, highest = want.clamp or (dtype.lowest, dtype.highest)
+            is_blind |= (value == lowest) | (value == highest)
+        blind += int(np.count_nonzero(is_blind))
+        total += value.size
+    return blind / total if total else 0.0
 
 
 def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:

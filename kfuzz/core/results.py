@@ -1,8 +1,9 @@
 """What a run was asked to do, its units of work, and what came of them. All of it is plain data."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -13,6 +14,11 @@ FORMAT = 1
 # Cases in a unit. It is fixed, so that neither workers nor shards change any result.
 UNIT_CASES = 100
 UNRECORDED = "unrecorded"  # the source of cases from a run of release 0.1
+# The largest share of a kernel's cases that may be refused or uninformative in a run that passes.
+ALLOW_UNTESTED = 0.9
+# Among fewer cases than this, all may be uninformative by chance.
+FEWEST_TO_JUDGE = 10
+WHOLE = 1000  # shares are added up in thousandths, so that the order of adding changes nothing
 
 
 class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,6 +31,7 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     limits: str | None = None  # the built-in target whose limits a Python target takes
     where: tuple[str, ...] = ()
     negative: bool = False
+    allow_untested: float = ALLOW_UNTESTED
 
     def owns(self, finding: Finding) -> bool:
         ours = (self.kernel, plain_name(self.target), plain_name(self.against or ""))
@@ -45,6 +52,7 @@ class Unit(msgspec.Struct, frozen=True):
     seconds: float | None = None
     deadline: float | None = None  # by the wall clock, which workers share
     fail_fast: bool = False
+    grace: float = 0  # seconds for shrinking, and again for triage, once a timed run is over
     # One unit of a subject also lists the bins that can be hit, and reports on `remembered`.
     is_first: bool = False
     # Accepted and earlier findings of this subject.
@@ -61,6 +69,21 @@ class Tally(msgspec.Struct):
     bins: dict[str, str] = {}  # each bin that can be hit, and its group
     hits: dict[str, int] = {}  # cases in each bin
     sources: dict[str, int] = {}  # the judged cases, by where they came from
+    uninformative: int = 0  # valid cases that passed, but of which no output could show a fault
+    # Over the valid cases, the sum of the thousandths of each one's outputs that could show none.
+    # A run of release 0.1 has no such figure.
+    blind: int | None = None
+    narrowed_by: list[str] = []  # the run's conditions, and those that the user's target supports
+
+    @property
+    def valid(self) -> int:
+        return self.cases - self.negative
+
+    def count_outputs(self, blind_share: float) -> None:
+        """For one valid case."""
+        self.blind = (self.blind or 0) + round(WHOLE * blind_share)
+        if blind_share == 1:
+            self.uninformative += 1
 
     @property
     def holes(self) -> list[str]:
@@ -72,16 +95,28 @@ class Tally(msgspec.Struct):
         self.failed += other.failed
         self.refused += other.refused
         self.refusal = self.refusal or other.refusal
+        self.uninformative += other.uninformative
+        if other.blind is not None:
+            self.blind = (self.blind or 0) + other.blind
+        self.narrowed_by = list(dict.fromkeys([*self.narrowed_by, *other.narrowed_by]))
         self.bins |= other.bins
         self.hits = dict(Counter(self.hits) + Counter(other.hits))
         sources = other.sources or {UNRECORDED: other.cases}
         self.sources = dict(Counter(self.sources) + Counter(sources))
 
 
+class Identity(msgspec.Struct):
+    """What a target was in a run."""
+
+    settings: dict[str, Any] = {}  # its keys in the configuration
+    build: dict[str, str] = {}  # its version, or a digest of its code under "code"
+
+
 class UnitResult(msgspec.Struct):
     tally: Tally
     findings: list[Finding]
     fixed: list[Finding] = []
+    targets: dict[str, Identity] = {}
 
 
 class PastRun(msgspec.Struct):
@@ -101,6 +136,8 @@ class Summary(msgspec.Struct, kw_only=True):
     """run.json"""
 
     format: int
+    version: str = "0.1.0"  # of kfuzz; the first release recorded none
+    id: str = ""  # tells it from any other run
     seed: int
     status: str  # running, complete, interrupted, or incomplete after an error
     started: str
@@ -111,6 +148,7 @@ class Summary(msgspec.Struct, kw_only=True):
     sources: dict[str, int] = {}  # the cases, by where they came from
     shard: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}$")] | None
     plan: str = ""  # a digest of the subjects and the budget, which the shards of one run share
+    targets: dict[str, Identity] = {}
     new: list[str]  # the ids of findings
     known: list[str]
     fixed: list[Finding] = []  # earlier findings that now pass
@@ -136,6 +174,32 @@ def nothing_checked(tallies: Sequence[Tally]) -> str | None:
         if tally.refused and tally.cases == tally.negative:
             return (
                 f"no valid case of {tally.subject.kernel} was checked on {tally.subject.target}: "
-                f"all {tally.refused} were refused, the first because: {tally.refusal}"
+                f"all {tally.refused} were refused, the first because: {_one_line(tally.refusal)}"
             )
+        if problem := _too_little_checked(tally):
+            return problem
     return None
+
+
+def _too_little_checked(tally: Tally) -> str | None:
+    tried, subject = tally.valid + tally.refused, tally.subject
+    untested = tally.refused + tally.uninformative
+    if tried < FEWEST_TO_JUDGE or untested <= subject.allow_untested * tried:
+        return None
+    causes = []
+    if tally.refused:
+        causes.append(
+            f"{tally.refused} were refused, the first because: {_one_line(tally.refusal)}"
+        )
+    if tally.uninformative:
+        causes.append(f"in {tally.uninformative}, every output lay on the clamp or was not judged")
+    enough = math.ceil(100 * untested / tried) / 100
+    return (
+        f"too little of {subject.kernel} was tested on {subject.target}. Of {tried} cases, "
+        f"{'; and '.join(causes)}. Leave such cases out with supports or --where, or allow this "
+        f"share with --allow-untested {enough:g}, or allow_untested = {enough:g} in the target."
+    )
+
+
+def _one_line(reason: str) -> str:
+    return " ".join(reason.split())[:500]

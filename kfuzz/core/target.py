@@ -56,6 +56,10 @@ class Target(ABC):
         """What a finding records of the code under test: a version, or a compiler and flags."""
         return {}
 
+    def identity(self) -> dict[str, str]:
+        """What tells this code from another version of it, once it has started."""
+        return self.build()
+
     def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         """A Python program that shows a failure without kfuzz, if the target can write one."""
         return ""

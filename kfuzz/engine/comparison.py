@@ -26,6 +26,7 @@ class Verdict:
     refused: str | None = None  # the reason, for a case that was not judged
     events: dict[str, bool] = field(default_factory=dict)
     outcome: Outcome | None = None
+    expected: dict[str, Expected] = field(default_factory=dict)  # by the reference
 
 
 def outcome(target: Target, case: Case) -> Outcome:
@@ -107,7 +108,7 @@ class Comparison:
         except Refusal as refusal:  # the data has no meaning, or none that the target promises
             return Verdict(refused=f"reference: {refusal}", outcome=got)
         failure = failure_of(self.kernel, reference.outputs, got)
-        return Verdict(failure, events=reference.events, outcome=got)
+        return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
 
     def _judge_against(
         self, against: Target, case: Case, got: Tensors | Fault, reference: Expectation
@@ -132,7 +133,7 @@ class Comparison:
             failure = _of_fault(got)
         else:
             return Verdict(refused=f"{against.name}: {other}", outcome=got)
-        return Verdict(failure, events=reference.events, outcome=got)
+        return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
 
     def judge_after(self, earlier: Sequence[Case], case: Case, breaks: str | None) -> Verdict:
         """In a fresh target, which makes these calls first."""

@@ -15,13 +15,18 @@ from kfuzz.core.files import located
 from kfuzz.core.finding import Finding, Symptom, replay_command
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expected, compare
+from kfuzz.core.oracle import Expected, blind_share, compare
 from kfuzz.core.results import Subject, Summary, Tally, UnitResult
 from kfuzz.core.target import Model, Target, Trace
 from kfuzz.engine.comparison import Comparison, Outcome, Verdict, failure_of, outcome
 from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.candidates import candidates, cost, fit
-from kfuzz.engine.diagnose.same_fault import known_issues, symptom_of, users_issue
+from kfuzz.engine.diagnose.same_fault import (
+    is_accepted_on_some_data,
+    known_issues,
+    symptom_of,
+    users_issue,
+)
 from kfuzz.engine.run.corpus import read_accepted
 from kfuzz.engine.run.folder import RunFolder, default_path
 from kfuzz.engine.search.coverage import Coverage
@@ -33,6 +38,7 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
+from kfuzz.project.subjects import allowed_untested
 from kfuzz.space.conditions import all_of
 from kfuzz.space.truth import truth_table
 
@@ -64,14 +70,21 @@ def listed(names: list[str]) -> str:
 
 
 def judge(
-    comparison: Comparison, suite: Suite, outcomes: Mapping[str, Outcome], model: Model | None
+    comparison: Comparison,
+    suite: Suite,
+    outcomes: Mapping[str, Outcome],
+    model: Model | None,
+    allow_untested: float,
 ) -> UnitResult:
     """One finding for each way of failing, with its smallest case.
 
     `model` is that of the device that the suite was made for, whose defects are known.
     """
     manifest, kernel, target = suite.manifest, comparison.kernel, comparison.target.name
-    tally = Tally(Subject(kernel.name, target, where=tuple(manifest.where)), bins=manifest.bins)
+    subject = Subject(
+        kernel.name, target, where=tuple(manifest.where), allow_untested=allow_untested
+    )
+    tally = Tally(subject, bins=manifest.bins, narrowed_by=manifest.where)
     hits: Counter[str] = Counter()
     judged: dict[int, CaseWithFacts] = {}
     # The failing cases, by what explains them if that is known, and else by how they fail.
@@ -86,7 +99,9 @@ def judge(
         mask = int(manifest.cases[index].bins, 16)
         hits.update(each for bit, each in enumerate(manifest.bins) if mask >> bit & 1)
         judged[index] = comparison.space.with_facts(entry.case)
-        if failure := failure_of(kernel, entry.expected, got):
+        failure = failure_of(kernel, entry.expected, got)
+        tally.count_outputs(0 if failure else blind_share(entry.expected))
+        if failure:
             tally.failed += 1
             defects = _vendor_defects(kernel, model, entry, got) if model else []
             other = users_issue(comparison, entry.case, failure.kind) or symptom_of(failure, None)
@@ -157,7 +172,10 @@ def _users_issues(comparison: Comparison, target: str) -> Iterator[KnownIssue]:
         yield from comparison.known_issues
     for issue in read_accepted(None, current_project().accepted):
         if issue.finding and Subject(comparison.kernel.name, target).owns(issue.finding):
-            yield issue
+            # With no condition of its own, only a live target could tell its fault from others.
+            has_conditions = bool(issue.trigger and issue.trigger.needs)
+            if has_conditions or not is_accepted_on_some_data(issue.finding):
+                yield issue
 
 
 def read_suite(path: Path) -> tuple[Kernel, Suite]:
@@ -183,7 +201,7 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
 
 
 def check_outputs(
-    path: Path, outputs: Path, out: Path | None, width: int | None
+    path: Path, outputs: Path, out: Path | None, width: int | None, allow_untested: float | None
 ) -> tuple[Summary, list[Finding], Path]:
     started = time.time()
     kernel, suite = read_suite(path)
@@ -208,7 +226,9 @@ def check_outputs(
     made_for = comparison_for(kernel.name, manifest.target if is_named else "reference")
     absent = OfflineTarget(target, made_for.target)
     comparison = Comparison(kernel, absent, known_issues=tuple(_users_issues(made_for, target)))
-    result = judge(comparison, suite, came.outcomes, model)
+    result = judge(
+        comparison, suite, came.outcomes, model, allowed_untested(target, allow_untested)
+    )
 
     def replay(finding: Finding, file: Path) -> list[str]:
         command = replay_command(finding, file)

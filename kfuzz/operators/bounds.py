@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,7 +137,8 @@ def opened(expected: Expected, anything: Array | bool) -> Expected:
     value, low, high = expected.value, expected.low, expected.high
     if low is None or high is None:
         low = high = value.astype(np.float64)
-    return Expected(value, np.where(anything, -np.inf, low), np.where(anything, np.inf, high))
+    low, high = np.where(anything, -np.inf, low), np.where(anything, np.inf, high)
+    return replace(expected, low=low, high=high)
 
 
 def accumulator_format(dtype: np.dtype[Any], settings: Settings) -> Format:

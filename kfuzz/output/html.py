@@ -17,6 +17,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.results import PastRun, Summary, Tally
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output import drawing, overview, text
+from kfuzz.output.basis import basis
 
 NEW_UNFOLDED = 5  # with more new findings than this, the list is more use than the details
 NIGHTS_SHOWN = 30
@@ -40,6 +41,7 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
         summary=summary,
         verdict=overview.verdict(summary),
         problems=overview.problems(summary),
+        basis=basis(summary.tallies),
         new=new,
         unfolded=len(new) if len(new) <= NEW_UNFOLDED else 1,
         unlisted=overview.unlisted(summary, findings),

@@ -10,6 +10,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.results import Summary
 from kfuzz.core.tensors import BULKY
 from kfuzz.output import overview
+from kfuzz.output.basis import basis
 from kfuzz.output.overview import STACK_SHOWN, Pairing, clipped
 from kfuzz.output.text import describe, headline, plural, printable
 
@@ -22,11 +23,13 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
     _run_case(suite, summary, findings)
     for pairing in overview.pairings(summary, findings):
         _pairing_case(suite, pairing)
-    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error"}
     for element in (root, suite):
         element.set("time", f"{summary.seconds:.3f}")
         for name, tag in tags.items():
             element.set(name, str(len(suite.findall(f".//{tag}"))))
+    # The schema of Jenkins's xUnit plugin allows this count on a suite, but not on the root.
+    suite.set("skipped", str(len(suite.findall(".//skipped"))))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -47,7 +50,11 @@ def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> 
     ]
     if problems:
         _add(case, "error", "\n".join(problems), type="incomplete", message=" ".join(problems))
-    lines = [*summary.notes, *(f"Fixed: {finding.id}" for finding in summary.fixed)]
+    lines = [
+        *basis(summary.tallies),
+        *summary.notes,
+        *(f"Fixed: {finding.id}" for finding in summary.fixed),
+    ]
     if lines:
         _add(case, "system-out", "\n".join(lines))
 
@@ -61,7 +68,10 @@ def _pairing_case(suite: Element, pairing: Pairing) -> None:
         _add(case, "failure", "\n\n".join(map(_brief, new)), type=new[0].kind, message=message)
     elif not tally.cases:
         _add(case, "skipped", message=clipped(tally.refusal) or "no case was checked")
-    lines = [f"{tally.cases:,} checked, {tally.failed:,} failed, {tally.refused:,} refused"]
+    lines = [
+        f"{tally.cases:,} checked, {tally.failed:,} failed, {tally.refused:,} refused",
+        *basis([tally]),
+    ]
     for finding in pairing.findings:
         if finding.known:
             reason = f": {finding.reason}" if finding.reason else ""

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Summary
 from kfuzz.output import overview
+from kfuzz.output.basis import basis
 from kfuzz.output.overview import clipped
 from kfuzz.output.text import needs, plural, printable
 
@@ -26,6 +27,8 @@ def _paragraphs(summary: Summary, findings: Sequence[Finding]) -> Iterator[str]:
     if problems := overview.problems(summary):
         yield _block("\n".join(map(clipped, problems)))
     yield _totals(summary)
+    if lines := basis(summary.tallies):
+        yield _block("\n".join(lines))
     yield from (f"Note: {_prose(note)}" for note in summary.notes)
 
     new = [finding for finding in findings if not finding.known]
@@ -70,6 +73,8 @@ def _in_full(finding: Finding) -> Iterator[str]:
         lines.append(f"- Needs: {_code(needs(finding.trigger))}")
     if finding.message:
         lines.append(f"- Error: {_code(finding.message)}")
+    if finding.regression:
+        lines.append("- It is a regression: it was fixed, and has come back.")
     if finding.after:
         lines.append(f"- It fails only after {plural(len(finding.after), 'earlier call')}.")
     lines += (f"- Note: {_prose(note)}" for note in finding.notes)

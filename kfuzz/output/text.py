@@ -1,5 +1,6 @@
 """Findings and summaries as plain text, for a terminal or a test report."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, Trigger
 from kfuzz.core.results import Subject, Summary, Tally
 from kfuzz.operators.registry import KERNELS
+from kfuzz.output.basis import basis
 from kfuzz.space.conditions import all_of
 
 WIDTH = 100
@@ -24,8 +26,11 @@ KNOWN_IN_FULL = 2  # more than this many known defects get a line each
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, so that text from a target or a file cannot move the cursor."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Escapes what a terminal or a CI service would take for a command, since any text may come
+    from a target or a file."""
+    plain = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    # GitHub reads "::" at the start of a line, even after spaces, and "##[" anywhere in one.
+    return re.sub(r"(?m)^( *)::", r"\1\\x3a:", plain).replace("##[", "#\\x23[")
 
 
 def plural(count: int, noun: str) -> str:
@@ -34,6 +39,8 @@ def plural(count: int, noun: str) -> str:
 
 def headline(finding: Finding) -> str:
     label = f"KNOWN ({', '.join(finding.known)})" if finding.known else "NEW"
+    if finding.regression and not finding.known:
+        label = "NEW (regression)"
     against = f" against {finding.against}" if finding.against else ""
     return f"{label} {finding.kind}: {finding.case.kernel} on {finding.target}{against}"
 
@@ -60,6 +67,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "note", "did not repeat in a fresh process, even after the same calls"
     elif not finding.shrunk:
         yield "note", "not shrunk"
+    if finding.regression:
+        yield "note", "it was fixed, and has come back"
     if finding.reason:
         yield "reason", finding.reason
     if finding.first_seen:
@@ -194,7 +203,10 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield printable(_negative_cases(negative))
     often = [t for t in summary.tallies if t.cases and t.refused > t.cases // OFTEN_REFUSED]
     if often:
-        lines = (f"  {t.subject.kernel} on {t.subject.target}: {t.refusal[:200]}" for t in often)
+        lines = (
+            f"  {t.subject.kernel} on {t.subject.target}: {' '.join(t.refusal.split())[:200]}"
+            for t in often
+        )
         yield printable("\n".join(["Often refused, the first time because:", *lines]))
     if holes := _holes(summary.tallies):
         yield holes
@@ -212,6 +224,8 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield printable(_fixed(finding))
     yield from (describe(finding) for finding in findings if not finding.known)
     yield from map(printable, summary.notes)
+    if rests_on := basis(summary.tallies):
+        yield printable("\n".join(rests_on))
     yield verdict(summary, folder)
 
 
@@ -230,7 +244,9 @@ def _fixed(finding: Finding) -> str:
         text += f", {finding.message}"
     text += "."
     if finding.known:
-        text += " Its file of acceptance can be deleted."
+        text += (
+            " Delete its file of acceptance: without a corpus, that would hide the fault's return."
+        )
     return text
 
 
@@ -238,6 +254,8 @@ def verdict(summary: Summary, folder: Path) -> str:
     outcome = plural(len(summary.new), "new finding") if summary.new else "No new finding"
     if summary.status != "complete":
         outcome = f"{summary.status.capitalize()}. {outcome} so far"
+    elif summary.problems and not summary.new:
+        outcome = f"Not a pass. {outcome}"
     if summary.known:
         outcome += f", {len(summary.known)} known"
     if summary.fixed:

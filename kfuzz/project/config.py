@@ -25,6 +25,7 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     tiles: dict[str, tuple[Size, ...] | Size] = {}
     timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86_400)] | None = None
     exclusive: bool | str = False
+    allow_untested: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
     python: str | None = None
 

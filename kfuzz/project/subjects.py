@@ -2,11 +2,11 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.results import Subject
-from kfuzz.core.target_names import is_python
+from kfuzz.core.results import ALLOW_UNTESTED, Subject
+from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
@@ -23,6 +23,7 @@ class Request:
     limits: str | None = None
     where: Sequence[str] = ()
     negative: bool = False
+    allow_untested: float | None = None
 
 
 def new_seed() -> int:
@@ -43,6 +44,13 @@ def subjects_of(request: Request) -> list[Subject]:
         raise UsageError("--limits is for a Python target; any other has its own")
     targets = targets or _usual_targets(request, kernels)
     sides = [against] if against else []
+    if against:
+        others = [target for target in targets if _code_of(target) != _code_of(against)]
+        if not others or (others != targets and request.targets):
+            raise UsageError(
+                f"a target always agrees with itself, so it cannot be held against {against}"
+            )
+        targets = others
     left = catalogue.defects_left([*targets, *sides], request.fix, request.only_defect)
     subjects = [
         Subject(
@@ -53,6 +61,7 @@ def subjects_of(request: Request) -> list[Subject]:
             limits,
             tuple(request.where),
             request.negative,
+            allowed_untested(target, request.allow_untested),
         )
         for kernel in dict.fromkeys(kernels or KERNELS)
         for target in dict.fromkeys(targets)
@@ -64,6 +73,24 @@ def subjects_of(request: Request) -> list[Subject]:
         what = ", ".join(unmet or kernels) or "a kernel in common"
         raise UsageError(f"{' and '.join([*targets, *sides])} cannot run {what}; see `kfuzz list`")
     return subjects
+
+
+def allowed_untested(target: str, given: float | None) -> float:
+    if given is not None and not 0 <= given <= 1:
+        raise UsageError(f"allow_untested is {given}, but must be a share from 0 to 1")
+    own = catalogue.USER_TARGETS.get(target)
+    shares = (given, own.entry.allow_untested if own else None, ALLOW_UNTESTED)
+    return next(share for share in shares if share is not None)
+
+
+def _code_of(target: str) -> object:
+    """The same for two names of one Python function, or of one build."""
+    own = catalogue.USER_TARGETS.get(target)
+    if own is None:
+        return plain_name(target)
+    if own.language == "Python":
+        return own.function or plain_name(own.entry.python or "")
+    return own.build_settings and replace(own.build_settings, name=""), own.entry.command
 
 
 def _matching(patterns: Sequence[str], edition: str) -> list[str]:

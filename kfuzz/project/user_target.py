@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located
@@ -21,7 +23,7 @@ from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
 from kfuzz.project.patterns import FIRST_EDITION, kernels_matching
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
-from kfuzz.space.where import read_condition
+from kfuzz.space.where import read_condition, words_of
 from kfuzz.targets import guard
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.native.target import PROGRAM, Native
@@ -65,6 +67,22 @@ class UserTarget:
         if isinstance(exclusive, str):
             return exclusive.lower()
         return "board" if exclusive else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keys that the user gave, as JSON holds them."""
+        given, blank = (
+            msgspec.json.decode(msgspec.json.encode(each))
+            for each in (self.entry, TargetEntry(kernels=()))
+        )
+        settings: dict[str, Any] = given.pop("settings")
+        return {key: value for key, value in given.items() if value != blank[key]} | settings
+
+    def supports(self, kernel: Kernel) -> list[str]:
+        """The conditions by which the user has left out a part of this kernel."""
+        space = Space(kernel.signature, self.open(kernel).limits(kernel.name))
+        texts = (*self.entry.supports, *self.entry.enforces)
+        return [each for text in texts for each in self._standard(text, space)]
 
     def check(self) -> None:
         entry, blank = self.entry, TargetEntry(kernels=())
@@ -189,12 +207,13 @@ class UserTarget:
 
     def _standard(self, text: str, space: Space) -> list[str]:
         """Nothing, for a condition that is meant for another of the target's kernels."""
+        words = words_of(KERNELS[name].signature for name in self.kernels)
         try:
-            return [read_condition(text, space).text]
+            return [read_condition(text, space, words).text]
         except UsageError as error:
             for other in map(KERNELS.__getitem__, self.kernels):
                 with suppress(UsageError):
-                    standard = read_condition(text, Space(other.signature, other.limits))
+                    standard = read_condition(text, Space(other.signature, other.limits), words)
                     if not space.can_evaluate(standard):
                         return []
             raise UsageError(f"{error} (for {space.signature.name})") from None

@@ -6,16 +6,18 @@ from typing import Any
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Subject, Unit, UnitResult
+from kfuzz.core.results import Identity, Subject, Unit, UnitResult
+from kfuzz.core.target import Target
+from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
-from kfuzz.operators.registry import kernel_named
+from kfuzz.operators.registry import KERNELS, kernel_named
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
 from kfuzz.space.regions import nothing_satisfies, region
-from kfuzz.space.where import read_condition
+from kfuzz.space.where import read_condition, words_of
 
 Function = Callable[..., Any]
 
@@ -42,8 +44,9 @@ class Unsuitable(UsageError):
 def open_runner(subject: Subject, function: Function | None = None) -> UnitRunner:
     comparison = open_comparison(subject, function)
     space, strategy = comparison.space, comparison.kernel.strategy
+    words = words_of(kernel.signature for kernel in KERNELS.values())
     try:
-        conditions = [read_condition(text, space) for text in subject.where]
+        conditions = [read_condition(text, space, words) for text in subject.where]
     except UsageError as error:
         raise Unsuitable(f"{subject.kernel}: {error}") from None
     valid = region(space, strategy, conditions)
@@ -53,11 +56,16 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
     comparison.check_starts()
-    return UnitRunner(
-        subject,
-        comparison,
-        SearchSpace(comparison.kernel, valid or negative[0], negative, tuple(conditions)),
-    )
+    search_space = SearchSpace(comparison.kernel, valid or negative[0], negative, tuple(conditions))
+    targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
+    own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
+    supports = [text for each in own if each for text in each.supports(comparison.kernel)]
+    return UnitRunner(subject, comparison, search_space, targets, supports)
+
+
+def _identity(target: Target) -> Identity:
+    own = catalogue.USER_TARGETS.get(target.name)
+    return Identity(own.settings if own else {}, target.identity())
 
 
 _runners: dict[Subject, UnitRunner] = {}

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.space.conditions import Condition, parse, syntax_tree
@@ -12,13 +12,17 @@ from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 
 
-def read_condition(text: str, space: Space) -> Condition:
-    """`text` in its standard form: `DType = Int8` becomes `dtype == 'int8'`."""
+def read_condition(text: str, space: Space, other_words: Collection[str] = ()) -> Condition:
+    """`text` in its standard form: `DType = Int8` becomes `dtype == 'int8'`.
+
+    A condition that is meant for several kernels may have `other_words`, which this one lacks.
+    """
     spelled = re.sub(r"(?<![<>=!])=(?!=)", "==", text.lower())
     tree = syntax_tree(spelled.replace("&&", " and ").replace("||", " or "))
     if isinstance(tree, ast.Tuple):  # commas between conditions
         tree = ast.BoolOp(ast.And(), tree.elts)
-    tree, words = _resolved(tree, space.signature, space.sources), _words(space.signature)
+    words = {*words_of([space.signature]), *other_words}
+    tree = _resolved(tree, space.signature, space.sources, words)
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):  # noqa: SIM102
             if node.value not in words:
@@ -37,17 +41,19 @@ def read_expression(text: str, signature: Signature, names: Collection[str]) -> 
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if all(name in names or name in FUNCTIONS for name in used):
         return parse(text)
-    return parse(ast.unparse(_resolved(tree, signature, names)))
+    return parse(ast.unparse(_resolved(tree, signature, names, words_of([signature]))))
 
 
-def _words(signature: Signature) -> set[str]:
-    knobs = (knob for knob in signature.knobs.values() if isinstance(knob.default, str))
-    return {word for knob in knobs for word in knob.values}
+def words_of(signatures: Iterable[Signature]) -> set[str]:
+    """The values of their knobs that are words, such as int8."""
+    knobs = (knob for signature in signatures for knob in signature.knobs.values())
+    return {word for knob in knobs if isinstance(knob.default, str) for word in knob.values}
 
 
-def _resolved(tree: ast.expr, signature: Signature, names: Collection[str]) -> ast.expr:
+def _resolved(
+    tree: ast.expr, signature: Signature, names: Collection[str], words: set[str]
+) -> ast.expr:
     """With nothing left but constants and these names."""
-    words = _words(signature)
 
     class Resolve(ast.NodeTransformer):
         def visit_Compare(self, node: ast.Compare) -> ast.AST:

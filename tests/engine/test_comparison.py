@@ -4,6 +4,8 @@ MIRROR = """
 import kfuzz
 def run(x, **params):
     return kfuzz.evaluate(kfuzz.Case("nn.max_pool2d", params, {"x": x}))
+def again(x, **params):
+    return run(x, **params)
 """
 CONFIG = """
 [targets.one]
@@ -11,7 +13,7 @@ kernels = "nn.max_pool2d"
 python = "mirror:run"
 [targets.other]
 kernels = "nn.max_pool2d"
-python = "mirror:run"
+python = "mirror:again"
 extremes = true
 supports = "data == 'extremes'"
 """

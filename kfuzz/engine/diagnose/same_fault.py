@@ -15,6 +15,7 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TypeAlias
 
 import msgspec
@@ -27,6 +28,7 @@ from kfuzz.core.target import Model
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict, are_alike, outcome
 from kfuzz.engine.diagnose.describe import observed
+from kfuzz.engine.diagnose.shrink import shrink
 from kfuzz.engine.diagnose.trials import Trials
 from kfuzz.space.conditions import parse
 from kfuzz.space.solver import solve
@@ -34,6 +36,7 @@ from kfuzz.space.space import Space
 
 FEW_VALUES = 24
 REFILLS = 6
+CONFIRMING_STEPS = 400
 
 # 1. Symptoms and triggers
 
@@ -182,7 +185,9 @@ def explaining(
     assert verdict.failure is not None
     trials = _unlimited_trials(comparison, space)
     symptom, facts = symptom_of(verdict.failure, trials.breaks), observed(case, verdict)
-    ordered = sorted(findings, key=lambda finding: finding.needs_rare_data)
+    ordered = sorted(
+        findings, key=lambda each: (is_accepted_on_some_data(each), each.needs_rare_data)
+    )
     for finding in ordered:
         if covers(finding, symptom, facts):
             return finding
@@ -211,6 +216,62 @@ def failing_on_any_data(
         if not failed:
             return None
     return None if known_issues(comparison, case, trials.breaks, verdict) else (case, verdict)
+
+
+def is_accepted_on_some_data(finding: Finding) -> bool:
+    """Such a fault does not strike every case within its trigger, so another one may be there."""
+    return bool(finding.known and finding.trigger and not finding.trigger.any_data)
+
+
+def beyond_accepted(
+    comparison: Comparison,
+    space: Space,
+    case: CaseWithFacts,
+    verdict: Verdict,
+    accepted: Finding,
+    seconds: float,
+) -> tuple[CaseWithFacts, Verdict] | None:
+    """The case once shrunk, if it lies within an accepted trigger but is another fault.
+
+    It is if it needs a knob that the accepted one does not, and if it also differs in kind: it is
+    off by another amount, or it strikes on most data where the accepted one does not.
+    """
+    assert accepted.trigger is not None
+    trigger, same = accepted.trigger, same_new_fault(comparison, accepted, others=())
+    small, verdict = shrink(
+        Trials(comparison, space, same, CONFIRMING_STEPS, seconds), case, verdict
+    )
+    texts = chain(trigger.needs, trigger.within, *trigger.also)
+    conditions = filter(space.can_evaluate, map(parse, texts))
+    named = frozenset().union(*map(space.support, conditions))
+    further = {
+        name: accepted.facts.get(name, knob.default)
+        for name, knob in space.knobs.items()
+        if name not in named
+        and name not in space.recipes
+        and small.facts[name] not in (knob.default, accepted.facts.get(name))
+    }
+    if not further:
+        return None
+    trials = Trials(comparison, space, same, steps=10**6, seconds=math.inf)
+
+    def strikes(facts: Facts) -> int:
+        return sum(trials.trial(trials.refilled(facts, "plain"))[0] for _ in range(REFILLS))
+
+    if accepted.facts.get("off_by_one") and not observed(small, verdict)["off_by_one"]:
+        return small, verdict
+    without = solve(space, small.facts | further, trials.rng)
+    if without and strikes(small.facts) >= REFILLS - 1 and not strikes(without):
+        return small, verdict
+    return None
+
+
+def accepts(accepted: Finding, stored: Finding, now: Finding) -> bool:
+    """Whether an accepted finding covers an earlier one, which fails as `now` does."""
+    strikes_on_any_data = bool(stored.trigger and stored.trigger.any_data)
+    if is_accepted_on_some_data(accepted) and strikes_on_any_data:
+        return False
+    return covers_case_of(accepted, now)
 
 
 def explaining_by_symptom(first: Finding, others: Sequence[Finding]) -> Finding | None:

@@ -18,6 +18,7 @@ from kfuzz.engine.run.merge import Merge
 from kfuzz.engine.run.pool import THIS_PROCESS, Workers
 
 DEFAULT_CASES = 1000
+LEAST_GRACE, MOST_GRACE = 2.0, 10.0
 AHEAD = 16  # units handed out, for each worker, beyond the oldest that is still running
 
 
@@ -29,6 +30,11 @@ class Budget:
     seconds: float | None = None
     shard: tuple[int, int] = (1, 1)
     fail_fast: bool = False
+
+    @property
+    def grace(self) -> float:
+        """For shrinking a finding, and again for its triage, once a timed run is over."""
+        return min(max((self.seconds or 0) / 2, LEAST_GRACE), MOST_GRACE)
 
     @property
     def known_seconds(self) -> float:
@@ -117,6 +123,7 @@ def _units(campaign: Campaign, workers: int) -> Iterator[Unit]:
                 seconds=share if is_first_here else None,
                 deadline=None if is_first_here else deadline,
                 fail_fast=budget.fail_fast,
+                grace=budget.grace,
                 is_first=index == 0 if campaign.shards_share_a_folder else is_first_here,
                 remembered=tuple(filter(subject.owns, campaign.remembered)),
             )

@@ -13,7 +13,7 @@ import msgspec
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import converted, located, read_document, write_json, writing
 from kfuzz.core.finding import ACCEPTED, Finding
-from kfuzz.core.known_issue import KnownIssue, accepted_issue
+from kfuzz.core.known_issue import KnownIssue, acceptance_of, accepted_issue
 from kfuzz.core.results import PastRun, Summary
 from kfuzz.engine.finding_files import read_finding
 
@@ -67,9 +67,9 @@ class Corpus:
         """A fixed finding stays, so that it is reported again if the fault comes back."""
         self.create()
         for finding in (*findings, *summary.fixed):
-            if not finding.known and finding.repeats:
+            if (finding.fixed or not finding.known) and finding.repeats:
                 day = finding.first_seen or summary.started[:10]
-                kept = msgspec.structs.replace(finding, first_seen=day)
+                kept = msgspec.structs.replace(finding, first_seen=day, known=[], reason="")
                 write_json(self.path / "findings" / f"{finding.id}.json", kept)
         bins = sum(len(tally.bins) for tally in summary.tallies)
         holes = sum(len(tally.holes) for tally in summary.tallies)
@@ -84,12 +84,20 @@ class Corpus:
             coverage=round(1 - holes / bins, 4) if bins else 0,
         )
         stamp = "".join(filter(str.isdigit, summary.started))[:14]
-        write_json(self.path / "history" / f"{stamp}-seed-{summary.seed}.json", night)
+        name = f"{stamp}-seed-{summary.seed}-{summary.id}.json"
+        write_json(self.path / "history" / name, night)
 
 
 def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[Finding, ...]:
-    """What a run replays first. An accepted finding stands in for its twin in the corpus."""
-    ids = {issue.name for issue in accepted}
-    earlier = corpus.findings() if corpus else []
-    unaccepted = (finding for finding in earlier if finding.id not in ids)
-    return (*(issue.finding for issue in accepted if issue.finding), *unaccepted)
+    """What a run replays first. An accepted finding stands in for its twin in the corpus.
+
+    An acceptance lapses once its fault has been fixed, so that the fault's return fails a run.
+    """
+    earlier = {finding.id: finding for finding in (corpus.findings() if corpus else [])}
+    in_force = []
+    for finding in (issue.finding for issue in accepted if issue.finding):
+        twin = earlier.get(finding.id)
+        if twin is None or twin.lapsed_acceptance != acceptance_of(finding):
+            in_force.append(finding)
+            earlier.pop(finding.id, None)
+    return (*in_force, *earlier.values())

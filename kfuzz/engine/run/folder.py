@@ -1,10 +1,14 @@
 """A run's folder. It is valid at every moment, and has one writer."""
 
+import os
+import secrets
 import shlex
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from importlib import metadata
 from itertools import count
 from pathlib import Path
 
@@ -17,7 +21,9 @@ from kfuzz.core.results import FORMAT, Summary, UnitResult, nothing_checked
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.corpus import Corpus
 from kfuzz.engine.run.merge import Merge
+from kfuzz.engine.run.progress import progress_folder, take_progress
 
+VERSION = metadata.version("kfuzz")
 CHECKPOINT_SECONDS = 5
 CONTENTS = ("run.json", "findings", "variants", "report.html", "junit.xml", "summary.md")
 
@@ -28,6 +34,32 @@ def default_path(seed: int) -> Path:
     stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
     names = (f"{stamp}-seed-{seed}{f'-{n}' if n > 1 else ''}" for n in count(1))
     return next(path for name in names if not (path := Path("reports", name)).exists())
+
+
+def set_aside_earlier_run(path: Path) -> None:
+    """Call this first, so that a run which cannot start leaves nothing that looks like a pass."""
+    if os.path.exists(path / "run.json"):  # noqa: PTH110 (unlike Path.exists, it never raises)
+        _cleared(path).release()
+
+
+def _cleared(path: Path) -> filelock.BaseFileLock:
+    """Locks the folder, and moves any run that it holds into earlier/."""
+    lock = filelock.FileLock(path / ".lock")
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise UsageError(f"another run is writing to {path}. Choose another folder.") from None
+        shutil.rmtree(progress_folder(path / "findings"), ignore_errors=True)
+        if (path / "run.json").exists() or any(path.glob("findings/*")):
+            numbered = (path / "earlier" / str(n) for n in count(1))
+            place = next(each for each in numbered if not each.exists())
+            place.mkdir(parents=True)
+            for name in CONTENTS:
+                if (path / name).exists():
+                    (path / name).rename(place / name)
+    return lock
 
 
 class RunFolder:
@@ -48,22 +80,15 @@ class RunFolder:
         self.history, self.notes = corpus.history() if corpus else ([], [])
         if corpus and not corpus.exists:
             self.notes.append(
-                f"The corpus {corpus.path} was missing, so no earlier finding was replayed."
+                f"The corpus at {corpus.path} was missing, so no earlier finding was replayed."
             )
         if corpus and not shard:
             corpus.create()  # now, so that an unwritable one is known before the work is done
         self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
         self.started = self.checkpointed = time.time()
-        self.lock = filelock.FileLock(path / ".lock")
+        self.id = secrets.token_hex(4)
+        self.lock = _cleared(path)
         with writing(path):
-            path.mkdir(parents=True, exist_ok=True)
-            try:
-                self.lock.acquire(timeout=0)
-            except filelock.Timeout:
-                raise UsageError(
-                    f"another run is writing to {path}. Choose another folder."
-                ) from None
-            self._set_aside_earlier_run()
             self.drafts.mkdir(exist_ok=True)
         self._write("running")
 
@@ -79,7 +104,10 @@ class RunFolder:
     def close(
         self, status: str, problems: Sequence[str], reports: Mapping[str, Render]
     ) -> tuple[Summary, list[Finding]]:
-        """Units that never ended may have left findings, which an interrupted run keeps."""
+        """Units that never ended may have left counts and findings, which the run keeps."""
+        unfinished = take_progress(self.drafts)
+        for tally in unfinished if status != "complete" else ():
+            self.merge.add(UnitResult(tally, []))
         files = sorted(self.drafts.glob("*.json"))
         for file in [] if status == "complete" else files:
             if file.stem not in self.merge.candidates:
@@ -105,15 +133,6 @@ class RunFolder:
         self.lock.release()
         return summary, findings
 
-    def _set_aside_earlier_run(self) -> None:
-        ours = [self.path / name for name in CONTENTS]
-        if ours[0].exists() or any(self.drafts.glob("*")):
-            numbered = (self.path / "earlier" / str(n) for n in count(1))
-            place = next(each for each in numbered if not each.exists())
-            place.mkdir(parents=True)
-            for each in filter(Path.exists, ours):
-                each.rename(place / each.name)
-
     def _write(self, status: str, problems: Sequence[str] = ()) -> tuple[Summary, list[Finding]]:
         findings = self.merge.findings()
         for finding in findings:
@@ -136,6 +155,8 @@ class RunFolder:
         ]
         summary = Summary(
             format=FORMAT,
+            version=VERSION,
+            id=self.id,
             seed=self.seed,
             status=status,
             started=started,
@@ -146,6 +167,7 @@ class RunFolder:
             sources=dict(sorted(sum((Counter(t.sources) for t in tallies), Counter()).items())),
             shard=self.shard,
             plan=self.plan,
+            targets=dict(sorted(self.merge.targets.items())),
             new=[finding.id for finding in findings if not finding.known],
             known=[finding.id for finding in findings if finding.known],
             fixed=fixed,

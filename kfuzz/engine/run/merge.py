@@ -3,7 +3,7 @@
 import msgspec
 
 from kfuzz.core.finding import Finding, Origin
-from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult
+from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, UnitResult
 from kfuzz.engine.diagnose.same_fault import covers_case_of, includes, is_special_case
 
 
@@ -13,10 +13,12 @@ class Merge:
         self.candidates: dict[str, Finding] = {}  # the best of each id
         self.subjects: dict[str, Subject] = {}  # where that one came from
         self.fixed: dict[str, Finding] = {}
+        self.targets: dict[str, Identity] = {}
 
     def add(self, result: UnitResult) -> None:
         subject = result.tally.subject
         self.tallies.setdefault(subject, Tally(subject)).add(result.tally)
+        self.targets |= result.targets
         self.fixed |= {finding.id: finding for finding in result.fixed}
         for finding in result.findings:
             if self.add_finding(finding):

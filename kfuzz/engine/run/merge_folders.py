@@ -1,6 +1,8 @@
 """Merges run folders, such as the shards of one run, into one."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, islice
 from pathlib import Path
 
 import msgspec
@@ -11,7 +13,9 @@ from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import FORMAT, Summary, UnitResult
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.corpus import Corpus
-from kfuzz.engine.run.folder import Render, RunFolder
+from kfuzz.engine.run.folder import Render, RunFolder, set_aside_earlier_run
+
+MISFITS_SHOWN = 3
 
 
 def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
@@ -54,6 +58,22 @@ def _gaps(parts: dict[Path, Summary]) -> list[str]:
     return gaps
 
 
+def _misfits(parts: dict[Path, Summary]) -> Iterator[str]:
+    """Why shards that claim to be of one run are not. Those of 0.1 have only their plan to tell."""
+    shards = [(path, summary) for path, summary in parts.items() if summary.shard]
+    for (path, one), (other_path, other) in combinations(shards, 2):
+        if (one.seed, one.plan) != (other.seed, other.plan):
+            continue  # each run then lacks shards, unless both are whole
+        differences = ["the version of kfuzz"] if one.version != other.version else []
+        for name in sorted(one.targets.keys() & other.targets.keys()):
+            ours, theirs = (s.targets[name].settings | s.targets[name].build for s in (one, other))
+            keys = sorted(k for k in ours.keys() | theirs.keys() if ours.get(k) != theirs.get(k))
+            differences += [f"`{key}` of the target {name}" for key in keys]
+        if differences:
+            listed = ", ".join(differences)
+            yield f"{path} and {other_path} are not of one run: they differ in {listed}"
+
+
 def merge_folders(
     folders: Sequence[Path], out: Path, corpus: Path | None, reports: Mapping[str, Render]
 ) -> tuple[Summary, list[Finding]]:
@@ -65,6 +85,8 @@ def merge_folders(
             parts[path], findings[path] = _read(path, problems)
         except UsageError as error:
             problems.append(str(error))
+    if all(out.resolve() != path.resolve() for path in folders):
+        set_aside_earlier_run(out)
     if not parts:
         raise UsageError(problems[0])
     seen: dict[tuple[object, ...], Path] = {}
@@ -73,16 +95,19 @@ def merge_folders(
         if seen.setdefault(key, path) != path and summary.tallies:
             raise UsageError(f"{seen[key]} and {path} hold the same cases, which would count twice")
     problems += _gaps(parts)
+    problems += islice(_misfits(parts), MISFITS_SHOWN)
 
     first = min(parts.values(), key=lambda summary: summary.started)
     folder = RunFolder(out, first.seed, replay_command, corpus=Corpus(corpus) if corpus else None)
+    # Merging the same runs again must not add a night to the history.
+    folder.id = hashlib.sha256(repr(sorted(s.id for s in parts.values())).encode()).hexdigest()[:8]
     folder.span = first.started, max(summary.seconds for summary in parts.values())
     if len(seeds := sorted({summary.seed for summary in parts.values()})) > 1:
         folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")
     for path, summary in parts.items():
         folder.notes += [note for note in summary.notes if note not in folder.notes]
         for tally in summary.tallies:
-            folder.merge.add(UnitResult(tally, []))
+            folder.merge.add(UnitResult(tally, [], targets=summary.targets))
         for finding in findings[path]:
             folder.merge.add_finding(finding)
         folder.merge.fixed |= {finding.id: finding for finding in summary.fixed}

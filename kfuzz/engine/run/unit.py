@@ -4,7 +4,7 @@ import math
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -13,19 +13,23 @@ from msgspec.structs import replace
 from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.files import located, write_json
 from kfuzz.core.finding import ACCEPTED, Finding, Origin, replay_command
-from kfuzz.core.known_issue import KnownIssue, Source
-from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult
+from kfuzz.core.known_issue import KnownIssue, Source, acceptance_of
+from kfuzz.core.oracle import blind_share
+from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, Unit, UnitResult
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.replay import Replayed, replay
 from kfuzz.engine.diagnose.same_fault import (
-    covers_case_of,
+    accepts,
+    beyond_accepted,
     explaining,
     failing_on_any_data,
+    is_accepted_on_some_data,
     known_issues,
     known_to_hang,
 )
+from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.search.cases import SearchSpace, search
 from kfuzz.space.space import Space
 
@@ -36,11 +40,22 @@ ROUND = 34  # cases between two looks at the coverage
 EARLY_UNITS = 3
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MOST_FINDINGS = 12
-GRACE_SECONDS = 10  # for shrinking, and again for triage, once a timed run is over
+# In each unit, so many failures are shrunk to check that an accepted finding is really their fault.
+MOST_CONFIRMED = 10
 
 
 class UnitRunner:
-    def __init__(self, subject: Subject, comparison: Comparison, search_space: SearchSpace) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        comparison: Comparison,
+        search_space: SearchSpace,
+        targets: Mapping[str, Identity] | None = None,
+        supports: Sequence[str] = (),
+    ) -> None:
+        """`targets` and `supports` are only passed on to the results."""
+        self.targets = dict(targets or {})
+        self.narrowed_by = [*(each.text for each in search_space.conditions), *supports]
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
         self._early_findings: dict[tuple[int, int], list[Finding]] = {}
         self._replayed: dict[str, Replayed] = {}  # remembered findings, by id
@@ -50,7 +65,8 @@ class UnitRunner:
         try:
             still_failing, fixed = self._recall(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
-            running.run()
+            with saving_progress(running.tally, drafts) as save_progress:
+                running.run(save_progress)
         finally:
             self.comparison.rest()
         tally = running.tally
@@ -68,7 +84,7 @@ class UnitRunner:
             self._early_findings[unit.seed, unit.index] = list(running.new.values())
         found = {finding.id: finding for finding in still_failing if unit.is_first} | running.new
         findings = [*found.values(), *running.known.values()]
-        return UnitResult(tally, findings, fixed if unit.is_first else [])
+        return UnitResult(tally, findings, fixed if unit.is_first else [], self.targets)
 
     def _recall(self, remembered: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
         """Those that still fail, and those that have been fixed since they were last replayed."""
@@ -79,11 +95,14 @@ class UnitRunner:
                     self._replayed[stored.id] = replay(self.comparison, stored)
             result, now = self._replayed[stored.id], self._replayed[stored.id].failure
             finding = replace(stored, hits=0, fixed=False, target=self.subject.target)
+            finding.regression = bool(now) and (stored.fixed or stored.regression)
             if now and now.known == [ACCEPTED]:  # by the configuration, and so no news
                 continue
             if now is None or now.known:
                 if result.refused is not None:
                     finding.message = f"now refused: {result.refused}"
+                if stored.known:
+                    finding.lapsed_acceptance = acceptance_of(stored)
                 if not stored.fixed:
                     fixed.append(replace(finding, fixed=True))
             elif now.symptom != stored.symptom:
@@ -92,16 +111,18 @@ class UnitRunner:
                     replace(now, id=f"{stored.id}-{now.kind}", trigger=stored.trigger)
                 )
             elif stored.known or not any(
-                each.known and covers_case_of(each, now) for each in still_failing
+                each.known and accepts(each, stored, now) for each in still_failing
             ):
                 still_failing.append(finding)
         return still_failing, fixed
 
     def early_findings(self, unit: Unit) -> Iterator[Finding]:
+        # A timed run does not repeat anyway, and has no time to work them out again.
+        is_timed = unit.seconds or unit.deadline
         for index in range(min(unit.index, EARLY_UNITS)):
-            if (unit.seed, index) not in self._early_findings:
+            if (unit.seed, index) not in self._early_findings and not is_timed:
                 self.run(Unit(unit.subject, unit.seed, index, remembered=unit.remembered))
-            yield from self._early_findings[unit.seed, index]
+            yield from self._early_findings.get((unit.seed, index), ())
 
 
 class _RunningUnit:
@@ -113,14 +134,15 @@ class _RunningUnit:
         self.still_failing = still_failing
         self.runner, self.comparison = runner, runner.comparison
         self.unit, self.drafts = unit, drafts
-        self.tally = Tally(unit.subject)
+        self.tally = Tally(unit.subject, narrowed_by=runner.narrowed_by)
         self.hits: Counter[str] = Counter()
         self.new: dict[str, Finding] = {}
         self.known: dict[str, Finding] = {}
         self.earlier: list[Finding] | None = None
+        self.confirmed = 0  # failures that shrinking has put down to an accepted finding
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
 
-    def run(self) -> None:
+    def run(self, save_progress: Callable[[], None]) -> None:
         unit, search_space = self.unit, self.runner.search_space
         key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         judged: list[Facts] = []
@@ -138,6 +160,10 @@ class _RunningUnit:
                     self.tally.negative += 1
                 else:
                     judged.append(case.facts | verdict.events)
+                    self.tally.count_outputs(
+                        0 if verdict.failure else blind_share(verdict.expected)
+                    )
+            save_progress()
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
@@ -200,17 +226,16 @@ class _RunningUnit:
     ) -> Finding | None:
         breaks, others = space.breaks.name if space.breaks else None, self._others()
         if earlier := explaining(self.comparison, space, case, verdict, others):
-            # A trigger that leaves the data open is broad, and would hide a plain fault within it.
-            plain = earlier.needs_rare_data and failing_on_any_data(self.comparison, space, case)
-            if not plain:
+            apart = self._apart_from(earlier, space, case, verdict)
+            if not apart:
                 return earlier
-            case, verdict = plain
-            others = [each for each in others if not each.needs_rare_data]
+            case, verdict = apart
+            others = [each for each in others if each is not earlier and not each.needs_rare_data]
         if sum(not finding.known for finding in self.new.values()) >= MOST_FINDINGS:
             return None
         first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
         self._save(first)
-        seconds = min(max(self.deadline - time.time(), GRACE_SECONDS), diagnosis.BACKSTOP_SECONDS)
+        seconds = min(max(self.deadline - time.time(), self.unit.grace), diagnosis.BACKSTOP_SECONDS)
         finding = diagnosis.diagnose_new(
             self.comparison, space, case, first, others, seconds, history
         )
@@ -227,6 +252,23 @@ class _RunningUnit:
         if finding.id != first.id:
             self._discard(first)
         return finding
+
+    def _apart_from(
+        self, earlier: Finding, space: Space, case: CaseWithFacts, verdict: Verdict
+    ) -> tuple[CaseWithFacts, Verdict] | None:
+        """A trigger that leaves the data open is broad, and would hide other faults within it.
+
+        Gives a failing case that is not the earlier finding's fault, if this one leads to any.
+        """
+        if earlier.needs_rare_data and (plain := failing_on_any_data(self.comparison, space, case)):
+            return plain
+        if not is_accepted_on_some_data(earlier) or self.confirmed >= MOST_CONFIRMED:
+            return None
+        seconds = max(self.deadline - time.time(), self.unit.grace)
+        apart = beyond_accepted(self.comparison, space, case, verdict, earlier, seconds)
+        if not apart:
+            self.confirmed += 1
+        return apart
 
     def _others(self) -> list[Finding]:
         return [*self.still_failing, *(self.earlier or ()), *self.new.values()]

@@ -74,5 +74,6 @@ def entry_of(signature: Signature, line: Line, why: str) -> Entry:
         parts = (value, bounds.low, bounds.high) if bounds else (value,)
         if any(part.shape != value.shape for part in parts):
             raise UsageError(f"bounds.{name}: differs in shape from expected.{name}")
-        expected[name] = Expected(*(decode(part, f"expected.{name}") for part in parts))
+        array, *ends = (decode(part, f"expected.{name}") for part in parts)
+        expected[name] = Expected(array, ends[0], ends[1]) if ends else Expected(array)
     return Entry(from_record(signature, record), expected, why)

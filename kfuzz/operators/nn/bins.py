@@ -59,6 +59,7 @@ _PER_AXIS = {
     "partial window": (
         "overhang_{a} and {after} == 0",
         "overhang_{a} and {after} > 0",
+        "ceil_mode and span_{a} > extent_{a}",
         "ceil_mode and not overhang_{a} and (extent_{a} - span_{a}) % stride_{a} != 0",
     ),
 }

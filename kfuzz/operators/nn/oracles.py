@@ -1,6 +1,7 @@
 """What each standard convolution and pool should give, and how closely."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -114,7 +115,7 @@ def _requantized(case: CaseWithFacts, products: Array, settings: Settings) -> Ex
     if settings["rounding"] == "any" or parse(settings.get("any_rounding_when", "False")).value(p):
         ways = [*results.values(), *_in_float32(sums * np.ldexp(multiplier, shift - 31))]
         admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
-        y = Expected(y.value, admitted.min(axis=0), admitted.max(axis=0))
+        y = replace(y, low=admitted.min(axis=0), high=admitted.max(axis=0))
     visible = (p["act_min"] <= results["single"] + zero) & (
         results["single"] + zero <= p["act_max"]
     )
@@ -163,7 +164,7 @@ def _ordinary(case: CaseWithFacts, sums: Array) -> bool:
 def _clamped(values: Array, p: Params) -> tuple[Expected, Events]:
     low, high = p["act_min"], p["act_max"]
     events = {"clamps_low": bool(values.min() < low), "clamps_high": bool(values.max() > high)}
-    return Expected(values.clip(low, high).astype(np.int8)), events
+    return Expected(values.clip(low, high).astype(np.int8), clamp=(low, high)), events
 
 
 def _tie_events(sums: Array, ties: Array) -> Events:

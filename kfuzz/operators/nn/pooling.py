@@ -7,7 +7,7 @@ from kfuzz.operators.nn.common import WINDOW, add_windowed_kernel
 from kfuzz.operators.nn.facts import FLOAT, FLOATS, each_axis, sliding_facts
 from kfuzz.operators.nn.matmul import SIZE
 from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import FLAG, Knobs, knobs_of, window_fits
+from kfuzz.operators.window import FLAG, Knobs, knobs_of
 
 _INPUTS = {"x": Tensor("dtype", ("batch", "channels", "height", "width"))}
 _KNOBS: Knobs = {**knobs_of(SIZE, "batch", "channels"), **WINDOW, "ceil_mode": FLAG}
@@ -21,7 +21,10 @@ _FACTS = {
 }
 # With a longer pad, several windows start in it, and frameworks drop one, all or none of them.
 _SHORT_PADS = each_axis({"ceil-mode-pad-{a}": "not ceil_mode or {after} < span_{a}"})
-_RULES = (*window_fits(enforced=False), *unenforced(_SHORT_PADS))
+# In ceil mode the only window may be a partial one.
+_FITS = "span_{a} <= extent_{a} or (ceil_mode and span_{a} < extent_{a} + stride_{a})"
+_WINDOW_FITS = each_axis({"window-fits-{a}": _FITS})
+_RULES = unenforced(_WINDOW_FITS | _SHORT_PADS)
 
 add_windowed_kernel(
     "nn.avg_pool2d",

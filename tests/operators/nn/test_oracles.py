@@ -277,3 +277,15 @@ def test_tflite_padding_is_that_of_its_formula(name):
         assert kinds == {kind for kind in ("same", "valid") if facts[f"{kind}_padding"]} != set()
         padded += "valid" not in kinds
     assert 20 < padded < 50
+
+
+def test_in_ceil_mode_the_only_window_may_be_partial():
+    """As in ONNX and PyTorch."""
+    x = np.float32([[[[1, 2], [3, 4]]]])
+    params = {"kernel_h": 3, "kernel_w": 3, "stride_h": 2, "stride_w": 2}
+    for name, value in ((MAXIMUM, 4), (AVERAGE, 2.5)):
+        y = kfuzz.evaluate(Case(name, params | {"ceil_mode": True}, {"x": x}))["y"]
+        assert y.tolist() == [[[[value]]]]
+        with pytest.raises(kfuzz.UsageError, match="window-fits-h"):
+            kfuzz.evaluate(Case(name, params, {"x": x}))
+    assert any(c.facts["span_h"] > c.facts["extent_h"] for c in cases(MAXIMUM, "ceil_mode", 200))

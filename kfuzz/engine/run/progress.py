@@ -1,0 +1,55 @@
+"""The counts of units that are under way, so that a run which is cut short can report them."""
+
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import converted, read_document, write_json, writing
+from kfuzz.core.results import Tally
+
+SAVE_SECONDS = 1.0
+
+
+def progress_folder(drafts: Path) -> Path:
+    return drafts.with_name(".progress")
+
+
+@contextmanager
+def saving_progress(tally: Tally, drafts: Path | None) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each case. The file stays only if the unit never ends."""
+    if drafts is None:
+        yield lambda: None
+        return
+    file = progress_folder(drafts) / f"{secrets.token_hex(8)}.json"
+    saved = time.monotonic()
+
+    def save() -> None:
+        with writing(file.parent):
+            file.parent.mkdir(exist_ok=True)
+        write_json(file, tally)
+
+    def save_now_and_then() -> None:
+        nonlocal saved
+        if time.monotonic() > saved + SAVE_SECONDS:
+            save()
+            saved = time.monotonic()
+
+    try:
+        yield save_now_and_then
+    except BaseException:
+        with suppress(UsageError):  # what ended the unit matters more
+            save()
+        raise
+    file.unlink(missing_ok=True)
+
+
+def take_progress(drafts: Path) -> list[Tally]:
+    """The tallies of the units that never ended. Their files are removed."""
+    folder = progress_folder(drafts)
+    tallies = [converted(read_document(file), Tally) for file in sorted(folder.glob("*.json"))]
+    shutil.rmtree(folder, ignore_errors=True)
+    return [tally for tally in tallies if tally.cases or tally.refused]

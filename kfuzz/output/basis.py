@@ -1,0 +1,65 @@
+"""What a verdict rests on, in the words that every report sets beside it."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from kfuzz.core.results import WHOLE, Tally
+
+NARROWINGS_SHOWN = 6
+CONDITIONS_SHOWN = 400  # characters
+
+
+def basis(tallies: Sequence[Tally]) -> list[str]:
+    """The run's conditions, the share refused, and the share that could show nothing."""
+    lines = list(_narrowings(tallies))
+    if tried := [each for each in tallies if each.valid or each.refused]:
+        lines.append(_line("Cases refused", tried, lambda t: (t.refused, t.valid + t.refused)))
+    if measured := [each for each in tallies if each.blind is not None and each.valid]:
+        title = "Outputs that could not have shown a fault, being on the clamp or not judged"
+        lines.append(_line(title, measured, lambda t: (t.blind or 0, WHOLE * t.valid)))
+    return lines
+
+
+def _narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
+    narrowed: dict[tuple[str, ...], list[Tally]] = {}
+    for tally in tallies:
+        # A run of release 0.1 recorded only the conditions of its command line.
+        if conditions := tuple(tally.narrowed_by or tally.subject.where):
+            narrowed.setdefault(conditions, []).append(tally)
+    for conditions, group in islice(narrowed.items(), NARROWINGS_SHOWN):
+        scope = ""
+        if len(group) < len(tallies):
+            more = f" and {len(group) - 1} more" if len(group) > 1 else ""
+            scope = f", for {_name(group[0])}{more}"
+        text = textwrap.shorten("; ".join(conditions), CONDITIONS_SHOWN, placeholder=" ...")
+        yield f"Tested only where: {text}{scope}."
+    if len(narrowed) > NARROWINGS_SHOWN:
+        yield f"And {len(narrowed) - NARROWINGS_SHOWN} more sets of conditions, in run.json."
+
+
+def _line(
+    title: str, tallies: Sequence[Tally], fraction: Callable[[Tally], tuple[int, int]]
+) -> str:
+    """The share over all the tallies, and the worst one, which the total may hide."""
+
+    def share(some: Sequence[Tally]) -> float:
+        parts, wholes = zip(*map(fraction, some), strict=True)
+        return float(sum(parts) / max(sum(wholes), 1))
+
+    worst = max(tallies, key=lambda tally: share([tally]))
+    total, most = _percent(share(tallies)), _percent(share([worst]))
+    if most == total:
+        return f"{title}: {total}."
+    return f"{title}: {total}, and {most} for {_name(worst)}."
+
+
+def _name(tally: Tally) -> str:
+    return f"{tally.subject.kernel} on {tally.subject.target}"
+
+
+def _percent(share: float) -> str:
+    """0% and 100% are said only where they are exact."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
