@@ -1,8 +1,12 @@
 """The pytest plugin's hooks. Nothing heavy is imported unless a fuzz test is collected."""
 
 import os
+import signal
+import sys
+import threading
 import time
 from collections.abc import Generator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +21,12 @@ if TYPE_CHECKING:
 # In the id of every item that fuzzes, since ids are all that xdist's controller sees of them.
 ITEM_TAG = "kfuzz-part"
 REPLAY_TAG = "kfuzz-replay"
+FAILURES_KEY = "kfuzz/failures"  # in pytest's cache
 SESSION = pytest.StashKey["Session"]()
-RESULTS = pytest.StashKey[str]()  # an item's, as JSON, since only plain types travel
+# Under these options pytest collects tests, and runs none.
+_IDLE = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+# xdist's other modes may give every part of a test to one worker.
+_SPREADING = ("load", "loadgroup", "worksteal")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,20 +58,41 @@ class Session:
         self._check_options()
         given = getattr(config, "workerinput", {})
         self.is_worker = bool(given)
-        self.workers: int = given.get("workercount", 1)
-        seed = options.kfuzz_seed
-        if seed is None:
-            seed = int.from_bytes(os.urandom(8)) % 10**9
+        self.records = not (given or any(config.getoption(each, False) for each in _IDLE))
+        self.workers: int = given["workercount"] if given.get("kfuzz_spread") else 1
+        # These two are JSON. Workers need not share the controller's disk.
+        self.failures: str = given["kfuzz_failures"] if given else self._read_failures()
+        self.earlier: str = given["kfuzz_earlier"] if given else self._read_earlier()
+        self.seed: int = given["kfuzz_seed"] if given else self._choose_seed()
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        out = options.kfuzz_out or f"reports/{stamp}-seed-{seed}-{os.getpid()}"
-        self.seed: int = given.get("kfuzz_seed", seed)
+        out = options.kfuzz_out or f"reports/{stamp}-seed-{self.seed}-{os.getpid()}"
         # Tests may change the working folder.
         self.out = config.invocation_params.dir / given.get("kfuzz_out", out)
         self.fuzz_items = 0
-        # Accepted and earlier findings, as JSON. Workers need not share the controller's disk.
-        self.earlier: str = given["kfuzz_earlier"] if given else self._read_earlier()
+        self.collected: set[Path] = set()  # the test files that were imported without error
+        self.uncollected: list[str] = []  # the ids of those that were not
+        # What the running item adds to its report. Only plain types travel.
+        self.unreported: dict[str, str | bool] = {}
+        self.problems_shown: set[str] = set()
+        self.failed_by_problem = 0  # reports that failed, though no kernel or test is at fault
+
+    def _read_failures(self) -> str:
+        cache = getattr(self.config, "cache", None)
+        reruns = any(
+            self.config.getoption(each, False) for each in ("lf", "failedfirst", "stepwise")
+        )
+        return cache.get(FAILURES_KEY, "") if cache and reruns else ""
+
+    def _choose_seed(self) -> int:
+        seed: int | None = self.config.option.kfuzz_seed
+        if seed is None and self.failures and self.config.getoption("lf"):
+            from kfuzz.pytest_plugin.outcomes import read_failures
+
+            seed = read_failures(self.failures).seed
+        return int.from_bytes(os.urandom(8)) % 10**9 if seed is None else seed
 
     def _read_earlier(self) -> str:
+        """Accepted findings, and those of the corpus."""
         options, root = self.config.option, self.config.rootpath
         given = options.kfuzz_corpus or options.kfuzz_accepted or (root / "kfuzz-accepted").is_dir()
         if not (given or config_file.find(config_file.start or root)):
@@ -80,6 +109,9 @@ class Session:
             raise pytest.UsageError("--kfuzz-cases must be at least 1")
         if not 0 <= (options.kfuzz_seed or 0) < 2**63:
             raise pytest.UsageError("--kfuzz-seed must be from 0 to 2**63 - 1")
+        for name in ("out", "corpus", "accepted", "replay"):
+            if getattr(options, f"kfuzz_{name}") == "":  # as from a variable that CI did not set
+                raise pytest.UsageError(f"--kfuzz-{name} is empty")
         self.seconds: float | None = None
         self.replays: list[tuple[Path, Finding]] = []
         if options.kfuzz_time is not None or options.kfuzz_replay is not None:
@@ -90,12 +122,42 @@ class Session:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput.update(
-            kfuzz_seed=self.seed, kfuzz_out=str(self.out), kfuzz_earlier=self.earlier
+            kfuzz_seed=self.seed,
+            kfuzz_out=str(self.out),
+            kfuzz_earlier=self.earlier,
+            kfuzz_failures=self.failures,
+            kfuzz_spread=self.config.getoption("dist") in _SPREADING,
         )
+
+    def pytest_sessionstart(self) -> None:
+        if self.records and self.config.option.kfuzz_out:
+            self._stop_on_sigterm()
+
+    def _stop_on_sigterm(self) -> None:
+        """A CI job's timeout is then handled as Ctrl-C is, and the reports are still written."""
+        ours = threading.current_thread() is threading.main_thread()
+        if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self.config.add_cleanup(partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))  # type: ignore[arg-type]
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if test := vars(metafunc.function).get("kfuzz"):
             test.parametrize(metafunc, self)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if report.passed and isinstance(collector, pytest.Module):
+            self.collected.add(collector.path)
+        return report
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.uncollected.append(report.nodeid)
+            if "kfuzz.core.errors.UsageError" in report.longreprtext:
+                self.failed_by_problem += 1
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if self.replays:
@@ -104,6 +166,8 @@ class Session:
             keep_replays(self.config, items)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if items := sys.modules.get("kfuzz.pytest_plugin.items"):
+            items.finish_collection(session, self.collected)
         if (
             not session.testsfailed
             or self.config.option.continue_on_collection_errors
@@ -117,35 +181,74 @@ class Session:
 
     def _begin(self, ids: Sequence[str]) -> None:
         self.fuzz_items = sum(f"[{ITEM_TAG}" in each or f"-{ITEM_TAG}" in each for each in ids)
-        idle = self.is_worker or self.config.option.collectonly or self.config.option.setupplan
-        if self.fuzz_items and not self.recorder and not idle:
-            from kfuzz.pytest_plugin.recorder import Recorder
+        if self.fuzz_items and self.records and not self.recorder:
+            self._stop_on_sigterm()
+            self._open_recorder()
+            if terminal := self.config.pluginmanager.get_plugin("terminalreporter"):
+                seed = self.seed
+                terminal.write_line(f"kfuzz: seed {seed}; repeat this run with --kfuzz-seed {seed}")
+                terminal.flush()
 
-            self.recorder = Recorder(self.config, self.out, self.seed, self.seconds)
-            self.recorder.begin(self.config)
+    def _open_recorder(self) -> None:
+        from kfuzz.pytest_plugin.recorder import Recorder
+
+        self.records = False  # a folder that cannot be opened is not tried twice
+        self.recorder = Recorder(self.config, self.out, self.seed, self.seconds)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
+        self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.when == "call" and RESULTS in item.stash:
-            vars(report)["kfuzz"] = item.stash[RESULTS]
-            del item.stash[RESULTS]
+        if call.when == "call":
+            vars(report).update(self.unreported)
+            self.unreported.clear()
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self.recorder and ITEM_TAG in report.nodeid:
-            self.recorder.add(report, vars(report).pop("kfuzz", None))
+        is_part = ITEM_TAG in report.nodeid
+        # xdist reports the item that a worker died in with a stage of its own.
+        worker_died = is_part and report.when not in ("setup", "call", "teardown")
+        if report.failed and (worker_died or vars(report).get("kfuzz_problem")):
+            self.failed_by_problem += 1
+        if self.recorder and is_part:
+            self.recorder.add(report, vars(report).pop("kfuzz_outcome", None))
+            if worker_died:
+                self.recorder.problems.append(f"an xdist worker died in {report.nodeid}")
 
+    # Before xdist waits for its workers to stop, which may outlast a CI job's grace.
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.is_worker:
+            return
+        stopped = session.exitstatus in (
+            pytest.ExitCode.INTERRUPTED,
+            pytest.ExitCode.INTERNAL_ERROR,
+            pytest.ExitCode.USAGE_ERROR,
+        )
+        # Or the folder would go on showing an earlier run, as if it were this one.
+        named = self.config.option.kfuzz_out and not self.replays
+        if self.records and named and (stopped or self.uncollected):
+            self._open_recorder()
+        only_problems = 0 < session.testsfailed <= self.failed_by_problem
+        if only_problems and session.exitstatus == pytest.ExitCode.TESTS_FAILED:
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
         if self.recorder:
-            self.recorder.finish(session, self.fuzz_items)
+            if isinstance(cut_short := self.unreported.get("kfuzz_outcome"), str):
+                self.recorder.add_outcome(cut_short)
+            self.recorder.problems += [f"pytest could not collect {x}" for x in self.uncollected]
+            status = self.recorder.finish(self.fuzz_items)
+            # A finding is news even if its part then met a problem, as for `kfuzz run`.
+            if not session.exitstatus or (only_problems and not stopped):
+                session.exitstatus = status or session.exitstatus
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.recorder:
+        options = self.config.option
+        if self.recorder and self.recorder.paragraphs:
             terminalreporter.section("kfuzz")
             terminalreporter.write_line("\n\n".join(self.recorder.paragraphs))
+        elif (options.kfuzz_time or options.kfuzz_cases) and self.records and not self.replays:
+            terminalreporter.write_line("kfuzz: no fuzz test ran", yellow=True)
 
     @property
     def drafts(self) -> Path | None:

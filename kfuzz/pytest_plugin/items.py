@@ -1,9 +1,13 @@
 """`kfuzz.fuzz_test`, and the pytest items that one fuzz test is spread over."""
 
+import inspect
 import math
+import os
 import sys
+import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -12,24 +16,24 @@ import msgspec
 import pytest
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import located
-from kfuzz.core.finding import Finding
-from kfuzz.core.results import UNIT_CASES, Subject, Tally, UnitResult, nothing_checked
-from kfuzz.core.target_names import plain_name
-from kfuzz.engine.diagnose.replay import replay
-from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget, Campaign, run_campaign
-from kfuzz.engine.run.merge import Merge
+from kfuzz.core.results import UNIT_CASES, Subject
+from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.output import text
 from kfuzz.project.subjects import Request, subjects_of
-from kfuzz.project.worker import Function, Unsuitable, open_comparison, open_runner, suitable
-from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, RESULTS, SESSION, Session
+from kfuzz.project.worker import Function, open_runner
+from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, SESSION, Session, misuse
+from kfuzz.pytest_plugin.outcomes import read_failures
+from kfuzz.pytest_plugin.parts import Part, Replay, problem_of
 
 PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
 PART_SECONDS = 20  # a part reports only when it ends, so an interrupt loses its counts
 _UNNAMED = "python:function"
+_PARAMETER = "kfuzz_part"
+_uncollected: dict["FuzzTest", misuse.Place] = {}
 
 
+@misuse.explaining_wrong_calls
 def fuzz_test(
     kernel: str,
     target: str | Callable[..., Any] | None = None,
@@ -47,33 +51,60 @@ def fuzz_test(
     `target` is a function, "module:function" or a built-in target; by default, every model. The
     options are those of `kfuzz run`. `--kfuzz-cases` and `--kfuzz-time` override `cases`.
     """
-    __tracebackhide__ = True
-    if cases < 1:
-        raise UsageError("cases must be at least 1")
-    function = target if callable(target) else None
+    place = misuse.calling_place()
+    if place is None and "PYTEST_CURRENT_TEST" in os.environ:
+        raise UsageError(misuse.INSIDE_A_TEST)
+    if inspect.isfunction(kernel):
+        raise UsageError(f"fuzz_test takes a kernel's name, and is not a decorator. {misuse.FORM}")
+    misuse.check_name("kernel", kernel, 'one name or pattern, such as "nn.*"')
+    for name, value, wanted in (
+        ("against", against, 'a target\'s name or "module:function"'),
+        ("only_defect", only_defect, "a defect's name"),
+        ("limits", limits, "a built-in target's name"),
+    ):
+        if value is not None:
+            misuse.check_name(name, value, wanted)
+    where = misuse.strings("where", where, "a condition in a string")
+    fix = misuse.strings("fix", fix, 'a defect\'s name or "all"')
+    negative, cases = misuse.flag("negative", negative), misuse.count("cases", cases)
     targets = []
     if target is not None:
+        misuse.check_target(target)
         targets.append(target if isinstance(target, str) else _UNNAMED)
-    where, fix = ([each] if isinstance(each, str) else each for each in (where, fix))
     asked = Request([kernel], targets, against, fix, only_defect, limits, where, negative)
     try:
-        test = FuzzTest(subjects_of(asked), function, cases)
-    except UsageError as error:
-        raise error.with_traceback(None) from None
+        subjects = subjects_of(asked)
+    except UsageError as error:  # whose advice is in the command line's terms
+        raise UsageError(f"{error}\nThis is a fuzz_test. {misuse.FORM}") from None
+    test = FuzzTest(subjects, target if callable(target) else None, cases)
+    if place:
+        _uncollected[test] = place
+    return _test_function(test)
 
-    # `_self` is there for a test that is bound in a class.
-    def run(
-        _self: object = None, /, *, kfuzz_part: "Part | Replay", request: pytest.FixtureRequest
-    ) -> None:
-        try:
-            problem = kfuzz_part.run(test, request.node)
-        except UsageError as error:
-            problem = f"kfuzz: {error}"
-        if problem:
-            pytest.fail(text.printable(problem), pytrace=False)
 
-    vars(run)["kfuzz"] = test
+def _test_function(test: "FuzzTest") -> Callable[..., None]:
+    def run(*arguments: object, request: pytest.FixtureRequest | None = None, **_: object) -> None:
+        __tracebackhide__ = True
+        if request is None:
+            raise misuse.called_directly(arguments)
+        if SESSION not in request.config.stash:
+            pytest.exit(f"kfuzz: {misuse.PLUGIN_IS_OFF}", pytest.ExitCode.USAGE_ERROR)
+        part = _part_of(request.node)
+        if part is None:
+            raise misuse.called_directly(())
+        if failure := test.run(part, request.config.stash[SESSION]):
+            pytest.fail(text.printable(failure), pytrace=False)
+
+    # What pytest takes it for. `_self` is there for a test that is bound in a class.
+    def as_collected(_self: object = None, /, *, request: pytest.FixtureRequest) -> None: ...
+
+    vars(run).update(kfuzz=test, __signature__=inspect.signature(as_collected))
     return run
+
+
+def _part_of(item: pytest.Item) -> Part | Replay | None:
+    spec = getattr(item, "callspec", None)
+    return spec.params.get(_PARAMETER) if spec else None
 
 
 class FuzzTest:
@@ -86,11 +117,30 @@ class FuzzTest:
             self.runners[subject] = open_runner(subject, self.function)
         return self.runners[subject]
 
+    def run(self, part: Part | Replay, session: Session) -> str | None:
+        """Why the item fails, if it does."""
+        try:
+            return part.run(self, session)
+        except Exception as error:
+            problem = problem_of(error)
+        session.unreported["kfuzz_problem"] = True
+        if problem in session.problems_shown:
+            return "kfuzz: stopped by the same error as an earlier part"
+        session.problems_shown.add(problem)
+        return f"kfuzz: {problem}"
+
     def parametrize(self, metafunc: pytest.Metafunc, session: Session) -> None:
-        subjects = self.subjects
+        _uncollected.pop(self, None)
+        name, subjects = metafunc.definition.nodeid, self.subjects
         if self.function:
-            name = _name_of(self.function) or metafunc.definition.nodeid
-            subjects = [msgspec.structs.replace(each, target=name) for each in subjects]
+            target = _name_of(self.function) or name
+            subjects = [msgspec.structs.replace(each, target=target) for each in subjects]
+        budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
+        count = _part_count(budget, session.workers, len(subjects))
+        failures = read_failures(session.failures).of_test(name)
+        if failures:  # pytest looks for the ids that failed, whatever -n is now
+            before = max(each.parts for each in failures)
+            count = before if metafunc.config.getoption("lf") else max(count, before)
         parts: dict[str, Part | Replay] = {}
         for subject in subjects:
             label = f"-{subject.kernel}-{subject.target}" if len(subjects) > 1 else ""
@@ -98,19 +148,26 @@ class FuzzTest:
                 for number, (file, finding) in enumerate(session.replays, 1):
                     parts[f"{REPLAY_TAG}{number}{label}"] = Replay(subject, file, finding)
                 continue
-            budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
-            count = session.workers * PARTS_A_WORKER // len(subjects) or 1
-            if budget.seconds:
-                count = max(
-                    count, session.workers * int(budget.seconds / PART_SECONDS) // len(subjects)
+            for number in range(1, count + 1):
+                own = (each for each in failures if (each.subject, each.part) == (subject, number))
+                parts[f"{ITEM_TAG}{number}{label}"] = Part(
+                    name,
+                    subject,
+                    replace(budget, shard=(number, count)),
+                    siblings=count * len(subjects),
+                    failed=[finding for each in own for finding in each.findings],
                 )
-            else:
-                count = min(count, math.ceil(budget.cases / UNIT_CASES))
-            for part in range(1, count + 1):
-                parts[f"{ITEM_TAG}{part}{label}"] = Part(
-                    subject, replace(budget, shard=(part, count))
-                )
-        metafunc.parametrize("kfuzz_part", list(parts.values()), ids=list(parts))
+        # It is no argument of the function, which can then say so itself if the plugin is off.
+        metafunc.fixturenames.append(_PARAMETER)
+        metafunc.parametrize(_PARAMETER, list(parts.values()), ids=list(parts))
+
+
+def _part_count(budget: Budget, workers: int, subjects: int) -> int:
+    """For each subject."""
+    count = workers * PARTS_A_WORKER // subjects or 1
+    if budget.seconds:
+        return max(count, workers * int(budget.seconds / PART_SECONDS) // subjects)
+    return min(count, math.ceil(budget.cases / UNIT_CASES))
 
 
 def _name_of(function: Function) -> str | None:
@@ -123,75 +180,37 @@ def _name_of(function: Function) -> str | None:
     return f"{module}:{name}" if found is function else None
 
 
-@dataclass(frozen=True)
-class Part:
-    """One shard of a fuzz test's units."""
-
-    subject: Subject
-    budget: Budget
-
-    def run(self, test: FuzzTest, item: pytest.Item) -> str | None:
-        session, budget = item.config.stash[SESSION], self.budget
-        if budget.seconds:
-            share = budget.seconds * min(session.workers / session.fuzz_items, 1)
-            budget = replace(budget, seconds=share)
-        try:
-            runner = test.runner(self.subject)
-        except Unsuitable as reason:
-            suitable(test.subjects, test.runner)  # which raises if no subject is
-            pytest.skip(f"Left out: {reason}")
-        merge = Merge()
-        earlier = msgspec.json.decode(session.earlier, type=list[Finding])
-        campaign = Campaign(
-            [self.subject], session.seed, budget, earlier, shards_share_a_folder=True
-        )
-        run_campaign(campaign, runner.run, merge.add, session.drafts)
-        tally = merge.tallies.get(self.subject, Tally(self.subject))
-        result = UnitResult(tally, list(merge.candidates.values()), list(merge.fixed.values()))
-        item.stash[RESULTS] = msgspec.json.encode(result).decode()
-        new = [finding for finding in merge.findings() if not finding.known]
-        if not new:
-            # In a short last part, a few refusals say nothing.
-            telling = tally.refused >= UNIT_CASES // 4 or budget.shard == (1, 1)
-            return nothing_checked([tally]) if telling else None
-        # The summary prints each finding in full, once; many parts may have met the same one.
-        lines = (f"{text.headline(f)}: {f.message}" for f in new)
-        return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])
+def finish_collection(session: pytest.Session, files: set[Path]) -> None:
+    """Once it is settled which items run. `files` are the test files that were collected."""
+    _warn_of_uncollected(session.config, files)
+    parts = dict.fromkeys(p for p in map(_part_of, session.items) if isinstance(p, Part))
+    selected = Counter(part.test for part in parts)
+    led = set()
+    for part in sorted(parts, key=lambda part: part.budget.shard):
+        part.leads = (part.test, part.subject) not in led
+        led.add((part.test, part.subject))
+        part.selected = selected[part.test]
 
 
-@dataclass(frozen=True)
-class Replay:
-    subject: Subject
-    file: Path
-    finding: Finding
-
-    @property
-    def fit(self) -> int:
-        """2 for the finding's own kernel and target, 1 for its kernel alone, and else 0."""
-        if self.subject.kernel != self.finding.case.kernel:
-            return 0
-        return 2 if plain_name(self.subject.target) == plain_name(self.finding.target) else 1
-
-    def run(self, test: FuzzTest, item: pytest.Item) -> str | None:
-        if not self.fit:
-            return (
-                f"{self.file} was not replayed: no fuzz test here is for {self.finding.case.kernel}"
-            )
-        with located(self.file):
-            result = replay(open_comparison(self.subject, test.function), self.finding)
-        if result.failure is None:
-            return None
-        return f"{self.file} still fails\n{text.describe(result.failure)}"
+def _warn_of_uncollected(config: pytest.Config, files: set[Path]) -> None:
+    places = list(dict.fromkeys(_uncollected.values()))
+    _uncollected.clear()
+    # pytest does not look into the classes of a file from which tests are picked by name.
+    picked = (each.partition("::")[0] for each in config.args if "::" in each)
+    files = files - {(config.invocation_params.dir / each).resolve() for each in picked}
+    for file, line in places:
+        # Any other module may hold a test for a file that this session leaves out.
+        if Path(file) in files or Path(file).name == "conftest.py":
+            warning = pytest.PytestCollectionWarning(misuse.NEVER_COLLECTED)
+            try:
+                warnings.warn_explicit(warning, None, file, line)
+            except Warning:  # under -W error, which pytest would take for a fault of its own
+                raise pytest.UsageError(f"{file}:{line}: {warning}") from None
 
 
 def keep_replays(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Each finding goes to the tests of its own target or, if there is none, of its kernel."""
-    parts = {item: getattr(item, "callspec", None) for item in items}
-    replays = {
-        item: part
-        for item, spec in parts.items()
-        if spec and isinstance(part := spec.params.get("kfuzz_part"), Replay)
-    }
+    replays = {item: part for item in items if isinstance(part := _part_of(item), Replay)}
     best: dict[Path, Replay] = {}
     for each in sorted(replays.values(), key=lambda each: each.fit):
         best[each.file] = each

@@ -3,7 +3,8 @@
 import os
 import signal
 import threading
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,6 @@ import pytest
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, replay_command
-from kfuzz.core.results import UnitResult
 from kfuzz.core.target_names import is_python
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import Budget, DefectShrinker, duration
@@ -23,6 +23,9 @@ from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.current import current_project
 from kfuzz.project.worker import shrink_known
+from kfuzz.pytest_plugin import FAILURES_KEY
+from kfuzz.pytest_plugin.outcomes import Outcome, read_failures
+from kfuzz.pytest_plugin.parts import problem_of
 
 
 def read_options(
@@ -34,8 +37,8 @@ def read_options(
             raise UsageError(f"{replay}: holds no finding")
         findings = [(file, read_finding(file)) for file in files]
         return None if seconds is None else duration(seconds), findings
-    except UsageError as error:
-        raise pytest.UsageError(f"kfuzz: {error}") from None
+    except Exception as error:
+        raise pytest.UsageError(f"kfuzz: {problem_of(error)}") from None
 
 
 def _corpus(config: pytest.Config) -> Corpus | None:
@@ -50,9 +53,22 @@ def read_earlier(config: pytest.Config) -> str:
         here = current_project()
         usual = here.accepted if here.file else config.rootpath / here.accepted.name
         earlier = remembered(read_accepted(folder, usual), _corpus(config))
-    except UsageError as error:
-        raise pytest.UsageError(f"kfuzz: {error}") from None
+    except Exception as error:
+        raise pytest.UsageError(f"kfuzz: {problem_of(error)}") from None
     return msgspec.json.encode(earlier).decode()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C, or the SIGTERM that CI sends after a SIGINT, would spoil the reports."""
+    ours = threading.current_thread() is threading.main_thread()
+    stops = (signal.SIGINT, signal.SIGTERM) if ours else ()
+    handlers = {each: signal.signal(each, signal.SIG_IGN) for each in stops}
+    try:
+        yield
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, signal.SIG_DFL if handler is None else handler)
 
 
 class Recorder:
@@ -61,25 +77,16 @@ class Recorder:
         self.here = config.invocation_params.dir
         self.root = config.rootpath
         self.test_files: dict[str, str] = {}  # by target
-        self.finished = 0
+        self.finished: set[str] = set()  # pytest's ids
         self.paragraphs: list[str] = []
+        self.problems: list[str] = []
+        self.config = config
+        cache = getattr(config, "cache", None)
+        self.failures = read_failures(cache.get(FAILURES_KEY, "") if cache else "")
         try:
             self.folder = RunFolder(out, seed, self._replay_command, corpus=_corpus(config))
-        except UsageError as error:
-            pytest.exit(f"kfuzz: {error}", pytest.ExitCode.INTERRUPTED)
-        self.problems: list[str] = []
-
-    def begin(self, config: pytest.Config) -> None:
-        """Once the session holds this recorder, and so will finish it whatever happens."""
-        seed = self.folder.seed
-        # A CI job's timeout is then handled as Ctrl-C is, and the reports are still written.
-        ours = threading.current_thread() is threading.main_thread()
-        if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            config.add_cleanup(partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))  # type: ignore[arg-type]
-        if terminal := config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(f"kfuzz: seed {seed}; repeat this run with --kfuzz-seed {seed}")
-            terminal.flush()
+        except Exception as error:
+            pytest.exit(f"kfuzz: {problem_of(error)}", pytest.ExitCode.INTERRUPTED)
 
     def _near(self, path: Path) -> Path:
         return Path(os.path.relpath(path, self.here)) if path.is_relative_to(self.here) else path
@@ -95,33 +102,55 @@ class Recorder:
         return ["pytest", *tests, f"--kfuzz-replay={self._near(file)}"]
 
     def add(self, report: pytest.TestReport, encoded: str | None) -> None:
-        if report.skipped or encoded:
-            self.finished += 1
-        if encoded:
-            result = msgspec.json.decode(encoded, type=UnitResult)
-            self.test_files[result.tally.subject.target] = report.nodeid.partition("::")[0]
-            try:
-                self.folder.add(result)
-            except UsageError as error:  # the result is held, and `finish` tries to write again
-                self.problems = [str(error)]
+        outcome = self.add_outcome(encoded) if encoded else None
+        if outcome:
+            self.test_files[outcome.result.tally.subject.target] = report.nodeid.partition("::")[0]
+        if outcome.ended if outcome else report.skipped:
+            self.finished.add(report.nodeid)
+        self.failures.update(report, outcome, self.folder.seed)
 
-    def finish(self, session: pytest.Session, items: int) -> None:
-        complete = self.finished >= items
-        if complete and not self.folder.merge.tallies:  # every fuzz test was skipped
-            self.folder.close("complete", (), {})
-            return
-        if complete:
-            self._shrink_known()
+    def add_outcome(self, encoded: str) -> Outcome:
+        outcome = msgspec.json.decode(encoded, type=Outcome)
+        if outcome.problem:
+            self.problems.append(outcome.problem)
+        if outcome.note and outcome.note not in self.folder.notes:
+            self.folder.notes.append(outcome.note)
         try:
-            summary, findings = self.folder.close(
-                "complete" if complete else "interrupted", self.problems, REPORTS
-            )
-            self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
-            problems, status = summary.problems, summary.exit_status
-        except UsageError as error:
-            problems, status = [str(error)], 2
-        self.paragraphs += [text.printable(f"error: {problem}") for problem in problems]
-        session.exitstatus = session.exitstatus or status
+            self.folder.add(outcome.result)
+        except Exception as error:  # the result is held, and `finish` tries to write again
+            self.problems.append(problem_of(error))
+        return outcome
+
+    def finish(self, items: int) -> int:
+        """Writes the reports, and returns the exit status that the run calls for."""
+        complete = 0 < items <= len(self.finished)
+        try:
+            if complete:
+                self._shrink_known()
+        except KeyboardInterrupt:
+            complete = False
+        except Exception as error:
+            self.problems.append(problem_of(error))
+        with _uninterrupted():
+            self.failures.save(self.config)
+            try:
+                problems, status = self._close(complete)
+            except Exception as error:
+                problems, status = [*self.problems, problem_of(error)], 2
+        self.paragraphs += [text.printable(f"error: {each}") for each in dict.fromkeys(problems)]
+        return status
+
+    def _close(self, complete: bool) -> tuple[list[str], int]:
+        problems = list(dict.fromkeys(self.problems))
+        if complete and not (problems or self.folder.merge.tallies):  # every fuzz test was skipped
+            self.folder.close("complete", (), {})
+            return [], 0
+        status = "complete" if complete else "interrupted"
+        summary, findings = self.folder.close(
+            "incomplete" if problems else status, problems, REPORTS
+        )
+        self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
+        return summary.problems, summary.exit_status
 
     def _shrink_known(self) -> None:
         merge = self.folder.merge

@@ -58,7 +58,7 @@ def test_each_run_has_a_new_seed_even_in_ci(folder, monkeypatch):
 
 def test_a_target_that_refuses_everything_does_not_pass(folder):
     folder.write("test_mine.py", TEST.format(target='"mine:refuses", cases=5'))
-    assert "not today" in folder.pytest(status=1).stdout
+    assert "not today" in folder.pytest(status=2).stdout
 
 
 @pytest.mark.slow
@@ -66,7 +66,7 @@ def test_a_test_in_a_class_and_a_finding_that_fits_no_test(folder):
     test = TEST.format(target='"cv183x", cases=1, fix="all"')
     folder.write("test_mine.py", test.replace("test_pool", "class TestIt:\n    test_pool"))
     folder.pytest()
-    done = folder.pytest(f"--kfuzz-replay={ROOT}/reports/known/same-pad-assert.json", status=1)
+    done = folder.pytest(f"--kfuzz-replay={ROOT}/reports/known/same-pad-assert.json", status=2)
     assert "no fuzz test here is for cv18xx.depthwise_same_pad" in done.stdout
 
 

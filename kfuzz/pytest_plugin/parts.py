@@ -1,0 +1,135 @@
+"""The work of one pytest item: a part of a fuzz test, or the replay of a finding."""
+
+import traceback
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+import pytest
+
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import located
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult, nothing_checked
+from kfuzz.core.target_names import plain_name
+from kfuzz.engine.diagnose.replay import replay
+from kfuzz.engine.run.campaign import Budget, Campaign, run_campaign
+from kfuzz.engine.run.merge import Merge
+from kfuzz.output import text
+from kfuzz.project.worker import Unsuitable, open_comparison, suitable
+from kfuzz.pytest_plugin import Session
+from kfuzz.pytest_plugin.outcomes import Outcome
+
+if TYPE_CHECKING:
+    from kfuzz.pytest_plugin.items import FuzzTest
+
+
+def problem_of(error: Exception) -> str:
+    """A target's own exceptions are findings, and never get this far."""
+    if isinstance(error, UsageError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"a fault of this machine or of kfuzz, not of the target: {type(error).__name__}: {error} "
+        f"({frame.filename}, line {frame.lineno})"
+    )
+
+
+@dataclass(eq=False)
+class Part:
+    """One shard of a fuzz test's units."""
+
+    test: str
+    subject: Subject
+    budget: Budget
+    siblings: int  # the test's parts, with this one
+    failed: list[Finding]  # what it found last time, under --lf and the like
+    # These two are known only once -k and the like have had their say.
+    selected: int = 0  # how many of the siblings run
+    leads: bool = False  # whether it is the first of its subject that runs
+
+    def run(self, test: "FuzzTest", session: Session) -> str | None:
+        merge = Merge()
+        try:
+            self._fuzz(test, session, merge)
+        except Unsuitable as reason:
+            pytest.skip(f"Left out: {reason}")
+        except BaseException as error:  # Ctrl-C too: what was done so far still counts
+            problem = problem_of(error) if isinstance(error, Exception) else ""
+            self._report(session, merge, ended=False, problem=problem)
+            raise
+        self._report(session, merge, ended=True)
+        if new := [finding for finding in merge.findings() if not finding.known]:
+            # The summary prints each finding in full, once; many parts may have met the same one.
+            lines = (f"{text.headline(f)}: {f.message}" for f in new)
+            return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])
+        tally = merge.tallies.get(self.subject, Tally(self.subject))
+        # Shares are judged over the whole run, so that the verdict does not depend on -n. And in
+        # a short last part, a few refusals say nothing.
+        telling = tally.cases == tally.negative and tally.refused >= UNIT_CASES // 4
+        if (telling or self.budget.shard == (1, 1)) and (unchecked := nothing_checked([tally])):
+            raise UsageError(unchecked)
+        return None
+
+    def _fuzz(self, test: "FuzzTest", session: Session, merge: Merge) -> None:
+        try:
+            runner = test.runner(self.subject)
+        except Unsuitable:
+            suitable(test.subjects, test.runner)  # which raises a plain error if no subject is
+            raise
+        budget = self.budget
+        if budget.seconds:
+            share = budget.seconds * min(session.workers / session.fuzz_items, 1)
+            budget = replace(budget, seconds=share)
+        stored = msgspec.json.decode(session.earlier, type=list[Finding])
+        # The stored twin of a finding comes last and wins, as it may have been accepted since.
+        earlier = list({each.id: each for each in (*self.failed, *stored)}.values())
+        # The first unit of part 1 lists the bins and reports on earlier findings. A unit of no
+        # cases does so for any other part that has to.
+        if budget.shard[0] > 1 and (self.leads or self.failed):
+            own = tuple(filter(self.subject.owns, earlier))
+            unit = Unit(
+                self.subject, session.seed, 0, 0, budget.seconds, is_first=True, remembered=own
+            )
+            merge.add(runner.run(unit, None))
+        campaign = Campaign(
+            [self.subject], session.seed, budget, earlier, shards_share_a_folder=True
+        )
+        run_campaign(campaign, runner.run, merge.add, session.drafts)
+
+    def _report(self, session: Session, merge: Merge, ended: bool, problem: str = "") -> None:
+        tally = merge.tallies.get(self.subject, Tally(self.subject))
+        result = UnitResult(tally, list(merge.candidates.values()), list(merge.fixed.values()))
+        outcome = Outcome(result, self.budget.shard[1], ended, text.printable(problem))
+        if self.selected < self.siblings:
+            outcome.note = (
+                f"This is not a whole run: only {self.selected} of the {self.siblings} parts of "
+                f"{self.test} ran."
+            )
+        session.unreported["kfuzz_outcome"] = msgspec.json.encode(outcome).decode()
+
+
+@dataclass(frozen=True)
+class Replay:
+    subject: Subject
+    file: Path
+    finding: Finding
+
+    @property
+    def fit(self) -> int:
+        """2 for the finding's own kernel and target, 1 for its kernel alone, and else 0."""
+        if self.subject.kernel != self.finding.case.kernel:
+            return 0
+        return 2 if plain_name(self.subject.target) == plain_name(self.finding.target) else 1
+
+    def run(self, test: "FuzzTest", session: Session) -> str | None:
+        if not self.fit:
+            raise UsageError(
+                f"{self.file} was not replayed: no fuzz test here is for {self.finding.case.kernel}"
+            )
+        with located(self.file):
+            result = replay(open_comparison(self.subject, test.function), self.finding)
+        if result.failure is None:
+            return None
+        return f"{self.file} still fails\n{text.describe(result.failure)}"
