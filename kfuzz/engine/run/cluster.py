@@ -2,20 +2,28 @@
 
 import multiprocessing
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from typing import Any
 
 from kfuzz.core.errors import UsageError
 from kfuzz.engine.run.pool import Workers
 
 CONNECT_SECONDS = 15
+POLL_SECONDS = 5
+NO_WORKER_SECONDS = 60  # long enough for Dask to restart one
 _ONE_AT_A_TIME = threading.Lock()
 
 
 def _on_worker(function: Callable[..., Any], *args: Any) -> Any:
     # Dask's workers are daemons, which Python forbids to have the children that guard targets.
     multiprocessing.current_process().daemon = False
+    # Dask's own threads use the `random` module, and Hypothesis blames whichever strategy it is
+    # drawing from at that moment.
+    warnings.filterwarnings("ignore", "Do not use the `random` module inside strategies")
     with _ONE_AT_A_TIME:  # a worker has several threads, and a target has one child
         return function(*args)
 
@@ -39,7 +47,7 @@ def connect(address: str) -> Iterator[Workers]:
 
         def result(self) -> Any:
             with _explained():
-                return self.future.result()
+                return _result(client, self.future)
 
     @contextmanager
     def _explained() -> Iterator[None]:
@@ -51,9 +59,30 @@ def connect(address: str) -> Iterator[Workers]:
             raise UsageError(f"the Dask cluster failed: {type(error).__name__}: {error}") from None
 
     with client:
-        try:
-            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-        except TimeoutError:
-            raise UsageError(f"the Dask scheduler at {address} has no worker") from None
+        with _explained():
+            try:
+                client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+            except TimeoutError:
+                raise UsageError(f"the Dask scheduler at {address} has no worker") from None
+            versions = client.run(version, "kfuzz")
+        for worker, theirs in versions.items():
+            if theirs != version("kfuzz"):  # it would make other cases from the same seed
+                raise UsageError(
+                    f"the Dask worker {worker} has kfuzz {theirs}, and this is {version('kfuzz')}"
+                )
         submit: Any = Task
-        yield Workers(submit, len(client.nthreads()), share_our_disk=False)
+        # A single worker is given one unit at a time, which would starve those that join later.
+        yield Workers(submit, max(len(versions), 2), share_our_disk=False)
+
+
+def _result(client: Any, future: Any) -> Any:
+    """Dask itself waits for ever for a worker to join, if it has lost them all."""
+    last_seen = time.monotonic()
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=POLL_SECONDS)
+        if future.done() or client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() > last_seen + NO_WORKER_SECONDS:
+            raise UsageError("the Dask cluster has lost all its workers")
+    return future.result()
