@@ -13,11 +13,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ~/.cache/kfuzz
           key: sophgo-${{ hashFiles('kfuzz/targets/sophgo_setup.py') }}
@@ -25,7 +25,8 @@ jobs:
       - run: .venv/bin/kfuzz setup sophgo
       - run: |
           sudo apt-get update
-          sudo apt-get install -y gcc-arm-none-eabi iverilog libnewlib-arm-none-eabi qemu-system-arm
+          sudo apt-get install -y clang gcc-arm-none-eabi iverilog libclang-rt-dev \
+            libnewlib-arm-none-eabi qemu-system-arm
       - run: .venv/bin/pytest -n auto -m slow
       - run: make test
         env:
@@ -33,7 +34,7 @@ jobs:
       - name: Summarise
         if: ${{ !cancelled() && hashFiles('reports/check/summary.md') != '' }}
         run: cat reports/check/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: report
