@@ -84,8 +84,8 @@ def fuzz_test(
 
 def _test_function(test: "FuzzTest") -> Callable[..., None]:
     def run(*arguments: object, request: pytest.FixtureRequest | None = None, **_: object) -> None:
-        __tracebackhide__ = True
         if request is None:
+            __tracebackhide__ = True
             raise misuse.called_directly(arguments)
         if SESSION not in request.config.stash:
             pytest.exit(f"kfuzz: {misuse.PLUGIN_IS_OFF}", pytest.ExitCode.USAGE_ERROR)
