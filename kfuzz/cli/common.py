@@ -57,9 +57,7 @@ def load_project(context: typer.Context) -> None:
 def say(paragraph: str) -> None:
     first, newline, rest = printable(paragraph).partition("\n")
     colour = next((colour for start, colour in COLOURS.items() if first.startswith(start)), None)
-    typer.echo(
-        (typer.style(first, fg=colour, bold=True) if colour else first) + newline + rest
-    )
+    typer.echo((typer.style(first, fg=colour, bold=True) if colour else first) + newline + rest)
 
 
 def echo(target: object) -> None:

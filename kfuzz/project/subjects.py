@@ -76,8 +76,8 @@ def subjects_of(request: Request) -> list[Subject]:
 
 
 def allowed_untested(target: str, given: float | None) -> float:
-    if given is not None and not 0 <= given <= 1:
-        raise UsageError(f"allow_untested is {given}, but must be a share from 0 to 1")
+    if given is not None and not (isinstance(given, int | float) and 0 <= given <= 1):
+        raise UsageError(f"allow_untested is {given!r}, but must be a share from 0 to 1")
     own = catalogue.USER_TARGETS.get(target)
     shares = (given, own.entry.allow_untested if own else None, ALLOW_UNTESTED)
     return next(share for share in shares if share is not None)

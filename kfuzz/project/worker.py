@@ -29,6 +29,9 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
     name = subject.target if function else catalogue.target_name(subject.target)
     target = catalogue.open_target(name, *options, function)
     against = catalogue.open_target(subject.against, *options) if subject.against else None
+    # A function that is given to `fuzz_test` has a name only by now.
+    if function and plain_name(name) == plain_name(subject.against or ""):
+        raise UsageError(f"a target always agrees with itself, so it cannot be held against {name}")
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")

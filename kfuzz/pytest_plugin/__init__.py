@@ -41,7 +41,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[SESSION] = session = Session(config)
+    try:
+        config.stash[SESSION] = session = Session(config)
+    except pytest.UsageError:
+        if out := config.option.kfuzz_out:
+            from kfuzz.pytest_plugin.recorder import clear_after_error
+
+            clear_after_error(config.invocation_params.dir / out)
+        raise
     config.pluginmanager.register(session, "kfuzz-session")
 
 

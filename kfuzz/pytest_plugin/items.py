@@ -45,6 +45,7 @@ def fuzz_test(
     only_defect: str | None = None,
     limits: str | None = None,
     cases: int = DEFAULT_CASES,
+    allow_untested: float | None = None,
 ) -> Callable[..., None]:
     """A pytest test that fuzzes `kernel` on `target`. Bind it to a name that starts with `test_`.
 
@@ -71,7 +72,9 @@ def fuzz_test(
     if target is not None:
         misuse.check_target(target)
         targets.append(target if isinstance(target, str) else _UNNAMED)
-    asked = Request([kernel], targets, against, fix, only_defect, limits, where, negative)
+    asked = Request(
+        [kernel], targets, against, fix, only_defect, limits, where, negative, allow_untested
+    )
     try:
         subjects = subjects_of(asked)
     except UsageError as error:  # whose advice is in the command line's terms

@@ -100,7 +100,9 @@ class Part:
 
     def _report(self, session: Session, merge: Merge, ended: bool, problem: str = "") -> None:
         tally = merge.tallies.get(self.subject, Tally(self.subject))
-        result = UnitResult(tally, list(merge.candidates.values()), list(merge.fixed.values()))
+        result = UnitResult(
+            tally, list(merge.candidates.values()), list(merge.fixed.values()), merge.targets
+        )
         outcome = Outcome(result, self.budget.shard[1], ended, text.printable(problem))
         if self.selected < self.siblings:
             outcome.note = (

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,7 @@ from kfuzz.core.target_names import is_python
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import Budget, DefectShrinker, duration
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
-from kfuzz.engine.run.folder import RunFolder
+from kfuzz.engine.run.folder import RunFolder, set_aside_earlier_run
 from kfuzz.engine.run.pool import cores, pool
 from kfuzz.output import text
 from kfuzz.output.reports import REPORTS
@@ -69,6 +69,12 @@ def _uninterrupted() -> Iterator[None]:
     finally:
         for each, handler in handlers.items():
             signal.signal(each, signal.SIG_DFL if handler is None else handler)
+
+
+def clear_after_error(out: Path) -> None:
+    """A session that cannot start must leave no earlier pass in view."""
+    with suppress(UsageError):  # the first error is the one to show
+        set_aside_earlier_run(out)
 
 
 class Recorder:

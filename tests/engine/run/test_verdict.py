@@ -215,3 +215,18 @@ def run(x, **params):
     kernel = "nn.avg_pool2d" if "count_include_pad" in params else "nn.max_pool2d"
     return kfuzz.evaluate(kfuzz.Case(kernel, params, {"x": x}))
 """
+
+
+@pytest.mark.slow
+def test_the_same_holds_under_pytest(project):
+    test = "import kfuzz, ops\ntest_it = kfuzz.fuzz_test('my.always', ops.good, cases=50, {})"
+    project.write("test_it.py", test.format("where='n < 4'"))
+    assert "allow_untested" in project.pytest(status=2).stdout
+    project.write("test_it.py", test.format("against='ops:good'"))
+    assert "agrees with itself" in project.pytest(status=2).stdout
+    project.write("test_it.py", test.format("where='n < 4', allow_untested=1"))
+    assert "Tested only where: n < 4." in project.pytest("--kfuzz-out=out").stdout
+    assert project.summary("out")["targets"]["ops:good"]["build"]["code"]
+    project.write("kfuzz.toml", "(")
+    project.pytest("--kfuzz-out=out", status=4)
+    assert not (project.path / "out/run.json").exists()
