@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.case import Array
-from kfuzz.core.errors import Fault
+from kfuzz.core.errors import Fault, UsageError
 
 GUARD = 64  # bytes on each side
+
+
+class OutOfMemory(UsageError):
+    """kfuzz's own copy of an array did not fit, which is no fault of the kernel."""
 
 
 class Arrays:
@@ -25,7 +29,10 @@ class Arrays:
         self.left_empty = False  # whether the kernel asked for an array without values
 
     def like(self, name: str, array: Array) -> Array:
-        block = bytearray([self.poison]) * (array.nbytes + 2 * GUARD)
+        try:
+            block = bytearray([self.poison]) * (array.nbytes + 2 * GUARD)
+        except MemoryError:
+            raise OutOfMemory(f"out of memory: no room for {name} and its guards") from None
         self.blocks.append((name, block))
         return np.ndarray(array.shape, array.dtype, block, GUARD, array.strides)
 

@@ -1,41 +1,47 @@
 """Runs a target in a child process, so that a crash or a hang is a finding and the run goes on."""
 
 import atexit
-import faulthandler
-import fcntl
-import multiprocessing
 import os
+import re
 import signal
-import sys
 import tempfile
-import warnings
+import time
 from collections.abc import Callable, Mapping
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from pathlib import Path
+from contextlib import ExitStack, suppress
+from multiprocessing import Pipe
 from typing import IO, Any
 
 from kfuzz.core.case import Case, Tensors
-from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import writing
+from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Target, Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
+from kfuzz.targets import child, fresh, threads
+from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
-# A forked child starts in milliseconds, which matters when a crash is shrunk. It also inherits the
-# target, so the target may hold closures that cannot be pickled.
-CONTEXT: Any = multiprocessing.get_context("fork")
-
-# Room for a kernel that is written as Python loops, and for a first call that compiles code.
-PYTHON_TIMEOUT = Timeout(2.0, work=20_000, confirm=15.0)
+PYTHON_TIMEOUT = Timeout(2.0, work=20_000)  # room for a kernel that is written as Python loops
+START_SECONDS = 300.0  # the least that an import is given
+IDLE_SECONDS = 0.5  # a fork that does nothing for so long may be waiting for a thread that it lacks
 KEPT_OUTPUT = 4000  # bytes of what the child printed
 KEPT_STACK = 2**16
+# In a stack, the libraries that wait for their own threads.
+_THREADED = re.compile(r'File "[^"]*/(jax|concurrent/futures)/')
+
+
+class _Stuck(Exception):
+    """A forked child may have failed only for want of its parent's threads."""
 
 
 class Guarded(Supervised):
+    """The child is a fork. That starts in milliseconds, which matters when a crash is shrunk, and
+    it inherits closures and whatever a test has set up. But it lacks its parent's threads, so a
+    Python function that gets stuck in a fork is moved to a fresh interpreter, if it can be."""
+
+    warm_up_factor = 15
+
     def __init__(
         self,
         inner: Target,
@@ -47,6 +53,10 @@ class Guarded(Supervised):
         super().__init__(timeout, board)
         self.name, self.kernels, self.twin = inner.name, inner.kernels, inner.twin
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
+        self._identity: dict[str, str] | None = None
+        self._recipe: bytes | None = None  # for fresh interpreters, once a fork has got stuck
+        self._must_fork: str | None = None  # why a fresh interpreter will not do
+        self._lacks_threads = False  # whether the latest child was forked beside threads
 
     def limits(self, kernel: str) -> Limits:
         return self.inner.limits(kernel)
@@ -57,127 +67,192 @@ class Guarded(Supervised):
     def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         return self.inner.script(case, expected)
 
-    def launch(self) -> "_Child":
-        child = _Child(self.inner, self.signature)
+    def identity(self) -> dict[str, str]:
+        """What the inner target said of itself in the first child."""
+        return dict(self._identity or {})
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         try:
-            child.await_start(self.name)
-        except BaseException:
-            child.close()
+            return super().run(case, trace)
+        except _Stuck:
+            self._leave_forks()
+        except Fault as fault:
+            if fault.kind == "hang" and self._lacks_threads and _THREADED.search(fault.stack):
+                raise UsageError(
+                    f"the target {self.name} is stuck. {self._fork_advice()}"
+                ) from None
             raise
-        return child
+        return self.run(case, trace)
+
+    def hang_advice(self) -> str:
+        if not isinstance(self.inner, PythonTarget):
+            return ""  # a built-in target has no settings
+        advice = f"{super().hang_advice()} or kfuzz.add_target"
+        return f"{advice}. {self._fork_advice()}" if self._lacks_threads else advice
+
+    def launch(self) -> "_Child":
+        try:
+            return self._started_child()
+        except _Stuck:
+            self._leave_forks()
+        except fresh.Unfaithful as reason:
+            self._recipe, self._must_fork = None, str(reason)
+        return self.launch()
+
+    def _started_child(self) -> "_Child":
+        started = _Child(self.inner, self.signature, self._recipe, self._identity is None)
+        try:
+            # Threads are counted after the fork, as OpenBLAS ends its own at that moment.
+            python = isinstance(self.inner, PythonTarget)
+            self._lacks_threads = python and not self._recipe and threads.has_foreign_threads()
+            started.on_trial = self._lacks_threads and not self._must_fork
+            seconds = max(START_SECONDS, self.warm_up_factor * self.timeout.seconds)
+            identity = started.await_start(seconds)
+        except BaseException:
+            started.close()
+            raise
+        if self._identity is None:
+            self._identity = identity
+        return started
+
+    def _leave_forks(self) -> None:
+        assert isinstance(self.inner, PythonTarget)
+        try:
+            self._recipe = fresh.recipe(self.inner)
+        except fresh.Unfaithful as reason:
+            self._must_fork = str(reason)
+
+    def _fork_advice(self) -> str:
+        return (
+            "It ran in a fork, which lacks the threads that this process has started. kfuzz could "
+            f"not use a fresh interpreter, because {self._must_fork}. If the function needs those "
+            "threads, define it at the top level of a module, and set it up as that is imported"
+        )
 
 
 class _Child:
-    def __init__(self, target: Target, signature: Signature | None) -> None:
-        self.signature, self.alive = signature, True
-        with writing(Path("a temporary folder")):
-            # These files have no names, so they are removed however the processes end.
-            self.output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-            self.stack = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self.group = ProcessGroup()
-        self.pipe, child_pipe = CONTEXT.Pipe()
-        self.process: BaseProcess = CONTEXT.Process(
-            target=_serve,
-            args=(target, child_pipe, self.group, self.output.fileno(), self.stack.fileno()),
-        )
-        with warnings.catch_warnings():
-            # Python warns of forking beside threads. The child touches none of their locks.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            self.process.start()
-        child_pipe.close()
+    def __init__(
+        self, target: Target, signature: Signature | None, recipe: bytes | None, identify: bool
+    ) -> None:
+        self.target, self.signature, self.alive = target, signature, True
+        self.on_trial = False  # whether it raises _Stuck at the first sign of trouble
+        try:
+            with ExitStack() as cleanup:
+                # These files have no names, so they are removed however the processes end.
+                self.output = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
+                self.stack = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
+                group = ProcessGroup()
+                cleanup.callback(group.close)
+                self.pipe, child_pipe = Pipe()
+                cleanup.enter_context(self.pipe)
+                with child_pipe:
+                    ends = child.Ends(child_pipe, self.output.fileno(), self.stack.fileno())
+                    if recipe:
+                        self.process: child.Process = fresh.Interpreter(ends, group, identify)
+                    else:
+                        self.process = child.fork(target, ends, group, identify)
+                self._cleanup = cleanup.pop_all()
+        except OSError as error:
+            raise UsageError(
+                f"cannot make a process and temporary files for {target.name}: {error}"
+            ) from None
+        self._recipe = recipe
         atexit.register(self.close)  # or the interpreter would wait for the child as it exits
 
-    def await_start(self, name: str) -> None:
-        try:
-            problem = self.pipe.recv()
-        except (EOFError, OSError):
-            self.process.join(5)
-            problem = UsageError(f"the target {name} cannot start: {self._exit_fault(0)}")
-        if problem:
-            raise problem
+    def await_start(self, seconds: float) -> dict[str, str]:
+        """The target's identity, if it was asked for."""
+        answer: dict[str, str] | Exception | None = self._exchange(self._recipe, seconds)
+        if answer is None:
+            name = self.target.name
+            raise UsageError(f"the target {name} cannot start: {self._exit_fault(seconds)}")
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
         work = facts_of(self.signature, case)["work"] if self.signature else 0
         seconds = timeout(work)
-        result: Tensors | Exception | None = None
-        try:
-            self.pipe.send((case, trace is not None, seconds))
-            # The child's own alarm normally fires first, and records a stack. This later timeout
-            # is for a kernel that blocks the alarm signal.
-            if self.pipe.poll(seconds + 1):
-                result, traced = self.pipe.recv()
-                if trace is not None:
-                    trace.update(traced)
-        except (EOFError, OSError):
-            self.process.join(5)
-        if result is None:
+        # The child's own alarm normally fires first, and records a stack. The further second is
+        # for a kernel that blocks the alarm signal.
+        answer = self._exchange((case, trace is not None, seconds), seconds + 1)
+        if answer is None:
             self.alive = False
-            raise self._exit_fault(seconds)
+            fault = self._exit_fault(seconds)
+            raise _Stuck if self.on_trial and fault.kind == "hang" else fault
+        if isinstance(answer, Exception):
+            raise answer
+        result: Tensors | Exception = answer[0]
+        if trace is not None:
+            trace.update(answer[1])
+        if isinstance(result, Fault) and self.on_trial and "forked" in result.reason:
+            self.alive = False  # as CUDA says: "Cannot re-initialize CUDA in forked subprocess"
+            raise _Stuck
         if isinstance(result, Exception):
             raise result
         return result
+
+    def _exchange(self, message: object, seconds: float) -> Any:
+        """Sends any message, and returns the answer. None if the child ends or stays silent."""
+        deadline = time.monotonic() + seconds
+        try:
+            while True:
+                if message is not None:
+                    with suppress(OSError):  # a child that has ended may have said why
+                        self.pipe.send(message)
+                if not self._answers_by(deadline):
+                    return None
+                answer = self.pipe.recv()
+                if not isinstance(answer, fresh.Question):
+                    return answer
+                assert isinstance(self.target, PythonTarget)
+                message = answer.put_to(self.target.operator)
+        except (EOFError, OSError):
+            self.process.join(5)
+            return None
+
+    def _answers_by(self, deadline: float) -> bool:
+        before = None
+        while not self.pipe.poll(min(max(deadline - time.monotonic(), 0), IDLE_SECONDS)):
+            if time.monotonic() > deadline:
+                return self.pipe.poll()
+            if self.on_trial:
+                now = threads.ticks_if_asleep(self.process.pid)
+                if now is not None and now == before:
+                    raise _Stuck
+                before = now
+        return True
 
     def printed(self) -> str:
         return _tail(self.output)
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self.pipe.close()
-        self.group.close()
         self.process.kill()
+        self._cleanup.close()
         self.process.join()
         self.process.close()
-        self.output.close()
-        self.stack.close()
 
     def _exit_fault(self, seconds: float) -> Fault:
         code, printed = self.process.exitcode, self.printed().strip()
-        # The stack is cut at this file, since the rest is only the engine that forked the child.
-        stack = _tail(self.stack, KEPT_STACK).partition(f'  File "{__file__}"')[0].strip()
+        # The stack is cut at the child's loop, since the rest is only the engine that forked it.
+        stack = _tail(self.stack, KEPT_STACK).partition(f'  File "{child.__file__}"')[0].strip()
         details = f"{printed}\n{stack}".strip()
         if code is None or -code == signal.SIGALRM:
             return Fault(f"no result after {seconds:.1f} s", "hang", stack=details)
-        cause = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+        cause = f"killed by {_signal_name(-code)}" if code < 0 else f"exit status {code}"
         message = cause
         if printed:
             message += f": {printed.splitlines()[-1]}"
         return Fault(message, "crash", cause, details)
 
 
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:  # most real-time signals have no name
+        return f"signal {number}"
+
+
 def _tail(file: IO[bytes], most: int = KEPT_OUTPUT) -> str:
     start = max(os.fstat(file.fileno()).st_size - most, 0)
     return os.pread(file.fileno(), most, start).decode(errors="replace")
-
-
-def _serve(target: Target, pipe: Connection, group: ProcessGroup, out: int, stack: int) -> None:
-    """The child's main loop: it runs each case that arrives, and sends back the result."""
-    group.join()  # in a group of its own, the child does not get Ctrl-C; the parent handles that
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with os.fdopen(out, "a", buffering=1) as output, os.fdopen(stack, "w") as stacks:
-        for stream in (1, 2):
-            os.dup2(output.fileno(), stream)
-        # In append mode, writes go to the start of the file again once it has been truncated.
-        fcntl.fcntl(out, fcntl.F_SETFL, os.O_APPEND)
-        sys.stdout = sys.stderr = output
-        faulthandler.enable(stacks, all_threads=False)
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        faulthandler.register(signal.SIGALRM, stacks, all_threads=False, chain=True)
-        try:
-            target.start()
-        except UsageError as error:
-            pipe.send(error)
-            return
-        pipe.send(None)
-        while True:
-            case, traced, seconds = pipe.recv()
-            if os.fstat(1).st_size:
-                output.truncate(0)
-            trace: Trace = {}
-            result: Tensors | Exception
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            try:
-                result = target.run(case, trace if traced else None)
-            except (Refusal, Fault, UsageError) as error:
-                result = error
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            pipe.send((result, trace))

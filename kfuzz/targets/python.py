@@ -1,21 +1,21 @@
 """A Python function as a target, called as `function(**inputs, **params)`."""
 
-import contextlib
+import errno
 import importlib
 import importlib.util
-import inspect
 import os
 import sys
 import traceback
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from kfuzz.core.case import Case, Tensors
+from kfuzz.core.case import Array, Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import compare
@@ -23,7 +23,13 @@ from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.reading import facts_of
 from kfuzz.targets import poison
-from kfuzz.targets.arrays import Arrays, poison_empty_arrays
+from kfuzz.targets.arrays import Arrays, OutOfMemory, poison_empty_arrays
+from kfuzz.targets.parameters import Parameters, parameters_of
+from kfuzz.targets.sources import code_digest, modules_of
+
+# The name and root of each plugin that this process has imported.
+PLUGINS: list[tuple[str, Path]] = []
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _import(name: str, root: Path) -> ModuleType:
@@ -42,6 +48,13 @@ def _import(name: str, root: Path) -> ModuleType:
 
 def imported(name: str, root: Path, what: str) -> ModuleType:
     """`module` or `path/to/file.py`, looked for first in `root`."""
+    module = _checked_import(name, root, what)
+    if (name, root) not in PLUGINS:
+        PLUGINS.append((name, root))
+    return module
+
+
+def _checked_import(name: str, root: Path, what: str) -> ModuleType:
     try:
         return _import(name, root)
     except UsageError:
@@ -53,9 +66,9 @@ def imported(name: str, root: Path, what: str) -> ModuleType:
         raise UsageError(f"cannot import {what}: {type(error).__name__}: {error}{place}") from None
 
 
-def _load(name: str, root: Path) -> Callable[..., Any]:
+def _load(name: str, root: Path) -> tuple[ModuleType, Callable[..., Any]]:
     module_name, _, attribute = name.rpartition(":")
-    module = imported(module_name, root, f"the target {name!r}")
+    module = _checked_import(module_name, root, f"the target {name!r}")
     try:
         function = reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -63,7 +76,34 @@ def _load(name: str, root: Path) -> Callable[..., Any]:
         raise unknown(f"function of {module_name}", attribute, public) from None
     if not callable(function):
         raise UsageError(f"the target {name!r} is not a function")
-    return function
+    return module, function
+
+
+class Operator:
+    """All that a Python target asks of its kernel.
+
+    A kernel holds closures and cannot be sent to a fresh process, which asks its parent instead.
+    """
+
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self.kernel, self.signature, self.target = kernel, kernel.signature, target
+
+    def names(self) -> tuple[list[str], list[str]]:
+        """Those of the inputs, and those of the other arguments."""
+        return list(self.signature.inputs), list(self.signature.argument_names)
+
+    def arguments(self, case: Case) -> dict[str, Any]:
+        return dict(self.signature.arguments(case))
+
+    def params_set(self, case: Case) -> list[str]:
+        """The parameters that are not at their defaults."""
+        stored = self.signature.stored_params(facts_of(self.signature, case))
+        return [n for n, value in stored.items() if value != self.signature.defaults.get(n)]
+
+    def is_right(self, case: Case, outputs: Tensors) -> bool:
+        if not self.signature.admits(facts_of(self.signature, case)):
+            return True
+        return not compare(expectation(self.kernel, case, self.target).outputs, outputs)
 
 
 class PythonTarget(Target):
@@ -77,30 +117,33 @@ class PythonTarget(Target):
     ) -> None:
         """`start` imports a `function` that is given by name. That is done in the guarded child, so
         that threads which the import starts are alive where the function runs."""
-        signature = kernel.signature
-        self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
-        self.function, self.signature, self._limits = function, signature, limits
-        self.root = root.absolute()
-        self.takes: set[str] | None = None  # None for a function with **kwargs
-        self.required: set[str] = set()
+        self.name, self.kernels, self.operator = name, (kernel.name,), Operator(kernel, self)
+        self.function, self._limits, self.root = function, limits, root.absolute()
+        self._parameters = Parameters()
+        self._optional_inputs: list[str] = []  # those that are passed as None if a case lacks them
+        self._modules: list[ModuleType] = []
 
     def start(self) -> None:
         poison_empty_arrays()
         if isinstance(self.function, str):
-            self.function = _load(self.function, self.root)
-        with contextlib.suppress(ValueError, TypeError):  # a compiled function may not say
-            self._read_parameters(inspect.signature(self.function))
+            module, self.function = _load(self.function, self.root)
+            self._modules.append(module)
+        self._modules += modules_of(self.function)
+        inputs, params = self.operator.names()
+        offered = [*inputs, *params]
+        self._parameters = parameters_of(self.function, offered)
+        self._optional_inputs = [name for name in inputs if name in self._parameters.required]
+        if strangers := self._parameters.required - set(offered):
+            raise self._unknown_argument(min(strangers))
 
-    def _read_parameters(self, python: inspect.Signature) -> None:
-        named = [p for p in python.parameters.values() if p.kind < p.VAR_KEYWORD]
-        named = [p for p in named if p.kind is not p.VAR_POSITIONAL]
-        if all(p.kind is not p.VAR_KEYWORD for p in python.parameters.values()):
-            self.takes = {p.name for p in named}
-        self.required = {p.name for p in named if p.default is p.empty}
-        offered = [*self.signature.inputs, *self.signature.argument_names]
-        if strangers := self.required - set(offered):
-            problem = unknown(f"argument of {self.signature.name}", min(strangers), offered)
-            raise UsageError(f"the target {self.name} requires an {problem}")
+    def identity(self) -> dict[str, str]:
+        """A digest of the function's source, once `start` has imported it."""
+        return {"code": code_digest(self._modules, self.root)} if self._modules else {}
+
+    def _unknown_argument(self, name: str) -> UsageError:
+        inputs, params = self.operator.names()
+        problem = unknown(f"argument of {self.kernels[0]}", name, [*inputs, *params])
+        return UsageError(f"the target {self.name} requires an {problem}")
 
     def limits(self, kernel: str) -> Limits:
         return self._limits
@@ -114,23 +157,19 @@ class PythonTarget(Target):
         def again(fill: int, tight: bool) -> Tensors:
             return self._call(case, Arrays(fill))
 
-        def right(outputs: Tensors) -> bool:
-            valid = self.signature.admits(facts_of(self.signature, case))
-            return not valid or not compare(expectation(self.kernel, case, self).outputs, outputs)
-
+        right = partial(self.operator.is_right, case)
         return poison.settle(first, again(poison.SECOND, False), again, right)
 
     def _call(self, case: Case, arrays: Arrays) -> Tensors:
         assert callable(self.function)
         inputs = {name: arrays.copy(name, array) for name, array in case.inputs.items()}
-        arguments = self._arguments(case, inputs)
+        args, kwargs = self._parameters.split(self._arguments(case, inputs))
         Arrays.current, ours = arrays, os.getpid()
         try:
-            result = self.function(**arguments)
-            outputs = _tensors(result)
+            outputs = _tensors(self.function(*args, **kwargs))
         except Refusal as refusal:
             raise Refusal(str(refusal)) from None  # a subclass might not cross to the parent
-        except Fault:
+        except (Fault, OutOfMemory):
             raise
         except BaseException as error:  # SystemExit and pytest's outcomes too
             if os.getpid() != ours:  # a fork of the kernel's own is ending
@@ -139,6 +178,13 @@ class PythonTarget(Target):
             if arrays.guards_empty and "does not own its data" in str(error):
                 Arrays.guards_empty = False  # a guarded array is a view, which cannot be resized
                 return self._call(case, arrays)
+            if name := self._parameters.not_supplied(error):
+                raise self._unknown_argument(name) from None
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                # What it prints goes to a temporary file, so even `print` can fail in this way.
+                place = error.filename or "a file, or what it prints to the temporary folder"
+                problem = f"the target {self.name} cannot write {place}: {error.strerror}"
+                raise UsageError(problem) from None
             raise _fault(error) from None
         finally:
             Arrays.current = None
@@ -149,29 +195,43 @@ class PythonTarget(Target):
         return outputs
 
     def _arguments(self, case: Case, inputs: Tensors) -> dict[str, Any]:
-        absent = dict.fromkeys(self.required & self.signature.inputs.keys())
-        arguments = absent | inputs | self.signature.arguments(case)
-        if self.takes is None:
+        arguments = dict.fromkeys(self._optional_inputs) | inputs | self.operator.arguments(case)
+        takes = self._parameters.takes
+        if takes is None:
             return arguments
-        facts = facts_of(self.signature, case)
-        stored = self.signature.stored_params(facts)
-        matter = [*inputs, *(n for n, v in stored.items() if v != self.signature.defaults.get(n))]
-        if missing := [name for name in matter if name in arguments and name not in self.takes]:
+        matter = [*inputs, *self.operator.params_set(case)]
+        if missing := [name for name in matter if name in arguments and name not in takes]:
             raise UsageError(
                 f"the target {self.name} does not take {', '.join(missing)}. Give it that "
                 "argument or **params, or leave such cases out with --where."
             )
-        return {name: value for name, value in arguments.items() if name in self.takes}
+        return {name: value for name, value in arguments.items() if name in takes}
 
 
 def _tensors(result: Any) -> Tensors:
     outputs = result if isinstance(result, dict) else {"y": result}
-    arrays = {str(name): np.array(value, order="C") for name, value in outputs.items()}
+    try:
+        arrays = {str(name): _array(value) for name, value in outputs.items()}
+    except MemoryError:
+        raise OutOfMemory("out of memory: no room for a copy of the target's outputs") from None
     for name, array in arrays.items():
         if array.dtype.kind in "OSU":
             what = type(outputs[name]).__name__
             raise Fault(f"returned {what} for {name}, not an array of numbers", "missing-output")
     return arrays
+
+
+def _array(value: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        # torch will not convert the types that NumPy lacks, but ml_dtypes has them by that name.
+        dtype = getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None)
+        if dtype:
+            bits = getattr(torch, f"int{8 * value.element_size()}")
+            value = value.detach().view(bits).numpy(force=True).view(dtype)
+        else:
+            value = value.numpy(force=True)
+    return np.array(value, order="C")
 
 
 def _fault(error: BaseException) -> Fault:

@@ -20,14 +20,16 @@ from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.files import writing
 from kfuzz.core.target import Target, Trace
 
-CONFIRM_FACTOR = 4  # a hang is confirmed with a timeout this many times the usual one
+CONFIRM_FACTOR = 4  # a call may take this many times its usual timeout before it is a hang
 # Once a target is known to hang, waiting out every timeout would be slow. A shortened timeout is
 # HEADROOM times what its slowest good call needed, but at least LEAST_SHARE of the usual timeout
 # and at least LEAST_SECONDS. A hang that is reported has also hung for the whole timeout.
 HEADROOM = 10
 LEAST_SHARE = 0.05
 LEAST_SECONDS = 0.1
-SLOW_START = 0.25  # seconds; a process that took longer is kept from one unit to the next
+# A process that took more seconds than this to start, or over one call, is kept from one unit to
+# the next. It may hold compiled code, which a new process would have to make again.
+SLOW_START = 0.25
 CALLS_KEPT = 1000
 
 
@@ -37,7 +39,6 @@ class Timeout:
 
     seconds: float
     work: int
-    confirm: float = 0  # a target's first hang must last at least this many seconds
 
     def timeout(self, work: int) -> float:
         return self.seconds * (1 + max(work, 0) / self.work)
@@ -76,6 +77,10 @@ class Process(Protocol):
 
 
 class Supervised(Target):
+    # Any call may also take this many times the smallest case's timeout, to warm up or to compile.
+    # It is a multiple so that a larger timeout never allows less.
+    warm_up_factor = 0
+
     def __init__(self, timeout: Timeout, board: str | None = None) -> None:
         """Of all the targets that name one `board`, only one runs at a time on this machine."""
         self.timeout, self.board = timeout, board
@@ -83,9 +88,11 @@ class Supervised(Target):
         self._process: Process | None = None
         self._cleanup = ExitStack()
         self._calls: deque[Case] = deque(maxlen=CALLS_KEPT)
-        self._start_seconds = 0.0
+        self._costly = False  # whether the running process would take long to replace
         self._known_to_hang = False  # whether a hang has been confirmed
         self._slowest_share = 0.0  # the time of the slowest good call, as a share of its timeout
+        self._slowest_seconds = 0.0
+        self._warm_up_seconds: float | None = None  # the quickest good first call of any process
 
     @abstractmethod
     def launch(self) -> Process:
@@ -95,48 +102,75 @@ class Supervised(Target):
         return tuple(self._calls)[:-1]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        if self._known_to_hang and not self.short_timeouts:
-            return self._call(case, trace, CONFIRM_FACTOR)
-        if self._known_to_hang:
-            share, least_seconds = self._shortened_share(), LEAST_SECONDS
-            retry_share, retry_least_seconds = share, least_seconds
-        else:
-            share, least_seconds = 1.0, 0.0
-            retry_share, retry_least_seconds = CONFIRM_FACTOR, self.timeout.confirm
+        brief = self._known_to_hang and self.short_timeouts
+        # The first try is the long one, since ending a process loses what it has compiled.
         try:
-            return self._call(case, trace, share, least_seconds)
+            return self._call(case, trace, self._brief_limit if brief else self._full_limit)
         except Fault as fault:
             if fault.kind != "hang":
                 raise
+            hang = Fault(fault.reason + self.hang_advice(), "hang", fault.site, fault.stack)
+        if self._known_to_hang and not brief:
+            raise hang
         # The machine may only have stalled, so try again. The earlier calls are repeated first,
         # because they may be what causes the hang.
         for earlier in self.earlier_calls():
             with suppress(Refusal, Fault):
-                self._call(earlier, None, CONFIRM_FACTOR)
+                self._call(earlier, None, self._full_limit)
         try:
-            return self._call(case, trace, retry_share, retry_least_seconds)
+            return self._call(case, trace, self._brief_limit if brief else self._retry_limit)
         except Fault as fault:
-            if fault.kind == "hang":
-                self._known_to_hang = True
-            raise
+            if fault.kind != "hang":
+                raise
+        self._known_to_hang = True
+        raise hang
+
+    def hang_advice(self) -> str:
+        """What follows the message of a hang."""
+        return (
+            f". If the target is only slow, give it a timeout above {self.timeout.seconds:g} "
+            "in kfuzz.toml"
+        )
 
     def start(self) -> None:
         self._running_process()
 
     def rest(self) -> None:
-        if self.board or self._start_seconds < SLOW_START:
+        if self.board or not self._costly:
             self.reset()
 
     def reset(self) -> None:
         self._process = None
         self._cleanup.close()
 
-    def _shortened_share(self) -> float:
-        """The share of the usual timeout that a call gets once the target is known to hang."""
+    # Each limit is the seconds that a call may take, given its usual timeout.
+
+    def _full_limit(self, usual: float) -> float:
+        warm_up = self.warm_up_factor * self.timeout.seconds
+        if self._known_to_hang and self._slowest_seconds:
+            # More hangs are likely, and the good calls have shown how long its warm-up takes.
+            warm_up = min(warm_up, HEADROOM * self._slowest_seconds)
+        return max(CONFIRM_FACTOR * usual, warm_up)
+
+    def _retry_limit(self, usual: float) -> float:
+        return min(max(usual, 2 * self._slowest_seconds), self._full_limit(usual))
+
+    def _brief_limit(self, usual: float) -> float:
         wanted = max(HEADROOM * self._slowest_share, LEAST_SHARE)
         # Half the usual timeout is the most, unless a good call has come close to needing that.
         most = max(2 * self._slowest_share, 0.5)
-        return min(wanted, most)
+        seconds = min(wanted, most) * usual
+        if len(self._calls) == 1 and self._warm_up_seconds:
+            seconds = max(seconds, 2 * self._warm_up_seconds)
+        return max(min(seconds, self._full_limit(usual)), LEAST_SECONDS)
+
+    def _note_good_call(self, seconds: float, usual: float) -> None:
+        self._slowest_share = max(self._slowest_share, seconds / usual)
+        self._slowest_seconds = max(self._slowest_seconds, seconds)
+        if len(self._calls) == 1:
+            self._warm_up_seconds = min(self._warm_up_seconds or math.inf, seconds)
+        if seconds > SLOW_START:
+            self._costly = True
 
     def _running_process(self) -> Process:
         if self._process is None:
@@ -145,14 +179,13 @@ class Supervised(Target):
                     cleanup.enter_context(_board_lock(self.board))
                 began = time.monotonic()
                 self._process = self.launch()
-                self._start_seconds = time.monotonic() - began
+                self._costly = time.monotonic() - began > SLOW_START
                 cleanup.callback(self._process.close)
                 self._cleanup = cleanup.pop_all()
             self._calls.clear()
         return self._process
 
-    def _call(self, case: Case, trace: Trace | None, share: float, least: float = 0) -> Tensors:
-        """Runs the case within `share` times its usual timeout, or `least` seconds if longer."""
+    def _call(self, case: Case, trace: Trace | None, limit: Callable[[float], float]) -> Tensors:
         process = self._running_process()
         began = time.monotonic()
         usual = math.inf
@@ -160,12 +193,16 @@ class Supervised(Target):
         def timeout(work: int) -> float:
             nonlocal usual
             usual = self.timeout.timeout(work)
-            return max(share * usual, least)
+            return limit(usual)
 
         self._calls.append(case)
+        refused = False
         try:
             return process.call(case, trace, timeout)
-        except (Refusal, Fault):
+        except Refusal:
+            refused = True  # which may come before any warm-up, and so says nothing of the speed
+            raise
+        except Fault:
             raise
         except BaseException:
             # The call was cut short, perhaps by Ctrl-C. The process may still answer it, and that
@@ -175,10 +212,10 @@ class Supervised(Target):
         finally:
             if self.echo:
                 self.echo(process.printed())
-            if process.alive:
-                self._slowest_share = max(self._slowest_share, (time.monotonic() - began) / usual)
-            else:
+            if not process.alive:
                 self.reset()
+            elif not refused:
+                self._note_good_call(time.monotonic() - began, usual)
 
 
 def _board_lock(board: str) -> filelock.BaseFileLock:

@@ -1,0 +1,68 @@
+"""Which arguments a Python function takes, and how they are passed to it."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from inspect import Parameter
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Parameters:
+    takes: set[str] | None = None  # None for a function with **kwargs
+    required: set[str] = field(default_factory=set)
+    positional: list[Parameter] = field(default_factory=list)  # those before a `/`
+    # Those that a decorated function requires and kfuzz lacks. Its decorator should supply them.
+    supplied: set[str] = field(default_factory=set)
+
+    def split(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments to pass by position, and those to pass by name."""
+        by_name = dict(arguments)
+        return [by_name.pop(each.name, each.default) for each in self.positional], by_name
+
+    def not_supplied(self, error: BaseException) -> str | None:
+        """The argument that the decorator did not supply after all, if that is the error."""
+        if isinstance(error, TypeError) and "() missing " in str(error):
+            return min((name for name in self.supplied if repr(name) in str(error)), default=None)
+        return None
+
+
+def parameters_of(function: Callable[..., Any], offered: Collection[str]) -> Parameters:
+    """`offered` are the names of the arguments that kfuzz can pass."""
+    outer, inner = _read(function, follow_wrapped=False), _read(function, follow_wrapped=True)
+    if outer.takes is not None:
+        return outer
+    # A decorator with **kwargs passes them on, so what the function behind it takes counts too.
+    named = {each.name for each in _named(_listed(function, follow_wrapped=False) or [])}
+    passed_on = [each for each in inner.positional if each.name in offered and not named]
+    return Parameters(
+        None if inner.takes is None else inner.takes | named,
+        outer.required | inner.required.intersection(offered),
+        outer.positional or passed_on,
+        inner.required.difference(offered),
+    )
+
+
+def _read(function: Callable[..., Any], follow_wrapped: bool) -> Parameters:
+    listed = _listed(function, follow_wrapped)
+    if listed is None:
+        return Parameters()
+    named = _named(listed)
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in listed)
+    return Parameters(
+        None if takes_any else {each.name for each in named},
+        {each.name for each in named if each.default is Parameter.empty},
+        [each for each in named if each.kind is Parameter.POSITIONAL_ONLY],
+    )
+
+
+def _listed(function: Callable[..., Any], follow_wrapped: bool) -> list[Parameter] | None:
+    try:
+        return list(inspect.signature(function, follow_wrapped=follow_wrapped).parameters.values())
+    except (ValueError, TypeError):  # a compiled function may not say
+        return None
+
+
+def _named(listed: list[Parameter]) -> list[Parameter]:
+    starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    return [each for each in listed if each.kind not in starred]

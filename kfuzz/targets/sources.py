@@ -1,0 +1,95 @@
+"""Finds the user's own code behind a Python target, and makes a digest of it."""
+
+import ast
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from importlib.machinery import PathFinder
+from importlib.util import resolve_name
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+
+class _Source(NamedTuple):
+    file: Path
+    package: str  # where its relative imports start
+
+
+def file_of(module: object) -> Path | None:
+    # Not getattr, which makes a lazy module import itself.
+    file = inspect.getattr_static(module, "__file__", None)
+    return Path(file).resolve() if isinstance(file, str) else None
+
+
+def is_own(name: str, file: Path, root: Path) -> bool:
+    """Whether a module is the project's. A virtual environment often lies under the root too."""
+    if name.partition(".")[0] == "kfuzz" or not file.is_relative_to(root.resolve()):
+        return False
+    installed = {"site-packages", "dist-packages"}.intersection(file.parts)
+    return not installed and name.partition(".")[0] not in sys.stdlib_module_names
+
+
+def modules_of(function: Callable[..., Any]) -> list[ModuleType]:
+    """The modules that define a function, and any function that it wraps."""
+    while isinstance(function, partial):
+        function = function.func
+    names = [getattr(each, "__module__", "") for each in (function, inspect.unwrap(function))]
+    return [sys.modules[name] for name in dict.fromkeys(names) if name in sys.modules]
+
+
+def code_digest(modules: Sequence[ModuleType], root: Path) -> str:
+    """A digest of these modules, and of all that they import from under `root`.
+
+    It follows the import statements. `sys.modules` would not do, as it also holds whichever other
+    tests pytest happened to collect.
+    """
+    waiting = [_Source(file, each.__package__ or "") for each in modules if (file := file_of(each))]
+    digests: dict[Path, bytes] = {}
+    while waiting:
+        file, package = waiting.pop()
+        if file in digests or not file.is_file():
+            continue
+        data = file.read_bytes()
+        digests[file] = hashlib.sha256(data).digest()
+        for name in _imported_names(data, package) if file.suffix == ".py" else ():
+            waiting += [each for each in _sources(name) if is_own(name, each.file, root)]
+    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()[:16]
+
+
+def _imported_names(source: bytes, package: str) -> Iterator[str]:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # it fails when it is imported, if it ever is
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            try:
+                base = resolve_name("." * node.level + (node.module or ""), package)
+            except ImportError:
+                continue
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def _sources(name: str) -> Iterator[_Source]:
+    """Those of `a`, `a.b` and `a.b.c`, as far as they are modules. Nothing is imported."""
+    parts = name.split(".")
+    folders = sys.path
+    for count, part in enumerate(parts, 1):
+        module = sys.modules.get(".".join(parts[:count]))
+        if module:
+            file, inside = file_of(module), inspect.getattr_static(module, "__path__", None)
+        elif spec := PathFinder.find_spec(part, folders):
+            file = Path(spec.origin).resolve() if spec.origin else None
+            inside = spec.submodule_search_locations
+        else:
+            return
+        if file:
+            yield _Source(file, ".".join(parts[: count if inside else count - 1]))
+        if not inside:
+            return
+        folders = list(inside)
