@@ -56,7 +56,8 @@ class Guarded(Supervised):
         self._identity: dict[str, str] | None = None
         self._recipe: bytes | None = None  # for fresh interpreters, once a fork has got stuck
         self._must_fork: str | None = None  # why a fresh interpreter will not do
-        self._lacks_threads = False  # whether the latest child was forked beside threads
+        # Once set, it stays set: a worker of the run is itself a fork, and sees no threads.
+        self._forked_beside_threads = False
 
     def limits(self, kernel: str) -> Limits:
         return self.inner.limits(kernel)
@@ -99,12 +100,16 @@ class Guarded(Supervised):
             self._recipe, self._must_fork = None, str(reason)
         return self.launch()
 
+    @property
+    def _lacks_threads(self) -> bool:
+        return self._forked_beside_threads and not self._recipe
+
     def _started_child(self) -> "_Child":
         started = _Child(self.inner, self.signature, self._recipe, self._identity is None)
         try:
             # Threads are counted after the fork, as OpenBLAS ends its own at that moment.
-            python = isinstance(self.inner, PythonTarget)
-            self._lacks_threads = python and not self._recipe and threads.has_foreign_threads()
+            if isinstance(self.inner, PythonTarget) and threads.has_foreign_threads():
+                self._forked_beside_threads = True
             started.on_trial = self._lacks_threads and not self._must_fork
             seconds = max(START_SECONDS, self.warm_up_factor * self.timeout.seconds)
             identity = started.await_start(seconds)

@@ -48,6 +48,13 @@ def test_a_function_that_needs_its_threads_passes(folder, mode):
     assert folder.summary("out")["cases"] == 10
 
 
+def test_a_plugin_may_start_threads_before_the_workers_of_a_run_are_forked(folder):
+    folder.write("plugin.py", PLUGIN + POOL)
+    folder.write("kfuzz.toml", 'plugins = "plugin"')
+    folder.kfuzz("run", "my.copy", "--target=plugin:pooled", "-j2", "--cases=200", "--out=out")
+    assert folder.summary("out")["cases"] == 200
+
+
 def test_a_fault_is_found_in_a_fresh_interpreter_too(folder):
     run(folder, POOL.replace("y[:] =", "y[:0] = 0;"), "pooled", status=1)
     assert [finding["kind"] for finding in folder.findings("out")] == ["unwritten"]
