@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from helpers import clean_environment
 
-from kfuzz.cli import main
+from kfuzz.cli import commands, main  # noqa: F401 (so that no fork imports the commands again)
 from kfuzz.core.errors import UsageError
 from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.project import config_file

@@ -1,47 +1,67 @@
-"""The `kfuzz` command."""
+"""The `kfuzz` command's entry point, which turns every error into a message and an exit status.
 
+It imports nothing heavy until `main` is ready for Ctrl-C, and for an import that fails.
+"""
+
+import io
 import os
 import signal
 import sys
+from contextlib import suppress
 
-import typer
+from kfuzz.core.printable import printable
 
-from kfuzz.cli import common, evaluate, export, listing, nightly, replay, run, start
-from kfuzz.cli.common import complain
-from kfuzz.core.errors import UsageError
-
-app = typer.Typer(
-    help="Find the inputs that an accelerator's kernel gets wrong.",
-    epilog="Exit status: 0 for no new finding; 1 for a new finding, or a replay that still fails; "
-    "2 for bad usage, bad input, or a run that checked nothing.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.callback()(common.load_project)
-app.command("init")(start.init)
-app.command("build")(start.build)
-app.command("run", cls=run.RunCommand)(run.run)
-app.command("replay")(replay.replay)
-app.command("shrink")(replay.shrink)
-app.command("eval")(evaluate.evaluate)
-app.command("export")(export.export)
-app.command("check")(export.check)
-app.command("accept")(nightly.accept)
-app.command("report")(nightly.report)
-app.command("list")(listing.show)
-app.command("setup")(listing.setup)
+ERROR, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 
 def main() -> None:
+    try:
+        _run()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:  # as under `| head`
+        sys.exit(CLOSED_PIPE)
+    except SystemExit:
+        raise
+    except BaseException as error:  # Python would exit with 1, which means a finding
+        with suppress(OSError):
+            _complain(error)
+        sys.exit(ERROR)
+    finally:
+        _drop_unwritable_output()
+
+
+def _run() -> None:
+    # An import may swallow a KeyboardInterrupt or turn it into another error, and so far there is
+    # nothing to save.
+    usual = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(INTERRUPTED))
+    if usual is not signal.SIG_IGN:  # as it is in a shell's background job
+        signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
+    from kfuzz.cli.commands import run_command
+
+    signal.signal(signal.SIGINT, usual)
     # A CI job's timeout is then handled as Ctrl-C is, and keeps every finding so far.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        app(prog_name="kfuzz")
-    except UsageError as error:
-        complain(str(error))
-        sys.exit(2)
-    except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a target's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    run_command()
+
+
+def _complain(error: BaseException) -> None:
+    import traceback
+
+    from kfuzz.core.errors import explained
+
+    if os.environ.get("KFUZZ_TRACEBACK"):
+        traceback.print_exception(error)
+    print(f"kfuzz: error: {printable(explained(error))}", file=sys.stderr)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try to write it again as it exits, complain, and change the exit status."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

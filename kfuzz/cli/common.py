@@ -7,8 +7,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.printable import printable
 from kfuzz.core.results import ALLOW_UNTESTED, Summary
-from kfuzz.output.text import printable, report
+from kfuzz.output.text import report
 from kfuzz.project.catalogue import BUILT_IN
 from kfuzz.project.current import current_project
 from kfuzz.targets.supervised import Supervised

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from kfuzz.cli import common
 from kfuzz.core.case import Tensors
 from kfuzz.core.casefile import CaseRecord, parse_record
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import located, read_document, read_lines
+from kfuzz.core.files import encode_json, located, read_document, read_lines
 from kfuzz.core.finding import Finding
 from kfuzz.core.target import Target, Trace
 from kfuzz.core.tensors import spelled_out
@@ -45,6 +44,16 @@ def _grouped(tensors: Tensors) -> dict[str, Any]:
     return line
 
 
+def _print(line: bytes) -> None:
+    try:
+        sys.stdout.buffer.writelines((line, b"\n"))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot write the results: {error.strerror or error}") from None
+
+
 def evaluate(
     path: Annotated[Path, typer.Argument(metavar="CASES.jsonl[.gz]")],
     target: common.Target = None,
@@ -58,7 +67,6 @@ def evaluate(
         [chosen] if chosen else catalogue.BUILT_IN, fix or (), only_defect
     )
     opened: dict[tuple[str, str], Target] = {}
-    encoder = msgspec.json.Encoder(enc_hook=spelled_out)
     try:
         for place, record, finding in read_cases(path):
             with located(place):
@@ -79,8 +87,7 @@ def evaluate(
                     line = {"refused": str(refusal) or "no reason given"}
                 except Fault as fault:
                     line = {"fault": str(fault)}
-            sys.stdout.buffer.write(encoder.encode(line | traced) + b"\n")
-            sys.stdout.buffer.flush()
+            _print(encode_json(line | traced, enc_hook=spelled_out))
     finally:
         for device in opened.values():
             device.reset()

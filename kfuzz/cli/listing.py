@@ -24,11 +24,13 @@ from kfuzz.targets.sophgo import Simulator
 
 def show(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A kernel, target or defect to detail.")
+        str | None, typer.Argument(metavar="[NAME]", help="A kernel, family, target or defect.")
     ] = None,
 ) -> None:
     """List the kernels, the targets and the known vendor defects."""
     wanted = name and name.lower()
+    families = {each.partition(".")[0] for each in KERNELS}
+    targets = [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]
     if not wanted:
         _section("Kernels", ((kernel.name, kernel.summary) for kernel in KERNELS.values()))
         _section("Targets", _targets())
@@ -38,10 +40,13 @@ def show(
         _kernel(KERNELS[wanted])
     elif wanted in catalogue.DEFECTS:
         _section(wanted, _defect(catalogue.DEFECTS[wanted]))
-    elif wanted in (targets := [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]):
-        _target(wanted)
+    elif wanted in families or wanted in targets:  # a target may be named after its family
+        family = (kernel for kernel in KERNELS.values() if kernel.name.startswith(f"{wanted}."))
+        _section("Kernels", ((kernel.name, kernel.summary) for kernel in family))
+        if wanted in targets:
+            _target(wanted)
     else:
-        raise unknown("name", wanted, [*KERNELS, *targets, *catalogue.DEFECTS])
+        raise unknown("name", wanted, [*KERNELS, *families, *targets, *catalogue.DEFECTS])
 
 
 def setup(what: Annotated[str, typer.Argument(metavar="sophgo")]) -> None:
@@ -140,4 +145,6 @@ def _target(name: str) -> None:
     for kernel in catalogue.kernels_of(name):
         limits = catalogue.limits_of(name, KERNELS[kernel])
         _section(f"Limits of {kernel}", map(_rule, limits.rules))
+        if not limits.rules:
+            say(f"{name} runs {kernel}, with no limits of its own.\n")
     _section("Vendor defects", ((d.name, d.reason) for d in (model.catalogue if model else ())))

@@ -26,7 +26,7 @@ from kfuzz.cli.common import (
     conclude,
     say,
 )
-from kfuzz.core.errors import UsageError, unexpected
+from kfuzz.core.errors import UsageError, explained
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
 from kfuzz.engine.run.campaign import (
@@ -179,10 +179,8 @@ def run(
             status = "complete"
         except KeyboardInterrupt:
             pass
-        except UsageError as error:
-            status, problems = "incomplete", [str(error)]
-        except Exception as error:  # of the machine or of kfuzz; what was found is still saved
-            status, problems = "incomplete", [unexpected(error)]
+        except Exception as error:  # whoever is at fault, what was found is still saved
+            status, problems = "incomplete", [explained(error)]
         for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)
         release_targets()

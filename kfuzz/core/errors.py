@@ -1,9 +1,12 @@
 """The three ways in which something other than a result comes back."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from kfuzz.core.case import Tensors
+if TYPE_CHECKING:  # an error must be explained even where NumPy cannot be imported
+    from kfuzz.core.case import Tensors
 
 
 class UsageError(Exception):
@@ -36,15 +39,32 @@ class Fault(Exception):
 class FaultWithOutputs(Fault):
     """A fault that comes with outputs, so that the finding can show which elements are wrong."""
 
-    def __init__(self, reason: str, kind: str, site: str, outputs: Tensors) -> None:
+    def __init__(self, reason: str, kind: str, site: str, outputs: "Tensors") -> None:
         super().__init__(reason, kind, site)
         self.args, self.outputs = (reason, kind, site, outputs), outputs
+
+
+def explained(error: BaseException) -> str:
+    """One message for an error that is no finding, to be shown in place of its traceback."""
+    if isinstance(error, UsageError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        detail = f" ({error})" if str(error) else ""
+        return f"ran out of memory{detail}. Allow kfuzz more, or give it smaller cases."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return (
+        f"unexpected {type(error).__name__}: {str(error)[:500]}{place}. This is no finding, and "
+        "may be a bug in kfuzz. Set KFUZZ_TRACEBACK=1 to see how it came about."
+    )
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, suggesting the nearest that does."""
     names = sorted(known)
-    wanted = name.lower()
+    wanted = name[:200].lower()
     # "depthwise" is far from "cv18xx.depthwise" by edit distance, but is what people type.
     near = [each for each in names if each.endswith(f".{wanted}")]
     near = near or difflib.get_close_matches(wanted, names, n=1, cutoff=0.5)
@@ -53,7 +73,3 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     else:
         hint = f"Choose from: {', '.join(names)}." if names else "There are none."
     return UsageError(f"unknown {what} {name[:80]!r}. {hint}")
-
-
-def unexpected(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"

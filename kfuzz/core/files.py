@@ -5,7 +5,7 @@ import json
 import os
 import tomllib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -46,6 +46,31 @@ def _open(path: Path) -> IO[str]:
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding="utf-8-sig")
     return path.open(encoding="utf-8-sig")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in order, or nothing if it is missing.
+
+    Path.glob would not do, since it takes a folder that it may not read for an empty one.
+    """
+    with located(folder), _reading():
+        try:
+            return sorted(folder.iterdir())
+        except FileNotFoundError:
+            return []
+
+
+def json_files(folder: Path) -> list[Path]:
+    return [each for each in entries(folder) if each.name.endswith(".json")]
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """At any depth. A link is given as it is, and not followed."""
+    for each in entries(folder):
+        if each.is_dir() and not each.is_symlink():
+            yield from files_under(each)
+        else:
+            yield each
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -113,6 +138,8 @@ def converted(value: Any, record: type[T], field: str = "") -> T:
         problem, _, path = str(error).partition(" - at `$")
         where = (field + path.rstrip("`")).lstrip(".")
         raise UsageError(f"{where}: {problem[:200]}" if where else problem[:200]) from None
+    except UnicodeError:
+        raise UsageError(f"{field}: has a name that is not Unicode".lstrip(": ")) from None
 
 
 @contextmanager
@@ -133,8 +160,26 @@ def write_atomically(path: Path, data: bytes) -> None:
             scratch.unlink(missing_ok=True)
 
 
+def encode_json(
+    record: object, indent: int | None = None, enc_hook: Callable[[Any], Any] | None = None
+) -> bytes:
+    """Any text comes back whole from `decode_json` and from the readers here."""
+    try:
+        data = msgspec.json.encode(record, enc_hook=enc_hook)
+    except UnicodeEncodeError:
+        # A file name that is not UTF-8 holds lone surrogates. JSON has escapes for them, which
+        # msgspec neither writes nor reads. NaN becomes null, as it does in msgspec.
+        text = json.dumps(msgspec.to_builtins(record, enc_hook=enc_hook))
+        return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=indent).encode()
+    return msgspec.json.format(data, indent=indent) if indent else data
+
+
+def decode_json(text: str, record: type[T]) -> T:
+    return msgspec.convert(json.loads(text), record)
+
+
 def write_json(path: Path, record: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
+    write_atomically(path, encode_json(record, indent=1) + b"\n")
 
 
 def check_format(document: Any, what: str, newest: int) -> None:

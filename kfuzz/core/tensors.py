@@ -15,6 +15,7 @@ MAX_RANK = 8
 # Past this size a tensor of no particular values is better stored as a seed than spelled out.
 BULKY = 4096
 PLAIN_SEED = 1
+CHUNK = 2**16  # elements made from a seed at a time, since each takes 24 bytes on the way
 
 
 class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -29,16 +30,19 @@ def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
 
     An integer type keeps as many low bits of those as it has. A float type scales them to [-2, 2).
     """
-    state = np.arange(1, math.prod(shape) + 1, dtype=np.uint64)
-    state *= 0x9E3779B97F4A7C15
-    state += seed
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> shift
-        state *= multiplier
-    # splitmix64's last step changes only the low 33 bits, so it is left out.
-    top = (state.view(np.int64) >> 48).reshape(shape)
-    values = top if BY_NUMPY[dtype].is_integer else top.astype(np.float32) / 2**14
-    return np.asarray(values).astype(dtype)
+    values = np.empty(math.prod(shape), dtype)
+    for start in range(0, len(values), CHUNK):
+        part = values[start : start + CHUNK]
+        state = np.arange(start + 1, start + len(part) + 1, dtype=np.uint64)
+        state *= 0x9E3779B97F4A7C15
+        state += seed
+        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            state ^= state >> shift
+            state *= multiplier
+        # splitmix64's last step changes only the low 33 bits, so it is left out.
+        top = state.view(np.int64) >> 48
+        part[:] = top if BY_NUMPY[dtype].is_integer else top.astype(np.float32) / 2**14
+    return values.reshape(shape)
 
 
 def spelled_out(array: Array) -> TensorRecord:

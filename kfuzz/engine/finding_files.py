@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import check_format, converted, located, read_document
+from kfuzz.core.files import check_format, converted, entries, json_files, located, read_document
 from kfuzz.core.finding import FORMAT, Finding
 from kfuzz.space.conditions import parse
 
@@ -34,15 +34,16 @@ def read_finding(path: Path) -> Finding:
 
 def finding_files(path: Path) -> list[Path]:
     """The file itself, or the findings in a run folder, a corpus or any other folder."""
-    if not path.is_dir():
-        return [path]
-    return sorted(_within(path))
+    try:
+        return sorted(_within(path)) if path.is_dir() else [path]
+    except OSError as error:
+        raise UsageError(f"{error.filename}: cannot be read: {error.strerror}") from None
 
 
 def _within(folder: Path) -> list[Path]:
     if (folder / "run.json").exists():
-        return list(folder.glob("findings/*.json"))
+        return json_files(folder / "findings")
     if (folder / "findings").is_dir() and (folder / "history").is_dir():  # a corpus
-        return list(folder.glob("findings/*.json"))
-    inner = [each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()]
-    return [*folder.glob("*.json"), *(file for each in inner for file in _within(each))]
+        return json_files(folder / "findings")
+    inner = [each for each in entries(folder) if each.is_dir() and not each.is_symlink()]
+    return [*json_files(folder), *(file for each in inner for file in _within(each))]

@@ -11,7 +11,7 @@ import numpy as np
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import converted, located, read_lines
+from kfuzz.core.files import converted, entries, located, read_lines
 from kfuzz.core.tensors import TensorRecord, decode
 from kfuzz.export.formats import npz
 from kfuzz.export.suite import Suite
@@ -109,10 +109,8 @@ def _typed(array: Array, like: Array) -> Array:
 def _from_folder(path: Path, suite: Suite, width: int) -> Returned:
     wanted, problems = _wanted(suite), []
     parts: dict[tuple[str, str], Array | Fault] = {}
-    for file in sorted(path.rglob("*")):
+    for file in _visible_files(path):
         inner = file.relative_to(path)
-        if file.is_dir() or any(part.startswith(".") for part in inner.parts):
-            continue
         found = wanted.get(".".join((*inner.parts[:-1], inner.stem)).lower())
         if found is None or file.suffix.lower() not in (*BINARY, *TEXT, ".npy"):
             problems.append(f"{file}: is not named for an output of the suite")
@@ -124,6 +122,16 @@ def _from_folder(path: Path, suite: Suite, width: int) -> Returned:
             except UsageError as error:
                 problems.append(str(error))
     return _assembled(suite, parts, problems)
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for each in entries(folder):
+        if each.name.startswith("."):
+            continue
+        if not each.is_dir():
+            yield each
+        elif not each.is_symlink():
+            yield from _visible_files(each)
 
 
 def _assembled(

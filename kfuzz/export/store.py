@@ -8,6 +8,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import (
     check_format,
     converted,
+    files_under,
     located,
     read_document,
     write_atomically,
@@ -53,12 +54,8 @@ def check_free(path: Path, as_file: bool) -> None:
         if as_file:
             held = {path: ""} if path.exists() and path.stat().st_size else {}
         else:
-            files = (each for each in sorted(path.rglob("*")) if each != listing)
-            held = {
-                file: file.relative_to(path).as_posix()
-                for file in files
-                if file.is_symlink() or not file.is_dir()
-            }
+            files = (each for each in files_under(path) if each != listing)
+            held = {file: file.relative_to(path).as_posix() for file in files}
         for file, name in held.items():
             if not (name in ours and file.is_file() and _sha256(file.read_bytes()) == ours[name]):
                 what = "has changed since it was exported" if name in ours else "is not of a suite"

@@ -14,6 +14,7 @@ from kfuzz.core import tensors
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
+from kfuzz.core.printable import printable
 from kfuzz.core.results import PastRun, Summary, Tally
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output import drawing, overview, text
@@ -91,7 +92,7 @@ def _template() -> jinja2.Template:
 def _visible(value: object) -> object:
     """Escaping leaves control characters unseen, and lone surrogates that UTF-8 cannot hold."""
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
-        return text.printable(value)
+        return printable(value)
     return value
 
 

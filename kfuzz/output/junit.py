@@ -7,12 +7,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from msgspec.structs import replace
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.core.tensors import BULKY
 from kfuzz.output import overview
 from kfuzz.output.basis import basis
 from kfuzz.output.overview import STACK_SHOWN, Pairing, clipped
-from kfuzz.output.text import describe, headline, plural, printable
+from kfuzz.output.text import describe, headline, plural
 
 
 def render(summary: Summary, findings: Sequence[Finding]) -> str:

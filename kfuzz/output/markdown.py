@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.output import overview
 from kfuzz.output.basis import basis
 from kfuzz.output.overview import clipped
-from kfuzz.output.text import needs, plural, printable
+from kfuzz.output.text import needs, plural
 
 SHOWN = 10  # of each kind of finding
 LINE_SHOWN = 300

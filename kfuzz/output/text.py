@@ -1,6 +1,5 @@
 """Findings and summaries as plain text, for a terminal or a test report."""
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from kfuzz.core import tensors
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, Trigger
+from kfuzz.core.printable import printable
 from kfuzz.core.results import Subject, Summary, Tally
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output.basis import basis
@@ -23,14 +23,6 @@ ALSO_SHOWN = 3
 CALLS_SHOWN = 6
 OFTEN_REFUSED = 10  # "often" is more than one refusal for this many checked cases
 KNOWN_IN_FULL = 2  # more than this many known defects get a line each
-
-
-def printable(text: str) -> str:
-    """Escapes what a terminal or a CI service would take for a command, since any text may come
-    from a target or a file."""
-    plain = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    # GitHub reads "::" at the start of a line, even after spaces, and "##[" anywhere in one.
-    return re.sub(r"(?m)^( *)::", r"\1\\x3a:", plain).replace("##[", "#\\x23[")
 
 
 def plural(count: int, noun: str) -> str:

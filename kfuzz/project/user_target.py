@@ -1,5 +1,6 @@
 """A target that the user has declared, checked against its kernels and ready to open."""
 
+import json
 import os
 import re
 import shlex
@@ -10,11 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import encode_json, located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.target import Target
 from kfuzz.operators.kernel import Kernel
@@ -72,8 +71,7 @@ class UserTarget:
     def settings(self) -> dict[str, Any]:
         """The keys that the user gave, as JSON holds them."""
         given, blank = (
-            msgspec.json.decode(msgspec.json.encode(each))
-            for each in (self.entry, TargetEntry(kernels=()))
+            json.loads(encode_json(each)) for each in (self.entry, TargetEntry(kernels=()))
         )
         settings: dict[str, Any] = given.pop("settings")
         return {key: value for key, value in given.items() if value != blank[key]} | settings

@@ -15,16 +15,16 @@ from typing import Any
 import msgspec
 import pytest
 
-from kfuzz.core.errors import UsageError
+from kfuzz.core.errors import UsageError, explained
+from kfuzz.core.printable import printable
 from kfuzz.core.results import UNIT_CASES, Subject
 from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget
 from kfuzz.engine.run.unit import UnitRunner
-from kfuzz.output import text
 from kfuzz.project.subjects import Request, subjects_of
 from kfuzz.project.worker import Function, open_runner
 from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, SESSION, Session, misuse
 from kfuzz.pytest_plugin.outcomes import read_failures
-from kfuzz.pytest_plugin.parts import Part, Replay, problem_of
+from kfuzz.pytest_plugin.parts import Part, Replay
 
 PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
 PART_SECONDS = 20  # a part reports only when it ends, so an interrupt loses its counts
@@ -96,7 +96,7 @@ def _test_function(test: "FuzzTest") -> Callable[..., None]:
         if part is None:
             raise misuse.called_directly(())
         if failure := test.run(part, request.config.stash[SESSION]):
-            pytest.fail(text.printable(failure), pytrace=False)
+            pytest.fail(printable(failure), pytrace=False)
 
     # What pytest takes it for. `_self` is there for a test that is bound in a class.
     def as_collected(_self: object = None, /, *, request: pytest.FixtureRequest) -> None: ...
@@ -125,7 +125,7 @@ class FuzzTest:
         try:
             return part.run(self, session)
         except Exception as error:
-            problem = problem_of(error)
+            problem = explained(error)
         session.unreported["kfuzz_problem"] = True
         if problem in session.problems_shown:
             return "kfuzz: stopped by the same error as an earlier part"

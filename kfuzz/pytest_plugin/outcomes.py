@@ -5,6 +5,7 @@ import re
 import msgspec
 import pytest
 
+from kfuzz.core.files import decode_json, encode_json
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Subject, UnitResult
 from kfuzz.pytest_plugin import FAILURES_KEY, ITEM_TAG
@@ -52,11 +53,11 @@ class Failures(msgspec.Struct):
 
     def save(self, config: pytest.Config) -> None:
         if cache := getattr(config, "cache", None):
-            cache.set(FAILURES_KEY, msgspec.json.encode(self).decode() if self.items else "")
+            cache.set(FAILURES_KEY, encode_json(self).decode() if self.items else "")
 
 
 def read_failures(encoded: str) -> Failures:
     try:
-        return msgspec.json.decode(encoded, type=Failures)
+        return decode_json(encoded, Failures)
     except (msgspec.DecodeError, TypeError):  # there are none, or another version wrote them
         return Failures()

@@ -1,16 +1,15 @@
 """The work of one pytest item: a part of a fuzz test, or the replay of a finding."""
 
-import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 import pytest
 
-from kfuzz.core.errors import UsageError
-from kfuzz.core.files import located
+from kfuzz.core.errors import UsageError, explained
+from kfuzz.core.files import decode_json, encode_json, located
 from kfuzz.core.finding import Finding
+from kfuzz.core.printable import printable
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult, nothing_checked
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.diagnose.replay import replay
@@ -23,17 +22,6 @@ from kfuzz.pytest_plugin.outcomes import Outcome
 
 if TYPE_CHECKING:
     from kfuzz.pytest_plugin.items import FuzzTest
-
-
-def problem_of(error: Exception) -> str:
-    """A target's own exceptions are findings, and never get this far."""
-    if isinstance(error, UsageError):
-        return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"a fault of this machine or of kfuzz, not of the target: {type(error).__name__}: {error} "
-        f"({frame.filename}, line {frame.lineno})"
-    )
 
 
 @dataclass(eq=False)
@@ -56,7 +44,7 @@ class Part:
         except Unsuitable as reason:
             pytest.skip(f"Left out: {reason}")
         except BaseException as error:  # Ctrl-C too: what was done so far still counts
-            problem = problem_of(error) if isinstance(error, Exception) else ""
+            problem = explained(error) if isinstance(error, Exception) else ""
             self._report(session, merge, ended=False, problem=problem)
             raise
         self._report(session, merge, ended=True)
@@ -82,7 +70,7 @@ class Part:
         if budget.seconds:
             share = budget.seconds * min(session.workers / session.fuzz_items, 1)
             budget = replace(budget, seconds=share)
-        stored = msgspec.json.decode(session.earlier, type=list[Finding])
+        stored = decode_json(session.earlier, list[Finding])
         # The stored twin of a finding comes last and wins, as it may have been accepted since.
         earlier = list({each.id: each for each in (*self.failed, *stored)}.values())
         # The first unit of part 1 lists the bins and reports on earlier findings. A unit of no
@@ -103,13 +91,13 @@ class Part:
         result = UnitResult(
             tally, list(merge.candidates.values()), list(merge.fixed.values()), merge.targets
         )
-        outcome = Outcome(result, self.budget.shard[1], ended, text.printable(problem))
+        outcome = Outcome(result, self.budget.shard[1], ended, printable(problem))
         if self.selected < self.siblings:
             outcome.note = (
                 f"This is not a whole run: only {self.selected} of the {self.siblings} parts of "
                 f"{self.test} ran."
             )
-        session.unreported["kfuzz_outcome"] = msgspec.json.encode(outcome).decode()
+        session.unreported["kfuzz_outcome"] = encode_json(outcome).decode()
 
 
 @dataclass(frozen=True)

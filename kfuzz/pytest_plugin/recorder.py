@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from kfuzz.core.errors import UsageError
+from kfuzz.core.errors import UsageError, explained
+from kfuzz.core.files import decode_json, encode_json
 from kfuzz.core.finding import Finding, replay_command
+from kfuzz.core.printable import printable
 from kfuzz.core.target_names import is_python
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import Budget, DefectShrinker, duration
@@ -25,7 +26,6 @@ from kfuzz.project.current import current_project
 from kfuzz.project.worker import shrink_known
 from kfuzz.pytest_plugin import FAILURES_KEY
 from kfuzz.pytest_plugin.outcomes import Outcome, read_failures
-from kfuzz.pytest_plugin.parts import problem_of
 
 
 def read_options(
@@ -38,7 +38,7 @@ def read_options(
         findings = [(file, read_finding(file)) for file in files]
         return None if seconds is None else duration(seconds), findings
     except Exception as error:
-        raise pytest.UsageError(f"kfuzz: {problem_of(error)}") from None
+        raise pytest.UsageError(f"kfuzz: {explained(error)}") from None
 
 
 def _corpus(config: pytest.Config) -> Corpus | None:
@@ -54,8 +54,8 @@ def read_earlier(config: pytest.Config) -> str:
         usual = here.accepted if here.file else config.rootpath / here.accepted.name
         earlier = remembered(read_accepted(folder, usual), _corpus(config))
     except Exception as error:
-        raise pytest.UsageError(f"kfuzz: {problem_of(error)}") from None
-    return msgspec.json.encode(earlier).decode()
+        raise pytest.UsageError(f"kfuzz: {explained(error)}") from None
+    return encode_json(earlier).decode()
 
 
 @contextmanager
@@ -92,7 +92,7 @@ class Recorder:
         try:
             self.folder = RunFolder(out, seed, self._replay_command, corpus=_corpus(config))
         except Exception as error:
-            pytest.exit(f"kfuzz: {problem_of(error)}", pytest.ExitCode.INTERRUPTED)
+            pytest.exit(f"kfuzz: {explained(error)}", pytest.ExitCode.INTERRUPTED)
 
     def _near(self, path: Path) -> Path:
         return Path(os.path.relpath(path, self.here)) if path.is_relative_to(self.here) else path
@@ -116,7 +116,7 @@ class Recorder:
         self.failures.update(report, outcome, self.folder.seed)
 
     def add_outcome(self, encoded: str) -> Outcome:
-        outcome = msgspec.json.decode(encoded, type=Outcome)
+        outcome = decode_json(encoded, Outcome)
         if outcome.problem:
             self.problems.append(outcome.problem)
         if outcome.note and outcome.note not in self.folder.notes:
@@ -124,7 +124,7 @@ class Recorder:
         try:
             self.folder.add(outcome.result)
         except Exception as error:  # the result is held, and `finish` tries to write again
-            self.problems.append(problem_of(error))
+            self.problems.append(explained(error))
         return outcome
 
     def finish(self, items: int) -> int:
@@ -136,14 +136,14 @@ class Recorder:
         except KeyboardInterrupt:
             complete = False
         except Exception as error:
-            self.problems.append(problem_of(error))
+            self.problems.append(explained(error))
         with _uninterrupted():
             self.failures.save(self.config)
             try:
                 problems, status = self._close(complete)
             except Exception as error:
-                problems, status = [*self.problems, problem_of(error)], 2
-        self.paragraphs += [text.printable(f"error: {each}") for each in dict.fromkeys(problems)]
+                problems, status = [*self.problems, explained(error)], 2
+        self.paragraphs += [printable(f"error: {each}") for each in dict.fromkeys(problems)]
         return status
 
     def _close(self, complete: bool) -> tuple[list[str], int]:

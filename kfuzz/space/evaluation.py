@@ -18,6 +18,7 @@ from kfuzz.core.errors import UsageError
 Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
 MAX_DIVISOR = 256
 MAX_NUMBER = 2**40  # leaves room for products in the int64 of a column
+_UNDEFINED = (TypeError, ValueError, OverflowError)
 
 
 @lru_cache(maxsize=4096)
@@ -31,6 +32,10 @@ def _divisors(n: Any, at_most: Any) -> Any:
     for d in range(2, int(min(np.max(at_most), MAX_DIVISOR)) + 1):
         largest[(n % d == 0) & (d <= np.minimum(n, at_most))] = d
     return largest
+
+
+def _times(a: Any, b: Any) -> Any:
+    return +a * +b  # a word has no sign, and so fails here before it is repeated to fill memory
 
 
 def _floordiv(a: Any, b: Any) -> Any:
@@ -52,7 +57,7 @@ _Operation: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]
 _OPERATORS: dict[type[ast.AST], _Operation] = {
     ast.Add: (operator.add, lambda a, b: _count(a) + b),
     ast.Sub: (operator.sub, lambda a, b: _count(a) - b),
-    ast.Mult: (operator.mul, operator.mul),
+    ast.Mult: (_times, lambda a, b: _count(a) * _count(b)),
     ast.FloorDiv: (_floordiv, np.floor_divide),
     ast.Mod: (_mod, np.mod),
     ast.USub: (operator.neg, lambda a: -_count(a)),
@@ -84,8 +89,7 @@ def evaluator(node: ast.expr, columns: bool) -> Evaluate:
                 raise UsageError(f"numbers in a condition may be at most {MAX_NUMBER}")
             return lambda facts: constant
         case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
-            apply, inner = _chosen(_OPERATORS[type(op)], columns), evaluator(operand, columns)
-            return lambda facts: apply(inner(facts))
+            return _unary(_OPERATORS[type(op)], operand, columns)
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             return _binary(_OPERATORS[type(op)], left, right, columns)
         case ast.Call(func=ast.Name(id=name), args=[left, right], keywords=[]) if name in FUNCTIONS:
@@ -116,12 +120,38 @@ def _not_allowed(node: ast.expr) -> UsageError:
     )
 
 
+def _undefined(error: Exception, *operands: ast.expr) -> UsageError:
+    named = " and ".join(repr(ast.unparse(each)[:200]) for each in operands)
+    why = "a word, a fraction or a number that is too large"
+    if isinstance(error, OverflowError):
+        why = "a number that is too large"
+    return UsageError(f"a condition cannot be worked out from {named}: it meets {why}")
+
+
+def _unary(operation: _Operation, operand: ast.expr, columns: bool) -> Evaluate:
+    apply, inner = _chosen(operation, columns), evaluator(operand, columns)
+
+    def evaluate(facts: Mapping[str, Any]) -> Any:
+        try:
+            return apply(inner(facts))
+        except _UNDEFINED as error:
+            raise _undefined(error, operand) from None
+
+    return evaluate
+
+
 def _binary(operation: _Operation, left: ast.expr, right: ast.expr, columns: bool) -> Evaluate:
     apply, a, b = _chosen(operation, columns), evaluator(left, columns), evaluator(right, columns)
-    if isinstance(right, ast.Constant):  # the commonest shape by far, and a third quicker so
-        constant = right.value
-        return lambda facts: apply(a(facts), constant)
-    return lambda facts: apply(a(facts), b(facts))
+    constant = right.value if isinstance(right, ast.Constant) else None
+
+    def evaluate(facts: Mapping[str, Any]) -> Any:
+        try:
+            # A constant on the right is the commonest shape by far, and a third quicker so.
+            return apply(a(facts), b(facts) if constant is None else constant)
+        except _UNDEFINED as error:
+            raise _undefined(error, left, right) from None
+
+    return evaluate
 
 
 def _compare(left: ast.expr, op: ast.cmpop, right: ast.expr, columns: bool) -> Evaluate:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable
 
+from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.space.conditions import Condition, parse, syntax_tree
 from kfuzz.space.evaluation import FUNCTIONS
@@ -29,6 +30,7 @@ def read_condition(text: str, space: Space, other_words: Collection[str] = ()) -
                 raise unknown("value in a condition", node.value, words)
     condition = parse(ast.unparse(tree))
     check_types(condition.tree, space)
+    _check_whole_numbers(condition.tree, space.facts({}))
     return condition
 
 
@@ -78,6 +80,28 @@ def _resolved(
 
     resolved: ast.expr = Resolve().visit(ListTerms(signature).visit(tree))
     return resolved
+
+
+def _check_whole_numbers(tree: ast.expr, sample: Facts) -> None:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name("gcd" | "divisor" as function)):
+                if _is_fractional(node, sample):
+                    raise UsageError(
+                        f"in the condition {ast.unparse(tree)[:200]!r}, {function} takes only "
+                        "whole numbers, written without a point"
+                    )
+
+
+def _is_fractional(node: ast.AST, sample: Facts) -> bool:
+    match node:
+        case ast.Constant(value=value):
+            return isinstance(value, float)
+        case ast.Name(id=name):
+            return isinstance(sample.get(name), float)
+        case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
+            return False
+    return any(_is_fractional(child, sample) for child in ast.iter_child_nodes(node))
 
 
 def check_types(tree: ast.expr, space: Space) -> None:

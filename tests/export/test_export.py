@@ -51,7 +51,7 @@ def test_a_budget_is_a_cap_and_what_it_leaves_uncovered_is_listed(here, budget):
 @pytest.mark.slow
 def test_a_seed_gives_the_same_bytes_in_another_process_and_folder(folder):
     script = """
-from kfuzz.cli import app
+from kfuzz.cli.commands import app
 for format, out in (("jsonl", "s.jsonl.gz"), ("npz", "s.npz"), ("c", "c"), ("hex", "hex")):
     words = f"export cv18xx.max_pool --format {format} --cases 24 --seed 5 --out {out}"
     app([*words.split(), "--where", "kernel_h == 2"], standalone_mode=False)

@@ -192,6 +192,9 @@ def space_around(comparison: Comparison, case: CaseWithFacts, breaks: str | None
     broken = whole.broken_rules(facts)
     rule = next((rule for rule in broken if rule.name == breaks), None)
     space = whole.without([each for each in broken if each != rule], breaks=rule)
+    for name, knob in space.knobs.items():
+        if facts[name] not in knob.values:  # a float may be any number, and the fault may need it
+            space.allowed[name] = (*space.allowed[name], facts[name])
     return space.narrowed(f"work <= {max(facts['work'], 2**18)}", f"footprint <= {MAX_FOOTPRINT}")
 
 

@@ -18,9 +18,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import TypeAlias
 
-import msgspec
-
 from kfuzz.core.case import Case, CaseWithFacts, Facts
+from kfuzz.core.files import encode_json
 from kfuzz.core.finding import Finding, Symptom, Trigger
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.oracle import Failure
@@ -48,7 +47,7 @@ def symptom_of(failure: Failure, breaks: str | None) -> Symptom:
 def finding_id(finding: Finding, identity: object) -> str:
     """The same for the same symptom and `identity`, whichever case or seed led to it."""
     targets = [plain_name(name) for name in (finding.target, finding.against) if name]
-    digest = hashlib.sha256(msgspec.json.encode((targets, *finding.symptom, identity))).hexdigest()
+    digest = hashlib.sha256(encode_json((targets, *finding.symptom, identity))).hexdigest()
     return f"{finding.case.kernel}-{digest[:8]}"
 
 

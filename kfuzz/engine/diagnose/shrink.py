@@ -89,7 +89,7 @@ class _Shrinker:
             return
         yield floor
         if not isinstance(knob.values, range):
-            yield from knob.values[: knob.values.index(value)]
+            yield from knob.values[: _place(knob, value)]
         elif knob.codes:
             yield from knob.codes
         else:
@@ -229,11 +229,16 @@ class _Shrinker:
         return self._try(self.trials.signature.case(self.best.facts, inputs | {name: array}))
 
 
+def _place(knob: Knob, value: Any) -> int:
+    """A float from a file need not be among the knob's values, and then comes after them all."""
+    return knob.values.index(value) if value in knob.values else len(knob.values)
+
+
 def _rank(knob: Knob, value: Any) -> int:
     if value == knob.default:
         return 0
     if not isinstance(knob.values, range):
-        return knob.values.index(value) + 1
+        return _place(knob, value) + 1
     if knob.codes:
         return 1 + (knob.codes.index(value) if value in knob.codes else len(knob.codes))
     distance = 2 * int(abs(value - knob.default))

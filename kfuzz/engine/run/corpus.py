@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import converted, located, read_document, write_json, writing
+from kfuzz.core.files import converted, json_files, located, read_document, write_json, writing
 from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.core.known_issue import KnownIssue, acceptance_of, accepted_issue
 from kfuzz.core.results import PastRun, Summary
@@ -21,7 +21,7 @@ NIGHTS_SHOWN = 60
 
 
 def _findings_in(folder: Path) -> list[Finding]:
-    return [read_finding(file) for file in sorted(folder.glob("*.json"))]
+    return [read_finding(file) for file in json_files(folder)]
 
 
 def read_accepted(given: Path | None, usual: Path) -> list[KnownIssue]:
