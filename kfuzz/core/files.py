@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import tomllib
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ T = TypeVar("T")
 
 MAX_TEXT = 2**27  # characters in one line of cases, or in one whole document
 MAX_TOML = 2**18
+# tomllib takes time and memory by the square of the parts in a dotted key.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){64}""")
 
 
 @contextmanager
@@ -106,6 +109,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     with located(path), _reading(), _open(path) as file:
         if len(text := file.read(MAX_TOML + 1)) > MAX_TOML:
             raise UsageError(f"is longer than the limit of {MAX_TOML} characters")
+        if _LONG_KEY.search(text):
+            raise UsageError("is nested too deeply")
         try:
             return tomllib.loads(text)
         except RecursionError:

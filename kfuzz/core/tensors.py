@@ -65,7 +65,20 @@ def encode(array: Array) -> TensorRecord:
     return spelled_out(array)
 
 
+def check(record: TensorRecord, field: str) -> None:
+    """Raises what `decode` would, without expanding a seed."""
+    _raw(record, field)
+
+
 def decode(record: TensorRecord, field: str) -> Array:
+    raw, dtype = _raw(record, field), DTYPES[record.dtype.lower()].numpy
+    if record.seed is not None:
+        return seeded(dtype, tuple(record.shape), record.seed)
+    return np.frombuffer(raw, dtype).reshape(record.shape)
+
+
+def _raw(record: TensorRecord, field: str) -> bytearray:
+    """The bytes of a sound record. One with a seed has none."""
     if record.dtype.lower() not in DTYPES:
         raise UsageError(f"{field}.dtype: {unknown('dtype', record.dtype, DTYPES)}")
     dtype, size = DTYPES[record.dtype.lower()].numpy, math.prod(record.shape)
@@ -74,7 +87,7 @@ def decode(record: TensorRecord, field: str) -> Array:
     if record.seed is not None and record.hex is None:
         if not 0 <= record.seed < 2**64:
             raise UsageError(f"{field}.seed: must be from 0 to 2**64 - 1")
-        return seeded(dtype, tuple(record.shape), record.seed)
+        return bytearray()
     if record.hex is None or record.seed is not None:
         raise UsageError(f"{field}: needs exactly one of hex and seed")
     try:
@@ -86,7 +99,7 @@ def decode(record: TensorRecord, field: str) -> Array:
             f"{field}.hex: has {len(raw)} bytes, but {dtype} {record.shape} "
             f"takes {size * dtype.itemsize}"
         )
-    return np.frombuffer(raw, dtype).reshape(record.shape)
+    return raw
 
 
 def number(element: np.generic, with_bits: bool = False) -> str:

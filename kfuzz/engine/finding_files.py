@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from kfuzz.core import tensors
+from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import check_format, converted, entries, json_files, located, read_document
 from kfuzz.core.finding import FORMAT, Finding
@@ -13,6 +15,12 @@ from kfuzz.space.conditions import parse
 def parse_finding(document: Any) -> Finding:
     check_format(document, "finding", FORMAT)
     finding = converted(document, Finding)
+    check_finding(finding)
+    return finding
+
+
+def check_finding(finding: Finding) -> None:
+    """What the types of its fields leave open, and reports rely on."""
     if not re.fullmatch(r"\w[\w.+-]{0,199}", finding.id):  # it names files
         raise UsageError(f"id: {finding.id[:80]!r} must be letters, digits and . + - _")
     if trigger := finding.trigger:
@@ -23,7 +31,18 @@ def parse_finding(document: Any) -> Finding:
         raise UsageError("original.kernel: differs from case.kernel")
     if any(each.kernel != finding.case.kernel for each in finding.after):
         raise UsageError("after: has a kernel that differs from case.kernel")
-    return finding
+    _check_tensors(finding.case, "case")
+    for index, record in enumerate(finding.after):
+        _check_tensors(record, f"after[{index}]")
+    converted(finding.facts, dict[str, bool | int | float | str | None], "facts")
+    converted(finding.trace.get("jobs", []), list[Any], "trace.jobs")
+    if re.search("[\ud800-\udfff]", finding.script):  # it is written out as a file of UTF-8
+        raise UsageError("script: is not Unicode text")
+
+
+def _check_tensors(record: CaseRecord, field: str) -> None:
+    for name, tensor in record.inputs.items():
+        tensors.check(tensor, f"{field}.inputs.{name}")
 
 
 def read_finding(path: Path) -> Finding:

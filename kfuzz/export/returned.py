@@ -1,5 +1,6 @@
 """Reads the outputs that a board or a simulator sent back for a suite."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,12 +13,12 @@ from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import converted, entries, located, read_lines
-from kfuzz.core.tensors import TensorRecord, decode
+from kfuzz.core.tensors import BULKY, TensorRecord, decode
 from kfuzz.export.formats import npz
 from kfuzz.export.suite import Suite
 
 BINARY, TEXT = (".bin", ".raw"), (".hex", ".mem")
-_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|(?P<unclosed>\Z))", re.DOTALL)
 _KNOWN = str.maketrans("123456789abcdefxz", "0" * 15 + "ff")
 _ZEROED = str.maketrans("xz", "00")
 
@@ -76,6 +77,8 @@ def _outcome(line: Any) -> Tensors | Refusal | Fault:
     tensors = {}
     for key, suffix in (("outputs", ""), ("scale", ".scale")):
         for name, record in converted(line.get(key, {}), dict[str, TensorRecord], key).items():
+            if record.hex is None and math.prod(record.shape) > BULKY:  # a few would fill memory
+                raise UsageError(f"{key}.{name}: needs hex, the bytes that came back")
             tensors[name + suffix] = decode(record, f"{key}.{name}")
     return tensors
 
@@ -208,7 +211,12 @@ def _words(text: str, size: int) -> list[str]:
     return [words[at] for at in sorted(words)]
 
 
+def _blanked(comment: re.Match[str]) -> str:
+    """One that is never closed stays, and is reported as a word that is not hex."""
+    return comment[0] if comment["unclosed"] is not None else " " + "\n" * comment[0].count("\n")
+
+
 def _tokens(text: str) -> Iterator[tuple[str, str]]:
-    plain = _COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n"), text)
+    plain = _COMMENT.sub(_blanked, text)
     for number, line in enumerate(plain.splitlines(), 1):
         yield from ((f"line {number}", token) for token in line.split())

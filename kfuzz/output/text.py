@@ -117,7 +117,7 @@ def _changed(record: CaseRecord) -> str:
     for name, value in record.params.items():
         if defaults.get(name) == value:
             continue
-        if name.endswith("_fp"):  # the bits of a bf16
+        if name.endswith("_fp") and isinstance(value, int):  # the bits of a bf16
             changed.append(f"{name}=0x{value:04X}")
         else:
             changed.append(f"{name}={value}")

@@ -9,7 +9,7 @@ import msgspec
 
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import converted, located, read_lines
+from kfuzz.core.files import converted, encode_json, located, read_lines
 from kfuzz.core.oracle import Expected
 from kfuzz.core.tensors import TensorRecord, decode, spelled_out
 from kfuzz.export.suite import Entry, Suite
@@ -52,11 +52,16 @@ def lines(suite: Suite) -> Iterator[Line]:
 
 
 def render(suite: Suite) -> bytes:
-    return msgspec.json.Encoder().encode_lines(lines(suite))
+    return _encoded(lines(suite))
 
 
 def digest(cases: Iterable[Line]) -> str:
-    return hashlib.sha256(msgspec.json.Encoder(order="sorted").encode_lines(cases)).hexdigest()
+    in_order = (msgspec.to_builtins(line, order="sorted") for line in cases)
+    return hashlib.sha256(_encoded(in_order)).hexdigest()
+
+
+def _encoded(records: Iterable[object]) -> bytes:
+    return b"".join(encode_json(each) + b"\n" for each in records)
 
 
 def read(path: Path) -> Iterator[Line]:

@@ -23,8 +23,8 @@ from kfuzz.export.suite import Suite, label
 FILE = "cases.npz"  # in a suite that is a folder
 # NumPy allocates whatever a header claims, and zipfile raises RuntimeError for a password.
 _DAMAGE = (
-    *(ValueError, KeyError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError),
-    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+    *(ValueError, LookupError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError),
+    *(OverflowError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError),
 )
 
 
