@@ -11,11 +11,13 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import check_format, converted, located, read_document
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import FORMAT, Summary, UnitResult
-from kfuzz.engine.finding_files import read_finding
+from kfuzz.engine.finding_files import check_finding, read_finding
 from kfuzz.engine.run.corpus import Corpus
 from kfuzz.engine.run.folder import Render, RunFolder, set_aside_earlier_run
 
 MISFITS_SHOWN = 3
+
+SHOWN = 20  # missing shards
 
 
 def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
@@ -24,6 +26,9 @@ def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
     with located(folder / "run.json"):
         check_format(document, "run", FORMAT)
         summary = converted(document, Summary)
+        for index, finding in enumerate(summary.fixed):
+            with located(f"fixed[{index}]"):
+                check_finding(finding)
     files = (*folder.glob("findings/*.json"), *folder.glob("variants/*.json"))
     # A killed run has findings that its summary does not list yet.
     findings = {}
@@ -54,7 +59,9 @@ def _gaps(parts: dict[Path, Summary]) -> list[str]:
             present.setdefault((summary.seed, count, summary.plan), []).append(index)
     for (seed, count, _), indices in present.items():
         missing = sorted(set(range(1, count + 1)) - set(indices))
-        gaps += [f"shard {index}/{count} of seed {seed} is missing" for index in missing]
+        gaps += [f"shard {index}/{count} of seed {seed} is missing" for index in missing[:SHOWN]]
+        if len(missing) > SHOWN:
+            gaps.append(f"so are {len(missing) - SHOWN:,} more shards of seed {seed}")
     return gaps
 
 
