@@ -24,7 +24,7 @@ def main() -> None:
     except SystemExit:
         raise
     except BaseException as error:  # Python would exit with 1, which means a finding
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # standard error may be full, or closed
             _complain(error)
         sys.exit(ERROR)
     finally:
@@ -62,6 +62,7 @@ def _drop_unwritable_output() -> None:
     """Python would try to write it again as it exits, complain, and change the exit status."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
-            stream.flush()
+            if not stream.closed:
+                stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -191,7 +191,7 @@ def _axis(term: int | str, signature: Signature) -> Expression | KnobList:
 def _rule(rule: str | Rule, signature: Signature) -> Rule:
     if isinstance(rule, Rule):
         condition = read_expression(rule.condition, signature, signature.names)
-        check_types(condition.tree, Space(signature, Limits()))
+        check_types(condition.tree, signature.completed({}))
         return replace(rule, condition=condition.text)
     text = read_condition(rule, Space(signature, Limits())).text
     return Rule(text, text, enforced=False)

@@ -35,7 +35,7 @@ def _divisors(n: Any, at_most: Any) -> Any:
 
 
 def _times(a: Any, b: Any) -> Any:
-    return +a * +b  # a word has no sign, and so fails here before it is repeated to fill memory
+    return (a + 0) * (b + 0)  # a word fails in the sum, before it can be repeated to fill memory
 
 
 def _floordiv(a: Any, b: Any) -> Any:
@@ -57,7 +57,7 @@ _Operation: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]
 _OPERATORS: dict[type[ast.AST], _Operation] = {
     ast.Add: (operator.add, lambda a, b: _count(a) + b),
     ast.Sub: (operator.sub, lambda a, b: _count(a) - b),
-    ast.Mult: (_times, lambda a, b: _count(a) * _count(b)),
+    ast.Mult: (_times, _times),
     ast.FloorDiv: (_floordiv, np.floor_divide),
     ast.Mod: (_mod, np.mod),
     ast.USub: (operator.neg, lambda a: -_count(a)),

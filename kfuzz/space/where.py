@@ -29,8 +29,9 @@ def read_condition(text: str, space: Space, other_words: Collection[str] = ()) -
             if node.value not in words:
                 raise unknown("value in a condition", node.value, words)
     condition = parse(ast.unparse(tree))
-    check_types(condition.tree, space)
-    _check_whole_numbers(condition.tree, space.facts({}))
+    sample = space.facts({})
+    check_types(condition.tree, sample)
+    _check_whole_numbers(condition.tree, sample)
     return condition
 
 
@@ -104,9 +105,8 @@ def _is_fractional(node: ast.AST, sample: Facts) -> bool:
     return any(_is_fractional(child, sample) for child in ast.iter_child_nodes(node))
 
 
-def check_types(tree: ast.expr, space: Space) -> None:
+def check_types(tree: ast.expr, sample: Facts) -> None:
     """Words may only be tested for equality, and only against other words."""
-    sample = space.facts({})
 
     def is_word(node: ast.AST) -> bool:
         value = sample.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
