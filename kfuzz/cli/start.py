@@ -174,7 +174,7 @@ def build(
     if out and len(chosen) > 1:
         raise UsageError(f"--out is for one target. Name one of {', '.join(buildable)}.")
     for settings in chosen:
-        built = program(settings)
+        built = program(settings).path
         with writing(out or built):
             say(f"Built {shutil.copy(built, out) if out else os.path.relpath(built)}")
     return None

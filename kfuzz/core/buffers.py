@@ -17,14 +17,21 @@ SCRATCH_ALIGN = 16
 class Buffers:
     layout: str = "NCHW"
     weights: str | None = None  # by default, as the case has them
-    # By buffer, "scratch" included. One that is left out is aligned to its element and no more.
-    align: Mapping[str, int] = field(default_factory=dict)
-    overread: Mapping[str, int] = field(default_factory=dict)  # bytes past its end
+    # One number for every buffer, or a number by buffer, "scratch" included. One that is left out
+    # is aligned to its element and no more.
+    align: Mapping[str, int] | int = field(default_factory=dict)
+    overread: Mapping[str, int] | int = field(default_factory=dict)  # bytes past its end
 
     @property
     def scratch(self) -> tuple[int, int]:
         """The alignment of scratch, and its over-read."""
-        return self.align.get("scratch", SCRATCH_ALIGN), self.overread.get("scratch", 0)
+        return self.align_of("scratch", SCRATCH_ALIGN), self.overread_of("scratch")
+
+    def align_of(self, name: str, default: int) -> int:
+        return self.align if isinstance(self.align, int) else self.align.get(name, default)
+
+    def overread_of(self, name: str) -> int:
+        return self.overread if isinstance(self.overread, int) else self.overread.get(name, 0)
 
     def axes(self, order: str, rank: int) -> tuple[int, ...]:
         """Which of the case's axes each of the kernel's is. `order` is that of an `Input`."""

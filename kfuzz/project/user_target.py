@@ -9,15 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
-from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.errors import Refusal, UsageError, unknown
 from kfuzz.core.files import encode_json, located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.target import Target
 from kfuzz.operators.kernel import Kernel
-from kfuzz.operators.registry import KERNELS
+from kfuzz.operators.registry import KERNELS, is_built_in
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
 from kfuzz.project.patterns import FIRST_EDITION, kernels_matching
 from kfuzz.space.signature import Signature
@@ -32,6 +33,7 @@ from kfuzz.targets.supervised import Timeout
 NATIVE_TIMEOUT = Timeout(1.0, work=2**20)
 COMMAND_TIMEOUT = Timeout(5.0, work=2**17)  # room for an emulator, or a slow line
 SANITIZERS = ("address", "undefined")
+OUTPUT_SAMPLES = 50  # cases from which a kernel's outputs are learnt, at most
 
 _BUILD_KEYS = TARGET_KEYS[TARGET_KEYS.index("include") :]
 _C_KEYS = ("sources", "command", "layout", "weights", "align", "overread", *_BUILD_KEYS)
@@ -223,21 +225,38 @@ class UserTarget:
         known = weights is None or weights in WEIGHT_LAYOUTS
         self._require(known, "weights", f"must be one of {', '.join(WEIGHT_LAYOUTS)}")
         align = self._by_buffer("align", entry.align)
-        for size in align.values():
+        for size in [align] if isinstance(align, int) else align.values():
             self._require(size.bit_count() == 1, "align", f"{size} is not a power of two")
         if not kernel.signature.has_images:
             layout, weights = LAYOUTS[0], None
         return Buffers(layout, weights, align, self._by_buffer("overread", entry.overread))
 
-    def _by_buffer(self, key: str, given: Mapping[str, int] | int) -> dict[str, int]:
-        inputs = (name for kernel in self.kernels for name in KERNELS[kernel].signature.inputs)
-        names = [*inputs, "y", "scratch"]
+    def _by_buffer(self, key: str, given: Mapping[str, int] | int) -> Mapping[str, int] | int:
         if isinstance(given, int):
-            return dict.fromkeys(names, given)
-        if strangers := given.keys() - set(names):
-            with self._at(key):
-                raise unknown("buffer", min(strangers), set(names))
-        return dict(given)
+            return given
+        kernels = [KERNELS[name] for name in self.kernels]
+        names = {"y", "scratch", *(name for kernel in kernels for name in kernel.signature.inputs)}
+        outputs = (name for kernel in kernels for name in _further_outputs(kernel))
+        while strangers := given.keys() - names:
+            output = next(outputs, None)
+            if output is None:
+                with self._at(key):
+                    raise unknown("buffer", min(strangers), names)
+            names.add(output)
+        return given
+
+
+def _further_outputs(kernel: Kernel) -> Iterator[str]:
+    """A declaration does not name its outputs, so they are read from the results of some cases."""
+    if is_built_in(kernel.name):
+        return
+    space = Space(kernel.signature, kernel.limits + kernel.configure(kernel.default_settings))
+    rng = Random(0)
+    for seed in range(OUTPUT_SAMPLES):
+        if facts := kernel.strategy.sample(space, rng, tries=4):
+            case = kernel.signature.case(facts, kernel.strategy.tensors(facts, seed))
+            with suppress(Refusal):
+                yield from kernel.oracle(case, kernel.default_settings).outputs
 
 
 def _one_input_channel(signature: Signature) -> Iterator[Rule]:

@@ -25,6 +25,9 @@ def set_up(folder, place, fault, monkeypatch, more=""):
         keys = "\n".join(line for line in written if not line.startswith("supports"))
     else:
         keys = 'python = "addition.py:add"' if place == "python" else 'sources = "adapter.c"'
+    if place == "clang":
+        need("clang")
+        keys += '\ncompiler = "clang"'
     keys += f'\ndefines = "FAULT={fault}"' * (place != "python")
     keys += "\ntimeout = 0.25" * ("HANG" in fault)
     shutil.copytree(FAULTY, folder.path, dirs_exist_ok=True)
@@ -49,6 +52,7 @@ def left_behind(folder):
 
 
 # The fault, its kind, words that the finding must have, and where it applies.
+# What applies to C is tried with clang too.
 WAYS = [
     ("WRONG", "mismatch", "1 of 5 elements", "python c qemu"),
     ("SHAPE", "shape", "[1, 4], not [1, 5]", "python"),
@@ -84,10 +88,10 @@ WAYS = [
             place,
             *way,
             id=f"{place}-{way[0]}",
-            marks=() if way[0] == "UNWRITTEN" and place != "qemu" else slow,
+            marks=() if way[0] == "UNWRITTEN" and place in ("python", "c") else slow,
         )
         for *way, places in WAYS
-        for place in places.split()
+        for place in places.replace("c", "c clang").split()
     ],
 )
 def test_each_way_to_fail_gives_one_minimal_finding(folder, monkeypatch, place, fault, kind, words):
@@ -110,6 +114,7 @@ def test_each_way_to_fail_gives_one_minimal_finding(folder, monkeypatch, place, 
         ("python", "STALE", "mismatch", [5, 1]),
         pytest.param("python", "TIRED", "mismatch", [1] * 12, marks=slow),
         pytest.param("c", "STALE", "mismatch", [5, 1], marks=slow),
+        pytest.param("clang", "STALE", "mismatch", [5, 1], marks=slow),
         pytest.param("c", "STALE_HANG", "hang", [5, 1], marks=slow),
         pytest.param("qemu", "STALE", "mismatch", [5, 1], marks=slow),
     ],
@@ -135,7 +140,7 @@ def test_a_failure_by_chance_is_labelled_and_gets_no_sequence(folder, monkeypatc
     assert [(f["repeats"], f["after"]) for f in folder.findings("out")] == [(False, [])]
 
 
-@pytest.mark.parametrize("place", ["c", pytest.param("qemu", marks=slow)])
+@pytest.mark.parametrize("place", ["c", *(pytest.param(p, marks=slow) for p in ("clang", "qemu"))])
 def test_what_a_kernel_prints_does_no_harm(folder, monkeypatch, place):
     set_up(folder, place, "CHATTY", monkeypatch)
     run(folder, status=0)
@@ -170,7 +175,7 @@ def test_leave_to_read_is_no_leave_to_write(folder, monkeypatch):
 
 
 @slow
-@pytest.mark.parametrize("place", ["c", "qemu"])
+@pytest.mark.parametrize("place", ["c", "clang", "qemu"])
 def test_mistakes_of_the_adapter_are_no_findings(folder, monkeypatch, place):
     set_up(folder, place, "TYPO", monkeypatch)
     assert "Did you mean 'length'?" in run(folder, status=2).stderr

@@ -85,8 +85,8 @@ def _tensors(suite: Suite, entry: Entry) -> Iterator[_Tensor]:
             first.shape,
             buffers.axes(inputs[name].order if role == "INPUT" else "NCHW", first.ndim),
             {part: suite.arranged(name, part, array) for part, array in parts.items()},
-            buffers.align.get(name, first.itemsize),
-            buffers.overread.get(name, 0),
+            buffers.align_of(name, first.itemsize),
+            buffers.overread_of(name),
         )
 
 

@@ -5,17 +5,17 @@ import hashlib
 import os
 import re
 import shlex
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import writing
+from kfuzz.targets.native import sanitizers, toolchain
 
 RUNTIME = Path(__file__).parent / "runtime"
 CACHE = ".kfuzz"
@@ -44,7 +44,13 @@ class BuildSettings:
     def sanitizer_flags(self) -> list[str]:
         if not self.sanitize:
             return []
-        return [f"-fsanitize={','.join(self.sanitize)}", "-fno-sanitize-recover=all"]
+        # -fno-sanitize-recover would turn suppressions off, so halt_on_error does its job.
+        return [f"-fsanitize={','.join(self.sanitize)}"]
+
+    @property
+    def sanitizers(self) -> set[str]:
+        """Those of `sanitize`, and any that `flags` turns on or off."""
+        return sanitizers.enabled(toolchain.expanded(self.compile_flags, self.root))
 
     @property
     def compile_flags(self) -> list[str]:
@@ -54,29 +60,46 @@ class BuildSettings:
         return ["-O1", "-g", *self.sanitizer_flags, *includes, *defines, *self.flags]
 
     def described(self) -> dict[str, str]:
+        version = toolchain.version(self.compiler, self.root)
         fields = {
-            "compiler": f"{shlex.join(self.compiler)} ({_version(self.compiler, self.root)})",
+            "compiler": f"{shlex.join(self.compiler)} ({version})",
             "flags": shlex.join([*self.compile_flags, *self.cxx_flags]),
             "link": shlex.join(self.link),
         }
         return {name: value for name, value in fields.items() if value}
 
 
-@cache
-def program(build_settings: BuildSettings) -> Path:
+class Program(NamedTuple):
+    path: Path
+    digest: str  # of what went into it. It is the same wherever the project is checked out.
+
+
+class _Object(NamedTuple):
+    path: Path
+    digest: str
+
+
+def program(build_settings: BuildSettings) -> Program:
+    """Brings the program up to date. Every call looks at the inputs afresh."""
+    if "memory" in build_settings.sanitizers:
+        raise UsageError(
+            f"targets.{build_settings.name}.sanitize: kfuzz cannot use MemorySanitizer, which "
+            "needs every library to be built with it. Leave out memory: kfuzz finds reads of "
+            "memory that was never set by running each case with two poisons"
+        )
     sources = _sources(build_settings)
     folder = build_settings.root / CACHE  # one for all targets, which often share a library
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
         with filelock.FileLock(folder / "lock"):
-            commands = [
-                *_runtime_commands(build_settings),
-                *(_command(build_settings, each) for each in sources),
+            jobs = [
+                *_runtime_jobs(build_settings),
+                *((_command(build_settings, each), each) for each in sources),
             ]
             with ThreadPoolExecutor(os.cpu_count()) as threads:
                 objects = list(
-                    threads.map(lambda each: _compiled(build_settings, each, folder), commands)
+                    threads.map(lambda job: _compiled(build_settings, folder, *job), jobs)
                 )
             has_cxx = any(source.endswith(CXX_SUFFIXES) for source in sources)
             linker = build_settings.cxx if has_cxx else build_settings.compiler
@@ -108,105 +131,132 @@ def _command(build_settings: BuildSettings, source: str) -> list[str]:
     if source.endswith(CXX_SUFFIXES):
         c_only = re.compile(r"-std=(c|gnu)\d\w")
         flags = [flag for flag in flags if not c_only.fullmatch(flag)]
-        return [*build_settings.cxx, *flags, *build_settings.cxx_flags, "-c", source]
-    return [*build_settings.compiler, *flags, "-c", source]
+        return [*build_settings.cxx, *flags, *build_settings.cxx_flags]
+    return [*build_settings.compiler, *flags]
 
 
-def _runtime_commands(build_settings: BuildSettings) -> list[list[str]]:
+def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
     """The runtime gets no sanitizers, which would slow it and report its reads of the guards."""
     names = ["core", "runner"]
-    defines = [f"-D{define}" for define in build_settings.defines]
+    defaults = []
     if not build_settings.bare_metal:
         names.append("posix")
-        defines += ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_STACK_POISON=32768"]
-        if "address" in build_settings.sanitize:
-            defines.insert(0, "-DKFUZZ_ASAN")
+        defaults = ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_STACK_POISON=32768"]
+        if "address" in build_settings.sanitizers:
+            defaults.append("-DKFUZZ_ASAN")
         else:
             # Without the sanitizer only the guards can catch a write, so they are wide.
-            defines.insert(0, "-DKFUZZ_GUARD=4096")
-    flags = [*build_settings.flags, "-O2", "-g", "-w", *defines]
-    return [
-        [*build_settings.compiler, *flags, "-c", str(RUNTIME / f"kfuzz_{each}.c")] for each in names
-    ]
+            defaults.append("-DKFUZZ_GUARD=4096")
+    defines = [f"-D{define}" for define in build_settings.defines]
+    # Of two definitions of a macro the last counts, so the user's follow ours.
+    command = [*build_settings.compiler, *defaults, *defines, *build_settings.flags]
+    command += ["-O2", "-g", "-w"]
+    if build_settings.sanitizers:
+        command.append("-fno-sanitize=all")
+    return [(command, str(RUNTIME / f"kfuzz_{each}.c")) for each in names]
 
 
-def _compiled(build_settings: BuildSettings, command: list[str], folder: Path) -> Path:
-    versions = _version(build_settings.compiler, build_settings.root)
-    key = hashlib.sha256(repr((command, versions)).encode()).hexdigest()[:16]
-    built = folder / f"{key}.o"
-    depfile = folder / f"{key}.d"  # the Make rule in which the compiler lists the files it read
-    stamp = folder / f"{key}.stamp"
-    source = command[-1]
+def _compiled(
+    build_settings: BuildSettings, folder: Path, command: list[str], source: str
+) -> _Object:
+    root = build_settings.root
+    built = folder / f"{_digest(command, source)[:16]}.o"
+    stamp = built.with_suffix(".stamp")
 
-    def digest() -> str:
-        """A hash of the source and its headers. Modification times could miss a change."""
-        rule = depfile.read_text().replace("\\\n", " ") if depfile.exists() else ""
-        names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2])
-        if not names:
-            names = [source]
-        files = (build_settings.root / re.sub(r"\\(.)", r"\1", name) for name in names)
-        return hashlib.sha256(b"".join(map(_file_digest, files))).hexdigest()
+    def inputs() -> tuple[str | None, str]:
+        return toolchain.preprocessed(command, source, root), toolchain.plan(command, source, root)
 
-    if not (built.exists() and stamp.exists() and stamp.read_text() == digest()):
+    text, plan = inputs()
+    included = toolchain.assembler_includes(text or "")
+    if not (built.exists() and stamp.exists() and stamp.read_text() == _digest(text, plan)):
         stamp.unlink(missing_ok=True)
-        _call(build_settings, [*command, "-MD", "-MF", str(depfile), "-o", str(built)], source)
-        stamp.write_text(digest())
-    return built
-
-
-@cache  # most sources share their headers
-def _file_digest(file: Path) -> bytes:
-    return hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest()
+        _call(build_settings, [*command, "-c", source, "-o", str(built)], source)
+        # An object is not kept if its inputs are unknown, or were edited while it was compiled.
+        if text is not None and not included and inputs() == (text, plan):
+            stamp.write_text(_digest(text, plan))
+    places = [root, *(root / each for each in build_settings.include)]
+    files = [file for place in places for file in toolchain.named_files(included, place)]
+    # Line markers hold the paths of headers, and a comment shifts them.
+    code = re.sub(r'^(# \d+ ".*|[ \t]*)\n', "", text or "", flags=re.MULTILINE)
+    options = toolchain.expanded(command, root)
+    portable = [_portable(each, root) for each in (*options, code)]
+    return _Object(built, _digest(portable, [toolchain.file_digest(file) for file in files]))
 
 
 def _linked(
-    build_settings: BuildSettings, linker: tuple[str, ...], objects: list[Path], folder: Path
-) -> Path:
-    """Links on every run, since a library that `-l` names may have changed."""
-    fresh = folder / "linking"
+    build_settings: BuildSettings, linker: tuple[str, ...], objects: list[_Object], folder: Path
+) -> Program:
+    """Links every time, since only the linker knows which library `-l` names now."""
+    root = build_settings.root
+    fresh, dependency_file = folder / "linking", folder / "linking.d"
+    command = [*linker, *_link_flags(build_settings, objects), "-o", str(fresh)]
+    dependency_file.unlink(missing_ok=True)
+    if toolchain.tool([*command, f"-Wl,--dependency-file={CACHE}/linking.d"], root).returncode:
+        _call(build_settings, command, "the program")  # binutils before 2.35 lack that option
+    for old in folder.glob("runner-*"):
+        if old.stat().st_mtime < time.time() - KEPT_SECONDS:
+            old.unlink()
+    path = fresh.replace(folder / f"runner-{toolchain.file_digest(fresh)[:12]}")
+    options = toolchain.expanded([*build_settings.flags, *build_settings.link], root)
+    read = toolchain.linked_files(dependency_file, root)
+    files = _own_files(read, options, root)
+    digest = _digest(
+        [toolchain.version(each, root) for each in (build_settings.compiler, linker)],
+        [each.digest for each in objects],
+        [_portable(option, root) for option in options],
+        sorted({toolchain.file_digest(file) for file in files}),
+    )
+    return Program(path, digest)
+
+
+def _link_flags(build_settings: BuildSettings, objects: list[_Object]) -> list[str]:
+    flags = build_settings.sanitizer_flags
+    if "address" in build_settings.sanitizers and not build_settings.bare_metal:
+        # Where vm.mmap_rnd_bits is 32, one start in four puts a position-independent program where
+        # older AddressSanitizers keep their heap (google/sanitizers issue 1614).
+        flags.append("-no-pie")
+    flags += [*build_settings.flags, *(str(each.path) for each in objects), *build_settings.link]
     # An rpath lets the program find each shared library in the folder that it was linked from.
     shared = [each for each in build_settings.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
-    paths = [f"-Wl,-rpath,{(build_settings.root / each).resolve().parent}" for each in shared]
-    flags = [
-        *build_settings.sanitizer_flags,
-        *build_settings.flags,
-        *map(str, objects),
-        *build_settings.link,
-        *paths,
-    ]
+    flags += [f"-Wl,-rpath,{(build_settings.root / each).resolve().parent}" for each in shared]
     if not build_settings.bare_metal:
         # This drops functions that the adapter never calls, so the link succeeds even if they
         # refer to parts of a library that are not among the sources.
         flags.append("-Wl,--gc-sections")
-    _call(build_settings, [*linker, *flags, "-lm", "-o", str(fresh)], "the program")
-    for old in folder.glob("runner-*"):
-        if old.stat().st_mtime < time.time() - KEPT_SECONDS:
-            old.unlink()
-    return fresh.replace(folder / f"runner-{hashlib.sha256(fresh.read_bytes()).hexdigest()[:12]}")
+    return [*flags, "-lm"]
+
+
+def _own_files(read: list[Path], options: list[str], root: Path) -> list[Path]:
+    """Of the files that the linker read, those in the project and those that the options name. The
+    rest are the system's, and an update to one machine's C library should not part it from others.
+    """
+    named = toolchain.named_files(options, root)
+    if not read:  # the linker is too old to say
+        return named
+    names = {option.removeprefix("-l") for option in options if option.startswith("-l")}
+    names -= {"c", "m", "dl", "rt", "pthread", "stdc++"}
+    wanted = {f"lib{name}" for name in names} | {name.removeprefix(":") for name in names}
+    wanted |= {file.name for file in named}
+    return [
+        file
+        for file in read
+        if not file.is_relative_to(root / CACHE)
+        and (file.is_relative_to(root) or file.stem in wanted or file.name in wanted)
+    ]
+
+
+def _portable(text: str, root: Path) -> str:
+    """The text without the places where kfuzz is installed and the project is checked out."""
+    text = text.replace(str(RUNTIME), "{runtime}")
+    return re.sub(rf'(^|^-\w+|["=,]){re.escape(str(root))}(?=[/"]|$)', r"\1.", text)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _call(build_settings: BuildSettings, command: list[str], what: str) -> None:
-    done = tool(command, build_settings.root)
+    done = toolchain.tool(command, build_settings.root)
     if done.returncode:
-        raise UsageError(
-            f"cannot build {what} for the target {build_settings.name}:\n{done.stdout.rstrip()}"
-        )
-
-
-def tool(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-        )
-    except OSError as error:
-        raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
-
-
-@cache
-def _version(compiler: tuple[str, ...], root: Path) -> str:
-    return tool([*compiler, "--version"], root).stdout.partition("\n")[0]
+        printed = (done.stdout + done.stderr).rstrip()
+        raise UsageError(f"cannot build {what} for the target {build_settings.name}:\n{printed}")

@@ -7,32 +7,39 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kfuzz.core.errors import Fault, UsageError
-from kfuzz.targets.native import build
+from kfuzz.targets.native import build, toolchain
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.native.protocol import Outcome, Reply
 
 PRINTED_SHOWN = 2000  # characters
 FRAMES_SHOWN = 16
 
-_ASAN = re.compile(r"ERROR: (\w+Sanitizer): ([\w-]+)")
-_UBSAN = re.compile(r"([^\n:]+:\d+)(?::\d+)?: runtime error: (.*)")
-_REPORTED_FRAME = re.compile(r"#\d+ 0x\w+ in (?!__(?:interceptor|asan|sanitizer))(\S+) (.*)")
+_ASAN = re.compile(r"(?:ERROR|WARNING(?=: Thread)): (\w+Sanitizer): (data race|[\w-]+)")
+_UBSAN = re.compile(r"(?<![^\n:])([^\n:]+:\d+)(?::\d+)?: runtime error: (.*)")
+_REPORTED_FRAME = re.compile(r"#\d+ 0x\w+ in (\S+) (.*)")
+# clang links a sanitizer into the program, so its frames lie among the user's. Its static
+# functions, such as printf_common, are told by their file.
+_SANITIZER_FUNCTION = re.compile(r"(?:\w+ )?_{2,3}(?:interceptor|sanitizer|(?:a|ub|t|l)san)")
+_SANITIZER_FILE = re.compile(
+    r"compiler-rt/|libsanitizer/|(?:^|/)(?:sanitizer|(?:a|ub|t|l)san)_\w+\.(?:cpp|cc|inc)\b"
+)
 
 
 class Frame(NamedTuple):
     function: str
     place: str
 
+    @property
+    def is_sanitizers(self) -> bool:
+        return bool(_SANITIZER_FUNCTION.match(self.function) or _SANITIZER_FILE.search(self.place))
 
-def fault_of(
-    reply: Reply, printed: str, build_settings: BuildSettings | None, seconds: float
-) -> Fault:
-    """Addresses can be resolved only in a program that kfuzz built. For any other program, the
-    frames come from the sanitizer's report."""
-    frames = _frames(build_settings, reply.addresses) if build_settings else ()
+
+def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: float) -> Fault:
+    """Addresses can be resolved to `frames` only in a program that kfuzz built. For any other
+    program, the frames come from the sanitizer's report."""
     if not frames:
-        reported = _REPORTED_FRAME.findall(printed)
-        frames = tuple(Frame(function, place) for function, place in reported)
+        reported = map(Frame._make, _REPORTED_FRAME.findall(printed))
+        frames = tuple(frame for frame in reported if not frame.is_sanitizers)
     if frames:
         # The site names the function and not the line, so an edit nearby keeps the finding's id.
         within = f" in {frames[0].function}"
@@ -66,7 +73,11 @@ def overrun(reply: Reply, at: str = "", stack: str = "") -> Fault:
 
 
 def hang(seconds: float, stack: str) -> Fault:
-    return Fault(f"no result after {seconds:.1f} s", "hang", stack=stack[-2 * PRINTED_SHOWN :])
+    reason = (
+        f"no result after {seconds:.1f} s, the limit for this case. "
+        "If the kernel is only slow, raise the target's `timeout` in kfuzz.toml"
+    )
+    return Fault(reason, "hang", stack=stack[-2 * PRINTED_SHOWN :])
 
 
 def _without_noise(printed: str) -> str:
@@ -78,20 +89,16 @@ def _without_noise(printed: str) -> str:
 
 
 @cache  # shrinking asks for the same stack hundreds of times
-def _frames(build_settings: BuildSettings, addresses: tuple[int, ...]) -> tuple[Frame, ...]:
+def frames_at(
+    addresses: tuple[int, ...], program: Path, build_settings: BuildSettings
+) -> tuple[Frame, ...]:
     if not addresses:
         return ()
-    finder = build.tool(
-        [*build_settings.compiler, "-print-prog-name=addr2line"], build_settings.root
-    )
-    command = [
-        finder.stdout.strip(),
-        "-Cfie",
-        str(build.program(build_settings)),
-        *map(hex, addresses),
-    ]
+    root = build_settings.root
     try:
-        lines = build.tool(command, build_settings.root).stdout.splitlines()
+        finder = toolchain.tool([*build_settings.compiler, "-print-prog-name=addr2line"], root)
+        command = [finder.stdout.strip(), "-Cfie", str(program), *map(hex, addresses)]
+        lines = toolchain.tool(command, root).stdout.splitlines()
     except UsageError:  # the toolchain has no addr2line, so the caller shows raw addresses
         return ()
     frames = [
@@ -100,8 +107,9 @@ def _frames(build_settings: BuildSettings, addresses: tuple[int, ...]) -> tuple[
     ]
     frames = list(takewhile(lambda frame: frame.function != "kfuzz_invoke", frames))
     return tuple(
-        Frame(function, place.removeprefix(f"{build_settings.root}/"))
-        for function, place in frames
-        if Path(place).parent != build.RUNTIME
-        and not re.match(r"\?\?|__(asan|ubsan|sani)", function)
+        Frame(frame.function, frame.place.removeprefix(f"{root}/").removeprefix("./"))
+        for frame in frames
+        if Path(frame.place).parent != build.RUNTIME
+        and frame.function != "??"
+        and not frame.is_sanitizers
     )

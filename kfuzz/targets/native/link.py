@@ -14,10 +14,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kfuzz.targets.native.protocol import ANSWERING, ASKING, Reply, split_reply
+from kfuzz.targets.native.protocol import ANSWERING, ASKING, Damaged, Reply, split_reply
 from kfuzz.targets.supervised import ProcessGroup
 
 KEPT_OUTPUT = 16_000  # bytes of what it printed
+REST_OF_REPLY_SECONDS = 30.0
 
 
 class Ended(Exception):
@@ -64,6 +65,7 @@ class Link:
     def receive(self, seconds: float, last: bool = True) -> Reply:
         """The oldest request's next reply. Raises TimeoutError, Ended or Damaged."""
         deadline = time.monotonic() + seconds
+        begun = False
         while True:
             printed, reply = split_reply(self._received, self._tokens[0])
             self._keep_printed(printed)
@@ -73,8 +75,12 @@ class Link:
                 return reply
             if self._out not in self._open:
                 raise Ended
+            if not begun and self._received.startswith(ANSWERING + self._tokens[0]):
+                # The kernel has returned, so any delay from here on is the connection's.
+                begun = True
+                deadline += REST_OF_REPLY_SECONDS
             if not self._transfer(deadline):
-                raise TimeoutError
+                raise Damaged if begun else TimeoutError
 
     def printed(self) -> str:
         unparsed = self._received.partition(ANSWERING)[0]
@@ -90,7 +96,12 @@ class Link:
         code = self._process.returncode
         if code is None:
             return "closed its output"
-        return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+        if code >= 0:
+            return f"exit status {code}"
+        try:
+            return f"killed by {signal.Signals(-code).name}"
+        except ValueError:  # most real-time signals have no name
+            return f"killed by signal {-code}"
 
     def close(self) -> None:
         self._group.close()

@@ -14,6 +14,7 @@ from kfuzz.space.signature import Signature
 VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 HELLO = struct.pack("<I", 0)
+MOST_ADDRESSES = 256
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
 _TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
@@ -42,7 +43,7 @@ class Reply(NamedTuple):
 
     @property
     def addresses(self) -> tuple[int, ...]:
-        return struct.unpack(f"<{len(self.data) // 4}I", self.data)
+        return struct.unpack_from(f"<{min(len(self.data) // 4, MOST_ADDRESSES)}I", self.data)
 
 
 class Damaged(Exception):
@@ -65,7 +66,7 @@ class Request:
                 continue
             order = signature.inputs[name].order if role == _INPUT else "NCHW"
             array = array.transpose(buffers.axes(order, array.ndim))
-            place = buffers.align.get(name, array.itemsize), buffers.overread.get(name, 0)
+            place = buffers.align_of(name, array.itemsize), buffers.overread_of(name)
             dims = array.shape + (0,) * (tensors.MAX_RANK - array.ndim)
             code = dtype_of(array).wire_code
             parts.append(_TENSOR.pack(role, *place, array.nbytes, code, array.ndim, *dims))

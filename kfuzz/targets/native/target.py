@@ -1,9 +1,10 @@
 """A C adapter behind the runner: built here, reached through a command, or both."""
 
+import re
 import shlex
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +19,16 @@ from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
 from kfuzz.targets import poison
-from kfuzz.targets.native import build, crashes, protocol
-from kfuzz.targets.native.build import BuildSettings
+from kfuzz.targets.native import build, crashes, protocol, sanitizers
+from kfuzz.targets.native.build import BuildSettings, Program
 from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
 from kfuzz.targets.supervised import Supervised, Timeout
 
 PROGRAM = "{program}"  # in a command, stands for what was built
 START_SECONDS = 30.0
+# A sanitizer that dies at one start in four does so this often in a row once in 10^12 times.
+STARTS = 20
 LAST_WORDS_SECONDS = 0.5
 ALARM_SLACK = 1.25  # the runner's own alarm should come first, since it leaves a stack
 
@@ -47,6 +50,7 @@ class Native(Supervised):
         self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
         self._limits, self.buffers = limits, buffers
         self.root, self.build_settings, self.command = root, build_settings, command
+        self._program: Program | None = None
 
     def limits(self, kernel: str) -> Limits:
         return self._limits
@@ -54,6 +58,19 @@ class Native(Supervised):
     def build(self) -> dict[str, str]:
         built = self.build_settings.described() if self.build_settings else {}
         return built | ({"command": shlex.join(self.command)} if self.command else {})
+
+    def identity(self) -> dict[str, str]:
+        program = self.program()
+        return {"code": program.digest} if program else {}
+
+    def program(self) -> Program | None:
+        """Built when first needed, so that every restart of one run tests the same code."""
+        if self.build_settings and not (self._program and self._program.path.exists()):
+            self._program = build.program(self.build_settings)
+        return self._program
+
+    def forget_program(self) -> None:
+        self._program = None
 
     def launch(self) -> "_Runner":
         return _Runner(self)
@@ -129,33 +146,40 @@ class _Runner:
         return outputs
 
     def _connect(self) -> None:
-        target = self.target
-        program = str(build.program(target.build_settings)) if target.build_settings else PROGRAM
-        command = [word.replace(PROGRAM, program) for word in target.command or [PROGRAM]]
-        # A sanitizer takes long to name its frames, and addr2line's answer can be kept.
-        env = {f"{each}SAN_OPTIONS": "symbolize=0" for each in ("A", "UB") if target.build_settings}
-        try:
-            self.link = Link(command, target.root, env)
-        except OSError as error:
-            raise self._error(f"cannot start: {command[0]}: {error.strerror}") from None
-        try:
-            self._greet()
-        except BaseException:
-            self.close()
-            raise
+        target, program = self.target, self.target.program()
+        path = str(program.path) if program else PROGRAM
+        command = [word.replace(PROGRAM, path) for word in target.command or [PROGRAM]]
+        env = sanitizers.environment() if program else {}
+        for _ in range(STARTS):
+            try:
+                self.link = Link(command, target.root, env)
+            except OSError as error:
+                raise self._error(f"cannot start: {command[0]}: {error.strerror}") from None
+            with ExitStack() as cleanup:
+                cleanup.callback(self.close)
+                try:
+                    self._greet()
+                except Ended:
+                    ending = self.link.ending(2)
+                else:
+                    cleanup.pop_all()
+                    return
+            if not sanitizers.may_have_died_at_start(ending, self.printed()):
+                break
+        raise self._error(f"cannot start: {ending}", printed=True)
 
     def _greet(self) -> None:
         seconds = max(START_SECONDS, self.target.timeout.seconds)
         self.link.send(protocol.HELLO)
         try:
             hello = self.link.receive(seconds)
-        except Ended:
-            raise self._error(f"cannot start: {self.link.ending(2)}", printed=True) from None
         except TimeoutError:
             problem = f"cannot start: no runner answered within {seconds:.0f} s"
             raise self._error(problem, printed=True) from None
         except Damaged:
             raise self._error("cannot start: its bytes come damaged, or big-endian") from None
+        if hello.outcome != Outcome.HELLO:
+            raise self._error(f"cannot start: it answered a greeting with outcome {hello.outcome}")
         version, self.most_text = struct.unpack_from("<2I", hello.data.ljust(8, b"\0"))
         if version != protocol.VERSION:
             raise self._error(
@@ -213,7 +237,8 @@ class _Runner:
         if outcome == Outcome.OVERRUN:
             raise crashes.overrun(reply)
         if outcome == Outcome.NO_ROOM:
-            size = int(message.split()[3])
+            asked = re.match(r"no room for ([0-9]{1,20}) ", message)
+            size = int(asked[1]) if asked else 0
             if size >= 2**31 and self.target.supports(facts):
                 reason = (
                     f"the adapter asked for {size} bytes of {subject}, as if for a negative size"
@@ -225,8 +250,16 @@ class _Runner:
             names = names or [*self.signature.inputs, *shapes]
             hint = "" if subject in names else f": {unknown('name', subject, names)}"
             raise self._error(f"has a mistake in its adapter: {message}{hint}")
+        if outcome not in (Outcome.CRASHED, Outcome.TIMED_OUT):
+            raise self._error(f"has a runner that answered a call with outcome {outcome}")
         self.link.ending(LAST_WORDS_SECONDS)
-        raise crashes.fault_of(reply, self.printed(), self.target.build_settings, seconds)
+        raise crashes.fault_of(reply, self._frames(reply), self.printed(), seconds)
+
+    def _frames(self, reply: Reply) -> tuple[crashes.Frame, ...]:
+        program, build_settings = self.target.program(), self.target.build_settings
+        if program and build_settings:
+            return crashes.frames_at(reply.addresses, program.path, build_settings)
+        return ()
 
     def _error(self, problem: str, printed: bool = False) -> UsageError:
         words = self.printed().strip()[-crashes.PRINTED_SHOWN :] if printed else ""

@@ -104,7 +104,7 @@ double kfuzz_float(kfuzz_call *call, const char *name) {
   const char *text = value_of(call, name);
   union { uint64_t bits; double value; } number = {0};
   if (*text != '#') return integer(call, name, text);
-  for (int i = 1; i <= 16; i++)
+  for (int i = 1; i <= 16 && text[i]; i++)
     number.bits = number.bits << 4 | (uint64_t)(text[i] <= '9' ? text[i] - '0' : text[i] - 'a' + 10);
   return number.value;
 }
@@ -198,6 +198,7 @@ void kfuzz_end(kfuzz_call *call) {
   }
 #endif
   call->buffers = NULL;
+  call->last = &call->buffers;
 }
 
 #define BIT(role) (1u << (role))

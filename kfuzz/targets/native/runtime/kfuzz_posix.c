@@ -17,6 +17,8 @@
 #include "kfuzz_runner.h"
 
 #define MOST_FRAMES 48
+/* A sanitizer's library looks these up by name, whatever -fvisibility and -flto would hide. */
+#define HOOK __attribute__((used, visibility("default")))
 #define NAMED(signal) {signal, "killed by " #signal}
 
 static const struct { int number; const char *cause; } fatal[] = {
@@ -118,24 +120,35 @@ static void catch_deaths(void) {
 }
 
 /* A report ends in abort(), whose handler above gives the stack. */
-const char *__asan_default_options(void) {
+HOOK const char *__asan_default_options(void) {
   return "abort_on_error=1:detect_leaks=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:"
          "detect_stack_use_after_return=0:allocator_may_return_null=1:quarantine_size_mb=4:"
          "redzone=256:malloc_context_size=0:print_legend=0:color=never";
 }
 
-const char *__ubsan_default_options(void) { return "abort_on_error=1:color=never"; }
+HOOK const char *__ubsan_default_options(void) {
+  return "halt_on_error=1:abort_on_error=1:color=never";
+}
+
+HOOK const char *__tsan_default_options(void) {
+  return "halt_on_error=1:abort_on_error=1:color=never";
+}
 
 #ifdef KFUZZ_ASAN
 void *__asan_get_report_address(void);
 int __asan_get_report_access_type(void);
+size_t __asan_get_report_access_size(void);
+void *__asan_region_is_poisoned(void *start, size_t bytes);
 
-void __asan_on_error(void) {
-  kfuzz_bad_access(__asan_get_report_address(), __asan_get_report_access_type());
+HOOK void __asan_on_error(void) {
+  /* A wide access may start inside its buffer, and the first byte outside says more. */
+  void *start = __asan_get_report_address();
+  void *outside = __asan_region_is_poisoned(start, __asan_get_report_access_size());
+  kfuzz_bad_access(outside ? outside : start, __asan_get_report_access_type());
 }
 
 /* Larger blocks are fresh from the system, and calloc() counts on their being zero. */
-void __sanitizer_malloc_hook(const volatile void *block, size_t bytes) {
+HOOK void __sanitizer_malloc_hook(const volatile void *block, size_t bytes) {
   if (heap_poison >= 0 && bytes <= 32768) memset((void *)(uintptr_t)block, heap_poison, bytes);
 }
 #endif

@@ -7,6 +7,7 @@
 #define KFUZZ_TEXT 4096 /* bytes for one case's names and values */
 #endif
 #define MOST_TENSORS 64
+#define MOST_PADDING (1ul << 20) /* bytes of alignment, or of over-read */
 
 enum { ASK_HELLO, ASK_CALL };
 enum { TIGHT = 1, ANNOUNCE = 2 };
@@ -143,12 +144,31 @@ static void skip(size_t bytes) {
   }
 }
 
+static int is_placement(uint32_t align, uint32_t overread) {
+  return align && !(align & (align - 1)) && align <= MOST_PADDING && overread <= MOST_PADDING;
+}
+
+/* The checksum comes last, by when a damaged size would have had gigabytes filled or awaited. */
+static int is_tensor(const uint32_t *words) {
+  static const unsigned char element_bytes[] = {1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 2};
+  uint32_t role = words[0], dtype = words[4], rank = words[5];
+  uint64_t bytes;
+  if (role > KFUZZ_ABSENT || !is_placement(words[1], words[2])) return 0;
+  if (dtype >= sizeof element_bytes || rank > KFUZZ_MAX_RANK) return 0;
+  bytes = role == KFUZZ_ABSENT ? 0 : element_bytes[dtype];
+  for (uint32_t i = 0; i < rank; i++) {
+    bytes *= words[6 + i];
+    if (bytes > UINT32_MAX) return 0;
+  }
+  return bytes == words[3];
+}
+
 static int get_tensor(const char *name) {
   uint32_t words[6 + KFUZZ_MAX_RANK];
   kfuzz_spec spec;
   kfuzz_buffer *buffer;
   get_words(words, sizeof words / sizeof *words);
-  if (ended || words[0] > KFUZZ_ABSENT || !words[1]) return 0;
+  if (ended || !is_tensor(words)) return 0;
   spec.name = name;
   spec.role = (kfuzz_role)words[0];
   spec.align = words[1];
@@ -169,13 +189,18 @@ static void answer_call(void) {
   const char *name = text;
   int intact;
   get_words(head, WORDS);
+  if (ended) return;
   kfuzz_begin(&call, port->arena, port->arena_bytes, (unsigned char)head[POISON],
               head[FLAGS] & TIGHT);
   call.values = text;
   call.scratch_align = head[SCRATCH_ALIGN];
   call.scratch_overread = head[SCRATCH_OVERREAD];
-  intact = head[TEXT_BYTES] < sizeof text && head[TENSORS] <= MOST_TENSORS;
-  if (intact) get(text, head[TEXT_BYTES]);
+  intact = head[TEXT_BYTES] < sizeof text && head[TENSORS] <= MOST_TENSORS &&
+           is_placement(head[SCRATCH_ALIGN], head[SCRATCH_OVERREAD]);
+  if (intact) {
+    get(text, head[TEXT_BYTES]);
+    text[head[TEXT_BYTES]] = 0;
+  }
   for (uint32_t i = 0; intact && i < head[TENSORS]; i++) {
     name += length_of(name) + 1;
     intact = name < text + head[TEXT_BYTES] && get_tensor(name);
@@ -216,6 +241,8 @@ void kfuzz_serve(const kfuzz_port *given) {
     get_words(&kind, 1);
     if (kind == ASK_CALL) {
       answer_call();
+    } else if (kind != ASK_HELLO) {
+      reply(DAMAGED, "", "");
     } else {
       open_reply(HELLO, "", "", 8);
       put_word(KFUZZ_VERSION);

@@ -19,7 +19,8 @@ typedef struct {
   void (*watch)(uint32_t milliseconds, unsigned char poison);
 } kfuzz_port;
 
-/* Returns when the stream ends. */
+/* Returns when the stream ends. After an unknown name or a lack of room it serves from within the
+ * adapter, whose buffers are gone, so `read` had better exit or halt than return 0. */
 void kfuzz_serve(const kfuzz_port *port);
 
 /* For a fault handler or a watchdog, which then halts or resets. The cause is a fixed text, such as
