@@ -19,10 +19,10 @@ def set_up(folder, place, fault, monkeypatch, more=""):
     if place == "qemu":
         need("arm-none-eabi-gcc", "qemu-system-arm")
         folder.kfuzz("init", "--board", "qemu-m55")
-        written = (
-            (folder.path / "kfuzz.toml").read_text().partition("kernels =")[2].splitlines()[1:]
+        written = (folder.path / "kfuzz.toml").read_text().partition("\nkernels")[2]
+        keys = "\n".join(
+            line for line in written.splitlines()[1:] if not line.startswith("supports")
         )
-        keys = "\n".join(line for line in written if not line.startswith("supports"))
     else:
         keys = 'python = "addition.py:add"' if place == "python" else 'sources = "adapter.c"'
     if place == "clang":

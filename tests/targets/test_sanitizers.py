@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 
 # A max pool of one element, whose value chooses a fault.
 ADAPTER = """
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +37,7 @@ APART void prints(void) { char *s = strdup("a"); free(s); printf("%s %d", s, 1);
 APART void measures(void) { char *s = strdup("a"); free(s); sink = strlen(s); }
 APART int recurses(volatile int *p) { volatile int a = *p; return two ? recurses(&a) + a : 0; }
 APART void hangs(void) { while (two) continue; }
+APART void *races(void *_) { for (int i = 0; i < 100000; i++) sink++; return _; }
 kfuzz_status kfuzz_run(kfuzz_call *call) {
   const int8_t *x = kfuzz_input(call, "x");
   int8_t *y = kfuzz_output(call, "y");
@@ -51,8 +53,9 @@ kfuzz_status kfuzz_run(kfuzz_call *call) {
   case 8: sink = recurses(&sink); break;
   case 9: hangs(); break;
   case 10: { volatile int8_t *p = malloc(1); *y = *p; free((void *)p); break; }
-  case 12: sink = *(const int *)x; break;
   case 11: *y = getenv("ASAN_OPTIONS") && strstr(getenv("ASAN_OPTIONS"), "redzone=512"); break;
+  case 12: sink = *(const int *)x; break;
+  case 13: { pthread_t t; pthread_create(&t, 0, races, 0); races(0); pthread_join(t, 0); break; }
   }
   return KFUZZ_OK;
 }
@@ -134,6 +137,17 @@ def test_suppressions_hold(tmp_path, compiler, monkeypatch):
     target = opened(tmp_path, compiler=compiler)
     assert (run(target, 4), run(target, 7)) == (4, 7)
     assert fault(target, 6).site == SITES[6]
+
+
+def test_a_data_race_is_a_fault(tmp_path, compiler):
+    target = opened(tmp_path, compiler=compiler, sanitize="thread", link="-pthread")
+    try:
+        run(target, 0)
+    except UsageError as error:
+        if "cannot start" not in str(error):
+            raise
+        pytest.skip(f"ThreadSanitizer cannot run under this kernel: {error}")
+    assert fault(target, 13).site.startswith("data race in ")
 
 
 def test_a_sanitized_program_is_not_position_independent(tmp_path, compiler):
