@@ -93,8 +93,8 @@ def windows(
 
     `h` or `w` gives that axis instead, as an `Axis` or a strategy of them.
     """
-    if strangers := sorted(options.keys() - set(Axis._fields)):
-        raise InvalidArgument(str(unknown("option of windows()", strangers[0], Axis._fields)))
+    if unknown_names := sorted(options.keys() - set(Axis._fields)):
+        raise InvalidArgument(str(unknown("option of windows()", unknown_names[0], Axis._fields)))
     if options and h is not None and w is not None:
         raise InvalidArgument(f"{', '.join(options)} would have no effect beside both h and w")
 

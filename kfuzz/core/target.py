@@ -35,7 +35,7 @@ class Target(ABC):
     name: str
     kernels: tuple[str, ...]
     # For a target that is not itself a model: the model that should behave exactly as it does.
-    twin: "Model | None" = None
+    modelled_by: "Model | None" = None
     # How it computes, for its kernels' oracles: values for their settings.
     arithmetic: Mapping[str, Any] = MappingProxyType({})
     # Whether it is judged even on values that no kernel promises to take, as the reference is.
@@ -71,8 +71,8 @@ class Target(ABC):
     def start(self) -> None:  # noqa: B027 (most targets need no preparing)
         """Get ready to run, or raise UsageError. `run` does this itself where it must."""
 
-    def rest(self) -> None:
-        """Between units: reset, unless starting again would take long."""
+    def between_units(self) -> None:
+        """Reset, unless starting again would take long."""
         self.reset()
 
     def reset(self) -> None:  # noqa: B027 (most targets hold no state)

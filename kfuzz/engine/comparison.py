@@ -53,7 +53,7 @@ class Comparison:
 
     @property
     def model(self) -> Model | None:
-        return self.target if isinstance(self.target, Model) else self.target.twin
+        return self.target if isinstance(self.target, Model) else self.target.modelled_by
 
     def keeping(self, model: Model, names: frozenset[str]) -> "Comparison":
         return replace(self, target=model.keeping(names), defects=tuple(sorted(names)))
@@ -66,9 +66,9 @@ class Comparison:
         for side in self.sides:
             side.reset()
 
-    def rest(self) -> None:
+    def between_units(self) -> None:
         for side in self.sides:
-            side.rest()
+            side.between_units()
 
     @contextmanager
     def shortened_timeouts(self) -> Iterator[None]:
@@ -116,7 +116,7 @@ class Comparison:
         their_bounds = self.kernel.expect(case, against).outputs
         other = outcome(against, case)
         # A model is meant to fault exactly where the real thing does.
-        models = {(side.twin or side).name for side in self.sides}
+        models = {(side.modelled_by or side).name for side in self.sides}
         failure = None
         if isinstance(other, Fault) and self.model and len(models) == 1:
             if not are_alike(got, other):

@@ -40,10 +40,10 @@ def _checked(bins: Bins, signature: Signature) -> Bins:
             raise UsageError(f"groups[{group!r}]: must be a list of conditions")
         named = given if isinstance(given, Mapping) else {text: text for text in given}
         groups[group] = {name: standard(text) for name, text in named.items()}
-    if strangers := {name for cross in bins.crosses for name in cross} - groups.keys():
-        raise UsageError(f"crosses: {unknown('group', min(strangers), groups)}")
-    if strangers := set(bins.growable) - signature.axes:
-        raise UsageError(f"growable: {unknown('size', min(strangers), signature.axes)}")
+    if unknown_names := {name for cross in bins.crosses for name in cross} - groups.keys():
+        raise UsageError(f"crosses: {unknown('group', min(unknown_names), groups)}")
+    if unknown_names := set(bins.growable) - signature.axes:
+        raise UsageError(f"growable: {unknown('size', min(unknown_names), signature.axes)}")
     events = {event: standard(text) for event, text in bins.events.items()}
     relations = [standard(text) for text in bins.relations]
     return replace(bins, groups=groups, events=events, relations=relations)

@@ -145,8 +145,8 @@ def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
             return read_expression(text, signature, names).text
 
         rules = [Rule(r, r, enforced=False) if isinstance(r, str) else r for r in limits.rules]
-        if strangers := {*limits.tiles, *limits.options} - names:
-            raise unknown("name", min(strangers), names)
+        if unknown_names := {*limits.tiles, *limits.options} - names:
+            raise unknown("name", min(unknown_names), names)
         return Limits(
             tuple(replace(rule, condition=standard(rule.condition)) for rule in rules),
             facts,
@@ -172,9 +172,9 @@ class ReferenceOracle:
         errors = self._result("error", self.error, case) if self.error else {}
         if not isinstance(errors, dict):
             errors = dict.fromkeys(values, errors)
-        if strangers := errors.keys() - values.keys():
-            stranger = str(strangers.pop())
-            raise UsageError(f"error of {kernel}: {unknown('output', stranger, values)}")
+        if unknown_names := errors.keys() - values.keys():
+            unknown_name = str(unknown_names.pop())
+            raise UsageError(f"error of {kernel}: {unknown('output', unknown_name, values)}")
         expected = {}
         for name, given in values.items():
             value = np.array(given, order="C")

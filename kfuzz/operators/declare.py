@@ -195,8 +195,8 @@ def _bindings(frameworks: Mapping[str, Binding], signature: Signature) -> dict[s
             raise unknown("framework", name, FRAMEWORK_NAMES)
         if not isinstance(binding, Binding):
             raise UsageError(f"{name}: must be a kfuzz.Binding")
-        if strangers := set(binding.options) - set(options):
-            raise UsageError(f"{name}: {unknown('option', min(strangers), options)}")
+        if unknown_names := set(binding.options) - set(options):
+            raise UsageError(f"{name}: {unknown('option', min(unknown_names), options)}")
     return {
         name: checked_binding(f"the {name} binding of {signature.name}", binding, signature)
         for name, binding in frameworks.items()

@@ -90,8 +90,8 @@ def _check_names(names: Sequence[str]) -> None:
 def _tensors(inputs: Mapping[str, InputTerm], optional: Collection[str]) -> dict[str, Tensor]:
     if not inputs:
         raise UsageError("inputs: is empty")
-    if strangers := set(optional) - set(inputs):
-        raise UsageError(f"optional: {unknown('input', min(strangers), inputs)}")
+    if unknown_names := set(optional) - set(inputs):
+        raise UsageError(f"optional: {unknown('input', min(unknown_names), inputs)}")
     tensors = {}
     for name, term in inputs.items():
         match term:
@@ -154,8 +154,8 @@ def _input(name: str, tensor: Tensor, signature: Signature) -> Input:
 
 def _dtype(text: str, signature: Signature) -> Expression:
     if text in signature.knobs:
-        if strangers := set(map(str, signature.knobs[text].values)) - DTYPES.keys():
-            raise unknown("dtype", min(strangers), DTYPES)
+        if unknown_names := set(map(str, signature.knobs[text].values)) - DTYPES.keys():
+            raise unknown("dtype", min(unknown_names), DTYPES)
         return parse_expression(text)
     if text in DTYPES:
         return parse_expression(repr(text))

@@ -136,8 +136,8 @@ def open_target(
     function: Callable[..., Any] | None = None,
 ) -> Target:
     """A module's `name` must come from the user's command line or test."""
-    if strangers := set(defects or ()) - DEFECTS.keys():
-        raise unknown("defect", min(strangers), DEFECTS)
+    if unknown_names := set(defects or ()) - DEFECTS.keys():
+        raise unknown("defect", min(unknown_names), DEFECTS)
     if function or is_python(name):
         own = built_in_limits(limits, kernel) if limits else kernel.limits
         more = kernel.configure(kernel.default_settings)

@@ -237,11 +237,11 @@ class UserTarget:
         kernels = [KERNELS[name] for name in self.kernels]
         names = {"y", "scratch", *(name for kernel in kernels for name in kernel.signature.inputs)}
         outputs = (name for kernel in kernels for name in _further_outputs(kernel))
-        while strangers := given.keys() - names:
+        while unknown_names := given.keys() - names:
             output = next(outputs, None)
             if output is None:
                 with self._at(key):
-                    raise unknown("buffer", min(strangers), names)
+                    raise unknown("buffer", min(unknown_names), names)
             names.add(output)
         return given
 

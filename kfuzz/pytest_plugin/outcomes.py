@@ -59,5 +59,9 @@ class Failures(msgspec.Struct):
 def read_failures(encoded: str) -> Failures:
     try:
         return decode_json(encoded, Failures)
-    except (ValueError, TypeError, msgspec.ValidationError):  # there are none, or another version wrote them
+    except (
+        ValueError,
+        TypeError,
+        msgspec.ValidationError,
+    ):  # there are none, or another version wrote them
         return Failures()

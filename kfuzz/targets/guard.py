@@ -51,7 +51,7 @@ class Guarded(Supervised):
     ) -> None:
         """With a `signature`, the timeout grows with a case's work."""
         super().__init__(timeout, board)
-        self.name, self.kernels, self.twin = inner.name, inner.kernels, inner.twin
+        self.name, self.kernels, self.modelled_by = inner.name, inner.kernels, inner.modelled_by
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
         self._identity: dict[str, str] | None = None
         self._recipe: bytes | None = None  # for fresh interpreters, once a fork has got stuck

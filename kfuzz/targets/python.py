@@ -133,8 +133,8 @@ class PythonTarget(Target):
         offered = [*inputs, *params]
         self._parameters = parameters_of(self.function, offered)
         self._optional_inputs = [name for name in inputs if name in self._parameters.required]
-        if strangers := self._parameters.required - set(offered):
-            raise self._unknown_argument(min(strangers))
+        if unknown_names := self._parameters.required - set(offered):
+            raise self._unknown_argument(min(unknown_names))
 
     def identity(self) -> dict[str, str]:
         """A digest of the function's source, once `start` has imported it."""

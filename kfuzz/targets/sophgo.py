@@ -43,7 +43,7 @@ class Simulator(Target):
         self._folder = sophgo_setup.locate()
         self._defects = Cv18xx(chip, defects).defects
         in_simulator = {defect.name for defect in CATALOGUE} - HOST_DEFECTS
-        self.twin = Cv18xx(chip, self._defects.present | in_simulator)
+        self.modelled_by = Cv18xx(chip, self._defects.present | in_simulator)
 
     def limits(self, kernel: str) -> Limits:
         return chip_limits(self.chip, kernel)

@@ -135,7 +135,7 @@ class Supervised(Target):
     def start(self) -> None:
         self._running_process()
 
-    def rest(self) -> None:
+    def between_units(self) -> None:
         if self.board or not self._costly:
             self.reset()
 

@@ -149,7 +149,9 @@ def test_the_simulator_shows_each_defect(sophgo, defect, chip, example, shipped,
     assert outcome(sophgo(chip), example) == shipped
     packing_mended = sophgo(chip, ())
     expected = repaired if defect in HOST_DEFECTS else shipped
-    assert outcome(packing_mended, example) == outcome(packing_mended.twin, example) == expected
+    assert (
+        outcome(packing_mended, example) == outcome(packing_mended.modelled_by, example) == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_a_process_that_compiles_is_kept_through_slow_calls_and_between_units(gu
     counts = []
     for _ in range(6):
         counts.append(int(target.run(CASE)["y"]))
-        target.rest()
+        target.between_units()
     assert counts == [1, 2, 3, 4, 5, 6]
 
 

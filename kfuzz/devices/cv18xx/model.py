@@ -23,8 +23,8 @@ class Cv18xx(Model):
         """`defects` are those left in. By default that is all, as the vendor shipped it."""
         self.chip, self.name = chip, chip.name
         self.defects = Defects(_NAMES if defects is None else defects)
-        if strangers := self.defects.present - _NAMES:
-            raise unknown("defect", min(strangers), _NAMES)
+        if unknown_names := self.defects.present - _NAMES:
+            raise unknown("defect", min(unknown_names), _NAMES)
 
     def keeping(self, names: Iterable[str]) -> "Cv18xx":
         return Cv18xx(self.chip, names)

@@ -63,12 +63,12 @@ class UnitRunner:
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
         try:
-            still_failing, fixed = self._recall(unit.remembered)
+            still_failing, fixed = self._replay_remembered(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
             with saving_progress(running.tally, drafts) as save_progress:
                 running.run(save_progress)
         finally:
-            self.comparison.rest()
+            self.comparison.between_units()
         tally = running.tally
         coverage = self.search_space.coverage
         # In a timed run, a bin that there is no time to rule out is counted, and so is a hole.
@@ -86,7 +86,9 @@ class UnitRunner:
         findings = [*found.values(), *running.known.values()]
         return UnitResult(tally, findings, fixed if unit.is_first else [], self.targets)
 
-    def _recall(self, remembered: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    def _replay_remembered(
+        self, remembered: Sequence[Finding]
+    ) -> tuple[list[Finding], list[Finding]]:
         """Those that still fail, and those that have been fixed since they were last replayed."""
         still_failing, fixed = [], []
         for stored in remembered:
@@ -195,7 +197,7 @@ class _RunningUnit:
             self.earlier = (
                 [] if self.unit.fail_fast else list(self.runner.early_findings(self.unit))
             )
-            self.comparison.rest()  # whether or not the early units had to run just now
+            self.comparison.between_units()  # whether or not the early units had to run just now
         if finding := self._finding_for(case, space, verdict, origin, history):
             self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
 

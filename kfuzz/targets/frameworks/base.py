@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.case import Case, Tensors
-from kfuzz.core.errors import Fault, Refusal, UsageError
+from kfuzz.core.errors import Fault, Refusal, UsageError, explained
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Target, Trace
@@ -80,6 +80,8 @@ class Framework(Target):
         names = self._names | given
         try:
             exec(source, names)
+        except (MemoryError, OSError) as error:  # the machine's fault, not the framework's
+            raise UsageError(f"the target {self.name} could not run: {explained(error)}") from None
         except Exception as error:
             raise _fault(error) from None
         if "y" not in names:

@@ -27,8 +27,8 @@ class ZynqKd(Model):
     def __init__(self, defects: Iterable[str] | None = None) -> None:
         """`defects` are those left in. By default that is all, as the vendor shipped it."""
         self.defects = Defects(_NAMES if defects is None else defects)
-        if strangers := self.defects.present - _NAMES:
-            raise unknown("defect", min(strangers), _NAMES)
+        if unknown_names := self.defects.present - _NAMES:
+            raise unknown("defect", min(unknown_names), _NAMES)
 
     def keeping(self, names: Iterable[str]) -> "ZynqKd":
         return ZynqKd(names)

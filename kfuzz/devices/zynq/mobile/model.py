@@ -29,8 +29,8 @@ class _Mobile(Model):
         self.kernels = tuple(self.driver.limits)
         names = frozenset(defect.name for defect in self.catalogue)
         self.defects = Defects(names if defects is None else defects)
-        if strangers := self.defects.present - names:
-            raise unknown("defect", min(strangers), names)
+        if unknown_names := self.defects.present - names:
+            raise unknown("defect", min(unknown_names), names)
 
     def keeping(self, names: Iterable[str]) -> Self:
         return type(self)(names)
