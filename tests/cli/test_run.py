@@ -84,7 +84,8 @@ def test_two_files_of_one_name_stay_apart(folder):
 
 
 def test_two_targets_that_both_raise_do_not_agree(folder):
-    sides = ("mine:raises", "--against", "mine:raises")
+    folder.write("other.py", USER_KERNELS)
+    sides = ("mine:raises", "--against", "other:raises")
     folder.kfuzz(*POOL, *sides, "--where", "stride_w > 2", "--cases", 1, status=1)
 
 

@@ -103,7 +103,7 @@ def test_an_export_replaces_an_earlier_suite_and_nothing_else(here):
         ("jsonl", "s.jsonl", "has changed since"),
         ("jsonl", "s", "is a file"),
         ("hex", "notes", "is a folder"),
-        ("hex", "notes/s", "cannot write"),
+        ("hex", "notes/s", "Not a directory"),
         ("hex", ".", "working folder"),
     ):
         assert reason in here.kfuzz(*TINY, "--format", format, "--out", out, status=2).stderr

@@ -101,6 +101,7 @@ def test_a_fault_in_a_list_of_axes_shrinks_to_the_least_rank(project):
     project.kfuzz("replay", "out", "--target", "ops:total")
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_permutation_shrinks_to_a_cycle_of_three(project):
     project.kfuzz("run", "my.transpose", "--target", "ops:inverse", *RUN, status=1)
     shape, params = min(least_cases(project), key=lambda case: len(case[0]))

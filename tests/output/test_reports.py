@@ -165,7 +165,8 @@ def test_markdown_quotes_what_it_is_given():
     assert not {each.type for each in tokens + inline} & {"html_inline", "link_open", "em_open"}
     assert not any(token.tag == "h1" for token in tokens)
     assert " ".join(text.split()) in [each.content for each in inline if each.type == "code_inline"]
-    assert [token.content for token in tokens if token.type == "fence"] == [f"{text}\n"] * 2
+    fenced = [token.content for token in tokens if token.type == "fence"]
+    assert fenced == [f"{text}\n", "Cases refused: 10%.\n", f"{text}\n"]
 
 
 @pytest.mark.parametrize(

@@ -207,7 +207,7 @@ def reference_for(kernel):
 
 def judged(kernel, suite, outputs):
     came = returned.read(outputs, suite, suite.manifest.width)
-    encode_json(check.judge(reference_for(kernel.name), suite, came.outcomes, None))
+    encode_json(check.judge(reference_for(kernel.name), suite, came.outcomes, None, 0.9))
 
 
 def returned_outputs(rng):

@@ -142,7 +142,7 @@ def test_a_prebuilt_library(folder, library):
         (f"{POOL}plugins = 'a.py'", "targets.pool.plugins: belongs at the top"),
         (f"{POOL}supports = ['stride_h > 3', 'stride_h < 2']", "within what pool supports"),
         (
-            "[targets.a]\nkernels = '*.max_pool*'\npython = 'a:b'\nsupports = 'dtype == float32'",
+            "[targets.a]\nkernels = '*.max_pool*'\npython = 'a:b'\nsupports = 'dtype == float3'",
             "(for cv18xx.max_pool)",
         ),
         ("plugins = ['absent.py']", "plugins: cannot import 'absent.py'"),

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -42,6 +43,7 @@ def test_every_case_is_legal_and_fits(name, chip):
         assert kfuzz.evaluate(case, chip, fix="all")["y"].size > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", LIMITS)
 def test_a_run_reaches_every_legal_value_and_no_other(chip, drawn):
     stride, ins, dilation = LIMITS[chip]
@@ -64,10 +66,9 @@ def drawn():
 
     def draw(kernel, target, count):
         search_space, rng = runner_of(Subject(kernel, target)).search_space, Random(1)
-        return [
-            search_space.kernel.strategy.sample(search_space.valid.space, rng, 20)
-            for _ in range(count)
-        ]
+        valid = search_space.valid
+        points = islice(search_space.kernel.strategy.draws(valid.space, rng), count)
+        return [search_space.moved_into(valid, point, rng, 20) for point in points]
 
     return draw
 

@@ -7,7 +7,7 @@ so lose any fault that depends on the data.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from kfuzz.space.solver import solve
 # be rid of one.
 FEATURE_WEIGHT = 12
 REFILLS = ("same", "plain", "same", "any")
+MOST_SCANNED = 128  # of an axis's lengths, in search of the least that the rules allow
 SINGLY = 48  # the most values of one tensor that are simplified one by one
 
 
@@ -101,6 +102,16 @@ class _Shrinker:
             if value < 0:
                 yield 1
             yield from (floor + sign * each for each in gaps if 0 < each < gap)
+            if knob in self.axes:
+                yield from islice(self._valid_below(knob, value), 3)
+
+    def _valid_below(self, knob: Knob, value: int) -> Iterator[int]:
+        """A rule such as `channels % 9 == 0` may leave none of the usual steps down."""
+        for lower in self.space.allowed[knob.name][:MOST_SCANNED]:
+            if lower >= value:
+                return
+            if self.space.admits(self.space.facts(self.best.facts | {knob.name: lower})):
+                yield lower
 
     def _cut(self, knob: Knob, value: Any) -> bool:
         """Lower one knob. An axis may keep its start, its end, or the part with the first error."""

@@ -114,8 +114,10 @@ add_kernel(
     },
     facts={
         "batch": " * ".join(f"max({a}, {b})" for a, b in BATCH_AXES),
-        "a_is_broadcast": "prod(a_batch) < batch",
-        "b_is_broadcast": "prod(b_batch) < batch",
+        "a_matrices": "prod(a_batch)",
+        "b_matrices": "prod(b_batch)",
+        "a_is_broadcast": "a_matrices < batch",
+        "b_is_broadcast": "b_matrices < batch",
         "outputs": "batch * m * n",
         "work": "outputs * k",
         "footprint": "batch * (m * k + k * n + m * n)",

@@ -34,10 +34,10 @@ class Crashing(Target):
         return kfuzz.evaluate(plain)
 
 
-def shrunk(kernel, where, data=lambda inputs: True, count=6, steps=2500):
+def shrunk(kernel, where, data=lambda inputs: True, count=6, steps=2500, rule="True"):
     """Pairs of a failing case and what it shrinks to."""
     comparison = Comparison(KERNELS[kernel], Crashing(kernel, where, data))
-    space = comparison.space.narrowed("work <= 20000", "footprint <= 40000")
+    space = comparison.space.narrowed("work <= 20000", "footprint <= 40000", rule)
     strategy, rng = comparison.kernel.strategy, Random(1)
     points = (strategy.sample(space.narrowed(where), rng, 20) for _ in range(300))
     cases = (space.signature.case(f, strategy.tensors(f, i)) for i, f in enumerate(points) if f)
@@ -73,6 +73,11 @@ def test_every_start_ends_at_the_least_case(kernel, where, least):
     for _, small in shrunk(kernel, where):
         assert off_default(small) == least
         assert not any(small.inputs[name].any() for name in ("x", "a") if name in small.inputs)
+
+
+def test_a_length_falls_to_the_least_multiple_that_a_rule_allows():
+    for _, small in shrunk("nn.max_pool2d", "channels > 40", rule="channels % 21 == 0"):
+        assert off_default(small) == {"channels": 42}
 
 
 def test_the_one_value_that_matters_is_kept_and_made_plain():

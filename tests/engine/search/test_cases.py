@@ -143,6 +143,7 @@ def test_a_quarter_of_the_cases_are_as_hypothesis_drew_them(kernel, target, monk
         assert case.facts in map(space.facts, draws)
 
 
+@pytest.mark.slow
 def test_sources_add_up_over_workers_and_shards(folder):
     run = ("run", "cv18xx.max_pool", "--target", "cv180x", "--fix", "all", "--negative")
     for shard in (1, 2):

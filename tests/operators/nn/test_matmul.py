@@ -84,6 +84,7 @@ def test_a_dropped_tail_shrinks_to_one_term_past_the_tile(folder):
     assert [each["shape"] for each in finding["case"]["inputs"].values()] == [[1, 9], [9, 1]]
 
 
+@pytest.mark.slow
 def test_the_copy_fuzzes_shrinks_and_covers_as_the_built_in_one_does(project):
     project.kfuzz("run", "--target", "right", *RUN, "--out", "right")
     copy, built_in = project.summary("right")["tallies"]
