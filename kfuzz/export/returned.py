@@ -157,7 +157,7 @@ def _from_file(file: Path, suite: Suite, name: str, like: Array, size: int) -> A
             raise UsageError(f"{file}: is not a plain file")
         if file.suffix.lower() == ".npy":
             with file.open("rb") as opened:
-                return _typed(np.lib.format.read_array(opened), like)
+                return _typed(npz.read_array(opened), like)
         data = file.read_bytes()
     needed = f"{like.dtype} {list(like.shape)} takes"
     unknown = bytes(like.nbytes)

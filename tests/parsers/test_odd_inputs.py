@@ -100,7 +100,9 @@ def outputs(path):
     return returned.read(path, read_suite(SAMPLES / "suites/hex")[1], 32)
 
 
-@pytest.mark.parametrize(("descr", "shape"), [("|i1", (2**64,)), ((), (1,)), ("<,2", (1,))])
+@pytest.mark.parametrize(
+    ("descr", "shape"), [("|i1", (2**64,)), ((), (1,)), ("<,2", (1,)), ("|V0", (2**40,))]
+)
 def test_an_array_with_a_damaged_header(tmp_path, descr, shape):
     header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode()
     with zipfile.ZipFile(tmp_path / "y.npz", "w") as archive:

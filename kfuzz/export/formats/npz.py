@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -58,11 +58,18 @@ def loading(path: Path) -> Iterator[None]:
         raise UsageError(f"{path}: is truncated or damaged: {str(error)[:200]}") from None
 
 
+def read_array(file: IO[bytes]) -> Array:
+    """Call it within `loading`."""
+    array: Array = np.lib.format.read_array(file)
+    if not array.itemsize:  # such elements take no room, so there may be too many ever to copy
+        raise ValueError(f"it holds elements of the type {array.dtype}, which have no bytes")
+    return array
+
+
 def arrays_in(path: Path) -> dict[str, Array]:
     with loading(path), zipfile.ZipFile(path) as archive:
         return {
-            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
-            for name in archive.namelist()
+            name.removesuffix(".npy"): read_array(archive.open(name)) for name in archive.namelist()
         }
 
 
