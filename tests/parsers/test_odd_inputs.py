@@ -101,7 +101,8 @@ def outputs(path):
 
 
 @pytest.mark.parametrize(
-    ("descr", "shape"), [("|i1", (2**64,)), ((), (1,)), ("<,2", (1,)), ("|V0", (2**40,))]
+    ("descr", "shape"),
+    [("|i1", (2**64,)), ((), (1,)), ("<,2", (1,)), ("|V0", (2**40,)), ("|i1", (1, 2**63))],
 )
 def test_an_array_with_a_damaged_header(tmp_path, descr, shape):
     header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode()

@@ -60,7 +60,8 @@ def loading(path: Path) -> Iterator[None]:
 
 def read_array(file: IO[bytes]) -> Array:
     """Call it within `loading`."""
-    array: Array = np.lib.format.read_array(file)
+    with np.errstate(all="ignore"):  # the product of a damaged shape may overflow
+        array: Array = np.lib.format.read_array(file)
     if not array.itemsize:  # such elements take no room, so there may be too many ever to copy
         raise ValueError(f"it holds elements of the type {array.dtype}, which have no bytes")
     return array
