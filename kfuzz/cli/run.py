@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,10 +46,11 @@ from kfuzz.output import text
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
-from kfuzz.project.subjects import Request, new_seed, subjects_of
+from kfuzz.project.subjects import Request, new_seed, orphans, subjects_of
 from kfuzz.project.worker import (
     release_targets,
     run_unit,
+    run_unit_on_cluster,
     shrink_known,
     suitable,
 )
@@ -172,6 +174,7 @@ def run(
         plan = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]
         label = "{}/{}".format(*budget.shard) if shard else None
         folder = RunFolder(out or default_path(seed), seed, replay_command, label, store, plan)
+        folder.notes += orphans(earlier)
         status, problems = "interrupted", []
         try:
             with nullcontext(cluster) if cluster else pool(jobs) as workers:
@@ -197,8 +200,10 @@ def _run_into(folder: RunFolder, campaign: Campaign, workers: Workers) -> None:
             advance(result)
             defects.start(result.tally.subject, result.findings)
 
-        drafts = folder.drafts if workers.share_our_disk else None
-        run_campaign(campaign, run_unit, record, drafts, workers)
+        if workers.share_our_disk:
+            run_campaign(campaign, run_unit, record, folder.drafts, workers)
+        else:
+            run_campaign(campaign, partial(run_unit_on_cluster, folder.id), record, None, workers)
         defects.finish(folder.merge)
 
 

@@ -31,7 +31,7 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     limits: str | None = None  # the built-in target whose limits a Python target takes
     where: tuple[str, ...] = ()
     negative: bool = False
-    allow_untested: float = ALLOW_UNTESTED
+    allow_untested: float | None = None  # in place of ALLOW_UNTESTED
 
     def owns(self, finding: Finding) -> bool:
         ours = (self.kernel, plain_name(self.target), plain_name(self.against or ""))
@@ -137,7 +137,6 @@ class Summary(msgspec.Struct, kw_only=True):
 
     format: int
     version: str = "0.1.0"  # of kfuzz; the first release recorded none
-    id: str = ""  # tells it from any other run
     seed: int
     status: str  # running, complete, interrupted, or incomplete after an error
     started: str
@@ -184,7 +183,8 @@ def nothing_checked(tallies: Sequence[Tally]) -> str | None:
 def _too_little_checked(tally: Tally) -> str | None:
     tried, subject = tally.valid + tally.refused, tally.subject
     untested = tally.refused + tally.uninformative
-    if tried < FEWEST_TO_JUDGE or untested <= subject.allow_untested * tried:
+    allowed = ALLOW_UNTESTED if subject.allow_untested is None else subject.allow_untested
+    if tried < FEWEST_TO_JUDGE or untested / tried <= allowed:
         return None
     causes = []
     if tally.refused:

@@ -118,7 +118,13 @@ class Comparison:
         # A model is meant to fault exactly where the real thing does.
         models = {(side.modelled_by or side).name for side in self.sides}
         failure = None
-        if isinstance(other, Fault) and self.model and len(models) == 1:
+        is_mirrored = self.model is not None and len(models) == 1
+        if isinstance(other, dict) and not is_mirrored:
+            # Outputs of the wrong shape or type can stand for no reference.
+            wrong = _malformed(other, reference.outputs)
+            if wrong and isinstance(got, dict) and not _malformed(got, reference.outputs):
+                return Verdict(refused=f"{against.name}: {wrong.message}", outcome=got)
+        if isinstance(other, Fault) and is_mirrored:
             if not are_alike(got, other):
                 message = f"{against.name} faults, and the target differs: {other}"
                 failure = Failure("unmatched-fault", message, other.site, other.stack)
@@ -156,6 +162,11 @@ def failure_of(
     except Fault as fault:
         return _of_fault(fault)
     return None
+
+
+def _malformed(outputs: Tensors, expected: dict[str, Expected]) -> Failure | None:
+    wrong = compare(expected, outputs)
+    return wrong if wrong and wrong.kind != "mismatch" else None
 
 
 def _of_fault(fault: Fault) -> Failure:

@@ -74,7 +74,7 @@ def judge(
     suite: Suite,
     outcomes: Mapping[str, Outcome],
     model: Model | None,
-    allow_untested: float,
+    allow_untested: float | None,
 ) -> UnitResult:
     """One finding for each way of failing, with its smallest case.
 

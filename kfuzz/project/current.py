@@ -50,6 +50,11 @@ def current_project() -> Project:
     return _project(config_file.find(config_file.start or Path.cwd()))
 
 
+def forget_project() -> None:
+    """The configuration is read again when it is next needed."""
+    _project.cache_clear()
+
+
 @cache
 def _project(path: Path | None) -> Project:
     if path is None:

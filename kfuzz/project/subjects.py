@@ -1,11 +1,13 @@
 """Turns what the user asked for into subjects: each a kernel on a target."""
 
 import secrets
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.results import ALLOW_UNTESTED, Subject
+from kfuzz.core.finding import Finding
+from kfuzz.core.results import Subject
 from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
@@ -75,12 +77,11 @@ def subjects_of(request: Request) -> list[Subject]:
     return subjects
 
 
-def allowed_untested(target: str, given: float | None) -> float:
+def allowed_untested(target: str, given: float | None) -> float | None:
     if given is not None and not (isinstance(given, int | float) and 0 <= given <= 1):
         raise UsageError(f"allow_untested is {given!r}, but must be a share from 0 to 1")
     own = catalogue.USER_TARGETS.get(target)
-    shares = (given, own.entry.allow_untested if own else None, ALLOW_UNTESTED)
-    return next(share for share in shares if share is not None)
+    return own.entry.allow_untested if own and given is None else given
 
 
 def _code_of(target: str) -> object:
@@ -121,3 +122,15 @@ def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
     only = (request.only_defect or "").lower()
     having = [name for name in catalogue.MODELS if only in catalogue.repairable(name)]
     return having or list(catalogue.MODELS)
+
+
+def orphans(findings: Sequence[Finding]) -> list[str]:
+    """A note for each target that has open findings but is gone, as after a change of name."""
+    named = {catalogue.OFFLINE, *catalogue.BUILT_IN, *catalogue.USER_TARGETS}
+    open_findings = (each for each in findings if not (each.fixed or each.known))
+    gone = Counter(each.target for each in open_findings if not is_python(each.target))
+    return [
+        f"Not replayed: {count} of the corpus's findings, whose target {name} no longer exists."
+        for name, count in sorted(gone.items())
+        if name not in named
+    ]

@@ -15,7 +15,7 @@ from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.operators.registry import KERNELS, kernel_named
 from kfuzz.project import catalogue
-from kfuzz.project.current import current_project
+from kfuzz.project.current import current_project, forget_project
 from kfuzz.space.regions import nothing_satisfies, region
 from kfuzz.space.where import read_condition, words_of
 
@@ -29,9 +29,6 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
     name = subject.target if function else catalogue.target_name(subject.target)
     target = catalogue.open_target(name, *options, function)
     against = catalogue.open_target(subject.against, *options) if subject.against else None
-    # A function that is given to `fuzz_test` has a name only by now.
-    if function and plain_name(name) == plain_name(subject.against or ""):
-        raise UsageError(f"a target always agrees with itself, so it cannot be held against {name}")
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
@@ -59,6 +56,11 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
     comparison.check_starts()
+    functions = [side.identity().get("function") for side in comparison.sides]
+    if comparison.against and functions[0] and functions[0] == functions[1]:
+        raise UsageError(
+            f"a target always agrees with itself, and {subject.against} is {subject.target}"
+        )
     search_space = SearchSpace(comparison.kernel, valid or negative[0], negative, tuple(conditions))
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
@@ -105,7 +107,7 @@ def suitable(
     return kept, list(dict.fromkeys(reasons))
 
 
-# These two open their subject by name, and so can be sent to any process.
+# These open their subject by name, and so can be sent to any process.
 
 
 def run_unit(unit: Unit, drafts: Path | None) -> UnitResult:
@@ -118,3 +120,17 @@ def shrink_known(subject: Subject, finding: Finding, seconds: float) -> Finding:
         return diagnose_known(comparison, finding, seconds)
     finally:
         comparison.reset()
+
+
+_latest_run = ""
+
+
+def run_unit_on_cluster(run: str, unit: Unit, drafts: Path | None) -> UnitResult:
+    """A cluster's worker outlives a run, and must not test the next one's code with old builds."""
+    global _latest_run
+    if run != _latest_run:
+        release_targets()
+        _runners.clear()
+        forget_project()
+        _latest_run = run
+    return run_unit(unit, drafts)

@@ -46,6 +46,19 @@ def _mod(a: Any, b: Any) -> Any:
     return a % b if b else 0
 
 
+def _floordiv_columns(a: Any, b: Any) -> Any:
+    return _zero_where_undefined(np.floor_divide(a, b), b)
+
+
+def _mod_columns(a: Any, b: Any) -> Any:
+    return _zero_where_undefined(np.mod(a, b), b)
+
+
+def _zero_where_undefined(result: Any, divisor: Any) -> Any:
+    """NumPy divides by 0 to give 0 only among integers."""
+    return np.where(divisor == 0, 0, result) if result.dtype.kind == "f" else result
+
+
 def _count(column: Any) -> Any:
     return column + 0  # NumPy would add two boolean columns as `or`
 
@@ -58,8 +71,8 @@ _OPERATORS: dict[type[ast.AST], _Operation] = {
     ast.Add: (operator.add, lambda a, b: _count(a) + b),
     ast.Sub: (operator.sub, lambda a, b: _count(a) - b),
     ast.Mult: (_times, _times),
-    ast.FloorDiv: (_floordiv, np.floor_divide),
-    ast.Mod: (_mod, np.mod),
+    ast.FloorDiv: (_floordiv, _floordiv_columns),
+    ast.Mod: (_mod, _mod_columns),
     ast.USub: (operator.neg, lambda a: -_count(a)),
     ast.Not: (operator.not_, np.logical_not),
     ast.Eq: (operator.eq, operator.eq),
@@ -75,7 +88,7 @@ FUNCTIONS: dict[str, _Operation] = {
     "min": (min, np.minimum),
     "max": (max, np.maximum),
     "gcd": (math.gcd, np.gcd),
-    "up": (lambda n, a: -_floordiv(-n, a) * a, lambda n, a: -np.floor_divide(-n, a) * a),
+    "up": (lambda n, a: -_floordiv(-n, a) * a, lambda n, a: -_floordiv_columns(-n, a) * a),
     "divisor": (_divisor, _divisors),
 }
 

@@ -25,7 +25,7 @@ from kfuzz.space.reading import facts_of
 from kfuzz.targets import poison
 from kfuzz.targets.arrays import Arrays, OutOfMemory, poison_empty_arrays
 from kfuzz.targets.parameters import Parameters, parameters_of
-from kfuzz.targets.sources import code_digest, modules_of
+from kfuzz.targets.sources import code_digest, definition_of, modules_of
 
 # The name and root of each plugin that this process has imported.
 PLUGINS: list[tuple[str, Path]] = []
@@ -138,7 +138,10 @@ class PythonTarget(Target):
 
     def identity(self) -> dict[str, str]:
         """A digest of the function's source, once `start` has imported it."""
-        return {"code": code_digest(self._modules, self.root)} if self._modules else {}
+        identity = {"code": code_digest(self._modules, self.root)} if self._modules else {}
+        if definition := definition_of(self.function):
+            identity["function"] = definition
+        return identity
 
     def _unknown_argument(self, name: str) -> UsageError:
         inputs, params = self.operator.names()

@@ -93,3 +93,18 @@ def _sources(name: str) -> Iterator[_Source]:
         if not inside:
             return
         folders = list(inside)
+
+
+def definition_of(function: object) -> str | None:
+    """The same under every name that a function is imported by. None for any other callable."""
+    if not inspect.isfunction(function):
+        return None
+    module = sys.modules.get(function.__module__)
+    file = Path(function.__code__.co_filename)
+    # Only a function that its module defines at the top is one of a kind.
+    is_at_top = getattr(module, function.__qualname__, None) is function
+    if function.__closure__ or not is_at_top or not file.is_file():
+        return None
+    return (
+        f"{file.name}:{function.__qualname__} {hashlib.sha256(file.read_bytes()).hexdigest()[:8]}"
+    )

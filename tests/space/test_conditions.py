@@ -137,3 +137,9 @@ def test_a_term_on_a_list_means_what_it_does_in_python(text, meaning):
 def test_a_mistake_is_named(text, words):
     with pytest.raises(UsageError, match=words):
         read(text)
+
+
+@pytest.mark.parametrize("text", ["0.5 // a", "0.5 % a", "up(0.5, a)", "1 // a"])
+def test_dividing_by_zero_gives_zero_for_one_case_and_for_many(text):
+    assert not parse(text).holds({"a": 0})
+    assert truth_table([parse(text)], [{"a": 0}]).tolist() == [[False]]

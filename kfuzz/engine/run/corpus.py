@@ -63,7 +63,7 @@ class Corpus:
             for name in ("findings", "history"):
                 (self.path / name).mkdir(parents=True, exist_ok=True)
 
-    def record(self, summary: Summary, findings: Sequence[Finding]) -> None:
+    def record(self, summary: Summary, findings: Sequence[Finding], run_id: str) -> None:
         """A fixed finding stays, so that it is reported again if the fault comes back."""
         self.create()
         for finding in (*findings, *summary.fixed):
@@ -84,7 +84,7 @@ class Corpus:
             coverage=round(1 - holes / bins, 4) if bins else 0,
         )
         stamp = "".join(filter(str.isdigit, summary.started))[:14]
-        name = f"{stamp}-seed-{summary.seed}-{summary.id}.json"
+        name = f"{stamp}-seed-{summary.seed}-{run_id}.json"
         write_json(self.path / "history" / name, night)
 
 

@@ -86,7 +86,7 @@ class RunFolder:
             corpus.create()  # now, so that an unwritable one is known before the work is done
         self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
         self.started = self.checkpointed = time.time()
-        self.id = secrets.token_hex(4)
+        self.id = secrets.token_hex(4)  # tells it from another run of the same seed and second
         self.lock = _cleared(path)
         with writing(path):
             self.drafts.mkdir(exist_ok=True)
@@ -129,7 +129,7 @@ class RunFolder:
         for name, render in reports.items():
             write_atomically(self.path / name, render(summary, findings).encode(errors="replace"))
         if self.corpus and not self.shard:  # for shards, their merge does this
-            self.corpus.record(summary, findings)
+            self.corpus.record(summary, findings, self.id)
         self.lock.release()
         return summary, findings
 
@@ -156,7 +156,6 @@ class RunFolder:
         summary = Summary(
             format=FORMAT,
             version=VERSION,
-            id=self.id,
             seed=self.seed,
             status=status,
             started=started,

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import check_format, converted, located, read_document
+from kfuzz.core.files import check_format, converted, json_files, located, read_document
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import FORMAT, Summary, UnitResult
 from kfuzz.engine.finding_files import check_finding, read_finding
@@ -29,7 +29,7 @@ def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
         for index, finding in enumerate(summary.fixed):
             with located(f"fixed[{index}]"):
                 check_finding(finding)
-    files = (*folder.glob("findings/*.json"), *folder.glob("variants/*.json"))
+    files = (*json_files(folder / "findings"), *json_files(folder / "variants"))
     # A killed run has findings that its summary does not list yet.
     findings = {}
     for file in sorted(files):
@@ -107,7 +107,8 @@ def merge_folders(
     first = min(parts.values(), key=lambda summary: summary.started)
     folder = RunFolder(out, first.seed, replay_command, corpus=Corpus(corpus) if corpus else None)
     # Merging the same runs again must not add a night to the history.
-    folder.id = hashlib.sha256(repr(sorted(s.id for s in parts.values())).encode()).hexdigest()[:8]
+    runs = sorted((each.started, each.seconds, each.plan) for each in parts.values())
+    folder.id = hashlib.sha256(repr(runs).encode()).hexdigest()[:8]
     folder.span = first.started, max(summary.seconds for summary in parts.values())
     if len(seeds := sorted({summary.seed for summary in parts.values()})) > 1:
         folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")

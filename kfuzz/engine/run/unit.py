@@ -94,7 +94,7 @@ class UnitRunner:
         for stored in remembered:
             if stored.id not in self._replayed:
                 with located(f"the earlier finding {stored.id}"):
-                    self._replayed[stored.id] = replay(self.comparison, stored)
+                    self._replayed[stored.id] = self._replay(stored)
             result, now = self._replayed[stored.id], self._replayed[stored.id].failure
             finding = replace(stored, hits=0, fixed=False, target=self.subject.target)
             finding.regression = bool(now) and (stored.fixed or stored.regression)
@@ -117,6 +117,14 @@ class UnitRunner:
             ):
                 still_failing.append(finding)
         return still_failing, fixed
+
+    def _replay(self, stored: Finding) -> Replayed:
+        """A run holds a target only to the cases that it claims to support now."""
+        case, _ = diagnosis.restored(self.comparison, stored)
+        broken = self.comparison.space.broken_rules(self.comparison.space.facts(case.facts))
+        if broken and not (stored.breaks or stored.known):
+            return Replayed(refused=f"the target supports only {broken[0].condition}")
+        return replay(self.comparison, stored)
 
     def early_findings(self, unit: Unit) -> Iterator[Finding]:
         # A timed run does not repeat anyway, and has no time to work them out again.

@@ -35,6 +35,12 @@ def good(x, amount):
 def also_good(x, amount):
     return add(x, amount)
 
+def wrong_when_long(x, amount):
+    return add(x, amount) ^ np.int8(len(x) > 4)
+
+def in_a_tuple(x, amount):
+    return (add(x, amount),)
+
 calls = 0
 
 def refuses(x, amount):
@@ -230,3 +236,26 @@ def test_the_same_holds_under_pytest(project):
     project.write("kfuzz.toml", "(")
     project.pytest("--kfuzz-out=out", status=4)
     assert not (project.path / "out/run.json").exists()
+
+
+def test_a_function_is_not_held_against_itself_under_another_name(project):
+    project.write("package.py", "from ops import wrong_when_long as kernel")
+    sides = ("--target", "ops:wrong_when_long", "--against", "package:kernel")
+    assert "agrees with itself" in project.kfuzz(*RUN, "my.add", *sides, status=2).stderr
+
+
+def test_a_malformed_stand_in_for_the_reference_is_not_the_targets_fault(project):
+    done = project.kfuzz(*RUN, "my.add", "--against", "ops:in_a_tuple", "--cases", 10, status=2)
+    assert "ops:in_a_tuple: y is [1, " in done.stderr
+
+
+@pytest.mark.slow
+def test_a_corpus_follows_what_the_target_now_is(project):
+    config = CONFIG.format("my.add", "wrong_when_long")
+    run = (*RUN, "--cases", 30, "--corpus", "corpus")
+    project.write("kfuzz.toml", config)
+    project.kfuzz(*run, status=1)
+    project.write("kfuzz.toml", config.replace("mine", "renamed"))
+    assert "mine no longer exists" in project.kfuzz(*run, "--where", "n < 5").stdout
+    project.write("kfuzz.toml", config + 'supports = "n < 5"')
+    assert "the target supports only n < 5" in project.kfuzz(*run).stdout
