@@ -96,7 +96,11 @@ def test_objects_are_kept_until_their_source_or_a_header_changes(folder):
     def compiled(status=0):
         folder.write("log", "")
         done = folder.kfuzz("build", status=status)
-        return sorted(re.findall(r"-c \S*?(\w+)\.c", (folder.path / "log").read_text())), done
+        # With -### the compiler only says what it would do.
+        calls = [
+            line for line in (folder.path / "log").read_text().split("\n") if "-###" not in line
+        ]
+        return sorted(re.findall(r"-c \S*?(\w+)\.c", "\n".join(calls))), done
 
     assert len(compiled()[0]) == 5
     assert compiled()[0] == []

@@ -67,7 +67,7 @@ def test_a_finding_outlives_an_error(folder):
     folder.write("test_it.py", TEST.format("'mine:raises', cases=401"))
     folder.pytest(*RUN, "-kpart1", status=1)
     assert folder.findings("out")[0]["kind"] == "exception"
-    assert "MemoryError" in folder.summary("out")["problems"][0]
+    assert "ran out of memory" in folder.summary("out")["problems"][0]
 
 
 def test_a_worker_that_dies_is_no_finding(folder):

@@ -58,7 +58,7 @@ def test_a_finding_names_the_other_rounding(folder):
     (finding,) = findings(folder, "double")
     assert finding["kind"] == "mismatch"
     assert 'rounding = "single"' in finding["notes"][0]
-    assert "is reachable with" in finding["notes"][1]
+    assert "is reachable with" in finding["notes"][-1]
     multiplier = bytes.fromhex(finding["case"]["inputs"]["multiplier"]["hex"])
     (only,) = np.frombuffer(multiplier, np.int32)
     assert only >= 2**30  # shrinking keeps to what the target has promised to take
