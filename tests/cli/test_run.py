@@ -68,6 +68,7 @@ def test_a_seed_repeats_a_run_whatever_the_jobs(folder):
     assert len(folder.findings("out/earlier/1")) == len(findings)
 
 
+@pytest.mark.slow
 def test_a_run_that_checks_nothing_fails(folder):
     done = folder.kfuzz(*POOL, "mine:refuses", "--cases", 10, status=2)
     assert "not today" in done.stderr
@@ -75,6 +76,7 @@ def test_a_run_that_checks_nothing_fails(folder):
     folder.kfuzz(*POOL, "mine:refuses", "--cases", 10, "--negative", status=2)
 
 
+@pytest.mark.slow
 def test_two_files_of_one_name_stay_apart(folder):
     for name, function in (("old", "right"), ("new", "swaps_pads")):
         (folder.path / name).mkdir()

@@ -68,6 +68,7 @@ for format, out in (("jsonl", "s.jsonl.gz"), ("npz", "s.npz"), ("c", "c"), ("hex
     assert (folder.path / "other").read_bytes() != first["c/cases.jsonl"]
 
 
+@pytest.mark.slow
 def test_a_suite_has_no_case_that_its_device_declines(here):
     words = ("export", "zynq.fc", "--target", "zynq-kd", "--format", "jsonl", "--cases", 1)
     where = "depth > 40000 and filters == 1 and filter_cap == 2048"

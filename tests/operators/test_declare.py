@@ -95,6 +95,7 @@ def least_cases(project):
     return sorted(((c["inputs"]["x"]["shape"], c["params"]) for c in cases), key=str)
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_list_of_axes_shrinks_to_the_least_rank(project):
     project.kfuzz("run", "my.sum", "--target", "ops:first_two_axes", *RUN, status=1)
     assert ([1, 1, 2], {"axes": [0, 1, 2]}) in least_cases(project)
@@ -109,16 +110,19 @@ def test_a_fault_in_a_permutation_shrinks_to_a_cycle_of_three(project):
     assert params["perm"] in ([1, 2, 0], [2, 0, 1])
 
 
+@pytest.mark.slow
 def test_a_fault_at_any_place_of_a_list_is_one_finding(project):
     project.kfuzz("run", "my.pad", "--target", "ops:pads_two_at_most", *RUN, status=1)
     assert least_cases(project) == [([1], {"before": [3]})]
 
 
+@pytest.mark.slow
 def test_an_axis_number_follows_its_axis_as_the_rank_falls(project):
     project.kfuzz("run", "my.flip", "--target", "ops:never_the_first", *RUN, status=1)
     assert {str(each) for each in least_cases(project)} == {"([1, 2], {'axis': 1})"}
 
 
+@pytest.mark.slow
 def test_c_reads_a_list(project):
     need("cc")
     project.write("adapter.c", TRANSPOSE_IN_C)

@@ -69,6 +69,7 @@ def run_full_of(text):
     return summary, findings
 
 
+@pytest.mark.slow
 def test_a_browser_shows_markup_as_text_and_fetches_nothing(tmp_path):
     chromium = shutil.which("chromium")
     if not chromium and not os.environ.get("KFUZZ_REQUIRE_TOOLS"):

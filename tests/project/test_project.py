@@ -171,6 +171,7 @@ def test_a_configuration_as_people_type_it(pooling):
     assert "channels == 5 + 1" in tally["bins"]
 
 
+@pytest.mark.slow
 def test_a_known_finding_fails_no_run_and_hides_no_other(pooling):
     known = '[[known]]\nkernel = "cv18xx.*"\ntarget = "pool"\nreason = "ticket 7"\nwhere = "{}"'
     pooling.write("kfuzz.toml", BYTES + known.format("pad_left != pad_right"))

@@ -38,6 +38,7 @@ def test_a_wrong_target_fails_replays_and_passes_once_mended(folder):
     folder.pytest(f"--kfuzz-seed={seed}", "--kfuzz-cases=100")
 
 
+@pytest.mark.slow
 def test_a_callable_and_a_time_budget(folder):
     target = "lambda x, **p: __import__('mine').right(x, **p)"
     folder.write("test_mine.py", TEST.format(target=target))

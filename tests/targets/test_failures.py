@@ -119,6 +119,7 @@ def test_each_way_to_fail_gives_one_minimal_finding(folder, monkeypatch, place, 
         pytest.param("qemu", "STALE", "mismatch", [5, 1], marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_after_earlier_calls_is_shrunk_to_the_fewest(
     folder, monkeypatch, place, fault, kind, lengths
 ):

@@ -46,6 +46,7 @@ def test_is_small(name):
     assert elements(json.loads((KNOWN / f"{name}.json").read_text())["case"]) <= 8
 
 
+@pytest.mark.slow
 def test_fuzzing_the_simulator_rediscovers_its_defects(folder, simulator):
     folder.kfuzz(
         "run",

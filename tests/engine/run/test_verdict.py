@@ -94,6 +94,7 @@ def test_every_report_says_what_a_pass_rests_on(project):
     ("kernel", "function", "cause"),
     [("my.add", "refuses", "98 were refused"), ("my.always", "good", "lay on the clamp")],
 )
+@pytest.mark.slow
 def test_a_kernel_that_was_hardly_tested_passes_only_if_allowed(project, kernel, function, cause):
     config, run = CONFIG.format(kernel, function), (*RUN, "--cases", 100, "--out", "out")
     project.write("kfuzz.toml", config)
@@ -127,6 +128,7 @@ def test_a_target_is_not_held_against_itself(project, sides):
         ("ops.py", "calls = 0", "calls = 1", "`code`"),
     ],
 )
+@pytest.mark.slow
 def test_shards_of_different_targets_do_not_merge(project, file, old, new, key):
     def shard(number):
         project.kfuzz(*RUN, "--cases", 120, "--shard", f"{number}/2", "--out", number)

@@ -77,6 +77,7 @@ def test_a_negative_case_breaks_exactly_the_rule_that_it_names(kernel):
         assert space.broken_rules(case.facts) == [space.breaks]
 
 
+@pytest.mark.slow
 def test_negative_cases_find_the_truncated_stride(folder):
     run = (
         "run",
@@ -109,6 +110,7 @@ def test_only_impossible_bins_are_left_out(kernel, target, ruled_out):
     assert [each.name for each in coverage.bins if not coverage.example(each)] == ruled_out
 
 
+@pytest.mark.slow
 def test_coverage_merges_over_workers_and_the_summary_lists_the_holes(folder):
     def tally(cases):
         run = ("run", "cv18xx.max_pool", "--target", "cv180x", "--fix", "all", "--seed", 1, "-j2")

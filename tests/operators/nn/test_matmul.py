@@ -77,6 +77,7 @@ def test_any_order_passes_and_a_narrow_sum_shows_where_float32_is_promised(folde
     folder.kfuzz("run", *RUN, "--fail-fast", "--where", "dtype == bfloat16", status=1)
 
 
+@pytest.mark.slow
 def test_a_dropped_tail_shrinks_to_one_term_past_the_tile(folder):
     folder.write("mine.py", IN_PYTHON)
     folder.kfuzz("run", "nn.matmul", "--target", "mine:drops_a_tail", *RUN, "--out", "o", status=1)
@@ -110,6 +111,7 @@ def test_the_copy_exports(project, format):
         assert len(got) == len(expected) == 8
 
 
+@pytest.mark.slow
 def test_a_c_suite_of_the_copy_tells_right_from_faulty(project):
     options = ("--target", "right", "--cases", 30, "--format", "c", "--out", "s")
     project.kfuzz("export", "my.matmul", *options)
