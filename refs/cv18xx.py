@@ -135,8 +135,14 @@ def _accumulate(start: Array, terms: Array) -> Array:
     sums = np.concatenate([start[None], terms])
     # A sum of multiples of the smallest normal is never subnormal, and nearly all terms are such.
     may_underflow = ((np.abs(sums) < FLOAT32_TINY * 2**24) & (sums != 0)).any()
-    for step, term in enumerate(terms):
-        total = add_toward_zero(sums[step], term)
+    first = 0
+    if not may_underflow and len(terms) > 2 and terms.size < BLOCK:
+        # Until rounding to nearest first differs, one running sum gives all the steps at once.
+        sums = np.cumsum(sums, axis=0, dtype=np.float32)
+        agree = add_toward_zero(sums[:-1], terms).view(np.int32) == sums[1:].view(np.int32)
+        first = int(np.cumprod(agree.reshape(len(terms), -1).all(axis=1)).sum())
+    for step in range(first, len(terms)):
+        total = add_toward_zero(sums[step], terms[step])
         sums[step + 1] = flush(total) if may_underflow else total
     # One overflow at any step makes the result invalid, even if later terms would undo it. So does
     # a NaN, for which these comparisons are false.

@@ -49,7 +49,7 @@ class Proposal:
         return options[place] if place < len(options) else None
 
     def between(self, low: int, high: int) -> int:
-        return self.pick(range(low, max(low, high) + 1))
+        return pick(self.draw, range(low, max(low, high) + 1))
 
     def below(self, limit: int) -> int:
         return self.between(0, limit - 1)

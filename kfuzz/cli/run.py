@@ -1,6 +1,7 @@
 """`kfuzz run`"""
 
 import argparse
+import gc
 import hashlib
 import math
 import re
@@ -168,6 +169,7 @@ def run(
     store = Corpus(corpus) if corpus else None
     earlier = remembered(read_accepted(accepted, current_project().accepted), store)
 
+    gc.freeze()  # what is loaded by now stays, so collections need not go through it again
     campaign = Campaign(subjects, seed, budget, earlier)
     with connect(scheduler) if scheduler else nullcontext() as cluster:
         asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)

@@ -1,6 +1,7 @@
 """Judges outputs: bit for bit, or within a bound that was derived for each element."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -53,14 +54,15 @@ def blind_share(expected: dict[str, Expected]) -> float:
     blind = total = 0
     for want in expected.values():
         value, dtype = want.value, dtype_of(want.value)
-        is_blind = np.zeros(value.shape, bool)
-        if want.low is not None:
-            is_blind |= (want.low == -np.inf) & (want.high == np.inf)
+        total += value.size
+        is_blind: Any = False
         if dtype.is_integer:
             lowest, highest = want.clamp or (dtype.lowest, dtype.highest)
-            is_blind |= (value == lowest) | (value == highest)
+            is_blind = (value == lowest) | (value == highest)
+        if want.low is not None:
+            is_open = (want.low == -np.inf) & (want.high == np.inf)
+            is_blind = np.broadcast_to(is_blind | is_open, value.shape)
         blind += int(np.count_nonzero(is_blind))
-        total += value.size
     return blind / total if total else 0.0
 
 

@@ -34,8 +34,9 @@ def solve(space: Space, point: Facts, rng: Random, keep: Collection[str] = ()) -
     """The facts of a nearby point that the space admits, with the knobs in `keep` unmoved."""
     if space.plainly_empty:
         return None
-    given = space.signature.defaults | point
-    point = {name: nearest(values, given[name]) for name, values in space.allowed.items()}
+    given, point = space.signature.defaults | point, {}
+    for name, values in space.allowed.items():
+        point[name] = given[name] if given[name] in values else nearest(values, given[name])
     last, restarts = None, 0
     for _ in range(MAX_MOVES):
         facts = space.facts(point)
