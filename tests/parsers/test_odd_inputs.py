@@ -4,6 +4,7 @@ import json
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 from release_0_1.support import SAMPLES, read
 
@@ -108,6 +109,12 @@ def test_an_array_with_a_damaged_header(tmp_path, descr, shape):
     header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode()
     with zipfile.ZipFile(tmp_path / "y.npz", "w") as archive:
         archive.writestr("y.npy", b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header)
+    with pytest.raises(UsageError, match="damaged"):
+        outputs(tmp_path / "y.npz")
+
+
+def test_a_text_array_with_a_code_that_is_no_character(tmp_path):
+    np.savez(tmp_path / "y.npz", y=np.uint32([2**31]).view("U1"))
     with pytest.raises(UsageError, match="damaged"):
         outputs(tmp_path / "y.npz")
 

@@ -64,6 +64,8 @@ def read_array(file: IO[bytes]) -> Array:
         array: Array = np.lib.format.read_array(file)
     if not array.itemsize:  # such elements take no room, so there may be too many ever to copy
         raise ValueError(f"it holds elements of the type {array.dtype}, which have no bytes")
+    if array.dtype.kind == "U":  # NumPy would fail later, and badly, on a code that is no character
+        array.astype(array.dtype.newbyteorder("<")).tobytes().decode("utf-32-le", "surrogatepass")
     return array
 
 
