@@ -13,7 +13,8 @@ from kfuzz.export import write
 from kfuzz.export.check import check_outputs
 from kfuzz.export.store import manifest_path
 from kfuzz.export.suite import MAX_WIDTH
-from kfuzz.output.text import HOLES_SHOWN, plural
+from kfuzz.output.finding_text import plural
+from kfuzz.output.text import HOLES_SHOWN
 
 DEFAULT_CASES, MAX_CASES = 300, 20_000
 

@@ -12,7 +12,7 @@ from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Rule
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output.text import WIDTH
+from kfuzz.output.finding_text import WIDTH
 from kfuzz.project import catalogue
 from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList

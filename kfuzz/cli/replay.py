@@ -24,7 +24,7 @@ from kfuzz.engine.diagnose.replay import replay as replay_finding
 from kfuzz.engine.diagnose.same_fault import known_issues
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import duration
-from kfuzz.output import text
+from kfuzz.output import finding_text
 from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
 from kfuzz.project.worker import open_comparison
@@ -88,7 +88,7 @@ def replay(
             failing += 1
             note = " (the shrunk case passes, but not the original)" if result.only_original else ""
             say(f"FAILS {file}{note}")
-            say(f"{text.describe(result.failure)}\n")
+            say(f"{finding_text.describe(result.failure)}\n")
         elif result.refused is None:
             say(f"FIXED {file}")
         else:
@@ -152,5 +152,5 @@ def shrink(
     with writing(file.parent):
         file.parent.mkdir(parents=True, exist_ok=True)
     write_json(file, finding)
-    say(text.describe(finding))
+    say(finding_text.describe(finding))
     raise typer.Exit(0 if known else 1)

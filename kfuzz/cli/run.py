@@ -43,7 +43,7 @@ from kfuzz.engine.run.cluster import connect
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.folder import RunFolder, default_path, set_aside_earlier_run
 from kfuzz.engine.run.pool import Workers, cores, pool
-from kfuzz.output import text
+from kfuzz.output import finding_text
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
@@ -242,7 +242,9 @@ def _progress(
         tried += result.tally.cases + result.tally.refused
         if not bar.disable:
             new = sum(not finding.known for finding in folder.merge.findings())
-            status = f"{text.plural(tried, 'case')}, {text.plural(new, 'new finding')}"
+            status = (
+                f"{finding_text.plural(tried, 'case')}, {finding_text.plural(new, 'new finding')}"
+            )
             done = time.time() - folder.started if budget.seconds else tried
             bar.update(task, completed=done, description=status, refresh=True)
 

@@ -48,6 +48,15 @@ class Mismatch(msgspec.Struct):
     plane: Plane | None = None
 
 
+class Check(msgspec.Struct):
+    """How a trigger fared on fresh cases, which had no part in choosing it."""
+
+    inside: int  # cases that meet it
+    inside_failed: int
+    outside: int  # cases that meet all its conditions but one
+    outside_failed: int
+
+
 class Trigger(msgspec.Struct):
     """What the failure needs, as learnt by varying its case."""
 
@@ -60,6 +69,7 @@ class Trigger(msgspec.Struct):
     independent: list[str] = []  # knobs that were varied without effect
     any_data: bool = False  # random data fails as well as the case's own
     rare_data: bool = False  # it never does, and no condition says what the data must be
+    check: Check | None = None
 
 
 class Origin(msgspec.Struct, order=True):
@@ -94,6 +104,7 @@ class Finding(msgspec.Struct, kw_only=True):
     accepted_at: str = ""  # tells one acceptance of it from another
     lapsed_acceptance: str = ""  # in a corpus: the acceptance that ended when it was fixed
     shrunk: bool = False
+    provisional: bool = False  # time ran out while it was shrunk or triaged
     repeats: bool = True  # whether it failed again in a fresh target
     hits: int = 1  # generated cases that are put down to it
     origin: Origin | None = None
@@ -126,3 +137,8 @@ def replay_command(finding: Finding, file: Path) -> list[str]:
         if is_python(name):
             words += [option, name]
     return words
+
+
+def finish_command(replay: str) -> str:
+    """From the command that replays a provisional finding, the one that finishes it."""
+    return replay.replace("kfuzz replay", "kfuzz shrink", 1)

@@ -17,7 +17,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import PastRun, Summary, Tally
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output import drawing, overview, text
+from kfuzz.output import drawing, finding_text, overview
 from kfuzz.output.basis import basis
 
 NEW_UNFOLDED = 5  # with more new findings than this, the list is more use than the details
@@ -66,21 +66,21 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        ALSO_SHOWN=text.ALSO_SHOWN,
+        ALSO_SHOWN=finding_text.ALSO_SHOWN,
         STACK_SHOWN=overview.STACK_SHOWN,
         accept_command=_accept_command,
-        joined=text.joined,
-        build=text.build,
-        call=text.call,
-        earlier_calls=text.earlier_calls,
+        joined=finding_text.joined,
+        build=finding_text.build,
+        call=finding_text.call,
+        earlier_calls=finding_text.earlier_calls,
         clipped=overview.clipped,
         coverage=overview.coverage,
         groups=_groups,
         heat_maps=drawing.heat_maps,
-        needs=text.needs,
+        needs=finding_text.needs,
         parameters=_parameters,
         percent=overview.percent,
-        plural=text.plural,
+        plural=finding_text.plural,
         trace_parts=_trace_parts,
         values=_values,
         window=drawing.window,
@@ -145,7 +145,7 @@ def _parameters(finding: Finding) -> tuple[list[str], list[str]]:
 def _values(record: tensors.TensorRecord) -> str:
     """A small tensor row by row, or the start of a large one, of which no more is decoded."""
     size = math.prod(record.shape)
-    whole = size <= text.VALUES_SHOWN
+    whole = size <= finding_text.VALUES_SHOWN
     count = size if whole else 8
     try:
         digits = 2 * count * DTYPES[record.dtype.lower()].numpy.itemsize

@@ -12,8 +12,8 @@ from kfuzz.core.results import Summary
 from kfuzz.core.tensors import BULKY
 from kfuzz.output import overview
 from kfuzz.output.basis import basis
+from kfuzz.output.finding_text import describe, headline, plural
 from kfuzz.output.overview import STACK_SHOWN, Pairing, clipped
-from kfuzz.output.text import describe, headline, plural
 
 
 def render(summary: Summary, findings: Sequence[Finding]) -> str:

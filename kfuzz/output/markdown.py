@@ -12,8 +12,8 @@ from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.output import overview
 from kfuzz.output.basis import basis
+from kfuzz.output.finding_text import needs, plural
 from kfuzz.output.overview import clipped
-from kfuzz.output.text import needs, plural
 
 SHOWN = 10  # of each kind of finding
 LINE_SHOWN = 300

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Subject, Summary, Tally
-from kfuzz.output.text import plural, subject_name
+from kfuzz.output.finding_text import plural
+from kfuzz.output.text import subject_name
 
 # A target may put anything in an error, a whole tensor included. The finding's file has it all.
 MESSAGE_SHOWN = 1000

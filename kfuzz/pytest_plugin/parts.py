@@ -15,7 +15,7 @@ from kfuzz.core.target_names import plain_name
 from kfuzz.engine.diagnose.replay import replay
 from kfuzz.engine.run.campaign import Budget, Campaign, run_campaign
 from kfuzz.engine.run.merge import Merge
-from kfuzz.output import text
+from kfuzz.output import finding_text
 from kfuzz.project.worker import Unsuitable, open_comparison, suitable
 from kfuzz.pytest_plugin import Session
 from kfuzz.pytest_plugin.outcomes import Outcome
@@ -50,7 +50,7 @@ class Part:
         self._report(session, merge, ended=True)
         if new := [finding for finding in merge.findings() if not finding.known]:
             # The summary prints each finding in full, once; many parts may have met the same one.
-            lines = (f"{text.headline(f)}: {f.message}" for f in new)
+            lines = (f"{finding_text.headline(f)}: {f.message}" for f in new)
             return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])
         tally = merge.tallies.get(self.subject, Tally(self.subject))
         # Shares are judged over the whole run, so that the verdict does not depend on -n. And in
@@ -122,4 +122,4 @@ class Replay:
             result = replay(open_comparison(self.subject, test.function), self.finding)
         if result.failure is None:
             return None
-        return f"{self.file} still fails\n{text.describe(result.failure)}"
+        return f"{self.file} still fails\n{finding_text.describe(result.failure)}"

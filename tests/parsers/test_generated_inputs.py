@@ -36,7 +36,7 @@ from kfuzz.engine.run.merge import Merge
 from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.export import check, returned
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output import text
+from kfuzz.output import finding_text, text
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue, config_file, current
 from kfuzz.project.worker import open_comparison
@@ -117,7 +117,7 @@ def findings(rng):
     merge.add_finding(finding)
     merge.add_finding(parse_finding(valid | {"id": "twin"}))
     encode_json(merge.findings())
-    text.describe(finding)
+    finding_text.describe(finding)
     rng.choice(list(REPORTS.values()))(empty_summary(), [finding])
     target = finding.target if finding.target in catalogue.MODELS else "reference"
     defects = finding.defects and tuple(finding.defects)

@@ -15,7 +15,7 @@ from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.export import returned
 from kfuzz.export.check import read_suite
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output.text import describe
+from kfuzz.output.finding_text import describe
 from kfuzz.project import catalogue
 from kfuzz.space.conditions import parse
 from kfuzz.space.space import Space
