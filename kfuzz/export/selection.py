@@ -162,8 +162,8 @@ class _Pool:
         self._draws = search_space.kernel.strategy.draws(search_space.valid.space, rng)
 
     def entry(self, point: Facts, seed: int) -> tuple[Entry, Facts]:
-        kernel = self.search_space.kernel
-        case = kernel.signature.case(point, kernel.strategy.tensors(point, seed))
+        case = self.search_space.case_at(point, seed)
+        assert case is not None  # it was drawn once already
         return entry_of(self.search_space, self.target, case, "")
 
     def fill(self, room: int) -> None:
@@ -210,8 +210,10 @@ class _Pool:
     def _draw(self, region: Region) -> Facts:
         point = self.search_space.moved_into(region, next(self._draws), self.rng, AIM_TRIES)
         seed = self.rng.getrandbits(32)
-        entry, facts = self.entry(point, seed)
-        case = entry.case
+        case = self.search_space.case_at(point, seed)
+        if case is None:
+            return {}
+        entry, facts = entry_of(self.search_space, self.target, case, "")
         key = hash((repr(case.params), *((a.shape, a.tobytes()) for a in case.inputs.values())))
         if key not in self._seen:
             self._seen.add(key)

@@ -20,6 +20,7 @@ from kfuzz.devices import stimulus
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.engine.search.wanted_data import region_under, wanted_data
 from kfuzz.export import store
 from kfuzz.export.formats import Files, c, hex, jsonl, npz
 from kfuzz.export.selection import Selection, entry_of, just, select
@@ -30,7 +31,7 @@ from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.subjects import Request, subjects_of
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
-from kfuzz.space.regions import nothing_satisfies, region
+from kfuzz.space.regions import nothing_satisfies
 from kfuzz.space.where import read_condition
 
 FORMATS = ("jsonl", "npz", "c", "hex")
@@ -90,11 +91,12 @@ def export(request: ExportRequest) -> Manifest:
 
 def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     kernel, space, target = comparison.kernel, comparison.space, comparison.target
-    conditions = [read_condition(text, space) for text in request.where]
-    valid = region(space, kernel.strategy, conditions)
+    conditions = [read_condition(text, space, events=kernel.bins.events) for text in request.where]
+    valid = region_under(kernel, space, conditions)
     if valid is None:
         raise nothing_satisfies(space, conditions, target.name)
-    search_space = SearchSpace(kernel, valid, (), tuple(conditions))
+    wanted = wanted_data(kernel, target, space, conditions)
+    search_space = SearchSpace(kernel, valid, (), tuple(conditions), wanted)
     notes: list[str] = []
     given = _given(request, comparison, search_space, notes)
     budget = (request.seed, request.cases, request.most_bytes)

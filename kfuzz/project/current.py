@@ -90,6 +90,5 @@ def _check_known(key: str, entry: KnownEntry, edition: str) -> None:
 def _known_issue(entry: KnownEntry, name: str) -> KnownIssue:
     kernel, target = kernel_named(name), catalogue.target_name(entry.target)
     space = Space(kernel.signature, catalogue.limits_of(target, kernel))
-    return configured_issue(
-        entry.kind.lower(), read_condition(entry.where, space).text, entry.reason
-    )
+    where = read_condition(entry.where, space, events=kernel.bins.events)
+    return configured_issue(entry.kind.lower(), where.text, entry.reason)

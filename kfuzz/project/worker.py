@@ -13,10 +13,11 @@ from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.engine.search.wanted_data import region_under, wanted_data
 from kfuzz.operators.registry import KERNELS, kernel_named
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project, forget_project
-from kfuzz.space.regions import nothing_satisfies, region
+from kfuzz.space.regions import nothing_satisfies
 from kfuzz.space.where import read_condition, words_of
 
 Function = Callable[..., Any]
@@ -43,15 +44,22 @@ class Unsuitable(UsageError):
 
 def open_runner(subject: Subject, function: Function | None = None) -> UnitRunner:
     comparison = open_comparison(subject, function)
-    space, strategy = comparison.space, comparison.kernel.strategy
-    words = words_of(kernel.signature for kernel in KERNELS.values())
+    space, kernel = comparison.space, comparison.kernel
+    words = words_of(each.signature for each in KERNELS.values())
     try:
-        conditions = [read_condition(text, space, words) for text in subject.where]
+        conditions = [
+            read_condition(text, space, words, kernel.bins.events) for text in subject.where
+        ]
     except UsageError as error:
         raise Unsuitable(f"{subject.kernel}: {error}") from None
-    valid = region(space, strategy, conditions)
+    valid = region_under(kernel, space, conditions)
+    wanted = wanted_data(kernel, comparison.target, space, conditions)
+    if wanted and subject.negative:
+        raise UsageError(
+            "a condition on the data cannot go with --negative: such cases have no result"
+        )
     rules = [rule for rule in space.rules if rule.enforced and subject.negative]
-    broken = (region(space.without(breaks=rule), strategy, conditions) for rule in rules)
+    broken = (region_under(kernel, space.without(breaks=rule), conditions) for rule in rules)
     negative = tuple(filter(None, broken))
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
@@ -61,7 +69,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         raise UsageError(
             f"a target always agrees with itself, and {subject.against} is {subject.target}"
         )
-    search_space = SearchSpace(comparison.kernel, valid or negative[0], negative, tuple(conditions))
+    search_space = SearchSpace(kernel, valid or negative[0], negative, tuple(conditions), wanted)
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
     supports = [text for each in own if each for text in each.supports(comparison.kernel)]

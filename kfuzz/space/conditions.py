@@ -71,6 +71,18 @@ class Expression:
         return frozenset(node.id for node in nodes if isinstance(node, ast.Name)) - set(FUNCTIONS)
 
     @cached_property
+    def numbers(self) -> tuple[float, ...]:
+        """The numbers written in it, each with its sign."""
+        nodes = list(ast.walk(self.tree))
+        signs = (n for n in nodes if isinstance(n, ast.UnaryOp) and isinstance(n.op, ast.USub))
+        negative = {sign.operand for sign in signs}
+        return tuple(
+            -node.value if node in negative else node.value
+            for node in nodes
+            if isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+        )
+
+    @cached_property
     def value(self) -> Evaluate:
         """Evaluates it over one case's facts."""
         return evaluator(self.tree, columns=False)

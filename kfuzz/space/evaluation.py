@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kfuzz.core.errors import UsageError
+from kfuzz.space.input_values import InputValues
 
 Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
 MAX_DIVISOR = 256
@@ -107,6 +108,9 @@ def evaluator(node: ast.expr, columns: bool) -> Evaluate:
             return _binary(_OPERATORS[type(op)], left, right, columns)
         case ast.Call(func=ast.Name(id=name), args=[left, right], keywords=[]) if name in FUNCTIONS:
             return _binary(FUNCTIONS[name], left, right, columns)
+        case ast.Call(ast.Name("min" | "max" as function), [ast.Name(name)], []):
+            end = operator.attrgetter("least" if function == "min" else "greatest")
+            return _of_input(name, lambda values, _: end(values), math.nan, columns)
         case ast.Compare(left=left, ops=ops, comparators=rights):
             links = zip([left, *rights], ops, rights, strict=False)
             return _join(True, [_compare(*link, columns) for link in links], columns)
@@ -175,7 +179,30 @@ def _compare(left: ast.expr, op: ast.cmpop, right: ast.expr, columns: bool) -> E
         test = _OPERATORS[ast.NotEq if outside else ast.Eq]
         if right.elts:
             return _join(outside, [_binary(test, left, e, columns) for e in right.elts], columns)
+    if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.Name):
+        wanted = isinstance(op, ast.In)
+        value = evaluator(left, columns)
+        return _of_input(
+            right.id, lambda values, v: values.has(v) == wanted, not wanted, columns, value
+        )
     raise _not_allowed(ast.Compare(left, [op], [right]))
+
+
+def _of_input(
+    name: str,
+    read: Callable[[InputValues, Any], Any],
+    if_absent: Any,
+    columns: bool,
+    argument: Evaluate = lambda facts: None,
+) -> Evaluate:
+    def of_one(values: Any, given: Any) -> Any:
+        return read(values, given) if isinstance(values, InputValues) else if_absent
+
+    def of_column(facts: Mapping[str, Any]) -> Any:
+        pairs = np.broadcast(facts[name], argument(facts))
+        return np.array([of_one(values, given) for values, given in pairs])
+
+    return of_column if columns else lambda facts: of_one(facts.get(name), argument(facts))
 
 
 def _join(conjunction: bool, parts: list[Evaluate], columns: bool) -> Evaluate:

@@ -13,17 +13,25 @@ from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 
 
-def read_condition(text: str, space: Space, other_words: Collection[str] = ()) -> Condition:
+def read_condition(
+    text: str,
+    space: Space,
+    other_words: Collection[str] = (),
+    events: Collection[str] | None = None,
+) -> Condition:
     """`text` in its standard form: `DType = Int8` becomes `dtype == 'int8'`.
 
     A condition that is meant for several kernels may have `other_words`, which this one lacks.
+    With `events`, it may speak of the data: of those events, and of the inputs' values.
     """
     spelled = re.sub(r"(?<![<>=!])=(?!=)", "==", text.lower())
     tree = syntax_tree(spelled.replace("&&", " and ").replace("||", " or "))
     if isinstance(tree, ast.Tuple):  # commas between conditions
         tree = ast.BoolOp(ast.And(), tree.elts)
     words = {*words_of([space.signature]), *other_words}
-    tree = _resolved(tree, space.signature, space.sources, words)
+    inputs = set() if events is None else space.signature.inputs.keys() - space.sources.keys()
+    tree = _resolved(tree, space.signature, [*space.sources, *(events or ()), *inputs], words)
+    _check_input_terms(tree, inputs)
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):  # noqa: SIM102
             if node.value not in words:
@@ -42,9 +50,11 @@ def read_expression(text: str, signature: Signature, names: Collection[str]) -> 
     """
     tree = syntax_tree(text)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    if all(name in names or name in FUNCTIONS for name in used):
-        return parse(text)
-    return parse(ast.unparse(_resolved(tree, signature, names, words_of([signature]))))
+    if not all(name in names or name in FUNCTIONS for name in used):
+        tree = _resolved(tree, signature, names, words_of([signature]))
+        text = ast.unparse(tree)
+    _check_input_terms(tree, inputs=())
+    return parse(text)
 
 
 def words_of(signatures: Iterable[Signature]) -> set[str]:
@@ -81,6 +91,29 @@ def _resolved(
 
     resolved: ast.expr = Resolve().visit(ListTerms(signature).visit(tree))
     return resolved
+
+
+def _check_input_terms(tree: ast.expr, inputs: Collection[str]) -> None:
+    """An input stands only in `min(x)`, `max(x)` and `1 in x`, and nothing else stands there."""
+    as_input: list[ast.AST] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("min" | "max"), [argument]):
+                as_input.append(argument)
+            case ast.Compare(_, ops, sides):
+                pairs = zip(ops, sides, strict=True)
+                as_input += [side for op, side in pairs if isinstance(op, ast.In | ast.NotIn)]
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Name):
+            continue
+        if node.id in inputs and node not in as_input:
+            name = node.id
+            raise UsageError(f"{name} is an input. Write min({name}), max({name}) or 1 in {name}.")
+        if node.id not in inputs and node in as_input:
+            raise UsageError(
+                f"{ast.unparse(tree)[:200]!r} is not allowed in a condition: {node.id} is one "
+                "value, where several are needed"
+            )
 
 
 def _check_whole_numbers(tree: ast.expr, sample: Facts) -> None:

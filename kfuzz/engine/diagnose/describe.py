@@ -11,6 +11,7 @@ from kfuzz.core.oracle import Difference, bits
 from kfuzz.core.target import Trace
 from kfuzz.core.tensors import number
 from kfuzz.engine.comparison import Verdict
+from kfuzz.space.input_values import with_values
 
 POINTS_SHOWN = 4
 PLANE = 12  # rows and columns
@@ -22,7 +23,8 @@ AXES = ("image", "channel", "row", "column")
 def observed(case: CaseWithFacts, verdict: Verdict) -> Facts:
     """A case's facts, with what happened to its data and how it failed."""
     difference = verdict.failure.difference if verdict.failure else None
-    return case.facts | verdict.events | {"off_by_one": _off_by_one(difference)}
+    facts = case.facts | verdict.events | {"off_by_one": _off_by_one(difference)}
+    return with_values(facts, case.inputs)
 
 
 def _off_by_one(difference: Difference | None) -> bool:
@@ -31,7 +33,8 @@ def _off_by_one(difference: Difference | None) -> bool:
         return False
     pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
     got, want = ((a if dtype_of(a).is_integer else bits(a)).astype(np.int64) for a in pair)
-    return bool((np.abs(got - want) == 1).all())
+    whole_range = 2 ** (8 * pair[0].itemsize) - 1  # one step from an end wraps to the other
+    return bool(np.isin(np.abs(got - want), (1, whole_range)).all())
 
 
 def mismatch(difference: Difference) -> Mismatch:

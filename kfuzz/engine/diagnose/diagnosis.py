@@ -29,6 +29,7 @@ from kfuzz.engine.diagnose.triage import triage
 from kfuzz.engine.diagnose.trials import Trials
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import parse
+from kfuzz.space.input_values import without_values
 from kfuzz.space.records import from_record, to_record
 from kfuzz.space.regions import MAX_FOOTPRINT
 from kfuzz.space.space import Space
@@ -69,7 +70,7 @@ def draft(
         breaks=breaks,
         mismatch=describe.mismatch(failure.difference) if failure.difference else None,
         origin=origin,
-        facts=describe.observed(case, verdict),
+        facts=without_values(describe.observed(case, verdict)),
         case=record,
     )
     if not issues:

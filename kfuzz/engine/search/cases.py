@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
+from kfuzz.engine.search.wanted_data import WantedData
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition
 from kfuzz.space.regions import Region
@@ -57,11 +58,18 @@ class SearchSpace:
     valid: Region
     negative: tuple[Region, ...]  # each breaks one rule
     conditions: tuple[Condition, ...] = ()  # the user's
+    wanted_data: WantedData | None = None  # if some of those are on the data
 
     @cached_property
     def coverage(self) -> Coverage:
         # Narrow conditions rule out most bins, and each of those costs every try.
         return Coverage(self.kernel, self.valid.space, 2 if self.conditions else REACH_TRIES)
+
+    def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
+        """None if no data for these knobs is found that meets the user's conditions."""
+        if self.wanted_data:
+            return self.wanted_data.case_at(facts, seed)
+        return self.kernel.signature.case(facts, self.kernel.strategy.tensors(facts, seed))
 
     def moved_into(self, region: Region, start: Facts, rng: Random, tries: int) -> Facts:
         """A point of the region, as near to `start` as the solver finds one."""
@@ -84,8 +92,8 @@ def search(
         else:
             region = search_space.valid
             facts, source = next(valid)
-        tensors = kernel.strategy.tensors(facts, rng.getrandbits(32))
-        yield ChosenCase(kernel.signature.case(facts, tensors), region.space, source)
+        if case := search_space.case_at(facts, rng.getrandbits(32)):
+            yield ChosenCase(case, region.space, source)
 
 
 def _valid_points(

@@ -1,0 +1,103 @@
+"""Makes data that meets conditions on it, such as `negative_tie` or `max(x) < 0`.
+
+The solver moves only knobs. So values are edited to suit, and for an event data is drawn again.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from kfuzz.core.case import Array, CaseWithFacts, Facts
+from kfuzz.core.errors import Refusal, UsageError
+from kfuzz.core.target import Target
+from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.space.conditions import Condition, all_of, parse
+from kfuzz.space.input_values import edited, with_values
+from kfuzz.space.regions import Region, region
+from kfuzz.space.space import Space
+from kfuzz.space.truth import meeting
+
+FILLS = 3  # of one set of knobs
+MOST_MISSES = 400  # sets of knobs in a row, before the conditions are taken to be unreachable
+
+
+def parted(
+    space: Space, conditions: Sequence[Condition]
+) -> tuple[list[Condition], list[Condition]]:
+    """The conditions on knobs and facts, and those on the data."""
+    parts = [part for condition in conditions for part in condition.conjuncts]
+    on_data = [part for part in parts if not space.can_evaluate(part)]
+    return [part for part in parts if part not in on_data], on_data
+
+
+def likely_where(kernel: Kernel, space: Space, on_data: Sequence[Condition]) -> list[Condition]:
+    """For each event among the conditions, the knobs under which it is likely."""
+    aims = (
+        parse(kernel.bins.events[each.text]) for each in on_data if each.text in kernel.bins.events
+    )
+    return [aim for aim in aims if space.can_evaluate(aim)]
+
+
+def region_under(kernel: Kernel, space: Space, conditions: Sequence[Condition]) -> Region | None:
+    """Where to draw cases for a run's conditions, of which some may be on the data."""
+    on_knobs, on_data = parted(space, conditions)
+    aims = likely_where(kernel, space, on_data)
+    if aims and (aimed := region(space, kernel.strategy, [*on_knobs, *aims])):
+        return aimed
+    return region(space, kernel.strategy, on_knobs)
+
+
+def with_edits(case: CaseWithFacts, on_data: Sequence[Condition], rng: Random) -> CaseWithFacts:
+    """The case with its values edited to meet those conditions that are on one input each."""
+    inputs = dict(case.inputs)
+
+    def holds(condition: Condition, name: str, array: Array) -> bool:
+        return condition.holds(with_values(case.facts, inputs | {name: array}))
+
+    for condition in on_data:
+        for name in sorted(condition.names & inputs.keys()):
+            numbers = condition.numbers or [
+                case.facts[n] for n in condition.names & case.facts.keys()
+            ]
+            inputs[name] = edited(inputs[name], numbers, partial(holds, condition, name), rng)
+    return CaseWithFacts(case.kernel, case.params, inputs, case.facts)
+
+
+@dataclass
+class WantedData:
+    """Makes the cases of a run whose conditions speak of the data."""
+
+    kernel: Kernel
+    target: Target
+    conditions: Sequence[Condition]
+    misses: int = 0
+
+    def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
+        """None if no data of these knobs that was tried meets the conditions."""
+        rng, kernel = Random(seed), self.kernel
+        for _ in range(FILLS):
+            drawn = kernel.signature.case(
+                facts, kernel.strategy.tensors(facts, rng.getrandbits(32))
+            )
+            case = with_edits(drawn, self.conditions, rng)
+            with suppress(Refusal):
+                events = expectation(kernel, case, self.target).events
+                if meeting(self.conditions, [with_values(facts | events, case.inputs)])[0]:
+                    self.misses = 0
+                    return case
+        self.misses += 1
+        if self.misses == MOST_MISSES:
+            raise UsageError(
+                f"found no data of {kernel.name} on {self.target.name} that satisfies "
+                f"{all_of(*self.conditions).text!r}, in {FILLS * MOST_MISSES:,} tries"
+            )
+        return None
+
+
+def wanted_data(
+    kernel: Kernel, target: Target, space: Space, conditions: Sequence[Condition]
+) -> WantedData | None:
+    _, on_data = parted(space, conditions)
+    return WantedData(kernel, target, on_data) if on_data else None

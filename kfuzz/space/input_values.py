@@ -1,0 +1,81 @@
+"""What a condition can say of an input's values: `max(x) < 0`, `min(bias) < -9` or `77 in x`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from random import Random
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts, Tensors
+from kfuzz.core.dtypes import dtype_of
+
+
+class InputValues:
+    """One input, as the fact of its name. A NaN is neither its least value nor its greatest."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    @cached_property
+    def _numbers(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self._array.astype(np.float64).reshape(-1)
+
+    @cached_property
+    def least(self) -> float:
+        return float(np.fmin.reduce(self._numbers))
+
+    @cached_property
+    def greatest(self) -> float:
+        return float(np.fmax.reduce(self._numbers))
+
+    def has(self, value: float) -> bool:
+        return bool((self._numbers == value).any())
+
+
+def with_values(facts: Facts, inputs: Tensors) -> Facts:
+    """A fact keeps its name, should an input have it too."""
+    return {name: InputValues(array) for name, array in inputs.items()} | facts
+
+
+def without_values(facts: Facts) -> Facts:
+    return {name: fact for name, fact in facts.items() if not isinstance(fact, InputValues)}
+
+
+def edited(
+    array: Array, numbers: Sequence[float], holds: Callable[[Array], bool], rng: Random
+) -> Array:
+    """The array, changed if need be to meet a condition that compares its values with `numbers`.
+
+    It comes back as it was if no edit meets the condition.
+    """
+    if holds(array):
+        return array
+    dtype = dtype_of(array)
+    with np.errstate(all="ignore"):
+        values = array.astype(np.float64)
+        for number in numbers:
+            for edit in _edits(values, number, rng):
+                inside = edit.clip(dtype.lowest, dtype.highest) if dtype.is_integer else edit
+                if holds(candidate := inside.astype(array.dtype)):
+                    return candidate
+    return array
+
+
+def _edits(values: Array, number: float, rng: Random) -> Iterator[Array]:
+    """The least drastic first: one element, those equal to the number, all on one side of it."""
+    near = [number + rng.choice((-1, 1)) * rng.randint(1, 100), number, number + 1, number - 1]
+    rng.shuffle(near)
+    place = rng.randrange(values.size)
+    for value in near:
+        planted = values.copy()
+        planted.flat[place] = value
+        yield planted
+    for step in (1, -1):
+        yield np.where(values == number, number + step, values)
+    # Mirroring keeps the values as varied as they were, which clipping would not.
+    for gap in (0, 1):
+        low, high = number + gap, number - gap
+        yield high - np.abs(high - values)
+        yield low + np.abs(values - low)
+    yield np.full_like(values, number)
