@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import detection
-import diagnosis
+import made_up
 import matplotlib.pyplot as plt
 import native
 import reference_speed
@@ -22,7 +22,7 @@ import release
 import resources
 import suites
 from detection import CASES, TOOLS, Stream
-from faults import FAULTS, FIVE
+from faults import FAULTS
 from planted import DEVICES, Planted
 
 from kfuzz.project import catalogue
@@ -31,6 +31,9 @@ from kfuzz.project.subjects import Request, subjects_of
 SEEDS = range(1, 6)
 PLOT = Path(__file__).parent.parent / "docs" / "detection.svg"
 DEFECT_CASES = 1500
+MADE_UP = 100  # faults, each alone in a target
+RUN_TWICE = 30  # of those, to compare their shrunk cases
+FIVES = 10  # targets with five faults each
 
 
 def in_parallel(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> dict[Any, Any]:
@@ -200,42 +203,15 @@ def vendor() -> None:
     table(("Target", "Found", "Median cases", "Most cases", "Not shown"), *rows)
 
 
-def _first_finding(index: int, seed: int) -> tuple[int, float] | None:
-    result = diagnosis.diagnose([FAULTS[index]], seed, CASES, fail_fast=True)
-    return (
-        (result.findings[0].elements, result.shrink_seconds[0]) if result.shrink_seconds else None
-    )
-
-
-def _five_at_once(seed: int) -> tuple[int, int]:
-    planted = [fault for fault in FAULTS if fault.name in FIVE]
-    findings = diagnosis.diagnose(planted, seed, CASES).findings
-    return len(findings), sum(diagnosis.shown_by(fault, findings) for fault in planted)
-
-
 def findings() -> None:
-    # Each fault gets one seed, since the median is taken over the faults.
-    jobs = ((index, SEEDS[index % len(SEEDS)]) for index in range(len(FAULTS)))
-    sizes, seconds = zip(*filter(None, in_parallel(_first_finding, jobs).values()), strict=True)
-    counts, covered = zip(*in_parallel(_five_at_once, product(SEEDS)).values(), strict=True)
+    # Each fault gets one seed of the run, since the figures are taken over the faults.
+    jobs = ((seed, SEEDS[seed % len(SEEDS)], seed < RUN_TWICE) for seed in range(MADE_UP))
+    alone = in_parallel(made_up.measure, jobs).values()
+    five = in_parallel(made_up.measure_five, ((seed, seed) for seed in range(FIVES))).values()
     table(
-        ("", "Median", "Range"),
-        ("Input elements once shrunk", median(sizes), f"{min(sizes)} to {max(sizes)}"),
-        (
-            "Seconds to shrink",
-            f"{median(seconds):.2f}",
-            f"{min(seconds):.2f} to {max(seconds):.1f}",
-        ),
-        (
-            "Findings for five faults in one target",
-            median(counts),
-            f"{min(counts)} to {max(counts)}",
-        ),
-        (
-            "Faults that their shrunk cases show",
-            median(covered),
-            f"{min(covered)} to {max(covered)}",
-        ),
+        ("", "Count, or median and range"),
+        *made_up.figures(list(alone)),
+        *made_up.figures_of_five(list(five)),
     )
 
 
