@@ -108,7 +108,7 @@ def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
     drawn = (
         case
         for unit in range(CASES // UNIT_CASES)
-        for case, _ in islice(search(search_space, str(seed), unit, Counter()), UNIT_CASES)
+        for case, *_ in islice(search(search_space, str(seed), unit, Counter()), UNIT_CASES)
     )
     sets = {
         f"{CASES} exported cases": exported,

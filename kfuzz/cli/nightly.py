@@ -1,5 +1,6 @@
 """`kfuzz accept` and `kfuzz report`"""
 
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -11,14 +12,15 @@ from kfuzz.cli import common
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import write_json, writing
-from kfuzz.core.finding import ACCEPTED, Trigger
+from kfuzz.core.finding import ACCEPTED, Trigger, finish_command, replay_command
+from kfuzz.engine.diagnose.same_fault import facts_with_values
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.operators.registry import kernel_named
+from kfuzz.output.finding_text import conjunction
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
-from kfuzz.space.conditions import all_of
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition
 
@@ -42,20 +44,30 @@ def accept(
         raise UsageError(f"{path}: is a known vendor defect, which fails no run")
     if not finding.repeats:
         raise UsageError(f"{path}: did not repeat, so no run could tell when it is fixed")
+    if finding.provisional:
+        finish = finish_command(shlex.join(replay_command(finding, path)))
+        raise UsageError(
+            f"{path}: is provisional, so its trigger may cover other faults. Finish it with "
+            f"`{finish}`, and accept the file that this writes."
+        )
     if where:
         kernel = kernel_named(finding.case.kernel)
         named = finding.target in (*catalogue.BUILT_IN, *catalogue.USER_TARGETS)
         limits = catalogue.limits_of(finding.target, kernel) if named else kernel.limits
         space = Space(kernel.signature, limits)
-        needs = [part for text in where for part in read_condition(text, space).conjuncts]
+        conditions = (read_condition(text, space, events=kernel.bins.events) for text in where)
+        needs = [part for condition in conditions for part in condition.conjuncts]
         for need in needs:
-            if not need.holds(finding.facts):
+            if not need.holds(facts_with_values(finding)):
                 raise UsageError(f"the finding's own case does not meet {need.text!r}")
         finding.trigger = Trigger(
             [need.text for need in needs],
             any_data=bool(finding.trigger and finding.trigger.any_data),
         )
-    if not (finding.trigger and finding.trigger.needs + finding.trigger.within):
+        for other in finding.other_symptoms:
+            other.needs = finding.trigger.needs
+    known = finding.trigger
+    if not (known and [*known.needs, *known.within, *known.earlier, *known.unequal]):
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
     now = datetime.now(UTC)
     finding = msgspec.structs.replace(
@@ -73,7 +85,9 @@ def accept(
     trigger = finding.trigger
     assert trigger is not None
     for texts in (trigger.needs, *trigger.also):
-        say(f"Accepted where {all_of(*texts, *trigger.within)}")
+        say(f"Accepted where {conjunction([*texts, *trigger.within])}")
+    for other in finding.other_symptoms:
+        say(f"Accepted too as {other.kind} where {conjunction([*other.needs, *trigger.within])}")
     if trigger.firm and set(trigger.firm) != set(trigger.needs):
         say(f"Accepted too where a failure goes away without each of: {', '.join(trigger.firm)}")
     say(f"Commit {file}; delete it to undo this.")

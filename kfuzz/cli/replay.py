@@ -19,9 +19,9 @@ from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import Subject
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.replay import replay as replay_finding
-from kfuzz.engine.diagnose.same_fault import known_issues
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import duration
 from kfuzz.output import finding_text
@@ -29,6 +29,9 @@ from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
+
+# Far more than a run allows, since this command finishes what a run cut short.
+SHRINK_STEPS = 100_000
 
 
 def _comparison(
@@ -86,7 +89,7 @@ def replay(
             continue
         if result.failure:
             failing += 1
-            note = " (the shrunk case passes, but not the original)" if result.only_original else ""
+            note = " (the shrunk case passes, but not a larger one)" if result.only_original else ""
             say(f"FAILS {file}{note}")
             say(f"{finding_text.describe(result.failure)}\n")
         elif result.refused is None:
@@ -108,7 +111,8 @@ def shrink(
     fix: common.Fix = None,
     limits: common.LimitsOf = None,
     seconds: Annotated[
-        str, typer.Option("--time", metavar="60s", help="The most to spend on shrinking.")
+        str,
+        typer.Option("--time", metavar="60s", help="The most for shrinking, and again for triage."),
     ] = "60s",
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the finding.")] = Path(
         "reports/shrunk"
@@ -144,7 +148,9 @@ def shrink(
             finding = diagnosis.diagnose_known(comparison, first, backstop)
         else:
             space = diagnosis.space_around(comparison, case, breaks)
-            finding = diagnosis.diagnose_new(comparison, space, case, first, (), backstop, earlier)
+            finding = diagnosis.diagnose_new(
+                comparison, space, case, first, (), backstop, earlier, SHRINK_STEPS
+            )
     finally:
         comparison.reset()
     file = out / "findings" / f"{finding.id}.json"

@@ -24,6 +24,7 @@ class Symptom(NamedTuple):
     kind: str
     site: str
     breaks: str | None  # the rule that a negative case breaks
+    stack: str = ""
 
 
 class Point(msgspec.Struct):
@@ -55,6 +56,7 @@ class Check(msgspec.Struct):
     inside_failed: int
     outside: int  # cases that meet all its conditions but one
     outside_failed: int
+    unrelated: int = 0  # further cases outside it that failed, but by another cause
 
 
 class Trigger(msgspec.Struct):
@@ -69,7 +71,32 @@ class Trigger(msgspec.Struct):
     independent: list[str] = []  # knobs that were varied without effect
     any_data: bool = False  # random data fails as well as the case's own
     rare_data: bool = False  # it never does, and no condition says what the data must be
+    off_by_one: bool = False  # every error was of one step, so a larger one is another fault
     check: Check | None = None
+    # For a failure that needs an earlier call: what that call must meet, and the knobs in which the
+    # two must be equal, or must differ.
+    earlier: list[str] = []
+    equal: list[str] = []
+    unequal: list[str] = []
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether fresh cases nearly always failed inside it, and never just outside."""
+        check = self.check
+        if check is None or not check.inside:
+            return False
+        return check.inside_failed >= 0.8 * check.inside and not check.outside_failed
+
+
+class OtherSymptom(msgspec.Struct):
+    """Another way in which a finding's fault shows."""
+
+    kind: str
+    site: str
+    message: str
+    stack: str
+    needs: list[str]
+    case: CaseRecord
 
 
 class Origin(msgspec.Struct, order=True):
@@ -93,6 +120,7 @@ class Finding(msgspec.Struct, kw_only=True):
     breaks: str | None = None  # the rule that a negative case breaks
     trigger: Trigger | None = None
     mismatch: Mismatch | None = None
+    other_symptoms: list[OtherSymptom] = []
     stack: str = ""
     notes: list[str] = []  # what the kernel's oracle has to say of it
     build: dict[str, str] = {}  # the target's version, or its compiler and flags
@@ -104,7 +132,8 @@ class Finding(msgspec.Struct, kw_only=True):
     accepted_at: str = ""  # tells one acceptance of it from another
     lapsed_acceptance: str = ""  # in a corpus: the acceptance that ended when it was fixed
     shrunk: bool = False
-    provisional: bool = False  # time ran out while it was shrunk or triaged
+    provisional: bool = False  # its shrinking or its triage was cut short
+    stateful: bool = False  # its case fails in a fresh target, but not after some other calls
     repeats: bool = True  # whether it failed again in a fresh target
     hits: int = 1  # generated cases that are put down to it
     origin: Origin | None = None
@@ -116,7 +145,7 @@ class Finding(msgspec.Struct, kw_only=True):
 
     @property
     def symptom(self) -> Symptom:
-        return Symptom(self.kind, self.site, self.breaks)
+        return Symptom(self.kind, self.site, self.breaks, self.stack)
 
     @property
     def elements(self) -> int:
@@ -141,4 +170,4 @@ def replay_command(finding: Finding, file: Path) -> list[str]:
 
 def finish_command(replay: str) -> str:
     """From the command that replays a provisional finding, the one that finishes it."""
-    return replay.replace("kfuzz replay", "kfuzz shrink", 1)
+    return replay.replace("kfuzz replay", "kfuzz shrink", 1) + " --time 1h"

@@ -1,6 +1,7 @@
 """Reads findings from their files."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,14 @@ def check_finding(finding: Finding) -> None:
         raise UsageError(f"id: {finding.id[:80]!r} must be letters, digits and . + - _")
     if trigger := finding.trigger:
         with located("trigger"):
-            for conditions in (trigger.needs, trigger.within, trigger.firm, *trigger.also):
-                list(map(parse, conditions))
+            lists = (trigger.needs, trigger.within, trigger.firm, trigger.earlier, *trigger.also)
+            list(map(parse, chain(*lists)))
+    for index, other in enumerate(finding.other_symptoms):
+        with located(f"other_symptoms[{index}]"):
+            list(map(parse, other.needs))
+            _check_tensors(other.case, "case")
+            if other.case.kernel != finding.case.kernel:
+                raise UsageError("case.kernel: differs from the finding's")
     if finding.original and finding.original.kernel != finding.case.kernel:
         raise UsageError("original.kernel: differs from case.kernel")
     if any(each.kernel != finding.case.kernel for each in finding.after):

@@ -2,11 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from kfuzz.core.buffers import LAYOUTS, Buffers
 from kfuzz.core.case import Case, CaseWithFacts, Facts, Tensors
@@ -20,13 +18,13 @@ from kfuzz.core.results import Subject, Summary, Tally, UnitResult
 from kfuzz.core.target import Model, Target, Trace
 from kfuzz.engine.comparison import Comparison, Outcome, Verdict, failure_of, outcome
 from kfuzz.engine.diagnose import diagnosis
-from kfuzz.engine.diagnose.candidates import candidates, cost, fit
-from kfuzz.engine.diagnose.same_fault import (
-    is_accepted_on_some_data,
-    known_issues,
-    symptom_of,
-    users_issue,
-)
+from kfuzz.engine.diagnose.candidates import in_reading_order
+from kfuzz.engine.diagnose.describe import observed
+from kfuzz.engine.diagnose.known import known_issues, users_issue
+from kfuzz.engine.diagnose.notes import conventions_met
+from kfuzz.engine.diagnose.probes import Sample
+from kfuzz.engine.diagnose.same_fault import is_accepted_on_some_data
+from kfuzz.engine.diagnose.sorting import grouped
 from kfuzz.engine.run.corpus import read_accepted
 from kfuzz.engine.run.folder import RunFolder, default_path
 from kfuzz.engine.search.coverage import Coverage
@@ -40,10 +38,9 @@ from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
 from kfuzz.project.subjects import allowed_untested
 from kfuzz.space.conditions import all_of
-from kfuzz.space.truth import truth_table
+from kfuzz.space.truth import meeting
 
 NAMES_SHOWN = 12
-LEAST_FOR_A_PATTERN = 3
 
 
 @dataclass
@@ -76,7 +73,7 @@ def judge(
     model: Model | None,
     allow_untested: float | None,
 ) -> UnitResult:
-    """One finding for each way of failing, with its smallest case.
+    """One finding for each way of failing and each trigger, with its smallest case.
 
     `model` is that of the device that the suite was made for, whose defects are known.
     """
@@ -87,6 +84,7 @@ def judge(
     tally = Tally(subject, bins=manifest.bins, narrowed_by=manifest.where)
     hits: Counter[str] = Counter()
     judged: dict[int, CaseWithFacts] = {}
+    passed: list[Facts] = []
     # The failing cases, by what explains them if that is known, and else by how they fail.
     groups: dict[KnownIssue | Symptom, dict[int, Verdict]] = {}
     for index, (name, entry) in enumerate(suite):
@@ -101,32 +99,57 @@ def judge(
         judged[index] = comparison.space.with_facts(entry.case)
         failure = failure_of(kernel, entry.expected, got)
         tally.count_outputs(0 if failure else blind_share(entry.expected))
-        if failure:
-            tally.failed += 1
-            defects = _vendor_defects(kernel, model, entry, got) if model else []
-            other = users_issue(comparison, entry.case, failure.kind) or symptom_of(failure, None)
-            causes: list[KnownIssue | Symptom] = [*defects] if defects else [other]
-            for cause in causes:
-                groups.setdefault(cause, {})[index] = Verdict(failure)
+        if not failure:
+            passed.append(judged[index].facts)
+            continue
+        tally.failed += 1
+        verdict = Verdict(failure, outcome=got)
+        causes: list[KnownIssue | Symptom] = []
+        if model:
+            causes += _vendor_defects(kernel, model, entry, got)
+        if not causes:
+            issue = users_issue(comparison, observed(judged[index], verdict), failure.kind)
+            causes.append(issue or Symptom(failure.kind, failure.site, None))
+        for cause in causes:
+            groups.setdefault(cause, {})[index] = verdict
     tally.cases, tally.hits = len(judged), dict(hits)
     tally.sources = {"suite": tally.cases}
 
-    findings = []
-    for cause, verdicts in groups.items():
-        least = min(verdicts, key=lambda index: suite.entries[index].size)
-        known = [cause] if isinstance(cause, KnownIssue) else []
+    def finding_of(members: list[int], verdict: Verdict, known: list[KnownIssue]) -> Finding:
+        least, *others = members
         side = Comparison(kernel, model) if model and known else comparison
-        finding = diagnosis.draft(side, judged[least], verdicts[least], None, None, known)
-        finding.hits = len(verdicts)
-        others = [manifest.cases[index].name for index in verdicts if index != least]
-        alike = f" Failing alike: {listed(others)}." if others else ""
+        finding = diagnosis.draft(side, judged[least], verdict, None, None, known)
+        finding.hits = len(members)
+        names = [manifest.cases[index].name for index in sorted(others)]
+        alike = f" Failing alike: {listed(names)}." if others else ""
         finding.notes = [f"This is {manifest.cases[least].name}.{alike}"]
-        got = outcomes[manifest.cases[least].name]
-        outputs = got if isinstance(got, dict) else None
+        outputs = verdict.outcome if isinstance(verdict.outcome, dict) else None
         finding.notes += kernel.notes(judged[least], kernel.settings_of(comparison.target), outputs)
-        failed = [index in verdicts for index in judged]
-        finding.notes += _pattern(comparison, finding, [s.facts for s in judged.values()], failed)
-        findings.append(finding)
+        return finding
+
+    def samples(indices: Iterable[int], failed: bool) -> list[Sample]:
+        verdicts = ((i, Verdict(outcome=outcomes[manifest.cases[i].name])) for i in indices)
+        return [Sample(judged[i], verdict, judged[i].facts, failed) for i, verdict in verdicts]
+
+    findings = []
+    coverage = Coverage(kernel, comparison.space)
+    passes = samples((i for i in judged if all(i not in each for each in groups.values())), False)
+    for cause, verdicts in groups.items():
+        by_size = sorted(verdicts, key=lambda index: suite.entries[index].size)
+        if isinstance(cause, KnownIssue):
+            findings.append(finding_of(by_size, verdicts[by_size[0]], [cause]))
+            continue
+        for group in grouped(coverage, [judged[index].facts for index in by_size], passed):
+            members = [by_size[place] for place in group.members]
+            finding = finding_of(members, verdicts[members[0]], [])
+            finding.notes += conventions_met(comparison, samples(members, True), passes)
+            if group.needs:
+                needs = in_reading_order(comparison.space, group.needs)
+                inside = len(members) + int(meeting(needs, passed).sum())
+                finding.notes.append(
+                    f"It fails in {len(members)} of the {inside} cases where {all_of(*needs)}."
+                )
+            findings.append(finding)
     return UnitResult(tally, findings)
 
 
@@ -145,25 +168,6 @@ def _vendor_defects(
         return []
     comparison = Comparison(kernel, model)
     return known_issues(comparison, case, None, comparison.judge(case))
-
-
-def _pattern(
-    comparison: Comparison, finding: Finding, cases: list[Facts], failed: list[bool]
-) -> Iterator[str]:
-    """What sets the failing cases apart. It is only a note, since no case can be varied."""
-    if sum(failed) < LEAST_FOR_A_PATTERN:
-        return
-    space, fates = comparison.space, np.array(failed)
-    conditions = candidates(space, Coverage(comparison.kernel, space), finding.facts)
-    table = truth_table(conditions, cases)
-    rows = fit(table, np.array([cost(each, space) for each in conditions]), fates, [])
-    inside = np.asarray(table[rows].all(axis=0))
-    if rows:
-        yield (
-            f"It fails in {(inside & fates).sum()} of the {inside.sum()} cases where "
-            f"{all_of(*(conditions[row] for row in sorted(rows)))}, and in "
-            f"{(~inside & fates).sum()} of the other {(~inside).sum()}."
-        )
 
 
 def _users_issues(comparison: Comparison, target: str) -> Iterator[KnownIssue]:

@@ -46,7 +46,8 @@ def _checked(bins: Bins, signature: Signature) -> Bins:
         raise UsageError(f"growable: {unknown('size', min(unknown_names), signature.axes)}")
     events = {event: standard(text) for event, text in bins.events.items()}
     relations = [standard(text) for text in bins.relations]
-    return replace(bins, groups=groups, events=events, relations=relations)
+    usages = {words: standard(text) for words, text in bins.usages.items()}
+    return replace(bins, groups=groups, events=events, relations=relations, usages=usages)
 
 
 def _knob_bins(knob: Knob) -> Iterator[str]:

@@ -64,6 +64,7 @@ def add_kernel(
     configure: Callable[[Settings], Limits] | None = None,
     check_outputs: Callable[[Tensors], None] | None = None,
     notes: Notes | None = None,
+    conventions: Mapping[str, Settings] | None = None,
 ) -> None:
     """Declares an operator, named `family.operator`.
 
@@ -95,6 +96,8 @@ def add_kernel(
         configure: from a target's settings to further `Limits`.
         check_outputs: raises `Fault` if what a target returns beside correct outputs is wrong.
         notes: `notes(case, settings, outputs)` gives sentences for a finding.
+        conventions: other ways to compute it, each in words and as settings. A finding names one
+            that matches every output that was tried.
     """
     with located(f"add_kernel({name!r})"):
         check_new_name(name)
@@ -130,6 +133,9 @@ def add_kernel(
             bindings = _bindings(frameworks or {}, signature)
         with located("settings"):
             _check_settings(settings or {})
+        for words, changes in (conventions or {}).items():
+            if not isinstance(changes, Mapping) or not changes.keys() <= (settings or {}).keys():
+                raise UsageError(f"conventions[{words!r}]: must be a dict of the kernel's settings")
         tensors = partial(filled, signature, fill, bool(error or oracle))
         KERNELS[name] = Kernel(
             signature=signature,
@@ -142,6 +148,7 @@ def add_kernel(
             configure=partial(_configured, configure, signature),
             check_outputs=partial(checked_outputs, name, check_outputs or (lambda outputs: None)),
             notes=partial(checked_notes, name, notes or (lambda *_: [])),
+            conventions=conventions or {},
             frameworks=bindings,
         )
 

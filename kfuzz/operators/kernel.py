@@ -37,6 +37,9 @@ class Bins:
     relations: Sequence[str] = ()
     # Sizes that triage raises, to give a fault room to show under other parameters.
     growable: Sequence[str] = ()
+    # Common uses of the kernel, each in words and as a condition. A finding says which of them
+    # reach its fault.
+    usages: Mapping[str, str] = field(default_factory=dict)
     # For bins that several kernels share: one that names a fact which this kernel and its target
     # lack is left out. Otherwise such a name is a mistake.
     shared: bool = False
@@ -69,6 +72,7 @@ class Kernel:
     configure: Callable[[Settings], Limits]
     check_outputs: Callable[[Tensors], None]
     notes: Notes
+    conventions: Mapping[str, Settings]
     frameworks: Mapping[str, Binding]
 
     @property

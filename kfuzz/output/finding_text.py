@@ -7,7 +7,7 @@ from itertools import groupby
 from kfuzz.core import tensors
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
-from kfuzz.core.finding import Finding, Trigger
+from kfuzz.core.finding import Finding, OtherSymptom, Trigger, finish_command
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
 from kfuzz.space.conditions import all_of
@@ -16,6 +16,11 @@ WIDTH = 100
 VALUES_SHOWN = 48
 ALSO_SHOWN = 3
 CALLS_SHOWN = 6
+# A trigger is called loose if fewer than the first share of fresh cases fail inside it, if more
+# than the second do just outside it, or if it has more conditions than the third number.
+LOOSE_INSIDE, LOOSE_OUTSIDE, MOST_SIMPLE = 0.4, 0.15, 6
+PROVISIONAL = "it was cut short, so the case may not be the least, and the trigger may be wrong"
+STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
 
 
 def plural(count: int, noun: str) -> str:
@@ -37,7 +42,11 @@ def describe(finding: Finding) -> str:
     for label, text in rows:
         lead = f"  {label:<{width}} "
         indent = " " * len(lead)
-        if label in ("replay", "stack"):  # not wrapped, since a command must paste as one line
+        if label in (
+            "replay",
+            "finish",
+            "stack",
+        ):  # not wrapped, since a command must paste as one line
             lines.append(lead + text.replace("\n", "\n" + indent))
         else:
             wrapped = textwrap.fill(
@@ -50,8 +59,12 @@ def describe(finding: Finding) -> str:
 def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if not finding.repeats:
         yield "note", "did not repeat in a fresh process, even after the same calls"
+    elif finding.provisional:
+        yield "note", f"provisional: {PROVISIONAL}"
     elif not finding.shrunk:
         yield "note", "not shrunk"
+    if finding.stateful:
+        yield "note", STATEFUL
     if finding.regression:
         yield "note", "it was fixed, and has come back"
     if finding.reason:
@@ -63,7 +76,11 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.trigger:
         yield "needs", needs(finding.trigger)
         for conditions in finding.trigger.also[:ALSO_SHOWN]:
-            yield "or", _conjunction(conditions)
+            yield "or", conjunction(conditions)
+        if finding.after:
+            yield "earlier", earlier_needs(finding.trigger)
+        if checked := how_well(finding.trigger):
+            yield "checked", checked
     for calls, record in earlier_calls(finding):
         yield "after", f"{calls}: {call(record)}"
     yield "params", _changed(finding.case)
@@ -75,6 +92,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         for point in finding.mismatch.points:
             place = f"{finding.mismatch.output}{point.index}"
             yield "", f"{place}: expected {point.expected}, got {point.actual}"
+    for other in finding.other_symptoms[:ALSO_SHOWN]:
+        yield "also", also_shows(finding, other)
     for note in finding.notes:
         yield "note", note
     if finding.build:
@@ -87,6 +106,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.script:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
+        if finding.provisional:
+            yield "finish", finish_command(finding.replay)
         yield "replay", finding.replay
 
 
@@ -131,16 +152,18 @@ def joined(conditions: Sequence[str]) -> str:
         return " and ".join(conditions)
 
 
-def _conjunction(conditions: Sequence[str]) -> str:
-    # The error's pattern says "off by one" in words.
+def conjunction(conditions: Sequence[str]) -> str:
+    # Release 0.1 kept this among the conditions. The error's pattern says it in words.
     shown = [each for each in conditions if each != "off_by_one"]
     return joined(shown) if shown else "nothing in particular"
 
 
 def needs(trigger: Trigger) -> str:
-    text = _conjunction(trigger.needs)
+    text = conjunction(trigger.needs)
     if trigger.within:
         text += f", among cases where {joined(trigger.within)}"
+    if _is_loose(trigger):
+        text += "; no simple condition was found that holds well, and this is the nearest"
     # Most knobs play no part in a fault, so they are only counted. These few are named, because a
     # reader would suspect them first.
     usual = ("dtype", "batch", "channels", "has_bias", "relu")
@@ -177,7 +200,32 @@ def how_well(trigger: Trigger) -> str:
     inside = f"{check.inside_failed} of {plural(check.inside, 'fresh case')} that meet it failed"
     if not check.outside:
         return inside
-    return f"{inside}, and {check.outside_failed} of {check.outside} just outside it"
+    text = f"{inside}, and {check.outside_failed} of {check.outside} just outside it"
+    if check.unrelated:
+        text += f", besides {check.unrelated} that failed by another cause"
+    return text
 
 
-PROVISIONAL = "time ran out, so the case may not be the least, and the trigger may be wrong"
+def _is_loose(trigger: Trigger) -> bool:
+    check = trigger.check
+    if check is None:
+        return False
+    misses_failures = check.outside_failed > LOOSE_OUTSIDE * check.outside
+    seldom_fails = check.inside_failed < LOOSE_INSIDE * check.inside and not trigger.rare_data
+    return misses_failures or seldom_fails or len(trigger.needs) > MOST_SIMPLE
+
+
+def earlier_needs(trigger: Trigger) -> str:
+    """What the call before must be, for a failure that needs one."""
+    text = f"a call where {joined(trigger.earlier)}" if trigger.earlier else "any call"
+    relations = [
+        *(f"the same {name}" for name in trigger.equal),
+        *(f"another {name}" for name in trigger.unequal),
+    ]
+    return f"{text}, with {' and '.join(relations)}" if relations else text
+
+
+def also_shows(finding: Finding, other: OtherSymptom) -> str:
+    is_same = finding.trigger is not None and other.needs == finding.trigger.needs
+    where = "in other cases" if is_same else f"where {conjunction(other.needs)}"
+    return f"shows as {other.kind} {where}: {other.message}"

@@ -1,71 +1,79 @@
-"""The conditions in which a trigger may be stated, and the choice among them."""
+"""The conditions in which a trigger may be stated, each with a cost that is less the plainer it is.
 
-from collections.abc import Iterable, Iterator
-from itertools import permutations
+A cost is the log-likelihood that a condition must earn to be in a trigger.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
 
-from kfuzz.core.case import Array, Facts
+from kfuzz.core.case import Array, CaseWithFacts, Facts
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.evaluation import MAX_NUMBER
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 
-MOST_SOURCES = 8  # a fact of more knobs than this, such as the total work, explains nothing
-TILES = (8, 16, 32, 64)
-STRAY_RATE = 0.01  # the chance that a variant outside the trigger fails all the same
-CONDITION_COST = 3.0  # the log-likelihood that a condition must earn
+Costed: TypeAlias = Iterator[tuple[str, float]]
+
+PLAIN = 3.0  # a knob compared with a number
+FOR_EACH_SOURCE = 0.1  # more for a fact, which hides the knobs that it is made of
+DECLARED = 3.7  # a relation or a bin of the kernel's, or an event
+ON_VALUES = 4.2
+# A relation between two facts costs less than a number for each of them, and the less if they are
+# of one axis or one kind.
+KINDRED, UNRELATED = 4.5, 5.5
+# `taps == 9` can stand for two plain conditions, which read better.
+IN_PLACE_OF_TWO = 2 * PLAIN + 0.5
+
+TILES = (2, 4, 8, 16, 32, 64, 128)
+ODD_TILES = (3, 5, 6, 12)
+_EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24, 48, 96)
+MOST_RELATED_SOURCES = 8
+MOST_VALUES = 3  # of one input, that conditions may name
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
 _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 
 
-def candidates(space: Space, coverage: Coverage, facts: Facts) -> list[Condition]:
-    """Conditions that hold of the case. Among equals, the earlier one is preferred."""
-    knobs = [knob for knob in space.knobs.values() if knob.role is not Role.RECIPE]
-    texts = []
-    for knob in knobs:
-        texts += _about_knob(knob, facts[knob.name])
-    for name, _ in space.derived:
-        if 0 < len(space.sources[name]) <= MOST_SOURCES:
-            texts += _about_fact(name, facts[name])
-    conditions = [*beyond_defaults(knobs, facts), *map(parse, texts)]
-    conditions += (part for each in coverage.uncrossed for part in each.conjuncts)
-    conditions += coverage.relations
-    conditions += _about_any_item(space.signature, facts)
-    conditions += map(parse, _mix_ups(knobs))
-    return [each for each in dict.fromkeys(conditions) if each.value(facts)]
+def candidates(
+    space: Space, coverage: Coverage, facts: Facts, case: CaseWithFacts | None = None
+) -> dict[Condition, float]:
+    """Conditions that hold of these facts. With their `case`, some are on its data."""
+    costed = [*_about_knobs(space, facts), *_about_facts(space, facts), *_relations(space, facts)]
+    costed += _about_any_item(space.signature, facts)
+    declared = [part for each in coverage.uncrossed for part in each.conjuncts]
+    costed += ((each.text, _declared_cost(each)) for each in (*declared, *coverage.relations))
+    if case:
+        costed += ((event.text, DECLARED) for event in coverage.events)
+        for name in sorted(case.inputs.keys() - space.sources.keys()):
+            costed += _about_values(name, case.inputs[name])
+    costs: dict[Condition, float] = {}
+    for text, cost in costed:
+        condition = parse(text)
+        if condition not in costs and condition.holds(facts):
+            # Of two that cost the same, the earlier is preferred.
+            costs[condition] = cost + 1e-6 * len(costs)
+    for each in coverage.relations:
+        if each in costs:
+            costs[each] = min(costs[each], _declared_cost(each))
+    return costs
 
 
-def _about_any_item(signature: Signature, facts: Facts) -> Iterator[Condition]:
-    """A fault may strike at whichever place of a list has a value, as in `3 in pads`."""
-    for each in signature.lists.values():
-        if each.axes_of:  # its items are places themselves
-            continue
-        default = signature.defaults[each.items[0]]
-        for value in sorted({value for value in each.values_at(facts) if value > default}):
-            for test in (f"== {value}", f"> {value - 1}"):
-                yield parse(" or ".join(f"{item} {test}" for item in each.items))
+def _declared_cost(condition: Condition) -> float:
+    return DECLARED + 0.2 * len(condition.names)
 
 
-def _mix_ups(knobs: list[Knob]) -> Iterator[str]:
-    """Code that reads one pad or stride in place of another is right while the two are equal."""
-    numbers = [k.name for k in knobs if k.is_quantity]
-    for a, b in permutations(numbers, 2):
-        (kind, _, side), (other_kind, _, other_side) = a.rpartition("_"), b.rpartition("_")
-        if kind and kind == other_kind and {side, other_side} <= _ACROSS.keys():
-            if a < b:  # once for each pair
-                yield f"{a} != {b}"
-            yield f"{a} > {b}"
-
-
-def transposed(name: str) -> str:
-    """The name that says of columns what this one says of rows, and the other way round."""
-    return "_".join(_ACROSS.get(word, word) for word in name.split("_"))
+def varied_knobs(space: Space) -> list[Knob]:
+    knobs = (knob for knob in space.knobs.values() if knob.role is not Role.RECIPE)
+    return [knob for knob in knobs if len(space.allowed[knob.name]) > 1]
 
 
 def beyond_defaults(knobs: Iterable[Knob], facts: Facts) -> list[Condition]:
-    """For each knob that is off its default, that it is so in that direction."""
+    """For each knob that is off its default, that it is so."""
     moved = (knob for knob in knobs if facts[knob.name] != knob.default)
     return [parse(_beyond_default(knob, facts[knob.name])) for knob in moved]
 
@@ -74,81 +82,143 @@ def _beyond_default(knob: Knob, value: object) -> str:
     name = knob.name
     if isinstance(value, bool):
         return name if value else f"not {name}"
-    if isinstance(value, str):
+    if not isinstance(value, int):
         return f"{name} == {value!r}"
     only_rises = knob.is_quantity and knob.values[0] == knob.default
-    return f"{name} > {knob.default}" if only_rises else f"{name} != {knob.default}"
+    return f"{name} > {value - 1}" if only_rises else f"{name} != {knob.default}"
 
 
-def _about_fact(name: str, value: bool | str | float) -> list[str]:
-    if isinstance(value, bool):
-        return [name, f"not {name}"]
-    if isinstance(value, int):
-        return list(_about_number(name, value))
-    return [f"{name} == {value!r}"]
+def _about_knobs(space: Space, facts: Facts) -> Costed:
+    knobs = varied_knobs(space)
+    yield from ((each.text, PLAIN) for each in beyond_defaults(knobs, facts))
+    for knob in knobs:
+        name, value = knob.name, facts[knob.name]
+        if knob.is_quantity:
+            yield from _about_number(space, name, value, PLAIN, is_signed=knob.values[0] < 0)
+        elif isinstance(value, bool):
+            yield name if value else f"not {name}", PLAIN
+        else:
+            yield f"{name} == {value!r}", PLAIN
+            if not knob.codes:
+                yield from ((f"{name} != {other!r}", PLAIN + 0.1) for other in knob.values)
 
 
-def _about_knob(knob: Knob, value: bool | str | float) -> list[str]:
-    name = knob.name
-    if isinstance(value, bool):
-        return [name, f"not {name}"]
-    if isinstance(value, str):
-        return [f"{name} == {value!r}", *(f"{name} != {other!r}" for other in knob.values)]
-    if knob.codes or isinstance(value, float):
-        return [f"{name} == {value}"]
-    return list(_about_number(name, value))
+def _about_facts(space: Space, facts: Facts) -> Costed:
+    for name in _telling_facts(space):
+        value, sources = facts[name], len(space.sources[name])
+        cost = PLAIN + 0.1 + FOR_EACH_SOURCE * sources
+        if isinstance(value, bool):
+            yield name if value else f"not {name}", cost
+        elif isinstance(value, int):
+            if value > 1 and sources > 1:
+                yield f"{name} == {value}", IN_PLACE_OF_TWO
+            yield from _about_number(space, name, value, cost, is_signed=value < 0)
+        else:
+            yield f"{name} == {value!r}", cost
 
 
-def _about_number(name: str, value: int) -> Iterator[str]:
-    yield from (f"{name} == {value}", f"{name} != 0", f"{name} < 0")
-    yield from (f"{name} > {limit}" for limit in (value - 1, 0, *(2**k for k in range(20))))
-    yield f"{name} < {value + 1}"
-    for tile in (2, 4, *TILES):
-        if value >= tile - 1 and value > 1:
-            yield from (f"{name} % {tile} != 0", f"{name} % {tile} == {value % tile}")
+def _telling_facts(space: Space) -> list[str]:
+    """The total work and size of a case explain nothing."""
+    names = (name for name, _ in space.derived if name not in ("work", "footprint"))
+    varied = {knob.name for knob in varied_knobs(space)}
+    return [name for name in names if space.sources[name] & varied]
 
 
-def cost(condition: Condition, space: Space) -> float:
-    """`taps == 25` can stand for two plain conditions, which read better. So it costs more."""
-    is_about_one_knob = len(condition.names) == 1 and condition.names <= space.knobs.keys()
-    if condition.is_equality and len(space.support(condition)) > 1 and not is_about_one_knob:
-        return 2.05 * CONDITION_COST
-    return CONDITION_COST
+def _about_number(space: Space, name: str, value: int, cost: float, is_signed: bool) -> Costed:
+    if value:
+        yield f"{name} > {value - 1}", cost + 0.01
+    yield f"{name} == {value}", cost + 0.02
+    edges = [*_EDGES, *space.tiles(name), value - 2, value + 1]
+    if is_signed:
+        edges = [value - 1, value + 1, *range(-128, 128, 8), -1, 126, 127]
+        yield from ((f"{name} != {other}", cost + 0.1) for other in (0, -128, 127))
+    for edge in sorted({value, *edges}, key=lambda edge: abs(edge - value)):
+        if edge < value:
+            yield f"{name} > {edge}", cost + 0.05
+        else:
+            yield f"{name} < {edge + 1}", cost + 0.05
+    if is_signed:
+        return
+    for tile in dict.fromkeys((*space.tiles(name), *TILES, *ODD_TILES)):
+        more = 1.5 if tile in ODD_TILES and tile not in space.tiles(name) else 0.3
+        if tile > 2 * value + 8:
+            continue
+        if value % tile and tile > 2:
+            yield f"{name} % {tile} != 0", cost + more
+        yield f"{name} % {tile} == {value % tile}", cost + more + 0.2
 
 
-def fit(table: Array, costs: Array, failed: Array, start: list[int]) -> list[int]:
-    """The rows of `table` whose conjunction best explains which of its columns failed.
-
-    It climbs from `start` by dropping a row, adding one or two, or both.
-    """
-    # The order of the rows decides between two ways to say one thing.
-    bonus = -costs - 1e-4 * np.arange(len(table)) / len(table)
-
-    def score(rows: list[int]) -> float:
-        inside = np.asarray(table[rows].all(axis=0))
-        return float(_log_likelihood(inside[None], failed)[0] + bonus[rows].sum())
-
-    best = start
-    while True:
-        options = []
-        for dropped in (None, *best):
-            rows = [row for row in best if row != dropped]
-            options.append(rows)
-            for _ in range(2):
-                gains = _log_likelihood(table & table[rows].all(axis=0), failed) + bonus
-                gains[best + rows] = -np.inf
-                rows = [*rows, int(gains.argmax())]
-                options.append(rows)
-        winner = max(options, key=score)
-        if score(winner) <= score(best):
-            return best
-        best = winner
+def _relations(space: Space, facts: Facts) -> Costed:
+    knobs = [k for k in varied_knobs(space) if k.is_quantity and k.has_effect(facts)]
+    signed = {knob.name for knob in knobs if knob.values[0] < 0}
+    derived = [
+        name
+        for name in _telling_facts(space)
+        if type(facts[name]) is int and len(space.sources[name]) <= MOST_RELATED_SOURCES
+    ]
+    for b, a in combinations([*(knob.name for knob in knobs), *derived], 2):
+        if (a in signed) != (b in signed):
+            continue
+        is_kindred = a in signed or _are_kindred(space, a, b)
+        cost = KINDRED if is_kindred else UNRELATED
+        cost += FOR_EACH_SOURCE * sum(len(space.sources[n]) for n in (a, b) if n in derived) / 2
+        if facts[a] == facts[b]:
+            tests = ["==", "<=", ">="]
+        else:
+            tests = ["<", "<=", "!="] if facts[a] < facts[b] else [">", ">=", "!="]
+        yield from ((f"{a} {test} {b}", cost) for test in tests)
+        if is_kindred and a not in signed:
+            for top, bottom in ((a, b), (b, a)):
+                if facts[bottom] > 0 and bottom not in derived:
+                    test = "!=" if facts[top] % facts[bottom] else "=="
+                    yield f"{top} % {bottom} {test} 0", cost + 0.5
 
 
-def _log_likelihood(inside: Array, failed: Array) -> Array:
-    """Of the variants' fates, for each row's idea of which variants lie inside the trigger."""
-    fails, passes = (inside & failed).sum(axis=1), (inside & ~failed).sum(axis=1)
-    rate = (fails + 0.5) / (fails + passes + 1)
-    strays = failed.sum() - fails
-    result: Array = fails * np.log(rate) + passes * np.log1p(-rate) + strays * np.log(STRAY_RATE)
-    return result
+def _are_kindred(space: Space, a: str, b: str) -> bool:
+    """Whether they are two sides of one thing, or bear on one small fact, as on one axis."""
+    if a.partition("_")[0] == b.partition("_")[0] or transposed(a) == b:
+        return True
+    both = space.sources[a] | space.sources[b]
+    return any(
+        both <= each and len(each) <= MOST_RELATED_SOURCES for each in space.sources.values()
+    )
+
+
+def _about_any_item(signature: Signature, facts: Facts) -> Costed:
+    """A fault may strike at whichever place of a list has a value, as in `3 in pads`."""
+    for each in signature.lists.values():
+        if each.axes_of:  # its items are places themselves
+            moved = (f"{each.length} > {i} and {item} != {i}" for i, item in enumerate(each.items))
+            yield " or ".join(moved), KINDRED
+            continue
+        default = signature.defaults[each.items[0]]
+        for value in sorted({value for value in each.values_at(facts) if value > default}):
+            for test in (f"== {value}", f"> {value - 1}"):
+                yield " or ".join(f"{item} {test}" for item in each.items), KINDRED
+
+
+def _about_values(name: str, array: Array) -> Costed:
+    """Shrinking has left each value that matters on the edge of what fails."""
+    for end in ("max", "min"):
+        yield from ((f"{end}({name}) {test} 0", ON_VALUES) for test in ("<", ">"))
+    with np.errstate(invalid="ignore"):
+        values = np.unique(array.astype(np.float64))
+    values = values[np.abs(values) < MAX_NUMBER]
+    for value in sorted(values.tolist(), key=abs)[-MOST_VALUES:]:
+        number = int(value) if value.is_integer() else value
+        yield f"{number} in {name}", ON_VALUES + (0.1 if dtype_of(array).is_integer else 0.5)
+        for end in ("max", "min"):
+            yield from ((f"{end}({name}) {t} {number}", ON_VALUES + 0.2) for t in (">=", "<="))
+
+
+def in_reading_order(space: Space, needs: Sequence[Condition]) -> list[Condition]:
+    """As the kernel declares its names, with conditions on the data last."""
+    places = {name: place for place, name in enumerate(space.sources)}
+    return sorted(
+        needs, key=lambda need: (max(places.get(n, len(places)) for n in need.names), need.text)
+    )
+
+
+def transposed(name: str) -> str:
+    """The name that says of columns what this one says of rows, and the other way round."""
+    return "_".join(_ACROSS.get(word, word) for word in name.split("_"))

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import msgspec
 
@@ -12,34 +11,37 @@ from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source
-from kfuzz.core.oracle import Difference
 from kfuzz.core.target import Trace
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.diagnose import describe
+from kfuzz.engine.diagnose import describe, notes
+from kfuzz.engine.diagnose.describe import observed
+from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.engine.diagnose.same_fault import (
     explaining_by_symptom,
     finding_id,
-    has_symptom,
+    other_symptom,
     same_defect,
     same_new_fault,
 )
-from kfuzz.engine.diagnose.sequence import shortest_sequence
-from kfuzz.engine.diagnose.shrink import shrink
-from kfuzz.engine.diagnose.triage import triage
-from kfuzz.engine.diagnose.trials import Trials
+from kfuzz.engine.diagnose.sequence import SequenceTrials, shortest_sequence
+from kfuzz.engine.diagnose.sequence_trigger import triage_pair
+from kfuzz.engine.diagnose.shrink import Shrunk, shrink
+from kfuzz.engine.diagnose.triage import Triage
+from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
 from kfuzz.engine.search.coverage import Coverage
-from kfuzz.space.conditions import parse
+from kfuzz.space.conditions import Condition, all_of
 from kfuzz.space.input_values import without_values
 from kfuzz.space.records import from_record, to_record
 from kfuzz.space.regions import MAX_FOOTPRINT
 from kfuzz.space.space import Space
-from kfuzz.space.truth import meeting
 
 # Steps end a shrink or a triage, so that runs repeat. Seconds are a backstop for slow targets.
 SHRINK_STEPS = 2500
 KNOWN_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
-TRIAGE_STEPS = 1500
+TRIAGE_STEPS = 2500
 BACKSTOP_SECONDS = 60.0
+NOTE_STEPS = 200
+SHRINK_ATTEMPTS = 2
 PATTERN_SAMPLES = 300
 
 
@@ -92,43 +94,90 @@ def diagnose_new(
     others: Sequence[Finding] = (),
     seconds: float = BACKSTOP_SECONDS,
     earlier: Sequence[Case] = (),
+    steps: int = SHRINK_STEPS,
 ) -> Finding:
     """Shrinking keeps clear of the `others`, so that it cannot slip into a fault already found.
 
-    `earlier` are the calls that came before, in case it needs them.
+    `earlier` are the calls that came before, in case it needs them. `seconds` are for shrinking,
+    and as many again for triage.
     """
     same = same_new_fault(comparison, first, others)
     with comparison.shortened_timeouts():
         alone = comparison.judge_after((), case, first.breaks)
-    if alone.failure is None or alone.failure.kind != first.kind:
-        return _diagnose_sequence(comparison, space, earlier, case, first, others, seconds)
-    # A hang may shrink into a case that is only slow. The target then learns to wait longer.
-    for _ in range(2 if first.kind == "hang" else 1):
-        small, _ = shrink(Trials(comparison, space, same, SHRINK_STEPS, seconds), case, alone)
-        if (verdict := comparison.judge_after((), small, first.breaks)).failure:
+        if not same(case, alone):
+            return _diagnose_sequence(comparison, space, earlier, case, first, others, seconds)
+        stateful = first.kind != "hang" and not comparison.judge(case, first.breaks).failure
+    isolated = stateful
+    for _ in range(SHRINK_ATTEMPTS):
+        shrunk = shrink(Trials(comparison, space, same, steps, seconds, isolated), case, alone)
+        verdict = comparison.judge_after((), shrunk.case, first.breaks)
+        if same(shrunk.case, verdict):
             break
-    else:  # one variant left behind what made another fail, so each needs a process of its own
+        # One variant left behind what made another fail. Or a hang shrank into a case that is only
+        # slow, and the target has now learnt to wait longer.
+        isolated = first.kind != "hang"
+    else:
         return _diagnose_sequence(comparison, space, (), case, first, others, seconds)
-    finding = _shrunk(comparison, small, verdict, first)
 
-    failures: list[tuple[CaseWithFacts, Difference]] = []
-
-    def same_and_noted(variant: CaseWithFacts, verdict: Verdict) -> bool:
-        if not same(variant, verdict):
-            return False
-        if verdict.failure and verdict.failure.difference and len(failures) < PATTERN_SAMPLES:
-            failures.append((variant, verdict.failure.difference))
-        return True
-
-    trials = Trials(comparison, space, same_and_noted, TRIAGE_STEPS, seconds)
-    finding.trigger = triage(trials, Coverage(comparison.kernel, space), small)
-    if finding.mismatch:
-        needs = list(filter(space.can_evaluate, map(parse, finding.trigger.needs)))
-        inside = meeting(needs, [variant.facts for variant, _ in failures])
-        differences = [each for (_, each), keep in zip(failures, inside, strict=True) if keep]
-        finding.mismatch.pattern = describe.pattern(differences, space.signature.has_images)
-    finding.id = finding_id(finding, (sorted(finding.trigger.needs), finding.needs_rare_data))
+    finding = _shrunk(comparison, shrunk.case, verdict, first)
+    same = same_new_fault(comparison, finding, others)
+    trials = Trials(comparison, space, same, TRIAGE_STEPS, seconds, isolated)
+    probes = Probes(trials, shrunk.case, finding.symptom, _triggers_to_avoid(space, others))
+    triage = Triage(probes, Coverage(comparison.kernel, space))
+    trigger = triage.run(original=case)
+    finding = (
+        _least_within(trials, triage.needs, shrunk._replace(verdict=verdict), first) or finding
+    )
+    finding.trigger, finding.stateful = trigger, stateful
+    _add_what_triage_saw(finding, triage, trials)
+    if finding.kind != first.kind:
+        finding.other_symptoms = [other_symptom(first, trigger.needs)]
+    finding.shrunk, finding.provisional = shrunk.finished, trials.timed_out or not shrunk.finished
+    identity = (sorted(trigger.needs), finding.needs_rare_data)
+    finding.id = first.id if finding.provisional else finding_id(finding, identity)
     return finding
+
+
+def _triggers_to_avoid(space: Space, others: Sequence[Finding]) -> list[Condition]:
+    triggers = (each.trigger for each in others if each.trigger and not each.after)
+    conditions = (all_of(*each.needs) for each in triggers if each.needs and each.any_data)
+    return list(filter(space.can_evaluate, conditions))
+
+
+def _least_within(
+    trials: Trials, needs: Sequence[Condition], shrunk: Shrunk, first: Finding
+) -> Finding | None:
+    """Shrinks again, now that the trigger shows where else the fault lies. None if no further."""
+    on_knobs, same = list(filter(trials.space.can_evaluate, needs)), trials.same
+
+    def is_same(variant: CaseWithFacts, verdict: Verdict) -> bool:
+        facts = observed(variant, verdict)
+        return same(variant, verdict) and all(need.holds(facts) for need in needs)
+
+    if not on_knobs:
+        return None
+    trials.same, trials.steps = is_same, SHRINK_STEPS
+    least = shrink(trials, shrunk.case, shrunk.verdict, on_knobs).case
+    trials.same = same
+    if least is shrunk.case:
+        return None
+    verdict = trials.comparison.judge_after((), least, first.breaks)
+    return _shrunk(trials.comparison, least, verdict, first) if is_same(least, verdict) else None
+
+
+def _add_what_triage_saw(finding: Finding, triage: Triage, trials: Trials) -> None:
+    failures = triage.failures()
+    if finding.mismatch:
+        found = (each.verdict.failure for each in failures[:PATTERN_SAMPLES])
+        differences = [each.difference for each in found if each and each.difference]
+        finding.mismatch.pattern = describe.pattern(differences, trials.signature.has_images)
+    if finding.breaks:
+        return
+    passes = [each for each in triage.probes.samples if each.verdict.failure is None]
+    finding.notes[:0] = notes.conventions_met(trials.comparison, failures, passes)
+    trials.steps = NOTE_STEPS
+    with suppress(BudgetExhausted):
+        finding.notes += notes.reach(triage.probes, triage.needs, failures)
 
 
 def _diagnose_sequence(
@@ -143,7 +192,7 @@ def _diagnose_sequence(
     """For a failure that does not come back alone in a fresh target."""
     if other := explaining_by_symptom(first, others):
         return other
-    same = partial(has_symptom, finding=first)
+    same = same_new_fault(comparison, first, others)
     found = shortest_sequence(comparison, space, earlier, case, same, seconds)
     if found is None:
         return msgspec.structs.replace(
@@ -151,11 +200,19 @@ def _diagnose_sequence(
         )
     (*before, last), verdict, finished = found
     finding = _shrunk(comparison, last, verdict, first)
-    finding.shrunk = finished
+    finding.shrunk, finding.provisional = finished, not finished
     if before:  # the original passes on its own, and so does a script of one call
         finding.original, finding.script = None, ""
     finding.after = [to_record(comparison.kernel.signature, each) for each in before]
-    finding.id = finding_id(finding, "depends on earlier calls")
+    identity: object = "depends on earlier calls"
+    if finished and len(before) == 1:
+        trials = SequenceTrials(comparison, space, same, 0, seconds)
+        trials.calls = [*before, last]
+        finding.trigger = triage_pair(trials, Coverage(comparison.kernel, space), finding.symptom)
+        finding.provisional = trials.timed_out
+    if trigger := finding.trigger:
+        identity = [sorted(each) for each in (trigger.needs, trigger.earlier, trigger.unequal)]
+    finding.id = finding_id(finding, identity)
     return finding
 
 
@@ -171,12 +228,15 @@ def diagnose_known(
     if verdict.failure is None:  # it strikes only beside another defect
         alone, verdict = comparison, comparison.judge(case, first.breaks)
     same = same_defect(comparison, model, first, is_alone=alone is not comparison)
-    small, verdict = shrink(Trials(alone, space, same, KNOWN_STEPS, seconds), case, verdict)
+    trials = Trials(alone, space, same, KNOWN_STEPS, seconds)
+    small, verdict, _ = shrink(trials, case, verdict)
     if model is not comparison.target:  # the finding is about the real thing, so it must fail there
         alone, verdict = comparison, comparison.judge(small, first.breaks)
     if verdict.failure is None:
         return first
-    return _shrunk(alone, small, verdict, first)
+    finding = _shrunk(alone, small, verdict, first)
+    finding.provisional = trials.timed_out
+    return finding
 
 
 def restored(comparison: Comparison, finding: Finding) -> tuple[CaseWithFacts, Space]:

@@ -8,7 +8,7 @@ from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import draft
-from kfuzz.engine.diagnose.same_fault import known_issues
+from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.space.records import from_record
 
 TRIES = 30  # for a finding that did not repeat
@@ -27,9 +27,10 @@ def earlier_calls(comparison: Comparison, finding: Finding) -> list[Case]:
 
 
 def replay(comparison: Comparison, finding: Finding) -> Replayed:
-    """It is fixed only if the shrunk case and the original both pass."""
+    """It is fixed only if all its cases pass: the shrunk one, the original, and any other."""
     refused, earlier = None, earlier_calls(comparison, finding)
-    for field, record in (("case", finding.case), ("original", finding.original)):
+    others = (("other_symptoms", each.case) for each in finding.other_symptoms)
+    for field, record in (("case", finding.case), ("original", finding.original), *others):
         if record is None:
             continue
         with located(field):
@@ -49,7 +50,7 @@ def replay(comparison: Comparison, finding: Finding) -> Replayed:
             now = draft(comparison, case, verdict, finding.breaks, None, known)
             now.id, now.shrunk, now.hits = finding.id, finding.shrunk, 0
             now.after = finding.after
-            return Replayed(now, only_original=record is finding.original)
+            return Replayed(now, only_original=record is not finding.case)
     if not finding.repeats:
         seed = f" with seed {finding.origin.seed}" if finding.origin else ""
         raise UsageError(

@@ -1,153 +1,98 @@
-"""Decides whether two failures are the same fault. No other module does.
+"""Decides whether two failures are the same fault.
 
-The question comes up in five places, which are the sections of this file:
+The question comes up in four places, which are the sections of this file:
 
-1. Does a failure fall under a trigger?
-2. Is it a known issue: a vendor's defect, or one that the user has accepted?
-3. Is a variant, tried while shrinking, still the fault that is being shrunk?
-4. Is a new failure an earlier finding again?
-5. Are two findings, made apart in two units, one fault in different words?
+1. Does a failure fall under a finding?
+2. Is a variant, tried while shrinking, still the fault that is being shrunk?
+3. Is a new failure an earlier finding again?
+4. Are two findings one fault in different words?
 
-Each starts from the *symptom*: two failures are one fault only if they fail in the same way.
+A hidden fault is worse than a duplicate, so each answer needs evidence.
 """
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import chain
-from typing import TypeAlias
 
-from kfuzz.core.case import Case, CaseWithFacts, Facts
+from msgspec.structs import replace
+
+from kfuzz.core import tensors
+from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.files import encode_json
-from kfuzz.core.finding import Finding, Symptom, Trigger
-from kfuzz.core.known_issue import KnownIssue
-from kfuzz.core.oracle import Failure
+from kfuzz.core.finding import Finding, OtherSymptom, Symptom, Trigger
 from kfuzz.core.target import Model
 from kfuzz.core.target_names import plain_name
-from kfuzz.engine.comparison import Comparison, Verdict, are_alike, outcome
+from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.describe import observed
+from kfuzz.engine.diagnose.known import known_issues, meets, users_issue
 from kfuzz.engine.diagnose.shrink import shrink
-from kfuzz.engine.diagnose.trials import Trials
+from kfuzz.engine.diagnose.symptoms import alike, at_one_line, symptom_of
+from kfuzz.engine.diagnose.trials import IsSame, Trials
 from kfuzz.space.conditions import parse
+from kfuzz.space.input_values import with_values
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
 FEW_VALUES = 24
 REFILLS = 6
 CONFIRMING_STEPS = 400
+MOST_SYMPTOMS = 8
 
-# 1. Symptoms and triggers
-
-
-def symptom_of(failure: Failure, breaks: str | None) -> Symptom:
-    return Symptom(failure.kind, failure.site, breaks)
+# 1. A failure and a finding
 
 
 def finding_id(finding: Finding, identity: object) -> str:
     """The same for the same symptom and `identity`, whichever case or seed led to it."""
     targets = [plain_name(name) for name in (finding.target, finding.against) if name]
-    digest = hashlib.sha256(encode_json((targets, *finding.symptom, identity))).hexdigest()
-    return f"{finding.case.kernel}-{digest[:8]}"
+    parts = (targets, finding.kind, finding.site, finding.breaks, identity)
+    return f"{finding.case.kernel}-{hashlib.sha256(encode_json(parts)).hexdigest()[:8]}"
 
 
 def covers(finding: Finding, symptom: Symptom, facts: Facts, loosely: bool = False) -> bool:
-    """Whether a failure has the finding's symptom, and meets its trigger.
+    """Whether a failure has one of the finding's symptoms, and meets the trigger of that.
 
     With `loosely`, the trigger's firm conditions are enough.
     """
-    return symptom == finding.symptom and _meets(finding.trigger, facts, loosely)
-
-
-def _meets(trigger: Trigger | None, facts: Facts, loosely: bool = False) -> bool:
-    if trigger is None:
-        return False
-    first = trigger.firm if loosely and trigger.firm else trigger.needs
+    if alike(symptom, finding.symptom) and meets(finding.trigger, facts, loosely):
+        return True
+    within = finding.trigger.within if finding.trigger else []
     return any(
-        all(parse(text).holds(facts) for text in (*needs, *trigger.within))
-        for needs in (first, *trigger.also)
+        alike(symptom, Symptom(other.kind, other.site, finding.breaks, other.stack))
+        and meets(Trigger(other.needs, within), facts)
+        for other in finding.other_symptoms
     )
 
 
-# 2. Known issues
+def has_symptom_of(finding: Finding, symptom: Symptom) -> bool:
+    others = (Symptom(o.kind, o.site, finding.breaks, o.stack) for o in finding.other_symptoms)
+    return any(alike(symptom, each) for each in (finding.symptom, *others))
 
 
-def known_issues(
-    comparison: Comparison, case: Case, breaks: str | None, verdict: Verdict
-) -> list[KnownIssue]:
-    """What explains a failure: vendor defects, or else a user's issue. Nothing if it is new."""
-    if verdict.failure is None:
-        return []
-    if defects := _defects_behind(comparison, case, breaks, verdict):
-        return defects
-    issue = users_issue(comparison, case, verdict.failure.kind)
-    return [issue] if issue else []
+def covers_case_of(one: Finding, other: Finding, loosely: bool = False) -> bool:
+    return covers(one, other.symptom, facts_with_values(other), loosely)
 
 
-def users_issue(comparison: Comparison, case: Case, kind: str) -> KnownIssue | None:
-    """The first of the user's known issues under which this case may fail in this way."""
-    for issue in comparison.known_issues:
-        if issue.kind == kind and _meets(issue.trigger, comparison.space.with_facts(case).facts):
-            return issue
-    return None
+def facts_with_values(finding: Finding) -> Facts:
+    inputs = {name: tensors.decode(each, name) for name, each in finding.case.inputs.items()}
+    return with_values(finding.facts, inputs)
 
 
-def _defects_behind(
-    comparison: Comparison, case: Case, breaks: str | None, verdict: Verdict
-) -> list[KnownIssue]:
-    """A failure must vanish with every repair, and return with the defect alone left in."""
-    model = comparison.model
-    if model is None or not model.defects.present:
-        return []
-    if model is not comparison.target and not _is_as_modelled(model, case, breaks, verdict):
-        return []
-    repaired = model.keeping(())
-    if replace(comparison, target=repaired).judge(case, breaks).failure:
-        return []
-
-    def fails(names: frozenset[str]) -> bool:
-        return comparison.keeping(model, names).judge(case, breaks).failure is not None
-
-    needed = model.defects.present
-    if len(needed) > 1:
-        consulted = repaired.defects.consulted & needed
-        if alone := frozenset(name for name in consulted if fails(frozenset([name]))):
-            needed = alone
-        else:
-            # Some strike only together: repair each in turn, and keep those that the failure needs.
-            for name in sorted(needed):
-                if fails(needed - {name}):
-                    needed -= {name}
-    return sorted((each for each in model.catalogue if each.name in needed), key=lambda d: d.name)
-
-
-def _is_as_modelled(model: Model, case: Case, breaks: str | None, verdict: Verdict) -> bool:
-    """A target that is not a model has its defects only if it does exactly what the model does."""
-    modelled = outcome(model, case)
-    # An invalid case has no right values, and a simulator may fill it from its own heap.
-    if breaks and isinstance(modelled, dict):
-        return isinstance(verdict.outcome, dict)
-    return are_alike(verdict.outcome, modelled)
-
-
-# 3. Variants of a failing case
-
-IsSame: TypeAlias = Callable[[CaseWithFacts, Verdict], bool]
-
-
-def has_symptom(verdict: Verdict, finding: Finding) -> bool:
-    failure = verdict.failure
-    return failure is not None and symptom_of(failure, finding.breaks) == finding.symptom
+# 2. Variants of a failing case
 
 
 def same_new_fault(comparison: Comparison, first: Finding, others: Sequence[Finding]) -> IsSame:
     """A variant must fail as `first` did, and not by a fault that is already known or found."""
+    alone = [other for other in others if not other.after]
 
     def is_same(variant: CaseWithFacts, verdict: Verdict) -> bool:
-        if not has_symptom(verdict, first):
+        if verdict.failure is None:
+            return False
+        symptom = symptom_of(verdict.failure, first.breaks)
+        if not alike(symptom, first.symptom):
             return False
         facts = observed(variant, verdict)
-        if any(covers(other, first.symptom, facts) for other in others):
+        if any(covers(other, symptom, facts) for other in alone):
             return False
         return not known_issues(comparison, variant, first.breaks, verdict)
 
@@ -170,7 +115,7 @@ def same_defect(comparison: Comparison, model: Model, first: Finding, is_alone: 
     return is_same
 
 
-# 4. A new failure and the earlier findings
+# 3. A new failure and the earlier findings
 
 
 def explaining(
@@ -185,13 +130,21 @@ def explaining(
     trials = _unlimited_trials(comparison, space)
     symptom, facts = symptom_of(verdict.failure, trials.breaks), observed(case, verdict)
     ordered = sorted(
-        findings, key=lambda each: (is_accepted_on_some_data(each), each.needs_rare_data)
+        findings,
+        key=lambda each: (bool(each.after), is_accepted_on_some_data(each), each.needs_rare_data),
     )
     for finding in ordered:
-        if covers(finding, symptom, facts):
+        if not covers(finding, symptom, facts):
+            continue
+        # What needs an earlier call does not explain a case that fails without one.
+        if not finding.after or not comparison.judge_after((), case, trials.breaks).failure:
             return finding
     for finding in ordered:
-        firm = [parse(text) for text in finding.trigger.firm] if finding.trigger else []
+        trigger = finding.trigger
+        # A trigger that held on fresh cases is taken at its word, so a failure outside it is news.
+        if trigger is None or finding.after or (trigger.is_exact and not finding.known):
+            continue
+        firm = [parse(text) for text in trigger.firm]
         if covers(finding, symptom, facts, loosely=True) and trials.depends_on(case, firm):
             return finding
     return None
@@ -237,7 +190,7 @@ def beyond_accepted(
     """
     assert accepted.trigger is not None
     trigger, same = accepted.trigger, same_new_fault(comparison, accepted, others=())
-    small, verdict = shrink(
+    small, verdict, _ = shrink(
         Trials(comparison, space, same, CONFIRMING_STEPS, seconds), case, verdict
     )
     texts = chain(trigger.needs, trigger.within, *trigger.also)
@@ -273,10 +226,19 @@ def accepts(accepted: Finding, stored: Finding, now: Finding) -> bool:
     return covers_case_of(accepted, now)
 
 
+def slipped(finding: Finding, original: CaseWithFacts, verdict: Verdict) -> bool:
+    """Whether shrinking may have led to another fault, so that the original's is still unfound."""
+    if finding.trigger is None or finding.provisional or verdict.failure is None:
+        return False
+    symptom = symptom_of(verdict.failure, finding.breaks)
+    return not covers(finding, symptom, observed(original, verdict))
+
+
 def explaining_by_symptom(first: Finding, others: Sequence[Finding]) -> Finding | None:
-    """For a failure that needs earlier calls, which no condition on one case can tell apart."""
+    """For a failure that does not come back alone, where no trigger can tell two such apart."""
     for other in others:
-        if (other.after or not other.repeats) and other.symptom == first.symptom:
+        is_unexplained = not other.repeats or (other.after and not other.trigger)
+        if is_unexplained and alike(other.symptom, first.symptom):
             return other
     return None
 
@@ -285,12 +247,13 @@ def known_to_hang(
     comparison: Comparison, case: CaseWithFacts, breaks: str | None, findings: Sequence[Finding]
 ) -> str | None:
     """Why running the case would only cost a timeout, if that is so."""
+    facts = with_values(case.facts, case.inputs)
     for finding in findings:
         # A triage that ended before it learnt anything has a trigger that every case meets.
         learnt = finding.trigger and (finding.trigger.needs or finding.trigger.independent)
-        if learnt and covers(finding, Symptom("hang", "", breaks), case.facts):
+        if learnt and not finding.after and covers(finding, Symptom("hang", "", breaks), facts):
             return f"it would hang like {finding.id}"
-    if issue := users_issue(comparison, case, "hang"):
+    if issue := users_issue(comparison, facts, "hang"):
         return f"it is known to hang where {issue.name}"
     return None
 
@@ -300,48 +263,95 @@ def _unlimited_trials(comparison: Comparison, space: Space) -> Trials:
     return Trials(comparison, space, lambda *_: True, steps=10**6, seconds=math.inf)
 
 
-# 5. Two findings
+# 4. Two findings
 
 
-def includes(one: Finding, other: Finding) -> bool:
-    """Whether `other` is the fault of `one`, which is no larger.
+def joined(one: Finding, other: Finding) -> Finding | None:
+    """One finding for both, if they are one fault. `one` has the case that is preferred."""
+    subjects = {(each.case.kernel, each.target, each.against, each.breaks) for each in (one, other)}
+    if one.known or other.known or len(subjects) > 1:
+        return None
+    hits = one.hits + other.hits
+    if alike(one.symptom, other.symptom):
+        if (one.after and other.stateful) or (other.after and one.stateful):
+            return replace(one if one.after else other, hits=hits)
+        if _are_one_fault(one, other):
+            more = [each for each in other.other_symptoms if each not in one.other_symptoms]
+            symptoms = [*one.other_symptoms, *more][:MOST_SYMPTOMS]
+            return replace(one, hits=hits, trigger=_widest(one, other), other_symptoms=symptoms)
+        return None
+    for broad, narrow in ((one, other), (other, one)):
+        if covers_case_of(broad, narrow):
+            return replace(broad, hits=hits)
+        if _is_other_symptom(narrow, broad):
+            assert narrow.trigger is not None
+            shown = other_symptom(narrow, narrow.trigger.needs)
+            symptoms = [*broad.other_symptoms, shown, *narrow.other_symptoms]
+            return replace(broad, hits=hits, other_symptoms=symptoms)
+    return None
 
-    It is if its shrunk case lies within that one's trigger, if each one's case meets the other's
-    firm conditions, or if both need the same features, as 33 and 65 channels do. So are exceptions
-    with the same words from the same line.
-    """
-    if not _are_comparable(one, other) or one.trigger is None:
-        return False
-    if other.trigger is None:  # a run was cut short before it was shrunk
-        return other.repeats and covers_case_of(one, other)
-    if one.kind == "exception" and (one.message, one.stack) == (other.message, other.stack):
-        return True
-    if one.trigger.rare_data and other.trigger.any_data:
-        return False
-    return (
-        covers_case_of(one, other)
-        or is_special_case(other, one)
-        or (covers_case_of(one, other, loosely=True) and covers_case_of(other, one, loosely=True))
-        or (bool(one.trigger.features) and _features(one.trigger) == _features(other.trigger))
+
+def other_symptom(finding: Finding, needs: list[str]) -> OtherSymptom:
+    return OtherSymptom(
+        finding.kind, finding.site, finding.message, finding.stack, needs, finding.case
     )
 
 
-def is_special_case(one: Finding, other: Finding) -> bool:
-    """It needs all that the other does, and more, such as a bias to make a zeroed output show."""
-    if one.first_seen or not (one.trigger and other.trigger and other.trigger.any_data):
+def _are_one_fault(one: Finding, other: Finding) -> bool:
+    """The evidence is the same least case, the same line of source, or one trigger for both."""
+    if bool(one.after) != bool(other.after) or not (one.repeats and other.repeats):
         return False
-    firm = set(other.trigger.firm)
-    return _are_comparable(other, one) and len(firm) > 1 and firm < set(one.trigger.firm)
+    if (one.case, one.after) == (other.case, other.after):
+        return True
+    if at_one_line(one.symptom, other.symptom):
+        return True
+    if _explains(one, other) or _explains(other, one):
+        return True
+    if not (one.trigger and other.trigger) or (one.trigger.is_exact and other.trigger.is_exact):
+        return False
+    # Neither trigger can be taken at its word, so what both surely need decides.
+    is_mutual = covers_case_of(one, other, loosely=True) and covers_case_of(
+        other, one, loosely=True
+    )
+    has_same_needs = one.trigger.features and _features(one.trigger) == _features(other.trigger)
+    return not _differ_in_data(one, other) and bool(is_mutual or has_same_needs)
 
 
-def covers_case_of(one: Finding, other: Finding, loosely: bool = False) -> bool:
-    return covers(one, other.symptom, other.facts, loosely)
+def _explains(one: Finding, other: Finding) -> bool:
+    if one.provisional and not other.provisional:  # its trigger may be far too broad
+        return False
+    return not _differ_in_data(one, other) and covers_case_of(one, other)
 
 
-def _are_comparable(one: Finding, other: Finding) -> bool:
-    """Whether both are new, and are one symptom of one kernel on one target."""
-    subjects = {(each.case.kernel, each.target, each.against) for each in (one, other)}
-    return not (one.known or other.known) and len(subjects) == 1 and one.symptom == other.symptom
+def _differ_in_data(rare: Finding, other: Finding) -> bool:
+    return rare.needs_rare_data and bool(other.trigger and other.trigger.any_data)
+
+
+def _widest(one: Finding, other: Finding) -> Trigger | None:
+    """A trigger that both cases meet."""
+    if other.trigger is None or other.provisional or _explains(one, other):
+        return one.trigger
+    if one.trigger is None or _explains(other, one):
+        return other.trigger
+    also = [*one.trigger.also, other.trigger.needs, *other.trigger.also]
+    off_by_one = one.trigger.off_by_one and other.trigger.off_by_one
+    return replace(one.trigger, also=also, off_by_one=off_by_one)
+
+
+def _is_other_symptom(narrow: Finding, broad: Finding) -> bool:
+    """Whether one needs all that the other does, as when a wrong index leaves its buffer too.
+
+    An unrelated fault would have no reason to. A data type alone is too little to go by.
+    """
+    if not (narrow.trigger and broad.trigger) or "hang" in (narrow.kind, broad.kind):
+        return False
+    if any(each.provisional or each.after for each in (narrow, broad)):
+        return False
+    core = broad.trigger.firm or broad.trigger.needs
+    telling = [
+        text for text in core if not isinstance(broad.facts.get(min(parse(text).names)), str)
+    ]
+    return bool(telling) and set(core) <= set(narrow.trigger.needs)
 
 
 def _features(trigger: Trigger) -> tuple[object, ...]:

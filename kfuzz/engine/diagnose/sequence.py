@@ -1,13 +1,14 @@
 """Shrinks a failure that needs earlier calls, to the fewest and plainest calls that show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from random import Random
 
 from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.diagnose.candidates import varied_knobs
 from kfuzz.engine.diagnose.shrink import shrink
-from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
-from kfuzz.space.knobs import Role
+from kfuzz.engine.diagnose.trials import BudgetExhausted, IsSame, Trials
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
@@ -17,12 +18,12 @@ SHRUNK_SINGLY = 4  # calls. A longer sequence is likely a count, and its calls a
 CONFIRMATIONS = 3
 
 
-class _SequenceTrials(Trials):
+class SequenceTrials(Trials):
     """Tries a variant in the place of one of the calls."""
 
     calls: list[CaseWithFacts]
     place = -1
-    together = False  # the other calls follow, in each knob where they were equal to this one
+    linked: Collection[str] = ()  # the other calls follow in these knobs, where they were equal
 
     def judge(self, case: CaseWithFacts) -> Verdict:
         *earlier, last = self.sequence_with(case)
@@ -30,21 +31,27 @@ class _SequenceTrials(Trials):
         return self.comparison.judge_after(earlier, last, self.breaks)
 
     def sequence_with(self, variant: CaseWithFacts) -> list[CaseWithFacts]:
-        calls = [self._following(each, variant) if self.together else each for each in self.calls]
+        calls = [self._following(each, variant) for each in self.calls]
         calls[self.place] = variant
         return calls
 
     def _following(self, call: CaseWithFacts, variant: CaseWithFacts) -> CaseWithFacts:
         old = self.calls[self.place].facts
-        knobs = (name for name, knob in self.space.knobs.items() if knob.role is not Role.RECIPE)
-        moved = {n: variant.facts[n] for n in knobs if call.facts[n] == old[n] != variant.facts[n]}
-        self.rng.seed(0)  # the same variant must give the same sequence again
-        facts = solve(self.space, call.facts | moved, self.rng) if moved else None
-        return self.refitted(call, facts) if facts else call
+        new = variant.facts
+        moved = {
+            name: new[name] for name in self.linked if call.facts[name] == old[name] != new[name]
+        }
+        if not moved:
+            return call
+        rng, self.rng = self.rng, Random(0)  # the same variant must give the same sequence again
+        facts = solve(self.space, call.facts | moved, self.rng)
+        followed = self.refitted(call, facts, tiled=True) if facts else call
+        self.rng = rng
+        return followed
 
     def attempt(self, calls: list[CaseWithFacts]) -> bool:
         """Keeps these calls if they fail."""
-        before, self.calls, self.place, self.together = self.calls, calls, -1, False
+        before, self.calls, self.place, self.linked = self.calls, calls, -1, ()
         failed = False
         try:
             failed = self.trial(calls[-1])[0]
@@ -58,36 +65,34 @@ def shortest_sequence(
     space: Space,
     earlier: Sequence[Case],
     last: CaseWithFacts,
-    same: Callable[[Verdict], bool],
+    same: IsSame,
     seconds: float,
 ) -> tuple[list[CaseWithFacts], Verdict, bool] | None:
-    """The calls with the failing one last, its verdict, and whether the budget sufficed.
+    """The calls with the failing one last, its verdict, and whether the time sufficed.
 
     None if the failure does not come back every time.
     """
-    trials = _SequenceTrials(comparison, space, lambda _, verdict: same(verdict), STEPS, seconds)
+    trials = SequenceTrials(comparison, space, same, STEPS, seconds)
     signature = comparison.kernel.signature
     read = map(space.with_facts, earlier)
     trials.calls = [*(each for each in read if signature.admits(each.facts)), last]
     if not trials.trial(last)[0]:
         return None
-    finished = False
     with suppress(BudgetExhausted):
         _drop_calls(trials)
         for together in (True, False, True):
             _shrink_calls(trials, together)
             _drop_calls(trials)
-        finished = True
-    calls, trials.place, trials.together = trials.calls, -1, False
+    calls, trials.place, trials.linked = trials.calls, -1, ()
     with comparison.shortened_timeouts():
-        repeats = all(same(trials.judge(calls[-1])) for _ in range(CONFIRMATIONS))
+        repeats = all(same(calls[-1], trials.judge(calls[-1])) for _ in range(CONFIRMATIONS))
     if not repeats:
         return None
     verdict = trials.judge(calls[-1])  # with the target's whole timeout
-    return (calls, verdict, finished) if same(verdict) else None
+    return (calls, verdict, not trials.timed_out) if same(calls[-1], verdict) else None
 
 
-def _drop_calls(trials: _SequenceTrials) -> None:
+def _drop_calls(trials: SequenceTrials) -> None:
     kept = 1
     while kept < len(trials.calls) and not trials.attempt(trials.calls[-kept:]):
         kept *= 2  # the cause is usually a recent call
@@ -101,7 +106,7 @@ def _drop_calls(trials: _SequenceTrials) -> None:
         run //= 2
 
 
-def _shrink_calls(trials: _SequenceTrials, together: bool) -> None:
+def _shrink_calls(trials: SequenceTrials, together: bool) -> None:
     count = len(trials.calls)
     if count > SHRUNK_SINGLY and (plainest := solve(trials.space, {}, trials.rng)):
         plain = [trials.refilled(plainest, "plain")] * count
@@ -110,6 +115,7 @@ def _shrink_calls(trials: _SequenceTrials, together: bool) -> None:
     # When the calls move together, shrinking the last one shrinks them all.
     first = count - 1 if together else max(count - SHRUNK_SINGLY, 0)
     for place in reversed(range(first, count)):
-        trials.place, trials.together = place, together
-        small, _ = shrink(trials, trials.calls[place], Verdict())
+        trials.place = place
+        trials.linked = [knob.name for knob in varied_knobs(trials.space)] if together else ()
+        small = shrink(trials, trials.calls[place], Verdict()).case
         trials.calls = trials.sequence_with(small)

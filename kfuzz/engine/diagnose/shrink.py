@@ -8,36 +8,52 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations, islice, permutations
-from typing import Any
+from random import Random
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from kfuzz.core import tensors
-from kfuzz.core.case import Array, CaseWithFacts, Facts
-from kfuzz.core.oracle import bits
+from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.comparison import Verdict
+from kfuzz.engine.diagnose.shrink_values import ValueShrinker
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
+from kfuzz.space.conditions import Condition
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.solver import solve
 
 # A parameter off its default weighs as much as this many elements, so a case may grow a little to
 # be rid of one.
 FEATURE_WEIGHT = 12
-REFILLS = ("same", "plain", "same", "any")
+REFILLS = ("plain", "same", "any")
+LEAPS = 6
+MANY_ELEMENTS = 48
 MOST_SCANNED = 128  # of an axis's lengths, in search of the least that the rules allow
-SINGLY = 48  # the most values of one tensor that are simplified one by one
 
 
-def shrink(trials: Trials, case: CaseWithFacts, verdict: Verdict) -> tuple[CaseWithFacts, Verdict]:
-    shrinker = _Shrinker(trials, case, verdict)
+class Shrunk(NamedTuple):
+    case: CaseWithFacts
+    verdict: Verdict
+    finished: bool  # or else a smaller case may fail too
+
+
+def shrink(
+    trials: Trials, case: CaseWithFacts, verdict: Verdict, needs: Sequence[Condition] = ()
+) -> Shrunk:
+    """`needs` are conditions on the knobs that the failure is known to need.
+
+    With those it can also leap: from `groups=9` to `group_channels=9`, say, where either fails.
+    """
+    shrinker = _Shrinker(trials, case, verdict, needs)
     with suppress(BudgetExhausted):
         shrinker.run()
-    return shrinker.best, shrinker.verdict
+    # The values of a very large case can outlast any number of steps, and matter less.
+    finished = shrinker.has_least_knobs and not trials.timed_out
+    return Shrunk(shrinker.best, shrinker.verdict, finished)
 
 
 class _Shrinker:
-    def __init__(self, trials: Trials, case: CaseWithFacts, verdict: Verdict) -> None:
-        self.trials, self.space = trials, trials.space
+    def __init__(
+        self, trials: Trials, case: CaseWithFacts, verdict: Verdict, needs: Sequence[Condition]
+    ) -> None:
+        self.trials, self.needs, self.space = trials, needs, trials.space.narrowed(*needs)
         self.best, self.verdict = case, verdict
         knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
         lengths = trials.signature.axes
@@ -45,21 +61,42 @@ class _Shrinker:
         self.others = [knob for knob in knobs if knob.name not in lengths]
         self.knobs = self.axes + self.others
         self.refills: Sequence[str] = ()
+        self.kept: Sequence[str] = ()  # the inputs that a refill leaves as they are
+        self.has_least_knobs = False
         self.tried: set[tuple[Any, ...]] = set()
 
     def run(self) -> None:
+        if self.needs:
+            self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
+            self.has_least_knobs = not self._leap()
+            if self.has_least_knobs:
+                return
         self._shrink_knobs()
         # What is left may be held up by the data alone: another tie in another place would do.
-        self.refills = REFILLS
+        self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
         self._shrink_knobs()
+        self.has_least_knobs = True
         self.refills = ()
         while True:
-            for name in self.best.inputs:
-                self._simplify_values(name)
+            ValueShrinker(self.trials, self.best, self._try).run(self.kept)
             before = self.best
             self._shrink_knobs()
             if self.best is before:
                 return
+
+    def _leap(self) -> bool:
+        """Tries the least points that meet the needs, however far they lie from this one."""
+        rng, old = Random(0), self.best.facts
+        raised = [knob for knob in self.knobs if old[knob.name] != self._floor(knob)]
+        points = [solve(self.space, {}, rng) for _ in range(LEAPS)]
+        for knob in raised:
+            # The solver finds another knob to take this one's place.
+            lowered = {knob.name: self._floor(knob)}
+            points += (solve(self.space, old | lowered, rng, keep=lowered) for _ in range(LEAPS))
+        weighed = {self._weight(facts): facts for facts in points if facts}
+        lighter = sorted(weight for weight in weighed if weight < self._weight(old))
+        recipes = {name: old[name] for name in self.space.recipes}
+        return any(self._try_at(weighed[weight] | recipes) for weight in lighter[:LEAPS])
 
     def _shrink_knobs(self) -> None:
         self.tried.clear()
@@ -161,7 +198,9 @@ class _Shrinker:
         """Past a limit on a product, one long axis reads better than several."""
         facts = self.best.facts
         long = [knob.name for knob in self.axes if facts[knob.name] > 1]
-        pairs = permutations(long, 2) if self.trials.signature.elements(facts) > SINGLY else ()
+        pairs = (
+            permutations(long, 2) if self.trials.signature.elements(facts) > MANY_ELEMENTS else ()
+        )
         return any(self._move({a: 1, b: facts[a] * facts[b]}) for a, b in pairs)
 
     def _move(self, changes: Facts, starts: dict[str, int] | None = None) -> bool:
@@ -175,69 +214,36 @@ class _Shrinker:
         facts = solve(self.space, point, self.trials.rng, keep=changes)
         if facts is None or self._weight(facts) >= self._weight(old):
             return False
-        # A pad of 200 saves elements, but reads no better.
-        followers = (k for k in self.others if k.name not in changes and k.when is None)
-        if any(_rank(k, facts[k.name]) > _rank(k, old[k.name]) for k in followers):
-            return False
         key = (*(facts[knob.name] for knob in self.knobs), *(starts or {}).items())
         if key in self.tried:
             return False
         self.tried.add(key)
+        return self._try_at(facts, starts)
+
+    def _try_at(self, facts: Facts, starts: dict[str, int] | None = None) -> bool:
         if self._try(self.trials.refitted(self.best, facts, starts)):
             return True
         refills = () if starts else self.refills
-        return any(self._try(self.trials.refilled(facts, recipe)) for recipe in refills)
+        variants = (self.trials.refilled_around(self.best, self.kept, facts, r) for r in refills)
+        return any(map(self._try, variants))
 
-    def _weight(self, facts: Facts) -> tuple[int, int, int]:
-        elements = self.trials.signature.elements(facts)
+    def _weight(self, facts: Facts) -> tuple[int, ...]:
+        """Orders all cases, with no ties, so that there is one least."""
+        size = self.trials.signature.elements(facts)
         # A knob that comes with a dtype is no feature, or no case could move to that dtype.
-        features = sum(facts[k.name] != k.default for k in self.others if k.when is None)
-        ranks = sum(_rank(knob, facts[knob.name]) for knob in self.knobs)
-        return (
-            elements + FEATURE_WEIGHT * features,
-            sum(facts[k.name] > 1 for k in self.axes),
-            ranks,
-        )
+        for knob in self.others:
+            if knob.when is None and facts[knob.name] != knob.default:
+                size += FEATURE_WEIGHT + (
+                    _rank(knob, facts[knob.name]) // 2 if knob.is_quantity else 0
+                )
+        ranks = [_rank(knob, facts[knob.name]) for knob in self.knobs]
+        return (size, sum(facts[k.name] > 1 for k in self.axes), sum(ranks), *ranks)
 
     def _try(self, case: CaseWithFacts) -> bool:
         failed, verdict = self.trials.trial(case)
         if failed:
             self.best, self.verdict = case, verdict
         return failed
-
-    def _simplify_values(self, name: str) -> None:
-        array = self.best.inputs[name]
-        if array.size > tensors.BULKY:
-            plain = tensors.seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
-            if tensors.is_plain(array) or self._replace(name, plain):
-                return
-        self._zero_runs(name)
-        places = np.flatnonzero(bits(self.best.inputs[name]))
-        if not self._set(name, places, 1) and len(places) <= SINGLY:
-            for place in places:
-                while any(self._set(name, place, v) for v in _simpler(self._flat(name)[place])):
-                    pass
-
-    def _zero_runs(self, name: str) -> None:
-        """Zero the whole tensor, then halves of it, and so on, as far as a few dozen runs."""
-        runs = [np.flatnonzero(bits(self._flat(name)))]
-        while 0 < len(runs) <= SINGLY:
-            needed = [run for run in runs if len(run) and not self._set(name, run, 0)]
-            runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
-
-    def _flat(self, name: str) -> Array:
-        return self.best.inputs[name].reshape(-1)
-
-    def _set(self, name: str, places: Any, value: float) -> bool:
-        array = self.best.inputs[name].copy()
-        array.reshape(-1)[places] = value
-        return self._replace(name, array)
-
-    def _replace(self, name: str, array: Array) -> bool:
-        inputs = self.best.inputs
-        if array.tobytes() == inputs[name].tobytes():
-            return False
-        return self._try(self.trials.signature.case(self.best.facts, inputs | {name: array}))
 
 
 def _place(knob: Knob, value: Any) -> int:
@@ -254,21 +260,3 @@ def _rank(knob: Knob, value: Any) -> int:
         return 1 + (knob.codes.index(value) if value in knob.codes else len(knob.codes))
     distance = 2 * int(abs(value - knob.default))
     return distance + 1 if value < knob.default else distance  # so that 1 comes before -1
-
-
-def _simpler(element: np.generic) -> list[float]:
-    """Values that read more easily, in a fixed order of ease, so that shrinking ends."""
-    with np.errstate(all="ignore"):
-        value = float(element.astype(np.float64))
-    if value == 1:
-        return []
-    if not np.isfinite(value) or abs(value) < 1:
-        return [1, -1]
-    if not value.is_integer():
-        return [1, -1, int(value)]
-    sign, size = (1 if value > 0 else -1), int(abs(value))
-    smaller = (2, size // 2**16, 2 ** (size.bit_length() - 1), size // 2, size * 3 // 4, size - 1)
-    # The positive twin of -128 does not exist, and far-out floats have no neighbour to step to.
-    twin = [size] if -128 < value < 0 else []
-    steps = [sign * each for each in dict.fromkeys(smaller) if 0 < each < size]
-    return [1, *twin, *map(float, steps[:3] if size > 2**24 else steps)]

@@ -1,117 +1,250 @@
 """Learns what a failure needs, by varying its shrunk case.
 
-A trigger is a few conditions that hold of that case. Variants are tried inside the trigger and just
-outside each of its conditions, and the trigger that best explains which of them failed is kept.
-The fit is statistical because the evidence is noisy: a variant can miss the fault by its data, or
-run into another fault.
+A trigger is a few conditions that hold of that case. Triage goes in rounds. Each fits a trigger to
+the variants tried so far, and then tries to prove it wrong: inside it, just outside each of its
+conditions, and wherever a rival trigger predicts otherwise. At the end the trigger is checked on
+fresh cases, which had no part in choosing it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, combinations, islice
-from typing import Any
+from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts, Tensors
-from kfuzz.core.finding import Trigger
+from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
+from kfuzz.core.finding import Check, Trigger
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.engine.diagnose.candidates import (
     TILES,
     beyond_defaults,
     candidates,
-    cost,
-    fit,
+    in_reading_order,
     transposed,
 )
-from kfuzz.engine.diagnose.describe import observed
-from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
+from kfuzz.engine.diagnose.fit import Fit
+from kfuzz.engine.diagnose.probes import Probes, Sample
+from kfuzz.engine.diagnose.trials import BudgetExhausted
 from kfuzz.engine.search.coverage import Coverage
-from kfuzz.space.conditions import Condition, parse
-from kfuzz.space.knobs import Knob, Role
-from kfuzz.space.solver import solve
-from kfuzz.space.truth import meeting, truth_table
+from kfuzz.space.conditions import Condition, all_of, parse
+from kfuzz.space.truth import meeting
 
-ROUNDS = 5
+ROUNDS = 8
+FIRST_PROBES = 30
 INSIDE_PROBES = 12  # a round
-OUTSIDE_PROBES = 6  # for each condition, when it first joins the trigger
-FAR_PROBES = 10  # for each condition that is not firm, at the end
-BACKGROUND = 100  # cases that are drawn but not run, to tell how broad each condition is
+OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
+RIVALS = 5  # tried in the place of each condition, in a round
+RIVAL_MARGIN = 4.5  # a rival scores at most so much less
+CHECKED = 20  # fresh cases on each side
+CHECK_STEPS = 400  # are kept back for that
+CHECKS = 3  # a check that refutes the trigger is followed by more rounds
+TRIALS_WANTED = 250  # with steps for fewer failing trials than this, every count above is cut
 
 
-def triage(trials: Trials, coverage: Coverage, shrunk: CaseWithFacts) -> Trigger:
-    search = _Triage(trials, coverage, shrunk)
-    with suppress(BudgetExhausted):
-        search.run()
-    return search.trigger()
-
-
-def _with_rows_for_columns(tensors: Tensors) -> Tensors:
-    return {name: a.swapaxes(2, 3).copy() if a.ndim == 4 else a for name, a in tensors.items()}
-
-
-class _Triage:
-    def __init__(self, trials: Trials, coverage: Coverage, shrunk: CaseWithFacts) -> None:
-        self.trials, self.shrunk, self.events = trials, shrunk, coverage.events
-        most = {fact: max(4 * shrunk.facts[fact], 20_000) for fact in ("work", "footprint")}
-        self.space = trials.space.narrowed(*(f"{fact} <= {n}" for fact, n in most.items()))
-        self.knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
-        points = islice(trials.kernel.strategy.draws(self.space, trials.rng), BACKGROUND)
-        drawn = (solve(self.space, point, trials.rng) for point in points)
-        self.background = [facts for facts in drawn if facts] or [shrunk.facts]
-        self.conditions = candidates(self.space, coverage, shrunk.facts)
-        self.in_background = truth_table(self.conditions, self.background)
-        self.points, self.failed = (
-            [shrunk.facts],
-            [True],
-        )  # each variant's knobs, and whether it failed
-        self.runs: list[
-            tuple[Facts, bool]
-        ] = []  # each trial's facts and events, and whether it failed
-        self.any_data = self.rare_data = False
-        self.event: Condition | None = None  # what the data must do
-        self.on_either_axis = False
+class Triage:
+    def __init__(self, probes: Probes, coverage: Coverage, unnamed: Sequence[str] = ()) -> None:
+        """The trigger says nothing of the knobs or events that are `unnamed`."""
+        self.probes, self.trials, self.space = probes, probes.trials, probes.space
+        self.shrunk, self.coverage, self.unnamed = probes.shrunk, coverage, frozenset(unnamed)
         # Shrinking could not move these, which is the first guess at what matters.
-        guess = beyond_defaults(self.knobs, shrunk.facts)
-        self.needs = [each for each in guess if each in self.conditions and self._can_fail(each)]
+        guesses = beyond_defaults(probes.knobs, self.shrunk.facts)
+        self.guesses = [each for each in guesses if self._may_name(each) and self._can_fail(each)]
+        self.needs = list(self.guesses)
+        self.fit = Fit({})
+        self.check: Check | None = None
+        self.on_either_axis = False
+        self.effort = 1.0
+        self._tried: set[frozenset[Condition]] = set()
+        self._gone_without: dict[tuple[Sample, Condition], bool | None] = {}
+
+    def run(self, original: CaseWithFacts | None = None) -> Trigger:
+        """`original` is the case before it was shrunk, which should meet the trigger too."""
+        self.trials.steps -= CHECK_STEPS
+        with suppress(BudgetExhausted):
+            self._explore(original)
+            self._refine()
+        self.trials.steps = max(self.trials.steps, 0) + CHECK_STEPS
+        with suppress(BudgetExhausted):
+            for _ in range(CHECKS):
+                self.check = self._checked()
+                if not self._refit():
+                    break
+                self.check = None
+                self._refine()
+            self.check = self.check or self._checked()
+            self.on_either_axis = self._fails_transposed()
+        return self._trigger()
+
+    def _count(self, wanted: int) -> int:
+        return max(round(wanted * self.effort), 2)
+
+    def _explore(self, original: CaseWithFacts | None) -> None:
+        probes, least, steps = self.probes, self.shrunk.facts, self.trials.steps
+        first = probes.run(self.shrunk)
+        self.effort = min(steps / max(steps - self.trials.steps, 1) / TRIALS_WANTED, 1)
+        probes.vary_data()
+        on_data = self.shrunk if probes.fresh_rate < 1 else None
+        costs = candidates(self.space, self.coverage, first.facts if first else least, on_data)
+        self.fit = Fit({each: cost for each, cost in costs.items() if self._may_name(each)})
+        if original:
+            probes.run(original)
+        for need in self.needs:
+            probes.probe(self._without(need), redrawn=0, near=least)
+        for redrawn in islice(cycle((0.1, 0.2, 0.4)), self._count(FIRST_PROBES)):
+            probes.probe(self.needs, redrawn)
+        self._take_samples()
+        self.fit.keep_likely(self.needs, share=0.6)
+        self._refit()
+
+    def _refine(self) -> None:
+        for _ in range(ROUNDS):
+            for need in self.needs:
+                self._challenge(need)
+            self._try_rivals()
+            for redrawn in islice(cycle((0.3, 0.6, 1)), self._count(INSIDE_PROBES)):
+                self.probes.probe(self.needs, redrawn)
+            if not self._refit():
+                return
+
+    def _take_samples(self) -> None:
+        new = self.probes.samples[len(self.fit.fails) :]
+        self.fit.add([s.facts for s in new], [s.failed for s in new], [s.weight for s in new])
+
+    def _refit(self) -> bool:
+        """Returns whether the trigger has changed."""
+        before = set(self.needs)
+        self._take_samples()
+        while True:
+            self.needs = self.fit.best(self.needs)
+            refuted = next(filter(self._is_refuted, self.needs), None)
+            if refuted is None:
+                self._restore_guesses()
+                return set(self.needs) != before
+            self.fit.rule_out(refuted)
+
+    def _may_name(self, condition: Condition) -> bool:
+        names = self.space.support(condition) if self.space.can_evaluate(condition) else None
+        return self.unnamed.isdisjoint(condition.names if names is None else names)
 
     def _can_fail(self, condition: Condition) -> bool:
         """One that the user's own conditions force says nothing of the fault."""
         return not self.space.narrowed(condition.negated).plainly_empty
 
-    def run(self) -> None:
-        unrefuted = list(filter(self._is_firm, self.needs))
-        self._trial(self.shrunk)
-        outcomes = [
-            self._trial(self.trials.refilled(self.shrunk.facts, r)) for r in ("plain", "same") * 6
-        ]
-        self.any_data, self.rare_data = sum(outcomes) >= 9, not any(outcomes[::2])
-        for knob in self.knobs:
-            for value in self._other_values(knob):
-                self._probe([f"{knob.name} == {value!r}"], redrawn=0)
-        self._move_equal_knobs()
-        challenged: set[Condition] = set()
-        for _ in range(ROUNDS):
-            for need in self.needs:
-                if need not in challenged:
-                    challenged.add(need)
-                    self._challenge(need)
-                    self._challenge_by_relations(need)
-                    self._try_whole_tiles(need)
-            for probe in range(INSIDE_PROBES):
-                self._probe(self.needs, redrawn=(0.15, 0.3, 0.6)[probe % 3])
-            before, self.needs = self.needs, self._fit(self.points, self.failed)
-            if set(before) == set(self.needs):
-                break
-        if event := self._needed_event():
-            # Conditions that only serve to bring the event about are no part of the fault.
-            runs = [run for run in self.runs if event.holds(run[0])]
-            self.event = event
-            self.needs = self._fit([facts for facts, _ in runs], [failed for _, failed in runs])
-        self._restore(unrefuted)
-        for need in [each for each in self.needs if not self._is_firm(each)]:
-            self._drop_if_unneeded(need)
-        self.on_either_axis = self._fails_transposed()
+    def _rest(self, *dropped: Condition) -> list[Condition]:
+        return [need for need in self.needs if need not in dropped]
+
+    def _without(self, need: Condition) -> list[Condition]:
+        return [*self._rest(need), need.negated]
+
+    def _is_new(self, conditions: Sequence[Condition]) -> bool:
+        is_new = frozenset(conditions) not in self._tried
+        self._tried.add(frozenset(conditions))
+        return is_new
+
+    def _challenge(self, need: Condition) -> None:
+        """Tries to fail without one condition, and to pass at whole tiles past a threshold."""
+        if not self._is_new(self._without(need)):
+            return
+        for redrawn in islice(cycle((0, 0.2, 0.5, 1)), self._count(OUTSIDE_PROBES)):
+            self.probes.probe(self._without(need), redrawn)
+        size = need.bound
+        if size is None or size.number < 2 or self.effort < 0.5:
+            return
+        if size.operator == ">":
+            for tiles in (2, 3, 4):
+                whole = parse(f"{size.name} == {tiles * size.number}")
+                self.probes.probe([*self.needs, whole], redrawn=0)
+        if size.operator == "==":  # it may be a tile's tail, which comes round again
+            for step in (1, *TILES[:-1], 3):
+                again = parse(f"{size.name} == {size.number + step}")
+                self.probes.probe([*self._rest(need), again], redrawn=0)
+
+    def _try_rivals(self) -> None:
+        """Probes where this trigger and one that fits nearly as well predict differently."""
+        least_score = self.fit.score(self.needs) - RIVAL_MARGIN
+        drops = [*combinations(self.needs, 1), *combinations(self.needs, 2)]
+        for dropped in drops:
+            rest, outside = self._rest(*dropped), all_of(*dropped).negated
+            rivals = (each for each in self.fit.additions(rest, least_score) if each not in dropped)
+            untried = (rival for rival in rivals if self._is_new([*rest, rival, outside]))
+            for rival in islice(untried, self._count(RIVALS)):
+                if self.probes.probe([*rest, rival, outside], redrawn=0.1):
+                    self.probes.probe([*rest, rival, outside], redrawn=0.4)
+                self.probes.probe([*self.needs, rival.negated], redrawn=0.1)
+        # A further condition is a rival once it explains some of the passes inside the trigger.
+        for further in self.fit.additions(self.needs, least_score + RIVAL_MARGIN - 2)[:3]:
+            if self._is_new([*self.needs, further.negated]):
+                for redrawn in (0, 0.2, 0.4):
+                    self.probes.probe([*self.needs, further.negated], redrawn)
+
+    def _is_refuted(self, need: Condition) -> bool:
+        """Whether the fault strikes without it, so that it only makes the fault easier to see.
+
+        Failures just outside it may also be a second fault that shares the other conditions. So
+        they must be nearly as common as those inside, unless the condition is in doubt anyway.
+        """
+        inside = self.fit.meeting(self.needs)
+        outside = self.fit.meeting(self._rest(need)) & ~inside
+        failures = [self.probes.samples[i] for i in np.flatnonzero(outside & (self.fit.fails > 0))]
+        if len(failures) < 2:
+            return False
+        is_in_doubt = not self._is_firm(need) and self._rate(inside) < 0.95
+        if not is_in_doubt and self._rate(outside) < self._rate(inside) / 2:
+            return False
+        verdicts = [self._is_this_fault(each, self._rest(need)) for each in failures[-6:]]
+        return verdicts.count(True) >= max(2, verdicts.count(False))
+
+    def _rate(self, cases: Array) -> float:
+        fails = self.fit.fails[cases].sum()
+        return float(fails / max(fails + self.fit.passes[cases].sum(), 1))
+
+    def _is_this_fault(self, sample: Sample, conditions: Sequence[Condition]) -> bool | None:
+        """Whether a failure depends on each of these conditions. None if none could be tried."""
+        outcomes = []
+        for need in list(filter(self._is_firm, conditions)) or conditions:
+            if (sample, need) not in self._gone_without:
+                self._gone_without[sample, need] = self.probes.passes_without(sample.case, need)
+            outcomes.append(self._gone_without[sample, need])
+        known = [each for each in outcomes if each is not None]
+        return all(known) if known else None
+
+    def _restore_guesses(self) -> None:
+        """Where failures are few, no condition earns its place. Too broad a trigger would hide
+        other faults, so one that shrinking kept stays unless variants failed without it."""
+        for guess in self.guesses:
+            if guess.names.isdisjoint(self._involved()):
+                excluded = self.fit.meeting(self.needs) & ~self.fit.meeting([guess])
+                if excluded.any() and not self.fit.fails[excluded].any():
+                    self.needs.append(guess)
+
+    def _checked(self) -> Check:
+        probes, count = self.probes, self._count(CHECKED)
+        inside = list(filter(None, (probes.fresh(self.needs) for _ in range(count))))
+        check = Check(len(inside), sum(sample.failed for sample in inside), 0, 0)
+        for need in islice(cycle(self.needs), count):
+            sample = probes.fresh(self._without(need))
+            if sample is None:
+                continue
+            if sample.failed and self._has_another_cause(sample, need):
+                check.unrelated += 1
+            else:
+                check.outside += 1
+                check.outside_failed += sample.failed
+        return check
+
+    def _has_another_cause(self, sample: Sample, broken: Condition) -> bool:
+        is_ours = self._is_this_fault(sample, self._rest(broken))
+        if is_ours is not None:
+            return not is_ours
+        # It has, if it passes once the knobs that the trigger leaves open are the shrunk case's.
+        own = {name: sample.facts[name] for name in self._involved()}
+        facts = self.probes.moved(self.shrunk.facts | own, [])
+        return bool(facts) and not self.probes.probe([], redrawn=0, near=facts)
+
+    def _involved(self) -> frozenset[str]:
+        """The knobs that the trigger speaks of."""
+        on_knobs = filter(self.space.can_evaluate, self.needs)
+        return frozenset().union(*map(self.space.support, on_knobs))
 
     def _fails_transposed(self) -> bool:
         """Whether the case, with rows for columns, leaves the trigger and still fails alike.
@@ -119,220 +252,72 @@ class _Triage:
         No variant finds this by chance, since every knob of both axes has to move at once.
         """
         old, names = self.shrunk.facts, self.space.sources.keys()
-        said = {name for need in self.needs for name in need.names}
+        on_knobs = list(filter(self.space.can_evaluate, self.needs))
+        said = {name for need in on_knobs for name in need.names}
         if not all(transposed(name) in names for name in (*self.space.knobs, *said)):
             return False
         facts = self.space.facts({name: old[transposed(name)] for name in self.space.knobs})
         inputs, specs = _with_rows_for_columns(self.shrunk.inputs), self.space.signature.inputs
         fits = all(array.shape == specs[name].shape_at(facts) for name, array in inputs.items())
-        if not (fits and self.space.admits(facts)) or meeting(self.needs, [facts])[0]:
+        if not (fits and self.space.admits(facts)) or meeting(on_knobs, [facts])[0]:
             return False
         failed, verdict = self.trials.trial(self.trials.signature.case(facts, inputs))
         ours, theirs = self.trials.trial(self.shrunk)[1].outcome, verdict.outcome
         if not (failed and isinstance(ours, dict) and isinstance(theirs, dict)):
             return failed
-        return (
-            compare({n: Expected(y) for n, y in _with_rows_for_columns(ours).items()}, theirs)
-            is None
-        )
+        mirrored = {name: Expected(y) for name, y in _with_rows_for_columns(ours).items()}
+        return compare(mirrored, theirs) is None
 
-    def _restore(self, guesses: list[Condition]) -> None:
-        """Where failures are few, no condition earns its place. Too broad a trigger would hide
-        other faults, so one that shrinking kept stays unless variants often failed without it."""
-        failing = [facts for facts, failed in zip(self.points, self.failed, strict=True) if failed]
-        named = frozenset().union(*(self.space.support(need) for need in self.needs))
-        for guess in guesses:
-            if guess.names.isdisjoint(named) and meeting([guess], failing).mean() > 0.85:
-                self.needs.append(guess)
+    def failures(self) -> list[Sample]:
+        """The variants that failed inside the trigger."""
+        failed = [sample for sample in self.probes.samples if sample.failed]
+        inside = meeting(self.needs, [sample.facts for sample in failed])
+        return [sample for sample, keep in zip(failed, inside, strict=True) if keep]
 
-    def trigger(self) -> Trigger:
-        inside = meeting(self.needs, self.points) & np.array(self.failed)
-        failing = [facts for facts, keep in zip(self.points, inside, strict=True) if keep]
-        involved = frozenset().union(*(self.space.support(need) for need in self.needs))
-        involved |= {transposed(name) for name in involved if self.on_either_axis}
-        independent = [
-            knob.name
-            for knob in self.knobs
-            if knob.name not in involved and len({facts[knob.name] for facts in failing}) > 1
-        ]
-        steps = [facts["off_by_one"] for facts, failed in self.runs if failed]
-        single_steps = len(steps) >= 5 and steps[0] and sum(steps) > 0.9 * len(steps)
-        needs = list(self.needs)
-        if self.event:
-            needs.append(self.event)
-        if single_steps:
-            needs.append(parse("off_by_one"))
+    def _trigger(self) -> Trigger:
+        needs = in_reading_order(self.space, self.needs)
+        failures = [sample.facts for sample in self.failures()]
+        steps = [facts["off_by_one"] for facts in failures]
+        on_data = not all(map(self.space.can_evaluate, needs))
         return Trigger(
             needs=[need.text for need in needs],
             also=[[need.renamed(transposed).text for need in needs]] if self.on_either_axis else [],
-            firm=[need.text for need in self._firm()],
+            firm=[need.text for need in needs if self._is_firm(need)],
             features=self._features(),
-            independent=independent,
-            any_data=self.any_data and not self.event,
-            rare_data=self.rare_data and not self.event,
+            independent=list(self._independent(failures)),
+            any_data=self.probes.fresh_rate >= 0.75 and not on_data,
+            rare_data=not self.probes.plain_fails and not on_data,
+            off_by_one=len(steps) >= 5 and sum(steps) > 0.95 * len(steps) and steps[0],
+            check=self.check,
         )
+
+    def _independent(self, failures: Sequence[Facts]) -> Iterator[str]:
+        involved = self._involved() | self.unnamed
+        involved |= {transposed(name) for name in involved if self.on_either_axis}
+        for knob in self.probes.knobs:
+            if knob.name not in involved and len({facts[knob.name] for facts in failures}) > 1:
+                yield knob.name
 
     def _features(self) -> list[str]:
         """Of the knobs that the firm conditions name, those that the case has off their default."""
-        firm = filter(self._is_firm, self.needs)
+        firm = filter(self._is_firm, filter(self.space.can_evaluate, self.needs))
         named = frozenset().union(*map(self.space.support, firm))
         named -= set(self.trials.kernel.bins.growable)
-        return [
-            k.name for k in self.knobs if k.name in named and self.shrunk.facts[k.name] != k.default
-        ]
-
-    def _firm(self) -> list[Condition]:
-        firm = list(filter(self._is_firm, self.needs))
-        return [*firm, self.event] if self.event else firm
+        raised = (k.name for k in self.probes.knobs if self.shrunk.facts[k.name] != k.default)
+        return [name for name in raised if name in named]
 
     def _is_firm(self, need: Condition) -> bool:
         """A condition that the plainest case meets too may only keep the fault in view: a large
         shift hides any error. So may a small least size, which gives the fault room to show."""
+        if not self.space.can_evaluate(need):
+            return self.probes.fresh_rate < 0.5
         is_tail = need.remainder is not None and need.remainder.value > 0
         if need.value(self.space.facts({})) and not is_tail:
             return False
-        sizes = self.trials.kernel.bins.growable if self.any_data else self.space.signature.axes
-        bound = need.bound
+        bound, sizes = need.bound, self.trials.kernel.bins.growable
         is_small_least = bound is not None and bound.operator == ">" and bound.number < 4
         return not (is_small_least and self.space.support(need).intersection(sizes))
 
-    def _fit(self, cases: list[Facts], failed: list[bool]) -> list[Condition]:
-        start = [self.conditions.index(need) for need in self.needs]
-        costs = np.array([cost(condition, self.space) for condition in self.conditions])
-        rows = fit(truth_table(self.conditions, cases), costs, np.array(failed), start)
-        return [self.conditions[row] for row in sorted(rows)]
 
-    def _other_values(self, knob: Knob) -> list[Any]:
-        value = self.shrunk.facts[knob.name]
-        if not knob.has_effect(self.shrunk.facts):
-            return []
-        options = knob.values
-        if isinstance(knob.values, range):
-            steps = (value - 1, value + 1, value + 2, 2 * value + 3)
-            options = (knob.default, *(knob.codes[:3] or steps))
-        allowed = self.space.allowed[knob.name]
-        return [each for each in dict.fromkeys(options) if each != value and each in allowed]
-
-    def _move_equal_knobs(self) -> None:
-        """Two knobs that are equal may have to be, so they are also moved together."""
-        facts = self.shrunk.facts
-        raised = [k.name for k in self.knobs if k.is_quantity and facts[k.name] > k.default]
-        for a, b in combinations(raised, 2):
-            if facts[a] == facts[b]:
-                for value in (facts[a] - 1, facts[a] + 1, facts[a] + 2):
-                    self._probe([f"{a} == {value}", f"{b} == {value}"], redrawn=0)
-
-    def _without(self, need: Condition) -> list[Condition]:
-        return [*(other for other in self.needs if other != need), need.negated]
-
-    def _challenge(self, need: Condition) -> None:
-        """Try to fail without one condition: with more room, or with a broader one in its place."""
-        without = self._without(need)
-        for probe in range(OUTSIDE_PROBES):
-            self._probe(without, redrawn=0.05, grow=probe > 1)
-        size = need.bound
-        if size and size.operator == "==" and size.number >= TILES[0] - 1:
-            for step in (*TILES, 96, 1, 2):  # it may be a tile's tail, which comes round again
-                self._probe([*without, f"{size.name} == {size.number + step}"], redrawn=0)
-        table = self.in_background
-        ours = table[self.conditions.index(need)]
-        broader = table[:, ours].all(axis=1) & table[:, ~ours].any(axis=1) & (~table).any(axis=1)
-        ranked = sorted(np.flatnonzero(broader).tolist(), key=lambda row: table[row].sum())
-        support, others = self.space.support(need), [self.conditions[row] for row in ranked]
-        for other in [each for each in others if support & self.space.support(each)][:5]:
-            for probe in range(3):
-                self._probe([*without, other], redrawn=0, grow=probe > 0)
-
-    def _challenge_by_relations(self, need: Condition) -> None:
-        """`a > 0 and b == 0` may be the least case of `a != b`."""
-        named = frozenset().union(*(each.names for each in self.needs))
-        relations = [
-            each
-            for each in self.conditions
-            if need.names < each.names <= named and not each.has_addition
-        ]
-        for relation in relations[:4]:
-            rest = [each for each in self.needs if not each.names <= relation.names]
-            for _ in range(3):
-                self._probe([*rest, relation, need.negated], redrawn=0, grow=True)
-
-    def _try_whole_tiles(self, need: Condition) -> None:
-        """What starts just past one tile may be in the tail, which whole tiles do not have."""
-        size = need.bound
-        if size and size.operator == ">" and size.number in (4, *TILES):
-            for tiles in range(2, 6):
-                self._probe([*self.needs, f"{size.name} == {tiles * size.number}"], redrawn=0)
-
-    def _drop_if_unneeded(self, need: Condition) -> None:
-        """Drop a condition if a quite different case fails without it, and by the same fault."""
-        counterexamples = 0  # one alone may be an accident
-        for _ in range(FAR_PROBES):
-            case = self._probe(self._without(need), redrawn=0.5, grow=True)
-            shows_event = not self.event or self.event.holds(self.runs[-1][0])
-            if case and shows_event and self.trials.depends_on(case, self._firm()):
-                counterexamples += 1
-            if counterexamples == 2:
-                self.needs.remove(need)
-                return
-
-    def _probe(
-        self, conditions: Sequence[Condition | str], redrawn: float, grow: bool = False
-    ) -> CaseWithFacts | None:
-        """Try a variant that meets the conditions, with a share of its knobs `redrawn`.
-
-        Returns it if it fails, with the shrunk case's data or with some other.
-        """
-        rng, old = self.trials.rng, self.shrunk.facts
-        space = self.space.narrowed(*conditions)
-        other_case = rng.choice(self.background)
-        point = old | {
-            knob.name: other_case[knob.name] for knob in self.knobs if rng.random() < redrawn
-        }
-        if grow:
-            for name in self.trials.kernel.bins.growable:
-                point[name] += rng.randint(0, 4)
-        facts = solve(space, point, rng)
-        if facts and (opened := self.trials.with_gates_opened(old, facts)) != facts:
-            facts = solve(space, opened, rng)
-        if facts is None:
-            return None
-        recipes = ("plain", "same") if self.any_data else ("same", "plain", "same")
-        variants = chain(
-            [self.trials.refitted(self.shrunk, facts, tiled=not self.any_data)],
-            (self.trials.refilled(facts, recipe) for recipe in recipes),
-        )
-        recorded = len(self.runs)
-        failing = next(filter(self._trial, variants), None)
-        if failing and self.rare_data and self._fails_on_plain_data(facts):
-            del self.runs[recorded:]  # which this fault does not, so it is likely another
-            return None
-        if failing or len(self.runs) - recorded > len(recipes):
-            self.points.append(facts)
-            self.failed.append(failing is not None)
-        return failing
-
-    def _fails_on_plain_data(self, facts: Facts) -> bool:
-        return all(self.trials.trial(self.trials.refilled(facts, "plain"))[0] for _ in range(2))
-
-    def _trial(self, case: CaseWithFacts) -> bool:
-        failed, verdict = self.trials.trial(case)
-        # A variant that is refused, or that meets another finding, says nothing of this one.
-        if failed or (verdict.failure is None and verdict.refused is None) or not self.runs:
-            self.runs.append((observed(case, verdict), failed))
-        return failed
-
-    def _needed_event(self) -> Condition | None:
-        """An event that comes with every failure, and whose absence explains most of the passes."""
-        cases, failed = (
-            [facts for facts, _ in self.runs],
-            np.array([failed for _, failed in self.runs]),
-        )
-        events = [event for event in self.events if event.holds(cases[0])]
-        inside = meeting(self.needs, cases)
-        failing, passing = inside & failed, inside & ~failed
-        if not events or min(failing.sum(), passing.sum()) < 5:
-            return None
-        table = truth_table(events, cases)
-        with_every_failure = table[:, failing].mean(axis=1) > 0.97
-        explained = np.where(with_every_failure, (~table[:, passing]).mean(axis=1), 0)
-        return events[explained.argmax()] if explained.max() > 0.5 else None
+def _with_rows_for_columns(tensors: Tensors) -> Tensors:
+    return {name: a.swapaxes(2, 3).copy() if a.ndim == 4 else a for name, a in tensors.items()}

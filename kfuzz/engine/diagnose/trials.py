@@ -1,8 +1,9 @@
 """Makes variants of a failing case and tries them, within a budget. Shrinking and triage use it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from random import Random
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,12 @@ WORK_A_STEP = 100_000
 STEPS_A_HANG = 25
 
 
+# A failure that shows on half of these fills does not need the values that they replace.
+FILLS = ("plain", "same", "any", "any")
+
+IsSame: TypeAlias = Callable[[CaseWithFacts, Verdict], bool]
+
+
 class BudgetExhausted(Exception):
     """The budget has run out."""
 
@@ -29,23 +36,31 @@ class Trials:
         self,
         comparison: Comparison,
         space: Space,
-        same: Callable[[CaseWithFacts, Verdict], bool],
+        same: IsSame,
         steps: int,
         seconds: float,
+        isolated: bool = False,
     ) -> None:
-        """`same` says whether a variant's failure counts as the one under study."""
+        """`same` says whether a variant's failure counts as the one under study.
+
+        If `isolated`, each variant gets a fresh target, so that none is helped by an earlier one.
+        """
         self.comparison, self.space, self.same = comparison, space, same
         self.kernel, self.signature = comparison.kernel, comparison.kernel.signature
         self.breaks = space.breaks.name if space.breaks else None
         self.steps, self.deadline = steps, time.monotonic() + seconds
+        self.isolated, self.timed_out = isolated, False
         self.rng = Random(0)
 
     def judge(self, case: CaseWithFacts) -> Verdict:
+        if self.isolated:
+            return self.comparison.judge_after((), case, self.breaks)
         return self.comparison.judge(case, self.breaks)
 
     def trial(self, case: CaseWithFacts) -> tuple[bool, Verdict]:
         """Whether the variant fails in the same way, and its verdict."""
-        if self.steps <= 0 or time.monotonic() > self.deadline:
+        self.timed_out = time.monotonic() > self.deadline
+        if self.steps <= 0 or self.timed_out:
             raise BudgetExhausted
         try:
             with self.comparison.shortened_timeouts():
@@ -66,6 +81,26 @@ class Trials:
         return self.signature.case(
             facts, self.kernel.strategy.tensors(facts, self.rng.getrandbits(32))
         )
+
+    def refilled_around(
+        self, old: CaseWithFacts, kept: Collection[str], facts: Facts, recipe: str = "same"
+    ) -> CaseWithFacts:
+        """The case with new data, except for the `kept` inputs, which repeat the old values."""
+        case = self.refilled(facts, recipe)
+        if not kept:
+            return case
+        tiled = self.refitted(old, case.facts, tiled=True).inputs
+        own = {name: tiled[name] for name in kept if name in tiled}
+        return self.signature.case(case.facts, case.inputs | own)
+
+    def needed_inputs(self, case: CaseWithFacts) -> tuple[str, ...]:
+        """The inputs whose values the failure needs: none of them, one, or else all."""
+        singles = [(name,) for name in case.inputs] if len(case.inputs) > 1 else []
+        for kept in ((), *singles):
+            variants = (self.refilled_around(case, kept, case.facts, each) for each in FILLS)
+            if sum(self.trial(variant)[0] for variant in variants) >= len(FILLS) / 2:
+                return kept
+        return tuple(case.inputs)
 
     def refitted(
         self,

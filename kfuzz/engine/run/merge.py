@@ -4,7 +4,7 @@ import msgspec
 
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, UnitResult
-from kfuzz.engine.diagnose.same_fault import covers_case_of, includes, is_special_case
+from kfuzz.engine.diagnose.same_fault import joined
 
 
 class Merge:
@@ -42,14 +42,11 @@ class Merge:
         """One for each fault, the new ones first. Units may state one fault in different words."""
         kept: list[Finding] = []
         for finding in sorted(self.candidates.values(), key=_size):
-            finding = msgspec.structs.replace(finding)
-            if same := next((each for each in kept if includes(each, finding)), None):
-                _absorb(same, finding)
-                continue
-            for narrower in [each for each in kept if is_special_case(each, finding)]:
-                kept.remove(narrower)
-                _absorb(finding, narrower)
-            kept.append(finding)
+            # Joining may widen a trigger, which can then take in a finding that was kept apart.
+            while pair := _first_joined(kept, finding):
+                place, finding = pair
+                del kept[place]
+            kept = sorted([*kept, msgspec.structs.replace(finding)], key=_size)
         return sorted(
             kept, key=lambda f: (bool(f.known), f.known, f.case.kernel, f.target, -f.hits)
         )
@@ -62,14 +59,15 @@ def _preference(finding: Finding) -> tuple[object, ...]:
     return (*_size(finding), origin)
 
 
-def _size(finding: Finding) -> tuple[bool, bool, int, int, str]:
+def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
     """One from an earlier run comes first, and so keeps its identity."""
     needs = len(finding.trigger.needs) if finding.trigger else 0
-    return not finding.shrunk, not finding.first_seen, finding.elements, needs, finding.id
+    unfinished = (finding.provisional, not finding.shrunk)
+    return *unfinished, not finding.first_seen, finding.elements, needs, finding.id
 
 
-def _absorb(one: Finding, other: Finding) -> None:
-    one.hits += other.hits
-    if one.trigger and other.trigger and not covers_case_of(one, other):
-        also = [*one.trigger.also, other.trigger.needs, *other.trigger.also]
-        one.trigger = msgspec.structs.replace(one.trigger, also=also)
+def _first_joined(kept: list[Finding], finding: Finding) -> tuple[int, Finding] | None:
+    for place, other in enumerate(kept):
+        if both := joined(*sorted((other, finding), key=_size)):
+            return place, both
+    return None

@@ -19,15 +19,17 @@ from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, Unit, UnitR
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.replay import Replayed, replay
 from kfuzz.engine.diagnose.same_fault import (
     accepts,
     beyond_accepted,
     explaining,
     failing_on_any_data,
+    has_symptom_of,
     is_accepted_on_some_data,
-    known_issues,
     known_to_hang,
+    slipped,
 )
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.search.cases import SearchSpace, search
@@ -107,7 +109,7 @@ class UnitRunner:
                     finding.lapsed_acceptance = acceptance_of(stored)
                 if not stored.fixed:
                     fixed.append(replace(finding, fixed=True))
-            elif now.symptom != stored.symptom:
+            elif not has_symptom_of(stored, now.symptom):
                 # It fails in another way, which nobody has accepted.
                 still_failing.append(
                     replace(now, id=f"{stored.id}-{now.kind}", trigger=stored.trigger)
@@ -206,8 +208,14 @@ class _RunningUnit:
                 [] if self.unit.fail_fast else list(self.runner.early_findings(self.unit))
             )
             self.comparison.between_units()  # whether or not the early units had to run just now
-        if finding := self._finding_for(case, space, verdict, origin, history):
-            self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
+        count = len(self.new)
+        finding = self._finding_for(case, space, verdict, origin, history)
+        if finding is None:
+            return
+        self.new.setdefault(finding.id, replace(finding, hits=0))
+        if len(self.new) > count and not self.unit.fail_fast and slipped(finding, case, verdict):
+            finding = self._finding_for(case, space, verdict, origin, history) or finding
+        self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
 
     def _count_known(
         self,
@@ -254,9 +262,8 @@ class _RunningUnit:
             return finding
         if finding.trigger:
             finding.trigger.within = [each.text for each in self.runner.search_space.conditions]
-        if any(
-            each.id == finding.id for each in self.still_failing
-        ):  # in other words, yet not covered
+        # An earlier finding in the same words did not cover this case, so it is another fault.
+        if any(each.id == finding.id for each in self.still_failing):
             finding.id = first.id
         self._save(finding)
         if finding.id != first.id:
@@ -281,7 +288,9 @@ class _RunningUnit:
         return apart
 
     def _others(self) -> list[Finding]:
-        return [*self.still_failing, *(self.earlier or ()), *self.new.values()]
+        # One that an earlier run left unfinished explains nothing, so that this run may finish it.
+        finished = (each for each in self.still_failing if each.known or not each.provisional)
+        return [*finished, *(self.earlier or ()), *self.new.values()]
 
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
         if reason := known_to_hang(self.comparison, case, breaks, self._others()):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from kfuzz.operators.kernel import Bins
-from kfuzz.operators.nn.facts import FLOAT, INT8
+from kfuzz.operators.nn.facts import FLOAT, INT8, tflite_usages
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window_bins import WINDOW_CROSSES, Groups, window_groups, window_relations
 from kfuzz.strategies.images import FOUR_PADS
@@ -149,5 +149,6 @@ def windowed_bins(
         events={**_SPECIALS, **_CLAMPS, **events},
         relations=(*window_relations(FOUR_PADS, knobs), *_RELATIONS),
         growable=("height", "width"),
+        usages=tflite_usages(knobs),
         shared=True,
     )

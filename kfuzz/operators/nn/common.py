@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts, Facts, Tensors
 from kfuzz.core.limits import Limits, Rule, unenforced
-from kfuzz.core.oracle import compare
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Binding, Oracle, Settings
 from kfuzz.operators.nn.bins import windowed_bins
@@ -14,7 +12,6 @@ from kfuzz.operators.nn.matmul import SIZE
 from kfuzz.operators.nn.oracles import UPWARD
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, STEP, Knobs, knobs_of
-from kfuzz.space.conditions import parse
 from kfuzz.strategies import nn_data
 from kfuzz.strategies.nn import WINDOWED
 
@@ -27,6 +24,11 @@ SETTINGS: dict[str, tuple[str | bool, ...]] = {
     "extremes": (False, True),
     # Of float16 and bfloat16 sums. "any" admits the data's own type too.
     "accumulator": ("any", "float32"),
+}
+ROUNDINGS = {
+    "double rounding": {"rounding": "double"},
+    "single rounding": {"rounding": "single"},
+    "double rounding whose shift takes ties upward": {"rounding": UPWARD},
 }
 # The code paths of frameworks. Each is drawn only for a framework whose binding names it.
 OPTIONS = {
@@ -78,7 +80,7 @@ def add_windowed_kernel(
         frameworks=frameworks,
         settings=SETTINGS,
         configure=partial(_limits_of_settings, knobs),
-        notes=partial(_notes, oracle),
+        conventions=ROUNDINGS if "multiplier" in inputs else {},
     )
 
 
@@ -86,30 +88,3 @@ def _limits_of_settings(knobs: Knobs, settings: Settings) -> Limits:
     rules = tflite_padding(knobs) if settings["padding"] == "tflite" else {}
     facts = {"extremes": "True"} if settings["extremes"] else {}  # the data recipes read it
     return Limits(unenforced(rules), facts)
-
-
-def _notes(
-    oracle: Oracle, case: CaseWithFacts, settings: Settings, outputs: Tensors | None
-) -> list[str]:
-    def matches(rounding: str) -> bool:
-        expected = oracle(case, {**settings, "rounding": rounding}).outputs
-        return compare(expected, outputs or {}) is None
-
-    notes = []
-    if outputs and "multiplier" in case.inputs and not matches(settings["rounding"]):
-        other = "single" if settings["rounding"] == "double" else "double"
-        if matches(other):
-            notes.append(
-                f"The output matches {other} rounding. "
-                f'If the target is meant to round that way, set rounding = "{other}".'
-            )
-        if matches(UPWARD):
-            notes.append("The output matches double rounding whose shift takes ties upward.")
-    return [*notes, _reachability(case.facts)]
-
-
-def _reachability(facts: Facts) -> str:
-    if all(parse(text).value(facts) for text in tflite_padding(facts).values()):
-        kinds = [kind.upper() for kind in ("same", "valid") if facts[f"{kind}_padding"]]
-        return f"This case is reachable with TensorFlow Lite's {' or '.join(kinds)} padding."
-    return "This case is not reachable with TensorFlow Lite's SAME or VALID padding."

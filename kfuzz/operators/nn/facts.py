@@ -87,6 +87,20 @@ def tflite_padding(knobs: Collection[str]) -> dict[str, str]:
     return rules
 
 
+def tflite_usages(knobs: Collection[str]) -> dict[str, str]:
+    """SAME and VALID padding, each as a condition with one term for each pad."""
+    is_transposed = "output_pad_h" in knobs
+    rules = [text for name, text in tflite_padding(knobs).items() if name != "same-or-valid"]
+    kinds = {
+        "SAME": _SAME_BACK if is_transposed else _SAME,
+        "VALID": _VALID_BACK if is_transposed else _VALID,
+    }
+    return {
+        f"TensorFlow Lite's {kind} padding": " and ".join([*map(_both_axes, terms), *rules])
+        for kind, terms in kinds.items()
+    }
+
+
 def per_axis(facts: Facts, name: str) -> list[int]:
     return [facts[f"{name}_h"], facts[f"{name}_w"]]
 

@@ -45,7 +45,7 @@ def shrunk(kernel, where, data=lambda inputs: True, count=6, steps=2500, rule="T
     assert len(failing) == count
     for case in failing:
         trials = Trials(comparison, space, lambda *_: True, steps, math.inf)
-        small, _ = shrink(trials, case, comparison.judge(case))
+        small = shrink(trials, case, comparison.judge(case)).case
         assert comparison.judge(small).failure
         assert space.admits(small.facts)
         yield case, small

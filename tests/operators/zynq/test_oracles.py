@@ -13,7 +13,7 @@ from kfuzz.core.casefile import parse_record
 from kfuzz.core.results import Subject, Unit
 from kfuzz.core.target import Target
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose.same_fault import known_issues
+from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.search.cases import search
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.worker import open_comparison, open_runner, runner_of

@@ -1,0 +1,157 @@
+"""Shrinks the values of a failing case whose knobs are settled.
+
+Values depend on each other: a bias shows only at a suitable scale. Lowering them one at a time
+therefore sticks wherever the random data began. So it first tries whole sets of plain values, in a
+fixed order, and goes on from the first that fails. That also makes every seed end in one place.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain, combinations
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core import tensors
+from kfuzz.core.case import Array, CaseWithFacts, Tensors
+from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.oracle import bits
+from kfuzz.engine.diagnose.trials import Trials
+
+SINGLY = 48  # the most values of one tensor that are simplified one by one
+MOST_PATTERNED = 2  # inputs that hold a pattern at once, while the others are blank
+RAMP = 100  # a ramp starts again after this, which any type holds
+SEEDED_FILLS = 16
+
+
+class ValueShrinker:
+    def __init__(
+        self, trials: Trials, case: CaseWithFacts, fails: Callable[[CaseWithFacts], bool]
+    ) -> None:
+        self.trials, self.facts, self.inputs, self.fails = trials, case.facts, case.inputs, fails
+        self.blanks = dict.fromkeys(case.inputs, 0.0)  # the plainest value of each input
+
+    def run(self, kept: Sequence[str]) -> None:
+        """`kept` are the inputs whose values the failure is known to need."""
+        for name in self.inputs:
+            self.blanks[name] = self._blank(name)
+        is_small = all(array.size <= tensors.BULKY for array in self.inputs.values())
+        if is_small and not self._start_again(()) and len(kept) == 1:
+            self._simplify(kept[0])
+            self._start_again(kept)
+        self._simplify_all()
+
+    def _start_again(self, kept: Collection[str]) -> bool:
+        return any(map(self._attempt, chain(self._plain_starts(kept), self._seeded_starts(kept))))
+
+    def _blank(self, name: str) -> float:
+        """0, unless such a case is refused, as one with a multiplier of 0 is."""
+        array = self.inputs[name]
+        least = max(np.nanmin(np.abs(_numbers(array)), initial=2**62), 1)
+        for value in (0, 1, 2 ** (int(least).bit_length() - 1)):
+            case = self._case(self.inputs | {name: _filled(array, value)})
+            if self.trials.trial(case)[1].refused is None:
+                return value
+        return 0
+
+    def _plain_starts(self, kept: Collection[str]) -> Iterator[Tensors]:
+        free = [name for name in self.inputs if name not in kept]
+        blank = self.inputs | {name: _filled(self.inputs[name], self.blanks[name]) for name in free}
+        yield blank
+        zeroed = [name for name in free if self.blanks[name] == 0]
+        for count in range(1, MOST_PATTERNED + 1):
+            for names in combinations(zeroed, count):
+                ramps = {name: 1 + np.arange(blank[name].size) % RAMP for name in names}
+                yield blank | {name: _filled(blank[name], 1) for name in names}
+                if any(len(ramp) > 1 for ramp in ramps.values()):
+                    yield blank | {name: _filled(blank[name], ramps[name]) for name in names}
+                yield blank | {
+                    n: _filled(blank[n], -ramps[n] if n == names[0] else 2) for n in names
+                }
+
+    def _seeded_starts(self, kept: Collection[str]) -> Iterator[Tensors]:
+        space, own = self.trials.space, {name: self.inputs[name] for name in kept}
+        for seed in range(SEEDED_FILLS):
+            knobs = map(space.knobs.__getitem__, space.recipes)
+            recipes = {knob.name: knob.values[seed % len(knob.values)] for knob in knobs}
+            yield self.trials.kernel.strategy.tensors(self.facts | recipes, seed) | own
+
+    def _simplify_all(self) -> None:
+        while True:
+            before = self.inputs
+            for name in self.inputs:
+                self._simplify(name)
+            if self.inputs is before:
+                return
+
+    def _simplify(self, name: str) -> None:
+        array = self.inputs[name]
+        if array.size > tensors.BULKY:
+            plain = tensors.seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
+            if tensors.is_plain(array) or self._replace(name, plain):
+                return
+        self._blank_runs(name)
+        places = self._not_blank(name)
+        if not self._set(name, places, 1) and len(places) <= SINGLY:
+            for place in places:
+                self._lower(name, place)
+
+    def _not_blank(self, name: str) -> Array:
+        array = self.inputs[name]
+        return np.flatnonzero(bits(array) != bits(_filled(array, self.blanks[name])))
+
+    def _blank_runs(self, name: str) -> None:
+        """Blanks the whole tensor, then halves of it, and so on, as far as a few dozen runs."""
+        runs, blank = [self._not_blank(name)], self.blanks[name]
+        while 0 < len(runs) <= SINGLY:
+            needed = [run for run in runs if len(run) and not self._set(name, run, blank)]
+            runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
+
+    def _lower(self, name: str, place: int) -> None:
+        """Moves one element to the plainest value that fails, or to the nearest such to blank."""
+        value, dtype = _numbers(self.inputs[name])[place], dtype_of(self.inputs[name])
+        for plain in (1, -1, 2) if dtype.is_signed else (1, 2):
+            if value == plain or self._set(name, place, plain):
+                return
+        if not np.isfinite(value) or abs(value) < 1:
+            return
+        if not value.is_integer() and not self._set(name, place, value := np.trunc(value)):
+            return
+        if 0 < -value <= dtype.highest and self._set(name, place, -value):
+            value = -value
+        sign, passes, fails = np.sign(value), int(self.blanks[name]), int(abs(value))
+        while fails - passes > 1 and (dtype.is_integer or fails <= 2**24 or fails > 2 * passes):
+            # Halve the exponent first, and then the distance.
+            exponent = (passes.bit_length() + fails.bit_length() - 1) // 2
+            middle = 2**exponent if passes < 2**exponent < fails else (passes + fails) // 2
+            if self._set(name, place, sign * middle):
+                fails = middle
+            else:
+                passes = middle
+
+    def _set(self, name: str, places: Any, value: float) -> bool:
+        array = self.inputs[name].copy()
+        array.reshape(-1)[places] = value
+        return self._replace(name, array)
+
+    def _replace(self, name: str, array: Array) -> bool:
+        is_new = array.tobytes() != self.inputs[name].tobytes()
+        return is_new and self._attempt(self.inputs | {name: array})
+
+    def _attempt(self, inputs: Tensors) -> bool:
+        failed = self.fails(self._case(inputs))
+        if failed:
+            self.inputs = inputs
+        return failed
+
+    def _case(self, inputs: Tensors) -> CaseWithFacts:
+        return self.trials.signature.case(self.facts, inputs)
+
+
+@np.errstate(invalid="ignore")
+def _numbers(array: Array) -> Array:
+    return array.astype(np.float64).reshape(-1)
+
+
+@np.errstate(over="ignore")
+def _filled(like: Array, values: Any) -> Array:
+    return np.broadcast_to(values, like.size).astype(like.dtype).reshape(like.shape)

@@ -1,0 +1,55 @@
+"""Sorts failures by their triggers where no variant can be run, as in a suite that came back."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from kfuzz.core.case import Facts
+from kfuzz.engine.diagnose.candidates import candidates
+from kfuzz.engine.diagnose.fit import Fit
+from kfuzz.engine.search.coverage import Coverage
+from kfuzz.space.conditions import Condition
+
+MOST_GROUPS = 12
+ANCHORS = 3  # the smallest failure may have two faults, so a few are tried as a group's first
+# One trigger stands for two unless it fits worse by this much. A fault shows more readily in some
+# places than in others, which two triggers always fit a little better.
+JOINING_MARGIN = 5.0
+
+
+class Group(NamedTuple):
+    members: list[int]  # places among the failures, in their order
+    needs: list[Condition]  # which they all meet
+    score: float
+
+
+def grouped(coverage: Coverage, failures: Sequence[Facts], passes: Sequence[Facts]) -> list[Group]:
+    """`failures` have one symptom, and come smallest first."""
+
+    def fitted(members: Sequence[int], anchor: int, share: float) -> Group:
+        """By a trigger that the anchor meets, of conditions that this share of the members do."""
+        fit = Fit(candidates(coverage.space, coverage, failures[anchor]))
+        cases = [*(failures[place] for place in members), *passes]
+        fit.add(cases, [place < len(members) for place in range(len(cases))], [1] * len(cases))
+        fit.keep_likely([], share)
+        needs = fit.best([])
+        inside = [place for place, met in zip(members, fit.meeting(needs), strict=False) if met]
+        return Group(inside, needs, fit.score(needs))
+
+    def whole(members: Sequence[int]) -> Group:
+        return fitted(sorted(members), min(members), share=1)
+
+    groups: list[Group] = []
+    left = list(range(len(failures)))
+    while left:
+        options = (fitted(left, anchor, share=0) for anchor in left[:ANCHORS])
+        members = max(options, key=lambda group: group.score).members
+        groups.append(whole(members if len(groups) + 1 < MOST_GROUPS else left))
+        left = [place for place in left if place not in groups[-1].members]
+    while len(groups) > 1:
+        unions = [(a, b, whole(a.members + b.members)) for a, b in combinations(groups, 2)]
+        a, b, union = max(unions, key=lambda each: each[2].score - each[0].score - each[1].score)
+        if union.score < a.score + b.score - JOINING_MARGIN:
+            break
+        groups = [union, *(each for each in groups if each is not a and each is not b)]
+    return sorted(groups, key=lambda group: group.members)
