@@ -116,6 +116,21 @@ class Compute(NamedTuple):
 Command: TypeAlias = Load | Store | Compute
 
 
+def described(command: Command) -> dict[str, str | int]:
+    """For a trace: its name, and each field as a number or a line of text."""
+    name = command.unit.value if isinstance(command, Compute) else type(command).__name__.lower()
+    fields: dict[str, str | int] = {"command": name}
+    for field, value in command._asdict().items():
+        if isinstance(value, Global | Local):
+            tensor = f"{value.format.dtype}{list(value.shape)}"
+            fields[field] = f"{tensor} at {value.address}, strides {list(value.stride)}"
+        elif isinstance(value, Axis):
+            fields[field] = ", ".join(f"{key} {each}" for key, each in value._asdict().items())
+        elif isinstance(value, int):
+            fields[field] = int(value)
+    return fields
+
+
 class Backend(Protocol):
     def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
         """Run the commands in order, from poisoned local memory, changing `memory` in place."""

@@ -21,6 +21,7 @@ from kfuzz.devices.cv18xx.commands import (
     Local,
     Rejected,
     Unit,
+    described,
 )
 from kfuzz.devices.cv18xx.packing import Image, Packing, Plan
 from kfuzz.devices.cv18xx.program import LocalMemoryFull, Program
@@ -72,7 +73,7 @@ class _Call:
         program.load(self.x, x)
         self._compute(_UNITS[self.kernel], x, y, copies=1)
         result = program.store(y)
-        self.backend.submit(program.commands, program.memory)
+        self._submit()
         return program.read(result)
 
     def run_packed(self) -> Array:
@@ -113,10 +114,15 @@ class _Call:
         if self.params["unpack"] == "reload" and 0 not in shape:
             result = self._reload(result)
 
-        self.backend.submit(program.commands, program.memory)
+        self._submit()
         if self.trace is not None:
             self.trace["packed_y"] = program.read(packed)
         return program.read(result)
+
+    def _submit(self) -> None:
+        if self.trace is not None:
+            self.trace["commands"] = [described(command) for command in self.program.commands]
+        self.backend.submit(self.program.commands, self.program.memory)
 
     def _load_bands(self, plan: Plan, x: Local) -> None:
         data = self.x.tobytes()
