@@ -29,7 +29,7 @@ MAY_IMPORT = {
     "engine.search": SEARCH,
     "engine.diagnose": DIAGNOSE,
     "engine.run": DIAGNOSE | {"engine.diagnose", "engine.finding_files"},
-    "output": BASE | {"operators.registry"},
+    "output": BASE | {"operators.registry", "devices.defects"},
     "project": RUNNING,
     "export": RUNNING | {"output", "project"},
     "cli": RUNNING | {"output", "project", "export"},

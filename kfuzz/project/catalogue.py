@@ -11,6 +11,7 @@ from kfuzz.core.target import Model, Target
 from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
 from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.devices.defects import VENDOR_DEFECTS
 from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
 from kfuzz.operators.kernel import Kernel
@@ -28,7 +29,7 @@ MODELS: dict[str, Model] = {
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
-DEFECTS: dict[str, KnownIssue] = {d.name: d for model in MODELS.values() for d in model.catalogue}
+DEFECTS: dict[str, KnownIssue] = VENDOR_DEFECTS
 
 OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
 USER_TARGETS: dict[str, UserTarget] = {}
