@@ -74,6 +74,8 @@ class Tally(msgspec.Struct):
     # A run of release 0.1 has no such figure.
     blind: int | None = None
     narrowed_by: list[str] = []  # the run's conditions, and those that the user's target supports
+    # The failed cases that are put down to each vendor defect. Release 0.1 did not record them.
+    defect_hits: dict[str, int] = {}
 
     @property
     def valid(self) -> int:
@@ -101,6 +103,7 @@ class Tally(msgspec.Struct):
         self.narrowed_by = list(dict.fromkeys([*self.narrowed_by, *other.narrowed_by]))
         self.bins |= other.bins
         self.hits = dict(Counter(self.hits) + Counter(other.hits))
+        self.defect_hits = dict(Counter(self.defect_hits) + Counter(other.defect_hits))
         sources = other.sources or {UNRECORDED: other.cases}
         self.sources = dict(Counter(self.sources) + Counter(sources))
 

@@ -25,7 +25,7 @@ from kfuzz.engine.run.progress import progress_folder, take_progress
 
 VERSION = metadata.version("kfuzz")
 CHECKPOINT_SECONDS = 5
-CONTENTS = ("run.json", "findings", "variants", "report.html", "junit.xml", "summary.md")
+CONTENTS = ("run.json", "findings", "variants", "fixed", "report.html", "junit.xml", "summary.md")
 
 Render = Callable[[Summary, Sequence[Finding]], str]
 
@@ -80,7 +80,7 @@ class RunFolder:
         self.history, self.notes = corpus.history() if corpus else ([], [])
         if corpus and not corpus.exists:
             self.notes.append(
-                f"The corpus at {corpus.path} was missing, so no earlier finding was replayed."
+                f"The corpus in '{corpus.path}' was missing, so no earlier finding was replayed."
             )
         if corpus and not shard:
             corpus.create()  # now, so that an unwritable one is known before the work is done
@@ -147,12 +147,20 @@ class RunFolder:
                 dict(sorted(tally.bins.items())),
                 dict(sorted(tally.hits.items())),
             )
+            tally.defect_hits = dict(sorted(tally.defect_hits.items()))
         started = datetime.fromtimestamp(self.started, UTC).isoformat(timespec="seconds")
         started, seconds = self.span or (started, round(time.time() - self.started, 3))
         # A fault that is found again under its id is not fixed, whatever its old case does.
         fixed = [
             f for name, f in sorted(self.merge.fixed.items()) if name not in self.merge.candidates
         ]
+        for finding in fixed:  # the run that found it may be gone by now
+            file = self.path / "fixed" / f"{finding.id}.json"
+            finding.replay = shlex.join(self.replay(finding, file))
+            if status != "running":
+                with writing(self.path):
+                    file.parent.mkdir(exist_ok=True)
+                write_json(file, finding)
         summary = Summary(
             format=FORMAT,
             version=VERSION,

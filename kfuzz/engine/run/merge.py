@@ -18,6 +18,9 @@ class Merge:
     def add(self, result: UnitResult) -> None:
         subject = result.tally.subject
         self.tallies.setdefault(subject, Tally(subject)).add(result.tally)
+        # One finding stands for a defect on every kernel and chip, so each keeps its own count.
+        defect_hits = {each.id: each.hits for each in result.findings if each.is_vendors}
+        self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
         self.fixed |= {finding.id: finding for finding in result.fixed}
         for finding in result.findings:
