@@ -12,7 +12,7 @@ from kfuzz.cli import common
 from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import write_json, writing
-from kfuzz.core.finding import ACCEPTED, Trigger, finish_command, replay_command
+from kfuzz.core.finding import ACCEPTED, REASON_PLACEHOLDER, Trigger, finish_command, replay_command
 from kfuzz.engine.diagnose.same_fault import facts_with_values
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
@@ -38,8 +38,8 @@ def accept(
 ) -> None:
     """Make a finding known, so that it no longer fails a run."""
     finding, accepted = read_finding(path), accepted or current_project().accepted
-    if not reason.strip():
-        raise UsageError("--reason must say why the finding may stay")
+    if reason.strip() in ("", REASON_PLACEHOLDER):
+        raise UsageError("--reason must say why the finding may stay, in your own words")
     if finding.is_vendors:
         raise UsageError(f"{path}: is a known vendor defect, which fails no run")
     if not finding.repeats:

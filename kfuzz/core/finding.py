@@ -11,6 +11,7 @@ from kfuzz.core.target_names import is_python
 
 FORMAT = 1
 ACCEPTED = "accepted"
+REASON_PLACEHOLDER = "WHY IT MAY STAY"  # in the accept command that a report shows
 KINDS = (
     *("mismatch", "shape", "dtype", "missing-output", "scale-pair", "not-refused"),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
@@ -34,12 +35,15 @@ class Point(msgspec.Struct):
 
 
 class Plane(msgspec.Struct):
-    """The rows and columns around the first wrong element, in its image and channel."""
+    """A slice of an output, around its first wrong element."""
 
     corner: list[int]  # the index of the first element shown
     expected: list[list[str]]  # numbers as text, since JSON has no NaN
     actual: list[list[str]]
     wrong: list[list[bool]]
+    # Release 0.1 stored neither of these, and always took the last two axes.
+    axes: list[int] = []  # those of the rows and the columns; with only one, there is one row
+    shape: list[int] = []  # of the whole output
 
 
 class Mismatch(msgspec.Struct):
@@ -160,8 +164,13 @@ class Finding(msgspec.Struct, kw_only=True):
         return self.trigger is not None and self.trigger.rare_data
 
 
+def path_argument(path: str) -> str:
+    """In a form that a command cannot take for an option."""
+    return f"./{path}" if path.startswith("-") else path
+
+
 def replay_command(finding: Finding, file: Path) -> list[str]:
-    words = ["kfuzz", "replay", str(file)]
+    words = ["kfuzz", "replay", path_argument(str(file))]
     for option, name in (("--target", finding.target), ("--against", finding.against or "")):
         if is_python(name):
             words += [option, name]

@@ -1,15 +1,24 @@
-"""The pictures of a finding, as data for the HTML template: its window, and its heat maps."""
+"""The pictures of a finding, as data for the HTML template: its window, heat maps and overrun."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kfuzz.core.finding import Finding, Plane
+from kfuzz.operators.registry import KERNELS
 
 CELLS_SHOWN = 20  # along each axis of the window's drawing
+_PLANE_OF_0_1 = 12  # the rows and columns at which release 0.1 cropped a heat map
 SHADES = 4  # on each side of zero; the style sheet has a class for each
 _SIDES = {"h": ("height", "pad_top", "pad_bottom"), "w": ("width", "pad_left", "pad_right")}
+_IMAGE_AXES = ("image", "channel", "row", "column")
+# How the C runtime, and the memory of the Zynq models, tell of an access outside a buffer.
+_STRAY_BYTE = re.compile(
+    r"(?:read|wrote) (?:past the end|before the start) of (\S+), at byte (-?\d{1,18}) of (\d{1,18})"
+)
+_STRAY_RANGE = re.compile(r"bytes (\d{1,18}) to (\d{1,18}) of (.+) are used, but it has (\d{1,18})")
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,7 @@ class Axis:
 class Window:
     rows: Axis
     columns: Axis
-    output: tuple[int, int]  # the row and column that it gives
-    wrong: bool  # whether that output is known to be wrong
+    output: list[int]  # the index of the wrong element that it gives
     transposed: bool
 
     @property
@@ -96,16 +104,19 @@ class Window:
 
 
 def window(finding: Finding) -> Window | None:
-    """The window of the first wrong output, or else the first one. None if there is no window."""
+    """The window of the first wrong output. None if no output is wrong, or the input is a pixel."""
     facts = {name: value for name, value in finding.facts.items() if type(value) is int}
     if any(facts.get(name, 0) < 1 for name in ("height", "width", "kernel_h", "kernel_w")):
         return None
     points = finding.mismatch.points if finding.mismatch else []
-    wrong = bool(points) and len(points[0].index) == 4
-    row, column = points[0].index[2:] if wrong else (0, 0)
+    if not points or len(points[0].index) != 4:
+        return None
+    row, column = points[0].index[2:]
     transposed = finding.case.kernel.endswith((".deconv", ".conv_transpose2d"))
     rows, columns = _axis(facts, "h", row, transposed), _axis(facts, "w", column, transposed)
-    return Window(rows, columns, (row, column), wrong, transposed)
+    if rows.reach == columns.reach == 1:
+        return None
+    return Window(rows, columns, points[0].index, transposed)
 
 
 def _axis(facts: dict[str, int], letter: str, output: int, transposed: bool) -> Axis:
@@ -126,6 +137,76 @@ def _axis(facts: dict[str, int], letter: str, output: int, transposed: bool) -> 
         inserted = stride - 1
         stride = 1
     return Axis(facts[size], before, after, inserted, last, kernel, dilation, output * stride)
+
+
+class Overrun(NamedTuple):
+    """Bytes outside a buffer that were used, numbered from the buffer's start."""
+
+    buffer: str
+    size: int
+    first: int
+    last: int
+
+    @property
+    def gap(self) -> int:
+        """The number of bytes between them and the buffer."""
+        return -self.last - 1 if self.first < 0 else self.first - self.size
+
+
+def overrun(finding: Finding) -> Overrun | None:
+    """None unless the finding says which bytes."""
+    if finding.kind == "overrun" and (match := _STRAY_BYTE.match(finding.message)):
+        return Overrun(match[1], int(match[3]), int(match[2]), int(match[2]))
+    if finding.kind == "out-of-bounds" and (match := _STRAY_RANGE.match(finding.message)):
+        start, end, size = int(match[1]), int(match[2]), int(match[4])
+        if end > max(start, size):
+            return Overrun(match[3], size, max(start, size), end - 1)
+    return None
+
+
+class MapAxis(NamedTuple):
+    """An axis of the output that a heat map runs along."""
+
+    name: str
+    shown: range
+    length: int | None  # release 0.1 did not store it
+
+    @property
+    def cropped(self) -> bool:
+        if self.length is None:
+            return len(self.shown) >= _PLANE_OF_0_1
+        return len(self.shown) < self.length
+
+
+class Slice(NamedTuple):
+    """Where in the output the heat maps lie."""
+
+    subscripts: list[str]  # a number for each axis that is held, and a name for each that varies
+    rows: MapAxis | None
+    columns: MapAxis
+
+
+def slice_shown(finding: Finding) -> Slice | None:
+    """None if there are no maps to draw. Maps of one cell would only repeat the error's text."""
+    plane = finding.mismatch.plane if finding.mismatch else None
+    if plane is None or not plane.expected or sum(map(len, plane.expected)) < 2:
+        return None
+    rank = len(plane.corner)
+    axes = plane.axes or [rank - 2, rank - 1]
+    if len(axes) > 2 or not all(0 <= axis < rank for axis in axes):  # the file is damaged
+        return None
+    kernel = KERNELS.get(finding.case.kernel)
+    is_image = rank == len(_IMAGE_AXES) and kernel is not None and kernel.signature.has_images
+    index = list(map(str, plane.corner))
+
+    def along(axis: int, count: int, letter: str) -> MapAxis:
+        index[axis] = _IMAGE_AXES[axis] if is_image else letter
+        start = plane.corner[axis]
+        length = plane.shape[axis] if len(plane.shape) == rank else None
+        return MapAxis(index[axis], range(start, start + count), length)
+
+    rows = along(axes[0], len(plane.expected), "i") if len(axes) == 2 else None
+    return Slice(index, rows, along(axes[-1], len(plane.expected[0]), "j" if rows else "i"))
 
 
 class Cell(NamedTuple):
@@ -150,6 +231,11 @@ def heat_maps(plane: Plane) -> list[HeatMap]:
         _heat_map("Actual", plane.actual, plane.wrong, largest),
         _heat_map("Difference", gaps, plane.wrong, _largest(gaps)),
     ]
+
+
+def cell_width(maps: Sequence[HeatMap]) -> int:
+    """In characters. All cells of all the maps have it, so that their columns line up."""
+    return max((len(cell.text) for each in maps for row in each.rows for cell in row), default=1)
 
 
 def _heat_map(

@@ -141,7 +141,13 @@ def _changed(record: CaseRecord) -> str:
 
 
 def build(finding: Finding) -> str:
-    return "; ".join(f"{name} {value}" for name, value in finding.build.items())
+    parts = dict(finding.build)
+    # It is stored as "COMMAND (VERSION)", and most compilers' versions start with their own name.
+    command, bracket, version = parts.get("compiler", "").removesuffix(")").partition(" (")
+    if bracket:
+        named = version.startswith(f"{command} ")
+        parts["compiler"] = version if named else f"{version}, run as {command}"
+    return "; ".join(f"{name} {value}" for name, value in parts.items())
 
 
 def joined(conditions: Sequence[str]) -> str:

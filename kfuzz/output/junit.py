@@ -13,7 +13,7 @@ from kfuzz.core.tensors import BULKY
 from kfuzz.output import overview
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import describe, headline, plural
-from kfuzz.output.overview import STACK_SHOWN, Pairing, clipped
+from kfuzz.output.overview import STACK_SHOWN, Pairing, Status, clipped
 
 
 def render(summary: Summary, findings: Sequence[Finding]) -> str:
@@ -23,7 +23,7 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
     _add(_add(suite, "properties"), "property", name="seed", value=str(summary.seed))
     _run_case(suite, summary, findings)
     for pairing in overview.pairings(summary, findings):
-        _pairing_case(suite, pairing)
+        _pairing_case(suite, pairing, findings)
     tags = {"tests": "testcase", "failures": "failure", "errors": "error"}
     for element in (root, suite):
         element.set("time", f"{summary.seconds:.3f}")
@@ -51,21 +51,23 @@ def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> 
     ]
     if problems:
         _add(case, "error", "\n".join(problems), type="incomplete", message=" ".join(problems))
-    lines = [
-        *basis(summary.tallies),
-        *summary.notes,
-        *(f"Fixed: {finding.id}" for finding in summary.fixed),
-    ]
+    groups = overview.by_status(summary, findings)
+    lines = [*basis(summary.tallies), *summary.notes]
+    for status in (Status.FIXED, Status.REFUSED):
+        lines += (f"{status.value.capitalize()}: {finding.id}" for finding in groups[status])
     if lines:
         _add(case, "system-out", "\n".join(lines))
 
 
-def _pairing_case(suite: Element, pairing: Pairing) -> None:
+def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding]) -> None:
     tally, new = pairing.tally, pairing.new
     case = _add(suite, "testcase", classname=pairing.kernel, name=pairing.target)
     if new:
         # One element for them all, since many readers show only a test case's first failure.
-        message = f"{plural(len(new), 'new finding')}: {clipped(new[0].message) or new[0].kind}"
+        count = plural(len(new), "new finding")
+        if provisional := sum(finding.provisional for finding in new):
+            count += f" ({provisional} provisional)"
+        message = f"{count}: {clipped(new[0].message) or new[0].kind}"
         _add(case, "failure", "\n\n".join(map(_brief, new)), type=new[0].kind, message=message)
     elif not tally.cases:
         _add(case, "skipped", message=clipped(tally.refusal) or "no case was checked")
@@ -73,8 +75,11 @@ def _pairing_case(suite: Element, pairing: Pairing) -> None:
         f"{tally.cases:,} checked, {tally.failed:,} failed, {tally.refused:,} refused",
         *basis([tally]),
     ]
-    for finding in pairing.findings:
-        if finding.known:
+    for finding, hits in overview.met(pairing, findings):
+        if finding.is_vendors:
+            cases = "" if hits is None else f", in {plural(hits, 'case')}"
+            lines.append(f"Vendor defect {finding.id}{cases}")
+        elif finding.known:
             reason = f": {finding.reason}" if finding.reason else ""
             lines.append(headline(finding) + reason)
     _add(case, "system-out", "\n".join(lines))

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
-from kfuzz.output import overview
+from kfuzz.output import commands, overview
 from kfuzz.output.basis import basis
-from kfuzz.output.finding_text import needs, plural
-from kfuzz.output.overview import clipped
+from kfuzz.output.finding_text import PROVISIONAL, how_well, needs, plural
+from kfuzz.output.overview import Status, clipped
 
 SHOWN = 10  # of each kind of finding
 LINE_SHOWN = 300
@@ -27,12 +27,13 @@ def _paragraphs(summary: Summary, findings: Sequence[Finding]) -> Iterator[str]:
     yield f"## kfuzz · {overview.verdict(summary)}"
     if problems := overview.problems(summary):
         yield _block("\n".join(map(clipped, problems)))
-    yield _totals(summary)
+    yield _totals(summary, findings)
     if lines := basis(summary.tallies):
         yield _block("\n".join(lines))
     yield from (f"Note: {_prose(note)}" for note in summary.notes)
 
-    new = [finding for finding in findings if not finding.known]
+    groups = overview.by_status(summary, findings)
+    new = groups[Status.NEW]
     if new or summary.new:
         yield "### New"
     for finding in new[:SHOWN]:
@@ -42,21 +43,20 @@ def _paragraphs(summary: Summary, findings: Sequence[Finding]) -> Iterator[str]:
     if unlisted := overview.unlisted(summary, findings):
         yield _list([f"{_code(name)}, which has no file" for name in unlisted])
 
-    accepted = [finding for finding in findings if finding.known and not finding.is_vendors]
-    for title, group in (("Fixed", summary.fixed), ("Accepted", accepted)):
-        if group:
-            yield f"### {title}"
+    for status in (Status.FIXED, Status.REFUSED, Status.ACCEPTED):
+        if group := groups[status]:
+            yield f"### {status.value.capitalize()}"
             yield _list([_in_brief(finding) for finding in group])
-    if vendors := sum(finding.is_vendors for finding in findings):
+    if vendors := len(groups[Status.VENDORS]):
         yield f"The run also met {plural(vendors, 'known vendor defect')}: see `report.html`."
 
 
-def _totals(summary: Summary) -> str:
+def _totals(summary: Summary, findings: Sequence[Finding]) -> str:
+    new, *others = (f"{count:,} {word}" for _, count, word in overview.totals(summary, findings))
     share = overview.percent(overview.coverage(summary.tallies))
     shard = f", shard {_code(summary.shard)}" if summary.shard else ""
     return (
-        f"**{len(summary.new):,} new**, {len(summary.fixed):,} fixed, "
-        f"{len(summary.known):,} known. {plural(summary.cases, 'case')} checked and "
+        f"**{new}**, {', '.join(others)}. {plural(summary.cases, 'case')} checked and "
         f"{summary.refused:,} refused in {summary.seconds:,.1f} s, hitting {share} of the "
         f"coverage bins. Seed {summary.seed}{shard}."
     )
@@ -70,8 +70,12 @@ def _place(finding: Finding) -> str:
 def _in_full(finding: Finding) -> Iterator[str]:
     lines = [f"#### {_code(finding.kind)} in {_place(finding)}", ""]
     lines.append(f"- Finding: {_code(finding.id)}, in {plural(finding.hits, 'case')}")
+    if finding.provisional:
+        lines.append(f"- **Provisional**: {PROVISIONAL}.")
     if finding.trigger:
         lines.append(f"- Needs: {_code(needs(finding.trigger))}")
+        if checked := how_well(finding.trigger):
+            lines.append(f"- Checked: {checked}.")
     if finding.message:
         lines.append(f"- Error: {_code(finding.message)}")
     if finding.regression:
@@ -82,12 +86,15 @@ def _in_full(finding: Finding) -> Iterator[str]:
     if not finding.repeats:
         lines.append("- It did not repeat in a fresh process.")
     yield "\n".join(lines)
-    if finding.replay:
-        yield _block(finding.replay, "sh")
+    for command in (commands.replay(finding), commands.finish(finding)):
+        if command:
+            yield f"{command.label}:"
+            yield _block(command.text, "sh")
 
 
 def _in_brief(finding: Finding) -> str:
-    reason = f": {_code(finding.reason)}" if finding.reason else ""
+    why = overview.refusal(finding) or finding.reason
+    reason = f": {_code(why)}" if why else ""
     return f"{_code(finding.id)}, {_place(finding)}{reason}"
 
 

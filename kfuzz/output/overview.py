@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import Subject, Summary, Tally
@@ -17,6 +18,17 @@ _UNFINISHED = {
     "interrupted": "The run was interrupted before it had tried all of its cases.",
     "incomplete": "A part of the run is missing.",
 }
+_NOW_REFUSED = "now refused:"
+
+
+class Status(Enum):
+    """What became of a finding in this run, by the word that the reports use."""
+
+    NEW = "new"
+    FIXED = "fixed"
+    REFUSED = "now refused"
+    ACCEPTED = "accepted"
+    VENDORS = "vendor defect"
 
 
 @dataclass
@@ -50,11 +62,11 @@ def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
         each = tally.subject
         pairing(Subject(each.kernel, each.target, each.against, each.defects)).tally.add(tally)
     for finding in findings:
-        pairing(_subject_of(finding, list(found))).findings.append(finding)
+        pairing(subject_of(finding, list(found))).findings.append(finding)
     return list(found.values())
 
 
-def _subject_of(finding: Finding, subjects: Sequence[Subject]) -> Subject:
+def subject_of(finding: Finding, subjects: Sequence[Subject]) -> Subject:
     """The subject that the finding belongs to, or a new one if none of `subjects` fits."""
     names = (finding.case.kernel, finding.target, finding.against)
     defects = None if finding.defects is None else tuple(finding.defects)
@@ -66,6 +78,48 @@ def _subject_of(finding: Finding, subjects: Sequence[Subject]) -> Subject:
         if (subject.kernel, subject.target, subject.against) == names:
             return subject
     return Subject(*names)
+
+
+def met(pairing: Pairing, findings: Sequence[Finding]) -> list[tuple[Finding, int | None]]:
+    """Its findings, and the vendor defects that it met, each with its own count of cases.
+
+    Release 0.1 counted a defect only over the whole run, which leaves None.
+    """
+    hits = pairing.tally.defect_hits
+    own = [
+        (each, None if each.is_vendors else each.hits)
+        for each in pairing.findings
+        if each.id not in hits
+    ]
+    return [*own, *((each, hits[each.id]) for each in findings if each.id in hits)]
+
+
+def refusal(fixed: Finding) -> str | None:
+    """Why the target now refuses the case of an earlier finding. None if the case passes."""
+    if fixed.message.startswith(_NOW_REFUSED):
+        return fixed.message.removeprefix(_NOW_REFUSED).strip()
+    return None
+
+
+def by_status(summary: Summary, findings: Sequence[Finding]) -> dict[Status, list[Finding]]:
+    return {
+        Status.NEW: [each for each in findings if not each.known],
+        Status.FIXED: [each for each in summary.fixed if refusal(each) is None],
+        Status.REFUSED: [each for each in summary.fixed if refusal(each) is not None],
+        Status.ACCEPTED: [each for each in findings if each.known and not each.is_vendors],
+        Status.VENDORS: [each for each in findings if each.is_vendors],
+    }
+
+
+def totals(summary: Summary, findings: Sequence[Finding]) -> list[tuple[Status, int, str]]:
+    """The number of findings of each status, with the word for them. New and fixed even if 0."""
+    counts = {status: len(group) for status, group in by_status(summary, findings).items()}
+    counts[Status.NEW] = len(summary.new)  # also those whose files are gone
+    return [
+        (status, count, status.value + ("s" if status is Status.VENDORS and count > 1 else ""))
+        for status, count in counts.items()
+        if count or status in (Status.NEW, Status.FIXED)
+    ]
 
 
 def verdict(summary: Summary) -> str:

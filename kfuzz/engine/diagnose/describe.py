@@ -16,6 +16,7 @@ from kfuzz.space.input_values import with_values
 POINTS_SHOWN = 4
 PLANE = 12  # rows and columns
 JOBS_SHOWN = 3
+COMMANDS_SHOWN = 8  # the last ones, since many loads may come before the one that computes
 LEAST_SAMPLES = 8
 AXES = ("image", "channel", "row", "column")
 
@@ -50,18 +51,37 @@ def mismatch(difference: Difference) -> Mismatch:
 
 
 def _plane(difference: Difference, first: list[int]) -> Plane | None:
-    if len(first) < 2:
+    if not first:
         return None
-    sizes = difference.wrong.shape[-2:]
-    top, left = (
-        max(min(i - PLANE // 2, n - PLANE), 0) for i, n in zip(first[-2:], sizes, strict=True)
+    shape, axes = difference.wrong.shape, _telling_axes(difference.wrong)
+    corner, cut = list(first), [slice(index, index + 1) for index in first]
+    for axis in axes:
+        corner[axis] = max(min(first[axis] - PLANE // 2, shape[axis] - PLANE), 0)
+        cut[axis] = slice(corner[axis], corner[axis] + PLANE)
+    width = min(shape[axes[-1]], PLANE)
+    expected, actual, wrong = (
+        array[tuple(cut)].reshape(-1, width)
+        for array in (difference.expected.value, difference.actual, difference.wrong)
     )
-    cut: tuple[int | slice, ...] = (*first[:-2], slice(top, top + PLANE), slice(left, left + PLANE))
-    expected, actual = (
-        [list(map(number, row)) for row in array[cut]]
-        for array in (difference.expected.value, difference.actual)
+    return Plane(
+        corner,
+        [list(map(number, row)) for row in expected],
+        [list(map(number, row)) for row in actual],
+        wrong.tolist(),
+        axes,
+        list(shape),
     )
-    return Plane([*first[:-2], top, left], expected, actual, difference.wrong[cut].tolist())
+
+
+def _telling_axes(wrong: Array) -> list[int]:
+    """The one or two axes along which the error is most confined. In a tie, the later ones."""
+
+    def share_wrong(axis: int) -> float:
+        others = tuple(other for other in range(wrong.ndim) if other != axis)
+        return float(np.mean(wrong.any(axis=others)))
+
+    long_axes = [axis for axis in reversed(range(wrong.ndim)) if wrong.shape[axis] > 1]
+    return sorted(sorted(long_axes, key=share_wrong)[:2]) or [wrong.ndim - 1]
 
 
 def outline(trace: Trace) -> Trace:
@@ -73,6 +93,9 @@ def outline(trace: Trace) -> Trace:
             job | {"buffers": {n: f"{b.dtype}{list(b.shape)}" for n, b in job["buffers"].items()}}
             for job in jobs[:JOBS_SHOWN]
         ]
+    if commands := trace.get("commands"):
+        kept["command_count"] = len(commands)
+        kept["commands"] = commands[-COMMANDS_SHOWN:]
     return kept
 
 

@@ -1,0 +1,114 @@
+"""The commands that a report offers for a finding. Each runs from the folder where the run did."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from kfuzz.core.finding import REASON_PLACEHOLDER, Finding, finish_command, path_argument
+from kfuzz.core.printable import printable
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.knobs import Role
+
+ANY_CASE = "work >= 0"  # `kfuzz accept` wants a condition, even for a fault that needs none
+
+
+class Command(NamedTuple):
+    label: str  # what it does, and what to edit first
+    text: str
+
+
+def offered(finding: Finding) -> list[Command]:
+    commands = (replay(finding), _replay_repaired(finding), finish(finding), _accept(finding))
+    return [each for each in commands if each]
+
+
+def replay(finding: Finding) -> Command | None:
+    if not finding.replay:
+        return None
+    return Command(f"Replay it{_target_hint(finding)}", _pasteable(finding.replay))
+
+
+def finish(finding: Finding) -> Command | None:
+    """There is none for a target that only its pytest file can reach."""
+    if not finding.provisional or finding.fixed or _words(finding)[:2] != ["kfuzz", "replay"]:
+        return None
+    text = _pasteable(finish_command(finding.replay))
+    return Command(f"Finish shrinking it{_target_hint(finding)}", text)
+
+
+def _target_hint(finding: Finding) -> str:
+    """The outputs that `kfuzz check` judges may come from no target that kfuzz knows."""
+    return ", with your target in place of TARGET" if _words(finding)[-1:] == ["TARGET"] else ""
+
+
+def _replay_repaired(finding: Finding) -> Command | None:
+    words = _words(finding)
+    if not finding.is_vendors or words[:2] != ["kfuzz", "replay"] or "--target" in words:
+        return None
+    repairs = [word for name in finding.known for word in ("--fix", name)]
+    return Command("Replay it with the repair", _joined([*words, *repairs]))
+
+
+def _accept(finding: Finding) -> Command | None:
+    # Accepting a fixed one would hide its return.
+    if finding.known or finding.fixed or finding.provisional or not finding.repeats:
+        return None
+    files = (word for word in _words(finding) if word.endswith(f"{finding.id}.json"))
+    if (file := next(files, None)) is None:
+        return None
+    label = "Accept it, so that it fails no run. Write your own reason"
+    words = ["kfuzz", "accept", path_argument(file.removeprefix("--kfuzz-replay="))]
+    if finding.trigger is None:
+        label += ". It has no trigger, so edit --where to say which cases it covers"
+        words += ["--where", _cases_like(finding)]
+    elif not finding.trigger.needs + finding.trigger.within:
+        label += f". It needs nothing in particular, so this accepts every {finding.kind}"
+        words += ["--where", ANY_CASE]
+    return Command(label, _joined([*words, "--reason", REASON_PLACEHOLDER]))
+
+
+def _cases_like(finding: Finding) -> str:
+    """A narrow condition that its own case meets. A broad guess would hide other faults."""
+    kernel = KERNELS.get(finding.case.kernel)
+    conditions = []
+    for name, knob in kernel.signature.knobs.items() if kernel else ():
+        value = finding.facts.get(name, knob.default)
+        if value == knob.default or knob.role is Role.RECIPE:
+            continue
+        if isinstance(value, bool):
+            conditions.append(name if value else f"not {name}")
+        else:
+            conditions.append(f"{name} == {value}")
+    return " and ".join(conditions) or f"work == {finding.facts.get('work', 1)}"
+
+
+def _words(finding: Finding) -> list[str]:
+    try:
+        return shlex.split(finding.replay)
+    except ValueError:  # a damaged file must not cost the whole report
+        return []
+
+
+def _pasteable(command: str) -> str:
+    if printable(command) != command:
+        with suppress(ValueError):
+            return _joined(shlex.split(command))
+    return command
+
+
+def _joined(words: Sequence[str]) -> str:
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """A report spells out characters such as a tab. A shell reads those back only in $'...'."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    try:
+        data = os.fsencode(word)
+    except UnicodeEncodeError:  # it is the name of no file
+        return shlex.quote(word)
+    plain = (chr(b) if bytes([b]).isalnum() or b in b" /._-=" else f"\\{b:03o}" for b in data)
+    return f"$'{''.join(plain)}'"
