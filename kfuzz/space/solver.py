@@ -30,7 +30,9 @@ class _Move(NamedTuple):
     value: Any
 
 
-def solve(space: Space, point: Facts, rng: Random, keep: Collection[str] = ()) -> Facts | None:
+def solve(
+    space: Space, point: Facts, rng: Random, keep: Collection[str] = (), moves: int = MAX_MOVES
+) -> Facts | None:
     """The facts of a nearby point that the space admits, with the knobs in `keep` unmoved."""
     if space.plainly_empty:
         return None
@@ -38,7 +40,7 @@ def solve(space: Space, point: Facts, rng: Random, keep: Collection[str] = ()) -
     for name, values in space.allowed.items():
         point[name] = given[name] if given[name] in values else nearest(values, given[name])
     last, restarts = None, 0
-    for _ in range(MAX_MOVES):
+    for _ in range(moves):
         facts = space.facts(point)
         broken = [check for check in space.checks if not check.value(facts)]
         if not broken:

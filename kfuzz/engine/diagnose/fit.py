@@ -6,7 +6,7 @@ lower one outside, and the score is the log-likelihood of that, less the conditi
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -17,89 +17,116 @@ from kfuzz.space.truth import ConditionSet
 LEAST_STRAY_RATE = 0.005
 # A trigger should take in every failure that it can, so each one left outside costs this as well.
 STRAY_COST = 0.7
-Rows = tuple[int, ...]
+PARTS = 12  # of a whole case's weight. Whole numbers add up alike on every machine.
+Columns = tuple[int, ...]
 
 
 class Fit:
-    """The evidence, as a table of conditions by cases. A trigger is some of its rows."""
+    """The evidence, as a table of cases by conditions. A trigger is some of its columns."""
 
     def __init__(self, costs: Mapping[Condition, float]) -> None:
-        self.conditions, self.costs = list(costs), np.array(list(costs.values()))
-        self._set = ConditionSet(self.conditions)
-        self.table = np.zeros((len(costs), 0), np.float32)
-        self.fails = self.passes = np.zeros(0, np.float32)
+        self.costs = np.array(list(costs.values()))
+        self.table = np.zeros((0, len(costs)), bool)
+        self.fails = self.passes = np.zeros(0, int)  # each case's weight, in parts
+        self._set_conditions(list(costs))
+
+    def _set_conditions(self, conditions: list[Condition]) -> None:
+        self.conditions, self._set = conditions, ConditionSet(conditions)
+        self._column_of = {condition: column for column, condition in enumerate(conditions)}
+        self._likelihoods: dict[frozenset[int], Array] = {}
 
     def add(self, cases: Sequence[Facts], failed: Sequence[bool], weights: Sequence[float]) -> None:
-        self.table = np.hstack([self.table, self._set.table(cases)], dtype=np.float32)
-        self.fails = np.append(self.fails, np.where(failed, weights, 0)).astype(np.float32)
-        self.passes = np.append(self.passes, np.where(failed, 0, weights)).astype(np.float32)
+        parts = np.round(PARTS * np.array(weights)).astype(int)
+        self.table = np.vstack([self.table, self._set.table(cases).T])
+        self.fails = np.append(self.fails, np.where(failed, parts, 0))
+        self.passes = np.append(self.passes, np.where(failed, 0, parts))
+        self._likelihoods.clear()
 
     def keep_likely(self, needs: Sequence[Condition], share: float) -> None:
         """Forgets the conditions that hold in less than this share of the failures."""
-        kept = self.table @ self.fails >= share * self.fails.sum()
-        kept[list(self._rows(needs))] = True
-        self.conditions = [c for c, keep in zip(self.conditions, kept, strict=True) if keep]
-        self.costs, self.table = self.costs[kept], self.table[kept]
-        self._set = ConditionSet(self.conditions)
+        kept = self._weighed(self.fails) >= share * self.fails.sum()
+        kept[list(self._columns(needs))] = True
+        self.costs, self.table = self.costs[kept], self.table[:, kept]
+        self._set_conditions(list(compress(self.conditions, kept)))
 
     def rule_out(self, condition: Condition) -> None:
-        self.costs[self.conditions.index(condition)] = np.inf
+        self.costs[self._column_of[condition]] = np.inf
 
     def meeting(self, needs: Sequence[Condition]) -> Array:
         """For each case, whether it meets all these conditions."""
-        return np.asarray(self.table[list(self._rows(needs))].all(axis=0))
+        return self._inside(self._columns(needs))
+
+    def rate(self, cases: Array) -> float:
+        """The share of these cases that failed."""
+        fails = self.fails[cases].sum()
+        return float(fails / max(fails + self.passes[cases].sum(), 1))
 
     def best(self, start: Sequence[Condition]) -> list[Condition]:
         """Climbs from `start`, and from nothing, by dropping conditions and adding others."""
-        allowed = tuple(row for row in self._rows(start) if np.isfinite(self.costs[row]))
-        rows = max((self._climb(allowed), self._climb(())), key=self._score)
-        return [self.conditions[row] for row in sorted(rows)]
+        allowed = tuple(each for each in self._columns(start) if np.isfinite(self.costs[each]))
+        columns = max((self._climb(allowed), self._climb(())), key=self._score)
+        return [self.conditions[column] for column in sorted(columns)]
 
     def score(self, needs: Sequence[Condition]) -> float:
-        return self._score(self._rows(needs))
+        return self._score(self._columns(needs))
 
-    def additions(self, needs: Sequence[Condition], least_score: float) -> list[Condition]:
+    def additions(self, needs: Sequence[Condition], least: float) -> list[Condition]:
         """The conditions that score at least so much when added to these, the best first."""
-        scores = self._scores_with_each(self._rows(needs))
-        rows = np.flatnonzero(scores >= least_score)
-        return [self.conditions[row] for row in rows[np.argsort(-scores[rows], kind="stable")]]
+        scores = self._scores_with_each(self._columns(needs))
+        good = np.flatnonzero(scores >= least)
+        ranked = good[np.argsort(-scores[good], kind="stable")]
+        return [self.conditions[column] for column in ranked]
 
-    def _rows(self, needs: Sequence[Condition]) -> Rows:
-        return tuple(map(self.conditions.index, needs))
+    def _columns(self, needs: Sequence[Condition]) -> Columns:
+        return tuple(self._column_of[need] for need in needs)
 
-    def _climb(self, rows: Rows) -> Rows:
+    def _inside(self, columns: Columns) -> Array:
+        return np.asarray(self.table[:, list(columns)].all(axis=1))
+
+    def _climb(self, columns: Columns) -> Columns:
         while True:
-            winner = max(self._neighbours(rows), key=self._score)
-            if self._score(winner) <= self._score(rows) + 1e-7:
-                return rows
-            rows = winner
+            winner = max(self._neighbours(columns), key=self._score)
+            if self._score(winner) <= self._score(columns) + 1e-7:
+                return columns
+            columns = winner
 
-    def _neighbours(self, rows: Rows) -> Iterator[Rows]:
+    def _neighbours(self, columns: Columns) -> Iterator[Columns]:
         for count in range(3):
-            for dropped in combinations(rows, count):
-                changed = tuple(row for row in rows if row not in dropped)
+            for dropped in combinations(columns, count):
+                changed = tuple(each for each in columns if each not in dropped)
                 yield changed
-                for _ in range(2 if len(self.conditions) else 0):
+                for _ in range(2 if self.conditions else 0):
                     changed = (*changed, int(self._scores_with_each(changed).argmax()))
                     yield changed
 
-    def _score(self, rows: Rows) -> float:
-        inside = self.table[list(rows)].all(axis=0)
+    def _score(self, columns: Columns) -> float:
+        inside = self._inside(columns)
         likelihood = self._log_likelihood(self.fails[inside].sum(), self.passes[inside].sum())
-        return float(likelihood - self.costs[list(rows)].sum())
+        return float(likelihood - self.costs[list(columns)].sum())
 
-    def _scores_with_each(self, rows: Rows) -> Array:
-        inside = self.table[list(rows)].all(axis=0)
-        fails, passes = self.table @ (self.fails * inside), self.table @ (self.passes * inside)
-        scores: Array = self._log_likelihood(fails, passes) - self.costs
-        scores[list(rows)] = -np.inf
-        scores -= self.costs[list(rows)].sum()
+    def _scores_with_each(self, columns: Columns) -> Array:
+        key = frozenset(columns)
+        if key not in self._likelihoods:
+            inside = self._inside(columns)
+            fails, passes = self._weighed(self.fails * inside), self._weighed(self.passes * inside)
+            self._likelihoods[key] = self._log_likelihood(fails, passes)
+        scores: Array = self._likelihoods[key] - self.costs - self.costs[list(columns)].sum()
+        scores[list(columns)] = -np.inf
         return scores
 
-    def _log_likelihood(self, fails: Array, passes: Array) -> Array:
-        # Rounded, so that sums in another order give no other choice.
-        fails, passes = (np.round(np.asarray(each, np.float64), 2) for each in (fails, passes))
-        strays, others = self.fails.sum() - fails, self.passes.sum() - passes
+    def _weighed(self, weights: Array) -> Array:
+        """For each condition, the weight of the cases that meet it.
+
+        A matrix product would start BLAS's threads, which costs more than these few sums.
+        """
+        total = np.zeros(len(self.conditions), int)
+        for weight in set(weights.tolist()) - {0}:
+            total += weight * self.table[weights == weight].sum(axis=0, dtype=np.int32)
+        return total
+
+    def _log_likelihood(self, fail_parts: Array, pass_parts: Array) -> Array:
+        fails, strays = fail_parts / PARTS, (self.fails.sum() - fail_parts) / PARTS
+        passes, others = pass_parts / PARTS, (self.passes.sum() - pass_parts) / PARTS
         rate = (fails + 0.5) / (fails + passes + 1)
         stray_rate = np.minimum(
             np.maximum(strays / (strays + others + 1), LEAST_STRAY_RATE), rate / 3

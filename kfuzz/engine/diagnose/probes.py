@@ -20,6 +20,7 @@ BACKGROUND = 60  # cases that are drawn, for their knobs to be mixed into the va
 SMALL = 20_000  # a variant may always have this much work and footprint
 FRESH_FILLS = 16
 IN_A_ROW = 8  # so many fresh fills that all fail show that the data plays no part
+SPARE_MOVES = 3
 EVENT_FILLS = 5  # tries at data that has an event
 
 
@@ -96,7 +97,7 @@ class Probes:
                 sample.weight = 1 / len(tried)
                 # Unless the data may be in the trigger, only the knobs' fate matters.
                 if tried[-1].failed and self.fresh_rate == 1:
-                    sample.weight = 0.1
+                    sample.weight = 1 / 12
         return tried[-1] if tried and tried[-1].failed else None
 
     def fresh(self, conditions: Sequence[Condition]) -> Sample | None:
@@ -116,7 +117,8 @@ class Probes:
     def moved(self, point: Facts, conditions: Sequence[Condition]) -> Facts | None:
         """The nearest point that meets the conditions, clear of other faults if it can be."""
         space, before = self.space.narrowed(*conditions), self.space.facts(point)
-        facts = solve(space, point, self.rng)
+        # Many rivals cannot be told apart at all, and the solver would spend every move on them.
+        facts = solve(space, point, self.rng, moves=len(conditions) + SPARE_MOVES)
         if facts is None:
             return None
         opened = [k for k in self.knobs if k.has_effect(facts) and not k.has_effect(before)]

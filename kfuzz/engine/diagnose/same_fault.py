@@ -307,7 +307,11 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
         return True
     if _explains(one, other) or _explains(other, one):
         return True
-    if not (one.trigger and other.trigger) or (one.trigger.is_exact and other.trigger.is_exact):
+    if not (one.trigger and other.trigger):
+        return False
+    if one.trigger.earlier and one.trigger.earlier == other.trigger.earlier:
+        return True  # one call leaves one thing behind, whichever later calls then suffer
+    if one.trigger.is_exact and other.trigger.is_exact:
         return False
     # Neither trigger can be taken at its word, so what both surely need decides.
     is_mutual = covers_case_of(one, other, loosely=True) and covers_case_of(

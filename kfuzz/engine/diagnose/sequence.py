@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from random import Random
 
 from kfuzz.core.case import Case, CaseWithFacts
+from kfuzz.core.errors import Refusal
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.candidates import varied_knobs
 from kfuzz.engine.diagnose.shrink import shrink
@@ -28,7 +30,13 @@ class SequenceTrials(Trials):
     def judge(self, case: CaseWithFacts) -> Verdict:
         *earlier, last = self.sequence_with(case)
         self.steps -= STEPS_A_START + len(earlier) // 8
-        return self.comparison.judge_after(earlier, last, self.breaks)
+        verdict = self.comparison.judge_after(earlier, last, self.breaks)
+        if case is last or self.breaks:
+            return verdict
+        try:  # what happened to the data of the call that is varied
+            return replace(verdict, events=self.kernel.expect(case, self.comparison.target).events)
+        except Refusal as refusal:
+            return Verdict(refused=str(refusal))
 
     def sequence_with(self, variant: CaseWithFacts) -> list[CaseWithFacts]:
         calls = [self._following(each, variant) for each in self.calls]

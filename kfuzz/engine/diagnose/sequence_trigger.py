@@ -30,13 +30,12 @@ def triage_pair(trials: SequenceTrials, coverage: Coverage, symptom: Symptom) ->
     if equal is None or unequal is None:
         return None
 
-    def learnt(place: int, unnamed: list[str]) -> Trigger:
+    def learnt(place: int) -> Trigger:
         trials.place, trials.linked, trials.steps = place, equal, STEPS
-        return Triage(Probes(trials, trials.calls[place], symptom, ()), coverage, unnamed).run()
+        return Triage(Probes(trials, trials.calls[place], symptom, ()), coverage, unequal).run()
 
-    trigger = learnt(1, unequal)
-    # A verdict has only the events of the last call.
-    trigger.earlier = learnt(0, [*unequal, *trials.kernel.bins.events]).needs
+    trigger = learnt(1)
+    trigger.earlier = learnt(0).needs
     trigger.equal, trigger.unequal, trigger.also, trigger.off_by_one = equal, unequal, [], False
     trigger.independent = [name for name in trigger.independent if name not in equal]
     return trigger

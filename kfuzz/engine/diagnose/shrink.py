@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.comparison import Verdict
+from kfuzz.engine.diagnose.candidates import transposed
 from kfuzz.engine.diagnose.shrink_values import ValueShrinker
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
 from kfuzz.space.conditions import Condition
@@ -23,7 +24,8 @@ from kfuzz.space.solver import solve
 # be rid of one.
 FEATURE_WEIGHT = 12
 REFILLS = ("plain", "same", "any")
-LEAPS = 6
+SOLVES = 8  # for points far from the case
+LEAPS = 10  # of those that are tried
 MANY_ELEMENTS = 48
 MOST_SCANNED = 128  # of an axis's lengths, in search of the least that the rules allow
 
@@ -67,15 +69,19 @@ class _Shrinker:
 
     def run(self) -> None:
         if self.needs:
+            self.has_least_knobs = True
             self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
-            self.has_least_knobs = not self._leap()
-            if self.has_least_knobs:
+            before = self.best
+            while self._leap():
+                self._shrink_knobs()
+            if self.best is before:
                 return
-        self._shrink_knobs()
-        # What is left may be held up by the data alone: another tie in another place would do.
-        self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
-        self._shrink_knobs()
-        self.has_least_knobs = True
+        else:
+            self._shrink_knobs()
+            # What is left may be held up by the data alone: another tie in another place would do.
+            self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
+            self._shrink_knobs()
+            self.has_least_knobs = True
         self.refills = ()
         while True:
             ValueShrinker(self.trials, self.best, self._try).run(self.kept)
@@ -86,17 +92,28 @@ class _Shrinker:
 
     def _leap(self) -> bool:
         """Tries the least points that meet the needs, however far they lie from this one."""
-        rng, old = Random(0), self.best.facts
-        raised = [knob for knob in self.knobs if old[knob.name] != self._floor(knob)]
-        points = [solve(self.space, {}, rng) for _ in range(LEAPS)]
-        for knob in raised:
-            # The solver finds another knob to take this one's place.
-            lowered = {knob.name: self._floor(knob)}
-            points += (solve(self.space, old | lowered, rng, keep=lowered) for _ in range(LEAPS))
-        weighed = {self._weight(facts): facts for facts in points if facts}
+        old = self.best.facts
+        admitted = (facts for facts in self._far_points() if facts and self.space.admits(facts))
+        weighed = {self._weight(facts): facts for facts in admitted}
         lighter = sorted(weight for weight in weighed if weight < self._weight(old))
         recipes = {name: old[name] for name in self.space.recipes}
         return any(self._try_at(weighed[weight] | recipes) for weight in lighter[:LEAPS])
+
+    def _far_points(self) -> Iterator[Facts | None]:
+        space, rng, old = self.space, Random(0), self.best.facts
+        yield from (solve(space, {}, rng) for _ in range(SOLVES))
+        if all(transposed(name) in space.knobs for name in space.knobs):
+            yield space.facts({name: old[transposed(name)] for name in space.knobs})
+        for knob in self.knobs:
+            lowered = {knob.name: self._floor(knob)}
+            if old[knob.name] == self._floor(knob) or not knob.is_quantity:
+                continue
+            # Another knob takes this one's place: one that the solver picks, or any.
+            yield from (solve(space, old | lowered, rng, keep=lowered) for _ in range(SOLVES // 2))
+            for other in self.knobs:
+                if other.is_quantity and other is not knob:
+                    moved = old[other.name] + old[knob.name] - self._floor(knob)
+                    yield space.facts(old | lowered | {other.name: moved})
 
     def _shrink_knobs(self) -> None:
         self.tried.clear()

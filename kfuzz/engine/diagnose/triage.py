@@ -12,7 +12,7 @@ from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import CaseWithFacts, Facts, Tensors
 from kfuzz.core.finding import Check, Trigger
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.engine.diagnose.candidates import (
@@ -33,8 +33,8 @@ ROUNDS = 8
 FIRST_PROBES = 30
 INSIDE_PROBES = 12  # a round
 OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
-RIVALS = 5  # tried in the place of each condition, in a round
-RIVAL_MARGIN = 4.5  # a rival scores at most so much less
+RIVALS = 4  # tried in the place of each condition, in a round
+RIVAL_MARGIN = 3.5  # a rival scores at most so much less
 CHECKED = 20  # fresh cases on each side
 CHECK_STEPS = 400  # are kept back for that
 CHECKS = 3  # a check that refutes the trigger is followed by more rounds
@@ -43,7 +43,7 @@ TRIALS_WANTED = 250  # with steps for fewer failing trials than this, every coun
 
 class Triage:
     def __init__(self, probes: Probes, coverage: Coverage, unnamed: Sequence[str] = ()) -> None:
-        """The trigger says nothing of the knobs or events that are `unnamed`."""
+        """The trigger says nothing of the knobs that are `unnamed`."""
         self.probes, self.trials, self.space = probes, probes.trials, probes.space
         self.shrunk, self.coverage, self.unnamed = probes.shrunk, coverage, frozenset(unnamed)
         # Shrinking could not move these, which is the first guess at what matters.
@@ -123,8 +123,8 @@ class Triage:
             self.fit.rule_out(refuted)
 
     def _may_name(self, condition: Condition) -> bool:
-        names = self.space.support(condition) if self.space.can_evaluate(condition) else None
-        return self.unnamed.isdisjoint(condition.names if names is None else names)
+        on_knobs = self.space.can_evaluate(condition)
+        return not on_knobs or self.unnamed.isdisjoint(self.space.support(condition))
 
     def _can_fail(self, condition: Condition) -> bool:
         """One that the user's own conditions force says nothing of the fault."""
@@ -143,7 +143,7 @@ class Triage:
 
     def _challenge(self, need: Condition) -> None:
         """Tries to fail without one condition, and to pass at whole tiles past a threshold."""
-        if not self._is_new(self._without(need)):
+        if not self._is_new([need]):
             return
         for redrawn in islice(cycle((0, 0.2, 0.5, 1)), self._count(OUTSIDE_PROBES)):
             self.probes.probe(self._without(need), redrawn)
@@ -161,19 +161,20 @@ class Triage:
 
     def _try_rivals(self) -> None:
         """Probes where this trigger and one that fits nearly as well predict differently."""
-        least_score = self.fit.score(self.needs) - RIVAL_MARGIN
-        drops = [*combinations(self.needs, 1), *combinations(self.needs, 2)]
-        for dropped in drops:
+        score = self.fit.score(self.needs)
+        for dropped in (*combinations(self.needs, 1), *combinations(self.needs, 2)):
             rest, outside = self._rest(*dropped), all_of(*dropped).negated
-            rivals = (each for each in self.fit.additions(rest, least_score) if each not in dropped)
-            untried = (rival for rival in rivals if self._is_new([*rest, rival, outside]))
+            found = self.fit.additions(rest, score - RIVAL_MARGIN)
+            rivals = (each for each in found if each not in dropped)
+            untried = (rival for rival in rivals if self._is_new([rival, outside]))
             for rival in islice(untried, self._count(RIVALS)):
                 if self.probes.probe([*rest, rival, outside], redrawn=0.1):
                     self.probes.probe([*rest, rival, outside], redrawn=0.4)
-                self.probes.probe([*self.needs, rival.negated], redrawn=0.1)
+                elif self._is_new([*dropped, rival.negated]):
+                    self.probes.probe([*self.needs, rival.negated], redrawn=0.1)
         # A further condition is a rival once it explains some of the passes inside the trigger.
-        for further in self.fit.additions(self.needs, least_score + RIVAL_MARGIN - 2)[:3]:
-            if self._is_new([*self.needs, further.negated]):
+        for further in self.fit.additions(self.needs, score - 1.5)[:2]:
+            if self._is_new([further.negated]):
                 for redrawn in (0, 0.2, 0.4):
                     self.probes.probe([*self.needs, further.negated], redrawn)
 
@@ -186,17 +187,14 @@ class Triage:
         inside = self.fit.meeting(self.needs)
         outside = self.fit.meeting(self._rest(need)) & ~inside
         failures = [self.probes.samples[i] for i in np.flatnonzero(outside & (self.fit.fails > 0))]
-        if len(failures) < 2:
-            return False
-        is_in_doubt = not self._is_firm(need) and self._rate(inside) < 0.95
-        if not is_in_doubt and self._rate(outside) < self._rate(inside) / 2:
+        is_exact = need.is_equality and self.fit.rate(inside) > 0.95
+        is_trusted = self._is_firm(need) or is_exact
+        if is_trusted and self.fit.rate(outside) < self.fit.rate(inside) / 2:
             return False
         verdicts = [self._is_this_fault(each, self._rest(need)) for each in failures[-6:]]
-        return verdicts.count(True) >= max(2, verdicts.count(False))
-
-    def _rate(self, cases: Array) -> float:
-        fails = self.fit.fails[cases].sum()
-        return float(fails / max(fails + self.fit.passes[cases].sum(), 1))
+        # One alone may be an accident, but hardly where nothing else points to another fault.
+        least = 2 if is_trusted or False in verdicts else 1
+        return verdicts.count(True) >= max(least, verdicts.count(False))
 
     def _is_this_fault(self, sample: Sample, conditions: Sequence[Condition]) -> bool | None:
         """Whether a failure depends on each of these conditions. None if none could be tried."""
