@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Annotated, Any
 
 import msgspec
@@ -59,6 +60,27 @@ class Unit(msgspec.Struct, frozen=True):
     remembered: tuple[Finding, ...] = ()
 
 
+class Cause(StrEnum):
+    """What keeps a run's cases out of a bin. Where runs disagree, the earlier one here holds."""
+
+    CAP = "cap"  # every case found for it needs more work than the run allows
+    LIMIT = "limit"  # no case was found within the kernel's rules and the target's limits
+    UNSURE = "unsure"  # a timed run ended before it had looked for a case
+    CONDITION = "condition"  # the run's own conditions
+    UNMEASURED = "unmeasured"  # the user declared the bin after the run
+
+
+class Obstacle(msgspec.Struct, frozen=True, omit_defaults=True):
+    cause: Cause
+    group: str  # the bin's
+    detail: str = ""  # the limits that bear on the bin, or the work of one case in it
+
+    @property
+    def counts(self) -> bool:
+        """Whether the bin is still part of the total, as the user did not ask to leave it out."""
+        return self.cause not in (Cause.LIMIT, Cause.CONDITION)
+
+
 class Tally(msgspec.Struct):
     subject: Subject
     cases: int = 0  # judged, whether they passed or failed
@@ -66,7 +88,7 @@ class Tally(msgspec.Struct):
     failed: int = 0
     refused: int = 0
     refusal: str = ""  # the first reason given
-    bins: dict[str, str] = {}  # each bin that can be hit, and its group
+    bins: dict[str, str] = {}  # each bin that counts, and its group
     hits: dict[str, int] = {}  # cases in each bin
     sources: dict[str, int] = {}  # the judged cases, by where they came from
     uninformative: int = 0  # valid cases that passed, but of which no output could show a fault
@@ -76,6 +98,9 @@ class Tally(msgspec.Struct):
     narrowed_by: list[str] = []  # the run's conditions, and those that the user's target supports
     # The failed cases that are put down to each vendor defect. Release 0.1 did not record them.
     defect_hits: dict[str, int] = {}
+    obstacles: dict[str, Obstacle] = {}  # by bin. More cases would do for a hole that has none
+    users_bins: dict[str, str] = {}  # the condition of each bin from the configuration
+    waived: dict[str, str] = {}  # the reason, by bin
 
     @property
     def valid(self) -> int:
@@ -89,7 +114,21 @@ class Tally(msgspec.Struct):
 
     @property
     def holes(self) -> list[str]:
-        return [name for name in self.bins if name not in self.hits]
+        return [name for name in self.bins if name not in self.hits and name not in self.waived]
+
+    @property
+    def bins_hit(self) -> int:
+        return len(self.bins.keys() & self.hits.keys())
+
+    @property
+    def total_bins(self) -> int:
+        """A waived bin is part of it only if it was hit."""
+        return self.bins_hit + len(self.holes)
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """The group of every bin, whether or not it counts."""
+        return {name: each.group for name, each in self.obstacles.items()} | self.bins
 
     def add(self, other: "Tally") -> None:
         self.cases += other.cases
@@ -101,11 +140,48 @@ class Tally(msgspec.Struct):
         if other.blind is not None:
             self.blind = (self.blind or 0) + other.blind
         self.narrowed_by = list(dict.fromkeys([*self.narrowed_by, *other.narrowed_by]))
-        self.bins |= other.bins
+        self._add_bins(other)
         self.hits = dict(Counter(self.hits) + Counter(other.hits))
         self.defect_hits = dict(Counter(self.defect_hits) + Counter(other.defect_hits))
         sources = other.sources or {UNRECORDED: other.cases}
         self.sources = dict(Counter(self.sources) + Counter(sources))
+
+    def _add_bins(self, other: "Tally") -> None:
+        reachable = {name for t in (self, other) for name in t.bins if name not in t.obstacles}
+        both = [*self.obstacles.items(), *other.obstacles.items()]
+        both.sort(key=lambda pair: (pair[0], list(Cause).index(pair[1].cause), pair[1].detail))
+        self.obstacles = {}
+        for name, obstacle in both:
+            if name not in reachable:
+                self.obstacles.setdefault(name, obstacle)
+        left_out = {name for name, each in self.obstacles.items() if not each.counts}
+        self.bins = {k: v for k, v in (self.bins | other.bins).items() if k not in left_out}
+        self.users_bins = self.users_bins | other.users_bins
+        self.waived = self.waived | other.waived
+
+
+def by_kernel_and_target(tallies: Sequence[Tally]) -> list[list[Tally]]:
+    """The tallies that have their bins in common, whatever their conditions and repairs."""
+    groups: dict[tuple[str, str, str | None], list[Tally]] = {}
+    for tally in tallies:
+        subject = tally.subject
+        key = (subject.kernel, plain_name(subject.target), subject.limits)
+        groups.setdefault(key, []).append(tally)
+    return list(groups.values())
+
+
+def added_up(tallies: Sequence[Tally]) -> Tally:
+    """Under the first one's subject."""
+    total = Tally(tallies[0].subject)
+    for tally in tallies:
+        total.add(tally)
+    return total
+
+
+def bin_counts(tallies: Sequence[Tally]) -> tuple[int, int]:
+    """The bins hit, and the total. A bin that any of the runs hit is no hole."""
+    totals = [added_up(group) for group in by_kernel_and_target(tallies)]
+    return sum(each.bins_hit for each in totals), sum(each.total_bins for each in totals)
 
 
 class Identity(msgspec.Struct):

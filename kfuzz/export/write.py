@@ -26,6 +26,7 @@ from kfuzz.export.formats import Files, c, hex, jsonl, npz
 from kfuzz.export.selection import Selection, entry_of, just, select
 from kfuzz.export.suite import FORMAT, Entry, Listing, Manifest, Suite, checked_name
 from kfuzz.project import catalogue
+from kfuzz.project.bins import spelled_out, users_bins
 from kfuzz.project.current import current_project
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.subjects import Request, subjects_of
@@ -91,7 +92,9 @@ def export(request: ExportRequest) -> Manifest:
 
 def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     kernel, space, target = comparison.kernel, comparison.space, comparison.target
-    conditions = [read_condition(text, space, events=kernel.bins.events) for text in request.where]
+    users = users_bins(current_project().config, target.name, space)
+    where = [spelled_out(text, kernel, users) for text in request.where]
+    conditions = [read_condition(text, space, events=kernel.bins.events) for text in where]
     valid = region_under(kernel, space, conditions)
     if valid is None:
         raise nothing_satisfies(space, conditions, target.name)

@@ -44,6 +44,12 @@ class Bins:
     # lack is left out. Otherwise such a name is a mistake.
     shared: bool = False
 
+    @property
+    def named(self) -> dict[str, str]:
+        """The condition of each bin that was given a name."""
+        mappings = (each for each in self.groups.values() if isinstance(each, Mapping))
+        return {name: text for each in mappings for name, text in each.items() if name != text}
+
 
 @dataclass(frozen=True)
 class Binding:

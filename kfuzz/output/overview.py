@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Subject, Summary, Tally
+from kfuzz.core.results import Subject, Summary, Tally, bin_counts
 from kfuzz.output.finding_text import plural
 from kfuzz.output.text import subject_name
 
@@ -149,11 +149,8 @@ def unlisted(summary: Summary, findings: Sequence[Finding]) -> list[str]:
 
 def coverage(tallies: Sequence[Tally]) -> float:
     """The share of bins hit."""
-    bins = sum(len(tally.bins) for tally in tallies)
-    if bins == 0:
-        return 0.0
-    holes = sum(len(tally.holes) for tally in tallies)
-    return 1 - holes / bins
+    hit, total = bin_counts(tallies)
+    return hit / total if total else 0.0
 
 
 def percent(share: float) -> str:

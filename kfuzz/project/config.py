@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -14,6 +14,8 @@ from kfuzz.project.patterns import FIRST_EDITION, check_edition
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
+Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+Entry = TypeVar("Entry", bound=msgspec.Struct)
 
 
 class TargetEntry(msgspec.Struct, kw_only=True):
@@ -57,6 +59,21 @@ class KnownEntry(msgspec.Struct, kw_only=True):
     reason: Annotated[str, msgspec.Meta(min_length=1)]
 
 
+class BinEntry(msgspec.Struct, kw_only=True):
+    kernel: str
+    target: str | None = None  # by default, any
+    name: str = ""  # by default, its condition
+    where: Text
+
+
+class WaiverEntry(msgspec.Struct, kw_only=True):
+    kernel: str
+    target: str | None = None
+    bins: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    reason: Text
+
+
 class Config(msgspec.Struct, kw_only=True):
     edition: str = FIRST_EDITION
     plugins: tuple[str, ...] = ()
@@ -64,11 +81,14 @@ class Config(msgspec.Struct, kw_only=True):
     accepted: str | None = None
     targets: dict[str, TargetEntry] = {}
     known: tuple[KnownEntry, ...] = ()
+    bins: tuple[BinEntry, ...] = ()
+    waivers: tuple[WaiverEntry, ...] = ()
 
 
 TARGET_KEYS = tuple(key for key in TargetEntry.__struct_fields__ if key != "settings")
 # One string stands for a list of one or, where it reads as a command line, for its words.
 _LISTS = ("kernels", "supports", "enforces", "sources", "include", "defines", "sanitize", "plugins")
+_WAIVER_LISTS = ("bins", "groups")
 _WORDS = ("command", "compiler", "cxx", "flags", "cxx_flags", "link")
 
 
@@ -80,15 +100,18 @@ def read_config(path: Path) -> Config:
                 document = _table(document, "", _lower).get(key, {})
         fields = _fields(document, "", Config.__struct_fields__)
         targets = _table(fields.pop("targets", {}), "targets", _lower)
-        if not isinstance(known := fields.pop("known", []), list):
-            raise UsageError("known: must be a list of tables, each under [[known]]")
+        known = _entries("known", fields.pop("known", []), KnownEntry)
+        bins = _entries("bins", fields.pop("bins", []), BinEntry)
+        waivers = _entries("waivers", fields.pop("waivers", []), WaiverEntry)
         config = converted(fields, Config)
         config.targets = {name: target_entry(name, table) for name, table in targets.items()}
         with located("edition"):
             check_edition(config.edition)
         for entry in config.targets.values():
             entry.edition = entry.edition or config.edition
-        config.known = tuple(_known_entry(f"known[{i}]", table) for i, table in enumerate(known))
+        for each in bins:
+            each.name = each.name.strip() or each.where
+        config.known, config.bins, config.waivers = known, bins, waivers
     return config
 
 
@@ -111,8 +134,18 @@ def target_entry(name: str, table: Any) -> TargetEntry:
     return entry
 
 
-def _known_entry(key: str, table: Any) -> KnownEntry:
-    return converted(_fields(table, key, KnownEntry.__struct_fields__), KnownEntry, key)
+def _entries(name: str, tables: Any, record: type[Entry]) -> tuple[Entry, ...]:
+    if not isinstance(tables, list):
+        raise UsageError(f"{name}: must be a list of tables, each under [[{name}]]")
+    entries = []
+    for number, table in enumerate(tables):
+        key = f"{name}[{number}]"
+        fields = _fields(table, key, record.__struct_fields__)
+        for each in _WAIVER_LISTS:
+            if isinstance(fields.get(each), str):
+                fields[each] = [fields[each]]
+        entries.append(converted(fields, record, key))
+    return tuple(entries)
 
 
 def _lower(name: str) -> str:

@@ -12,6 +12,7 @@ from kfuzz.core.known_issue import KnownIssue, configured_issue
 from kfuzz.core.target_names import plain_name
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
+from kfuzz.project.bins import check_bins
 from kfuzz.project.config import Config, KnownEntry, read_config
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.space import Space
@@ -69,6 +70,7 @@ def _project(path: Path | None) -> Project:
             catalogue.declare(name, entry, path.parent)
         for number, known in enumerate(config.known):
             _check_known(f"known[{number}]", known, config.edition)
+        check_bins(config)
     return Project(shown, path.parent, config)
 
 

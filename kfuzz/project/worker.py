@@ -1,6 +1,7 @@
 """Opens subjects by name, and does their units of work."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.wanted_data import region_under, wanted_data
 from kfuzz.operators.registry import KERNELS, kernel_named
-from kfuzz.project import catalogue
+from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project, forget_project
 from kfuzz.space.regions import nothing_satisfies
 from kfuzz.space.where import read_condition, words_of
@@ -46,10 +47,11 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     comparison = open_comparison(subject, function)
     space, kernel = comparison.space, comparison.kernel
     words = words_of(each.signature for each in KERNELS.values())
+    config = current_project().config
+    users = bins.users_bins(config, subject.target, space)
     try:
-        conditions = [
-            read_condition(text, space, words, kernel.bins.events) for text in subject.where
-        ]
+        where = [bins.spelled_out(text, kernel, users) for text in subject.where]
+        conditions = [read_condition(text, space, words, kernel.bins.events) for text in where]
     except UsageError as error:
         raise Unsuitable(f"{subject.kernel}: {error}") from None
     valid = region_under(kernel, space, conditions)
@@ -69,11 +71,15 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         raise UsageError(
             f"a target always agrees with itself, and {subject.against} is {subject.target}"
         )
-    search_space = SearchSpace(kernel, valid or negative[0], negative, tuple(conditions), wanted)
+    search_space = SearchSpace(
+        kernel, valid or negative[0], negative, tuple(conditions), wanted, users
+    )
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
     supports = [text for each in own if each for text in each.supports(comparison.kernel)]
-    return UnitRunner(subject, comparison, search_space, targets, supports)
+    runner = UnitRunner(subject, comparison, search_space, targets, supports)
+    runner.census.waive = partial(bins.waived, config, subject.kernel, subject.target)
+    return runner
 
 
 def _identity(target: Target) -> Identity:

@@ -14,7 +14,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import converted, json_files, located, read_document, write_json, writing
 from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.core.known_issue import KnownIssue, acceptance_of, accepted_issue
-from kfuzz.core.results import PastRun, Summary
+from kfuzz.core.results import PastRun, Summary, bin_counts
 from kfuzz.engine.finding_files import read_finding
 
 NIGHTS_SHOWN = 60
@@ -71,8 +71,7 @@ class Corpus:
                 day = finding.first_seen or summary.started[:10]
                 kept = msgspec.structs.replace(finding, first_seen=day, known=[], reason="")
                 write_json(self.path / "findings" / f"{finding.id}.json", kept)
-        bins = sum(len(tally.bins) for tally in summary.tallies)
-        holes = sum(len(tally.holes) for tally in summary.tallies)
+        hit, bins = bin_counts(summary.tallies)
         night = PastRun(
             summary.started,
             summary.seed,
@@ -81,7 +80,7 @@ class Corpus:
             new=len(summary.new),
             known=len(summary.known),
             fixed=len(summary.fixed),
-            coverage=round(1 - holes / bins, 4) if bins else 0,
+            coverage=round(hit / bins, 4) if bins else 0,
         )
         stamp = "".join(filter(str.isdigit, summary.started))[:14]
         name = f"{stamp}-seed-{summary.seed}-{run_id}.json"

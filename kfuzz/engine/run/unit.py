@@ -33,6 +33,7 @@ from kfuzz.engine.diagnose.same_fault import (
 )
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.search.cases import SearchSpace, search
+from kfuzz.engine.search.census import Census
 from kfuzz.space.space import Space
 
 ROUND = 34  # cases between two looks at the coverage
@@ -59,6 +60,7 @@ class UnitRunner:
         self.targets = dict(targets or {})
         self.narrowed_by = [*(each.text for each in search_space.conditions), *supports]
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
+        self.census = Census(search_space, comparison.space)
         self._early_findings: dict[tuple[int, int], list[Finding]] = {}
         self._replayed: dict[str, Replayed] = {}  # remembered findings, by id
 
@@ -72,16 +74,7 @@ class UnitRunner:
         finally:
             self.comparison.between_units()
         tally = running.tally
-        coverage = self.search_space.coverage
-        # In a timed run, a bin that there is no time to rule out is counted, and so is a hole.
-        until = time.time() + (unit.seconds or math.inf)
-        counted = (
-            each
-            for each in coverage.bins
-            if running.hits[each.name]
-            or (unit.is_first and (time.time() > until or coverage.example(each)))
-        )
-        tally.bins = {each.name: each.group for each in counted}
+        self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
             self._early_findings[unit.seed, unit.index] = list(running.new.values())
         found = {finding.id: finding for finding in still_failing if unit.is_first} | running.new

@@ -7,7 +7,7 @@ of those cases are also moved into a coverage bin by the solver.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -59,11 +59,13 @@ class SearchSpace:
     negative: tuple[Region, ...]  # each breaks one rule
     conditions: tuple[Condition, ...] = ()  # the user's
     wanted_data: WantedData | None = None  # if some of those are on the data
+    users_bins: Mapping[str, str] | None = None
 
     @cached_property
     def coverage(self) -> Coverage:
         # Narrow conditions rule out most bins, and each of those costs every try.
-        return Coverage(self.kernel, self.valid.space, 2 if self.conditions else REACH_TRIES)
+        tries = 2 if self.conditions else REACH_TRIES
+        return Coverage(self.kernel, self.valid.space, tries, self.users_bins)
 
     def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
         """None if no data for these knobs is found that meets the user's conditions."""

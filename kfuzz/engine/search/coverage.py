@@ -19,6 +19,7 @@ REACH_TRIES = 8
 DRAWN_EXAMPLES = 40
 # A case for a bin may do this much work, or this many times what the cheapest one found does.
 CHEAP_WORK, SLACK = 2**16, 4
+EVENTS, USERS, ALL_TILES = "data", "your own", "tiles together"  # groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,14 @@ class Bin:
 class Coverage:
     """The bins of one kernel in one space."""
 
-    def __init__(self, kernel: Kernel, space: Space, tries: int = REACH_TRIES) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        space: Space,
+        tries: int = REACH_TRIES,
+        users: Mapping[str, str] | None = None,
+    ) -> None:
+        """`users` has the condition of each bin from the configuration, by its name."""
         self.kernel, self.space, self.tries = kernel, space, tries
         declared = {**kernel.bins.groups, **space.limits.bins, **dict(_limit_groups(space))}
         groups = {group: self._group(group, given) for group, given in declared.items()}
@@ -46,11 +54,17 @@ class Coverage:
             bins += [_crossed(" x ".join(names), cell) for cell in cells]
         for event, aim in kernel.bins.events.items():
             if space.can_evaluate(parse(aim)):
-                bins.append(Bin("data", event, parse(event), parse(aim)))
+                bins.append(Bin(EVENTS, event, parse(event), parse(aim)))
         distinct: dict[Condition, Bin] = {}
         for each in bins:
             distinct.setdefault(each.condition, each)
-        self.bins = list(distinct.values())
+        users = users or {}
+        self.bins = [each for each in distinct.values() if each.name not in users]
+        self.bins += self._group(USERS, users)
+        # Cases that span tiles in every way are costly, so they are counted but not aimed at.
+        taken = {each.name for each in self.bins}
+        spans = self._group(ALL_TILES, [text for text in _spans(space) if text not in taken])
+        self.measured = [*self.bins, *spans]
         self.example, self.region = cache(self._example), cache(self._region)
 
     def _group(self, group: str, given: Sequence[str] | Mapping[str, str]) -> list[Bin]:
@@ -63,14 +77,14 @@ class Coverage:
         if not cases:
             return Counter()
         counts = self._conditions.table(cases).sum(axis=1).tolist()
-        return Counter({b.name: n for b, n in zip(self.bins, counts, strict=True) if n})
+        return Counter({b.name: n for b, n in zip(self.measured, counts, strict=True) if n})
 
     @cached_property
     def _conditions(self) -> ConditionSet:
-        return ConditionSet([each.condition for each in self.bins])
+        return ConditionSet([each.condition for each in self.measured])
 
     @cached_property
-    def _drawn(self) -> list[Facts]:
+    def drawn(self) -> list[Facts]:
         """Cases of the space, the cheapest first. Most bins have an example among them."""
         rng = Random(0)
         points = islice(self.kernel.strategy.draws(self.space, rng), DRAWN_EXAMPLES)
@@ -79,9 +93,9 @@ class Coverage:
 
     @cached_property
     def _drawn_examples(self) -> dict[Bin, Facts]:
-        table = truth_table([each.aim for each in self.bins], self._drawn)
+        table = truth_table([each.aim for each in self.bins], self.drawn)
         rows = zip(self.bins, table, strict=True)
-        return {each: self._drawn[row.argmax()] for each, row in rows if row.any()}
+        return {each: self.drawn[row.argmax()] for each, row in rows if row.any()}
 
     def _example(self, wanted: Bin) -> Facts | None:
         """A case that is aimed at the bin; None if the limits or conditions rule it out."""
@@ -91,7 +105,7 @@ class Coverage:
             return None
         rng = Random(0)
         # The last tries start from new draws, which a strategy can shape to suit the bin.
-        starts = rng.sample(self._drawn, min(self.tries * 3 // 4, len(self._drawn)))
+        starts = rng.sample(self.drawn, min(self.tries * 3 // 4, len(self.drawn)))
         return self.kernel.strategy.sample(self.space.narrowed(wanted.aim), rng, self.tries, starts)
 
     def _region(self, wanted: Bin) -> Region | None:
@@ -130,3 +144,12 @@ def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
         past_two = "{0} > 2 * {1} and {0} % {1} != 0"
         bins = [edge.format(fact, tile) for tile in tiles for edge in (*edges, past_two)]
         yield f"tiles of {fact}", bins
+
+
+def _spans(space: Space) -> list[str]:
+    """Bins for cases that have a second tile, or a partial third one, in every tiled fact."""
+    tiles = {fact: max(sizes) for fact, sizes in space.limits.tiles.items() if sizes}
+    if len(tiles) < 2:
+        return []
+    forms = ("{0} > {1}", "{0} > 2 * {1} and {0} % {1} != 0")
+    return [" and ".join(form.format(*each) for each in tiles.items()) for form in forms]
