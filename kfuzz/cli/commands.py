@@ -2,13 +2,14 @@
 
 import typer
 
-from kfuzz.cli import common, evaluate, export, listing, nightly, replay, run, start
+from kfuzz.cli import common, coverage, evaluate, export, listing, nightly, replay, run, start
 from kfuzz.core.errors import UsageError
 
 app = typer.Typer(
     help="Find the inputs that an accelerator's kernel gets wrong.",
-    epilog="Exit status: 0 for no new finding; 1 for a new finding, or a replay that still fails; "
-    "2 for bad usage, bad input, a run that checked nothing, or any other error.",
+    epilog="Exit status: 0 for no new finding; 1 for a new finding, a replay that still fails, or "
+    "coverage below --fail-under; 2 for bad usage, bad input, a run that checked nothing, or any "
+    "other error.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,6 +26,7 @@ app.command("export")(export.export)
 app.command("check")(export.check)
 app.command("accept")(nightly.accept)
 app.command("report")(nightly.report)
+app.command("coverage")(coverage.coverage)
 app.command("list")(listing.show)
 app.command("setup")(listing.setup)
 

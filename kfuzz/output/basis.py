@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from kfuzz.core.results import WHOLE, Tally
+from kfuzz.core.results import WHOLE, Tally, by_kernel_and_target
 
 NARROWINGS_SHOWN = 6
 CONDITIONS_SHOWN = 400  # characters
@@ -12,7 +12,7 @@ CONDITIONS_SHOWN = 400  # characters
 
 def basis(tallies: Sequence[Tally]) -> list[str]:
     """The run's conditions, the share refused, and the share that could show nothing."""
-    lines = list(_narrowings(tallies))
+    lines = list(narrowings(tallies))
     if tried := [each for each in tallies if each.valid or each.refused]:
         lines.append(_line("Cases refused", tried, lambda t: (t.refused, t.valid + t.refused)))
     if measured := [each for each in tallies if each.blind is not None and each.valid]:
@@ -21,21 +21,29 @@ def basis(tallies: Sequence[Tally]) -> list[str]:
     return lines
 
 
-def _narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
+def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
     narrowed: dict[tuple[str, ...], list[Tally]] = {}
-    for tally in tallies:
-        # A run of release 0.1 recorded only the conditions of its command line.
-        if conditions := tuple(tally.narrowed_by or tally.subject.where):
-            narrowed.setdefault(conditions, []).append(tally)
+    pairs = by_kernel_and_target(tallies)
+    for runs in pairs:
+        tested = [set(_conditions(each)) for each in runs if each.valid]
+        for conditions in dict.fromkeys(map(_conditions, runs)):
+            # "Only" would be false if another run, with fewer conditions, went further.
+            if conditions and not any(other < set(conditions) for other in tested):
+                narrowed.setdefault(conditions, []).append(runs[0])
     for conditions, group in islice(narrowed.items(), NARROWINGS_SHOWN):
         scope = ""
-        if len(group) < len(tallies):
+        if len(group) < len(pairs):
             more = f" and {len(group) - 1} more" if len(group) > 1 else ""
             scope = f", for {_name(group[0])}{more}"
         text = textwrap.shorten("; ".join(conditions), CONDITIONS_SHOWN, placeholder=" ...")
         yield f"Tested only where: {text}{scope}."
     if len(narrowed) > NARROWINGS_SHOWN:
         yield f"And {len(narrowed) - NARROWINGS_SHOWN} more sets of conditions, in run.json."
+
+
+def _conditions(tally: Tally) -> tuple[str, ...]:
+    """A run of release 0.1 recorded only those of its command line."""
+    return tuple(tally.narrowed_by or tally.subject.where)
 
 
 def _line(

@@ -1,30 +1,20 @@
 """A run as one HTML file, which needs nothing else to open."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
-from kfuzz.core.results import PastRun, Summary, Tally
-from kfuzz.output import cards, commands, drawing, finding_text, overview
+from kfuzz.core.results import PastRun, Summary
+from kfuzz.output import cards, commands, coverage_html, drawing, finding_text, overview
 from kfuzz.output.basis import basis
 from kfuzz.output.overview import Pairing, Status
 
 NEW_UNFOLDED = 3  # with more new findings than this, the list is more use than the details
 NIGHTS_SHOWN = 30
-
-
-class Group(NamedTuple):
-    """Coverage bins of one group."""
-
-    name: str
-    bins: int
-    holes: list[str]
 
 
 def render(summary: Summary, findings: Sequence[Finding]) -> str:
@@ -75,7 +65,7 @@ def _template() -> jinja2.Template:
         earlier_calls=finding_text.earlier_calls,
         clipped=overview.clipped,
         coverage=overview.coverage,
-        groups=_groups,
+        coverage_panels=coverage_html.panels,
         heat_maps=drawing.heat_maps,
         needs=finding_text.needs,
         parameters=cards.parameters,
@@ -120,13 +110,3 @@ def _nights(summary: Summary) -> list[PastRun]:
         coverage=overview.coverage(summary.tallies),
     )
     return [this, *reversed(summary.history[-NIGHTS_SHOWN:])]
-
-
-def _groups(tally: Tally) -> list[Group]:
-    """Those with holes, the least covered first."""
-    sizes = Counter(tally.bins.values())
-    holes: dict[str, list[str]] = {}
-    for hole in tally.holes:
-        holes.setdefault(tally.bins[hole], []).append(hole)
-    groups = (Group(name, sizes[name], each) for name, each in holes.items())
-    return sorted(groups, key=lambda group: -len(group.holes) / group.bins)

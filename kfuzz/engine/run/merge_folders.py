@@ -20,12 +20,17 @@ MISFITS_SHOWN = 3
 SHOWN = 20  # missing shards
 
 
-def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
-    """A run's summary, and its findings as they were before it merged them."""
+def read_summary(folder: Path) -> Summary:
     document = read_document(folder / "run.json")
     with located(folder / "run.json"):
         check_format(document, "run", FORMAT)
-        summary = converted(document, Summary)
+        return converted(document, Summary)
+
+
+def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
+    """A run's summary, and its findings as they were before it merged them."""
+    summary = read_summary(folder)
+    with located(folder / "run.json"):
         for index, finding in enumerate(summary.fixed):
             with located(f"fixed[{index}]"):
                 check_finding(finding)

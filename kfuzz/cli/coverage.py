@@ -1,0 +1,108 @@
+"""`kfuzz coverage`"""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.files import write_atomically, writing
+from kfuzz.core.printable import printable
+from kfuzz.core.results import Summary, bin_counts
+from kfuzz.engine.run.merge_folders import read_summary
+from kfuzz.output import coverage_text, holes, ucis
+from kfuzz.output.basis import narrowings
+from kfuzz.project.bins import bring_up_to_date
+from kfuzz.project.current import current_project
+
+FORMATS = {"text": ".txt", "csv": ".csv", "ucis": ".xml"}
+
+
+def coverage(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN_FOLDER...")],
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--format", metavar="text|csv|ucis", help="Default: by the ending of --out, or text."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A file, in place of standard output.")
+    ] = None,
+    fail_under: Annotated[
+        str | None,
+        typer.Option(metavar="PERCENT", help="Exit with 1 if a smaller share of bins was hit."),
+    ] = None,
+) -> None:
+    """Merge the coverage of runs, and explain each bin that no case hit."""
+    form = _format(form, out)
+    least = None if fail_under is None else _percent(fail_under)
+    runs, notes = _read(folders)
+    tallies = [tally for summary in runs.values() for tally in summary.tallies]
+    project = current_project()
+    for tally in tallies if project.file else ():
+        bring_up_to_date(tally, project.config)
+    hit, total = bin_counts(tallies)
+    if not total:
+        raise UsageError(f"no bin is counted in {', '.join(runs)}, so there is no coverage to give")
+
+    sections = holes.covered(tallies)
+    if form == "ucis":
+        document = ucis.as_ucis(sections, runs)
+    else:
+        document = (coverage_text.as_csv if form == "csv" else coverage_text.as_text)(sections)
+    if out:
+        with writing(out):
+            out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, document.encode())
+    else:
+        typer.echo(document, nl=False)
+
+    lines = [*notes, *holes.notes(list(runs.values())), *narrowings(tallies)]
+    verdict = coverage_text.totals(tallies, sections)
+    is_too_low = least is not None and 100 * hit < least * total
+    if is_too_low:
+        verdict = f"Under {least:g}%: {verdict}"
+    for line in (*lines, verdict):
+        typer.echo(printable(line), err=form != "text" and not out)
+    raise typer.Exit(1 if is_too_low else 0)
+
+
+def _format(given: str | None, out: Path | None) -> str:
+    if given is None:
+        ending = out.suffix.lower() if out else ""
+        return next((name for name, each in FORMATS.items() if each == ending), "text")
+    if given.lower() not in FORMATS:
+        raise unknown("format", given, FORMATS)
+    return given.lower()
+
+
+def _percent(text: str) -> float:
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number <= 100:
+        raise UsageError(f"--fail-under {text[:80]}: must be a percentage, from 0 to 100")
+    return number
+
+
+def _read(folders: Sequence[Path]) -> tuple[dict[str, Summary], list[str]]:
+    """The runs by their folders, and notes on them."""
+    runs: dict[str, Summary] = {}
+    notes = []
+    for path in dict.fromkeys(folders):
+        summary = read_summary(path.parent if path.name == "run.json" else path)
+        if twin := next((name for name, each in runs.items() if _is_twin(each, summary)), None):
+            notes.append(f"{path} holds the same cases as {twin}, and is counted once.")
+            continue
+        runs[str(path)] = summary
+        if summary.status != "complete":
+            notes.append(f"{path} is {summary.status.replace('running', 'unfinished')}.")
+    return runs, notes
+
+
+def _is_twin(one: Summary, other: Summary) -> bool:
+    return (one.seed, one.shard, one.tallies) == (other.seed, other.shard, other.tallies)

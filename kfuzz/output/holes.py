@@ -1,0 +1,164 @@
+"""Each bin of merged runs: what it means, why no case hit it, and the command that would."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kfuzz.core.results import (
+    Cause,
+    Obstacle,
+    Summary,
+    Tally,
+    added_up,
+    by_kernel_and_target,
+)
+from kfuzz.operators.registry import KERNELS
+from kfuzz.output.finding_text import plural
+
+# Under `--where`, every case is in the bin. One with an event needs luck with its data as well.
+CLOSING_CASES, LARGE_CASES, EVENT_CASES = 20, 3, 200
+
+
+class Status(StrEnum):
+    HOLE = "hole"
+    WAIVED = "waived"
+    RULED_OUT = "ruled out"  # by a limit or a condition, and so no part of the total
+    HIT = "hit"
+
+
+@dataclass(frozen=True)
+class BinRow:
+    name: str
+    group: str
+    meaning: str  # its condition, or what its event is
+    hits: int
+    status: Status
+    cause: str = ""  # in a word or two
+    why: str = ""
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Covered:
+    """One kernel on one target, over all the runs."""
+
+    tally: Tally
+    rows: list[BinRow]
+
+    @property
+    def title(self) -> str:
+        subject = self.tally.subject
+        limits = f", with the limits of {subject.limits}" if subject.limits else ""
+        return f"{subject.kernel} on {subject.target}{limits}"
+
+    def having(self, status: Status) -> list[BinRow]:
+        return [row for row in self.rows if row.status is status]
+
+    @property
+    def missed(self) -> list[BinRow]:
+        """First the holes that more cases would never close, and last what the limits rule out."""
+        order = list(Status)
+        rows = (row for row in self.rows if row.status is not Status.HIT)
+        return sorted(rows, key=lambda r: (order.index(r.status), r.cause != Cause.CAP, r.cause))
+
+
+def covered(tallies: Sequence[Tally]) -> list[Covered]:
+    sections = []
+    for runs in by_kernel_and_target(tallies):
+        total = added_up(runs)
+        kernel = KERNELS.get(total.subject.kernel)
+        meanings = total.users_bins
+        if kernel:
+            events = {name: _event(aim) for name, aim in kernel.bins.events.items()}
+            meanings = kernel.bins.named | events | meanings
+        bins = sorted(total.groups.items(), key=lambda pair: pair[::-1])
+        rows = [_row(name, group, meanings.get(name, name), total, runs) for name, group in bins]
+        sections.append(Covered(total, rows))
+    return sorted(sections, key=lambda each: each.title)
+
+
+def notes(summaries: Sequence[Summary]) -> list[str]:
+    """What the rows cannot say for want of a record."""
+    if any(each.version.startswith("0.1.") for each in summaries):
+        return ["Release 0.1 did not record the bins that it ruled out, even for their work."]
+    return []
+
+
+def _event(aim: str) -> str:
+    return f"an event in the data, most likely where {aim}"
+
+
+def _row(name: str, group: str, meaning: str, total: Tally, runs: Sequence[Tally]) -> BinRow:
+    if hits := total.hits.get(name, 0):
+        why = "" if name in total.bins else "Hit by luck: no case can be aimed at it. Not counted."
+        return BinRow(name, group, meaning, hits, Status.HIT, why=why)
+    if name in total.waived:
+        return BinRow(name, group, meaning, 0, Status.WAIVED, "waiver", total.waived[name])
+    obstacle = total.obstacles.get(name)
+    status = Status.HOLE if name in total.bins else Status.RULED_OUT
+    if set(total.sources) == {"suite"} and not obstacle:
+        why = "No case of the suite that was checked is in it. Export more cases."
+        return BinRow(name, group, meaning, 0, status, "too few cases", why)
+    cause = obstacle.cause.value if obstacle else "too few cases"
+    why = _why(name, obstacle, runs) if obstacle else _too_few(total)
+    if obstacle and obstacle.cause is Cause.LIMIT:
+        return BinRow(name, group, meaning, 0, status, cause, why)
+    return BinRow(name, group, meaning, 0, status, cause, why, _command(name, obstacle, runs))
+
+
+def _too_few(total: Tally) -> str:
+    why = f"Too few cases: none of {plural(total.valid, 'valid case')} fell in it."
+    if total.refused:
+        why += f" The target also refused {total.refused:,}, and a refused case hits no bin."
+    return why
+
+
+def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
+    if obstacle.cause is Cause.CAP:
+        return (
+            "The cap on work: kfuzz found only cases that are larger than a run draws unasked. "
+            f"One has a work of {obstacle.detail}."
+        )
+    if obstacle.cause is Cause.CONDITION:
+        narrowed = (run.subject.where for run in runs if name in run.obstacles)
+        conditions = dict.fromkeys("; ".join(where) for where in narrowed)
+        return f"A condition: the cases were only those where {', or where '.join(conditions)}."
+    if obstacle.cause is Cause.UNSURE:
+        return "Too little time: the run ended before it knew whether any case can hit it."
+    if obstacle.cause is Cause.UNMEASURED:
+        return "Not measured: the bin was declared, or changed, after the run."
+    rules = f" These bear on it: {obstacle.detail}." if obstacle.detail else ""
+    return f"A limit: kfuzz found no case for it that the kernel and the target allow.{rules}"
+
+
+def _command(name: str, obstacle: Obstacle | None, runs: Sequence[Tally]) -> str:
+    """Like a run that could have hit the bin, as its conditions may be all the target can take."""
+    able = [run for run in runs if name in run.bins and run.obstacles.get(name) == obstacle]
+    subject = min(able or runs, key=lambda run: len(run.subject.where)).subject
+    words = ["kfuzz", "run", subject.kernel, "--target", subject.target]
+    if subject.against:
+        words += ["--against", subject.against]
+    if subject.limits:
+        words += ["--limits", subject.limits]
+    if subject.defects == ():
+        words += ["--fix", "all"]
+    elif subject.defects and len(subject.defects) == 1:
+        words += ["--only-defect", subject.defects[0]]
+    is_measured = not (obstacle and obstacle.cause is Cause.UNMEASURED)
+    for condition in subject.where if able and is_measured else ():
+        words += ["--where", condition]
+    kernel = KERNELS.get(subject.kernel)
+    cases = CLOSING_CASES
+    if obstacle and obstacle.cause is Cause.CAP:
+        cases = LARGE_CASES
+    elif kernel and name in kernel.bins.events:
+        cases = EVENT_CASES
+    return " ".join(map(_quoted, [*words, "--where", name, "--cases", str(cases)]))
+
+
+def _quoted(word: str) -> str:
+    """shlex would spell `dtype == 'int8'` with ten quotes."""
+    if "'" in word and not set(word) & set('"$`\\!'):
+        return f'"{word}"'
+    return shlex.quote(word)
