@@ -9,7 +9,7 @@ import typer
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import ALLOW_UNTESTED, Summary
-from kfuzz.output.text import report
+from kfuzz.output import brief, text
 from kfuzz.project.catalogue import BUILT_IN
 from kfuzz.project.current import current_project
 from kfuzz.targets.supervised import Supervised
@@ -45,6 +45,9 @@ CorpusFolder = Annotated[
     Path | None,
     typer.Option("--corpus", metavar="DIR", help="Carries findings and history between runs."),
 ]
+Verbose = Annotated[
+    bool, typer.Option("-v", "--verbose", help="Print every kernel's counts and every finding.")
+]
 
 COLOURS = {"NEW ": "red", "FAILS ": "red", "KNOWN ": "yellow", "FIXED ": "green", "No new": "green"}
 
@@ -64,18 +67,23 @@ def say(paragraph: str) -> None:
 def echo(target: object) -> None:
     """Passes on what the user's own kernel prints, to standard error."""
     if isinstance(target, Supervised) and target.name not in BUILT_IN:
-        target.echo = lambda text: typer.echo(printable(text), nl=False, err=True)
+        target.echo = lambda words: typer.echo(printable(words), nl=False, err=True)
 
 
 def complain(message: str) -> None:
     typer.echo(f"kfuzz: error: {printable(message)}", err=True)
 
 
-def conclude(summary: Summary, findings: Sequence[Finding], folder: Path) -> NoReturn:
-    for paragraph in report(summary, findings, folder):
+def conclude(
+    summary: Summary, findings: Sequence[Finding], folder: Path, verbose: bool = False
+) -> NoReturn:
+    *paragraphs, verdict = (text if verbose else brief).report(summary, findings, folder)
+    for paragraph in paragraphs:
         say("")
         say(paragraph)
+    say("")
     for problem in summary.problems:
         complain(problem)
+    say(verdict)
     by_hand = summary.status == "interrupted" and not (summary.new or summary.problems)
     raise typer.Exit(130 if by_hand else summary.exit_status)

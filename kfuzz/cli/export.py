@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kfuzz.cli.common import AllowUntested, conclude, say
+from kfuzz.cli.common import AllowUntested, Verbose, conclude, say
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.export import write
 from kfuzz.export.check import check_outputs
@@ -103,9 +103,10 @@ def check(
     ] = None,
     width: Width = None,
     allow_untested: AllowUntested = None,
+    verbose: Verbose = False,
 ) -> None:
     """Check the outputs that a board or a simulator gave for an exported suite."""
-    conclude(*check_outputs(suite, outputs, out, _checked_width(width), allow_untested))
+    conclude(*check_outputs(suite, outputs, out, _checked_width(width), allow_untested), verbose)
 
 
 def _size(text: str) -> int:

@@ -32,10 +32,10 @@ def show(
     families = {each.partition(".")[0] for each in KERNELS}
     targets = [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]
     if not wanted:
-        _section("Kernels", ((kernel.name, kernel.summary) for kernel in KERNELS.values()))
+        _section("Kernels, by family", _families())
         _section("Targets", _targets())
-        _section("Vendor defects", ((d.name, d.reason) for d in catalogue.DEFECTS.values()))
-        say("`kfuzz list NAME` gives the details of one.")
+        _section("Vendor defects, by device", _defects_by_device())
+        say("`kfuzz list NAME` gives the details of a family, kernel, target or defect.")
     elif wanted in KERNELS:
         _kernel(KERNELS[wanted])
     elif wanted in catalogue.DEFECTS:
@@ -61,30 +61,65 @@ def _section(title: str, pairs: Iterable[tuple[str, str]]) -> None:
     if rows:
         indent = max(len(name) for name, _ in rows) + 4
         lines = (
-            textwrap.fill(f"  {name:<{indent - 2}}{text}", WIDTH, subsequent_indent=" " * indent)
+            textwrap.fill(
+                f"  {name:<{indent - 2}}{text}",
+                WIDTH,
+                subsequent_indent=" " * indent,
+                break_on_hyphens=False,
+            )
             for name, text in rows
         )
         say("\n".join([title, *lines, ""]))
 
 
+def _families() -> Iterator[tuple[str, str]]:
+    families: dict[str, list[str]] = {}
+    for name in KERNELS:
+        families.setdefault(name.partition(".")[0], []).append(name)
+    for family, names in families.items():
+        yield family, " ".join(names)
+
+
 def _targets() -> Iterator[tuple[str, str]]:
     for name, own in catalogue.USER_TARGETS.items():
         yield name, f"your own, in {own.language}: {', '.join(own.kernels)}"
+    models: dict[str, list[str]] = {}
     for name, model in catalogue.MODELS.items():
-        yield name, f"model: {', '.join(k.partition('.')[2] for k in model.kernels)}"
-    for name, chip in catalogue.SIMULATORS.items():
-        try:
+        models.setdefault(model.kernels[0].partition(".")[0], []).append(name)
+    for family, names in models.items():
+        yield f"{family} models", " ".join(names)
+    simulators = " ".join(catalogue.SIMULATORS)
+    try:
+        for chip in catalogue.SIMULATORS.values():
             Simulator(chip)
-            yield name, "the vendor's simulator"
-        except UsageError:
-            yield name, "the vendor's simulator; needs `kfuzz setup sophgo`"
-    for name in FRAMEWORKS:
-        yield name, f"the framework, for nn.*; needs kfuzz's extra `{name}`"
-    yield "reference", "what each kernel means"
-    yield "module:function", "your own Python function"
+    except UsageError:
+        simulators += " (after `kfuzz setup sophgo`)"
+    yield "simulators", simulators
+    yield "frameworks", f"{' '.join(FRAMEWORKS)} (for nn.*; each needs kfuzz's extra of its name)"
+    yield "others", "reference (what each kernel means), or your own Python module:function"
+
+
+def _devices_with(defect: KnownIssue) -> list[str]:
+    models = catalogue.MODELS.items()
+    return [name for name, model in models if any(d.name == defect.name for d in model.catalogue)]
+
+
+def _defects_by_device() -> Iterator[tuple[str, str]]:
+    """The chips of a family have most of theirs in common, and are then named together."""
+    groups: dict[str, list[str]] = {}
+    for defect in catalogue.DEFECTS.values():
+        devices = _devices_with(defect)
+        family = catalogue.MODELS[devices[0]].kernels[0].partition(".")[0]
+        models = catalogue.MODELS.items()
+        all_of_family = [name for name, m in models if m.kernels[0].startswith(f"{family}.")]
+        label = f"every {family}" if devices == all_of_family else " ".join(devices)
+        groups.setdefault(label, []).append(defect.name)
+    for label, names in groups.items():
+        yield label, " ".join(names)
 
 
 def _defect(defect: KnownIssue) -> Iterator[tuple[str, str]]:
+    yield "devices", ", ".join(_devices_with(defect))
     yield "trigger", defect.strikes
     yield "effect", defect.reason
     yield "repair", defect.repair

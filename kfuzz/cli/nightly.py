@@ -97,7 +97,8 @@ def report(
     folders: Annotated[list[Path], typer.Argument(metavar="RUN_FOLDER...")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The merged run folder.")],
     corpus: common.CorpusFolder = None,
+    verbose: common.Verbose = False,
 ) -> None:
     """Merge the shards of a run, or several runs, into one report."""
     summary, findings = merge_folders(folders, out, corpus or current_project().corpus, REPORTS)
-    common.conclude(summary, findings, out)
+    common.conclude(summary, findings, out, verbose)

@@ -6,16 +6,12 @@ import hashlib
 import math
 import re
 import signal
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from typer.core import TyperCommand
 
 from kfuzz.cli.common import (
@@ -25,9 +21,11 @@ from kfuzz.cli.common import (
     Fix,
     LimitsOf,
     OnlyDefect,
+    Verbose,
     conclude,
     say,
 )
+from kfuzz.cli.progress import progress
 from kfuzz.core.errors import UsageError, explained
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
@@ -43,7 +41,6 @@ from kfuzz.engine.run.cluster import connect
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.folder import RunFolder, default_path, set_aside_earlier_run
 from kfuzz.engine.run.pool import Workers, cores, pool
-from kfuzz.output import finding_text
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
@@ -57,6 +54,7 @@ from kfuzz.project.worker import (
 )
 
 MAX_JOBS = 1024
+REASONS_SHOWN = 3  # for which kernels were left out
 
 
 class RunCommand(TyperCommand):
@@ -130,6 +128,7 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     allow_untested: AllowUntested = None,
+    verbose: Verbose = False,
 ) -> None:
     """Fuzz kernels on targets, and shrink what fails."""
     current_project()
@@ -154,8 +153,11 @@ def run(
     seed = new_seed() if seed is None else seed
     say(f"Seed {seed}")  # before any code of the user's is imported
     subjects, reasons = suitable(subjects)
-    for reason in reasons:
+    shown = reasons if verbose or len(reasons) <= REASONS_SHOWN + 1 else reasons[:REASONS_SHOWN]
+    for reason in shown:
         say(f"Left out: {reason}")
+    if len(shown) < len(reasons):
+        say(f"Left out: {len(reasons) - len(shown)} more, which --verbose lists")
     most_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES)
     jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
 
@@ -190,12 +192,12 @@ def run(
             signal.signal(stop, signal.SIG_IGN)
         release_targets()
         summary, findings = folder.close(status, problems, REPORTS)
-    conclude(summary, findings, folder.path)
+    conclude(summary, findings, folder.path, verbose)
 
 
 def _run_into(folder: RunFolder, campaign: Campaign, workers: Workers) -> None:
     defects = DefectShrinker(shrink_known, campaign.budget, workers)
-    with _progress(folder, campaign.budget, len(campaign.subjects)) as advance:
+    with progress(folder, campaign.budget, len(campaign.subjects)) as advance:
 
         def record(result: UnitResult) -> None:
             folder.add(result)
@@ -214,39 +216,3 @@ def _shard(given: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"--shard {given}: write I/N, with I from 1 to N")
     return int(match[1]), int(match[2])
-
-
-@contextmanager
-def _progress(
-    folder: RunFolder, budget: Budget, subjects: int
-) -> Iterator[Callable[[UnitResult], None]]:
-    console = Console(stderr=True)
-    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeRemainingColumn())
-    # No thread redraws it, since this process forks.
-    bar = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        auto_refresh=False,
-        redirect_stdout=False,
-        redirect_stderr=False,
-        disable=not console.is_terminal,
-    )
-    task = bar.add_task(
-        "starting", total=budget.seconds or budget.cases * subjects / budget.shard[1]
-    )
-    tried = 0
-
-    def advance(result: UnitResult) -> None:
-        nonlocal tried
-        tried += result.tally.cases + result.tally.refused
-        if not bar.disable:
-            new = sum(not finding.known for finding in folder.merge.findings())
-            status = (
-                f"{finding_text.plural(tried, 'case')}, {finding_text.plural(new, 'new finding')}"
-            )
-            done = time.time() - folder.started if budget.seconds else tried
-            bar.update(task, completed=done, description=status, refresh=True)
-
-    with bar:
-        yield advance

@@ -1,12 +1,13 @@
-"""A run's summary as plain text, for a terminal or a test report."""
+"""A run's summary in full, as plain text for a terminal or a test report."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
-from kfuzz.core.results import Subject, Summary, Tally
+from kfuzz.core.results import Subject, Summary, Tally, added_up, by_kernel_and_target
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import describe, plural
 
@@ -29,22 +30,15 @@ def subject_name(subject: Subject) -> str:
 def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
     """Paragraphs, with what matters most at the end, where a terminal leaves it in view."""
     if summary.tallies:
-        yield printable(_table(summary.tallies))
-    if negative := [tally for tally in summary.tallies if tally.subject.negative]:
-        yield printable(_negative_cases(negative))
-    often = [t for t in summary.tallies if t.cases and t.refused > t.cases // OFTEN_REFUSED]
-    if often:
-        lines = (
-            f"  {t.subject.kernel} on {t.subject.target}: {' '.join(t.refusal.split())[:200]}"
-            for t in often
-        )
-        yield printable("\n".join(["Often refused, the first time because:", *lines]))
-    if holes := _holes(summary.tallies):
-        yield holes
+        yield printable(table(summary.tallies))
+    if lines := cautions(summary.tallies):
+        yield printable("\n".join(lines))
+    if holes := _holes(summary.tallies, folder):
+        yield printable(holes)
     known = [finding for finding in findings if finding.is_vendors]
     if len(known) > KNOWN_IN_FULL:
         width = max(len(finding.id) for finding in known)
-        lines = (f"  {f.id:<{width}}  {plural(f.hits, 'case'):>12}  {f.case.kernel}" for f in known)
+        lines = [f"  {f.id:<{width}}  {plural(f.hits, 'case'):>12}  {f.case.kernel}" for f in known]
         yield "\n".join(
             [f"Known vendor defects, with reproducers in {folder / 'findings'}:", *lines]
         )
@@ -52,12 +46,29 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield from map(describe, known)
     yield from (describe(each) for each in findings if each.known and not each.is_vendors)
     for finding in summary.fixed:
-        yield printable(_fixed(finding))
+        yield printable(fixed(finding))
     yield from (describe(finding) for finding in findings if not finding.known)
     yield from map(printable, summary.notes)
     if rests_on := basis(summary.tallies):
         yield printable("\n".join(rests_on))
     yield verdict(summary, folder)
+
+
+def cautions(tallies: Sequence[Tally], most_refusals: int | None = None) -> list[str]:
+    """Lines on the cases that broke a rule on purpose, and on targets that refused many."""
+    lines = []
+    if negative := [tally for tally in tallies if tally.subject.negative]:
+        lines.append(_negative_cases(negative))
+    often = [t for t in tallies if t.cases and t.refused > t.cases // OFTEN_REFUSED]
+    if often:
+        lines.append("Often refused, the first time because:")
+    shown = often[:most_refusals]
+    for t in shown:
+        reason = " ".join(t.refusal.split())[:200]
+        lines.append(f"  {t.subject.kernel} on {t.subject.target}: {reason}")
+    if len(shown) < len(often):
+        lines.append(f"  and {len(often) - len(shown)} more")
+    return lines
 
 
 def _negative_cases(tallies: Sequence[Tally]) -> str:
@@ -69,7 +80,7 @@ def _negative_cases(tallies: Sequence[Tally]) -> str:
     return text
 
 
-def _fixed(finding: Finding) -> str:
+def fixed(finding: Finding) -> str:
     text = f"FIXED {finding.id}: {finding.case.kernel} on {finding.target}"
     if finding.message.startswith("now refused"):
         text += f", {finding.message}"
@@ -97,12 +108,16 @@ def verdict(summary: Summary, folder: Path) -> str:
     )
 
 
-def _table(tallies: Sequence[Tally]) -> str:
-    rows = [("kernel", "target", "cases", "failed", "refused", "bins hit")]
-    for tally in tallies:
-        counts = (f"{n:,}" for n in (tally.cases, tally.failed, tally.refused))
-        covered = f"{len(tally.bins) - len(tally.holes)}/{len(tally.bins)}"
-        rows.append((tally.subject.kernel, subject_name(tally.subject), *counts, covered))  # type: ignore[arg-type]
+def table(tallies: Sequence[Tally]) -> str:
+    """A row for each kernel and target, over all the conditions under which it was run."""
+    rows = [["kernel", "target", "cases", "failed", "refused", "bins hit"]]
+    for runs in by_kernel_and_target(tallies):
+        total = added_up(runs)
+        names = ", ".join(dict.fromkeys(subject_name(each.subject) for each in runs))
+        if total.subject.limits:
+            names += f" (limits of {total.subject.limits})"
+        counts = (f"{n:,}" for n in (total.cases, total.failed, total.refused))
+        rows.append([total.subject.kernel, names, *counts, f"{total.bins_hit}/{total.total_bins}"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(
@@ -113,12 +128,13 @@ def _table(tallies: Sequence[Tally]) -> str:
     )
 
 
-def _holes(tallies: Sequence[Tally]) -> str:
-    holes = Counter((t.subject.kernel, hole) for t in tallies for hole in t.holes)
+def _holes(tallies: Sequence[Tally], folder: Path) -> str:
+    totals = map(added_up, by_kernel_and_target(tallies))
+    holes = Counter((t.subject.kernel, hole) for t in totals for hole in t.holes)
     if not holes:
         return ""
     lines = [f"  {kernel}: {hole}" for (kernel, hole), _ in holes.most_common(HOLES_SHOWN)]
-    rest = len(holes) - len(lines)
-    if rest:
-        lines.append(f"  and {rest} more; see run.json")
-    return "\n".join(["Bins not hit:", *lines])
+    if rest := len(holes) - len(lines):
+        lines.append(f"  and {rest:,} more")
+    command = shlex.join(["kfuzz", "coverage", str(folder)])
+    return "\n".join(["Bins not hit:", *lines, f"To have each explained: {command}"])

@@ -47,6 +47,16 @@ def saving_progress(tally: Tally, drafts: Path | None) -> Iterator[Callable[[], 
     file.unlink(missing_ok=True)
 
 
+def cases_under_way(drafts: Path) -> int:
+    """Those that the units which are still running have tried."""
+    cases = 0
+    for file in progress_folder(drafts).glob("*.json"):
+        with suppress(UsageError):  # its unit has just ended
+            tally = converted(read_document(file), Tally)
+            cases += tally.cases + tally.refused
+    return cases
+
+
 def take_progress(drafts: Path) -> list[Tally]:
     """The tallies of the units that never ended. Their files are removed."""
     folder = progress_folder(drafts)

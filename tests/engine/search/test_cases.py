@@ -114,7 +114,7 @@ def test_only_impossible_bins_are_left_out(kernel, target, ruled_out):
 def test_coverage_merges_over_workers_and_the_summary_lists_the_holes(folder):
     def tally(cases):
         run = ("run", "cv18xx.max_pool", "--target", "cv180x", "--fix", "all", "--seed", 1, "-j2")
-        printed = folder.kfuzz(*run, "--cases", cases, "--out", "out").stdout
+        printed = folder.kfuzz(*run, "--verbose", "--cases", cases, "--out", "out").stdout
         (found,) = json.loads((folder.path / "out/run.json").read_text())["tallies"]
         return found, [name for name in found["bins"] if name not in found["hits"]], printed
 

@@ -1,0 +1,131 @@
+"""A run's summary on one screen. `text.report` has the details."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kfuzz.core.finding import Finding
+from kfuzz.core.printable import printable
+from kfuzz.core.results import Cause, Summary, Tally, added_up, bin_counts, by_kernel_and_target
+from kfuzz.output import text
+from kfuzz.output.basis import basis
+from kfuzz.output.finding_text import WIDTH, describe, joined, plural
+from kfuzz.output.overview import percent
+
+ROWS_SHOWN = 4  # more kernels and targets than this are summed up in a sentence
+NEW_SHOWN, OTHERS_SHOWN = 8, 3  # findings that get a line each
+STACK_LINES = 4
+
+
+def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
+    """Paragraphs, of which the last is the verdict."""
+    new = [each for each in findings if not each.known]
+    accepted = [each for each in findings if each.known and not each.is_vendors]
+    vendors = [each for each in findings if each.is_vendors]
+    shown = _to_show(new or accepted or vendors)
+    paragraphs = [
+        _tested(summary.tallies),
+        [_case(shown)] if shown else [],
+        [
+            *_some([_line(each) for each in new if each is not shown], NEW_SHOWN, "new"),
+            *_some([_line(each) for each in accepted if each is not shown], OTHERS_SHOWN, "known"),
+            *_some([text.fixed(each) for each in summary.fixed], OTHERS_SHOWN, "fixed"),
+            *_vendor_defects(vendors, shown),
+        ],
+        [*summary.notes, *text.cautions(summary.tallies, OTHERS_SHOWN), *basis(summary.tallies)],
+        _next_steps(summary, len(findings), folder),
+    ]
+    yield from (printable("\n".join(lines)) for lines in paragraphs if lines)
+    yield text.verdict(summary, folder)
+
+
+def _tested(tallies: Sequence[Tally]) -> list[str]:
+    if not tallies:
+        return []
+    totals = [added_up(runs) for runs in by_kernel_and_target(tallies)]
+    if len(totals) <= ROWS_SHOWN:
+        lines = [text.table(tallies)]
+    else:
+        kernels = {each.subject.kernel for each in tallies}
+        targets = sorted({text.subject_name(each.subject) for each in tallies})
+        hit, total = bin_counts(tallies)
+        sentence = (
+            f"Tested {plural(len(kernels), 'kernel')} on {', '.join(targets)}. "
+            f"{hit:,} of {plural(total, 'bin')} were hit ({percent(hit / max(total, 1))})."
+        )
+        lines = textwrap.wrap(sentence, WIDTH, break_on_hyphens=False)
+    capped = [
+        name
+        for each in totals
+        for name in each.holes
+        if name in each.obstacles and each.obstacles[name].cause is Cause.CAP
+    ]
+    if capped:
+        lines.append(f"The cap on work keeps every case out of {plural(len(capped), 'bin')}.")
+    return lines
+
+
+def _to_show(findings: Sequence[Finding]) -> Finding | None:
+    """The one that is best understood, and then the quickest to read."""
+
+    def rank(finding: Finding) -> tuple[bool, bool, bool, int]:
+        lines = _case(finding).count("\n")
+        return not finding.shrunk, finding.provisional, not finding.trigger, lines
+
+    return min(findings, key=rank, default=None)
+
+
+def _case(finding: Finding) -> str:
+    stack = finding.stack.splitlines()
+    if len(stack) > STACK_LINES + 1:
+        # A Python stack has its cause last, and a native one has it first.
+        is_python = finding.kind == "exception"
+        stack = ["...", *stack[-STACK_LINES:]] if is_python else [*stack[:STACK_LINES], "..."]
+    return describe(replace(finding, stack="\n".join(stack)))
+
+
+def _line(finding: Finding) -> str:
+    label = "KNOWN (accepted)" if finding.known else "NEW"
+    if finding.regression and not finding.known:
+        label = "NEW (regression)"
+    if finding.trigger and finding.trigger.needs:
+        about = f"needs {joined(finding.trigger.needs)}"
+    else:
+        about = textwrap.shorten(finding.message, WIDTH // 2, placeholder=" ...")
+    provisional = " (provisional)" if finding.provisional else ""
+    line = f"{label} {finding.kind} {finding.id} on {finding.target}{provisional}: {about}"
+    return textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _some(lines: list[str], most: int, noun: str) -> list[str]:
+    if len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], f"And {len(lines) - most:,} more {noun}."]
+
+
+def _vendor_defects(vendors: Sequence[Finding], shown: Finding | None) -> list[str]:
+    others = sorted((each for each in vendors if each is not shown), key=lambda each: -each.hits)
+    if not others:
+        return []
+    names = ", ".join(each.id for each in others[:OTHERS_SHOWN])
+    if len(others) > OTHERS_SHOWN:
+        names += f" and {len(others) - OTHERS_SHOWN} more"
+    line = f"Also met these known vendor defects, which fail no run: {names}."
+    return textwrap.wrap(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _next_steps(summary: Summary, findings: int, folder: Path) -> list[str]:
+    steps = []
+    if summary.new:
+        steps.append("Mend the fault, and run its replay command to see that it has gone.")
+    if findings > 1:
+        steps.append(f"Read every finding in {folder / 'report.html'}, or add --verbose.")
+    hit, total = bin_counts(summary.tallies)
+    if hit < total and not summary.new:
+        steps.append(f"See what was not tested: {shlex.join(['kfuzz', 'coverage', str(folder)])}")
+    if not steps and summary.exit_status == 0:
+        steps.append("Every bin was hit. For other cases, run again with another seed, or longer.")
+    return [f"{'Next:' if place == 0 else '':<5} {step}" for place, step in enumerate(steps)]
