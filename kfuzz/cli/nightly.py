@@ -58,7 +58,7 @@ def accept(
         conditions = (read_condition(text, space, events=kernel.bins.events) for text in where)
         needs = [part for condition in conditions for part in condition.conjuncts]
         for need in needs:
-            if not need.holds(facts_with_values(finding)):
+            if not need.holds(facts_with_values(finding.facts, finding.case)):
                 raise UsageError(f"the finding's own case does not meet {need.text!r}")
         finding.trigger = Trigger(
             [need.text for need in needs],

@@ -145,6 +145,7 @@ class Finding(msgspec.Struct, kw_only=True):
     facts: dict[str, Any] = {}  # of the shrunk case and its failure
     case: CaseRecord
     after: list[CaseRecord] = []  # the calls that must come first, in a fresh process
+    earlier_facts: dict[str, Any] = {}  # of the one call in `after`, if it has a trigger
     original: CaseRecord | None = None  # kept, since shrinking can slip from one bug to another
 
     @property

@@ -41,7 +41,8 @@ def check_finding(finding: Finding) -> None:
     _check_tensors(finding.case, "case")
     for index, record in enumerate(finding.after):
         _check_tensors(record, f"after[{index}]")
-    converted(finding.facts, dict[str, bool | int | float | str | None], "facts")
+    for field, facts in (("facts", finding.facts), ("earlier_facts", finding.earlier_facts)):
+        converted(facts, dict[str, bool | int | float | str | None], field)
     converted(finding.trace.get("jobs", []), list[Any], "trace.jobs")
     if re.search("[\ud800-\udfff]", finding.script):  # it is written out as a file of UTF-8
         raise UsageError("script: is not Unicode text")

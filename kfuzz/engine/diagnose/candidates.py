@@ -24,9 +24,9 @@ PLAIN = 3.0  # a knob compared with a number
 FOR_EACH_SOURCE = 0.1  # more for a fact, which hides the knobs that it is made of
 DECLARED = 3.7  # a relation or a bin of the kernel's, or an event
 ON_VALUES = 4.2
-# A relation between two facts costs less than a number for each of them, and the less if they are
-# of one axis or one kind.
-KINDRED, UNRELATED = 4.5, 5.5
+# A relation between two facts of one axis or one kind costs less than a number for each of them.
+# Among the many others, some fit by chance.
+KINDRED, UNRELATED = 5.0, 7.5
 # `taps == 9` can stand for two plain conditions, which read better.
 IN_PLACE_OF_TWO = 2 * PLAIN + 0.5
 
@@ -169,9 +169,9 @@ def _relations(space: Space, facts: Facts) -> Costed:
         yield from ((f"{a} {test} {b}", cost) for test in tests)
         if is_kindred and a not in signed:
             for top, bottom in ((a, b), (b, a)):
-                if facts[bottom] > 0 and bottom not in derived:
+                if bottom not in derived and space.knobs[bottom].default > 0:
                     test = "!=" if facts[top] % facts[bottom] else "=="
-                    yield f"{top} % {bottom} {test} 0", cost + 0.5
+                    yield f"{top} % {bottom} {test} 0", cost + 1
 
 
 def _are_kindred(space: Space, a: str, b: str) -> bool:

@@ -15,13 +15,15 @@ from kfuzz.core.target import Trace
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import describe, notes
 from kfuzz.engine.diagnose.describe import observed
+from kfuzz.engine.diagnose.joining import other_symptom, shared_needs
 from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.engine.diagnose.same_fault import (
+    covers_case_of,
     explaining_by_symptom,
     finding_id,
-    other_symptom,
     same_defect,
     same_new_fault,
+    sure_to_fail,
 )
 from kfuzz.engine.diagnose.sequence import SequenceTrials, shortest_sequence
 from kfuzz.engine.diagnose.sequence_trigger import triage_pair
@@ -29,17 +31,21 @@ from kfuzz.engine.diagnose.shrink import Shrunk, shrink
 from kfuzz.engine.diagnose.triage import Triage
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
 from kfuzz.engine.search.coverage import Coverage
-from kfuzz.space.conditions import Condition, all_of
+from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.input_values import without_values
 from kfuzz.space.records import from_record, to_record
 from kfuzz.space.regions import MAX_FOOTPRINT
+from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
 # Steps end a shrink or a triage, so that runs repeat. Seconds are a backstop for slow targets.
-SHRINK_STEPS = 2500
+SHRINK_STEPS = 4000
 KNOWN_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
 TRIAGE_STEPS = 2500
 BACKSTOP_SECONDS = 60.0
+ESCAPE_STEPS = 300
+ESCAPES = 6  # tries to leave one trigger
+WIDENING_STEPS = 900
 NOTE_STEPS = 200
 SHRINK_ATTEMPTS = 2
 PATTERN_SAMPLES = 300
@@ -108,6 +114,9 @@ def diagnose_new(
             return _diagnose_sequence(comparison, space, earlier, case, first, others, seconds)
         stateful = first.kind != "hang" and not comparison.judge(case, first.breaks).failure
     isolated = stateful
+    trials = Trials(comparison, space, same, ESCAPE_STEPS, seconds, isolated)
+    case, alone, clear_of = _clear_of_others(trials, case, alone, sure_to_fail(space, others))
+    same = same_new_fault(comparison, first, others, clear_of)
     for _ in range(SHRINK_ATTEMPTS):
         shrunk = shrink(Trials(comparison, space, same, steps, seconds, isolated), case, alone)
         verdict = comparison.judge_after((), shrunk.case, first.breaks)
@@ -120,15 +129,18 @@ def diagnose_new(
         return _diagnose_sequence(comparison, space, (), case, first, others, seconds)
 
     finding = _shrunk(comparison, shrunk.case, verdict, first)
-    same = same_new_fault(comparison, finding, others)
+    same = same_new_fault(comparison, finding, others, clear_of)
     trials = Trials(comparison, space, same, TRIAGE_STEPS, seconds, isolated)
-    probes = Probes(trials, shrunk.case, finding.symptom, _triggers_to_avoid(space, others))
+    probes = Probes(trials, shrunk.case, finding.symptom, clear_of)
     triage = Triage(probes, Coverage(comparison.kernel, space))
     trigger = triage.run(original=case)
     finding = (
         _least_within(trials, triage.needs, shrunk._replace(verdict=verdict), first) or finding
     )
     finding.trigger, finding.stateful = trigger, stateful
+    _widen_to_another(finding, triage, others, clear_of)
+    assert finding.trigger is not None
+    trigger = finding.trigger
     _add_what_triage_saw(finding, triage, trials)
     if finding.kind != first.kind:
         finding.other_symptoms = [other_symptom(first, trigger.needs)]
@@ -138,10 +150,49 @@ def diagnose_new(
     return finding
 
 
-def _triggers_to_avoid(space: Space, others: Sequence[Finding]) -> list[Condition]:
-    triggers = (each.trigger for each in others if each.trigger and not each.after)
-    conditions = (all_of(*each.needs) for each in triggers if each.needs and each.any_data)
-    return list(filter(space.can_evaluate, conditions))
+def _clear_of_others(
+    trials: Trials, case: CaseWithFacts, verdict: Verdict, triggers: Sequence[Condition]
+) -> tuple[CaseWithFacts, Verdict, list[Condition]]:
+    """The failure, moved out of those triggers that it can leave, and the triggers it is clear of.
+
+    One fault may fail in several ways. So inside its trigger, a new way shows no new fault.
+    """
+    with suppress(BudgetExhausted):
+        for trigger in [each for each in triggers if each.value(case.facts)]:
+            clear = [each.negated for each in triggers if not each.value(case.facts)]
+            space = trials.space.narrowed(trigger.negated, *clear)
+            for _ in range(ESCAPES if trigger.value(case.facts) else 0):
+                if facts := solve(space, case.facts, trials.rng):
+                    variant = trials.refitted(case, facts, tiled=True)
+                    failed, outcome = trials.trial(variant)
+                    if failed:
+                        case, verdict = variant, outcome
+                        break
+    return case, verdict, [each for each in triggers if not each.value(case.facts)]
+
+
+def _widen_to_another(
+    finding: Finding, triage: Triage, others: Sequence[Finding], clear_of: Sequence[Condition]
+) -> None:
+    """Two triggers that share a condition may be parts of one, which then joins their findings."""
+    trials, same = triage.trials, triage.trials.same
+    for other in others:
+        shared = shared_needs(finding, other)
+        if not (shared and other.trigger) or covers_case_of(finding, other):
+            continue
+        rest = [each for each in others if each is not other]
+        clear = set(clear_of) - set(sure_to_fail(trials.space, [other]))
+        trials.same = same_new_fault(trials.comparison, finding, rest, list(clear))
+        triage.probes.clear = [
+            each for each in triage.probes.clear if each in {c.negated for c in clear}
+        ]
+        trials.steps, wider = WIDENING_STEPS, None
+        with suppress(BudgetExhausted):
+            wider = triage.widened([*map(parse, shared)], other.trigger)
+        if wider:
+            finding.trigger = wider
+            return
+        trials.same = same
 
 
 def _least_within(
@@ -210,6 +261,8 @@ def _diagnose_sequence(
         trials.calls = [*before, last]
         finding.trigger = triage_pair(trials, Coverage(comparison.kernel, space), finding.symptom)
         finding.provisional = trials.timed_out
+        events = comparison.judge_after((), before[0], None).events
+        finding.earlier_facts = before[0].facts | events
     if trigger := finding.trigger:
         identity = [sorted(each) for each in (trigger.needs, trigger.earlier, trigger.unequal)]
     finding.id = finding_id(finding, identity)

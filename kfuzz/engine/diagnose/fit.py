@@ -14,7 +14,8 @@ from kfuzz.core.case import Array, Facts
 from kfuzz.space.conditions import Condition
 from kfuzz.space.truth import ConditionSet
 
-LEAST_STRAY_RATE = 0.005
+# Among thousands of conditions, one explains any single odd case. These keep that from paying.
+MOST_RATE, LEAST_STRAY_RATE = 0.96, 0.01
 # A trigger should take in every failure that it can, so each one left outside costs this as well.
 STRAY_COST = 0.7
 PARTS = 12  # of a whole case's weight. Whole numbers add up alike on every machine.
@@ -25,7 +26,7 @@ class Fit:
     """The evidence, as a table of cases by conditions. A trigger is some of its columns."""
 
     def __init__(self, costs: Mapping[Condition, float]) -> None:
-        self.costs = np.array(list(costs.values()))
+        self.costs = self._own_costs = np.array(list(costs.values()))
         self.table = np.zeros((0, len(costs)), bool)
         self.fails = self.passes = np.zeros(0, int)  # each case's weight, in parts
         self._set_conditions(list(costs))
@@ -46,11 +47,14 @@ class Fit:
         """Forgets the conditions that hold in less than this share of the failures."""
         kept = self._weighed(self.fails) >= share * self.fails.sum()
         kept[list(self._columns(needs))] = True
-        self.costs, self.table = self.costs[kept], self.table[:, kept]
+        self.costs = self._own_costs = self._own_costs[kept]
+        self.table = self.table[:, kept]
         self._set_conditions(list(compress(self.conditions, kept)))
 
-    def rule_out(self, condition: Condition) -> None:
-        self.costs[self._column_of[condition]] = np.inf
+    def rule_out(self, conditions: Sequence[Condition]) -> None:
+        """In place of those that were ruled out before."""
+        self.costs = self._own_costs.copy()
+        self.costs[list(self._columns(conditions))] = np.inf
 
     def meeting(self, needs: Sequence[Condition]) -> Array:
         """For each case, whether it meets all these conditions."""
@@ -127,7 +131,7 @@ class Fit:
     def _log_likelihood(self, fail_parts: Array, pass_parts: Array) -> Array:
         fails, strays = fail_parts / PARTS, (self.fails.sum() - fail_parts) / PARTS
         passes, others = pass_parts / PARTS, (self.passes.sum() - pass_parts) / PARTS
-        rate = (fails + 0.5) / (fails + passes + 1)
+        rate = np.minimum((fails + 0.5) / (fails + passes + 1), MOST_RATE)
         stray_rate = np.minimum(
             np.maximum(strays / (strays + others + 1), LEAST_STRAY_RATE), rate / 3
         )

@@ -131,18 +131,12 @@ class Probes:
         return facts
 
     def passes_without(self, case: CaseWithFacts, need: Condition) -> bool | None:
-        """Whether a failure goes away once one condition is false. None if none is found such."""
-        if self.space.can_evaluate(need):
-            facts = solve(self.space.narrowed(need.negated), case.facts, self.rng)
-            if facts is None:
-                return None
-            variant = self.trials.refitted(case, facts, tiled=True)
-        else:
-            variant = with_edits(case, [need.negated], self.rng)
-            if all(variant.inputs[name] is array for name, array in case.inputs.items()):
-                return None
-        failed, verdict = self.trials.trial(variant)
-        return None if verdict.refused is not None else not failed
+        """Whether a failure goes away once one condition is false. None if it cannot be tried."""
+        variant = self.trials.without(case, need)
+        if variant is None:
+            return None
+        _, verdict = self.trials.trial(variant)
+        return None if verdict.refused is not None else verdict.failure is None
 
     def _mixed(self, start: Facts, redrawn: float) -> Facts:
         rng, least = self.rng, self.shrunk.facts

@@ -1,13 +1,12 @@
 """Decides whether two failures are the same fault.
 
-The question comes up in four places, which are the sections of this file:
+The question comes up in three places, which are the sections of this file:
 
 1. Does a failure fall under a finding?
 2. Is a variant, tried while shrinking, still the fault that is being shrunk?
 3. Is a new failure an earlier finding again?
-4. Are two findings one fault in different words?
 
-A hidden fault is worse than a duplicate, so each answer needs evidence.
+`symptoms.py` compares how two cases failed, and `joining.py` compares two finished findings.
 """
 
 import hashlib
@@ -15,21 +14,20 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 
-from msgspec.structs import replace
-
 from kfuzz.core import tensors
-from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.case import Case, CaseWithFacts, Facts
+from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.files import encode_json
-from kfuzz.core.finding import Finding, OtherSymptom, Symptom, Trigger
+from kfuzz.core.finding import Finding, Symptom, Trigger
 from kfuzz.core.target import Model
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.known import known_issues, meets, users_issue
 from kfuzz.engine.diagnose.shrink import shrink
-from kfuzz.engine.diagnose.symptoms import alike, at_one_line, symptom_of
+from kfuzz.engine.diagnose.symptoms import alike, symptom_of
 from kfuzz.engine.diagnose.trials import IsSame, Trials
-from kfuzz.space.conditions import parse
+from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.input_values import with_values
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
@@ -37,7 +35,6 @@ from kfuzz.space.space import Space
 FEW_VALUES = 24
 REFILLS = 6
 CONFIRMING_STEPS = 400
-MOST_SYMPTOMS = 8
 
 # 1. A failure and a finding
 
@@ -70,23 +67,32 @@ def has_symptom_of(finding: Finding, symptom: Symptom) -> bool:
 
 
 def covers_case_of(one: Finding, other: Finding, loosely: bool = False) -> bool:
-    return covers(one, other.symptom, facts_with_values(other), loosely)
+    return covers(one, other.symptom, facts_with_values(other.facts, other.case), loosely)
 
 
-def facts_with_values(finding: Finding) -> Facts:
-    inputs = {name: tensors.decode(each, name) for name, each in finding.case.inputs.items()}
-    return with_values(finding.facts, inputs)
+def facts_with_values(facts: Facts, record: CaseRecord) -> Facts:
+    """A finding's file has the facts of its case apart from the values."""
+    inputs = {name: tensors.decode(each, name) for name, each in record.inputs.items()}
+    return with_values(facts, inputs)
 
 
 # 2. Variants of a failing case
 
 
-def same_new_fault(comparison: Comparison, first: Finding, others: Sequence[Finding]) -> IsSame:
-    """A variant must fail as `first` did, and not by a fault that is already known or found."""
+def same_new_fault(
+    comparison: Comparison,
+    first: Finding,
+    others: Sequence[Finding],
+    clear_of: Sequence[Condition] = (),
+) -> IsSame:
+    """A variant must fail as `first` did, and not by a fault that is already known or found.
+
+    Where it meets one of the conditions `clear_of`, it fails anyway, in whatever way.
+    """
     alone = [other for other in others if not other.after]
 
     def is_same(variant: CaseWithFacts, verdict: Verdict) -> bool:
-        if verdict.failure is None:
+        if verdict.failure is None or any(each.value(variant.facts) for each in clear_of):
             return False
         symptom = symptom_of(verdict.failure, first.breaks)
         if not alike(symptom, first.symptom):
@@ -97,6 +103,13 @@ def same_new_fault(comparison: Comparison, first: Finding, others: Sequence[Find
         return not known_issues(comparison, variant, first.breaks, verdict)
 
     return is_same
+
+
+def sure_to_fail(space: Space, findings: Sequence[Finding]) -> list[Condition]:
+    """The triggers of those findings that strike on any data."""
+    triggers = (each.trigger for each in findings if each.trigger and not each.after)
+    lists = (needs for each in triggers if each.any_data for needs in (each.needs, *each.also))
+    return list(filter(space.can_evaluate, (all_of(*needs) for needs in lists if needs)))
 
 
 def same_defect(comparison: Comparison, model: Model, first: Finding, is_alone: bool) -> IsSame:
@@ -124,8 +137,12 @@ def explaining(
     case: CaseWithFacts,
     verdict: Verdict,
     findings: Sequence[Finding],
+    history: Sequence[Case] = (),
 ) -> Finding | None:
-    """The finding whose trigger the case meets, or else on whose firm conditions it depends."""
+    """The finding whose trigger the case meets, or else on whose firm conditions it depends.
+
+    `history` are the calls that came before it.
+    """
     assert verdict.failure is not None
     trials = _unlimited_trials(comparison, space)
     symptom, facts = symptom_of(verdict.failure, trials.breaks), observed(case, verdict)
@@ -136,8 +153,7 @@ def explaining(
     for finding in ordered:
         if not covers(finding, symptom, facts):
             continue
-        # What needs an earlier call does not explain a case that fails without one.
-        if not finding.after or not comparison.judge_after((), case, trials.breaks).failure:
+        if not finding.after or _follows_its_cause(trials, finding, case, history):
             return finding
     for finding in ordered:
         trigger = finding.trigger
@@ -148,6 +164,19 @@ def explaining(
         if covers(finding, symptom, facts, loosely=True) and trials.depends_on(case, firm):
             return finding
     return None
+
+
+def _follows_its_cause(
+    trials: Trials, finding: Finding, case: CaseWithFacts, history: Sequence[Case]
+) -> bool:
+    """Whether the case passes alone, and comes after such a call as the finding needs."""
+    assert finding.trigger is not None
+    space = trials.comparison.space
+    needs = list(filter(space.can_evaluate, map(parse, finding.trigger.earlier)))
+    calls = (space.with_facts(call).facts for call in reversed(history))
+    if not any(all(need.value(facts) for need in needs) for facts in calls):
+        return False
+    return not trials.comparison.judge_after((), case, trials.breaks).failure
 
 
 def failing_on_any_data(
@@ -226,6 +255,33 @@ def accepts(accepted: Finding, stored: Finding, now: Finding) -> bool:
     return covers_case_of(accepted, now)
 
 
+def outside_of(
+    comparison: Comparison,
+    space: Space,
+    case: CaseWithFacts,
+    finding: Finding,
+    findings: Sequence[Finding],
+) -> tuple[CaseWithFacts, Verdict] | None:
+    """A case within a finding's trigger, moved just out of it, if it then still fails unexplained.
+
+    The trigger would otherwise hide a second fault wherever the two overlap.
+    """
+    if finding.trigger is None or finding.after or finding.provisional:
+        return None
+    same = same_new_fault(comparison, finding, findings)
+    trials = Trials(comparison, space, same, steps=10**6, seconds=math.inf)
+    for text in finding.trigger.needs:
+        variant = trials.without(case, parse(text))
+        if variant is None:
+            continue
+        failed, verdict = trials.trial(variant)
+        # Where the trigger is known to be too narrow, the rest of it decides.
+        rest = [parse(each) for each in finding.trigger.firm if each != text]
+        if failed and (finding.trigger.is_exact or not trials.depends_on(variant, rest)):
+            return variant, verdict
+    return None
+
+
 def slipped(finding: Finding, original: CaseWithFacts, verdict: Verdict) -> bool:
     """Whether shrinking may have led to another fault, so that the original's is still unfound."""
     if finding.trigger is None or finding.provisional or verdict.failure is None:
@@ -261,103 +317,3 @@ def known_to_hang(
 def _unlimited_trials(comparison: Comparison, space: Space) -> Trials:
     """Any failure counts in these."""
     return Trials(comparison, space, lambda *_: True, steps=10**6, seconds=math.inf)
-
-
-# 4. Two findings
-
-
-def joined(one: Finding, other: Finding) -> Finding | None:
-    """One finding for both, if they are one fault. `one` has the case that is preferred."""
-    subjects = {(each.case.kernel, each.target, each.against, each.breaks) for each in (one, other)}
-    if one.known or other.known or len(subjects) > 1:
-        return None
-    hits = one.hits + other.hits
-    if alike(one.symptom, other.symptom):
-        if (one.after and other.stateful) or (other.after and one.stateful):
-            return replace(one if one.after else other, hits=hits)
-        if _are_one_fault(one, other):
-            more = [each for each in other.other_symptoms if each not in one.other_symptoms]
-            symptoms = [*one.other_symptoms, *more][:MOST_SYMPTOMS]
-            return replace(one, hits=hits, trigger=_widest(one, other), other_symptoms=symptoms)
-        return None
-    for broad, narrow in ((one, other), (other, one)):
-        if covers_case_of(broad, narrow):
-            return replace(broad, hits=hits)
-        if _is_other_symptom(narrow, broad):
-            assert narrow.trigger is not None
-            shown = other_symptom(narrow, narrow.trigger.needs)
-            symptoms = [*broad.other_symptoms, shown, *narrow.other_symptoms]
-            return replace(broad, hits=hits, other_symptoms=symptoms)
-    return None
-
-
-def other_symptom(finding: Finding, needs: list[str]) -> OtherSymptom:
-    return OtherSymptom(
-        finding.kind, finding.site, finding.message, finding.stack, needs, finding.case
-    )
-
-
-def _are_one_fault(one: Finding, other: Finding) -> bool:
-    """The evidence is the same least case, the same line of source, or one trigger for both."""
-    if bool(one.after) != bool(other.after) or not (one.repeats and other.repeats):
-        return False
-    if (one.case, one.after) == (other.case, other.after):
-        return True
-    if at_one_line(one.symptom, other.symptom):
-        return True
-    if _explains(one, other) or _explains(other, one):
-        return True
-    if not (one.trigger and other.trigger):
-        return False
-    if one.trigger.earlier and one.trigger.earlier == other.trigger.earlier:
-        return True  # one call leaves one thing behind, whichever later calls then suffer
-    if one.trigger.is_exact and other.trigger.is_exact:
-        return False
-    # Neither trigger can be taken at its word, so what both surely need decides.
-    is_mutual = covers_case_of(one, other, loosely=True) and covers_case_of(
-        other, one, loosely=True
-    )
-    has_same_needs = one.trigger.features and _features(one.trigger) == _features(other.trigger)
-    return not _differ_in_data(one, other) and bool(is_mutual or has_same_needs)
-
-
-def _explains(one: Finding, other: Finding) -> bool:
-    if one.provisional and not other.provisional:  # its trigger may be far too broad
-        return False
-    return not _differ_in_data(one, other) and covers_case_of(one, other)
-
-
-def _differ_in_data(rare: Finding, other: Finding) -> bool:
-    return rare.needs_rare_data and bool(other.trigger and other.trigger.any_data)
-
-
-def _widest(one: Finding, other: Finding) -> Trigger | None:
-    """A trigger that both cases meet."""
-    if other.trigger is None or other.provisional or _explains(one, other):
-        return one.trigger
-    if one.trigger is None or _explains(other, one):
-        return other.trigger
-    also = [*one.trigger.also, other.trigger.needs, *other.trigger.also]
-    off_by_one = one.trigger.off_by_one and other.trigger.off_by_one
-    return replace(one.trigger, also=also, off_by_one=off_by_one)
-
-
-def _is_other_symptom(narrow: Finding, broad: Finding) -> bool:
-    """Whether one needs all that the other does, as when a wrong index leaves its buffer too.
-
-    An unrelated fault would have no reason to. A data type alone is too little to go by.
-    """
-    if not (narrow.trigger and broad.trigger) or "hang" in (narrow.kind, broad.kind):
-        return False
-    if any(each.provisional or each.after for each in (narrow, broad)):
-        return False
-    core = broad.trigger.firm or broad.trigger.needs
-    telling = [
-        text for text in core if not isinstance(broad.facts.get(min(parse(text).names)), str)
-    ]
-    return bool(telling) and set(core) <= set(narrow.trigger.needs)
-
-
-def _features(trigger: Trigger) -> tuple[object, ...]:
-    flags_and_events = sorted(need for need in trigger.needs if parse(need).name)
-    return trigger.features, flags_and_events, trigger.rare_data

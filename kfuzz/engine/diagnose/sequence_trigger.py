@@ -1,10 +1,11 @@
 """Learns what each of two calls needs, where the first leaves something that spoils the second."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.finding import Symptom, Trigger
 from kfuzz.engine.diagnose.candidates import varied_knobs
 from kfuzz.engine.diagnose.probes import Probes
@@ -16,7 +17,6 @@ from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
 
 STEPS = 4000  # for each call
-FILLS = ("plain", "any")
 
 
 def triage_pair(trials: SequenceTrials, coverage: Coverage, symptom: Symptom) -> Trigger | None:
@@ -80,15 +80,25 @@ def _fails_at(trials: SequenceTrials, knob: Knob, first: Any, last: Any) -> bool
     calls, points = trials.calls, []
     for call, value in zip(calls, (first, last), strict=True):
         changes = {knob.name: value}
-        points.append(solve(trials.space, call.facts | changes, trials.rng, keep=changes))
-    if not (points[0] and points[1]):
-        return False
-    pairs = list(zip(calls, points, strict=True))
-    variants: list[list[CaseWithFacts]] = [
-        [trials.refitted(call, facts, tiled=True) for call, facts in pairs if facts],
-        *([trials.refilled(facts, recipe) for facts in points if facts] for recipe in FILLS),
-    ]
+        facts = solve(trials.space, call.facts | changes, trials.rng, keep=changes)
+        if facts is None:
+            return False
+        points.append(facts)
     try:
-        return any(map(trials.attempt, variants))
+        return any(map(trials.attempt, _variants(trials, calls, points)))
     finally:
         trials.calls = calls
+
+
+def _variants(
+    trials: SequenceTrials, calls: Sequence[CaseWithFacts], points: Sequence[Facts]
+) -> Iterator[list[CaseWithFacts]]:
+    pairs = zip(calls, points, strict=True)
+    yield [trials.refitted(call, facts, tiled=True) for call, facts in pairs]
+    yield [trials.refilled(facts, "plain") for facts in points]
+    # A stride shows only where there is room for a second window.
+    sizes = trials.kernel.bins.growable
+    grown = (facts | {name: 3 * facts[name] + 4 for name in sizes} for facts in points)
+    solved = [solve(trials.space, point, trials.rng) for point in grown]
+    if all(solved):
+        yield [trials.refilled(facts, "plain") for facts in solved if facts]

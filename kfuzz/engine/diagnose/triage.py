@@ -35,8 +35,9 @@ INSIDE_PROBES = 12  # a round
 OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
 RIVALS = 4  # tried in the place of each condition, in a round
 RIVAL_MARGIN = 3.5  # a rival scores at most so much less
+DOUBT = 1.0  # the further cost of a condition that is not firm
 CHECKED = 20  # fresh cases on each side
-CHECK_STEPS = 400  # are kept back for that
+CHECK_STEPS = 3000  # for that, however few are left
 CHECKS = 3  # a check that refutes the trigger is followed by more rounds
 TRIALS_WANTED = 250  # with steps for fewer failing trials than this, every count above is cut
 
@@ -54,25 +55,50 @@ class Triage:
         self.check: Check | None = None
         self.on_either_axis = False
         self.effort = 1.0
+        self._plainest = self.space.facts({})
         self._tried: set[frozenset[Condition]] = set()
         self._gone_without: dict[tuple[Sample, Condition], bool | None] = {}
 
     def run(self, original: CaseWithFacts | None = None) -> Trigger:
         """`original` is the case before it was shrunk, which should meet the trigger too."""
-        self.trials.steps -= CHECK_STEPS
         with suppress(BudgetExhausted):
             self._explore(original)
             self._refine()
-        self.trials.steps = max(self.trials.steps, 0) + CHECK_STEPS
-        with suppress(BudgetExhausted):
-            for _ in range(CHECKS):
-                self.check = self._checked()
-                if not self._refit():
+        for checks in range(1, CHECKS + 1):
+            spare, self.trials.steps = self.trials.steps, CHECK_STEPS
+            with suppress(BudgetExhausted):
+                self.check, checked = self._checked(), self.needs
+                if spare <= 0 or checks == CHECKS or not self._refit():
+                    self.needs = checked
+                    self.on_either_axis = self._fails_transposed()
                     break
-                self.check = None
+                self.check, self.trials.steps = None, spare
                 self._refine()
-            self.check = self.check or self._checked()
-            self.on_either_axis = self._fails_transposed()
+        return self._trigger()
+
+    def widened(self, shared: Sequence[Condition], other: Trigger) -> Trigger | None:
+        """The trigger of the `shared` conditions, if it holds as well as this and another one do.
+
+        It does if cases fail between the two triggers, or fail as often in it as in them.
+        The `other` trigger's failures must now count as this fault's.
+        """
+        own = self.needs
+        samples = list(
+            filter(None, (self.probes.fresh(shared) for _ in range(self._count(CHECKED))))
+        )
+        outside = [*shared, all_of(*own).negated, all_of(*other.needs).negated]
+        found = (
+            self.probes.probe(outside, redrawn=0.5) for _ in range(self._count(OUTSIDE_PROBES))
+        )
+        between = [each for each in found if each and self._is_this_fault(each, shared)]
+        rates = [
+            c.inside_failed / c.inside if c and c.inside else 1 for c in (self.check, other.check)
+        ]
+        as_many_fail = sum(each.failed for each in samples) > 0.85 * np.mean(rates) * len(samples)
+        if len(between) < 2 and not as_many_fail:
+            return None
+        self.needs = list(shared)
+        self.check = self._checked()
         return self._trigger()
 
     def _count(self, wanted: int) -> int:
@@ -85,7 +111,10 @@ class Triage:
         probes.vary_data()
         on_data = self.shrunk if probes.fresh_rate < 1 else None
         costs = candidates(self.space, self.coverage, first.facts if first else least, on_data)
-        self.fit = Fit({each: cost for each, cost in costs.items() if self._may_name(each)})
+        named = filter(self._may_name, costs)
+        self.fit = Fit(
+            {each: costs[each] + (0 if self._is_firm(each) else DOUBT) for each in named}
+        )
         if original:
             probes.run(original)
         for need in self.needs:
@@ -112,15 +141,16 @@ class Triage:
 
     def _refit(self) -> bool:
         """Returns whether the trigger has changed."""
-        before = set(self.needs)
+        before, refuted = set(self.needs), list[Condition]()
         self._take_samples()
         while True:
+            self.fit.rule_out(refuted)
             self.needs = self.fit.best(self.needs)
-            refuted = next(filter(self._is_refuted, self.needs), None)
-            if refuted is None:
+            need = next(filter(self._is_refuted, self.needs), None)
+            if need is None:
                 self._restore_guesses()
                 return set(self.needs) != before
-            self.fit.rule_out(refuted)
+            refuted.append(need)
 
     def _may_name(self, condition: Condition) -> bool:
         on_knobs = self.space.can_evaluate(condition)
@@ -192,9 +222,10 @@ class Triage:
         if is_trusted and self.fit.rate(outside) < self.fit.rate(inside) / 2:
             return False
         verdicts = [self._is_this_fault(each, self._rest(need)) for each in failures[-6:]]
-        # One alone may be an accident, but hardly where nothing else points to another fault.
-        least = 2 if is_trusted or False in verdicts else 1
-        return verdicts.count(True) >= max(least, verdicts.count(False))
+        # One alone may be an accident, but hardly where nothing points to another fault.
+        has_strays = self.probes.clear or False in self._gone_without.values()
+        least = 2 if is_trusted or has_strays else 1
+        return verdicts.count(True) >= max(least, 2 * verdicts.count(False))
 
     def _is_this_fault(self, sample: Sample, conditions: Sequence[Condition]) -> bool | None:
         """Whether a failure depends on each of these conditions. None if none could be tried."""
@@ -310,7 +341,7 @@ class Triage:
         if not self.space.can_evaluate(need):
             return self.probes.fresh_rate < 0.5
         is_tail = need.remainder is not None and need.remainder.value > 0
-        if need.value(self.space.facts({})) and not is_tail:
+        if need.value(self._plainest) and not is_tail:
             return False
         bound, sizes = need.bound, self.trials.kernel.bins.growable
         is_small_least = bound is not None and bound.operator == ">" and bound.number < 4

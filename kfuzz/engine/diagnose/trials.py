@@ -10,6 +10,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
 from kfuzz.core.errors import ReferenceFailed
 from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.search.wanted_data import with_edits
 from kfuzz.space.conditions import Condition
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
@@ -17,8 +18,8 @@ from kfuzz.space.space import Space
 # A trial counts as one step, and one more for each this many multiply-adds. Steps, unlike
 # seconds, are the same on every machine.
 WORK_A_STEP = 100_000
-# A hang takes its whole timeout, which no amount of work foretells.
-STEPS_A_HANG = 25
+# A hang takes its whole timeout, and after these others the target must start again.
+FURTHER_STEPS = {"hang": 25, "crash": 10, "sanitizer": 10, "overrun": 10}
 
 
 # A failure that shows on half of these fills does not need the values that they replace.
@@ -68,8 +69,8 @@ class Trials:
         except ReferenceFailed as error:  # cutting a tensor may leave an index that points past it
             verdict = Verdict(refused=str(error))
         self.steps -= 1 + max(case.facts["work"], 4 * case.facts["footprint"], 0) // WORK_A_STEP
-        if verdict.failure and verdict.failure.kind == "hang":
-            self.steps -= STEPS_A_HANG
+        if verdict.failure:
+            self.steps -= FURTHER_STEPS.get(verdict.failure.kind, 0)
         return verdict.failure is not None and self.same(case, verdict), verdict
 
     def refilled(self, facts: Facts, recipe: str = "same") -> CaseWithFacts:
@@ -133,14 +134,19 @@ class Trials:
             inputs[spec.name] = spec.unfactored(kept, facts)
         return self.signature.case(facts, inputs)
 
+    def without(self, case: CaseWithFacts, condition: Condition) -> CaseWithFacts | None:
+        """The nearest variant of which a condition is false, if one is found."""
+        if self.space.can_evaluate(condition):
+            facts = solve(self.space.narrowed(condition.negated), case.facts, self.rng)
+            return self.refitted(case, facts, tiled=True) if facts else None
+        variant = with_edits(case, [condition.negated], self.rng)
+        is_edited = any(variant.inputs[name] is not array for name, array in case.inputs.items())
+        return variant if is_edited else None
+
     def depends_on(self, case: CaseWithFacts, conditions: Sequence[Condition]) -> bool:
         """Whether a failure goes away as each of these conditions in turn is made false."""
-        for condition in conditions:
-            if self.space.can_evaluate(condition):
-                facts = solve(self.space.narrowed(condition.negated), case.facts, self.rng)
-                if facts and self.trial(self.refitted(case, facts))[0]:
-                    return False
-        return bool(conditions)
+        variants = (self.without(case, condition) for condition in conditions)
+        return bool(conditions) and not any(each and self.trial(each)[0] for each in variants)
 
     def with_gates_opened(self, old: Facts, point: Facts) -> Facts:
         """Gives a value to each knob that had no effect before, such as a new dtype's constant."""

@@ -4,7 +4,7 @@ import msgspec
 
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, UnitResult
-from kfuzz.engine.diagnose.same_fault import joined
+from kfuzz.engine.diagnose.joining import joined
 
 
 class Merge:

@@ -1,7 +1,6 @@
 """Runs units of work for one subject. A unit's result depends on its seed and index alone."""
 
 import math
-import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,9 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kfuzz.core.case import Case, CaseWithFacts, Facts
-from kfuzz.core.files import located, write_json
-from kfuzz.core.finding import ACCEPTED, Finding, Origin, replay_command
+from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.files import located
+from kfuzz.core.finding import ACCEPTED, Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source, acceptance_of
 from kfuzz.core.oracle import blind_share
 from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, Unit, UnitResult
@@ -23,14 +22,10 @@ from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.replay import Replayed, replay
 from kfuzz.engine.diagnose.same_fault import (
     accepts,
-    beyond_accepted,
-    explaining,
-    failing_on_any_data,
     has_symptom_of,
-    is_accepted_on_some_data,
     known_to_hang,
-    slipped,
 )
+from kfuzz.engine.run.new_findings import FailedCase, NewFindings
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.search.cases import SearchSpace, search
 from kfuzz.engine.search.census import Census
@@ -41,10 +36,6 @@ ROUND = 34  # cases between two looks at the coverage
 # findings of the first few. Any worker can work those out for itself, and does so only once it
 # meets a failure, which keeps results the same however the units are shared out.
 EARLY_UNITS = 3
-# Past this many new findings in a unit, the target is broken in more ways than a reader can use.
-MOST_FINDINGS = 12
-# In each unit, so many failures are shrunk to check that an accepted finding is really their fault.
-MOST_CONFIRMED = 10
 
 
 class UnitRunner:
@@ -76,8 +67,9 @@ class UnitRunner:
         tally = running.tally
         self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
-            self._early_findings[unit.seed, unit.index] = list(running.new.values())
-        found = {finding.id: finding for finding in still_failing if unit.is_first} | running.new
+            self._early_findings[unit.seed, unit.index] = list(running.new.found.values())
+        found = {finding.id: finding for finding in still_failing if unit.is_first}
+        found |= running.new.found
         findings = [*found.values(), *running.known.values()]
         return UnitResult(tally, findings, fixed if unit.is_first else [], self.targets)
 
@@ -93,6 +85,8 @@ class UnitRunner:
             result, now = self._replayed[stored.id], self._replayed[stored.id].failure
             finding = replace(stored, hits=0, fixed=False, target=self.subject.target)
             finding.regression = bool(now) and (stored.fixed or stored.regression)
+            if now and stored.fixed:  # its message may say how it was refused meanwhile
+                finding.message = now.message
             if now and now.known == [ACCEPTED]:  # by the configuration, and so no news
                 continue
             if now is None or now.known:
@@ -136,16 +130,14 @@ class _RunningUnit:
     def __init__(
         self, runner: UnitRunner, unit: Unit, drafts: Path | None, still_failing: list[Finding]
     ) -> None:
-        self.still_failing = still_failing
         self.runner, self.comparison = runner, runner.comparison
-        self.unit, self.drafts = unit, drafts
+        self.unit = unit
         self.tally = Tally(unit.subject, narrowed_by=runner.narrowed_by)
         self.hits: Counter[str] = Counter()
-        self.new: dict[str, Finding] = {}
         self.known: dict[str, Finding] = {}
-        self.earlier: list[Finding] | None = None
-        self.confirmed = 0  # failures that shrinking has put down to an accepted finding
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
+        within = [each.text for each in runner.search_space.conditions]
+        self.new = NewFindings(self.comparison, unit, self.deadline, within, still_failing, drafts)
 
     def run(self, save_progress: Callable[[], None]) -> None:
         unit, search_space = self.unit, self.runner.search_space
@@ -173,7 +165,7 @@ class _RunningUnit:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
                 self._record(case, space, breaks, verdict, origin)
-            has_new = not all(finding.known for finding in self.new.values())
+            has_new = not all(finding.known for finding in self.new.found.values())
             if (unit.fail_fast and has_new) or time.time() > self.deadline:
                 break
             if len(judged) == ROUND:
@@ -181,6 +173,7 @@ class _RunningUnit:
                 judged.clear()
         self.hits.update(search_space.coverage.hits(judged))
         self.tally.hits = dict(self.hits)
+        self.new.revise()
 
     def _record(
         self,
@@ -196,19 +189,11 @@ class _RunningUnit:
             self._count_known(issue, case, breaks, verdict, origin)
         if known:
             return
-        if self.earlier is None:
-            self.earlier = (
-                [] if self.unit.fail_fast else list(self.runner.early_findings(self.unit))
-            )
+        if self.new.earlier is None:
+            early = () if self.unit.fail_fast else self.runner.early_findings(self.unit)
+            self.new.earlier = list(early)
             self.comparison.between_units()  # whether or not the early units had to run just now
-        count = len(self.new)
-        finding = self._finding_for(case, space, verdict, origin, history)
-        if finding is None:
-            return
-        self.new.setdefault(finding.id, replace(finding, hits=0))
-        if len(self.new) > count and not self.unit.fail_fast and slipped(finding, case, verdict):
-            finding = self._finding_for(case, space, verdict, origin, history) or finding
-        self.new.setdefault(finding.id, replace(finding, hits=0)).hits += 1
+        self.new.record(FailedCase(case, verdict, space, origin, history))
 
     def _count_known(
         self,
@@ -227,75 +212,7 @@ class _RunningUnit:
         least = min(held, draft, key=lambda finding: finding.elements)
         self.known[draft.id] = replace(least, hits=held.hits + 1)
 
-    def _finding_for(
-        self,
-        case: CaseWithFacts,
-        space: Space,
-        verdict: Verdict,
-        origin: Origin,
-        history: Sequence[Case],
-    ) -> Finding | None:
-        breaks, others = space.breaks.name if space.breaks else None, self._others()
-        if earlier := explaining(self.comparison, space, case, verdict, others):
-            apart = self._apart_from(earlier, space, case, verdict)
-            if not apart:
-                return earlier
-            case, verdict = apart
-            others = [each for each in others if each is not earlier and not each.needs_rare_data]
-        if sum(not finding.known for finding in self.new.values()) >= MOST_FINDINGS:
-            return None
-        first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
-        self._save(first)
-        seconds = min(max(self.deadline - time.time(), self.unit.grace), diagnosis.BACKSTOP_SECONDS)
-        finding = diagnosis.diagnose_new(
-            self.comparison, space, case, first, others, seconds, history
-        )
-        if any(finding is each for each in others):
-            self._discard(first)
-            return finding
-        if finding.trigger:
-            finding.trigger.within = [each.text for each in self.runner.search_space.conditions]
-        # An earlier finding in the same words did not cover this case, so it is another fault.
-        if any(each.id == finding.id for each in self.still_failing):
-            finding.id = first.id
-        self._save(finding)
-        if finding.id != first.id:
-            self._discard(first)
-        return finding
-
-    def _apart_from(
-        self, earlier: Finding, space: Space, case: CaseWithFacts, verdict: Verdict
-    ) -> tuple[CaseWithFacts, Verdict] | None:
-        """A trigger that leaves the data open is broad, and would hide other faults within it.
-
-        Gives a failing case that is not the earlier finding's fault, if this one leads to any.
-        """
-        if earlier.needs_rare_data and (plain := failing_on_any_data(self.comparison, space, case)):
-            return plain
-        if not is_accepted_on_some_data(earlier) or self.confirmed >= MOST_CONFIRMED:
-            return None
-        seconds = max(self.deadline - time.time(), self.unit.grace)
-        apart = beyond_accepted(self.comparison, space, case, verdict, earlier, seconds)
-        if not apart:
-            self.confirmed += 1
-        return apart
-
-    def _others(self) -> list[Finding]:
-        # One that an earlier run left unfinished explains nothing, so that this run may finish it.
-        finished = (each for each in self.still_failing if each.known or not each.provisional)
-        return [*finished, *(self.earlier or ()), *self.new.values()]
-
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
-        if reason := known_to_hang(self.comparison, case, breaks, self._others()):
+        if reason := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
             return Verdict(refused=f"not run, as {reason}")
         return self.comparison.judge(case, breaks)
-
-    def _save(self, finding: Finding) -> None:
-        if self.drafts:
-            file = self.drafts / f"{finding.id}.json"
-            finding.replay = shlex.join(replay_command(finding, file))
-            write_json(file, finding)
-
-    def _discard(self, draft: Finding) -> None:
-        if self.drafts:
-            (self.drafts / f"{draft.id}.json").unlink(missing_ok=True)

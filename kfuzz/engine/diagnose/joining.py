@@ -1,0 +1,145 @@
+"""Decides whether two findings are one fault in different words, and makes one of them.
+
+A hidden fault is worse than a duplicate, so they are joined only on evidence.
+"""
+
+from msgspec.structs import replace
+
+from kfuzz.core.finding import Finding, OtherSymptom, Trigger
+from kfuzz.engine.diagnose.candidates import transposed
+from kfuzz.engine.diagnose.known import meets
+from kfuzz.engine.diagnose.same_fault import covers_case_of, facts_with_values
+from kfuzz.engine.diagnose.symptoms import alike, at_one_line
+from kfuzz.space.conditions import parse
+
+MOST_SYMPTOMS = 8
+
+
+def joined(one: Finding, other: Finding) -> Finding | None:
+    """One finding for both, if they are one fault. `one` has the case that is preferred."""
+    subjects = {(each.case.kernel, each.target, each.against, each.breaks) for each in (one, other)}
+    if one.known or other.known or len(subjects) > 1:
+        return None
+    hits = one.hits + other.hits
+    if alike(one.symptom, other.symptom):
+        if (one.after and other.stateful) or (other.after and one.stateful):
+            return replace(one if one.after else other, hits=hits)
+        if _are_one_fault(one, other):
+            more = [each for each in other.other_symptoms if each not in one.other_symptoms]
+            symptoms = [*one.other_symptoms, *more][:MOST_SYMPTOMS]
+            return replace(one, hits=hits, trigger=_widest(one, other), other_symptoms=symptoms)
+        return None
+    for broad, narrow in ((one, other), (other, one)):
+        if covers_case_of(broad, narrow):
+            return replace(broad, hits=hits)
+        if _is_other_symptom(narrow, broad):
+            assert narrow.trigger is not None
+            shown = other_symptom(narrow, narrow.trigger.needs)
+            symptoms = [*broad.other_symptoms, shown, *narrow.other_symptoms]
+            return replace(broad, hits=hits, other_symptoms=symptoms)
+    return None
+
+
+def other_symptom(finding: Finding, needs: list[str]) -> OtherSymptom:
+    return OtherSymptom(
+        finding.kind, finding.site, finding.message, finding.stack, needs, finding.case
+    )
+
+
+def _are_one_fault(one: Finding, other: Finding) -> bool:
+    """The evidence is the same least case, the same line of source, or one trigger for both."""
+    if bool(one.after) != bool(other.after) or not (one.repeats and other.repeats):
+        return False
+    if (one.case, one.after) == (other.case, other.after):
+        return True
+    if at_one_line(one.symptom, other.symptom):
+        return True
+    if _explains(one, other) or _explains(other, one):
+        return True
+    if not (one.trigger and other.trigger):
+        return False
+    if one.trigger.earlier and one.trigger.earlier == other.trigger.earlier:
+        return True  # one call leaves one thing behind, whichever later calls then suffer
+    if one.after or (one.trigger.is_exact and other.trigger.is_exact):
+        return False
+    # Neither trigger can be taken at its word, so what both surely need decides.
+    is_mutual = covers_case_of(one, other, loosely=True) and covers_case_of(
+        other, one, loosely=True
+    )
+    has_same_needs = one.trigger.features and _features(one.trigger) == _features(other.trigger)
+    return not _differ_in_data(one, other) and bool(is_mutual or has_same_needs)
+
+
+def _explains(one: Finding, other: Finding) -> bool:
+    if one.provisional and not other.provisional:  # its trigger may be far too broad
+        return False
+    if one.trigger and other.after:
+        facts = facts_with_values(other.earlier_facts, other.after[-1])
+        if not all(parse(text).holds(facts) for text in one.trigger.earlier):
+            return False
+    return not _differ_in_data(one, other) and covers_case_of(one, other)
+
+
+def _differ_in_data(rare: Finding, other: Finding) -> bool:
+    return rare.needs_rare_data and bool(other.trigger and other.trigger.any_data)
+
+
+def _widest(one: Finding, other: Finding) -> Trigger | None:
+    """A trigger that both cases meet."""
+    if other.trigger is None or other.provisional or _explains(one, other):
+        return one.trigger
+    if one.trigger is None or _explains(other, one):
+        return other.trigger
+    also = [*one.trigger.also, other.trigger.needs, *other.trigger.also]
+    off_by_one = one.trigger.off_by_one and other.trigger.off_by_one
+    return replace(one.trigger, also=also, off_by_one=off_by_one)
+
+
+def _is_other_symptom(narrow: Finding, broad: Finding) -> bool:
+    """Whether one needs just what the other does, as when a wrong index leaves its buffer too.
+
+    An unrelated fault would have no reason to. But one flag, or one knob just off its default, is
+    too little to go by.
+    """
+    if not (narrow.trigger and broad.trigger) or "hang" in (narrow.kind, broad.kind):
+        return False
+    if any(each.provisional or each.after for each in (narrow, broad)):
+        return False
+    needs, features = broad.trigger.needs, broad.trigger.features
+    names = frozenset().union(*(parse(text).names for text in needs))
+    if len(names) > 1 and set(needs) <= set(narrow.trigger.needs):
+        return True
+    is_telling = len(features) > 1 or any(_is_far(broad.facts[name]) for name in features)
+    facts = facts_with_values(narrow.facts, narrow.case)
+    if not (is_telling and meets(broad.trigger, facts, loosely=True)):
+        return False
+    values = [broad.facts[name] for name in features]
+    mirrored = [narrow.facts.get(transposed(name)) for name in features]
+    return values in ([narrow.facts[name] for name in features], mirrored)
+
+
+def _is_far(value: object) -> bool:
+    """Whether a knob has to be more than one step from a default of 0 or 1."""
+    return isinstance(value, int) and abs(value) > 2
+
+
+def _features(trigger: Trigger) -> tuple[object, ...]:
+    flags_and_events = sorted(need for need in trigger.needs if parse(need).name)
+    return trigger.features, flags_and_events, trigger.rare_data
+
+
+def shared_needs(finding: Finding, other: Finding) -> list[str]:
+    """What might be one trigger for both: the conditions of each that both cases meet."""
+    if not (finding.trigger and other.trigger and alike(finding.symptom, other.symptom)):
+        return []
+    if other.known or other.after or other.provisional:
+        return []
+    both = [
+        facts_with_values(finding.facts, finding.case),
+        facts_with_values(other.facts, other.case),
+    ]
+    texts = dict.fromkeys([*other.trigger.needs, *finding.trigger.needs])
+    shared = [text for text in texts if all(map(parse(text).holds, both))]
+    # They are related only if each of them surely needs one of those.
+    is_related = all(set(shared) & set(each.firm) for each in (finding.trigger, other.trigger))
+    return shared if is_related else []

@@ -1,0 +1,165 @@
+"""Puts each of a unit's new failures down to a finding, and makes the findings that are lacking."""
+
+import shlex
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kfuzz.core.case import Case, CaseWithFacts
+from kfuzz.core.files import write_json
+from kfuzz.core.finding import Finding, Origin, replay_command
+from kfuzz.core.results import Unit
+from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.diagnose import diagnosis, same_fault
+from kfuzz.engine.diagnose.joining import joined
+from kfuzz.engine.diagnose.replay import earlier_calls
+from kfuzz.engine.diagnose.symptoms import alike
+from kfuzz.space.space import Space
+
+# Past this many new findings in a unit, the target is broken in more ways than a reader can use.
+MOST_FINDINGS = 12
+# In each unit, so many failures are shrunk to check that an accepted finding is really their fault.
+MOST_CONFIRMED = 10
+# So many failures of each finding are moved out of its trigger, to see whether they still fail.
+MOST_MOVED_OUT = 12
+
+
+class FailedCase(NamedTuple):
+    case: CaseWithFacts
+    verdict: Verdict
+    space: Space  # that it was drawn from
+    origin: Origin
+    history: Sequence[Case]  # the calls before it
+
+
+class NewFindings:
+    def __init__(
+        self,
+        comparison: Comparison,
+        unit: Unit,
+        deadline: float,
+        within: list[str],
+        remembered: list[Finding],
+        drafts: Path | None,
+    ) -> None:
+        """`within` are the run's conditions. `remembered` are earlier runs' that still fail."""
+        self.comparison, self.unit, self.deadline = comparison, unit, deadline
+        self.within, self.remembered, self.drafts = within, remembered, drafts
+        self.earlier: list[Finding] | None = None  # those of the run's first units, once needed
+        self.found: dict[str, Finding] = {}  # each with this unit's hits
+        self._spaces: dict[str, Space] = {}  # of those made here, oldest first
+        self._confirmed = 0  # failures that shrinking has put down to an accepted finding
+        self._moved_out: Counter[str] = Counter()
+
+    def explainers(self) -> list[Finding]:
+        # One that an earlier run left unfinished explains nothing, so that this run may finish it.
+        finished = (each for each in self.remembered if each.known or not each.provisional)
+        every = (*finished, *(self.earlier or ()), *self.found.values())
+        return list({finding.id: finding for finding in every}.values())
+
+    def record(self, failed: FailedCase) -> None:
+        case, verdict, space, _, history = failed
+        others = self.explainers()
+        finding = same_fault.explaining(self.comparison, space, case, verdict, others, history)
+        if finding is None:
+            finding = self._diagnosed(failed, others)
+            if finding and not self.unit.fail_fast and same_fault.slipped(finding, case, verdict):
+                self._diagnosed(failed, self.explainers())
+        elif inside := self._another_inside(finding, failed):
+            others = [each for each in others if each is not finding and not each.needs_rare_data]
+            finding = self._diagnosed(inside, others)
+        elif outside := self._another_outside(finding, failed):
+            self._diagnosed(outside, others)
+        if finding:
+            self.found.setdefault(finding.id, replace(finding, hits=0)).hits += 1
+
+    def revise(self) -> None:
+        """Diagnoses a finding again if a later one, then unknown, may have spoilt its trigger."""
+        made = list(self._spaces)
+        for place, name in enumerate(made):
+            old = self.found[name]
+            others = [e for e in self.explainers() if e.id != name and not joined(old, e)]
+            later = (each for each in others if each.id in made[place + 1 :])
+            is_spoilt = any(alike(each.symptom, old.symptom) for each in later)
+            if not (is_spoilt and old.trigger) or time.time() > self.deadline:
+                continue
+            case, _ = diagnosis.restored(self.comparison, old)
+            space, before = self._spaces[name], earlier_calls(self.comparison, old)
+            new = diagnosis.diagnose_new(
+                self.comparison, space, case, old, others, self._seconds(), before
+            )
+            if new.trigger and not new.provisional and all(new is not each for each in others):
+                self._discard(self.found.pop(name))
+                new.other_symptoms = new.other_symptoms or old.other_symptoms
+                self._keep(new, space).hits += old.hits
+
+    def _diagnosed(self, failed: FailedCase, others: Sequence[Finding]) -> Finding | None:
+        if sum(not finding.known for finding in self.found.values()) >= MOST_FINDINGS:
+            return None
+        case, verdict, space, origin, history = failed
+        breaks = space.breaks.name if space.breaks else None
+        first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
+        self._save(first)
+        finding = diagnosis.diagnose_new(
+            self.comparison, space, case, first, others, self._seconds(), history
+        )
+        if any(finding is each for each in others):
+            self._discard(first)
+            return finding
+        # An earlier finding in the same words did not cover this case, so it is another fault.
+        if any(each.id == finding.id for each in self.remembered):
+            finding.id = first.id
+        kept = self._keep(finding, space)
+        if finding.id != first.id:
+            self._discard(first)
+        return kept
+
+    def _keep(self, finding: Finding, space: Space) -> Finding:
+        if finding.trigger:
+            finding.trigger.within = self.within
+        self._save(finding)
+        self._spaces[finding.id] = space
+        return self.found.setdefault(finding.id, replace(finding, hits=0))
+
+    def _another_inside(self, finding: Finding, failed: FailedCase) -> FailedCase | None:
+        """A trigger that leaves the data open is broad, and would hide other faults within it."""
+        case, verdict, space, *_ = failed
+        apart = None
+        if finding.needs_rare_data:
+            apart = same_fault.failing_on_any_data(self.comparison, space, case)
+        is_due = same_fault.is_accepted_on_some_data(finding) and self._confirmed < MOST_CONFIRMED
+        if is_due and not apart:
+            seconds = self._seconds()
+            apart = same_fault.beyond_accepted(
+                self.comparison, space, case, verdict, finding, seconds
+            )
+            if not apart:
+                self._confirmed += 1
+        return failed._replace(case=apart[0], verdict=apart[1]) if apart else None
+
+    def _another_outside(self, finding: Finding, failed: FailedCase) -> FailedCase | None:
+        if self._moved_out[finding.id] >= MOST_MOVED_OUT:
+            return None
+        self._moved_out[finding.id] += 1
+        others, space = self.explainers(), failed.space
+        apart = same_fault.outside_of(self.comparison, space, failed.case, finding, others)
+        if apart is None or same_fault.explaining(self.comparison, space, *apart, others):
+            return None
+        return FailedCase(*apart, space, failed.origin, self.comparison.target.earlier_calls())
+
+    def _seconds(self) -> float:
+        return min(max(self.deadline - time.time(), self.unit.grace), diagnosis.BACKSTOP_SECONDS)
+
+    def _save(self, finding: Finding) -> None:
+        if self.drafts:
+            file = self.drafts / f"{finding.id}.json"
+            finding.replay = shlex.join(replay_command(finding, file))
+            write_json(file, finding)
+
+    def _discard(self, draft: Finding) -> None:
+        if self.drafts:
+            (self.drafts / f"{draft.id}.json").unlink(missing_ok=True)
