@@ -89,7 +89,7 @@ def replay(
             continue
         if result.failure:
             failing += 1
-            note = " (the shrunk case passes, but not a larger one)" if result.only_original else ""
+            note = " (the shrunk case passes, but not the original)" if result.only_original else ""
             say(f"FAILS {file}{note}")
             say(f"{finding_text.describe(result.failure)}\n")
         elif result.refused is None:

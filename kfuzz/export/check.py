@@ -3,11 +3,12 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from kfuzz.core.buffers import LAYOUTS, Buffers
-from kfuzz.core.case import Case, CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import Case, CaseWithFacts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding, Symptom, replay_command
@@ -84,7 +85,6 @@ def judge(
     tally = Tally(subject, bins=manifest.bins, narrowed_by=manifest.where)
     hits: Counter[str] = Counter()
     judged: dict[int, CaseWithFacts] = {}
-    passed: list[Facts] = []
     # The failing cases, by what explains them if that is known, and else by how they fail.
     groups: dict[KnownIssue | Symptom, dict[int, Verdict]] = {}
     for index, (name, entry) in enumerate(suite):
@@ -100,7 +100,6 @@ def judge(
         failure = failure_of(kernel, entry.expected, got)
         tally.count_outputs(0 if failure else blind_share(entry.expected))
         if not failure:
-            passed.append(judged[index].facts)
             continue
         tally.failed += 1
         verdict = Verdict(failure, outcome=got)
@@ -128,29 +127,44 @@ def judge(
         return finding
 
     def samples(indices: Iterable[int], failed: bool) -> list[Sample]:
-        verdicts = ((i, Verdict(outcome=outcomes[manifest.cases[i].name])) for i in indices)
-        return [Sample(judged[i], verdict, judged[i].facts, failed) for i, verdict in verdicts]
+        pairs = ((judged[index], outcomes[manifest.cases[index].name]) for index in indices)
+        return [_sample(comparison, case, got, failed) for case, got in pairs]
 
     findings = []
     coverage = Coverage(kernel, comparison.space)
-    passes = samples((i for i in judged if all(i not in each for each in groups.values())), False)
+    passed = [index for index in judged if all(index not in each for each in groups.values())]
+    has_new = any(isinstance(cause, Symptom) for cause in groups)
+    passes = samples(passed if has_new else (), failed=False)
     for cause, verdicts in groups.items():
         by_size = sorted(verdicts, key=lambda index: suite.entries[index].size)
         if isinstance(cause, KnownIssue):
             findings.append(finding_of(by_size, verdicts[by_size[0]], [cause]))
             continue
-        for group in grouped(coverage, [judged[index].facts for index in by_size], passed):
+        failures = samples(by_size, failed=True)
+        for group in grouped(coverage, failures, passes):
             members = [by_size[place] for place in group.members]
             finding = finding_of(members, verdicts[members[0]], [])
-            finding.notes += conventions_met(comparison, samples(members, True), passes)
+            finding.notes += conventions_met(
+                comparison, [failures[place] for place in group.members], passes
+            )
             if group.needs:
                 needs = in_reading_order(comparison.space, group.needs)
-                inside = len(members) + int(meeting(needs, passed).sum())
+                inside = len(members) + int(meeting(needs, [each.facts for each in passes]).sum())
                 finding.notes.append(
                     f"It fails in {len(members)} of the {inside} cases where {all_of(*needs)}."
                 )
             findings.append(finding)
     return UnitResult(tally, findings)
+
+
+def _sample(comparison: Comparison, case: CaseWithFacts, got: Outcome, failed: bool) -> Sample:
+    """A suite holds no events, so the reference runs again for them."""
+    verdict = Verdict(outcome=got)
+    with suppress(Refusal):
+        verdict = Verdict(
+            outcome=got, events=comparison.kernel.expect(case, comparison.target).events
+        )
+    return Sample(case, verdict, observed(case, verdict), failed)
 
 
 def _vendor_defects(

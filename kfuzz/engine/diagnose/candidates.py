@@ -35,6 +35,7 @@ ODD_TILES = (3, 5, 6, 12)
 _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24, 48, 96)
 MOST_RELATED_SOURCES = 8
 MOST_VALUES = 3  # of one input, that conditions may name
+_OPPOSITES = ({"positive", "negative"}, {"low", "high"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
 _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 
@@ -48,7 +49,7 @@ def candidates(
     declared = [part for each in coverage.uncrossed for part in each.conjuncts]
     costed += ((each.text, _declared_cost(each)) for each in (*declared, *coverage.relations))
     if case:
-        costed += ((event.text, DECLARED) for event in coverage.events)
+        costed += _about_events([event.text for event in coverage.events], facts)
         for name in sorted(case.inputs.keys() - space.sources.keys()):
             costed += _about_values(name, case.inputs[name])
     costs: dict[Condition, float] = {}
@@ -110,11 +111,18 @@ def _about_facts(space: Space, facts: Facts) -> Costed:
         if isinstance(value, bool):
             yield name if value else f"not {name}", cost
         elif isinstance(value, int):
+            if not _counts(space, name):
+                continue
             if value > 1 and sources > 1:
                 yield f"{name} == {value}", IN_PLACE_OF_TWO
             yield from _about_number(space, name, value, cost, is_signed=value < 0)
         else:
             yield f"{name} == {value!r}", cost
+
+
+def _counts(space: Space, name: str) -> bool:
+    """A number that only a dtype decides, such as an element's size, is better said of that."""
+    return any(space.knobs[source].is_quantity for source in space.sources[name])
 
 
 def _telling_facts(space: Space) -> list[str]:
@@ -155,13 +163,21 @@ def _relations(space: Space, facts: Facts) -> Costed:
         name
         for name in _telling_facts(space)
         if type(facts[name]) is int and len(space.sources[name]) <= MOST_RELATED_SOURCES
+        if _counts(space, name)
     ]
+    plainest = space.facts({})
     for b, a in combinations([*(knob.name for knob in knobs), *derived], 2):
         if (a in signed) != (b in signed):
             continue
         is_kindred = a in signed or _are_kindred(space, a, b)
         cost = KINDRED if is_kindred else UNRELATED
         cost += FOR_EACH_SOURCE * sum(len(space.sources[n]) for n in (a, b) if n in derived) / 2
+        if facts[a] == facts[b] == plainest[a] == plainest[b]:
+            # It may only be that both must keep their defaults.
+            yield f"{a} == {b}", max(cost, UNRELATED)
+        if abs(facts[a] - facts[b]) == 1 and is_kindred and a not in derived:
+            larger, smaller = (a, b) if facts[a] > facts[b] else (b, a)
+            yield f"{larger} == {smaller} + 1", cost + 1.5
         if facts[a] == facts[b]:
             tests = ["==", "<=", ">="]
         else:
@@ -197,16 +213,25 @@ def _about_any_item(signature: Signature, facts: Facts) -> Costed:
                 yield " or ".join(f"{item} {test}" for item in each.items), KINDRED
 
 
+def _about_events(events: Sequence[str], facts: Facts) -> Costed:
+    """Two that differ in one word, as `positive_tie` and `negative_tie` do, may be one cause."""
+    yield from ((event, DECLARED) for event in events)
+    for a, b in combinations((event for event in events if event in facts), 2):
+        if set(a.split("_")) ^ set(b.split("_")) in _OPPOSITES:
+            yield f"{a} or {b}", DECLARED + 0.5
+
+
+@np.errstate(invalid="ignore")
 def _about_values(name: str, array: Array) -> Costed:
     """Shrinking has left each value that matters on the edge of what fails."""
     for end in ("max", "min"):
         yield from ((f"{end}({name}) {test} 0", ON_VALUES) for test in ("<", ">"))
-    with np.errstate(invalid="ignore"):
-        values = np.unique(array.astype(np.float64))
-    values = values[np.abs(values) < MAX_NUMBER]
+    values = np.unique(array.astype(np.float64))
+    values = values[(np.abs(values) < MAX_NUMBER) & (values * 8 % 1 == 0)]  # those that read well
     for value in sorted(values.tolist(), key=abs)[-MOST_VALUES:]:
         number = int(value) if value.is_integer() else value
-        yield f"{number} in {name}", ON_VALUES + (0.1 if dtype_of(array).is_integer else 0.5)
+        if value.is_integer():
+            yield f"{number} in {name}", ON_VALUES + (0.1 if dtype_of(array).is_integer else 0.5)
         for end in ("max", "min"):
             yield from ((f"{end}({name}) {t} {number}", ON_VALUES + 0.2) for t in (">=", "<="))
 

@@ -13,6 +13,11 @@ from kfuzz.engine.diagnose.symptoms import alike, at_one_line
 from kfuzz.space.conditions import parse
 
 MOST_SYMPTOMS = 8
+# The kinds of failure that one wrong index or size can lead to, as the case varies.
+OF_A_WRONG_INDEX = {
+    *("mismatch", "shape", "unwritten", "uninitialised"),
+    *("overrun", "sanitizer", "crash", "exception"),
+}
 
 
 def joined(one: Finding, other: Finding) -> Finding | None:
@@ -67,7 +72,8 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
         other, one, loosely=True
     )
     has_same_needs = one.trigger.features and _features(one.trigger) == _features(other.trigger)
-    return not _differ_in_data(one, other) and bool(is_mutual or has_same_needs)
+    differ = _differ_in_data(one, other) or _differ_in_data(other, one)
+    return not differ and bool(is_mutual or has_same_needs)
 
 
 def _explains(one: Finding, other: Finding) -> bool:
@@ -101,9 +107,11 @@ def _is_other_symptom(narrow: Finding, broad: Finding) -> bool:
     An unrelated fault would have no reason to. But one flag, or one knob just off its default, is
     too little to go by.
     """
-    if not (narrow.trigger and broad.trigger) or "hang" in (narrow.kind, broad.kind):
+    if not (narrow.trigger and broad.trigger) or {narrow.kind, broad.kind} - OF_A_WRONG_INDEX:
         return False
     if any(each.provisional or each.after for each in (narrow, broad)):
+        return False
+    if not (narrow.trigger.check and broad.trigger.check):
         return False
     needs, features = broad.trigger.needs, broad.trigger.features
     names = frozenset().union(*(parse(text).names for text in needs))
@@ -125,7 +133,7 @@ def _is_far(value: object) -> bool:
 
 def _features(trigger: Trigger) -> tuple[object, ...]:
     flags_and_events = sorted(need for need in trigger.needs if parse(need).name)
-    return trigger.features, flags_and_events, trigger.rare_data
+    return trigger.features, flags_and_events
 
 
 def shared_needs(finding: Finding, other: Finding) -> list[str]:

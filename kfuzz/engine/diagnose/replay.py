@@ -50,7 +50,7 @@ def replay(comparison: Comparison, finding: Finding) -> Replayed:
             now = draft(comparison, case, verdict, finding.breaks, None, known)
             now.id, now.shrunk, now.hits = finding.id, finding.shrunk, 0
             now.after = finding.after
-            return Replayed(now, only_original=record is not finding.case)
+            return Replayed(now, only_original=record is finding.original)
     if not finding.repeats:
         seed = f" with seed {finding.origin.seed}" if finding.origin else ""
         raise UsageError(

@@ -11,6 +11,8 @@ from itertools import combinations, islice, permutations
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import transposed
@@ -24,6 +26,7 @@ from kfuzz.space.solver import solve
 # be rid of one.
 FEATURE_WEIGHT = 12
 REFILLS = ("plain", "same", "any")
+RARE_REFILLS = 3
 SOLVES = 8  # for points far from the case
 LEAPS = 10  # of those that are tried
 MANY_ELEMENTS = 48
@@ -62,7 +65,7 @@ class _Shrinker:
         self.axes = [knob for knob in knobs if knob.name in lengths]
         self.others = [knob for knob in knobs if knob.name not in lengths]
         self.knobs = self.axes + self.others
-        self.refills: Sequence[str] = ()
+        self.refills = False  # whether a move that passes is tried on new data too
         self.kept: Sequence[str] = ()  # the inputs that a refill leaves as they are
         self.has_least_knobs = False
         self.tried: set[tuple[Any, ...]] = set()
@@ -70,7 +73,7 @@ class _Shrinker:
     def run(self) -> None:
         if self.needs:
             self.has_least_knobs = True
-            self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
+            self.refills, self.kept = True, self.trials.needed_inputs(self.best)
             before = self.best
             while self._leap():
                 self._shrink_knobs()
@@ -79,15 +82,32 @@ class _Shrinker:
         else:
             self._shrink_knobs()
             # What is left may be held up by the data alone: another tie in another place would do.
-            self.refills, self.kept = REFILLS, self.trials.needed_inputs(self.best)
+            self.refills, self.kept = True, self.trials.needed_inputs(self.best)
+            if self.kept:
+                self._jump_to_smallest()
             self._shrink_knobs()
             self.has_least_knobs = True
-        self.refills = ()
+        self.refills = False
         while True:
             ValueShrinker(self.trials, self.best, self._try).run(self.kept)
             before = self.best
             self._shrink_knobs()
             if self.best is before:
+                return
+
+    def _jump_to_smallest(self) -> None:
+        """Data that is rare among large cases may be common among the smallest, or the reverse.
+
+        So those are tried first, since no path of small steps need lead there.
+        """
+        geometry = self.space.sources["work"] | self.space.sources["footprint"]
+        sizes = {k.name: self._floor(k) for k in self.knobs if k.name in geometry and k.is_quantity}
+        others = [k for k in self.others if k.name not in geometry and k.is_quantity]
+        nearly_off = {k.name: k.default + 1 for k in others if self.best.facts[k.name] > k.default}
+        for changes in (sizes | nearly_off, sizes):
+            facts = solve(self.space, self.best.facts | changes, self.trials.rng)
+            is_less = facts and self._weight(facts) < self._weight(self.best.facts)
+            if facts and is_less and any(self._try_at(facts) for _ in range(2)):
                 return
 
     def _leap(self) -> bool:
@@ -240,9 +260,17 @@ class _Shrinker:
     def _try_at(self, facts: Facts, starts: dict[str, int] | None = None) -> bool:
         if self._try(self.trials.refitted(self.best, facts, starts)):
             return True
-        refills = () if starts else self.refills
-        variants = (self.trials.refilled_around(self.best, self.kept, facts, r) for r in refills)
-        return any(map(self._try, variants))
+        return not starts and self.refills and any(map(self._try, self._refilled(facts)))
+
+    def _refilled(self, facts: Facts) -> Iterator[CaseWithFacts]:
+        trials = self.trials
+        needs_all = len(self.kept) == len(self.best.inputs)
+        for recipe in REFILLS:
+            yield trials.refilled_around(self.best, () if needs_all else self.kept, facts, recipe)
+        if needs_all:  # values that suit each other, as for a tie, come from few fills
+            ones = {n: np.ones_like(each) for n, each in trials.refilled(facts).inputs.items()}
+            yield trials.signature.case(facts, ones)
+            yield from (trials.refilled(facts, "same") for _ in range(RARE_REFILLS))
 
     def _weight(self, facts: Facts) -> tuple[int, ...]:
         """Orders all cases, with no ties, so that there is one least."""

@@ -1,12 +1,13 @@
 """Sorts failures by their triggers where no variant can be run, as in a suite that came back."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
-from kfuzz.core.case import Facts
 from kfuzz.engine.diagnose.candidates import candidates
 from kfuzz.engine.diagnose.fit import Fit
+from kfuzz.engine.diagnose.probes import Sample
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition
 
@@ -23,14 +24,20 @@ class Group(NamedTuple):
     score: float
 
 
-def grouped(coverage: Coverage, failures: Sequence[Facts], passes: Sequence[Facts]) -> list[Group]:
+def grouped(
+    coverage: Coverage, failures: Sequence[Sample], passes: Sequence[Sample]
+) -> list[Group]:
     """`failures` have one symptom, and come smallest first."""
+
+    @cache
+    def candidates_at(anchor: int) -> dict[Condition, float]:
+        return candidates(coverage.space, coverage, failures[anchor].facts, failures[anchor].case)
 
     def fitted(members: Sequence[int], anchor: int, share: float) -> Group:
         """By a trigger that the anchor meets, of conditions that this share of the members do."""
-        fit = Fit(candidates(coverage.space, coverage, failures[anchor]))
+        fit = Fit(candidates_at(anchor))
         cases = [*(failures[place] for place in members), *passes]
-        fit.add(cases, [place < len(members) for place in range(len(cases))], [1] * len(cases))
+        fit.add([each.facts for each in cases], [each.failed for each in cases], [1] * len(cases))
         fit.keep_likely([], share)
         needs = fit.best([])
         inside = [place for place, met in zip(members, fit.meeting(needs), strict=False) if met]

@@ -12,7 +12,7 @@ from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
 from kfuzz.core.finding import Check, Trigger
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.engine.diagnose.candidates import (
@@ -26,6 +26,7 @@ from kfuzz.engine.diagnose.fit import Fit
 from kfuzz.engine.diagnose.probes import Probes, Sample
 from kfuzz.engine.diagnose.trials import BudgetExhausted
 from kfuzz.engine.search.coverage import Coverage
+from kfuzz.engine.search.wanted_data import parted
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.truth import meeting
 
@@ -36,6 +37,9 @@ OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
 RIVALS = 4  # tried in the place of each condition, in a round
 RIVAL_MARGIN = 3.5  # a rival scores at most so much less
 DOUBT = 1.0  # the further cost of a condition that is not firm
+ROOM = 4  # a size that is enough for most faults to show in
+NEGLIGIBLE = 0.12  # a share of cases
+SELDOM = 0.22  # of fresh cases. If fewer fail inside a trigger, it does not name the cause
 CHECKED = 20  # fresh cases on each side
 CHECK_STEPS = 3000  # for that, however few are left
 CHECKS = 3  # a check that refutes the trigger is followed by more rounds
@@ -54,8 +58,11 @@ class Triage:
         self.fit = Fit({})
         self.check: Check | None = None
         self.on_either_axis = False
+        self.data_is_open = False
         self.effort = 1.0
         self._plainest = self.space.facts({})
+        self._roomy = self.space.facts(dict.fromkeys(self.trials.kernel.bins.growable, ROOM))
+        self._negligible: dict[Condition, bool] = {}
         self._tried: set[frozenset[Condition]] = set()
         self._gone_without: dict[tuple[Sample, Condition], bool | None] = {}
 
@@ -67,14 +74,29 @@ class Triage:
         for checks in range(1, CHECKS + 1):
             spare, self.trials.steps = self.trials.steps, CHECK_STEPS
             with suppress(BudgetExhausted):
-                self.check, checked = self._checked(), self.needs
-                if spare <= 0 or checks == CHECKS or not self._refit():
+                self.check = check = self._checked()
+                checked = self.needs
+                is_false = self.probes.kept and check.inside_failed < SELDOM * check.inside
+                if spare <= 0 or checks == CHECKS or is_false or not self._refit():
                     self.needs = checked
+                    if is_false:
+                        self._leave_data_open()
                     self.on_either_axis = self._fails_transposed()
                     break
                 self.check, self.trials.steps = None, spare
                 self._refine()
         return self._trigger()
+
+    def _leave_data_open(self) -> None:
+        """No condition tells which data fails. Those that were chosen only describe the shrunk
+        case's own values, so the trigger keeps just flags, and what shrinking could not move."""
+        sizes = self.space.sources["work"] | self.space.sources["footprint"]
+        modes = [each for each in self.guesses if not each.bound and each.names.isdisjoint(sizes)]
+        flags = {knob.name for knob in self.probes.knobs if not knob.is_quantity}
+        kept = [each for each in self.needs if each in self.guesses or each.names <= flags]
+        self.needs, self.data_is_open = list(dict.fromkeys([*kept, *modes])), True
+        self.check = None
+        self.check = self._checked()
 
     def widened(self, shared: Sequence[Condition], other: Trigger) -> Trigger | None:
         """The trigger of the `shared` conditions, if it holds as well as this and another one do.
@@ -87,9 +109,7 @@ class Triage:
             filter(None, (self.probes.fresh(shared) for _ in range(self._count(CHECKED))))
         )
         outside = [*shared, all_of(*own).negated, all_of(*other.needs).negated]
-        found = (
-            self.probes.probe(outside, redrawn=0.5) for _ in range(self._count(OUTSIDE_PROBES))
-        )
+        found = (self.probes.probe(outside, redrawn=0.5) for _ in range(self._count(CHECKED)))
         between = [each for each in found if each and self._is_this_fault(each, shared)]
         rates = [
             c.inside_failed / c.inside if c and c.inside else 1 for c in (self.check, other.check)
@@ -126,7 +146,7 @@ class Triage:
         self._refit()
 
     def _refine(self) -> None:
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS if self.probes.fresh_rate > 0 else ROUNDS // 2):
             for need in self.needs:
                 self._challenge(need)
             self._try_rivals()
@@ -215,6 +235,8 @@ class Triage:
         they must be nearly as common as those inside, unless the condition is in doubt anyway.
         """
         inside = self.fit.meeting(self.needs)
+        if self._is_negligible(need, inside):
+            return True
         outside = self.fit.meeting(self._rest(need)) & ~inside
         failures = [self.probes.samples[i] for i in np.flatnonzero(outside & (self.fit.fails > 0))]
         is_exact = need.is_equality and self.fit.rate(inside) > 0.95
@@ -226,6 +248,18 @@ class Triage:
         has_strays = self.probes.clear or False in self._gone_without.values()
         least = 2 if is_trusted or has_strays else 1
         return verdicts.count(True) >= max(least, 2 * verdicts.count(False))
+
+    def _is_negligible(self, need: Condition, inside: Array) -> bool:
+        """Where a fault does not always show, many rare corners hide it, and none is its cause."""
+        always_shows = self.fit.passes[inside].sum() < 0.02 * self.fit.fails[inside].sum()
+        if always_shows or self._is_firm(need) or not self.space.can_evaluate(need):
+            return False
+        if need not in self._negligible:
+            rest, _ = parted(self.space, self._rest(need))
+            moved = (self.probes.moved(each, rest) for each in self.probes.background)
+            meets = meeting([need], [facts for facts in moved if facts] or [self.shrunk.facts])
+            self._negligible[need] = bool(meets.mean() > 1 - NEGLIGIBLE)
+        return self._negligible[need]
 
     def _is_this_fault(self, sample: Sample, conditions: Sequence[Condition]) -> bool | None:
         """Whether a failure depends on each of these conditions. None if none could be tried."""
@@ -315,7 +349,7 @@ class Triage:
             features=self._features(),
             independent=list(self._independent(failures)),
             any_data=self.probes.fresh_rate >= 0.75 and not on_data,
-            rare_data=not self.probes.plain_fails and not on_data,
+            rare_data=self.data_is_open or (not self.probes.plain_fails and not on_data),
             off_by_one=len(steps) >= 5 and sum(steps) > 0.95 * len(steps) and steps[0],
             check=self.check,
         )
@@ -337,15 +371,14 @@ class Triage:
 
     def _is_firm(self, need: Condition) -> bool:
         """A condition that the plainest case meets too may only keep the fault in view: a large
-        shift hides any error. So may a small least size, which gives the fault room to show."""
+        shift hides any error. So may one that a little more room meets, such as `out_w > 1`."""
         if not self.space.can_evaluate(need):
             return self.probes.fresh_rate < 0.5
-        is_tail = need.remainder is not None and need.remainder.value > 0
-        if need.value(self._plainest) and not is_tail:
+        if need.remainder is not None and need.remainder.value > 0:  # a tile's tail
+            return True
+        if need.value(self._plainest):
             return False
-        bound, sizes = need.bound, self.trials.kernel.bins.growable
-        is_small_least = bound is not None and bound.operator == ">" and bound.number < 4
-        return not (is_small_least and self.space.support(need).intersection(sizes))
+        return need.is_equality or need.remainder is not None or not need.value(self._roomy)
 
 
 def _with_rows_for_columns(tensors: Tensors) -> Tensors:

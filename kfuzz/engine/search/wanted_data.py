@@ -34,9 +34,11 @@ def parted(
 
 def likely_where(kernel: Kernel, space: Space, on_data: Sequence[Condition]) -> list[Condition]:
     """For each event among the conditions, the knobs under which it is likely."""
-    aims = (
-        parse(kernel.bins.events[each.text]) for each in on_data if each.text in kernel.bins.events
-    )
+    events = kernel.bins.events
+    named = (each for each in on_data if each.names <= events.keys())
+    # Of `a or b`, either will do. `not a` needs no aim.
+    wanted = (min(each.names) for each in named if not each.value(dict.fromkeys(each.names, False)))
+    aims = (parse(events[event]) for event in wanted)
     return [aim for aim in aims if space.can_evaluate(aim)]
 
 

@@ -18,9 +18,10 @@ PLANTED = {fault.name: fault for fault in FAULTS}
             3,
             ["only the last row"],
         ),
-        ("ties to even", {"rshift > 0", "off_by_one"}, 2, ["off by one"]),
+        ("ties to even", {"positive_tie or negative_tie"}, 2, ["off by one"]),
     ],
 )
+@pytest.mark.slow
 def test_says_what_a_fault_needs(name, needs, elements, pattern):
     (finding,) = diagnose([PLANTED[name]], seed=1, cases=200).findings
     assert needs <= set(finding.trigger.needs)
@@ -32,8 +33,8 @@ def test_says_what_a_fault_needs(name, needs, elements, pattern):
 
 
 @pytest.mark.slow
-def test_five_faults_give_five_to_eight_findings_that_show_them_all():
+def test_five_faults_give_five_findings_that_show_them_all():
     faults = [PLANTED[name] for name in FIVE]
     findings = diagnose(faults, seed=1, cases=300).findings
-    assert 5 <= len(findings) <= 8
+    assert len(findings) == 5
     assert all(shown_by(fault, findings) for fault in faults)
