@@ -62,6 +62,11 @@ class Check(msgspec.Struct):
     outside_failed: int
     unrelated: int = 0  # further cases outside it that failed, but by another cause
 
+    @property
+    def rate(self) -> float:
+        """The share of the cases inside that failed."""
+        return self.inside_failed / self.inside if self.inside else 1
+
 
 class Trigger(msgspec.Struct):
     """What the failure needs, as learnt by varying its case."""
@@ -89,7 +94,12 @@ class Trigger(msgspec.Struct):
         check = self.check
         if check is None or not check.inside:
             return False
-        return check.inside_failed >= 0.8 * check.inside and not check.outside_failed
+        return check.rate >= 0.8 and not check.outside_failed
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether many cases inside it pass, so that a failure there may be another fault's."""
+        return self.rare_data or (self.check is not None and self.check.rate < 0.6)
 
 
 class OtherSymptom(msgspec.Struct):

@@ -217,7 +217,7 @@ def _is_loose(trigger: Trigger) -> bool:
     if check is None:
         return False
     misses_failures = check.outside_failed > LOOSE_OUTSIDE * check.outside
-    seldom_fails = check.inside_failed < LOOSE_INSIDE * check.inside and not trigger.rare_data
+    seldom_fails = check.rate < LOOSE_INSIDE and not trigger.rare_data
     return misses_failures or seldom_fails or len(trigger.needs) > MOST_SIMPLE
 
 

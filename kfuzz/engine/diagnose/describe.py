@@ -35,7 +35,8 @@ def _off_by_one(difference: Difference | None) -> bool:
     pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
     got, want = ((a if dtype_of(a).is_integer else bits(a)).astype(np.int64) for a in pair)
     whole_range = 2 ** (8 * pair[0].itemsize) - 1  # one step from an end wraps to the other
-    return bool(np.isin(np.abs(got - want), (1, whole_range)).all())
+    distances = np.abs(got - want)
+    return bool(distances.min() == 1 and np.isin(distances, (1, whole_range)).all())
 
 
 def mismatch(difference: Difference) -> Mismatch:

@@ -19,6 +19,7 @@ from kfuzz.engine.diagnose.joining import other_symptom, shared_needs
 from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.engine.diagnose.same_fault import (
     covers_case_of,
+    explaining,
     explaining_by_symptom,
     finding_id,
     same_defect,
@@ -28,6 +29,7 @@ from kfuzz.engine.diagnose.same_fault import (
 from kfuzz.engine.diagnose.sequence import SequenceTrials, shortest_sequence
 from kfuzz.engine.diagnose.sequence_trigger import triage_pair
 from kfuzz.engine.diagnose.shrink import Shrunk, shrink
+from kfuzz.engine.diagnose.symptoms import alike, symptom_of
 from kfuzz.engine.diagnose.triage import Triage
 from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
 from kfuzz.engine.search.coverage import Coverage
@@ -111,6 +113,11 @@ def diagnose_new(
     with comparison.shortened_timeouts():
         alone = comparison.judge_after((), case, first.breaks)
         if not same(case, alone):
+            is_alike = alone.failure and alike(
+                symptom_of(alone.failure, first.breaks), first.symptom
+            )
+            if is_alike and (other := explaining(comparison, space, case, alone, others)):
+                return other
             return _diagnose_sequence(comparison, space, earlier, case, first, others, seconds)
         stateful = first.kind != "hang" and not comparison.judge(case, first.breaks).failure
     isolated = stateful

@@ -132,10 +132,11 @@ class Fit:
         fails, strays = fail_parts / PARTS, (self.fails.sum() - fail_parts) / PARTS
         passes, others = pass_parts / PARTS, (self.passes.sum() - pass_parts) / PARTS
         rate = np.minimum((fails + 0.5) / (fails + passes + 1), MOST_RATE)
-        stray_rate = np.minimum(
-            np.maximum(strays / (strays + others + 1), LEAST_STRAY_RATE), rate / 3
-        )
+        stray_rate = np.maximum(strays / (strays + others + 1), LEAST_STRAY_RATE)
+        stray_rate = np.minimum(stray_rate, 0.7 * rate)
         inside = fails * np.log(rate) + passes * np.log1p(-rate)
-        outside = strays * (np.log(stray_rate) - STRAY_COST) + others * np.log1p(-stray_rate)
+        outside = strays * (np.log(stray_rate) - STRAY_COST * (1 - stray_rate)) + others * np.log1p(
+            -stray_rate
+        )
         result: Array = inside + outside
         return result

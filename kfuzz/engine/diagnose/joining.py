@@ -86,8 +86,11 @@ def _explains(one: Finding, other: Finding) -> bool:
     return not _differ_in_data(one, other) and covers_case_of(one, other)
 
 
-def _differ_in_data(rare: Finding, other: Finding) -> bool:
-    return rare.needs_rare_data and bool(other.trigger and other.trigger.any_data)
+def _differ_in_data(seldom: Finding, other: Finding) -> bool:
+    """Whether the first seldom shows, where the other nearly always does."""
+    if not (seldom.trigger and other.trigger and other.trigger.any_data):
+        return False
+    return seldom.trigger.rare_data or (seldom.trigger.is_broad and other.trigger.is_exact)
 
 
 def _widest(one: Finding, other: Finding) -> Trigger | None:

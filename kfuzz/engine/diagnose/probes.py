@@ -48,6 +48,7 @@ class Probes:
         self.samples: list[Sample] = []
         self.fresh_rate = 1.0  # the share of fresh fills on which the shrunk case fails
         self.plain_fails = True  # whether any fill of uniformly random values does
+        self.is_of_rounding = False  # it errs by one step on any data, so more is another fault
         self.kept: Sequence[str] = ()  # the inputs whose values it needs
 
     def run(self, case: CaseWithFacts) -> Sample | None:
@@ -58,11 +59,14 @@ class Probes:
         failure = verdict.failure
         if failure and not failed and may_hide(symptom_of(failure, None), self.symptom):
             return None
-        self.samples.append(Sample(case, verdict, observed(case, verdict), failed))
+        facts = observed(case, verdict)
+        if failed and self.is_of_rounding and not facts["off_by_one"]:
+            return None
+        self.samples.append(Sample(case, verdict, facts, failed))
         return self.samples[-1]
 
-    def vary_data(self) -> None:
-        """Tries the shrunk case's knobs on fresh data."""
+    def vary_data(self, original: CaseWithFacts | None) -> None:
+        """Tries the shrunk case's knobs on fresh data, and the case that it came from."""
         trials, facts, fails = self.trials, self.shrunk.facts, []
         for recipe in ("plain", "any", "plain", "same") * (FRESH_FILLS // 4):
             sample = self.run(trials.refilled(facts, recipe))
@@ -70,6 +74,11 @@ class Probes:
             if fails == [True] * IN_A_ROW:
                 break
         self.fresh_rate, self.plain_fails = sum(fails) / len(fails), any(fails[::2])
+        steps = [sample.facts["off_by_one"] for sample in self.samples if sample.failed]
+        seen = self.run(original) if original else None
+        if seen and seen.facts["off_by_one"]:
+            steps.append(True)
+        self.is_of_rounding = len(steps) > 1 and all(steps)
         if self.fresh_rate < 0.5:
             self.kept = trials.needed_inputs(self.shrunk)
 

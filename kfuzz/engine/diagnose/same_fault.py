@@ -204,21 +204,21 @@ def is_accepted_on_some_data(finding: Finding) -> bool:
     return bool(finding.known and finding.trigger and not finding.trigger.any_data)
 
 
-def beyond_accepted(
+def beyond_trigger(
     comparison: Comparison,
     space: Space,
     case: CaseWithFacts,
     verdict: Verdict,
-    accepted: Finding,
+    finding: Finding,
     seconds: float,
 ) -> tuple[CaseWithFacts, Verdict] | None:
-    """The case once shrunk, if it lies within an accepted trigger but is another fault.
+    """The case once shrunk, if it lies within a broad trigger but is another fault.
 
-    It is if it needs a knob that the accepted one does not, and if it also differs in kind: it is
-    off by another amount, or it strikes on most data where the accepted one does not.
+    It is if it needs a knob that the finding does not, and if it also differs in kind: it is
+    off by another amount, or it strikes on most data where the finding does not.
     """
-    assert accepted.trigger is not None
-    trigger, same = accepted.trigger, same_new_fault(comparison, accepted, others=())
+    assert finding.trigger is not None
+    trigger, same = finding.trigger, same_new_fault(comparison, finding, others=())
     small, verdict, _ = shrink(
         Trials(comparison, space, same, CONFIRMING_STEPS, seconds), case, verdict
     )
@@ -226,11 +226,11 @@ def beyond_accepted(
     conditions = filter(space.can_evaluate, map(parse, texts))
     named = frozenset().union(*map(space.support, conditions))
     further = {
-        name: accepted.facts.get(name, knob.default)
+        name: finding.facts.get(name, knob.default)
         for name, knob in space.knobs.items()
         if name not in named
         and name not in space.recipes
-        and small.facts[name] not in (knob.default, accepted.facts.get(name))
+        and small.facts[name] not in (knob.default, finding.facts.get(name))
     }
     if not further:
         return None
@@ -239,7 +239,7 @@ def beyond_accepted(
     def strikes(facts: Facts) -> int:
         return sum(trials.trial(trials.refilled(facts, "plain"))[0] for _ in range(REFILLS))
 
-    if accepted.facts.get("off_by_one") and not observed(small, verdict)["off_by_one"]:
+    if finding.facts.get("off_by_one") and not observed(small, verdict)["off_by_one"]:
         return small, verdict
     without = solve(space, small.facts | further, trials.rng)
     if without and strikes(small.facts) >= REFILLS - 1 and not strikes(without):

@@ -1,6 +1,6 @@
 """Shrinks a failure that needs earlier calls, to the fewest and plainest calls that show it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from random import Random
@@ -26,6 +26,7 @@ class SequenceTrials(Trials):
     calls: list[CaseWithFacts]
     place = -1
     linked: Collection[str] = ()  # the other calls follow in these knobs, where they were equal
+    partners: Sequence[CaseWithFacts] = ()  # of two calls, any of these stands for the other one
 
     def judge(self, case: CaseWithFacts) -> Verdict:
         *earlier, last = self.sequence_with(case)
@@ -40,6 +41,8 @@ class SequenceTrials(Trials):
 
     def sequence_with(self, variant: CaseWithFacts) -> list[CaseWithFacts]:
         calls = [self._following(each, variant) for each in self.calls]
+        if self.partners:
+            calls = [self.rng.choice(self.partners)] * 2
         calls[self.place] = variant
         return calls
 
@@ -56,6 +59,13 @@ class SequenceTrials(Trials):
         followed = self.refitted(call, facts, tiled=True) if facts else call
         self.rng = rng
         return followed
+
+    def roomy_variants(self, call: CaseWithFacts) -> Iterator[CaseWithFacts]:
+        """The call on larger sizes and by each recipe, where a fault has more chance to show."""
+        sizes = {name: 2 * call.facts[name] + 4 for name in self.kernel.bins.growable}
+        facts = solve(self.space, call.facts | sizes, self.rng) or call.facts
+        for name in self.space.recipes[:1]:
+            yield from (self.refilled(facts | {name: each}) for each in self.space.allowed[name])
 
     def attempt(self, calls: list[CaseWithFacts]) -> bool:
         """Keeps these calls if they fail."""
@@ -88,9 +98,13 @@ def shortest_sequence(
         return None
     with suppress(BudgetExhausted):
         _drop_calls(trials)
-        for together in (True, False, True):
+        for together in (True, False):
             _shrink_calls(trials, together)
             _drop_calls(trials)
+        if len(trials.calls) == 2 and _lower_with_new_data(trials):
+            _shrink_calls(trials, together=False)
+        _shrink_calls(trials, together=True)
+        _drop_calls(trials)
     calls, trials.place, trials.linked = trials.calls, -1, ()
     with comparison.shortened_timeouts():
         repeats = all(same(calls[-1], trials.judge(calls[-1])) for _ in range(CONFIRMATIONS))
@@ -112,6 +126,19 @@ def _drop_calls(trials: SequenceTrials) -> None:
             if not trials.attempt(trials.calls[:start] + trials.calls[end:]):
                 start = end
         run //= 2
+
+
+def _lower_with_new_data(trials: SequenceTrials) -> bool:
+    """What the first call leaves may show only on values that the last one no longer has."""
+    before = trials.calls
+    for knob in varied_knobs(trials.space):
+        first, last = trials.calls
+        if knob.is_quantity and abs(gap := first.facts[knob.name] - knob.default) > 1:
+            change = {knob.name: knob.default + gap // abs(gap)}
+            if facts := solve(trials.space, first.facts | change, trials.rng, keep=change):
+                lower = trials.refitted(first, facts)
+                any(trials.attempt([lower, each]) for each in trials.roomy_variants(last))
+    return trials.calls is not before
 
 
 def _shrink_calls(trials: SequenceTrials, together: bool) -> None:

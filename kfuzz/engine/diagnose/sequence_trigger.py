@@ -16,29 +16,58 @@ from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
 
-STEPS = 4000  # for each call
+# Every trial starts the target afresh, which is slow. So each call gets few steps.
+FIRST_STEPS, STEPS = 2000, 700
+MOST_PARTNERS = 16
 
 
 def triage_pair(trials: SequenceTrials, coverage: Coverage, symptom: Symptom) -> Trigger | None:
-    """Each call is varied while the other stays. None if time ran out before that began."""
-    trials.steps = STEPS
-    equal = unequal = None
-    with suppress(BudgetExhausted):
+    """Each call is varied in turn. None if time ran out before that began.
+
+    The other call is not held at its shrunk case, which shows the fault only just. A trigger learnt
+    against that one alone would describe its values.
+    """
+    trials.steps, calls = FIRST_STEPS, trials.calls
+    try:
         knobs = varied_knobs(trials.space)
         equal = [knob.name for knob in knobs if _must_be_equal(trials, knob)]
         unequal = [knob.name for knob in knobs if _must_differ(trials, knob)]
-    if equal is None or unequal is None:
+        variants = () if equal else trials.roomy_variants(calls[1])
+        lasts = [each for each in variants if trials.attempt([calls[0], each])]
+    except BudgetExhausted:
         return None
+    finally:
+        trials.calls = calls
 
-    def learnt(place: int) -> Trigger:
-        trials.place, trials.linked, trials.steps = place, equal, STEPS
-        return Triage(Probes(trials, trials.calls[place], symptom, ()), coverage, unequal).run()
+    def triage_of(place: int, partners: Sequence[CaseWithFacts]) -> Triage:
+        trials.place, trials.linked, trials.partners, trials.steps = place, equal, partners, STEPS
+        return Triage(Probes(trials, calls[place], symptom, ()), coverage, unequal)
 
-    trigger = learnt(1)
-    trigger.earlier = learnt(0).needs
-    trigger.equal, trigger.unequal, trigger.also, trigger.off_by_one = equal, unequal, [], False
+    of_first = triage_of(0, lasts)
+    earlier = of_first.run().needs
+    trials.steps, trials.partners, firsts = FIRST_STEPS, (), []
+    with suppress(BudgetExhausted):
+        if not (equal or unequal):
+            firsts = _strongest(trials, [each.case for each in of_first.failures()], calls[1])
+    trials.calls = calls
+    trigger = triage_of(1, firsts).run()
+    trigger.earlier, trigger.equal, trigger.unequal = earlier, equal, unequal
+    trigger.also, trigger.off_by_one = [], False
     trigger.independent = [name for name in trigger.independent if name not in equal]
     return trigger
+
+
+def _strongest(
+    trials: SequenceTrials, firsts: list[CaseWithFacts], last: CaseWithFacts
+) -> list[CaseWithFacts]:
+    """Of these earlier calls, some that spoil the last one on random data as well as on its own."""
+    tried = trials.rng.sample(firsts, min(len(firsts), MOST_PARTNERS))
+    return [
+        first
+        for first in tried
+        if trials.attempt([first, trials.refilled(last.facts, "plain")])
+        and trials.attempt([first, last])
+    ]
 
 
 def _must_be_equal(trials: SequenceTrials, knob: Knob) -> bool:

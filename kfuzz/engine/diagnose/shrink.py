@@ -273,16 +273,19 @@ class _Shrinker:
             yield from (trials.refilled(facts, "same") for _ in range(RARE_REFILLS))
 
     def _weight(self, facts: Facts) -> tuple[int, ...]:
-        """Orders all cases, with no ties, so that there is one least."""
-        size = self.trials.signature.elements(facts)
+        """Orders all cases, with no ties, so that there is one least.
+
+        Flags and words come first. Were one worth some elements, a case might keep it only because
+        it drops an input, and where shrinking ended would depend on where it began.
+        """
         # A knob that comes with a dtype is no feature, or no case could move to that dtype.
-        for knob in self.others:
-            if knob.when is None and facts[knob.name] != knob.default:
-                size += FEATURE_WEIGHT + (
-                    _rank(knob, facts[knob.name]) // 2 if knob.is_quantity else 0
-                )
+        features = [k for k in self.others if k.when is None and facts[k.name] != k.default]
+        numbers = [knob for knob in features if knob.is_quantity]
+        size = self.trials.signature.elements(facts)
+        size += sum(FEATURE_WEIGHT + _rank(knob, facts[knob.name]) // 2 for knob in numbers)
         ranks = [_rank(knob, facts[knob.name]) for knob in self.knobs]
-        return (size, sum(facts[k.name] > 1 for k in self.axes), sum(ranks), *ranks)
+        long_axes = sum(facts[knob.name] > 1 for knob in self.axes)
+        return (len(features) - len(numbers), size, long_axes, sum(ranks), *ranks)
 
     def _try(self, case: CaseWithFacts) -> bool:
         failed, verdict = self.trials.trial(case)

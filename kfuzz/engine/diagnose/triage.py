@@ -62,6 +62,7 @@ class Triage:
         self.effort = 1.0
         self._plainest = self.space.facts({})
         self._roomy = self.space.facts(dict.fromkeys(self.trials.kernel.bins.growable, ROOM))
+        self._passes_without: dict[Condition, list[int]] = {}  # the samples just short of a guess
         self._negligible: dict[Condition, bool] = {}
         self._tried: set[frozenset[Condition]] = set()
         self._gone_without: dict[tuple[Sample, Condition], bool | None] = {}
@@ -76,7 +77,7 @@ class Triage:
             with suppress(BudgetExhausted):
                 self.check = check = self._checked()
                 checked = self.needs
-                is_false = self.probes.kept and check.inside_failed < SELDOM * check.inside
+                is_false = self.probes.kept and check.rate < SELDOM
                 if spare <= 0 or checks == CHECKS or is_false or not self._refit():
                     self.needs = checked
                     if is_false:
@@ -89,33 +90,35 @@ class Triage:
 
     def _leave_data_open(self) -> None:
         """No condition tells which data fails. Those that were chosen only describe the shrunk
-        case's own values, so the trigger keeps just flags, and what shrinking could not move."""
+        case's own values, so the trigger keeps just flags, fixed values and the guesses."""
         sizes = self.space.sources["work"] | self.space.sources["footprint"]
         modes = [each for each in self.guesses if not each.bound and each.names.isdisjoint(sizes)]
         flags = {knob.name for knob in self.probes.knobs if not knob.is_quantity}
-        kept = [each for each in self.needs if each in self.guesses or each.names <= flags]
+        plain = (each for each in self.needs if each.names <= self.space.knobs.keys())
+        kept = [
+            each
+            for each in plain
+            if each in self.guesses or each.names <= flags or (each.bound and each.is_equality)
+        ]
         self.needs, self.data_is_open = list(dict.fromkeys([*kept, *modes])), True
         self.check = None
         self.check = self._checked()
 
     def widened(self, shared: Sequence[Condition], other: Trigger) -> Trigger | None:
-        """The trigger of the `shared` conditions, if it holds as well as this and another one do.
+        """The trigger of the `shared` conditions, if it holds as well as this and the `other` do.
 
-        It does if cases fail between the two triggers, or fail as often in it as in them.
-        The `other` trigger's failures must now count as this fault's.
+        It does if cases fail between the two. Where both miss the fault now and then, it also does
+        if cases fail about as often in it as in them. The other's failures must now count as ours.
         """
-        own = self.needs
-        samples = list(
-            filter(None, (self.probes.fresh(shared) for _ in range(self._count(CHECKED))))
-        )
-        outside = [*shared, all_of(*own).negated, all_of(*other.needs).negated]
-        found = (self.probes.probe(outside, redrawn=0.5) for _ in range(self._count(CHECKED)))
-        between = [each for each in found if each and self._is_this_fault(each, shared)]
-        rates = [
-            c.inside_failed / c.inside if c and c.inside else 1 for c in (self.check, other.check)
-        ]
-        as_many_fail = sum(each.failed for each in samples) > 0.85 * np.mean(rates) * len(samples)
-        if len(between) < 2 and not as_many_fail:
+        probes, count = self.probes, self._count(CHECKED)
+        between = [*shared, all_of(*self.needs).negated, all_of(*other.needs).negated]
+        found = filter(None, (probes.probe(between, redrawn=0.5) for _ in range(count)))
+        holds = sum(bool(self._is_this_fault(each, shared)) for each in found) >= 2
+        rate = np.mean([each.rate if each else 1 for each in (self.check, other.check)])
+        if not holds and rate < 0.9:
+            samples = list(filter(None, (probes.fresh(shared) for _ in range(count))))
+            holds = sum(each.failed for each in samples) > 0.85 * rate * len(samples)
+        if not holds:
             return None
         self.needs = list(shared)
         self.check = self._checked()
@@ -128,17 +131,17 @@ class Triage:
         probes, least, steps = self.probes, self.shrunk.facts, self.trials.steps
         first = probes.run(self.shrunk)
         self.effort = min(steps / max(steps - self.trials.steps, 1) / TRIALS_WANTED, 1)
-        probes.vary_data()
+        probes.vary_data(original)
         on_data = self.shrunk if probes.fresh_rate < 1 else None
         costs = candidates(self.space, self.coverage, first.facts if first else least, on_data)
         named = filter(self._may_name, costs)
         self.fit = Fit(
             {each: costs[each] + (0 if self._is_firm(each) else DOUBT) for each in named}
         )
-        if original:
-            probes.run(original)
-        for need in self.needs:
-            probes.probe(self._without(need), redrawn=0, near=least)
+        for guess in self.guesses:
+            count = len(probes.samples)
+            if not probes.probe(self._without(guess), redrawn=0, near=least):
+                self._passes_without[guess] = list(range(count, len(probes.samples)))
         for redrawn in islice(cycle((0.1, 0.2, 0.4)), self._count(FIRST_PROBES)):
             probes.probe(self.needs, redrawn)
         self._take_samples()
@@ -272,13 +275,18 @@ class Triage:
         return all(known) if known else None
 
     def _restore_guesses(self) -> None:
-        """Where failures are few, no condition earns its place. Too broad a trigger would hide
-        other faults, so one that shrinking kept stays unless variants failed without it."""
-        for guess in self.guesses:
-            if guess.names.isdisjoint(self._involved()):
-                excluded = self.fit.meeting(self.needs) & ~self.fit.meeting([guess])
-                if excluded.any() and not self.fit.fails[excluded].any():
-                    self.needs.append(guess)
+        """A trigger must tell the shrunk case from its neighbours that pass.
+
+        The fit may not, where failures are few or where other faults fail all around. Too broad a
+        trigger would hide those.
+        """
+        for guess, neighbours in self._passes_without.items():
+            is_due = self._is_firm(guess) or not any(map(self._is_firm, self.needs))
+            if not is_due or not self.fit.meeting(self.needs)[neighbours].any():
+                continue
+            self.needs.append(guess)
+            if self._is_refuted(guess):
+                self.needs.pop()
 
     def _checked(self) -> Check:
         probes, count = self.probes, self._count(CHECKED)

@@ -23,6 +23,7 @@ from kfuzz.space.space import Space
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MOST_FINDINGS = 12
 # In each unit, so many failures are shrunk to check that an accepted finding is really their fault.
+# Fewer will do for a new finding, which fails the run anyway.
 MOST_CONFIRMED = 10
 # So many failures of each finding are moved out of its trigger, to see whether they still fail.
 MOST_MOVED_OUT = 12
@@ -52,7 +53,7 @@ class NewFindings:
         self.earlier: list[Finding] | None = None  # those of the run's first units, once needed
         self.found: dict[str, Finding] = {}  # each with this unit's hits
         self._spaces: dict[str, Space] = {}  # of those made here, oldest first
-        self._confirmed = 0  # failures that shrinking has put down to an accepted finding
+        self._confirmed = 0  # failures that shrinking has put down to a broad trigger
         self._moved_out: Counter[str] = Counter()
 
     def explainers(self) -> list[Finding]:
@@ -131,10 +132,14 @@ class NewFindings:
         apart = None
         if finding.needs_rare_data:
             apart = same_fault.failing_on_any_data(self.comparison, space, case)
-        is_due = same_fault.is_accepted_on_some_data(finding) and self._confirmed < MOST_CONFIRMED
-        if is_due and not apart:
+        most = 0
+        if same_fault.is_accepted_on_some_data(finding):
+            most = MOST_CONFIRMED
+        elif finding.trigger and finding.trigger.is_broad and not finding.after:
+            most = MOST_CONFIRMED // 3
+        if self._confirmed < most and not apart:
             seconds = self._seconds()
-            apart = same_fault.beyond_accepted(
+            apart = same_fault.beyond_trigger(
                 self.comparison, space, case, verdict, finding, seconds
             )
             if not apart:

@@ -9,6 +9,7 @@ from kfuzz.core.case import Facts
 from kfuzz.core.results import Cause, Obstacle, Tally
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.coverage import EVENTS, Bin, Coverage
+from kfuzz.engine.search.wanted_data import parted
 from kfuzz.space.conditions import parse
 from kfuzz.space.regions import MAX_FOOTPRINT, MAX_WORK
 from kfuzz.space.space import Space
@@ -23,7 +24,7 @@ class Census:
     def __init__(self, search_space: SearchSpace, whole: Space) -> None:
         """`whole` has the target's limits, but neither the run's conditions nor its cap on work."""
         self.search_space, self.whole = search_space, whole
-        self.conditions = search_space.conditions
+        self.conditions, _ = parted(whole, search_space.conditions)
         self.obstacle = cache(self._obstacle)
         # From the group of each bin, by its name, to the reason for each that is waived.
         self.waive: Callable[[Mapping[str, str]], dict[str, str]] = lambda groups: {}

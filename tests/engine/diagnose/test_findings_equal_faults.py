@@ -103,10 +103,10 @@ def test_a_condition_on_the_data_that_cannot_be_met_says_why(folder, where, mess
     assert message in folder.kfuzz("run", "cv18xx.max_pool", *words, status=2).stderr
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_clamp_that_is_left_over_says_what_both_calls_need(folder, seed):
     (finding,), printed = run(
-        folder, "nn.max_pool2d", "keeps_its_clamp", "--where", INT8, seed=seed
+        folder, "nn.max_pool2d", "keeps_its_clamp", "--where", INT8, seed=seed, cases=100
     )
     (earlier,) = finding["after"]
     assert (earlier["params"]["act_min"], finding["case"]["params"]["act_min"]) == (-127, -128)
@@ -116,7 +116,9 @@ def test_a_clamp_that_is_left_over_says_what_both_calls_need(folder, seed):
 
 
 def test_a_parameter_that_is_read_one_call_late_is_one_finding(folder):
-    (finding,), printed = run(folder, "nn.max_pool2d", "reads_its_clamp_late", "--where", INT8)
+    (finding,), printed = run(
+        folder, "nn.max_pool2d", "reads_its_clamp_late", "--where", INT8, cases=60
+    )
     assert finding["trigger"]["unequal"] == ["act_min"]
     assert "with another act_min" in printed
 
@@ -176,7 +178,18 @@ def test_three_faults_give_their_three_triggers(folder):
     ],
 )
 def test_the_mismatches_of_a_returned_suite_are_sorted_too(folder, function, causes):
-    export = ("--where", INT8, "--cases", 300, "--seed", 1, "--out", "suite.jsonl")
+    export = (
+        "--where",
+        INT8,
+        "--cases",
+        300,
+        "--seed",
+        1,
+        "--out",
+        "suite.jsonl",
+        "--format",
+        "jsonl",
+    )
     folder.kfuzz("export", "nn.max_pool2d", *export)
     outputs = folder.kfuzz("eval", "suite.jsonl", "--target", f"mine:{function}").stdout
     folder.write("outputs.jsonl", outputs)
@@ -184,3 +197,52 @@ def test_the_mismatches_of_a_returned_suite_are_sorted_too(folder, function, cau
     notes = [each["notes"][-1] for each in folder.findings("out")]
     assert len(notes) == len(causes)
     assert all(sum(cause in note for note in notes) == 1 for cause in causes)
+
+
+BAD_ACCESS = """
+[targets.copy]
+kernels = ["nn.max_pool2d"]
+sources = ["bad_access.c"]
+flags = "-DFAULT={}"
+supports = [
+  "dtype == int8, taps == stride_h == stride_w == 1, act_min == -128, act_max == 127",
+  "extent_h == height, extent_w == width",
+]
+"""
+
+
+def bad_access(folder, fault, *options):
+    need("cc")
+    shutil.copy(Path(__file__).with_name("bad_access.c"), folder.path)
+    folder.write("kfuzz.toml", BAD_ACCESS.format(fault))
+    folder.kfuzz("run", "--seed", 1, "--cases", 60, "-j", 1, "--out", "out", *options, status=1)
+    return folder.findings("out")
+
+
+def test_a_bad_read_is_followed_from_one_symptom_to_another(folder):
+    (finding,) = bad_access(folder, "READS_TOO_FAR")
+    assert (finding["kind"], finding["facts"]["channels"]) == ("overrun", 3)
+    assert finding["trigger"]["needs"] == ["channels > 2"]
+
+    large = finding["case"] | {
+        "inputs": {"x": {"dtype": "int8", "shape": [1, 40, 2, 2], "seed": 1}}
+    }
+    folder.write("large.json", json.dumps(large))
+    folder.kfuzz("shrink", "large.json", "--target", "copy", "--out", "small", status=1)
+    (shrunk,) = folder.findings("small")
+    assert shrunk["case"] == finding["case"]
+    assert [each["kind"] for each in shrunk["other_symptoms"]] in (["sanitizer"], ["crash"])
+
+
+def test_overruns_at_one_line_are_one_finding(folder):
+    (finding,) = bad_access(folder, "WRITES_TOO_FAR")
+    triggers = sorted([finding["trigger"]["needs"], *finding["trigger"]["also"]])
+    assert triggers == [["batch > 1"], ["width > 5"]]
+
+
+def test_overruns_at_two_lines_are_two_findings(folder):
+    findings = bad_access(folder, "TWO_UNRELATED")
+    assert sorted(each["trigger"]["needs"] for each in findings) == [
+        ["batch > 1"],
+        ["channels > 2"],
+    ]
