@@ -17,9 +17,9 @@ from kfuzz.engine.diagnose.same_fault import facts_with_values
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.operators.registry import kernel_named
-from kfuzz.output.finding_text import conjunction
+from kfuzz.output.finding_text import conjunction, earlier_needs
 from kfuzz.output.reports import REPORTS
-from kfuzz.project import catalogue
+from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition
@@ -44,6 +44,8 @@ def accept(
         raise UsageError(f"{path}: is a known vendor defect, which fails no run")
     if not finding.repeats:
         raise UsageError(f"{path}: did not repeat, so no run could tell when it is fixed")
+    if finding.fixed:
+        raise UsageError(f"{path}: is fixed, and accepting it would hide the fault's return")
     if finding.provisional:
         finish = finish_command(shlex.join(replay_command(finding, path)))
         raise UsageError(
@@ -55,7 +57,9 @@ def accept(
         named = finding.target in (*catalogue.BUILT_IN, *catalogue.USER_TARGETS)
         limits = catalogue.limits_of(finding.target, kernel) if named else kernel.limits
         space = Space(kernel.signature, limits)
-        conditions = (read_condition(text, space, events=kernel.bins.events) for text in where)
+        users = bins.users_bins(current_project().config, finding.target, space)
+        texts = (bins.spelled_out(text, kernel, users) for text in where)
+        conditions = (read_condition(text, space, events=kernel.bins.events) for text in texts)
         needs = [part for condition in conditions for part in condition.conjuncts]
         for need in needs:
             if not need.holds(facts_with_values(finding.facts, finding.case)):
@@ -66,8 +70,7 @@ def accept(
         )
         for other in finding.other_symptoms:
             other.needs = finding.trigger.needs
-    known = finding.trigger
-    if not (known and [*known.needs, *known.within, *known.earlier, *known.unequal]):
+    if finding.trigger is None or finding.trigger.is_empty:
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
     now = datetime.now(UTC)
     finding = msgspec.structs.replace(
@@ -84,8 +87,9 @@ def accept(
     write_json(file := accepted / f"{finding.id}.json", finding)
     trigger = finding.trigger
     assert trigger is not None
-    for texts in (trigger.needs, *trigger.also):
-        say(f"Accepted where {conjunction([*texts, *trigger.within])}")
+    after = f", after {earlier_needs(trigger)}" if finding.after else ""
+    for each in (trigger.needs, *trigger.also):
+        say(f"Accepted where {conjunction([*each, *trigger.within])}{after}")
     for other in finding.other_symptoms:
         say(f"Accepted too as {other.kind} where {conjunction([*other.needs, *trigger.within])}")
     if trigger.firm and set(trigger.firm) != set(trigger.needs):

@@ -89,6 +89,10 @@ class Trigger(msgspec.Struct):
     unequal: list[str] = []
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.needs or self.within or self.earlier or self.unequal)
+
+    @property
     def is_exact(self) -> bool:
         """Whether fresh cases nearly always failed inside it, and never just outside."""
         check = self.check

@@ -63,7 +63,7 @@ def _accept(finding: Finding) -> Command | None:
     if finding.trigger is None:
         label += ". It has no trigger, so edit --where to say which cases it covers"
         words += ["--where", _cases_like(finding)]
-    elif not finding.trigger.needs + finding.trigger.within:
+    elif finding.trigger.is_empty:
         label += f". It needs nothing in particular, so this accepts every {finding.kind}"
         words += ["--where", ANY_CASE]
     return Command(label, _joined([*words, "--reason", REASON_PLACEHOLDER]))

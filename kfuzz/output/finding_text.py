@@ -20,6 +20,7 @@ CALLS_SHOWN = 6
 # than the second do just outside it, or if it has more conditions than the third number.
 LOOSE_INSIDE, LOOSE_OUTSIDE, MOST_SIMPLE = 0.4, 0.15, 6
 PROVISIONAL = "it was cut short, so the case may not be the least, and the trigger may be wrong"
+FINISH_IN_PYTEST = "run the test again with --kfuzz-cases in place of --kfuzz-time"
 STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
 
 
@@ -107,7 +108,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
         if finding.provisional:
-            yield "finish", finish_command(finding.replay)
+            by_command = finding.replay.startswith("kfuzz replay")
+            yield "finish", finish_command(finding.replay) if by_command else FINISH_IN_PYTEST
         yield "replay", finding.replay
 
 
@@ -204,6 +206,8 @@ def how_well(trigger: Trigger) -> str:
     if check is None:
         return ""
     inside = f"{check.inside_failed} of {plural(check.inside, 'fresh case')} that meet it failed"
+    if not check.inside:
+        inside = "no fresh case that meets it was found"
     if not check.outside:
         return inside
     text = f"{inside}, and {check.outside_failed} of {check.outside} just outside it"
@@ -234,4 +238,4 @@ def earlier_needs(trigger: Trigger) -> str:
 def also_shows(finding: Finding, other: OtherSymptom) -> str:
     is_same = finding.trigger is not None and other.needs == finding.trigger.needs
     where = "in other cases" if is_same else f"where {conjunction(other.needs)}"
-    return f"shows as {other.kind} {where}: {other.message}"
+    return f"shows as {other.kind} {where}: {' '.join(other.message.split())[:300]}"
