@@ -180,6 +180,11 @@ class Condition(Expression):
                 return not self._uses(ast.Mod)
         return False
 
+    @property
+    def is_choice(self) -> bool:
+        """Whether it is `a or b`."""
+        return isinstance(self.tree, ast.BoolOp) and isinstance(self.tree.op, ast.Or)
+
     @cached_property
     def crossing(self) -> "Condition":
         """A condition that turns where this one may hold: `a < b` for `a == b`, else itself."""

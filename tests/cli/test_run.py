@@ -114,7 +114,7 @@ def test_a_fault_of_the_data_is_one_finding_and_hides_no_other(folder):
     )
     needs = sorted(finding["trigger"]["needs"] for finding in folder.findings("out"))
     assert len(needs) == 2
-    assert needs[0] == ["dtype == 'int8'"]
+    assert needs[0] == ["dtype == 'int8'", "127 in x"]
 
 
 @pytest.mark.parametrize(("how", "jobs"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])

@@ -17,6 +17,7 @@ from kfuzz.space.evaluation import MAX_NUMBER
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
+from kfuzz.space.where import read_expression
 
 Costed: TypeAlias = Iterator[tuple[str, float]]
 
@@ -46,6 +47,7 @@ def candidates(
     """Conditions that hold of these facts. With their `case`, some are on its data."""
     costed = [*_about_knobs(space, facts), *_about_facts(space, facts), *_relations(space, facts)]
     costed += _about_any_item(space.signature, facts)
+    costed.append(("work > 1", KINDRED))  # one element alone shows few faults
     declared = [part for each in coverage.uncrossed for part in each.conjuncts]
     costed += ((each.text, _declared_cost(each)) for each in (*declared, *coverage.relations))
     if case:
@@ -185,7 +187,7 @@ def _relations(space: Space, facts: Facts) -> Costed:
         yield from ((f"{a} {test} {b}", cost) for test in tests)
         if is_kindred and a not in signed:
             for top, bottom in ((a, b), (b, a)):
-                if bottom not in derived and space.knobs[bottom].default > 0:
+                if bottom not in derived and space.knobs[bottom].values[0] > 0:
                     test = "!=" if facts[top] % facts[bottom] else "=="
                     yield f"{top} % {bottom} {test} 0", cost + 1
 
@@ -202,6 +204,11 @@ def _are_kindred(space: Space, a: str, b: str) -> bool:
 
 def _about_any_item(signature: Signature, facts: Facts) -> Costed:
     """A fault may strike at whichever place of a list has a value, as in `3 in pads`."""
+    for knob in signature.knobs.values():
+        if knob.axis_of:  # the length of the axis that it numbers
+            length = read_expression(f"{knob.axis_of}[{knob.name}]", signature, signature.names)
+            for least in sorted({1, length.value(facts) - 1}):
+                yield f"({length}) > {least}", DECLARED
     for each in signature.lists.values():
         if each.axes_of:  # its items are places themselves
             moved = (f"{each.length} > {i} and {item} != {i}" for i, item in enumerate(each.items))

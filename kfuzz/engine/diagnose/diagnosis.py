@@ -9,7 +9,7 @@ import msgspec
 
 from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.errors import Fault, Refusal
-from kfuzz.core.finding import FORMAT, Finding, Origin
+from kfuzz.core.finding import FORMAT, Finding, Origin, Trigger
 from kfuzz.core.known_issue import KnownIssue, Source
 from kfuzz.core.target import Trace
 from kfuzz.engine.comparison import Comparison, Verdict
@@ -18,6 +18,7 @@ from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.joining import other_symptom, shared_needs
 from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.engine.diagnose.same_fault import (
+    at_lower_rank,
     covers_case_of,
     explaining,
     explaining_by_symptom,
@@ -135,25 +136,29 @@ def diagnose_new(
     else:
         return _diagnose_sequence(comparison, space, (), case, first, others, seconds)
 
+    shrunk = shrunk._replace(verdict=verdict)
     finding = _shrunk(comparison, shrunk.case, verdict, first)
     same = same_new_fault(comparison, finding, others, clear_of)
     trials = Trials(comparison, space, same, TRIAGE_STEPS, seconds, isolated)
     probes = Probes(trials, shrunk.case, finding.symptom, clear_of)
     triage = Triage(probes, Coverage(comparison.kernel, space))
     trigger = triage.run(original=case)
-    finding = (
-        _least_within(trials, triage.needs, shrunk._replace(verdict=verdict), first) or finding
-    )
+    finding = _least_within(trials, triage.needs, shrunk, first) or finding
     finding.trigger, finding.stateful = trigger, stateful
-    _widen_to_another(finding, triage, others, clear_of)
-    assert finding.trigger is not None
-    trigger = finding.trigger
+    finding.trigger = trigger = _widened(finding, triage, others, clear_of) or trigger
     _add_what_triage_saw(finding, triage, trials)
     if finding.kind != first.kind:
         finding.other_symptoms = [other_symptom(first, trigger.needs)]
     finding.shrunk, finding.provisional = shrunk.finished, trials.timed_out or not shrunk.finished
-    identity = (sorted(trigger.needs), finding.needs_rare_data)
-    finding.id = first.id if finding.provisional else finding_id(finding, identity)
+    if finding.provisional:
+        finding.id = first.id
+        return finding
+    other = at_lower_rank(comparison, space, shrunk.case, others)
+    if other and other.trigger and alike(other.symptom, finding.symptom):
+        # With the same least case, the two will be joined.
+        wider = msgspec.structs.replace(other.trigger, also=[*other.trigger.also, trigger.needs])
+        finding = msgspec.structs.replace(other, trigger=wider, first_seen="", hits=first.hits)
+    finding.id = finding_id(finding, (sorted(trigger.needs), finding.needs_rare_data))
     return finding
 
 
@@ -178,9 +183,9 @@ def _clear_of_others(
     return case, verdict, [each for each in triggers if not each.value(case.facts)]
 
 
-def _widen_to_another(
+def _widened(
     finding: Finding, triage: Triage, others: Sequence[Finding], clear_of: Sequence[Condition]
-) -> None:
+) -> Trigger | None:
     """Two triggers that share a condition may be parts of one, which then joins their findings."""
     trials, same = triage.trials, triage.trials.same
     for other in others:
@@ -197,9 +202,9 @@ def _widen_to_another(
         with suppress(BudgetExhausted):
             wider = triage.widened([*map(parse, shared)], other.trigger)
         if wider:
-            finding.trigger = wider
-            return
+            return wider
         trials.same = same
+    return None
 
 
 def _least_within(

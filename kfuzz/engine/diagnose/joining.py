@@ -94,12 +94,16 @@ def _differ_in_data(seldom: Finding, other: Finding) -> bool:
 
 
 def _widest(one: Finding, other: Finding) -> Trigger | None:
-    """A trigger that both cases meet."""
-    if other.trigger is None or other.provisional or _explains(one, other):
+    """A trigger that the failures of both meet."""
+    if other.trigger is None or other.provisional:
         return one.trigger
-    if one.trigger is None or _explains(other, one):
+    if one.trigger is None or (_explains(other, one) and not _explains(one, other)):
         return other.trigger
-    also = [*one.trigger.also, other.trigger.needs, *other.trigger.also]
+    more = (
+        other.trigger.also if _explains(one, other) else [other.trigger.needs, *other.trigger.also]
+    )
+    known = [one.trigger.needs, *one.trigger.also]
+    also = [*one.trigger.also, *(needs for needs in more if needs not in known)]
     off_by_one = one.trigger.off_by_one and other.trigger.off_by_one
     return replace(one.trigger, also=also, off_by_one=off_by_one)
 

@@ -282,6 +282,22 @@ def outside_of(
     return None
 
 
+def at_lower_rank(
+    comparison: Comparison, space: Space, case: CaseWithFacts, findings: Sequence[Finding]
+) -> Finding | None:
+    """The finding that a shrunk case falls under once an axis of length 1 is taken out of it."""
+    trials = _unlimited_trials(comparison, space)
+    for lower in trials.with_one_axis_less(case, space):
+        failure = (verdict := trials.trial(lower)[1]).failure
+        if failure is None:
+            continue
+        symptom, facts = symptom_of(failure, trials.breaks), observed(lower, verdict)
+        new = (each for each in findings if not (each.known or each.after or each.provisional))
+        if finding := next((each for each in new if covers(each, symptom, facts)), None):
+            return finding
+    return None
+
+
 def slipped(finding: Finding, original: CaseWithFacts, verdict: Verdict) -> bool:
     """Whether shrinking may have led to another fault, so that the original's is still unfound."""
     if finding.trigger is None or finding.provisional or verdict.failure is None:

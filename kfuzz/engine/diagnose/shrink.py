@@ -4,7 +4,6 @@ It works on the concrete tensors. Shrinking the draws instead would make new dat
 so lose any fault that depends on the data.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations, islice, permutations
@@ -198,23 +197,9 @@ class _Shrinker:
         return any(self._move({knob.name: value}, {knob.name: start}) for start in starts)
 
     def _drop_an_axis(self) -> bool:
-        """Where ranks vary, an axis of length 1 can go from any place. The data stays."""
-        signature, old = self.trials.signature, self.best
-        for shape in signature.lists.values():
-            present = () if shape.is_parameter else shape.items[: old.facts[shape.length]]
-            for index in range(len(present)):
-                facts = self.space.facts(
-                    old.facts | signature.without_axis(old.facts, shape, index)
-                )
-                if not self.space.admits(facts) or self._weight(facts) >= self._weight(old.facts):
-                    continue
-                shapes = {name: signature.inputs[name].shape_at(facts) for name in old.inputs}
-                if any(math.prod(shapes[name]) != old.inputs[name].size for name in shapes):
-                    continue
-                inputs = {name: old.inputs[name].reshape(shapes[name]) for name in shapes}
-                if self._try(signature.case(facts, inputs)):
-                    return True
-        return False
+        weight = self._weight(self.best.facts)
+        lower = self.trials.with_one_axis_less(self.best, self.space)
+        return any(self._try(case) for case in lower if self._weight(case.facts) < weight)
 
     def _lower_pairs(self) -> bool:
         """Some knobs can only move together, as in `pad_top == kernel_h`."""
@@ -279,7 +264,8 @@ class _Shrinker:
         it drops an input, and where shrinking ended would depend on where it began.
         """
         # A knob that comes with a dtype is no feature, or no case could move to that dtype.
-        features = [k for k in self.others if k.when is None and facts[k.name] != k.default]
+        counted = (k for k in self.others if k.when is None or k.role is Role.ITEM)
+        features = [knob for knob in counted if facts[knob.name] != knob.default]
         numbers = [knob for knob in features if knob.is_quantity]
         size = self.trials.signature.elements(facts)
         size += sum(FEATURE_WEIGHT + _rank(knob, facts[knob.name]) // 2 for knob in numbers)

@@ -12,9 +12,8 @@ from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.finding import Check, Trigger
-from kfuzz.core.oracle import Expected, compare
 from kfuzz.engine.diagnose.candidates import (
     TILES,
     beyond_defaults,
@@ -22,7 +21,9 @@ from kfuzz.engine.diagnose.candidates import (
     in_reading_order,
     transposed,
 )
+from kfuzz.engine.diagnose.firmness import Firmness
 from kfuzz.engine.diagnose.fit import Fit
+from kfuzz.engine.diagnose.mirrored import fails_transposed
 from kfuzz.engine.diagnose.probes import Probes, Sample
 from kfuzz.engine.diagnose.trials import BudgetExhausted
 from kfuzz.engine.search.coverage import Coverage
@@ -37,8 +38,8 @@ OUTSIDE_PROBES = 8  # for each condition, when it first joins the trigger
 RIVALS = 4  # tried in the place of each condition, in a round
 RIVAL_MARGIN = 3.5  # a rival scores at most so much less
 DOUBT = 1.0  # the further cost of a condition that is not firm
-ROOM = 4  # a size that is enough for most faults to show in
-NEGLIGIBLE = 0.12  # a share of cases
+# The share of cases that a doubtful condition must rule out: one on a single name, and a relation.
+RULES_OUT, RELATION_RULES_OUT = 0.04, 0.12
 SELDOM = 0.22  # of fresh cases. If fewer fail inside a trigger, it does not name the cause
 CHECKED = 20  # fresh cases on each side
 CHECK_STEPS = 3000  # for that, however few are left
@@ -60,9 +61,9 @@ class Triage:
         self.on_either_axis = False
         self.data_is_open = False
         self.effort = 1.0
-        self._plainest = self.space.facts({})
-        self._roomy = self.space.facts(dict.fromkeys(self.trials.kernel.bins.growable, ROOM))
+        self.firmness = Firmness(probes)
         self._passes_without: dict[Condition, list[int]] = {}  # the samples just short of a guess
+        self._unwanted: list[Condition] = []
         self._negligible: dict[Condition, bool] = {}
         self._tried: set[frozenset[Condition]] = set()
         self._gone_without: dict[tuple[Sample, Condition], bool | None] = {}
@@ -82,11 +83,27 @@ class Triage:
                     self.needs = checked
                     if is_false:
                         self._leave_data_open()
-                    self.on_either_axis = self._fails_transposed()
+                    self._part_the_axes()
+                    self.on_either_axis = fails_transposed(self.probes, self.needs)
                     break
                 self.check, self.trials.steps = None, spare
                 self._refine()
         return self._trigger()
+
+    def _part_the_axes(self) -> None:
+        """`(a_h or a_w) and (b_h or b_w)` only approximates `a_h and b_h`, or the same of w."""
+        on_knobs, _ = parted(self.space, self.needs)
+        if self.check is None or self.check.rate > 0.9 or not any(n.is_choice for n in on_knobs):
+            return
+        both = self.needs, self.check
+        self._unwanted = [each for each in self.fit.conditions if each.is_choice]
+        self._refit()
+        self._refine()
+        check = self._checked()
+        if check.rate > 0.9 and fails_transposed(self.probes, self.needs):
+            self.check = check
+        else:
+            self.needs, self.check = both
 
     def _leave_data_open(self) -> None:
         """No condition tells which data fails. Those that were chosen only describe the shrunk
@@ -136,7 +153,7 @@ class Triage:
         costs = candidates(self.space, self.coverage, first.facts if first else least, on_data)
         named = filter(self._may_name, costs)
         self.fit = Fit(
-            {each: costs[each] + (0 if self._is_firm(each) else DOUBT) for each in named}
+            {each: costs[each] + (0 if self.firmness.is_firm(each) else DOUBT) for each in named}
         )
         for guess in self.guesses:
             count = len(probes.samples)
@@ -164,7 +181,7 @@ class Triage:
 
     def _refit(self) -> bool:
         """Returns whether the trigger has changed."""
-        before, refuted = set(self.needs), list[Condition]()
+        before, refuted = set(self.needs), list(self._unwanted)
         self._take_samples()
         while True:
             self.fit.rule_out(refuted)
@@ -204,6 +221,9 @@ class Triage:
         if size is None or size.number < 2 or self.effort < 0.5:
             return
         if size.operator == ">":
+            # Shrinking can stop short of the threshold of a product, as at 5 x 7 for 33.
+            edge = parse(f"{size.name} == {size.number}")
+            self.probes.probe([*self._rest(need), edge], redrawn=0.1)
             for tiles in (2, 3, 4):
                 whole = parse(f"{size.name} == {tiles * size.number}")
                 self.probes.probe([*self.needs, whole], redrawn=0)
@@ -243,7 +263,7 @@ class Triage:
         outside = self.fit.meeting(self._rest(need)) & ~inside
         failures = [self.probes.samples[i] for i in np.flatnonzero(outside & (self.fit.fails > 0))]
         is_exact = need.is_equality and self.fit.rate(inside) > 0.95
-        is_trusted = self._is_firm(need) or is_exact
+        is_trusted = self.firmness.is_firm(need) or is_exact
         if is_trusted and self.fit.rate(outside) < self.fit.rate(inside) / 2:
             return False
         verdicts = [self._is_this_fault(each, self._rest(need)) for each in failures[-6:]]
@@ -255,19 +275,20 @@ class Triage:
     def _is_negligible(self, need: Condition, inside: Array) -> bool:
         """Where a fault does not always show, many rare corners hide it, and none is its cause."""
         always_shows = self.fit.passes[inside].sum() < 0.02 * self.fit.fails[inside].sum()
-        if always_shows or self._is_firm(need) or not self.space.can_evaluate(need):
+        if always_shows or self.firmness.is_firm(need) or not self.space.can_evaluate(need):
             return False
         if need not in self._negligible:
             rest, _ = parted(self.space, self._rest(need))
             moved = (self.probes.moved(each, rest) for each in self.probes.background)
             meets = meeting([need], [facts for facts in moved if facts] or [self.shrunk.facts])
-            self._negligible[need] = bool(meets.mean() > 1 - NEGLIGIBLE)
+            least = RELATION_RULES_OUT if len(need.names) > 1 else RULES_OUT
+            self._negligible[need] = bool(meets.mean() > 1 - least)
         return self._negligible[need]
 
     def _is_this_fault(self, sample: Sample, conditions: Sequence[Condition]) -> bool | None:
         """Whether a failure depends on each of these conditions. None if none could be tried."""
         outcomes = []
-        for need in list(filter(self._is_firm, conditions)) or conditions:
+        for need in list(filter(self.firmness.is_firm, conditions)) or conditions:
             if (sample, need) not in self._gone_without:
                 self._gone_without[sample, need] = self.probes.passes_without(sample.case, need)
             outcomes.append(self._gone_without[sample, need])
@@ -281,7 +302,7 @@ class Triage:
         trigger would hide those.
         """
         for guess, neighbours in self._passes_without.items():
-            is_due = self._is_firm(guess) or not any(map(self._is_firm, self.needs))
+            is_due = self.firmness.is_firm(guess) or not any(map(self.firmness.is_firm, self.needs))
             if not is_due or not self.fit.meeting(self.needs)[neighbours].any():
                 continue
             self.needs.append(guess)
@@ -317,28 +338,6 @@ class Triage:
         on_knobs = filter(self.space.can_evaluate, self.needs)
         return frozenset().union(*map(self.space.support, on_knobs))
 
-    def _fails_transposed(self) -> bool:
-        """Whether the case, with rows for columns, leaves the trigger and still fails alike.
-
-        No variant finds this by chance, since every knob of both axes has to move at once.
-        """
-        old, names = self.shrunk.facts, self.space.sources.keys()
-        on_knobs = list(filter(self.space.can_evaluate, self.needs))
-        said = {name for need in on_knobs for name in need.names}
-        if not all(transposed(name) in names for name in (*self.space.knobs, *said)):
-            return False
-        facts = self.space.facts({name: old[transposed(name)] for name in self.space.knobs})
-        inputs, specs = _with_rows_for_columns(self.shrunk.inputs), self.space.signature.inputs
-        fits = all(array.shape == specs[name].shape_at(facts) for name, array in inputs.items())
-        if not (fits and self.space.admits(facts)) or meeting(on_knobs, [facts])[0]:
-            return False
-        failed, verdict = self.trials.trial(self.trials.signature.case(facts, inputs))
-        ours, theirs = self.trials.trial(self.shrunk)[1].outcome, verdict.outcome
-        if not (failed and isinstance(ours, dict) and isinstance(theirs, dict)):
-            return failed
-        mirrored = {name: Expected(y) for name, y in _with_rows_for_columns(ours).items()}
-        return compare(mirrored, theirs) is None
-
     def failures(self) -> list[Sample]:
         """The variants that failed inside the trigger."""
         failed = [sample for sample in self.probes.samples if sample.failed]
@@ -353,8 +352,8 @@ class Triage:
         return Trigger(
             needs=[need.text for need in needs],
             also=[[need.renamed(transposed).text for need in needs]] if self.on_either_axis else [],
-            firm=[need.text for need in needs if self._is_firm(need)],
-            features=self._features(),
+            firm=[need.text for need in needs if self.firmness.is_firm(need)],
+            features=self.firmness.features(needs),
             independent=list(self._independent(failures)),
             any_data=self.probes.fresh_rate >= 0.75 and not on_data,
             rare_data=self.data_is_open or (not self.probes.plain_fails and not on_data),
@@ -368,26 +367,3 @@ class Triage:
         for knob in self.probes.knobs:
             if knob.name not in involved and len({facts[knob.name] for facts in failures}) > 1:
                 yield knob.name
-
-    def _features(self) -> list[str]:
-        """Of the knobs that the firm conditions name, those that the case has off their default."""
-        firm = filter(self._is_firm, filter(self.space.can_evaluate, self.needs))
-        named = frozenset().union(*map(self.space.support, firm))
-        named -= set(self.trials.kernel.bins.growable)
-        raised = (k.name for k in self.probes.knobs if self.shrunk.facts[k.name] != k.default)
-        return [name for name in raised if name in named]
-
-    def _is_firm(self, need: Condition) -> bool:
-        """A condition that the plainest case meets too may only keep the fault in view: a large
-        shift hides any error. So may one that a little more room meets, such as `out_w > 1`."""
-        if not self.space.can_evaluate(need):
-            return self.probes.fresh_rate < 0.5
-        if need.remainder is not None and need.remainder.value > 0:  # a tile's tail
-            return True
-        if need.value(self._plainest):
-            return False
-        return need.is_equality or need.remainder is not None or not need.value(self._roomy)
-
-
-def _with_rows_for_columns(tensors: Tensors) -> Tensors:
-    return {name: a.swapaxes(2, 3).copy() if a.ndim == 4 else a for name, a in tensors.items()}

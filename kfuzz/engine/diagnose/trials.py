@@ -1,7 +1,8 @@
 """Makes variants of a failing case and tries them, within a budget. Shrinking and triage use it."""
 
+import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from random import Random
 from typing import TypeAlias
 
@@ -133,6 +134,19 @@ class Trials:
                 kept = _overlaid(spec.factored(fresh[spec.name], facts), kept)
             inputs[spec.name] = spec.unfactored(kept, facts)
         return self.signature.case(facts, inputs)
+
+    def with_one_axis_less(self, case: CaseWithFacts, space: Space) -> Iterator[CaseWithFacts]:
+        """Where ranks vary, an axis of length 1 can go from any place. The data stays."""
+        signature = self.signature
+        for shape in signature.lists.values():
+            for index in range(0 if shape.is_parameter else case.facts[shape.length]):
+                facts = space.facts(case.facts | signature.without_axis(case.facts, shape, index))
+                if not space.admits(facts):
+                    continue
+                shapes = {name: signature.inputs[name].shape_at(facts) for name in case.inputs}
+                if all(math.prod(shapes[name]) == case.inputs[name].size for name in shapes):
+                    inputs = {name: case.inputs[name].reshape(shapes[name]) for name in shapes}
+                    yield signature.case(facts, inputs)
 
     def without(self, case: CaseWithFacts, condition: Condition) -> CaseWithFacts | None:
         """The nearest variant of which a condition is false, if one is found."""
