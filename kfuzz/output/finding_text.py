@@ -185,7 +185,8 @@ def needs(trigger: Trigger) -> str:
     elif len(free) > 1:
         text += f"; independent of {', '.join(free[:-1])} and {free[-1]}"
     if trigger.rare_data:
-        text += "; random data does not show it"
+        shows = trigger.check is not None and trigger.check.inside_failed > 0
+        text += "; random data seldom shows it" if shows else "; random data does not show it"
     return text
 
 
@@ -221,8 +222,7 @@ def _is_loose(trigger: Trigger) -> bool:
     if check is None:
         return False
     misses_failures = check.outside_failed > LOOSE_OUTSIDE * check.outside
-    seldom_fails = check.rate < LOOSE_INSIDE and not trigger.rare_data
-    return misses_failures or seldom_fails or len(trigger.needs) > MOST_SIMPLE
+    return misses_failures or check.rate < LOOSE_INSIDE or len(trigger.needs) > MOST_SIMPLE
 
 
 def earlier_needs(trigger: Trigger) -> str:

@@ -35,6 +35,7 @@ TILES = (2, 4, 8, 16, 32, 64, 128)
 ODD_TILES = (3, 5, 6, 12)
 _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24, 48, 96)
 MOST_RELATED_SOURCES = 8
+MOST_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
 MOST_VALUES = 3  # of one input, that conditions may name
 _OPPOSITES = ({"positive", "negative"}, {"low", "high"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
@@ -180,6 +181,11 @@ def _relations(space: Space, facts: Facts) -> Costed:
         if abs(facts[a] - facts[b]) == 1 and is_kindred and a not in derived:
             larger, smaller = (a, b) if facts[a] > facts[b] else (b, a)
             yield f"{larger} == {smaller} + 1", cost + 1.5
+        if 1 < abs(gap := facts[a] - facts[b]) <= MOST_GAP and is_kindred and a not in derived:
+            larger, smaller = (a, b) if gap > 0 else (b, a)
+            yield f"{larger} > {smaller} + {abs(gap) - 1}", cost + 1
+        if {a, b} <= space.signature.axes and (product := facts[a] * facts[b]) > MOST_GAP:
+            yield f"{b} * {a} > {product - 1}", KINDRED + (0 if transposed(a) == b else 1)
         if facts[a] == facts[b]:
             tests = ["==", "<=", ">="]
         else:

@@ -23,6 +23,7 @@ from kfuzz.engine.diagnose.same_fault import (
     explaining,
     explaining_by_symptom,
     finding_id,
+    on_any_data,
     same_defect,
     same_new_fault,
     sure_to_fail,
@@ -104,11 +105,12 @@ def diagnose_new(
     seconds: float = BACKSTOP_SECONDS,
     earlier: Sequence[Case] = (),
     steps: int = SHRINK_STEPS,
+    needs_no_data: bool = False,
 ) -> Finding:
     """Shrinking keeps clear of the `others`, so that it cannot slip into a fault already found.
 
     `earlier` are the calls that came before, in case it needs them. `seconds` are for shrinking,
-    and as many again for triage.
+    and as many again for triage. With `needs_no_data`, it keeps to knobs that fail on any data.
     """
     same = same_new_fault(comparison, first, others)
     with comparison.shortened_timeouts():
@@ -125,6 +127,8 @@ def diagnose_new(
     trials = Trials(comparison, space, same, ESCAPE_STEPS, seconds, isolated)
     case, alone, clear_of = _clear_of_others(trials, case, alone, sure_to_fail(space, others))
     same = same_new_fault(comparison, first, others, clear_of)
+    if needs_no_data and (strict := on_any_data(comparison, space, same))(case, alone):
+        same = strict
     for _ in range(SHRINK_ATTEMPTS):
         shrunk = shrink(Trials(comparison, space, same, steps, seconds, isolated), case, alone)
         verdict = comparison.judge_after((), shrunk.case, first.breaks)

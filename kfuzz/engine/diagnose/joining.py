@@ -65,6 +65,8 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
         return False
     if one.trigger.earlier and one.trigger.earlier == other.trigger.earlier:
         return True  # one call leaves one thing behind, whichever later calls then suffer
+    if _are_both_ends_of_a_range(one.trigger, other.trigger):
+        return True
     if one.after or (one.trigger.is_exact and other.trigger.is_exact):
         return False
     # Neither trigger can be taken at its word, so what both surely need decides.
@@ -74,6 +76,18 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
     has_same_needs = one.trigger.features and _features(one.trigger) == _features(other.trigger)
     differ = _differ_in_data(one, other) or _differ_in_data(other, one)
     return not differ and bool(is_mutual or has_same_needs)
+
+
+def _are_both_ends_of_a_range(one: Trigger, other: Trigger) -> bool:
+    """As `max(bias) >= 32768` and `min(bias) <= -32769` are, where a type is too narrow."""
+    differing = sorted(set(one.needs) ^ set(other.needs))
+    if len(differing) != 2 or len(one.needs) != len(other.needs):
+        return False
+    high, low = map(parse, differing)
+    if not (high.text.startswith("max(") and low.text.startswith("min(")):
+        return False
+    ends = (*high.numbers, *low.numbers)
+    return high.names == low.names and abs(sum(ends)) <= 1 < max(ends)
 
 
 def _explains(one: Finding, other: Finding) -> bool:
@@ -90,7 +104,9 @@ def _differ_in_data(seldom: Finding, other: Finding) -> bool:
     """Whether the first seldom shows, where the other nearly always does."""
     if not (seldom.trigger and other.trigger and other.trigger.any_data):
         return False
-    return seldom.trigger.rare_data or (seldom.trigger.is_broad and other.trigger.is_exact)
+    needs_data = not (seldom.trigger.any_data or seldom.trigger.is_exact)
+    is_looser = (needs_data or seldom.trigger.is_broad) and other.trigger.is_exact
+    return seldom.trigger.rare_data or is_looser
 
 
 def _widest(one: Finding, other: Finding) -> Trigger | None:

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.finding import Symptom
+from kfuzz.core.oracle import Expected
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import varied_knobs
 from kfuzz.engine.diagnose.describe import observed
@@ -52,12 +55,15 @@ class Probes:
         self.kept: Sequence[str] = ()  # the inputs whose values it needs
 
     def run(self, case: CaseWithFacts) -> Sample | None:
-        """None if it says nothing of this fault: it was refused, or met another."""
+        """None if it says nothing of this fault: it was refused, met another, or passed with some
+        output unjudged, which may be just the one that is wrong."""
         failed, verdict = self.trials.trial(case)
         if verdict.refused is not None:
             return None
         failure = verdict.failure
         if failure and not failed and may_hide(symptom_of(failure, None), self.symptom):
+            return None
+        if failure is None and any(map(_is_partly_unjudged, verdict.expected.values())):
             return None
         facts = observed(case, verdict)
         if failed and self.is_of_rounding and not facts["off_by_one"]:
@@ -170,6 +176,12 @@ class Probes:
         yield trials.refilled(facts, "any")
         if self.fresh_rate < 1:
             yield trials.refilled(facts, "same")
+
+
+def _is_partly_unjudged(expected: Expected) -> bool:
+    if expected.low is None:
+        return False
+    return bool(np.any((expected.low == -np.inf) & (expected.high == np.inf)))
 
 
 def _is_met(condition: Condition, facts: Facts) -> bool:

@@ -35,6 +35,7 @@ from kfuzz.space.space import Space
 FEW_VALUES = 24
 REFILLS = 6
 CONFIRMING_STEPS = 400
+TAME = "small"  # the recipe whose values are too small to overflow or to round
 
 # 1. A failure and a finding
 
@@ -105,6 +106,26 @@ def same_new_fault(
     return is_same
 
 
+def on_any_data(comparison: Comparison, space: Space, same: IsSame) -> IsSame:
+    """A variant's knobs must also fail on fresh data, every time.
+
+    That keeps shrinking out of a fault that strikes there too, but only on some data.
+    """
+    trials = Trials(comparison, space, same, steps=10**6, seconds=math.inf)
+    strikes: dict[tuple[object, ...], bool] = {}
+
+    def is_same(variant: CaseWithFacts, verdict: Verdict) -> bool:
+        if not same(variant, verdict):
+            return False
+        knobs = tuple(variant.facts[name] for name in space.knobs)
+        if knobs not in strikes:
+            fills = (trials.refilled(variant.facts, "any") for _ in range(2 * REFILLS))
+            strikes[knobs] = all(trials.trial(each)[0] for each in fills)
+        return strikes[knobs]
+
+    return is_same
+
+
 def sure_to_fail(space: Space, findings: Sequence[Finding]) -> list[Condition]:
     """The triggers of those findings that strike on any data."""
     triggers = (each.trigger for each in findings if each.trigger and not each.after)
@@ -148,7 +169,11 @@ def explaining(
     symptom, facts = symptom_of(verdict.failure, trials.breaks), observed(case, verdict)
     ordered = sorted(
         findings,
-        key=lambda each: (bool(each.after), is_accepted_on_some_data(each), each.needs_rare_data),
+        key=lambda each: (
+            bool(each.after),
+            is_accepted_on_some_data(each),
+            bool(each.trigger and each.trigger.is_broad),
+        ),
     )
     for finding in ordered:
         if not covers(finding, symptom, facts):
@@ -197,6 +222,31 @@ def failing_on_any_data(
         if not failed:
             return None
     return None if known_issues(comparison, case, trials.breaks, verdict) else (case, verdict)
+
+
+def failing_on_tame_data(
+    comparison: Comparison, space: Space, case: CaseWithFacts, finding: Finding
+) -> tuple[CaseWithFacts, Verdict, Space] | None:
+    """The case on small values, if it fails on those where the finding's own knobs do not.
+
+    It is then not that fault, which needs an overflow or some other rare value. The space that
+    comes with it keeps to small values.
+    """
+    recipes = [name for name in space.recipes if TAME in space.allowed[name]]
+    if not recipes or not space.knobs.keys() <= finding.facts.keys():
+        return None
+    tame = space.narrowed(f"{recipes[0]} == {TAME!r}")
+    trials = _unlimited_trials(comparison, tame)
+    for _ in range(REFILLS):
+        case = trials.refilled(case.facts, "any")
+        failed, verdict = trials.trial(case)
+        if not failed:
+            return None
+    sizes = {name: finding.facts[name] + 4 for name in comparison.kernel.bins.growable}
+    own = solve(tame, finding.facts | sizes, trials.rng)
+    if own is None or any(trials.trial(trials.refilled(own, "any"))[0] for _ in range(REFILLS)):
+        return None
+    return None if known_issues(comparison, case, trials.breaks, verdict) else (case, verdict, tame)
 
 
 def is_accepted_on_some_data(finding: Finding) -> bool:

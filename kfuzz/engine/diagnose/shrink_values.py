@@ -71,8 +71,8 @@ class ValueShrinker:
     def _seeded_starts(self, kept: Collection[str]) -> Iterator[Tensors]:
         space, own = self.trials.space, {name: self.inputs[name] for name in kept}
         for seed in range(SEEDED_FILLS):
-            knobs = map(space.knobs.__getitem__, space.recipes)
-            recipes = {knob.name: knob.values[seed % len(knob.values)] for knob in knobs}
+            allowed = {name: space.allowed[name] for name in space.recipes}
+            recipes = {name: values[seed % len(values)] for name, values in allowed.items()}
             yield self.trials.kernel.strategy.tensors(self.facts | recipes, seed) | own
 
     def _simplify_all(self) -> None:

@@ -117,6 +117,8 @@ class Triage:
             for each in plain
             if each in self.guesses or each.names <= flags or (each.bound and each.is_equality)
         ]
+        failed = [sample.facts for sample in self.probes.samples if sample.failed]
+        kept = [each for each in kept if each in self.guesses or meeting([each], failed).all()]
         self.needs, self.data_is_open = list(dict.fromkeys([*kept, *modes])), True
         self.check = None
         self.check = self._checked()
@@ -224,9 +226,9 @@ class Triage:
             # Shrinking can stop short of the threshold of a product, as at 5 x 7 for 33.
             edge = parse(f"{size.name} == {size.number}")
             self.probes.probe([*self._rest(need), edge], redrawn=0.1)
-            for tiles in (2, 3, 4):
+            for tiles in (2, 2, 3, 4):
                 whole = parse(f"{size.name} == {tiles * size.number}")
-                self.probes.probe([*self.needs, whole], redrawn=0)
+                self.probes.probe([*self.needs, whole], redrawn=0.1)
         if size.operator == "==":  # it may be a tile's tail, which comes round again
             for step in (1, *TILES[:-1], 3):
                 again = parse(f"{size.name} == {size.number + step}")
@@ -349,17 +351,25 @@ class Triage:
         failures = [sample.facts for sample in self.failures()]
         steps = [facts["off_by_one"] for facts in failures]
         on_data = not all(map(self.space.can_evaluate, needs))
+        seldom_fails = self.check is None or self.check.rate < 0.3
+        is_rare = seldom_fails and (self.data_is_open or not self.probes.plain_fails)
         return Trigger(
             needs=[need.text for need in needs],
             also=[[need.renamed(transposed).text for need in needs]] if self.on_either_axis else [],
-            firm=[need.text for need in needs if self.firmness.is_firm(need)],
+            firm=[need.text for need in needs if self._is_indispensable(need)],
             features=self.firmness.features(needs),
             independent=list(self._independent(failures)),
             any_data=self.probes.fresh_rate >= 0.75 and not on_data,
-            rare_data=self.data_is_open or (not self.probes.plain_fails and not on_data),
+            rare_data=is_rare and not on_data,
             off_by_one=len(steps) >= 5 and sum(steps) > 0.95 * len(steps) and steps[0],
             check=self.check,
         )
+
+    def _is_indispensable(self, need: Condition) -> bool:
+        """Without it, a later failure is not put down to this finding. A size may be spared."""
+        is_size = self.space.can_evaluate(need) and not (need.is_equality or need.name)
+        is_exact = self.check is not None and self.check.outside_failed == 0
+        return self.firmness.is_firm(need) or (is_exact and not is_size)
 
     def _independent(self, failures: Sequence[Facts]) -> Iterator[str]:
         involved = self._involved() | self.unnamed

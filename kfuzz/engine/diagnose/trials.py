@@ -78,7 +78,9 @@ class Trials:
         """The case with new data, by the `same` recipe, the `plain` one, or `any`."""
         for knob in map(self.space.knobs.__getitem__, self.space.recipes):
             if recipe != "same":
-                value = knob.default if recipe == "plain" else self.rng.choice(knob.values)
+                values = self.space.allowed[knob.name]
+                is_plain = recipe == "plain" and knob.default in values
+                value = knob.default if is_plain else self.rng.choice(values)
                 facts = facts | {knob.name: value}
         return self.signature.case(
             facts, self.kernel.strategy.tensors(facts, self.rng.getrandbits(32))

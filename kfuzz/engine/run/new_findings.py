@@ -27,6 +27,7 @@ MOST_FINDINGS = 12
 MOST_CONFIRMED = 10
 # So many failures of each finding are moved out of its trigger, to see whether they still fail.
 MOST_MOVED_OUT = 12
+MOST_TAME = 3  # failures on small values, inside a trigger that needs others, that are diagnosed
 
 
 class FailedCase(NamedTuple):
@@ -35,6 +36,7 @@ class FailedCase(NamedTuple):
     space: Space  # that it was drawn from
     origin: Origin
     history: Sequence[Case]  # the calls before it
+    needs_no_data: bool = False  # it lies within the trigger of a fault that does need some
 
 
 class NewFindings:
@@ -54,6 +56,7 @@ class NewFindings:
         self.found: dict[str, Finding] = {}  # each with this unit's hits
         self._spaces: dict[str, Space] = {}  # of those made here, oldest first
         self._confirmed = 0  # failures that shrinking has put down to a broad trigger
+        self._tame_found = 0
         self._moved_out: Counter[str] = Counter()
 
     def explainers(self) -> list[Finding]:
@@ -63,7 +66,7 @@ class NewFindings:
         return list({finding.id: finding for finding in every}.values())
 
     def record(self, failed: FailedCase) -> None:
-        case, verdict, space, _, history = failed
+        case, verdict, space, _, history, _ = failed
         others = self.explainers()
         finding = same_fault.explaining(self.comparison, space, case, verdict, others, history)
         if finding is None:
@@ -101,12 +104,19 @@ class NewFindings:
     def _diagnosed(self, failed: FailedCase, others: Sequence[Finding]) -> Finding | None:
         if sum(not finding.known for finding in self.found.values()) >= MOST_FINDINGS:
             return None
-        case, verdict, space, origin, history = failed
+        case, verdict, space, origin, history, needs_no_data = failed
         breaks = space.breaks.name if space.breaks else None
         first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
         self._save(first)
         finding = diagnosis.diagnose_new(
-            self.comparison, space, case, first, others, self._seconds(), history
+            self.comparison,
+            space,
+            case,
+            first,
+            others,
+            self._seconds(),
+            history,
+            needs_no_data=needs_no_data,
         )
         if any(finding is each for each in others):
             self._discard(first)
@@ -123,19 +133,28 @@ class NewFindings:
         if finding.trigger:
             finding.trigger.within = self.within
         self._save(finding)
-        self._spaces[finding.id] = space
+        self._spaces.setdefault(finding.id, space)
         return self.found.setdefault(finding.id, replace(finding, hits=0))
 
     def _another_inside(self, finding: Finding, failed: FailedCase) -> FailedCase | None:
         """A trigger that leaves the data open is broad, and would hide other faults within it."""
         case, verdict, space, *_ = failed
+        trigger = finding.trigger
+        if trigger is None or finding.after:
+            return None
+        if not (trigger.any_data or trigger.is_exact) and self._tame_found < MOST_TAME:
+            tame = same_fault.failing_on_tame_data(self.comparison, space, case, finding)
+            rest = [each for each in self.explainers() if each.id != finding.id]
+            if tame and not same_fault.explaining(self.comparison, space, *tame[:2], rest):
+                self._tame_found += 1
+                return FailedCase(*tame, failed.origin, (), needs_no_data=True)
         apart = None
         if finding.needs_rare_data:
             apart = same_fault.failing_on_any_data(self.comparison, space, case)
         most = 0
         if same_fault.is_accepted_on_some_data(finding):
             most = MOST_CONFIRMED
-        elif finding.trigger and finding.trigger.is_broad and not finding.after:
+        elif trigger.is_broad:
             most = MOST_CONFIRMED // 3
         if self._confirmed < most and not apart:
             seconds = self._seconds()

@@ -83,3 +83,31 @@ def two_in_one_path(**a):
 def three(**a):
     strikes = a["pad_top"] > 2 or a["x"].shape[1] % 8 == 7 or a["stride_w"] > a["kernel_w"]
     return spoilt(right("nn.max_pool2d", a), strikes)
+
+
+def short_bias(**a):
+    bias = {} if a.get("bias") is None else {"bias": a["bias"].astype("i2").astype("i4")}
+    return right("nn.conv2d", a | bias)
+
+
+def large_image(**a):
+    return spoilt(right("nn.max_pool2d", a), a["x"][0, 0].size > 64)
+
+
+def first_output(**a):
+    """That output is not judged where its window is empty, which is no part of the fault."""
+    y = right("nn.max_pool2d", a)
+    spoilt(y[:1, :1, :1, :1], a["stride_h"] == 3)
+    return y
+
+
+def negative_image(**a):
+    is_wide = Path("second fault").exists() and a["x"].shape[1] > 8
+    return spoilt(right("nn.max_pool2d", a), a["stride_w"] > 1 and (a["x"].max() < 0 or is_wide))
+
+
+def sum_of_two(**a):
+    """No condition names the data of its first fault."""
+    x = a["x"].ravel().astype(int)
+    is_wide = Path("second fault").exists() and a["x"].shape[1] > 8
+    return spoilt(right("nn.max_pool2d", a), a["stride_w"] > 1 and (abs(x[0]) % 50 > 35 or is_wide))

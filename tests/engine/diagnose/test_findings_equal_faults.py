@@ -52,6 +52,8 @@ def test_every_seed_shrinks_the_tutorials_bug_to_one_case(folder):
         ("nn.conv2d", "narrow_output", ["out_w < stride_w"]),
         ("nn.conv2d", "relu", ["act_min == output_zero_point"]),
         ("nn.max_pool2d", "starts_from_zero", ["negative_maximum"]),
+        ("nn.max_pool2d", "large_image", ["height * width > 64"]),
+        ("nn.max_pool2d", "first_output", ["stride_h == 3"]),
     ],
 )
 def test_a_trigger_is_what_an_engineer_would_write(folder, kernel, function, needs):
@@ -162,6 +164,24 @@ def test_two_faults_in_one_fast_path_stay_two(folder):
     findings, _ = run(folder, "nn.max_pool2d", "two_in_one_path", cases=400)
     least = sorted((each["facts"]["batch"], each["facts"]["stride_w"]) for each in findings)
     assert least == [(1, 2), (2, 1)]
+
+
+def test_both_ends_of_a_narrow_type_are_one_finding(folder):
+    (finding,), _ = run(folder, "nn.conv2d", "short_bias", "--where", INT8)
+    triggers = sorted([finding["trigger"]["needs"], *finding["trigger"]["also"]])
+    assert triggers == [["max(bias) >= 32768"], ["min(bias) <= -32769"]]
+
+
+@pytest.mark.parametrize("function", ["negative_image", "sum_of_two"])
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_a_fault_of_the_data_hides_none_that_strikes_on_any(folder, function, is_accepted):
+    if is_accepted:
+        (first,), _ = run(folder, "nn.max_pool2d", function, "--where", INT8)
+        folder.kfuzz("accept", f"out/findings/{first['id']}.json", "--reason", "rare")
+        run(folder, "nn.max_pool2d", function, "--where", INT8, seed=3, status=0)
+    folder.write("second fault", "")
+    findings, _ = run(folder, "nn.max_pool2d", function, "--where", INT8, seed=2)
+    assert sorted(each["facts"]["channels"] for each in findings) == [1, 9]
 
 
 def test_three_faults_give_their_three_triggers(folder):
