@@ -234,13 +234,13 @@ def _about_events(events: Sequence[str], facts: Facts) -> Costed:
             yield f"{a} or {b}", DECLARED + 0.5
 
 
-@np.errstate(invalid="ignore")
 def _about_values(name: str, array: Array) -> Costed:
     """Shrinking has left each value that matters on the edge of what fails."""
     for end in ("max", "min"):
         yield from ((f"{end}({name}) {test} 0", ON_VALUES) for test in ("<", ">"))
-    values = np.unique(array.astype(np.float64))
-    values = values[(np.abs(values) < MAX_NUMBER) & (values * 8 % 1 == 0)]  # those that read well
+    with np.errstate(invalid="ignore"):
+        values = np.unique(array.astype(np.float64))
+        values = values[(np.abs(values) < MAX_NUMBER) & (values * 8 % 1 == 0)]  # these read well
     for value in sorted(values.tolist(), key=abs)[-MOST_VALUES:]:
         number = int(value) if value.is_integer() else value
         if value.is_integer():

@@ -30,7 +30,9 @@ def observed(case: CaseWithFacts, verdict: Verdict) -> Facts:
 
 def _off_by_one(difference: Difference | None) -> bool:
     """Every wrong element is one step from the right one: a unit, or a float's last place."""
-    if difference is None or difference.expected.low is not None:
+    if difference is None:
+        return False
+    if difference.expected.low is not None and not dtype_of(difference.actual).is_integer:
         return False
     pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
     got, want = ((a if dtype_of(a).is_integer else bits(a)).astype(np.int64) for a in pair)

@@ -63,8 +63,8 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
         return True
     if not (one.trigger and other.trigger):
         return False
-    if one.trigger.earlier and one.trigger.earlier == other.trigger.earlier:
-        return True  # one call leaves one thing behind, whichever later calls then suffer
+    if _have_one_earlier_cause(one.trigger, other.trigger):
+        return True
     if _are_both_ends_of_a_range(one.trigger, other.trigger):
         return True
     if one.after or (one.trigger.is_exact and other.trigger.is_exact):
@@ -76,6 +76,22 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
     has_same_needs = one.trigger.features and _features(one.trigger) == _features(other.trigger)
     differ = _differ_in_data(one, other) or _differ_in_data(other, one)
     return not differ and bool(is_mutual or has_same_needs)
+
+
+def _have_one_earlier_cause(one: Trigger, other: Trigger) -> bool:
+    """One kind of call leaves one thing behind, whichever later calls then suffer.
+
+    Where the conditions on it differ in part, the later calls must share a condition too.
+    """
+
+    def telling(texts: list[str]) -> set[str]:
+        return {text for text in texts if parse(text).names != {"dtype"}}
+
+    if one.earlier and one.earlier == other.earlier:
+        return True
+    ours, theirs = telling(one.earlier), telling(other.earlier)
+    is_nested = ours <= theirs or theirs <= ours
+    return bool(ours & theirs) and bool(is_nested or telling(one.needs) & telling(other.needs))
 
 
 def _are_both_ends_of_a_range(one: Trigger, other: Trigger) -> bool:

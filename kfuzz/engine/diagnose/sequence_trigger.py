@@ -16,8 +16,8 @@ from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
 
-# Every trial starts the target afresh, which is slow. So each call gets few steps.
-FIRST_STEPS, STEPS = 2000, 700
+FIRST_STEPS = 2000  # for the relations between the calls, and for choosing partners
+STEPS = 2000  # for the trigger of each call
 MOST_PARTNERS = 16
 
 

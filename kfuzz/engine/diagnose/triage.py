@@ -126,17 +126,18 @@ class Triage:
     def widened(self, shared: Sequence[Condition], other: Trigger) -> Trigger | None:
         """The trigger of the `shared` conditions, if it holds as well as this and the `other` do.
 
-        It does if cases fail between the two. Where both miss the fault now and then, it also does
-        if cases fail about as often in it as in them. The other's failures must now count as ours.
+        It does if cases fail between the two, or about as often in it as in them. The other's
+        failures must now count as ours.
         """
         probes, count = self.probes, self._count(CHECKED)
         between = [*shared, all_of(*self.needs).negated, all_of(*other.needs).negated]
         found = filter(None, (probes.probe(between, redrawn=0.5) for _ in range(count)))
         holds = sum(bool(self._is_this_fault(each, shared)) for each in found) >= 2
         rate = np.mean([each.rate if each else 1 for each in (self.check, other.check)])
-        if not holds and rate < 0.9:
+        if not holds:
             samples = list(filter(None, (probes.fresh(shared) for _ in range(count))))
-            holds = sum(each.failed for each in samples) > 0.85 * rate * len(samples)
+            least = 0.85 * rate if rate < 0.9 else 0.94
+            holds = sum(each.failed for each in samples) > least * len(samples)
         if not holds:
             return None
         self.needs = list(shared)
