@@ -19,13 +19,12 @@ MAY_IMPORT = {
     "strategies": BASE | {"refs"},
     "strategies.whole_cases": BASE | DEVICE_LIMITS | {"operators.kernel", "operators.registry"},
     "operators": BASE | DEVICE_LIMITS | {"refs", "strategies"},
-    # It shows that the public names are enough to declare an operator.
-    "operators.nn.matmul": {"PUBLIC"},
     # The two sides of a comparison stay independent: no device or target reaches the references.
     "devices": {"core"},
     "targets": BASE | {"devices", "operators.kernel"},
     # The engine knows no operator, device or target by name.
     "engine": SEARCH,
+    "engine.comparison": SEARCH | {"engine.batch_invariance"},
     "engine.search": SEARCH,
     "engine.diagnose": DIAGNOSE,
     "engine.run": DIAGNOSE | {"engine.diagnose", "engine.finding_files"},
@@ -34,6 +33,8 @@ MAY_IMPORT = {
     "export": RUNNING | {"output", "project"},
     "cli": RUNNING | {"output", "project", "export"},
     "pytest_plugin": RUNNING | {"output", "project"},
+    # They show that the public names are enough to declare and test an operator.
+    "examples": {"PUBLIC"},
 }
 REFS_LIBRARIES = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
 ROOT_FILES = {"__init__", "__main__"}
@@ -41,7 +42,8 @@ ROOT_FILES = {"__init__", "__main__"}
 
 def modules(root: Path) -> Iterator[tuple[Path, str]]:
     """Each source file, with its name under `kfuzz`."""
-    for folder, top in (("kfuzz", root / "kfuzz"), ("refs", root), ("strategies", root)):
+    for folder in ("kfuzz", "refs", "strategies", "examples"):
+        top = root / "kfuzz" if folder == "kfuzz" else root
         for file in sorted((root / folder).rglob("*.py")):
             yield file, ".".join(file.relative_to(top).with_suffix("").parts)
 

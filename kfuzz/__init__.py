@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kfuzz.core.oracle import Expectation, Expected
     from kfuzz.operators.bounds import sum_of_products
     from kfuzz.operators.declare import add_kernel
+    from kfuzz.operators.declare_requantized import add_requantized_kernel
     from kfuzz.operators.kernel import Binding, Bins
     from kfuzz.operators.terms import AxesOf, AxisOf, ListOf, PermutationOf, Tensor, Values
     from kfuzz.project.api import add_target, evaluate
@@ -37,6 +38,7 @@ __all__ = [
     "UsageError",
     "Values",
     "add_kernel",
+    "add_requantized_kernel",
     "add_target",
     "evaluate",
     "fuzz_test",
@@ -62,6 +64,7 @@ _HOMES = {
     "UsageError": "core.errors",
     "Values": "operators.terms",
     "add_kernel": "operators.declare",
+    "add_requantized_kernel": "operators.declare_requantized",
     "add_target": "project.api",
     "evaluate": "project.api",
     "fuzz_test": "pytest_plugin.items",

@@ -2,15 +2,17 @@
 
 from kfuzz.refs.convolution import avg_pool2d, conv2d, conv_transpose2d, max_pool2d
 from kfuzz.refs.cv18xx import max_pool, pooling_avg_bf16, pooling_avg_int8
-from kfuzz.refs.matrix import matmul
+from kfuzz.refs.matrix import attention, fully_connected, matmul
 from kfuzz.refs.window import Axis, Window
 
 __all__ = [
     "Axis",
     "Window",
+    "attention",
     "avg_pool2d",
     "conv2d",
     "conv_transpose2d",
+    "fully_connected",
     "matmul",
     "max_pool",
     "max_pool2d",

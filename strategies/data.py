@@ -44,5 +44,22 @@ def one_hot(rng: Rng, shape: Shape, axes: int = 2) -> Array:
     return hot
 
 
+def edges_first(rng: Rng, rows: int, length: int, count: int) -> Array:
+    """[rows, length] flags, of which `count` are set in each row.
+
+    The last place is always among them. Up to half of the others are those that kernels miss: the
+    first, the last few, and the two sides of every sixteenth edge.
+    """
+    places = np.arange(length)
+    is_edge = (places >= length - 3) | np.isin(places % 16, (0, 15))
+    order = rng.random((rows, length))
+    is_favoured = is_edge & (rng.random((rows, length)) < count / (2 * is_edge.sum()))
+    order[is_favoured] -= 1
+    order[:, -1] = -2
+    last_kept = min(count, length) - 1
+    flags: Array = order <= np.partition(order, last_kept, axis=1)[:, last_kept, None]
+    return flags
+
+
 def sprinkle(rng: Rng, values: Array, specials: Sequence[float] | Array, share: float) -> Array:
     return np.where(rng.random(values.shape) < share, choose(rng, values.shape, specials), values)

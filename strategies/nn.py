@@ -2,6 +2,7 @@
 
 from kfuzz.refs.window import Axis
 from kfuzz.space.knobs import Role
+from kfuzz.strategies.fitting import draw_output_range, draw_zero_point
 from kfuzz.strategies.images import (
     FOUR_PADS,
     HEAVY_PLANE,
@@ -48,7 +49,9 @@ def _propose(proposal: Proposal) -> None:
         plane *= _draw_channels(proposal, "channels", long, plane)
     draw_count(proposal, "batch", long, heavy=plane > 10 * HEAVY_PLANE)
     if proposal["dtype"] == "int8":
-        _draw_quantisation(proposal)
+        if proposal.has("input_zero_point"):
+            draw_zero_point(proposal, "input_zero_point")
+        draw_output_range(proposal)
 
 
 def _asked(proposal: Proposal, *facts: str) -> bool:
@@ -159,26 +162,6 @@ def _draw_groups(proposal: Proposal, long: LongAxis | None, plane: int) -> int:
 def _wants_depthwise(proposal: Proposal) -> bool:
     one_channel = proposal.space.allowed["group_channels"][-1] == 1
     return one_channel or _required(proposal, "depthwise") or _asked(proposal, "depth_multiplier")
-
-
-def _draw_quantisation(proposal: Proposal) -> None:
-    zero = 0
-    if proposal.has("input_zero_point"):
-        anywhere = proposal.between(-128, 127)
-        proposal.set(
-            "input_zero_point", proposal.pick((0, 0, -128, 127, 1, -1, anywhere, anywhere))
-        )
-        # At either end, half of the outputs saturate unless a bias lifts them.
-        ends = (-128, 127) if proposal.chance(12) else (0, 0, 1, -1, proposal.between(-64, 64))
-        zero = proposal.set("output_zero_point", proposal.pick(ends))
-    low, high = -128, 127
-    if proposal.chance(30):
-        low = proposal.pick((low, zero, -127, proposal.between(-128, min(zero, 0))))
-        high = proposal.pick((high, proposal.between(max(zero, 0), 127)))
-    elif proposal.chance(2):  # a clamp that leaves the zero point out
-        low, high = sorted((proposal.between(-128, 127), proposal.between(-128, 127)))
-    low = proposal.set("act_min", low)
-    proposal.set("act_max", max(high, low))
 
 
 WINDOWED = Proposals(_propose)

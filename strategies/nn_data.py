@@ -23,7 +23,10 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
     weight_shape = (facts["filters"], facts.get("group_channels", 1), *_kernel(facts))
     convolves = "groups" in facts
     if form := FORMATS.get(facts["dtype"]):
-        values = _floats(facts, rng, form, x_shape, weight_shape if convolves else (1, 1, 1, 1))
+        terms = facts["taps"] * weight_shape[1]
+        values = floats(
+            facts["data"], rng, form, terms, x_shape, weight_shape if convolves else None
+        )
         with np.errstate(over="ignore"):
             tensors = {name: each.astype(form.dtype) for name, each in values.items()}
     elif convolves:
@@ -44,12 +47,13 @@ def _kernel(facts: Facts) -> tuple[int, int]:
     return facts["kernel_h"], facts["kernel_w"]
 
 
-def _floats(
-    facts: Facts, rng: Rng, form: Format, x_shape: Shape, weight_shape: Shape
+def floats(
+    recipe: str, rng: Rng, form: Format, terms: int, x_shape: Shape, weight_shape: Shape | None
 ) -> dict[str, Array]:
+    """`x`, `weight` and `bias` for sums of so many terms. A pool has no `weight_shape`."""
+    has_weight, weight_shape = weight_shape is not None, weight_shape or (1, 1, 1, 1)
     whole, tiny, largest = 2**form.digits, form.tiny, form.largest
-    recipe, bias_shape = facts["data"], weight_shape[:1]
-    terms = facts["taps"] * weight_shape[1]
+    bias_shape = weight_shape[:1]
     x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))
     if recipe == "small":
         # Whole numbers, sparse enough that even a long sum is exact in the data's own type.
@@ -59,9 +63,11 @@ def _floats(
     elif recipe == "position":
         x = positions(x_shape, min(251, max(whole // terms, 7)))
         weight, bias = nonzero(rng, weight_shape, 2), positions(bias_shape, 13)
-    elif recipe == "onehot" and "groups" in facts:
+    elif recipe == "onehot" and has_weight:
         # One product an output: its rounding shows, and so does the tap that was read.
-        weight = one_hot(rng, weight_shape, 3) * (weight if rng.random() < 0.5 else 1)
+        weight = one_hot(rng, weight_shape, len(weight_shape) - 1) * (
+            weight if rng.random() < 0.5 else 1
+        )
     elif recipe == "onehot":
         x = x * one_hot(rng, x_shape)
     elif recipe == "ties":

@@ -17,6 +17,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.devices.cv18xx.limits import chip_limits
 from kfuzz.devices.zynq.drivers import DRIVERS
+from kfuzz.space.extras import extras_asked_by, without_other_extras
 from kfuzz.space.regions import Region, nothing_satisfies, region
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
@@ -104,6 +105,8 @@ def _within(
     texts = [where, *(f"{fact} == {value}" for fact, value in pins.items())]
     try:
         conditions = [read_condition(text, space) for text in texts if text]
+        limits += Limits(extras=extras_asked_by(conditions, space))
+        space = Space(kernel.signature, without_other_extras(kernel.signature, limits))
         found = region(space, kernel.strategy, conditions)
         if found is None:
             raise nothing_satisfies(space, conditions, target)

@@ -11,7 +11,7 @@ from helpers import ROOT
         ("kfuzz/devices/a.py", "from kfuzz import refs", "devices may not import kfuzz.refs"),
         ("kfuzz/engine/search/a.py", "import kfuzz.engine.run", "engine.search may not import"),
         ("kfuzz/engine/run/a.py", "import kfuzz.operators.nn", "engine.run may not import"),
-        ("kfuzz/operators/nn/matmul.py", "import kfuzz.core.case", "matmul may not import"),
+        ("examples/matmul.py", "import kfuzz.core.case", "examples may not import"),
         ("kfuzz/loose.py", "", "lies in no layer"),
         ("refs/a.py", "import scipy", "refs may not import scipy"),
     ],

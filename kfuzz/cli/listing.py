@@ -172,6 +172,8 @@ def _kernel(kernel: Kernel) -> None:
         "Settings of a target",
         ((n, ", ".join(map(str, v)).lower()) for n, v in kernel.settings.items()),
     )
+    extras = ((name, each.text) for name, each in signature.extras.items())
+    _section("Extras, drawn only for a target that lists them in extras or names them", extras)
     _section("Rules", map(_rule, signature.rules))
 
 

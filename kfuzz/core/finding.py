@@ -13,7 +13,15 @@ FORMAT = 1
 ACCEPTED = "accepted"
 REASON_PLACEHOLDER = "WHY IT MAY STAY"  # in the accept command that a report shows
 KINDS = (
-    *("mismatch", "shape", "dtype", "missing-output", "scale-pair", "not-refused"),
+    *(
+        "mismatch",
+        "shape",
+        "dtype",
+        "missing-output",
+        "scale-pair",
+        "not-refused",
+        "batch-variance",
+    ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
 )

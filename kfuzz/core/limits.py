@@ -32,6 +32,8 @@ class Limits:
     tiles: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # Coverage bins of its own: the name of a group, and a condition for each bin.
     bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The kernel's extras that it takes. The others are never drawn.
+    extras: tuple[str, ...] = ()
 
     def __add__(self, more: "Limits") -> "Limits":
         return Limits(
@@ -40,9 +42,10 @@ class Limits:
             (*self.options, *more.options),
             {**self.tiles, **more.tiles},
             {**self.bins, **more.bins},
+            (*self.extras, *more.extras),
         )
 
     def borrowed(self, enforced: bool = True) -> "Limits":
-        """These limits for another target, which does not read this one's options."""
+        """These limits for another target, which has neither this one's options nor its extras."""
         rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in self.rules)
-        return replace(self, rules=rules, options=())
+        return replace(self, rules=rules, options=(), extras=())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected, Failure, compare
 from kfuzz.core.target import Model, Target
+from kfuzz.engine.batch_invariance import variance
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.conditions import parse
+from kfuzz.space.extras import without_other_extras
 from kfuzz.space.space import Space
 
 Outcome = Tensors | Refusal | Fault
@@ -49,7 +51,8 @@ class Comparison:
         limits = self.target.limits(self.kernel.name)
         if self.against:
             limits = _common(limits, self.against.limits(self.kernel.name))
-        return Space(self.kernel.signature, limits)
+        signature = self.kernel.signature
+        return Space(signature, without_other_extras(signature, limits))
 
     @property
     def model(self) -> Model | None:
@@ -96,6 +99,19 @@ class Comparison:
 
     def judge(self, case: Case, breaks: str | None = None) -> Verdict:
         """`breaks` names the rule that a negative case breaks. Then only a refusal passes."""
+        verdict = self._judge_once(case, breaks)
+        is_right = verdict.failure is None and verdict.refused is None
+        if is_right and isinstance(verdict.outcome, dict) and self._is_batch_invariant:
+            run = partial(outcome, self.target)
+            right = verdict.outcome["y"], verdict.expected["y"]
+            return replace(verdict, failure=variance(self.kernel, self.space, run, case, *right))
+        return verdict
+
+    @cached_property
+    def _is_batch_invariant(self) -> bool:
+        return bool(self.kernel.settings_of(self.target).get("batch_invariant"))
+
+    def _judge_once(self, case: Case, breaks: str | None) -> Verdict:
         got = outcome(self.target, case)
         if breaks:
             return Verdict(_not_refused(got, breaks), outcome=got)
@@ -227,4 +243,5 @@ def _common(ours: Limits, theirs: Limits) -> Limits:
         ours,
         rules=(*ours.rules, *(rule for rule in rules if rule.condition not in own)),
         facts={**ours.facts, **their_facts},
+        extras=tuple(name for name in ours.extras if name in theirs.extras),
     )

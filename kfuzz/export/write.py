@@ -54,11 +54,11 @@ class ExportRequest:
     width: int = 8
 
 
-def comparison_for(kernel: str, target: str) -> Comparison:
+def comparison_for(kernel: str, target: str, where: Sequence[str] = ()) -> Comparison:
     names = kernels_matching(kernel, current_project().config.edition)
     if len(names) > 1:
         raise UsageError(f"a suite has one kernel, and {kernel!r} matches {', '.join(names)}")
-    return open_comparison(subjects_of(Request(names, [target]))[0])
+    return open_comparison(subjects_of(Request(names, [target], where=where))[0])
 
 
 def _usual_target(kernel: str, format: str) -> str:
@@ -76,7 +76,8 @@ def export(request: ExportRequest) -> Manifest:
     if request.format == "jsonl" and suffix in (".json", ".npz"):
         raise UsageError(f"--out {out}: kfuzz reads such a file in another way. Name it .jsonl.")
     name = comparison_for(request.kernel, "reference").kernel.name
-    comparison = comparison_for(name, request.target or _usual_target(name, request.format))
+    target = request.target or _usual_target(name, request.format)
+    comparison = comparison_for(name, target, request.where)
     store.check_free(out, as_file)  # now too, before the work is done
     suite = _suite(request, comparison)
     manifest = suite.manifest

@@ -11,7 +11,7 @@ from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.errors import UsageError
 from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.operators.kernel import Oracle, Settings
-from kfuzz.refs.nn_formats import FORMATS, Format
+from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
 
 # Of an average, beyond those of its sum: a reciprocal and a product for each axis, of which the
 # last is the output's own, and the conversion of the count.
@@ -24,7 +24,7 @@ class Sums(NamedTuple):
     total: Array
     magnitude: Array  # the sum of their absolute values
     terms: Array  # the number of those that are not 0, since adding 0 rounds nothing
-    flushable: Array | float  # the magnitude of those with a subnormal factor
+    lost: Array | float  # what they may be off by if the inputs are flushed or rounded
     quantum: float  # a power of two that divides every term
     infinite: Array | None  # 0, or what the terms that are not finite add up to
     unsure: Array  # where an infinity may meet a factor of 0, and give NaN instead
@@ -43,10 +43,12 @@ def linear_sums(
     weight: Array,
     bias: Array | None,
     padded_axes: tuple[int, ...] = (),
+    narrow: Format | None = None,
 ) -> Sums:
     """The terms of `apply(x, weight) + bias`, where `apply` sums products.
 
-    Along the output's `padded_axes`, any weight may meet padding as well as `x`.
+    Along the output's `padded_axes`, any weight may meet padding as well as `x`. The two may be
+    rounded to a `narrow` format first, each up, down or not at all.
     """
     tiny = FORMATS[x.dtype.name].tiny
     given = [
@@ -64,15 +66,29 @@ def linear_sums(
         unsure |= np.isnan(by_special_weight).any(padded_axes, keepdims=True)
     sizes = np.abs(x), np.abs(weight), np.abs(bias)
     magnitude = apply(sizes[0], sizes[1]) + sizes[2]
-    flushable: Array | float = 0.0
+    lost: Array | float = 0.0
     quanta = [quantum(each) for each in (x, weight, bias)]
     if min(quanta) < tiny:
         small = [np.where(each < tiny, each, 0) for each in sizes]
         if any(each.any() for each in small):
-            flushable = apply(small[0], sizes[1]) + apply(sizes[0], small[1]) + small[2]
+            lost = apply(small[0], sizes[1]) + apply(sizes[0], small[1]) + small[2]
+    if narrow:
+        moves = [_rounding_moves(each, narrow) for each in sizes[:2]]
+        moved = apply(moves[0], sizes[1]) + apply(sizes[0] + moves[0], moves[1])
+        lost, magnitude = lost + moved, magnitude + 2 * moved  # twice, since it may all be one sign
+        if max(sizes[0].max(), sizes[1].max()) > narrow.largest:  # it may become infinite
+            too_large = (np.where(each > narrow.largest, np.nan, 1) for each in sizes[:2])
+            unsure = unsure | np.isnan(apply(*too_large))
     count = apply(x != 0, weight != 0) + (bias != 0)
     common = min(quanta[0] * quanta[1], quanta[2])
-    return Sums(apply(x, weight) + bias, magnitude, count, flushable, common, infinite, unsure)
+    return Sums(apply(x, weight) + bias, magnitude, count, lost, common, infinite, unsure)
+
+
+def _rounding_moves(sizes: Array, narrow: Format) -> Array:
+    """The distance to the further neighbour, or 0 for a value that the format has."""
+    step = narrow.step(sizes)
+    below = sizes % step
+    return np.where(below == 0, 0, np.maximum(below, step - below))
 
 
 def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None) -> Expected:
@@ -100,8 +116,8 @@ def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None
     # Each product and each sum may be flushed, unless all of them are multiples of a normal.
     steps = sums.terms if divisor is None else sums.terms + 1
     underflow = np.where((smallest < wide.tiny) & (sums.terms > 0), 2 * steps * wide.tiny, 0)
-    error = growth * magnitude + (underflow + sums.flushable) * (1 + growth)
-    low, high = _widened(form.rounded(total - error), form.rounded(total + error), form)
+    error = growth * magnitude + (underflow + sums.lost) * (1 + growth)
+    low, high = widened(form.rounded(total - error), form.rounded(total + error), form)
     value = form.rounded(total)
     anything = sums.unsure | (peak * (1 + growth) > wide.largest)
     if divisor is not None:  # so large that its reciprocal is subnormal
@@ -109,7 +125,7 @@ def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None
     if sums.infinite is not None:
         special = sums.infinite != 0
         value = np.where(special, sums.infinite, value)
-        ends = _widened(value, value, form)
+        ends = widened(value, value, form)
         low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
     return opened(Expected(value.astype(form.dtype), low, high), anything | np.isnan(value))
 
@@ -120,10 +136,10 @@ def selected(value: Array, form: Format) -> Expected:
     small = np.abs(value) < form.tiny
     below_normal = form.tiny * (1 - 2 * form.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
-    return opened(Expected(value.astype(form.dtype), *_widened(low, high, form)), np.isnan(value))
+    return opened(Expected(value.astype(form.dtype), *widened(low, high, form)), np.isnan(value))
 
 
-def _widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
+def widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
     """A subnormal may be flushed, and an infinity clamped to the largest finite value."""
     low = np.where((low > 0) & (low < form.tiny), 0, np.minimum(low, form.largest))
     high = np.where((high < 0) & (high > -form.tiny), 0, np.maximum(high, -form.largest))
@@ -146,11 +162,17 @@ def accumulator_format(dtype: np.dtype[Any], settings: Settings) -> Format:
     return FORMATS["float32" if settings.get("accumulator") == "float32" else dtype.name]
 
 
+def input_format(dtype: np.dtype[Any], settings: Settings) -> Format | None:
+    """The narrower format to which the target may round factors of this type, if there is one."""
+    return INPUT_FORMATS.get(settings.get("input_precision", "")) if dtype == np.float32 else None
+
+
 def sum_of_products(reference: Callable[..., Array]) -> Oracle:
     """The oracle of a float operator with two inputs, whose outputs are sums of their products.
 
     `reference(**inputs, **params)` is given float64 arrays. Any order of summation passes. A target
-    whose setting `accumulator` is "float32" may not add in a narrower format.
+    whose setting `accumulator` is "float32" may not add in a narrower format. One whose setting
+    `input_precision` is "tf32" or "bfloat16" may round float32 inputs to that.
     """
 
     @np.errstate(all="ignore")
@@ -162,7 +184,7 @@ def sum_of_products(reference: Callable[..., Array]) -> Oracle:
             operands = {first_name: one.astype(np.float64), second_name: other.astype(np.float64)}
             return np.asarray(reference(**operands, **case.params))
 
-        sums = linear_sums(apply, first, second, None)
+        sums = linear_sums(apply, first, second, None, narrow=input_format(first.dtype, settings))
         y = bounded(sums, FORMATS[first.dtype.name], accumulator_format(first.dtype, settings))
         return Expectation({"y": y})
 

@@ -13,7 +13,7 @@ from kfuzz.core.errors import Fault, ReferenceFailed, Refusal, UsageError, unkno
 from kfuzz.core.files import located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.kernel import Binding, Notes, Oracle, Release, Settings
+from kfuzz.operators.kernel import BatchPart, BatchParts, Binding, Notes, Oracle, Release, Settings
 from kfuzz.space.signature import Signature
 from kfuzz.space.where import read_expression
 from kfuzz.strategies.declared import default_values
@@ -107,6 +107,11 @@ def checked_notes(name: str, notes: Notes, *args: Any) -> list[str]:
     return [str(each) for each in given]
 
 
+def checked_batch_parts(name: str, parts: BatchParts, case: CaseWithFacts) -> list[BatchPart]:
+    given: list[BatchPart] = called(f"batch_parts of {name}", lambda: list(parts(case)))
+    return given
+
+
 def checked_binding(what: str, binding: Binding, signature: Signature) -> Binding:
     """With its limits as a function, and with its conditions in their standard form."""
 
@@ -153,6 +158,7 @@ def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
             tuple(limits.options),
             {name: tuple(np.atleast_1d(sizes).tolist()) for name, sizes in limits.tiles.items()},
             {group: tuple(map(standard, texts)) for group, texts in limits.bins.items()},
+            tuple(limits.extras),
         )
 
 

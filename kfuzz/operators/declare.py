@@ -16,6 +16,7 @@ from kfuzz.operators.callbacks import (
     Fill,
     ReferenceOracle,
     called,
+    checked_batch_parts,
     checked_binding,
     checked_limits,
     checked_notes,
@@ -23,7 +24,16 @@ from kfuzz.operators.callbacks import (
     checked_outputs,
     filled,
 )
-from kfuzz.operators.kernel import FRAMEWORK_NAMES, Binding, Bins, Kernel, Notes, Oracle, Settings
+from kfuzz.operators.kernel import (
+    FRAMEWORK_NAMES,
+    BatchParts,
+    Binding,
+    Bins,
+    Kernel,
+    Notes,
+    Oracle,
+    Settings,
+)
 from kfuzz.operators.knob_table import is_word
 from kfuzz.operators.registry import KERNELS, check_new_name
 from kfuzz.operators.signatures import signature_of
@@ -65,6 +75,9 @@ def add_kernel(
     check_outputs: Callable[[Tensors], None] | None = None,
     notes: Notes | None = None,
     conventions: Mapping[str, Settings] | None = None,
+    extras: Mapping[str, str] | None = None,
+    batch_parts: BatchParts | None = None,
+    output_axes: Mapping[str, str] | None = None,
 ) -> None:
     """Declares an operator, named `family.operator`.
 
@@ -74,6 +87,7 @@ def add_kernel(
         optional: the inputs that a case may lack. Each gets a flag, such as `has_bias`.
         facts: further names for conditions, each an expression over earlier ones.
         rules: conditions that every valid case meets.
+        extras: by name, conditions that a case meets only for a target that asks for them.
 
     What it should give, by one of:
         reference: `reference(**inputs, **params)` gives the output, or a dict of them. With
@@ -98,6 +112,11 @@ def add_kernel(
         notes: `notes(case, settings, outputs)` gives sentences for a finding.
         conventions: other ways to compute it, each in words and as settings. A finding names one
             that matches every output that was tried.
+        batch_parts: `batch_parts(case)` gives parts of a case that can be run on their own, each
+            as `(words, inputs, index)`. A target that sets `batch_invariant` must then give the
+            bits of `y[index]`.
+        output_axes: for a finding's words and drawing, what the last axes of `y` are called, each
+            with the fact that is its length.
     """
     with located(f"add_kernel({name!r})"):
         check_new_name(name)
@@ -118,6 +137,7 @@ def add_kernel(
             recipes,
             facts or {},
             _listed(rules),
+            extras or {},
         )
         if reference and not oracle:
             by_reference = ReferenceOracle(signature, reference, error)
@@ -131,10 +151,15 @@ def add_kernel(
             bins = bins_of(bins if isinstance(bins, Bins) else _listed(bins), signature)
         with located("frameworks"):
             bindings = _bindings(frameworks or {}, signature)
+        settings = dict(settings or {})
+        if batch_parts:
+            settings["batch_invariant"] = (False, True)
         with located("settings"):
-            _check_settings(settings or {})
+            _check_settings(settings)
+        if unknown_names := set((output_axes or {}).values()) - signature.names:
+            raise UsageError(f"output_axes: {unknown('fact', min(unknown_names), signature.names)}")
         for words, changes in (conventions or {}).items():
-            if not isinstance(changes, Mapping) or not changes.keys() <= (settings or {}).keys():
+            if not isinstance(changes, Mapping) or not changes.keys() <= settings.keys():
                 raise UsageError(f"conventions[{words!r}]: must be a dict of the kernel's settings")
         tensors = partial(filled, signature, fill, bool(error or oracle))
         KERNELS[name] = Kernel(
@@ -144,12 +169,14 @@ def add_kernel(
             strategy=Strategy(_knob_strategy(strategy), tensors, most_work),
             bins=bins,
             limits=checked_limits("limits", limits or Limits(), signature),
-            settings=settings or {},
+            settings=settings,
             configure=partial(_configured, configure, signature),
             check_outputs=partial(checked_outputs, name, check_outputs or (lambda outputs: None)),
             notes=partial(checked_notes, name, notes or (lambda *_: [])),
             conventions=conventions or {},
             frameworks=bindings,
+            batch_parts=batch_parts and partial(checked_batch_parts, name, batch_parts),
+            output_axes=dict(output_axes or {}),
         )
 
 

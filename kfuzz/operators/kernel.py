@@ -1,6 +1,6 @@
 """One record for each operator. Every command works from it, so a new one needs no engine code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
@@ -17,6 +17,9 @@ from kfuzz.space.strategy import Strategy
 Settings: TypeAlias = Mapping[str, Any]  # what a target says of how it computes
 Oracle: TypeAlias = Callable[[CaseWithFacts, Settings], Expectation]
 Notes: TypeAlias = Callable[[CaseWithFacts, Settings, Tensors | None], list[str]]
+# A part of a case's batch: its name in words, its inputs, and the index of its share of `y`.
+BatchPart: TypeAlias = tuple[str, Tensors, Any]
+BatchParts: TypeAlias = Callable[[CaseWithFacts], Iterable[BatchPart]]
 Conditions: TypeAlias = Sequence[str] | Mapping[str, str]  # a mapping gives each a name
 Release: TypeAlias = tuple[int, ...]  # a framework's major and minor version
 
@@ -80,6 +83,8 @@ class Kernel:
     notes: Notes
     conventions: Mapping[str, Settings]
     frameworks: Mapping[str, Binding]
+    batch_parts: BatchParts | None
+    output_axes: Mapping[str, str]
 
     @property
     def name(self) -> str:

@@ -31,6 +31,7 @@ def signature_of(
     recipes: Sequence[str],
     facts: Mapping[str, str],
     rules: Sequence[str | Rule],
+    extras: Mapping[str, str],
 ) -> Signature:
     """`knobs_argument` is what the user called `knobs`, for messages."""
     tensors = _tensors(inputs, optional)
@@ -65,7 +66,21 @@ def signature_of(
     so_far = Signature(name, every_knob, specs, expressions, lists=lists)
     with located("rules"):
         own_rules = [_rule(each, so_far) for each in rules]
-    return Signature(name, every_knob, specs, expressions, [*table.rules, *own_rules], lists)
+    conditions = {}
+    for extra, text in extras.items():
+        with located(f"extras[{extra!r}]"):
+            conditions[extra] = _extra(extra, text, so_far)
+    every_rule = [*table.rules, *own_rules]
+    return Signature(name, every_knob, specs, expressions, every_rule, lists, conditions)
+
+
+def _extra(name: str, text: str, signature: Signature) -> Condition:
+    condition = read_expression(str(text), signature, signature.knobs)
+    if not is_word(name) or len(condition.names) != 1 or condition.value(signature.defaults):
+        raise UsageError(
+            "must be a lower-case name, with a condition on one knob that its default does not meet"
+        )
+    return condition
 
 
 def _add_flags(table: KnobTable, optional: Collection[str]) -> None:

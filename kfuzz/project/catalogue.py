@@ -135,13 +135,17 @@ def open_target(
     defects: Sequence[str] | None = None,
     limits: str | None = None,
     function: Callable[..., Any] | None = None,
+    extras: tuple[str, ...] = (),
 ) -> Target:
-    """A module's `name` must come from the user's command line or test."""
+    """A module's `name` must come from the user's command line or test.
+
+    `extras` are those that a run's conditions ask for.
+    """
     if unknown_names := set(defects or ()) - DEFECTS.keys():
         raise unknown("defect", min(unknown_names), DEFECTS)
     if function or is_python(name):
         own = built_in_limits(limits, kernel) if limits else kernel.limits
-        more = kernel.configure(kernel.default_settings)
+        more = kernel.configure(kernel.default_settings) + Limits(extras=extras)
         target = PythonTarget(name, function or name, kernel, own.borrowed() + more)
         return Guarded(target, kernel.signature)
     if kernel.name not in kernels_of(name):
@@ -149,10 +153,10 @@ def open_target(
             f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
         )
     if name in USER_TARGETS:
-        return USER_TARGETS[name].open(kernel)
+        return USER_TARGETS[name].open(kernel, extras)
     if name in FRAMEWORKS:
         return Guarded(FRAMEWORKS[name](KERNELS), kernel.signature)
     kept = repairable(name) if defects is None else repairable(name).intersection(defects)
     if name in SIMULATORS:
         return Guarded(Simulator(SIMULATORS[name], kept), kernel.signature)
-    return MODELS[name].keeping(kept) if name in MODELS else Reference(KERNELS)
+    return MODELS[name].keeping(kept) if name in MODELS else Reference(KERNELS, extras)

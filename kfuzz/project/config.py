@@ -23,6 +23,7 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     edition: str | None = None  # by default, that of the file
     supports: tuple[str, ...] = ()
     enforces: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
     limits: str | None = None
     tiles: dict[str, tuple[Size, ...] | Size] = {}
     timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86_400)] | None = None
@@ -87,7 +88,17 @@ class Config(msgspec.Struct, kw_only=True):
 
 TARGET_KEYS = tuple(key for key in TargetEntry.__struct_fields__ if key != "settings")
 # One string stands for a list of one or, where it reads as a command line, for its words.
-_LISTS = ("kernels", "supports", "enforces", "sources", "include", "defines", "sanitize", "plugins")
+_LISTS = (
+    "kernels",
+    "supports",
+    "enforces",
+    "extras",
+    "sources",
+    "include",
+    "defines",
+    "sanitize",
+    "plugins",
+)
 _WAIVER_LISTS = ("bins", "groups")
 _WORDS = ("command", "compiler", "cxx", "flags", "cxx_flags", "link")
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,8 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS, is_built_in
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
 from kfuzz.project.patterns import FIRST_EDITION, kernels_matching
+from kfuzz.space.conditions import parse
+from kfuzz.space.extras import extras_asked_by
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
@@ -87,6 +89,7 @@ class UserTarget:
     def check(self) -> None:
         entry, blank = self.entry, TargetEntry(kernels=())
         self._check_settings()
+        self._check_extras()
         if self.language == "Python":
             stray, why = _C_KEYS, "is for C targets, and this one is Python"
         elif entry.sources or entry.command:
@@ -109,11 +112,11 @@ class UserTarget:
         for name in self.kernels:
             self.open(KERNELS[name])
 
-    def open(self, kernel: Kernel) -> Target:
+    def open(self, kernel: Kernel, extras: tuple[str, ...] = ()) -> Target:
         entry = self.entry
         given = {name: _folded(v) for name, v in entry.settings.items() if name in kernel.settings}
         arithmetic = kernel.default_settings | given
-        limits = self._limits(kernel, kernel.configure(arithmetic))
+        limits = self._limits(kernel, kernel.configure(arithmetic) + Limits(extras=extras))
         timeout = COMMAND_TIMEOUT if entry.command else NATIVE_TIMEOUT
         timeout = guard.PYTHON_TIMEOUT if self.language == "Python" else timeout
         timeout = Timeout(entry.timeout, timeout.work) if entry.timeout else timeout
@@ -181,6 +184,23 @@ class UserTarget:
                     choices = ", ".join(str(each).lower() for each in offered[key])
                     raise UsageError(f"is {repr(value)[:80]}, but must be one of {choices}")
 
+    def _check_extras(self) -> None:
+        offered = {extra for name in self.kernels for extra in KERNELS[name].signature.extras}
+        if unknown_names := set(map(str.lower, self.entry.extras)) - offered:
+            self._require(bool(offered), "extras", f"{', '.join(self.kernels)} has none")
+            with self._at("extras"):
+                raise unknown("extra", min(unknown_names), offered)
+
+    def _extras(self, kernel: Kernel, rules: Sequence[Rule]) -> tuple[str, ...]:
+        """Those that it lists, those that they need, and those that its conditions ask for."""
+        signature, listed = kernel.signature, set(map(str.lower, self.entry.extras))
+        space = Space(signature, Limits())
+        asked = extras_asked_by((parse(rule.condition) for rule in rules), space)
+        for name, condition in signature.extras.items():
+            if name in listed:
+                asked += extras_asked_by([condition], space)
+        return asked
+
     def _limits(self, kernel: Kernel, more: Limits) -> Limits:
         limits = self._base(kernel) + more
         space = Space(kernel.signature, limits)
@@ -196,7 +216,7 @@ class UserTarget:
             with self._at(f"tiles.{fact}"):
                 if self._standard(f"{fact} > 0", space):
                     tiles[fact] = (sizes,) if isinstance(sizes, int) else sizes
-        return limits + Limits(tuple(rules), tiles=tiles)
+        return limits + Limits(tuple(rules), tiles=tiles, extras=self._extras(kernel, rules))
 
     def _base(self, kernel: Kernel) -> Limits:
         if not self.entry.limits:

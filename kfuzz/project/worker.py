@@ -1,12 +1,14 @@
 """Opens subjects by name, and does their units of work."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
+from kfuzz.core.limits import Limits
 from kfuzz.core.results import Identity, Subject, Unit, UnitResult
 from kfuzz.core.target import Target
 from kfuzz.core.target_names import plain_name
@@ -15,10 +17,14 @@ from kfuzz.engine.diagnose.diagnosis import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.wanted_data import region_under, wanted_data
+from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS, kernel_named
 from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project, forget_project
+from kfuzz.space.conditions import Condition
+from kfuzz.space.extras import extras_asked_by
 from kfuzz.space.regions import nothing_satisfies
+from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
 
 Function = Callable[..., Any]
@@ -27,16 +33,31 @@ Function = Callable[..., Any]
 def open_comparison(subject: Subject, function: Function | None = None) -> Comparison:
     here = current_project()  # on another machine, this may be the first that it is needed
     kernel = kernel_named(subject.kernel)
-    options = (kernel, subject.defects, subject.limits)
+    options, extras = (kernel, subject.defects, subject.limits), _extras_asked(subject, kernel)
     name = subject.target if function else catalogue.target_name(subject.target)
-    target = catalogue.open_target(name, *options, function)
-    against = catalogue.open_target(subject.against, *options) if subject.against else None
+    target = catalogue.open_target(name, *options, function, extras)
+    against = None
+    if subject.against:
+        against = catalogue.open_target(subject.against, *options, extras=extras)
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
     return Comparison(
         kernel, target, against, subject.defects, here.known_issues(kernel.name, name)
     )
+
+
+def _extras_asked(subject: Subject, kernel: Kernel) -> tuple[str, ...]:
+    if not (subject.where and kernel.signature.extras):
+        return ()
+    space = Space(kernel.signature, Limits())
+    conditions: list[Condition] = []
+    words = words_of(each.signature for each in KERNELS.values())
+    for text in subject.where:
+        with suppress(UsageError):  # it is read again, and then with the target's own names too
+            spelled = bins.spelled_out(text, kernel, {})
+            conditions += read_condition(spelled, space, words, kernel.bins.events).conjuncts
+    return extras_asked_by(conditions, space)
 
 
 class Unsuitable(UsageError):

@@ -83,6 +83,12 @@ class Expression:
         )
 
     @cached_property
+    def words(self) -> frozenset[str]:
+        """The words written in it, such as int8."""
+        constants = (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
+        return frozenset(each for each in constants if isinstance(each, str))
+
+    @cached_property
     def value(self) -> Evaluate:
         """Evaluates it over one case's facts."""
         return evaluator(self.tree, columns=False)

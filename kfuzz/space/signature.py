@@ -10,7 +10,7 @@ from functools import cached_property
 
 from kfuzz.core.case import Case, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.limits import Rule
-from kfuzz.space.conditions import Expression, parse
+from kfuzz.space.conditions import Condition, Expression, parse
 from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList, Role
 
@@ -24,6 +24,7 @@ class Signature:
         facts: Mapping[str, Expression] | None = None,
         rules: Sequence[Rule] = (),
         lists: Sequence[KnobList] = (),
+        extras: Mapping[str, Condition] | None = None,
     ) -> None:
         """The facts include `work`, such as the multiply-adds, and `footprint`, in elements."""
         self.name = name
@@ -32,6 +33,7 @@ class Signature:
         self.facts = dict(facts or {})
         self.rules = tuple(rules)
         self.lists = {each.name: each for each in lists}
+        self.extras = dict(extras or {})
         self.names = frozenset(self.knobs) | frozenset(self.facts)
         self.params = {k.name: k for k in knobs if k.role in (Role.PARAM, Role.OPTION)}
         self.list_params = {each.name: each for each in lists if each.is_parameter}

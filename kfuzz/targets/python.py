@@ -21,6 +21,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import compare
 from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.space.extras import parameters_of_other_extras
 from kfuzz.space.reading import facts_of
 from kfuzz.targets import poison
 from kfuzz.targets.arrays import Arrays, OutOfMemory, poison_empty_arrays
@@ -94,6 +95,15 @@ class Operator:
 
     def arguments(self, case: Case) -> dict[str, Any]:
         return dict(self.signature.arguments(case))
+
+    def unasked(self, case: Case) -> frozenset[str]:
+        """The parameters of extras that the target did not ask for, and that this case lacks."""
+        if not self.signature.extras:
+            return frozenset()
+        facts = facts_of(self.signature, case)
+        used = [name for name, extra in self.signature.extras.items() if extra.value(facts)]
+        asked = self.target.limits(self.kernel.name).extras
+        return parameters_of_other_extras(self.signature, (*asked, *used))
 
     def params_set(self, case: Case) -> list[str]:
         """The parameters that are not at their defaults."""
@@ -201,7 +211,8 @@ class PythonTarget(Target):
         arguments = dict.fromkeys(self._optional_inputs) | inputs | self.operator.arguments(case)
         takes = self._parameters.takes
         if takes is None:
-            return arguments
+            withheld = self.operator.unasked(case) - self._parameters.required
+            return {name: value for name, value in arguments.items() if name not in withheld}
         matter = [*inputs, *self.operator.params_set(case)]
         if missing := [name for name in matter if name in arguments and name not in takes]:
             raise UsageError(

@@ -14,11 +14,12 @@ class Reference(Target):
     name = "reference"
     takes_any_values = True
 
-    def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
-        self.catalogue, self.kernels = catalogue, tuple(catalogue)
+    def __init__(self, catalogue: Mapping[str, Kernel], extras: tuple[str, ...] = ()) -> None:
+        """It computes every extra. Only these are drawn, since a suite is made for other code."""
+        self.catalogue, self.kernels, self.extras = catalogue, tuple(catalogue), extras
 
     def limits(self, kernel: str) -> Limits:
-        return self.catalogue[kernel].limits.borrowed(enforced=False)
+        return self.catalogue[kernel].limits.borrowed(enforced=False) + Limits(extras=self.extras)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         kernel = self.catalogue[case.kernel]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from kfuzz.operators.kernel import Bins
 from kfuzz.operators.nn.facts import FLOAT, INT8, tflite_usages
+from kfuzz.operators.requantization import likely_events
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window_bins import WINDOW_CROSSES, Groups, window_groups, window_relations
 from kfuzz.strategies.images import FOUR_PADS
@@ -90,7 +91,7 @@ _RELATIONS = (
     FLOAT,
 )
 
-_SPECIALS = dict.fromkeys(
+SPECIAL_EVENTS = dict.fromkeys(
     ("nan_input", "inf_input", "subnormal_input", "negative_zero_input"),
     f"{FLOAT} and data == 'specials'",
 )
@@ -102,19 +103,17 @@ _SUMS = {
     "sum_past_float16": "dtype == 'float16' and data == 'extremes' and taps > 3",
     "judged_exactly": f"{FLOAT} and data == 'small'",
 }
-_REQUANTISATION = {
-    "sum_past_16_bits": f"{INT8} and data == 'extremes' and taps > 3",
-    "roundings_differ": f"{INT8} and data == 'ties'",
-    "negative_tie_in_shift": f"{INT8} and data == 'ties'",
-    "result_past_16_bits": f"{INT8} and data == 'extremes' and filters > 3",
-    "left_shift": f"{INT8} and data == 'small'",
-    "no_shift": f"{INT8} and data == 'small'",
-    "long_right_shift": f"{INT8} and data == 'specials' and has_bias",
-    "lowest_multiplier": f"{INT8} and data == 'ties'",
-    "top_multiplier": f"{INT8} and data == 'extremes' and filters > 3",
-}
+_LONG_SUM = {"sum_past_16_bits": f"{INT8} and data == 'extremes' and taps > 3"}
 _LONG_RUN = f"{INT8} and data == 'extremes' and 16 < kernel_h < height and 16 < kernel_w < width"
-CONVOLUTION_EVENTS = _SUMS | _REQUANTISATION
+CONVOLUTION_EVENTS = (
+    _SUMS
+    | _LONG_SUM
+    | {
+        event: likely
+        for event, likely in likely_events(INT8, "filters", "has_bias").items()
+        if event not in _SUMS | _CLAMPS
+    }
+)
 AVERAGE_EVENTS = _SUMS | {
     "empty_window": "window_in_padding and not count_include_pad",
     "sum_past_16_bits": _LONG_RUN,
@@ -146,7 +145,7 @@ def windowed_bins(
     return Bins(
         groups=groups,
         crosses=(*_CROSSES, ("code path", "window"), ("code path", "whole blocks")),
-        events={**_SPECIALS, **_CLAMPS, **events},
+        events={**SPECIAL_EVENTS, **_CLAMPS, **events},
         relations=(*window_relations(FOUR_PADS, knobs), *_RELATIONS),
         growable=("height", "width"),
         usages=tflite_usages(knobs),

@@ -4,31 +4,27 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from kfuzz.core.limits import Limits, Rule, unenforced
+from kfuzz.operators import requantization
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Binding, Oracle, Settings
 from kfuzz.operators.nn.bins import windowed_bins
 from kfuzz.operators.nn.facts import INT8, tflite_padding
-from kfuzz.operators.nn.matmul import SIZE
-from kfuzz.operators.nn.oracles import UPWARD
 from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import FLAG, GAP, STEP, Knobs, knobs_of
+from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
+from kfuzz.refs.nn_formats import INPUT_FORMATS
 from kfuzz.strategies import nn_data
 from kfuzz.strategies.nn import WINDOWED
 
 RECIPES = ("uniform", "small", "position", "onehot", "ties", "extremes", "cancel", "specials")
-SETTINGS: dict[str, tuple[str | bool, ...]] = {
-    # Of int8 requantisation. "any" admits a float32 product too.
-    "rounding": ("double", "single", "any"),
-    "padding": ("any", "tflite"),
-    # Whether it takes any multiplier from 0, a shift of -31, a weight of -128 and sums that wrap.
-    "extremes": (False, True),
+FLOAT_SETTINGS: dict[str, tuple[str | bool, ...]] = {
     # Of float16 and bfloat16 sums. "any" admits the data's own type too.
     "accumulator": ("any", "float32"),
 }
-ROUNDINGS = {
-    "double rounding": {"rounding": "double"},
-    "single rounding": {"rounding": "single"},
-    "double rounding whose shift takes ties upward": {"rounding": UPWARD},
+# For kernels that multiply two tensors.
+PRODUCT_SETTINGS = FLOAT_SETTINGS | {"input_precision": ("float32", *INPUT_FORMATS)}
+PRECISIONS = {
+    "a unit that rounds float32 inputs to TF32": {"input_precision": "tf32"},
+    "a unit that rounds float32 inputs to bfloat16": {"input_precision": "bfloat16"},
 }
 # The code paths of frameworks. Each is drawn only for a framework whose binding names it.
 OPTIONS = {
@@ -46,10 +42,6 @@ WINDOW: Knobs = {
     **knobs_of(GAP, "pad_top", "pad_bottom", "pad_left", "pad_right"),
 }
 ZERO_POINT = Values(range(-128, 128), when=INT8)
-CLAMP: Knobs = {
-    "act_min": Values(range(-128, 128), default=-128, when=INT8),
-    "act_max": Values(range(-128, 128), default=127, when=INT8),
-}
 
 
 def add_windowed_kernel(
@@ -69,22 +61,25 @@ def add_windowed_kernel(
         name,
         summary=summary,
         inputs=inputs,
-        knobs={"dtype": dtypes, **knobs, **CLAMP, **OPTIONS},
+        knobs={"dtype": dtypes, **knobs, **requantization.clamp_knobs(INT8), **OPTIONS},
         facts=facts,
-        rules=[*rules, Rule("clamp-in-order", "act_min <= act_max", enforced=False)],
+        rules=[*rules, requantization.CLAMP_IN_ORDER],
         oracle=oracle,
         strategy=WINDOWED,
         fill=nn_data.fill,
         recipes=RECIPES,
         bins=windowed_bins(knobs, dtypes, OPTIONS, events),
         frameworks=frameworks,
-        settings=SETTINGS,
+        settings={
+            **requantization.SETTINGS,
+            "padding": ("any", "tflite"),
+            **(PRODUCT_SETTINGS if "weight" in inputs else FLOAT_SETTINGS),
+        },
         configure=partial(_limits_of_settings, knobs),
-        conventions=ROUNDINGS if "multiplier" in inputs else {},
+        conventions=requantization.ROUNDINGS | PRECISIONS if "weight" in inputs else {},
     )
 
 
 def _limits_of_settings(knobs: Knobs, settings: Settings) -> Limits:
     rules = tflite_padding(knobs) if settings["padding"] == "tflite" else {}
-    facts = {"extremes": "True"} if settings["extremes"] else {}  # the data recipes read it
-    return Limits(unenforced(rules), facts)
+    return Limits(unenforced(rules), requantization.facts_of_settings(settings))

@@ -5,9 +5,8 @@ from kfuzz.operators.nn import on_litert, on_onnx, on_torch, oracles
 from kfuzz.operators.nn.bins import CONVOLUTION_EVENTS
 from kfuzz.operators.nn.common import WINDOW, ZERO_POINT, add_windowed_kernel
 from kfuzz.operators.nn.facts import FLOATS, INT8, each_axis, sliding_facts, transposed_facts
-from kfuzz.operators.nn.matmul import SIZE
 from kfuzz.operators.terms import Tensor
-from kfuzz.operators.window import FLAG, GAP, Knobs, knobs_of, window_fits
+from kfuzz.operators.window import FLAG, GAP, SIZE, Knobs, knobs_of, window_fits
 
 _CHANNELS, _FILTERS = "groups * group_channels", "groups * group_filters"
 _X = Tensor("dtype", ("batch", _CHANNELS, "height", "width"))

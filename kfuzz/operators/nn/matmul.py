@@ -1,98 +1,58 @@
-"""Matrix multiplication in floats.
+"""Matrix multiplication, in floats and in int8."""
 
-This uses only public names. Copied into a plugin with another name, it is an operator of your own.
-"""
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
 
-from typing import Any
+import numpy as np
 
-from hypothesis import strategies as st
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.limits import Rule
+from kfuzz.core.oracle import Expectation
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.kernel import BatchPart, Settings
+from kfuzz.operators.nn import matrix_common as common
+from kfuzz.operators.nn import matrix_frameworks
+from kfuzz.operators.nn.common import ZERO_POINT
+from kfuzz.operators.nn.facts import FLOATS, INT8
+from kfuzz.operators.nn.matrix_bins import mode_groups, product_bins
+from kfuzz.operators.requantization import CLAMP_IN_ORDER
+from kfuzz.operators.terms import ListOf, Tensor
+from kfuzz.operators.window import FLAG, SIZE, knobs_of
+from kfuzz.refs.matrix import matmul
+from kfuzz.strategies.matrices import MATMUL
+from kfuzz.strategies.matrix_data import fill_matmul
 
-from kfuzz import (
-    Binding,
-    Bins,
-    CaseWithFacts,
-    ListOf,
-    Rule,
-    Tensor,
-    add_kernel,
-    refs,
-    sum_of_products,
-)
-
-SIZE = range(1, 2**20 + 1)
+DTYPES = (*FLOATS, "int8")
 MOST_BATCH_AXES = 3
 BATCH = ListOf(SIZE, length=range(MOST_BATCH_AXES + 1), from_end=True)
 # Each leading axis of both inputs, counted from the end. One that an input lacks reads as 1.
 BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MOST_BATCH_AXES + 1)]
 
 
-@st.composite
-def batches(draw: st.DrawFn) -> dict[str, Any]:
-    """Leading axes that broadcast. The other knobs are drawn from their values."""
-    rank = draw(st.sampled_from((0, 0, 0, 1, 1, 1, 2, 2, 3)))
-    result = [draw(st.sampled_from((1, 2, 2, 3, 3, 4))) for _ in range(rank)]
-
-    def operand() -> list[int]:
-        if not result or not draw(st.booleans()):
-            return result
-        kept = result[draw(st.sampled_from(range(rank + 1))) :]
-        return [1 if draw(st.booleans()) else length for length in kept]
-
-    return {"a_batch": operand(), "b_batch": operand()}
+def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, a, b = case.params, case.inputs["a"], case.inputs["b"]
+    apply = partial(matmul, transpose_a=p["transpose_a"], transpose_b=p["transpose_b"])
+    if a.dtype != np.int8:
+        return common.float_product(apply, a, b, None, settings)
+    sums = apply(a.astype(np.int16) - p["a_zero_point"], b.astype(np.int16) - p["b_zero_point"])
+    return common.int8_product(case, sums, settings, 256 * 256 * case.facts["k"], True)
 
 
-def size_bins(size: str) -> list[str]:
-    edges = [f"{size} == {tile + offset}" for tile in (4, 8, 16, 32, 64) for offset in (-1, 0, 1)]
-    return [f"{size} == 1", *edges, f"{size} > 128 and {size} % 16 != 0"]
-
-
-def on_torch(case: CaseWithFacts) -> list[str]:
-    a, b = (f"{name}.mT" if case.params[f"transpose_{name}"] else name for name in "ab")
-    dtype = case.facts["dtype"]
-    return [
-        f"a, b = (torch.tensor(each, dtype=torch.{dtype}) for each in (a, b))",
-        f"y = torch.matmul({a}, {b})",
-        "y = y.float().numpy()" if dtype == "bfloat16" else "y = y.numpy()",
-    ]
-
-
-def on_onnx(case: CaseWithFacts) -> list[str]:
-    """ONNX Runtime fuses a transposition into the product, which is a code path of its own."""
-    element = "float" if case.facts["dtype"] == "float32" else "float16"
-    inputs, nodes, operands = [], [], []
-    for name in "ab":
-        array = case.inputs[name]
-        inputs.append(f"{element}{list(array.shape)} {name}")
-        if case.params[f"transpose_{name}"]:
-            *batch, rows, columns = range(array.ndim)
-            nodes.append(f"    {name}_t = Transpose<perm = {[*batch, columns, rows]}>({name})")
-            operands.append(f"{name}_t")
-        else:
-            operands.append(name)
-    return [
-        "model = parser.parse_model('''",
-        '<ir_version: 10, opset_import: ["" : 19]>',
-        f"product ({', '.join(inputs)}) => ({element}[] y) {{",
-        *nodes,
-        f"    y = MatMul({', '.join(operands)})",
-        "}''')",
-        "options = ort.SessionOptions()",
-        "options.intra_op_num_threads = 1",
-        'providers = ["CPUExecutionProvider"]',
-        "session = ort.InferenceSession(model.SerializeToString(), options, providers)",
-        '(y,) = session.run(None, {"a": a, "b": b})',
-    ]
-
-
-def on_litert(case: CaseWithFacts) -> list[str]:
-    adjoint_a, adjoint_b = case.params["transpose_a"], case.params["transpose_b"]
-    return [
-        f'options = table("BatchMatMulOptions", adjX={adjoint_a}, adjY={adjoint_b})',
-        "y = run(",
-        '    "BATCH_MATMUL", options, OpResolverType.BUILTIN,',
-        "    x=(a, [], 0), b=(b, [], 0), y=(np.empty(1, a.dtype), [], 0),",
-        ")",
-    ]
+def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
+    """The last matrix of each leading axis, and then some of the rows."""
+    inputs = case.inputs
+    matrices: list[BatchPart] = []
+    for axis in range(-3, -3 - MOST_BATCH_AXES, -1):
+        long = [n for n in "ab" if inputs[n].ndim >= -axis and inputs[n].shape[axis] > 1]
+        if long:
+            length = inputs[long[0]].shape[axis]
+            parts = common.parts_along(case, "matrix", dict.fromkeys(long, axis), axis, length)
+            matrices += islice(parts, 1)
+    row_axis = -1 if case.params["transpose_a"] else -2
+    return chain(
+        matrices[:2], common.parts_along(case, "row", {"a": row_axis}, -2, case.facts["m"])
+    )
 
 
 add_kernel(
@@ -101,17 +61,18 @@ add_kernel(
     inputs={
         "a": Tensor("dtype", ("*a_batch", "m", "k"), transposed="transpose_a"),
         "b": Tensor("dtype", ("*b_batch", "k", "n"), transposed="transpose_b"),
+        **common.scale_inputs("n"),
     },
     knobs={
-        "dtype": ("float32", "float16", "bfloat16"),
-        "m": SIZE,
-        "k": SIZE,
-        "n": SIZE,
-        "a_batch": BATCH,
-        "b_batch": BATCH,
-        "transpose_a": (False, True),
-        "transpose_b": (False, True),
+        "dtype": DTYPES,
+        **knobs_of(SIZE, "m", "k", "n"),
+        **knobs_of(BATCH, "a_batch", "b_batch"),
+        **knobs_of(FLAG, "transpose_a", "transpose_b"),
+        **knobs_of(ZERO_POINT, "a_zero_point", "b_zero_point"),
+        **common.INT8_OUTPUT,
+        **matrix_frameworks.PRODUCT_OPTIONS,
     },
+    extras={"int8": INT8, **common.INT8_EXTRAS},
     facts={
         "batch": " * ".join(f"max({a}, {b})" for a, b in BATCH_AXES),
         "a_matrices": "prod(a_batch)",
@@ -127,24 +88,24 @@ add_kernel(
             "batches-broadcast",
             " and ".join(f"({a} == {b} or {a} == 1 or {b} == 1)" for a, b in BATCH_AXES),
             enforced=False,
-        )
+        ),
+        CLAMP_IN_ORDER,
     ],
-    oracle=sum_of_products(refs.matmul),
-    settings={"accumulator": ("any", "float32")},
-    strategy=batches(),
-    bins=Bins(
-        groups={
-            "dtype": ["dtype == 'float32'", "dtype == 'float16'", "dtype == 'bfloat16'"],
-            "m": size_bins("m"),
-            "k": size_bins("k"),
-            "n": size_bins("n"),
-            "shape": [
-                "m == 1 < n",
-                "n == 1 < m",
-                "m == k == n > 1",
-                "1 < m < k < n",
-                "m > k > n > 1",
-            ],
+    oracle=oracle,
+    settings=common.SETTINGS,
+    configure=common.configure,
+    conventions=common.CONVENTIONS,
+    batch_parts=batch_parts,
+    output_axes={"row": "m", "column": "n"},
+    strategy=MATMUL,
+    fill=fill_matmul,
+    recipes=common.RECIPES,
+    most_work=common.MOST_WORK,
+    bins=product_bins(
+        ("m", "k", "n"),
+        ("a_zero_point", "b_zero_point"),
+        {
+            **mode_groups(DTYPES, matrix_frameworks.PRODUCT_OPTIONS),
             "a": ["transpose_a", "not transpose_a"],
             "b": ["transpose_b", "not transpose_b"],
             "batch": [
@@ -156,13 +117,11 @@ add_kernel(
             ],
             "ranks": ["a_batch_len < b_batch_len", "a_batch_len > b_batch_len", "a_batch_len == 3"],
         },
-        crosses=[("a", "b", "dtype"), ("a", "b", "shape"), ("a", "b", "batch")],
-        relations=["transpose_a != transpose_b", "m != n", "m != k", "k != n"],
-        growable=["m", "k", "n"],
+        crosses=[
+            *(("a", "b", group) for group in ("dtype", "shape", "batch", "tails")),
+            ("batch", "tails"),
+        ],
+        relations=["transpose_a != transpose_b"],
     ),
-    frameworks={
-        "onnxruntime": Binding(on_onnx, supports={"dtype": "dtype != 'bfloat16'"}),
-        "torch": Binding(on_torch),
-        "litert": Binding(on_litert, supports={"dtype": "dtype == 'float32'"}),
-    },
+    frameworks=matrix_frameworks.MATMUL,
 )

@@ -5,9 +5,8 @@ from kfuzz.operators.nn import on_litert, on_onnx, on_torch, oracles
 from kfuzz.operators.nn.bins import AVERAGE_EVENTS, MAXIMUM_EVENTS
 from kfuzz.operators.nn.common import WINDOW, add_windowed_kernel
 from kfuzz.operators.nn.facts import FLOAT, FLOATS, each_axis, sliding_facts
-from kfuzz.operators.nn.matmul import SIZE
 from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import FLAG, Knobs, knobs_of
+from kfuzz.operators.window import FLAG, SIZE, Knobs, knobs_of
 
 _INPUTS = {"x": Tensor("dtype", ("batch", "channels", "height", "width"))}
 _KNOBS: Knobs = {**knobs_of(SIZE, "batch", "channels"), **WINDOW, "ceil_mode": FLAG}

@@ -47,7 +47,8 @@ class Framework(Target):
         given = binding.supports(self.release) if callable(binding.supports) else binding.supports
         rules = given if isinstance(given, Mapping) else {text: text for text in given}
         # No framework promises how it turns a case away.
-        return Limits(unenforced(rules), binding.facts, tuple(binding.options))
+        extras = tuple(self.catalogue[kernel].signature.extras)
+        return Limits(unenforced(rules), binding.facts, tuple(binding.options), extras=extras)
 
     def build(self) -> dict[str, str]:
         return dict(_installed(self.distributions))

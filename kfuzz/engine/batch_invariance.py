@@ -1,0 +1,61 @@
+"""Checks a target's promise that a row's result has the same bits whatever else is in the batch."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from kfuzz.core.case import Array, Case
+from kfuzz.core.oracle import Difference, Expected, Failure, bits, compare
+from kfuzz.operators.kernel import Kernel
+from kfuzz.space.space import Space
+
+MOST_PARTS = 4  # each costs a call
+
+
+def variance(
+    kernel: Kernel,
+    space: Space,
+    run: Callable[[Case], object],
+    case: Case,
+    y: Array,
+    expected: Expected,
+) -> Failure | None:
+    """Runs parts of a case that gave `y`. Those that the target does not support are left out."""
+    if kernel.batch_parts is None:
+        return None
+    parts = (
+        (words, space.with_facts(Case(case.kernel, case.params, inputs)), index)
+        for words, inputs, index in kernel.batch_parts(space.with_facts(case))
+    )
+    supported = (part for part in parts if not space.broken_rules(part[1].facts))
+    for words, part, index in islice(supported, MOST_PARTS):
+        got = run(part)
+        # A part that is wrong in itself shows another fault, which the search finds as such.
+        if not isinstance(got, dict) or compare({"y": _share(expected, index)}, got):
+            continue
+        apart = y.copy()
+        apart[index] = got["y"]
+        if difference := _difference(apart, y):
+            count = np.count_nonzero(difference.wrong)
+            message = f"{count} of {y.size} elements of y have other bits when run as {words}"
+            return Failure("batch-variance", message, difference=difference)
+    return None
+
+
+def _share(expected: Expected, index: Any) -> Expected:
+    shape = expected.value.shape
+    ends = (expected.low, expected.high)
+    low, high = (None if end is None else np.broadcast_to(end, shape)[index] for end in ends)
+    return Expected(np.ascontiguousarray(expected.value[index]), low, high)
+
+
+@np.errstate(invalid="ignore")
+def _difference(apart: Array, together: Array) -> Difference | None:
+    """One NaN is as good as another."""
+    values = apart.astype(np.float64)
+    wrong = (bits(apart) != bits(together)) & ~(np.isnan(values) & np.isnan(together))
+    return (
+        Difference("y", Expected(apart, values, values), together, wrong) if wrong.any() else None
+    )

@@ -1,0 +1,126 @@
+"""Draws the knobs of matrix products and attention, with sizes around the edges of tiles."""
+
+import math
+from collections.abc import Sequence
+
+from kfuzz.space.knobs import Role
+from kfuzz.space.space import nearest
+from kfuzz.strategies.fitting import draw_output_range, draw_zero_point
+from kfuzz.strategies.proposal import Proposal, Proposals
+
+TILES = (4, 8, 16, 32, 64, 128)  # the usual ones, for a target that declares none
+SMALL = (1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 9)
+LONG = (256, 512, 1024, 1024, 1024, 2048, 4096, 8192)
+MULTIPLES = (1, 1, 1, 1, 2, 2, 3, 4)
+OFFSETS = (0, 0, 1, 1, 1, -1, -1, 2, 3, None, None)  # None is anywhere within the next tile
+# How many axes lie at the edge of a tile, in hundredths of the cases. The rest have one long axis.
+EDGE_COUNTS = (*[0] * 38, *[1] * 31, *[2] * 13, *[3] * 6)
+# Sizes are cut to this much work, but for the one case in so many that spans large tiles.
+USUAL_WORK, LARGE_PERCENT = 2**18, 10
+HEAD_SIZES = (8, 16, 16, 32, 32, 40, 64, 64, 80, 96, 128, 256)
+
+
+def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
+    """Most are small. Returns their product."""
+    sizes = {axis: proposal.pick(SMALL) for axis in axes}
+    place, most = proposal.below(100), USUAL_WORK
+    if place < len(EDGE_COUNTS):
+        first = proposal.below(len(axes))
+        for axis in (*axes[first:], *axes[:first])[: EDGE_COUNTS[place]]:
+            sizes[axis] = _near_edge(proposal, axis, TILES)
+        if EDGE_COUNTS[place] == len(axes) and proposal.chance(LARGE_PERCENT):
+            most *= 16
+    else:
+        long = summed if proposal.chance(70) else proposal.pick(axes)
+        sizes[long] = _near_edge(proposal, "", LONG if long == summed else LONG[:3], multiples=(1,))
+        if proposal.chance(25):
+            other = proposal.pick([axis for axis in axes if axis != long])
+            sizes[other] = _near_edge(proposal, other, TILES[:4], multiples=(1,))
+    while math.prod(sizes.values()) > most:
+        largest = max(axes, key=sizes.__getitem__)
+        sizes[largest] = sizes[largest] // 2 + 1  # 129 becomes 65, and so stays past an edge
+    return math.prod(proposal.set(axis, size) for axis, size in sizes.items())
+
+
+def _near_edge(
+    proposal: Proposal, axis: str, usual: Sequence[int], multiples: Sequence[int] = MULTIPLES
+) -> int:
+    declared = proposal.space.tiles(axis)
+    tile = proposal.pick(declared if declared and proposal.chance(70) else usual)
+    offset = proposal.pick(OFFSETS)
+    if offset is None:
+        offset = proposal.below(min(tile, 256))
+    return max(tile * proposal.pick(multiples) + offset, 1)
+
+
+def _draw_modes(proposal: Proposal) -> None:
+    for knob in proposal.space.knobs.values():
+        if knob.role in (Role.OPTION, Role.RECIPE) or isinstance(knob.default, bool | str):
+            proposal.set_any(knob.name)
+    if proposal["dtype"] == "int8":
+        for name in proposal.space.knobs:
+            if name.endswith("_zero_point") and name != "output_zero_point":
+                draw_zero_point(proposal, name)
+        draw_output_range(proposal)
+
+
+def _matmul(proposal: Proposal) -> None:
+    _draw_modes(proposal)
+    work = _draw_sizes(proposal, ("m", "k", "n"), summed="k")
+    rank = proposal.pick((0, 0, 0, 1, 1, 1, 2, 2, 3))
+    if work > USUAL_WORK // 16:
+        rank = min(rank, 1 if work <= USUAL_WORK // 2 else 0)
+    lengths = (1, 2, 2, 3, 3, 4) if work < 2000 else (1, 2, 2, 3)
+    result = [proposal.pick(lengths) for _ in range(rank)]
+    if rank == 1 and work < 500 and proposal.chance(15):
+        result = [_near_edge(proposal, "batch", TILES[:5], multiples=(1,))]
+    for name in ("a_batch", "b_batch"):
+        own = result
+        if result and proposal.chance(50):
+            kept = result[proposal.below(rank + 1) :]
+            own = [1 if proposal.chance(50) else length for length in kept]
+        for knob, value in proposal.space.signature.lists[name].holding(own).items():
+            proposal.set(knob, value)
+
+
+def _fully_connected(proposal: Proposal) -> None:
+    _draw_modes(proposal)
+    _draw_sizes(proposal, ("batch", "channels", "filters"), summed="channels")
+
+
+def _attention(proposal: Proposal) -> None:
+    _draw_modes(proposal)
+    _draw_sizes(proposal, ("q_length", "kv_length", "head_size"), summed="kv_length")
+    longer = max(proposal["q_length"], proposal["kv_length"])
+    if longer <= 260 and proposal.chance(30):  # self-attention
+        proposal.set("q_length", proposal.set("kv_length", longer))
+    scores = proposal["q_length"] * proposal["kv_length"]
+    if proposal.chance(15):
+        proposal.set("head_size", proposal.pick(HEAD_SIZES))
+    if scores * proposal["head_size"] > 4 * USUAL_WORK:
+        proposal.set("head_size", max(USUAL_WORK // scores, 1))
+    room = USUAL_WORK // (scores * (proposal["head_size"] + 16))
+    for knob, counts in (
+        ("group_heads", (1, 1, 1, 1, 2, 2, 2, 3, 4, 5, 8, 9)),
+        ("kv_heads", (1, 1, 1, 1, 2, 2, 2, 3, 4, 5)),
+        ("batch", (1, 1, 1, 2, 2, 3)),
+    ):
+        room //= proposal.set(knob, max(min(proposal.pick(counts), room), 1))
+    _draw_scale(proposal)
+    cached = max(proposal["kv_length"] - proposal["q_length"], 0)
+    offsets = (0, 0, cached, cached, cached, proposal.below(min(proposal["kv_length"], 256)))
+    proposal.set("causal_offset", proposal.pick(offsets))
+
+
+def _draw_scale(proposal: Proposal) -> None:
+    """Often the one that is nearest to the usual 1 / sqrt(head_size)."""
+    if proposal.chance(40):
+        scales = sorted(proposal.space.allowed["scale"])
+        proposal.set("scale", nearest(scales, 0.9999 / math.sqrt(proposal["head_size"])))
+    else:
+        proposal.set_any("scale")
+
+
+MATMUL = Proposals(_matmul)
+FULLY_CONNECTED = Proposals(_fully_connected)
+ATTENTION = Proposals(_attention)
