@@ -33,12 +33,12 @@ import numpy as np
 def operands(a, b, transpose_a, transpose_b):
     return (a.swapaxes(-1, -2) if transpose_a else a), (b.swapaxes(-1, -2) if transpose_b else b)
 
-@np.errstate(over="ignore")
+@np.errstate(all="ignore")
 def backward_in_its_own_type(**given):
     a, b = operands(**given)
     return sum(a[..., t, None] * b[..., t, None, :] for t in reversed(range(a.shape[-1])))
 
-@np.errstate(over="ignore")
+@np.errstate(all="ignore")
 def drops_a_tail(**given):
     a, b = operands(**given)
     kept = a.shape[-1] if a.shape[-1] < 8 else a.shape[-1] // 8 * 8
