@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
+import numpy as np
+
 from kfuzz.core.case import Case, CaseWithFacts
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Refusal
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.candidates import varied_knobs
@@ -66,6 +69,12 @@ class SequenceTrials(Trials):
         facts = solve(self.space, call.facts | sizes, self.rng) or call.facts
         for name in self.space.recipes[:1]:
             yield from (self.refilled(facts | {name: each}) for each in self.space.allowed[name])
+        # A clamp that is off by one shows only at an end of the type, which any recipe may miss.
+        roomy = self.refilled(facts, "plain")
+        name, array = next(iter(roomy.inputs.items()))
+        if (dtype := dtype_of(array)).is_integer:
+            for end in (dtype.lowest, dtype.highest):
+                yield replace(roomy, inputs=roomy.inputs | {name: np.full_like(array, end)})
 
     def attempt(self, calls: list[CaseWithFacts]) -> bool:
         """Keeps these calls if they fail."""

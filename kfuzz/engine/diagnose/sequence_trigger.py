@@ -13,11 +13,13 @@ from kfuzz.engine.diagnose.sequence import SequenceTrials
 from kfuzz.engine.diagnose.triage import Triage
 from kfuzz.engine.diagnose.trials import BudgetExhausted
 from kfuzz.engine.search.coverage import Coverage
+from kfuzz.space.conditions import Condition
 from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
 
 FIRST_STEPS = 2000  # for the relations between the calls, and for choosing partners
-STEPS = 2000  # for the trigger of each call
+STEPS = 4000  # for the trigger of each call
+MOST_CROSSED = 24  # pairs of calls that are tried against one condition
 MOST_PARTNERS = 16
 
 
@@ -44,17 +46,70 @@ def triage_pair(trials: SequenceTrials, coverage: Coverage, symptom: Symptom) ->
         return Triage(Probes(trials, calls[place], symptom, ()), coverage, unequal)
 
     of_first = triage_of(0, lasts)
-    earlier = of_first.run().needs
+    of_first.run()
     trials.steps, trials.partners, firsts = FIRST_STEPS, (), []
     with suppress(BudgetExhausted):
         if not (equal or unequal):
             firsts = _strongest(trials, [each.case for each in of_first.failures()], calls[1])
     trials.calls = calls
-    trigger = triage_of(1, firsts).run()
+    of_last = triage_of(1, firsts)
+    of_last.run()
+    trials.steps, trials.partners = STEPS, ()
+    with suppress(BudgetExhausted):
+        if not equal:
+            _drop_needs_of_one_partner(trials, [of_first, of_last], 0)
+            _drop_needs_of_one_partner(trials, [of_first, of_last], 1)
+    trials.calls = calls
+    earlier, trigger = of_first.trigger().needs, of_last.trigger()
     trigger.earlier, trigger.equal, trigger.unequal = earlier, equal, unequal
     trigger.also, trigger.off_by_one = [], False
     trigger.independent = [name for name in trigger.independent if name not in equal]
     return trigger
+
+
+def _drop_needs_of_one_partner(
+    trials: SequenceTrials, triages: Sequence[Triage], place: int
+) -> None:
+    """Drops the conditions on one call that are not needed beside other variants of the other.
+
+    A stale shift shows wherever the two shifts differ. Beside a last call with no shift, the first
+    one seems to need a dtype that has one.
+    """
+    ours, theirs = triages[place], triages[1 - place]
+    partners = [each.case for each in theirs.failures()]
+    for need in list(ours.needs) if partners else ():
+        rest = [each for each in ours.needs if each is not need]
+        outside = [each.case for each in ours.samples_meeting([*rest, need.negated])]
+        strikes = 0
+        for case in trials.rng.sample(outside, min(len(outside), MOST_CROSSED)):
+            calls = [trials.rng.choice(partners)] * 2
+            calls[place] = case
+            needs = [theirs.needs] * 2
+            needs[place] = rest
+            firm = [
+                list(filter(triage.firmness.is_firm, each))
+                for triage, each in zip(triages, needs, strict=True)
+            ]
+            strikes += _fails_only_with(trials, calls, firm)
+            if strikes == 2:  # one alone may be an accident
+                ours.needs = rest
+                break
+
+
+def _fails_only_with(
+    trials: SequenceTrials, calls: list[CaseWithFacts], needs: Sequence[Sequence[Condition]]
+) -> bool:
+    """Whether the last call fails, but neither alone nor without any of each call's `needs`.
+
+    That keeps another fault from counting as this one.
+    """
+    if not any(needs) or not trials.attempt(calls) or trials.attempt(calls[1:]):
+        return False
+    for place, conditions in enumerate(needs):
+        trials.calls, trials.place = calls, place
+        if conditions and not trials.depends_on(calls[place], conditions):
+            return False
+    return True
 
 
 def _strongest(

@@ -8,7 +8,7 @@ fresh cases, which had no part in choosing it.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, cycle, islice
+from itertools import combinations, compress, cycle, islice
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from kfuzz.engine.diagnose.firmness import Firmness
 from kfuzz.engine.diagnose.fit import Fit
 from kfuzz.engine.diagnose.mirrored import fails_transposed
 from kfuzz.engine.diagnose.probes import Probes, Sample
+from kfuzz.engine.diagnose.products import Products
 from kfuzz.engine.diagnose.trials import BudgetExhausted
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.engine.search.wanted_data import parted
@@ -61,7 +62,7 @@ class Triage:
         self.on_either_axis = False
         self.data_is_open = False
         self.effort = 1.0
-        self.firmness = Firmness(probes)
+        self.firmness, self.products = Firmness(probes), Products(probes)
         self._passes_without: dict[Condition, list[int]] = {}  # the samples just short of a guess
         self._unwanted: list[Condition] = []
         self._negligible: dict[Condition, bool] = {}
@@ -88,7 +89,7 @@ class Triage:
                     break
                 self.check, self.trials.steps = None, spare
                 self._refine()
-        return self._trigger()
+        return self.trigger()
 
     def _part_the_axes(self) -> None:
         """`(a_h or a_w) and (b_h or b_w)` only approximates `a_h and b_h`, or the same of w."""
@@ -132,7 +133,9 @@ class Triage:
         probes, count = self.probes, self._count(CHECKED)
         between = [*shared, all_of(*self.needs).negated, all_of(*other.needs).negated]
         found = filter(None, (probes.probe(between, redrawn=0.5) for _ in range(count)))
-        holds = sum(bool(self._is_this_fault(each, shared)) for each in found) >= 2
+        # A probe may miss a condition on the data, and then it lies in one of the two.
+        missed = (each for each in found if meeting(between, [each.facts])[0])
+        holds = sum(bool(self._is_this_fault(each, shared)) for each in missed) >= 2
         rate = np.mean([each.rate if each else 1 for each in (self.check, other.check)])
         if not holds:
             samples = list(filter(None, (probes.fresh(shared) for _ in range(count))))
@@ -142,7 +145,7 @@ class Triage:
             return None
         self.needs = list(shared)
         self.check = self._checked()
-        return self._trigger()
+        return self.trigger()
 
     def _count(self, wanted: int) -> int:
         return max(round(wanted * self.effort), 2)
@@ -261,7 +264,7 @@ class Triage:
         they must be nearly as common as those inside, unless the condition is in doubt anyway.
         """
         inside = self.fit.meeting(self.needs)
-        if self._is_negligible(need, inside):
+        if self._is_negligible(need, inside) or self.products.is_false(need):
             return True
         outside = self.fit.meeting(self._rest(need)) & ~inside
         failures = [self.probes.samples[i] for i in np.flatnonzero(outside & (self.fit.fails > 0))]
@@ -343,11 +346,13 @@ class Triage:
 
     def failures(self) -> list[Sample]:
         """The variants that failed inside the trigger."""
-        failed = [sample for sample in self.probes.samples if sample.failed]
-        inside = meeting(self.needs, [sample.facts for sample in failed])
-        return [sample for sample, keep in zip(failed, inside, strict=True) if keep]
+        return [sample for sample in self.samples_meeting(self.needs) if sample.failed]
 
-    def _trigger(self) -> Trigger:
+    def samples_meeting(self, conditions: Sequence[Condition]) -> list[Sample]:
+        samples = self.probes.samples
+        return list(compress(samples, meeting(conditions, [each.facts for each in samples])))
+
+    def trigger(self) -> Trigger:
         needs = in_reading_order(self.space, self.needs)
         failures = [sample.facts for sample in self.failures()]
         steps = [facts["off_by_one"] for facts in failures]
