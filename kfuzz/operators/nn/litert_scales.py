@@ -17,6 +17,12 @@ from kfuzz.core.errors import Refusal
 DIVISOR = 15
 # The output's scale is the divisor times the input's, so their digits must fit in a float32.
 DIGITS = 12
+# The float32 numbers on each side of an output's scale that are tried in its place. They lie within
+# a part in 1,024 of it, which moves no clamp.
+NEIGHBOURS = 2**13
+# Where the input's scale is 1, the divisor is the output's scale but for a power of two. This is
+# the scale that `activation` asks of a ReLU6, cut to a whole number of at least 14 bits.
+RELU6_DIVISOR = f"{6 << 21} // max(4 * (act_max - output_zero_point), 1)"
 
 
 class Scales(NamedTuple):
@@ -34,13 +40,33 @@ def activation(low: int, high: int, zero: int) -> tuple[str, float]:
 
 def scales(multiplier: Array, shift: Array, near: float) -> Scales:
     """The output's scale lies within a part in 4,096 of `near`."""
-    if multiplier.min() < 2**30 or shift.min() < -31 or shift.max() > 30:
-        raise Refusal("scales give only multipliers from 2^30, with shifts from -31 to 30")
+    _check_range(multiplier, shift)
     divisor = _divisor(multiplier)
     fraction, exponent = math.frexp(near / divisor)
     x = math.ldexp(round(fraction * 2**DIGITS), exponent - DIGITS)
     weight = np.ldexp((multiplier * float(divisor)).astype(np.float32), shift - 31)
     return Scales(x, weight.tolist(), x * divisor)
+
+
+def tensor_scales(multiplier: Array, shift: Array, near: float) -> Scales:
+    """For a matrix product with one multiplier. The output's scale lies close to `near`.
+
+    There the interpreter rounds `input_scale * weight_scale` to float32, so the input's is 1.
+    """
+    _check_range(multiplier, shift)
+    steps = np.arange(-NEIGHBOURS, NEIGHBOURS, dtype=np.int32)
+    nearest_first = steps[np.abs(steps).argsort()]
+    y = (np.float32(near).view(np.int32) + nearest_first).view(np.float32).astype(np.float64)
+    weight = (multiplier * y).astype(np.float32)
+    exact = np.flatnonzero(np.floor(weight / y + 0.5) == multiplier)
+    if not exact.size:
+        raise Refusal("no float32 scales give exactly this multiplier")
+    return Scales(1.0, np.ldexp(weight[exact[:1]], shift - 31).tolist(), float(y[exact[0]]))
+
+
+def _check_range(multiplier: Array, shift: Array) -> None:
+    if multiplier.min() < 2**30 or shift.min() < -31 or shift.max() > 30:
+        raise Refusal("scales give only multipliers from 2^30, with shifts from -31 to 30")
 
 
 def _divisor(multiplier: Array) -> int:

@@ -22,22 +22,20 @@ OPTIONS = {
     "TRANSPOSE_CONV": "TransposeConvOptions",
     **dict.fromkeys(POOLS, "Pool2DOptions"),
 }
-_DTYPES = "dtype not in ('float16', 'bfloat16')"
+DTYPES = "dtype not in ('float16', 'bfloat16')"
+UNCLAMPED = "act_min == -128 and act_max == 127"
+RELU_CLAMP = f"act_min == output_zero_point or ({UNCLAMPED})"
 
 
 def convolution(knobs: Collection[str]) -> Binding:
-    unclamped = "act_min == -128 and act_max == 127"
-    rules = tflite_padding(knobs) | {
-        "dtype": _DTYPES,
-        "relu-clamp": f"act_min == output_zero_point or ({unclamped})",
-    }
+    rules = tflite_padding(knobs) | {"dtype": DTYPES, "relu-clamp": RELU_CLAMP}
     if "output_pad_h" in knobs:
         rules["one-group"] = "groups == 1"
     return Binding(_convolution_lines, rules, ("resolver",), {"scale_divisor": str(DIVISOR)})
 
 
 def pool(operator: str, knobs: Collection[str]) -> Binding:
-    rules = tflite_padding(knobs) | {"dtype": _DTYPES}
+    rules = tflite_padding(knobs) | {"dtype": DTYPES}
     return Binding(partial(_pool_lines, operator), rules, ("resolver",))
 
 

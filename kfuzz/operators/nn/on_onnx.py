@@ -9,7 +9,7 @@ from kfuzz.operators.nn.facts import per_axis, tensor_names
 from kfuzz.strategies.images import FOUR_PADS
 
 ELEMENT_TYPES = {"float32": "FLOAT", "float16": "FLOAT16", "int8": "INT8", "uint8": "UINT8"}
-FIRST_WITH_OPSET_22 = (1, 21)
+FIRST_WITH_OPSET = {22: (1, 21), 23: (1, 23), 24: (1, 24)}
 # ONNX can be read as allowing an output padding up to the dilation. This release says no.
 FIRST_TO_CHECK_OUTPUT_PAD = (1, 28)
 # The newest that every supported release reads. By default onnx writes its own newest.
@@ -43,7 +43,6 @@ def _lines(operator: str, case: CaseWithFacts) -> list[str]:
     attributes = ", ".join(f"{k}={v}" for k, v in _attributes(facts).items())
     element = f"TensorProto.{ELEMENT_TYPES[facts['dtype']]}"
     constants = ", ".join(f'numpy_helper.from_array({name}, "{name}")' for name in constant)
-    level = "ORT_ENABLE_ALL" if facts["ort_optimize"] else "ORT_DISABLE_ALL"
     names = ", ".join(f'"{name}"' for name in given)
     return [
         "node = helper.make_node(",
@@ -56,14 +55,22 @@ def _lines(operator: str, case: CaseWithFacts) -> list[str]:
         f'outputs = [info("y", {element}, None)]',
         f"constants = [{constants}]",
         'graph = helper.make_graph([node], "case", inputs, outputs, constants)',
-        f'opsets = [helper.make_opsetid("", {facts["opset"]})]',
+        *session_lines(facts["opset"], facts["ort_optimize"]),
+    ]
+
+
+def session_lines(opset: int, optimize: bool) -> list[str]:
+    """They run `graph` on `feeds`."""
+    level = "ORT_ENABLE_ALL" if optimize else "ORT_DISABLE_ALL"
+    return [
+        f'opsets = [helper.make_opsetid("", {opset})]',
         f"model = helper.make_model(graph, opset_imports=opsets, ir_version={IR_VERSION})",
         "options = ort.SessionOptions()",
         "options.intra_op_num_threads = 1",
         f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}",
         "session = ort.InferenceSession(model.SerializeToString(), options, "
         '["CPUExecutionProvider"])',
-        "(y,) = session.run(None, feeds)",
+        '(y,) = session.run(["y"], feeds)',
     ]
 
 
@@ -83,11 +90,14 @@ def _attributes(facts: Facts) -> dict[str, object]:
     return {"kernel_shape": per_axis(facts, "kernel"), **changed}
 
 
+def known_opsets(release: Release | None) -> dict[str, str]:
+    unknown = [opset for opset, first in FIRST_WITH_OPSET.items() if release and release < first]
+    return {"opset": f"opset < {min(unknown)}"} if unknown else {}
+
+
 def _binding(operator: str, rules: Mapping[str, str]) -> Binding:
     def supports(release: Release | None) -> dict[str, str]:
-        limits = dict(rules)
-        if release and release < FIRST_WITH_OPSET_22:
-            limits["opset"] = "opset < 22"
+        limits = {**rules, **known_opsets(release)}
         is_lenient = release is not None and release < FIRST_TO_CHECK_OUTPUT_PAD
         if operator == "ConvTranspose" and not is_lenient:
             limits["output-pad"] = "output_pad_h < stride_h and output_pad_w < stride_w"

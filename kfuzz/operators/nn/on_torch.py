@@ -4,6 +4,7 @@ They take one pad for both ends of an axis. They get as much of a case's padding
 and the rest is added to the input, or cut from a transposed convolution's output.
 """
 
+from collections.abc import Iterable
 from functools import partial
 
 from kfuzz.core.case import CaseWithFacts, Facts
@@ -30,7 +31,7 @@ def _lines(function: str, case: CaseWithFacts) -> list[str]:
     convolves, dtype, given = "groups" in facts, facts["dtype"], tensor_names(facts)
     is_transposed = function == "conv_transpose2d"
     lines = [f"torch.backends.mkldnn.enabled = {facts['mkldnn']}"] if convolves else []
-    lines += [f"{name} = torch.tensor({name}, dtype=torch.{dtype})" for name in given]
+    lines += to_tensors(given, dtype)
     own = [min(facts[axis.before], facts[axis.after]) for axis in FOUR_PADS]
     if not convolves:
         own = [min(pad, k // 2) for pad, k in zip(own, per_axis(facts, "kernel"), strict=True)]
@@ -45,8 +46,15 @@ def _lines(function: str, case: CaseWithFacts) -> list[str]:
     lines.append(f"y = F.{function}({', '.join([*given, *arguments])})")
     if any(rest) and is_transposed:
         lines.append(f"y = y[:, :, {_cut(top, bottom)}, {_cut(left, right)}]")
-    lines.append("y = y.float().numpy()" if dtype == "bfloat16" else "y = y.numpy()")
-    return lines
+    return [*lines, to_numpy(dtype)]
+
+
+def to_tensors(names: Iterable[str], dtype: str) -> list[str]:
+    return [f"{name} = torch.tensor({name}, dtype=torch.{dtype})" for name in names]
+
+
+def to_numpy(dtype: str) -> str:
+    return "y = y.float().numpy()" if dtype == "bfloat16" else "y = y.numpy()"
 
 
 def _fill(function: str, dtype: str) -> str:

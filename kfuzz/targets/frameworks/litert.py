@@ -18,23 +18,23 @@ def table(kind, **fields):
     return made
 
 
-def run(operator, options, resolver, **operands):
-    """Each operand is (array, scales, zero point). The last is y, and all but x are constant."""
+def run(operator, options, resolver, fed=("x",), **operands):
+    """Each operand is (array, scales, zero point). The last is y. Those not fed are constant."""
     tensors, buffers = [], [table("Buffer")]
     for name, (array, scales, zero) in operands.items():
         kind = getattr(schema.TensorType, array.dtype.name.upper())
         tensors.append(table("Tensor", name=name, shape=array.shape, type=kind))
-        if name not in ("x", "y"):
+        if name not in (*fed, "y"):
             tensors[-1].buffer = len(buffers)
             buffers.append(table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
         if scales:
             q = table("QuantizationParameters", scale=scales, zeroPoint=[zero] * len(scales))
             q.quantizedDimension = 3 if name == "weight" and operator == "DEPTHWISE_CONV_2D" else 0
             tensors[-1].quantization = q
-    x, y = list(operands).index("x"), len(operands) - 1
+    inputs, y = [list(operands).index(name) for name in fed], len(operands) - 1
     node = table("Operator", inputs=list(range(y)), outputs=[y], builtinOptions=options)
     node.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
-    graph = table("SubGraph", tensors=tensors, inputs=[x], outputs=[y], operators=[node])
+    graph = table("SubGraph", tensors=tensors, inputs=inputs, outputs=[y], operators=[node])
     code = getattr(schema.BuiltinOperator, operator)
     codes = [table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code)]
     model = table("Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)
@@ -44,7 +44,8 @@ def run(operator, options, resolver, **operands):
         model_content=bytes(builder.Output()), experimental_op_resolver_type=resolver
     )
     interpreter.allocate_tensors()
-    interpreter.set_tensor(x, np.ascontiguousarray(operands["x"][0]))
+    for index, name in zip(inputs, fed):
+        interpreter.set_tensor(index, np.ascontiguousarray(operands[name][0]))
     interpreter.invoke()
     return interpreter.get_tensor(y)
 '''
