@@ -92,8 +92,9 @@ def requantized(
     zero = p["output_zero_point"]
     value = results.get(settings["rounding"], results["double"])
     y, events = clamped(nn_int8.wrap32(value + zero), p)
-    # A framework may round in any way on some of its code paths, which its options choose.
-    if settings["rounding"] == "any" or parse(settings.get("any_rounding_when", "False")).value(p):
+    # A framework may round in any way in some kernels, or on code paths that its options choose.
+    any_when = parse(settings.get("any_rounding_when", "False"))
+    if settings["rounding"] == "any" or any_when.value({**p, "kernel": case.kernel}):
         ways = [*results.values(), *_in_float32(sums * np.ldexp(multiplier, shift - 31))]
         admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
         y = replace(y, low=admitted.min(axis=0), high=admitted.max(axis=0))
