@@ -85,6 +85,8 @@ MATMUL = Binding(
         "dtype": DTYPES,
         "one-scale": f"not {INT8} or out_dtype == 'int32' or per_tensor or n == 1",
         "no-clamp": UNCLAMPED,
+        # The kernel for int32 outputs multiplies plain integers, and is given no zero points.
+        "plain-raw-sums": "out_dtype != 'int32' or (a_zero_point == 0 and b_zero_point == 0)",
     },
     _OPTIONS,
     {"scale_divisor": str(DIVISOR)},

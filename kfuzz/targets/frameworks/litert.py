@@ -55,5 +55,9 @@ class LiteRT(Framework):
     name = "litert"
     distributions = "ai.edge.litert(.nightly)?"
     preamble = PREAMBLE
-    # The other paths round once or twice by operator and by tile, or multiply in float32.
-    arithmetic = MappingProxyType({"any_rounding_when": "resolver != 'reference'"})
+    # The other paths round once or twice by operator and by tile, or multiply in float32. The
+    # reference FULLY_CONNECTED multiplies in float64, on purpose:
+    # https://github.com/google-ai-edge/LiteRT/issues/8567
+    arithmetic = MappingProxyType(
+        {"any_rounding_when": "resolver != 'reference' or kernel == 'nn.fully_connected'"}
+    )
