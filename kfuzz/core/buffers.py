@@ -10,6 +10,7 @@ from kfuzz.core.case import Array, Facts
 
 LAYOUTS = ("NCHW", "NHWC")
 WEIGHT_LAYOUTS = ("OIHW", "OHWI", "1HWO", "IOHW", "HWIO")
+PLAIN = "plain"  # the order of a tensor that is no image, and that no layout rearranges
 SCRATCH_ALIGN = 16
 
 
@@ -35,7 +36,7 @@ class Buffers:
 
     def axes(self, order: str, rank: int) -> tuple[int, ...]:
         """Which of the case's axes each of the kernel's is. `order` is that of an `Input`."""
-        if rank != len(order):
+        if order == PLAIN or rank != len(order):
             return tuple(range(rank))
         wanted = self.layout if order == "NCHW" else (self.weights or order).replace("1", "I")
         return tuple(map(order.index, wanted))

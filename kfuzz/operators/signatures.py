@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from kfuzz.core.buffers import PLAIN
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located
@@ -19,7 +20,7 @@ from kfuzz.space.space import Space
 from kfuzz.space.where import check_types, read_condition, read_expression
 
 _RESERVED = ("data", "kernel", "true", "false", *FUNCTIONS)
-ORDERS = ("NCHW", "OIHW", "IOHW")
+ORDERS = ("NCHW", "OIHW", "IOHW", PLAIN)
 
 
 def signature_of(

@@ -62,7 +62,8 @@ class Tensor:
     shape: Sequence[int | str]  # numbers, knobs, facts, products of knobs, and one "*list" at most
     _: KW_ONLY
     when: str | None = None  # a flag or a condition, for an input that a case may lack
-    order: str | None = None  # of four axes: OIHW for an input named weight, and else NCHW
+    # Of four axes: by default OIHW for an input named weight, and else NCHW. "plain" is no image.
+    order: str | None = None
     transposed: str | None = None  # a flag that swaps its last two axes
 
 

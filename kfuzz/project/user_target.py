@@ -282,7 +282,7 @@ def _further_outputs(kernel: Kernel) -> Iterator[str]:
 def _one_input_channel(signature: Signature) -> Iterator[Rule]:
     """The weight layout 1HWO has no axis for a filter's input channels."""
     for spec in signature.inputs.values():
-        if signature.has_images and "I" in spec.order and len(spec.shape) == 4:
+        if signature.has_images and spec.is_image and "I" in spec.order:
             length = spec.axes_at(signature.defaults)[spec.order.index("I")]
             if length.names:
                 yield Rule("1HWO", f"{length} == 1", enforced=False)

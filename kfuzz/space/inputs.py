@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kfuzz.core.buffers import PLAIN
 from kfuzz.core.case import Array, Facts
 from kfuzz.space.conditions import Condition, Expression, parse_expression
 from kfuzz.space.knobs import KnobList
@@ -17,12 +18,17 @@ class Input:
     # Each is one length, or a list of them for a tensor whose rank varies. There is one at most.
     shape: tuple[Expression | KnobList, ...]
     when: Condition | None = None  # says that it is there, for an optional input
-    order: str = "NCHW"  # of its axes, if it has four; a weight's is OIHW or IOHW
+    order: str = "NCHW"  # of its axes, if it has four; or OIHW or IOHW for a weight, or PLAIN
     transposed: Condition | None = None  # says that its last two axes are swapped
 
     @cached_property
     def varying_axes(self) -> KnobList | None:
         return next((axis for axis in self.shape if isinstance(axis, KnobList)), None)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it has four axes that its `order` names, as a convolution's weight does too."""
+        return self.order != PLAIN and len(self.shape) == len(self.order) and not self.varying_axes
 
     @cached_property
     def has_product(self) -> bool:

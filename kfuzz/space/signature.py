@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from kfuzz.core.buffers import PLAIN
 from kfuzz.core.case import Case, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.limits import Rule
 from kfuzz.space.conditions import Condition, Expression, parse
@@ -53,8 +54,15 @@ class Signature:
 
     @property
     def has_images(self) -> bool:
-        """Whether a tensor of four axes is NCHW. Where ranks vary, four is a rank like any."""
-        return not any(spec.varying_axes for spec in self.inputs.values())
+        """Whether an output of four axes is NCHW, and a target's layout applies.
+
+        Where ranks vary, four is a rank like any. Outputs are not declared, so they are taken for
+        images unless an input is declared plain and no other is an image.
+        """
+        inputs = self.inputs.values()
+        if any(spec.varying_axes for spec in inputs):
+            return False
+        return any(spec.is_image for spec in inputs) or all(spec.order != PLAIN for spec in inputs)
 
     def admits(self, facts: Facts) -> bool:
         return not self.broken_rules(facts)

@@ -19,7 +19,7 @@ from kfuzz.strategies.matrices import ATTENTION
 # The usual scales of these head sizes, the powers of two first, and two that are usual for none.
 _HEAD_SIZES = (1, 4, 16, 64, 256, 2, 8, 32, 128, 3, 5, 40, 80, 96)
 SCALES = (*(1 / math.sqrt(size) for size in _HEAD_SIZES), 0.3, 2.0)
-_KEYS = Tensor("dtype", ("batch", "kv_heads", "kv_length", "head_size"))
+_KEYS = Tensor("dtype", ("batch", "kv_heads", "kv_length", "head_size"), order="plain")
 _MASK_SHAPE = (
     "batch if mask_per_batch else 1",
     "heads if mask_per_head else 1",
@@ -95,11 +95,16 @@ add_kernel(
     "nn.attention",
     summary="scaled dot-product attention, with grouped key heads and a causal mask",
     inputs={
-        "q": Tensor("dtype", ("batch", "kv_heads * group_heads", "q_length", "head_size")),
+        "q": Tensor(
+            "dtype", ("batch", "kv_heads * group_heads", "q_length", "head_size"), order="plain"
+        ),
         "k": _KEYS,
         "v": _KEYS,
         "mask": Tensor(
-            "'uint8' if mask_kind == 'boolean' else dtype", _MASK_SHAPE, when="has_mask"
+            "'uint8' if mask_kind == 'boolean' else dtype",
+            _MASK_SHAPE,
+            when="has_mask",
+            order="plain",
         ),
     },
     knobs={

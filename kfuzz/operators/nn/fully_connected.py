@@ -42,8 +42,8 @@ add_kernel(
     "nn.fully_connected",
     summary="a fully connected layer, with an optional bias",
     inputs={
-        "x": Tensor("dtype", ("batch", "channels")),
-        "weight": Tensor("dtype", ("filters", "channels")),
+        "x": Tensor("dtype", ("batch", "channels"), order="plain"),
+        "weight": Tensor("dtype", ("filters", "channels"), order="plain"),
         "bias": Tensor(f"'int32' if {INT8} else dtype", ("filters",), when="has_bias"),
         **common.scale_inputs("filters"),
     },
