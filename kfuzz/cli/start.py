@@ -2,9 +2,10 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import jinja2
 import typer
@@ -18,25 +19,41 @@ from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.patterns import NEWEST_EDITION
 from kfuzz.space.knobs import Role
+from kfuzz.space.signature import Signature
 from kfuzz.targets.native.build import RUNTIME, program
 
 STARTERS = Path(__file__).with_name("starters")
 SUFFIXES = {"c": "c", "c++": "cc", "cpp": "cc", "python": "py"}
 BOARDS = {"qemu-m55": ("port.c", "cortex_m55.c", "cortex_m55.ld")}
 
+# What a kernel is likely to work on in blocks: the first of these that are axes of its inputs.
+TILED_AXES = (("m", "k", "n"), ("q_length", "kv_length", "head_size"), ("channels", "filters"))
+EXAMPLE_TILE = 16
+
+
+class StandIn(NamedTuple):
+    """A plain loop that holds the place of the user's kernel."""
+
+    template: str  # NAME.c.jinja
+    supports: list[str]  # the cases that the loop takes
+
+
+_FLOAT32 = "dtype == float32"
+_INT8, _ALL_INT8 = "dtype == int8", "dtype == out_dtype == int8"
 _NO_INSERTION = "ins_h == ins_w == ins_last_h == ins_last_w == 0"
-# The kernels for which adapter.jinja has a loop to stand in, and the cases that the loop takes.
 STAND_INS = {
-    "nn.conv2d": ["dtype == float32"],
-    "nn.conv_transpose2d": ["dtype == float32"],
-    "nn.avg_pool2d": ["dtype == float32", "not ceil_mode"],
-    "nn.max_pool2d": ["dtype == float32"],
-    "nn.matmul": ["dtype == float32"],
-    "cv18xx.depthwise": ["dtype == out_dtype == int8", "has_weight", _NO_INSERTION],
-    "cv18xx.depthwise_same": ["dtype == out_dtype == int8"],
-    "cv18xx.depthwise_same_pad": ["dtype == out_dtype == int8"],
-    "cv18xx.avg_pool": ["dtype == int8", _NO_INSERTION],
-    "cv18xx.max_pool": ["dtype == int8"],
+    "nn.conv2d": StandIn("convolution", [_FLOAT32]),
+    "nn.conv_transpose2d": StandIn("convolution", [_FLOAT32]),
+    "nn.avg_pool2d": StandIn("avg_pool", [_FLOAT32, "not ceil_mode"]),
+    "nn.max_pool2d": StandIn("max_pool", [_FLOAT32]),
+    "nn.matmul": StandIn("matmul", [_FLOAT32]),
+    "nn.fully_connected": StandIn("fully_connected", [_FLOAT32]),
+    "nn.attention": StandIn("attention", [_FLOAT32]),
+    "cv18xx.depthwise": StandIn("cv18xx_sum", [_ALL_INT8, "has_weight", _NO_INSERTION]),
+    "cv18xx.depthwise_same": StandIn("cv18xx_sum", [_ALL_INT8]),
+    "cv18xx.depthwise_same_pad": StandIn("cv18xx_sum", [_ALL_INT8]),
+    "cv18xx.avg_pool": StandIn("cv18xx_sum", [_INT8, _NO_INSERTION]),
+    "cv18xx.max_pool": StandIn("cv18xx_max", [_INT8]),
 }
 
 
@@ -101,8 +118,9 @@ def _starter(kernel: Kernel, language: str, board: str | None) -> dict[str, byte
             keep_trailing_newline=True,
         ),
     )
+    in_c = STAND_INS[kernel.name].template if kernel.name in STAND_INS else "adapter"
     names = {
-        f"adapter.{suffix}": "adapter.py" if suffix == "py" else "adapter.c",
+        f"adapter.{suffix}": "adapter.py" if suffix == "py" else f"{in_c}.c",
         config_file.NAME: config_file.NAME,
         "test_kernel.py": "test_kernel.py",
     }
@@ -132,18 +150,31 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         name: each.dtype_at(plain) for name, each in signature.inputs.items() if each.present(plain)
     }
     typed = [f"dtype == {plain['dtype']}"] if "dtype" in signature.knobs else []
+    stand_in = STAND_INS.get(kernel.name)
+    channels = ("channels",) if "channels" in signature.names else ()
+    tiled = next(filter(signature.axes.issuperset, TILED_AXES), channels)
+    weight = signature.inputs.get("weight")
     return {
         "kernel": kernel.name,
         "signature": signature,
         "settings": kernel.settings,
-        "stand_in": kernel.name in STAND_INS,
-        "supports": STAND_INS.get(kernel.name, typed),
+        "has_loop": stand_in is not None,
+        "supports": stand_in.supports if stand_in else typed,
+        "example_supports": _example_supports(signature, tiled),
+        "tiles": [f"{axis} = {EXAMPLE_TILE}" for axis in tiled],
+        "has_weight_layout": bool(signature.has_images and weight and weight.is_image),
         "integers": [knob.name for knob in knobs if isinstance(knob.default, int)] + sizes,
         "lists": list(signature.list_params.values()),
         "edition": NEWEST_EDITION,
         "floats": [knob.name for knob in knobs if isinstance(knob.default, float)],
         "types": {name: DTYPES[dtype].c_type for name, dtype in dtypes.items()},
     }
+
+
+def _example_supports(signature: Signature, tiled: Sequence[str]) -> str:
+    if "stride_h" in signature.names:
+        return "stride_h <= 2"
+    return f"{tiled[-1]} <= 256" if tiled else "footprint <= 20000"
 
 
 def build(
