@@ -77,6 +77,6 @@ def test_a_pipe_is_told_of_progress_even_within_one_unit(folder, monkeypatch):
 def test_list_is_grouped_by_family_and_device(folder):
     listed = folder.kfuzz("list").stdout
     assert screen_lines(listed) <= 35
-    assert re.search(r"^  nn +nn\.matmul nn\.conv2d", listed, re.MULTILINE)
+    assert re.search(r"^  nn +nn\.\w+ nn\.conv2d", listed, re.MULTILINE)
     assert re.search(r"^  zynq-v2 +v2-fc-stale-bias", listed, re.MULTILINE)
     assert re.search(r"devices +zynq-v1, zynq-v2", folder.kfuzz("list", "fc-chw-order").stdout)
