@@ -54,11 +54,39 @@ class Plane(msgspec.Struct):
     shape: list[int] = []  # of the whole output
 
 
+class Tile(msgspec.Struct, omit_defaults=True):
+    size: int
+    source: str  # "target" if that declares it, or else "trigger" or "pattern"
+    condition: str = ""  # of the trigger
+
+
+class MatrixAxis(msgspec.Struct, omit_defaults=True):
+    name: str
+    length: int
+    fact: str = ""  # that is its length
+    tile: Tile | None = None
+    inputs: list[str] = []  # those that have it, for an axis that the output lacks
+
+
+class Matrix(msgspec.Struct):
+    """The last two axes of an output, whole, where its first wrong element is."""
+
+    index: list[int]  # on the axes before them
+    axes: list[MatrixAxis]  # the rows and the columns; with only one, there is one row
+    regions: list[list[int]]  # the wrong rectangles, each as top, left, height and width
+    block: int = 1  # above 1, the regions cover each square of this side that has a wrong element
+    inner: list[MatrixAxis] = []  # axes of the inputs alone, on which the trigger names a tile
+
+
 class Mismatch(msgspec.Struct):
     output: str
     points: list[Point]  # the first few that are wrong
     pattern: list[str]  # the error's shape, in words
     plane: Plane | None = None
+    # Only for a kernel that declares `output_axes`:
+    axes: list[str] = []  # a name for each axis of the output, or "" where it has none
+    where: str = ""  # the wrong places of this one case, in words
+    matrix: Matrix | None = None
 
 
 class Check(msgspec.Struct):

@@ -11,7 +11,6 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.devices.defects import VENDOR_DEFECTS
-from kfuzz.operators.registry import KERNELS
 from kfuzz.output import finding_text, overview
 from kfuzz.output.overview import Pairing, Status
 from kfuzz.output.text import subject_name
@@ -71,18 +70,6 @@ def cards(
         return Card(finding, status, places.get(finding.id, [own]))
 
     return {status: [card(each, status) for each in group] for status, group in groups.items()}
-
-
-def parameters(finding: Finding) -> tuple[list[str], list[str]]:
-    """Those that are off their defaults, and the rest."""
-    kernel = KERNELS.get(finding.case.kernel)
-    defaults = kernel.signature.defaults if kernel else {}
-    changed: list[str] = []
-    rest: list[str] = []
-    for name, value in finding.case.params.items():
-        shown = f"0x{value:04X}" if name.endswith("_fp") and isinstance(value, int) else value
-        (rest if defaults.get(name) == value else changed).append(f"{name}={shown}")
-    return changed, rest
 
 
 def values(record: tensors.TensorRecord) -> str:

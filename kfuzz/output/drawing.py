@@ -196,11 +196,15 @@ def slice_shown(finding: Finding) -> Slice | None:
     if len(axes) > 2 or not all(0 <= axis < rank for axis in axes):  # the file is damaged
         return None
     kernel = KERNELS.get(finding.case.kernel)
-    is_image = rank == len(_IMAGE_AXES) and kernel is not None and kernel.signature.has_images
+    names = finding.mismatch.axes if finding.mismatch else []
+    if not names and kernel and kernel.signature.has_images and not kernel.output_axes:
+        names = list(_IMAGE_AXES)
+    if len(names) != rank:
+        names = [""] * rank
     index = list(map(str, plane.corner))
 
     def along(axis: int, count: int, letter: str) -> MapAxis:
-        index[axis] = _IMAGE_AXES[axis] if is_image else letter
+        index[axis] = names[axis] or letter
         start = plane.corner[axis]
         length = plane.shape[axis] if len(plane.shape) == rank else None
         return MapAxis(index[axis], range(start, start + count), length)
@@ -219,7 +223,7 @@ class HeatMap(NamedTuple):
     rows: list[list[Cell]]
 
 
-def heat_maps(plane: Plane) -> list[HeatMap]:
+def heat_maps(plane: Plane, expected: str = "Expected", actual: str = "Actual") -> list[HeatMap]:
     """Expected and actual share a scale, so that equal values look alike."""
     largest = _largest([*plane.expected, *plane.actual])
     gaps = [
@@ -227,8 +231,8 @@ def heat_maps(plane: Plane) -> list[HeatMap]:
         for rows in zip(plane.expected, plane.actual, plane.wrong, strict=False)
     ]
     return [
-        _heat_map("Expected", plane.expected, plane.wrong, largest),
-        _heat_map("Actual", plane.actual, plane.wrong, largest),
+        _heat_map(expected, plane.expected, plane.wrong, largest),
+        _heat_map(actual, plane.actual, plane.wrong, largest),
         _heat_map("Difference", gaps, plane.wrong, _largest(gaps)),
     ]
 

@@ -10,6 +10,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, OtherSymptom, Trigger, finish_command
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
+from kfuzz.output import error_text
 from kfuzz.space.conditions import all_of
 
 WIDTH = 100
@@ -87,15 +88,14 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     yield "params", _changed(finding.case)
     for name, tensor in finding.case.inputs.items():
         yield name, _tensor(tensor)
-    pattern = finding.mismatch.pattern if finding.mismatch else []
-    yield "error", "; ".join([finding.message, *pattern])
-    if finding.mismatch:
-        for point in finding.mismatch.points:
-            place = f"{finding.mismatch.output}{point.index}"
-            yield "", f"{place}: expected {point.expected}, got {point.actual}"
+    yield "error", error_text.error(finding)
+    for point in error_text.points(finding):
+        yield "", point
+    if pattern := error_text.pattern(finding):
+        yield "pattern", f"as the case was varied, {pattern}"
     for other in finding.other_symptoms[:ALSO_SHOWN]:
         yield "also", also_shows(finding, other)
-    for note in finding.notes:
+    for note in error_text.notes(finding):
         yield "note", note
     if finding.build:
         yield "build", build(finding)
@@ -126,20 +126,26 @@ def call(record: CaseRecord) -> str:
     return "; ".join([f"params {_changed(record)}", *inputs])
 
 
-def _changed(record: CaseRecord) -> str:
+def parameters(record: CaseRecord) -> tuple[list[str], list[str]]:
+    """Those that are off their defaults, and the rest."""
     kernel = KERNELS.get(record.kernel)
     defaults = kernel.signature.defaults if kernel else {}
-    changed = []
+    changed: list[str] = []
+    rest: list[str] = []
     for name, value in record.params.items():
-        if defaults.get(name) == value:
-            continue
-        if name.endswith("_fp") and isinstance(value, int):  # the bits of a bf16
-            changed.append(f"{name}=0x{value:04X}")
-        else:
-            changed.append(f"{name}={value}")
-    if not changed:
-        return "all at their defaults"
-    return " ".join(changed)
+        (rest if defaults.get(name) == value else changed).append(f"{name}={_value(name, value)}")
+    return changed, rest
+
+
+def _value(name: str, value: object) -> str:
+    if name.endswith("_fp") and isinstance(value, int):  # the bits of a bf16
+        return f"0x{value:04X}"
+    # The finding's file has every digit.
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _changed(record: CaseRecord) -> str:
+    return " ".join(parameters(record)[0]) or "all at their defaults"
 
 
 def build(finding: Finding) -> str:

@@ -7,9 +7,19 @@ import jinja2
 from markupsafe import Markup
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.nouns import plural_of
 from kfuzz.core.printable import printable
 from kfuzz.core.results import PastRun, Summary
-from kfuzz.output import cards, commands, coverage_html, drawing, finding_text, overview
+from kfuzz.output import (
+    cards,
+    commands,
+    coverage_html,
+    drawing,
+    error_text,
+    finding_text,
+    matrix_drawing,
+    overview,
+)
 from kfuzz.output.basis import basis
 from kfuzz.output.overview import Pairing, Status
 
@@ -69,9 +79,12 @@ def _template() -> jinja2.Template:
         clipped=overview.clipped,
         coverage=overview.coverage,
         coverage_panels=coverage_html.panels,
+        error_text=error_text,
+        matrix_pictures=matrix_drawing.pictures,
+        plural_of=plural_of,
         heat_maps=drawing.heat_maps,
         needs=finding_text.needs,
-        parameters=cards.parameters,
+        parameters=finding_text.parameters,
         percent=overview.percent,
         plural=finding_text.plural,
         trace_parts=cards.trace_parts,

@@ -10,7 +10,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.core.tensors import BULKY
-from kfuzz.output import overview
+from kfuzz.output import error_text, overview
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import describe, headline, plural
 from kfuzz.output.overview import STACK_SHOWN, Pairing, Status, clipped
@@ -67,7 +67,7 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
         count = plural(len(new), "new finding")
         if provisional := sum(finding.provisional for finding in new):
             count += f" ({provisional} provisional)"
-        message = f"{count}: {clipped(new[0].message) or new[0].kind}"
+        message = f"{count}: {clipped(error_text.error(new[0])) or new[0].kind}"
         _add(case, "failure", "\n\n".join(map(_brief, new)), type=new[0].kind, message=message)
     elif not tally.cases:
         _add(case, "skipped", message=clipped(tally.refusal) or "no case was checked")

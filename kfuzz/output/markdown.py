@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
-from kfuzz.output import commands, overview
+from kfuzz.output import commands, error_text, overview
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import PROVISIONAL, how_well, needs, plural
 from kfuzz.output.overview import Status, clipped
@@ -77,12 +77,14 @@ def _in_full(finding: Finding) -> Iterator[str]:
         if checked := how_well(finding.trigger):
             lines.append(f"- Checked: {checked}.")
     if finding.message:
-        lines.append(f"- Error: {_code(finding.message)}")
+        lines.append(f"- Error: {_code(error_text.error(finding))}")
+    if pattern := error_text.pattern(finding):
+        lines.append(f"- Pattern, as the case was varied: {_code(pattern)}")
     if finding.regression:
         lines.append("- It is a regression: it was fixed, and has come back.")
     if finding.after:
         lines.append(f"- It fails only after {plural(len(finding.after), 'earlier call')}.")
-    lines += (f"- Note: {_prose(note)}" for note in finding.notes)
+    lines += (f"- Note: {_prose(note)}" for note in error_text.notes(finding))
     if not finding.repeats:
         lines.append("- It did not repeat in a fresh process.")
     yield "\n".join(lines)

@@ -45,6 +45,13 @@ class Remainder(NamedTuple):
     value: int
 
 
+class Modulus(NamedTuple):
+    """`name % divisor`"""
+
+    name: str
+    divisor: int
+
+
 class Expression:
     """Two expressions are equal if their texts are."""
 
@@ -176,6 +183,14 @@ class Condition(Expression):
                 comparators=[ast.Constant(int(value))],
             ):
                 return Remainder(name, divisor, value)
+        return None
+
+    @property
+    def modulus(self) -> Modulus | None:
+        """The remainder that it compares in any way, as `n % 16 != 0` and `n % 16 > 8` do."""
+        match self.tree:
+            case ast.Compare(left=ast.BinOp(ast.Name(name), ast.Mod(), ast.Constant(int(divisor)))):
+                return Modulus(name, divisor)
         return None
 
     @property

@@ -83,7 +83,7 @@ def wrong_in(shape, *where):
     difference = Difference(
         output="y", expected=Expected(expected), actual=actual, wrong=actual != expected
     )
-    return finding(mismatch=describe.mismatch(difference))
+    return finding(mismatch=describe.wrong_values(difference))
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,17 @@
 """Says what is wrong with an output: where, by how much, and in what pattern."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.dtypes import dtype_of
-from kfuzz.core.finding import Mismatch, Plane, Point
+from kfuzz.core.finding import Finding, Mismatch, Plane, Point
 from kfuzz.core.oracle import Difference, bits
 from kfuzz.core.target import Trace
 from kfuzz.core.tensors import number
-from kfuzz.engine.comparison import Verdict
+from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.diagnose import axis_patterns, matrix, places
 from kfuzz.space.input_values import with_values
 
 POINTS_SHOWN = 4
@@ -18,6 +19,7 @@ PLANE = 12  # rows and columns
 JOBS_SHOWN = 3
 COMMANDS_SHOWN = 8  # the last ones, since many loads may come before the one that computes
 LEAST_SAMPLES = 8
+AGREEING = 0.95  # of the failures, since a few may be another fault's doing
 AXES = ("image", "channel", "row", "column")
 
 
@@ -41,7 +43,25 @@ def _off_by_one(difference: Difference | None) -> bool:
     return bool(distances.min() == 1 and np.isin(distances, (1, whole_range)).all())
 
 
-def mismatch(difference: Difference) -> Mismatch:
+def mismatch(difference: Difference, comparison: Comparison, case: CaseWithFacts) -> Mismatch:
+    found, wrong = wrong_values(difference), difference.wrong
+    axes = _declared_axes(comparison, difference.output)
+    if axes and wrong.ndim:
+        whole, *names = places.with_names(wrong, list(axes))[1]
+        unnamed = wrong.ndim - len(names)
+        found.axes = [whole, *names] if unnamed == 1 else [""] * unnamed + names
+        found.where = places.where(wrong, list(axes))
+        first = found.points[0].index
+        found.matrix = matrix.matrix(wrong, first, axes, case.facts, comparison.space)
+    return found
+
+
+def _declared_axes(comparison: Comparison, output: str) -> Mapping[str, str]:
+    return comparison.kernel.output_axes if output == "y" else {}
+
+
+def wrong_values(difference: Difference) -> Mismatch:
+    """What can be said without knowing the kernel."""
     expected, points = difference.expected, []
     for flat in np.flatnonzero(difference.wrong)[:POINTS_SHOWN]:
         index = tuple(map(int, np.unravel_index(flat, difference.wrong.shape)))
@@ -103,21 +123,52 @@ def outline(trace: Trace) -> Trace:
 
 
 @np.errstate(invalid="ignore")  # a wrong float may be a signalling NaN
-def pattern(differences: list[Difference], has_images: bool) -> list[str]:
-    """What holds of every one of these failures, and can be seen in at least one."""
-    claims = [dict(_claims(difference, has_images)) for difference in differences]
+def add_pattern(finding: Finding, differences: list[Difference], comparison: Comparison) -> None:
+    """Adds what these failures of its fault have in common, and the tiles that are then known."""
+    found, kernel, space = finding.mismatch, comparison.kernel, comparison.space
+    assert found is not None
+    # Which elements differ from a part of the batch depends mostly on which part was tried first.
+    if len(differences) < LEAST_SAMPLES or finding.kind == "batch-variance":
+        differences = []
+    axes = _declared_axes(comparison, found.output)
+    if not axes:
+        has_images = kernel.signature.has_images and not kernel.output_axes
+        claims = [
+            dict(_place_claims(each, has_images)) | dict(_value_claims(each))
+            for each in differences
+        ]
+        found.pattern = _agreed(claims, AGREEING)
+        return
+    by_fact = matrix.triggers_tiles(finding.trigger.needs if finding.trigger else [])
+    tiles = {name: list(space.tiles(fact)) for name, fact in axes.items()}
+    for name, fact in axes.items():
+        if fact in by_fact:
+            tiles[name].append(by_fact[fact].size)
+    differences = [each for each in differences if each.output == found.output]
+    texts, by_name = axis_patterns.pattern([each.wrong for each in differences], list(axes), tiles)
+    found.pattern = texts + _agreed([dict(_value_claims(each)) for each in differences], 1)
+    if found.matrix:
+        matrix.add_tiles(found.matrix, by_fact, by_name, space)
+        found.matrix.inner = matrix.inner_axes(by_fact, axes, finding.facts, space)
+
+
+def _agreed(claims: list[dict[str, bool]], share: float) -> list[str]:
+    """What holds of this share of the failures, and can be seen in at least one.
+
+    Each failure gives the statements that are true of it, and whether each could have been false.
+    """
     seen = dict.fromkeys(text for each in claims for text, shown in each.items() if shown)
-    # A few may be another fault's doing.
-    agreed = [text for text in seen if sum(text in each for each in claims) >= 0.95 * len(claims)]
-    return agreed if len(claims) >= LEAST_SAMPLES else []
+    return [text for text in seen if sum(text in each for each in claims) >= share * len(claims)]
 
 
-def _claims(difference: Difference, has_images: bool) -> Iterator[tuple[str, bool]]:
-    """Each statement that is true of the error, and whether it could have been false."""
+def _place_claims(difference: Difference, has_images: bool) -> Iterator[tuple[str, bool]]:
     wrong = difference.wrong
     for axis, name in _named_axes(wrong.ndim, has_images):
-        others = tuple(other for other in range(wrong.ndim) if other != axis)
-        yield from _places(name, np.flatnonzero(wrong.any(axis=others)), wrong.shape[axis])
+        yield from _places(name, places.along(wrong, axis), wrong.shape[axis])
+
+
+def _value_claims(difference: Difference) -> Iterator[tuple[str, bool]]:
+    wrong = difference.wrong
     got = difference.actual[wrong]
     if _off_by_one(difference):
         want = difference.expected.value[wrong]

@@ -66,7 +66,7 @@ def draft(
     """The finding as first seen. `issues` are those that explain it."""
     failure = verdict.failure
     assert failure is not None
-    record = to_record(comparison.kernel.signature, case)
+    record, difference = to_record(comparison.kernel.signature, case), failure.difference
     finding = Finding(
         format=FORMAT,
         id="",
@@ -80,7 +80,7 @@ def draft(
         against=comparison.against.name if comparison.against else None,
         defects=None if comparison.defects is None else list(comparison.defects),
         breaks=breaks,
-        mismatch=describe.mismatch(failure.difference) if failure.difference else None,
+        mismatch=describe.mismatch(difference, comparison, case) if difference else None,
         origin=origin,
         facts=without_values(describe.observed(case, verdict)),
         case=record,
@@ -237,7 +237,7 @@ def _add_what_triage_saw(finding: Finding, triage: Triage, trials: Trials) -> No
     if finding.mismatch:
         found = (each.verdict.failure for each in failures[:PATTERN_SAMPLES])
         differences = [each.difference for each in found if each and each.difference]
-        finding.mismatch.pattern = describe.pattern(differences, trials.signature.has_images)
+        describe.add_pattern(finding, differences, trials.comparison)
     if finding.breaks:
         return
     passes = [each for each in triage.probes.samples if each.verdict.failure is None]

@@ -1,0 +1,148 @@
+"""Says where all the failures of one fault lie, in the words of its kernel's `output_axes`.
+
+A *claim* is a set of places on one axis, such as its partial last tile. Of the claims that hold of
+every failure, the one that leaves the least room is made. It implies most of the others.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array
+from kfuzz.core.nouns import plural_of
+from kfuzz.engine.diagnose.places import along, with_names
+
+USUAL_TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3, 6, 12, 24, 48, 96)
+# A claim is made only if one wrong element, placed at random in each shape of output that failed,
+# would meet it less often than this. Shapes are counted, not failures, since triage runs one shape
+# many times with much the same data.
+CHANCE = 1e-3
+LEAST_SHAPES = 3  # in which the claim could have been false
+# The share of the failures that must reach a limit such as "the last 3". Any failures have a
+# farthest place, but it means something only if they keep stopping there.
+REACHING = 0.25
+USUALLY = 0.75
+
+
+class Seen(NamedTuple):
+    """One failure, along one axis."""
+
+    places: Array
+    length: int
+    shape: tuple[int, ...]
+
+
+class Claim(NamedTuple):
+    text: str
+    allows: Callable[[Array, int], Array]  # which of these places, on an axis of this length
+    tile: int | None = None
+
+
+class Pattern(NamedTuple):
+    texts: list[str]
+    tiles: dict[str, int]  # the tile that is spoken of, by the axis's name
+
+
+def pattern(
+    masks: Sequence[Array], declared: Sequence[str], tiles: Mapping[str, list[int]]
+) -> Pattern:
+    """`tiles` has, by an axis's name, those that the target or the trigger gives it."""
+    masks = [each for each in masks if each.ndim >= len(declared)]
+    if not masks:
+        return Pattern([], {})
+    names = with_names(masks[0], declared)[1]
+    masks = [with_names(each, declared)[0] for each in masks]
+    claims: dict[int, Claim] = {}
+    for axis, name in enumerate(names):
+        seen = [Seen(along(each, axis), each.shape[axis], each.shape) for each in masks]
+        # A tile of matrices would run across several leading axes, which no kernel's does.
+        sizes = list(dict.fromkeys([*tiles.get(name, []), *USUAL_TILES])) if axis else []
+        if claim := _most_telling(list(_claims(name, seen, sizes)), seen):
+            claims[axis] = claim
+    texts = {axis: claim.text for axis, claim in claims.items()}
+    rows, columns = len(names) - 2, len(names) - 1
+    for confined, other in ((rows, columns), (columns, rows)):
+        if len(declared) > 1 and confined in texts and other not in texts:
+            texts[confined] += _throughout(masks, confined, other, names[other])
+    named = {names[axis]: claim.tile for axis, claim in claims.items() if claim.tile}
+    return Pattern(list(texts.values()), named)
+
+
+def _most_telling(claims: Sequence[Claim], seen: Sequence[Seen]) -> Claim | None:
+    """In a tie, the earlier."""
+    shapes = Counter(length for length, _ in {(each.length, each.shape) for each in seen})
+    best, least = None, math.log(CHANCE)
+    for claim in claims:
+        if not all(claim.allows(each.places, each.length).all() for each in seen):
+            continue
+        shares = {length: claim.allows(np.arange(length), length).mean() for length in shapes}
+        witnesses = sum(count for length, count in shapes.items() if shares[length] < 1)
+        chance = sum(count * math.log(shares[length]) for length, count in shapes.items())
+        if witnesses >= LEAST_SHAPES and chance < least:
+            best, least = claim, chance
+    return best
+
+
+def _claims(name: str, seen: Sequence[Seen], tiles: Sequence[int]) -> Iterator[Claim]:
+    """The plainest first. They need not be true."""
+    many = plural_of(name)
+    firsts, lasts = ([int(each.places[end]) for each in seen] for end in (0, -1))
+    depths = [each.length - first for each, first in zip(seen, firsts, strict=True)]
+    start, end, depth = min(firsts), max(lasts), max(depths)
+    enough = REACHING * len(seen)
+
+    if depths.count(depth) >= enough:
+        text = name if depth == 1 else f"{depth} {many}"
+        yield Claim(f"only the last {text}", lambda at, length: at >= length - depth)
+    starts, ends = start > 0 and firsts.count(start) >= enough, lasts.count(end) >= enough
+    if ends:
+        text = name if end == 0 else f"{end + 1} {many}"
+        yield Claim(f"only the first {text}", lambda at, _: at <= end)
+    if starts:
+        text = f"never the first {name}" if start == 1 else f"only {many} from {start} on"
+        yield Claim(text, lambda at, _: at >= start)
+    if starts and ends and any(each.length > end + 1 for each in seen):
+        text = f"{name} {start}" if start == end else f"{many} {start} to {end}"
+        yield Claim(f"only {text}", lambda at, _: (start <= at) & (at <= end))
+    for tile in tiles:
+        yield from _tile_claims(name, seen, tile)
+
+
+def _tile_claims(name: str, seen: Sequence[Seen], tile: int) -> Iterator[Claim]:
+    def claim(text: str, allows: Callable[[Array, int], Array]) -> Claim:
+        return Claim(f"only {text}", allows, tile)
+
+    def is_usual(holds: Callable[[Seen], object]) -> bool:
+        longer = [each for each in seen if each.length > tile]
+        return sum(bool(holds(each)) for each in longer) >= max(REACHING * len(longer), 1)
+
+    many = plural_of(name)
+    # What lies in a tile of 16 lies in one of 32 too. It is the tile's only if it reaches the edge.
+    if is_usual(lambda each: each.places[0] % tile == 0):
+        yield claim(f"the partial last tile of {tile} {many}", lambda at, n: at >= n - n % tile)
+        yield claim(f"the last tile of {tile} {many}", lambda at, n: at >= (n - 1) // tile * tile)
+    if is_usual(lambda each: (each.places[-1] + 1) % tile == 0):
+        yield claim(f"whole tiles of {tile} {many}", lambda at, n: at < n - n % tile)
+    if len({each.shape for each in seen if len(each.places) > 1}) >= LEAST_SHAPES:
+        offset = int(seen[0].places[0]) % tile
+        place = {0: f"the first {name}", tile - 1: f"the last {name}"}.get(offset)
+        text = f"{place or f'{name} {offset}'} of each tile of {tile}"
+        if tile == 2:
+            text = f"{'odd' if offset else 'even'} {many}"
+        yield claim(text, lambda at, _: at % tile == offset)
+
+
+def _throughout(masks: Sequence[Array], confined: int, other: int, name: str) -> str:
+    """Whether each matrix that is wrong at all is so along the whole of its other axis."""
+    telling = [each for each in masks if each.shape[other] > 1]
+    if len({each.shape for each in telling}) < LEAST_SHAPES:
+        return ""
+    lines = (each.any(axis=confined) for each in telling)
+    share = np.mean([(each.all(axis=-1) == each.any(axis=-1)).all() for each in lines])
+    if share == 1:
+        return f", in every {name}"
+    # Some data hides an error, as a row of zeros does.
+    return f", usually in every {name}" if share >= USUALLY else ""

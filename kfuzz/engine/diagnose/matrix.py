@@ -1,0 +1,111 @@
+"""Records what a report needs to draw a wrong matrix: its wrong regions, and its tiles."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts
+from kfuzz.core.finding import Matrix, MatrixAxis, Tile
+from kfuzz.space.conditions import parse
+from kfuzz.space.space import Space
+
+MOST_REGIONS = 128  # which keeps a drawing to about 3 kB
+# `m > 32` is taken for the edge of a tile. `m > 1` and `m > 2` say only that a fault needs room.
+EDGE_MULTIPLE = 4
+
+
+def matrix(
+    wrong: Array, first: list[int], axes: Mapping[str, str], facts: Facts, space: Space
+) -> Matrix | None:
+    """The plane of the `first` wrong element. With one named axis, it is a single row."""
+    sides = []
+    for (name, fact), length in zip([*axes.items()][::-1], wrong.shape[::-1][:2], strict=False):
+        side = MatrixAxis(name, length)
+        if facts.get(fact) == length:  # a user's declaration may be mistaken
+            side.fact, side.tile = fact, _declared(space.tiles(fact), length)
+        sides.append(side)
+    if not sides:
+        return None
+    index = first[: -len(sides)]
+    plane, block = np.atleast_2d(wrong[tuple(index)]), 1
+    while (regions := _regions(plane, block)) is None:
+        block *= 2
+    return Matrix(index, sides[::-1], regions, block)
+
+
+def _declared(sizes: Sequence[int], length: int) -> Tile | None:
+    """Of several, the largest that has an edge in the matrix."""
+    if not sizes:
+        return None
+    return Tile(max((each for each in sizes if each < length), default=min(sizes)), "target")
+
+
+def _regions(plane: Array, block: int) -> list[list[int]] | None:
+    """Rectangles over each block that has a wrong element. None if it takes too many."""
+    height, width = plane.shape
+    for axis, length in enumerate((height, width)):
+        plane = np.logical_or.reduceat(plane, np.arange(0, length, block), axis=axis)
+    regions: list[list[int]] = []
+    above: dict[tuple[int, int], list[int]] = {}
+    for top, row in zip(range(0, height, block), plane, strict=True):
+        edges = np.flatnonzero(np.diff(row, prepend=False, append=False)) * block
+        here = {}
+        for left, right in np.minimum(edges, width).reshape(-1, 2).tolist():
+            region = above.get((left, right))
+            if region is None:
+                regions.append(region := [top, left, 0, right - left])
+            region[2] += min(block, height - top)
+            here[left, right] = region
+        if len(regions) > MOST_REGIONS:
+            return None
+        above = here
+    return regions
+
+
+def triggers_tiles(needs: Sequence[str]) -> dict[str, Tile]:
+    """By fact. A remainder names a tile more surely than a threshold does."""
+    edges, divisors = {}, {}
+    for condition in (part for each in needs for part in parse(each).conjuncts):
+        if (modulus := condition.modulus) and modulus.divisor > 1:
+            divisors[modulus.name] = Tile(modulus.divisor, "trigger", condition.text)
+        elif (bound := condition.bound) and bound.operator in (">", ">="):
+            least = bound.number + (bound.operator == ">")
+            # The fault needs either one element past a tile, or a whole one.
+            for size in (least - 1, least):
+                if size > 0 and size % EDGE_MULTIPLE == 0:
+                    edges[bound.name] = Tile(size, "trigger", condition.text)
+    return edges | divisors
+
+
+def add_tiles(
+    drawn: Matrix, by_fact: Mapping[str, Tile], by_name: Mapping[str, int], space: Space
+) -> None:
+    """Those of the trigger, `by_fact`, and of the pattern, where the target declares none."""
+    for side in drawn.axes:
+        named = by_fact.get(side.fact)
+        size = by_name.get(side.name)
+        if size and not (named and named.size == size):
+            # The pattern saw the wrong elements themselves, where the trigger saw only sizes.
+            named = Tile(size, "pattern")
+        if named and named.size in space.tiles(side.fact):
+            side.tile = Tile(named.size, "target")
+        side.tile = side.tile or named
+
+
+def inner_axes(
+    by_fact: Mapping[str, Tile], axes: Mapping[str, str], facts: Facts, space: Space
+) -> list[MatrixAxis]:
+    """Axes that only the inputs have, such as that of a sum, where the trigger names a tile."""
+    signature = space.signature
+    outer = {knob for fact in axes.values() for knob in space.sources[fact]}
+    outer |= {item for each in signature.lists.values() for item in each.items}
+    found = []
+    for fact, tile in by_fact.items():
+        if fact in signature.axes and fact not in outer:
+            inputs = [
+                name
+                for name, spec in signature.inputs.items()
+                if spec.present(facts) and any(each.name == fact for each in spec.factors)
+            ]
+            found.append(MatrixAxis(fact, facts[fact], fact, tile, inputs))
+    return found

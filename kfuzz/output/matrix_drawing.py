@@ -1,0 +1,194 @@
+"""The drawing of a wrong matrix and its tile grid, as data for the HTML template.
+
+It is laid out in pixels, to fit a phone as it is. Scaled to fit, its labels would shrink too.
+"""
+
+import math
+from typing import NamedTuple
+
+from kfuzz.core.finding import Finding, Matrix, MatrixAxis
+from kfuzz.core.nouns import counted
+from kfuzz.core.tensors import MAX_ELEMENTS
+from kfuzz.output.overview import clipped
+
+LONGEST = 264
+LARGEST_CELL = 24
+THIN_CELL, THIN_SIDE = 12, 48  # a short side is stretched to whichever of these gives less
+THINNEST_REGION = 3
+CLOSEST_LINES = 5
+DIGIT, LINE_HEIGHT = 7, 14  # of a label
+MOST_REGIONS = 512  # more than kfuzz ever records
+MOST_INNER = 3
+NAME_SHOWN = 60
+
+
+class Side(NamedTuple):
+    """One axis, as it is drawn."""
+
+    axis: MatrixAxis
+    pixels: int
+
+    def at(self, index: int) -> float:
+        return index * self.pixels / self.axis.length
+
+    @property
+    def tile(self) -> int | None:
+        tile = self.axis.tile
+        return tile.size if tile and 1 <= tile.size <= MAX_ELEMENTS else None
+
+    @property
+    def tiles_per_line(self) -> int:
+        """More than one where the lines would run together."""
+        crowding = CLOSEST_LINES / self.at(self.tile) if self.tile else 1
+        return 1 << max(math.ceil(math.log2(crowding)), 0)
+
+    @property
+    def edges(self) -> range:
+        step = (self.tile or self.axis.length) * self.tiles_per_line
+        return range(step, self.axis.length, step)
+
+    def labels(self, room: int, start_of_error: int = 0) -> list[tuple[str, int]]:
+        """Places and numbers, at least `room` apart: the tiles' edges, or else the error's."""
+        marks = [0, *self.edges] if self.edges else [0, start_of_error]
+        if self.edges:
+            marks = marks[:: 1 << max(math.ceil(math.log2(room / self.at(marks[1]))), 0)]
+        elif self.at(start_of_error) < room:
+            marks = [start_of_error]
+        return [(_short(self.at(each)), each) for each in marks]
+
+    def span(self, start: int, count: int) -> tuple[float, float]:
+        """Where a region starts and how far it goes, widened about its middle until it shows."""
+        size = max(self.at(count), THINNEST_REGION)
+        return self.at(start) - (size - self.at(count)) / 2, size
+
+    @property
+    def title(self) -> str:
+        axis = self.axis
+        fact = f" ({clipped(axis.fact, NAME_SHOWN)})" if axis.fact not in ("", axis.name) else ""
+        return counted(axis.length, clipped(axis.name, NAME_SHOWN)) + fact
+
+    def grid_in_words(self, noun: str = "") -> str:
+        tile = self.axis.tile
+        if not (tile and self.tile):
+            return ""
+        source = {
+            "target": ", as the target declares",
+            "trigger": f", guessed from the trigger's {clipped(tile.condition, NAME_SHOWN)}",
+            "pattern": ", guessed from the pattern",
+        }.get(tile.source, "")
+        text = f"Tiles of {counted(self.tile, noun or clipped(self.axis.name, NAME_SHOWN))}{source}"
+        if self.tile >= self.axis.length:
+            return f"{text}; this case fits in one."
+        if self.tiles_per_line > 1:
+            return f"{text}; there is a line for every {self.tiles_per_line} tiles."
+        return f"{text}."
+
+
+class Picture(NamedTuple):
+    """A rectangle with its labels, and SVG paths for what is on it."""
+
+    title: str
+    width: int
+    height: int
+    regions: str
+    grid: str
+    column_labels: list[tuple[str, int]]
+    row_labels: list[tuple[str, int]]
+    captions: list[str]
+    tail: str = ""  # the partial last tile of an input
+
+    @property
+    def margins(self) -> tuple[int, int]:
+        """Left and right, for the labels."""
+        rows, columns = (
+            max((len(str(number)) for _, number in labels), default=0)
+            for labels in (self.row_labels, self.column_labels)
+        )
+        return DIGIT * rows + 5, DIGIT * columns + 3
+
+
+def pictures(finding: Finding) -> list[Picture]:
+    """The output, and then any axis of the inputs. A lone element is not worth drawing."""
+    matrix = finding.mismatch.matrix if finding.mismatch else None
+    if finding.mismatch is None or matrix is None or not _is_sound(matrix):
+        return []
+    inner = [_inner(each) for each in matrix.inner[:MOST_INNER] if each.length > 1]
+    if all(each.length == 1 for each in matrix.axes):
+        return inner
+    return [_output(matrix, finding.mismatch.output), *inner]
+
+
+def _is_sound(matrix: Matrix) -> bool:
+    """A file may be damaged, and no drawing is better than a false one."""
+    if len(matrix.axes) not in (1, 2) or not 0 < len(matrix.regions) <= MOST_REGIONS:
+        return False
+    if not all(1 <= each.length <= MAX_ELEMENTS for each in (*matrix.axes, *matrix.inner)):
+        return False
+    if any(len(region) != 4 for region in matrix.regions):
+        return False
+    height, width = [1, *(each.length for each in matrix.axes)][-2:]
+    return all(
+        0 <= top < top + high <= height and 0 <= left < left + wide <= width
+        for top, left, high, wide in matrix.regions
+    )
+
+
+def _output(matrix: Matrix, name: str) -> Picture:
+    cell = min(LARGEST_CELL, LONGEST / max(each.length for each in matrix.axes))
+    sides = [
+        Side(each, round(max(each.length * cell, min(each.length * THIN_CELL, THIN_SIDE), 20)))
+        for each in matrix.axes
+    ]
+    rows, columns = [Side(MatrixAxis("row", 1), LARGEST_CELL), *sides][-2:]
+    regions = []
+    for top, left, high, wide in matrix.regions:
+        x, width, y, height = map(_short, (*columns.span(left, wide), *rows.span(top, high)))
+        regions.append(f"M{x} {y}h{width}v{height}h-{width}z")
+    captions = [text for each in sides if (text := each.grid_in_words())]
+    if matrix.block > 1:
+        captions.append(
+            f"The error is scattered, so each block of {matrix.block} by {matrix.block} is marked "
+            "if any of it is."
+        )
+    subscripts = clipped(", ".join([*map(str, matrix.index), *(":" for _ in sides)]), NAME_SHOWN)
+    first_row, first_column = matrix.regions[0][:2]
+    return Picture(
+        f"{name}[{subscripts}]: {' by '.join(each.title for each in sides)}",
+        columns.pixels,
+        rows.pixels,
+        "".join(regions),
+        _grid(rows, columns),
+        columns.labels(_label_width(columns), first_column),
+        rows.labels(LINE_HEIGHT, first_row) if rows.axis.length > 1 else [],
+        captions,
+    )
+
+
+def _inner(axis: MatrixAxis) -> Picture:
+    side = Side(axis, min(axis.length * LARGEST_CELL, LONGEST))
+    across = Side(MatrixAxis("row", 1), LARGEST_CELL)
+    captions, tail = [side.grid_in_words("element")], ""
+    if side.tile and side.tile < axis.length and (rest := axis.length % side.tile):
+        x, width = map(_short, side.span(axis.length - rest, rest))
+        tail = f"M{x} 0h{width}v{across.pixels}h-{width}z"
+        captions.append(f"The partial last tile, of {counted(rest, 'element')}, is marked.")
+    inputs = clipped(" and ".join(axis.inputs) or "the inputs", NAME_SHOWN)
+    title = f"{inputs}: {counted(axis.length, 'element')} along {clipped(axis.name, NAME_SHOWN)}"
+    labels = side.labels(_label_width(side))
+    return Picture(
+        title, side.pixels, across.pixels, "", _grid(across, side), labels, [], captions, tail
+    )
+
+
+def _label_width(side: Side) -> int:
+    return DIGIT * (len(str(side.axis.length)) + 1)
+
+
+def _grid(rows: Side, columns: Side) -> str:
+    across = (f"M0 {_short(rows.at(each))}H{columns.pixels}" for each in rows.edges)
+    down = (f"M{_short(columns.at(each))} 0V{rows.pixels}" for each in columns.edges)
+    return "".join((*across, *down))
+
+
+def _short(pixels: float) -> str:
+    return f"{round(pixels, 1):g}"
