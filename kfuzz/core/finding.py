@@ -11,6 +11,7 @@ from kfuzz.core.target_names import is_python
 
 FORMAT = 1
 ACCEPTED = "accepted"
+BATCH_VARIANCE = "batch-variance"
 REASON_PLACEHOLDER = "WHY IT MAY STAY"  # in the accept command that a report shows
 KINDS = (
     *(
@@ -20,7 +21,7 @@ KINDS = (
         "missing-output",
         "scale-pair",
         "not-refused",
-        "batch-variance",
+        BATCH_VARIANCE,
     ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),

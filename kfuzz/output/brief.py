@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Cause, Summary, Tally, added_up, bin_counts, by_kernel_and_target
-from kfuzz.output import text
+from kfuzz.output import error_text, text
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import WIDTH, describe, joined, plural
 from kfuzz.output.overview import percent
@@ -95,6 +95,8 @@ def _line(finding: Finding) -> str:
         about = f"needs {joined(finding.trigger.needs)}"
     else:
         about = textwrap.shorten(finding.message, WIDTH // 2, placeholder=" ...")
+    if explanation := error_text.explanation(finding):
+        about += f"; {explanation}"
     provisional = " (provisional)" if finding.provisional else ""
     line = f"{label} {finding.kind} {finding.id} on {finding.target}{provisional}: {about}"
     return textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from kfuzz.core.finding import Finding
+from kfuzz.core.finding import BATCH_VARIANCE, Finding
 
-BATCH_VARIANCE = "batch-variance"
 PROMISE = (
     "Both results are close enough to the reference, but the target sets batch_invariant, so they "
     "must have the same bits."
@@ -25,17 +24,18 @@ _USUAL = Terms(
     "Expected", "Actual", "wrong", "actual minus expected", "expected {expected}, got {actual}"
 )
 # Neither side is the right one here: both are the target's own.
-_APART = Terms(
-    "Run apart",
-    "In the whole batch",
+_BATCHES = Terms(
+    "In the changed batch",
+    "In the original batch",
     "differing",
-    "the whole batch's result minus the other",
-    "{actual} in the whole batch, {expected} when run apart",
+    "the original batch's result minus the changed one's",
+    "{actual} in the original batch, {expected} in the changed one",
 )
+_BEFORE_SETTING = " If the target is meant to work that way, set "
 
 
 def terms(finding: Finding) -> Terms:
-    return _APART if finding.kind == BATCH_VARIANCE else _USUAL
+    return _BATCHES if finding.kind == BATCH_VARIANCE else _USUAL
 
 
 def error(finding: Finding) -> str:
@@ -50,6 +50,14 @@ def error(finding: Finding) -> str:
     if finding.kind == BATCH_VARIANCE:  # its message ends by naming other rows: those that were run
         return f"{message}; the difference is in {mismatch.where}"
     return f"{message}: {mismatch.where}"
+
+
+def explanation(finding: Finding) -> str:
+    """For where the notes are not shown, since a finding that a setting explains may be no bug."""
+    for note in finding.notes:
+        if setting := note.partition(_BEFORE_SETTING)[2].removesuffix("."):
+            return f"the setting {setting} would explain it"
+    return ""
 
 
 def pattern(finding: Finding) -> str:

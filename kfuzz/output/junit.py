@@ -68,6 +68,8 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
         if provisional := sum(finding.provisional for finding in new):
             count += f" ({provisional} provisional)"
         message = f"{count}: {clipped(error_text.error(new[0])) or new[0].kind}"
+        if explanation := error_text.explanation(new[0]):
+            message += f"; {clipped(explanation)}"
         _add(case, "failure", "\n\n".join(map(_brief, new)), type=new[0].kind, message=message)
     elif not tally.cases:
         _add(case, "skipped", message=clipped(tally.refusal) or "no case was checked")

@@ -6,7 +6,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.dtypes import dtype_of
-from kfuzz.core.finding import Finding, Mismatch, Plane, Point
+from kfuzz.core.finding import BATCH_VARIANCE, Finding, Mismatch, Plane, Point
 from kfuzz.core.oracle import Difference, bits
 from kfuzz.core.target import Trace
 from kfuzz.core.tensors import number
@@ -128,7 +128,7 @@ def add_pattern(finding: Finding, differences: list[Difference], comparison: Com
     found, kernel, space = finding.mismatch, comparison.kernel, comparison.space
     assert found is not None
     # Which elements differ from a part of the batch depends mostly on which part was tried first.
-    if len(differences) < LEAST_SAMPLES or finding.kind == "batch-variance":
+    if len(differences) < LEAST_SAMPLES or finding.kind == BATCH_VARIANCE:
         differences = []
     axes = _declared_axes(comparison, found.output)
     if not axes:

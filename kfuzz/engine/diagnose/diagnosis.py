@@ -9,7 +9,7 @@ import msgspec
 
 from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.errors import Fault, Refusal
-from kfuzz.core.finding import FORMAT, Finding, Origin, Trigger
+from kfuzz.core.finding import BATCH_VARIANCE, FORMAT, Finding, Origin, Trigger
 from kfuzz.core.known_issue import KnownIssue, Source
 from kfuzz.core.target import Trace
 from kfuzz.engine.comparison import Comparison, Verdict
@@ -240,8 +240,10 @@ def _add_what_triage_saw(finding: Finding, triage: Triage, trials: Trials) -> No
         describe.add_pattern(finding, differences, trials.comparison)
     if finding.breaks:
         return
-    passes = [each for each in triage.probes.samples if each.verdict.failure is None]
-    finding.notes[:0] = notes.conventions_met(trials.comparison, failures, passes)
+    # Its outputs are within their bounds already, so any convention would seem to explain it.
+    if finding.kind != BATCH_VARIANCE:
+        passes = [each for each in triage.probes.samples if each.verdict.failure is None]
+        finding.notes[:0] = notes.conventions_met(trials.comparison, failures, passes)
     trials.steps = NOTE_STEPS
     with suppress(BudgetExhausted):
         finding.notes += notes.reach(triage.probes, triage.needs, failures)

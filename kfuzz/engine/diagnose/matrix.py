@@ -16,21 +16,20 @@ EDGE_MULTIPLE = 4
 
 def matrix(
     wrong: Array, first: list[int], axes: Mapping[str, str], facts: Facts, space: Space
-) -> Matrix | None:
+) -> Matrix:
     """The plane of the `first` wrong element. With one named axis, it is a single row."""
     sides = []
-    for (name, fact), length in zip([*axes.items()][::-1], wrong.shape[::-1][:2], strict=False):
+    count = min(2, len(axes), wrong.ndim)
+    for (name, fact), length in zip([*axes.items()][-count:], wrong.shape[-count:], strict=True):
         side = MatrixAxis(name, length)
         if facts.get(fact) == length:  # a user's declaration may be mistaken
             side.fact, side.tile = fact, _declared(space.tiles(fact), length)
         sides.append(side)
-    if not sides:
-        return None
-    index = first[: -len(sides)]
+    index = first[:-count]
     plane, block = np.atleast_2d(wrong[tuple(index)]), 1
     while (regions := _regions(plane, block)) is None:
         block *= 2
-    return Matrix(index, sides[::-1], regions, block)
+    return Matrix(index, sides, regions, block)
 
 
 def _declared(sizes: Sequence[int], length: int) -> Tile | None:
