@@ -43,7 +43,7 @@ def draws_extremes(facts: Facts, rng: Rng) -> bool:
 
 def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
     """`bias`, `multiplier` and `shift` for sums that have a row for each channel."""
-    low, high = sums.min(axis=1), sums.max(axis=1)
+    low, high = _calibrated(rng, sums)
     bias = _bias(facts, rng, low, high) * facts.get("has_bias", False)
     low, high = low + bias, high + bias
     if facts.get("per_tensor"):
@@ -60,6 +60,17 @@ def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
         multiplier = _from_scales(multiplier, divisor)
     per_channel = {"bias": bias, "multiplier": multiplier, "shift": shift}
     return {name: each.astype(np.int32) for name, each in per_channel.items()}
+
+
+def _calibrated(rng: Rng, sums: Array) -> tuple[Array, Array]:
+    """The least and the greatest sum that each channel is fitted to."""
+    low, high = sums.min(axis=1), sums.max(axis=1)
+    if sums.shape[1] > 1 or rng.random() < 0.3:
+        return low, high
+    # A bias would cancel a channel's only sum, and every output would lie at the zero point.
+    width = np.abs(low) + 4
+    below = (width * rng.random(low.shape)).astype(np.int64)
+    return low - below, high + width - below
 
 
 def _room(facts: Facts) -> tuple[int, int]:
@@ -83,6 +94,9 @@ def _scales(facts: Facts, rng: Rng, low: Array, high: Array) -> tuple[Array, Arr
     """Multipliers and shifts that spread sums from `low` to `high` over the output's range."""
     # With next to no room on one side, as after a ReLU, that side is given up.
     below, above = (room if room > 8 else 127 for room in _room(facts))
+    if (facts["act_min"], facts["act_max"]) != (-128, 127) and rng.random() < 0.4:
+        # A clamp that no output reaches is not tested.
+        below, above = below + facts["act_min"] + 128, above + 127 - facts["act_max"]
     scale = np.minimum(below / np.maximum(-low, 1), above / np.maximum(high, 1))
     scale *= rng.uniform(0.5, 1.05, low.shape) * choose(rng, (), (*[1] * 14, 0.1, 3))
     if facts["data"] == "ties":  # whole numbers would give no ties

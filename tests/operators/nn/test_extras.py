@@ -35,7 +35,7 @@ def configure(folder, keys):
 )
 def test_a_target_gets_what_it_lists_or_names(folder, keys, where, sent):
     configure(folder, keys)
-    folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", 20, "--where", f"{where} and work < 900")
+    folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", 60, "--where", f"{where} and work < 900")
     assert set((folder.path / "calls").read_text().split()) == sent
 
 
