@@ -54,6 +54,12 @@ def run(fault: Planted, seed: int, cases: int = CASES) -> Outcome:
     return Outcome(merge.findings(), min(firsts, default=None))
 
 
+def counted(index: int, seed: int) -> tuple[int, int | None]:
+    """The number of findings of one fault, and of its first failing case."""
+    findings, first = run(FAULTS[index], seed)
+    return len(findings), first
+
+
 def cases_a_second(kernel: str, seed: int) -> float:
     """Of CPU, with the reference as the target."""
     subject = Subject(kernel, "reference")

@@ -16,6 +16,8 @@ from typing import Any
 import detection
 import made_up
 import matplotlib.pyplot as plt
+import matrix_faults
+import matrix_unit
 import native
 import reference_speed
 import release
@@ -33,6 +35,7 @@ PLOT = Path(__file__).parent.parent / "docs" / "detection.svg"
 DEFECT_CASES = 1500
 MADE_UP = 100  # faults, each alone in a target
 RUN_TWICE = 30  # of those, to compare their shrunk cases
+MATRIX_SEEDS = (11, 12)
 FIVES = 10  # targets with five faults each
 
 
@@ -215,6 +218,31 @@ def findings() -> None:
     )
 
 
+def matrix() -> None:
+    faults = matrix_faults.FAULTS
+    jobs = ((index, seed) for seed in MATRIX_SEEDS for index in range(len(faults)))
+    results = in_parallel(matrix_unit.counted, jobs)
+    rows = []
+    for kernel in dict.fromkeys(fault.kernel for fault in faults):
+        own = [each for (index, _), each in results.items() if faults[index].kernel == kernel]
+        firsts = [first for _, first in own if first]
+        once = sum(count == 1 for count, _ in own)
+        rows.append((f"`{kernel}`", len(own), len(firsts), once, median(firsts), max(firsts)))
+    table(("Kernel", "Runs", "Found", "As one finding", "Median cases", "Most cases"), *rows)
+    for (index, seed), (count, _) in results.items():
+        if count != 1:
+            print(f"Seed {seed} gives {count} findings for: {faults[index].name}")
+    kernels = ("nn.conv2d", "nn.matmul", "nn.fully_connected", "nn.attention")
+    rates = [{each: matrix_unit.cases_a_second(each, seed) for each in kernels} for seed in SEEDS]
+    table(
+        ("Kernel", "Cases a second, relative to `nn.conv2d`"),
+        *(
+            (f"`{each}`", f"{median(rate[each] / rate['nn.conv2d'] for rate in rates):.2f}")
+            for each in kernels[1:]
+        ),
+    )
+
+
 def coverage() -> None:
     subjects = subjects_of(Request(targets=["cv183x", "zynq-kd", "zynq-v1", "zynq-v2"]))
     results = in_parallel(resources.coverage, product(subjects, SEEDS))
@@ -260,7 +288,7 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    every = (speed, faults, against_0_1, vendor, findings, coverage, export)
+    every = (speed, faults, against_0_1, vendor, findings, matrix, coverage, export)
     sections = {each.__name__: each for each in every}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")

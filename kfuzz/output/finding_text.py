@@ -141,7 +141,7 @@ def _value(name: str, value: object) -> str:
     if name.endswith("_fp") and isinstance(value, int):  # the bits of a bf16
         return f"0x{value:04X}"
     # The finding's file has every digit.
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return str(float(f"{value:.6g}") if isinstance(value, float) else value)
 
 
 def _changed(record: CaseRecord) -> str:

@@ -23,5 +23,6 @@ def test_a_word_that_is_also_a_fact_of_the_other_target_stays_a_word(folder):
     """`extremes` is a recipe, and the name of the fact that the setting gives to `other`."""
     folder.write("mirror.py", MIRROR)
     folder.write("kfuzz.toml", CONFIG)
-    folder.kfuzz("run", "--target", "one", "--against", "other", "--cases", 20, "--out", "out")
+    both = "--target", "one", "--against", "other"
+    folder.kfuzz("run", *both, "--seed", 1, "--cases", 20, "--out", "out")
     assert folder.summary("out")["cases"] == 20
