@@ -12,7 +12,7 @@ from kfuzz.space.conditions import Condition, parse
 
 USAGE_PROBES = 12
 MOST_PASSES = 150
-MOST_FAILURES = 40
+MOST_FAILURES = 150
 
 
 def conventions_met(

@@ -13,7 +13,7 @@ from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import varied_knobs
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.symptoms import may_hide, symptom_of
-from kfuzz.engine.diagnose.trials import Trials
+from kfuzz.engine.diagnose.trials import TAME, Trials
 from kfuzz.engine.search.wanted_data import likely_where, parted, with_edits
 from kfuzz.space.conditions import Condition
 from kfuzz.space.solver import solve
@@ -25,6 +25,7 @@ FRESH_FILLS = 16
 IN_A_ROW = 8  # so many fresh fills that all fail show that the data plays no part
 SPARE_MOVES = 3
 EVENT_FILLS = 5  # tries at data that has an event
+TAME_FILLS = 4
 
 
 @dataclass(eq=False)
@@ -53,6 +54,7 @@ class Probes:
         self.plain_fails = True  # whether any fill of uniformly random values does
         self.is_of_rounding = False  # it errs by one step on any data, so more is another fault
         self.kept: Sequence[str] = ()  # the inputs whose values it needs
+        self._tame: dict[Sample, bool] = {}
 
     def run(self, case: CaseWithFacts) -> Sample | None:
         """None if it says nothing of this fault: it was refused, met another, or passed with some
@@ -107,6 +109,8 @@ class Probes:
                 tried.append(sample)
                 if sample.failed:
                     break
+        if len(tried) > 1 and tried[-1].failed and self.needs_other_data(tried[-1]):
+            self.samples.remove(tried.pop())
         for sample in tried:
             if not sample.failed:
                 sample.weight = 1 / len(tried)
@@ -152,6 +156,22 @@ class Probes:
             return None
         _, verdict = self.trials.trial(variant)
         return None if verdict.refused is not None else verdict.failure is None
+
+    def needs_other_data(self, sample: Sample) -> bool:
+        """Whether its knobs pass on small values, where the shrunk case's fail on any.
+
+        It is then of another fault, which needs some large or special value.
+        """
+        if self.fresh_rate < 1 or not self._fails_on_tame_data(self.samples[0]):
+            return False
+        return not self._fails_on_tame_data(sample)
+
+    def _fails_on_tame_data(self, sample: Sample) -> bool:
+        if sample not in self._tame:
+            tame = {name: TAME for name in self.space.recipes if TAME in self.space.allowed[name]}
+            fills = (self.trials.refilled(sample.case.facts | tame) for _ in range(TAME_FILLS))
+            self._tame[sample] = any(self.trials.trial(each)[1].failure for each in fills)
+        return self._tame[sample]
 
     def _mixed(self, start: Facts, redrawn: float) -> Facts:
         rng, least = self.rng, self.shrunk.facts

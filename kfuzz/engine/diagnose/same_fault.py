@@ -26,7 +26,7 @@ from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.known import known_issues, meets, users_issue
 from kfuzz.engine.diagnose.shrink import shrink
 from kfuzz.engine.diagnose.symptoms import alike, symptom_of
-from kfuzz.engine.diagnose.trials import IsSame, Trials
+from kfuzz.engine.diagnose.trials import TAME, IsSame, Trials
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.input_values import with_values
 from kfuzz.space.solver import solve
@@ -35,7 +35,6 @@ from kfuzz.space.space import Space
 FEW_VALUES = 24
 REFILLS = 6
 CONFIRMING_STEPS = 400
-TAME = "small"  # the recipe whose values are too small to overflow or to round
 
 # 1. A failure and a finding
 

@@ -137,7 +137,8 @@ class Triage:
         missed = (each for each in found if meeting(between, [each.facts])[0])
         holds = sum(bool(self._is_this_fault(each, shared)) for each in missed) >= 2
         rate = np.mean([each.rate if each else 1 for each in (self.check, other.check)])
-        if not holds:
+        # A fault of some rare value strikes between the two as well. It is not one of any data.
+        if not holds or other.any_data != self._strikes_on_any_data():
             samples = list(filter(None, (probes.fresh(shared) for _ in range(count))))
             least = 0.85 * rate if rate < 0.9 else 0.94
             holds = sum(each.failed for each in samples) > least * len(samples)
@@ -272,7 +273,11 @@ class Triage:
         is_trusted = self.firmness.is_firm(need) or is_exact
         if is_trusted and self.fit.rate(outside) < self.fit.rate(inside) / 2:
             return False
-        verdicts = [self._is_this_fault(each, self._rest(need)) for each in failures[-6:]]
+        verdicts = [
+            not (is_trusted and self.probes.needs_other_data(each))
+            and self._is_this_fault(each, self._rest(need))
+            for each in failures[-6:]
+        ]
         # One alone may be an accident, but hardly where nothing points to another fault.
         has_strays = self.probes.clear or False in self._gone_without.values()
         least = 2 if is_trusted or has_strays else 1
@@ -365,11 +370,14 @@ class Triage:
             firm=[need.text for need in needs if self._is_indispensable(need)],
             features=self.firmness.features(needs),
             independent=list(self._independent(failures)),
-            any_data=self.probes.fresh_rate >= 0.75 and not on_data,
+            any_data=self._strikes_on_any_data(),
             rare_data=is_rare and not on_data,
             off_by_one=len(steps) >= 5 and sum(steps) > 0.95 * len(steps) and steps[0],
             check=self.check,
         )
+
+    def _strikes_on_any_data(self) -> bool:
+        return self.probes.fresh_rate >= 0.75 and all(map(self.space.can_evaluate, self.needs))
 
     def _is_indispensable(self, need: Condition) -> bool:
         """Without it, a later failure is not put down to this finding. A size may be spared."""

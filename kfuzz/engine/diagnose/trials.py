@@ -25,6 +25,7 @@ FURTHER_STEPS = {"hang": 25, "crash": 10, "sanitizer": 10, "overrun": 10}
 
 # A failure that shows on half of these fills does not need the values that they replace.
 FILLS = ("plain", "same", "any", "any")
+TAME = "small"  # the recipe whose values are too small to overflow or to round
 
 IsSame: TypeAlias = Callable[[CaseWithFacts, Verdict], bool]
 

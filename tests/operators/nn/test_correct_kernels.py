@@ -54,7 +54,7 @@ def test_it_passes_in_every_format(folder, kernel):
     [
         ("product(tiled, F32, to_tf32)", "nn.matmul", "tf32"),
         ("product(tiled, F32, to_bfloat16)", "nn.fully_connected", "bfloat16"),
-        ("attention(online(32), F32, to_bfloat16)", "nn.attention", "bfloat16"),
+        ("attention(online(32), F32, to_tf32)", "nn.attention", "tf32"),
     ],
 )
 def test_rounded_inputs_are_one_finding_that_names_the_setting(folder, kernel, name, precision):
