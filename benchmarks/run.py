@@ -33,6 +33,7 @@ from kfuzz.project.subjects import Request, subjects_of
 SEEDS = range(1, 6)
 PLOT = Path(__file__).parent.parent / "docs" / "detection.svg"
 DEFECT_CASES = 1500
+FIRST_MADE_UP = 200  # the faults of earlier seeds were in view while triage was tuned
 MADE_UP = 100  # faults, each alone in a target
 RUN_TWICE = 30  # of those, to compare their shrunk cases
 MATRIX_SEEDS = (11, 12)
@@ -207,10 +208,10 @@ def vendor() -> None:
 
 
 def findings() -> None:
-    # Each fault gets one seed of the run, since the figures are taken over the faults.
-    jobs = ((seed, SEEDS[seed % len(SEEDS)], seed < RUN_TWICE) for seed in range(MADE_UP))
+    # Each fault gets one run, since the figures are taken over the faults.
+    jobs = ((FIRST_MADE_UP + index, 1, index < RUN_TWICE) for index in range(MADE_UP))
     alone = in_parallel(made_up.measure, jobs).values()
-    five = in_parallel(made_up.measure_five, ((seed, seed) for seed in range(FIVES))).values()
+    five = in_parallel(made_up.measure_five, ((FIRST_MADE_UP + i, 1) for i in range(FIVES))).values()
     table(
         ("", "Count, or median and range"),
         *made_up.figures(list(alone)),
