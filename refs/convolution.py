@@ -1,5 +1,8 @@
 """Convolution and pooling over the real numbers, in float64. Images are NCHW."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from kfuzz.refs.window import Array, Axis, Window, taps
@@ -7,11 +10,17 @@ from kfuzz.refs.window import Array, Axis, Window, taps
 
 def conv2d(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
     """`weight` is [filters, channels / groups, kernel_h, kernel_w]. Padding is 0."""
-    view = taps(x.astype(np.float64, copy=False), window, 0)
-    batch, _, out_h, out_w = view.shape[2:]
-    patches = view.transpose(2, 3, 0, 1, 4, 5).reshape(batch, groups, -1, out_h * out_w)
+    return convolve(x, weight, window, groups)
+
+
+def convolve(x: Array, weight: Array, window: Sequence[Axis], groups: int = 1) -> Array:
+    """As `conv2d`, along any number of axes."""
+    view, rank = taps(x.astype(np.float64, copy=False), window, 0), len(window)
+    batch, _, *outputs = view.shape[rank:]
+    by_channel = view.transpose(rank, rank + 1, *range(rank), *range(rank + 2, view.ndim))
+    patches = by_channel.reshape(batch, groups, -1, math.prod(outputs))
     filters = weight.astype(np.float64, copy=False).reshape(groups, len(weight) // groups, -1)
-    y: Array = (filters @ patches).reshape(batch, len(weight), out_h, out_w)
+    y: Array = (filters @ patches).reshape(batch, len(weight), *outputs)
     return y
 
 

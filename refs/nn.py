@@ -1,12 +1,19 @@
 """The windows of the standard operators, over the real numbers, in float64."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 
-from kfuzz.refs.window import Array, Axis, Window
+from kfuzz.refs.window import Array, Axis
 
 
 def scatter2d(
-    x: Array, weight: Array, window: Window, groups: int = 1, output_pad: tuple[int, int] = (0, 0)
+    x: Array,
+    weight: Array,
+    window: Sequence[Axis],
+    groups: int = 1,
+    output_pad: tuple[int, int] = (0, 0),
 ) -> Array:
     """Transposed convolution as in ONNX: `weight` is [channels, filters / groups, kh, kw].
 
@@ -33,7 +40,7 @@ def _overlap_add(parts: Array, axis: Axis, output_pad: int) -> Array:
     return full[..., axis.pad_before : full.shape[-1] - axis.pad_after]
 
 
-def ceiled(window: Window, shape: tuple[int, ...]) -> Window:
+def ceiled(window: Sequence[Axis], shape: tuple[int, ...]) -> tuple[Axis, ...]:
     """The window with its end pads lengthened to hold ceil mode's last, partial window.
 
     As in PyTorch and ONNX from opset 22, there is none if it would start in the end pad.
@@ -45,13 +52,13 @@ def ceiled(window: Window, shape: tuple[int, ...]) -> Window:
         if starts_inside:
             axis = axis._replace(pad_after=axis.pad_after + missing)
         axes.append(axis)
-    return Window(*axes)
+    return tuple(axes)
 
 
 def tap_counts(
-    window: Window, shape: tuple[int, ...], ceil_mode: bool = False, with_pads: bool = False
+    window: Sequence[Axis], shape: tuple[int, ...], ceil_mode: bool = False, with_pads: bool = False
 ) -> Array:
-    """[out_h, out_w]: each window's taps on the image, or on the image and its pads.
+    """For each output of one channel, its window's taps on the image, or on the image and its pads.
 
     What ceil mode's last window reaches beyond the pads is never counted.
     """
@@ -62,5 +69,5 @@ def tap_counts(
         places = starts[:, None] + np.arange(axis.kernel) * axis.dilation
         first, end = (-axis.pad_before, size + axis.pad_after) if with_pads else (0, size)
         counts.append(((first <= places) & (places < end)).sum(axis=1))
-    both: Array = np.outer(*counts)
-    return both
+    every: Array = reduce(np.multiply.outer, counts)
+    return every

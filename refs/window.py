@@ -1,5 +1,6 @@
 """Sliding windows, in three steps: insert gaps, pad, and view."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,36 +41,40 @@ class Window(NamedTuple):
     w: Axis = Axis()
 
 
-def spread(x: Array, window: Window, fill: Any) -> Array:
-    """NCHW `x` with its gaps inserted and its pads added, all holding `fill`."""
-    n, c, height, width = x.shape
-    shape = (n, c, window.h.extent(height), window.w.extent(width))
-    if window.h.span > shape[2] or window.w.span > shape[3]:
-        raise ValueError(f"{window} does not fit an input of {height}x{width}")
-    if shape == x.shape:
+def spread(x: Array, window: Sequence[Axis], fill: Any) -> Array:
+    """`x` with its gaps inserted and its pads added, all holding `fill`.
+
+    It has a batch axis, a channel axis, and then one for each of the window's.
+    """
+    sizes = x.shape[2:]
+    extents = tuple(map(Axis.extent, window, sizes))
+    if any(axis.span > extent for axis, extent in zip(window, extents, strict=True)):
+        raise ValueError(f"{window} does not fit an input of {'x'.join(map(str, sizes))}")
+    if extents == sizes:
         return np.ascontiguousarray(x)
-    wide = np.empty(shape, x.dtype)
+    wide = np.empty((*x.shape[:2], *extents), x.dtype)
     wide.fill(fill)
-    rows, columns = window.h.places(height), window.w.places(width)
-    wide[:, :, rows, columns][:, :, :height, :width] = x
+    places = (slice(None), slice(None), *map(Axis.places, window, sizes))
+    wide[places][tuple(map(slice, x.shape))] = x
     return wide
 
 
-def taps(x: Array, window: Window, fill: Any) -> Array:
-    """A view of every window's elements: [kernel_h, kernel_w, n, c, out_h, out_w]."""
-    h, w = window
+def taps(x: Array, window: Sequence[Axis], fill: Any) -> Array:
+    """A view of every window's elements, as [kernel_h, kernel_w, n, c, out_h, out_w] in 2-D."""
     wide = spread(x, window, fill)
-    step_n, step_c, step_h, step_w = wide.strides
+    steps = list(zip(window, wide.strides[2:], strict=True))
     return np.ndarray(
-        (h.kernel, w.kernel, *x.shape[:2], h.outputs(x.shape[2]), w.outputs(x.shape[3])),
+        (*(axis.kernel for axis in window), *x.shape[:2], *map(Axis.outputs, window, x.shape[2:])),
         wide.dtype,
         wide,
         strides=(
-            step_h * h.dilation,
-            step_w * w.dilation,
-            step_n,
-            step_c,
-            step_h * h.stride,
-            step_w * w.stride,
+            *(step * axis.dilation for axis, step in steps),
+            *wide.strides[:2],
+            *(step * axis.stride for axis, step in steps),
         ),
     )
+
+
+def tap_axes(window: Sequence[Axis]) -> tuple[int, ...]:
+    """The axes of `taps` that run over one window."""
+    return tuple(range(len(window)))

@@ -1,39 +1,17 @@
-"""Chooses how an int8 kernel's sums are requantised.
+"""Chooses how an integer kernel's sums are requantised.
 
-A saturated output hides whatever went wrong before it. So each channel's multiplier and shift are
-fitted to the sums that its data really gives, as calibration would fit them.
+A saturated output hides whatever went wrong before it. So each channel's scale is fitted to the
+sums that its data really gives, as calibration would fit it.
 """
 
 import numpy as np
 
 from kfuzz.core.case import Array, Facts, Tensors
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.strategies.data import Rng, choose, integers, nonzero, sprinkle
-from kfuzz.strategies.proposal import Proposal
 
 LOWEST, HIGHEST = 2**30, 2**31 - 1  # multipliers
 EDGE_MULTIPLIERS = (LOWEST, LOWEST + 1, HIGHEST, HIGHEST - 1, 3 << 29)
-
-
-def draw_zero_point(proposal: Proposal, knob: str) -> None:
-    anywhere = proposal.between(-128, 127)
-    proposal.set(knob, proposal.pick((0, 0, -128, 127, 1, -1, anywhere, anywhere)))
-
-
-def draw_output_range(proposal: Proposal) -> None:
-    """The output's zero point, if it has one, and a clamp that mostly leaves room around that."""
-    zero = 0
-    if proposal.has("output_zero_point"):
-        # At either end, half of the outputs saturate unless a bias lifts them.
-        ends = (-128, 127) if proposal.chance(12) else (0, 0, 1, -1, proposal.between(-64, 64))
-        zero = proposal.set("output_zero_point", proposal.pick(ends))
-    low, high = -128, 127
-    if proposal.chance(30):
-        low = proposal.pick((low, zero, -127, proposal.between(-128, min(zero, 0))))
-        high = proposal.pick((high, proposal.between(max(zero, 0), 127)))
-    elif proposal.chance(2):  # a clamp that leaves the zero point out
-        low, high = sorted((proposal.between(-128, 127), proposal.between(-128, 127)))
-    low = proposal.set("act_min", low)
-    proposal.set("act_max", max(high, low))
 
 
 def draws_extremes(facts: Facts, rng: Rng) -> bool:
@@ -41,25 +19,64 @@ def draws_extremes(facts: Facts, rng: Rng) -> bool:
     return bool(facts.get("extremes", False) and rng.random() < 0.3)
 
 
+def most_sum(facts: Facts) -> int:
+    """The size that the products' sum and the bias may each have, so that neither overflows."""
+    bits = int(facts.get("accumulator_bits", 48 if facts.get("wide_sums") else 32))
+    return 1 << (min(bits, 48 if facts.get("wide_sums") else 32) - 3)
+
+
+def overflowing_bias(facts: Facts, rng: Rng, sums: Array) -> Array | None:
+    """Now and then, one so near an end of the accumulator that some of each row's sums pass it.
+
+    Products of 8 bits alone would take some 100,000 terms to overflow 32 bits.
+    """
+    end = 4 * most_sum(facts)
+    is_wider = end < 2 ** (int(facts.get("accumulator_bits", 0)) - 1)  # than any bias can fill
+    can_overflow = facts.get("sums_may_overflow") and facts.get("has_bias") and not is_wider
+    if not can_overflow or facts["data"] == "ties" or rng.random() < 0.7:
+        return None
+    low, high = sums.min(axis=1), sums.max(axis=1)
+    bias: Array = np.where(high > -low, end - 1 - high // 2, -end - (low + 1) // 2)
+    return bias.clip(-end, end - 1)
+
+
 def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
-    """`bias`, `multiplier` and `shift` for sums that have a row for each channel."""
+    """`bias`, and the inputs that give the scales, for sums that have a row for each channel."""
+    kind = facts.get("scale_kind", "multiplier")
+    if facts.get("sums_may_overflow"):
+        sums = sums.clip(-4 * most_sum(facts), 4 * most_sum(facts))
     low, high = _calibrated(rng, sums)
-    bias = _bias(facts, rng, low, high) * facts.get("has_bias", False)
+    bias = overflowing_bias(facts, rng, sums)
+    if bias is None:
+        bias = _bias(facts, rng, low, high) * facts.get("has_bias", False)
+    tensors = _in_8_bits(facts, bias) if facts.get("bias_format") == "int8" else {}
+    if tensors:
+        bias = tensors["bias"] << tensors["bias_shift"]
     low, high = low + bias, high + bias
     if facts.get("per_tensor"):
         low, high = low.min(keepdims=True), high.max(keepdims=True)
     multiplier, shift = _scales(facts, rng, low, high)
-    if facts["data"] == "ties":
-        multiplier, bias = _tied(facts, rng, sums, bias, shift)
+    if kind == "shift":
+        multiplier, shift = np.full_like(multiplier, LOWEST), shift.clip(-29, 1)
+    # Float scales are judged to the bit only as powers of two, so those come more often.
+    has_ties = facts["data"] == "ties" or (kind == "float" and rng.random() < 0.3)
+    if has_ties:
+        few_bits = (LOWEST, LOWEST, LOWEST, 3 << 29, 5 << 28) if kind == "multiplier" else (LOWEST,)
+        multiplier = choose(rng, shift.shape, few_bits)
+        bias = bias + _to_ties(sums, bias, multiplier, shift) * facts.get("has_bias", False)
+    if kind == "shift":
+        return {"bias": bias, "right_shift": 1 - shift} | tensors
+    if kind == "float":
+        return {"bias": bias} | _as_floats(rng, np.ldexp(multiplier, shift - 31), has_ties)
     if extremes:
         multiplier = sprinkle(rng, multiplier >> integers(rng, low.shape, 0, 2), (0, 1), 0.1)
-        shift = sprinkle(rng, shift, (-31, 30, 24), 0.15)
-        bias = sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15)
+        if not facts.get("wide_sums"):
+            shift = sprinkle(rng, shift, (-31, 30, 24), 0.15)
+            bias = sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15)
     # The second name is the first's when it is the limit of the target that a run is held against.
     if divisor := facts.get("scale_divisor", facts.get("other_scale_divisor")):
         multiplier = _from_scales(multiplier, divisor)
-    per_channel = {"bias": bias, "multiplier": multiplier, "shift": shift}
-    return {name: each.astype(np.int32) for name, each in per_channel.items()}
+    return {"bias": bias, "multiplier": multiplier, "shift": shift}
 
 
 def _calibrated(rng: Rng, sums: Array) -> tuple[Array, Array]:
@@ -81,22 +98,35 @@ def _room(facts: Facts) -> tuple[int, int]:
 
 def _bias(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
     """Moves each filter's sums to the side on which the output has room."""
-    below, above = _room(facts)
+    (below, above), most = _room(facts), most_sum(facts)
     width = np.maximum(high - low, 4)
-    if facts["data"] == "specials" and rng.random() < 0.3:  # one that dwarfs the products
-        return nonzero(rng, low.shape, 2**29) >> integers(rng, low.shape, 0, 12)
+    is_rare = not facts.get("wide_sums")  # a wide one has more bits to try
+    share = {"specials": 0.3 if is_rare else 0.8, "uniform": 0 if is_rare else 0.2}
+    if rng.random() < share.get(facts["data"], 0):  # one that dwarfs the products
+        return nonzero(rng, low.shape, most) >> integers(
+            rng, low.shape, 0, most.bit_length() // 3 + 2
+        )
     centred = -low - width * below // max(below + above, 1)
     bias: Array = centred + (width * rng.uniform(-0.2, 0.2, low.shape)).round().astype(np.int64)
-    return bias.clip(-(2**29), 2**29)
+    return bias.clip(-most, most)
+
+
+def _in_8_bits(facts: Facts, bias: Array) -> Tensors:
+    """The bias as a Q format holds it: its top bits, and how far to shift them left."""
+    shift = np.maximum(np.frexp(bias)[1] - 7, 0).astype(np.int64)
+    if facts["per_tensor"]:
+        shift = shift.max(keepdims=True)
+    return {"bias": bias >> shift, "bias_shift": shift}
 
 
 def _scales(facts: Facts, rng: Rng, low: Array, high: Array) -> tuple[Array, Array]:
     """Multipliers and shifts that spread sums from `low` to `high` over the output's range."""
+    dtype = DTYPES[facts.get("y_dtype", "int8")]
     # With next to no room on one side, as after a ReLU, that side is given up.
-    below, above = (room if room > 8 else 127 for room in _room(facts))
-    if (facts["act_min"], facts["act_max"]) != (-128, 127) and rng.random() < 0.4:
-        # A clamp that no output reaches is not tested.
-        below, above = below + facts["act_min"] + 128, above + 127 - facts["act_max"]
+    below, above = (room if room > 8 else 2 ** (dtype.bits - 1) - 1 for room in _room(facts))
+    cut_off = facts["act_min"] - dtype.lowest, dtype.highest - facts["act_max"]
+    if any(cut_off) and rng.random() < 0.4:  # a clamp that no output reaches is not tested
+        below, above = below + cut_off[0], above + cut_off[1]
     scale = np.minimum(below / np.maximum(-low, 1), above / np.maximum(high, 1))
     scale *= rng.uniform(0.5, 1.05, low.shape) * choose(rng, (), (*[1] * 14, 0.1, 3))
     if facts["data"] == "ties":  # whole numbers would give no ties
@@ -114,7 +144,18 @@ def _scales(facts: Facts, rng: Rng, low: Array, high: Array) -> tuple[Array, Arr
         # Far past the clamp, where a narrowing that should saturate may wrap instead.
         shift = sprinkle(rng, shift, (int(shift.max()) + 10,), 0.08)
     spare = 30 - np.frexp(np.maximum(-low, high))[1]  # bits that a sum may be shifted left by
+    if facts.get("wide_sums") or facts.get("scale_kind") == "float":
+        return multiplier, np.minimum(shift, spare - 2).astype(np.int64).clip(-30, 7)
     return multiplier, shift.astype(np.int64).clip(-30, spare.clip(0, 7))
+
+
+def _as_floats(rng: Rng, scale: Array, has_ties: bool) -> Tensors:
+    """Three scales whose product and quotient give these. Powers of two leave ties exact."""
+    of_input, of_output = 2.0 ** integers(rng, (2, 1), -8, 1)
+    if not has_ties and rng.random() < 0.8:
+        of_input, of_output = (each * rng.uniform(1, 2) for each in (of_input, of_output))
+    of_weight = scale * of_output / of_input
+    return {"input_scale": of_input, "weight_scale": of_weight, "output_scale": of_output}
 
 
 def _from_scales(multiplier: Array, divisor: int) -> Array:
@@ -124,11 +165,11 @@ def _from_scales(multiplier: Array, divisor: int) -> Array:
     return nearest
 
 
-def _tied(facts: Facts, rng: Rng, sums: Array, bias: Array, shift: Array) -> tuple[Array, Array]:
-    """Multipliers of few bits, and a bias that puts one sum of each filter on a tie."""
-    multiplier = choose(rng, shift.shape, (LOWEST, LOWEST, LOWEST, 3 << 29, 5 << 28))
+def _to_ties(sums: Array, bias: Array, multiplier: Array, shift: Array) -> Array:
+    """What to add to each filter's bias, to put one of its sums on a tie."""
     # The product lies on a tie when the sum is an odd multiple of `half`.
     half = (1 << (30 - shift)) // (multiplier & -multiplier)
     step = np.maximum(2 * half, 1)
     chosen = sums[:, sums.shape[1] // 2] + bias
-    return multiplier, bias + (half - chosen % step) * facts.get("has_bias", False)
+    more: Array = half - chosen % step
+    return more

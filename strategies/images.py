@@ -5,10 +5,11 @@ most cases are tiny, and a few make one axis long while the others stay short.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
+from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from kfuzz.core.case import Facts
@@ -18,9 +19,14 @@ from kfuzz.strategies.proposal import LONGEST, Proposal
 
 # Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
 HEAVY_PLANE = 200
-TILED_PERCENT = {"h": 5, "w": 12}  # how often the number of outputs lies at the edge of a tile
+TILED_PERCENT = {
+    "d": 2,
+    "h": 5,
+    "w": 12,
+}  # how often the number of outputs lies at the edge of a tile
 SAME_PERCENT = 15  # how often any window is padded as frameworks pad
 SHORT_KERNELS = (1, 2, 3)  # beside a long axis
+MOST_KERNEL_IN_3D = 5
 
 
 class AxisNames(NamedTuple):
@@ -32,7 +38,7 @@ class AxisNames(NamedTuple):
     after: str
 
     def spell(self, text: str) -> str:
-        """Fills `{a}`, `{size}`, `{before}` and `{after}` in a text written for both axes."""
+        """Fills `{a}`, `{size}`, `{before}` and `{after}` in a text written for any axis."""
         return text.format(a=self.letter, size=self.size, before=self.before, after=self.after)
 
 
@@ -40,7 +46,13 @@ FOUR_PADS = (
     AxisNames("h", "height", "pad_top", "pad_bottom"),
     AxisNames("w", "width", "pad_left", "pad_right"),
 )
+SIX_PADS = (AxisNames("d", "depth", "pad_front", "pad_back"), *FOUR_PADS)
 TWO_PADS = (AxisNames("h", "height", "pad_h", "pad_h"), AxisNames("w", "width", "pad_w", "pad_w"))
+
+
+def spatial_axes(names: Container[str]) -> tuple[AxisNames, ...]:
+    """Those of a standard operator that has these knobs: from one axis to three."""
+    return tuple(axis for axis in SIX_PADS if axis.size in names)
 
 
 class LongAxis(NamedTuple):
@@ -75,14 +87,16 @@ def draw_window(
 
     With `most_values`, steps and pads are drawn from only so many of their first values.
     """
-    is_common = not is_long(long, "kernel_h", "kernel_w") and proposal.chance(40)
+    is_common = not is_long(long, "kernel_d", "kernel_h", "kernel_w") and proposal.chance(40)
+    window: Sequence[Axis]
     if is_common:
-        window = proposal.draw(common_windows())
+        h, w = proposal.draw(common_windows())
+        window = (h, h, w)[-len(names) :]
     else:
-        h, w = (_options(proposal, each, long, most_values) for each in names)
-        window = proposal.draw(_windows_within(h, w))
+        options = (_options(proposal, each, long, most_values) for each in names)
+        window = proposal.draw(_window_within(*options))
         if proposal.chance(SAME_PERCENT):
-            window = Window(*map(_with_same_padding, window))
+            window = tuple(map(_with_same_padding, window))
     for each, axis in zip(names, window, strict=True):
         for knob, value in zip(_knobs(each), axis, strict=True):
             if proposal.has(knob):
@@ -118,6 +132,11 @@ def window_at(facts: Facts, names: tuple[AxisNames, ...] = FOUR_PADS) -> Window:
     return Window(*(axis_at(facts, each) for each in names))
 
 
+def axes_at(facts: Facts) -> tuple[Axis, ...]:
+    """The window of a standard operator, with however many axes it has."""
+    return tuple(axis_at(facts, each) for each in spatial_axes(facts))
+
+
 @cache
 def _knobs(names: AxisNames) -> tuple[str, ...]:
     """In the order of `Axis`."""
@@ -141,15 +160,17 @@ def _options(
         for knob, plainest in zip(others, Axis()[1:], strict=True)
     )
     sizes: Sequence[int] = SHORT_KERNELS if long else KERNEL_SIZES
+    if proposal.has("depth"):  # the work grows as the cube
+        sizes = sizes[:MOST_KERNEL_IN_3D]
     if long and long.knob == kernel:
         sizes, dilation = (long.length,), dilation[:1]
     return sizes, stride, dilation, before, after, ins, ins_last
 
 
 @lru_cache(maxsize=1024)
-def _windows_within(rows: _Options, columns: _Options) -> SearchStrategy[Window]:
-    h, w = (axes(**dict(zip(Axis._fields, each, strict=True))) for each in (rows, columns))
-    return windows(h=h, w=w)
+def _window_within(*options: _Options) -> SearchStrategy[Sequence[Axis]]:
+    each = [axes(**dict(zip(Axis._fields, fields, strict=True))) for fields in options]
+    return windows(h=each[0], w=each[1]) if len(each) == 2 else st.tuples(*each)
 
 
 def _with_same_padding(axis: Axis) -> Axis:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kfuzz.space.knobs import Role
 from kfuzz.space.space import nearest
-from kfuzz.strategies.fitting import draw_output_range, draw_zero_point
+from kfuzz.strategies.formats import draw_formats, draw_overflowing_sum
 from kfuzz.strategies.proposal import Proposal, Proposals
 
 TILES = (4, 8, 16, 32, 64, 128)  # the usual ones, for a target that declares none
@@ -36,6 +36,10 @@ def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
         if proposal.chance(25):
             other = proposal.pick([axis for axis in axes if axis != long])
             sizes[other] = _near_edge(proposal, other, TILES[:4], multiples=(1,))
+    if terms := draw_overflowing_sum(proposal):
+        sizes[summed] = terms
+    if proposal.point.get("block_scales", "none") != "none" and proposal.chance(60):
+        sizes[summed] = _near_edge(proposal, "", (proposal["block_size"],))
     while math.prod(sizes.values()) > most:
         largest = max(axes, key=sizes.__getitem__)
         sizes[largest] = sizes[largest] // 2 + 1  # 129 becomes 65, and so stays past an edge
@@ -54,14 +58,11 @@ def _near_edge(
 
 
 def _draw_modes(proposal: Proposal) -> None:
-    for knob in proposal.space.knobs.values():
-        if knob.role in (Role.OPTION, Role.RECIPE) or isinstance(knob.default, bool | str):
-            proposal.set_any(knob.name)
-    if proposal["dtype"] == "int8":
-        for name in proposal.space.knobs:
-            if name.endswith("_zero_point") and name != "output_zero_point":
-                draw_zero_point(proposal, name)
-        draw_output_range(proposal)
+    drawn = draw_formats(proposal)
+    for name, knob in proposal.space.knobs.items():
+        is_mode = knob.role in (Role.OPTION, Role.RECIPE) or isinstance(knob.default, bool | str)
+        if is_mode and name not in drawn:
+            proposal.set_any(name)
 
 
 def _matmul(proposal: Proposal) -> None:

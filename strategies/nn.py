@@ -2,9 +2,8 @@
 
 from kfuzz.refs.window import Axis
 from kfuzz.space.knobs import Role
-from kfuzz.strategies.fitting import draw_output_range, draw_zero_point
+from kfuzz.strategies.formats import draw_formats, draw_overflowing_sum
 from kfuzz.strategies.images import (
-    FOUR_PADS,
     HEAVY_PLANE,
     AxisNames,
     LongAxis,
@@ -13,12 +12,13 @@ from kfuzz.strategies.images import (
     draw_long_axis,
     draw_window,
     is_long,
+    spatial_axes,
 )
 from kfuzz.strategies.proposal import Proposal, Proposals
 
 LONG_AXES = (
     *("channels", "group_channels", "group_filters", "groups", "height", "width") * 2,
-    *("kernel_h", "kernel_w", "batch"),
+    *("kernel_h", "kernel_w", "batch", "depth", "kernel_d"),
 )
 # The sizes of vectors and of channel blocks, at which libraries switch to other code.
 BLOCKS = (4, 4, 8, 8, 16, 16, 32, 64)
@@ -30,28 +30,28 @@ SHORT = 8
 def _propose(proposal: Proposal) -> None:
     long = draw_long_axis(proposal, LONG_AXES, 3)
     for knob in proposal.space.knobs.values():
-        if knob.role in (Role.OPTION, Role.RECIPE) or knob.name == "dtype":
+        if knob.role in (Role.OPTION, Role.RECIPE):
             proposal.set_any(knob.name)
-    draw_window(proposal, FOUR_PADS, long, most_values=None if proposal.chance(8) else SHORT)
+    draw_formats(proposal)
+    if terms := draw_overflowing_sum(proposal):
+        long = LongAxis("kernel_w" if _wants_depthwise(proposal) else "group_channels", terms)
+    axes = spatial_axes(proposal.point)
+    draw_window(proposal, axes, long, most_values=None if proposal.chance(8) else SHORT)
     padding = _padding(proposal)
     if proposal.has("ceil_mode"):
         proposal.set("ceil_mode", not padding and proposal.chance(45))
     if proposal.has("count_include_pad"):
+        proposal.set_any("count_overhang")
         proposal.set_any("count_include_pad")
     fit_axis = _fit_transposed_axis if proposal.has("output_pad_h") else _fit_axis
     plane = 1
-    for names in FOUR_PADS:
+    for names in axes:
         plane *= fit_axis(proposal, names, padding) * proposal[f"kernel_{names.letter}"]
     if proposal.has("groups"):
         plane *= _draw_groups(proposal, long, plane)
-        proposal.set_any("has_bias")
     else:
         plane *= _draw_channels(proposal, "channels", long, plane)
     draw_count(proposal, "batch", long, heavy=plane > 10 * HEAVY_PLANE)
-    if proposal["dtype"] == "int8":
-        if proposal.has("input_zero_point"):
-            draw_zero_point(proposal, "input_zero_point")
-        draw_output_range(proposal)
 
 
 def _asked(proposal: Proposal, *facts: str) -> bool:
@@ -144,6 +144,8 @@ def _draw_groups(proposal: Proposal, long: LongAxis | None, plane: int) -> int:
         kind = "dense"
     elif is_long(long, "groups") or _wants_depthwise(proposal):
         kind = "depthwise"
+    elif is_long(long, "group_channels") and kind == "depthwise":
+        kind = "dense"
     if kind == "depthwise":
         proposal.set("group_channels", 1)
         multiplier = int(

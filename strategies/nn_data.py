@@ -1,10 +1,15 @@
 """Tensors for the standard operators, by recipe."""
 
+from functools import partial
+
 import numpy as np
 
 from kfuzz.core.case import Array, Facts, Tensors
+from kfuzz.core.dtypes import DTYPES
+from kfuzz.refs.convolution import convolve
+from kfuzz.refs.nn import scatter2d
 from kfuzz.refs.nn_formats import FORMATS, Format
-from kfuzz.strategies import nn_int8
+from kfuzz.strategies import integer_data
 from kfuzz.strategies.data import (
     Rng,
     Shape,
@@ -15,36 +20,71 @@ from kfuzz.strategies.data import (
     positions,
     sprinkle,
 )
+from kfuzz.strategies.images import axes_at, spatial_axes
 
 
 def fill(rng: Rng, facts: Facts) -> Tensors:
-    x_shape = (facts["batch"], facts["channels"], facts["height"], facts["width"])
-    # [filters, channels of a group, kernel_h, kernel_w]
-    weight_shape = (facts["filters"], facts.get("group_channels", 1), *_kernel(facts))
-    convolves = "groups" in facts
-    if form := FORMATS.get(facts["dtype"]):
-        terms = facts["taps"] * weight_shape[1]
-        values = floats(
-            facts["data"], rng, form, terms, x_shape, weight_shape if convolves else None
-        )
-        with np.errstate(over="ignore"):
-            tensors = {name: each.astype(form.dtype) for name, each in values.items()}
-    elif convolves:
-        tensors = nn_int8.convolution(facts, rng, x_shape, weight_shape)
+    axes = spatial_axes(facts)
+    x_shape = (facts["batch"], facts["channels"], *(facts[axis.size] for axis in axes))
+    kernel = tuple(facts[f"kernel_{axis.letter}"] for axis in axes)
+    is_integer = DTYPES[facts["dtype"]].is_integer
+    if "groups" not in facts and is_integer:
+        return {"x": integer_data.image(facts, rng, x_shape)}
+    if "groups" not in facts:
+        values = floats(facts["data"], rng, data_format(facts), facts["taps"], x_shape, None)
+        return in_their_formats(facts, {"x": values["x"]})
+    weight_shape = (facts["filters"], facts["group_channels"], *kernel)
+    if is_integer:
+        zeros = facts["input_zero_point"], facts["weight_zero_point"]
+        sums_of = partial(_sums_by_filter, facts)
+        tensors = integer_data.product(facts, rng, (x_shape, weight_shape), zeros, sums_of)
     else:
-        tensors = {"x": nn_int8.image(facts, rng, x_shape)}
-    if not convolves:
-        return {"x": tensors["x"]}
-    if not facts["has_bias"]:
-        del tensors["bias"]
+        terms = facts["taps"] * weight_shape[1]
+        values = floats(facts["data"], rng, data_format(facts), terms, x_shape, weight_shape)
+        tensors = in_their_formats(facts, values)
     if "output_pad_h" in facts:
-        grouped = tensors["weight"].reshape(facts["groups"], -1, *weight_shape[1:])
-        tensors["weight"] = grouped.swapaxes(1, 2).reshape(x_shape[1], -1, *_kernel(facts))
-    return {name: np.ascontiguousarray(each) for name, each in tensors.items()}
+        tensors["weight"] = _by_channel(facts, tensors["weight"])
+    return tensors
 
 
-def _kernel(facts: Facts) -> tuple[int, int]:
-    return facts["kernel_h"], facts["kernel_w"]
+def _by_channel(facts: Facts, weight: Array) -> Array:
+    """A transposed convolution's weight has its channels first."""
+    grouped = weight.reshape(facts["groups"], -1, *weight.shape[1:])
+    return grouped.swapaxes(1, 2).reshape(facts["channels"], -1, *weight.shape[2:])
+
+
+def _sums_by_filter(facts: Facts, x: Array, weight: Array) -> Array:
+    window, groups = axes_at(facts), facts["groups"]
+    if any(facts[f"out_{axis.letter}"] < 1 for axis in spatial_axes(facts)):
+        return np.zeros((len(weight), 1))  # an invalid case has no sums
+    if "output_pad_h" in facts:
+        more = facts["output_pad_h"], facts["output_pad_w"]
+        sums = scatter2d(x, _by_channel(facts, weight), window, groups, more)
+    else:
+        sums = convolve(x, weight, window, groups)
+    return sums.swapaxes(0, 1).reshape(len(weight), -1)
+
+
+def data_format(facts: Facts) -> Format:
+    """What the recipes aim at: the digits in which a sum is exact, and the range of both ends."""
+    form = FORMATS[facts["dtype"]]
+    output = FORMATS[facts["y_dtype"]] if "y_dtype" in facts else form
+    is_fp8 = form.dtype.itemsize == 1
+    digits = min(output.digits, FORMATS["float16"].digits if is_fp8 else form.digits)
+    return Format(
+        form.dtype, digits, max(form.tiny, output.tiny), min(form.largest, output.largest)
+    )
+
+
+@np.errstate(over="ignore")
+def in_their_formats(facts: Facts, values: dict[str, Array]) -> Tensors:
+    names = {"x": "dtype", "weight": "weight_dtype", "bias": "bias_dtype"}
+    tensors = {}
+    for name, each in values.items():
+        form = FORMATS[facts.get(names[name], "float32")]
+        # In fp8, too many would overflow.
+        tensors[name] = form.cast(each) if form.dtype.itemsize == 1 else each.astype(form.dtype)
+    return tensors
 
 
 def floats(
@@ -55,6 +95,9 @@ def floats(
     whole, tiny, largest = 2**form.digits, form.tiny, form.largest
     bias_shape = weight_shape[:1]
     x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))
+    if form.dtype.itemsize == 1 and recipe in ("uniform", "dense", "onehot") and rng.random() < 0.8:
+        # fp8 has so few exponents that ordinary data reaches both of its ends.
+        x *= choose(rng, (), (tiny, 4 * tiny, largest / 4, largest, largest))
     if recipe == "small":
         # Whole numbers, sparse enough that even a long sum is exact in the data's own type.
         x, weight = integers(rng, x_shape, -3, 3), nonzero(rng, weight_shape, 2)
@@ -69,7 +112,7 @@ def floats(
             weight if rng.random() < 0.5 else 1
         )
     elif recipe == "onehot":
-        x = x * one_hot(rng, x_shape)
+        x = x * one_hot(rng, x_shape, len(x_shape) - 2)
     elif recipe == "ties":
         # Whole numbers that fill the format, so that an odd sum of two lies on a tie.
         x = nonzero(rng, x_shape, whole - 1)

@@ -17,7 +17,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.devices.cv18xx.limits import chip_limits
 from kfuzz.devices.zynq.drivers import DRIVERS
-from kfuzz.space.extras import extras_asked_by, without_other_extras
+from kfuzz.space.extras import extras_asked_by, parameters_of_other_extras, without_other_extras
 from kfuzz.space.regions import Region, nothing_satisfies, region
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
@@ -123,4 +123,6 @@ def _cases(draw: st.DrawFn, within: Region, strategy: Strategy) -> Case:
     facts = facts or within.example
     case = within.space.signature.case(facts, strategy.tensors(facts, seed))
     # A plain case, since a test may change its parameters, and the facts would then be stale.
-    return Case(case.kernel, case.params, case.inputs)
+    unasked = parameters_of_other_extras(within.space.signature, within.space.limits.extras)
+    params = {name: value for name, value in case.params.items() if name not in unasked}
+    return Case(case.kernel, params, case.inputs)

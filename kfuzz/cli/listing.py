@@ -135,7 +135,7 @@ def _rule(rule: Rule) -> tuple[str, str]:
 def _input(spec: Input) -> str:
     text = f"{spec.written_shape} of {spec.dtype if spec.dtype.names else spec.dtype.value({})}"
     if spec.when:
-        text += "; optional"
+        text += "; optional" if spec.when.name else f"; only where {spec.when}"
     if spec.transposed:
         text += f"; its last two axes swapped where {spec.transposed}"
     return text
@@ -152,7 +152,8 @@ def _values(knob: Knob) -> str:
     span = knob.values
     text = f"{span[0]}..{span[-1]}" if isinstance(span, range) else ", ".join(map(str, span))
     where = "".join(f"; only where {each}" for each in (knob.when, knob.stored) if each)
-    return f"{text}; default {knob.default}{where}"
+    others = "".join(f", or {value} where {each}" for each, value in knob.other_defaults)
+    return f"{text}; default {knob.default}{others}{where}"
 
 
 def _kernel(kernel: Kernel) -> None:

@@ -15,6 +15,7 @@ from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import writing
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.nn.common import AXES
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.patterns import NEWEST_EDITION
@@ -42,10 +43,10 @@ _FLOAT32 = "dtype == float32"
 _INT8, _ALL_INT8 = "dtype == int8", "dtype == out_dtype == int8"
 _NO_INSERTION = "ins_h == ins_w == ins_last_h == ins_last_w == 0"
 STAND_INS = {
-    "nn.conv2d": StandIn("convolution", [_FLOAT32]),
+    **{f"nn.conv{n}d": StandIn("convolution", [_FLOAT32]) for n in AXES},
     "nn.conv_transpose2d": StandIn("convolution", [_FLOAT32]),
-    "nn.avg_pool2d": StandIn("avg_pool", [_FLOAT32, "not ceil_mode"]),
-    "nn.max_pool2d": StandIn("max_pool", [_FLOAT32]),
+    **{f"nn.avg_pool{n}d": StandIn("avg_pool", [_FLOAT32, "not ceil_mode"]) for n in AXES},
+    **{f"nn.max_pool{n}d": StandIn("max_pool", [_FLOAT32]) for n in AXES},
     "nn.matmul": StandIn("matmul", [_FLOAT32]),
     "nn.fully_connected": StandIn("fully_connected", [_FLOAT32]),
     "nn.attention": StandIn("attention", [_FLOAT32]),
@@ -139,11 +140,11 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         knob
         for knob in signature.knobs.values()
         if knob.role in (Role.PARAM, Role.SHAPE) and not knob.name.startswith("has_")
-        if knob.has_effect(plain)
+        if knob.has_effect(plain) and knob.name not in signature.knobs_of_extras
     ]
     sizes = [
         name
-        for name in ("channels", "filters", "out_h", "out_w", "batch")
+        for name in ("channels", "filters", "out_d", "out_h", "out_w", "batch")
         if name in signature.facts
     ]
     dtypes = {
@@ -158,6 +159,7 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         "kernel": kernel.name,
         "signature": signature,
         "settings": kernel.settings,
+        "axes": [axis for axis in AXES[3] if axis.size in signature.knobs],
         "has_loop": stand_in is not None,
         "supports": stand_in.supports if stand_in else typed,
         "example_supports": _example_supports(signature, tiled),

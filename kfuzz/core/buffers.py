@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kfuzz.core.case import Array, Facts
+from kfuzz.core.packing import Packing
 
 LAYOUTS = ("NCHW", "NHWC")
 WEIGHT_LAYOUTS = ("OIHW", "OHWI", "1HWO", "IOHW", "HWIO")
@@ -22,6 +23,8 @@ class Buffers:
     # is aligned to its element and no more.
     align: Mapping[str, int] | int = field(default_factory=dict)
     overread: Mapping[str, int] | int = field(default_factory=dict)  # bytes past its end
+    packing: Packing = field(default_factory=Packing)
+    image_order: str = "NCHW"  # of the case's outputs, which is NCW or NCDHW for some kernels
 
     @property
     def scratch(self) -> tuple[int, int]:
@@ -34,19 +37,28 @@ class Buffers:
     def overread_of(self, name: str) -> int:
         return self.overread if isinstance(self.overread, int) else self.overread.get(name, 0)
 
-    def axes(self, order: str, rank: int) -> tuple[int, ...]:
-        """Which of the case's axes each of the kernel's is. `order` is that of an `Input`."""
+    def axes(self, order: str | None, rank: int) -> tuple[int, ...]:
+        """Which of the case's axes each of the kernel's is.
+
+        `order` is that of an `Input`, or None for an output.
+        """
+        order = order or self.image_order
         if order == PLAIN or rank != len(order):
             return tuple(range(rank))
-        wanted = self.layout if order == "NCHW" else (self.weights or order).replace("1", "I")
-        return tuple(map(order.index, wanted))
+        wanted = self.layout if order.startswith("NC") else self.weights
+        if wanted is None:
+            return tuple(range(rank))
+        # In a layout's name, HW stands for however many spatial axes there are.
+        return tuple(map(order.index, wanted.replace("1", "I").replace("HW", order[2:])))
 
-    def arranged(self, array: Array, order: str = "NCHW") -> Array:
-        return np.asarray(array.transpose(self.axes(order, array.ndim)), order="C")
+    def arranged(self, array: Array, order: str | None = None) -> Array:
+        """As the kernel's memory holds it: in its layout, and then packed."""
+        moved = np.asarray(array.transpose(self.axes(order, array.ndim)), order="C")
+        return self.packing.packed(moved)
 
     def restored(self, flat: Array, shape: tuple[int, ...]) -> Array:
-        """An output of this NCHW shape, from its elements as the kernel wrote them."""
-        axes = self.axes("NCHW", len(shape))
+        """An output of the case's shape, from its elements as the kernel wrote them."""
+        axes = self.axes(None, len(shape))
         written = flat.reshape([shape[axis] for axis in axes])
         return np.asarray(written.transpose(np.argsort(axes).tolist()), order="C")
 

@@ -1,10 +1,13 @@
 """The element types of tensors, each as one record."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+
+PACKED = 4  # the wire code of uint8, as which packed elements are sent
 
 
 @dataclass(frozen=True)
@@ -15,12 +18,22 @@ class DType:
     is_integer: bool
     lowest: float  # finite, and an exact int for an integer type
     highest: float
-    c_type: str  # a float that C99 lacks is passed as its bits
+    c_type: str  # a float that C99 lacks is passed as its bits, and a narrow type in packed bytes
     wire_code: int  # its `kfuzz_dtype` in kfuzz.h. Runners rely on it, so it never changes.
 
     @property
     def is_signed(self) -> bool:
         return self.lowest < 0
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether several elements share a byte in a C kernel's memory. Arrays have one in each."""
+        return self.bits < 8
+
+    @cached_property
+    def has_infinity(self) -> bool:
+        """A float without one, as E4M3 is, overflows to NaN."""
+        return not self.is_integer and bool(np.isinf(np.array(np.inf).astype(self.numpy)))
 
     @property
     def in_numpy(self) -> bool:
@@ -31,6 +44,12 @@ class DType:
 def _integer(name: str, wire_code: int) -> DType:
     info = np.iinfo(name)
     return DType(name, np.dtype(name), info.bits, True, info.min, info.max, f"{name}_t", wire_code)
+
+
+def _nibble(scalar: type) -> DType:
+    info = ml_dtypes.iinfo(scalar)  # type: ignore[no-untyped-call]
+    dtype: np.dtype[Any] = np.dtype(scalar)
+    return DType(dtype.name, dtype, 4, True, int(info.min), int(info.max), "uint8_t", PACKED)
 
 
 def _float(scalar: type, c_type: str, wire_code: int) -> DType:
@@ -55,6 +74,14 @@ DTYPES = {
         _float(np.float32, "float", wire_code=9),
         _float(np.float64, "double", wire_code=10),
         _float(ml_dtypes.bfloat16, "uint16_t", wire_code=11),
+        _float(ml_dtypes.float8_e4m3fn, "uint8_t", wire_code=12),
+        _float(ml_dtypes.float8_e5m2, "uint8_t", wire_code=13),
+        _float(ml_dtypes.float8_e8m0fnu, "uint8_t", wire_code=14),
+        _nibble(ml_dtypes.int4),
+        _nibble(ml_dtypes.uint4),
+        _float(ml_dtypes.float6_e2m3fn, "uint8_t", PACKED),
+        _float(ml_dtypes.float6_e3m2fn, "uint8_t", PACKED),
+        _float(ml_dtypes.float4_e2m1fn, "uint8_t", PACKED),
     )
 }
 BY_NUMPY = {each.numpy: each for each in DTYPES.values()}

@@ -89,6 +89,16 @@ def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
 
 @np.errstate(invalid="ignore")
 def _within(got: Array, low: Array, high: Array) -> Array:
-    anything = (low == -np.inf) & (high == np.inf)  # NaN too
-    inside: Array = ((low <= got) & (got <= high)) | anything
+    dtype = dtype_of(got)
+    if dtype.is_integer or dtype.has_infinity:
+        also = (low == -np.inf) & (high == np.inf)  # NaN too
+    else:  # NaN stands for either infinity
+        low, high = (_with_infinity(end) if end.dtype == got.dtype else end for end in (low, high))
+        also = np.isnan(got) & (np.isinf(low) | np.isinf(high))
+    inside: Array = ((low <= got) & (got <= high)) | also
     return inside
+
+
+def _with_infinity(bound: Array) -> Array:
+    infinite = np.where(np.signbit(bound), -np.inf, np.inf)
+    return np.where(np.isnan(bound), infinite, bound.astype(np.float64))

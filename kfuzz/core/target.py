@@ -1,7 +1,9 @@
 """A target is what is under test: a case goes in, and outputs, a refusal or a fault come out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -10,6 +12,7 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected
+from kfuzz.core.packing import Packing
 
 # What `kfuzz eval --trace` prints beside the result: JSON values, with arrays for tensors.
 Trace: TypeAlias = dict[str, Any]
@@ -44,6 +47,7 @@ class Target(ABC):
     short_timeouts: bool = False
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
+    is_given_bytes: bool = False  # whether its inputs are packed as `buffers` says
 
     @abstractmethod
     def limits(self, kernel: str) -> Limits: ...
@@ -51,6 +55,15 @@ class Target(ABC):
     @abstractmethod
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         """Return the outputs, or raise Refusal or Fault. `trace` is filled as the run goes."""
+
+    @contextmanager
+    def repacked(self, packing: Packing) -> Iterator[None]:
+        """For a while, gives it its inputs in another packing."""
+        own, self.buffers = self.buffers, replace(self.buffers, packing=packing)
+        try:
+            yield
+        finally:
+            self.buffers = own
 
     def build(self) -> dict[str, str]:
         """What a finding records of the code under test: a version, or a compiler and flags."""

@@ -28,7 +28,8 @@ class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
 def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
     """The tensor that a seed stands for: the top 16 bits of each output of splitmix64.
 
-    An integer type keeps as many low bits of those as it has. A float type scales them to [-2, 2).
+    An integer type keeps as many low bits of those as it has. A float type scales them to [-2, 2),
+    and one without a sign takes their sizes.
     """
     values = np.empty(math.prod(shape), dtype)
     for start in range(0, len(values), CHUNK):
@@ -41,7 +42,12 @@ def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
             state *= multiplier
         # splitmix64's last step changes only the low 33 bits, so it is left out.
         top = state.view(np.int64) >> 48
-        part[:] = top if BY_NUMPY[dtype].is_integer else top.astype(np.float32) / 2**14
+        if BY_NUMPY[dtype].is_integer:
+            part[:] = top.astype(dtype)
+        elif BY_NUMPY[dtype].is_signed:
+            part[:] = top.astype(np.float32) / 2**14
+        else:
+            part[:] = np.maximum(np.abs(top), 1).astype(np.float32) / 2**14
     return values.reshape(shape)
 
 
@@ -99,6 +105,8 @@ def _raw(record: TensorRecord, field: str) -> bytearray:
             f"{field}.hex: has {len(raw)} bytes, but {dtype} {record.shape} "
             f"takes {size * dtype.itemsize}"
         )
+    if (bits := BY_NUMPY[dtype].bits) < 8 and max(raw) >> bits:
+        raise UsageError(f"{field}.hex: must have one {dtype} in the low {bits} bits of each byte")
     return raw
 
 
@@ -107,6 +115,6 @@ def number(element: np.generic, with_bits: bool = False) -> str:
     if dtype_of(element).is_integer:
         return str(element)
     with np.errstate(all="ignore"):
-        digits = f"{float(element.astype(np.float64)):.{5 if element.itemsize == 2 else 9}g}"
+        digits = f"{float(element.astype(np.float64)):.{5 if element.itemsize <= 2 else 9}g}"
     code = int.from_bytes(element.tobytes(), "little")
     return f"{digits} (0x{code:0{2 * element.itemsize}X})" if with_bits else digits

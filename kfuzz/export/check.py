@@ -215,7 +215,8 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
     with located(file):
         pairs = zip(lines, manifest.cases, strict=True)
         entries = [jsonl.entry_of(kernel.signature, line, each.why) for line, each in pairs]
-    return kernel, Suite(manifest, kernel.signature, entries, Buffers(manifest.layout))
+    buffers = Buffers(manifest.layout, image_order=kernel.signature.image_order)
+    return kernel, Suite(manifest, kernel.signature, entries, buffers)
 
 
 def check_outputs(

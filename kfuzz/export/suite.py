@@ -80,7 +80,7 @@ class Suite:
         return zip((each.name for each in self.manifest.cases), self.entries, strict=True)
 
     def arranged(self, name: str, role: str, array: Array) -> Array:
-        order = self.signature.inputs[name].order if role == "input" else "NCHW"
+        order = self.signature.inputs[name].order if role == "input" else None
         return self.buffers.arranged(array, order)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
 # Of an average, beyond those of its sum: a reciprocal and a product for each axis, of which the
 # last is the output's own, and the conversion of the count.
 DIVISION_ROUNDINGS = 4
+
+Clamp: TypeAlias = tuple[float, float]  # the least output and the greatest
 
 
 class Sums(NamedTuple):
@@ -44,13 +46,15 @@ def linear_sums(
     bias: Array | None,
     padded_axes: tuple[int, ...] = (),
     narrow: Format | None = None,
+    tiny: float | None = None,
 ) -> Sums:
     """The terms of `apply(x, weight) + bias`, where `apply` sums products.
 
     Along the output's `padded_axes`, any weight may meet padding as well as `x`. The two may be
-    rounded to a `narrow` format first, each up, down or not at all.
+    rounded to a `narrow` format first, each up, down or not at all. A value below `tiny` may be
+    taken for 0, and by default that goes by the format of `x`.
     """
-    tiny = FORMATS[x.dtype.name].tiny
+    tiny = FORMATS[x.dtype.name].flushed_below if tiny is None else tiny
     given = [
         each.astype(np.float64) for each in (x, weight, np.zeros(()) if bias is None else bias)
     ]
@@ -73,7 +77,7 @@ def linear_sums(
         if any(each.any() for each in small):
             lost = apply(small[0], sizes[1]) + apply(sizes[0], small[1]) + small[2]
     if narrow:
-        moves = [_rounding_moves(each, narrow) for each in sizes[:2]]
+        moves = [rounding_moves(each, narrow) for each in sizes[:2]]
         moved = apply(moves[0], sizes[1]) + apply(sizes[0] + moves[0], moves[1])
         lost, magnitude = lost + moved, magnitude + 2 * moved  # twice, since it may all be one sign
         if max(sizes[0].max(), sizes[1].max()) > narrow.largest:  # it may become infinite
@@ -84,14 +88,16 @@ def linear_sums(
     return Sums(apply(x, weight) + bias, magnitude, count, lost, common, infinite, unsure)
 
 
-def _rounding_moves(sizes: Array, narrow: Format) -> Array:
+def rounding_moves(sizes: Array, narrow: Format) -> Array:
     """The distance to the further neighbour, or 0 for a value that the format has."""
     step = narrow.step(sizes)
     below = sizes % step
     return np.where(below == 0, 0, np.maximum(below, step - below))
 
 
-def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None) -> Expected:
+def bounded(
+    sums: Sums, form: Format, wide: Format, divisor: Array | None = None, clamp: Clamp | None = None
+) -> Expected:
     """The sums, or their quotients, with the least and the most that each output may be.
 
     `form` is the output's format, and `wide` the accumulator's.
@@ -127,22 +133,29 @@ def bounded(sums: Sums, form: Format, wide: Format, divisor: Array | None = None
         value = np.where(special, sums.infinite, value)
         ends = widened(value, value, form)
         low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
-    return opened(Expected(value.astype(form.dtype), low, high), anything | np.isnan(value))
+    return opened(_clamped(value, low, high, form, clamp), anything | np.isnan(value))
 
 
-def selected(value: Array, form: Format) -> Expected:
+def _clamped(value: Array, low: Array, high: Array, form: Format, clamp: Clamp | None) -> Expected:
+    if clamp:
+        value, low, high = (each.clip(*clamp) for each in (value, low, high))
+    return Expected(value.astype(form.dtype), low, high)
+
+
+def selected(value: Array, form: Format, clamp: Clamp | None = None) -> Expected:
     """A maximum: exact, but for the sign of 0, for subnormals, infinities and NaN."""
     # Where subnormals compare as 0, any one of them may be taken for the largest.
-    small = np.abs(value) < form.tiny
+    small = np.abs(value) < form.flushed_below
     below_normal = form.tiny * (1 - 2 * form.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
-    return opened(Expected(value.astype(form.dtype), *widened(low, high, form)), np.isnan(value))
+    return opened(_clamped(value, *widened(low, high, form), form, clamp), np.isnan(value))
 
 
 def widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
     """A subnormal may be flushed, and an infinity clamped to the largest finite value."""
-    low = np.where((low > 0) & (low < form.tiny), 0, np.minimum(low, form.largest))
-    high = np.where((high < 0) & (high > -form.tiny), 0, np.maximum(high, -form.largest))
+    tiny, largest = form.flushed_below, form.largest if form.may_saturate else np.inf
+    low = np.where((low > 0) & (low < tiny), 0, np.minimum(low, largest))
+    high = np.where((high < 0) & (high > -tiny), 0, np.maximum(high, -largest))
     return low, high
 
 
@@ -159,7 +172,9 @@ def opened(expected: Expected, anything: Array | bool) -> Expected:
 
 def accumulator_format(dtype: np.dtype[Any], settings: Settings) -> Format:
     """The narrowest format in which the target may add up this type."""
-    return FORMATS["float32" if settings.get("accumulator") == "float32" else dtype.name]
+    if settings.get("accumulator") == "float32":
+        return FORMATS["float32"]
+    return FORMATS["float16" if dtype.itemsize == 1 else dtype.name]  # nothing adds in fp8
 
 
 def input_format(dtype: np.dtype[Any], settings: Settings) -> Format | None:

@@ -111,7 +111,8 @@ def add_kernel(
         check_outputs: raises `Fault` if what a target returns beside correct outputs is wrong.
         notes: `notes(case, settings, outputs)` gives sentences for a finding.
         conventions: other ways to compute it, each in words and as settings. A finding names one
-            that matches every output that was tried.
+            that matches every output that was tried. The key `when` is a condition that one of
+            the failing cases must meet.
         batch_parts: `batch_parts(case)` gives parts of a case that can be run on their own, each
             as `(words, inputs, index)`. A target that sets `batch_invariant` must then give the
             bits of `y[index]`.
@@ -159,7 +160,7 @@ def add_kernel(
         if unknown_names := set((output_axes or {}).values()) - signature.names:
             raise UsageError(f"output_axes: {unknown('fact', min(unknown_names), signature.names)}")
         for words, changes in (conventions or {}).items():
-            if not isinstance(changes, Mapping) or not changes.keys() <= settings.keys():
+            if not isinstance(changes, Mapping) or not changes.keys() <= {*settings, "when"}:
                 raise UsageError(f"conventions[{words!r}]: must be a dict of the kernel's settings")
         tensors = partial(filled, signature, fill, bool(error or oracle))
         KERNELS[name] = Kernel(

@@ -13,7 +13,7 @@ from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
 from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation
-from kfuzz.operators import requantization
+from kfuzz.operators import conventions, requantization
 from kfuzz.operators.callbacks import called
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Bins, Settings
@@ -22,7 +22,8 @@ from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 from kfuzz.strategies.declared import RECIPES
-from kfuzz.strategies.fitting import draw_output_range, draws_extremes, fitted
+from kfuzz.strategies.fitting import draws_extremes, fitted
+from kfuzz.strategies.formats import draw_output_range
 from kfuzz.strategies.proposal import Proposal
 
 _INPUTS = ("bias", "multiplier", "shift")
@@ -73,9 +74,9 @@ def add_requantized_kernel(
         rules=[*_listed(rules), requantization.CLAMP_IN_ORDER],
         recipes=tuple(dict.fromkeys((*recipes, "ties", "specials"))),
         oracle=step.oracle,
-        settings=requantization.SETTINGS,
+        settings=conventions.REQUANTIZATION,
         configure=lambda settings: Limits(facts=requantization.facts_of_settings(settings)),
-        conventions=requantization.ROUNDINGS,
+        conventions=conventions.ROUNDINGS,
         **arguments,
     )
     kernel = KERNELS[name]
@@ -123,7 +124,8 @@ class _Requantized:
 
     def oracle(self, case: CaseWithFacts, settings: Settings) -> Expectation:
         sums = self._sums(case)
-        return requantization.requantized(case, sums, settings, self.axis, int(np.abs(sums).max()))
+        exact = requantization.IntegerSums(sums, self.axis, int(np.abs(sums).max()))
+        return requantization.requantized(case, exact, settings)
 
     def fill(self, plain: Strategy, facts: Facts, rng: np.random.Generator) -> Tensors:
         tensors, signature = plain.fill(facts, rng), KERNELS[self.name].signature
@@ -135,7 +137,7 @@ class _Requantized:
             return tensors
         rows = np.moveaxis(sums, self.axis, 0).reshape(len(tensors["multiplier"]), -1)
         chosen = fitted(facts, rng, rows, draws_extremes(facts, rng))
-        return tensors | {name: each for name, each in chosen.items() if name in tensors}
+        return tensors | {n: each.astype(np.int32) for n, each in chosen.items() if n in tensors}
 
     def _sums(self, case: CaseWithFacts) -> Array:
         signature, what = KERNELS[self.name].signature, f"the sums of {self.name}"

@@ -10,6 +10,7 @@ from kfuzz.core.errors import Refusal
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expectation
 from kfuzz.core.target import Target
+from kfuzz.space.conditions import parse
 from kfuzz.space.reading import with_facts
 from kfuzz.space.signature import Signature
 from kfuzz.space.strategy import Strategy
@@ -65,6 +66,7 @@ class Binding:
     supports: Conditions | Callable[[Release | None], Conditions] = ()
     options: Sequence[str] = ()  # the knobs that choose among this framework's code paths
     facts: Mapping[str, str] = field(default_factory=dict)  # for the kernel's `fill` to read
+    extras: Sequence[str] | None = None  # those of the kernel's that it takes. By default, all
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -99,11 +101,18 @@ class Kernel:
 
     def expect(self, case: Case, target: Target) -> Expectation:
         """What this target should give for this case, and how closely."""
-        expected = self.oracle(with_facts(self.signature, case), self.settings_of(target))
+        expected = self.expect_under(with_facts(self.signature, case), self.settings_of(target))
         # Shrinking tries values such as a multiplier of 0. On those, not even a crash may count.
         if expected.unjudged and not target.takes_any_values:
             raise Refusal(expected.unjudged)
         return expected
+
+    def expect_under(self, case: CaseWithFacts, settings: Settings) -> Expectation:
+        """A framework's code paths differ, so its key `where` has further settings by condition."""
+        for text, more in settings.get("where", {}).items():
+            if parse(text).holds(case.facts | {"kernel": self.name}):
+                settings = {**settings, **more}
+        return self.oracle(case, settings)
 
 
 @lru_cache(maxsize=1)

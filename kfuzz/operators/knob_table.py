@@ -44,8 +44,9 @@ class KnobTable:
     def _add_values(self, name: str, term: Values) -> None:
         values = _checked(term.values)
         default = _plainest(values) if term.default is None else term.default
-        if default not in values:
-            raise UsageError(f"the default {default!r} is not among its values")
+        for each in (default, *term.default_where.values()):
+            if each not in values:
+                raise UsageError(f"the default {each!r} is not among its values")
         is_parameter = (
             name not in self.read_off_inputs if term.parameter is None else term.parameter
         )
@@ -56,16 +57,17 @@ class KnobTable:
                 values,
                 default,
                 Role.OPTION if term.option else role,
-                when=self._condition(term.when),
+                when=self._condition(term.when) if term.when else None,
                 stored=parse(term.stored) if term.stored else None,
                 codes=term.codes,
+                other_defaults=tuple(
+                    (self._condition(text), value) for text, value in term.default_where.items()
+                ),
             )
         )
 
-    def _condition(self, text: str | None) -> Condition | None:
+    def _condition(self, text: str) -> Condition:
         """Knobs take effect in their order, so a condition may name only earlier ones."""
-        if text is None:
-            return None
         earlier = Signature("", self.knobs, lists=list(self.lists.values()))
         return read_expression(text, earlier, earlier.names)
 

@@ -1,39 +1,42 @@
-"""Brings int32 sums back to int8 as TensorFlow Lite does, for every kernel that has that step."""
+"""Judges integer sums that are brought back to a narrow output, for every kernel with that step."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Params
+from kfuzz.core.case import Array, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.limits import Rule
 from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.operators.bounds import opened
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.terms import Values
 from kfuzz.refs import nn_int8
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.space.conditions import parse
+from kfuzz.refs.nn_formats import FORMATS, Format
+from kfuzz.refs.quantization import TWICE, Quantization, Scale
 
 Events = dict[str, bool]
-# A rounding that no target can declare, but that a finding can point to.
-UPWARD = "upward"
-SETTINGS: dict[str, tuple[str | bool, ...]] = {
-    # "any" admits a float32 product too.
-    "rounding": ("double", "single", "any"),
-    # Whether it takes any multiplier from 0, a shift of -31, a weight of -128 and sums that wrap.
-    "extremes": (False, True),
-}
-ROUNDINGS = {
-    "double rounding": {"rounding": "double"},
-    "single rounding": {"rounding": "single"},
-    "double rounding whose shift takes ties upward": {"rounding": UPWARD},
-}
 CLAMP_IN_ORDER = Rule("clamp-in-order", "act_min <= act_max", enforced=False)
 UNUSUAL = (
     "a multiplier below 2^30, a shift below -30, a weight of -128 or an int32 overflow is judged "
     "only with extremes = true, and a negative multiplier or a shift outside -31 to 30 never"
 )
-MOST_PRODUCT = 256 * 127  # of an input less its zero point, and a weight
+OUT_OF_RANGE = "the scale or the sums lie outside what a kernel of this format must take"
+WIDE_BITS = 48  # of the sums that go with an int64 bias, as TensorFlow Lite and TOSA limit them
+MOST_WIDE_SHIFT = 7
+FLOAT_ROUNDINGS = 5
+FLOAT64 = Format(np.dtype(np.float64), 52, 2.0**-1022, np.inf)  # a digit is left for our own error
+# What stands for a double rounding, where there is no multiplier of 31 bits or no sum of 32.
+_ROUNDED_ONCE = {"float": "half-even", "shift": "single", "multiplier": "single"}
+
+
+class IntegerSums(NamedTuple):
+    products: Array  # exact, and without the bias
+    axis: int  # along which the channels lie
+    reach: int  # the most that a partial sum of the products can be
+    has_usual_weights: bool = True
+    # The sum of the terms' sizes. It is needed only where a saturating sum may overflow.
+    magnitude: Array | None = None
 
 
 def clamp_knobs(when: str | None) -> dict[str, Values]:
@@ -45,7 +48,12 @@ def clamp_knobs(when: str | None) -> dict[str, Values]:
 
 def facts_of_settings(settings: Settings) -> dict[str, str]:
     """What the data recipes need to know of a target."""
-    return {"extremes": "True"} if settings["extremes"] else {}
+    facts = {name: "True" for name in ("extremes", "reduce_range") if settings.get(name)}
+    if settings.get("accumulator_bits", "usual") != "usual":
+        facts["accumulator_bits"] = str(settings["accumulator_bits"])
+    if _overflow_is_declared(settings):
+        facts["sums_may_overflow"] = "True"
+    return facts
 
 
 def likely_events(when: str, channels: str, has_bias: str = "True") -> dict[str, str]:
@@ -67,89 +75,216 @@ def likely_events(when: str, channels: str, has_bias: str = "True") -> dict[str,
     return {event: f"{when} and {condition}" for event, condition in likely.items()}
 
 
-def requantized(
-    case: CaseWithFacts,
-    products: Array,
-    settings: Settings,
-    axis: int,
-    reach: int,
-    has_usual_weights: bool = True,
-) -> Expectation:
-    """`products` are the sums without their bias, with a channel for each index of `axis`.
+def quantization_of(facts: Facts, settings: Settings) -> Quantization:
+    kind, is_wide = facts.get("scale_kind", "multiplier"), facts.get("wide_sums", False)
+    bits = settings.get("accumulator_bits", "usual")
+    bits = (WIDE_BITS if is_wide else 32) if bits == "usual" else bits
+    rounding = "double" if settings["rounding"] == "any" else settings["rounding"]
+    if rounding in TWICE and (kind != "multiplier" or is_wide):
+        rounding = _ROUNDED_ONCE[kind]
+    is_short = is_wide and kind == "multiplier" and settings["wide_multiplier_bits"] == 16
+    return Quantization(rounding, bits, settings.get("overflow") == "saturate", is_short)
 
-    `reach` is the most that a partial sum of them can be.
-    """
-    p, along = case.params, [1] * products.ndim
-    along[axis] = -1
-    bias, multiplier, given_shift = (
-        case.inputs.get(name, np.zeros(1)).astype(np.int64).reshape(along)
-        for name in ("bias", "multiplier", "shift")
-    )
-    shift = given_shift.clip(nn_int8.MIN_SHIFT, nn_int8.MAX_SHIFT)
-    sums = nn_int8.wrap32(products + bias)
-    results = {name: way(sums, multiplier, shift) for name, way in nn_int8.REQUANTIZE.items()}
-    results[UPWARD] = nn_int8.requantize_double_upward(sums, multiplier, shift)
-    zero = p["output_zero_point"]
-    value = results.get(settings["rounding"], results["double"])
-    y, events = clamped(nn_int8.wrap32(value + zero), p)
-    # A framework may round in any way in some kernels, or on code paths that its options choose.
-    any_when = parse(settings.get("any_rounding_when", "False"))
-    if settings["rounding"] == "any" or any_when.value({**p, "kernel": case.kernel}):
-        ways = [*results.values(), *_in_float32(sums * np.ldexp(multiplier, shift - 31))]
+
+def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expectation:
+    p, facts, quantization = case.params, case.facts, quantization_of(case.facts, settings)
+    given = _along_channels(case.inputs, sums)
+    bias = given["bias"] << given["bias_shift"].clip(0, 31)
+    total, scale, is_defined, is_ordinary = sums.products + bias, *_scale(given, facts)
+    zero, dtype = p["output_zero_point"], facts.get("y_dtype", "int8")
+    in_float64 = "weight_scale" in given and settings["scale_precision"] == "float64"
+    if in_float64 and is_defined:
+        scale = Scale.of_float(_combined(given, np.float64))
+    value = quantization.scaled(total, scale)
+    y, events = clamped(nn_int8.wrap32(value + zero), p, dtype)
+    ends = _saturated_ends(sums, bias, quantization)
+    ways = [value, *(quantization.scaled(end, scale) for end in ends)]
+    if settings["rounding"] == "any":
+        ways += _rounded_in_any_way(total, scale, quantization, "multiplier" in given)
+    if "weight_scale" in given:
+        form = FLOAT64 if in_float64 else FORMATS["float32"]
+        ways += _with_float_scales(total, bias, given, scale, quantization, zero, form)
+    if len(ways) > 1:
         admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
         y = replace(y, low=admitted.min(axis=0), high=admitted.max(axis=0))
-    visible = (p["act_min"] <= results["single"] + zero) & (
-        results["single"] + zero <= p["act_max"]
+    accumulated = quantization.accumulated(total)
+    events |= size_events(accumulated) | _scale_events(
+        accumulated, scale, value, case, quantization
     )
-    half = 1 << (30 - shift)
-    events |= tie_events(sums, visible & (sums * multiplier & (2 * half - 1) == half))
-    events |= size_events(sums) | {
-        "roundings_differ": bool((visible & (results["single"] != results["double"])).any()),
-        "negative_tie_in_shift": bool((visible & (results[UPWARD] != results["double"])).any()),
-        "result_past_16_bits": bool(np.abs(value).max() >= 2**15),
+    fits = _fits(sums, bias, quantization, settings)
+    if "multiplier" in given and not facts.get("wide_sums"):
+        left = np.maximum(31 - scale.right_shift, 0)
+        # A converter could have made these values, and no usual kernel overflows on them.
+        has_room = np.abs(accumulated) < 2**30 >> left  # for the bit in which some kernels round
+        if _overflow_is_declared(settings):
+            has_room |= left == 0
+        is_ordinary = is_ordinary and sums.has_usual_weights and fits and has_room.all()
+        is_taken = settings["extremes"] or is_ordinary
+        judged, reason = is_defined and is_taken and np.abs(accumulated).max() <= 2**31, UNUSUAL
+    else:
+        is_taken = settings["extremes"] or (is_ordinary and sums.has_usual_weights)
+        in_range = np.abs(accumulated * scale.value).max() < 2**29
+        judged, reason = is_defined and is_taken and fits and in_range, OUT_OF_RANGE
+    return Expectation({"y": opened(y, not judged)}, events, unjudged="" if judged else reason)
+
+
+def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expectation:
+    """The sums as they are, with any bias, in int32."""
+    quantization = quantization_of(case.facts, settings)
+    bias = _along_channels(case.inputs, sums)["bias"]
+    total = sums.products + bias
+    y = Expected(quantization.accumulated(total).astype(np.int32))
+    if ends := _saturated_ends(sums, bias, quantization):
+        y = replace(y, low=ends[0].astype(float), high=ends[1].astype(float))
+    is_ordinary = sums.has_usual_weights and _fits(sums, bias, quantization, settings)
+    judged = settings["extremes"] or is_ordinary
+    return Expectation({"y": opened(y, not judged)}, size_events(total), "" if judged else UNUSUAL)
+
+
+def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:
+    """The inputs that have a value for each channel or one for all, shaped to fit the sums."""
+    along = [1] * sums.products.ndim
+    along[sums.axis] = -1
+    given = {"bias": np.zeros(1, np.int64), "bias_shift": np.zeros(1, np.int64)}
+    for name in ("bias", "bias_shift", "multiplier", "shift", "right_shift"):
+        if name in inputs:
+            given[name] = inputs[name].astype(np.int64)
+    for name in ("input_scale", "weight_scale", "output_scale"):
+        if name in inputs:
+            given[name] = inputs[name]
+    return {name: each.reshape(along) for name, each in given.items()}
+
+
+def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
+    """The scale, whether its inputs mean anything, and whether a converter could have made them."""
+    if "multiplier" in given:
+        multiplier, shift = given["multiplier"], given["shift"]
+        most = MOST_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT
+        inside = shift.clip(nn_int8.MIN_SHIFT, most)
+        is_defined = multiplier.min() >= 0 and (shift == inside).all()
+        is_ordinary = multiplier.min() >= 2**30 and shift.min() >= -30
+        return Scale.of_multiplier(multiplier, inside), bool(is_defined), bool(is_ordinary)
+    if "right_shift" in given:
+        shift, lifted = given["right_shift"], np.ldexp(np.abs(given["bias"]), given["bias_shift"])
+        is_defined = min(shift.min(), given["bias_shift"].min()) >= 0 and shift.max() <= 30
+        is_defined = (
+            is_defined and given["bias_shift"].max() <= 30 and lifted.max() < 2.0**WIDE_BITS
+        )
+        return Scale.of_shift(shift.clip(-30, 62)), bool(is_defined), True
+    factors = [given[f"{name}_scale"] for name in ("input", "weight", "output")]
+    combined = _combined(given, np.float32)
+    # ONNX Runtime and QNNPACK take no more than this.
+    is_defined = (combined >= 2.0**-32) & (combined < 256)
+    is_normal = all(each.min() > 2.0**-48 and each.max() < 2.0**24 for each in factors)
+    inside = np.nan_to_num(combined).clip(0, 2.0**23)  # beyond which a float32 has no fraction
+    return Scale.of_float(inside), bool(is_normal and is_defined.all()), True
+
+
+@np.errstate(all="ignore")
+def _combined(given: Tensors, dtype: type) -> Array:
+    combined: Array = given["input_scale"].astype(dtype) * given["weight_scale"]
+    combined /= given["output_scale"]
+    return combined
+
+
+def _fits(sums: IntegerSums, bias: Array, quantization: Quantization, settings: Settings) -> bool:
+    """Whether the sums cannot overflow, or the target has said what then becomes of them."""
+    # Kernels add the bias first or last.
+    most = 1 << (quantization.accumulator_bits - 1)
+    return bool(_overflow_is_declared(settings) or sums.reach + np.abs(bias).max() < most)
+
+
+def _overflow_is_declared(settings: Settings) -> bool:
+    return bool(settings.get("overflow", "avoided") != "avoided")
+
+
+def _saturated_ends(sums: IntegerSums, bias: Array, quantization: Quantization) -> list[Array]:
+    """A running sum that saturates ends lowest if the positive terms come first, and so on."""
+    if not quantization.saturates or sums.magnitude is None:
+        return []
+    total, magnitude = sums.products + bias, sums.magnitude + np.abs(bias)
+    rises, falls = (magnitude + total) // 2, (total - magnitude) // 2
+    add = quantization.accumulated
+    return [add(add(rises) + falls), add(add(falls) + rises)]
+
+
+def _rounded_in_any_way(
+    total: Array, scale: Scale, quantization: Quantization, has_multiplier: bool
+) -> list[Array]:
+    exact = quantization.accumulated(total) * scale.value
+    ways = [*_in_floats(exact, np.abs(exact), FORMATS["float32"], "single")]
+    if has_multiplier and quantization.accumulator_bits <= 32:
+        ways += [replace(quantization, rounding=name).scaled(total, scale) for name in TWICE]
+    return ways
+
+
+def _with_float_scales(
+    sums: Array,
+    bias: Array,
+    given: Tensors,
+    scale: Scale,
+    how: Quantization,
+    zero: int,
+    form: Format,
+) -> list[Array]:
+    """The least and the most that arithmetic in this format gives, in whichever order."""
+    total = how.accumulated(sums)
+    exact, size = total * scale.value, (np.abs(total - bias) + np.abs(bias)) * scale.value
+    low, high = _in_floats(exact, size, form, how.rounding)
+    # With powers of two, and with few enough bits, no step rounds. Then a tie has one right answer.
+    factors = (np.frexp(given[f"{name}_scale"])[0] == 0.5 for name in ("input", "weight", "output"))
+    is_exact = np.all(np.broadcast_arrays(*factors), axis=0) & (
+        size + 256 < 2**form.digits * scale.value
+    )
+    if zero % 2 and how.rounding == "half-even":  # some add the zero point before they round
+        is_exact = is_exact & (exact % 1 != 0.5)
+    value = how.scaled(total, scale)
+    return [np.where(is_exact, value, low), np.where(is_exact, value, high)]
+
+
+def _in_floats(exact: Array, size: Array, form: Format, rounding: str) -> tuple[Array, Array]:
+    """The least and the most that the whole number can be, with ties going either way.
+
+    The sum, the scale's product and quotient, and the result each round once, and adding the zero
+    point before the last rounding may cost a step of the format at 256.
+    """
+    error = (size * FLOAT_ROUNDINGS + 512) * form.unit
+    if rounding in ("floor", "toward-zero"):
+        cut = np.floor if rounding == "floor" else np.trunc
+        return cut(exact - error), cut(exact + error)
+    return np.ceil(exact - error - 0.5), np.floor(exact + error + 0.5)
+
+
+def _scale_events(
+    sums: Array, scale: Scale, value: Array, case: CaseWithFacts, quantization: Quantization
+) -> Events:
+    p = case.params
+    used = scale.cut_to_16_bits() if quantization.short_multiplier else scale
+    output = value + p["output_zero_point"]
+    visible = (p["act_min"] <= output) & (output <= p["act_max"])
+    events = tie_events(sums, visible & (sums * used.value % 1 == 0.5))
+    events["result_past_16_bits"] = bool(np.abs(value).max() >= 2**15)
+    if "multiplier" not in case.inputs:
+        return events
+    multiplier, shift = scale.multiplier, 31 - scale.right_shift
+    if not case.facts.get("wide_sums"):
+        double, upward = (way(sums, multiplier, shift) for way in TWICE.values())
+        single = nn_int8.requantize_single(sums, multiplier, shift)
+        events["roundings_differ"] = bool((visible & (single != double)).any())
+        events["negative_tie_in_shift"] = bool((visible & (upward != double)).any())
+    return events | {
         "left_shift": bool(shift.max() > 0),
         "no_shift": not shift.all(),
         "long_right_shift": bool(shift.min() < -16),
         "lowest_multiplier": bool((multiplier == 2**30).any()),
         "top_multiplier": bool(multiplier.max() > 2**31 - 512),
     }
-    defined = multiplier.min() >= 0 and (shift == given_shift).all()
-    # A converter could have made these values, and no usual kernel overflows on them.
-    is_ordinary = (
-        has_usual_weights
-        and multiplier.min() >= 2**30
-        and shift.min() >= -30
-        and reach + np.abs(bias).max() < 2**31  # kernels add the bias first or last
-        and (np.abs(products + bias) < 2**30 >> np.maximum(shift, 0)).all()  # a bit to round in
-    )
-    judged = defined and (settings["extremes"] or is_ordinary)
-    return Expectation({"y": opened(y, not judged)}, events, unjudged="" if judged else UNUSUAL)
 
 
-def raw_sums(
-    case: CaseWithFacts, products: Array, settings: Settings, reach: int, has_usual_weights: bool
-) -> Expectation:
-    """The int32 sums as they are, with any bias along their last axis."""
-    bias = case.inputs.get("bias", np.zeros(1)).astype(np.int64)
-    judged = settings["extremes"] or (has_usual_weights and reach + np.abs(bias).max() < 2**31)
-    y = opened(Expected((products + bias).astype(np.int32)), not judged)
-    return Expectation({"y": y}, size_events(products + bias), "" if judged else UNUSUAL)
-
-
-def _in_float32(exact: Array) -> tuple[Array, Array]:
-    """The least and the most that a nearest whole number can be, with ties going either way.
-
-    The sum, the scale's product and quotient, and the result each round to float32 once, and
-    adding the zero point before the last rounding may cost a float32 step at 256.
-    """
-    error = np.abs(exact) * 5 * FORMATS["float32"].unit + 2.0**-15
-    return np.ceil(exact - error - 0.5), np.floor(exact + error + 0.5)
-
-
-def clamped(values: Array, p: Params) -> tuple[Expected, Events]:
+def clamped(values: Array, p: Params, dtype: str = "int8") -> tuple[Expected, Events]:
     low, high = p["act_min"], p["act_max"]
     events = {"clamps_low": bool(values.min() < low), "clamps_high": bool(values.max() > high)}
-    return Expected(values.clip(low, high).astype(np.int8), clamp=(low, high)), events
+    return Expected(values.clip(low, high).astype(dtype), clamp=(low, high)), events
 
 
 def tie_events(sums: Array, ties: Array) -> Events:
@@ -161,4 +296,8 @@ def tie_events(sums: Array, ties: Array) -> Events:
 
 def size_events(sums: Array) -> Events:
     low, high = int(sums.min()), int(sums.max())
-    return {"negative_sum": low < 0, "sum_past_16_bits": low < -(2**15) or high >= 2**15}
+    return {
+        "negative_sum": low < 0,
+        "sum_past_16_bits": low < -(2**15) or high >= 2**15,
+        "sum_past_32_bits": low < -(2**31) or high >= 2**31,
+    }

@@ -20,7 +20,7 @@ from kfuzz.space.space import Space
 from kfuzz.space.where import check_types, read_condition, read_expression
 
 _RESERVED = ("data", "kernel", "true", "false", *FUNCTIONS)
-ORDERS = ("NCHW", "OIHW", "IOHW", PLAIN)
+ORDERS = ("NCHW", "OIHW", "IOHW", "NCW", "OIW", "NCDHW", "OIDHW", PLAIN)
 
 
 def signature_of(
@@ -77,7 +77,8 @@ def signature_of(
 
 def _extra(name: str, text: str, signature: Signature) -> Condition:
     condition = read_expression(str(text), signature, signature.knobs)
-    if not is_word(name) or len(condition.names) != 1 or condition.value(signature.defaults):
+    subject = condition.conjuncts[0]  # any others say where it counts as an extra
+    if not is_word(name) or len(subject.names) != 1 or subject.value(signature.defaults):
         raise UsageError(
             "must be a lower-case name, with a condition on one knob that its default does not meet"
         )
@@ -175,7 +176,7 @@ def _dtype(text: str, signature: Signature) -> Expression:
         return parse_expression(text)
     if text in DTYPES:
         return parse_expression(repr(text))
-    if is_word(text):
+    if is_word(text) and text not in signature.facts:
         raise unknown("dtype", text, DTYPES)
     expression = read_expression(text, signature, signature.names)
     if (plainest := expression.value(signature.completed({}))) not in DTYPES:

@@ -1,7 +1,7 @@
 """The terms in which `add_kernel` is told of knobs and inputs, where a plain tuple will not do."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 
@@ -18,6 +18,8 @@ class Values:
     option: bool = False  # it chooses a code path, and is drawn only for a target that reads it
     stored: str | None = None  # elsewhere an input's shape gives it, and case files leave it out
     codes: tuple[int, ...] = ()  # for a bit pattern: plain values for shrinking to try
+    # By condition, the default of the cases that meet it. The first that holds counts.
+    default_where: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The knobs, facts and rules that every sliding-window kernel shares."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
 from kfuzz.core.limits import Rule
@@ -33,8 +33,8 @@ def window_facts(axes: tuple[AxisNames, ...], knobs: Collection[str]) -> dict[st
         facts[f"extent_{a}"] = extent
         facts[f"span_{a}"] = f"(kernel_{a} - 1) * dilation_{a} + 1" if dilated else f"kernel_{a}"
         facts[f"out_{a}"] = f"(extent_{a} - span_{a}) // stride_{a} + 1"
-    return facts | {"taps": "kernel_h * kernel_w"}
+    return facts | {"taps": " * ".join(f"kernel_{axis.letter}" for axis in axes)}
 
 
-def window_fits(*, enforced: bool) -> tuple[Rule, ...]:
-    return tuple(Rule(f"window-fits-{a}", f"span_{a} <= extent_{a}", enforced) for a in "hw")
+def window_fits(*, enforced: bool, letters: Iterable[str] = "hw") -> tuple[Rule, ...]:
+    return tuple(Rule(f"window-fits-{a}", f"span_{a} <= extent_{a}", enforced) for a in letters)

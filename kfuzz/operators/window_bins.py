@@ -1,6 +1,7 @@
 """Coverage bins for any kernel with a sliding window."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 from kfuzz.strategies.images import AxisNames
@@ -72,35 +73,30 @@ def _one_off(axes: tuple[AxisNames, ...], names: Collection[str]) -> Iterator[tu
             usual |= {f"ins_{a}": 0, f"ins_last_{a}": 0}
         usual = {name: value for name, value in usual.items() if name in names}
         for off in (None, *usual):
-            if not (kernel == 1 and off in ("dilation_h", "dilation_w")):  # it would have no effect
+            if not (kernel == 1 and off and off.startswith("dilation")):  # it would have no effect
                 tests = (f"{n} {'!=' if n == off else '=='} {value}" for n, value in usual.items())
-                name = (
-                    f"{kernel}x{kernel} at stride {stride}, {f'only {off} off' if off else 'plain'}"
-                )
-                yield name, " and ".join([f"kernel_h == kernel_w == {kernel}", *tests])
+                size = "x".join([str(kernel)] * len(axes))
+                name = f"{size} at stride {stride}, {f'only {off} off' if off else 'plain'}"
+                yield name, " and ".join([_every_kernel_is(axes, kernel), *tests])
+
+
+def _every_kernel_is(axes: tuple[AxisNames, ...], size: int) -> str:
+    return " == ".join([*(f"kernel_{axis.letter}" for axis in axes), str(size)])
 
 
 def window_groups(axes: tuple[AxisNames, ...], names: Collection[str]) -> Groups:
-    rows, columns = axes
+    unequal = ("{size}", "kernel_{a}", "stride_{a}", "dilation_{a}", "ins_{a}", "ins_last_{a}")
     groups: Groups = {
-        "h against w": (
-            "height != width",
-            "kernel_h != kernel_w",
-            "stride_h != stride_w",
-            "dilation_h != dilation_w",
-            "ins_h != ins_w",
-            "ins_last_h != ins_last_w",
-            f"{rows.before} != {columns.before}",
-        ),
-        "fast path": (
-            "kernel_h == kernel_w == 1",
-            "kernel_h == kernel_w == 2",
-            "kernel_h == kernel_w == 3",
-            "kernel_h == kernel_w == 5",
-            "kernel_h == height == 1 and kernel_w > 1",
-        ),
-        "one off a fast path": dict(_one_off(axes, names)),
+        f"{one.letter} against {other.letter}": [
+            f"{one.spell(name)} != {other.spell(name)}" for name in (*unequal, "{before}")
+        ]
+        for one, other in pairwise(axes)
     }
+    groups["fast path"] = (
+        *(_every_kernel_is(axes, size) for size in (1, 2, 3, 5)),
+        "kernel_h == height == 1 and kernel_w > 1",
+    )
+    groups["one off a fast path"] = dict(_one_off(axes, names))
     for axis in axes:
         per_axis = dict(_PER_AXIS)
         if axis.before == axis.after:
@@ -111,7 +107,7 @@ def window_groups(axes: tuple[AxisNames, ...], names: Collection[str]) -> Groups
 
 
 WINDOW_CROSSES = tuple(
-    tuple(f"{name} ({a})" for name in cross) for a in "hw" for cross in _PER_AXIS_CROSSES
+    tuple(f"{name} ({a})" for name in cross) for a in "hwd" for cross in _PER_AXIS_CROSSES
 )
 
 
@@ -122,8 +118,8 @@ def window_relations(axes: tuple[AxisNames, ...], names: Collection[str]) -> tup
         present = [knob for knob in dict.fromkeys(knobs) if knob in names]
         return f"{' + '.join(present)} > 0" if present else "False"
 
-    rows, columns = axes
-    pads = (rows.before, rows.after, columns.before, columns.after)
+    pads = tuple(pad for axis in axes for pad in (axis.before, axis.after))
+    of_one_axis = [(axis.before, axis.after) for axis in axes]
     ins, ins_last = ("ins_h", "ins_w"), ("ins_last_h", "ins_last_w")
     per_axis = (
         "{before} != {after}",
@@ -148,11 +144,11 @@ def window_relations(axes: tuple[AxisNames, ...], names: Collection[str]) -> tup
         "stride_{a} > kernel_{a}",
     )
     return (
-        *(any_of(*knobs) for knobs in (pads, pads[:2], pads[2:], pads[::2], pads[1::2])),
+        *(any_of(*knobs) for knobs in (pads, *of_one_axis, pads[::2], pads[1::2])),
         *(any_of(*knobs) for knobs in (ins, ins_last, ins + ins_last, pads + ins + ins_last)),
         *(axis.spell(text) for axis in axes for text in per_axis),
         *(" or ".join(f"({axis.spell(text)})" for axis in axes) for text in either_axis),
-        f"{rows.after} != {columns.after}",
+        *(f"{one.after} != {other.after}" for one, other in pairwise(axes)),
         "kernel_h == kernel_w",
         "stride_h == stride_w",
     )

@@ -72,10 +72,10 @@ def _accept(finding: Finding) -> Command | None:
 def _cases_like(finding: Finding) -> str:
     """A narrow condition that its own case meets. A broad guess would hide other faults."""
     kernel = KERNELS.get(finding.case.kernel)
-    conditions = []
+    conditions, defaults = [], kernel.signature.defaults_at(finding.facts) if kernel else {}
     for name, knob in kernel.signature.knobs.items() if kernel else ():
-        value = finding.facts.get(name, knob.default)
-        if value == knob.default or knob.role is Role.RECIPE:
+        value = finding.facts.get(name, defaults[name])
+        if value == defaults[name] or knob.role is Role.RECIPE:
             continue
         if isinstance(value, bool):
             conditions.append(name if value else f"not {name}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from kfuzz.core import tensors
+from kfuzz.core.case import Facts
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, OtherSymptom, Trigger, finish_command
@@ -12,6 +13,7 @@ from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output import error_text
 from kfuzz.space.conditions import all_of
+from kfuzz.space.signature import Signature
 
 WIDTH = 100
 VALUES_SHOWN = 48
@@ -129,12 +131,19 @@ def call(record: CaseRecord) -> str:
 def parameters(record: CaseRecord) -> tuple[list[str], list[str]]:
     """Those that are off their defaults, and the rest."""
     kernel = KERNELS.get(record.kernel)
-    defaults = kernel.signature.defaults if kernel else {}
+    defaults = _defaults(kernel.signature, record) if kernel else {}
     changed: list[str] = []
     rest: list[str] = []
     for name, value in record.params.items():
         (rest if defaults.get(name) == value else changed).append(f"{name}={_value(name, value)}")
     return changed, rest
+
+
+def _defaults(signature: Signature, record: CaseRecord) -> Facts:
+    """Some depend on the case's dtype, which is that of an input."""
+    specs = (signature.inputs[name] for name in record.inputs if name in signature.inputs)
+    dtypes = {spec.dtype.text: record.inputs[spec.name].dtype for spec in specs}
+    return signature.defaults_at(record.params | dtypes)
 
 
 def _value(name: str, value: object) -> str:

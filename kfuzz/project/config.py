@@ -10,17 +10,20 @@ import msgspec
 
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import converted, located, read_toml
+from kfuzz.core.presets import PRESETS
 from kfuzz.project.patterns import FIRST_EDITION, check_edition
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+Presets = dict[str, dict[str, Any]]  # the user's own, each with its keys
 Entry = TypeVar("Entry", bound=msgspec.Struct)
 
 
 class TargetEntry(msgspec.Struct, kw_only=True):
     kernels: tuple[str, ...]
     edition: str | None = None  # by default, that of the file
+    preset: str | None = None  # a built-in one. The user's own are merged in as the file is read.
     supports: tuple[str, ...] = ()
     enforces: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
@@ -50,6 +53,8 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     bare_metal: bool = False
 
     settings: dict[str, Any] = {}  # every other key, for the kernels to check
+    # The settings that came from a preset, which may be meant for another target's kernels.
+    shared: tuple[str, ...] = ()
 
 
 class KnownEntry(msgspec.Struct, kw_only=True):
@@ -86,7 +91,9 @@ class Config(msgspec.Struct, kw_only=True):
     waivers: tuple[WaiverEntry, ...] = ()
 
 
-TARGET_KEYS = tuple(key for key in TargetEntry.__struct_fields__ if key != "settings")
+TARGET_KEYS = tuple(
+    key for key in TargetEntry.__struct_fields__ if key not in ("settings", "shared")
+)
 # One string stands for a list of one or, where it reads as a command line, for its words.
 _LISTS = (
     "kernels",
@@ -109,13 +116,15 @@ def read_config(path: Path) -> Config:
         if path.name == "pyproject.toml":
             for key in ("tool", "kfuzz"):
                 document = _table(document, "", _lower).get(key, {})
-        fields = _fields(document, "", Config.__struct_fields__)
+        fields = _fields(document, "", (*Config.__struct_fields__, "presets"))
+        tables = _table(fields.pop("presets", {}), "presets", _lower)
+        presets = {name: _fields(table, f"presets.{name}") for name, table in tables.items()}
         targets = _table(fields.pop("targets", {}), "targets", _lower)
         known = _entries("known", fields.pop("known", []), KnownEntry)
         bins = _entries("bins", fields.pop("bins", []), BinEntry)
         waivers = _entries("waivers", fields.pop("waivers", []), WaiverEntry)
         config = converted(fields, Config)
-        config.targets = {name: target_entry(name, table) for name, table in targets.items()}
+        config.targets = {name: target_entry(name, each, presets) for name, each in targets.items()}
         with located("edition"):
             check_edition(config.edition)
         for entry in config.targets.values():
@@ -126,11 +135,12 @@ def read_config(path: Path) -> Config:
     return config
 
 
-def target_entry(name: str, table: Any) -> TargetEntry:
+def target_entry(name: str, table: Any, presets: Presets | None = None) -> TargetEntry:
     key = f"targets.{name}"
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):  # it names folders
         raise UsageError(f"{key}: a target's name is letters, digits, - and _")
-    fields = _fields(table, key)
+    own = _fields(table, key)
+    fields = _with_presets(own, key, presets or {})
     settings = {each: fields.pop(each) for each in list(fields) if each not in TARGET_KEYS}
     if "kernels" not in fields:
         hint = ", with an s" if "kernel" in settings else ""
@@ -139,10 +149,28 @@ def target_entry(name: str, table: Any) -> TargetEntry:
         if isinstance(fields.get(each), dict):
             fields[each] = _table(fields[each], f"{key}.{each}", _lower)
     entry = converted(fields, TargetEntry, key)
-    entry.settings = settings
+    entry.settings, entry.shared = settings, tuple(each for each in settings if each not in own)
     with located(f"{key}.edition"):
         check_edition(entry.edition)
     return entry
+
+
+def _with_presets(fields: dict[str, Any], key: str, presets: Presets) -> dict[str, Any]:
+    """The keys, over those of the user's preset, which may name a further one."""
+    seen: list[str] = []
+    while isinstance(name := fields.get("preset"), str):
+        name = name.lower()
+        if name in presets and name not in seen:
+            seen.append(name)
+            key = f"presets.{name}"
+            fields = presets[name] | {k: value for k, value in fields.items() if k != "preset"}
+        elif name.replace("_", "-") in PRESETS:
+            return fields | {"preset": name.replace("_", "-")}
+        elif name in seen:
+            raise UsageError(f"{key}.preset: leads back to {name}")
+        else:
+            raise UsageError(f"{key}.preset: {unknown('preset', name, [*PRESETS, *presets])}")
+    return dict(fields)
 
 
 def _entries(name: str, tables: Any, record: type[Entry]) -> tuple[Entry, ...]:

@@ -16,13 +16,15 @@ from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
 from kfuzz.core.errors import Refusal, UsageError, unknown
 from kfuzz.core.files import encode_json, located
 from kfuzz.core.limits import Limits, Rule
+from kfuzz.core.packing import Packing
+from kfuzz.core.presets import PRESETS
 from kfuzz.core.target import Target
-from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
 from kfuzz.project.patterns import FIRST_EDITION, kernels_matching
 from kfuzz.space.conditions import parse
-from kfuzz.space.extras import extras_asked_by
+from kfuzz.space.extras import can_draw_any, extras_asked_by
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
@@ -78,6 +80,7 @@ class UserTarget:
             json.loads(encode_json(each)) for each in (self.entry, TargetEntry(kernels=()))
         )
         settings: dict[str, Any] = given.pop("settings")
+        del given["shared"]
         return {key: value for key, value in given.items() if value != blank[key]} | settings
 
     def supports(self, kernel: Kernel) -> list[str]:
@@ -109,12 +112,20 @@ class UserTarget:
         self._require(bool(entry.command) or not entry.bare_metal, "bare_metal", "needs a command")
         plain = bool(re.fullmatch(r"[\w-]{1,64}", self.board or "board"))
         self._require(plain, "exclusive", "must be true, or a name of letters, digits, - and _")
-        for name in self.kernels:
-            self.open(KERNELS[name])
+        limits = {name: self.open(KERNELS[name]).limits(name) for name in self.kernels}
+        listed = [*map(str.lower, entry.extras)]
+        drawn = (can_draw_any(listed, KERNELS[name].signature, limits[name]) for name in limits)
+        self._require(
+            not listed or any(drawn),
+            "extras",
+            f"no case can have {' or '.join(listed)}, which the target's conditions or settings "
+            "rule out",
+        )
 
     def open(self, kernel: Kernel, extras: tuple[str, ...] = ()) -> Target:
         entry = self.entry
-        given = {name: _folded(v) for name, v in entry.settings.items() if name in kernel.settings}
+        keys = PRESETS.get(entry.preset or "", {}) | entry.settings
+        given = {name: _folded(value) for name, value in keys.items() if name in kernel.settings}
         arithmetic = kernel.default_settings | given
         limits = self._limits(kernel, kernel.configure(arithmetic) + Limits(extras=extras))
         timeout = COMMAND_TIMEOUT if entry.command else NATIVE_TIMEOUT
@@ -123,10 +134,19 @@ class UserTarget:
         if function := self.function or entry.python:
             inner = PythonTarget(self.name, function, kernel, limits, self.root)
             inner.arithmetic = arithmetic
+            if given.keys() & Packing().settings.keys():
+                inner.buffers = Buffers(packing=Packing.of_settings(arithmetic))
+                inner.is_given_bytes = True
             return guard.Guarded(inner, kernel.signature, timeout, self.board)
         place = (self.root, self.build_settings, entry.command)
         target = Native(
-            self.name, kernel, limits, self._buffers(kernel), *place, timeout, self.board
+            self.name,
+            kernel,
+            limits,
+            self._buffers(kernel, arithmetic),
+            *place,
+            timeout,
+            self.board,
         )
         target.arithmetic = arithmetic
         return target
@@ -172,9 +192,11 @@ class UserTarget:
                 f"a kernel's setting cannot be named {clashes[0]}, as a target's key is"
             )
         for key, value in self.entry.settings.items():
-            with self._at(key):
+            with self._at(f"preset: {key}" if key in self.entry.shared else key):
                 if key not in offered:
                     others = [k.name for k in KERNELS.values() if key in k.settings]
+                    if others and key in self.entry.shared:
+                        continue
                     if others:
                         raise UsageError(f"applies only to {', '.join(others)}")
                     if key in Config.__struct_fields__:
@@ -191,15 +213,14 @@ class UserTarget:
             with self._at("extras"):
                 raise unknown("extra", min(unknown_names), offered)
 
-    def _extras(self, kernel: Kernel, rules: Sequence[Rule]) -> tuple[str, ...]:
+    def _extras(
+        self, kernel: Kernel, rules: Sequence[Rule], asked: Sequence[str]
+    ) -> tuple[str, ...]:
         """Those that it lists, those that they need, and those that its conditions ask for."""
-        signature, listed = kernel.signature, set(map(str.lower, self.entry.extras))
-        space = Space(signature, Limits())
-        asked = extras_asked_by((parse(rule.condition) for rule in rules), space)
-        for name, condition in signature.extras.items():
-            if name in listed:
-                asked += extras_asked_by([condition], space)
-        return asked
+        conditions = [parse(rule.condition) for rule in rules]
+        listed = [*map(str.lower, self.entry.extras), *asked]
+        space = Space(kernel.signature, Limits())
+        return extras_asked_by(conditions, space, listed)
 
     def _limits(self, kernel: Kernel, more: Limits) -> Limits:
         limits = self._base(kernel) + more
@@ -216,7 +237,8 @@ class UserTarget:
             with self._at(f"tiles.{fact}"):
                 if self._standard(f"{fact} > 0", space):
                     tiles[fact] = (sizes,) if isinstance(sizes, int) else sizes
-        return limits + Limits(tuple(rules), tiles=tiles, extras=self._extras(kernel, rules))
+        extras = self._extras(kernel, rules, more.extras)
+        return limits + Limits(tuple(rules), tiles=tiles, extras=extras)
 
     def _base(self, kernel: Kernel) -> Limits:
         if not self.entry.limits:
@@ -238,7 +260,7 @@ class UserTarget:
                         return []
             raise UsageError(f"{error} (for {space.signature.name})") from None
 
-    def _buffers(self, kernel: Kernel) -> Buffers:
+    def _buffers(self, kernel: Kernel, settings: Settings) -> Buffers:
         entry = self.entry
         layout, weights = entry.layout.upper(), entry.weights and entry.weights.upper()
         self._require(layout in LAYOUTS, "layout", f"must be {' or '.join(LAYOUTS)}")
@@ -249,7 +271,11 @@ class UserTarget:
             self._require(size.bit_count() == 1, "align", f"{size} is not a power of two")
         if not kernel.signature.has_images:
             layout, weights = LAYOUTS[0], None
-        return Buffers(layout, weights, align, self._by_buffer("overread", entry.overread))
+        overread, packing = (
+            self._by_buffer("overread", entry.overread),
+            Packing.of_settings(settings),
+        )
+        return Buffers(layout, weights, align, overread, packing, kernel.signature.image_order)
 
     def _by_buffer(self, key: str, given: Mapping[str, int] | int) -> Mapping[str, int] | int:
         if isinstance(given, int):

@@ -116,7 +116,18 @@ class Expression:
         match self.tree:
             case ast.BinOp(left=left, op=ast.Mult(), right=right):
                 return (*Expression(left).factors, *Expression(right).factors)
+            case ast.IfExp(test, ast.Constant(1) as one, whole):
+                parts = Expression(whole).factors
+                return tuple(Expression(ast.IfExp(test, one, each.tree)) for each in parts)
         return (self,)
+
+    @property
+    def full_length(self) -> str:
+        """The text of a length, without the choice in `1 if per_tensor else filters`."""
+        match self.tree:
+            case ast.IfExp(_, ast.Constant(1), whole):
+                return ast.unparse(whole)
+        return self.text
 
     @property
     def has_addition(self) -> bool:
@@ -164,6 +175,24 @@ class Condition(Expression):
                 links = zip(lefts, ops, rights, strict=True)
                 return tuple(_shared(ast.Compare(left, [op], [right])) for left, op, right in links)
         return (self,)
+
+    @cached_property
+    def disjuncts(self) -> tuple["Condition", ...]:
+        """The conditions of which one must hold: both sides of `a or b`, or of `not (a and b)`."""
+        match self.tree:
+            case ast.BoolOp(op=ast.Or(), values=values):
+                return tuple(part for value in values for part in _shared(value).disjuncts)
+            case ast.UnaryOp(op=ast.Not(), operand=ast.BoolOp(op=ast.And(), values=values)):
+                return tuple(_shared(value).negated for value in values)
+        return (self,)
+
+    @cached_property
+    def denied(self) -> "Condition | None":
+        """`a`, if it is `not a`."""
+        match self.tree:
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return _shared(operand)
+        return None
 
     @cached_property
     def negated(self) -> "Condition":

@@ -18,7 +18,7 @@ class Input:
     # Each is one length, or a list of them for a tensor whose rank varies. There is one at most.
     shape: tuple[Expression | KnobList, ...]
     when: Condition | None = None  # says that it is there, for an optional input
-    order: str = "NCHW"  # of its axes, if it has four; or OIHW or IOHW for a weight, or PLAIN
+    order: str = "NCHW"  # of its axes, if it has as many: that of an image or a weight, or PLAIN
     transposed: Condition | None = None  # says that its last two axes are swapped
 
     @cached_property
@@ -27,7 +27,7 @@ class Input:
 
     @property
     def is_image(self) -> bool:
-        """Whether it has four axes that its `order` names, as a convolution's weight does too."""
+        """Whether it has the axes that its `order` names, as a convolution's weight does too."""
         return self.order != PLAIN and len(self.shape) == len(self.order) and not self.varying_axes
 
     @cached_property

@@ -35,6 +35,8 @@ class Knob:
     # For a bit pattern, whose order as a number means nothing: plain values to try instead.
     codes: tuple[int, ...] = ()
     axis_of: str | None = None  # the shape whose axes it numbers
+    # Where it has an effect and one of these holds, that value stands for `default`.
+    other_defaults: tuple[tuple[Condition, Any], ...] = ()
 
     @property
     def is_quantity(self) -> bool:
@@ -43,6 +45,13 @@ class Knob:
 
     def has_effect(self, facts: Facts) -> bool:
         return self.when is None or bool(self.when.value(facts))
+
+    def default_at(self, facts: Facts) -> Any:
+        """A clamp's default, for one, is the end of the case's own dtype."""
+        for condition, value in self.other_defaults:
+            if condition.value(facts) and self.has_effect(facts):
+                return value
+        return self.default
 
     def is_stored(self, facts: Facts) -> bool:
         """Whether a file spells out this parameter."""

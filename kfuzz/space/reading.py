@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from kfuzz.core.case import Array, Case, CaseWithFacts, Facts, Tensors
@@ -28,6 +29,7 @@ def facts_of(signature: Signature, case: Case) -> Facts:
     for spec in signature.inputs.values():
         if spec.name in case.inputs and spec.has_product:  # another input may have given a factor
             _read_input(signature, spec, case.inputs[spec.name], point)
+    _read_choices(signature, case.inputs, point)
     for name, each in signature.list_params.items():
         if name in case.params or not each.follows:  # only a shape can give a missing one's length
             point |= read_list(signature, each, case.params.get(name), point, f"params.{name}")
@@ -77,6 +79,22 @@ def _read_presence(signature: Signature, spec: Input, is_there: bool, point: Fac
         count = signature.knobs.get(bound.name)
         if count and count.role is Role.SHAPE and count.name not in signature.axes:
             point[count.name] = max(point.get(count.name, 0), bound.number + 1)
+
+
+def _read_choices(signature: Signature, inputs: Tensors, point: Facts) -> None:
+    """Sets each word and flag that shows only in which inputs there are, and in their dtypes."""
+
+    def misfits(name: str, value: Any) -> tuple[int, bool]:
+        """How many of the given inputs do not fit, and whether any is missing."""
+        facts = signature.completed(point | {name: value})
+        needed = {n: s.dtype_at(facts) for n, s in signature.inputs.items() if s.present(facts)}
+        wrong = sum(array.dtype.name != needed.get(n) for n, array in inputs.items())
+        return wrong, not needed.keys() <= inputs.keys()
+
+    for name, knob in signature.knobs.items():
+        is_unread = knob.role is Role.SHAPE and not knob.is_quantity and name not in point
+        if is_unread and any(misfits(name, knob.default)):
+            point[name] = min(knob.values, key=partial(misfits, name))
 
 
 def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -> None:

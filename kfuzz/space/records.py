@@ -30,7 +30,9 @@ def checked_case(signature: Signature, case: Case, breaks: str | None = None) ->
         if rule.name != breaks:
             names = sorted(parse(rule.condition).names)
             values = ", ".join(f"{name} is {facts[name]}" for name in names)
-            raise UsageError(f"params: breaks the rule {rule.name} ({rule.condition}): {values}")
+            # A table of formats is too long to read as one condition.
+            spelled = f" ({rule.condition})" if len(rule.condition) <= 200 else ""
+            raise UsageError(f"params: breaks the rule {rule.name}{spelled}: {values}")
     for fact, most, unit in (
         ("work", MAX_WORK, "multiply-adds"),
         ("footprint", MAX_FOOTPRINT, "elements once padded"),

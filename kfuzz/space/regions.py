@@ -7,6 +7,8 @@ from random import Random
 from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError
 from kfuzz.space.conditions import Condition, all_of, parse
+from kfuzz.space.extras import own_rules
+from kfuzz.space.nearest import missing_format
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 
@@ -34,13 +36,16 @@ def region(space: Space, strategy: Strategy, conditions: Sequence[Condition]) ->
 
 
 def nothing_satisfies(space: Space, conditions: Sequence[Condition], target: str) -> UsageError:
+    if advice := missing_format(space, conditions, target):
+        return UsageError(advice)
     if not conditions:
-        limits = ", ".join(rule.condition for rule in space.limits.rules or space.rules)
+        limits = ", ".join(rule.condition for rule in own_rules(space) or space.signature.rules)
         return UsageError(
             f"found no case of {space.signature.name} within what {target} supports: {limits}"
         )
     wanted = all_of(*conditions)
-    rules = [rule.condition for rule in space.rules if wanted.names & parse(rule.condition).names]
+    every = (*space.signature.rules, *own_rules(space))
+    rules = [rule.condition for rule in every if wanted.names & parse(rule.condition).names]
     limits = f" Its limits include {', '.join(rules)}." if rules else ""
     return UsageError(
         f"found no case of {space.signature.name} on {target} that satisfies "

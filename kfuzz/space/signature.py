@@ -47,6 +47,10 @@ class Signature:
         return frozenset(each.name for each in factors if each.name and each.name in self.knobs)
 
     @cached_property
+    def knobs_of_extras(self) -> frozenset[str]:
+        return frozenset().union(*(extra.conjuncts[0].names for extra in self.extras.values()))
+
+    @cached_property
     def given(self) -> tuple[str, ...]:
         """The facts that a C adapter can ask for."""
         knobs = (k.name for k in self.knobs.values() if k.role not in (Role.OPTION, Role.RECIPE))
@@ -63,6 +67,12 @@ class Signature:
         if any(spec.varying_axes for spec in inputs):
             return False
         return any(spec.is_image for spec in inputs) or all(spec.order != PLAIN for spec in inputs)
+
+    @property
+    def image_order(self) -> str:
+        """The axes of an output that is an image: those of the first input that is one."""
+        images = (spec.order for spec in self.inputs.values() if spec.is_image)
+        return next((order for order in images if order.startswith("NC")), "NCHW")
 
     def admits(self, facts: Facts) -> bool:
         return not self.broken_rules(facts)
@@ -87,8 +97,13 @@ class Signature:
         return {name: copy.copy(case.params[name]) for name in self.argument_names}
 
     def stored_params(self, facts: Facts) -> Params:
-        """The parameters that a file spells out: those that have an effect on this case."""
-        params = {name: facts[name] for name, knob in self.params.items() if knob.is_stored(facts)}
+        """What a file spells out: the parameters with an effect, but for extras not in use."""
+        params = {
+            name: facts[name]
+            for name, knob in self.params.items()
+            if knob.is_stored(facts)
+            if name not in self.knobs_of_extras or facts[name] != knob.default
+        }
         return self._list_values(facts) | params
 
     def _list_values(self, facts: Facts) -> Params:
@@ -100,9 +115,16 @@ class Signature:
         for knob in self.knobs.values():
             if not knob.has_effect(facts):
                 facts[knob.name] = knob.default
+            elif knob.name not in point:
+                facts[knob.name] = knob.default_at(facts)
         for name, expression in self.facts.items():
             facts[name] = expression.value(facts)
         return facts
+
+    def defaults_at(self, facts: Facts) -> Facts:
+        """Each knob's default in this case. `facts` may lack those that are at theirs."""
+        whole = self.defaults | facts
+        return {name: knob.default_at(whole) for name, knob in self.knobs.items()}
 
     def without_axis(self, facts: Facts, shape: KnobList, index: int) -> Facts:
         """The knobs that change when one item is taken out of a shape.

@@ -39,8 +39,17 @@ def solve(
     given, point = space.signature.defaults | point, {}
     for name, values in space.allowed.items():
         point[name] = given[name] if given[name] in values else nearest(values, given[name])
+    # A clamp that cut nothing off goes on cutting nothing off, should the dtype move.
+    followers = {
+        name: each
+        for name, each in space.knobs.items()
+        if each.other_defaults and name not in keep and given[name] == each.default_at(given)
+    }
     last, restarts = None, 0
-    for _ in range(moves):
+    for _ in range(moves + space.moves_for_a_dtype):
+        followers.pop(last or "", None)
+        for name, follower in followers.items():
+            point[name] = nearest(space.allowed[name], follower.default_at(point))
         facts = space.facts(point)
         broken = [check for check in space.checks if not check.value(facts)]
         if not broken:

@@ -12,7 +12,7 @@ import numpy as np
 from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.space.conditions import Condition, Expression, parse, parse_expression
-from kfuzz.space.knobs import Role
+from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
 
@@ -55,6 +55,10 @@ class Space:
         for rule in self.rules:
             condition = parse(rule.condition)
             self._require(condition.negated if rule == breaks else condition)
+        self._simplify_checks()
+        # Ranges that depend on the dtype, as a zero point's does, take the solver a move each.
+        ranges = (k for k in self.knobs.values() if k.is_quantity and k.values[0] < 0 and k.when)
+        self.moves_for_a_dtype = sum(map(self._is_checked_beside_dtype, ranges))
 
     def support(self, expr: Expression) -> frozenset[str]:
         if expr not in self._supports:
@@ -116,6 +120,48 @@ class Space:
                 if exact:
                     continue
             self.checks += (part,)
+
+    def _is_checked_beside_dtype(self, knob: Knob) -> bool:
+        return any({knob.name, "dtype"} <= check.names for check in self.checks)
+
+    def _simplify_checks(self) -> None:
+        """Drops each `a or b` that always holds, and requires `b` where `a` never does.
+
+        So a rule about a format that the target lacks costs nothing, and `dtype == 'uint8' or
+        zero_point < 128` narrows the zero point of a target without uint8.
+        """
+        before = None
+        while before != (self.checks, self.allowed):
+            before = self.checks, dict(self.allowed)
+            self.checks = ()
+            for check in before[0]:
+                truths = {each: self._truth(each) for each in check.disjuncts}
+                possible = [each for each, truth in truths.items() if truth is not False]
+                if len(truths) > 1 and True in truths.values():
+                    continue
+                if len(truths) > 1 and len(possible) == 1:
+                    self._require(possible[0])
+                else:
+                    self.checks += (check,)
+
+    def _truth(self, condition: Condition) -> bool | None:
+        """Whether the knobs' allowed values make it always true or always false, if they do."""
+        name = min(condition.names, default="")
+        if len(condition.names) == 1 and name in self.knobs:
+            kept, exact = _narrow(name, self.allowed[name], condition)
+            return (
+                True if exact and len(kept) == len(self.allowed[name]) else None if kept else False
+            )
+        if len(condition.conjuncts) > 1:
+            truths = set(map(self._truth, condition.conjuncts))
+            return False if False in truths else None if None in truths else True
+        if len(condition.disjuncts) > 1:
+            truths = set(map(self._truth, condition.disjuncts))
+            return True if True in truths else None if None in truths else False
+        if condition.denied:
+            truth = self._truth(condition.denied)
+            return None if truth is None else not truth
+        return None
 
 
 @lru_cache(maxsize=16384)

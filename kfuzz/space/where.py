@@ -58,9 +58,13 @@ def read_expression(text: str, signature: Signature, names: Collection[str]) -> 
 
 
 def words_of(signatures: Iterable[Signature]) -> set[str]:
-    """The values of their knobs that are words, such as int8."""
-    knobs = (knob for signature in signatures for knob in signature.knobs.values())
-    return {word for knob in knobs if isinstance(knob.default, str) for word in knob.values}
+    """The values of their knobs and facts that are words, such as int8."""
+    words: set[str] = set()
+    for signature in signatures:
+        knobs = (knob for knob in signature.knobs.values() if isinstance(knob.default, str))
+        words.update(*(knob.values for knob in knobs))
+        words.update(*(fact.words for fact in signature.facts.values()))
+    return words
 
 
 def _resolved(

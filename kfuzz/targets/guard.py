@@ -6,8 +6,8 @@ import re
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from typing import IO, Any
 
@@ -15,6 +15,7 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected
+from kfuzz.core.packing import Packing
 from kfuzz.core.target import Target, Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
@@ -53,6 +54,7 @@ class Guarded(Supervised):
         super().__init__(timeout, board)
         self.name, self.kernels, self.modelled_by = inner.name, inner.kernels, inner.modelled_by
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
+        self.buffers, self.is_given_bytes = inner.buffers, inner.is_given_bytes
         self._identity: dict[str, str] | None = None
         self._recipe: bytes | None = None  # for fresh interpreters, once a fork has got stuck
         self._must_fork: str | None = None  # why a fresh interpreter will not do
@@ -61,6 +63,16 @@ class Guarded(Supervised):
 
     def limits(self, kernel: str) -> Limits:
         return self.inner.limits(kernel)
+
+    @contextmanager
+    def repacked(self, packing: Packing) -> Iterator[None]:
+        """The child has its own copy of the inner target, and so must start again."""
+        with self.inner.repacked(packing):
+            self.reset()
+            try:
+                yield
+            finally:
+                self.reset()
 
     def build(self) -> dict[str, str]:
         return self.inner.build()

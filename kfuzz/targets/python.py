@@ -15,10 +15,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Array, Case, Tensors
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import compare
+from kfuzz.core.packing import Packing
 from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.extras import parameters_of_other_extras
@@ -107,8 +110,9 @@ class Operator:
 
     def params_set(self, case: Case) -> list[str]:
         """The parameters that are not at their defaults."""
-        stored = self.signature.stored_params(facts_of(self.signature, case))
-        return [n for n, value in stored.items() if value != self.signature.defaults.get(n)]
+        facts = facts_of(self.signature, case)
+        stored, defaults = self.signature.stored_params(facts), self.signature.defaults_at(facts)
+        return [name for name, value in stored.items() if value != defaults.get(name)]
 
     def is_right(self, case: Case, outputs: Tensors) -> bool:
         if not self.signature.admits(facts_of(self.signature, case)):
@@ -117,6 +121,10 @@ class Operator:
 
 
 class PythonTarget(Target):
+    buffers = Buffers(
+        packing=Packing("none")
+    )  # unless it says otherwise, it gets ml_dtypes' arrays
+
     def __init__(
         self,
         name: str,
@@ -140,9 +148,10 @@ class PythonTarget(Target):
             self._modules.append(module)
         self._modules += modules_of(self.function)
         inputs, params = self.operator.names()
-        offered = [*inputs, *params]
+        offered = [*inputs, *params, *(f"{name}_shape" for name in inputs if self.is_given_bytes)]
         self._parameters = parameters_of(self.function, offered)
-        self._optional_inputs = [name for name in inputs if name in self._parameters.required]
+        optional = (*inputs, *(f"{name}_shape" for name in inputs))
+        self._optional_inputs = [name for name in optional if name in self._parameters.required]
         if unknown_names := self._parameters.required - set(offered):
             raise self._unknown_argument(min(unknown_names))
 
@@ -175,7 +184,12 @@ class PythonTarget(Target):
 
     def _call(self, case: Case, arrays: Arrays) -> Tensors:
         assert callable(self.function)
-        inputs = {name: arrays.copy(name, array) for name, array in case.inputs.items()}
+        packed = self.buffers.packing.packed
+        given = {
+            name: packed(each) if self.is_given_bytes else each
+            for name, each in case.inputs.items()
+        }
+        inputs = {name: arrays.copy(name, array) for name, array in given.items()}
         args, kwargs = self._parameters.split(self._arguments(case, inputs))
         Arrays.current, ours = arrays, os.getpid()
         try:
@@ -203,12 +217,15 @@ class PythonTarget(Target):
             Arrays.current = None
         arrays.check_guards()
         for name, array in inputs.items():
-            if array.tobytes() != case.inputs[name].tobytes():
+            if array.tobytes() != given[name].tobytes():
                 raise Fault(f"the target wrote to its input {name}", "modified-input", name)
         return outputs
 
     def _arguments(self, case: Case, inputs: Tensors) -> dict[str, Any]:
         arguments = dict.fromkeys(self._optional_inputs) | inputs | self.operator.arguments(case)
+        if self.is_given_bytes:  # the bytes no longer show these
+            narrow = {name: each for name, each in case.inputs.items() if dtype_of(each).is_packed}
+            arguments |= {f"{name}_shape": each.shape for name, each in narrow.items()}
         takes = self._parameters.takes
         if takes is None:
             withheld = self.operator.unasked(case) - self._parameters.required

@@ -24,10 +24,22 @@ def kernels_run(folder, config, *words):
         (TARGET.format("nn.*"), (), OF_0_1),
         (TARGET.format("nn.m*"), ("nn.*",), ["nn.max_pool2d"]),
         (TARGET.format("NN.MatMul"), ("nn.*",), ["nn.matmul"]),
-        ('edition = "0.2"\n' + TARGET.format("nn.m*"), (), ["nn.matmul", "nn.max_pool2d"]),
-        (TARGET.format("nn.m*") + 'edition = "0.2"', (), ["nn.matmul", "nn.max_pool2d"]),
+        (
+            'edition = "0.2"\n' + TARGET.format("nn.m*"),
+            (),
+            ["nn.matmul", "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d"],
+        ),
+        (
+            TARGET.format("nn.m*") + 'edition = "0.2"',
+            (),
+            ["nn.matmul", "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d"],
+        ),
         ("", ("nn.m*", "--target", "mine:run"), ["nn.max_pool2d"]),
-        ("", ("nn.m*", "--target", "reference"), ["nn.matmul", "nn.max_pool2d"]),
+        (
+            "",
+            ("nn.m*", "--target", "reference"),
+            ["nn.matmul", "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d"],
+        ),
     ],
 )
 def test_what_a_pattern_stands_for(folder, config, words, kernels):

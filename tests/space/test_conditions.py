@@ -131,7 +131,7 @@ def test_a_term_on_a_list_means_what_it_does_in_python(text, meaning):
     [
         ("a_batch > 1", "is a list"),
         ("a_batch[3] > 1", "at most 3 items"),
-        ("dtype == int4", "unknown value of dtype 'int4'"),
+        ("dtype == int5", "unknown value of dtype 'int5'"),
     ],
 )
 def test_a_mistake_is_named(text, words):

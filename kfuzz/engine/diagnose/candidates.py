@@ -78,18 +78,18 @@ def varied_knobs(space: Space) -> list[Knob]:
 
 def beyond_defaults(knobs: Iterable[Knob], facts: Facts) -> list[Condition]:
     """For each knob that is off its default, that it is so."""
-    moved = (knob for knob in knobs if facts[knob.name] != knob.default)
-    return [parse(_beyond_default(knob, facts[knob.name])) for knob in moved]
+    moved = (knob for knob in knobs if facts[knob.name] != knob.default_at(facts))
+    return [parse(_beyond_default(knob, facts)) for knob in moved]
 
 
-def _beyond_default(knob: Knob, value: object) -> str:
-    name = knob.name
+def _beyond_default(knob: Knob, facts: Facts) -> str:
+    name, value, default = knob.name, facts[knob.name], knob.default_at(facts)
     if isinstance(value, bool):
         return name if value else f"not {name}"
     if not isinstance(value, int):
         return f"{name} == {value!r}"
     only_rises = knob.is_quantity and knob.values[0] == knob.default
-    return f"{name} > {value - 1}" if only_rises else f"{name} != {knob.default}"
+    return f"{name} > {value - 1}" if only_rises else f"{name} != {default}"
 
 
 def _about_knobs(space: Space, facts: Facts) -> Costed:

@@ -243,7 +243,8 @@ def _add_what_triage_saw(finding: Finding, triage: Triage, trials: Trials) -> No
     # Its outputs are within their bounds already, so any convention would seem to explain it.
     if finding.kind != BATCH_VARIANCE:
         passes = [each for each in triage.probes.samples if each.verdict.failure is None]
-        finding.notes[:0] = notes.conventions_met(trials.comparison, failures, passes)
+        evidence = trials.comparison, failures, passes
+        finding.notes[:0] = [*notes.conventions_met(*evidence)] or notes.packing_met(*evidence)
     trials.steps = NOTE_STEPS
     with suppress(BudgetExhausted):
         finding.notes += notes.reach(triage.probes, triage.needs, failures)

@@ -30,7 +30,6 @@ class Firmness:
         firm = filter(self.is_firm, filter(self.space.can_evaluate, needs))
         named = frozenset().union(*map(self.space.support, firm))
         named -= set(self.probes.trials.kernel.bins.growable)
-        raised = (
-            k.name for k in self.probes.knobs if self.probes.shrunk.facts[k.name] != k.default
-        )
+        least = self.probes.shrunk.facts
+        raised = (k.name for k in self.probes.knobs if least[k.name] != k.default_at(least))
         return [name for name in raised if name in named]

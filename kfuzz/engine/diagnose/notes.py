@@ -3,8 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from kfuzz.core.case import Case
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Refusal
 from kfuzz.core.oracle import compare
+from kfuzz.core.packing import PACKINGS
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.probes import Probes, Sample
 from kfuzz.operators.kernel import Settings
@@ -13,6 +16,7 @@ from kfuzz.space.conditions import Condition, parse
 USAGE_PROBES = 12
 MOST_PASSES = 150
 MOST_FAILURES = 150
+MOST_REPACKED = 40
 
 
 def conventions_met(
@@ -24,23 +28,58 @@ def conventions_met(
 
     def matches(sample: Sample, settings: Settings) -> bool:
         outputs = sample.verdict.outcome
+        if not isinstance(outputs, dict):
+            return False
         try:
-            expected = kernel.oracle(sample.case, settings).outputs
+            expected = kernel.expect_under(sample.case, settings)
         except Refusal:
             return False
-        return isinstance(outputs, dict) and compare(expected, outputs) is None
+        # Outputs that are not judged would match anything.
+        is_moot = bool(expected.unjudged) and sample.verdict.failure is not None
+        return not is_moot and compare(expected.outputs, outputs) is None
 
-    for words, changes in kernel.conventions.items():
-        settings = {**own, **changes}
-        if not failures or settings == own or not matches(failures[0], settings):
+    for words, convention in kernel.conventions.items():
+        changes = {name: value for name, value in convention.items() if name != "when"}
+        settings, when = {**own, **changes}, parse(convention.get("when", "True"))
+        applies = any(when.value(sample.facts) for sample in failures)
+        if not applies or settings == own or not matches(failures[0], settings):
             continue
         if all(matches(sample, settings) for sample in (*failures, *passes)):
             note = f"The outputs match {words} in all {len(failures) + len(passes)} cases tried."
             if all(value in kernel.settings.get(name, ()) for name, value in changes.items()):
-                lines = ", ".join(f"{n} = {json.dumps(value)}" for n, value in changes.items())
-                note += f" If the target is meant to work that way, set {lines}."
+                note += _advice(own, changes)
             yield note
             return
+
+
+def packing_met(
+    comparison: Comparison, failures: Sequence[Sample], passes: Sequence[Sample]
+) -> Iterator[str]:
+    """Runs the cases again under each other packing, since a wrong one may also read too far."""
+    target, samples = comparison.target, [*failures[:MOST_REPACKED], *passes[:MOST_REPACKED]]
+    cases = [each.case for each in samples if _has_packed_input(each.case)]
+    if not (target.is_given_bytes and failures and _has_packed_input(failures[0].case)):
+        return
+    own = target.buffers.packing
+    for packing, words in PACKINGS.items():
+        if packing == own:
+            continue
+        with target.repacked(packing):
+            if any(each.failure or each.refused for each in map(comparison.judge, cases)):
+                continue
+        note = f"The outputs match weights packed with {words} in all {len(cases)} cases tried."
+        yield note + _advice(own.settings, packing.settings)
+        return
+
+
+def _has_packed_input(case: Case) -> bool:
+    return any(dtype_of(each).is_packed for each in case.inputs.values())
+
+
+def _advice(own: Settings, changes: Settings) -> str:
+    new = {name: value for name, value in changes.items() if own.get(name) != value}
+    lines = ", ".join(f"{name} = {json.dumps(value)}" for name, value in new.items())
+    return f" If the target is meant to work that way, set {lines}."
 
 
 def reach(probes: Probes, needs: Sequence[Condition], failures: Sequence[Sample]) -> Iterator[str]:

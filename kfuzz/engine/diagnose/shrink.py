@@ -121,6 +121,11 @@ class _Shrinker:
     def _far_points(self) -> Iterator[Facts | None]:
         space, rng, old = self.space, Random(0), self.best.facts
         yield from (solve(space, {}, rng) for _ in range(SOLVES))
+        # The solver seldom gets from the plainest formats to these, as several move at once.
+        if formats := {
+            n: old[n] for n in space.signature.knobs_of_extras if isinstance(old[n], str)
+        }:
+            yield from (solve(space, formats, rng) for _ in range(SOLVES // 2))
         if all(transposed(name) in space.knobs for name in space.knobs):
             yield space.facts({name: old[transposed(name)] for name in space.knobs})
         for knob in self.knobs:
@@ -150,8 +155,8 @@ class _Shrinker:
                 return
 
     def _floor(self, knob: Knob) -> Any:
-        values = self.space.allowed[knob.name]
-        return knob.default if knob.default in values else values[0]
+        values, default = self.space.allowed[knob.name], knob.default_at(self.best.facts)
+        return default if default in values else values[0]
 
     def _lower(self, knob: Knob) -> None:
         while any(self._cut(knob, value) for value in self._lower_values(knob)):
@@ -264,14 +269,18 @@ class _Shrinker:
         it drops an input, and where shrinking ended would depend on where it began.
         """
         # A knob that comes with a dtype is no feature, or no case could move to that dtype.
-        counted = (k for k in self.others if k.when is None or k.role is Role.ITEM)
+        counted = (k for k in self.others if self._is_feature(k))
         features = [knob for knob in counted if facts[knob.name] != knob.default]
         numbers = [knob for knob in features if knob.is_quantity]
         size = self.trials.signature.elements(facts)
-        size += sum(FEATURE_WEIGHT + _rank(knob, facts[knob.name]) // 2 for knob in numbers)
-        ranks = [_rank(knob, facts[knob.name]) for knob in self.knobs]
+        size += sum(FEATURE_WEIGHT + _rank(knob, facts) // 2 for knob in numbers)
+        ranks = [_rank(knob, facts) for knob in self.knobs]
         long_axes = sum(facts[knob.name] > 1 for knob in self.axes)
         return (len(features) - len(numbers), size, long_axes, sum(ranks), *ranks)
+
+    def _is_feature(self, knob: Knob) -> bool:
+        is_extra = not knob.is_quantity and knob.name in self.trials.signature.knobs_of_extras
+        return knob.when is None or knob.role is Role.ITEM or is_extra
 
     def _try(self, case: CaseWithFacts) -> bool:
         failed, verdict = self.trials.trial(case)
@@ -285,12 +294,13 @@ def _place(knob: Knob, value: Any) -> int:
     return knob.values.index(value) if value in knob.values else len(knob.values)
 
 
-def _rank(knob: Knob, value: Any) -> int:
-    if value == knob.default:
+def _rank(knob: Knob, facts: Facts) -> int:
+    value, default = facts[knob.name], knob.default_at(facts)
+    if value == default:
         return 0
     if not isinstance(knob.values, range):
         return _place(knob, value) + 1
     if knob.codes:
         return 1 + (knob.codes.index(value) if value in knob.codes else len(knob.codes))
-    distance = 2 * int(abs(value - knob.default))
-    return distance + 1 if value < knob.default else distance  # so that 1 comes before -1
+    distance = 2 * int(abs(value - default))
+    return distance + 1 if value < default else distance  # so that 1 comes before -1

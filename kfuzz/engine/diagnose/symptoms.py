@@ -56,4 +56,6 @@ def _line(symptom: Symptom) -> list[object]:
     """With its caller, since unrelated faults may end in one helper, such as a copy."""
     if frames := _C_FRAME.findall(symptom.stack):
         return [frames[0], *(function for function, _ in frames[1:2])]
+    if symptom.kind == "exception" and not symptom.stack:  # a framework's, told by its own words
+        return [symptom.site]
     return _PYTHON_FRAME.findall(symptom.stack)

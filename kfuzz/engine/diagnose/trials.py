@@ -126,9 +126,13 @@ class Trials:
                 continue
             lengths, kept = spec.factored_shape(facts), None
             if spec.present(old.facts) and spec.dtype_at(old.facts) == spec.dtype_at(facts):
-                firsts = [(starts or {}).get(factor.text, 0) for factor in spec.factors]
+                whole = spec.factored(old.inputs[spec.name], old.facts)
+                firsts = [
+                    (starts or {}).get(factor.full_length, 0) if had > 1 else 0
+                    for factor, had in zip(spec.factors, whole.shape, strict=True)
+                ]
                 cut = tuple(slice(a, a + n) for a, n in zip(firsts, lengths, strict=True))
-                kept = np.asarray(spec.factored(old.inputs[spec.name], old.facts)[cut])
+                kept = np.asarray(whole[cut])
                 if tiled and kept.shape != lengths:
                     places = (np.arange(n) % k for n, k in zip(lengths, kept.shape, strict=True))
                     kept = kept[np.ix_(*places)]
@@ -167,12 +171,17 @@ class Trials:
 
     def with_gates_opened(self, old: Facts, point: Facts) -> Facts:
         """Gives a value to each knob that had no effect before, such as a new dtype's constant."""
-        gates = self.space.gates
-        opened = [name for name, gate, _ in gates if gate.value(point) and not gate.value(old)]
+        gates, knobs, new = self.space.gates, self.space.knobs, self.space.facts(point)
+        opened = [
+            name
+            for name, gate, _ in gates
+            if gate.value(new)
+            if not gate.value(old) or knobs[name].default_at(old) != knobs[name].default_at(new)
+        ]
         if not opened:
             return point
         names = sorted({name for _, gate, _ in gates for name in gate.names})
-        pinned = self.space.narrowed(*(f"{name} == {point[name]!r}" for name in names))
+        pinned = self.space.narrowed(*(f"{name} == {new[name]!r}" for name in names))
         drawn = self.kernel.strategy.sample(pinned, self.rng, 2)
         return point | {name: drawn[name] for name in opened} if drawn else point
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import NamedTuple
 
-from kfuzz.core.buffers import c_values
+from kfuzz.core.buffers import PLAIN, c_values
 from kfuzz.core.case import Array
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.oracle import bits
 from kfuzz.export.formats import TEMPLATES, Files
 from kfuzz.export.suite import Entry, Suite
@@ -77,14 +78,17 @@ def _tensors(suite: Suite, entry: Entry) -> Iterator[_Tensor]:
         if not parts:
             yield _Tensor(name, role, "int8", (), (), {}, 1, 0)
             continue
-        first = next(iter(parts.values()))
+        arranged = {part: suite.arranged(name, part, array) for part, array in parts.items()}
+        first, order = next(iter(parts.values())), inputs[name].order if role == "INPUT" else None
+        if dtype_of(first).is_packed:  # the runner knows only its bytes
+            first, order = arranged["input"], PLAIN
         yield _Tensor(
             name,
             role,
             first.dtype.name,
             first.shape,
-            buffers.axes(inputs[name].order if role == "INPUT" else "NCHW", first.ndim),
-            {part: suite.arranged(name, part, array) for part, array in parts.items()},
+            buffers.axes(order, first.ndim),
+            arranged,
             buffers.align_of(name, first.itemsize),
             buffers.overread_of(name),
         )

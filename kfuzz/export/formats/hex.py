@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from kfuzz.core.case import Array, Case
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.jobs import Job
 from kfuzz.export.formats import TEMPLATES, Files, comment
 from kfuzz.export.suite import Entry, Suite, label
@@ -21,8 +22,9 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
     most = {"JOB_WRITES": 1, "JOB_WORDS": 1}
     for name, entry in suite:
         for tensor, role, array in entry.tensors():
+            packed = f"{array.dtype}, packed as " if dtype_of(array).is_packed else ""
             array = suite.arranged(tensor, role, array)
-            about = f"// {name} {label(tensor, role)}: {array.dtype} {list(array.shape)}"
+            about = f"// {name} {label(tensor, role)}: {packed}{array.dtype} {list(array.shape)}"
             yield f"{name}/{label(tensor, role)}.hex", _text([about, *_words(array, size)])
         jobs = jobs_of(entry.case)
         yield f"{name}/params.hex", _text([f"// {comment(entry.why)}", *table.rows(entry, jobs)])
@@ -33,8 +35,7 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
             most["JOB_WORDS"] = max(most["JOB_WORDS"], *ends)
             most["JOB_WRITES"] = max(most["JOB_WRITES"], len(job.writes) + 1)
     for tensor in table.tensors:
-        sizes = (table.arrays(entry).get(tensor) for entry in suite.entries)
-        most[f"WORDS_{tensor}"] = max(1 if a is None else -(-a.nbytes // size) for a in sizes)
+        most[f"WORDS_{tensor}"] = max(1, *(table.words(entry, tensor) for entry in suite.entries))
     taken: set[str] = set()
 
     def constants(prefix: str, values: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -87,7 +88,7 @@ class _Table:
 
     def __init__(self, suite: Suite) -> None:
         signature, sample = suite.signature, suite.entries[0].case.facts
-        self.size = suite.manifest.width // 8
+        self.suite, self.size = suite, suite.manifest.width // 8
         self.knobs = {n: k for n, k in signature.knobs.items() if k.role is not Role.RECIPE}
         self.facts = [*self.knobs, *(n for n in signature.facts if type(sample[n]) is not str)]
         self.outputs = list(dict.fromkeys(n for entry in suite.entries for n in entry.expected))
@@ -97,6 +98,13 @@ class _Table:
     @staticmethod
     def arrays(entry: Entry) -> dict[str, Array]:
         return entry.case.inputs | {n: want.value for n, want in entry.expected.items()}
+
+    def words(self, entry: Entry, name: str) -> int:
+        array = self.arrays(entry).get(name)
+        if array is None:
+            return 0
+        role = "input" if name in entry.case.inputs else "expected"
+        return -(-self.suite.arranged(name, role, array).nbytes // self.size)
 
     def choices(self) -> Iterator[tuple[str, int]]:
         for name, knob in self.knobs.items():
@@ -117,9 +125,15 @@ class _Table:
         yield from ((name, entry.case.facts[name]) for name in self.facts)
         arrays = self.arrays(entry)
         for name in self.tensors:
-            count, size = (arrays[name].size, arrays[name].itemsize) if name in arrays else (0, 0)
-            yield f"words_{name}", -(-count * size // self.size)
-            yield from ((f"elements_{name}", count), (f"bits_{name}", 8 * size))
+            count, bits = (
+                (arrays[name].size, self._bits(arrays[name])) if name in arrays else (0, 0)
+            )
+            yield f"words_{name}", self.words(entry, name)
+            yield from ((f"elements_{name}", count), (f"bits_{name}", bits))
         for name in self.outputs:
             yield f"bounded_{name}", name in entry.expected and entry.expected[name].low is not None
         yield "jobs", jobs
+
+    def _bits(self, array: Array) -> int:
+        is_packed = self.suite.buffers.packing.order != "none"
+        return dtype_of(array).bits if is_packed else 8 * array.itemsize

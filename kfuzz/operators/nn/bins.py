@@ -3,16 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from kfuzz.operators.kernel import Bins
-from kfuzz.operators.nn.facts import FLOAT, INT8, tflite_usages
-from kfuzz.operators.requantization import likely_events
+from kfuzz.operators.nn.facts import FLOAT, INT8, Axes, tflite_usages
+from kfuzz.operators.nn.format_bins import FORMAT_CROSSES, format_groups, product_events
+from kfuzz.operators.nn.formats import ANY_FLOAT, BYTES, INTEGER, Formats
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window_bins import WINDOW_CROSSES, Groups, window_groups, window_relations
-from kfuzz.strategies.images import FOUR_PADS
-
-_ANY_PAD = "pad_top + pad_bottom + pad_left + pad_right > 0"
-_UNEQUAL_PADS = "pad_top != pad_bottom or pad_left != pad_right"
-_DILATED = "(dilation_h > 1 and kernel_h > 1) or (dilation_w > 1 and kernel_w > 1)"
-_OVERHANG = "overhang_h or overhang_w"
+from kfuzz.strategies.images import spatial_axes
 
 
 def _blocks(fact: str) -> tuple[str, ...]:
@@ -31,16 +27,15 @@ _GROUPS: Groups = {
         "groups > 1 and group_channels > 1",
     ),
     "bias": ("has_bias", "not has_bias"),
-    "window": (_ANY_PAD, _UNEQUAL_PADS, _DILATED, "stride_h > 1 or stride_w > 1"),
-    "padding": (f"same_padding and {_ANY_PAD}", "valid_padding", "window_in_padding"),
-    "ceil mode": ("not ceil_mode", "ceil_mode and overhang_h", "ceil_mode and overhang_w"),
     "divisor": ("count_include_pad", "not count_include_pad"),
     "input zero point": (
         f"{INT8} and input_zero_point == 0",
         "input_zero_point == -128",
         "input_zero_point == 127",
         "-128 < input_zero_point < 127 and input_zero_point != 0",
+        "input_zero_point > 127",
     ),
+    "weight zero point": ("weight_zero_point != 0", "weight_zero_point > 127"),
     "output zero point": ("output_zero_point < 0", "output_zero_point > 0"),
     "clamp": (f"{INT8} and act_min == -128 and act_max == 127", "act_min > -128", "act_max < 127"),
     "taps": ("taps > 64", "taps > 256"),
@@ -66,8 +61,8 @@ _PER_AXIS = {
 }
 _CROSSES = (
     *(cross for cross in WINDOW_CROSSES if not any(n.startswith("insertion") for n in cross)),
-    *((f"overlap ({a})", f"pads ({a})") for a in "hw"),
-    *((f"partial window ({a})", "divisor") for a in "hw"),
+    *((f"overlap ({a})", f"pads ({a})") for a in "hwd"),
+    *((f"partial window ({a})", "divisor") for a in "hwd"),
     ("dtype", "fast path"),
     ("dtype", "grouping", "bias"),
     ("dtype", "window"),
@@ -77,9 +72,11 @@ _CROSSES = (
     ("whole blocks", "ceil mode"),
     ("divisor", "ceil mode", "window"),
     ("input zero point", "padding"),
+    *FORMAT_CROSSES,
+    ("packed weights", "grouping"),
+    ("weight zero point", "padding"),
 )
 _RELATIONS = (
-    _OVERHANG,
     "same_padding",
     "valid_padding",
     "window_in_padding",
@@ -89,34 +86,25 @@ _RELATIONS = (
     "output_pad_h >= stride_h or output_pad_w >= stride_w",
     "act_min > -128 or act_max < 127",
     FLOAT,
+    INTEGER,
+    f"dtype in {BYTES}",
 )
 
 SPECIAL_EVENTS = dict.fromkeys(
     ("nan_input", "inf_input", "subnormal_input", "negative_zero_input"),
-    f"{FLOAT} and data == 'specials'",
+    f"{ANY_FLOAT} and data == 'specials'",
 )
+SPECIAL_EVENTS["inf_input"] += " and dtype != 'float8_e4m3fn'"
 _CLAMPS = {"clamps_low": "act_min > -20", "clamps_high": "act_max < 20"}
-_SUMS = {
-    "negative_sum": "data == 'uniform'",
-    "positive_tie": f"{INT8} and data == 'ties' and taps > 1",
-    "negative_tie": f"{INT8} and data == 'ties' and taps > 1",
+CONVOLUTION_EVENTS = product_events("group_channels * taps", "filters", "has_bias")
+AVERAGE_EVENTS = {
+    "negative_sum": "dtype != 'uint8' and data == 'uniform'",
+    "positive_tie": f"{INTEGER} and data == 'ties' and taps > 1",
+    "negative_tie": "dtype in ('int8', 'int16') and data == 'ties' and taps > 1",
     "sum_past_float16": "dtype == 'float16' and data == 'extremes' and taps > 3",
     "judged_exactly": f"{FLOAT} and data == 'small'",
-}
-_LONG_SUM = {"sum_past_16_bits": f"{INT8} and data == 'extremes' and taps > 3"}
-_LONG_RUN = f"{INT8} and data == 'extremes' and 16 < kernel_h < height and 16 < kernel_w < width"
-CONVOLUTION_EVENTS = (
-    _SUMS
-    | _LONG_SUM
-    | {
-        event: likely
-        for event, likely in likely_events(INT8, "filters", "has_bias").items()
-        if event not in _SUMS | _CLAMPS
-    }
-)
-AVERAGE_EVENTS = _SUMS | {
     "empty_window": "window_in_padding and not count_include_pad",
-    "sum_past_16_bits": _LONG_RUN,
+    "sum_past_16_bits": f"{INTEGER} and data == 'extremes' and taps > 256 and valid_padding",
 }
 MAXIMUM_EVENTS = {
     "empty_window": "window_in_padding",
@@ -125,14 +113,37 @@ MAXIMUM_EVENTS = {
 }
 
 
+def _on_any(axes: Axes, text: str) -> str:
+    return " or ".join(axis.spell(text) for axis in axes)
+
+
+def _whole_window_groups(axes: Axes) -> Groups:
+    any_pad = " + ".join(axis.spell("{before} + {after}") for axis in axes) + " > 0"
+    return {
+        "window": (
+            any_pad,
+            _on_any(axes, "{before} != {after}"),
+            _on_any(axes, "(dilation_{a} > 1 and kernel_{a} > 1)"),
+            _on_any(axes, "stride_{a} > 1"),
+        ),
+        "padding": (f"same_padding and {any_pad}", "valid_padding", "window_in_padding"),
+        "ceil mode": ("not ceil_mode", *(f"ceil_mode and overhang_{a.letter}" for a in axes)),
+    }
+
+
 def windowed_bins(
     knobs: Collection[str],
     dtypes: Sequence[str],
+    formats: Formats,
     options: Mapping[str, Values],
     events: Mapping[str, str],
 ) -> Bins:
-    groups = window_groups(FOUR_PADS, knobs) | _GROUPS
-    for axis in FOUR_PADS:
+    axes = spatial_axes(knobs)
+    groups = window_groups(axes, knobs) | _GROUPS | _whole_window_groups(axes)
+    groups |= format_groups(
+        formats, ("(group_channels * taps)", "filters") if "groups" in knobs else ()
+    )
+    for axis in axes:
         for name, bins in _PER_AXIS.items():
             groups[f"{name} ({axis.letter})"] = tuple(map(axis.spell, bins))
     if "groups" in knobs:
@@ -146,8 +157,8 @@ def windowed_bins(
         groups=groups,
         crosses=(*_CROSSES, ("code path", "window"), ("code path", "whole blocks")),
         events={**SPECIAL_EVENTS, **_CLAMPS, **events},
-        relations=(*window_relations(FOUR_PADS, knobs), *_RELATIONS),
-        growable=("height", "width"),
+        relations=(*window_relations(axes, knobs), _on_any(axes, "overhang_{a}"), *_RELATIONS),
+        growable=[axis.size for axis in axes],
         usages=tflite_usages(knobs),
         shared=True,
     )

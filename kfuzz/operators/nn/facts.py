@@ -1,14 +1,18 @@
 """The facts of the standard convolutions and pools, and TensorFlow Lite's limits on them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
 
 from kfuzz.core.case import Facts
 from kfuzz.operators.window import window_facts
-from kfuzz.strategies.images import FOUR_PADS
+from kfuzz.strategies.images import FOUR_PADS, AxisNames, spatial_axes
 
 FLOATS = ("float32", "float16", "bfloat16")
 INT8 = "dtype == 'int8'"
 FLOAT = f"dtype in {FLOATS}"
+# Where the output has the input's type and the kernel has a clamp, that it cuts nothing off.
+NO_LOW_CLAMP = "act_min == (0 if dtype == 'uint8' else -32768 if dtype == 'int16' else -128)"
+NO_HIGH_CLAMP = "act_max == (255 if dtype == 'uint8' else 32767 if dtype == 'int16' else 127)"
 
 # SAME pads just enough for ceil(size / stride) outputs, with the odd element at the end.
 _SAME_TOTAL = "max(up({size}, stride_{a}) - stride_{a} + span_{a} - {size}, 0)"
@@ -20,23 +24,32 @@ _SAME_BACK = (*_SAME, "{size} == up(out_{a}, stride_{a}) // stride_{a}")
 _VALID_BACK = (*_VALID, "output_pad_{a} < stride_{a}")
 
 
-def _both_axes(text: str, joint: str = "and") -> str:
-    return f" {joint} ".join(f"({axis.spell(text)})" for axis in FOUR_PADS)
+Axes: TypeAlias = Sequence[AxisNames]
 
 
-def each_axis(facts: dict[str, str]) -> dict[str, str]:
-    return {a.spell(name): a.spell(text) for name, text in facts.items() for a in FOUR_PADS}
+def joined(axes: Axes, text: str, joint: str = "and") -> str:
+    """The text of each axis, with `joint` between them."""
+    return f" {joint} ".join(f"({axis.spell(text)})" for axis in axes)
 
 
-def _padding_facts(same: tuple[str, ...], valid: tuple[str, ...]) -> dict[str, str]:
+def product_of(axes: Axes, name: str) -> str:
+    return " * ".join(axis.spell(name) for axis in axes)
+
+
+def each_axis(axes: Axes, facts: dict[str, str]) -> dict[str, str]:
+    return {a.spell(name): a.spell(text) for name, text in facts.items() for a in axes}
+
+
+def _padding_facts(axes: Axes, same: tuple[str, ...], valid: tuple[str, ...]) -> dict[str, str]:
     return {
-        "same_padding": _both_axes(" and ".join(same)),
-        "valid_padding": _both_axes(" and ".join(valid)),
+        "same_padding": joined(axes, " and ".join(same)),
+        "valid_padding": joined(axes, " and ".join(valid)),
     }
 
 
 def sliding_facts(knobs: Collection[str]) -> dict[str, str]:
-    facts = window_facts(FOUR_PADS, knobs)
+    axes = spatial_axes(knobs)
+    facts = window_facts(axes, knobs)
     if "ceil_mode" in knobs:
         # Ceil mode adds a window for what is left over, if that window starts before the end pad.
         whole = "((extent_{a} - span_{a}) // stride_{a} + 1)"
@@ -44,16 +57,16 @@ def sliding_facts(knobs: Collection[str]) -> dict[str, str]:
             "ceil_mode and (extent_{a} - span_{a}) % stride_{a} != 0"
             f" and {whole} * stride_{{a}} < {{before}} + {{size}}"
         )
-        del facts["out_h"], facts["out_w"]
-        facts |= each_axis({"overhang_{a}": partial, "out_{a}": whole + " + overhang_{a}"})
+        facts = {name: text for name, text in facts.items() if not name.startswith("out_")}
+        facts |= each_axis(axes, {"overhang_{a}": partial, "out_{a}": whole + " + overhang_{a}"})
     outside = "{before} >= span_{a} or (out_{a} - 1) * stride_{a} >= {before} + {size}"
     steps_over = "kernel_{a} > 1 and dilation_{a} > {size} and {before} > 0"
     return {
         **facts,
-        "window_in_padding": _both_axes(outside, "or"),
-        "window_may_be_empty": f"window_in_padding or {_both_axes(steps_over, 'or')}",
-        **each_axis({"same_total_{a}": _SAME_TOTAL}),
-        **_padding_facts(_SAME, _VALID),
+        "window_in_padding": joined(axes, outside, "or"),
+        "window_may_be_empty": f"window_in_padding or {joined(axes, steps_over, 'or')}",
+        **each_axis(axes, {"same_total_{a}": _SAME_TOTAL}),
+        **_padding_facts(axes, _SAME, _VALID),
     }
 
 
@@ -65,21 +78,25 @@ def transposed_facts() -> dict[str, str]:
         "same_total_{a}": "max(full_{a} - out_{a}, 0)",
     }
     return {
-        **each_axis(per_axis),
+        **each_axis(FOUR_PADS, per_axis),
         "taps": "kernel_h * kernel_w",
-        **_padding_facts(_SAME_BACK, _VALID_BACK),
+        **_padding_facts(FOUR_PADS, _SAME_BACK, _VALID_BACK),
     }
+
+
+def undilated(axes: Axes) -> str:
+    return " and ".join(axis.spell("dilation_{a} == 1") for axis in axes)
 
 
 def tflite_padding(knobs: Collection[str]) -> dict[str, str]:
     """Rules that leave only the windows that TensorFlow Lite's SAME and VALID padding can state."""
     is_transposed = "output_pad_h" in knobs
-    same = _SAME_BACK if is_transposed else _SAME
+    axes, same = spatial_axes(knobs), _SAME_BACK if is_transposed else _SAME
     # One term for each pad, since the solver mends a condition by moving a single knob.
-    terms = [f"(valid_padding or {axis.spell(text)})" for axis in FOUR_PADS for text in same]
+    terms = [f"(valid_padding or {axis.spell(text)})" for axis in axes for text in same]
     rules = {"same-or-valid": " and ".join(terms)}
     if is_transposed or "groups" not in knobs:
-        rules["no-dilation"] = "dilation_h == 1 and dilation_w == 1"
+        rules["no-dilation"] = undilated(axes)
     if "ceil_mode" in knobs:
         rules["no-ceil-mode"] = "not ceil_mode"
     if "count_include_pad" in knobs:
@@ -96,13 +113,15 @@ def tflite_usages(knobs: Collection[str]) -> dict[str, str]:
         "VALID": _VALID_BACK if is_transposed else _VALID,
     }
     return {
-        f"TensorFlow Lite's {kind} padding": " and ".join([*map(_both_axes, terms), *rules])
+        f"TensorFlow Lite's {kind} padding": " and ".join(
+            [*(joined(spatial_axes(knobs), each) for each in terms), *rules]
+        )
         for kind, terms in kinds.items()
     }
 
 
 def per_axis(facts: Facts, name: str) -> list[int]:
-    return [facts[f"{name}_h"], facts[f"{name}_w"]]
+    return [facts[f"{name}_{axis.letter}"] for axis in spatial_axes(facts)]
 
 
 def tensor_names(facts: Facts) -> list[str]:

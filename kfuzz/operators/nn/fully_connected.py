@@ -1,8 +1,6 @@
-"""The fully connected layer, in floats and in TensorFlow Lite's int8."""
+"""The fully connected layer."""
 
 from collections.abc import Iterator
-
-import numpy as np
 
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.oracle import Expectation
@@ -10,32 +8,31 @@ from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import BatchPart, Settings
 from kfuzz.operators.nn import matrix_common as common
 from kfuzz.operators.nn import matrix_frameworks
-from kfuzz.operators.nn.common import ZERO_POINT
-from kfuzz.operators.nn.facts import FLOATS, INT8
+from kfuzz.operators.nn.formats import DTYPES, limits_of_settings, product_formats
 from kfuzz.operators.nn.matrix_bins import mode_groups, product_bins
-from kfuzz.operators.requantization import CLAMP_IN_ORDER, MOST_PRODUCT
+from kfuzz.operators.nn.products import Product, judged
 from kfuzz.operators.terms import Tensor
-from kfuzz.operators.window import FLAG, SIZE, knobs_of
-from kfuzz.refs.matrix import fully_connected
+from kfuzz.operators.window import SIZE, knobs_of
 from kfuzz.strategies.matrices import FULLY_CONNECTED
 from kfuzz.strategies.matrix_data import fill_fully_connected
 
-DTYPES = (*FLOATS, "int8")
+ZERO_POINTS = ("input_zero_point", "weight_zero_point")
+FORMATS = product_formats(
+    zero_points=ZERO_POINTS, channels="filters", matrices=(["batch"], ["filters"], "channels")
+)
 
 
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
-    p, x, weight = case.params, case.inputs["x"], case.inputs["weight"]
-    if x.dtype != np.int8:
-        return common.float_product(fully_connected, x, weight, case.inputs.get("bias"), settings)
-    sums = fully_connected(
-        x.astype(np.int16) - p["input_zero_point"], weight.astype(np.int16) - p["weight_zero_point"]
-    )
-    reach = (MOST_PRODUCT + 256 * abs(p["weight_zero_point"])) * case.facts["channels"]
-    return common.int8_product(case, sums, settings, reach, weight.min() >= -127)
+    zero_points = case.params["input_zero_point"], case.params["weight_zero_point"]
+    x, weight = case.inputs["x"], case.inputs["weight"]
+    product = Product(common.rows_by_rows, x, weight, zero_points, case.facts["channels"])
+    return judged(case, product, settings)
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
-    return common.parts_along(case, "row", {"x": -2}, -2, case.facts["batch"])
+    return common.parts_along(
+        case, "row", {"x": -2, "input_block_scale": -2}, -2, case.facts["batch"]
+    )
 
 
 add_kernel(
@@ -43,28 +40,26 @@ add_kernel(
     summary="a fully connected layer, with an optional bias",
     inputs={
         "x": Tensor("dtype", ("batch", "channels"), order="plain"),
-        "weight": Tensor("dtype", ("filters", "channels"), order="plain"),
-        "bias": Tensor(f"'int32' if {INT8} else dtype", ("filters",), when="has_bias"),
-        **common.scale_inputs("filters"),
+        "weight": Tensor("weight_dtype", ("filters", "channels"), order="plain"),
+        **FORMATS.inputs,
     },
     knobs={
         "dtype": DTYPES,
         **knobs_of(SIZE, "batch", "channels", "filters"),
-        "has_bias": FLAG,
-        **knobs_of(ZERO_POINT, "input_zero_point", "weight_zero_point"),
-        **common.INT8_OUTPUT,
+        **FORMATS.knobs,
         **matrix_frameworks.PRODUCT_OPTIONS,
     },
-    extras={**common.INT8_EXTRAS, "weight_zero_point": "weight_zero_point != 0"},
+    extras=FORMATS.extras,
     facts={
+        **FORMATS.facts,
         "outputs": "batch * filters",
         "work": "outputs * channels",
         "footprint": "(batch + filters) * channels + outputs",
     },
-    rules=[CLAMP_IN_ORDER],
+    rules=FORMATS.rules,
     oracle=oracle,
     settings=common.SETTINGS,
-    configure=common.configure,
+    configure=limits_of_settings,
     conventions=common.CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "batch", "column": "filters"},
@@ -74,7 +69,8 @@ add_kernel(
     most_work=common.MOST_WORK,
     bins=product_bins(
         ("batch", "channels", "filters"),
-        ("input_zero_point", "weight_zero_point"),
+        FORMATS,
+        ZERO_POINTS,
         {
             **mode_groups(DTYPES, matrix_frameworks.PRODUCT_OPTIONS),
             "bias": ["has_bias", "not has_bias"],

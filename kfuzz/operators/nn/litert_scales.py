@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfuzz.core.case import Array
+from kfuzz.core.case import Array, Facts
 from kfuzz.core.errors import Refusal
 
 # The one that strategies draw for. It fills all 31 bits, and leaves 1/2, 5/8 and 3/4 exact.
@@ -31,11 +31,12 @@ class Scales(NamedTuple):
     y: float
 
 
-def activation(low: int, high: int, zero: int) -> tuple[str, float]:
+def activation(low: int, high: int, zero: int, dtype: str = "int8") -> tuple[str, float]:
     """The activation for no clamp or one from the zero point up, and the output scale it needs."""
-    if (low, high) == (-128, 127):
+    ends = np.iinfo(dtype)
+    if (low, high) == (ends.min, ends.max):
         return "NONE", 1.0
-    return ("RELU", 1.0) if high == 127 else ("RELU6", 6 / max(high - zero, 0.25))
+    return ("RELU", 1.0) if high == ends.max else ("RELU6", 6 / max(high - zero, 0.25))
 
 
 def scales(multiplier: Array, shift: Array, near: float) -> Scales:
@@ -76,3 +77,12 @@ def _divisor(multiplier: Array) -> int:
         if (exact := (given == multiplier).all(axis=1)).any():
             return int(divisors[exact.argmax()])
     raise Refusal("no float32 scales give exactly these multipliers")
+
+
+def fused(facts: Facts) -> tuple[str, float]:
+    """The activation of a case in any dtype, and the output scale that it needs."""
+    if facts["dtype"] == "float32":
+        return facts["activation"].upper(), 1.0
+    return activation(
+        facts["act_min"], facts["act_max"], facts["output_zero_point"], facts["dtype"]
+    )

@@ -1,10 +1,7 @@
-"""Matrix multiplication, in floats and in int8."""
+"""Matrix multiplication."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain, islice
-
-import numpy as np
 
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.limits import Rule
@@ -13,17 +10,24 @@ from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import BatchPart, Settings
 from kfuzz.operators.nn import matrix_common as common
 from kfuzz.operators.nn import matrix_frameworks
-from kfuzz.operators.nn.common import ZERO_POINT
-from kfuzz.operators.nn.facts import FLOATS, INT8
+from kfuzz.operators.nn.facts import INT8
+from kfuzz.operators.nn.formats import DTYPES, limits_of_settings, product_formats
 from kfuzz.operators.nn.matrix_bins import mode_groups, product_bins
-from kfuzz.operators.requantization import CLAMP_IN_ORDER
+from kfuzz.operators.nn.products import Product, judged
 from kfuzz.operators.terms import ListOf, Tensor
 from kfuzz.operators.window import FLAG, SIZE, knobs_of
-from kfuzz.refs.matrix import matmul
 from kfuzz.strategies.matrices import MATMUL
 from kfuzz.strategies.matrix_data import fill_matmul
 
-DTYPES = (*FLOATS, "int8")
+ZERO_POINTS = ("a_zero_point", "b_zero_point")
+FORMATS = product_formats(
+    zero_points=ZERO_POINTS,
+    channels="n",
+    has_bias=False,
+    matrices=(["*a_batch", "m"], ["*b_batch", "n"], "k"),
+)
+# The inputs that have each factor's leading axes.
+ALONG = {"a": ("a", "input_block_scale"), "b": ("b", "block_scale", "block_zero_point")}
 MOST_BATCH_AXES = 3
 BATCH = ListOf(SIZE, length=range(MOST_BATCH_AXES + 1), from_end=True)
 # Each leading axis of both inputs, counted from the end. One that an input lacks reads as 1.
@@ -32,11 +36,11 @@ BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MOST_BATCH_
 
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, a, b = case.params, case.inputs["a"], case.inputs["b"]
-    apply = partial(matmul, transpose_a=p["transpose_a"], transpose_b=p["transpose_b"])
-    if a.dtype != np.int8:
-        return common.float_product(apply, a, b, None, settings)
-    sums = apply(a.astype(np.int16) - p["a_zero_point"], b.astype(np.int16) - p["b_zero_point"])
-    return common.int8_product(case, sums, settings, 256 * 256 * case.facts["k"], True)
+    left = a.swapaxes(-2, -1) if p["transpose_a"] else a
+    right = b if p["transpose_b"] else b.swapaxes(-2, -1)
+    zero_points, terms = (p["a_zero_point"], p["b_zero_point"]), case.facts["k"]
+    product = Product(common.rows_by_rows, left, right, zero_points, terms, has_weights=False)
+    return judged(case, product, settings)
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
@@ -47,12 +51,11 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
         long = [n for n in "ab" if inputs[n].ndim >= -axis and inputs[n].shape[axis] > 1]
         if long:
             length = inputs[long[0]].shape[axis]
-            parts = common.parts_along(case, "matrix", dict.fromkeys(long, axis), axis, length)
+            cut = {name: axis for factor in long for name in ALONG[factor]}
+            parts = common.parts_along(case, "matrix", cut, axis, length)
             matrices += islice(parts, 1)
-    row_axis = -1 if case.params["transpose_a"] else -2
-    return chain(
-        matrices[:2], common.parts_along(case, "row", {"a": row_axis}, -2, case.facts["m"])
-    )
+    rows = {"a": -1 if case.params["transpose_a"] else -2, "input_block_scale": -2}
+    return chain(matrices[:2], common.parts_along(case, "row", rows, -2, case.facts["m"]))
 
 
 add_kernel(
@@ -60,20 +63,20 @@ add_kernel(
     summary="matrix multiplication, with leading axes that broadcast",
     inputs={
         "a": Tensor("dtype", ("*a_batch", "m", "k"), transposed="transpose_a"),
-        "b": Tensor("dtype", ("*b_batch", "k", "n"), transposed="transpose_b"),
-        **common.scale_inputs("n"),
+        "b": Tensor("weight_dtype", ("*b_batch", "k", "n"), transposed="transpose_b"),
+        **FORMATS.inputs,
     },
     knobs={
         "dtype": DTYPES,
         **knobs_of(SIZE, "m", "k", "n"),
         **knobs_of(BATCH, "a_batch", "b_batch"),
         **knobs_of(FLAG, "transpose_a", "transpose_b"),
-        **knobs_of(ZERO_POINT, "a_zero_point", "b_zero_point"),
-        **common.INT8_OUTPUT,
+        **FORMATS.knobs,
         **matrix_frameworks.PRODUCT_OPTIONS,
     },
-    extras={"int8": INT8, **common.INT8_EXTRAS},
+    extras={"int8": INT8, **FORMATS.extras},
     facts={
+        **FORMATS.facts,
         "batch": " * ".join(f"max({a}, {b})" for a, b in BATCH_AXES),
         "a_matrices": "prod(a_batch)",
         "b_matrices": "prod(b_batch)",
@@ -89,11 +92,11 @@ add_kernel(
             " and ".join(f"({a} == {b} or {a} == 1 or {b} == 1)" for a, b in BATCH_AXES),
             enforced=False,
         ),
-        CLAMP_IN_ORDER,
+        *FORMATS.rules,
     ],
     oracle=oracle,
     settings=common.SETTINGS,
-    configure=common.configure,
+    configure=limits_of_settings,
     conventions=common.CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "m", "column": "n"},
@@ -103,7 +106,8 @@ add_kernel(
     most_work=common.MOST_WORK,
     bins=product_bins(
         ("m", "k", "n"),
-        ("a_zero_point", "b_zero_point"),
+        FORMATS,
+        ZERO_POINTS,
         {
             **mode_groups(DTYPES, matrix_frameworks.PRODUCT_OPTIONS),
             "a": ["transpose_a", "not transpose_a"],

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from kfuzz.operators.kernel import Bins, Conditions
 from kfuzz.operators.nn.bins import SPECIAL_EVENTS
-from kfuzz.operators.nn.facts import FLOAT, INT8
-from kfuzz.operators.nn.matrix_common import REQUANTIZED
-from kfuzz.operators.requantization import likely_events
+from kfuzz.operators.nn.facts import FLOAT
+from kfuzz.operators.nn.format_bins import FORMAT_CROSSES, format_groups, product_events
+from kfuzz.operators.nn.formats import INTEGER, REQUANTIZED, Formats
 from kfuzz.operators.terms import Values
 from kfuzz.strategies.matrices import TILES
 
@@ -49,6 +49,7 @@ def mode_groups(dtypes: Sequence[str], options: Mapping[str, Values]) -> Groups:
 
 def product_bins(
     axes: Sequence[str],
+    formats: Formats,
     zero_points: Sequence[str],
     modes: Groups,
     crosses: Sequence[Sequence[str]],
@@ -57,7 +58,7 @@ def product_bins(
 ) -> Bins:
     """`axes` are the names of the rows, the terms of a sum, and the columns."""
     m, k, n = axes
-    groups = tile_groups(axes, k) | modes
+    groups = tile_groups(axes, k) | modes | format_groups(formats, (k, n))
     groups["shape"] = [
         f"{m} == 1 and {n} > 16 and {k} > 16",
         f"{n} == 1 and {m} > 16 and {k} > 16",
@@ -66,34 +67,36 @@ def product_bins(
         f"1 < {m} < {k} < {n}",
         f"{m} > {k} > {n} > 1",
     ]
-    groups["int8 output"] = [
+    groups["integer output"] = [
         f"{REQUANTIZED} and not per_tensor",
         "per_tensor",
         "out_dtype == 'int32'",
     ]
     groups["zero points"] = [
-        *(f"{name} == {value}" for name in zero_points for value in (-128, 127)),
+        *(f"{name} == {value}" for name in zero_points for value in (-128, 127, 255)),
         " and ".join(f"{name} != 0" for name in zero_points),
         *("output_zero_point < 0", "output_zero_point > 0", "act_min > -128", "act_max < 127"),
     ]
-    events = {
-        **SPECIAL_EVENTS,
-        "negative_sum": "data == 'uniform'",
-        "sum_past_float16": f"dtype == 'float16' and data == 'extremes' and {k} > 3",
-        "judged_exactly": f"{FLOAT} and data == 'small'",
-        "sum_past_16_bits": f"{INT8} and data == 'extremes' and {k} > 3",
-        **likely_events(REQUANTIZED, n, has_bias),
-    }
     usual = [
         ("tails", "dtype"),
         ("tails", "code path"),
-        ("tails", "int8 output"),
+        ("tails", "integer output"),
         ("shape", "dtype"),
+        *FORMAT_CROSSES,
+        ("weight format", "blocks"),
     ]
     return Bins(
         groups=groups,
         crosses=[*usual, *crosses],
-        events=events,
-        relations=[*relations, f"{m} != {n}", f"{m} != {k}", f"{k} != {n}", FLOAT],
+        events=SPECIAL_EVENTS | product_events(k, n, has_bias),
+        relations=[
+            *relations,
+            f"{m} != {n}",
+            f"{m} != {k}",
+            f"{k} != {n}",
+            FLOAT,
+            INTEGER,
+            f"{k} % block_size != 0",
+        ],
         growable=axes,
     )

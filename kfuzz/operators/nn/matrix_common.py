@@ -1,70 +1,25 @@
 """The parts that the declarations of matmul, fully connected and attention share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expectation
-from kfuzz.operators import requantization
-from kfuzz.operators.bounds import accumulator_format, bounded, input_format, linear_sums
-from kfuzz.operators.float_events import float_events, sum_events
-from kfuzz.operators.kernel import BatchPart, Settings
-from kfuzz.operators.nn.common import PRECISIONS, PRODUCT_SETTINGS, ZERO_POINT
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.operators import conventions
+from kfuzz.operators.kernel import BatchPart
+from kfuzz.operators.nn.common import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.operators.nn.common import RECIPES as WINDOW_RECIPES
-from kfuzz.operators.nn.facts import INT8
-from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import FLAG, Knobs
-from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.refs.matrix import matmul
 
 # Enough for a case with a second tile of 128 along every axis. Few cases come near it.
 MOST_WORK = 2**22
 RECIPES = (*WINDOW_RECIPES, "dense")
-SETTINGS = requantization.SETTINGS | PRODUCT_SETTINGS
-CONVENTIONS = requantization.ROUNDINGS | PRECISIONS
+SETTINGS = conventions.PRODUCTS | PRODUCT_SETTINGS
+CONVENTIONS = conventions.OF_PRODUCTS | PRECISIONS
 
-REQUANTIZED = f"{INT8} and out_dtype == 'same'"
-INT8_OUTPUT: Knobs = {
-    "out_dtype": Values(("same", "int32"), when=INT8),
-    "per_tensor": Values(FLAG, when=REQUANTIZED),
-    "output_zero_point": Values(ZERO_POINT.values, when=REQUANTIZED),
-    **requantization.clamp_knobs(REQUANTIZED),
-}
-INT8_EXTRAS = {"int32": "out_dtype == 'int32'", "per_tensor": "per_tensor"}
-
-
-def scale_inputs(channels: str) -> dict[str, Tensor]:
-    each = Tensor("int32", (f"1 if per_tensor else {channels}",), when=REQUANTIZED)
-    return {"multiplier": each, "shift": each}
-
-
-def configure(settings: Settings) -> Limits:
-    return Limits(facts=requantization.facts_of_settings(settings))
-
-
-@np.errstate(all="ignore")
-def float_product(
-    apply: Callable[[Array, Array], Array],
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    settings: Settings,
-) -> Expectation:
-    sums = linear_sums(apply, x, weight, bias, narrow=input_format(x.dtype, settings))
-    y = bounded(sums, FORMATS[x.dtype.name], accumulator_format(x.dtype, settings))
-    return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
-
-
-def int8_product(
-    case: CaseWithFacts, products: Array, settings: Settings, reach: int, has_usual_weights: bool
-) -> Expectation:
-    """`products` are the sums in float64, which holds them exactly and multiplies faster."""
-    sums = products.astype(np.int64)
-    if case.params["out_dtype"] == "int32":
-        return requantization.raw_sums(case, sums, settings, reach, has_usual_weights)
-    return requantization.requantized(case, sums, settings, -1, reach, has_usual_weights)
+rows_by_rows = partial(matmul, transpose_b=True)  # of factors that each have a row for each sum
 
 
 def parts_along(
@@ -86,6 +41,7 @@ def parts_along(
         inputs = {
             name: np.ascontiguousarray(case.inputs[name][_at(axis, cut)])
             for name, axis in input_axes.items()
+            if name in case.inputs
         }
         yield words, case.inputs | inputs, _at(output_axis, cut)
 

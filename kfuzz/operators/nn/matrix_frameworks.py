@@ -6,7 +6,7 @@ from kfuzz.operators.terms import Values
 from kfuzz.operators.window import FLAG
 
 PRODUCT_OPTIONS = {
-    **{name: OPTIONS[name] for name in ("opset", "ort_optimize", "mkldnn", "resolver")},
+    **{name: option for name, option in OPTIONS.items() if name != "memory_format"},
     "fed_weights": Values(FLAG, option=True),
 }
 ATTENTION_OPTIONS = {

@@ -4,52 +4,29 @@ from collections.abc import Callable, Mapping, Sequence
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.operators.kernel import Binding, Release
-from kfuzz.operators.nn.facts import INT8
-from kfuzz.operators.nn.on_onnx import ELEMENT_TYPES, known_opsets, session_lines
+from kfuzz.operators.nn.formats import BLOCKED, INTEGER
+from kfuzz.operators.nn.on_onnx import (
+    QUANTIZED_EXTRAS,
+    QUANTIZED_RULES,
+    known_opsets,
+    model_lines,
+    node,
+    product_lines,
+    quantized_inputs,
+)
 
-_PRODUCT = {
-    "dtype": "dtype != 'bfloat16'",
-    # QLinearMatMul takes float scales, and no multiplier.
-    "raw-sums": f"not {INT8} or out_dtype == 'int32'",
-    "integer-opset": f"not {INT8} or opset >= 10",
-}
+_PRODUCT = {"dtype": "dtype != 'bfloat16'", **QUANTIZED_RULES}
+_SCALES_OF_ONE_MATRIX = "scale_kind != 'float' or per_tensor or b_batch_len == 0"
 
 
-def _node(
-    operator: str, inputs: Sequence[str], outputs: Sequence[str] = ("y",), **attributes: object
+def _integer_product(
+    facts: Facts, factors: Sequence[str], zero_points: list[str], output: str = "y"
 ) -> str:
-    """Attributes that are 0 are left to their defaults."""
-    arguments = [repr(each).replace("'", '"') for each in (operator, list(inputs), list(outputs))]
-    arguments += [f"{name}={value}" for name, value in attributes.items() if value]
-    return f"helper.make_node({', '.join(arguments)})"
-
-
-def _model_lines(
-    facts: Facts, nodes: Sequence[str], fed: Sequence[str], constant: Sequence[str] = ()
-) -> list[str]:
-    element = "INT32" if facts["dtype"] == "int8" else ELEMENT_TYPES[facts["dtype"]]
-    constants = ", ".join(f'numpy_helper.from_array({name}, "{name}")' for name in constant)
-    return [
-        *("nodes = [", *(f"    {node}," for node in nodes), "]"),
-        "feeds = {" + ", ".join(f'"{name}": {name}' for name in fed) + "}",
-        "info, element = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype",
-        "inputs = [info(name, element(array.dtype), array.shape) for name, array in feeds.items()]",
-        f'outputs = [info("y", TensorProto.{element}, None)]',
-        f"constants = [{constants}]",
-        'graph = helper.make_graph(nodes, "case", inputs, outputs, constants)',
-        *session_lines(facts["opset"], facts.get("ort_optimize", False)),
-    ]
-
-
-def _product_lines(
-    facts: Facts, nodes: Sequence[str], tensors: Sequence[str], zero_points: Sequence[str] = ()
-) -> list[str]:
-    # Only constant weights are packed ahead of time.
-    fed = 1 if facts["ort_optimize"] else len(tensors)
-    return [
-        *(f"{name} = np.array({facts[name]}, np.int8)" for name in zero_points),
-        *_model_lines(facts, nodes, tensors[:fed], [*tensors[fed:], *zero_points]),
-    ]
+    """`zero_points` gains that of the output, if it has one."""
+    if facts["out_dtype"] == "int32":
+        return node("MatMulInteger", [*factors, *zero_points], [output])
+    zero_points.append("output_zero_point")
+    return node("QLinearMatMul", quantized_inputs(factors, zero_points), [output])
 
 
 def _matmul_lines(case: CaseWithFacts) -> list[str]:
@@ -59,28 +36,47 @@ def _matmul_lines(case: CaseWithFacts) -> list[str]:
         operands.append(f"{name}_t" if facts[f"transpose_{name}"] else name)
         if facts[f"transpose_{name}"]:
             *batch, rows, columns = range(case.inputs[name].ndim)
-            nodes.append(_node("Transpose", [name], operands[-1:], perm=[*batch, columns, rows]))
-    if facts["dtype"] != "int8":
-        return _product_lines(facts, [*nodes, _node("MatMul", operands)], "ab")
+            nodes.append(node("Transpose", [name], operands[-1:], perm=[*batch, columns, rows]))
+    if facts["dtype"].startswith("float"):
+        return product_lines(facts, [*nodes, node("MatMul", operands)], "ab")
     zero_points = ["a_zero_point", "b_zero_point"]
-    nodes.append(_node("MatMulInteger", operands + zero_points))
-    return _product_lines(facts, nodes, "ab", zero_points)
+    nodes.append(_integer_product(facts, operands, zero_points))
+    return product_lines(facts, nodes, "ab", zero_points)
 
 
 def _fully_connected_lines(case: CaseWithFacts) -> list[str]:
     facts = case.facts
     tensors = ["x", "weight", "bias"] if facts["has_bias"] else ["x", "weight"]
-    if facts["dtype"] != "int8":
-        return _product_lines(facts, [_node("Gemm", tensors, transB=1)], tensors)
+    if "block_scale" in case.inputs:
+        return _blocked_lines(facts)
+    if facts["dtype"].startswith("float"):
+        return product_lines(facts, [node("Gemm", tensors, transB=1)], tensors)
     zero_points = ["input_zero_point", "weight_zero_point"]
     sums = "sums" if facts["has_bias"] else "y"
     nodes = [
-        _node("Transpose", ["weight"], ["weight_t"]),
-        _node("MatMulInteger", ["x", "weight_t", *zero_points], [sums]),
+        node("Transpose", ["weight"], ["weight_t"]),
+        _integer_product(facts, ["x", "weight_t"], zero_points, sums),
     ]
     if facts["has_bias"]:
-        nodes.append(_node("Add", [sums, "bias"]))
-    return _product_lines(facts, nodes, tensors, zero_points)
+        nodes.append(node("Add", [sums, "bias"]))
+    return product_lines(facts, nodes, tensors, zero_points)
+
+
+def _blocked_lines(facts: Facts) -> list[str]:
+    """MatMulNBits takes whole blocks, two codes to a byte, and each row from a new byte."""
+    filters, channels, blocks, size = (
+        facts[n] for n in ("filters", "channels", "blocks", "block_size")
+    )
+    inputs = ["x", "weight", "block_scale", "zeros", *(["", "bias"] if facts["has_bias"] else [])]
+    attributes = {"K": channels, "N": filters, "bits": 4, "block_size": size}
+    product = node("MatMulNBits", inputs, ["y"], domain='"com.microsoft"', **attributes)
+    return [
+        f"weight = np.pad(weight, ((0, 0), (0, {blocks * size - channels})))",
+        f"weight = (weight[:, ::2] | weight[:, 1::2] << 4).reshape({filters}, {blocks}, -1)",
+        f"zeros = np.pad(block_zero_point, ((0, 0), (0, {blocks % 2})))",
+        "zeros = zeros[:, ::2] | zeros[:, 1::2] << 4",
+        *model_lines(facts, [product], ["x"], list(filter(None, inputs[1:])), ["com.microsoft"]),
+    ]
 
 
 def _attention_lines(case: CaseWithFacts) -> list[str]:
@@ -103,19 +99,32 @@ def _attention_lines(case: CaseWithFacts) -> list[str]:
         )
         shape = tuple(facts[name] for name in ("batch", "q_length", "heads", "head_size"))
         after.append(f"y = y.reshape{shape}.swapaxes(1, 2)")
-    node = _node("Attention", inputs, outputs, **attributes)
-    return [*lines, *_model_lines(facts, [node], [name for name in inputs if name]), *after]
+    attention = node("Attention", inputs, outputs, **attributes)
+    return [*lines, *model_lines(facts, [attention], [name for name in inputs if name]), *after]
 
 
 def _supports(rules: Mapping[str, str]) -> Callable[[Release | None], dict[str, str]]:
     return lambda release: {**rules, **known_opsets(release)}
 
 
-MATMUL = Binding(_matmul_lines, _supports(_PRODUCT), ("opset", "ort_optimize"))
+MATMUL = Binding(
+    _matmul_lines,
+    _supports(_PRODUCT | {"column-scales": _SCALES_OF_ONE_MATRIX}),
+    ("opset", "ort_optimize"),
+    extras=("int8", *QUANTIZED_EXTRAS),
+)
 FULLY_CONNECTED = Binding(
     _fully_connected_lines,
-    _supports(_PRODUCT | {"bias-opset": f"has_bias or opset >= 11 or {INT8}"}),
+    _supports(
+        {
+            **_PRODUCT,
+            "bias-opset": f"has_bias or opset >= 11 or {INTEGER} or {BLOCKED}",
+            "qlinear-has-no-bias": "scale_kind != 'float' or not has_bias",
+            "uint4-blocks": f"not {BLOCKED} or weight_format == 'uint4'",
+        }
+    ),
     ("opset", "ort_optimize"),
+    extras=(*QUANTIZED_EXTRAS, "weight_zero_point", "uint4", "float_blocks"),
 )
 ATTENTION = Binding(
     _attention_lines,

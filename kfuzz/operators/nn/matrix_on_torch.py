@@ -2,8 +2,15 @@
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.operators.kernel import Binding, Release
-from kfuzz.operators.nn.facts import INT8
-from kfuzz.operators.nn.on_torch import to_numpy, to_tensors
+from kfuzz.operators.nn.facts import FLOATS, INT8
+from kfuzz.operators.nn.formats import FP8
+from kfuzz.operators.nn.on_torch import (
+    QUANTIZED_EXTRAS,
+    QUANTIZED_RULES,
+    quantized_lines,
+    to_numpy,
+    to_tensors,
+)
 
 BACKENDS = {"math": "MATH", "flash": "FLASH_ATTENTION"}
 FIRST_WITH_GROUPED_HEADS = (2, 5)
@@ -30,11 +37,27 @@ def _matmul_lines(case: CaseWithFacts) -> list[str]:
 
 def _fully_connected_lines(case: CaseWithFacts) -> list[str]:
     facts = case.facts
+    if facts["dtype"] == "uint8":
+        return quantized_lines("linear", facts)
+    if facts["has_scales"]:
+        return _fp8_lines(facts)
     if facts["dtype"] == "int8":
         bias = " + torch.tensor(bias)" if facts["has_bias"] else ""
         return _product_lines(facts, ["x", "weight"], f"torch._int_mm(x, weight.T){bias}")
     names = ["x", "weight", "bias"] if facts["has_bias"] else ["x", "weight"]
     return _product_lines(facts, names, f"F.linear({', '.join(names)})")
+
+
+def _fp8_lines(facts: Facts) -> list[str]:
+    lines = [
+        f"torch.backends.mkldnn.enabled = {facts['mkldnn']}",
+        *to_tensors(["x"], facts["dtype"]),
+    ]
+    lines += to_tensors(["weight"], facts["weight_dtype"])
+    lines += to_tensors(["input_scale", "weight_scale"], "float32")
+    lines += to_tensors(["bias"], facts["bias_dtype"]) if facts["has_bias"] else ["bias = None"]
+    arguments = f"input_scale, weight_scale, bias, out_dtype=torch.{facts['y_dtype']}"
+    return [*lines, f"y = torch._scaled_mm(x, weight.T, {arguments})", to_numpy(facts["y_dtype"])]
 
 
 def _attention_lines(case: CaseWithFacts) -> list[str]:
@@ -87,10 +110,22 @@ MATMUL = Binding(
         "int8-matrices": f"not {INT8} or (a_batch_len == 0 and b_batch_len == 0)",
     },
     options=("mkldnn",),
+    extras=("int8", "int32"),
 )
 FULLY_CONNECTED = Binding(
     _fully_connected_lines,
-    {**_RAW_SUMS, "no-zero-points": "input_zero_point == 0 and weight_zero_point == 0"},
-    options=("mkldnn",),
+    {
+        **_RAW_SUMS,
+        **QUANTIZED_RULES,
+        "no-zero-points": f"not {INT8} or input_zero_point == 0",
+        "no-raw-uint8": "dtype != 'uint8' or out_dtype == 'same'",
+        "fp8-scales": f"dtype not in {FP8} or (has_scales and per_tensor)",
+        "fp8-outputs": f"dtype in {FP8} or out_dtype in ('same', 'int32')",
+    },
+    options=("mkldnn", "quantized_engine"),
+    extras=(
+        *(*QUANTIZED_EXTRAS, "int32"),
+        *(*FP8, "fp8_weights", "fp8_scales", *(f"{name}_output" for name in FLOATS)),
+    ),
 )
 ATTENTION = Binding(_attention_lines, _attention_limits, ("sdpa_backend", "interleaved_heads"))

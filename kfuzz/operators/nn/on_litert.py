@@ -7,8 +7,15 @@ import numpy as np
 
 from kfuzz.core.case import CaseWithFacts, Facts, Tensors
 from kfuzz.operators.kernel import Binding
-from kfuzz.operators.nn.facts import tflite_padding
-from kfuzz.operators.nn.litert_scales import DIVISOR, Scales, activation, scales
+from kfuzz.operators.nn.facts import NO_HIGH_CLAMP, NO_LOW_CLAMP, tflite_padding
+from kfuzz.operators.nn.litert_scales import (
+    DIVISOR,
+    RELU6_DIVISOR,
+    Scales,
+    fused,
+    scales,
+    tensor_scales,
+)
 
 RESOLVERS = {
     "reference": "BUILTIN_REF",
@@ -23,20 +30,37 @@ OPTIONS = {
     **dict.fromkeys(POOLS, "Pool2DOptions"),
 }
 DTYPES = "dtype not in ('float16', 'bfloat16')"
-UNCLAMPED = "act_min == -128 and act_max == 127"
-RELU_CLAMP = f"act_min == output_zero_point or ({UNCLAMPED})"
+RELU_CLAMP = f"act_min == output_zero_point or ({NO_LOW_CLAMP} and {NO_HIGH_CLAMP})"
+PRODUCT_EXTRAS = ("uint8", "int16", "int4", "int32_bias", "per_tensor", "activation")
+PRODUCT_RULES = {
+    "dtype": DTYPES,
+    "relu-clamp": RELU_CLAMP,
+    # Too few output scales put a ReLU6 at exactly the case's step, of so many.
+    "int16-clamp": "dtype != 'int16' or act_max == 32767",
+    "uint8-scale": "dtype != 'uint8' or per_tensor",
+    "int4-beside-int8": "weight_format != 'int4' or dtype == 'int8'",
+    # Its optimised int16 kernels keep sums of 32 bits, whatever the bias.
+    "int16-reference": "dtype != 'int16' or resolver == 'reference'",
+}
 
 
 def convolution(knobs: Collection[str]) -> Binding:
-    rules = tflite_padding(knobs) | {"dtype": DTYPES, "relu-clamp": RELU_CLAMP}
+    rules = tflite_padding(knobs) | PRODUCT_RULES
     if "output_pad_h" in knobs:
-        rules["one-group"] = "groups == 1"
-    return Binding(_convolution_lines, rules, ("resolver",), {"scale_divisor": str(DIVISOR)})
+        rules |= {"one-group": "groups == 1", "no-int4": "weight_format == 'usual'"}
+    else:
+        rules["depthwise-bias"] = "bias_format == 'usual' or not (depthwise and groups > 1)"
+    divisor = f"{RELU6_DIVISOR} if dtype == 'uint8' and act_max < 255 else {DIVISOR}"
+    facts = {"scale_divisor": divisor}
+    return Binding(_convolution_lines, rules, ("resolver",), facts, PRODUCT_EXTRAS)
 
 
 def pool(operator: str, knobs: Collection[str]) -> Binding:
-    rules = tflite_padding(knobs) | {"dtype": DTYPES}
-    return Binding(partial(_pool_lines, operator), rules, ("resolver",))
+    rules, extras = tflite_padding(knobs) | {"dtype": DTYPES}, ["activation"]
+    if operator == "AVERAGE_POOL_2D":
+        extras += ["uint8", "int16"]
+        rules["int16-clamp"] = "dtype != 'int16' or (act_min in (-32768, 0) and act_max == 32767)"
+    return Binding(partial(_pool_lines, operator), rules, ("resolver",), extras=extras)
 
 
 def _convolution_lines(case: CaseWithFacts) -> list[str]:
@@ -50,30 +74,39 @@ def _convolution_lines(case: CaseWithFacts) -> list[str]:
 
 def _pool_lines(operator: str, case: CaseWithFacts) -> list[str]:
     # A pool's zero point changes nothing, and so can place any clamp.
-    zero = case.facts["act_min"] if case.facts["dtype"] == "int8" else 0
-    facts = case.facts | {"input_zero_point": zero, "output_zero_point": zero}
+    facts, dtype = case.facts, case.facts["dtype"]
+    if dtype in ("uint8", "int16") and operator == "MAX_POOL_2D":  # those cases have no clamp
+        facts = facts | {"act_min": np.iinfo(dtype).min, "act_max": np.iinfo(dtype).max}
+    zero = facts["act_min"] if dtype in ("int8", "uint8") else 0
+    facts = facts | {"input_zero_point": zero, "output_zero_point": zero}
     return _lines(operator, facts, case.inputs)
 
 
 def _lines(operator: str, facts: Facts, inputs: Tensors) -> list[str]:
-    kind, near = activation(facts["act_min"], facts["act_max"], facts["output_zero_point"])
+    kind, near = fused(facts)
     found = None if facts["dtype"] == "float32" else Scales(near, [], near)
     if "multiplier" in inputs:
-        found = scales(inputs["multiplier"], inputs["shift"], near)
+        is_unsigned = facts["dtype"] == "uint8"
+        if is_unsigned and kind != "RELU6":
+            near = DIVISOR / 16
+        found = (tensor_scales if is_unsigned else scales)(
+            inputs["multiplier"], inputs["shift"], near
+        )
     options = (f"    {name}={value}," for name, value in _options(operator, facts, kind).items())
     operands = (f"    {name}=({text})," for name, text in _operands(operator, facts, found).items())
     resolver = f"OpResolverType.{RESOLVERS[facts['resolver']]}"
+    packed = " int4=True," if facts.get("weight_format") == "int4" else ""
     return [
         *("options = table(", f'    "{OPTIONS[operator]}",', *options, ")"),
-        *("y = run(", f'    "{operator}", options, {resolver},', *operands),
+        *("y = run(", f'    "{operator}", options, {resolver},{packed}', *operands),
         ").transpose(0, 3, 1, 2)",
     ]
 
 
-def _options(operator: str, facts: Facts, fused: str) -> dict[str, object]:
+def _options(operator: str, facts: Facts, kind: str) -> dict[str, object]:
     options = {
         "padding": f"schema.Padding.{'VALID' if facts['valid_padding'] else 'SAME'}",
-        "fusedActivationFunction": f"schema.ActivationFunctionType.{fused}",
+        "fusedActivationFunction": f"schema.ActivationFunctionType.{kind}",
         "strideH": facts["stride_h"],
         "strideW": facts["stride_w"],
     }
@@ -93,7 +126,7 @@ def _operands(operator: str, facts: Facts, found: Scales | None) -> dict[str, st
     operands = {"x": f"x.transpose(0, 2, 3, 1), {of_x}, {facts['input_zero_point']}"}
     if operator not in POOLS:
         order = (0, 2, 3, 1) if operator == "CONV_2D" else (1, 2, 3, 0)
-        weight = {"weight": f"weight.transpose{order}, {of_weight}, 0"}
+        weight = {"weight": f"weight.transpose{order}, {of_weight}, {facts['weight_zero_point']}"}
         if operator == "TRANSPOSE_CONV":
             operands = {"shape": f"np.int32({shape}), [], 0", **weight, **operands}
         else:
@@ -101,7 +134,7 @@ def _operands(operator: str, facts: Facts, found: Scales | None) -> dict[str, st
         of_bias = [float(np.float32(of_x[0] * each)) for each in of_weight]
         if facts["has_bias"]:
             operands["bias"] = f"bias, {of_bias}, 0"
-        elif operator == "CONV_2D":
-            zeros = f"np.zeros({facts['filters']}, np.{'int32' if found else 'float32'})"
+        elif operator == "CONV_2D" or facts["wide_sums"]:  # its type chooses the accumulator
+            zeros = f"np.zeros({facts['filters']}, np.{facts['bias_dtype']})"
             operands["bias"] = f"{zeros}, {of_bias}, 0"
     return operands | {"y": f"np.empty({shape}, x.dtype), {of_y}, {facts['output_zero_point']}"}

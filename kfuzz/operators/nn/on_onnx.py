@@ -1,14 +1,24 @@
 """The standard convolutions and pools on ONNX Runtime, each as a model of one node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.operators.kernel import Binding, Release
-from kfuzz.operators.nn.facts import per_axis, tensor_names
-from kfuzz.strategies.images import FOUR_PADS
+from kfuzz.operators.nn.facts import (
+    NO_HIGH_CLAMP,
+    NO_LOW_CLAMP,
+    Axes,
+    each_axis,
+    per_axis,
+    tensor_names,
+    undilated,
+)
+from kfuzz.operators.nn.formats import INTEGER
+from kfuzz.strategies.images import spatial_axes
 
-ELEMENT_TYPES = {"float32": "FLOAT", "float16": "FLOAT16", "int8": "INT8", "uint8": "UINT8"}
+SCALES = ("input_scale", "weight_scale", "output_scale")
 FIRST_WITH_OPSET = {22: (1, 21), 23: (1, 23), 24: (1, 24)}
 # ONNX can be read as allowing an output padding up to the dilation. This release says no.
 FIRST_TO_CHECK_OUTPUT_PAD = (1, 28)
@@ -16,54 +26,95 @@ FIRST_TO_CHECK_OUTPUT_PAD = (1, 28)
 IR_VERSION = 10
 
 _FLOATS = "dtype in ('float32', 'float16')"
-_UNDILATED = "dilation_h == 1 and dilation_w == 1"
 _POOLING = {
-    "ceil-mode-opset": "not ceil_mode or opset >= 10",
-    **{
-        axis.spell(name): axis.spell(text)
-        for axis in FOUR_PADS
-        for name, text in {
-            "pads-below-kernel-{a}": "{before} < kernel_{a} and {after} < kernel_{a}",
-            # Before opset 22 the specification keeps a last window that starts in the end pad.
-            # Releases differ on it, and it holds nothing that has a right answer.
-            "last-window-{a}": (
-                "not ceil_mode or opset >= 22 or overhang_{a}"
-                " or (extent_{a} - span_{a}) % stride_{a} == 0"
-            ),
-        }.items()
-    },
+    "pads-below-kernel-{a}": "{before} < kernel_{a} and {after} < kernel_{a}",
+    # Before opset 22 the specification keeps a last window that starts in the end pad. Releases
+    # differ on it, and it holds nothing that has a right answer.
+    "last-window-{a}": (
+        "not ceil_mode or opset >= 22 or overhang_{a} or (extent_{a} - span_{a}) % stride_{a} == 0"
+    ),
+}
+QUANTIZED_EXTRAS = ("uint8", "int8_weights", "int32", "per_tensor")
+QUANTIZED_RULES = {
+    "integer-opset": f"not {INTEGER} or opset >= 10",
+    "no-clamp": f"out_dtype == 'int32' or ({NO_LOW_CLAMP} and {NO_HIGH_CLAMP})",
 }
 
 
-def _lines(operator: str, case: CaseWithFacts) -> list[str]:
-    facts = case.facts
-    given = tensor_names(facts)
-    # Only constant weights are packed ahead of time, or moved to the blocked layout.
-    fed, constant = (given[:1], given[1:]) if facts["ort_optimize"] else (given, [])
-    attributes = ", ".join(f"{k}={v}" for k, v in _attributes(facts).items())
-    element = f"TensorProto.{ELEMENT_TYPES[facts['dtype']]}"
+def node(
+    operator: str, inputs: Sequence[str], outputs: Sequence[str] = ("y",), **attributes: object
+) -> str:
+    """Attributes that are 0 are left to their defaults."""
+    arguments = [repr(each).replace("'", '"') for each in (operator, list(inputs), list(outputs))]
+    arguments += [f"{name}={value}" for name, value in attributes.items() if value]
+    return f"helper.make_node({', '.join(arguments)})"
+
+
+def model_lines(
+    facts: Facts,
+    nodes: Sequence[str],
+    fed: Sequence[str],
+    constant: Sequence[str] = (),
+    domains: Sequence[str] = (),
+) -> list[str]:
+    dtype = facts["y_dtype" if "y_dtype" in facts else "dtype"]
+    element = "FLOAT" if dtype == "float32" else dtype.upper()
     constants = ", ".join(f'numpy_helper.from_array({name}, "{name}")' for name in constant)
-    names = ", ".join(f'"{name}"' for name in given)
     return [
-        "node = helper.make_node(",
-        f'    "{operator}", [{names}], ["y"],',
-        f"    {attributes},",
-        ")",
+        *("nodes = [", *(f"    {each}," for each in nodes), "]"),
         "feeds = {" + ", ".join(f'"{name}": {name}' for name in fed) + "}",
-        "info = helper.make_tensor_value_info",
-        f"inputs = [info(name, {element}, array.shape) for name, array in feeds.items()]",
-        f'outputs = [info("y", {element}, None)]',
+        "info, element = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype",
+        "inputs = [info(name, element(array.dtype), array.shape) for name, array in feeds.items()]",
+        f'outputs = [info("y", TensorProto.{element}, None)]',
         f"constants = [{constants}]",
-        'graph = helper.make_graph([node], "case", inputs, outputs, constants)',
-        *session_lines(facts["opset"], facts["ort_optimize"]),
+        'graph = helper.make_graph(nodes, "case", inputs, outputs, constants)',
+        *_session_lines(facts["opset"], facts.get("ort_optimize", False), domains),
     ]
 
 
-def session_lines(opset: int, optimize: bool) -> list[str]:
+def product_lines(
+    facts: Facts, nodes: Sequence[str], tensors: Sequence[str], zero_points: Sequence[str] = ()
+) -> list[str]:
+    """`zero_points` are those of the two factors, and then of any output that has one."""
+    # Only constant weights are packed ahead of time, or moved to the blocked layout.
+    fed = 1 if facts["ort_optimize"] else len(tensors)
+    dtypes = (facts[name] for name in ("dtype", "weight_dtype", "y_dtype")[: len(zero_points)])
+    zeros = zip(zero_points, dtypes, strict=True)
+    scales = SCALES if facts.get("scale_kind") == "float" else ()
+    return [
+        *(f"{name} = np.array({facts[name]}, np.{dtype})" for name, dtype in zeros),
+        *(f"{name} = {name}.squeeze()" for name in scales),
+        *model_lines(facts, nodes, tensors[:fed], [*tensors[fed:], *zero_points, *scales]),
+    ]
+
+
+def quantized_inputs(factors: Sequence[str], zero_points: Sequence[str]) -> list[str]:
+    """Those of a QLinear operator, in its order."""
+    triples = zip((*factors, ""), SCALES, zero_points, strict=True)
+    return [name for triple in triples for name in triple if name]
+
+
+def _lines(operator: str, case: CaseWithFacts) -> list[str]:
+    facts, tensors, zero_points = case.facts, tensor_names(case.facts), []
+    inputs = tensors
+    if operator == "Conv" and facts["out_dtype"] == "int32":
+        operator, zero_points = "ConvInteger", ["input_zero_point", "weight_zero_point"]
+        inputs = tensors + zero_points
+    elif operator == "Conv" and facts["scale_kind"] == "float":
+        operator = "QLinearConv"
+        zero_points = ["input_zero_point", "weight_zero_point", "output_zero_point"]
+        inputs = quantized_inputs(tensors[:2], zero_points) + tensors[2:]
+    return product_lines(
+        facts, [node(operator, inputs, **_attributes(facts))], tensors, zero_points
+    )
+
+
+def _session_lines(opset: int, optimize: bool, domains: Sequence[str]) -> list[str]:
     """They run `graph` on `feeds`."""
     level = "ORT_ENABLE_ALL" if optimize else "ORT_DISABLE_ALL"
     return [
         f'opsets = [helper.make_opsetid("", {opset})]',
+        *(f'opsets.append(helper.make_opsetid("{domain}", 1))' for domain in domains),
         f"model = helper.make_model(graph, opset_imports=opsets, ir_version={IR_VERSION})",
         "options = ort.SessionOptions()",
         "options.intra_op_num_threads = 1",
@@ -74,13 +125,14 @@ def session_lines(opset: int, optimize: bool) -> list[str]:
     ]
 
 
-def _attributes(facts: Facts) -> dict[str, object]:
+def _attributes(facts: Facts) -> dict[str, Any]:
     """Those off their defaults. An older opset rejects even the default of one that it lacks."""
-    pads = [facts[f"pad_{side}"] for side in ("top", "left", "bottom", "right")]
+    axes = spatial_axes(facts)
+    pads = [*(facts[axis.before] for axis in axes), *(facts[axis.after] for axis in axes)]
     optional = {
-        "strides": (per_axis(facts, "stride"), [1, 1]),
-        "dilations": (per_axis(facts, "dilation"), [1, 1]),
-        "pads": (pads, [0] * 4),
+        "strides": (per_axis(facts, "stride"), [1] * len(axes)),
+        "dilations": (per_axis(facts, "dilation"), [1] * len(axes)),
+        "pads": (pads, [0] * len(pads)),
         "output_padding": ([facts.get(f"output_pad_{a}", 0) for a in "hw"], [0, 0]),
         "group": (facts.get("groups", 1), 1),
         "ceil_mode": (int(facts.get("ceil_mode", 0)), 0),
@@ -95,7 +147,7 @@ def known_opsets(release: Release | None) -> dict[str, str]:
     return {"opset": f"opset < {min(unknown)}"} if unknown else {}
 
 
-def _binding(operator: str, rules: Mapping[str, str]) -> Binding:
+def _binding(operator: str, rules: Mapping[str, str], extras: Sequence[str] = ()) -> Binding:
     def supports(release: Release | None) -> dict[str, str]:
         limits = {**rules, **known_opsets(release)}
         is_lenient = release is not None and release < FIRST_TO_CHECK_OUTPUT_PAD
@@ -103,22 +155,33 @@ def _binding(operator: str, rules: Mapping[str, str]) -> Binding:
             limits["output-pad"] = "output_pad_h < stride_h and output_pad_w < stride_w"
         return limits
 
-    return Binding(partial(_lines, operator), supports, options=("opset", "ort_optimize"))
+    return Binding(partial(_lines, operator), supports, ("opset", "ort_optimize"), extras=extras)
 
 
-CONV = _binding("Conv", {"dtype": _FLOATS})
+def convolution(axes: Axes) -> Binding:
+    rules = {"dtype": "dtype != 'bfloat16'", "raw-sums": "out_dtype != 'int32' or not has_bias"}
+    return _binding("Conv", rules | QUANTIZED_RULES, (*QUANTIZED_EXTRAS, "weight_zero_point"))
+
+
 CONV_TRANSPOSE = _binding("ConvTranspose", {"dtype": _FLOATS})
-AVERAGE_POOL = _binding(
-    "AveragePool",
-    {"dtype": _FLOATS, "dilation-opset": f"opset >= 19 or ({_UNDILATED})", **_POOLING},
-)
-MAX_POOL = _binding(
-    "MaxPool",
-    {
-        "dtype": f"dtype in {tuple(ELEMENT_TYPES)}",
+
+
+def _pooling(axes: Axes, dilated_from: int) -> dict[str, str]:
+    return {
+        "dilation-opset": f"opset >= {dilated_from} or ({undilated(axes)})",
+        "ceil-mode-opset": "not ceil_mode or opset >= 10",
+        **each_axis(axes, _POOLING),
+    }
+
+
+def average_pool(axes: Axes) -> Binding:
+    return _binding("AveragePool", {"dtype": _FLOATS, **_pooling(axes, dilated_from=19)})
+
+
+def max_pool(axes: Axes) -> Binding:
+    rules = {
+        "dtype": "dtype not in ('bfloat16', 'int16')",
         "integer-opset": f"opset >= 12 or {_FLOATS}",
         "no-clamp": "act_min == -128 and act_max == 127",
-        "dilation-opset": f"opset >= 10 or ({_UNDILATED})",
-        **_POOLING,
-    },
-)
+    }
+    return _binding("MaxPool", rules | _pooling(axes, dilated_from=10))

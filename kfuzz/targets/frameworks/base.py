@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.case import Case, Tensors
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import Fault, Refusal, UsageError, explained
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Target, Trace
 from kfuzz.operators.kernel import Binding, Kernel, Release
+from kfuzz.space.extras import without_other_extras
 from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
 from kfuzz.targets.frameworks import scripts
@@ -46,9 +48,12 @@ class Framework(Target):
         binding = self._binding(kernel)
         given = binding.supports(self.release) if callable(binding.supports) else binding.supports
         rules = given if isinstance(given, Mapping) else {text: text for text in given}
+        declared = self.catalogue[kernel]
+        extras = declared.signature.extras if binding.extras is None else binding.extras
         # No framework promises how it turns a case away.
-        extras = tuple(self.catalogue[kernel].signature.extras)
-        return Limits(unenforced(rules), binding.facts, tuple(binding.options), extras=extras)
+        own = Limits(unenforced(rules), binding.facts, tuple(binding.options), extras=tuple(extras))
+        settings = declared.settings_of(self)
+        return own + declared.configure({name: settings[name] for name in declared.settings})
 
     def build(self) -> dict[str, str]:
         return dict(_installed(self.distributions))
@@ -88,6 +93,9 @@ class Framework(Target):
         if "y" not in names:
             raise UsageError(f"the lines of the {self.name} binding of {case.kernel} do not set y")
         y = np.asarray(names["y"])
+        if wanted := facts_of(self.catalogue[case.kernel].signature, case).get("y_dtype"):
+            is_standing_in = y.dtype == np.float32 and not DTYPES[wanted].in_numpy
+            return {"y": y.astype(DTYPES[wanted].numpy if is_standing_in else y.dtype, order="C")}
         for name, array in case.inputs.items():
             if y.dtype == given[name].dtype:  # which may stand for a type that NumPy lacks
                 return {"y": y.astype(array.dtype, order="C")}
@@ -107,7 +115,8 @@ class Framework(Target):
         """A case from a file may lie outside the limits, as a newer release's opset does."""
         signature = self.catalogue[case.kernel].signature
         if case.kernel not in self._spaces:
-            self._spaces[case.kernel] = Space(signature, self.limits(case.kernel))
+            limits = without_other_extras(signature, self.limits(case.kernel))
+            self._spaces[case.kernel] = Space(signature, limits)
         space = self._spaces[case.kernel]
         facts = space.facts(facts_of(signature, case))
         if broken := space.broken_rules(facts):

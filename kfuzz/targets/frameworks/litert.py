@@ -18,12 +18,15 @@ def table(kind, **fields):
     return made
 
 
-def run(operator, options, resolver, fed=("x",), **operands):
+def run(operator, options, resolver, fed=("x",), int4=False, **operands):
     """Each operand is (array, scales, zero point). The last is y. Those not fed are constant."""
     tensors, buffers = [], [table("Buffer")]
     for name, (array, scales, zero) in operands.items():
         kind = getattr(schema.TensorType, array.dtype.name.upper())
         tensors.append(table("Tensor", name=name, shape=array.shape, type=kind))
+        if name == "weight" and int4:
+            nibbles = np.append(array, [0] * (array.size % 2)).astype(np.uint8) & 15
+            tensors[-1].type, array = schema.TensorType.INT4, nibbles[::2] | nibbles[1::2] << 4
         if name not in (*fed, "y"):
             tensors[-1].buffer = len(buffers)
             buffers.append(table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
@@ -55,9 +58,17 @@ class LiteRT(Framework):
     name = "litert"
     distributions = "ai.edge.litert(.nightly)?"
     preamble = PREAMBLE
-    # The other paths round once or twice by operator and by tile, or multiply in float32. The
-    # reference FULLY_CONNECTED multiplies in float64, on purpose:
-    # https://github.com/google-ai-edge/LiteRT/issues/8567
     arithmetic = MappingProxyType(
-        {"any_rounding_when": "resolver != 'reference' or kernel == 'nn.fully_connected'"}
+        {
+            "where": {
+                # These round once or twice by operator and by tile, or multiply in float32.
+                "resolver != 'reference'": {"rounding": "any", "average_rounding": "any"},
+                # It takes the float scales as they are, on purpose:
+                # https://github.com/google-ai-edge/LiteRT/issues/8567
+                "resolver == 'reference' and kernel == 'nn.fully_connected'": {
+                    "rounding": "half-away",
+                    "scale_precision": "float64",
+                },
+            }
+        }
     )

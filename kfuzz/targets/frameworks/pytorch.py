@@ -1,10 +1,14 @@
 """PyTorch, on the CPU."""
 
+from types import MappingProxyType
+
+from kfuzz.core.presets import PRESETS
 from kfuzz.targets.frameworks.base import POISON_HEAP, Framework
 
 
 class Torch(Framework):
     name = "torch"
+    arithmetic = MappingProxyType(PRESETS["pytorch"])
     distributions = "torch"
     # NNPACK, which takes batches from 16 up, convolves by Winograd's or Fourier's transform. Its
     # error follows the largest value in a tile, which no bound on one output's own terms admits.

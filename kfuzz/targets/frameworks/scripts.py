@@ -36,8 +36,13 @@ def unpack(shape, dtype, text):
 
 
 def portable(array: Array) -> Array:
-    """A copy in a type that NumPy has on its own. float32 holds every bfloat16."""
-    return array.astype(array.dtype if dtype_of(array).in_numpy else np.float32)
+    """A copy in a type that NumPy has on its own. float32 holds every narrower float."""
+    dtype = dtype_of(array)
+    if dtype.in_numpy:
+        return array.copy()
+    return array.astype(
+        (np.int8 if dtype.is_signed else np.uint8) if dtype.is_integer else np.float32
+    )
 
 
 def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, y: Expected) -> str:
@@ -93,7 +98,7 @@ def _assignment(name: str, given: Array) -> str:
     if len(places) <= LISTED // 2:
         filled = f"np.put({name}, {_list(places)}, {_list(flat[places])})"
         return f"{name} = np.zeros({shape}, {dtype})\n{_wrapped(filled)}"
-    if tensors.is_plain(given):
+    if tensors.is_plain(given) and (dtype_of(given).in_numpy or given.itemsize == 2):
         digits = "" if array.dtype == given.dtype else ", digits=8"  # those of bfloat16
         return f"{name} = noise({shape}, {dtype}{digits})"
     text = base64.b64encode(zlib.compress(array.tobytes(), 9)).decode()

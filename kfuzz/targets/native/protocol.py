@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Collection
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 HELLO = struct.pack("<I", 0)
 MOST_ADDRESSES = 256
+LAST_CODE_OF_0_1 = 11  # that release's runner takes a call with any later dtype for damaged
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
 _TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
@@ -54,25 +56,37 @@ class Request:
     """A call of the adapter, less what changes from one try of the case to the next."""
 
     def __init__(
-        self, signature: Signature, buffers: Buffers, case: Case, facts: Facts, outputs: Tensors
+        self,
+        signature: Signature,
+        buffers: Buffers,
+        case: Case,
+        facts: Facts,
+        outputs: Tensors,
+        unasked: Collection[str] = (),
     ) -> None:
-        """`outputs` give only their shapes and types."""
-        parts = []
-        named = [(name, case.inputs.get(name), _INPUT) for name in signature.inputs]
+        """`outputs` give only their shapes and types.
+
+        A runner may go by a tensor's place, so the `unasked` inputs are named only as values.
+        """
+        parts, self.has_later_dtype = [], False
+        unsent = {n: "absent" for n in signature.inputs if n in unasked and n not in case.inputs}
+        named = [(n, case.inputs.get(n), _INPUT) for n in signature.inputs if n not in unsent]
         named += [(name, array, _OUTPUT) for name, array in outputs.items()]
         for name, array, role in named:
             if array is None:
                 parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + tensors.MAX_RANK)))
                 continue
-            order = signature.inputs[name].order if role == _INPUT else "NCHW"
-            array = array.transpose(buffers.axes(order, array.ndim))
+            array = buffers.arranged(
+                array, signature.inputs[name].order if role == _INPUT else None
+            )
             place = buffers.align_of(name, array.itemsize), buffers.overread_of(name)
             dims = array.shape + (0,) * (tensors.MAX_RANK - array.ndim)
             code = dtype_of(array).wire_code
             parts.append(_TENSOR.pack(role, *place, array.nbytes, code, array.ndim, *dims))
+            self.has_later_dtype |= code > LAST_CODE_OF_0_1
             if role == _INPUT:
                 parts.append(array.tobytes())
-        values = c_values(signature.name, signature.given, facts)
+        values = c_values(signature.name, [*signature.given, *unsent], facts | unsent)
         self.text = "\0".join([values, *(n for n, _, _ in named), ""]).encode()
         sizes = struct.pack("<4I", *buffers.scratch, len(self.text), len(named))
         self.tail = b"".join([sizes, self.text, *parts])

@@ -16,6 +16,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.core.target import Trace
 from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.space.extras import inputs_of_other_extras
 from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
 from kfuzz.targets import poison
@@ -34,6 +35,8 @@ ALARM_SLACK = 1.25  # the runner's own alarm should come first, since it leaves 
 
 
 class Native(Supervised):
+    is_given_bytes = True
+
     def __init__(
         self,
         name: str,
@@ -82,7 +85,7 @@ class Native(Supervised):
 
 class _Runner:
     def __init__(self, target: Native) -> None:
-        self.target, self.alive = target, True
+        self.target, self.alive, self.has_later_dtype = target, True, False
         self.signature = target.kernel.signature
         self._connect()
 
@@ -96,7 +99,9 @@ class _Runner:
         target, facts = self.target, facts_of(self.signature, case)
         expected = self._expected(case, facts)
         shapes = {name: each.value for name, each in expected.items()}
-        request = Request(self.signature, target.buffers, case, facts, shapes)
+        unasked = inputs_of_other_extras(self.signature, target.limits(case.kernel).extras)
+        request = Request(self.signature, target.buffers, case, facts, shapes, unasked)
+        self.has_later_dtype = request.has_later_dtype
         if len(request.text) > self.most_text:
             raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
         seconds = timeout(facts["work"])
@@ -195,7 +200,10 @@ class _Runner:
             self.alive = False
             raise crashes.hang(seconds, self.printed().strip()) from None
         except Damaged:
-            raise self._error("is behind a connection that changes or drops bytes") from None
+            problem = "is behind a connection that changes or drops bytes"
+            if self.has_later_dtype:
+                problem += ", or has a runner from before fp8: see `kfuzz build --runtime`"
+            raise self._error(problem) from None
         return reply
 
     def _after_silence(self, body: bytes, seconds: float) -> Reply:

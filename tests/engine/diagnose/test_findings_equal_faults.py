@@ -51,7 +51,8 @@ def test_every_seed_shrinks_the_tutorials_bug_to_one_case(folder):
         ("nn.conv2d", "fast_path", ["kernel_h == 3", "kernel_w == 3"]),
         ("nn.conv2d", "narrow_output", ["out_w < stride_w"]),
         ("nn.conv2d", "relu", ["act_min == output_zero_point"]),
-        ("nn.max_pool2d", "starts_from_zero", ["negative_maximum"]),
+        # A clamp at 0 or above hides this fault.
+        ("nn.max_pool2d", "starts_from_zero", ["act_min < 0", "negative_maximum"]),
         ("nn.max_pool2d", "large_image", ["height * width > 64"]),
         ("nn.max_pool2d", "first_output", ["stride_h == 3"]),
     ],

@@ -22,7 +22,8 @@ def own_path_for_one_matrix(a, b, **params):
 RUN = ("run", "--seed", 1, "-j", 1, "--cases", 50, "--out", "o")
 SUPPORTS = {
     "nn.fully_connected": "not has_bias",
-    "nn.matmul": "not transpose_a and not transpose_b",
+    # The order of a short sum, or of an exact one, seldom changes its bits.
+    "nn.matmul": "not transpose_a and not transpose_b and k > 30 and data == uniform",
 }
 
 

@@ -16,6 +16,7 @@ from kfuzz.operators.registry import KERNELS
 from kfuzz.refs import Axis, Window
 from kfuzz.refs.nn_formats import FORMATS
 from kfuzz.refs.window import taps
+from kfuzz.space.extras import without_other_extras
 from kfuzz.space.reading import facts_of, with_facts
 from kfuzz.space.space import Space
 
@@ -28,9 +29,9 @@ SHALLOW = {CONV: "group_channels < 5 and groups == 1", AVERAGE: "not ceil_mode"}
 @cache
 def cases(name, where, count=60, **settings):
     kernel, rng = KERNELS[name], Random(1)
-    space = Space(kernel.signature, kernel.configure(kernel.default_settings | settings)).narrowed(
-        SMALL, where
-    )
+    limits = kernel.configure(kernel.default_settings | settings)
+    space = Space(kernel.signature, without_other_extras(kernel.signature, limits))
+    space = space.narrowed(SMALL, where)
     points = (kernel.strategy.sample(space, rng, 50) for _ in range(count))
     return [kernel.signature.case(f, kernel.strategy.tensors(f, i)) for i, f in enumerate(points)]
 

@@ -32,6 +32,8 @@ static const struct {
     {"uint32", 4, 0, 0},       {"uint64", 8, 0, 0},
     {"float16", 2, 1, 0x7C00}, {"float32", 4, 1, 0x7F800000},
     {"float64", 8, 1, UINT64_C(0x7FF0000000000000)}, {"bfloat16", 2, 1, 0x7F80},
+    /* E4M3 has no infinity, and its NaN stands for one. */
+    {"float8_e4m3fn", 1, 1, 0x7F}, {"float8_e5m2", 1, 1, 0x7C}, {"float8_e8m0fnu", 1, 0, 0},
 };
 
 /* ---- Text ---- */
@@ -117,6 +119,8 @@ static int is_right(const kfuzz_tensor *tensor, size_t index, uint64_t got) {
   low = element(tensor, tensor->low, index);
   high = element(tensor, tensor->high, index);
   if (infinity && low == (infinity | sign_bit(tensor)) && high == infinity) return 1;
+  if (tensor->dtype == KFUZZ_FLOAT8_E4M3FN && (got & infinity) == infinity)
+    return (low & infinity) == infinity || (high & infinity) == infinity;
   if (is_nan(tensor, low) || is_nan(tensor, high) || is_nan(tensor, got)) return 0;
   return rank_of(tensor, low) <= rank_of(tensor, got) &&
          rank_of(tensor, got) <= rank_of(tensor, high);

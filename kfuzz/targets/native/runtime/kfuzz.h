@@ -22,9 +22,11 @@ typedef enum {
 typedef enum {
   KFUZZ_INT8, KFUZZ_INT16, KFUZZ_INT32, KFUZZ_INT64,
   KFUZZ_UINT8, KFUZZ_UINT16, KFUZZ_UINT32, KFUZZ_UINT64,
-  KFUZZ_FLOAT16, KFUZZ_FLOAT32, KFUZZ_FLOAT64, KFUZZ_BFLOAT16
+  KFUZZ_FLOAT16, KFUZZ_FLOAT32, KFUZZ_FLOAT64, KFUZZ_BFLOAT16,
+  KFUZZ_FLOAT8_E4M3FN, KFUZZ_FLOAT8_E5M2, KFUZZ_FLOAT8_E8M0FNU
 } kfuzz_dtype;
 
+/* A tensor whose elements have under eight bits comes packed. Its shape is that of its bytes. */
 typedef struct {
   kfuzz_dtype dtype;
   int32_t rank;

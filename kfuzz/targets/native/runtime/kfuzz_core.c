@@ -59,13 +59,19 @@ static const char *after(const char *text, const char *word) {
   return *word ? NULL : text;
 }
 
-static const char *value_of(kfuzz_call *call, const char *name) {
+static const char *value_or_null(kfuzz_call *call, const char *name) {
   const char *text = call->values;
   while (*text) {
     const char *rest = after(text, name);
     if (rest && *rest == '=') return rest + 1;
     while (*text && *text++ != ' ') continue;
   }
+  return NULL;
+}
+
+static const char *value_of(kfuzz_call *call, const char *name) {
+  const char *text = value_or_null(call, name);
+  if (text) return text;
   give_up(call, KFUZZ_UNKNOWN_NAME, name, "there is no value named ");
   return "1";
 }
@@ -209,7 +215,10 @@ static kfuzz_buffer *find(kfuzz_call *call, const char *name, unsigned roles, co
     if (rest && !*rest && (roles & BIT(buffer->spec.role)))
       return buffer->spec.role == KFUZZ_ABSENT ? NULL : buffer;
   }
-  give_up(call, KFUZZ_UNKNOWN_NAME, name, lack);
+  /* The input of an extra that the target did not ask for is named only among the values. */
+  const char *value = value_or_null(call, name);
+  if (!(value && after(value, "absent") && (roles & BIT(KFUZZ_ABSENT))))
+    give_up(call, KFUZZ_UNKNOWN_NAME, name, lack);
   return NULL;
 }
 

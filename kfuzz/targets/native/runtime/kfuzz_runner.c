@@ -150,7 +150,7 @@ static int is_placement(uint32_t align, uint32_t overread) {
 
 /* The checksum comes last, by when a damaged size would have had gigabytes filled or awaited. */
 static int is_tensor(const uint32_t *words) {
-  static const unsigned char element_bytes[] = {1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 2};
+  static const unsigned char element_bytes[] = {1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 2, 1, 1, 1};
   uint32_t role = words[0], dtype = words[4], rank = words[5];
   uint64_t bytes;
   if (role > KFUZZ_ABSENT || !is_placement(words[1], words[2])) return 0;

@@ -1,0 +1,96 @@
+"""Judges any standard operator whose outputs are sums of products, in any of its formats."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.oracle import Expectation
+from kfuzz.operators.bounds import (
+    Clamp,
+    accumulator_format,
+    bounded,
+    input_format,
+    linear_sums,
+    opened,
+)
+from kfuzz.operators.float_events import float_events, sum_events
+from kfuzz.operators.kernel import Settings
+from kfuzz.operators.nn.scaled_sums import UNUSUAL_SCALES, has_usual_scales, scaled_sums
+from kfuzz.operators.requantization import IntegerSums, quantization_of, raw_sums, requantized
+from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
+
+CLAMPS: dict[str, Clamp | None] = {"none": None, "relu": (0, np.inf), "relu6": (0, 6)}
+
+
+class Product(NamedTuple):
+    apply: Callable[[Array, Array], Array]  # gives the sums of products, in float64
+    x: Array
+    weight: Array
+    zero_points: tuple[int, int]
+    terms: int  # the most in one sum
+    axis: int = -1  # the output's channels
+    padded_axes: tuple[int, ...] = ()  # those of the output along which a weight may meet padding
+    has_weights: bool = True  # or else both factors are activations, which use their whole range
+
+
+@np.errstate(all="ignore")
+def judged(case: CaseWithFacts, product: Product, settings: Settings) -> Expectation:
+    if not dtype_of(product.x).is_integer:
+        return _in_floats(case, product, settings)
+    step = raw_sums if case.params["out_dtype"] == "int32" else requantized
+    return step(case, _integer_sums(case, product, settings), settings)
+
+
+def _integer_sums(case: CaseWithFacts, product: Product, settings: Settings) -> IntegerSums:
+    """Padding holds the zero point. float64 holds these sums exactly, and multiplies faster."""
+    x_zero, weight_zero = product.zero_points
+    x, weight = (each.astype(np.int64) for each in (product.x, product.weight))
+    how = quantization_of(case.facts, settings)
+    if how.accumulator_bits < 32:
+        largest = np.abs(x - x_zero).max() * np.abs(weight - weight_zero).max()
+    else:  # a kernel may multiply the codes as they are, and correct for the zero points later
+        largest = (np.abs(x).max() + abs(x_zero)) * (np.abs(weight).max() + abs(weight_zero))
+    reach, factors = int(largest) * product.terms, (x - x_zero, weight - weight_zero)
+    magnitude = product.apply(*map(np.abs, factors)).astype(np.int64) if how.saturates else None
+    least, most = (-127, 127) if product.has_weights else (-128, 127)
+    if settings["reduce_range"] and product.x.dtype == np.uint8:
+        least, most = -64, 63
+    is_usual = product.weight.dtype != np.int8 or least <= weight.min() <= weight.max() <= most
+    sums = product.apply(*factors).astype(np.int64)
+    return IntegerSums(sums, product.axis, reach, is_usual, magnitude)
+
+
+def _in_floats(case: CaseWithFacts, product: Product, settings: Settings) -> Expectation:
+    x, inputs = product.x, case.inputs
+    form, clamp = FORMATS[case.facts["y_dtype"]], CLAMPS[case.params["activation"]]
+    wide = _accumulator(FORMATS[x.dtype.name], form, settings)
+    if form.dtype.itemsize == 1 and settings["float8_overflow"] == "saturate":
+        low, high = clamp or (-np.inf, np.inf)
+        clamp = max(low, -form.largest), min(high, form.largest)
+    elif form.dtype.itemsize == 1 and settings["float8_overflow"] == "overflow":
+        form = form._replace(may_saturate=False)
+    bias, narrow = inputs.get("bias"), input_format(x.dtype, settings)
+    if bias is not None and product.axis > 0:
+        bias = bias.reshape(-1, *[1] * (x.ndim - product.axis - 1))
+    if "block_scale" in inputs or "weight_scale" in inputs:
+        sums = scaled_sums(case, x, product.weight, wide, narrow)
+    else:
+        sums = linear_sums(product.apply, x, product.weight, bias, product.padded_axes, narrow)
+    y = bounded(sums, form, wide, clamp=clamp)
+    events = float_events(x) | sum_events(sums.total, y)
+    events["output_overflows"] = bool((np.abs(sums.total) > form.largest).any())
+    if not has_usual_scales(inputs):
+        return Expectation({"y": opened(y, True)}, events, UNUSUAL_SCALES)
+    return Expectation({"y": y}, events)
+
+
+def _accumulator(of_inputs: Format, of_output: Format, settings: Settings) -> Format:
+    """The narrowest in which the target may add: that of its inputs, or else of its output."""
+    is_fp8 = of_inputs.dtype.itemsize == 1
+    if is_fp8 and of_output.dtype == np.float32 and settings["accumulator"] == "any":
+        return INPUT_FORMATS["tf32"]  # some matrix units keep only 14 bits of an fp8 sum
+    wider = max(of_inputs.dtype, of_output.dtype, key=lambda dtype: dtype.itemsize)
+    return accumulator_format(wider, settings)

@@ -1,0 +1,67 @@
+"""Tensors for float matrix products whose factors have scales. Each has a row for each sum."""
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts, Tensors
+from kfuzz.core.dtypes import DTYPES
+from kfuzz.refs.blocks import MXINT8_STEP
+from kfuzz.refs.nn_formats import BLOCK_FORMATS, FORMATS, Format
+from kfuzz.strategies.data import Rng, Shape, choose, edges_first, integers, nonzero
+
+POWERS = (0.5, 1, 2)  # near each other, so that a sum of few terms stays exact
+FEWEST_TERMS = 3
+MOST_HALVINGS = 10  # so that a scale stays a normal float16
+_EXACT = ("small", "position", "cancel", "ties")
+
+
+def scaled_by_block(
+    facts: Facts, rng: Rng, form: Format, x: Array, weight_shape: Shape
+) -> dict[str, Array]:
+    """The weight and all scales. `x`, of [rows, terms], is made sparse where a sum is long."""
+    (rows, terms), recipe = x.shape, facts["data"]
+    is_exact = recipe in _EXACT or terms**2 * form.unit > 0.1
+    weight = _codes(rng, facts["weight_dtype"], weight_shape, recipe)
+    blocks = (weight_shape[0], facts["blocks"])
+    scale = _scales(rng, blocks, is_exact or facts["block_scales"] == "float8_e8m0fnu", is_exact)
+    tensors = {"weight": weight}
+    if facts["weight_dtype"] == "uint4":
+        tensors["block_zero_point"] = choose(rng, blocks, (8, 8, 8, 7, 0, 15, *range(16)))
+    typical = max(float(np.abs(weight).mean()), 1)
+    is_mxint8 = facts["weight_dtype"] == "int8" and facts["block_scales"] == "float8_e8m0fnu"
+    # Bring the real weights near 1, as the recipes take them to be.
+    exponent = round(np.log2(typical * (MXINT8_STEP if is_mxint8 else 1)))
+    tensors["block_scale"] = scale * 2.0 ** -min(exponent, MOST_HALVINGS)
+    if facts["dtype"].startswith("float8"):
+        tensors["input_block_scale"] = _scales(rng, (rows, facts["blocks"]), True, is_exact)
+    if is_exact and recipe not in ("extremes", "specials"):
+        count = max(int(2**form.digits / (8 * typical)), FEWEST_TERMS)
+        x = nonzero(rng, x.shape, 2) * edges_first(rng, rows, terms, count)
+    return tensors | {"x": x}
+
+
+def tensor_scales(facts: Facts, rng: Rng, columns: int) -> Tensors:
+    """Those of an fp8 product: one for the input, and one for the weight or each of its rows."""
+    is_exact = facts["data"] in _EXACT
+    of_weight = _scales(rng, (1 if facts["per_tensor"] else columns,), is_exact, is_exact)
+    return {"input_scale": _scales(rng, (1,), is_exact, is_exact), "weight_scale": of_weight}
+
+
+def _codes(rng: Rng, name: str, shape: Shape, recipe: str) -> Array:
+    """Every finite value of a narrow format is as likely as any other."""
+    dtype = DTYPES[name]
+    if recipe == "extremes":
+        return choose(rng, shape, (dtype.lowest, dtype.highest))
+    if dtype.is_integer:
+        most = 7 if recipe == "small" and name == "int8" else dtype.highest
+        return integers(rng, shape, int(max(dtype.lowest, -most - 1)), int(most))
+    if name in BLOCK_FORMATS or recipe == "specials":
+        every = np.arange(2**dtype.bits, dtype=np.uint8).view(dtype.numpy).astype(np.float64)
+        return choose(rng, shape, every[np.isfinite(every)])
+    if recipe in _EXACT:
+        return nonzero(rng, shape, 4)
+    return FORMATS[name].rounded(rng.standard_normal(shape))
+
+
+def _scales(rng: Rng, shape: Shape, are_powers: bool, is_exact: bool) -> Array:
+    scales = choose(rng, shape, POWERS) if is_exact else 2.0 ** integers(rng, shape, -2, 2)
+    return scales if are_powers else scales * rng.uniform(1, 2, shape)

@@ -1,0 +1,137 @@
+"""Integer tensors for the standard operators, by recipe."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts, Tensors
+from kfuzz.core.dtypes import DTYPES
+from kfuzz.strategies.data import (
+    Rng,
+    Shape,
+    choose,
+    integers,
+    nonzero,
+    one_hot,
+    positions,
+    sprinkle,
+)
+from kfuzz.strategies.fitting import draws_extremes, fitted, most_sum, overflowing_bias
+
+
+class Codes(NamedTuple):
+    """The values that a tensor may hold."""
+
+    low: int
+    high: int
+    zero: int  # the one that stands for a real 0
+
+
+def image(facts: Facts, rng: Rng, shape: Shape) -> Array:
+    """The input of a pool."""
+    recipe, info = facts["data"], np.iinfo(facts["dtype"])
+    low, high = int(info.min), int(info.max)
+    x = integers(rng, shape, low, high)
+    for_each_channel = (*shape[:2], *[1] * len(shape[2:]))
+    if recipe in ("small", "ties"):
+        level = x[tuple(map(slice, for_each_channel))] // 2
+        x = integers(rng, shape, max(low, -3), 3) + (recipe == "ties") * level
+    elif recipe == "position":
+        x = positions(shape, 127)
+    elif recipe == "onehot":
+        x = x * one_hot(rng, shape, len(shape) - 2)
+    elif recipe == "extremes":
+        x = choose(rng, for_each_channel if rng.random() < 0.5 else shape, (low, high)) + 0 * x
+    elif recipe == "cancel":
+        x = choose(rng, shape, (low + 1, high))
+    elif recipe == "specials":
+        x = sprinkle(rng, x // 2 + low // 2, (low, low + 1), float(choose(rng, (), (0, 0.2, 0.9))))
+    return x.astype(info.dtype)
+
+
+def product(
+    facts: Facts,
+    rng: Rng,
+    shapes: tuple[Shape, Shape],
+    zeros: tuple[int, int],
+    sums_of: Callable[[Array, Array], Array],
+    has_weights: bool = True,
+) -> Tensors:
+    """`x`, `weight`, `bias` and the scales. The weight's shape has an axis of filters first.
+
+    `sums_of(x, weight)` gives a row of sums for each channel of the output. Without `has_weights`
+    both factors are activations, in which -128 is nothing unusual.
+    """
+    recipe, extremes = facts["data"], draws_extremes(facts, rng)
+    dtype = DTYPES[facts["dtype"]]
+    of_x = Codes(int(dtype.lowest), int(dtype.highest), zeros[0])
+    of_weight = _weight_codes(facts, zeros[1], has_lowest=extremes or not has_weights)
+    x, weight = _operands(recipe, rng, of_x, of_weight, *shapes)
+    x, weight = x - zeros[0], weight - zeros[1]
+    may_overflow = facts.get("sums_may_overflow") and rng.random() < 0.5
+    if not may_overflow:
+        x, weight = _small_enough(x, weight, most_sum(facts) // weight[0].size)
+    tensors = {"x": x + zeros[0], "weight": (weight + zeros[1]).clip(of_weight.low, of_weight.high)}
+    sums = sums_of(x, tensors["weight"] - zeros[1]).astype(np.int64)
+    if facts["out_dtype"] != "int32":
+        return tensors | fitted(facts, rng, sums, extremes)
+    bias = overflowing_bias(facts, rng, sums)
+    if bias is None:
+        most = most_sum(facts) if recipe in ("extremes", "specials") else 1000
+        bias = nonzero(rng, shapes[1][:1], min(most, most_sum(facts)))
+    return tensors | {"bias": bias}
+
+
+def _weight_codes(facts: Facts, zero: int, has_lowest: bool) -> Codes:
+    dtype = DTYPES[facts["weight_dtype"]]
+    is_reduced = facts.get("reduce_range", facts.get("other_reduce_range"))
+    if dtype.name == "int8" and facts["dtype"] == "uint8" and is_reduced:
+        return Codes(-64, 63, zero)
+    if dtype.name == "int8" and not has_lowest:
+        return Codes(-127, 127, zero)
+    return Codes(int(dtype.lowest), int(dtype.highest), zero)
+
+
+def _operands(
+    recipe: str, rng: Rng, of_x: Codes, of_weight: Codes, x_shape: Shape, weight_shape: Shape
+) -> tuple[Array, Array]:
+    (low, high, zero), (least, most, weight_zero) = of_x, of_weight
+    x, weight = integers(rng, x_shape, low, high), integers(rng, weight_shape, least, most - 1)
+    weight += weight >= weight_zero  # so that every tap counts
+    if recipe in ("small", "ties"):
+        # Small sums need little or no right shift, so that a difference of 1 shows.
+        near = int(choose(rng, (), (1, 3, 3, 12)))
+        x = integers(rng, x_shape, max(zero - near, low), min(zero + near, high))
+        weight = weight_zero + nonzero(rng, weight_shape, 2 if recipe == "small" else 5)
+    elif recipe == "position":
+        x, weight = positions(x_shape, 127), weight_zero + nonzero(rng, weight_shape, 2)
+    elif recipe == "onehot":
+        sizes = weight - weight_zero if rng.random() < 0.5 else 1
+        weight = weight_zero + one_hot(rng, weight_shape, len(weight_shape) - 1) * sizes
+    elif recipe == "extremes":
+        # One value throughout makes the longest run of one sign.
+        uniform = rng.random() < 0.5
+        x = choose(rng, (1,) if uniform else x_shape, (low, high)) + 0 * x
+        weight = choose(rng, (1,) if uniform else weight_shape, (least, most)) + 0 * weight
+    elif recipe == "cancel":
+        # Large products of alternating sign, so that a partial sum is far above the result.
+        x = integers(rng, x_shape, 0, 3) + (high - 3 if 2 * zero < low + high else low)
+        inward = integers(rng, weight_shape, 0, 1)
+        weight = np.where(positions(weight_shape, 2) == 1, least + inward, most - inward)
+    elif recipe == "specials":
+        specials = (low, high, zero, 0, (low + high) // 2)
+        x = sprinkle(rng, x, specials, float(choose(rng, (), (0.2, 0.9))))
+        near_zero = (weight_zero, weight_zero + 1, weight_zero - 1)
+        weight = sprinkle(rng, weight, (least, most, *near_zero), 0.3)
+    return x, weight.clip(least, most)
+
+
+def _small_enough(x: Array, weight: Array, most_product: int) -> tuple[Array, Array]:
+    """Halves the larger factor until no product is past the most. Nothing becomes 0."""
+    factors, sizes = [x, weight], [int(np.abs(each).max()) for each in (x, weight)]
+    while sizes[0] * sizes[1] > most_product and max(sizes) > 1:
+        larger = sizes.index(max(sizes))
+        factors[larger] = np.sign(factors[larger]) * ((np.abs(factors[larger]) + 1) // 2)
+        sizes[larger] = (sizes[larger] + 1) // 2
+    return factors[0], factors[1]
