@@ -18,6 +18,12 @@ AT = partial(Planted, kernel="nn.attention")
 INT8 = "dtype == 'int8'"
 # What the target of a fault promises, by the fault's kind.
 SETTINGS = {"accumulator": {"accumulator": "float32"}, "batch": {"batch_invariant": True}}
+EXTRAS = ("int8", "int32", "per_tensor", "weight_zero_point", "mask", "causal_offset")
+
+
+def keys_of(fault: Planted) -> dict[str, Any]:
+    """Those that the target of a fault would have in kfuzz.toml."""
+    return {"extras": EXTRAS, **SETTINGS.get(fault.kind, {})}
 
 
 def facts(case: Case) -> Facts:

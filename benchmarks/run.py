@@ -16,9 +16,8 @@ from typing import Any
 import detection
 import made_up
 import matplotlib.pyplot as plt
-import matrix_faults
-import matrix_unit
 import native
+import operator_runs
 import reference_speed
 import release
 import resources
@@ -36,7 +35,7 @@ DEFECT_CASES = 1500
 FIRST_MADE_UP = 200  # the faults of earlier seeds were in view while triage was tuned
 MADE_UP = 100  # faults, each alone in a target
 RUN_TWICE = 30  # of those, to compare their shrunk cases
-MATRIX_SEEDS = (11, 12)
+OPERATOR_SEEDS = (11, 12)
 FIVES = 10  # targets with five faults each
 
 
@@ -211,7 +210,9 @@ def findings() -> None:
     # Each fault gets one run, since the figures are taken over the faults.
     jobs = ((FIRST_MADE_UP + index, 1, index < RUN_TWICE) for index in range(MADE_UP))
     alone = in_parallel(made_up.measure, jobs).values()
-    five = in_parallel(made_up.measure_five, ((FIRST_MADE_UP + i, 1) for i in range(FIVES))).values()
+    five = in_parallel(
+        made_up.measure_five, ((FIRST_MADE_UP + i, 1) for i in range(FIVES))
+    ).values()
     table(
         ("", "Count, or median and range"),
         *made_up.figures(list(alone)),
@@ -219,22 +220,30 @@ def findings() -> None:
     )
 
 
-def matrix() -> None:
-    faults = matrix_faults.FAULTS
-    jobs = ((index, seed) for seed in MATRIX_SEEDS for index in range(len(faults)))
-    results = in_parallel(matrix_unit.counted, jobs)
+def _planted_in_operators(name: str, group: Callable[[Planted], str]) -> None:
+    faults = operator_runs.SETS[name].FAULTS
+    jobs = ((name, index, seed) for seed in OPERATOR_SEEDS for index in range(len(faults)))
+    results = in_parallel(operator_runs.counted, jobs)
     rows = []
-    for kernel in dict.fromkeys(fault.kernel for fault in faults):
-        own = [each for (index, _), each in results.items() if faults[index].kernel == kernel]
+    for label in dict.fromkeys(map(group, faults)):
+        own = [each for (_, index, _), each in results.items() if group(faults[index]) == label]
         firsts = [first for _, first in own if first]
         once = sum(count == 1 for count, _ in own)
-        rows.append((f"`{kernel}`", len(own), len(firsts), once, median(firsts), max(firsts)))
-    table(("Kernel", "Runs", "Found", "As one finding", "Median cases", "Most cases"), *rows)
-    for (index, seed), (count, _) in results.items():
+        rows.append((label, len(own), len(firsts), once, median(firsts), max(firsts)))
+    table(("", "Runs", "Found", "As one finding", "Median cases", "Most cases"), *rows)
+    for (_, index, seed), (count, _) in results.items():
         if count != 1:
             print(f"Seed {seed} gives {count} findings for: {faults[index].name}")
+
+
+def formats() -> None:
+    _planted_in_operators("formats", lambda fault: fault.kind)
+
+
+def matrix() -> None:
+    _planted_in_operators("matrix", lambda fault: f"`{fault.kernel}`")
     kernels = ("nn.conv2d", "nn.matmul", "nn.fully_connected", "nn.attention")
-    rates = [{each: matrix_unit.cases_a_second(each, seed) for each in kernels} for seed in SEEDS]
+    rates = [{each: operator_runs.cases_a_second(each, seed) for each in kernels} for seed in SEEDS]
     table(
         ("Kernel", "Cases a second, relative to `nn.conv2d`"),
         *(
@@ -289,7 +298,7 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    every = (speed, faults, against_0_1, vendor, findings, matrix, coverage, export)
+    every = (speed, faults, against_0_1, vendor, findings, matrix, formats, coverage, export)
     sections = {each.__name__: each for each in every}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")
