@@ -205,23 +205,27 @@ def test_junit_has_no_attribute_that_jenkins_refuses(project):
 
 
 def test_each_kernel_takes_the_words_that_it_has(folder):
-    folder.write("pools.py", POOLS)
-    target = '[targets.pools]\nkernels = "nn.*pool2d"\npython = "pools:run"\n'
-    folder.write("kfuzz.toml", target + 'supports = ["dtype in (int8, int16)"]')
+    folder.write("both.py", POOL_OR_LAYER)
+    target = '[targets.t]\nkernels = ["nn.max_pool2d", "nn.fully_connected"]\npython = "both:run"\n'
+    folder.write("kfuzz.toml", target + 'supports = ["dtype in (int8, float8_e5m2)"]')
     folder.kfuzz(*RUN, "--cases", 30, "--out", "out")
-    average, maximum = (
-        {name for name in tally["hits"] if name.startswith("dtype ==") and " and " not in name}
+    hit = {
+        tally["subject"]["kernel"]: {
+            name for name in tally["hits"] if name.startswith("dtype ==") and " and " not in name
+        }
         for tally in folder.summary("out")["tallies"]
-    )
-    assert average == {"dtype == 'int8'"}
-    assert maximum == {"dtype == 'int8'", "dtype == 'int16'"}
+    }
+    assert hit["nn.max_pool2d"] == {"dtype == 'int8'"}
+    assert hit["nn.fully_connected"] == {"dtype == 'int8'", "dtype == 'float8_e5m2'"}
 
 
-POOLS = """
+POOL_OR_LAYER = """
 import kfuzz
-def run(x, **params):
-    kernel = "nn.avg_pool2d" if "count_include_pad" in params else "nn.max_pool2d"
-    return kfuzz.evaluate(kfuzz.Case(kernel, params, {"x": x}))
+def run(**params):
+    names = ("x", "weight", "bias", "multiplier", "shift")
+    inputs = {name: params.pop(name) for name in names if name in params}
+    kernel = "nn.fully_connected" if "weight" in inputs else "nn.max_pool2d"
+    return kfuzz.evaluate(kfuzz.Case(kernel, params, inputs))
 """
 
 
