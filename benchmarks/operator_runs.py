@@ -1,4 +1,4 @@
-"""How soon the planted faults of the matrix kernels and the formats are found, and as how many.
+"""How soon the planted faults of the standard operators are found, and as how many.
 
 `python benchmarks/operator_runs.py SEED [WORDS...]` prints the findings of the faults so named.
 """
@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import format_faults
+import library_faults
 import matrix_faults
 from planted import Faulty, Planted
 
@@ -28,7 +29,7 @@ from kfuzz.space.space import Space
 from kfuzz.targets.reference import Reference
 
 CASES = 2000
-SETS = {"matrix": matrix_faults, "formats": format_faults}
+SETS = {"matrix": matrix_faults, "formats": format_faults, "library": library_faults}
 
 
 class Outcome(NamedTuple):

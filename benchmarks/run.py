@@ -240,6 +240,10 @@ def formats() -> None:
     _planted_in_operators("formats", lambda fault: fault.kind)
 
 
+def library() -> None:
+    _planted_in_operators("library", lambda fault: fault.kind)
+
+
 def matrix() -> None:
     _planted_in_operators("matrix", lambda fault: f"`{fault.kernel}`")
     kernels = ("nn.conv2d", "nn.matmul", "nn.fully_connected", "nn.attention")
@@ -298,7 +302,8 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    every = (speed, faults, against_0_1, vendor, findings, matrix, formats, coverage, export)
+    of_operators = (matrix, formats, library)
+    every = (speed, faults, against_0_1, vendor, findings, *of_operators, coverage, export)
     sections = {each.__name__: each for each in every}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")

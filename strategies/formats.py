@@ -34,6 +34,8 @@ def draw_formats(proposal: Proposal) -> Collection[str]:
             _draw_zero_point(proposal, name)
     if _has_effect(proposal, "act_min"):
         draw_output_range(proposal)
+    elif _has_effect(proposal, "output_zero_point"):
+        proposal.set("output_zero_point", proposal.pick((0, 0, -128, proposal.between(-64, 64))))
     return (*names, "dtype")
 
 
@@ -51,7 +53,7 @@ def _has_effect(proposal: Proposal, knob: str) -> bool:
 
 def _draw_zero_point(proposal: Proposal, knob: str) -> None:
     is_unsigned = proposal["dtype"] == "uint8"
-    if knob in _OF_WEIGHTS and proposal["weight_format"] != "usual":
+    if knob in _OF_WEIGHTS and proposal.point.get("weight_format", "usual") != "usual":
         is_unsigned = False
     space = proposal.space
     if not is_unsigned and knob in space.signature.extras and knob not in space.limits.extras:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from kfuzz.cli.common import say
+from kfuzz.core.choices import MOST_LISTED, spelled
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Rule
@@ -95,7 +96,7 @@ def _targets() -> Iterator[tuple[str, str]]:
     except UsageError:
         simulators += " (after `kfuzz setup sophgo`)"
     yield "simulators", simulators
-    yield "frameworks", f"{' '.join(FRAMEWORKS)} (for nn.*; each needs kfuzz's extra of its name)"
+    yield "frameworks", f"{' '.join(FRAMEWORKS)} (for nn.*; each is an extra of pip's)"
     yield "others", "reference (what each kernel means), or your own Python module:function"
 
 
@@ -151,6 +152,8 @@ def _list(each: KnobList, signature: Signature) -> str:
 def _values(knob: Knob) -> str:
     span = knob.values
     text = f"{span[0]}..{span[-1]}" if isinstance(span, range) else ", ".join(map(str, span))
+    if isinstance(knob.default, float) and len(span) > MOST_LISTED:
+        text = f"any number; {len(span)} from {min(span):.3g} to {max(span):.3g} are drawn"
     where = "".join(f"; only where {each}" for each in (knob.when, knob.stored) if each)
     others = "".join(f", or {value} where {each}" for each, value in knob.other_defaults)
     return f"{text}; default {knob.default}{others}{where}"
@@ -171,7 +174,7 @@ def _kernel(kernel: Kernel) -> None:
     _section("Other names, for conditions and for C adapters", others)
     _section(
         "Settings of a target",
-        ((n, ", ".join(map(str, v)).lower()) for n, v in kernel.settings.items()),
+        ((n, spelled(v).lower()) for n, v in kernel.settings.items()),
     )
     extras = ((name, each.text) for name, each in signature.extras.items())
     _section("Extras, drawn only for a target that lists them in extras or names them", extras)

@@ -1,8 +1,10 @@
 """`kfuzz init` and `kfuzz build`"""
 
+import json
 import os
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -11,6 +13,7 @@ import jinja2
 import typer
 
 from kfuzz.cli.common import say
+from kfuzz.core.choices import spelled
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import writing
@@ -160,6 +163,7 @@ def _about(kernel: Kernel) -> dict[str, Any]:
         "signature": signature,
         "settings": kernel.settings,
         "axes": [axis for axis in AXES[3] if axis.size in signature.knobs],
+        "spelled": partial(spelled, spell=json.dumps),
         "has_loop": stand_in is not None,
         "supports": stand_in.supports if stand_in else typed,
         "example_supports": _example_supports(signature, tiled),

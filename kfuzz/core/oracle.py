@@ -8,6 +8,8 @@ import numpy as np
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
 
+NO_CLAMP = (1, 0)  # for an integer output that is copied, and so never saturates
+
 
 @dataclass(frozen=True)
 class Expected:
@@ -17,6 +19,8 @@ class Expected:
     high: Array | None = None
     # The values at which an integer output saturates, if they are not the ends of its type.
     clamp: tuple[int, int] | None = None
+    # For a function: its real values, and the unit of the last place in which errors are reported.
+    error: tuple[Array, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def blind_share(expected: dict[str, Expected]) -> float:
         value, dtype = want.value, dtype_of(want.value)
         total += value.size
         is_blind: Any = False
-        if dtype.is_integer:
+        if dtype.is_integer and want.clamp != NO_CLAMP:
             lowest, highest = want.clamp or (dtype.lowest, dtype.highest)
             is_blind = (value == lowest) | (value == highest)
         if want.low is not None:
@@ -64,6 +68,24 @@ def blind_share(expected: dict[str, Expected]) -> float:
             is_blind = np.broadcast_to(is_blind | is_open, value.shape)
         blind += int(np.count_nonzero(is_blind))
     return blind / total if total else 0.0
+
+
+@np.errstate(all="ignore")
+def worst_ulps(expected: dict[str, Expected], actual: Tensors) -> float | None:
+    """The largest error of the outputs that are judged in units of the last place, if any are."""
+    errors = []
+    for name, want in expected.items():
+        got = actual.get(name)
+        if (
+            want.error
+            and want.high is not None
+            and got is not None
+            and got.shape == want.value.shape
+        ):
+            real, unit = want.error
+            distances = np.abs(got.astype(np.float64) - real) / unit
+            errors.append(distances[np.isfinite(distances + want.high)].max(initial=0))
+    return float(max(errors)) if errors else None
 
 
 def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:

@@ -81,6 +81,19 @@ class Obstacle(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.cause not in (Cause.LIMIT, Cause.CONDITION)
 
 
+class Counts(msgspec.Struct, frozen=True):
+    """The valid cases of one format, by what became of them."""
+
+    passed: int = 0
+    failed: int = 0
+    refused: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.passed + other.passed, self.failed + other.failed, self.refused + other.refused
+        )
+
+
 class Tally(msgspec.Struct):
     subject: Subject
     cases: int = 0  # judged, whether they passed or failed
@@ -95,6 +108,9 @@ class Tally(msgspec.Struct):
     # Over the valid cases, the sum of the thousandths of each one's outputs that could show none.
     # A run of release 0.1 has no such figure.
     blind: int | None = None
+    # The largest error, in units of the last place, of the outputs that are judged in those.
+    worst_ulps: float | None = None
+    by_dtype: dict[str, Counts] = {}  # for each dtype that the kernel has, drawn or not
     narrowed_by: list[str] = []  # the run's conditions, and those that the user's target supports
     # The failed cases that are put down to each vendor defect. Release 0.1 did not record them.
     defect_hits: dict[str, int] = {}
@@ -111,6 +127,13 @@ class Tally(msgspec.Struct):
         self.blind = (self.blind or 0) + round(WHOLE * blind_share)
         if blind_share == 1:
             self.uninformative += 1
+
+    def count_dtype(self, dtype: str, counts: Counts) -> None:
+        self.by_dtype = self.by_dtype | {dtype: self.by_dtype.get(dtype, Counts()) + counts}
+
+    def count_error(self, ulps: float | None) -> None:
+        if ulps is not None:
+            self.worst_ulps = max(self.worst_ulps or 0, float(f"{ulps:.3g}"))
 
     @property
     def holes(self) -> list[str]:
@@ -139,6 +162,9 @@ class Tally(msgspec.Struct):
         self.uninformative += other.uninformative
         if other.blind is not None:
             self.blind = (self.blind or 0) + other.blind
+        self.count_error(other.worst_ulps)
+        for dtype, counts in other.by_dtype.items():
+            self.count_dtype(dtype, counts)
         self.narrowed_by = list(dict.fromkeys([*self.narrowed_by, *other.narrowed_by]))
         self._add_bins(other)
         self.hits = dict(Counter(self.hits) + Counter(other.hits))

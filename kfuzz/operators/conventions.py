@@ -20,7 +20,7 @@ PRODUCTS: Choices = {
     "scales": ("multiplier", "float", "shift"),
     "scale_precision": ("float32", "float64"),  # in which float scales are applied
     "wide_multiplier_bits": (16, 32),  # of the multiplier by which int16's wide sums are scaled
-    "accumulator_bits": ("usual", 16, 20, 24, 32, 40, 48, 64),
+    "accumulator_bits": ("usual", *range(12, 65)),
     "overflow": ("avoided", "wrap", "saturate"),
     "reduce_range": (False, True),  # whether int8 weights beside uint8 activations have 7 bits
     "float8_overflow": ("any", "saturate", "overflow"),

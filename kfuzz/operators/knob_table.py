@@ -162,15 +162,11 @@ def is_word(text: object) -> bool:
 def _checked(values: Sequence[Any]) -> Sequence[Any]:
     if isinstance(values, range) and values and values.step > 0:
         return values
-    if isinstance(values, list | tuple) and len({type(each) for each in values}) == 1:
-        are_numbers = isinstance(values[0], int) or (
-            isinstance(values[0], float) and min(values) >= 0
-        )
-        if are_numbers or all(map(is_word, values)):
-            return tuple(dict.fromkeys(values))
+    are_alike = isinstance(values, list | tuple) and len({type(each) for each in values}) == 1
+    if are_alike and (isinstance(values[0], int | float) or all(map(is_word, values))):
+        return tuple(dict.fromkeys(values))
     raise UsageError(
-        "must be a rising range, or a tuple of flags, of integers, of lower-case words or of "
-        "floats from 0 up"
+        "must be a rising range, or a tuple of flags, of integers, of lower-case words or of floats"
     )
 
 

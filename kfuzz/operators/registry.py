@@ -1,24 +1,53 @@
 """Every kernel that has been declared, by name."""
 
+import importlib
 import re
+from collections.abc import Iterator, MutableMapping
 
 from kfuzz.core.errors import UsageError, unknown
+from kfuzz.operators.built_in import MODULE_OF
 from kfuzz.operators.kernel import Kernel
 
 BUILT_IN_FAMILIES = ("cv18xx", "zynq", "nn")
 
-KERNELS: dict[str, Kernel] = {}
-_closed_families: set[str] = set()
+
+class _Kernels(MutableMapping[str, Kernel]):
+    """The built-in ones come first. Each is declared when it is first looked up."""
+
+    def __init__(self) -> None:
+        self.declared: dict[str, Kernel] = {}
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self.declared and name in MODULE_OF:
+            importlib.import_module(MODULE_OF[name])
+        return self.declared[name]
+
+    def __setitem__(self, name: str, kernel: Kernel) -> None:
+        self.declared[name] = kernel
+
+    def __delitem__(self, name: str) -> None:
+        del self.declared[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in MODULE_OF or name in self.declared
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(MODULE_OF | self.declared)
+
+    def __len__(self) -> int:
+        return len(MODULE_OF | self.declared)
 
 
-def close_built_in_families() -> None:
-    """Later releases add to these families, so a user's kernel must be in another."""
-    _closed_families.update(BUILT_IN_FAMILIES)
+KERNELS = _Kernels()
 
 
 def check_new_name(name: str) -> None:
-    parts = re.fullmatch(r"([a-z][a-z0-9_]{0,39})\.[a-z0-9_]{1,60}", name)
-    if not parts or parts[1] in _closed_families:
+    """Later releases add to the built-in families, so a user's kernel must be in another."""
+    if name in MODULE_OF:
+        importlib.import_module(MODULE_OF[name])  # which does nothing if that module is the caller
+        if name not in KERNELS.declared:
+            return
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}\.[a-z0-9_]{1,60}", name) or is_built_in(name):
         raise UsageError("the name must be like my.resize, in a family that is not built in")
 
 

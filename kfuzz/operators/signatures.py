@@ -127,13 +127,14 @@ def _tensors(inputs: Mapping[str, InputTerm], optional: Collection[str]) -> dict
 def _read_off(tensors: Iterable[Tensor]) -> set[str]:
     """The names that inputs give: a flag by being there, and a required one's dtype and lengths.
 
-    The length of an optional input must be a parameter as well. In a product, the length gives the
-    last factor.
+    An optional input gives only a whole list of lengths, and a single one must be a parameter. In a
+    product, the length gives the last factor.
     """
     names = set()
     for tensor in tensors:
         if tensor.when:
             names.add(tensor.when)
+            names |= {str(axis)[1:] for axis in tensor.shape if str(axis).startswith("*")}
         else:
             names.add(tensor.dtype)
             names |= {str(axis).rpartition("*")[2].strip() for axis in tensor.shape}

@@ -18,6 +18,10 @@ def basis(tallies: Sequence[Tally]) -> list[str]:
     if measured := [each for each in tallies if each.blind is not None and each.valid]:
         title = "Outputs that could not have shown a fault, being on the clamp or not judged"
         lines.append(_line(title, measured, lambda t: (t.blind or 0, WHOLE * t.valid)))
+    if errors := [each for each in tallies if each.worst_ulps is not None]:
+        worst = max(errors, key=lambda each: each.worst_ulps or 0)
+        size = f"{worst.worst_ulps:g} units of the last place"
+        lines.append(f"Worst error of a function: {size}, for {_name(worst)}.")
     return lines
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Cause, Summary, Tally, added_up, bin_counts, by_kernel_and_target
-from kfuzz.output import error_text, text
+from kfuzz.output import by_format, error_text, text
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import WIDTH, describe, joined, plural
 from kfuzz.output.overview import percent
@@ -27,6 +27,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
     vendors = [each for each in findings if each.is_vendors]
     shown = _to_show(new or accepted or vendors)
     paragraphs = [
+        by_format.lines(summary.tallies),
         _tested(summary.tallies),
         [_case(shown)] if shown else [],
         [

@@ -11,6 +11,7 @@ from kfuzz.core.nouns import plural_of
 from kfuzz.core.printable import printable
 from kfuzz.core.results import PastRun, Summary
 from kfuzz.output import (
+    by_format,
     cards,
     commands,
     coverage_html,
@@ -42,6 +43,7 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
         unfolded=len(new) <= NEW_UNFOLDED,
         unlisted=overview.unlisted(summary, findings),
         pairings=pairings,
+        formats=by_format.rows(summary.tallies),
         grids=_grids(pairings),
         nights=_nights(summary),
     )

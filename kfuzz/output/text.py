@@ -8,6 +8,7 @@ from pathlib import Path
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Subject, Summary, Tally, added_up, by_kernel_and_target
+from kfuzz.output import by_format
 from kfuzz.output.basis import basis
 from kfuzz.output.finding_text import describe, plural
 
@@ -29,6 +30,8 @@ def subject_name(subject: Subject) -> str:
 
 def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
     """Paragraphs, with what matters most at the end, where a terminal leaves it in view."""
+    if formats := by_format.lines(summary.tallies):
+        yield printable("\n".join(formats))
     if summary.tallies:
         yield printable(table(summary.tallies))
     if lines := cautions(summary.tallies):

@@ -29,6 +29,7 @@ MODELS: dict[str, Model] = {
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
+_FREE_IN_0_1 = ("tosa", "tflite-micro")  # so a target of the user's own may have such a name
 DEFECTS: dict[str, KnownIssue] = VENDOR_DEFECTS
 
 OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
@@ -38,7 +39,7 @@ USER_TARGETS: dict[str, UserTarget] = {}
 def declare(
     name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
 ) -> None:
-    if name in (*BUILT_IN, OFFLINE):
+    if name in (*BUILT_IN, OFFLINE) and name not in _FREE_IN_0_1:
         raise UsageError(f"targets.{name}: is the name of a built-in target")
     declared = UserTarget(name, entry, root, built_in_limits, function)
     declared.check()
@@ -48,6 +49,8 @@ def declare(
 def built_in_limits(target: str, kernel: Kernel) -> Limits:
     if target.lower() not in BUILT_IN:
         raise unknown("built-in target", target, BUILT_IN)
+    if target.lower() in FRAMEWORKS and target.lower() in kernel.frameworks:
+        return FRAMEWORKS[target.lower()](KERNELS).limits(kernel.name)
     return limits_of(target.lower(), kernel)
 
 
@@ -101,6 +104,12 @@ def kernels_of(target: str) -> tuple[str, ...]:
     return model.kernels if model else tuple(KERNELS)
 
 
+def runs(target: str, kernel: str) -> bool:
+    if target in FRAMEWORKS and target not in USER_TARGETS:
+        return target in KERNELS[kernel].frameworks
+    return kernel in kernels_of(target)
+
+
 def repairable(target: str) -> frozenset[str]:
     if target in SIMULATORS:  # only the packing is our code
         return frozenset(HOST_DEFECTS)
@@ -148,7 +157,7 @@ def open_target(
         more = kernel.configure(kernel.default_settings) + Limits(extras=extras)
         target = PythonTarget(name, function or name, kernel, own.borrowed() + more)
         return Guarded(target, kernel.signature)
-    if kernel.name not in kernels_of(name):
+    if not runs(name, kernel.name):
         raise UsageError(
             f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
         )

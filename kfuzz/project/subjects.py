@@ -102,7 +102,7 @@ def _runs(target: str, kernel: str, request: Request) -> bool:
     """A bare function has declared no kernels, so the project's edition says which it has."""
     if is_python(target):
         return kernel in _matching(request.kernels, current_project().config.edition)
-    return kernel in catalogue.kernels_of(target)
+    return catalogue.runs(target, kernel)
 
 
 def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from random import Random
 from typing import Any
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
+from kfuzz.core.choices import spelled
 from kfuzz.core.errors import Refusal, UsageError, unknown
 from kfuzz.core.files import encode_json, located
 from kfuzz.core.limits import Limits, Rule
@@ -203,7 +204,7 @@ class UserTarget:
                         raise UsageError("belongs at the top of the file, above every table")
                     raise unknown("key", key, [*TARGET_KEYS, *offered])
                 if not any(v == _folded(value) and type(v) is type(value) for v in offered[key]):
-                    choices = ", ".join(str(each).lower() for each in offered[key])
+                    choices = spelled(offered[key]).lower()
                     raise UsageError(f"is {repr(value)[:80]}, but must be one of {choices}")
 
     def _check_extras(self) -> None:

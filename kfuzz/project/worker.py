@@ -52,12 +52,18 @@ def _extras_asked(subject: Subject, kernel: Kernel) -> tuple[str, ...]:
         return ()
     space = Space(kernel.signature, Limits())
     conditions: list[Condition] = []
-    words = words_of(each.signature for each in KERNELS.values())
     for text in subject.where:
         with suppress(UsageError):  # it is read again, and then with the target's own names too
-            spelled = bins.spelled_out(text, kernel, {})
-            conditions += read_condition(spelled, space, words, kernel.bins.events).conjuncts
+            conditions += _read(bins.spelled_out(text, kernel, {}), kernel, space).conjuncts
     return extras_asked_by(conditions, space)
+
+
+def _read(text: str, kernel: Kernel, space: Space) -> Condition:
+    """It may have a word that is meant for another kernel. Only then are they all declared."""
+    with suppress(UsageError):
+        return read_condition(text, space, (), kernel.bins.events)
+    words = words_of(each.signature for each in KERNELS.values())
+    return read_condition(text, space, words, kernel.bins.events)
 
 
 class Unsuitable(UsageError):
@@ -67,12 +73,11 @@ class Unsuitable(UsageError):
 def open_runner(subject: Subject, function: Function | None = None) -> UnitRunner:
     comparison = open_comparison(subject, function)
     space, kernel = comparison.space, comparison.kernel
-    words = words_of(each.signature for each in KERNELS.values())
     config = current_project().config
     users = bins.users_bins(config, subject.target, space)
     try:
         where = [bins.spelled_out(text, kernel, users) for text in subject.where]
-        conditions = [read_condition(text, space, words, kernel.bins.events) for text in where]
+        conditions = [_read(text, kernel, space) for text in where]
     except UsageError as error:
         raise Unsuitable(f"{subject.kernel}: {error}") from None
     valid = region_under(kernel, space, conditions)

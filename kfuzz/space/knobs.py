@@ -66,9 +66,11 @@ class Knob:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(self.default, float):  # its values are only those that strategies draw
-            if type(value) in (int, float) and 0 <= value < 2**64:
+            is_signed = min(self.values) < 0
+            if type(value) in (int, float) and (value >= 0 or is_signed) and abs(value) < 2**64:
                 return float(value)
-            raise UsageError(f"{field}: is {repr(value)[:80]}, but must be a number, 0 or more")
+            allowed = "a finite number" if is_signed else "a number, 0 or more"
+            raise UsageError(f"{field}: is {repr(value)[:80]}, but must be {allowed}")
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if isinstance(self.values, range):

@@ -37,7 +37,7 @@ class Arrays:
         return np.ndarray(array.shape, array.dtype, block, GUARD, array.strides)
 
     def copy(self, name: str, array: Array) -> Array:
-        copy = self.like(name, np.ascontiguousarray(array))
+        copy = self.like(name, np.asarray(array, order="C"))
         copy[...] = array
         return copy
 

@@ -52,7 +52,7 @@ class Guarded(Supervised):
     ) -> None:
         """With a `signature`, the timeout grows with a case's work."""
         super().__init__(timeout, board)
-        self.name, self.kernels, self.modelled_by = inner.name, inner.kernels, inner.modelled_by
+        self.name, self.modelled_by = inner.name, inner.modelled_by
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
         self.buffers, self.is_given_bytes = inner.buffers, inner.is_given_bytes
         self._identity: dict[str, str] | None = None
@@ -60,6 +60,10 @@ class Guarded(Supervised):
         self._must_fork: str | None = None  # why a fresh interpreter will not do
         # Once set, it stays set: a worker of the run is itself a fork, and sees no threads.
         self._forked_beside_threads = False
+
+    @property
+    def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.inner.kernels
 
     def limits(self, kernel: str) -> Limits:
         return self.inner.limits(kernel)

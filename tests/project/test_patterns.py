@@ -22,22 +22,22 @@ def kernels_run(folder, config, *words):
     ("config", "words", "kernels"),
     [
         (TARGET.format("nn.*"), (), OF_0_1),
-        (TARGET.format("nn.m*"), ("nn.*",), ["nn.max_pool2d"]),
+        (TARGET.format("nn.ma[tx][m_]*"), ("nn.*",), ["nn.max_pool2d"]),
         (TARGET.format("NN.MatMul"), ("nn.*",), ["nn.matmul"]),
         (
-            'edition = "0.2"\n' + TARGET.format("nn.m*"),
+            'edition = "0.2"\n' + TARGET.format("nn.ma[tx][m_]*"),
             (),
             ["nn.matmul", "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d"],
         ),
         (
-            TARGET.format("nn.m*") + 'edition = "0.2"',
+            TARGET.format("nn.ma[tx][m_]*") + 'edition = "0.2"',
             (),
             ["nn.matmul", "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d"],
         ),
-        ("", ("nn.m*", "--target", "mine:run"), ["nn.max_pool2d"]),
+        ("", ("nn.ma[tx][m_]*", "--target", "mine:run"), ["nn.max_pool2d"]),
         (
             "",
-            ("nn.m*", "--target", "reference"),
+            ("nn.ma[tx][m_]*", "--target", "reference"),
             ["nn.matmul", "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d"],
         ),
     ],

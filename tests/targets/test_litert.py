@@ -18,7 +18,11 @@ from kfuzz.space.reading import with_facts
 from kfuzz.targets.frameworks.litert import LiteRT
 
 # What leaves out the upstream bugs that docs/bugs.md describes.
-SOUND = {"nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)"}
+SOUND = {
+    "nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)",
+    **dict.fromkeys(("nn.reduce_sum", "nn.reduce_mean"), "(dtype != int8 or terms <= 4096)"),
+}
+SOUND_IN_REFERENCE = {"nn.softmax": "(dtype != int8 or terms < 512)"}
 
 
 @pytest.fixture
@@ -63,7 +67,8 @@ def test_every_path_agrees(litert, folder, name):
     paths = {"all": "true"}
     if "resolver" in KERNELS[name].signature.knobs:
         others = f"resolver != reference and {SOUND.get(name, 'true')}"
-        paths = {"exact": "resolver == reference", "others": others}
+        exact = f"resolver == reference and {SOUND_IN_REFERENCE.get(name, 'true')}"
+        paths = {"exact": exact, "others": others}
     for out, where in paths.items():
         options = ("--where", where, "--cases", 300, "--seed", 1, "-j", 1, "--out", out)
         folder.kfuzz("run", name, "--target", "litert", *options)

@@ -13,8 +13,8 @@ from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.files import located
 from kfuzz.core.finding import ACCEPTED, Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source, acceptance_of
-from kfuzz.core.oracle import blind_share
-from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, Unit, UnitResult
+from kfuzz.core.oracle import blind_share, worst_ulps
+from kfuzz.core.results import UNIT_CASES, Counts, Identity, Subject, Tally, Unit, UnitResult
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import diagnosis
@@ -133,6 +133,8 @@ class _RunningUnit:
         self.runner, self.comparison = runner, runner.comparison
         self.unit = unit
         self.tally = Tally(unit.subject, narrowed_by=runner.narrowed_by)
+        if dtype := self.comparison.kernel.signature.knobs.get("dtype"):
+            self.tally.by_dtype = dict.fromkeys(map(str, dtype.values), Counts())
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
@@ -147,6 +149,8 @@ class _RunningUnit:
         for index, (case, space, source) in enumerate(cases):
             breaks = space.breaks.name if space.breaks else None
             verdict = self._judge(case, breaks)
+            if self.tally.by_dtype and not breaks:
+                self.tally.count_dtype(str(case.facts["dtype"]), _counted(verdict))
             if verdict.refused is not None:
                 self.tally.refused += 1
                 self.tally.refusal = self.tally.refusal or verdict.refused
@@ -160,6 +164,8 @@ class _RunningUnit:
                     self.tally.count_outputs(
                         0 if verdict.failure else blind_share(verdict.expected)
                     )
+                if isinstance(verdict.outcome, dict):
+                    self.tally.count_error(worst_ulps(verdict.expected, verdict.outcome))
             save_progress()
             if verdict.failure:
                 self.tally.failed += 1
@@ -216,3 +222,9 @@ class _RunningUnit:
         if reason := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
             return Verdict(refused=f"not run, as {reason}")
         return self.comparison.judge(case, breaks)
+
+
+def _counted(verdict: Verdict) -> Counts:
+    if verdict.refused is not None:
+        return Counts(refused=1)
+    return Counts(failed=1) if verdict.failure else Counts(passed=1)

@@ -7,10 +7,10 @@ from kfuzz.core.case import CaseWithFacts
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import BatchPart, Bins
 from kfuzz.operators.nn import attention_bounds, matrix_frameworks
-from kfuzz.operators.nn.common import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.operators.nn.facts import FLOATS
 from kfuzz.operators.nn.matrix_bins import mode_groups, tile_groups
 from kfuzz.operators.nn.matrix_common import MOST_WORK, parts_along
+from kfuzz.operators.nn.settings import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, SIZE, knobs_of
 from kfuzz.strategies import attention_data

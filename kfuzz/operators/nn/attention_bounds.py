@@ -38,7 +38,7 @@ class Arithmetic(NamedTuple):
 
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
-    p, arithmetic = case.params, _arithmetic(case.inputs["q"], settings)
+    p, arithmetic = case.params, arithmetic_of(case.inputs["q"], settings)
     form, mask = arithmetic.form, case.inputs.get("mask")
     given = [case.inputs[name].astype(np.float64) for name in "qkv"]
     value = attention(
@@ -52,7 +52,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     scores, errors, overflows = _scores(q, k, p["scale"], np.where(is_seen, bias, 0), arithmetic)
     scores = np.where(is_seen, scores, -np.inf)
     top = scores.max(axis=-1, keepdims=True)
-    low, high = _weighted_sums(*_weights(scores, errors, top, arithmetic), v, arithmetic)
+    low, high = _weighted_sums(*softmax_weights(scores, errors, top, arithmetic), v, arithmetic)
 
     # A kernel may multiply a masked value by 0, so one that is not finite spoils its whole head.
     in_head = ~np.isfinite(given[1] + given[2]).all(axis=(2, 3), keepdims=True)
@@ -79,7 +79,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     return Expectation({"y": opened(y, anything)}, events)
 
 
-def _arithmetic(q: Array, settings: Settings) -> Arithmetic:
+def arithmetic_of(q: Array, settings: Settings) -> Arithmetic:
     form, wide = FORMATS[q.dtype.name], accumulator_format(q.dtype, settings)
     narrow = input_format(q.dtype, settings)
     stored = 2 * narrow.unit if narrow else form.unit  # a matrix unit may truncate
@@ -109,7 +109,7 @@ def _scores(
     return scale * (q @ k) + bias, errors, overflows
 
 
-def _weights(
+def softmax_weights(
     scores: Array, errors: Array, top: Array, arithmetic: Arithmetic
 ) -> tuple[Array, Array, Array]:
     """The least and the most that each key's share may be, and how many keys of a row count."""
@@ -137,15 +137,21 @@ def _weights(
     return least, most, counted
 
 
+def growth_of_division(counted: Array, keys: int, arithmetic: Arithmetic) -> Array:
+    """The factor by which summing a row's weights, and dividing by that, may be off."""
+    exponent = -KEY_ROUNDINGS * (counted - 1) * math.log1p(-arithmetic.summed)
+    exponent -= OUTPUT_ROUNDINGS * math.log1p(-arithmetic.stored)
+    # A kernel may divide by its running sum at every key, in float32.
+    growth: Array = np.exp(np.minimum(exponent + 3 * keys * SINGLE.unit, LARGEST_EXPONENT))
+    return growth
+
+
 def _weighted_sums(
     least: Array, most: Array, counted: Array, v: Array, arithmetic: Arithmetic
 ) -> tuple[Array, Array]:
     """Positive and negative values are summed apart, so that a sum of one sign keeps it."""
-    form, wide, stored, summed = arithmetic
-    exponent = -KEY_ROUNDINGS * (counted - 1) * math.log1p(-summed)
-    exponent -= OUTPUT_ROUNDINGS * math.log1p(-stored)
-    # A kernel may divide by its running sum at every key, in float32.
-    growth = np.exp(np.minimum(exponent + 3 * v.shape[2] * SINGLE.unit, LARGEST_EXPONENT))
+    form, wide, _, _ = arithmetic
+    growth = growth_of_division(counted, v.shape[2], arithmetic)
     normal = np.where(np.abs(v) < form.tiny, 0, v)  # a subnormal value may be flushed
     terms = (most > 0).astype(np.float64) @ (v != 0)
     flushed = terms * 2 * (wide.tiny + form.unit * form.tiny)

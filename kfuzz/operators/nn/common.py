@@ -12,22 +12,11 @@ from kfuzz.operators.nn.facts import Axes, tflite_padding
 from kfuzz.operators.nn.formats import Formats, limits_of_settings
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
-from kfuzz.refs.nn_formats import INPUT_FORMATS
 from kfuzz.strategies import nn_data
 from kfuzz.strategies.images import SIX_PADS
 from kfuzz.strategies.nn import WINDOWED
 
 RECIPES = ("uniform", "small", "position", "onehot", "ties", "extremes", "cancel", "specials")
-FLOAT_SETTINGS: dict[str, tuple[str | bool, ...]] = {
-    # Of float16 and bfloat16 sums. "any" admits the data's own type too.
-    "accumulator": ("any", "float32"),
-}
-# For kernels that multiply two tensors.
-PRODUCT_SETTINGS = FLOAT_SETTINGS | {"input_precision": ("float32", *INPUT_FORMATS)}
-PRECISIONS = {
-    "a unit that rounds float32 inputs to TF32": {"input_precision": "tf32"},
-    "a unit that rounds float32 inputs to bfloat16": {"input_precision": "bfloat16"},
-}
 # The code paths of frameworks. Each is drawn only for a framework whose binding names it.
 OPTIONS = {
     # Between them, these select every version of the four operators since opset 7.

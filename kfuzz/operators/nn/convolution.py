@@ -4,10 +4,11 @@ from functools import partial
 
 from kfuzz.core.limits import unenforced
 from kfuzz.operators import conventions
-from kfuzz.operators.nn import common, on_litert, on_onnx, on_torch, oracles
+from kfuzz.operators.nn import common, on_litert, on_onnx, on_torch, on_tosa, oracles
 from kfuzz.operators.nn.bins import CONVOLUTION_EVENTS
 from kfuzz.operators.nn.facts import Axes, each_axis, product_of, sliding_facts, transposed_facts
 from kfuzz.operators.nn.formats import DTYPES, product_formats
+from kfuzz.operators.nn.settings import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.operators.terms import Tensor
 from kfuzz.operators.window import GAP, SIZE, Knobs, knobs_of, window_fits
 
@@ -27,8 +28,8 @@ _add_convolution = partial(
     ),
     oracle=oracles.convolution,
     events=CONVOLUTION_EVENTS,
-    settings=conventions.PRODUCTS | common.PRODUCT_SETTINGS,
-    other_ways=conventions.OF_PRODUCTS | common.PRECISIONS,
+    settings=conventions.PRODUCTS | PRODUCT_SETTINGS,
+    other_ways=conventions.OF_PRODUCTS | PRECISIONS,
 )
 
 
@@ -37,6 +38,10 @@ def _add_forward(axes: Axes) -> None:
     kernel = [f"kernel_{axis.letter}" for axis in axes]
     order = f"OI{common.letters(axes)}"
     frameworks = {"onnxruntime": on_onnx.convolution(axes), "torch": on_torch.convolution(axes)}
+    if rank == 2:
+        frameworks["litert"] = on_litert.convolution(knobs)
+    if rank > 1:
+        frameworks["tosa"] = on_tosa.convolution(axes)
     _add_convolution(
         f"nn.conv{rank}d",
         summary="convolution: dense, grouped or depthwise",
@@ -54,7 +59,7 @@ def _add_forward(axes: Axes) -> None:
             "footprint": f"batch * channels * {product_of(axes, 'extent_{a}')}",
         },
         rules=window_fits(enforced=False, letters=[axis.letter for axis in axes]),
-        frameworks=frameworks | ({"litert": on_litert.convolution(knobs)} if rank == 2 else {}),
+        frameworks=frameworks,
     )
 
 

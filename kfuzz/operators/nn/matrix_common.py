@@ -9,8 +9,8 @@ import numpy as np
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.operators import conventions
 from kfuzz.operators.kernel import BatchPart
-from kfuzz.operators.nn.common import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.operators.nn.common import RECIPES as WINDOW_RECIPES
+from kfuzz.operators.nn.settings import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.refs.matrix import matmul
 
 # Enough for a case with a second tile of 128 along every axis. Few cases come near it.

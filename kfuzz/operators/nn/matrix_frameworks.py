@@ -1,6 +1,6 @@
 """Matmul, fully connected and attention on the frameworks that have them."""
 
-from kfuzz.operators.nn import matrix_on_litert, matrix_on_onnx, matrix_on_torch
+from kfuzz.operators.nn import matrix_on_litert, matrix_on_onnx, matrix_on_torch, on_tosa
 from kfuzz.operators.nn.common import OPTIONS
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import FLAG
@@ -20,6 +20,7 @@ MATMUL = {
     "onnxruntime": matrix_on_onnx.MATMUL,
     "torch": matrix_on_torch.MATMUL,
     "litert": matrix_on_litert.MATMUL,
+    "tosa": on_tosa.MATMUL,
 }
 FULLY_CONNECTED = {
     "onnxruntime": matrix_on_onnx.FULLY_CONNECTED,

@@ -2,9 +2,10 @@
 
 from kfuzz.core.limits import unenforced
 from kfuzz.operators import conventions
-from kfuzz.operators.nn import common, formats, on_litert, on_onnx, on_torch, oracles
+from kfuzz.operators.nn import common, formats, on_litert, on_onnx, on_torch, on_tosa, oracles
 from kfuzz.operators.nn.bins import AVERAGE_EVENTS, MAXIMUM_EVENTS
 from kfuzz.operators.nn.facts import FLOAT, FLOATS, Axes, each_axis, product_of, sliding_facts
+from kfuzz.operators.nn.settings import FLOAT_SETTINGS
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import FLAG, SIZE, Knobs, knobs_of
 
@@ -55,6 +56,8 @@ def _add_pools(axes: Axes) -> None:
     if rank == 2:
         average["litert"] = on_litert.pool("AVERAGE_POOL_2D", average_knobs)
         maximum["litert"] = on_litert.pool("MAX_POOL_2D", knobs)
+        average["tosa"] = on_tosa.pool("AVG_POOL2D", axes)
+        maximum["tosa"] = on_tosa.pool("MAX_POOL2D", axes)
     common.add_windowed_kernel(
         f"nn.avg_pool{rank}d",
         summary="average pooling, with ceil mode",
@@ -67,7 +70,7 @@ def _add_pools(axes: Axes) -> None:
         oracle=oracles.average,
         events=AVERAGE_EVENTS,
         frameworks=average,
-        settings=common.FLOAT_SETTINGS | conventions.AVERAGE,
+        settings=FLOAT_SETTINGS | conventions.AVERAGE,
         other_ways=conventions.OF_AVERAGE,
     )
     common.add_windowed_kernel(
@@ -82,7 +85,7 @@ def _add_pools(axes: Axes) -> None:
         oracle=oracles.maximum,
         events=MAXIMUM_EVENTS,
         frameworks=maximum,
-        settings=common.FLOAT_SETTINGS,
+        settings=FLOAT_SETTINGS,
         other_ways={},
     )
 

@@ -5,7 +5,7 @@ The target runs the very lines that a finding's script shows, so the two cannot 
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from typing import Any
 
@@ -39,10 +39,14 @@ class Framework(Target):
     preamble: str  # imports, and settings that hold for every case
 
     def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
-        self.catalogue = {n: each for n, each in catalogue.items() if self.name in each.frameworks}
-        self.kernels = tuple(self.catalogue)
+        self.catalogue = catalogue
         self._names: dict[str, Any] | None = None
         self._spaces: dict[str, Space] = {}
+
+    @cached_property
+    def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Working these out declares every kernel, which a run of one need not."""
+        return tuple(name for name, each in self.catalogue.items() if self.name in each.frameworks)
 
     def limits(self, kernel: str) -> Limits:
         binding = self._binding(kernel)
@@ -75,6 +79,7 @@ class Framework(Target):
             ) from None
         self._names = names
 
+    @np.errstate(invalid="ignore")  # a signalling NaN may be converted
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         if self._names is None:
             self.start()

@@ -4,21 +4,15 @@ from types import MappingProxyType
 
 from kfuzz.targets.frameworks.base import Framework
 
-# Builds a model of one operator in memory, and runs it.
-PREAMBLE = '''\
-import flatbuffers
-import numpy as np
-from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-
+# Builds a model of one operator in memory.
+MODEL_OF = '''\
 def table(kind, **fields):
     made = getattr(schema, f"{kind}T")()
     vars(made).update(fields)
     return made
 
 
-def run(operator, options, resolver, fed=("x",), int4=False, **operands):
+def model_of(operator, options, fed, int4, operands):
     """Each operand is (array, scales, zero point). The last is y. Those not fed are constant."""
     tensors, buffers = [], [table("Buffer")]
     for name, (array, scales, zero) in operands.items():
@@ -36,22 +30,34 @@ def run(operator, options, resolver, fed=("x",), int4=False, **operands):
             tensors[-1].quantization = q
     inputs, y = [list(operands).index(name) for name in fed], len(operands) - 1
     node = table("Operator", inputs=list(range(y)), outputs=[y], builtinOptions=options)
-    node.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
+    if options:
+        node.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
     graph = table("SubGraph", tensors=tensors, inputs=inputs, outputs=[y], operators=[node])
     code = getattr(schema.BuiltinOperator, operator)
-    codes = [table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code)]
+    codes = [table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127))]
     model = table("Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
-    interpreter = Interpreter(
-        model_content=bytes(builder.Output()), experimental_op_resolver_type=resolver
-    )
-    interpreter.allocate_tensors()
-    for index, name in zip(inputs, fed):
-        interpreter.set_tensor(index, np.ascontiguousarray(operands[name][0]))
-    interpreter.invoke()
-    return interpreter.get_tensor(y)
+    return bytes(builder.Output())
 '''
+PREAMBLE = f"""\
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+
+{MODEL_OF}
+
+def run(operator, options, resolver, fed=("x",), int4=False, **operands):
+    model = model_of(operator, options, fed, int4, operands)
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=resolver)
+    interpreter.allocate_tensors()
+    for name in fed:
+        interpreter.set_tensor(list(operands).index(name), np.asarray(operands[name][0], order="C"))
+    interpreter.invoke()
+    return interpreter.get_tensor(len(operands) - 1)
+"""
 
 
 class LiteRT(Framework):

@@ -1,0 +1,27 @@
+"""The built-in kernels, by the module that declares them, so that a run loads only its own."""
+
+_BY_MODULE = {
+    "cv18xx.depthwise": "depthwise depthwise_same depthwise_same_pad",
+    "cv18xx.pooling": "avg_pool max_pool",
+    "zynq.convolution": "conv dwconv fc deconv",
+    "zynq.elementwise": "scale ew_add bypass",
+    "zynq.parts": "concat split",
+    "zynq.pooling": "pool",
+    "nn.convolution": "conv1d conv2d conv3d conv_transpose2d",
+    "nn.pooling": "avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d",
+    "nn.matmul": "matmul",
+    "nn.fully_connected": "fully_connected",
+    "nn.attention": "attention",
+    "nn.binary": "add sub mul minimum maximum",
+    "nn.activation": "activation",
+    "nn.reductions": "reduce_sum reduce_mean reduce_max argmax",
+    "nn.normalization": "softmax layer_norm rms_norm",
+    "nn.layout": "transpose pad concat slice gather",
+    "nn.resize": "resize2d",
+    "nn.conversions": "quantize dequantize cast",
+}
+MODULE_OF = {
+    f"{module.partition('.')[0]}.{operator}": f"kfuzz.operators.{module}"
+    for module, operators in _BY_MODULE.items()
+    for operator in operators.split()
+}
