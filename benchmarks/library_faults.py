@@ -113,7 +113,7 @@ def corner_tile_unwritten(case: Case, run: Run, y: Array) -> Array:
 FAULTS = (
     fault("add", "tail of a vector of 16 unwritten", "outputs > 16", tail_unwritten(16)),
     fault("add", "broadcast as a flat repeat", "b_is_broadcast", formula(repeated_flat)),
-    fault("sub", "operands swapped for a scalar", "prod(a_shape) == 1 and outputs > 1", swapped),
+    fault("sub", "operands swapped for a scalar", "a_elements == 1 and outputs > 1", swapped),
     fault("sub", "operands swapped for the lower rank", "a_shape_len < b_shape_len", swapped),
     fault("mul", "fifth axis of b not advanced", "b_shape_len == 5", reading("b", lambda b: b[:1])),
     fault("add", "zero point of a taken for b's", INT8, using(b_zero_point="a_zero_point")),
