@@ -144,6 +144,18 @@ class Expression:
         changed = (name for name in self.names if new_name(name) != name)
         return self._replacing({name: ast.Name(new_name(name)) for name in changed})
 
+    def abbreviated(self, names: Mapping[str, str]) -> Self:
+        """With a name in the place of each part whose text is among the keys."""
+
+        class Abbreviate(ast.NodeTransformer):
+            def visit(self, node: ast.AST) -> ast.AST:
+                name = isinstance(node, ast.expr) and names.get(ast.unparse(node))
+                return ast.Name(name) if name else self.generic_visit(node)
+
+        tree = Abbreviate().visit(copy.deepcopy(self.tree))
+        assert isinstance(tree, ast.expr)
+        return type(self)(tree)
+
     def _replacing(self, nodes: Mapping[str, ast.expr]) -> Self:
         if self.names.isdisjoint(nodes):
             return self

@@ -3,7 +3,9 @@
 A cost is the log-likelihood that a condition must earn to be in a trigger.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import TypeAlias
 
@@ -37,7 +39,8 @@ _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24
 MOST_RELATED_SOURCES = 8
 MOST_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
 MOST_VALUES = 3  # of one input, that conditions may name
-_OPPOSITES = ({"positive", "negative"}, {"low", "high"})
+MOST_LISTED = 16  # a float with more values, as a scale has, is bounded instead of ruled out
+_OPPOSITES = ({"positive", "negative"}, {"low", "high"}, {"overflows", "underflows"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
 _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 
@@ -47,10 +50,14 @@ def candidates(
 ) -> dict[Condition, float]:
     """Conditions that hold of these facts. With their `case`, some are on its data."""
     costed = [*_about_knobs(space, facts), *_about_facts(space, facts), *_relations(space, facts)]
-    costed += _about_any_item(space.signature, facts)
+    signature = space.signature
+    for text, cost in _about_any_item(signature, facts):
+        costed.append((_in_facts(signature, parse(text)).text, cost))
     costed.append(("work > 1", KINDRED))  # one element alone shows few faults
     declared = [part for each in coverage.uncrossed for part in each.conjuncts]
-    costed += ((each.text, _declared_cost(each)) for each in (*declared, *coverage.relations))
+    declared = [_in_facts(signature, each) for each in declared]
+    relations = [_in_facts(signature, each) for each in coverage.relations]
+    costed += ((each.text, _declared_cost(each)) for each in (*declared, *relations))
     if case:
         costed += _about_events([event.text for event in coverage.events], facts)
         for name in sorted(case.inputs.keys() - space.sources.keys()):
@@ -61,10 +68,25 @@ def candidates(
         if condition not in costs and condition.holds(facts):
             # Of two that cost the same, the earlier is preferred.
             costs[condition] = cost + 1e-6 * len(costs)
-    for each in coverage.relations:
+    for each in relations:
         if each in costs:
             costs[each] = min(costs[each], _declared_cost(each))
     return costs
+
+
+@lru_cache(maxsize=4096)
+def _in_facts(signature: Signature, condition: Condition) -> Condition:
+    """A term on a list, such as `prod(shape)`, is read item by item. A fact may have its name."""
+    if not signature.lists or len(condition.names) < 3:
+        return condition
+    facts = reversed(signature.facts.items())  # so that the first of two equal ones counts
+    return condition.abbreviated(
+        {
+            each.text: name
+            for name, each in facts
+            if len(each.names) > 2 and name not in ("work", "footprint")
+        }
+    )
 
 
 def _declared_cost(condition: Condition) -> float:
@@ -103,8 +125,16 @@ def _about_knobs(space: Space, facts: Facts) -> Costed:
             yield name if value else f"not {name}", PLAIN
         else:
             yield f"{name} == {value!r}", PLAIN
-            if not knob.codes:
+            if isinstance(value, float) and len(knob.values) > MOST_LISTED:
+                yield f"{name} != {knob.default!r}", PLAIN + 0.1
+                for edge in filter(_is_power_of_two, knob.values):
+                    yield from ((f"{name} {test} {edge!r}", PLAIN + 0.2) for test in "<>")
+            elif not knob.codes:
                 yield from ((f"{name} != {other!r}", PLAIN + 0.1) for other in knob.values)
+
+
+def _is_power_of_two(value: float) -> bool:
+    return math.frexp(value)[0] == 0.5
 
 
 def _about_facts(space: Space, facts: Facts) -> Costed:
