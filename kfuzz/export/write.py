@@ -96,6 +96,8 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     users = users_bins(current_project().config, target.name, space)
     where = [spelled_out(text, kernel, users) for text in request.where]
     conditions = [read_condition(text, space, events=kernel.bins.events) for text in where]
+    if "view" in space.limits.options:  # a suite holds its tensors densely
+        conditions.append(read_condition("view == dense", space))
     valid = region_under(kernel, space, conditions)
     if valid is None:
         raise nothing_satisfies(space, conditions, target.name)

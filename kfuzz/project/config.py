@@ -27,6 +27,8 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     supports: tuple[str, ...] = ()
     enforces: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
+    views: tuple[str, ...] = ()
+    per_kernel: dict[str, Any] = {}  # by pattern, keys that only some of its kernels have
     limits: str | None = None
     tiles: dict[str, tuple[Size, ...] | Size] = {}
     timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86_400)] | None = None
@@ -94,12 +96,18 @@ class Config(msgspec.Struct, kw_only=True):
 TARGET_KEYS = tuple(
     key for key in TargetEntry.__struct_fields__ if key not in ("settings", "shared")
 )
+# Those that may differ between a target's kernels, as settings may.
+KERNEL_KEYS = (
+    *("preset", "supports", "enforces", "extras", "views", "limits", "tiles", "timeout"),
+    *("python", "layout", "weights", "align", "overread"),
+)
 # One string stands for a list of one or, where it reads as a command line, for its words.
 _LISTS = (
     "kernels",
     "supports",
     "enforces",
     "extras",
+    "views",
     "sources",
     "include",
     "defines",
@@ -145,14 +153,47 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
     if "kernels" not in fields:
         hint = ", with an s" if "kernel" in settings else ""
         raise UsageError(f'{key}: needs the key kernels{hint}, such as kernels = ["nn.conv2d"]')
-    for each in ("tiles", "align", "overread"):
-        if isinstance(fields.get(each), dict):
-            fields[each] = _table(fields[each], f"{key}.{each}", _lower)
+    _lower_tables(fields, key)
     entry = converted(fields, TargetEntry, key)
     entry.settings, entry.shared = settings, tuple(each for each in settings if each not in own)
     with located(f"{key}.edition"):
         check_edition(entry.edition)
+    tables = _table(entry.per_kernel, f"{key}.per_kernel", _lower)
+    entry.per_kernel = {
+        pattern: _kernel_fields(table, f'{key}.per_kernel."{pattern}"', presets or {})
+        for pattern, table in tables.items()
+    }
     return entry
+
+
+def _lower_tables(fields: dict[str, Any], key: str) -> None:
+    for each in ("tiles", "align", "overread"):
+        if isinstance(fields.get(each), dict):
+            fields[each] = _table(fields[each], f"{key}.{each}", _lower)
+
+
+def _kernel_fields(table: Any, key: str, presets: Presets) -> dict[str, Any]:
+    fields = _with_presets(_fields(table, key), key, presets)
+    _lower_tables(fields, key)
+    for name, value in fields.items():
+        if name in TARGET_KEYS and name not in KERNEL_KEYS:
+            raise UsageError(f"{key}.{name}: is the same for all of a target's kernels")
+        if name not in TARGET_KEYS and isinstance(value, dict):
+            raise UsageError(
+                f'{key}.{name}: is a table. Write a kernel\'s name in quotes, as in "nn.add"'
+            )
+    keys = {name: value for name, value in fields.items() if name in KERNEL_KEYS}
+    checked = converted({"kernels": (), **keys}, TargetEntry, key)
+    return fields | {name: getattr(checked, name) for name in keys}
+
+
+def overridden(entry: TargetEntry, fields: dict[str, Any]) -> TargetEntry:
+    """With the keys of one `per_kernel` table. Conditions and extras add to the target's own."""
+    keys = {name: value for name, value in fields.items() if name in KERNEL_KEYS}
+    for name in keys.keys() & {"supports", "enforces", "extras"}:
+        keys[name] = (*getattr(entry, name), *keys[name])
+    settings = {name: value for name, value in fields.items() if name not in KERNEL_KEYS}
+    return msgspec.structs.replace(entry, **keys, settings=entry.settings | settings)
 
 
 def _with_presets(fields: dict[str, Any], key: str, presets: Presets) -> dict[str, Any]:

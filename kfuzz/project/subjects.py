@@ -90,7 +90,7 @@ def _code_of(target: str) -> object:
     if own is None:
         return plain_name(target)
     if own.language == "Python":
-        return own.function or plain_name(own.entry.python or "")
+        return own.function or plain_name(own.entry.python or target)
     return own.build_settings and replace(own.build_settings, name=""), own.entry.command
 
 

@@ -6,11 +6,13 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
+
+from msgspec.structs import replace as replace_keys
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
 from kfuzz.core.choices import spelled
@@ -22,8 +24,9 @@ from kfuzz.core.presets import PRESETS
 from kfuzz.core.target import Target
 from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
-from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry
-from kfuzz.project.patterns import FIRST_EDITION, kernels_matching
+from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry, overridden
+from kfuzz.project.patterns import FIRST_EDITION, NEWEST_EDITION, kernels_matching
+from kfuzz.project.views import limits_of_views, offered_views, spelled_view
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import can_draw_any, extras_asked_by
 from kfuzz.space.signature import Signature
@@ -51,6 +54,7 @@ class UserTarget:
     root: Path
     limits_of: Callable[[str, Kernel], Limits]  # a built-in target's
     function: Callable[..., Any] | None = None
+    table: str = ""  # the `per_kernel` table whose keys are being checked
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:
@@ -65,7 +69,27 @@ class UserTarget:
 
     @property
     def language(self) -> str:
-        return "Python" if self.function or self.entry.python else "C"
+        tables = self.entry.per_kernel.values()
+        is_python = self.function or self.entry.python or any("python" in each for each in tables)
+        return "Python" if is_python else "C"
+
+    def of_kernel(self, kernel: str) -> "UserTarget":
+        """With the keys of each `per_kernel` table that the kernel matches, the last on top."""
+        if not self.entry.per_kernel:
+            return self
+        entry = replace_keys(self.entry, per_kernel={})
+        for pattern, fields in self.entry.per_kernel.items():
+            if kernel in self._matching(pattern):
+                entry = overridden(entry, fields)
+        return replace(self, entry=entry)
+
+    def _matching(self, pattern: str) -> tuple[str, ...]:
+        """Which of its kernels the pattern of a `per_kernel` table stands for."""
+        with self._at(f'per_kernel."{pattern}"'):
+            matched = kernels_matching(pattern, NEWEST_EDITION)
+            if own := tuple(name for name in self.kernels if name in matched):
+                return own
+            raise UsageError("is none of the target's kernels")
 
     @property
     def board(self) -> str | None:
@@ -87,13 +111,17 @@ class UserTarget:
     def supports(self, kernel: Kernel) -> list[str]:
         """The conditions by which the user has left out a part of this kernel."""
         space = Space(kernel.signature, self.open(kernel).limits(kernel.name))
-        texts = (*self.entry.supports, *self.entry.enforces)
+        entry = self.of_kernel(kernel.name).entry
+        texts = (*entry.supports, *entry.enforces)
         return [each for text in texts for each in self._standard(text, space)]
 
     def check(self) -> None:
+        for pattern, fields in self.entry.per_kernel.items():
+            self._with_only(pattern, fields).check()
         entry, blank = self.entry, TargetEntry(kernels=())
         self._check_settings()
         self._check_extras()
+        self._check_views()
         if self.language == "Python":
             stray, why = _C_KEYS, "is for C targets, and this one is Python"
         elif entry.sources or entry.command:
@@ -123,8 +151,25 @@ class UserTarget:
             "rule out",
         )
 
-    def open(self, kernel: Kernel, extras: tuple[str, ...] = ()) -> Target:
+    def _with_only(self, pattern: str, fields: dict[str, Any]) -> "UserTarget":
+        """The target as one `per_kernel` table alone declares it, to find that table's mistakes."""
         entry = self.entry
+        python = entry.python or ("any:function" if self.language == "Python" else None)
+        code = TargetEntry(kernels=self._matching(pattern), python=python)
+        if self.language == "C":
+            code = replace_keys(code, command=("any",))
+        elif "python" in fields and (self.function or entry.sources or entry.command):
+            raise UsageError(f"targets.{self.name}: has other code than `python` for {pattern}")
+        own = overridden(replace_keys(code, limits=entry.limits, preset=entry.preset), fields)
+        return replace(self, entry=own, table=f'.per_kernel."{pattern}"')
+
+    def open(self, kernel: Kernel, extras: tuple[str, ...] = ()) -> Target:
+        return self.of_kernel(kernel.name)._open(kernel, extras, self.language)
+
+    def _open(self, kernel: Kernel, extras: tuple[str, ...], language: str) -> Target:
+        entry = self.entry
+        if language == "Python" and not (self.function or entry.python):
+            raise UsageError(f"targets.{self.name}: needs the key python for {kernel.name}")
         keys = PRESETS.get(entry.preset or "", {}) | entry.settings
         given = {name: _folded(value) for name, value in keys.items() if name in kernel.settings}
         arithmetic = kernel.default_settings | given
@@ -180,11 +225,11 @@ class UserTarget:
         )
 
     def _at(self, key: str) -> Any:
-        return located(f"targets.{self.name}.{key}")
+        return located(f"targets.{self.name}{self.table}.{key}")
 
     def _require(self, holds: bool, key: str, problem: str) -> None:
         if not holds:
-            raise UsageError(f"targets.{self.name}.{key}: {problem}")
+            raise UsageError(f"targets.{self.name}{self.table}.{key}: {problem}")
 
     def _check_settings(self) -> None:
         offered = {n: v for name in self.kernels for n, v in KERNELS[name].settings.items()}
@@ -225,6 +270,7 @@ class UserTarget:
 
     def _limits(self, kernel: Kernel, more: Limits) -> Limits:
         limits = self._base(kernel) + more
+        limits += limits_of_views(kernel, self.entry.views, has_output=self.language == "C")
         space = Space(kernel.signature, limits)
         rules = []
         for key, enforced in (("supports", False), ("enforces", True)):
@@ -240,6 +286,13 @@ class UserTarget:
                     tiles[fact] = (sizes,) if isinstance(sizes, int) else sizes
         extras = self._extras(kernel, rules, more.extras)
         return limits + Limits(tuple(rules), tiles=tiles, extras=extras)
+
+    def _check_views(self) -> None:
+        offered = {view for name in self.kernels for view in offered_views(KERNELS[name])}
+        if unknown_names := set(map(spelled_view, self.entry.views)) - offered:
+            self._require(bool(offered), "views", f"{', '.join(self.kernels)} has none")
+            with self._at("views"):
+                raise unknown("view", min(unknown_names), offered)
 
     def _base(self, kernel: Kernel) -> Limits:
         if not self.entry.limits:

@@ -26,6 +26,7 @@ from kfuzz.space.extras import extras_asked_by
 from kfuzz.space.regions import nothing_satisfies
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
+from kfuzz.targets.native.build import sharing_programs
 
 Function = Callable[..., Any]
 
@@ -136,12 +137,13 @@ def suitable(
     It is an error if they leave none.
     """
     kept, reasons = [], []
-    for subject in subjects:
-        try:
-            open_subject(subject)
-            kept.append(subject)
-        except Unsuitable as reason:
-            reasons.append(str(reason))
+    with sharing_programs():
+        for subject in subjects:
+            try:
+                open_subject(subject)
+                kept.append(subject)
+            except Unsuitable as reason:
+                reasons.append(str(reason))
     if not kept:
         raise UsageError(reasons[0])
     return kept, list(dict.fromkeys(reasons))

@@ -9,6 +9,7 @@ import numpy as np
 
 from kfuzz.core.case import Array
 from kfuzz.core.errors import Fault, UsageError
+from kfuzz.core.views import DENSE, Placement, placement
 
 GUARD = 64  # bytes on each side
 
@@ -26,22 +27,34 @@ class Arrays:
     def __init__(self, poison: int) -> None:
         self.poison = poison
         self.blocks: list[tuple[str, bytearray]] = []
+        self.with_gaps: list[tuple[str, Placement, Array]] = []
         self.left_empty = False  # whether the kernel asked for an array without values
 
     def like(self, name: str, array: Array) -> Array:
-        try:
-            block = bytearray([self.poison]) * (array.nbytes + 2 * GUARD)
-        except MemoryError:
-            raise OutOfMemory(f"out of memory: no room for {name} and its guards") from None
-        self.blocks.append((name, block))
+        block = self._block(name, array.nbytes)
         return np.ndarray(array.shape, array.dtype, block, GUARD, array.strides)
 
-    def copy(self, name: str, array: Array) -> Array:
-        copy = self.like(name, np.asarray(array, order="C"))
+    def copy(self, name: str, array: Array, view: str = DENSE) -> Array:
+        place = placement(view, array.shape)
+        block = self._block(name, place.block_size * array.itemsize)
+        flat = np.frombuffer(block, array.dtype, place.block_size, GUARD)
+        if place.block_size > array.size:
+            self.with_gaps.append((name, place, flat))
+        copy = place.elements(flat)
         copy[...] = array
         return copy
 
+    def _block(self, name: str, size: int) -> bytearray:
+        try:
+            block = bytearray([self.poison]) * (size + 2 * GUARD)
+        except MemoryError:
+            raise OutOfMemory(f"out of memory: no room for {name} and its guards") from None
+        self.blocks.append((name, block))
+        return block
+
     def check_guards(self) -> None:
+        for name, place, flat in self.with_gaps:
+            place.check_gaps(name, flat, self.poison)
         intact = bytes([self.poison]) * GUARD
         for name, block in self.blocks:
             if block[-GUARD:] != intact:

@@ -18,6 +18,11 @@ FIRST, SECOND = 0x5A, 0xFF
 Run = Callable[[int, bool], Tensors]
 
 
+def other_poison(poison: int) -> int:
+    """For memory that is no output, so that a copy of it is not taken for an unwritten one."""
+    return SECOND if poison == FIRST else FIRST
+
+
 def settle(first: Tensors, second: Tensors, run: Run, right: Callable[[Tensors], bool]) -> Tensors:
     """Returns the outputs to report, or raises the fault that explains why the two differ.
 

@@ -23,6 +23,7 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import compare
 from kfuzz.core.packing import Packing
 from kfuzz.core.target import Target, Trace
+from kfuzz.core.views import DENSE, IN_PLACE, views_of
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.extras import parameters_of_other_extras
 from kfuzz.space.reading import facts_of
@@ -137,8 +138,10 @@ class PythonTarget(Target):
         that threads which the import starts are alive where the function runs."""
         self.name, self.kernels, self.operator = name, (kernel.name,), Operator(kernel, self)
         self.function, self._limits, self.root = function, limits, root.absolute()
+        self._options = limits.options
         self._parameters = Parameters()
         self._optional_inputs: list[str] = []  # those that are passed as None if a case lacks them
+        self._wants_kernel = False
         self._modules: list[ModuleType] = []
 
     def start(self) -> None:
@@ -149,10 +152,15 @@ class PythonTarget(Target):
         self._modules += modules_of(self.function)
         inputs, params = self.operator.names()
         offered = [*inputs, *params, *(f"{name}_shape" for name in inputs if self.is_given_bytes)]
+        optional = [*inputs, *(f"{name}_shape" for name in inputs)]
+        if "view" in self._options:
+            offered.append("out")
+            optional.append("out")
         self._parameters = parameters_of(self.function, offered)
-        optional = (*inputs, *(f"{name}_shape" for name in inputs))
+        # Only where it has no default, since a function of release 0.1 may have its own `kernel`.
+        self._wants_kernel = "kernel" in self._parameters.required
         self._optional_inputs = [name for name in optional if name in self._parameters.required]
-        if unknown_names := self._parameters.required - set(offered):
+        if unknown_names := self._parameters.required - {*offered, "kernel"}:
             raise self._unknown_argument(min(unknown_names))
 
     def identity(self) -> dict[str, str]:
@@ -173,7 +181,7 @@ class PythonTarget(Target):
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         arrays = Arrays(poison.FIRST)
         first = self._call(case, arrays)
-        if not arrays.left_empty:
+        if not (arrays.left_empty or arrays.with_gaps):
             return first
 
         def again(fill: int, tight: bool) -> Tensors:
@@ -189,11 +197,14 @@ class PythonTarget(Target):
             name: packed(each) if self.is_given_bytes else each
             for name, each in case.inputs.items()
         }
-        inputs = {name: arrays.copy(name, array) for name, array in given.items()}
-        args, kwargs = self._parameters.split(self._arguments(case, inputs))
+        views = views_of(case, self._options)
+        inputs = {n: arrays.copy(n, array, views.get(n, DENSE)) for n, array in given.items()}
+        out = next(iter(inputs.values())) if views.get("y") == IN_PLACE else None
+        args, kwargs = self._parameters.split(self._arguments(case, inputs, out))
         Arrays.current, ours = arrays, os.getpid()
         try:
-            outputs = _tensors(self.function(*args, **kwargs))
+            result = self.function(*args, **kwargs)
+            outputs = _tensors(result if out is None else out)
         except Refusal as refusal:
             raise Refusal(str(refusal)) from None  # a subclass might not cross to the parent
         except (Fault, OutOfMemory):
@@ -217,12 +228,16 @@ class PythonTarget(Target):
             Arrays.current = None
         arrays.check_guards()
         for name, array in inputs.items():
-            if array.tobytes() != given[name].tobytes():
+            if array is not out and array.tobytes() != given[name].tobytes():
                 raise Fault(f"the target wrote to its input {name}", "modified-input", name)
         return outputs
 
-    def _arguments(self, case: Case, inputs: Tensors) -> dict[str, Any]:
+    def _arguments(self, case: Case, inputs: Tensors, out: Array | None) -> dict[str, Any]:
         arguments = dict.fromkeys(self._optional_inputs) | inputs | self.operator.arguments(case)
+        if self._wants_kernel:
+            arguments["kernel"] = case.kernel
+        if out is not None:
+            arguments["out"] = out
         if self.is_given_bytes:  # the bytes no longer show these
             narrow = {name: each for name, each in case.inputs.items() if dtype_of(each).is_packed}
             arguments |= {f"{name}_shape": each.shape for name, each in narrow.items()}
@@ -230,7 +245,7 @@ class PythonTarget(Target):
         if takes is None:
             withheld = self.operator.unasked(case) - self._parameters.required
             return {name: value for name, value in arguments.items() if name not in withheld}
-        matter = [*inputs, *self.operator.params_set(case)]
+        matter = [*inputs, *self.operator.params_set(case), *([] if out is None else ["out"])]
         if missing := [name for name in matter if name in arguments and name not in takes]:
             raise UsageError(
                 f"the target {self.name} does not take {', '.join(missing)}. Give it that "

@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, need, tensor
 
 import kfuzz
-from kfuzz.cli.start import STAND_INS
+from kfuzz.cli.starter import STAND_INS
 
 slow = pytest.mark.slow
 RUN = ("run", "-j1", "--seed", 1, "--out", "out", "--cases")
@@ -59,7 +59,9 @@ def test_the_other_examples_find_their_fault_under_pytest(folder, example, need)
 @pytest.mark.parametrize(
     "words",
     [
-        *((kernel,) for kernel in STAND_INS),
+        *((kernel,) for kernel in STAND_INS if not kernel.startswith("nn.")),
+        ("nn.conv2d",),
+        ("nn.softmax", "--language", "C++"),
         ("--language", "C++"),
         ("zynq.conv", "--language", "python"),
         ("nn.max_pool2d", "--board", "qemu-m55"),

@@ -16,10 +16,12 @@ from kfuzz.core.results import UNIT_CASES, Subject, Unit, UnitResult
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.run.merge import Merge
 from kfuzz.engine.run.pool import THIS_PROCESS, Workers
+from kfuzz.engine.run.turns import Turns
 
 DEFAULT_CASES = 1000
 LEAST_GRACE, MOST_GRACE = 2.0, 10.0
 AHEAD = 16  # units handed out, for each worker, beyond the oldest that is still running
+TIMED_AHEAD = 8  # fewer, since results decide whose turn it is
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,11 @@ def run_campaign(
     `run_unit` must pickle, if the workers are other processes. It writes new findings into `drafts`
     at once.
     """
-    waiting = _units(campaign, workers.size)
+    turns = Turns(campaign.subjects)
+    waiting = _units(campaign, workers.size, turns)
     running: deque[Future[UnitResult | None]] = deque()
-    most_running = AHEAD * workers.size if workers.size > 1 else 1
+    ahead = TIMED_AHEAD if campaign.budget.seconds else AHEAD
+    most_running = ahead * workers.size if workers.size > 1 else 1
     while True:
         for unit in islice(waiting, most_running - len(running)):
             running.append(workers.submit(_unless_late, run_unit, unit, drafts))
@@ -88,13 +92,14 @@ def run_campaign(
         result = running.popleft().result()
         if result is None:
             continue
+        turns.add(result.tally)
         record(result)
         if campaign.budget.fail_fast and any(not finding.known for finding in result.findings):
             return
 
 
-def _units(campaign: Campaign, workers: int) -> Iterator[Unit]:
-    """Each subject's first unit, then each one's second, and so on."""
+def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
+    """Each subject's first unit, then each one's second, and so on. A timed run skips some."""
     budget = campaign.budget
     subjects = sorted(campaign.subjects, key=lambda each: (each.kernel, each.target))
     shard, shards = budget.shard
@@ -114,6 +119,8 @@ def _units(campaign: Campaign, workers: int) -> Iterator[Unit]:
             is_first_here = subject not in begun
             if deadline and not is_first_here and time.time() > deadline:
                 return
+            if deadline and not is_first_here and not turns.is_due(subject, index // shards):
+                continue
             begun.add(subject)
             yield Unit(
                 subject,

@@ -98,7 +98,7 @@ ranked.add_ranked_kernel(
         **ranked.quantized_knobs("input", "output"),
     },
     extras={"leaky_relu": "function == 'leaky_relu'"},
-    facts={"elements": "prod(shape)"},
+    in_place=True,
     oracle=oracle,
     settings={**near.ULPS, **near.STEPS, "tanh_error": ("relative", "absolute")},
     strategy=shapes.ACTIVATION,

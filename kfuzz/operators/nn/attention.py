@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 
 from kfuzz.core.case import CaseWithFacts
-from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import BatchPart, Bins
 from kfuzz.operators.nn import attention_bounds, matrix_frameworks
+from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.facts import FLOATS
 from kfuzz.operators.nn.matrix_bins import mode_groups, tile_groups
 from kfuzz.operators.nn.matrix_common import MOST_WORK, parts_along
@@ -91,7 +91,7 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
     return parts_along(case, "sequence", dict.fromkeys(names, -4), -4, case.facts["batch"])
 
 
-add_kernel(
+add_nn_kernel(
     "nn.attention",
     summary="scaled dot-product attention, with grouped key heads and a causal mask",
     inputs={

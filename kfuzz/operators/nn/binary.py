@@ -32,8 +32,10 @@ _FACTS = {
     "rank": "max(a_shape_len, b_shape_len)",
     "row": "max(a_shape_1, b_shape_1)",  # the output's last axis
     "outputs": " * ".join(f"max({a}, {b})" for a, b in _AXES),
-    "a_is_broadcast": "prod(a_shape) < outputs",
-    "b_is_broadcast": "prod(b_shape) < outputs",
+    "a_elements": "prod(a_shape)",
+    "b_elements": "prod(b_shape)",
+    "a_is_broadcast": "a_elements < outputs",
+    "b_is_broadcast": "b_elements < outputs",
     "work": "outputs",
     "footprint": "outputs",
 }
@@ -72,6 +74,7 @@ _add_binary = partial(
     ],
     events=ranked.SPECIAL_EVENTS,
     relations=["a_is_broadcast or b_is_broadcast", "a_shape_len != b_shape_len"],
+    in_place="not a_is_broadcast and a_shape_len >= b_shape_len",
     strategy=shapes.BINARY,
     fill=plain_data.fill_parts,
 )

@@ -5,9 +5,9 @@ from functools import partial
 
 from kfuzz.core.limits import Limits, Rule, unenforced
 from kfuzz.operators import conventions
-from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Binding, Oracle, Settings
 from kfuzz.operators.nn.bins import windowed_bins
+from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.facts import Axes, tflite_padding
 from kfuzz.operators.nn.formats import Formats, limits_of_settings
 from kfuzz.operators.terms import Tensor, Values
@@ -67,7 +67,7 @@ def add_windowed_kernel(
     settings: conventions.Choices,
     other_ways: Mapping[str, Settings],
 ) -> None:
-    add_kernel(
+    add_nn_kernel(
         name,
         summary=summary,
         inputs={**inputs, **formats.inputs},

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.oracle import Expectation
-from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import BatchPart, Settings
 from kfuzz.operators.nn import matrix_common as common
 from kfuzz.operators.nn import matrix_frameworks
+from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.formats import DTYPES, limits_of_settings, product_formats
 from kfuzz.operators.nn.matrix_bins import mode_groups, product_bins
 from kfuzz.operators.nn.products import Product, judged
@@ -35,7 +35,7 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
     )
 
 
-add_kernel(
+add_nn_kernel(
     "nn.fully_connected",
     summary="a fully connected layer, with an optional bias",
     inputs={

@@ -14,7 +14,7 @@ from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import ranked
 from kfuzz.operators.nn.ranked import MOST_RANK, SHAPE
-from kfuzz.operators.nn.ranked_frameworks import OPTIONS
+from kfuzz.operators.registry import KERNELS
 from kfuzz.operators.terms import AxisOf, ListOf, PermutationOf
 from kfuzz.operators.window import GAP, SIZE
 from kfuzz.strategies import plain_data, shapes
@@ -31,7 +31,7 @@ _add_layout = partial(ranked.add_ranked_kernel, dtypes=ranked.PLAIN_DTYPES, reci
 
 
 def _exactly(move: Callable[..., Array], case: CaseWithFacts, settings: Settings) -> Expectation:
-    params = {name: value for name, value in case.params.items() if name not in OPTIONS}
+    params = KERNELS[case.kernel].signature.arguments(case)
     y = np.array(move(**case.inputs, **params), order="C")
     return Expectation({"y": Expected(y, clamp=NO_CLAMP)})
 
@@ -102,6 +102,10 @@ _add_layout(
     },
     facts={
         "outputs": " * ".join(f"(pads_before{i} + shape{i} + pads_after{i})" for i in AXES),
+        "total_before": "sum(pads_before)",
+        "total_after": "sum(pads_after)",
+        "last_before": "pads_before[-1]",
+        "last_after": "pads_after[-1]",
         "work": "outputs",
         "footprint": "outputs",
     },
@@ -138,6 +142,8 @@ _add_layout(
     knobs={"a_shape": SHAPE, "b_shape": _LIKE_A, "c_shape": _LIKE_A, "axis": AxisOf("a_shape")},
     facts={
         "joins_last": "axis == a_shape_len - 1",
+        "a_length": "a_shape[axis]",
+        "b_length": "b_shape[axis]",
         "outputs": "prod(a_shape) + prod(b_shape) + prod(c_shape) * has_c",
     },
     rules=unenforced(
@@ -174,7 +180,14 @@ _add_layout(
         "sizes": ListOf(SIZE, length="shape"),
         "steps": ListOf(range(1, 256), length="shape"),
     },
-    facts={"outputs": "prod(sizes)", "is_strided": "prod(steps) > 1"},
+    facts={
+        "outputs": "prod(sizes)",
+        "is_strided": "prod(steps) > 1",
+        "last_start": "starts[-1]",
+        "last_size": "sizes[-1]",
+        "last_step": "steps[-1]",
+        "total_start": "sum(starts)",
+    },
     rules=unenforced(
         {"inside": " and ".join(f"starts{i} + (sizes{i} - 1) * steps{i} < shape{i}" for i in AXES)}
     ),

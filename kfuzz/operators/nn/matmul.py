@@ -6,10 +6,10 @@ from itertools import chain, islice
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.limits import Rule
 from kfuzz.core.oracle import Expectation
-from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import BatchPart, Settings
 from kfuzz.operators.nn import matrix_common as common
 from kfuzz.operators.nn import matrix_frameworks
+from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.facts import INT8
 from kfuzz.operators.nn.formats import DTYPES, limits_of_settings, product_formats
 from kfuzz.operators.nn.matrix_bins import mode_groups, product_bins
@@ -58,7 +58,7 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
     return chain(matrices[:2], common.parts_along(case, "row", rows, -2, case.facts["m"]))
 
 
-add_kernel(
+add_nn_kernel(
     "nn.matmul",
     summary="matrix multiplication, with leading axes that broadcast",
     inputs={

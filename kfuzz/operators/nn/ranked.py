@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Bins, Conditions
 from kfuzz.operators.nn import ranked_frameworks
+from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.facts import FLOAT, FLOATS
 from kfuzz.operators.terms import KnobTerm, ListOf, Values
 from kfuzz.operators.window import SIZE
@@ -72,6 +72,7 @@ def add_ranked_kernel(
     knobs: Mapping[str, KnobTerm],
     groups: Groups,
     crosses: Sequence[Sequence[str]] = (),
+    facts: Mapping[str, str] | None = None,
     events: Mapping[str, str] | None = None,
     relations: Sequence[str] = (),
     extras: Mapping[str, str] | None = None,
@@ -87,11 +88,12 @@ def add_ranked_kernel(
         events=events or {},
         relations=[*relations, *([FLOAT] if FLOATS[0] in dtypes else [])],
     )
-    add_kernel(
+    add_nn_kernel(
         name,
         knobs={"dtype": dtypes, **knobs, **ranked_frameworks.OPTIONS},
         extras={n: text for n, text in of_dtypes.items() if n not in plain_dtypes}
         | dict(extras or {}),
+        facts=({"elements": "prod(shape)"} if "shape" in knobs else {}) | dict(facts or {}),
         bins=bins,
         recipes=recipes,
         frameworks=ranked_frameworks.bindings_of(name),

@@ -6,7 +6,10 @@ import os
 import re
 import shlex
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -79,8 +82,28 @@ class _Object(NamedTuple):
     digest: str
 
 
+_shared: ContextVar[dict[BuildSettings, Program]] = ContextVar("programs")
+
+
+@contextmanager
+def sharing_programs() -> Iterator[None]:
+    """Meanwhile each program is brought up to date only once, however many kernels it serves."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
 def program(build_settings: BuildSettings) -> Program:
-    """Brings the program up to date. Every call looks at the inputs afresh."""
+    """Brings the program up to date, looking at its inputs afresh."""
+    shared = _shared.get({})
+    if build_settings not in shared:
+        shared[build_settings] = _built(build_settings)
+    return shared[build_settings]
+
+
+def _built(build_settings: BuildSettings) -> Program:
     if "memory" in build_settings.sanitizers:
         raise UsageError(
             f"targets.{build_settings.name}.sanitize: kfuzz cannot use MemorySanitizer, which "

@@ -1,16 +1,19 @@
 """The messages between kfuzz and a runner, as docs/protocol.md gives them."""
 
+import math
 import struct
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
 from kfuzz.core import tensors
 from kfuzz.core.buffers import Buffers, c_values
-from kfuzz.core.case import Case, Facts, Tensors
+from kfuzz.core.case import Array, Case, Facts, Tensors
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.views import IN_PLACE, Placement, placement
 from kfuzz.space.signature import Signature
+from kfuzz.targets.poison import other_poison
 
 VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
@@ -62,38 +65,60 @@ class Request:
         case: Case,
         facts: Facts,
         outputs: Tensors,
-        unasked: Collection[str] = (),
+        unasked: Collection[str],
+        views: Mapping[str, str],
     ) -> None:
         """`outputs` give only their shapes and types.
 
-        A runner may go by a tensor's place, so the `unasked` inputs are named only as values.
+        A runner may go by a tensor's place, so the `unasked` inputs are named only as values. A
+        tensor with a view goes as its flat block of memory, and the values say where its elements
+        lie.
         """
-        parts, self.has_later_dtype = [], False
+        self.has_later_dtype = False
+        self.placements: dict[str, Placement] = {}
+        self._parts: list[bytes | tuple[Placement, Array]] = []
         unsent = {n: "absent" for n in signature.inputs if n in unasked and n not in case.inputs}
         named = [(n, case.inputs.get(n), _INPUT) for n in signature.inputs if n not in unsent]
         named += [(name, array, _OUTPUT) for name, array in outputs.items()]
+        values = c_values(signature.name, [*signature.given, *unsent], facts | unsent)
         for name, array, role in named:
             if array is None:
-                parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + tensors.MAX_RANK)))
+                self._parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + tensors.MAX_RANK)))
                 continue
             array = buffers.arranged(
                 array, signature.inputs[name].order if role == _INPUT else None
             )
-            place = buffers.align_of(name, array.itemsize), buffers.overread_of(name)
-            dims = array.shape + (0,) * (tensors.MAX_RANK - array.ndim)
-            code = dtype_of(array).wire_code
-            parts.append(_TENSOR.pack(role, *place, array.nbytes, code, array.ndim, *dims))
-            self.has_later_dtype |= code > LAST_CODE_OF_0_1
-            if role == _INPUT:
-                parts.append(array.tobytes())
-        values = c_values(signature.name, [*signature.given, *unsent], facts | unsent)
+            if views.get(name) == IN_PLACE:
+                values += f" {name}.in_place=1"
+            elif name in views:
+                place = self.placements[name] = placement(views[name], array.shape)
+                numbers = (array.ndim, *place.shape, *place.strides)
+                values += f" {name}.view={','.join(map(str, numbers))}"
+            self._add_tensor(name, array, role, buffers)
         self.text = "\0".join([values, *(n for n, _, _ in named), ""]).encode()
-        sizes = struct.pack("<4I", *buffers.scratch, len(self.text), len(named))
-        self.tail = b"".join([sizes, self.text, *parts])
+        self._head = struct.pack("<4I", *buffers.scratch, len(self.text), len(named)) + self.text
+
+    def _add_tensor(self, name: str, array: Array, role: int, buffers: Buffers) -> None:
+        place = self.placements.get(name)
+        shape = (place.block_size,) if place else array.shape
+        margins = buffers.align_of(name, array.itemsize), buffers.overread_of(name)
+        size, code = math.prod(shape) * array.itemsize, dtype_of(array).wire_code
+        dims = shape + (0,) * (tensors.MAX_RANK - len(shape))
+        self._parts.append(_TENSOR.pack(role, *margins, size, code, len(shape), *dims))
+        self.has_later_dtype |= code > LAST_CODE_OF_0_1
+        if role == _INPUT:
+            self._parts.append((place, array) if place else array.tobytes())
 
     def body(self, poison: int, tight: bool, seconds: float, announce: bool = False) -> bytes:
         milliseconds = min(max(int(1000 * seconds), 1), 2**31)
-        body = struct.pack("<4I", 1, poison, tight | announce << 1, milliseconds) + self.tail
+        parts = [struct.pack("<4I", 1, poison, tight | announce << 1, milliseconds), self._head]
+        for part in self._parts:
+            if isinstance(part, bytes):
+                parts.append(part)
+            else:
+                place, array = part
+                parts.append(place.block(array, other_poison(poison)).tobytes())
+        body = b"".join(parts)
         return body + struct.pack("<I", zlib.adler32(body))
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.core.target import Trace
+from kfuzz.core.views import Placement, views_of
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.extras import inputs_of_other_extras
 from kfuzz.space.reading import facts_of
@@ -99,8 +100,10 @@ class _Runner:
         target, facts = self.target, facts_of(self.signature, case)
         expected = self._expected(case, facts)
         shapes = {name: each.value for name, each in expected.items()}
-        unasked = inputs_of_other_extras(self.signature, target.limits(case.kernel).extras)
-        request = Request(self.signature, target.buffers, case, facts, shapes, unasked)
+        limits = target.limits(case.kernel)
+        unasked = inputs_of_other_extras(self.signature, limits.extras)
+        views = views_of(case, limits.options) if self.signature.admits(facts) else {}
+        request = Request(self.signature, target.buffers, case, facts, shapes, unasked, views)
         self.has_later_dtype = request.has_later_dtype
         if len(request.text) > self.most_text:
             raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
@@ -112,7 +115,7 @@ class _Runner:
             except Ended:
                 reply = self._after_silence(request.body(fill, tight, seconds, True), seconds)
             self._raise_for(reply, facts, shapes, seconds)
-            return self._outputs(reply.data, shapes)
+            return self._outputs(reply.data, shapes, request.placements, fill)
 
         def run(fill: int, tight: bool) -> Tensors:
             self.link.send(request.body(fill, tight, seconds))
@@ -139,15 +142,22 @@ class _Runner:
         # Such a negative case has no meaning, and so its output has no elements.
         return {"y": Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))}
 
-    def _outputs(self, data: bytes, shapes: Tensors) -> Tensors:
+    def _outputs(
+        self, data: bytes, shapes: Tensors, placements: Mapping[str, Placement], fill: int
+    ) -> Tensors:
         outputs, offset = {}, 0
-        if len(data) != sum(like.nbytes for like in shapes.values()):
+        sizes = {name: like.size for name, like in shapes.items()}
+        sizes |= {name: place.block_size for name, place in placements.items()}
+        if len(data) != sum(sizes[name] * like.itemsize for name, like in shapes.items()):
             self.alive = False
             raise Fault("the kernel overwrote the runner's own memory", "overrun", "the runner")
         for name, like in shapes.items():
-            flat = np.frombuffer(data, like.dtype, like.size, offset)
+            flat = np.frombuffer(data, like.dtype, sizes[name], offset)
+            offset += flat.nbytes
+            if place := placements.get(name):
+                place.check_gaps(name, flat, fill)
+                flat = place.elements(flat).ravel()
             outputs[name] = self.target.buffers.restored(flat, like.shape)
-            offset += like.nbytes
         return outputs
 
     def _connect(self) -> None:

@@ -51,6 +51,8 @@ int kfuzz_is(kfuzz_call *call, const char *name, const char *word);
 const void *kfuzz_input(kfuzz_call *call, const char *name);
 void *kfuzz_output(kfuzz_call *call, const char *name);
 const kfuzz_shape *kfuzz_shape_of(kfuzz_call *call, const char *name);
+/* The elements from one index of an axis to the next. Only a target with `views` needs this. */
+int32_t kfuzz_stride(kfuzz_call *call, const char *name, int32_t axis);
 
 /* Exactly this many poisoned bytes, until kfuzz_run() returns. Ask as often as you need, and with
  * the library's own size query: a generous buffer hides real bugs. */

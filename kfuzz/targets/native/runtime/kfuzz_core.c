@@ -59,18 +59,19 @@ static const char *after(const char *text, const char *word) {
   return *word ? NULL : text;
 }
 
-static const char *value_or_null(kfuzz_call *call, const char *name) {
+/* `ending` is "=", or for a property of a tensor such as ".view=". */
+static const char *value_or_null(kfuzz_call *call, const char *name, const char *ending) {
   const char *text = call->values;
   while (*text) {
     const char *rest = after(text, name);
-    if (rest && *rest == '=') return rest + 1;
+    if (rest && (rest = after(rest, ending))) return rest;
     while (*text && *text++ != ' ') continue;
   }
   return NULL;
 }
 
 static const char *value_of(kfuzz_call *call, const char *name) {
-  const char *text = value_or_null(call, name);
+  const char *text = value_or_null(call, name, "=");
   if (text) return text;
   give_up(call, KFUZZ_UNKNOWN_NAME, name, "there is no value named ");
   return "1";
@@ -163,6 +164,35 @@ static size_t guarded_bytes(const kfuzz_spec *spec) {
   return KFUZZ_GUARD + spec->shape.bytes + spec->overread + KFUZZ_GUARD;
 }
 
+static int32_t next_number(const char **text) {
+  uint32_t number = 0;
+  for (; **text >= '0' && **text <= '9'; ++*text) number = number * 10 + (uint32_t)(**text - '0');
+  if (**text == ',') ++*text;
+  return (int32_t)(number & INT32_MAX);
+}
+
+/* A tensor with a view comes flat, with "x.view=RANK,DIMS...,STRIDES..." among the values. */
+static void place_elements(kfuzz_call *call, kfuzz_buffer *buffer) {
+  kfuzz_shape *shape = &buffer->spec.shape;
+  const char *name = buffer->spec.name, *view = value_or_null(call, name, ".view=");
+  int32_t rank = view ? next_number(&view) : shape->rank;
+  uint32_t dense = 1;
+  shape->rank = rank < KFUZZ_MAX_RANK ? rank : KFUZZ_MAX_RANK;
+  if (view) {
+    for (int axis = 0; axis < shape->rank; axis++) shape->dims[axis] = next_number(&view);
+    for (int axis = 0; axis < shape->rank; axis++) buffer->strides[axis] = next_number(&view);
+  } else {
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+      buffer->strides[axis] = (int32_t)(dense & INT32_MAX);
+      dense *= (uint32_t)shape->dims[axis];
+    }
+  }
+  buffer->shares = NULL;
+  if (call->buffers && call->buffers->spec.shape.bytes == shape->bytes &&
+      value_or_null(call, name, ".in_place="))
+    buffer->shares = call->buffers;
+}
+
 kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   size_t period = 2 * spec->align > KFUZZ_ROOMY ? 2 * spec->align : KFUZZ_ROOMY;
   size_t phase = call->tight ? spec->align : 0, bytes = guarded_bytes(spec);
@@ -187,6 +217,7 @@ kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   buffer->data = start + KFUZZ_GUARD;
   buffer->checksum = 0;
   buffer->next = NULL;
+  place_elements(call, buffer);
   *call->last = buffer;
   call->last = &buffer->next;
   FORBID(buffer->block, bytes + period);
@@ -216,7 +247,7 @@ static kfuzz_buffer *find(kfuzz_call *call, const char *name, unsigned roles, co
       return buffer->spec.role == KFUZZ_ABSENT ? NULL : buffer;
   }
   /* The input of an extra that the target did not ask for is named only among the values. */
-  const char *value = value_or_null(call, name);
+  const char *value = value_or_null(call, name, "=");
   if (!(value && after(value, "absent") && (roles & BIT(KFUZZ_ABSENT))))
     give_up(call, KFUZZ_UNKNOWN_NAME, name, lack);
   return NULL;
@@ -230,12 +261,21 @@ const void *kfuzz_input(kfuzz_call *call, const char *name) {
 
 void *kfuzz_output(kfuzz_call *call, const char *name) {
   kfuzz_buffer *buffer = find(call, name, BIT(KFUZZ_OUTPUT), "there is no output named ");
+  if (buffer && buffer->shares) return buffer->shares->data;
   return buffer ? buffer->data : NULL;
 }
 
 const kfuzz_shape *kfuzz_shape_of(kfuzz_call *call, const char *name) {
   kfuzz_buffer *buffer = find(call, name, ~BIT(KFUZZ_SCRATCH), "there is no tensor named ");
   return buffer ? &buffer->spec.shape : NULL;
+}
+
+int32_t kfuzz_stride(kfuzz_call *call, const char *name, int32_t axis) {
+  kfuzz_buffer *buffer = find(call, name, ~BIT(KFUZZ_SCRATCH), "there is no tensor named ");
+  if (!buffer) return 0;
+  if (axis >= 0 && axis < buffer->spec.shape.rank) return buffer->strides[axis];
+  give_up(call, KFUZZ_UNKNOWN_NAME, name, "there is no such axis of ");
+  return 1;
 }
 
 void *kfuzz_scratch(kfuzz_call *call, size_t bytes) {
@@ -299,6 +339,13 @@ static void poison_stack(unsigned char poison) {
   for (size_t i = 0; i < sizeof words / sizeof *words; i++) words[i] = (size_t)-1 / 255 * poison;
 }
 
+/* An output that was written in place is moved to its own buffer, and its input may have changed. */
+static void collect_in_place(kfuzz_buffer *output) {
+  kfuzz_buffer *input = output->shares;
+  for (size_t i = 0; i < output->spec.shape.bytes; i++) output->data[i] = input->data[i];
+  input->checksum = fingerprint(input);
+}
+
 int kfuzz_invoke(kfuzz_call *call) {
   void (*volatile never_inlined)(unsigned char) = poison_stack;
   kfuzz_buffer *buffer;
@@ -312,6 +359,8 @@ int kfuzz_invoke(kfuzz_call *call) {
   else if (status != call->outcome)
     conclude(call, status, "", "");
   for (buffer = call->buffers; buffer; buffer = buffer->next) check_guards(call, buffer);
+  for (buffer = call->buffers; buffer; buffer = buffer->next)
+    if (buffer->shares) collect_in_place(buffer);
   for (buffer = call->buffers; buffer; buffer = buffer->next)
     if (buffer->checksum != fingerprint(buffer) &&
         conclude(call, KFUZZ_MODIFIED_INPUT, buffer->spec.name, "wrote to its input "))

@@ -1,0 +1,38 @@
+"""The limits and bins of a target that takes views of memory."""
+
+from collections.abc import Sequence
+
+from kfuzz.core.limits import Limits, unenforced
+from kfuzz.core.views import DENSE, IN_PLACE
+from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.registry import is_built_in
+
+
+def spelled_view(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+def offered_views(kernel: Kernel) -> Sequence[str]:
+    knob = kernel.signature.knobs.get("view")
+    return knob.values if knob and is_built_in(kernel.name) else ()
+
+
+def limits_of_views(kernel: Kernel, listed: Sequence[str], has_output: bool) -> Limits:
+    """`has_output` is false for a target that makes its own output, as a Python function does."""
+    asked = set(map(spelled_view, listed)) - {DENSE}
+    views = [view for view in offered_views(kernel) if view in asked]
+    if not views:
+        return Limits()
+    tensors = kernel.signature.knobs["view_of"].values
+    rules = {"views": f"view in {(DENSE, *views)}"}
+    if not has_output:
+        tensors = [each for each in tensors if each != "output"]
+        rules["own-output"] = "view_of != 'output'"
+    bins = [f"view == {view!r}" for view in (DENSE, *views)]
+    bins += [
+        f"view == {view!r} and view_of == {each!r}"
+        for view in views
+        if view != IN_PLACE
+        for each in tensors
+    ]
+    return Limits(unenforced(rules), options=("view", "view_of"), bins={"views": tuple(bins)})
