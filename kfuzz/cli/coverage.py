@@ -12,12 +12,12 @@ from kfuzz.core.files import write_atomically, writing
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary, bin_counts
 from kfuzz.engine.run.merge_folders import read_summary
-from kfuzz.output import coverage_text, holes, ucis
+from kfuzz.output import code, coverage_text, holes, ucis
 from kfuzz.output.basis import narrowings
 from kfuzz.project.bins import bring_up_to_date
 from kfuzz.project.current import current_project
 
-FORMATS = {"text": ".txt", "csv": ".csv", "ucis": ".xml"}
+FORMATS = {"text": ".txt", "csv": ".csv", "ucis": ".xml", "lcov": ".info"}
 
 
 def coverage(
@@ -25,7 +25,9 @@ def coverage(
     form: Annotated[
         str | None,
         typer.Option(
-            "--format", metavar="text|csv|ucis", help="Default: by the ending of --out, or text."
+            "--format",
+            metavar="text|csv|ucis|lcov",
+            help="Default: by the ending of --out, or text.",
         ),
     ] = None,
     out: Annotated[
@@ -49,10 +51,16 @@ def coverage(
         raise UsageError(f"no bin is counted in {', '.join(runs)}, so there is no coverage to give")
 
     sections = holes.covered(tallies)
+    lines_run, changes = code.merged(list(runs.values()))
     if form == "ucis":
         document = ucis.as_ucis(sections, runs)
-    else:
-        document = (coverage_text.as_csv if form == "csv" else coverage_text.as_text)(sections)
+    elif form == "csv":
+        document = coverage_text.as_csv(sections)
+    elif form == "text":
+        document = coverage_text.as_text(sections) + code.as_text(lines_run)
+    elif not (document := code.as_lcov(lines_run)):
+        why = " ".join(code.sentences(lines_run)) or "Only a target with `sources` has them."
+        raise UsageError(f"no lines of code are counted in {', '.join(runs)}. {why}")
     if out:
         with writing(out):
             out.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +68,7 @@ def coverage(
     else:
         typer.echo(document, nl=False)
 
-    lines = [*notes, *holes.notes(list(runs.values())), *narrowings(tallies)]
+    lines = [*notes, *changes, *holes.notes(list(runs.values())), *narrowings(tallies)]
     verdict = coverage_text.totals(tallies, sections)
     is_too_low = least is not None and 100 * hit < least * total
     if is_too_low:

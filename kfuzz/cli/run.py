@@ -172,7 +172,7 @@ def run(
     earlier = remembered(read_accepted(accepted, current_project().accepted), store)
 
     gc.freeze()  # what is loaded by now stays, so collections need not go through it again
-    campaign = Campaign(subjects, seed, budget, earlier)
+    campaign = Campaign(subjects, seed, budget, earlier, learned=store.learned() if store else {})
     with connect(scheduler) if scheduler else nullcontext() as cluster:
         asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)
         plan = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]

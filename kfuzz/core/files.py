@@ -138,7 +138,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
 
 def converted(value: Any, record: type[T], field: str = "") -> T:
     try:
-        return msgspec.convert(value, record)
+        return msgspec.convert(value, record, str_keys=True)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         where = (field + path.rstrip("`")).lstrip(".")

@@ -10,6 +10,7 @@ import msgspec
 
 from kfuzz.core.finding import Finding
 from kfuzz.core.target_names import plain_name
+from kfuzz.core.tracing import CodeCoverage
 
 FORMAT = 1
 # Cases in a unit. It is fixed, so that neither workers nor shards change any result.
@@ -34,6 +35,11 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     negative: bool = False
     allow_untested: float | None = None  # in place of ALLOW_UNTESTED
 
+    @property
+    def key(self) -> str:
+        """Its kernel and its target, as one word."""
+        return f"{self.kernel}-{plain_name(self.target)}"
+
     def owns(self, finding: Finding) -> bool:
         ours = (self.kernel, plain_name(self.target), plain_name(self.against or ""))
         theirs = (
@@ -42,6 +48,14 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
             plain_name(finding.against or ""),
         )
         return ours == theirs
+
+
+class Learned(msgspec.Struct, frozen=True):
+    """What exploring a target's code has shown, for the next run to start from."""
+
+    traced: int = 0  # the cases that it took
+    # The knobs that are off their defaults, in each case that reached new code.
+    points: list[dict[str, bool | int | float | str]] = []
 
 
 class Unit(msgspec.Struct, frozen=True):
@@ -58,6 +72,7 @@ class Unit(msgspec.Struct, frozen=True):
     is_first: bool = False
     # Accepted and earlier findings of this subject.
     remembered: tuple[Finding, ...] = ()
+    learned: Learned | None = None  # by an earlier run
 
 
 class Cause(StrEnum):
@@ -117,6 +132,7 @@ class Tally(msgspec.Struct):
     obstacles: dict[str, Obstacle] = {}  # by bin. More cases would do for a hole that has none
     users_bins: dict[str, str] = {}  # the condition of each bin from the configuration
     waived: dict[str, str] = {}  # the reason, by bin
+    learned: Learned | None = None
 
     @property
     def valid(self) -> int:
@@ -167,6 +183,8 @@ class Tally(msgspec.Struct):
             self.count_dtype(dtype, counts)
         self.narrowed_by = list(dict.fromkeys([*self.narrowed_by, *other.narrowed_by]))
         self._add_bins(other)
+        if other.learned and other.learned.traced > (self.learned.traced if self.learned else -1):
+            self.learned = other.learned
         self.hits = dict(Counter(self.hits) + Counter(other.hits))
         self.defect_hits = dict(Counter(self.defect_hits) + Counter(other.defect_hits))
         sources = other.sources or {UNRECORDED: other.cases}
@@ -222,6 +240,7 @@ class UnitResult(msgspec.Struct):
     findings: list[Finding]
     fixed: list[Finding] = []
     targets: dict[str, Identity] = {}
+    code: dict[str, CodeCoverage] = {}  # by target
 
 
 class PastRun(msgspec.Struct):
@@ -262,6 +281,7 @@ class Summary(msgspec.Struct, kw_only=True):
     # Hits before merging, of the findings and of those in variants/, so that shards merge exactly.
     unmerged: dict[str, int] = {}
     tallies: list[Tally]
+    code: dict[str, CodeCoverage] = {}  # by target
 
     @property
     def exit_status(self) -> int:

@@ -13,6 +13,7 @@ from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected
 from kfuzz.core.packing import Packing
+from kfuzz.core.tracing import Tracer
 
 # What `kfuzz eval --trace` prints beside the result: JSON values, with arrays for tensors.
 Trace: TypeAlias = dict[str, Any]
@@ -45,6 +46,7 @@ class Target(ABC):
     takes_any_values: bool = False
     # Set while variants are tried, hundreds of which may hang. A short timeout will then do.
     short_timeouts: bool = False
+    keeps_state: bool = False  # whether one call could leave something behind for the next
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
     is_given_bytes: bool = False  # whether its inputs are packed as `buffers` says
@@ -76,6 +78,10 @@ class Target(ABC):
     def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         """A Python program that shows a failure without kfuzz, if the target can write one."""
         return ""
+
+    def tracer(self) -> Tracer | None:
+        """A new one, if kfuzz can see into this target's code."""
+        return None
 
     def earlier_calls(self) -> Sequence[Case]:
         """What it ran before its latest case, since it last started afresh."""

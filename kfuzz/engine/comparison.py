@@ -30,6 +30,11 @@ class Verdict:
     outcome: Outcome | None = None
     expected: dict[str, Expected] = field(default_factory=dict)  # by the reference
 
+    @property
+    def has_returned(self) -> bool:
+        """Whether the target's call came to an end, be it with a wrong result or a refusal."""
+        return isinstance(self.outcome, dict | Refusal | FaultWithOutputs)
+
 
 def outcome(target: Target, case: Case) -> Outcome:
     try:

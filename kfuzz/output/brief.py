@@ -11,7 +11,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Cause, Summary, Tally, added_up, bin_counts, by_kernel_and_target
 from kfuzz.output import by_format, error_text, text
-from kfuzz.output.basis import basis
+from kfuzz.output.basis import basis_of_run
 from kfuzz.output.finding_text import WIDTH, describe, joined, plural
 from kfuzz.output.overview import percent
 
@@ -36,7 +36,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
             *_some([text.fixed(each) for each in summary.fixed], OTHERS_SHOWN, "fixed"),
             *_vendor_defects(vendors, shown),
         ],
-        [*summary.notes, *text.cautions(summary.tallies, OTHERS_SHOWN), *basis(summary.tallies)],
+        [*summary.notes, *text.cautions(summary.tallies, OTHERS_SHOWN), *basis_of_run(summary)],
         _next_steps(summary, len(findings), folder),
     ]
     yield from (printable("\n".join(lines)) for lines in paragraphs if lines)

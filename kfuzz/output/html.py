@@ -13,6 +13,7 @@ from kfuzz.core.results import PastRun, Summary
 from kfuzz.output import (
     by_format,
     cards,
+    code,
     commands,
     coverage_html,
     drawing,
@@ -21,7 +22,7 @@ from kfuzz.output import (
     matrix_drawing,
     overview,
 )
-from kfuzz.output.basis import basis
+from kfuzz.output.basis import basis_of_run
 from kfuzz.output.overview import Pairing, Status
 
 NEW_UNFOLDED = 3  # with more new findings than this, the list is more use than the details
@@ -36,7 +37,7 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
         summary=summary,
         verdict=overview.verdict(summary),
         problems=overview.problems(summary),
-        basis=basis(summary.tallies),
+        basis=basis_of_run(summary),
         findings=findings,
         sections=sections,
         totals=overview.totals(summary, findings),
@@ -80,6 +81,7 @@ def _template() -> jinja2.Template:
         earlier_calls=finding_text.earlier_calls,
         clipped=overview.clipped,
         coverage=overview.coverage,
+        code_missed=code.missed,
         coverage_panels=coverage_html.panels,
         error_text=error_text,
         matrix_pictures=matrix_drawing.pictures,

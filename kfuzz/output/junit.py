@@ -11,7 +11,7 @@ from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.core.tensors import BULKY
 from kfuzz.output import error_text, overview
-from kfuzz.output.basis import basis
+from kfuzz.output.basis import basis, basis_of_run
 from kfuzz.output.finding_text import describe, headline, plural
 from kfuzz.output.overview import STACK_SHOWN, Pairing, Status, clipped
 
@@ -52,7 +52,7 @@ def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> 
     if problems:
         _add(case, "error", "\n".join(problems), type="incomplete", message=" ".join(problems))
     groups = overview.by_status(summary, findings)
-    lines = [*basis(summary.tallies), *summary.notes]
+    lines = [*basis_of_run(summary), *summary.notes]
     for status in (Status.FIXED, Status.REFUSED):
         lines += (f"{status.value.capitalize()}: {finding.id}" for finding in groups[status])
     if lines:

@@ -11,7 +11,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.output import commands, error_text, overview
-from kfuzz.output.basis import basis
+from kfuzz.output.basis import basis_of_run
 from kfuzz.output.finding_text import PROVISIONAL, how_well, needs, plural
 from kfuzz.output.overview import Status, clipped
 
@@ -28,7 +28,7 @@ def _paragraphs(summary: Summary, findings: Sequence[Finding]) -> Iterator[str]:
     if problems := overview.problems(summary):
         yield _block("\n".join(map(clipped, problems)))
     yield _totals(summary, findings)
-    if lines := basis(summary.tallies):
+    if lines := basis_of_run(summary):
         yield _block("\n".join(lines))
     yield from (f"Note: {_prose(note)}" for note in summary.notes)
 

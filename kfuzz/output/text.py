@@ -9,7 +9,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Subject, Summary, Tally, added_up, by_kernel_and_target
 from kfuzz.output import by_format
-from kfuzz.output.basis import basis
+from kfuzz.output.basis import basis_of_run
 from kfuzz.output.finding_text import describe, plural
 
 HOLES_SHOWN = 8
@@ -52,7 +52,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         yield printable(fixed(finding))
     yield from (describe(finding) for finding in findings if not finding.known)
     yield from map(printable, summary.notes)
-    if rests_on := basis(summary.tallies):
+    if rests_on := basis_of_run(summary):
         yield printable("\n".join(rests_on))
     yield verdict(summary, folder)
 

@@ -53,6 +53,7 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     link: tuple[str, ...] = ()
     sanitize: tuple[str, ...] | bool | None = None
     bare_metal: bool = False
+    feedback: bool = True
 
     settings: dict[str, Any] = {}  # every other key, for the kernels to check
     # The settings that came from a preset, which may be meant for another target's kernels.

@@ -193,6 +193,8 @@ class UserTarget:
             *place,
             timeout,
             self.board,
+            # A second process would disturb a board, and another machine's files are out of reach.
+            feedback=entry.feedback and not (entry.command or self.board),
         )
         target.arithmetic = arithmetic
         return target

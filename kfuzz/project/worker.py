@@ -93,6 +93,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
     comparison.check_starts()
+    comparison.target.tracer()  # which builds it, once for all the workers
     functions = [side.identity().get("function") for side in comparison.sides]
     if comparison.against and functions[0] and functions[0] == functions[1]:
         raise UsageError(

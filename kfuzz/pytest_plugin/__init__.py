@@ -103,7 +103,7 @@ class Session:
         options, root = self.config.option, self.config.rootpath
         given = options.kfuzz_corpus or options.kfuzz_accepted or (root / "kfuzz-accepted").is_dir()
         if not (given or config_file.find(config_file.start or root)):
-            return "[]"
+            return "{}"
         from kfuzz.pytest_plugin.recorder import read_earlier
 
         return read_earlier(self.config)

@@ -7,8 +7,15 @@ import pytest
 
 from kfuzz.core.files import decode_json, encode_json
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Subject, UnitResult
+from kfuzz.core.results import Learned, Subject, UnitResult
 from kfuzz.pytest_plugin import FAILURES_KEY, ITEM_TAG
+
+
+class Earlier(msgspec.Struct):
+    """What the controller has read of earlier runs, for its workers."""
+
+    findings: list[Finding] = []
+    learned: dict[str, Learned] = {}
 
 
 class Outcome(msgspec.Struct):

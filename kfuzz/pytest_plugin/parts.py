@@ -18,7 +18,7 @@ from kfuzz.engine.run.merge import Merge
 from kfuzz.output import finding_text
 from kfuzz.project.worker import Unsuitable, open_comparison, suitable
 from kfuzz.pytest_plugin import Session
-from kfuzz.pytest_plugin.outcomes import Outcome
+from kfuzz.pytest_plugin.outcomes import Earlier, Outcome
 
 if TYPE_CHECKING:
     from kfuzz.pytest_plugin.items import FuzzTest
@@ -70,9 +70,9 @@ class Part:
         if budget.seconds:
             share = budget.seconds * min(session.workers / session.fuzz_items, 1)
             budget = replace(budget, seconds=share)
-        stored = decode_json(session.earlier, list[Finding])
+        stored = decode_json(session.earlier, Earlier)
         # The stored twin of a finding comes last and wins, as it may have been accepted since.
-        earlier = list({each.id: each for each in (*self.failed, *stored)}.values())
+        earlier = list({each.id: each for each in (*self.failed, *stored.findings)}.values())
         # The first unit of part 1 lists the bins and reports on earlier findings. A unit of no
         # cases does so for any other part that has to.
         if budget.shard[0] > 1 and (self.leads or self.failed):
@@ -82,14 +82,23 @@ class Part:
             )
             merge.add(runner.run(unit, None))
         campaign = Campaign(
-            [self.subject], session.seed, budget, earlier, shards_share_a_folder=True
+            [self.subject],
+            session.seed,
+            budget,
+            earlier,
+            shards_share_a_folder=True,
+            learned=stored.learned,
         )
         run_campaign(campaign, runner.run, merge.add, session.drafts)
 
     def _report(self, session: Session, merge: Merge, ended: bool, problem: str = "") -> None:
         tally = merge.tallies.get(self.subject, Tally(self.subject))
         result = UnitResult(
-            tally, list(merge.candidates.values()), list(merge.fixed.values()), merge.targets
+            tally,
+            list(merge.candidates.values()),
+            list(merge.fixed.values()),
+            merge.targets,
+            merge.code,
         )
         outcome = Outcome(result, self.budget.shard[1], ended, printable(problem))
         if self.selected < self.siblings:

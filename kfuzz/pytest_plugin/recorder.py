@@ -25,7 +25,7 @@ from kfuzz.project import catalogue, config_file
 from kfuzz.project.current import current_project
 from kfuzz.project.worker import shrink_known
 from kfuzz.pytest_plugin import FAILURES_KEY
-from kfuzz.pytest_plugin.outcomes import Outcome, read_failures
+from kfuzz.pytest_plugin.outcomes import Earlier, Outcome, read_failures
 
 
 def read_options(
@@ -52,7 +52,9 @@ def read_earlier(config: pytest.Config) -> str:
     try:
         here = current_project()
         usual = here.accepted if here.file else config.rootpath / here.accepted.name
-        earlier = remembered(read_accepted(folder, usual), _corpus(config))
+        corpus = _corpus(config)
+        findings = remembered(read_accepted(folder, usual), corpus)
+        earlier = Earlier(list(findings), corpus.learned() if corpus else {})
     except Exception as error:
         raise pytest.UsageError(f"kfuzz: {explained(error)}") from None
     return encode_json(earlier).decode()

@@ -80,6 +80,7 @@ class Supervised(Target):
     # Any call may also take this many times the smallest case's timeout, to warm up or to compile.
     # It is a multiple so that a larger timeout never allows less.
     warm_up_factor = 0
+    keeps_state = True
 
     def __init__(self, timeout: Timeout, board: str | None = None) -> None:
         """Of all the targets that name one `board`, only one runs at a time on this machine."""

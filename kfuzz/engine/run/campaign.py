@@ -3,16 +3,16 @@
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
 from typing import TypeAlias
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import UNIT_CASES, Subject, Unit, UnitResult
+from kfuzz.core.results import UNIT_CASES, Learned, Subject, Unit, UnitResult
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.run.merge import Merge
 from kfuzz.engine.run.pool import THIS_PROCESS, Workers
@@ -62,6 +62,7 @@ class Campaign:
     # Whether all its shards go into one run folder, as pytest's items do. Only one of them then
     # needs to list the bins and to report on the remembered findings.
     shards_share_a_folder: bool = False
+    learned: Mapping[str, Learned] = field(default_factory=dict)  # by the key of a subject
 
 
 RunUnit: TypeAlias = Callable[[Unit, Path | None], UnitResult]
@@ -133,6 +134,7 @@ def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
                 grace=budget.grace,
                 is_first=index == 0 if campaign.shards_share_a_folder else is_first_here,
                 remembered=tuple(filter(subject.owns, campaign.remembered)),
+                learned=campaign.learned.get(subject.key),
             )
 
 

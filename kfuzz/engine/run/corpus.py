@@ -5,6 +5,7 @@ lock, and lose nothing.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import converted, json_files, located, read_document, write_json, writing
 from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.core.known_issue import KnownIssue, acceptance_of, accepted_issue
-from kfuzz.core.results import PastRun, Summary, bin_counts
+from kfuzz.core.results import Learned, PastRun, Summary, bin_counts
 from kfuzz.engine.finding_files import read_finding
 
 NIGHTS_SHOWN = 60
@@ -46,6 +47,14 @@ class Corpus:
     def findings(self) -> list[Finding]:
         return _findings_in(self.path / "findings")
 
+    def learned(self) -> dict[str, Learned]:
+        """By the key of a subject. A damaged file only costs the time to learn it again."""
+        learned = {}
+        for file in sorted(self.path.glob("learned/*.json")):
+            with suppress(UsageError):
+                learned[file.stem] = converted(read_document(file), Learned)
+        return learned
+
     def history(self) -> tuple[list[PastRun], list[str]]:
         """The runs, and a note for each that is damaged: a trend is no reason to stop."""
         nights, notes = [], []
@@ -71,6 +80,11 @@ class Corpus:
                 day = finding.first_seen or summary.started[:10]
                 kept = msgspec.structs.replace(finding, first_seen=day, known=[], reason="")
                 write_json(self.path / "findings" / f"{finding.id}.json", kept)
+        for tally in summary.tallies:
+            if tally.learned:
+                with writing(self.path):
+                    (self.path / "learned").mkdir(exist_ok=True)
+                write_json(self.path / "learned" / f"{tally.subject.key}.json", tally.learned)
         hit, bins = bin_counts(summary.tallies)
         night = PastRun(
             summary.started,

@@ -183,6 +183,7 @@ class RunFolder:
             history=self.history,
             unmerged={name: each.hits for name, each in sorted(self.merge.candidates.items())},
             tallies=tallies,
+            code=dict(sorted(self.merge.code.items())),
         )
         write_json(self.path / "run.json", summary)
         self.checkpointed = time.time()

@@ -1,9 +1,12 @@
 """Merges the results of units. The outcome does not depend on the order in which they come."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, UnitResult
+from kfuzz.core.tracing import CodeCoverage
 from kfuzz.engine.diagnose.joining import joined
 
 
@@ -14,6 +17,7 @@ class Merge:
         self.subjects: dict[str, Subject] = {}  # where that one came from
         self.fixed: dict[str, Finding] = {}
         self.targets: dict[str, Identity] = {}
+        self.code: dict[str, CodeCoverage] = {}
 
     def add(self, result: UnitResult) -> None:
         subject = result.tally.subject
@@ -22,10 +26,15 @@ class Merge:
         defect_hits = {each.id: each.hits for each in result.findings if each.is_vendors}
         self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
+        self.add_code(result.code)
         self.fixed |= {finding.id: finding for finding in result.fixed}
         for finding in result.findings:
             if self.add_finding(finding):
                 self.subjects[finding.id] = subject
+
+    def add_code(self, code: Mapping[str, CodeCoverage]) -> None:
+        for target, each in code.items():
+            self.code.setdefault(target, CodeCoverage()).add(each)
 
     def add_finding(self, finding: Finding) -> bool:
         """Returns whether it is now the one that stands for its id."""

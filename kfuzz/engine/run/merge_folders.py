@@ -117,6 +117,8 @@ def merge_folders(
     folder.span = first.started, max(summary.seconds for summary in parts.values())
     if len(seeds := sorted({summary.seed for summary in parts.values()})) > 1:
         folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")
+    for summary in sorted(parts.values(), key=lambda each: each.started):
+        folder.merge.add_code(summary.code)
     for path, summary in parts.items():
         folder.notes += [note for note in summary.notes if note not in folder.notes]
         for tally in summary.tallies:

@@ -16,6 +16,7 @@ from kfuzz.core.known_issue import KnownIssue, Source, acceptance_of
 from kfuzz.core.oracle import blind_share, worst_ulps
 from kfuzz.core.results import UNIT_CASES, Counts, Identity, Subject, Tally, Unit, UnitResult
 from kfuzz.core.target_names import plain_name
+from kfuzz.core.tracing import Tracer
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.known import known_issues
@@ -27,8 +28,9 @@ from kfuzz.engine.diagnose.same_fault import (
 )
 from kfuzz.engine.run.new_findings import FailedCase, NewFindings
 from kfuzz.engine.run.progress import saving_progress
-from kfuzz.engine.search.cases import SearchSpace, search
+from kfuzz.engine.search.cases import ChosenCase, SearchSpace, search
 from kfuzz.engine.search.census import Census
+from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
 from kfuzz.space.space import Space
 
 ROUND = 34  # cases between two looks at the coverage
@@ -53,16 +55,23 @@ class UnitRunner:
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
         self.census = Census(search_space, comparison.space)
         self._early_findings: dict[tuple[int, int], list[Finding]] = {}
+        self._explorer: Explorer | None = None
         self._replayed: dict[str, Replayed] = {}  # remembered findings, by id
 
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
+        target, code = self.comparison.target, {}
+        tracer = target.tracer()
         try:
             still_failing, fixed = self._replay_remembered(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
             with saving_progress(running.tally, drafts) as save_progress:
-                running.run(save_progress)
+                running.run(save_progress, tracer)
+            if tracer:
+                code[plain_name(target.name)] = tracer.coverage()
         finally:
+            if tracer:
+                tracer.close()
             self.comparison.between_units()
         tally = running.tally
         self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
@@ -71,7 +80,16 @@ class UnitRunner:
         found = {finding.id: finding for finding in still_failing if unit.is_first}
         found |= running.new.found
         findings = [*found.values(), *running.known.values()]
-        return UnitResult(tally, findings, fixed if unit.is_first else [], self.targets)
+        return UnitResult(tally, findings, fixed if unit.is_first else [], self.targets, code)
+
+    def explorer(self, unit: Unit, key: str) -> Explorer | None:
+        """It is kept from unit to unit, so that it need not learn again what it has learnt."""
+        has_valid = self.search_space.valid.space.breaks is None
+        is_stale = self._explorer is None or self._explorer.key != key
+        if has_valid and is_stale and (tracer := self.comparison.target.tracer()):
+            earlier = unit.learned.points if unit.learned else []
+            self._explorer = Explorer(self.search_space, tracer, key, earlier)
+        return self._explorer
 
     def _replay_remembered(
         self, remembered: Sequence[Finding]
@@ -120,7 +138,15 @@ class UnitRunner:
         is_timed = unit.seconds or unit.deadline
         for index in range(min(unit.index, EARLY_UNITS)):
             if (unit.seed, index) not in self._early_findings and not is_timed:
-                self.run(Unit(unit.subject, unit.seed, index, remembered=unit.remembered))
+                self.run(
+                    Unit(
+                        unit.subject,
+                        unit.seed,
+                        index,
+                        remembered=unit.remembered,
+                        learned=unit.learned,
+                    )
+                )
             yield from self._early_findings.get((unit.seed, index), ())
 
 
@@ -135,20 +161,33 @@ class _RunningUnit:
         self.tally = Tally(unit.subject, narrowed_by=runner.narrowed_by)
         if dtype := self.comparison.kernel.signature.knobs.get("dtype"):
             self.tally.by_dtype = dict.fromkeys(map(str, dtype.values), Counts())
+        self.key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
+        self.explorer = runner.explorer(unit, self.key)
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
         within = [each.text for each in runner.search_space.conditions]
         self.new = NewFindings(self.comparison, unit, self.deadline, within, still_failing, drafts)
 
-    def run(self, save_progress: Callable[[], None]) -> None:
+    def _cases(self) -> Iterator[ChosenCase]:
+        searched = search(self.runner.search_space, self.key, self.unit.index, self.hits)
+        if self.explorer is None:
+            yield from searched
+            return
+        # They take turns in tens, so that a short unit has both and neighbours stay together.
+        explored = self.explorer.cases(self.unit.index, self.deadline)
+        while True:
+            yield from islice(explored, CASES_A_UNIT // 10)
+            yield from islice(searched, (UNIT_CASES - CASES_A_UNIT) // 10)
+
+    def run(self, save_progress: Callable[[], None], tracer: Tracer | None) -> None:
         unit, search_space = self.unit, self.runner.search_space
-        key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         judged: list[Facts] = []
-        cases = islice(search(search_space, key, unit.index, self.hits), unit.cases)
-        for index, (case, space, source) in enumerate(cases):
+        for index, (case, space, source) in enumerate(islice(self._cases(), unit.cases)):
             breaks = space.breaks.name if space.breaks else None
             verdict = self._judge(case, breaks)
+            if tracer and verdict.has_returned:
+                tracer.count(case)
             if self.tally.by_dtype and not breaks:
                 self.tally.count_dtype(str(case.facts["dtype"]), _counted(verdict))
             if verdict.refused is not None:
@@ -179,6 +218,8 @@ class _RunningUnit:
                 judged.clear()
         self.hits.update(search_space.coverage.hits(judged))
         self.tally.hits = dict(self.hits)
+        if self.explorer:
+            self.tally.learned = self.explorer.learned()
         self.new.revise()
 
     def _record(

@@ -41,6 +41,11 @@ class CaseSource(StrEnum):
     ADJUSTED = "adjusted"  # the draw broke a limit, and the solver moved it inside
     RECOMBINED = "recombined"  # one draw's sizes and windows, with another's modes
     AIMED = "aimed"  # the solver moved a draw into a coverage bin
+    NEIGHBOUR = "neighbour"  # the case before it, with one thing changed
+    EXPLORED = "explored"  # the solver moved a case toward a path of the target's own code
+    CORPUS = "corpus"  # it reached new code in an earlier run
+    GIVEN = "given"  # a layer of the user's network, or one of the user's cases
+    NEAR_GIVEN = "near-given"  # one of those, made smaller and changed a little
     NEGATIVE = "negative"  # it breaks one rule on purpose
 
 
@@ -84,7 +89,7 @@ def search(
 ) -> Iterator[ChosenCase]:
     """Cases without end. The caller keeps `hits` up to date with the bins that they fell in."""
     kernel, rng = search_space.kernel, Random(f"{run_key} {unit}")
-    valid = _valid_points(search_space, _aims(search_space, run_key, unit, hits), rng)
+    valid = valid_points(search_space, _aims(search_space, run_key, unit, hits), rng)
     # The user's conditions may leave nothing but negative cases.
     has_valid = search_space.valid.space.breaks is None
     while True:
@@ -98,7 +103,7 @@ def search(
             yield ChosenCase(case, region.space, source)
 
 
-def _valid_points(
+def valid_points(
     search_space: SearchSpace, aims: Iterator[Region], rng: Random
 ) -> Iterator[tuple[Facts, CaseSource]]:
     valid, space = search_space.valid, search_space.valid.space

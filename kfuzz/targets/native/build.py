@@ -42,6 +42,8 @@ class BuildSettings:
     link: tuple[str, ...] = ()  # flags and libraries
     sanitize: tuple[str, ...] = ("address", "undefined")
     bare_metal: bool = False  # the sources bring their own port
+    # For the user's sources alone, in a build that reports on its own code.
+    tracing_flags: tuple[str, ...] = ()
 
     @property
     def sanitizer_flags(self) -> list[str]:
@@ -75,6 +77,7 @@ class BuildSettings:
 class Program(NamedTuple):
     path: Path
     digest: str  # of what went into it. It is the same wherever the project is checked out.
+    objects: tuple[Path, ...] = ()
 
 
 class _Object(NamedTuple):
@@ -151,11 +154,12 @@ def _sources(build_settings: BuildSettings) -> list[str]:
 
 def _command(build_settings: BuildSettings, source: str) -> list[str]:
     flags = ["-ffunction-sections", *build_settings.compile_flags, f"-I{RUNTIME}"]
+    last = build_settings.tracing_flags
     if source.endswith(CXX_SUFFIXES):
         c_only = re.compile(r"-std=(c|gnu)\d\w")
         flags = [flag for flag in flags if not c_only.fullmatch(flag)]
-        return [*build_settings.cxx, *flags, *build_settings.cxx_flags]
-    return [*build_settings.compiler, *flags]
+        return [*build_settings.cxx, *flags, *build_settings.cxx_flags, *last]
+    return [*build_settings.compiler, *flags, *last]
 
 
 def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
@@ -170,6 +174,10 @@ def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
         else:
             # Without the sanitizer only the guards can catch a write, so they are wide.
             defaults.append("-DKFUZZ_GUARD=4096")
+    if build_settings.tracing_flags:
+        names.append("trace")
+        # Its results are not judged, so it needs no wide guards and no poisoned stack.
+        defaults = ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_TRACE"]
     defines = [f"-D{define}" for define in build_settings.defines]
     # Of two definitions of a macro the last counts, so the user's follow ours.
     command = [*build_settings.compiler, *defaults, *defines, *build_settings.flags]
@@ -229,7 +237,7 @@ def _linked(
         [_portable(option, root) for option in options],
         sorted({toolchain.file_digest(file) for file in files}),
     )
-    return Program(path, digest)
+    return Program(path, digest, tuple(each.path for each in objects))
 
 
 def _link_flags(build_settings: BuildSettings, objects: list[_Object]) -> list[str]:

@@ -103,6 +103,12 @@ class Link:
         except ValueError:  # most real-time signals have no name
             return f"killed by signal {-code}"
 
+    def finish(self, seconds: float) -> None:
+        """Closes the command's input, and waits for it to end."""
+        assert self._process.stdin
+        self._process.stdin.close()
+        self.ending(seconds)
+
     def close(self) -> None:
         self._group.close()
         with self._process:

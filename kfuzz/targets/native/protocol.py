@@ -74,7 +74,7 @@ class Request:
         tensor with a view goes as its flat block of memory, and the values say where its elements
         lie.
         """
-        self.has_later_dtype = False
+        self.work, self.has_later_dtype = int(facts["work"]), False
         self.placements: dict[str, Placement] = {}
         self._parts: list[bytes | tuple[Placement, Array]] = []
         unsent = {n: "absent" for n in signature.inputs if n in unasked and n not in case.inputs}
@@ -109,9 +109,17 @@ class Request:
         if role == _INPUT:
             self._parts.append((place, array) if place else array.tobytes())
 
-    def body(self, poison: int, tight: bool, seconds: float, announce: bool = False) -> bytes:
+    def body(
+        self,
+        poison: int,
+        tight: bool,
+        seconds: float,
+        announce: bool = False,
+        comparisons: bool = False,
+    ) -> bytes:
+        flags = tight | announce << 1 | comparisons << 2
         milliseconds = min(max(int(1000 * seconds), 1), 2**31)
-        parts = [struct.pack("<4I", 1, poison, tight | announce << 1, milliseconds), self._head]
+        parts = [struct.pack("<4I", 1, poison, flags, milliseconds), self._head]
         for part in self._parts:
             if isinstance(part, bytes):
                 parts.append(part)

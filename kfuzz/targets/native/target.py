@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from kfuzz.targets.native import build, crashes, protocol, sanitizers
 from kfuzz.targets.native.build import BuildSettings, Program
 from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
+from kfuzz.targets.native.tracer import NativeTracer, TracingBuild
 from kfuzz.targets.supervised import Supervised, Timeout
 
 PROGRAM = "{program}"  # in a command, stands for what was built
@@ -33,6 +35,13 @@ START_SECONDS = 30.0
 STARTS = 20
 LAST_WORDS_SECONDS = 0.5
 ALARM_SLACK = 1.25  # the runner's own alarm should come first, since it leaves a stack
+
+
+class _Call(NamedTuple):
+    facts: Facts
+    expected: dict[str, Expected]
+    buffers: Buffers
+    request: Request
 
 
 class Native(Supervised):
@@ -49,12 +58,16 @@ class Native(Supervised):
         command: Sequence[str],
         timeout: Timeout,
         board: str | None = None,
+        feedback: bool = False,
     ) -> None:
         super().__init__(timeout, board)
         self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
         self._limits, self.buffers = limits, buffers
         self.root, self.build_settings, self.command = root, build_settings, command
+        self.feedback = feedback
         self._program: Program | None = None
+        self._tracing: TracingBuild | None = None
+        self._latest: tuple[Case, _Call] | None = None
 
     def limits(self, kernel: str) -> Limits:
         return self._limits
@@ -75,6 +88,32 @@ class Native(Supervised):
 
     def forget_program(self) -> None:
         self._program = None
+
+    def tracer(self) -> NativeTracer | None:
+        program = self.program()
+        if not (self.feedback and self.build_settings and program):
+            return None
+        if self._tracing is None or self._tracing.coverage.digest != program.digest:
+            self._tracing = TracingBuild(self.build_settings, program.digest, self.timeout)
+        return NativeTracer(self._tracing, lambda case: self.prepared(case).request)
+
+    def prepared(self, case: Case) -> "_Call":
+        """The latest is kept, as a tracer makes the same call. Repacking gives other buffers."""
+        if self._latest and self._latest[0] is case and self._latest[1].buffers is self.buffers:
+            return self._latest[1]
+        signature = self.kernel.signature
+        facts = facts_of(signature, case)
+        if signature.admits(facts):
+            expected = expectation(self.kernel, case, self).outputs
+            views = views_of(case, self._limits.options)
+        else:  # such a negative case has no meaning, and so its output has no elements
+            expected = {"y": Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))}
+            views = {}
+        shapes = {name: each.value for name, each in expected.items()}
+        unasked = inputs_of_other_extras(signature, self._limits.extras)
+        request = Request(signature, self.buffers, case, facts, shapes, unasked, views)
+        self._latest = case, _Call(facts, expected, self.buffers, request)
+        return self._latest[1]
 
     def launch(self) -> "_Runner":
         return _Runner(self)
@@ -97,13 +136,9 @@ class _Runner:
         self.link.close()
 
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
-        target, facts = self.target, facts_of(self.signature, case)
-        expected = self._expected(case, facts)
+        target = self.target
+        facts, expected, _, request = target.prepared(case)
         shapes = {name: each.value for name, each in expected.items()}
-        limits = target.limits(case.kernel)
-        unasked = inputs_of_other_extras(self.signature, limits.extras)
-        views = views_of(case, limits.options) if self.signature.admits(facts) else {}
-        request = Request(self.signature, target.buffers, case, facts, shapes, unasked, views)
         self.has_later_dtype = request.has_later_dtype
         if len(request.text) > self.most_text:
             raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
@@ -135,12 +170,6 @@ class _Runner:
                 raise
             second = receive(*tries[1])
         return poison.settle(first, second, run, lambda got: not compare(expected, got))
-
-    def _expected(self, case: Case, facts: Facts) -> dict[str, Expected]:
-        if self.signature.admits(facts):
-            return expectation(self.target.kernel, case, self.target).outputs
-        # Such a negative case has no meaning, and so its output has no elements.
-        return {"y": Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))}
 
     def _outputs(
         self, data: bytes, shapes: Tensors, placements: Mapping[str, Placement], fill: int

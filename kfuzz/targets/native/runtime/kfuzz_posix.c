@@ -31,6 +31,9 @@ static volatile int heap_poison = -1;
 
 static size_t read_some(void *data, size_t bytes) {
   size_t moved = fread(data, 1, bytes, requests);
+#ifdef KFUZZ_TRACE
+  if (!moved) exit(0); /* which writes the counts for gcov */
+#endif
   /* The runner may be serving from within an adapter that is stuck, and must not return to it. */
   if (!moved) _exit(0);
   return moved;

@@ -2,6 +2,9 @@
 #include "kfuzz_runner.h"
 
 #include "kfuzz_core.h"
+#ifdef KFUZZ_TRACE
+#include "kfuzz_trace.h"
+#endif
 
 #ifndef KFUZZ_TEXT
 #define KFUZZ_TEXT 4096 /* bytes for one case's names and values */
@@ -10,7 +13,7 @@
 #define MOST_PADDING (1ul << 20) /* bytes of alignment, or of over-read */
 
 enum { ASK_HELLO, ASK_CALL };
-enum { TIGHT = 1, ANNOUNCE = 2 };
+enum { TIGHT = 1, ANNOUNCE = 2, COMPARISONS = 4 };
 enum { CRASHED = KFUZZ_NO_ROOM + 1, TIMED_OUT, DAMAGED, STARTED, HELLO };
 
 static const kfuzz_port *port;
@@ -90,9 +93,26 @@ static void reply(int outcome, const char *subject, const char *message) {
   close_reply();
 }
 
-static void reply_with_outputs(void) {
+#ifdef KFUZZ_TRACE
+/* The tracing build is not judged, so its trace takes the place of the outputs. */
+static void reply_with_results(void) {
+  kfuzz_trace trace = kfuzz_trace_end();
+  size_t edges = trace.edge_count * sizeof *trace.new_edges;
+  size_t comparisons = trace.comparison_count * sizeof *trace.comparisons;
+  open_reply(call.outcome, "", "", 4 + edges + comparisons);
+  put_word(trace.edge_count);
+  put(trace.new_edges, edges);
+  put(trace.comparisons, comparisons);
+  close_reply();
+}
+#else
+static void reply_with_results(void) {
   const kfuzz_buffer *buffer;
   size_t bytes = 0;
+  if (call.outcome != KFUZZ_OK) {
+    reply(call.outcome, call.subject, call.message);
+    return;
+  }
   for (buffer = call.buffers; buffer; buffer = buffer->next)
     if (buffer->spec.role == KFUZZ_OUTPUT) bytes += buffer->spec.shape.bytes;
   open_reply(KFUZZ_OK, "", "", bytes);
@@ -100,6 +120,7 @@ static void reply_with_outputs(void) {
     if (buffer->spec.role == KFUZZ_OUTPUT) put(buffer->data, buffer->spec.shape.bytes);
   close_reply();
 }
+#endif
 
 static void last_words(int outcome, const char *cause, const uintptr_t *addresses, size_t count) {
   int blamed = call.outcome == KFUZZ_OVERRUN;
@@ -213,10 +234,12 @@ static void answer_call(void) {
     if (head[FLAGS] & ANNOUNCE) reply(STARTED, "", "");
     call.stuck = stuck;
     watch(head[TIMEOUT]);
+#ifdef KFUZZ_TRACE
+    kfuzz_trace_begin(head[FLAGS] & COMPARISONS);
+#endif
     kfuzz_invoke(&call);
     watch(0);
-    if (call.outcome == KFUZZ_OK) reply_with_outputs();
-    else reply(call.outcome, call.subject, call.message);
+    reply_with_results();
   }
   kfuzz_end(&call);
 }

@@ -1,0 +1,157 @@
+"""What the traced calls have shown of a target's comparisons, as conditions on a case's facts."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from kfuzz.core.case import Array, Facts
+from kfuzz.core.tracing import BOTH_WAYS, EQUAL, GREATER, LESS, Compared, Site
+from kfuzz.engine.search.operands import Operands
+from kfuzz.space.space import Space
+
+ANY_OUTCOME = LESS | EQUAL | GREATER
+OPERATORS = {
+    LESS: "<",
+    EQUAL: "==",
+    GREATER: ">",
+    LESS | EQUAL: "<=",
+    EQUAL | GREATER: ">=",
+    LESS | GREATER: "!=",
+}
+CALLS_STUDIED = 32  # of those that made a comparison, to work out its operands
+TILES = (2, 4, 8, 16, 32, 64)
+MOST_STEPS = 8  # comparisons on the way to another that a case is held to
+# Until a comparison has been reached this often, most that came before it do so only by chance.
+# Of those, only the ones that seldom go that way are taken to lead to it.
+ENOUGH_CALLS, SELDOM = 5, 0.6
+
+Way = tuple[Site, int]  # a comparison, and the block with which the code went on
+
+
+class Call(NamedTuple):
+    facts: Facts
+    row: Array  # of `Operands`
+    comparisons: dict[Site, Compared]
+    ways: frozenset[Way]
+
+
+@dataclass
+class SiteRecord:
+    calls: list[Call] = field(default_factory=list)
+    outcomes: int = 0
+    leads_to: dict[int, int] = field(default_factory=dict)  # the outcomes for each next block
+    always_after: frozenset[Way] = frozenset()  # the ways that all of its calls went
+    guesses: tuple[int, list[str], list[str]] | None = None  # after how many calls, and each side's
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the code may have a way from here that no call has gone."""
+        return len(self.leads_to) < 2 and self.outcomes < ANY_OUTCOME
+
+
+class CodeMap:
+    def __init__(self, space: Space) -> None:
+        self.operands = Operands(space)
+        self.sites: dict[Site, SiteRecord] = {}
+        self.way_counts: Counter[Way] = Counter()
+
+    def add(self, facts: Facts, comparisons: dict[Site, Compared]) -> Call:
+        ways = frozenset(_ways(comparisons))
+        call = Call(facts, self.operands.row(facts), comparisons, ways)
+        self.way_counts.update(ways)
+        for site, compared in comparisons.items():
+            record = self.sites.get(site)
+            if record is None:
+                record = self.sites[site] = SiteRecord(always_after=ways)
+            elif not record.always_after <= ways:
+                record.always_after &= ways
+            record.calls.append(call)
+            record.outcomes |= compared.outcomes
+            block = _next_block(site, compared)
+            record.leads_to[block] = record.leads_to.get(block, 0) | compared.outcomes
+        return call
+
+    def condition(self, site: Site, outcomes: int, rng: Random) -> str | None:
+        """One under which the comparison may have one of these outcomes."""
+        lefts, rights = self._guesses(site)
+        if not (lefts and rights and outcomes in OPERATORS):
+            return None
+        # The earlier guesses are the plainer ones.
+        left, right = (min(rng.choices(each, k=2), key=each.index) for each in (lefts, rights))
+        return f"{left} {OPERATORS[outcomes]} {right}"
+
+    def way_to(self, site: Site, call: Call, rng: Random) -> list[str]:
+        """Conditions that seem to lead to the comparison, the nearest to it first."""
+        record, conditions = self.sites[site], []
+        for earlier in self.before(site, call):
+            way = earlier, _next_block(earlier, call.comparisons[earlier])
+            share = self.way_counts[way] / len(self.sites[earlier].calls)
+            most_share = 1 if len(record.calls) >= ENOUGH_CALLS else SELDOM
+            if way in record.always_after and share < most_share:
+                conditions += self.same_way(earlier, call, rng)
+            if len(conditions) == MOST_STEPS:
+                break
+        return conditions
+
+    def same_way(self, site: Site, call: Call, rng: Random) -> list[str]:
+        """The condition, if one is known, for going on from the comparison as this call did."""
+        outcomes = self.sites[site].leads_to[_next_block(site, call.comparisons[site])]
+        condition = self.condition(site, outcomes, rng)
+        return [condition] if condition else []
+
+    def before(self, site: Site, call: Call) -> list[Site]:
+        """The comparisons that the call made before this one, the latest first."""
+        sites = list(call.comparisons)
+        return sites[: sites.index(site)][::-1]
+
+    def _guesses(self, site: Site) -> tuple[list[str], list[str]]:
+        record = self.sites[site]
+        count = len(record.calls)
+        # Once many calls agree, only as many again could change much.
+        if record.guesses is None or count > record.guesses[0] * (1 + (count > CALLS_STUDIED)):
+            half = CALLS_STUDIED // 2
+            calls = record.calls[:half] + record.calls[half:][-half:]
+            record.guesses = count, *self._sides(site, calls)
+        return record.guesses[1:]
+
+    def _sides(self, site: Site, calls: list[Call]) -> tuple[list[str], list[str]]:
+        rows = np.array([call.row for call in calls])
+        pairs = [call.comparisons[site] for call in calls]
+        a, b = np.array([each.a for each in pairs]), np.array([each.b for each in pairs])
+        if pairs[0].is_constant:
+            # No code compares a remainder with a number that it cannot reach.
+            guesses = self.operands.guesses(rows, b)
+            if a[0] == 0 and b.min() > 0:  # it may be a remainder that has never wrapped
+                moduli = [each for each in TILES if each > b.max()]
+                names = [each for each in guesses if each.isidentifier()][:3]
+                guesses += [f"{name} % {modulus}" for name in names for modulus in moduli]
+            return [str(a[0])], [each for each in guesses if _can_reach(each, int(a[0]))]
+        lefts, rights = (self.operands.guesses(rows, each) for each in (a, b))
+        # A variable that never changes, such as a tile's size, is as good as a constant.
+        if not lefts and a.min() == a.max():
+            lefts = [str(a[0])]
+        elif not rights and b.min() == b.max():
+            rights = [str(b[0])]
+        if lefts and rights:
+            return lefts, rights
+        return self.operands.guesses(rows, a - b), ["0"]
+
+
+def _can_reach(guess: str, number: int) -> bool:
+    modulus = guess.partition(" % ")[2]
+    return not modulus.isdigit() or number < int(modulus)
+
+
+def _ways(comparisons: dict[Site, Compared]) -> Iterator[Way]:
+    for site, compared in comparisons.items():
+        if not compared.outcomes & BOTH_WAYS:
+            yield site, _next_block(site, compared)
+
+
+def _next_block(site: Site, compared: Compared) -> int:
+    """A case of a switch has none of its own, and goes one way if it is equal."""
+    return int(bool(compared.outcomes & EQUAL)) if site[1] else compared.next_block

@@ -1,0 +1,234 @@
+"""Chooses cases by what a target's own code does, to reach the paths that it has for special ones.
+
+Its cases form one sequence, which follows from the seed, the build and the corpus alone. Each unit
+takes its own stretch, and a worker that lacks the earlier ones traces them again for itself. So the
+search learns, and yet no result depends on who ran what.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from random import Random
+from typing import NamedTuple
+
+from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.results import Learned
+from kfuzz.core.tracing import EQUAL, GREATER, LESS, Site, Tracer
+from kfuzz.engine.search.cases import CaseSource, ChosenCase, SearchSpace, valid_points
+from kfuzz.engine.search.code_map import Call, CodeMap
+from kfuzz.space.knobs import Role
+
+CASES_A_UNIT = 60  # while it is still learning
+MOST_CASES = 30 * CASES_A_UNIT
+FIRST_DRAWS = 20  # before any comparison is aimed at
+IDLE_DRAWS = 20  # with nothing left to aim at, after which it has learnt what it can
+DRAW_EVERY = 8  # cases, since a draw shows what no comparison of integers does
+FEW_CALLS = 24  # that have made a comparison
+MOST_TRIES = 40  # at one comparison
+# For one whose operands are no known function of the facts, such as a clamp's.
+MOST_BLIND_TRIES = 8
+NEAR_SITES = 6
+SOLVER_TRIES = 2
+VARIED_A_UNIT = 20  # once it has learnt: cases that vary within the paths that it found
+MOST_KEPT = 300
+OUTCOMES = (EQUAL, LESS, GREATER)
+
+
+class _Step(NamedTuple):
+    facts: Facts
+    seed: int
+    source: CaseSource
+
+
+class Explorer:
+    def __init__(
+        self, search_space: SearchSpace, tracer: Tracer, key: str, earlier: Sequence[Facts]
+    ) -> None:
+        """`earlier` are the knobs of the cases that reached new code in an earlier run."""
+        self.search_space, self.tracer, self.key = search_space, tracer, key
+        self.space, self.rng = search_space.valid.space, Random(f"{key} explorer")
+        self.map = CodeMap(self.space)
+        self.steps: list[_Step] = []
+        self.kept: list[Facts] = []  # the cases that took a new edge
+        self.untried = list(earlier)
+        self._edges: set[int] = set()
+        self._tries: Counter[Site] = Counter()
+        self._impossible: set[str] = set()
+        self._reached: list[tuple[Site, Call]] = []  # where an aimed case went a new way
+        self._draws = valid_points(search_space, iter(()), Random(f"{key} explorer's draws"))
+        self._learning = self._learn()
+        self._paths: list[tuple[list[str], Facts]] | None = None
+
+    def cases(self, unit: int, deadline: float) -> Iterator[ChosenCase]:
+        """Those that fall to this unit."""
+        for position in range(unit * CASES_A_UNIT, (unit + 1) * CASES_A_UNIT):
+            case = None
+            while len(self.steps) <= position and (case := next(self._learning, None)):
+                if time.time() > deadline:
+                    return
+            if position >= len(self.steps):
+                yield from self._varied(unit)
+                return
+            facts, seed, source = self.steps[position]
+            if case := case or self.search_space.case_at(facts, seed):
+                yield ChosenCase(case, self.space, source)
+
+    def learned(self) -> Learned:
+        knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
+        points = [
+            {knob.name: facts[knob.name] for knob in knobs if facts[knob.name] != knob.default}
+            for facts in self.kept
+        ]
+        return Learned(len(self.steps), [*points, *self.untried][:MOST_KEPT])
+
+    def _learn(self) -> Iterator[CaseWithFacts]:
+        for facts, source, site in self._points():
+            seed = self.rng.getrandbits(32)
+            if not (case := self.search_space.case_at(facts, seed)):
+                continue
+            self._trace(case, site)
+            self.steps.append(_Step(facts, seed, source))
+            if len(self.steps) % CASES_A_UNIT == 0:
+                self.tracer.close()  # so that what a call leaves behind is the same for any worker
+            yield case
+            if len(self.steps) == MOST_CASES:
+                break
+        self.tracer.close()
+
+    def _trace(self, case: CaseWithFacts, aim: Site | None) -> None:
+        trace = self.tracer.trace(case)
+        if trace is None:
+            if aim:  # that way seems to crash, and the judged call will show it
+                self._tries[aim] += MOST_BLIND_TRIES
+            return
+        was_open = aim is not None and self.map.sites[aim].is_open
+        call = self.map.add(case.facts, trace.comparisons)
+        if not self._edges.issuperset(trace.edges):
+            self._edges.update(trace.edges)
+            self.kept.append(case.facts)
+        if aim and was_open and aim in call.comparisons and not self.map.sites[aim].is_open:
+            self._reached.append((aim, call))
+
+    def _points(self) -> Iterator[tuple[Facts, CaseSource, Site | None]]:
+        """Each with the comparison at which it is aimed."""
+        for point in list(self.untried):
+            if facts := self._admitted(point):
+                self.untried.remove(point)
+                yield facts, CaseSource.CORPUS, None
+        idle = 0
+        for number in count():
+            known = len(self._edges)
+            may_aim = number >= FIRST_DRAWS and (number % DRAW_EVERY or idle)
+            if may_aim and (aimed := self._aimed()):
+                idle = 0
+                yield aimed[0], CaseSource.EXPLORED, aimed[1]
+                continue
+            yield *next(self._draws), None
+            idle = idle + 1 if may_aim and len(self._edges) == known else 0
+            if idle == IDLE_DRAWS:
+                return
+
+    def _admitted(self, point: Facts) -> Facts | None:
+        """A stored point may be of another release, or lie outside this run's conditions."""
+        knobs = self.space.knobs
+        for name, value in point.items():
+            if name not in knobs or type(value) is not type(knobs[name].default):
+                return None
+            if value not in self.space.allowed[name]:
+                return None
+        facts = self.space.facts(point)
+        return facts if self.space.admits(facts) else None
+
+    def _aimed(self) -> tuple[Facts, Site] | None:
+        """A point for the open comparison that has had the fewest tries, and is then the newest."""
+        sites = [site for site, record in reversed(self.map.sites.items()) if record.is_open]
+        while sites := [site for site in sites if self._tries[site] < MOST_TRIES]:
+            site = min(sites, key=self._tries.__getitem__)
+            self._tries[site] += 1
+            calls = self.map.sites[site].calls
+            call = self.rng.choice(calls[-8:])
+            goal = self._goal(site, call)
+            facts = self._meeting(goal, site, call) if goal else None
+            if facts is None and len(calls) < FEW_CALLS:
+                # The guess may be wrong, and another case that gets there will tell.
+                facts = self._solved(self.map.way_to(site, call, self.rng), self._mixed(call.facts))
+            if facts:
+                return facts, site
+        return None
+
+    def _goal(self, site: Site, call: Call) -> str | None:
+        """A condition under which the comparison may come out in a new way."""
+        seen = self.map.sites[site].outcomes
+        unseen = [each for each in OUTCOMES if not seen & each]
+        if site[1]:  # a case of a switch
+            unseen = unseen[:1]
+        condition = self.map.condition(site, unseen[self._tries[site] // 2 % len(unseen)], self.rng)
+        is_flag = call.comparisons[site].a == 0 and call.comparisons[site].b in (0, 1)
+        if is_flag and (condition is None or self._tries[site] % 3 == 0):
+            self._tries[site] += condition is None
+            condition = self._turning_earlier(site, call) or condition
+        if condition is None:
+            self._tries[site] += MOST_TRIES // MOST_BLIND_TRIES
+        return condition
+
+    def _turning_earlier(self, site: Site, call: Call) -> str | None:
+        """A flag may hold what an earlier comparison gave, so this aims at one of those."""
+        near = self.map.before(site, call)[:NEAR_SITES]
+        self.rng.shuffle(near)
+        for earlier in near:
+            others = [each for each in OUTCOMES if not call.comparisons[earlier].outcomes & each]
+            if others and (
+                turned := self.map.condition(earlier, self.rng.choice(others), self.rng)
+            ):
+                return turned
+        return None
+
+    def _meeting(self, goal: str, site: Site, call: Call) -> Facts | None:
+        """A point that goes the call's way to the comparison, and meets the goal there."""
+        if goal in self._impossible:
+            return None
+        way = self.map.way_to(site, call, self.rng)
+        # A start that is partly a new draw shows which of several guesses is right.
+        start = self._mixed(call.facts) if self._tries[site] > 1 else call.facts
+        if facts := self._solved([goal, *way], start):
+            return facts
+        if facts := self._solved([goal, *way[: self.rng.randrange(len(way) + 1)]], call.facts):
+            return facts
+        if not self._solved([goal], self.search_space.valid.example):
+            self._impossible.add(goal)
+        return None
+
+    def _mixed(self, facts: Facts) -> Facts:
+        (drawn, _), share = next(self._draws), self.rng.choice((0.2, 0.5, 0.8))
+        return facts | {name: drawn[name] for name in self.space.knobs if self.rng.random() < share}
+
+    def _solved(
+        self, conditions: Sequence[str], start: Facts, rng: Random | None = None
+    ) -> Facts | None:
+        space, strategy = self.space.narrowed(*conditions), self.search_space.kernel.strategy
+        return strategy.sample(space, rng or self.rng, SOLVER_TRIES, [start] * SOLVER_TRIES)
+
+    def _varied(self, unit: int) -> Iterator[ChosenCase]:
+        """Reaching a path once does not test it, so these are new draws that are moved into one."""
+        if self._paths is None:
+            self._paths = self._deepest_paths()
+        rng = Random(f"{self.key} varied {unit}")
+        draws = valid_points(self.search_space, iter(()), rng)
+        for _ in range(min(VARIED_A_UNIT, 2 * len(self._paths))):
+            conditions, example = rng.choice(self._paths)
+            facts = self._solved(conditions, next(draws)[0], rng) or example
+            if case := self.search_space.case_at(facts, rng.getrandbits(32)):
+                yield ChosenCase(case, self.space, CaseSource.EXPLORED)
+
+    def _deepest_paths(self) -> list[tuple[list[str], Facts]]:
+        """The conditions of each path that had to be aimed at, unless it only leads to another."""
+        paths = []
+        for site, call in self._reached:
+            conditions = self.map.same_way(site, call, self.rng)
+            paths.append((conditions + self.map.way_to(site, call, self.rng), call.facts))
+        return [
+            (conditions, facts)
+            for conditions, facts in paths
+            if conditions and not any(set(conditions) < set(other) for other, _ in paths)
+        ]

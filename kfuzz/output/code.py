@@ -1,0 +1,114 @@
+"""Which of a target's own code ran: in a sentence, as a list of what did not, and for lcov."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from kfuzz.core.printable import printable
+from kfuzz.core.results import Summary
+from kfuzz.core.tracing import CodeCoverage, SourceCoverage
+
+
+class Missed(NamedTuple):
+    """What never ran in one file."""
+
+    file: str
+    lines_run: int
+    lines: int
+    functions: list[str]
+    # The next two leave out what lies within those functions.
+    line_ranges: list[str]
+    branch_lines: list[str]  # lines that ran, but never went one of their ways
+
+
+def merged(summaries: Sequence[Summary]) -> tuple[dict[str, CodeCoverage], list[str]]:
+    """By target, and a note for each whose code changed between the runs."""
+    code: dict[str, CodeCoverage] = {}
+    changed = set()
+    for summary in sorted(summaries, key=lambda each: each.started):
+        for target, each in summary.code.items():
+            if code.setdefault(target, CodeCoverage(each.digest)).digest != each.digest:
+                changed.add(target)
+            code[target].add(each)
+    note = "The code of {} changed between the runs, so only its last version's lines count."
+    return code, [note.format(target) for target in sorted(changed)]
+
+
+def sentences(code: Mapping[str, CodeCoverage]) -> Iterator[str]:
+    for target, each in code.items():
+        run, total = each.line_counts
+        if each.problem:
+            yield f"Lines run in {target}: not measured, as {each.problem.rstrip('.')}."
+        elif total:
+            yield f"Lines run in {target}: {run:,} of {total:,} ({100 * run // total}%)."
+
+
+def missed(code: CodeCoverage) -> list[Missed]:
+    every = (_missed(name, source) for name, source in sorted(code.files.items()))
+    return [each for each in every if each.functions or each.line_ranges or each.branch_lines]
+
+
+def _missed(name: str, source: SourceCoverage) -> Missed:
+    starts: dict[int, bool] = {}
+    for line, has_run in source.functions.values():
+        starts[line] = has_run or starts.get(line, False)
+    in_called, is_called = [], True
+    for line in sorted(source.lines.keys() | starts.keys()):
+        is_called = starts.get(line, is_called)
+        if is_called and line in source.lines:
+            in_called.append(line)
+    ranges = []
+    for has_run, group in groupby(in_called, source.lines.__getitem__):
+        first, *rest = group
+        if not has_run:
+            ranges.append(f"{first}-{rest[-1]}" if rest else str(first))
+    functions = sorted((line, each) for each, (line, ran) in source.functions.items() if not ran)
+    return Missed(
+        name,
+        sum(source.lines.values()),
+        len(source.lines),
+        [f"{each} (line {line})" for line, each in functions],
+        ranges,
+        [str(n) for n in in_called if source.lines[n] and not all(source.branches.get(n, ()))],
+    )
+
+
+def as_text(code: Mapping[str, CodeCoverage]) -> str:
+    lines = []
+    for target, each in code.items():
+        lines += ["", *sentences({target: each})]
+        for file in missed(each):
+            lines.append(f"  {file.file}: {file.lines_run:,} of {file.lines:,}")
+            parts = {
+                "Functions that never ran": file.functions,
+                "Other lines that never ran": file.line_ranges,
+                "Lines with a branch that was never taken": file.branch_lines,
+            }
+            lines += [f"    {title}: {', '.join(items)}" for title, items in parts.items() if items]
+    return printable("".join(f"{line}\n" for line in lines))
+
+
+def as_lcov(code: Mapping[str, CodeCoverage]) -> str:
+    """A count is 1 for whatever ran. How often it did says little of a fuzzer's cases."""
+    lines = []
+    for target, each in code.items():
+        for name, source in sorted(each.files.items()):
+            lines += [f"TN:{target.replace('-', '_')}", f"SF:{name}", *_records(source)]
+    return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
+
+
+def _records(source: SourceCoverage) -> Iterator[str]:
+    functions = sorted(source.functions.items(), key=lambda pair: pair[1])
+    yield from (f"FN:{line},{name}" for name, (line, _) in functions)
+    yield from (f"FNDA:{int(has_run)},{name}" for name, (_, has_run) in functions)
+    yield f"FNF:{len(functions)}"
+    yield f"FNH:{sum(has_run for _, (_, has_run) in functions)}"
+    for line, ways in sorted(source.branches.items()):
+        for number, is_taken in enumerate(ways):
+            yield f"BRDA:{line},0,{number},{int(is_taken) if source.lines.get(line) else '-'}"
+    yield f"BRF:{sum(map(len, source.branches.values()))}"
+    yield f"BRH:{sum(map(sum, source.branches.values()))}"
+    yield from (f"DA:{line},{int(has_run)}" for line, has_run in sorted(source.lines.items()))
+    yield f"LF:{len(source.lines)}"
+    yield f"LH:{sum(source.lines.values())}"
+    yield "end_of_record"

@@ -1,0 +1,151 @@
+"""A second build of a C target, which reports its edges, its comparisons and its lines.
+
+Instrumenting the first build would change the very code that is judged.
+"""
+
+import struct
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from kfuzz.core.case import Case
+from kfuzz.core.errors import Refusal, UsageError
+from kfuzz.core.tracing import CallTrace, CodeCoverage, Compared
+from kfuzz.targets import poison
+from kfuzz.targets.native import build, gcov, toolchain
+from kfuzz.targets.native.build import BuildSettings, Program
+from kfuzz.targets.native.link import Ended, Link
+from kfuzz.targets.native.protocol import Damaged, Outcome, Request
+from kfuzz.targets.supervised import CONFIRM_FACTOR, Timeout
+
+MOST_WORK = 2**23  # of a case that is traced
+SLOWDOWN = 2  # beside a build with sanitizers, at the most
+MOST_HANGS = 3
+EXIT_SECONDS = 30.0
+_COMPARISON = struct.Struct("<3I2H2q")
+_RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
+
+
+class TracingBuild:
+    """The program, and the lines that its processes have run so far."""
+
+    def __init__(self, settings: BuildSettings, digest: str, timeout: Timeout) -> None:
+        self.root, self.timeout = settings.root, timeout
+        self.coverage = CodeCoverage(digest)
+        self.program: Program | None = None
+        self._gcov: list[str] = []
+        self._counted_edges: set[int] = set()
+        try:
+            self.program = _built(settings)
+            self._gcov = gcov.command_for(settings)
+        except UsageError as error:
+            self.coverage.problem = " ".join(str(error).split())[:400]
+
+    def has_news(self, edges: set[int]) -> bool:
+        """gcov takes a while, and without a new edge it would show no new line."""
+        return bool(self._gcov) and not edges <= self._counted_edges
+
+    def add_counts(self, folder: Path, edges: set[int]) -> None:
+        assert self.program
+        try:
+            files = gcov.read(self._gcov, self.program.objects, folder, self.root)
+        except UsageError as error:
+            self.coverage.problem, self._gcov = str(error), []
+        else:
+            self.coverage.add(CodeCoverage(self.coverage.digest, files))
+            self._counted_edges |= edges
+
+
+def _built(settings: BuildSettings) -> Program:
+    """Without optimisation each comparison of the source is one in the program.
+
+    But some code builds only with it, such as a C99 `inline` function with no outside definition.
+    """
+    is_clang = "clang" in toolchain.version(settings.compiler, settings.root).lower()
+    hooks = "trace-pc,trace-cmp,no-prune" if is_clang else "trace-pc,trace-cmp"
+    flags = ("-w", "-fno-lto", "-fno-sanitize=all", "--coverage", f"-fsanitize-coverage={hooks}")
+    plain = replace(settings, sanitize=(), link=(*settings.link, "--coverage"))
+    try:
+        return build.program(replace(plain, tracing_flags=("-O0", *flags)))
+    except UsageError:
+        return build.program(replace(plain, tracing_flags=("-O1", *flags)))
+
+
+class NativeTracer:
+    def __init__(self, built: TracingBuild, request_of: Callable[[Case], Request]) -> None:
+        self.built, self.request_of = built, request_of
+        self._link: Link | None = None
+        self._cleanup = ExitStack()
+        self._counts = Path()
+        self._edges: set[int] = set()  # that the process has taken
+        self._awaited: float | None = None  # the seconds for a reply that has not been read
+        self._calls = self._hangs = 0
+
+    def trace(self, case: Case) -> CallTrace | None:
+        self._send(case, tight=False, comparisons=True)
+        return self._receive()
+
+    def count(self, case: Case) -> None:
+        """The reply is read only later, so the call runs beside the next case's."""
+        self._receive()
+        self._calls += 1
+        self._send(case, tight=self._calls % 2 == 0, comparisons=False)
+
+    def coverage(self) -> CodeCoverage:
+        self._receive()
+        if self._link and self.built.has_news(self._edges):
+            self._link.finish(EXIT_SECONDS)
+            self.built.add_counts(self._counts, self._edges)
+        self.close()
+        return self.built.coverage
+
+    def close(self) -> None:
+        self._link, self._awaited, self._edges = None, None, set()
+        self._cleanup.close()
+
+    def _send(self, case: Case, tight: bool, comparisons: bool) -> None:
+        if not self.built.program or self._hangs >= MOST_HANGS:
+            return
+        try:
+            request = self.request_of(case)
+        except Refusal:
+            return
+        if request.work <= MOST_WORK:
+            self._awaited = SLOWDOWN * CONFIRM_FACTOR * self.built.timeout.timeout(request.work)
+            body = request.body(poison.FIRST, tight, self._awaited, comparisons=comparisons)
+            self._started(self.built.program).send(body)
+
+    def _started(self, program: Program) -> Link:
+        if self._link is None:
+            self._counts = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+            env = {"GCOV_PREFIX": str(self._counts), "GCOV_PREFIX_STRIP": "99"}
+            self._link = Link([str(program.path)], self.built.root, env)
+            self._cleanup.callback(self._link.close)
+        return self._link
+
+    def _receive(self) -> CallTrace | None:
+        seconds, self._awaited = self._awaited, None
+        if seconds is None or self._link is None:
+            return None
+        try:
+            outcome, _, _, data = self._link.receive(2 * seconds)
+        except TimeoutError:
+            outcome = Outcome.TIMED_OUT
+        except (Ended, Damaged):
+            outcome = Outcome.CRASHED
+        if outcome not in _RETURNED:
+            self._hangs += outcome == Outcome.TIMED_OUT
+            self.close()
+            return None
+        trace = _decoded(data)
+        self._edges.update(trace.edges)
+        return trace
+
+
+def _decoded(data: bytes) -> CallTrace:
+    (count,) = struct.unpack_from("<I", data)
+    edges = struct.unpack_from(f"<{count}I", data, 4)
+    records = _COMPARISON.iter_unpack(data[4 + 4 * count :])
+    return CallTrace(list(edges), {(site, case): Compared(*rest) for site, case, *rest in records})
