@@ -52,10 +52,19 @@ def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
     tensors = _in_8_bits(facts, bias) if facts.get("bias_format") == "int8" else {}
     if tensors:
         bias = tensors["bias"] << tensors["bias_shift"]
+    is_full = _fill_accumulator(facts, rng, low, high)
+    if is_full.any():
+        sizes = integers(rng, low.shape, 2**30, 7 * 2**28) * choose(rng, low.shape, (1, -1))
+        bias = np.where(is_full, sizes, bias)
     low, high = low + bias, high + bias
     if facts.get("per_tensor"):
         low, high = low.min(keepdims=True), high.max(keepdims=True)
     multiplier, shift = _scales(facts, rng, low, high)
+    if is_full.any() and rng.random() < 0.6:
+        is_full = np.ones(1, bool) if facts.get("per_tensor") else is_full
+        # A scale near 1 keeps such a sum past 30 bits, until the clamp.
+        near_one = integers(rng, shift.shape, HIGHEST - 2**26, HIGHEST)
+        multiplier, shift = np.where(is_full, near_one, multiplier), np.where(is_full, 0, shift)
     if kind == "shift":
         multiplier, shift = np.full_like(multiplier, LOWEST), shift.clip(-29, 1)
     # Float scales are judged to the bit only as powers of two, so those come more often.
@@ -77,6 +86,20 @@ def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
     if divisor := facts.get("scale_divisor", facts.get("other_scale_divisor")):
         multiplier = _from_scales(multiplier, divisor)
     return {"bias": bias, "multiplier": multiplier, "shift": shift}
+
+
+def _fill_accumulator(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
+    """Which channels get a bias that takes their sums past 30 bits. Some of the cases have one."""
+    is_plain = facts.get("scale_kind", "multiplier") == "multiplier" and most_sum(facts) == 2**29
+    has_bias = facts.get("has_bias") and facts.get("bias_format") != "int8"
+    # The products, and a zero point that a kernel folds into the bias, must still fit beside it.
+    is_narrow = DTYPES[facts.get("dtype", "int8")].bits == 8
+    has_room = has_bias and is_narrow and max(-low.min(), high.max()) < 2**24
+    is_full = np.zeros(low.shape, bool)
+    if is_plain and has_room and facts["data"] in ("extremes", "specials") and rng.random() < 0.5:
+        is_full = rng.random(low.shape) < 0.3
+        is_full[rng.integers(len(low))] = True
+    return is_full
 
 
 def _calibrated(rng: Rng, sums: Array) -> tuple[Array, Array]:

@@ -29,6 +29,7 @@ _COMMON_STRIDES = (1, 1, 1, 2, 2, None)  # None: that of the kernel, as in pooli
 _COMMON_PADDINGS = ("none", "none", "centred", "centred", "trailing")
 # Each draw takes time, so these two are drawn as a pair.
 _COMMON_SLIDES = list(product(_COMMON_STRIDES, _COMMON_PADDINGS))
+_TUNED = list(product((1, 3, 3, 3, 5), (1, 1, 2), (1, 1, 2), (False, True)))
 _COMMON_KERNELS = (*[(1, 1), (2, 2), (5, 5)] * 2, *[(3, 3)] * 5, (1, 3), (3, 1), (4, 4), (7, 7))
 
 
@@ -122,6 +123,15 @@ def common_windows(draw: st.DrawFn) -> Window:
         return Axis(kernel, stride or kernel, pad_before=total // 2, pad_after=total - total // 2)
 
     return Window(*map(axis, sizes))
+
+
+@st.composite
+def tuned_windows(draw: st.DrawFn) -> Window:
+    """The few square windows for which nearly every library has code of its own."""
+    kernel, stride, dilation, is_padded = pick(draw, _TUNED)
+    pad = (kernel - 1) * dilation // 2 if is_padded else 0
+    axis = Axis(kernel, stride, dilation, pad, pad)
+    return Window(axis, axis)
 
 
 _Checked: TypeAlias = Sequence[int] | SearchStrategy[int]

@@ -14,7 +14,7 @@ from hypothesis.strategies import SearchStrategy
 
 from kfuzz.core.case import Facts
 from kfuzz.refs.window import Axis, Window
-from kfuzz.strategies.geometry import KERNEL_SIZES, axes, common_windows, windows
+from kfuzz.strategies.geometry import KERNEL_SIZES, axes, common_windows, tuned_windows, windows
 from kfuzz.strategies.proposal import LONGEST, Proposal
 
 # Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
@@ -82,15 +82,19 @@ def draw_window(
     long: LongAxis | None,
     counts: tuple[str, ...] = (),
     most_values: int | None = None,
+    tuned_percent: int = 0,
 ) -> None:
     """Sets each axis's window and size, and then the counts of channels, filters or images.
 
     With `most_values`, steps and pads are drawn from only so many of their first values.
+    `tuned_percent` is how many more of the windows are those that libraries have special code for.
     """
-    is_common = not is_long(long, "kernel_d", "kernel_h", "kernel_w") and proposal.chance(40)
+    is_short = not is_long(long, "kernel_d", "kernel_h", "kernel_w")
+    is_tuned = is_short and tuned_percent > 0 and proposal.chance(tuned_percent)
+    is_common = is_tuned or (is_short and proposal.chance(40))
     window: Sequence[Axis]
     if is_common:
-        h, w = proposal.draw(common_windows())
+        h, w = proposal.draw(tuned_windows() if is_tuned else common_windows())
         window = (h, h, w)[-len(names) :]
     else:
         options = (_options(proposal, each, long, most_values) for each in names)
@@ -103,6 +107,8 @@ def draw_window(
                 proposal.set(knob, value)
     if is_common:
         _move_off_common(proposal, names)
+    if is_tuned and not long and proposal.chance(30):
+        long = _narrow_axis(proposal, proposal.pick(names))
     work = 1
     for each in names:
         axis = axis_at(proposal.point, each)
@@ -183,6 +189,16 @@ def _move_off_common(proposal: Proposal, names: tuple[AxisNames, ...]) -> None:
     for _ in range(proposal.pick((0, 0, 1, 1, 1, 2))):
         knob = proposal.pick(knobs)
         proposal.set(knob, proposal[knob] + proposal.pick((1, 1, 1, -1, 2)))
+
+
+def _narrow_axis(proposal: Proposal, names: AxisNames) -> LongAxis:
+    """An image that is narrower than its window, which unrolled code tends to take for granted."""
+    axis = axis_at(proposal.point, names)
+    size = proposal.between(1, axis.span - 1)
+    lacking = max(axis.span - axis.extent(size), 0)
+    pad = proposal.pick((names.after, names.after, names.before))
+    proposal.set(pad, proposal[pad] + lacking)
+    return LongAxis(names.size, size)
 
 
 def _draw_size(proposal: Proposal, names: AxisNames, axis: Axis, long: LongAxis | None) -> int:

@@ -25,6 +25,7 @@ BLOCKS = (4, 4, 8, 8, 16, 16, 32, 64)
 # Steps and pads may reach 255, but long ones are costly and leave most windows empty. So most cases
 # draw from only this many of their values.
 SHORT = 8
+TUNED_PERCENT = 25
 
 
 def _propose(proposal: Proposal) -> None:
@@ -36,7 +37,8 @@ def _propose(proposal: Proposal) -> None:
     if terms := draw_overflowing_sum(proposal):
         long = LongAxis("kernel_w" if _wants_depthwise(proposal) else "group_channels", terms)
     axes = spatial_axes(proposal.point)
-    draw_window(proposal, axes, long, most_values=None if proposal.chance(8) else SHORT)
+    most_values = None if proposal.chance(8) else SHORT
+    draw_window(proposal, axes, long, most_values=most_values, tuned_percent=TUNED_PERCENT)
     padding = _padding(proposal)
     if proposal.has("ceil_mode"):
         proposal.set("ceil_mode", not padding and proposal.chance(45))

@@ -155,7 +155,8 @@ def _values(knob: Knob) -> str:
     if isinstance(knob.default, float) and len(span) > MOST_LISTED:
         text = f"any number; {len(span)} from {min(span):.3g} to {max(span):.3g} are drawn"
     where = "".join(f"; only where {each}" for each in (knob.when, knob.stored) if each)
-    others = "".join(f", or {value} where {each}" for each, value in knob.other_defaults)
+    possible = [(each, value) for each, value in knob.other_defaults if each.names]
+    others = "".join(f", or {value} where {each}" for each, value in possible)
     return f"{text}; default {knob.default}{others}{where}"
 
 

@@ -57,7 +57,10 @@ def progress(
             done = f"{seconds:,.0f} of {total:,.0f} s: {plural(cases, 'case')}"
         else:
             done = f"{seconds:,.0f} s: {cases:,} of {plural(round(total), 'case')}"
-        return f"After {done}, {plural(new, 'new finding')} so far"
+        # A unit writes a draft as soon as it meets a failure, and then takes its time over it.
+        drafts = {file.stem for file in folder.drafts.glob("*.json")}
+        busy = ", and a failure being diagnosed" if drafts - folder.merge.candidates.keys() else ""
+        return f"After {done}, {plural(new, 'new finding')} so far{busy}"
 
     with bar, _now_and_then(line):
         yield advance

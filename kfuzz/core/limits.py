@@ -12,6 +12,8 @@ class Rule:
     condition: str
     # Whether a target is expected to refuse a case that breaks it. `--negative` breaks these.
     enforced: bool = True
+    # The kernel's own rules that it takes in. A case that breaks it may break those too.
+    covers: tuple[str, ...] = ()
 
 
 def unenforced(conditions: Mapping[str, str]) -> tuple[Rule, ...]:

@@ -163,11 +163,12 @@ def add_kernel(
             if not isinstance(changes, Mapping) or not changes.keys() <= {*settings, "when"}:
                 raise UsageError(f"conventions[{words!r}]: must be a dict of the kernel's settings")
         tensors = partial(filled, signature, fill, bool(error or oracle))
+        is_users = not (strategy is None or isinstance(strategy, Proposals))
         KERNELS[name] = Kernel(
             signature=signature,
             summary=summary or _first_line(reference or oracle),
             oracle=judge,
-            strategy=Strategy(_knob_strategy(strategy), tensors, most_work),
+            strategy=Strategy(_knob_strategy(strategy), tensors, most_work, is_users),
             bins=bins,
             limits=checked_limits("limits", limits or Limits(), signature),
             settings=settings,

@@ -66,6 +66,7 @@ def likely_events(when: str, channels: str, has_bias: str = "True") -> dict[str,
         "roundings_differ": "data == 'ties'",
         "negative_tie_in_shift": "data == 'ties'",
         "result_past_16_bits": f"data == 'extremes' and {channels} > 3",
+        "result_past_30_bits": f"data == 'extremes' and {has_bias}",
         "left_shift": "data == 'small'",
         "no_shift": "data == 'small'",
         "long_right_shift": f"data == 'specials' and {has_bias}",
@@ -114,11 +115,12 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
     fits = _fits(sums, bias, quantization, settings)
     if "multiplier" in given and not facts.get("wide_sums"):
         left = np.maximum(31 - scale.right_shift, 0)
-        # A converter could have made these values, and no usual kernel overflows on them.
-        has_room = np.abs(accumulated) < 2**30 >> left  # for the bit in which some kernels round
+        # The result must fit 32 bits, with any zero point. A double rounding shifts left first.
+        is_single = settings["rounding"] not in ("any", *TWICE)
+        has_room = np.abs(accumulated) * (scale.value if is_single else 2.0**left) < 2**31 - 2**16
         if _overflow_is_declared(settings):
             has_room |= left == 0
-        is_ordinary = is_ordinary and sums.has_usual_weights and fits and has_room.all()
+        is_ordinary = is_ordinary and sums.has_usual_weights and fits and bool(has_room.all())
         is_taken = settings["extremes"] or is_ordinary
         judged, reason = is_defined and is_taken and np.abs(accumulated).max() <= 2**31, UNUSUAL
     else:
@@ -273,6 +275,7 @@ def _scale_events(
         events["roundings_differ"] = bool((visible & (single != double)).any())
         events["negative_tie_in_shift"] = bool((visible & (upward != double)).any())
     return events | {
+        "result_past_30_bits": bool(np.abs(value).max() >= 2**30),
         "left_shift": bool(shift.max() > 0),
         "no_shift": not shift.all(),
         "long_right_shift": bool(shift.min() < -16),

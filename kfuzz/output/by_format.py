@@ -34,7 +34,7 @@ def _cell(counts: Counts | None) -> str:
     if counts.failed:
         return f"{counts.failed:,} failed"
     if counts.refused:
-        return f"{counts.refused:,} refused" if counts.passed else "refused"
+        return f"passed, {counts.refused:,} refused" if counts.passed else "refused"
     return "passed" if counts.passed else NOT_TESTED
 
 

@@ -105,7 +105,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "stack", finding.stack
     if finding.origin:
         first = f"case {finding.origin.index + 1:,} of seed {finding.origin.seed}"
-        yield "seen", f"in {plural(finding.hits, 'case')}, one of them {first}"
+        among = f"in {plural(finding.hits, 'case')}, one of them" if finding.hits else "first in"
+        yield "seen", f"{among} {first}"
     if finding.script:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:

@@ -26,6 +26,7 @@ from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry, overridden
 from kfuzz.project.patterns import FIRST_EDITION, NEWEST_EDITION, kernels_matching
+from kfuzz.project.promises import promise
 from kfuzz.project.views import limits_of_views, offered_views, spelled_view
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import can_draw_any, extras_asked_by
@@ -278,7 +279,8 @@ class UserTarget:
         for key, enforced in (("supports", False), ("enforces", True)):
             for text in getattr(self.entry, key):
                 with self._at(key):
-                    rules += [Rule(each, each, enforced) for each in self._standard(text, space)]
+                    for each in self._standard(text, space):
+                        rules.append(promise(kernel, each) if enforced else Rule(each, each, False))
         if (self.entry.weights or "").upper() == "1HWO":
             rules += _one_input_channel(kernel.signature)
         tiles = {}
@@ -305,6 +307,10 @@ class UserTarget:
 
     def _standard(self, text: str, space: Space) -> list[str]:
         """Nothing, for a condition that is meant for another of the target's kernels."""
+        if any(
+            rule.name == text for name in self.kernels for rule in KERNELS[name].signature.rules
+        ):
+            return [rule.condition for rule in space.signature.rules if rule.name == text]
         words = words_of(KERNELS[name].signature for name in self.kernels)
         try:
             return [read_condition(text, space, words).text]

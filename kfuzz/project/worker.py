@@ -100,7 +100,13 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
             f"a target always agrees with itself, and {subject.against} is {subject.target}"
         )
     search_space = SearchSpace(
-        kernel, valid or negative[0], negative, tuple(conditions), wanted, users
+        kernel,
+        valid or negative[0],
+        negative,
+        tuple(conditions),
+        wanted,
+        users,
+        comparison.target.keeps_state,
     )
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)

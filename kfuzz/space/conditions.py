@@ -199,6 +199,10 @@ class Condition(Expression):
         return (self,)
 
     @cached_property
+    def comparisons(self) -> tuple["Condition", ...]:
+        return tuple(_shared(node) for node in ast.walk(self.tree) if isinstance(node, ast.Compare))
+
+    @cached_property
     def denied(self) -> "Condition | None":
         """`a`, if it is `not a`."""
         match self.tree:

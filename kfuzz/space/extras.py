@@ -72,9 +72,12 @@ def names_extra(part: Condition, extra: Condition, signature: Signature) -> bool
     subject = extra.conjuncts[0]
     if not subject.words:
         return not subject.names.isdisjoint(part.names)
-    made_of = (signature.facts[name].names for name in part.names if name in signature.facts)
-    is_about = not subject.names.isdisjoint(part.names.union(*made_of))
-    return is_about and not subject.words.isdisjoint(part.words)
+    for each in part.comparisons:
+        made_of = (signature.facts[name].names for name in each.names if name in signature.facts)
+        is_about = not subject.names.isdisjoint(each.names.union(*made_of))
+        if is_about and not subject.words.isdisjoint(each.words):
+            return True
+    return False
 
 
 def _further_extras(space: Space, asked: set[str]) -> set[str]:

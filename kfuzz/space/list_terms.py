@@ -50,6 +50,15 @@ class ListTerms(ast.NodeTransformer):
                     raise UsageError(f"{each.name} has at most {len(each.items)} items")
                 knobs = each.holding([f"({ast.unparse(value)})" for value in values])
                 text = " and ".join(f"{name} == {value}" for name, value in knobs.items())
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
+                ours, theirs = self._list(left), self._list(right)
+                if not (ours and theirs):
+                    return node
+                if ours.from_end != theirs.from_end:
+                    raise UsageError(f"{ours.name} and {theirs.name} cannot be compared as wholes")
+                pairs = enumerate(zip(ours.items, theirs.items, strict=False))
+                same = (f"({ours.length} <= {index} or {a} == {b})" for index, (a, b) in pairs)
+                text = " and ".join([f"{ours.length} == {theirs.length}", *same])
             case _:
                 return node
         is_negated = isinstance(node.ops[0], ast.NotIn | ast.NotEq)

@@ -53,7 +53,11 @@ class Signature:
     @cached_property
     def given(self) -> tuple[str, ...]:
         """The facts that a C adapter can ask for."""
-        knobs = (k.name for k in self.knobs.values() if k.role not in (Role.OPTION, Role.RECIPE))
+        knobs = (
+            knob.name
+            for knob in self.knobs.values()
+            if knob.role not in (Role.OPTION, Role.RECIPE) or knob.name in ("view", "view_of")
+        )
         return (*knobs, *self.facts)
 
     @property

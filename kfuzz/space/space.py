@@ -54,7 +54,10 @@ class Space:
         self.checks: tuple[Condition, ...] = ()
         for rule in self.rules:
             condition = parse(rule.condition)
-            self._require(condition.negated if rule == breaks else condition)
+            if rule == breaks:
+                self._require(condition.negated)
+            elif not (breaks and rule.name in breaks.covers):
+                self._require(condition)
         self._simplify_checks()
         # Ranges that depend on the dtype, as a zero point's does, take the solver a move each.
         ranges = (k for k in self.knobs.values() if k.is_quantity and k.values[0] < 0 and k.when)

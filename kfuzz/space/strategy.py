@@ -34,6 +34,7 @@ class Strategy:
     knobs: Callable[[Space], SearchStrategy[Facts]]
     fill: Callable[[Facts, np.random.Generator], Tensors]
     most_work: int  # of the fact `work` in a case, unless the user's conditions ask for more
+    is_users: bool = False  # whether `knobs` is a Hypothesis strategy that a user wrote
 
     def tensors(self, facts: Facts, seed: int) -> Tensors:
         return self.fill(facts, np.random.Generator(np.random.SFC64(seed)))

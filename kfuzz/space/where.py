@@ -82,6 +82,13 @@ def _resolved(
                             raise unknown(f"value of {knob.name}", each.id, knob.values)
             return self.generic_visit(node)
 
+        def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+            match node:  # a scale such as 1 / 256. Facts are divided only with //.
+                case ast.BinOp(ast.Constant(int(top)), ast.Div(), ast.Constant(int(bottom))):
+                    if 0 < bottom < 2**64 and top < 2**64:
+                        return ast.Constant(top / bottom)
+            return self.generic_visit(node)
+
         def visit_Name(self, node: ast.Name) -> ast.expr:
             if node.id in names or node.id in FUNCTIONS:
                 return node

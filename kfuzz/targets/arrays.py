@@ -1,5 +1,6 @@
 """Guards and poison for a Python kernel's arrays, which compiled code behind it can overrun."""
 
+import ctypes
 import functools
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.views import DENSE, Placement, placement
 
 GUARD = 64  # bytes on each side
+ALIGNED = 64  # bytes, as the widest vectors want
 
 
 class OutOfMemory(UsageError):
@@ -24,42 +26,45 @@ class Arrays:
     current: "Arrays | None" = None
     guards_empty = True
 
-    def __init__(self, poison: int) -> None:
-        self.poison = poison
-        self.blocks: list[tuple[str, bytearray]] = []
+    def __init__(self, poison: int, tight: bool = False) -> None:
+        """If `tight`, an input is aligned to its element and no further."""
+        self.poison, self.tight = poison, tight
+        self.blocks: list[tuple[str, bytearray, int, int]] = []  # with its array's start and end
         self.with_gaps: list[tuple[str, Placement, Array]] = []
-        self.left_empty = False  # whether the kernel asked for an array without values
 
     def like(self, name: str, array: Array) -> Array:
-        block = self._block(name, array.nbytes)
-        return np.ndarray(array.shape, array.dtype, block, GUARD, array.strides)
+        block, start = self._block(name, array.nbytes, 0)
+        return np.ndarray(array.shape, array.dtype, block, start, array.strides)
 
     def copy(self, name: str, array: Array, view: str = DENSE) -> Array:
         place = placement(view, array.shape)
-        block = self._block(name, place.block_size * array.itemsize)
-        flat = np.frombuffer(block, array.dtype, place.block_size, GUARD)
+        offset = array.itemsize if self.tight else 0
+        block, start = self._block(name, place.block_size * array.itemsize, offset)
+        flat = np.frombuffer(block, array.dtype, place.block_size, start)
         if place.block_size > array.size:
             self.with_gaps.append((name, place, flat))
         copy = place.elements(flat)
         copy[...] = array
         return copy
 
-    def _block(self, name: str, size: int) -> bytearray:
+    def _block(self, name: str, size: int, offset: int) -> tuple[bytearray, int]:
+        """And where in it the array starts, which is `offset` past an aligned address."""
         try:
-            block = bytearray([self.poison]) * (size + 2 * GUARD)
+            block = bytearray([self.poison]) * (size + 2 * GUARD + ALIGNED)
         except MemoryError:
             raise OutOfMemory(f"out of memory: no room for {name} and its guards") from None
-        self.blocks.append((name, block))
-        return block
+        start = GUARD + (offset - ctypes.addressof(ctypes.c_char.from_buffer(block))) % ALIGNED
+        self.blocks.append((name, block, start, start + size))
+        return block, start
 
     def check_guards(self) -> None:
         for name, place, flat in self.with_gaps:
             place.check_gaps(name, flat, self.poison)
         intact = bytes([self.poison]) * GUARD
-        for name, block in self.blocks:
-            if block[-GUARD:] != intact:
+        for name, block, start, end in self.blocks:
+            if block[end : end + GUARD] != intact:
                 raise Fault(f"wrote past the end of {name}", "overrun", name)
-            if block[:GUARD] != intact:
+            if block[start - GUARD : start] != intact:
                 raise Fault(f"wrote before the start of {name}", "overrun", name)
 
 
@@ -83,7 +88,6 @@ def _poisoning(make: Callable[..., Array]) -> Callable[..., Array]:
         plain = type(array) is np.ndarray and not array.dtype.hasobject
         if arrays is None or caller in ("numpy", "kfuzz") or not plain:
             return array
-        arrays.left_empty = True
         if arrays.guards_empty:
             return arrays.like(f"an array from np.{make.__name__}", array)
         array.ravel("K").view(np.uint8)[:] = arrays.poison

@@ -4,12 +4,13 @@ A poison is the byte that fills a kernel's output, scratch and guards before the
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.errors import FaultWithOutputs
-from kfuzz.core.oracle import bits
+from kfuzz.core.oracle import Expected, bits, compare
 
 # No real result equals both. In a float the first is large, and the second is NaN.
 FIRST, SECOND = 0x5A, 0xFF
@@ -23,16 +24,43 @@ def other_poison(poison: int) -> int:
     return SECOND if poison == FIRST else FIRST
 
 
-def settle(first: Tensors, second: Tensors, run: Run, right: Callable[[Tensors], bool]) -> Tensors:
+class Weighed(NamedTuple):
+    """What the reference says of the two results."""
+
+    first_is_right: bool
+    second_is_right: bool
+    differ_where_open: bool  # in an output for which any value is right
+
+
+def weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Weighed:
+    rights = not compare(expected, first), not compare(expected, second)
+    if not all(rights):
+        return Weighed(*rights, False)
+    differences = (
+        (bits(first[name]) != bits(second[name])) & (each.low == -np.inf) & (each.high == np.inf)
+        for name, each in expected.items()
+        if each.low is not None
+    )
+    return Weighed(*rights, any(map(np.any, differences)))
+
+
+def settle(
+    first: Tensors, second: Tensors, run: Run, weigh: Callable[[Tensors, Tensors], Weighed]
+) -> Tensors:
     """Returns the outputs to report, or raises the fault that explains why the two differ.
 
     `first` came from the first poison in well-aligned buffers, and `second` from the second poison
-    at the least alignment. `right` says whether outputs match the reference.
+    at the least alignment.
     """
-    # Both can be right and yet differ: a float kernel may add in another order when unaligned.
-    if _same(first, second) or (right(first) and right(second)):
+    if _same(first, second):
         return first
-    wrong = second if right(first) else first
+    weighed = weigh(first, second)
+    # Both can be right and yet differ: a float kernel may add in another order when unaligned. But
+    # even an output that may have any value must not take it from memory outside the inputs.
+    are_right = weighed.first_is_right and weighed.second_is_right
+    if are_right and not weighed.differ_where_open:
+        return first
+    wrong = second if weighed.first_is_right else first
     for name in first.keys() & second.keys():
         if first[name].shape != second[name].shape:
             return wrong
@@ -49,10 +77,10 @@ def settle(first: Tensors, second: Tensors, run: Run, right: Callable[[Tensors],
         if not _same(first, changed) and _same(changed, run(SECOND, False)):
             reason = "the result depends on memory that was never set, or that lies past a buffer"
             raise FaultWithOutputs(reason, "uninitialised", "", wrong)
-        if wrong is second and _same(second, run(SECOND, True)):
+        if wrong is second and not are_right and _same(second, run(SECOND, True)):
             reason = "the result is wrong only at the least alignment that the target allows"
             raise FaultWithOutputs(reason, "alignment", "", wrong)
-    if wrong is second:
+    if wrong is second and not are_right:
         raise FaultWithOutputs(
             "right at first, but wrong when the call is repeated", "mismatch", "", wrong
         )

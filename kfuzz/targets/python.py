@@ -20,7 +20,6 @@ from kfuzz.core.case import Array, Case, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import compare
 from kfuzz.core.packing import Packing
 from kfuzz.core.target import Target, Trace
 from kfuzz.core.views import DENSE, IN_PLACE, views_of
@@ -115,10 +114,10 @@ class Operator:
         stored, defaults = self.signature.stored_params(facts), self.signature.defaults_at(facts)
         return [name for name, value in stored.items() if value != defaults.get(name)]
 
-    def is_right(self, case: Case, outputs: Tensors) -> bool:
+    def weigh(self, case: Case, first: Tensors, second: Tensors) -> poison.Weighed:
         if not self.signature.admits(facts_of(self.signature, case)):
-            return True
-        return not compare(expectation(self.kernel, case, self.target).outputs, outputs)
+            return poison.Weighed(True, True, False)
+        return poison.weigh(expectation(self.kernel, case, self.target).outputs, first, second)
 
 
 class PythonTarget(Target):
@@ -179,16 +178,11 @@ class PythonTarget(Target):
         return self._limits
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        arrays = Arrays(poison.FIRST)
-        first = self._call(case, arrays)
-        if not (arrays.left_empty or arrays.with_gaps):
-            return first
+        def run(fill: int, tight: bool) -> Tensors:
+            return self._call(case, Arrays(fill, tight))
 
-        def again(fill: int, tight: bool) -> Tensors:
-            return self._call(case, Arrays(fill))
-
-        right = partial(self.operator.is_right, case)
-        return poison.settle(first, again(poison.SECOND, False), again, right)
+        first, second = run(poison.FIRST, False), run(poison.SECOND, True)
+        return poison.settle(first, second, run, partial(self.operator.weigh, case))
 
     def _call(self, case: Case, arrays: Arrays) -> Tensors:
         assert callable(self.function)

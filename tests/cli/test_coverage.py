@@ -252,7 +252,8 @@ def old(folder):
     ("words", "message"),
     [
         (("nowhere",), "nowhere/run.json: cannot be read"),
-        (("old", "--format", "lcov"), "unknown format 'lcov'"),
+        (("old", "--format", "cobertura"), "unknown format 'cobertura'"),
+        (("old", "--format", "lcov"), "no lines of code are counted"),
         (("old", "--fail-under", "nan"), "from 0 to 100"),
         (("old", "--fail-under", "101"), "from 0 to 100"),
         (("old", "--out", "old"), "cannot write old"),

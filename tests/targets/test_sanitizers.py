@@ -167,7 +167,7 @@ def test_a_runner_that_dies_at_start_at_random_is_started_again(tmp_path):
 def test_a_hang_names_the_limit_and_how_to_raise_it(tmp_path, compiler):
     hang = fault(opened(tmp_path, compiler=compiler, timeout=0.1), 9)
     assert "no result after 0.4 s" in hang.reason
-    assert "raise the target's `timeout`" in hang.reason
+    assert "give it a timeout above" in hang.reason
 
 
 def test_an_ending_by_a_signal_without_a_name(tmp_path):

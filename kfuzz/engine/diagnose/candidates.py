@@ -39,6 +39,7 @@ _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24
 MOST_RELATED_SOURCES = 8
 MOST_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
 MOST_VALUES = 3  # of one input, that conditions may name
+MOST_RANK = 8  # a number with so few values is an axis or a rank, which has no tiles
 MOST_LISTED = 16  # a float with more values, as a scale has, is bounded instead of ruled out
 _OPPOSITES = ({"positive", "negative"}, {"low", "high"}, {"overflows", "underflows"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
@@ -178,7 +179,7 @@ def _about_number(space: Space, name: str, value: int, cost: float, is_signed: b
             yield f"{name} > {edge}", cost + 0.05
         else:
             yield f"{name} < {edge + 1}", cost + 0.05
-    if is_signed:
+    if is_signed or (name in space.knobs and len(space.knobs[name].values) <= MOST_RANK):
         return
     for tile in dict.fromkeys((*space.tiles(name), *TILES, *ODD_TILES)):
         more = 1.5 if tile in ODD_TILES and tile not in space.tiles(name) else 0.3

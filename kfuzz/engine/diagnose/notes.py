@@ -92,7 +92,7 @@ def reach(probes: Probes, needs: Sequence[Condition], failures: Sequence[Sample]
         tries = (probes.probe([*needs, usage], redrawn=0.5) for _ in range(USAGE_PROBES))
         if seen or any(tries):
             reached.append(words)
-        else:
+        elif not probes.trials.space.narrowed(usage).plainly_empty:
             missed.append(words)
     if reached:
         yield f"The fault is reachable with {' and with '.join(reached)}."

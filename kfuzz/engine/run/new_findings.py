@@ -18,6 +18,7 @@ from kfuzz.engine.diagnose import diagnosis, same_fault
 from kfuzz.engine.diagnose.joining import joined
 from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.symptoms import alike
+from kfuzz.space.conditions import parse
 from kfuzz.space.space import Space
 
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
@@ -141,6 +142,9 @@ class NewFindings:
         case, verdict, space, *_ = failed
         trigger = finding.trigger
         if trigger is None or finding.after:
+            return None
+        # Where an accepted trigger says which data it needs, any other fault shows outside it too.
+        if finding.known and not all(space.can_evaluate(parse(text)) for text in trigger.needs):
             return None
         if not (trigger.any_data or trigger.is_exact) and self._tame_found < MOST_TAME:
             tame = same_fault.failing_on_tame_data(self.comparison, space, case, finding)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
+from kfuzz.engine.search.neighbours import neighbour
 from kfuzz.engine.search.wanted_data import WantedData
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition
@@ -30,6 +31,9 @@ DRAWN_SHARE = 0.3
 SMALL_WORK = 2**12  # a larger case takes longer to run than a new one does to draw
 MOST_DERIVED = 3  # cases made from one draw, beside itself
 AIMED_SHARE = 0.75  # of those, while there are bins to aim at
+FOLLOWED_SHARE = 0.1  # of the small cases, by their neighbours
+NEIGHBOURS = 3
+NEW_DATA_SHARE = 0.15  # of those
 SOLVER_TRIES = 20
 AIM_TRIES = 3
 
@@ -65,6 +69,7 @@ class SearchSpace:
     conditions: tuple[Condition, ...] = ()  # the user's
     wanted_data: WantedData | None = None  # if some of those are on the data
     users_bins: Mapping[str, str] | None = None
+    has_neighbours: bool = False  # which only a target that can keep state needs
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -99,8 +104,26 @@ def search(
         else:
             region = search_space.valid
             facts, source = next(valid)
-        if case := search_space.case_at(facts, rng.getrandbits(32)):
+        seed = rng.getrandbits(32)
+        if case := search_space.case_at(facts, seed):
             yield ChosenCase(case, region.space, source)
+        is_cheap = source is not CaseSource.NEGATIVE and facts["work"] <= SMALL_WORK
+        if search_space.has_neighbours and is_cheap and rng.random() < FOLLOWED_SHARE:
+            yield from _neighbours(search_space, facts, seed, rng)
+
+
+def _neighbours(
+    search_space: SearchSpace, facts: Facts, seed: int, rng: Random
+) -> Iterator[ChosenCase]:
+    """Each differs from the one before it in one knob, or else in its data alone."""
+    space, strategy = search_space.valid.space, search_space.kernel.strategy
+    for _ in range(NEIGHBOURS):
+        # A user's strategy may leave out values for a reason that no rule gives.
+        other = strategy.sample(space, rng, 1) if strategy.is_users else None
+        moved = None if rng.random() < NEW_DATA_SHARE else neighbour(space, facts, rng, other)
+        facts, seed = (moved, seed) if moved else (facts, rng.getrandbits(32))
+        if case := search_space.case_at(facts, seed):
+            yield ChosenCase(case, space, CaseSource.NEIGHBOUR)
 
 
 def valid_points(

@@ -1,6 +1,7 @@
 """Coverage bins of the standard convolutions and pools."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import permutations
 
 from kfuzz.operators.kernel import Bins
 from kfuzz.operators.nn.facts import FLOAT, INT8, Axes, tflite_usages
@@ -8,7 +9,7 @@ from kfuzz.operators.nn.format_bins import FORMAT_CROSSES, format_groups, produc
 from kfuzz.operators.nn.formats import ANY_FLOAT, BYTES, INTEGER, Formats
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window_bins import WINDOW_CROSSES, Groups, window_groups, window_relations
-from kfuzz.strategies.images import spatial_axes
+from kfuzz.strategies.images import FOUR_PADS, spatial_axes
 
 
 def _blocks(fact: str) -> tuple[str, ...]:
@@ -131,6 +132,31 @@ def _whole_window_groups(axes: Axes) -> Groups:
     }
 
 
+def _tuned_kernels() -> dict[str, str]:
+    """The convolutions that libraries unroll, at the edges that such code tends to forget."""
+    undilated = "dilation_h == dilation_w == 1"
+    edges = {
+        "at stride 1": f"{undilated} and stride_h == stride_w == 1 and height > 2 and width > 2",
+        "at stride 2": f"{undilated} and stride_h == stride_w == 2 and height > 2 and width > 2",
+        "with dilation 2": "dilation_h == dilation_w == 2 and stride_h == stride_w == 1",
+    }
+    for across, along in permutations(FOUR_PADS):
+        usual = along.spell(f"{undilated} and {{before}} <= 1 and {{after}} <= 1")
+        for pad in (across.before, across.after):
+            edges[f"of {across.size} 1 with no {pad}"] = (
+                f"{usual} and {across.size} == 1 and {pad} == 0"
+            )
+    kinds = {"dense": "groups == 1", "depthwise": "groups > 1 and depth_multiplier == 1"}
+    return {
+        f"{kind} {k}x{k} {edge}": (
+            f"batch == 1 and {grouping} and kernel_h == kernel_w == {k} and {at}"
+        )
+        for k in (3, 5)
+        for kind, grouping in kinds.items()
+        for edge, at in edges.items()
+    }
+
+
 def windowed_bins(
     knobs: Collection[str],
     dtypes: Sequence[str],
@@ -148,6 +174,8 @@ def windowed_bins(
             groups[f"{name} ({axis.letter})"] = tuple(map(axis.spell, bins))
     if "groups" in knobs:
         groups["filters"] = _blocks("filters")
+        if len(axes) == 2 and "output_pad_h" not in knobs:
+            groups["tuned kernels"] = _tuned_kernels()
     groups["dtype"] = [f"dtype == {each!r}" for each in dtypes]
     # A target that does not read an option holds it at its first value, which so has no bin.
     groups["code path"] = [

@@ -28,6 +28,7 @@ EXP_STEPS = 2  # of an int16 table, which ends at exp(-10) instead of at 0
 # The difference from the mean, the root and its reciprocal, two products, the bias, and one spare.
 NORM_ROUNDINGS = 7
 STATISTIC_ROUNDINGS = 4  # beside a sum's additions: a difference, its square, and the division
+TOTALS = {f"total_reaches_{n}": n for n in (256, 512, 4096)}
 EPSILONS = tuple(float(np.float32(each)) for each in (1e-5, 1e-6, 1e-3, 1e-12, 0.1))
 
 
@@ -40,9 +41,10 @@ def _softmax(case: CaseWithFacts, settings: Settings) -> Expectation:
         if x.dtype == np.int16 and settings["steps"] == "usual":
             # The errors of all the exponentials add up in the total, which is 1 over the maximum.
             steps = steps + EXP_STEPS * x.shape[axis] * real * real.max(axis, keepdims=True)
-        return Expectation(
-            {"y": near.codes_near(real, SOFTMAX_OUTPUTS[x.dtype.name], x.dtype.name, steps)}
-        )
+        y = near.codes_near(real, SOFTMAX_OUTPUTS[x.dtype.name], x.dtype.name, steps)
+        # Of the exponentials, where the largest is 1. Fixed-point kernels have few bits for it.
+        total = 1 / real.max(axis).min()
+        return Expectation({"y": y}, {name: bool(total >= n) for name, n in TOTALS.items()})
     arithmetic = attention_bounds.arithmetic_of(x, settings)
     form, scores = arithmetic.form, np.moveaxis(x.astype(np.float64), axis, -1)
     top = scores.max(axis=-1, keepdims=True)
@@ -140,6 +142,10 @@ ranked.add_ranked_kernel(
         **ranked.SPECIAL_EVENTS,
         **dict.fromkeys(("exp_overflows_float16", "exp_overflows"), f"{FLOAT} and data == 'large'"),
         "exp_underflows": f"{FLOAT} and data == 'negative'",
+        **{
+            name: f"{QUANTIZED} and terms > {n * 9 // 8} and input_scale < 0.00002"
+            for name, n in TOTALS.items()
+        },
     },
 )
 

@@ -60,9 +60,10 @@ def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: flo
         # The first two words name the rule that was broken. The rest, such as "negative" and the
         # numbers, varies from case to case, so it is kept out of the site.
         rule = " ".join(re.findall(r"\b[a-z]{3,}\b", ubsan[2])[:2])
-        return Fault(
-            f"undefined behaviour at {ubsan[1]}: {ubsan[2]}", "sanitizer", rule + within, stack
-        )
+        reason = f"undefined behaviour at {ubsan[1]}: {ubsan[2]}"
+        if ubsan[2].startswith("left shift of negative"):  # fixed-point code is full of these
+            reason += '. To allow that and see past it, set flags = "-fno-sanitize=shift-base"'
+        return Fault(reason, "sanitizer", rule + within, stack)
     return Fault(reply.message + at, "crash", reply.message + within, stack)
 
 
@@ -73,10 +74,7 @@ def overrun(reply: Reply, at: str = "", stack: str = "") -> Fault:
 
 
 def hang(seconds: float, stack: str) -> Fault:
-    reason = (
-        f"no result after {seconds:.1f} s, the limit for this case. "
-        "If the kernel is only slow, raise the target's `timeout` in kfuzz.toml"
-    )
+    reason = f"no result after {seconds:.1f} s, the limit for this case"
     return Fault(reason, "hang", stack=stack[-2 * PRINTED_SHOWN :])
 
 

@@ -5,6 +5,7 @@ import shlex
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expected, compare
+from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Trace
 from kfuzz.core.views import Placement, views_of
 from kfuzz.operators.kernel import Kernel, expectation
@@ -169,7 +170,7 @@ class _Runner:
                         receive(*tries[1])
                 raise
             second = receive(*tries[1])
-        return poison.settle(first, second, run, lambda got: not compare(expected, got))
+        return poison.settle(first, second, run, partial(poison.weigh, expected))
 
     def _outputs(
         self, data: bytes, shapes: Tensors, placements: Mapping[str, Placement], fill: int

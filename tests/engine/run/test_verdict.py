@@ -162,7 +162,7 @@ def test_a_run_that_cannot_start_leaves_no_earlier_pass_in_view(project, file, w
 def test_an_interrupted_unit_keeps_its_count(project):
     project.write("kfuzz.toml", CONFIG.format("my.add", "interrupts"))
     project.kfuzz(*RUN, "--out", "out", status=130)
-    assert project.summary("out")["cases"] == 29
+    assert project.summary("out")["cases"] == 14  # each takes two calls
 
 
 @pytest.mark.slow

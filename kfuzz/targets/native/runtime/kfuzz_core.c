@@ -172,25 +172,21 @@ static int32_t next_number(const char **text) {
 }
 
 /* A tensor with a view comes flat, with "x.view=RANK,DIMS...,STRIDES..." among the values. */
-static void place_elements(kfuzz_call *call, kfuzz_buffer *buffer) {
-  kfuzz_shape *shape = &buffer->spec.shape;
-  const char *name = buffer->spec.name, *view = value_or_null(call, name, ".view=");
-  int32_t rank = view ? next_number(&view) : shape->rank;
-  uint32_t dense = 1;
+static const char *view_of(kfuzz_call *call, const kfuzz_buffer *buffer) {
+  return value_or_null(call, buffer->spec.name, ".view=");
+}
+
+static void read_dims(kfuzz_shape *shape, const char *view) {
+  int32_t rank = next_number(&view);
   shape->rank = rank < KFUZZ_MAX_RANK ? rank : KFUZZ_MAX_RANK;
-  if (view) {
-    for (int axis = 0; axis < shape->rank; axis++) shape->dims[axis] = next_number(&view);
-    for (int axis = 0; axis < shape->rank; axis++) buffer->strides[axis] = next_number(&view);
-  } else {
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-      buffer->strides[axis] = (int32_t)(dense & INT32_MAX);
-      dense *= (uint32_t)shape->dims[axis];
-    }
-  }
-  buffer->shares = NULL;
-  if (call->buffers && call->buffers->spec.shape.bytes == shape->bytes &&
-      value_or_null(call, name, ".in_place="))
-    buffer->shares = call->buffers;
+  for (int axis = 0; axis < shape->rank; axis++) shape->dims[axis] = next_number(&view);
+}
+
+/* Whether the adapter writes this output over the first input. */
+static int is_in_place(kfuzz_call *call, const kfuzz_buffer *buffer) {
+  return buffer->spec.role == KFUZZ_OUTPUT &&
+         buffer->spec.shape.bytes == call->buffers->spec.shape.bytes &&
+         value_or_null(call, buffer->spec.name, ".in_place=");
 }
 
 kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
@@ -217,7 +213,7 @@ kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   buffer->data = start + KFUZZ_GUARD;
   buffer->checksum = 0;
   buffer->next = NULL;
-  place_elements(call, buffer);
+  if (view_of(call, buffer)) read_dims(&buffer->spec.shape, view_of(call, buffer));
   *call->last = buffer;
   call->last = &buffer->next;
   FORBID(buffer->block, bytes + period);
@@ -261,7 +257,7 @@ const void *kfuzz_input(kfuzz_call *call, const char *name) {
 
 void *kfuzz_output(kfuzz_call *call, const char *name) {
   kfuzz_buffer *buffer = find(call, name, BIT(KFUZZ_OUTPUT), "there is no output named ");
-  if (buffer && buffer->shares) return buffer->shares->data;
+  if (buffer && is_in_place(call, buffer)) return call->buffers->data;
   return buffer ? buffer->data : NULL;
 }
 
@@ -272,10 +268,17 @@ const kfuzz_shape *kfuzz_shape_of(kfuzz_call *call, const char *name) {
 
 int32_t kfuzz_stride(kfuzz_call *call, const char *name, int32_t axis) {
   kfuzz_buffer *buffer = find(call, name, ~BIT(KFUZZ_SCRATCH), "there is no tensor named ");
+  const char *view = buffer ? view_of(call, buffer) : NULL;
+  uint32_t stride = 1;
   if (!buffer) return 0;
-  if (axis >= 0 && axis < buffer->spec.shape.rank) return buffer->strides[axis];
-  give_up(call, KFUZZ_UNKNOWN_NAME, name, "there is no such axis of ");
-  return 1;
+  if (axis < 0 || axis >= buffer->spec.shape.rank) {
+    give_up(call, KFUZZ_UNKNOWN_NAME, name, "there is no such axis of ");
+  } else if (view) {
+    for (int i = 0; i <= 1 + buffer->spec.shape.rank + axis; i++) stride = (uint32_t)next_number(&view);
+  } else {
+    for (int i = axis + 1; i < buffer->spec.shape.rank; i++) stride *= (uint32_t)buffer->spec.shape.dims[i];
+  }
+  return (int32_t)(stride & INT32_MAX);
 }
 
 void *kfuzz_scratch(kfuzz_call *call, size_t bytes) {
@@ -340,8 +343,7 @@ static void poison_stack(unsigned char poison) {
 }
 
 /* An output that was written in place is moved to its own buffer, and its input may have changed. */
-static void collect_in_place(kfuzz_buffer *output) {
-  kfuzz_buffer *input = output->shares;
+static void collect_in_place(kfuzz_buffer *input, kfuzz_buffer *output) {
   for (size_t i = 0; i < output->spec.shape.bytes; i++) output->data[i] = input->data[i];
   input->checksum = fingerprint(input);
 }
@@ -360,7 +362,7 @@ int kfuzz_invoke(kfuzz_call *call) {
     conclude(call, status, "", "");
   for (buffer = call->buffers; buffer; buffer = buffer->next) check_guards(call, buffer);
   for (buffer = call->buffers; buffer; buffer = buffer->next)
-    if (buffer->shares) collect_in_place(buffer);
+    if (is_in_place(call, buffer)) collect_in_place(call->buffers, buffer);
   for (buffer = call->buffers; buffer; buffer = buffer->next)
     if (buffer->checksum != fingerprint(buffer) &&
         conclude(call, KFUZZ_MODIFIED_INPUT, buffer->spec.name, "wrote to its input "))

@@ -48,8 +48,6 @@ typedef struct kfuzz_buffer {
   unsigned char *data;
   void *block;
   uint32_t checksum;
-  int32_t strides[KFUZZ_MAX_RANK];
-  struct kfuzz_buffer *shares; /* for an output: the input whose memory it is, if any */
   struct kfuzz_buffer *next;
 } kfuzz_buffer;
 

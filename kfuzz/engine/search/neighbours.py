@@ -1,0 +1,40 @@
+"""A *neighbour* is a case with one thing changed, which runs right after the case itself.
+
+A kernel that keeps something between calls, under a key that leaves that thing out, then uses it
+where it no longer holds. Two cases that are drawn apart next to never share such a key.
+"""
+
+from random import Random
+
+from kfuzz.core.case import Facts
+from kfuzz.space.knobs import Knob, Role
+from kfuzz.space.space import Space
+
+# Keys are mostly made of shapes, so a parameter is the likeliest to have been left out.
+WEIGHTS = {Role.PARAM: 4, Role.ITEM: 4, Role.OPTION: 2, Role.SHAPE: 1, Role.RECIPE: 0}
+TRIES = 8
+
+
+def neighbour(space: Space, facts: Facts, rng: Random, other: Facts | None = None) -> Facts | None:
+    """With `other`, the new value is that case's. Otherwise it is the next one up or down."""
+    knobs = [
+        knob
+        for name, knob in space.knobs.items()
+        if len(space.allowed[name]) > 1 and knob.has_effect(facts) and WEIGHTS[knob.role]
+    ]
+    weights = [WEIGHTS[knob.role] for knob in knobs]
+    for knob in rng.choices(knobs, weights, k=TRIES) if knobs else ():
+        value = other[knob.name] if other else _other_value(space, knob, facts, rng)
+        moved = space.facts(facts | {knob.name: value})
+        if value != facts[knob.name] and space.admits(moved):
+            return moved
+    return None
+
+
+def _other_value(space: Space, knob: Knob, facts: Facts, rng: Random) -> object:
+    values, value = space.allowed[knob.name], facts[knob.name]
+    if not knob.is_quantity:
+        return rng.choice([each for each in values if each != value])
+    place = values.index(value)
+    step = 1 if place == 0 else -1 if place == len(values) - 1 else rng.choice((1, -1))
+    return values[place + step]
