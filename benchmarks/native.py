@@ -61,6 +61,8 @@ def ratios(seeds: range) -> list[float]:
         source, library = folder / "depthwise.c", folder / "depthwise.so"
         source.write_text(source.read_text().replace("bias[k]", "bias[c + k]"))
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+        settings = folder / "kfuzz.toml"
+        settings.write_text(f"{settings.read_text()}feedback = false\n")
         subject = Subject("nn.conv2d", "depthwise")
         guarded = open_runner(subject)
         target = InProcess(library, guarded.comparison.target, guarded)

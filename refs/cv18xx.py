@@ -22,6 +22,13 @@ from kfuzz.refs.formats import (
 )
 from kfuzz.refs.window import Array, Window, taps
 
+try:
+    from kfuzz.refs._bf16_sums import accumulate as _compiled_sums
+
+    IS_COMPILED = True
+except ImportError:  # kfuzz was installed without a compiler
+    IS_COMPILED = False
+
 LARGE_PLANE = 2**14  # elements
 BLOCK = 2**18  # products
 
@@ -107,9 +114,17 @@ def sums_bf16(
     Taps are added row by row and the bias last, each sum rounded toward zero and flushed.
     """
     with np.errstate(all="ignore"):
-        weights = flush(_per_tap(weight, window, x.shape[1], np.float32))[:, :, None, :, None, None]
-        view = taps(flush(x.astype(np.float32)), window, flush(np.array(fill, np.float32)))
+        weights = flush(_per_tap(weight, window, x.shape[1], np.float32))
+        filler = flush(np.array(fill, np.float32))
+        view = taps(flush(x.astype(np.float32)), window, filler)
         sums = np.zeros(view.shape[2:], np.float32)
+        # The compiled version rounds its products too, so they must be exact.
+        if IS_COMPILED and x.dtype == BFLOAT16 and _is_bf16(weights) and _is_bf16(filler):
+            last = np.zeros(x.shape[1], np.float32)
+            last[:] = 0 if bias is None else bias
+            _compiled_sums(view, np.ascontiguousarray(weights), last, sums)
+            return sums
+        weights = weights[:, :, None, :, None, None]
         for rows, tap_block in _in_blocks(view.shape):
             products = np.multiply(view[tap_block][..., rows, :], weights[tap_block], order="C")
             start = sums[..., rows, :]
@@ -117,6 +132,10 @@ def sums_bf16(
         if bias is not None:
             sums = _accumulate(sums, np.broadcast_to(bias[:, None, None], (1, *sums.shape)))
         return sums
+
+
+def _is_bf16(values: Array) -> bool:
+    return not (values.view(np.uint32) & 0xFFFF).any()
 
 
 def _in_blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, tuple[slice, ...]]]:

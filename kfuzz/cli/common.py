@@ -32,6 +32,16 @@ LimitsOf = Annotated[
     str | None,
     typer.Option("--limits", metavar="T", help="Give a Python target this built-in one's limits."),
 ]
+Model = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Also the layers of this ONNX or TensorFlow Lite model."),
+]
+CasesFrom = Annotated[
+    str | None,
+    typer.Option(
+        "--from", metavar="CASES.jsonl", help="Also these cases, or cases of these shapes."
+    ),
+]
 AllowUntested = Annotated[
     float | None,
     typer.Option(

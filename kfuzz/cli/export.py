@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kfuzz.cli.common import AllowUntested, Verbose, conclude, say
+from kfuzz.cli.common import AllowUntested, CasesFrom, Model, Verbose, conclude, say
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.export import write
 from kfuzz.export.check import check_outputs
@@ -52,6 +52,8 @@ def export(
         bool, typer.Option("--only-findings", help="Add no other case.")
     ] = False,
     width: Width = None,
+    model: Model = None,
+    cases_from: CasesFrom = None,
 ) -> None:
     """Write a fixed suite with expected outputs, which runs without kfuzz."""
     if (format := format.lower()) not in write.FORMATS:
@@ -72,6 +74,8 @@ def export(
         finding or (),
         only_findings,
         _checked_width(width) or 8,
+        model,
+        cases_from,
     )
     manifest = write.export(request)
     holes, bins = manifest.uncovered, len(manifest.bins)

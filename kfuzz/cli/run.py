@@ -17,9 +17,11 @@ from typer.core import TyperCommand
 from kfuzz.cli.common import (
     Against,
     AllowUntested,
+    CasesFrom,
     CorpusFolder,
     Fix,
     LimitsOf,
+    Model,
     OnlyDefect,
     Verbose,
     conclude,
@@ -49,6 +51,7 @@ from kfuzz.project.worker import (
     release_targets,
     run_unit,
     run_unit_on_cluster,
+    runner_of,
     shrink_known,
     suitable,
 )
@@ -127,6 +130,8 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    model: Model = None,
+    cases_from: CasesFrom = None,
     allow_untested: AllowUntested = None,
     verbose: Verbose = False,
 ) -> None:
@@ -148,6 +153,8 @@ def run(
         where or (),
         negative,
         allow_untested,
+        model,
+        cases_from,
     )
     subjects = subjects_of(request)
     seed = new_seed() if seed is None else seed
@@ -158,7 +165,8 @@ def run(
         say(f"Left out: {reason}")
     if len(shown) < len(reasons):
         say(f"Left out: {len(reasons) - len(shown)} more, which --verbose lists")
-    most_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES)
+    given = {each: len(runner_of(each).search_space.given) for each in subjects}
+    most_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES) + sum(given.values())
     jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
 
     exclusive = [each.target for each in subjects if catalogue.board_of(each.target)]
@@ -172,7 +180,8 @@ def run(
     earlier = remembered(read_accepted(accepted, current_project().accepted), store)
 
     gc.freeze()  # what is loaded by now stays, so collections need not go through it again
-    campaign = Campaign(subjects, seed, budget, earlier, learned=store.learned() if store else {})
+    learned = store.learned() if store else {}
+    campaign = Campaign(subjects, seed, budget, earlier, learned=learned, given=given)
     with connect(scheduler) if scheduler else nullcontext() as cluster:
         asked = (sorted(map(repr, subjects)), budget.cases, budget.seconds)
         plan = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]

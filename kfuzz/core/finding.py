@@ -190,6 +190,7 @@ class Finding(msgspec.Struct, kw_only=True):
     provisional: bool = False  # its shrinking or its triage was cut short
     stateful: bool = False  # its case fails in a fresh target, but not after some other calls
     repeats: bool = True  # whether it failed again in a fresh target
+    layer: str = ""  # of the user's network or list of cases, if one showed it at its true size
     hits: int = 1  # generated cases that are put down to it
     origin: Origin | None = None
     replay: str = ""  # for people to read; kfuzz never runs it

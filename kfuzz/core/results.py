@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -20,6 +20,9 @@ UNRECORDED = "unrecorded"  # the source of cases from a run of release 0.1
 ALLOW_UNTESTED = 0.9
 # Among fewer cases than this, all may be uninformative by chance.
 FEWEST_TO_JUDGE = 10
+# What became of a layer that the user gave. The last is followed by the reason.
+FAILED, PASSED, NOT_RUN, LEFT_OUT = "failed", "passed", "not run", "left out: "
+NOT_ASKED = "is not among the kernels of this run"
 WHOLE = 1000  # shares are added up in thousandths, so that the order of adding changes nothing
 
 
@@ -34,6 +37,8 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     where: tuple[str, ...] = ()
     negative: bool = False
     allow_untested: float | None = None  # in place of ALLOW_UNTESTED
+    model: str | None = None  # the file of a network, whose layers are run
+    cases_from: str | None = None  # or else a file of cases
 
     @property
     def key(self) -> str:
@@ -73,6 +78,7 @@ class Unit(msgspec.Struct, frozen=True):
     # Accepted and earlier findings of this subject.
     remembered: tuple[Finding, ...] = ()
     learned: Learned | None = None  # by an earlier run
+    given: int | None = None  # it runs only this one of the cases that the user gave
 
 
 class Cause(StrEnum):
@@ -241,6 +247,7 @@ class UnitResult(msgspec.Struct):
     fixed: list[Finding] = []
     targets: dict[str, Identity] = {}
     code: dict[str, CodeCoverage] = {}  # by target
+    layers: dict[str, dict[str, str]] = {}  # by target and name, what became of each
 
 
 class PastRun(msgspec.Struct):
@@ -282,6 +289,7 @@ class Summary(msgspec.Struct, kw_only=True):
     unmerged: dict[str, int] = {}
     tallies: list[Tally]
     code: dict[str, CodeCoverage] = {}  # by target
+    layers: dict[str, dict[str, str]] = {}  # by target and name, what became of each
 
     @property
     def exit_status(self) -> int:
@@ -303,6 +311,14 @@ def nothing_checked(tallies: Sequence[Tally]) -> str | None:
         if problem := _too_little_checked(tally):
             return problem
     return None
+
+
+def no_layer_checked(layers: Mapping[str, Mapping[str, str]]) -> list[str]:
+    return [
+        f"none of the layers or cases that were given could be checked on {target}"
+        for target, states in layers.items()
+        if all(state.startswith(LEFT_OUT) for state in states.values())
+    ]
 
 
 def _too_little_checked(tally: Tally) -> str | None:

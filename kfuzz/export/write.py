@@ -16,27 +16,32 @@ from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding
 from kfuzz.core.jobs import Job
+from kfuzz.core.results import LEFT_OUT, NOT_ASKED, Subject
 from kfuzz.devices import stimulus
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.finding_files import finding_files, read_finding
+from kfuzz.engine.run.given_cases import given_case
 from kfuzz.engine.search.cases import SearchSpace
-from kfuzz.engine.search.wanted_data import region_under, wanted_data
+from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data
 from kfuzz.export import store
 from kfuzz.export.formats import Files, c, hex, jsonl, npz
 from kfuzz.export.selection import Selection, entry_of, just, select
 from kfuzz.export.suite import FORMAT, Entry, Listing, Manifest, Suite, checked_name
+from kfuzz.output.layers import by_state, in_words
 from kfuzz.project import catalogue
 from kfuzz.project.bins import spelled_out, users_bins
 from kfuzz.project.current import current_project
+from kfuzz.project.given.fitting import given_cases
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.subjects import Request, subjects_of
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
-from kfuzz.space.regions import nothing_satisfies
+from kfuzz.space.regions import MAX_WORK, nothing_satisfies
 from kfuzz.space.where import read_condition
 
 FORMATS = ("jsonl", "npz", "c", "hex")
 BUFFER_ALIGN = 64
+MOST_ELEMENTS = 2**23  # of a layer's inputs, so that its line of JSON can be read back
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class ExportRequest:
     findings: Sequence[Path] = ()
     only_findings: bool = False
     width: int = 8
+    model: str | None = None
+    cases_from: str | None = None
 
 
 def comparison_for(kernel: str, target: str, where: Sequence[str] = ()) -> Comparison:
@@ -105,6 +112,12 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     search_space = SearchSpace(kernel, valid, (), tuple(conditions), wanted)
     notes: list[str] = []
     given = _given(request, comparison, search_space, notes)
+    layers = _layers(request, comparison, search_space, notes)
+    given += layers
+    if layers and len(given) > request.cases:
+        raise UsageError(f"--cases {request.cases} is less than the {len(given)} that were given")
+    if layers and (size := sum(entry.size for entry, _ in given)) > request.most_bytes:
+        raise UsageError(f"--bytes {request.most_bytes} is less than the {size} that were given")
     budget = (request.seed, request.cases, request.most_bytes)
     chosen = just(given) if request.only_findings else select(search_space, target, *budget, given)
     for name, _, _ in chain.from_iterable(entry.tensors() for entry in chosen.entries):
@@ -129,6 +142,31 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     suite = Suite(manifest, kernel.signature, chosen.entries, buffers)
     manifest.digest = jsonl.digest(jsonl.lines(suite))
     return suite
+
+
+def _layers(
+    request: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
+) -> list[tuple[Entry, Facts]]:
+    """Each distinct layer of this kernel, at its true size if a suite's reader would take that."""
+    kernel, target, space = comparison.kernel, comparison.target, comparison.space
+    subject = Subject(kernel.name, target.name, model=request.model, cases_from=request.cases_from)
+    given, states = given_cases(subject, kernel, space, parted(space, search_space.conditions)[0])
+    entries = []
+    for each in given:
+        if each.facts["work"] > MAX_WORK or kernel.signature.elements(each.facts) > MOST_ELEMENTS:
+            states |= dict.fromkeys(each.names, f"{LEFT_OUT}it is too large for a suite")
+        else:
+            case = given_case(comparison, each, str(request.seed)).case
+            entries.append(entry_of(search_space, target, case, f"layer {each.names[0]}"))
+    for state, names in by_state(states).items():
+        if state.startswith(LEFT_OUT) and not state.endswith(NOT_ASKED):
+            notes.append(f"{', '.join(names)}: {in_words(state)}.")
+    if states and not entries:
+        file = request.model or request.cases_from
+        raise UsageError(
+            " ".join([f"{file}: has no layer for a suite of {kernel.name}.", *notes])[:1000]
+        )
+    return entries
 
 
 def _listings(chosen: Selection) -> Iterator[Listing]:

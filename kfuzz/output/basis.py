@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from kfuzz.core.results import WHOLE, Summary, Tally, by_kernel_and_target
-from kfuzz.output import code
+from kfuzz.output import code, layers
 
 NARROWINGS_SHOWN = 6
 CONDITIONS_SHOWN = 400  # characters
 
 
 def basis_of_run(summary: Summary) -> list[str]:
-    return [*basis(summary.tallies), *code.sentences(summary.code)]
+    return [
+        *basis(summary.tallies),
+        *layers.sentences(summary.layers),
+        *code.sentences(summary.code),
+    ]
 
 
 def basis(tallies: Sequence[Tally]) -> list[str]:

@@ -75,6 +75,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "reason", finding.reason
     if finding.first_seen:
         yield "since", finding.first_seen
+    if finding.layer:
+        yield "layer", finding.layer
     if finding.breaks:
         yield "breaks", f"the rule {finding.breaks}, so the target should have refused it"
     if finding.trigger:

@@ -19,6 +19,7 @@ from kfuzz.output import (
     drawing,
     error_text,
     finding_text,
+    layers,
     matrix_drawing,
     overview,
 )
@@ -81,6 +82,7 @@ def _template() -> jinja2.Template:
         earlier_calls=finding_text.earlier_calls,
         clipped=overview.clipped,
         coverage=overview.coverage,
+        layers_by_state=layers.by_state,
         code_missed=code.missed,
         coverage_panels=coverage_html.panels,
         error_text=error_text,

@@ -12,6 +12,8 @@ from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
+from kfuzz.project.given.files import layers_in
+from kfuzz.project.given.layer import Layer
 from kfuzz.project.patterns import NEWEST_EDITION, kernels_matching
 
 
@@ -26,6 +28,8 @@ class Request:
     where: Sequence[str] = ()
     negative: bool = False
     allow_untested: float | None = None
+    model: str | None = None
+    cases_from: str | None = None
 
 
 def new_seed() -> int:
@@ -36,6 +40,8 @@ def subjects_of(request: Request) -> list[Subject]:
     """Each kernel on each target that runs it. Without targets, see `_usual_targets`."""
     current_project()
     kernels = _matching(request.kernels, NEWEST_EDITION)
+    if layers := layers_in(request.model, request.cases_from):
+        request, kernels = _for_layers(request, kernels, layers)
     targets = [catalogue.target_name(text) for text in request.targets]
     against = None if request.against is None else catalogue.target_name(request.against)
     against = None if against == "reference" else against
@@ -64,6 +70,8 @@ def subjects_of(request: Request) -> list[Subject]:
             tuple(request.where),
             request.negative,
             allowed_untested(target, request.allow_untested),
+            request.model,
+            request.cases_from,
         )
         for kernel in dict.fromkeys(kernels or KERNELS)
         for target in dict.fromkeys(targets)
@@ -75,6 +83,21 @@ def subjects_of(request: Request) -> list[Subject]:
         what = ", ".join(unmet or kernels) or "a kernel in common"
         raise UsageError(f"{' and '.join([*targets, *sides])} cannot run {what}; see `kfuzz list`")
     return subjects
+
+
+def _for_layers(
+    request: Request, kernels: Sequence[str], layers: Sequence[Layer]
+) -> tuple[Request, list[str]]:
+    """Only the kernels that the file has a layer for."""
+    present = {layer.kernel for layer in layers}
+    kept = [name for name in kernels or KERNELS if name in present]
+    if not kept:
+        wanted = ", ".join(request.kernels) or "any kernel of kfuzz's"
+        raise UsageError(f"{request.model or request.cases_from}: has no layer for {wanted}")
+    if kernels or not any(map(is_python, [*request.targets, request.against or ""])):
+        return request, kept
+    # A bare function does not say which kernel it is, so the file must leave no doubt.
+    return (replace(request, kernels=kept), kept) if len(kept) == 1 else (request, [])
 
 
 def allowed_untested(target: str, given: float | None) -> float | None:

@@ -16,11 +16,12 @@ from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
-from kfuzz.engine.search.wanted_data import region_under, wanted_data
+from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS, kernel_named
 from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project, forget_project
+from kfuzz.project.given.fitting import given_cases
 from kfuzz.space.conditions import Condition
 from kfuzz.space.extras import extras_asked_by
 from kfuzz.space.regions import nothing_satisfies
@@ -99,6 +100,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         raise UsageError(
             f"a target always agrees with itself, and {subject.against} is {subject.target}"
         )
+    given, layers = given_cases(subject, kernel, space, parted(space, conditions)[0])
     search_space = SearchSpace(
         kernel,
         valid or negative[0],
@@ -106,12 +108,13 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         tuple(conditions),
         wanted,
         users,
-        comparison.target.keeps_state,
+        has_neighbours=comparison.target.keeps_state,
+        given=tuple(given),
     )
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
     supports = [text for each in own if each for text in each.supports(comparison.kernel)]
-    runner = UnitRunner(subject, comparison, search_space, targets, supports)
+    runner = UnitRunner(subject, comparison, search_space, targets, supports, layers)
     runner.census.waive = partial(bins.waived, config, subject.kernel, subject.target)
     return runner
 

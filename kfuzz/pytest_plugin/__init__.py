@@ -37,6 +37,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kfuzz-out", metavar="DIR", help="default: a new folder under reports/")
     group.addoption("--kfuzz-corpus", metavar="DIR", help="carries findings between runs")
     group.addoption("--kfuzz-accepted", metavar="DIR", help="default: kfuzz-accepted")
+    group.addoption("--kfuzz-model", metavar="FILE", help="also run this network's layers")
+    group.addoption("--kfuzz-from", metavar="FILE", help="also run these cases")
     group.addoption("--kfuzz-replay", metavar="PATH", help="replay a finding, or a folder of them")
 
 

@@ -46,11 +46,14 @@ def fuzz_test(
     limits: str | None = None,
     cases: int = DEFAULT_CASES,
     allow_untested: float | None = None,
+    model: str | os.PathLike[str] | None = None,
+    cases_from: str | os.PathLike[str] | None = None,
 ) -> Callable[..., None]:
     """A pytest test that fuzzes `kernel` on `target`. Bind it to a name that starts with `test_`.
 
     `target` is a function, "module:function" or a built-in target; by default, every model. The
-    options are those of `kfuzz run`. `--kfuzz-cases` and `--kfuzz-time` override `cases`.
+    options are those of `kfuzz run`, with `cases_from` for `--from`.
+    `--kfuzz-cases` and `--kfuzz-time` override `cases`.
     """
     place = misuse.calling_place()
     if place is None and "PYTEST_CURRENT_TEST" in os.environ:
@@ -72,8 +75,18 @@ def fuzz_test(
     if target is not None:
         misuse.check_target(target)
         targets.append(target if isinstance(target, str) else _UNNAMED)
+    files = _beside(place, "model", model), _beside(place, "cases_from", cases_from)
     asked = Request(
-        [kernel], targets, against, fix, only_defect, limits, where, negative, allow_untested
+        [kernel],
+        targets,
+        against,
+        fix,
+        only_defect,
+        limits,
+        where,
+        negative,
+        allow_untested,
+        *files,
     )
     try:
         subjects = subjects_of(asked)
@@ -83,6 +96,16 @@ def fuzz_test(
     if place:
         _uncollected[test] = place
     return _test_function(test)
+
+
+def _beside(place: misuse.Place | None, name: str, path: object) -> str | None:
+    """A relative path starts from the test's own file, or else from the working folder."""
+    if path is None:
+        return None
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"{name} must be the path of a file. {misuse.FORM}")
+    near = Path(place[0]).parent / path if place else Path(path)
+    return str(near if near.exists() else Path(path).absolute())
 
 
 def _test_function(test: "FuzzTest") -> Callable[..., None]:
@@ -138,6 +161,7 @@ class FuzzTest:
         if self.function:
             target = _name_of(self.function) or name
             subjects = [msgspec.structs.replace(each, target=target) for each in subjects]
+        subjects = [_with_given(each, metafunc.config) for each in subjects]
         budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
         count = _part_count(budget, session.workers, len(subjects))
         failures = read_failures(session.failures).of_test(name)
@@ -163,6 +187,16 @@ class FuzzTest:
         # It is no argument of the function, which can then say so itself if the plugin is off.
         metafunc.fixturenames.append(_PARAMETER)
         metafunc.parametrize(_PARAMETER, list(parts.values()), ids=list(parts))
+
+
+def _with_given(subject: Subject, config: pytest.Config) -> Subject:
+    """With the file that the command line names, in place of the test's own."""
+    named = {"model": config.option.kfuzz_model, "cases_from": config.option.kfuzz_from}
+    if not any(named.values()):
+        return subject
+    here = config.invocation_params.dir
+    files = {key: str(here / path) if path else None for key, path in named.items()}
+    return msgspec.structs.replace(subject, **files)
 
 
 def _part_count(budget: Budget, workers: int, subjects: int) -> int:

@@ -88,6 +88,7 @@ class Part:
             earlier,
             shards_share_a_folder=True,
             learned=stored.learned,
+            given={self.subject: len(runner.search_space.given)},
         )
         run_campaign(campaign, runner.run, merge.add, session.drafts)
 
@@ -99,6 +100,7 @@ class Part:
             list(merge.fixed.values()),
             merge.targets,
             merge.code,
+            merge.layers,
         )
         outcome = Outcome(result, self.budget.shard[1], ended, printable(problem))
         if self.selected < self.siblings:

@@ -55,9 +55,10 @@ def _words_of_facts(parts: Sequence[Condition], space: Space) -> list[Condition]
     return [
         parse(f"{name} == {word!r}")
         for part in parts
-        for name in sorted(part.names & space.signature.facts.keys())
+        for each in part.comparisons
+        for name in sorted(each.names & space.signature.facts.keys())
         if isinstance(sample[name], str)
-        for word in sorted(part.words)
+        for word in sorted(each.words)
     ]
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple, NoReturn, Protocol
 from kfuzz.core.case import Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.target import Target, Trace
+from kfuzz.targets import large_messages
 from kfuzz.targets.supervised import ProcessGroup
 
 
@@ -84,7 +85,7 @@ def _serve(load: Callable[[], Target], ends: Ends, identify: bool) -> None:
     target.start()
     ends.pipe.send(getattr(target, "identity", dict)() if identify else {})
     while True:
-        case, traced, seconds = ends.pipe.recv()
+        case, traced, seconds = large_messages.receive(ends.pipe)
         if os.fstat(ends.output).st_size:
             output.truncate(0)
         trace: Trace = {}
@@ -97,3 +98,4 @@ def _serve(load: Callable[[], Target], ends: Ends, identify: bool) -> None:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
         ends.pipe.send((result, trace))
+        del case  # before the next one comes, since each may be large

@@ -19,7 +19,7 @@ from kfuzz.core.packing import Packing
 from kfuzz.core.target import Target, Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
-from kfuzz.targets import child, fresh, threads
+from kfuzz.targets import child, fresh, large_messages, threads
 from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
@@ -195,7 +195,9 @@ class _Child:
         seconds = timeout(work)
         # The child's own alarm normally fires first, and records a stack. The further second is
         # for a kernel that blocks the alarm signal.
-        answer = self._exchange((case, trace is not None, seconds), seconds + 1)
+        with suppress(OSError):  # a child that has ended may have said why
+            large_messages.send(self.pipe, (case, trace is not None, seconds))
+        answer = self._exchange(None, seconds + 1)
         if answer is None:
             self.alive = False
             fault = self._exit_fault(seconds)

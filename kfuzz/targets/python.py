@@ -20,6 +20,7 @@ from kfuzz.core.case import Array, Case, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
+from kfuzz.core.oracle import bits
 from kfuzz.core.packing import Packing
 from kfuzz.core.target import Target, Trace
 from kfuzz.core.views import DENSE, IN_PLACE, views_of
@@ -222,7 +223,7 @@ class PythonTarget(Target):
             Arrays.current = None
         arrays.check_guards()
         for name, array in inputs.items():
-            if array is not out and array.tobytes() != given[name].tobytes():
+            if array is not out and not np.array_equal(bits(array), bits(given[name])):
                 raise Fault(f"the target wrote to its input {name}", "modified-input", name)
         return outputs
 

@@ -1,7 +1,9 @@
 """One target that serves many kernels."""
 
 import pytest
+from hypothesis import HealthCheck, given, settings
 
+from kfuzz import strategies
 from kfuzz.core.results import Subject, Tally
 from kfuzz.engine.run.turns import MOST_IDLE_UNITS, Turns
 
@@ -92,3 +94,31 @@ def test_time_goes_to_a_kernel_while_it_still_closes_bins():
     for _ in range(MOST_IDLE_UNITS):
         turns.add(Tally(unfinished, hits={"a": 1}))
     assert turns_of_eight() == [8, 8]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "where", "holds"),
+    [
+        ("nn.add", "a_shape == b_shape", lambda c: c.inputs["a"].shape == c.inputs["b"].shape),
+        ("nn.add", "a_shape != b_shape", lambda c: c.inputs["a"].shape != c.inputs["b"].shape),
+        ("nn.quantize", "scale == 1 / 256", lambda c: c.params["scale"] == 2**-8),
+        (
+            "nn.conv2d",
+            "dtype in (int8, int16) and (dtype == int8 or bias_dtype == int64)",
+            lambda c: "multiplier" in c.inputs,
+        ),
+    ],
+)
+def test_conditions_that_libraries_need(kernel, where, holds):
+    @settings(
+        max_examples=15,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(strategies.cases(kernel, where=where))
+    def check(case):
+        assert holds(case)
+
+    check()

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.run.merge import Merge
 from kfuzz.engine.run.pool import THIS_PROCESS, Workers
 from kfuzz.engine.run.turns import Turns
+from kfuzz.engine.search.cases import CaseSource
 
 DEFAULT_CASES = 1000
 LEAST_GRACE, MOST_GRACE = 2.0, 10.0
@@ -63,6 +64,8 @@ class Campaign:
     # needs to list the bins and to report on the remembered findings.
     shards_share_a_folder: bool = False
     learned: Mapping[str, Learned] = field(default_factory=dict)  # by the key of a subject
+    # How many cases the user gave. Each is a unit of its own, which runs whatever the budget.
+    given: Mapping[Subject, int] = field(default_factory=dict)
 
 
 RunUnit: TypeAlias = Callable[[Unit, Path | None], UnitResult]
@@ -81,7 +84,7 @@ def run_campaign(
     at once.
     """
     turns = Turns(campaign.subjects)
-    waiting = _units(campaign, workers.size, turns)
+    waiting = chain(_given_units(campaign), _units(campaign, workers.size, turns))
     running: deque[Future[UnitResult | None]] = deque()
     ahead = TIMED_AHEAD if campaign.budget.seconds else AHEAD
     most_running = ahead * workers.size if workers.size > 1 else 1
@@ -93,10 +96,27 @@ def run_campaign(
         result = running.popleft().result()
         if result is None:
             continue
-        turns.add(result.tally)
+        if CaseSource.GIVEN not in result.tally.sources:  # such a unit lists no bins
+            turns.add(result.tally)
         record(result)
         if campaign.budget.fail_fast and any(not finding.known for finding in result.findings):
             return
+
+
+def _given_units(campaign: Campaign) -> Iterator[Unit]:
+    shard, shards = campaign.budget.shard
+    for subject in sorted(campaign.given, key=lambda each: (each.kernel, each.target)):
+        for number in range(shard - 1, campaign.given[subject], shards):
+            yield Unit(
+                subject,
+                campaign.seed,
+                index=0,
+                cases=1,
+                fail_fast=campaign.budget.fail_fast,
+                remembered=tuple(filter(subject.owns, campaign.remembered)),
+                learned=campaign.learned.get(subject.key),
+                given=number,
+            )
 
 
 def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:

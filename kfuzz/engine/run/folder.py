@@ -17,7 +17,7 @@ import filelock
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import write_atomically, write_json, writing
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import FORMAT, Summary, UnitResult, nothing_checked
+from kfuzz.core.results import FORMAT, Summary, UnitResult, no_layer_checked, nothing_checked
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.corpus import Corpus
 from kfuzz.engine.run.merge import Merge
@@ -116,6 +116,8 @@ class RunFolder:
             unchecked := nothing_checked(list(self.merge.tallies.values()))
         ):
             problems = [*problems, unchecked]
+        if status == "complete" and not self.shard:
+            problems = [*problems, *no_layer_checked(self.merge.layers)]
         summary, findings = self._write(status, problems)
         with writing(self.path):
             for name in self.merge.candidates.keys() - {finding.id for finding in findings}:
@@ -183,6 +185,7 @@ class RunFolder:
             history=self.history,
             unmerged={name: each.hits for name, each in sorted(self.merge.candidates.items())},
             tallies=tallies,
+            layers=dict(sorted(self.merge.layers.items())),
             code=dict(sorted(self.merge.code.items())),
         )
         write_json(self.path / "run.json", summary)

@@ -5,7 +5,17 @@ from collections.abc import Mapping
 import msgspec
 
 from kfuzz.core.finding import Finding, Origin
-from kfuzz.core.results import UNIT_CASES, Identity, Subject, Tally, UnitResult
+from kfuzz.core.results import (
+    FAILED,
+    NOT_ASKED,
+    NOT_RUN,
+    PASSED,
+    UNIT_CASES,
+    Identity,
+    Subject,
+    Tally,
+    UnitResult,
+)
 from kfuzz.core.tracing import CodeCoverage
 from kfuzz.engine.diagnose.joining import joined
 
@@ -17,6 +27,7 @@ class Merge:
         self.subjects: dict[str, Subject] = {}  # where that one came from
         self.fixed: dict[str, Finding] = {}
         self.targets: dict[str, Identity] = {}
+        self.layers: dict[str, dict[str, str]] = {}
         self.code: dict[str, CodeCoverage] = {}
 
     def add(self, result: UnitResult) -> None:
@@ -27,6 +38,7 @@ class Merge:
         self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
         self.add_code(result.code)
+        self.add_layers(result.layers)
         self.fixed |= {finding.id: finding for finding in result.fixed}
         for finding in result.findings:
             if self.add_finding(finding):
@@ -36,13 +48,21 @@ class Merge:
         for target, each in code.items():
             self.code.setdefault(target, CodeCoverage()).add(each)
 
+    def add_layers(self, layers: Mapping[str, Mapping[str, str]]) -> None:
+        for target, states in layers.items():
+            held = self.layers.setdefault(target, {})
+            for name, state in states.items():
+                held[name] = min(held.get(name, state), state, key=_how_little_known)
+
     def add_finding(self, finding: Finding) -> bool:
         """Returns whether it is now the one that stands for its id."""
         held = self.candidates.get(finding.id)
         better = held is None or _preference(finding) < _preference(held)
         best = finding if better or held is None else held
         hits = finding.hits + (held.hits if held else 0)
-        self.candidates[finding.id] = msgspec.structs.replace(best, hits=hits)
+        self.candidates[finding.id] = msgspec.structs.replace(
+            best, hits=hits, layer=_layer(finding, held or finding)
+        )
         return better
 
     def put_shrunk(self, finding: Finding) -> None:
@@ -64,6 +84,17 @@ class Merge:
         )
 
 
+def _how_little_known(state: str) -> tuple[int, str]:
+    """Each kernel's units know only of that kernel's layers."""
+    order = {FAILED: 0, PASSED: 1, NOT_RUN: 3}
+    is_elsewhere = state.endswith(NOT_ASKED)
+    return order.get(state, 4 if is_elsewhere else 2), state
+
+
+def _layer(*findings: Finding) -> str:
+    return min((each.layer for each in findings if each.layer), default="")
+
+
 def _preference(finding: Finding) -> tuple[object, ...]:
     origin = finding.origin or Origin(0, 0)
     if finding.is_vendors:  # the first in the units' order is the one that gets shrunk
@@ -81,5 +112,5 @@ def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
 def _first_joined(kept: list[Finding], finding: Finding) -> tuple[int, Finding] | None:
     for place, other in enumerate(kept):
         if both := joined(*sorted((other, finding), key=_size)):
-            return place, both
+            return place, msgspec.structs.replace(both, layer=_layer(other, finding))
     return None

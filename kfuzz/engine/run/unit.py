@@ -26,11 +26,13 @@ from kfuzz.engine.diagnose.same_fault import (
     has_symptom_of,
     known_to_hang,
 )
+from kfuzz.engine.run.given_cases import given_case, reduced, state_of
 from kfuzz.engine.run.new_findings import FailedCase, NewFindings
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.search.cases import ChosenCase, SearchSpace, search
 from kfuzz.engine.search.census import Census
 from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
+from kfuzz.engine.search.given import Given
 from kfuzz.space.space import Space
 
 ROUND = 34  # cases between two looks at the coverage
@@ -48,9 +50,10 @@ class UnitRunner:
         search_space: SearchSpace,
         targets: Mapping[str, Identity] | None = None,
         supports: Sequence[str] = (),
+        layers: Mapping[str, str] | None = None,
     ) -> None:
-        """`targets` and `supports` are only passed on to the results."""
-        self.targets = dict(targets or {})
+        """`targets`, `supports` and the states of `layers` are only passed on to the results."""
+        self.targets, self.layers = dict(targets or {}), dict(layers or {})
         self.narrowed_by = [*(each.text for each in search_space.conditions), *supports]
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
         self.census = Census(search_space, comparison.space)
@@ -72,7 +75,10 @@ class UnitRunner:
         finally:
             if tracer:
                 tracer.close()
-            self.comparison.between_units()
+            if unit.given is None:
+                self.comparison.between_units()
+            else:
+                self.comparison.reset()  # or it would keep the large case among its calls
         tally = running.tally
         self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
@@ -80,7 +86,10 @@ class UnitRunner:
         found = {finding.id: finding for finding in still_failing if unit.is_first}
         found |= running.new.found
         findings = [*found.values(), *running.known.values()]
-        return UnitResult(tally, findings, fixed if unit.is_first else [], self.targets, code)
+        states = (self.layers if unit.is_first else {}) | running.layers
+        layers = {plain_name(target.name): states} if states else {}
+        fixed = fixed if unit.is_first else []
+        return UnitResult(tally, findings, fixed, self.targets, code, layers)
 
     def explorer(self, unit: Unit, key: str) -> Explorer | None:
         """It is kept from unit to unit, so that it need not learn again what it has learnt."""
@@ -136,7 +145,8 @@ class UnitRunner:
     def early_findings(self, unit: Unit) -> Iterator[Finding]:
         # A timed run does not repeat anyway, and has no time to work them out again.
         is_timed = unit.seconds or unit.deadline
-        for index in range(min(unit.index, EARLY_UNITS)):
+        # A small case is far cheaper to diagnose than a given one, so those draw on the first too.
+        for index in range(min(unit.index, EARLY_UNITS) if unit.given is None else 1):
             if (unit.seed, index) not in self._early_findings and not is_timed:
                 self.run(
                     Unit(
@@ -163,13 +173,21 @@ class _RunningUnit:
             self.tally.by_dtype = dict.fromkeys(map(str, dtype.values), Counts())
         self.key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         self.explorer = runner.explorer(unit, self.key)
+        self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
         within = [each.text for each in runner.search_space.conditions]
         self.new = NewFindings(self.comparison, unit, self.deadline, within, still_failing, drafts)
 
+    @property
+    def _given(self) -> Given | None:
+        return None if self.unit.given is None else self.runner.search_space.given[self.unit.given]
+
     def _cases(self) -> Iterator[ChosenCase]:
+        if self._given:
+            yield given_case(self.comparison, self._given, self.key)
+            return
         searched = search(self.runner.search_space, self.key, self.unit.index, self.hits)
         if self.explorer is None:
             yield from searched
@@ -206,6 +224,8 @@ class _RunningUnit:
                 if isinstance(verdict.outcome, dict):
                     self.tally.count_error(worst_ulps(verdict.expected, verdict.outcome))
             save_progress()
+            if self._given:
+                self.layers = dict.fromkeys(self._given.names, state_of(verdict))
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
@@ -218,9 +238,12 @@ class _RunningUnit:
                 judged.clear()
         self.hits.update(search_space.coverage.hits(judged))
         self.tally.hits = dict(self.hits)
-        if self.explorer:
+        if self.explorer and not self._given:
             self.tally.learned = self.explorer.learned()
         self.new.revise()
+        if given := self._given:
+            for finding in (*self.new.found.values(), *self.known.values()):
+                finding.layer = given.names[0]
 
     def _record(
         self,
@@ -240,6 +263,8 @@ class _RunningUnit:
             early = () if self.unit.fail_fast else self.runner.early_findings(self.unit)
             self.new.earlier = list(early)
             self.comparison.between_units()  # whether or not the early units had to run just now
+        if self._given and not self._given.case:
+            case, verdict = reduced(self.comparison, case, verdict)
         self.new.record(FailedCase(case, verdict, space, origin, history))
 
     def _count_known(

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
+from kfuzz.engine.search.given import Given, changed, smaller
 from kfuzz.engine.search.neighbours import neighbour
 from kfuzz.engine.search.wanted_data import WantedData
 from kfuzz.operators.kernel import Kernel
@@ -31,6 +32,7 @@ DRAWN_SHARE = 0.3
 SMALL_WORK = 2**12  # a larger case takes longer to run than a new one does to draw
 MOST_DERIVED = 3  # cases made from one draw, beside itself
 AIMED_SHARE = 0.75  # of those, while there are bins to aim at
+NEAR_GIVEN_SHARE = 0.5  # in a run with a model, or a list of cases
 FOLLOWED_SHARE = 0.1  # of the small cases, by their neighbours
 NEIGHBOURS = 3
 NEW_DATA_SHARE = 0.15  # of those
@@ -70,6 +72,7 @@ class SearchSpace:
     wanted_data: WantedData | None = None  # if some of those are on the data
     users_bins: Mapping[str, str] | None = None
     has_neighbours: bool = False  # which only a target that can keep state needs
+    given: tuple[Given, ...] = ()
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -101,6 +104,9 @@ def search(
         if search_space.negative and (not has_valid or rng.random() < NEGATIVE_SHARE):
             region, source = rng.choice(search_space.negative), CaseSource.NEGATIVE
             facts = kernel.strategy.sample(region.space, rng, SOLVER_TRIES) or region.example
+        elif search_space.given and rng.random() < NEAR_GIVEN_SHARE:
+            region, source = search_space.valid, CaseSource.NEAR_GIVEN
+            facts = near_given(search_space, rng.choice(search_space.given), next(valid)[0], rng)
         else:
             region = search_space.valid
             facts, source = next(valid)
@@ -110,6 +116,23 @@ def search(
         is_cheap = source is not CaseSource.NEGATIVE and facts["work"] <= SMALL_WORK
         if search_space.has_neighbours and is_cheap and rng.random() < FOLLOWED_SHARE:
             yield from _neighbours(search_space, facts, seed, rng)
+
+
+def near_given(search_space: SearchSpace, given: Given, drawn: Facts, rng: Random) -> Facts:
+    """A cheap case that is like the given one. Half of them have the modes of the drawn case."""
+    valid, space = search_space.valid, search_space.valid.space
+    most_work = search_space.kernel.strategy.most_work >> rng.randrange(1, 7)
+    start = smaller(space, given.facts, most_work, rng)
+    modes = _modes(space) if rng.random() < 0.5 else space.recipes
+    start = search_space.moved_into(
+        valid, start | {name: drawn[name] for name in modes}, rng, AIM_TRIES
+    )
+    return changed(space, start, rng)
+
+
+def _modes(space: Space) -> list[str]:
+    geometry = space.sources["work"] | space.sources["footprint"]
+    return [name for name in space.knobs if name not in geometry]
 
 
 def _neighbours(
@@ -130,8 +153,7 @@ def valid_points(
     search_space: SearchSpace, aims: Iterator[Region], rng: Random
 ) -> Iterator[tuple[Facts, CaseSource]]:
     valid, space = search_space.valid, search_space.valid.space
-    geometry = space.sources["work"] | space.sources["footprint"]
-    modes = [name for name in space.knobs if name not in geometry]
+    modes = _modes(space)
     earlier: list[Facts] = []
     as_drawn = total = 0
     for point in search_space.kernel.strategy.draws(space, rng):

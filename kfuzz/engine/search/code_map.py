@@ -15,8 +15,8 @@ from kfuzz.space.space import Space
 
 ANY_OUTCOME = LESS | EQUAL | GREATER
 OPERATORS = {
-    LESS: "<",
     EQUAL: "==",
+    LESS: "<",
     GREATER: ">",
     LESS | EQUAL: "<=",
     EQUAL | GREATER: ">=",
@@ -24,6 +24,7 @@ OPERATORS = {
 }
 CALLS_STUDIED = 32  # of those that made a comparison, to work out its operands
 TILES = (2, 4, 8, 16, 32, 64)
+NEAR_SITES = 32  # before the test of a flag, among which it may have been set
 MOST_STEPS = 8  # comparisons on the way to another that a case is held to
 # Until a comparison has been reached this often, most that came before it do so only by chance.
 # Of those, only the ones that seldom go that way are taken to lead to it.
@@ -125,6 +126,8 @@ class CodeMap:
         if pairs[0].is_constant:
             # No code compares a remainder with a number that it cannot reach.
             guesses = self.operands.guesses(rows, b)
+            if _is_flag(pairs):
+                guesses = [*self._stored_comparisons(site, calls, b), *guesses]
             if a[0] == 0 and b.min() > 0:  # it may be a remainder that has never wrapped
                 moduli = [each for each in TILES if each > b.max()]
                 names = [each for each in guesses if each.isidentifier()][:3]
@@ -140,9 +143,27 @@ class CodeMap:
             return lefts, rights
         return self.operands.guesses(rows, a - b), ["0"]
 
+    def _stored_comparisons(self, site: Site, calls: list[Call], flags: Array) -> Iterator[str]:
+        """Earlier comparisons whose result a flag may hold, as after `is_3x3 = size == 3`."""
+        for earlier in self.before(site, calls[0])[:NEAR_SITES]:
+            pairs = [call.comparisons.get(earlier) for call in calls]
+            made = [each for each in pairs if each]
+            # One that the code branches on is followed as a step of the way instead.
+            is_stored = len(self.sites[earlier].leads_to) == 1 and not earlier[1]
+            if len(made) < len(pairs) or not is_stored or _is_flag(made):
+                continue
+            lefts, rights = self._guesses(earlier)
+            for outcomes, operator in OPERATORS.items() if lefts and rights else ():
+                if [bool(each.outcomes & outcomes) for each in made] == flags.tolist():
+                    yield f"({lefts[0]} {operator} {rights[0]})"
+
+
+def _is_flag(pairs: list[Compared]) -> bool:
+    return all(each.is_constant and each.a == 0 and each.b in (0, 1) for each in pairs)
+
 
 def _can_reach(guess: str, number: int) -> bool:
-    modulus = guess.partition(" % ")[2]
+    modulus = guess.rpartition(" % ")[2]
     return not modulus.isdigit() or number < int(modulus)
 
 

@@ -28,7 +28,6 @@ FEW_CALLS = 24  # that have made a comparison
 MOST_TRIES = 40  # at one comparison
 # For one whose operands are no known function of the facts, such as a clamp's.
 MOST_BLIND_TRIES = 8
-NEAR_SITES = 6
 SOLVER_TRIES = 2
 VARIED_A_UNIT = 20  # once it has learnt: cases that vary within the paths that it found
 MOST_KEPT = 300
@@ -148,7 +147,7 @@ class Explorer:
             self._tries[site] += 1
             calls = self.map.sites[site].calls
             call = self.rng.choice(calls[-8:])
-            goal = self._goal(site, call)
+            goal = self._goal(site)
             facts = self._meeting(goal, site, call) if goal else None
             if facts is None and len(calls) < FEW_CALLS:
                 # The guess may be wrong, and another case that gets there will tell.
@@ -157,32 +156,16 @@ class Explorer:
                 return facts, site
         return None
 
-    def _goal(self, site: Site, call: Call) -> str | None:
+    def _goal(self, site: Site) -> str | None:
         """A condition under which the comparison may come out in a new way."""
         seen = self.map.sites[site].outcomes
         unseen = [each for each in OUTCOMES if not seen & each]
         if site[1]:  # a case of a switch
             unseen = unseen[:1]
         condition = self.map.condition(site, unseen[self._tries[site] // 2 % len(unseen)], self.rng)
-        is_flag = call.comparisons[site].a == 0 and call.comparisons[site].b in (0, 1)
-        if is_flag and (condition is None or self._tries[site] % 3 == 0):
-            self._tries[site] += condition is None
-            condition = self._turning_earlier(site, call) or condition
         if condition is None:
             self._tries[site] += MOST_TRIES // MOST_BLIND_TRIES
         return condition
-
-    def _turning_earlier(self, site: Site, call: Call) -> str | None:
-        """A flag may hold what an earlier comparison gave, so this aims at one of those."""
-        near = self.map.before(site, call)[:NEAR_SITES]
-        self.rng.shuffle(near)
-        for earlier in near:
-            others = [each for each in OUTCOMES if not call.comparisons[earlier].outcomes & each]
-            if others and (
-                turned := self.map.condition(earlier, self.rng.choice(others), self.rng)
-            ):
-                return turned
-        return None
 
     def _meeting(self, goal: str, site: Site, call: Call) -> Facts | None:
         """A point that goes the call's way to the comparison, and meets the goal there."""

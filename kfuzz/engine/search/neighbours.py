@@ -33,7 +33,9 @@ def neighbour(space: Space, facts: Facts, rng: Random, other: Facts | None = Non
 
 def _other_value(space: Space, knob: Knob, facts: Facts, rng: Random) -> object:
     values, value = space.allowed[knob.name], facts[knob.name]
-    if not knob.is_quantity:
+    if isinstance(value, float) and value in values:
+        values = sorted(values)
+    elif not knob.is_quantity:
         return rng.choice([each for each in values if each != value])
     place = values.index(value)
     step = 1 if place == 0 else -1 if place == len(values) - 1 else rng.choice((1, -1))

@@ -36,6 +36,10 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     is_linear = p["function"] in (*EXACT, "leaky_relu")
     steps = near.steps_of(settings, near.UNDER_ONE_STEP if is_linear else USUAL_STEPS[x.dtype.name])
     is_in_table = x.dtype == np.int16 and not is_linear and settings["steps"] == "usual"
+    if is_linear:  # a ReLU is a clamp, and so comes after the change of scale
+        rescaled = near.real_values(case, "x", "input") / p["output_scale"]
+        y = opened(near.codes_near(real, p, x.dtype.name, steps), np.abs(rescaled) >= 2**29)
+        return Expectation({"y": y})
     if not is_in_table:
         return Expectation({"y": near.codes_near(real, p, x.dtype.name, steps)})
     held = real.clip(-(2**15) * p["output_scale"], 2**15 * p["output_scale"])

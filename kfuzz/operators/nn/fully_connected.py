@@ -1,12 +1,13 @@
 """The fully connected layer."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.oracle import Expectation
 from kfuzz.operators.kernel import BatchPart, Settings
+from kfuzz.operators.nn import bands, matrix_frameworks
 from kfuzz.operators.nn import matrix_common as common
-from kfuzz.operators.nn import matrix_frameworks
 from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.formats import DTYPES, limits_of_settings, product_formats
 from kfuzz.operators.nn.matrix_bins import mode_groups, product_bins
@@ -57,14 +58,14 @@ add_nn_kernel(
         "footprint": "(batch + filters) * channels + outputs",
     },
     rules=FORMATS.rules,
-    oracle=oracle,
+    oracle=partial(bands.judged, oracle),
     settings=common.SETTINGS,
     configure=limits_of_settings,
     conventions=common.CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "batch", "column": "filters"},
     strategy=FULLY_CONNECTED,
-    fill=fill_fully_connected,
+    fill=partial(bands.filled, fill_fully_connected),
     recipes=common.RECIPES,
     most_work=common.MOST_WORK,
     bins=product_bins(

@@ -119,6 +119,8 @@ FULLY_CONNECTED = Binding(
         {
             **_PRODUCT,
             "bias-opset": f"has_bias or opset >= 11 or {INTEGER} or {BLOCKED}",
+            # Building a model copies its constants several times over.
+            "constant-size": "not ort_optimize or filters * channels <= 16777216",
             "qlinear-has-no-bias": "scale_kind != 'float' or not has_bias",
             "uint4-blocks": f"not {BLOCKED} or weight_format == 'uint4'",
         }

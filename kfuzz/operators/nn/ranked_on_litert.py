@@ -160,6 +160,7 @@ _ADDS = [
     "max(a_scale, b_scale) <= 64 * output_scale",
 ]
 _ACTIVATES = [
+    "function != 'hard_swish' or dtype != 'int8' or input_scale < 128 * output_scale",
     DTYPES,
     "function != 'silu'",
     "function != 'hard_swish' or dtype != 'int16'",

@@ -36,10 +36,10 @@ def unpack(shape, dtype, text):
 
 
 def portable(array: Array) -> Array:
-    """A copy in a type that NumPy has on its own. float32 holds every narrower float."""
+    """In a type that NumPy has on its own. float32 holds every narrower float."""
     dtype = dtype_of(array)
     if dtype.in_numpy:
-        return array.copy()
+        return array
     return array.astype(
         (np.int8 if dtype.is_signed else np.uint8) if dtype.is_integer else np.float32
     )

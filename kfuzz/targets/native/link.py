@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kfuzz.targets.native.protocol import ANSWERING, ASKING, Damaged, Reply, split_reply
+from kfuzz.targets.native.protocol import ANSWERING, ASKING, Damaged, Piece, Reply, split_reply
 from kfuzz.targets.supervised import ProcessGroup
 
 KEPT_OUTPUT = 16_000  # bytes of what it printed
@@ -49,16 +49,17 @@ class Link:
         self._open = {self._out, self._err}
         for stream in self._open:
             self._poll.register(stream, select.POLLIN)
-        self._unsent = memoryview(b"")
+        self._unsent: deque[Piece] = deque()
         self._received, self._printed = bytearray(), bytearray()
         self._tokens: deque[bytes] = deque()
 
-    def send(self, *bodies: bytes) -> None:
+    def send(self, *bodies: list[Piece]) -> None:
         """Sends one request for each body, and discards what was printed so far."""
         # A kernel cannot print a token that it does not know, so it cannot forge a reply.
         self._tokens = deque(os.urandom(4) for _ in bodies)
-        frames = (ASKING + token + body for token, body in zip(self._tokens, bodies, strict=True))
-        self._unsent = memoryview(b"".join(frames))
+        self._unsent.clear()
+        for token, body in zip(self._tokens, bodies, strict=True):
+            self._unsent += [ASKING + token, *body]
         self._printed.clear()
         self._write()
 
@@ -138,12 +139,16 @@ class Link:
 
     def _write(self) -> None:
         try:
-            self._unsent = self._unsent[os.write(self._in, self._unsent) :]
+            written = os.writev(self._in, self._unsent)
+            while self._unsent and written >= len(self._unsent[0]):
+                written -= len(self._unsent.popleft())
+            if written:
+                self._unsent[0] = memoryview(self._unsent[0])[written:]
         except BlockingIOError:
             pass
         except BrokenPipeError:
             # The command has stopped reading. `receive` finds out why from its output.
-            self._unsent = memoryview(b"")
+            self._unsent.clear()
 
     def _keep_printed(self, printed: bytes) -> None:
         self._printed += printed

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from kfuzz.core import tensors
 from kfuzz.core.buffers import Buffers, c_values
 from kfuzz.core.case import Array, Case, Facts, Tensors
@@ -17,7 +19,8 @@ from kfuzz.targets.poison import other_poison
 
 VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
-HELLO = struct.pack("<I", 0)
+Piece = bytes | memoryview
+HELLO: list[Piece] = [struct.pack("<I", 0)]
 MOST_ADDRESSES = 256
 LAST_CODE_OF_0_1 = 11  # that release's runner takes a call with any later dtype for damaged
 
@@ -76,7 +79,7 @@ class Request:
         """
         self.work, self.has_later_dtype = int(facts["work"]), False
         self.placements: dict[str, Placement] = {}
-        self._parts: list[bytes | tuple[Placement, Array]] = []
+        self._parts: list[Piece | tuple[Placement, Array]] = []
         unsent = {n: "absent" for n in signature.inputs if n in unasked and n not in case.inputs}
         named = [(n, case.inputs.get(n), _INPUT) for n in signature.inputs if n not in unsent]
         named += [(name, array, _OUTPUT) for name, array in outputs.items()]
@@ -107,7 +110,7 @@ class Request:
         self._parts.append(_TENSOR.pack(role, *margins, size, code, len(shape), *dims))
         self.has_later_dtype |= code > LAST_CODE_OF_0_1
         if role == _INPUT:
-            self._parts.append((place, array) if place else array.tobytes())
+            self._parts.append((place, array) if place else array.reshape(-1).view(np.uint8).data)
 
     def body(
         self,
@@ -116,18 +119,20 @@ class Request:
         seconds: float,
         announce: bool = False,
         comparisons: bool = False,
-    ) -> bytes:
+    ) -> list[Piece]:
+        """In pieces, so that no large tensor is copied."""
         flags = tight | announce << 1 | comparisons << 2
         milliseconds = min(max(int(1000 * seconds), 1), 2**31)
-        parts = [struct.pack("<4I", 1, poison, flags, milliseconds), self._head]
+        pieces: list[Piece] = [struct.pack("<4I", 1, poison, flags, milliseconds), self._head]
         for part in self._parts:
-            if isinstance(part, bytes):
-                parts.append(part)
-            else:
+            if isinstance(part, tuple):
                 place, array = part
-                parts.append(place.block(array, other_poison(poison)).tobytes())
-        body = b"".join(parts)
-        return body + struct.pack("<I", zlib.adler32(body))
+                part = place.block(array, other_poison(poison)).tobytes()
+            pieces.append(part)
+        checksum = 1
+        for piece in pieces:
+            checksum = zlib.adler32(piece, checksum)
+        return [*pieces, struct.pack("<I", checksum)]
 
 
 def split_reply(received: bytearray, token: bytes) -> tuple[bytes, Reply | None]:

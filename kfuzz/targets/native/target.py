@@ -246,7 +246,7 @@ class _Runner:
             raise self._error(problem) from None
         return reply
 
-    def _after_silence(self, body: bytes, seconds: float) -> Reply:
+    def _after_silence(self, body: list[protocol.Piece], seconds: float) -> Reply:
         """The command ended without a word: by the kernel's doing, or the connection's.
 
         It is the kernel's if a fresh runner gets as far as calling it, and ends in the same way.

@@ -1,0 +1,58 @@
+"""Runs a case that the user gave, which may be thousands of times as large as a drawn one."""
+
+from random import Random
+
+from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.results import FAILED, LEFT_OUT, PASSED
+from kfuzz.engine.comparison import Comparison, Verdict
+from kfuzz.engine.diagnose.symptoms import alike, symptom_of
+from kfuzz.engine.search.cases import CaseSource, ChosenCase
+from kfuzz.engine.search.given import Given
+
+SMALL_ENOUGH = 2**16  # multiply-adds or elements, from which shrinking can go on
+
+
+def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:
+    case = given.case or _case_at(comparison, given.facts, Random(key).getrandbits(32))
+    most_work = max(case.facts["work"], comparison.kernel.strategy.most_work)
+    most_footprint = max(case.facts["footprint"], 2 * most_work)
+    space = comparison.space.narrowed(f"work <= {most_work}", f"footprint <= {most_footprint}")
+    return ChosenCase(case, space, CaseSource.GIVEN)
+
+
+def state_of(verdict: Verdict) -> str:
+    if verdict.refused is not None:
+        return f"{LEFT_OUT}it was refused: {verdict.refused[:200]}"
+    return FAILED if verdict.failure else PASSED
+
+
+def reduced(
+    comparison: Comparison, case: CaseWithFacts, verdict: Verdict
+) -> tuple[CaseWithFacts, Verdict]:
+    """With axes cut for as long as it fails in the same way, and with new data each time.
+
+    Shrinking proper starts by saving the case, and then tries it hundreds of times.
+    """
+    assert verdict.failure is not None
+    space, symptom = comparison.space, symptom_of(verdict.failure, None)
+    stuck: set[tuple[str, int]] = set()
+    while max(case.facts["work"], case.facts["footprint"]) > SMALL_ENOUGH:
+        longest_first = sorted(space.signature.axes, key=lambda name: (-case.facts[name], name))
+        cuts = ((name, by) for by in (16, 2) for name in longest_first if case.facts[name] >= by)
+        cut = next((each for each in cuts if each not in stuck), None)
+        if cut is None:
+            break
+        name, by = cut
+        facts = space.facts(case.facts | {name: -(-case.facts[name] // by)})
+        smaller = _case_at(comparison, facts, 0) if space.admits(facts) else None
+        tried = comparison.judge(smaller) if smaller else Verdict()
+        if smaller and tried.failure and alike(symptom, symptom_of(tried.failure, None)):
+            case, verdict = smaller, tried
+        else:
+            stuck.add(cut)
+    return case, verdict
+
+
+def _case_at(comparison: Comparison, facts: Facts, seed: int) -> CaseWithFacts:
+    kernel = comparison.kernel
+    return kernel.signature.case(facts, kernel.strategy.tensors(facts, seed))

@@ -1,0 +1,44 @@
+"""The cases that the user gave, at their true sizes, and small ones that are like them."""
+
+import math
+from dataclasses import dataclass
+from random import Random
+
+from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.engine.search.neighbours import neighbour
+from kfuzz.space.space import Space
+
+MOST_STEPS = 40
+MOST_CHANGES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    names: list[str]  # of the layers that it stands for
+    facts: Facts
+    case: CaseWithFacts | None = None  # if the user gave its data too
+
+
+def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
+    """With some axes cut until it is cheap. A long one keeps its remainder by 16."""
+    for _ in range(MOST_STEPS):
+        long = sorted(name for name in space.signature.axes if facts[name] > 3)
+        if not long or max(facts["work"], facts["footprint"] // 2) <= most_work:
+            break
+        (name,) = rng.choices(long, [math.log2(facts[each]) ** 2 for each in long])
+        length = facts[name]
+        half = length // 32 * 16 + length % 16 if length > 32 else rng.randint(2, length - 1)
+        # Another input may have the same length, which must then stay the same.
+        twins = [each for each in long if facts[each] == length]
+        for names in ([name], twins):
+            moved = space.facts(facts | dict.fromkeys(names, half))
+            if space.signature.admits(moved):
+                facts = moved
+                break
+    return facts
+
+
+def changed(space: Space, facts: Facts, rng: Random) -> Facts:
+    for _ in range(rng.randint(0, MOST_CHANGES)):
+        facts = neighbour(space, facts, rng) or facts
+    return facts

@@ -1,0 +1,92 @@
+"""Reads the file that `--model` or `--from` names."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from kfuzz.core.casefile import parse_record
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import located, read_lines
+from kfuzz.core.results import Subject
+from kfuzz.operators.registry import kernel_named
+from kfuzz.project.given import onnx_layers, tflite_layers
+from kfuzz.project.given.layer import MOST_BYTES, MOST_LAYERS, Layer
+
+_READERS = {".onnx": onnx_layers.read, ".tflite": tflite_layers.read}
+LONGEST_NAME = 200
+
+
+def layers_of(subject: Subject) -> list[Layer]:
+    return layers_in(subject.model, subject.cases_from)
+
+
+def layers_in(model: str | None, cases_from: str | None) -> list[Layer]:
+    """Each has a name of its own."""
+    if model is not None and cases_from is not None:
+        raise UsageError("give --model or --from, not both")
+    if model is None and cases_from is None:
+        return []
+    path = Path(model or cases_from or "")
+    try:
+        state = path.stat()
+        return _read(path, model is not None, (state.st_size, state.st_mtime_ns, state.st_ino))
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer]:
+    if is_model:
+        with located(path):
+            if path.suffix.lower() not in _READERS:
+                raise UsageError(f"a model's name must end in {' or '.join(_READERS)}")
+            if state[0] > MOST_BYTES:
+                raise UsageError(f"is larger than the limit of {MOST_BYTES:,} bytes")
+            layers = _READERS[path.suffix.lower()](path)
+    else:
+        layers = list(_listed(path))
+    if not layers:
+        raise UsageError(f"{path}: has no {'layer' if is_model else 'case'}")
+    seen: Counter[str] = Counter()
+    named = []
+    for layer in layers:
+        seen[name := layer.name[:LONGEST_NAME]] += 1
+        named.append(replace(layer, name=name if seen[name] == 1 else f"{name} ({seen[name]})"))
+    return named
+
+
+def _listed(path: Path) -> Iterator[Layer]:
+    """A case whose tensors have neither `hex` nor `seed` gives only their shapes."""
+    for count, (place, value) in enumerate(read_lines(path)):
+        with located(place):
+            if count == MOST_LAYERS:
+                raise UsageError(f"is past the limit of {MOST_LAYERS:,} cases")
+            record = parse_record(_with_dtypes(value))
+            kernel = kernel_named(record.kernel).name
+            name = str(value.get("name") or place.rpartition(", ")[2])
+            with_data = [e.hex is not None or e.seed is not None for e in record.inputs.values()]
+            if any(with_data) or not record.inputs:
+                yield Layer(name, kernel, record=record)
+            else:
+                shapes = {name: tuple(each.shape) for name, each in record.inputs.items()}
+                first = next(
+                    n for n in (*kernel_named(kernel).signature.inputs, *shapes) if n in shapes
+                )
+                yield Layer(
+                    name, kernel, shapes, record.params, record.inputs[first].dtype.lower() or None
+                )
+
+
+def _with_dtypes(case: Any) -> Any:
+    """A shape alone may be a bare list, and needs no dtype."""
+    if not (isinstance(case, dict) and isinstance(case.get("inputs"), dict)):
+        return case
+    inputs = {}
+    for name, tensor in case["inputs"].items():
+        tensor = {"shape": tensor} if isinstance(tensor, list) else tensor
+        is_bare = isinstance(tensor, dict) and [key.lower() for key in tensor] == ["shape"]
+        inputs[name] = tensor | {"dtype": ""} if is_bare else tensor
+    return case | {"inputs": inputs}

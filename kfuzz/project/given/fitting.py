@@ -1,0 +1,177 @@
+"""Makes cases for one kernel and target of the layers that a file gives."""
+
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from kfuzz.core.case import Case, Facts
+from kfuzz.core.dtypes import DTYPES
+from kfuzz.core.errors import UsageError
+from kfuzz.core.files import located
+from kfuzz.core.limits import Limits
+from kfuzz.core.results import LEFT_OUT, NOT_ASKED, NOT_RUN, Subject
+from kfuzz.engine.search.given import Given
+from kfuzz.operators.kernel import Kernel
+from kfuzz.project.given.files import layers_of
+from kfuzz.project.given.layer import Layer, LeftOut
+from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.knobs import Role
+from kfuzz.space.reading import facts_of
+from kfuzz.space.records import from_record
+from kfuzz.space.solver import solve
+from kfuzz.space.space import Space
+
+MOST_WORK, MOST_ELEMENTS = 2**33, 2**27
+TRIES = 12
+# Under it a float sum is exact however long it is, so that one lost term shows.
+EXACT_RECIPE = "small"
+
+
+def given_cases(
+    subject: Subject, kernel: Kernel, space: Space, conditions: Sequence[Condition]
+) -> tuple[list[Given], dict[str, str]]:
+    """The distinct ones, and what is known so far of each layer of the file.
+
+    `space` has the target's limits, and `conditions` are the run's.
+    """
+    space = space.narrowed(*conditions)
+    distinct: dict[str, Given] = {}
+    fitted: dict[str, Given | LeftOut] = {}  # a network repeats most of its layers
+    states = {}
+    for layer in layers_of(subject):
+        if layer.kernel != kernel.name:
+            states[layer.name] = LEFT_OUT + (layer.left_out or f"{layer.kernel} {NOT_ASKED}")
+            continue
+        key = repr((layer.shapes, layer.params, layer.dtype, layer.record))
+        if key not in fitted:
+            with located(f"{subject.model or subject.cases_from}, {layer.name}"):
+                fitted[key] = _fitted(layer, kernel, space, conditions, subject.model is not None)
+        if isinstance(found := fitted[key], LeftOut):
+            states[layer.name] = f"{LEFT_OUT}{found}"
+        else:
+            distinct.setdefault(key, found).names.append(layer.name)
+            states[layer.name] = NOT_RUN
+    return list(distinct.values()), states
+
+
+def _fitted(
+    layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition], is_model: bool
+) -> Given | LeftOut:
+    try:
+        if layer.record:
+            case = space.with_facts(from_record(kernel.signature, layer.record))
+            if not space.admits(case.facts):
+                raise LeftOut(_why_not(space, case.facts, conditions))
+            return Given([], case.facts, case)
+        return Given([], _filled_in(layer, kernel, space, conditions))
+    except LeftOut as reason:
+        return reason
+    except UsageError as error:
+        if not is_model:  # then it is the user's own mistake
+            raise
+        return LeftOut(f"{kernel.name} cannot express it: {error}")
+
+
+def _filled_in(
+    layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition]
+) -> Facts:
+    """The layer's sizes and parameters, in its own dtype if the target has that.
+
+    What the layer leaves open, such as its zero points, is drawn.
+    """
+    own = _knobs_of(layer, kernel)
+    whole = space.facts(own)
+    if broken := kernel.signature.broken_rules(whole):
+        raise UsageError(f"breaks the rule {broken[0].name}")
+    if (
+        whole["work"] > MOST_WORK
+        or max(whole["footprint"], kernel.signature.elements(whole)) > MOST_ELEMENTS
+    ):
+        raise LeftOut(
+            f"it is past the limit of {MOST_WORK:,} multiply-adds or {MOST_ELEMENTS:,} elements"
+        )
+    rng = Random(repr(own))
+    if all(value in space.allowed[name] or isinstance(value, float) for name, value in own.items()):
+        dtypes = space.allowed.get("dtype", [None])
+        for dtype in sorted(dtypes, key=lambda each: each != layer.dtype):
+            typed = space.narrowed(f"dtype == {dtype!r}") if dtype else space
+            for drawn in filter(
+                None, (kernel.strategy.sample(typed, rng, 2) for _ in range(TRIES))
+            ):
+                start = drawn | _plain_modes(kernel, drawn) | own
+                if facts := _solved(typed, start, own, rng):
+                    return facts
+    raise LeftOut(_why_not(space, whole, conditions, own))
+
+
+def _solved(space: Space, start: Facts, own: Facts, rng: Random) -> Facts | None:
+    """A float, such as an epsilon, may be any number and not only one of those that are drawn."""
+    facts = solve(space, start, rng, keep=own)
+    floats = {name: value for name, value in own.items() if isinstance(value, float)}
+    if facts is None or any(facts[name] != own[name] for name in own.keys() - floats.keys()):
+        return None
+    facts = space.facts(facts | floats)
+    return None if space.broken_rules(facts) else facts
+
+
+def _plain_modes(kernel: Kernel, drawn: Facts) -> Facts:
+    """No extra and no narrow clamp, unless the target leaves no choice."""
+    signature = kernel.signature
+    recipes = signature.knobs["data"].values
+    is_float = "dtype" in drawn and not DTYPES[drawn["dtype"]].is_integer
+    is_exact = is_float and "terms" in drawn and EXACT_RECIPE in recipes
+    plain = {
+        name: knob.default_at(drawn)
+        for name, knob in signature.knobs.items()
+        if knob.other_defaults or name in signature.knobs_of_extras - {"dtype"}
+    }
+    return plain | {"data": EXACT_RECIPE if is_exact else recipes[0]}
+
+
+def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
+    """Those that its shapes and parameters decide."""
+    signature = kernel.signature
+    flags = {
+        s.when.name: n in layer.shapes
+        for n, s in signature.inputs.items()
+        if s.when and s.when.name in signature.knobs
+    }
+    plainest = signature.completed({name: flag for name, flag in flags.items() if name})
+    # What only a quantised case has, such as its multipliers, is made anew. Arrays with strides of
+    # 0 take no memory.
+    inputs = {
+        name: np.broadcast_to(
+            np.zeros((), DTYPES[spec.dtype_at(plainest) if spec else "float32"].numpy), shape
+        )
+        for name, shape in layer.shapes.items()
+        if (spec := signature.inputs.get(name)) is None or spec.present(plainest)
+    }
+    facts = facts_of(signature, Case(kernel.name, layer.params, inputs))
+    geometry = Space(signature, Limits())
+    sizes = geometry.sources["work"] | geometry.sources["footprint"] | signature.axes
+    return {
+        name: layer.params.get(name, facts[name])
+        if knob.when and name in layer.params
+        else facts[name]
+        for name, knob in signature.knobs.items()
+        if name != "dtype"
+        if name in sizes
+        or name in flags
+        or name in layer.params
+        or knob.role is Role.ITEM
+        or (knob.role is Role.SHAPE and knob.is_quantity)
+    }
+
+
+def _why_not(
+    space: Space, facts: Facts, conditions: Sequence[Condition], own: Facts | None = None
+) -> str:
+    """With `own`, only a condition on those knobs counts, as any other could have been met."""
+    for whose, each in (
+        *(("the target supports only", parse(rule.condition)) for rule in space.limits.rules),
+        *(("the run is limited to", condition) for condition in conditions),
+    ):
+        if not each.value(facts) and (own is None or space.support(each) <= own.keys()):
+            return f"{whose} {each.text[:200]}"
+    return "the target has it in no format"

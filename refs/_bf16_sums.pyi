@@ -1,0 +1,3 @@
+from kfuzz.refs.window import Array
+
+def accumulate(taps: Array, weights: Array, bias: Array, sums: Array) -> None: ...

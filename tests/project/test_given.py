@@ -1,0 +1,229 @@
+"""`--model` and `--from`: the user's own networks, cases and shapes."""
+
+import importlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import json_lines, tensor
+
+import kfuzz
+from kfuzz.core.errors import UsageError
+from kfuzz.operators.registry import KERNELS
+from kfuzz.project.given.files import layers_in
+from kfuzz.space.reading import facts_of
+
+slow = pytest.mark.slow
+RUN = ("run", "-j1", "--seed", 1, "--cases", 20, "--out", "out")
+KERNEL = """
+import kfuzz
+
+def right(x, weight, bias=None, **params):
+    y = x @ weight.T
+    return y if bias is None else y + bias
+
+def short_counter(x, weight, bias=None, **params):
+    return right(x[:, :70_000], weight[:, :70_000], bias)
+"""
+TARGET = """
+[targets.mine]
+kernels = "nn.fully_connected"
+python = "mine.py:{}"
+supports = ["dtype == float32", "batch <= 64"]
+"""
+SHAPES = [
+    {
+        "name": "head",
+        "kernel": "nn.fully_connected",
+        "inputs": {"x": [2, 90_001], "weight": [60, 90_001]},
+    },
+    {
+        "kernel": "nn.fully_connected",
+        "inputs": {"x": {"dtype": "int8", "shape": [1, 8]}, "weight": {"shape": [3, 8]}},
+    },
+    {"name": "wide", "kernel": "nn.fully_connected", "inputs": {"x": [65, 8], "weight": [3, 8]}},
+    {"name": "other", "kernel": "nn.softmax", "params": {"axis": 1}, "inputs": {"x": [2, 10]}},
+]
+
+
+def project(folder, function="right", cases=SHAPES):
+    folder.write("mine.py", KERNEL)
+    folder.write("kfuzz.toml", TARGET.format(function))
+    folder.write("cases.jsonl", "".join(f"{json.dumps(each)}\n" for each in cases))
+
+
+def installed(module):
+    return (
+        importlib.import_module(module)
+        if os.environ.get("KFUZZ_REQUIRE_TOOLS")
+        else pytest.importorskip(module)
+    )
+
+
+def test_shapes_run_in_a_format_that_the_target_has_or_are_left_out(folder):
+    project(folder)
+    done = folder.kfuzz(*RUN, "--from", "cases.jsonl")
+    summary = folder.summary("out")
+    assert summary["layers"]["mine"] == {
+        "head": "passed",
+        "line 2": "passed",
+        "wide": "left out: the target supports only batch <= 64",
+        "other": "left out: nn.softmax is not among the kernels of this run",
+    }
+    assert summary["sources"]["given"] == 2
+    assert summary["sources"]["near-given"]
+    assert "wide: left out, as the target supports only batch <= 64" in done.stdout
+
+
+@slow
+def test_a_fault_of_size_names_its_layer_and_shrinks(folder):
+    project(folder, "short_counter")
+    folder.kfuzz(*RUN, "--from", "cases.jsonl", status=1)
+    (finding,) = folder.findings("out")
+    assert finding["layer"] == "head"
+    assert finding["case"]["inputs"]["weight"]["shape"] == [1, 70_001]
+    folder.kfuzz("replay", "out", status=1)
+
+
+def test_a_whole_case_runs_with_its_own_data(folder):
+    inputs = {"x": tensor([7, 7], "float32", [1, 2]), "weight": tensor([7, 49], "float32", [1, 2])}
+    project(folder, "odd", [{"kernel": "nn.fully_connected", "inputs": inputs}])
+    odd = "def odd(x, weight, **p):\n    return right(x, weight, **p) + (49 in weight)\n"
+    folder.write("mine.py", KERNEL + odd)
+    folder.kfuzz(*RUN, "--from", "cases.jsonl", status=1)
+    assert folder.summary("out")["layers"]["mine"] == {"line 1": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("cases", "message"),
+    [
+        ([], "has no case"),
+        ([SHAPES[2]], "none of the layers or cases that were given could be checked"),
+        ([SHAPES[3]], "cannot run nn.softmax"),
+        ([SHAPES[0] | {"kernel": "nn.dense"}], "line 1: unknown kernel"),
+        ([SHAPES[0] | {"params": {"stride": 2}}], "head: params: unknown parameter"),
+        ([SHAPES[0] | {"inputs": {"x": [2, 3], "weight": [4, 5]}}], "inputs.weight.shape"),
+        ([SHAPES[0] | {"inputs": {"x": [0, 3]}}], "inputs.x.shape"),
+        ([[1, 2]], "must be a JSON object"),
+    ],
+)
+def test_a_bad_list_is_named(folder, cases, message):
+    project(folder, cases=cases)
+    done = folder.kfuzz(*RUN, "--target", "mine", "--from", "cases.jsonl", status=2)
+    assert message in done.stdout + done.stderr
+
+
+def test_a_suite_has_the_given_shapes(folder):
+    project(folder, cases=SHAPES[1:])
+    words = ("--from", "cases.jsonl", "--cases", 5, "--format", "jsonl", "--out", "suite.jsonl")
+    assert "wide: left out" in folder.kfuzz("export", "nn.fully_connected", *words).stdout
+    first = json_lines((folder.path / "suite.jsonl").read_text())[0]
+    assert first["inputs"]["weight"]["shape"] == [3, 8]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("argument", "option"),
+    [(', cases_from="cases.jsonl"', ()), ("", ("--kfuzz-from=cases.jsonl",))],
+)
+def test_pytest_runs_them_too(folder, argument, option):
+    project(folder)
+    test = f'import kfuzz\ntest_it = kfuzz.fuzz_test("nn.fully_connected", "mine"{argument})\n'
+    folder.write("test_it.py", test)
+    folder.pytest("-n2", "--kfuzz-cases=200", "--kfuzz-out=out", *option)
+    assert folder.summary("out")["layers"]["mine"]["head"] == "passed"
+
+
+def light(name):
+    return Path(installed("onnx").__file__).parent / f"backend/test/data/light/light_{name}.onnx"
+
+
+@slow
+@pytest.mark.parametrize("name", ["resnet50", "vgg19", "shufflenet", "inception_v1"])
+def test_each_window_gives_the_output_that_onnx_infers(name):
+    onnx = installed("onnx")
+    graph = onnx.shape_inference.infer_shapes(onnx.load(light(name)), data_prop=True).graph
+    shapes = {e.name: [d.dim_value for d in e.type.tensor_type.shape.dim] for e in graph.value_info}
+    nodes = [each for each in graph.node if each.op_type in ("Conv", "MaxPool", "AveragePool")]
+    layers = {each.name: each for each in layers_in(str(light(name)), None)}
+    for node in nodes:
+        layer = layers[node.name]
+        inputs = {n: np.broadcast_to(np.float32(0), shape) for n, shape in layer.shapes.items()}
+        facts = facts_of(
+            KERNELS[layer.kernel].signature, kfuzz.Case(layer.kernel, layer.params, inputs)
+        )
+        assert [facts["out_h"], facts["out_w"]] == shapes[node.output[0]][2:]
+    assert len(nodes) > 20
+
+
+@slow
+def test_a_network_runs_at_its_true_size(folder):
+    folder.kfuzz(
+        *RUN, "nn.conv2d", "nn.*pool2d", "--target", "reference", "--model", light("shufflenet")
+    )
+    states = list(folder.summary("out")["layers"]["reference"].values())
+    assert states.count("passed") == 49 + 5
+
+
+def tflite_model():
+    """A depthwise convolution of int8, with SAME padding at a stride of 2."""
+    schema, flatbuffers = map(installed, ("ai_edge_litert.schema_py_generated", "flatbuffers"))
+    model, graph, operator, code = (
+        schema.ModelT(),
+        schema.SubGraphT(),
+        schema.OperatorT(),
+        schema.OperatorCodeT(),
+    )
+    graph.tensors = []
+    for name, shape in {"x": [1, 10, 7, 4], "w": [1, 3, 5, 8], "out": [1, 5, 4, 8]}.items():
+        each = schema.TensorT()
+        each.name, each.shape, each.type = name, shape, schema.TensorType.INT8
+        graph.tensors.append(each)
+    options = operator.builtinOptions = schema.DepthwiseConv2DOptionsT()
+    options.strideH = options.strideW = 2
+    operator.builtinOptionsType = schema.BuiltinOptions.DepthwiseConv2DOptions
+    operator.inputs, operator.outputs = [0, 1, -1], [2]
+    code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.DEPTHWISE_CONV_2D
+    graph.operators, model.subgraphs, model.operatorCodes = [operator], [graph], [code]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+@slow
+def test_a_tflite_layer_is_read_in_kfuzzs_layout(folder):
+    (folder.path / "net.tflite").write_bytes(tflite_model())
+    words = ("--model", "net.tflite", "--cases", 1, "--format", "jsonl", "--out", "suite.jsonl")
+    folder.kfuzz("export", "nn.conv2d", *words)
+    (case,) = json_lines((folder.path / "suite.jsonl").read_text())
+    assert (case["inputs"]["x"]["dtype"], case["inputs"]["x"]["shape"]) == ("int8", [1, 4, 10, 7])
+    assert case["inputs"]["weight"]["shape"] == [8, 1, 3, 5]
+    assert case["expected"]["y"]["shape"] == [1, 8, 5, 4]
+    assert [case["params"][f"pad_{side}"] for side in ("top", "bottom", "left", "right")] == [
+        0,
+        1,
+        2,
+        2,
+    ]
+
+
+@slow
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
+def test_a_truncated_model_gets_an_error(tmp_path, suffix):
+    whole = tflite_model() if suffix == ".tflite" else light("shufflenet").read_bytes()
+    for length in (0, 3, 9, len(whole) // 3, len(whole) // 2):
+        (path := tmp_path / f"{length}{suffix}").write_bytes(whole[:length])
+        with pytest.raises(UsageError, match=r"damaged|is no "):
+            layers_in(str(path), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "message"),
+    [("net.pt", 10, "must end in .onnx or .tflite"), ("net.onnx", 2**31, "larger than the limit")],
+)
+def test_a_file_that_is_no_model_is_refused_unread(folder, name, size, message):
+    with (folder.path / name).open("wb") as file:
+        file.truncate(size)
+    assert message in folder.kfuzz(*RUN, "--target", "reference", "--model", name, status=2).stderr

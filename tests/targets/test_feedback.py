@@ -1,0 +1,118 @@
+"""What kfuzz sees of a C target's own code: its special paths, and the lines that ran."""
+
+import re
+import subprocess
+
+import pytest
+from helpers import need
+
+pytestmark = pytest.mark.slow
+RUN = ("run", "--seed", 1, "--cases")
+RARE = "channels == 24 && kernel_w == 7 && out_w % 8 == 5 && stride_h == 3"
+FAULT = f"""
+  if ({RARE})
+    y[-1] = 12345;
+"""
+UNUSED = "int never_called(int n) {\n  return n > 3 ? n : 0;\n}\n"
+
+
+def project(folder, ending=FAULT, keys=""):
+    folder.kfuzz("init", "nn.max_pool2d")
+    adapter, settings = ((folder.path / name).read_text() for name in ("adapter.c", "kfuzz.toml"))
+    folder.write(
+        "adapter.c", adapter.replace("  return KFUZZ_OK;", f"{ending}  return KFUZZ_OK;") + UNUSED
+    )
+    folder.write("kfuzz.toml", settings + keys)
+
+
+def line_of(folder, text):
+    lines = (folder.path / "adapter.c").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_fault_behind_four_conditions_is_found(folder, compiler):
+    need(compiler)
+    project(folder, keys=f'compiler = "{compiler}"\n')
+    folder.kfuzz(*RUN, 300, "-j1", "--out", "out", status=1)
+    (finding,) = folder.findings("out")
+    assert (finding["facts"]["channels"], finding["facts"]["kernel_w"]) == (24, 7)
+    (source,) = folder.summary("out")["code"]["mine"]["files"].values()
+    assert source["lines"][str(line_of(folder, "12345"))]
+
+
+def test_without_feedback_it_is_not(folder):
+    project(folder, keys="feedback = false\n")
+    done = folder.kfuzz(*RUN, 300, "-j1", "--out", "out")
+    assert "Lines run" not in done.stdout
+    assert "explored" not in folder.summary("out")["sources"]
+
+
+def test_a_switch_and_a_flag_are_seen_through(folder):
+    ending = """
+  const int is_wide = width == 57, is_tall = height == 11;
+  switch (kernel_h * kernel_w) {
+    case 35: if (is_wide && is_tall) y[-1] = 12345; break;
+    case 77: break;
+  }
+"""
+    project(folder, ending)
+    folder.kfuzz(*RUN, 500, "-j1", "--out", "out", status=1)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_what_never_ran_is_listed(folder, compiler):
+    need(compiler, "lcov")
+    project(folder, "  if (stride_w < 0)\n    y[-1] = 12345;\n", f'compiler = "{compiler}"\n')
+    done = folder.kfuzz(*RUN, 100, "-j1", "--out", "out")
+    run, total = map(int, re.search(r"Lines run in mine: (\d+) of (\d+)", done.stdout).groups())
+    assert total - run == 3
+    listed = folder.kfuzz("coverage", "out").stdout
+    assert f"never ran: never_called (line {line_of(folder, 'never_called')})" in listed
+    assert f"Other lines that never ran: {line_of(folder, '12345')}\n" in listed
+    assert "never_called" in (folder.path / "out/report.html").read_text()
+    folder.kfuzz("coverage", "out", "--out", "lines.info")
+    summary = subprocess.run(
+        ["lcov", "--summary", folder.path / "lines.info"], capture_output=True, text=True
+    )
+    assert f"({run} of {total} lines)" in summary.stdout + summary.stderr
+
+
+def test_workers_and_shards_change_nothing(folder):
+    project(folder)
+    folder.kfuzz(*RUN, 400, "-j1", "--out", "one", status=1)
+    folder.kfuzz(*RUN, 400, "-j2", "--out", "two", status=1)
+    for shard in (1, 2, 3):
+        folder.kfuzz(*RUN, 400, "-j1", "--shard", f"{shard}/3", "--out", f"s{shard}", status=None)
+    folder.kfuzz("report", "s1", "s2", "s3", "--out", "merged", status=1)
+    results = [
+        [folder.summary(run)[key] for key in ("tallies", "code", "new", "unmerged")]
+        for run in ("one", "two", "merged")
+    ]
+    assert results[0] == results[1] == results[2]
+
+
+def test_the_next_run_starts_from_what_the_corpus_learned(folder):
+    project(folder, f"  if ({RARE})\n    y[-1] *= 1;\n")
+    folder.kfuzz(*RUN, 300, "-j1", "--corpus", "corpus", "--out", "first")
+    folder.kfuzz("run", "--seed", 2, "--cases", 40, "-j1", "--corpus", "corpus", "--out", "next")
+    summary = folder.summary("next")
+    assert summary["sources"]["corpus"]
+    assert summary["code"]["mine"]["files"]["adapter.c"]["lines"][str(line_of(folder, "*= 1"))]
+    (learned,) = (folder.path / "corpus/learned").iterdir()
+    learned.write_text('{"traced": 1, "points": [{"width": "wide"}, {"no_such_knob": 1}]}')
+    folder.kfuzz(*RUN, 10, "-j1", "--corpus", "corpus", "--out", "after")
+
+
+def test_code_that_builds_only_with_optimisation_is_traced(folder):
+    project(folder, "  y[-1] *= one();\n")
+    folder.write(
+        "adapter.c",
+        "inline int one(void) { return 1; }\n" + (folder.path / "adapter.c").read_text(),
+    )
+    assert re.search(r"Lines run in mine: \d", folder.kfuzz(*RUN, 20, "--out", "out").stdout)
+
+
+def test_code_that_cannot_be_traced_is_still_tested(folder):
+    project(folder, "#ifndef __SANITIZE_ADDRESS__\n#error only so\n#endif\n", 'compiler = "gcc"\n')
+    assert "Lines run in mine: not measured" in folder.kfuzz(*RUN, 20, "--out", "out").stdout
