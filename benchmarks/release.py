@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -15,6 +16,12 @@ STREAM = """
 import dataclasses, json, sys, detection
 result = detection.stream("kfuzz", sys.argv[1], sys.argv[2], int(sys.argv[3]))
 print(json.dumps(dataclasses.asdict(result)))
+"""
+START_UP = """
+import atexit, time, kfuzz.cli
+peak = lambda: open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+atexit.register(lambda: print(time.process_time(), peak()))
+kfuzz.cli.main()
 """
 
 
@@ -37,3 +44,18 @@ def stream(tree: Path, kernel: str, target: str, seed: int) -> dict:
         check=True,
     )
     return json.loads(done.stdout)
+
+
+def start_up(tree: Path, kernel: str, target: str) -> tuple[float, int]:
+    """The CPU seconds and the peak memory of a run of one case."""
+    with tempfile.TemporaryDirectory() as out:
+        words = ["run", kernel, "--target", target, "--cases", "1", "--seed", "1", "--out", out]
+        done = subprocess.run(
+            [sys.executable, "-c", START_UP, *words],
+            cwd=tree,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+    seconds, peak = done.stdout.split()[-2:]
+    return float(seconds), int(peak)

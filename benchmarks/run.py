@@ -13,14 +13,18 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import blind_spots
 import detection
+import feedback_speed
 import made_up
 import matplotlib.pyplot as plt
 import native
+import numpy as np
 import operator_runs
 import reference_speed
 import release
 import resources
+import special_paths
 import suites
 from detection import CASES, TOOLS, Stream
 from faults import FAULTS
@@ -33,6 +37,7 @@ SEEDS = range(1, 6)
 PLOT = Path(__file__).parent.parent / "docs" / "detection.svg"
 DEFECT_CASES = 1500
 FIRST_MADE_UP = 200  # the faults of earlier seeds were in view while triage was tuned
+FIRST_PATHS = 100  # the kernels of earlier seeds were in view while the explorer was tuned
 MADE_UP = 100  # faults, each alone in a target
 RUN_TWICE = 30  # of those, to compare their shrunk cases
 OPERATOR_SEEDS = (11, 12)
@@ -284,6 +289,51 @@ def export() -> None:
     table(("", f"Planted, of {planted}", f"Made up, of {suites.MADE_UP}", "KiB"), *rows)
 
 
+def start_up() -> None:
+    rows = []
+    with TemporaryDirectory() as name:
+        release.unpack(release.RELEASE_0_1, old := Path(name))
+        for pair in (
+            ("cv18xx.depthwise", "cv183x"),
+            ("zynq.conv", "zynq-kd"),
+            ("nn.conv2d", "reference"),
+        ):
+            runs = [
+                [release.start_up(tree, *pair) for tree in (old, release.ROOT)] for _ in range(6)
+            ]
+            ratios = [np.divide(new, before) for before, new in runs[1:]]  # the first compiles
+            rows.append((f"`{pair[0]}`", *(f"{each:.2f}" for each in np.median(ratios, axis=0))))
+    table(("A run of one case", "CPU time, relative to 0.1", "Peak memory, relative to 0.1"), *rows)
+
+
+def paths() -> None:
+    seeds = range(FIRST_PATHS, FIRST_PATHS + 10)
+    fed = in_parallel(special_paths.by_kfuzz, product(seeds))
+    unfed = in_parallel(special_paths.by_kfuzz, product(seeds, [False]))
+    theirs = in_parallel(special_paths.by_libfuzzer, ((s, fed[s,].seconds) for s in seeds))
+    tools = {"kfuzz": fed, "kfuzz, with `feedback = false`": unfed, "libFuzzer": theirs}
+    table(
+        ("", f"Paths reached, of {special_paths.PATHS * len(seeds)}", "CPU seconds"),
+        *(
+            (
+                name,
+                sum(len(r.paths) for r in runs.values()),
+                f"{sum(r.seconds for r in runs.values()):.0f}",
+            )
+            for name, runs in tools.items()
+        ),
+    )
+
+
+def blind() -> None:
+    results = in_parallel(blind_spots.first_failing_case, product(blind_spots.SPOTS, range(10, 20)))
+    rows = []
+    for name in blind_spots.SPOTS:
+        firsts = [first for (each, _), first in results.items() if each == name and first]
+        rows.append((name, len(firsts), median(firsts), max(firsts)))
+    table(("Fault", "Seeds that found it, of 10", "Median cases", "Most cases"), *rows)
+
+
 def speed() -> None:
     scaling, memory = zip(*map(resources.scaling_and_memory, SEEDS), strict=True)
     table(
@@ -294,6 +344,10 @@ def speed() -> None:
             "The sanitized C target's speed over the same in process",
             f"{median(native.ratios(SEEDS)):.2f}",
         ),
+        (
+            "A C target's speed with feedback over that without",
+            f"{median(clock for clock, _ in feedback_speed.ratios(SEEDS)):.2f}",
+        ),
         *(
             (f"The {name} reference's speed over C's", f"{r:.2f}")
             for name, r in reference_speed.ratios().items()
@@ -302,8 +356,18 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    of_operators = (matrix, formats, library)
-    every = (speed, faults, against_0_1, vendor, findings, *of_operators, coverage, export)
+    of_operators = (matrix, formats, library, paths, blind)
+    every = (
+        speed,
+        start_up,
+        faults,
+        against_0_1,
+        vendor,
+        findings,
+        *of_operators,
+        coverage,
+        export,
+    )
     sections = {each.__name__: each for each in every}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"no section {min(unknown)}; choose from {', '.join(sections)}")

@@ -164,6 +164,9 @@ def _bf16(
         x = sprinkle(rng, nonzero(rng, x_shape, 7), (2.0**24, -(2.0**24)), 0.5)
         weight = choose(rng, weight_shape, (1, 1, -1))
         bias = choose(rng, bias_shape, (2.0**24, -(2.0**24), 1, 3))
+    elif recipe == "specials" and facts.get("has_weight") and rng.random() < 0.2:
+        # Subnormal weights, under inputs that are large enough to lift them.
+        x, weight, bias = x * 2.0**120, weight * TINY, bias / 64
     elif recipe == "specials":
         if rng.random() < 0.3:
             x = -np.abs(x)  # below any fill or starting maximum of 0

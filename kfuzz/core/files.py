@@ -180,7 +180,7 @@ def encode_json(
 
 
 def decode_json(text: str, record: type[T]) -> T:
-    return msgspec.convert(json.loads(text), record)
+    return msgspec.convert(json.loads(text), record, str_keys=True)
 
 
 def write_json(path: Path, record: object) -> None:

@@ -22,7 +22,7 @@ ALLOW_UNTESTED = 0.9
 FEWEST_TO_JUDGE = 10
 # What became of a layer that the user gave. The last is followed by the reason.
 FAILED, PASSED, NOT_RUN, LEFT_OUT = "failed", "passed", "not run", "left out: "
-NOT_ASKED = "is not among the kernels of this run"
+NOT_ASKED = "is not among the kernels that ran here"
 WHOLE = 1000  # shares are added up in thousandths, so that the order of adding changes nothing
 
 

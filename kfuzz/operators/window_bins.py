@@ -77,7 +77,9 @@ def _one_off(axes: tuple[AxisNames, ...], names: Collection[str]) -> Iterator[tu
                 tests = (f"{n} {'!=' if n == off else '=='} {value}" for n, value in usual.items())
                 size = "x".join([str(kernel)] * len(axes))
                 name = f"{size} at stride {stride}, {f'only {off} off' if off else 'plain'}"
-                yield name, " and ".join([_every_kernel_is(axes, kernel), *tests])
+                # With one output, a wrong stride would not show.
+                room = (f"out_{axis.letter} > 1" for axis in axes)
+                yield name, " and ".join([_every_kernel_is(axes, kernel), *tests, *room])
 
 
 def _every_kernel_is(axes: tuple[AxisNames, ...], size: int) -> str:

@@ -40,7 +40,9 @@ def sentences(code: Mapping[str, CodeCoverage]) -> Iterator[str]:
         if each.problem:
             yield f"Lines run in {target}: not measured, as {each.problem.rstrip('.')}."
         elif total:
-            yield f"Lines run in {target}: {run:,} of {total:,} ({100 * run // total}%)."
+            unread = ", ".join(name for name, source in each.files.items() if not source.lines)
+            apart = f", not counting {unread}, which cannot be read" if unread else ""
+            yield f"Lines run in {target}: {run:,} of {total:,} ({100 * run // total}%){apart}."
 
 
 def missed(code: CodeCoverage) -> list[Missed]:

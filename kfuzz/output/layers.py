@@ -21,7 +21,11 @@ def sentences(layers: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
 
 
 def in_words(state: str) -> str:
-    return state.replace(LEFT_OUT, "left out, as ", 1)
+    return (
+        state.replace(LEFT_OUT, "left out, as ", 1)
+        if state.startswith(LEFT_OUT)
+        else state.replace(":", "", 1)
+    )
 
 
 def by_state(states: Mapping[str, str]) -> dict[str, list[str]]:

@@ -93,7 +93,9 @@ def _for_layers(
     kept = [name for name in kernels or KERNELS if name in present]
     if not kept:
         wanted = ", ".join(request.kernels) or "any kernel of kfuzz's"
-        raise UsageError(f"{request.model or request.cases_from}: has no layer for {wanted}")
+        reasons = [*dict.fromkeys(layer.left_out for layer in layers if layer.left_out)][:3]
+        why = f". Layers were left out, as {'; and as '.join(reasons)}" if reasons else ""
+        raise UsageError(f"{request.model or request.cases_from}: has no layer for {wanted}{why}")
     if kernels or not any(map(is_python, [*request.targets, request.against or ""])):
         return request, kept
     # A bare function does not say which kernel it is, so the file must leave no doubt.

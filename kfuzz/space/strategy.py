@@ -24,7 +24,7 @@ from kfuzz.space.space import Space
 
 CHOICE_BYTES = 8192  # all that Hypothesis reads in one call
 # Draws in one call of Hypothesis. The call itself costs as much as a quarter of a draw.
-BATCH = 5
+BATCH = 8
 MOST_EMPTY_CALLS = 200
 
 

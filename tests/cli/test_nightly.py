@@ -155,7 +155,7 @@ def test_shards_of_two_runs_do_not_complete_each_other(folder):
 def test_what_is_remembered_hides_nothing_else(folder):
     def run(fault, *options, status):
         folder.write("mine.py", KERNEL.format(fault=fault))
-        folder.kfuzz(*RUN, "--seed", 1, "--cases", 30, "--out", "out", *options, status=status)
+        folder.kfuzz(*RUN, "--seed", 1, "--cases", 99, "--out", "out", *options, status=status)
         return folder.summary("out")
 
     (narrow,) = run(FIRST, "--where", "stride_w > 4", "--corpus", "corpus", status=1)["new"]

@@ -68,9 +68,9 @@ def test_shapes_run_in_a_format_that_the_target_has_or_are_left_out(folder):
     summary = folder.summary("out")
     assert summary["layers"]["mine"] == {
         "head": "passed",
-        "line 2": "passed",
+        "line 2": "passed: in float32, not int8",
         "wide": "left out: the target supports only batch <= 64",
-        "other": "left out: nn.softmax is not among the kernels of this run",
+        "other": "left out: nn.softmax is not among the kernels that ran here",
     }
     assert summary["sources"]["given"] == 2
     assert summary["sources"]["near-given"]
@@ -106,6 +106,8 @@ def test_a_whole_case_runs_with_its_own_data(folder):
         ([SHAPES[0] | {"params": {"stride": 2}}], "head: params: unknown parameter"),
         ([SHAPES[0] | {"inputs": {"x": [2, 3], "weight": [4, 5]}}], "inputs.weight.shape"),
         ([SHAPES[0] | {"inputs": {"x": [0, 3]}}], "inputs.x.shape"),
+        ([SHAPES[0] | {"inputs": {"x": {"dtype": "itn8", "shape": [2, 3]}}}], "unknown dtype"),
+        ([SHAPES[0] | {"inputs": {"x": [2**40] * 2, "weight": [1, 1]}}], "past the limit"),
         ([[1, 2]], "must be a JSON object"),
     ],
 )

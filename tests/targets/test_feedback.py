@@ -116,3 +116,33 @@ def test_code_that_builds_only_with_optimisation_is_traced(folder):
 def test_code_that_cannot_be_traced_is_still_tested(folder):
     project(folder, "#ifndef __SANITIZE_ADDRESS__\n#error only so\n#endif\n", 'compiler = "gcc"\n')
     assert "Lines run in mine: not measured" in folder.kfuzz(*RUN, 20, "--out", "out").stdout
+
+
+def test_pytest_counts_the_lines_too(folder):
+    project(folder, "")
+    folder.pytest("-n2", "--kfuzz-cases=200", "--kfuzz-out=out")
+    assert folder.summary("out")["code"]["mine"]["files"]["adapter.c"]["lines"]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_code_of_a_missing_template_is_not_passed_over(folder, compiler):
+    need(compiler)
+    project(folder, "", f'compiler = "{compiler}"\n')
+    generated = '#line 9 "gone.in"\nint made(void) { return 1; }\n'
+    folder.write("adapter.c", (folder.path / "adapter.c").read_text() + generated)
+    assert "not counting gone.in" in folder.kfuzz(*RUN, 20, "--out", "out").stdout
+
+
+def test_a_crash_of_the_tracing_build_alone_loses_no_earlier_line(folder):
+    ending = """
+  static int calls;
+  if (++calls == 1) y[-1] *= 1;
+#ifndef __SANITIZE_ADDRESS__
+  if (calls == 3) __builtin_trap();
+#endif
+"""
+    project(folder, ending, 'compiler = "gcc"\n')
+    folder.kfuzz(*RUN, 3, "--out", "out")
+    assert folder.summary("out")["code"]["mine"]["files"]["adapter.c"]["lines"][
+        str(line_of(folder, "*= 1"))
+    ]

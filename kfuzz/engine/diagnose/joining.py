@@ -67,6 +67,8 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
         return True
     if _are_both_ends_of_a_range(one.trigger, other.trigger):
         return True
+    if _need_one_value(one, other) or _need_one_value(other, one):
+        return True
     if one.after or (one.trigger.is_exact and other.trigger.is_exact):
         return False
     # Neither trigger can be taken at its word, so what both surely need decides.
@@ -104,6 +106,20 @@ def _are_both_ends_of_a_range(one: Trigger, other: Trigger) -> bool:
         return False
     ends = (*high.numbers, *low.numbers)
     return high.names == low.names and abs(sum(ends)) <= 1 < max(ends)
+
+
+def _need_one_value(in_data: Finding, in_knob: Finding) -> bool:
+    """One needs a value in an input, and the other in a parameter such as a fill. Where that very
+    value should come out, both then give the same wrong one."""
+    if not (in_data.mismatch and in_knob.mismatch and in_data.trigger and in_knob.trigger):
+        return False
+    ours, theirs = in_data.mismatch.points[0], in_knob.mismatch.points[0]
+    if (ours.expected, ours.actual) != (theirs.expected, theirs.actual):
+        return False
+    named = frozenset().union(*(parse(text).names for text in in_knob.trigger.needs))
+    values = {in_knob.facts[name] for name in named if _is_far(in_knob.facts.get(name))}
+    needed = (text.partition(" in ")[0] for text in in_data.trigger.needs if " in " in text)
+    return any(text == str(value) == str(ours.expected) for text in needed for value in values)
 
 
 def _explains(one: Finding, other: Finding) -> bool:

@@ -20,10 +20,11 @@ def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:
     return ChosenCase(case, space, CaseSource.GIVEN)
 
 
-def state_of(verdict: Verdict) -> str:
+def state_of(given: Given, verdict: Verdict) -> str:
     if verdict.refused is not None:
         return f"{LEFT_OUT}it was refused: {verdict.refused[:200]}"
-    return FAILED if verdict.failure else PASSED
+    state = FAILED if verdict.failure else PASSED
+    return f"{state}: {given.remark}" if given.remark else state
 
 
 def reduced(

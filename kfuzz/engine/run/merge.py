@@ -88,7 +88,7 @@ def _how_little_known(state: str) -> tuple[int, str]:
     """Each kernel's units know only of that kernel's layers."""
     order = {FAILED: 0, PASSED: 1, NOT_RUN: 3}
     is_elsewhere = state.endswith(NOT_ASKED)
-    return order.get(state, 4 if is_elsewhere else 2), state
+    return order.get(state.partition(":")[0], 4 if is_elsewhere else 2), state
 
 
 def _layer(*findings: Finding) -> str:

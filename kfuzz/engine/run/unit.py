@@ -225,7 +225,7 @@ class _RunningUnit:
                     self.tally.count_error(worst_ulps(verdict.expected, verdict.outcome))
             save_progress()
             if self._given:
-                self.layers = dict.fromkeys(self._given.names, state_of(verdict))
+                self.layers = dict.fromkeys(self._given.names, state_of(self._given, verdict))
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)

@@ -25,13 +25,13 @@ from kfuzz.space.regions import Region
 from kfuzz.space.space import Space
 
 NEGATIVE_SHARE = 0.5
-AIMS_A_UNIT = 80
+AIMS_A_UNIT = 60
 # The share of cases that are run just as they were drawn. More would be slower, and fewer would
 # leave too few different geometries.
-DRAWN_SHARE = 0.3
+DRAWN_SHARE = 0.28
 SMALL_WORK = 2**12  # a larger case takes longer to run than a new one does to draw
 MOST_DERIVED = 3  # cases made from one draw, beside itself
-AIMED_SHARE = 0.75  # of those, while there are bins to aim at
+AIMED_SHARE = 0.85  # of those, while there are bins to aim at
 NEAR_GIVEN_SHARE = 0.5  # in a run with a model, or a list of cases
 FOLLOWED_SHARE = 0.1  # of the small cases, by their neighbours
 NEIGHBOURS = 3
@@ -156,6 +156,7 @@ def valid_points(
     modes = _modes(space)
     earlier: list[Facts] = []
     as_drawn = total = 0
+    drawn_share = DRAWN_SHARE * (1 + FOLLOWED_SHARE * NEIGHBOURS * search_space.has_neighbours)
     for point in search_space.kernel.strategy.draws(space, rng):
         facts = space.facts(point)
         if space.admits(facts):
@@ -169,7 +170,7 @@ def valid_points(
         if facts["work"] > SMALL_WORK or len(earlier) == 1:
             continue
         for derived in range(MOST_DERIVED):
-            if derived and as_drawn < DRAWN_SHARE * (total + 1):
+            if derived and as_drawn < drawn_share * (total + 1):
                 break
             total += 1
             other = rng.choice(earlier[:-1])
@@ -186,12 +187,15 @@ def _aims(
     """Where to move a case for each bin that falls to this unit, and that it has not hit yet.
 
     Units share no feedback, so that workers and shards change no result. They share one order of
-    the bins instead, and each takes the next stretch of it.
+    the rare bins instead, and each takes the next stretch of it. Any common bin that is still open
+    after that comes last.
     """
     coverage = search_space.coverage
-    bins = list(coverage.bins)
-    Random(run_key).shuffle(bins)
-    start = unit * AIMS_A_UNIT % max(len(bins), 1)
-    for each in (bins[start:] + bins[:start])[:AIMS_A_UNIT]:
+    rare = [each for each in coverage.bins if each not in coverage.common]
+    Random(run_key).shuffle(rare)
+    start = unit * AIMS_A_UNIT % max(len(rare), 1)
+    common = [each for each in coverage.bins if each in coverage.common]
+    Random(f"{run_key} {unit}").shuffle(common)
+    for each in (rare[start:] + rare[:start])[:AIMS_A_UNIT] + common:
         if not hits[each.name] and (region := coverage.region(each)):
             yield region

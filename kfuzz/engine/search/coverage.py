@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import islice, product
 from random import Random
 
-from kfuzz.core.case import Facts
+from kfuzz.core.case import Array, Facts
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.regions import Region
@@ -92,9 +92,18 @@ class Coverage:
         return sorted((facts for facts in cases if facts), key=lambda facts: facts["work"])
 
     @cached_property
+    def _drawn_table(self) -> Array:
+        return truth_table([each.aim for each in self.bins], self.drawn)
+
+    @cached_property
+    def common(self) -> frozenset[Bin]:
+        """The bins that draws soon hit without any aim. An event needs luck with the data too."""
+        counts = zip(self.bins, self._drawn_table.sum(axis=1), strict=True)
+        return frozenset(each for each, count in counts if count > 1 and each.group != EVENTS)
+
+    @cached_property
     def _drawn_examples(self) -> dict[Bin, Facts]:
-        table = truth_table([each.aim for each in self.bins], self.drawn)
-        rows = zip(self.bins, table, strict=True)
+        rows = zip(self.bins, self._drawn_table, strict=True)
         return {each: self.drawn[row.argmax()] for each, row in rows if row.any()}
 
     def _example(self, wanted: Bin) -> Facts | None:

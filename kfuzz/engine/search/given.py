@@ -17,6 +17,7 @@ class Given:
     names: list[str]  # of the layers that it stands for
     facts: Facts
     case: CaseWithFacts | None = None  # if the user gave its data too
+    remark: str = ""  # how it differs from what the user gave
 
 
 def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:

@@ -52,6 +52,8 @@ _CROSSES = (
     ("dtype", "weights"),
     ("dtype", "fast path"),
     ("batch", "channels"),
+    ("tiles of out_w", "stride (w)"),
+    ("tiles of channels", "stride (w)"),
     ("bias", "channels"),
     ("weights", "dilation (h)"),
     ("weights", "dilation (w)"),
@@ -79,6 +81,7 @@ SUM_EVENTS = _SPECIAL_EVENTS | {
     "sum_past_24_bits": f"{_LONG_RUN} and kernel_h > 24 and kernel_w > 24 and 16 < rshift < 24",
     "bf16_tie": f"{BF16} and data == 'ties'",
     "rounding_overflows": f"{BF16} and data == 'extremes' and 1 < taps < 10 and outputs > 30",
+    "rounding_overflows_below": f"{BF16} and data == 'extremes' and 1 < taps < 10 and outputs > 99",
     "invalid_sum": f"{BF16} and data == 'extremes' and taps > 3",
 }
 MAX_EVENTS = _SPECIAL_EVENTS | {
@@ -92,9 +95,30 @@ def wrapping_events(largest_weight: str) -> dict[str, str]:
     return SUM_EVENTS | {"accumulator_wraps": _WRAP + largest_weight}
 
 
+def _tuned_kernels(knobs: Collection[str]) -> dict[str, str]:
+    """The windows of real networks, with the modes on that their special code tends to drop."""
+    plain = "dilation_h == dilation_w == 1 and ins_h == ins_w == ins_last_h == ins_last_w == 0"
+    modes = {"int8": "ins_val != 0", "uint8": "ins_val != 0", "bfloat16": "ins_fp == 16256"}
+    if "out_dtype" in knobs:
+        modes["int8"] += " and relu and out_dtype == 'int8'"
+    return {
+        f"{k}x{k} at stride {stride}, padded by {before} and {after}, in {dtype}": (
+            f"kernel_h == kernel_w == {k} and stride_h == stride_w == {stride} and {plain} and "
+            f"pad_top == pad_left == {before} and pad_bottom == pad_right == {after} and "
+            f"out_h > 1 and out_w > 1 and dtype == {dtype!r} and {mode}"
+        )
+        for k, stride, before, after in ((3, 1, 1, 1), (3, 2, 1, 1), (3, 2, 0, 1), (5, 1, 2, 2))
+        for dtype, mode in modes.items()
+    }
+
+
 def chip_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
     return Bins(
-        groups={**window_groups(FOUR_PADS, knobs), **_GROUPS},
+        groups={
+            **window_groups(FOUR_PADS, knobs),
+            **_GROUPS,
+            "tuned kernels": _tuned_kernels(knobs),
+        },
         crosses=_CROSSES,
         events=events,
         relations=window_relations(FOUR_PADS, knobs),

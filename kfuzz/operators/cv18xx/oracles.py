@@ -66,6 +66,7 @@ def _bf16_sum(case: CaseWithFacts, weight: Array | float) -> Expectation:
         "bf16_tie": bool((sums.view(np.uint32) & 0xFFFF == 0x8000).any()),
         "invalid_sum": bool(np.isnan(sums).any()),
         "rounding_overflows": bool((np.abs(sums) >= BF16_MAX + 2.0**119).any()),
+        "rounding_overflows_below": bool((sums <= -BF16_MAX - 2.0**119).any()),
         "negative_sum": bool((sums < 0).any()),
     }
     return Expectation({"y": Expected(refs.narrow_bf16(sums, p.get("relu", False)))}, events)

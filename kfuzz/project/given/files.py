@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from kfuzz.core.casefile import parse_record
-from kfuzz.core.errors import UsageError
+from kfuzz.core.dtypes import DTYPES
+from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import located, read_lines
 from kfuzz.core.results import Subject
 from kfuzz.operators.registry import kernel_named
@@ -67,6 +68,9 @@ def _listed(path: Path) -> Iterator[Layer]:
             record = parse_record(_with_dtypes(value))
             kernel = kernel_named(record.kernel).name
             name = str(value.get("name") or place.rpartition(", ")[2])
+            for each in record.inputs.values():
+                if each.dtype and each.dtype.lower() not in DTYPES:
+                    raise unknown("dtype", each.dtype, DTYPES)
             with_data = [e.hex is not None or e.seed is not None for e in record.inputs.values()]
             if any(with_data) or not record.inputs:
                 yield Layer(name, kernel, record=record)

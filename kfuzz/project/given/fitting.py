@@ -1,5 +1,6 @@
 """Makes cases for one kernel and target of the layers that a file gives."""
 
+import math
 from collections.abc import Sequence
 from random import Random
 
@@ -64,7 +65,9 @@ def _fitted(
             if not space.admits(case.facts):
                 raise LeftOut(_why_not(space, case.facts, conditions))
             return Given([], case.facts, case)
-        return Given([], _filled_in(layer, kernel, space, conditions))
+        facts = _filled_in(layer, kernel, space, conditions)
+        is_own = layer.dtype in (None, facts.get("dtype", layer.dtype))
+        return Given([], facts, remark="" if is_own else f"in {facts['dtype']}, not {layer.dtype}")
     except LeftOut as reason:
         return reason
     except UsageError as error:
@@ -80,6 +83,8 @@ def _filled_in(
 
     What the layer leaves open, such as its zero points, is drawn.
     """
+    if any(math.prod(shape) > MOST_ELEMENTS for shape in layer.shapes.values()):
+        raise LeftOut(f"an input is past the limit of {MOST_ELEMENTS:,} elements")
     own = _knobs_of(layer, kernel)
     whole = space.facts(own)
     if broken := kernel.signature.broken_rules(whole):

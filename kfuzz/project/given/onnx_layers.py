@@ -151,6 +151,8 @@ def _layers(graph: Any, constants: dict[str, list[Any]], opset: int) -> Iterator
             yield Layer(name, *operation, _DTYPES.get(dtypes.get(inputs[0], 0)))
         except LeftOut as reason:
             yield Layer(name, left_out=str(reason))
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            yield Layer(name, left_out="its attributes do not fit its inputs")
 
 
 def _window(node: _Node, kernel: Shape) -> dict[str, Any]:

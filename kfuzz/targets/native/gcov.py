@@ -49,7 +49,8 @@ def read(
         is_own = path.is_relative_to(root)
         if path.parent == RUNTIME or (str(path).startswith(_SYSTEM_HEADERS) and not is_own):
             continue
-        if (source := _parsed(listing)).lines:
+        # gcov lists nothing of a file that is not there, such as the template that `#line` names.
+        if (source := _parsed(listing)).lines or not path.exists():
             shown = str(path.relative_to(root)) if is_own else os.path.normpath(name)
             files.setdefault(shown, SourceCoverage()).add(source)
     return files

@@ -23,7 +23,7 @@ from kfuzz.targets.supervised import CONFIRM_FACTOR, Timeout
 MOST_WORK = 2**23  # of a case that is traced
 SLOWDOWN = 2  # beside a build with sanitizers, at the most
 MOST_HANGS = 3
-EXIT_SECONDS = 30.0
+EXIT_SECONDS, LAST_WORDS_SECONDS = 30.0, 2.0
 _COMPARISON = struct.Struct("<3I2H2q")
 _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
 
@@ -43,9 +43,13 @@ class TracingBuild:
         except UsageError as error:
             self.coverage.problem = " ".join(str(error).split())[:400]
 
+    @property
+    def can_count(self) -> bool:
+        return bool(self._gcov)
+
     def has_news(self, edges: set[int]) -> bool:
         """gcov takes a while, and without a new edge it would show no new line."""
-        return bool(self._gcov) and not edges <= self._counted_edges
+        return self.can_count and not edges <= self._counted_edges
 
     def add_counts(self, folder: Path, edges: set[int]) -> None:
         assert self.program
@@ -137,6 +141,10 @@ class NativeTracer:
             outcome = Outcome.CRASHED
         if outcome not in _RETURNED:
             self._hangs += outcome == Outcome.TIMED_OUT
+            if self._calls and self.built.can_count:
+                self._link.finish(LAST_WORDS_SECONDS)
+                if any(self._counts.iterdir()):
+                    self.built.add_counts(self._counts, self._edges)
             self.close()
             return None
         trace = _decoded(data)

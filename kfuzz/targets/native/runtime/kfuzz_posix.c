@@ -84,6 +84,10 @@ static size_t trace(uintptr_t *addresses) {
 static size_t trace(uintptr_t *addresses) { return (void)addresses, 0; }
 #endif
 
+#ifdef KFUZZ_TRACE
+void __gcov_dump(void);
+#endif
+
 static void on_signal(int number) {
   uintptr_t addresses[MOST_FRAMES];
   size_t count = trace(addresses), i = 0;
@@ -94,6 +98,9 @@ static void on_signal(int number) {
   }
   if (number == SIGALRM) kfuzz_timed_out(addresses, count);
   else kfuzz_crashed(fatal[i].cause, addresses, count);
+#ifdef KFUZZ_TRACE
+  __gcov_dump(); /* or the earlier calls' lines would be lost */
+#endif
   _exit(128 + number);
 }
 
