@@ -27,6 +27,7 @@ TILED_PERCENT = {
 SAME_PERCENT = 15  # how often any window is padded as frameworks pad
 SHORT_KERNELS = (1, 2, 3)  # beside a long axis
 MOST_KERNEL_IN_3D = 5
+_PLAINEST = Axis()
 
 
 class AxisNames(NamedTuple):
@@ -131,7 +132,7 @@ def draw_count(proposal: Proposal, knob: str, long: LongAxis | None, heavy: bool
 
 def axis_at(facts: Facts, names: AxisNames) -> Axis:
     """A parameter that the kernel lacks has its plainest value."""
-    return Axis(*map(facts.get, _knobs(names), Axis()))
+    return Axis(*map(facts.get, _knobs(names), _PLAINEST))
 
 
 def window_at(facts: Facts, names: tuple[AxisNames, ...] = FOUR_PADS) -> Window:
@@ -163,7 +164,7 @@ def _options(
     allowed = proposal.space.allowed
     stride, dilation, before, after, ins, ins_last = (
         allowed[knob][:most_values] if knob in allowed else (plainest,)
-        for knob, plainest in zip(others, Axis()[1:], strict=True)
+        for knob, plainest in zip(others, _PLAINEST[1:], strict=True)
     )
     sizes: Sequence[int] = SHORT_KERNELS if long else KERNEL_SIZES
     if proposal.has("depth"):  # the work grows as the cube

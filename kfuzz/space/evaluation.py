@@ -47,7 +47,13 @@ def _mod(a: Any, b: Any) -> Any:
     return a % b if b else 0
 
 
+def _times_columns(a: Any, b: Any) -> Any:
+    return _count(a) * _count(b)
+
+
 def _floordiv_columns(a: Any, b: Any) -> Any:
+    if type(b) is int and b and type(a) is int:  # much of a formula does not read the column
+        return a // b
     return _zero_where_undefined(np.floor_divide(a, b), b)
 
 
@@ -61,7 +67,9 @@ def _zero_where_undefined(result: Any, divisor: Any) -> Any:
 
 
 def _count(column: Any) -> Any:
-    return column + 0  # NumPy would add two boolean columns as `or`
+    """As numbers, since NumPy would add two boolean columns as `or`."""
+    is_integers = type(column) is np.ndarray and column.dtype.kind == "i"
+    return column if is_integers else column + 0
 
 
 # Each operation over single values, and over columns.
@@ -71,7 +79,7 @@ _Operation: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]
 _OPERATORS: dict[type[ast.AST], _Operation] = {
     ast.Add: (operator.add, lambda a, b: _count(a) + b),
     ast.Sub: (operator.sub, lambda a, b: _count(a) - b),
-    ast.Mult: (_times, _times),
+    ast.Mult: (_times, _times_columns),
     ast.FloorDiv: (_floordiv, _floordiv_columns),
     ast.Mod: (_mod, _mod_columns),
     ast.USub: (operator.neg, lambda a: -_count(a)),

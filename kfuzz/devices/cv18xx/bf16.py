@@ -10,6 +10,13 @@ import numpy as np
 
 from kfuzz.core.case import Array
 
+try:
+    from kfuzz.devices.cv18xx._bf16_accumulate import accumulate as _compiled_accumulate
+
+    IS_COMPILED = True
+except ImportError:  # kfuzz was installed without a compiler
+    IS_COMPILED = False
+
 SATURATED = 0x7F7F  # the answer to any overflow, Inf or NaN, whatever its sign
 _NAN = 0x7FC0
 _EXPONENT = 0x7F80
@@ -60,13 +67,12 @@ def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool)
     with np.errstate(invalid="ignore"):  # a bias may be a signalling NaN
         for taps in _tap_blocks(kh, kw, total.size):
             products = np.multiply(windows[taps], weights[taps], order="C")
-            total = _accumulate(total, _in_range(products.reshape(-1, total.size)))
-        total = total.reshape(shape)
+            total = _accumulate(total, products.reshape(-1, total.size))
         if bias is not None:
-            addend = _in_range(bias.astype(np.float64))
+            addend = bias.astype(np.float64)
             addend[np.isnan(addend)] = np.nan  # a NaN's payload must not upset the rounding
-            total = _add(total, addend[:, None, None])
-    bits = to_bits(total.astype(np.float32))
+            total = _accumulate(total, addend.repeat(total.size // bias.size)[None])
+    bits = to_bits(total.reshape(shape).astype(np.float32))
     if relu:
         bits[bits >= 0x8000] = 0
     return bits
@@ -82,7 +88,11 @@ def _tap_blocks(kh: int, kw: int, outputs: int) -> Iterator[tuple[slice, slice]]
 
 
 def _accumulate(total: Array, products: Array) -> Array:
-    """Add each row of products in turn."""
+    """Add each row of products in turn. Both arrays may be overwritten."""
+    if IS_COMPILED:
+        _compiled_accumulate(total, products)
+        return total
+    _in_range(products)
     if total.size < _FEW_OUTPUTS:
         # Adding and masking takes two calls a tap where `_add` takes a dozen, and is nearly always
         # the same. So do that, check all the steps at once, and redo only from the first bad one.

@@ -1,0 +1,3 @@
+from kfuzz.core.case import Array
+
+def accumulate(total: Array, products: Array) -> None: ...
