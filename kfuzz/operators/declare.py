@@ -214,6 +214,8 @@ def _check_settings(settings: Mapping[str, Sequence[str | bool]]) -> None:
             is_word(name) and is_listed and all(isinstance(v, str | bool | int) for v in values)
         ):
             raise UsageError(f"{name}: must be a lower-case name, with a tuple of words or flags")
+        if name == "where":  # `Kernel.expect_under` reads it as a framework's further settings
+            raise UsageError("'where' is reserved")
 
 
 def _configured(

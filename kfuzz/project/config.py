@@ -11,6 +11,7 @@ import msgspec
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import converted, located, read_toml
 from kfuzz.core.presets import PRESETS
+from kfuzz.operators.registry import is_built_in
 from kfuzz.project.patterns import FIRST_EDITION, check_edition
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
@@ -154,6 +155,10 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
     if "kernels" not in fields:
         hint = ", with an s" if "kernel" in settings else ""
         raise UsageError(f'{key}: needs the key kernels{hint}, such as kernels = ["nn.conv2d"]')
+    for each, value in settings.items():
+        if isinstance(value, dict) and ("." in each or is_built_in(each)):
+            example = f'[{key}.per_kernel."{each if "." in each else "nn.add"}"]'
+            raise UsageError(f"{key}.{each}: a kernel's own keys go in a table such as {example}")
     _lower_tables(fields, key)
     entry = converted(fields, TargetEntry, key)
     entry.settings, entry.shared = settings, tuple(each for each in settings if each not in own)
@@ -161,7 +166,7 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
         check_edition(entry.edition)
     tables = _table(entry.per_kernel, f"{key}.per_kernel", _lower)
     entry.per_kernel = {
-        pattern: _kernel_fields(table, f'{key}.per_kernel."{pattern}"', presets or {})
+        pattern: _kernel_fields(pattern, table, key, presets or {})
         for pattern, table in tables.items()
     }
     return entry
@@ -173,13 +178,15 @@ def _lower_tables(fields: dict[str, Any], key: str) -> None:
             fields[each] = _table(fields[each], f"{key}.{each}", _lower)
 
 
-def _kernel_fields(table: Any, key: str, presets: Presets) -> dict[str, Any]:
+def _kernel_fields(pattern: str, table: Any, target_key: str, presets: Presets) -> dict[str, Any]:
+    key = f'{target_key}.per_kernel."{pattern}"'
     fields = _with_presets(_fields(table, key), key, presets)
     _lower_tables(fields, key)
     for name, value in fields.items():
         if name in TARGET_KEYS and name not in KERNEL_KEYS:
             raise UsageError(f"{key}.{name}: is the same for all of a target's kernels")
-        if name not in TARGET_KEYS and isinstance(value, dict):
+        # TOML splits a name without quotes at its dot.
+        if name not in TARGET_KEYS and isinstance(value, dict) and "." not in pattern:
             raise UsageError(
                 f'{key}.{name}: is a table. Write a kernel\'s name in quotes, as in "nn.add"'
             )

@@ -33,6 +33,8 @@ def check_edition(edition: str | None) -> None:
 def kernels_matching(pattern: str, edition: str) -> list[str]:
     """A kernel's full name stands for that kernel in any edition."""
     names = fnmatch.filter(KERNELS, pattern.lower())
+    if not names and any(name.startswith(f"{pattern.lower()}.") for name in KERNELS):
+        raise UsageError(f"{pattern} is a family of kernels. For all of them, write '{pattern}.*'.")
     if not names or pattern.lower() in KERNELS:
         return [kernel_named(pattern).name]
     in_edition = [name for name in names if _is_in(name, edition)]

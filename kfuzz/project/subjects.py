@@ -140,6 +140,11 @@ def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
     if own and not (request.fix or request.only_defect):
         return own
     if kernels and not any(set(kernels) & set(each.kernels) for each in catalogue.MODELS.values()):
+        if catalogue.USER_TARGETS and not (own or request.against):
+            raise UsageError(
+                f"none of your targets runs {', '.join(kernels)}. Add to a target's key kernels, "
+                "or name another target with --target."
+            )
         raise UsageError(
             f"no device model runs {', '.join(kernels)}. Name a target with --target, or make one "
             "of your own with `kfuzz init`."

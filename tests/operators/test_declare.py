@@ -184,6 +184,7 @@ GOOD = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 5)}, "referen
         ({"bins": Bins(crosses=[("a", "b")])}, "unknown group"),
         ({"limits": Limits(rules=(Rule("r", "m < 3"),))}, "limits: unknown name"),
         ({"settings": {"mode": "up"}}, "settings: mode"),
+        ({"settings": {"where": ("a", "b")}}, "settings: 'where' is reserved"),
         ({"frameworks": {"jax": Binding(list)}}, "unknown framework"),
     ],
 )

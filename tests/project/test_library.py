@@ -49,6 +49,9 @@ def test_each_kernel_has_the_shared_keys_and_its_own(folder):
     [
         ('[targets.lib.per_kernel."nn.add"]', "is none of the target's kernels"),
         ("[targets.lib.per_kernel.nn.minimum]", "Write a kernel's name in quotes"),
+        ('[targets.lib."nn.minimum"]', 'such as [targets.lib.per_kernel."nn.minimum"]'),
+        ("[targets.lib.nn.minimum]", "such as [targets.lib.per_kernel."),
+        ('[targets.lib.per_kernel."nn.minimum"]\ntile = { row = 8 }', "Did you mean 'tiles'?"),
         ('[targets.lib.per_kernel."nn.minimum"]\nflags = "-O2"', "is the same for all"),
         ('[targets.lib.per_kernel."nn.minimum"]\nulps = 3', '"nn.minimum".ulps: applies only to'),
         ('[targets.lib.per_kernel."nn.minimum"]\nsupports = "perm0 == 1"', "perm0"),
@@ -59,6 +62,19 @@ def test_each_kernel_has_the_shared_keys_and_its_own(folder):
 def test_a_mistake_in_a_kernels_table_is_named(folder, table, message):
     folder.write("kfuzz.toml", f"{LIBRARY}\n{table}\n")
     assert message in folder.kfuzz(*RUN, 10, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "nn.mul"], "none of your targets runs nn.mul"),
+        (["run", "nn"], "write 'nn.*'"),
+        (["init", "nn"], "write 'nn.*'"),
+    ],
+)
+def test_a_mistake_in_naming_kernels_is_named(folder, words, message):
+    folder.write("kfuzz.toml", LIBRARY)
+    assert message in folder.kfuzz(*words, status=2).stderr
 
 
 def test_a_kernel_without_a_function_is_named(folder):
