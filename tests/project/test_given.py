@@ -10,10 +10,17 @@ import pytest
 from helpers import json_lines, tensor
 
 import kfuzz
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
+from kfuzz.core.limits import Limits, unenforced
+from kfuzz.core.results import Subject
+from kfuzz.operators.nn.facts import tflite_padding
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.given.files import layers_in
+from kfuzz.project.given.fitting import given_cases
+from kfuzz.space.extras import without_other_extras
 from kfuzz.space.reading import facts_of
+from kfuzz.space.space import Space
 
 slow = pytest.mark.slow
 RUN = ("run", "-j1", "--seed", 1, "--cases", 20, "--out", "out")
@@ -115,6 +122,104 @@ def test_a_bad_list_is_named(folder, cases, message):
     project(folder, cases=cases)
     done = folder.kfuzz(*RUN, "--target", "mine", "--from", "cases.jsonl", status=2)
     assert message in done.stdout + done.stderr
+
+
+def dense(name, filters, dtype="float32", weight_dtype=None):
+    x = {"dtype": dtype, "shape": [1, 8]}
+    weight = {"dtype": weight_dtype or dtype, "shape": [filters, 8]}
+    return {"name": name, "kernel": "nn.fully_connected", "inputs": {"x": x, "weight": weight}}
+
+
+def fitted(kernel, *extras, rules=(), **file):
+    """The distinct layers of a file, and the state of each, for a target with these extras."""
+    kernel = KERNELS[kernel]
+    limits = without_other_extras(kernel.signature, Limits(rules, extras=extras))
+    subject = Subject(kernel.name, "mine", **{key: str(path) for key, path in file.items()})
+    return given_cases(subject, kernel, Space(kernel.signature, limits), ())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "weight_dtype", "extras", "remark"),
+    [
+        ("int8", "int4", ("int4",), ""),
+        ("int8", "int8", ("int4",), ""),
+        ("int8", "int4", (), "with weights in int8, not int4"),
+        ("uint8", "int8", ("uint8", "int8_weights"), ""),
+        ("uint8", "int8", ("uint8",), "with weights in uint8, not int8"),
+        ("float32", "float64", (), "with weights in float32, not float64"),
+    ],
+)
+def test_weights_keep_their_format_or_a_remark_says_so(folder, dtype, weight_dtype, extras, remark):
+    project(folder, cases=[dense("fc", 3, dtype, weight_dtype)])
+    (given,), _ = fitted("nn.fully_connected", *extras, cases_from=folder.path / "cases.jsonl")
+    assert (given.facts["dtype"], given.remark) == (dtype, remark)
+    assert (given.facts["weight_dtype"] == weight_dtype) == (not remark)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("operator", "dtypes"),
+    [
+        ("MatMul", ("float64", "float64")),
+        ("MatMul", ("bfloat16", "float8_e4m3fn")),
+        ("MatMulInteger", ("uint8", "int8")),
+    ],
+)
+def test_an_onnx_layer_has_the_formats_of_both_factors(tmp_path, operator, dtypes):
+    helper = installed("onnx.helper")
+    inputs = [
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(DTYPES[each].numpy), [2, 2]
+        )
+        for name, each in zip("ab", dtypes, strict=True)
+    ]
+    graph = helper.make_graph([helper.make_node(operator, ["a", "b"], ["y"])], "net", inputs, [])
+    (path := tmp_path / "net.onnx").write_bytes(helper.make_model(graph).SerializeToString())
+    (layer,) = layers_in(str(path), None)
+    assert (layer.dtype, layer.weight_dtype) == dtypes
+
+
+def test_a_limit_that_a_setting_makes_is_told_by_the_setting(folder):
+    params = {"stride_h": 2, "pad_top": 1, "pad_bottom": 1}
+    shapes = {"x": [1, 1, 8, 8], "weight": [1, 1, 3, 1]}
+    conv = {"kernel": "nn.conv2d", "params": params, "inputs": shapes}
+    leaky = {"kernel": "nn.activation", "params": {"function": "leaky_relu"}, "inputs": {"x": [4]}}
+    project(folder, cases=[conv, leaky])
+    file = folder.path / "cases.jsonl"
+    rules = unenforced(tflite_padding(KERNELS["nn.conv2d"].signature.knobs))
+    _, states = fitted("nn.conv2d", rules=rules, cases_from=file)
+    assert states["line 1"].endswith("has only TensorFlow Lite's SAME and VALID padding")
+    _, states = fitted("nn.activation", cases_from=file)
+    assert states["line 2"].endswith("does not list the extra leaky_relu")
+
+
+def test_no_two_layers_share_a_name(folder):
+    project(folder, cases=[dense(name, 3) for name in ("a", "a", "a (2)", "a")])
+    layers = layers_in(None, str(folder.path / "cases.jsonl"))
+    assert [each.name for each in layers] == ["a", "a (2)", "a (2) (2)", "a (3)"]
+
+
+@slow
+def test_the_layers_of_two_files_are_kept_apart(folder):
+    project(folder, cases=[dense("wide", 3)])
+    folder.write("more.jsonl", f"{json.dumps(SHAPES[2])}\n{json.dumps(dense('fc', 4))}\n")
+    tests = ["import kfuzz"]
+    for name in ("cases", "more"):
+        file = f"{name}.jsonl"
+        folder.kfuzz(*RUN[:-1], name, "--from", file)
+        tests += [
+            f'test_{name} = kfuzz.fuzz_test("nn.fully_connected", "mine", cases_from="{file}")'
+        ]
+    folder.write("test_it.py", "\n".join(tests))
+    folder.kfuzz("report", "cases", "more", "--out", "merged")
+    folder.kfuzz("report", "merged", "--out", "again")
+    folder.pytest("--kfuzz-cases=5", "--kfuzz-out=tested")
+    for out in ("merged", "again", "tested"):
+        assert folder.summary(out)["layers"]["mine"] == {
+            "cases.jsonl: wide": "passed",
+            "more.jsonl: wide": "left out: the target supports only batch <= 64",
+            "more.jsonl: fc": "passed",
+        }
 
 
 def test_a_suite_has_the_given_shapes(folder):

@@ -1,6 +1,7 @@
 """Merges the results of units. The outcome does not depend on the order in which they come."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 import msgspec
 
@@ -16,6 +17,7 @@ from kfuzz.core.results import (
     Tally,
     UnitResult,
 )
+from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import CodeCoverage
 from kfuzz.engine.diagnose.joining import joined
 
@@ -27,7 +29,7 @@ class Merge:
         self.subjects: dict[str, Subject] = {}  # where that one came from
         self.fixed: dict[str, Finding] = {}
         self.targets: dict[str, Identity] = {}
-        self.layers: dict[str, dict[str, str]] = {}
+        self._layers: dict[str, dict[str, dict[str, str]]] = {}  # by target, file and name
         self.code: dict[str, CodeCoverage] = {}
 
     def add(self, result: UnitResult) -> None:
@@ -38,7 +40,7 @@ class Merge:
         self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
         self.add_code(result.code)
-        self.add_layers(result.layers)
+        self.add_layers(result.layers, [subject])
         self.fixed |= {finding.id: finding for finding in result.fixed}
         for finding in result.findings:
             if self.add_finding(finding):
@@ -48,11 +50,29 @@ class Merge:
         for target, each in code.items():
             self.code.setdefault(target, CodeCoverage()).add(each)
 
-    def add_layers(self, layers: Mapping[str, Mapping[str, str]]) -> None:
+    def add_layers(
+        self, layers: Mapping[str, Mapping[str, str]], subjects: Collection[Subject]
+    ) -> None:
+        """`subjects` say which file they are from. If from several, their names say so already."""
         for target, states in layers.items():
-            held = self.layers.setdefault(target, {})
-            for name, state in states.items():
-                held[name] = min(held.get(name, state), state, key=_how_little_known)
+            files = {
+                Path(file).name  # its folder may differ from one machine to the next
+                for each in subjects
+                if plain_name(each.target) == target and (file := each.model or each.cases_from)
+            }
+            by_file = self._layers.setdefault(target, {})
+            _add_states(by_file.setdefault(files.pop() if len(files) == 1 else "", {}), states)
+
+    @property
+    def layers(self) -> dict[str, dict[str, str]]:
+        """By target and name. Two files often use the same names, so then each has its file's."""
+        layers: dict[str, dict[str, str]] = {}
+        for target, by_file in self._layers.items():
+            for file, states in sorted(by_file.items()):
+                prefix = f"{file}: " if file and len(by_file) > 1 else ""
+                named = {prefix + name: state for name, state in states.items()}
+                _add_states(layers.setdefault(target, {}), named)
+        return layers
 
     def add_finding(self, finding: Finding) -> bool:
         """Returns whether it is now the one that stands for its id."""
@@ -82,6 +102,11 @@ class Merge:
         return sorted(
             kept, key=lambda f: (bool(f.known), f.known, f.case.kernel, f.target, -f.hits)
         )
+
+
+def _add_states(held: dict[str, str], states: Mapping[str, str]) -> None:
+    for name, state in states.items():
+        held[name] = min(held.get(name, state), state, key=_how_little_known)
 
 
 def _how_little_known(state: str) -> tuple[int, str]:

@@ -119,7 +119,7 @@ def merge_folders(
         folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")
     for summary in sorted(parts.values(), key=lambda each: each.started):
         folder.merge.add_code(summary.code)
-        folder.merge.add_layers(summary.layers)
+        folder.merge.add_layers(summary.layers, [each.subject for each in summary.tallies])
     for path, summary in parts.items():
         folder.notes += [note for note in summary.notes if note not in folder.notes]
         for tally in summary.tallies:

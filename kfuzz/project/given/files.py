@@ -51,12 +51,15 @@ def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer
         layers = list(_listed(path))
     if not layers:
         raise UsageError(f"{path}: has no {'layer' if is_model else 'case'}")
-    seen: Counter[str] = Counter()
-    named = []
+    copies: Counter[str] = Counter()
+    named: dict[str, Layer] = {}
     for layer in layers:
-        seen[name := layer.name[:LONGEST_NAME]] += 1
-        named.append(replace(layer, name=name if seen[name] == 1 else f"{name} ({seen[name]})"))
-    return named
+        name = stem = layer.name[:LONGEST_NAME]
+        while name in named:
+            copies[stem] += 1
+            name = f"{stem} ({copies[stem] + 1})"
+        named[name] = replace(layer, name=name)
+    return list(named.values())
 
 
 def _listed(path: Path) -> Iterator[Layer]:
@@ -76,12 +79,13 @@ def _listed(path: Path) -> Iterator[Layer]:
                 yield Layer(name, kernel, record=record)
             else:
                 shapes = {name: tuple(each.shape) for name, each in record.inputs.items()}
-                first = next(
-                    n for n in (*kernel_named(kernel).signature.inputs, *shapes) if n in shapes
-                )
-                yield Layer(
-                    name, kernel, shapes, record.params, record.inputs[first].dtype.lower() or None
-                )
+                dtypes = [
+                    record.inputs[each].dtype.lower() or None
+                    for each in kernel_named(kernel).signature.inputs
+                    if each in shapes
+                ]
+                dtype, weight_dtype, *_ = *dtypes, None, None
+                yield Layer(name, kernel, shapes, record.params, dtype, weight_dtype)
 
 
 def _with_dtypes(case: Any) -> Any:

@@ -10,13 +10,14 @@ from kfuzz.core.case import Case, Facts
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import located
-from kfuzz.core.limits import Limits
+from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, NOT_RUN, Subject
 from kfuzz.engine.search.given import Given
 from kfuzz.operators.kernel import Kernel
 from kfuzz.project.given.files import layers_of
 from kfuzz.project.given.layer import Layer, LeftOut
 from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.extras import NO_EXTRA
 from kfuzz.space.knobs import Role
 from kfuzz.space.reading import facts_of
 from kfuzz.space.records import from_record
@@ -44,7 +45,7 @@ def given_cases(
         if layer.kernel != kernel.name:
             states[layer.name] = LEFT_OUT + (layer.left_out or f"{layer.kernel} {NOT_ASKED}")
             continue
-        key = repr((layer.shapes, layer.params, layer.dtype, layer.record))
+        key = repr((layer.shapes, layer.params, layer.dtype, layer.weight_dtype, layer.record))
         if key not in fitted:
             with located(f"{subject.model or subject.cases_from}, {layer.name}"):
                 fitted[key] = _fitted(layer, kernel, space, conditions, subject.model is not None)
@@ -66,8 +67,7 @@ def _fitted(
                 raise LeftOut(_why_not(space, case.facts, conditions))
             return Given([], case.facts, case)
         facts = _filled_in(layer, kernel, space, conditions)
-        is_own = layer.dtype in (None, facts.get("dtype", layer.dtype))
-        return Given([], facts, remark="" if is_own else f"in {facts['dtype']}, not {layer.dtype}")
+        return Given([], facts, remark=_other_format(layer, facts))
     except LeftOut as reason:
         return reason
     except UsageError as error:
@@ -76,10 +76,24 @@ def _fitted(
         return LeftOut(f"{kernel.name} cannot express it: {error}")
 
 
+def _other_format(layer: Layer, facts: Facts) -> str:
+    """Nothing, if the case has the layer's own formats."""
+    if layer.dtype and facts.get("dtype", layer.dtype) != layer.dtype:
+        return f"in {facts['dtype']}, not {layer.dtype}"
+    if _has_other_weights(layer, facts):
+        return f"with weights in {facts['weight_dtype']}, not {layer.weight_dtype}"
+    return ""
+
+
+def _has_other_weights(layer: Layer, facts: Facts) -> bool:
+    own = layer.weight_dtype
+    return bool(own) and facts.get("weight_dtype", own) != own
+
+
 def _filled_in(
     layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition]
 ) -> Facts:
-    """The layer's sizes and parameters, in its own dtype if the target has that.
+    """The layer's sizes and parameters, in its own formats if the target has those.
 
     What the layer leaves open, such as its zero points, is drawn.
     """
@@ -101,13 +115,28 @@ def _filled_in(
         dtypes = space.allowed.get("dtype", [None])
         for dtype in sorted(dtypes, key=lambda each: each != layer.dtype):
             typed = space.narrowed(f"dtype == {dtype!r}") if dtype else space
-            for drawn in filter(
-                None, (kernel.strategy.sample(typed, rng, 2) for _ in range(TRIES))
-            ):
-                start = drawn | _plain_modes(kernel, drawn) | own
-                if facts := _solved(typed, start, own, rng):
-                    return facts
+            if not (facts := _drawn_around(own, kernel, typed, rng)):
+                continue
+            if layer.dtype in (None, dtype) and _has_other_weights(layer, facts):
+                return _with_own_weights(layer, own, kernel, typed, rng) or facts
+            return facts
     raise LeftOut(_why_not(space, whole, conditions, own))
+
+
+def _with_own_weights(
+    layer: Layer, own: Facts, kernel: Kernel, space: Space, rng: Random
+) -> Facts | None:
+    if layer.weight_dtype not in space.allowed.get("weight_format", ()):
+        return None
+    space = space.narrowed(f"weight_format == {layer.weight_dtype!r}")
+    return _drawn_around(own | {"weight_format": layer.weight_dtype}, kernel, space, rng)
+
+
+def _drawn_around(own: Facts, kernel: Kernel, space: Space, rng: Random) -> Facts | None:
+    for drawn in filter(None, (kernel.strategy.sample(space, rng, 2) for _ in range(TRIES))):
+        if facts := _solved(space, drawn | _plain_modes(kernel, drawn) | own, own, rng):
+            return facts
+    return None
 
 
 def _solved(space: Space, start: Facts, own: Facts, rng: Random) -> Facts | None:
@@ -173,10 +202,19 @@ def _why_not(
     space: Space, facts: Facts, conditions: Sequence[Condition], own: Facts | None = None
 ) -> str:
     """With `own`, only a condition on those knobs counts, as any other could have been met."""
-    for whose, each in (
-        *(("the target supports only", parse(rule.condition)) for rule in space.limits.rules),
-        *(("the run is limited to", condition) for condition in conditions),
+    for reason, each in (
+        *((_limit_in_words(rule), parse(rule.condition)) for rule in space.limits.rules),
+        *((f"the run is limited to {each.text[:200]}", each) for each in conditions),
     ):
         if not each.value(facts) and (own is None or space.support(each) <= own.keys()):
-            return f"{whose} {each.text[:200]}"
+            return reason
     return "the target has it in no format"
+
+
+def _limit_in_words(rule: Rule) -> str:
+    """A rule that a setting gave rise to is told by that setting, which is what the user wrote."""
+    if rule.name.startswith(NO_EXTRA):
+        return f"the target does not list the extra {rule.name.removeprefix(NO_EXTRA)}"
+    if rule.name == "same-or-valid":
+        return "the target has only TensorFlow Lite's SAME and VALID padding"
+    return f"the target supports only {parse(rule.condition).text[:200]}"

@@ -21,6 +21,7 @@ class Layer:
     shapes: dict[str, Shape] = field(default_factory=dict)  # of its inputs
     params: Params = field(default_factory=dict)
     dtype: str | None = None
+    weight_dtype: str | None = None  # of its second input, which counts only in a product
     record: CaseRecord | None = None  # for a whole case, with its data
     left_out: str = ""  # the reason
 

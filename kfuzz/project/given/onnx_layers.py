@@ -1,6 +1,7 @@
 """Reads the layers of an ONNX model. Only their shapes and attributes count, and no weight."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -21,15 +22,7 @@ from kfuzz.project.given.layer import (
 )
 
 MOST_CONSTANT = 64  # elements of an initializer whose values may decide a shape
-_DTYPES = {
-    1: "float32",
-    2: "uint8",
-    3: "int8",
-    5: "int16",
-    6: "int32",
-    10: "float16",
-    16: "bfloat16",
-}
+_DTYPES = {"float": "float32", "double": "float64", "float4e2m1": "float4_e2m1fn"}
 # Of an operator that takes scales among its inputs, the places of the others.
 _OPERANDS = {
     "QLinearConv": (0, 3, 8),
@@ -148,11 +141,19 @@ def _layers(graph: Any, constants: dict[str, list[Any]], opset: int) -> Iterator
         attributes = {each.name: get_attribute_value(each) for each in node.attribute}
         try:
             operation = _READERS[operator](_Node(inputs, attributes, shapes, constants, opset))
-            yield Layer(name, *operation, _DTYPES.get(dtypes.get(inputs[0], 0)))
+            dtype, weight_dtype, *_ = *(_dtype_name(dtypes.get(each)) for each in inputs), None
+            yield Layer(name, *operation, dtype, weight_dtype)
         except LeftOut as reason:
             yield Layer(name, left_out=str(reason))
         except (ArithmeticError, LookupError, TypeError, ValueError):
             yield Layer(name, left_out="its attributes do not fit its inputs")
+
+
+def _dtype_name(code: int | None) -> str | None:
+    if not code:
+        return None
+    name = import_module("onnx").TensorProto.DataType.Name(code).lower()
+    return _DTYPES.get(name) or re.sub(r"^(float\d)e", r"\1_e", name)
 
 
 def _window(node: _Node, kernel: Shape) -> dict[str, Any]:

@@ -106,8 +106,11 @@ def _layers(schema: Any, model: Any) -> Iterator[Layer]:
             try:
                 if kind not in _READERS:
                     raise LeftOut(f"kfuzz has no kernel for {kind}, or reads none from it")
-                dtype = dtypes.get(node.tensor(2 if kind == "TRANSPOSE_CONV" else 0).Type(), "")
-                yield Layer(name, *_READERS[kind](node), dtype.lower())
+                dtype, weight_dtype = (
+                    dtypes.get(node.tensor(each).Type(), "").lower() if node.has(each) else None
+                    for each in (2 if kind == "TRANSPOSE_CONV" else 0, 1)
+                )
+                yield Layer(name, *_READERS[kind](node), dtype, weight_dtype)
             except LeftOut as reason:
                 yield Layer(name, left_out=str(reason))
 
