@@ -129,12 +129,12 @@ def truncates(x, weight, **_):
 SMALL = "dtype == float32 and batch < 3 and channels == 1 and filters == 1 and not has_bias"
 
 
-def fuzzed(folder, kernel, function, more=""):
+def fuzzed(folder, kernel, function, more="", cases=20):
     """The one finding, and the terminal's text, JUnit, Markdown and HTML, each on one line."""
     folder.write("mine.py", PLUGIN)
     target = f'[targets.t]\nkernels = "{kernel}"\npython = "mine:{function}"\n{more}'
     folder.write("kfuzz.toml", f'plugins = ["mine.py"]\n{target}')
-    done = folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", 20, "--out", "o", status=1)
+    done = folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", cases, "--out", "o", status=1)
     (found,) = folder.findings("o")
     failure = ElementTree.parse(folder.path / "o/junit.xml").find(".//failure")
     texts = [done.stdout, f"{failure.get('message')} {failure.text}"]
@@ -152,7 +152,9 @@ def test_every_report_describes_a_users_kernel_in_its_own_words(folder):
 @pytest.mark.slow
 def test_batch_variance_calls_neither_side_wrong_and_blames_no_setting(folder):
     more = f'supports = "{SMALL}"\nbatch_invariant = true'
-    found, (terminal, junit, markdown, page) = fuzzed(folder, "nn.fully_connected", "varies", more)
+    # The fault needs a product of exactly zero, which few of these tiny cases have.
+    found, texts = fuzzed(folder, "nn.fully_connected", "varies", more, cases=400)
+    terminal, junit, markdown, page = texts
     assert (found["kind"], found["notes"]) == ("batch-variance", [])
     for text in (terminal, junit, page):
         assert re.search(r"\) in the original batch, \S+ \(0x\w+\) in the changed one", text)

@@ -274,6 +274,10 @@ def _diagnose_sequence(
     if before:  # the original passes on its own, and so does a script of one call
         finding.original, finding.script = None, ""
     finding.after = [to_record(comparison.kernel.signature, each) for each in before]
+    for other in others:
+        is_again = (other.case, other.after) == (finding.case, finding.after)
+        if before and is_again and alike(other.symptom, finding.symptom) and not other.provisional:
+            return other  # triage would only say the same, and each of its trials costs a process
     identity: object = "depends on earlier calls"
     if finished and len(before) == 1:
         trials = SequenceTrials(comparison, space, same, 0, seconds)

@@ -86,7 +86,7 @@ class Probes:
         seen = self.run(original) if original else None
         if seen and seen.facts["off_by_one"]:
             steps.append(True)
-        self.is_of_rounding = len(steps) > 1 and all(steps)
+        self.is_of_rounding = trials.shows_whole_error and len(steps) > 1 and all(steps)
         if self.fresh_rate < 0.5:
             self.kept = trials.needed_inputs(self.shrunk)
 

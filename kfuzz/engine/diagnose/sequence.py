@@ -26,6 +26,7 @@ CONFIRMATIONS = 3
 class SequenceTrials(Trials):
     """Tries a variant in the place of one of the calls."""
 
+    shows_whole_error = False  # what the least earlier call leaves behind may be off by only one
     calls: list[CaseWithFacts]
     place = -1
     linked: Collection[str] = ()  # the other calls follow in these knobs, where they were equal

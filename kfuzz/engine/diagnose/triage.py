@@ -25,7 +25,7 @@ from kfuzz.engine.diagnose.firmness import Firmness
 from kfuzz.engine.diagnose.fit import Fit
 from kfuzz.engine.diagnose.mirrored import fails_transposed
 from kfuzz.engine.diagnose.probes import Probes, Sample
-from kfuzz.engine.diagnose.products import Products
+from kfuzz.engine.diagnose.relations import Relations
 from kfuzz.engine.diagnose.trials import BudgetExhausted
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.engine.search.wanted_data import parted
@@ -62,7 +62,7 @@ class Triage:
         self.on_either_axis = False
         self.data_is_open = False
         self.effort = 1.0
-        self.firmness, self.products = Firmness(probes), Products(probes)
+        self.firmness, self.relations = Firmness(probes), Relations(probes)
         self._passes_without: dict[Condition, list[int]] = {}  # the samples just short of a guess
         self._unwanted: list[Condition] = []
         self._negligible: dict[Condition, bool] = {}
@@ -265,7 +265,7 @@ class Triage:
         they must be nearly as common as those inside, unless the condition is in doubt anyway.
         """
         inside = self.fit.meeting(self.needs)
-        if self._is_negligible(need, inside) or self.products.is_false(need):
+        if self._is_negligible(need, inside) or self.relations.is_false(need):
             return True
         outside = self.fit.meeting(self._rest(need)) & ~inside
         failures = [self.probes.samples[i] for i in np.flatnonzero(outside & (self.fit.fails > 0))]
@@ -287,6 +287,8 @@ class Triage:
         """Where a fault does not always show, many rare corners hide it, and none is its cause."""
         always_shows = self.fit.passes[inside].sum() < 0.02 * self.fit.fails[inside].sum()
         if always_shows or self.firmness.is_firm(need) or not self.space.can_evaluate(need):
+            return False
+        if need.modulus:  # a whole number of tiles may be rare, but it hides no other fault
             return False
         if need not in self._negligible:
             rest, _ = parted(self.space, self._rest(need))

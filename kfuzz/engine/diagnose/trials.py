@@ -35,6 +35,8 @@ class BudgetExhausted(Exception):
 
 
 class Trials:
+    shows_whole_error = True  # fresh data in the shrunk case is as far off as the fault takes it
+
     def __init__(
         self,
         comparison: Comparison,

@@ -92,7 +92,7 @@ def test_every_report_says_what_a_pass_rests_on(project):
 
 @pytest.mark.parametrize(
     ("kernel", "function", "cause"),
-    [("my.add", "refuses", "98 were refused"), ("my.always", "good", "lay on the clamp")],
+    [("my.add", "refuses", "99 were refused"), ("my.always", "good", "lay on the clamp")],
 )
 @pytest.mark.slow
 def test_a_kernel_that_was_hardly_tested_passes_only_if_allowed(project, kernel, function, cause):

@@ -83,6 +83,7 @@ def test_a_dropped_tail_shrinks_to_one_term_past_the_tile(folder):
     folder.kfuzz("run", "nn.matmul", "--target", "mine:drops_a_tail", *RUN, "--out", "o", status=1)
     (finding,) = folder.findings("o")
     assert [each["shape"] for each in finding["case"]["inputs"].values()] == [[1, 9], [9, 1]]
+    assert set(finding["trigger"]["needs"]) == {"k > 8", "k % 8 != 0"}
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -74,13 +75,13 @@ def test_the_report_of_a_library_opens_with_its_kernels_by_format(folder):
         'supports = ["dtype in (float32, float16, int32)", "data == uniform", "outputs < 9"]',
     )
     done = folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", 30, "--out", "o", status=None)
-    lines = [
-        line.split() for line in done.stdout.splitlines() if line.startswith(("kernel", "nn."))
-    ]
-    table = {line[0]: line[1:] for line in lines}
-    assert table["kernel"] == ["float32", "float16", "int32"]
-    assert table["nn.maximum"] == ["passed", "refused", "passed"]
-    assert table["nn.add"][1:] == ["failed", "refused"]
+    lines = [line for line in done.stdout.splitlines() if line.startswith(("kernel", "nn."))]
+    head, *rows = (re.split(r"  +", line) for line in lines)
+    table = {row[0]: dict(zip(head, row, strict=False)) for row in rows}
+    own = [table["nn.maximum"][each] for each in ("float32", "float16", "bfloat16", "int32")]
+    assert own == ["passed", "refused", "not tested", "passed"]
+    assert re.fullmatch(r"\d+ failed", table["nn.add"]["float32"])
+    assert table["nn.add"]["float16"] == "refused"
     assert "Kernels by format" in (folder.path / "o" / "report.html").read_text()
 
 
