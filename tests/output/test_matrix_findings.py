@@ -118,8 +118,8 @@ def odd_entries(x):
 
 @np.errstate(all="ignore")
 def varies(x, weight, **_):
-    y = x @ weight.T
-    return np.where(y == 0, np.float32(-0.0 if len(x) > 1 else 0.0), y)
+    products = x[:, None].astype("f8" if len(x) > 1 else "f4") * weight
+    return products.sum(axis=-1).astype("f4")
 
 @np.errstate(all="ignore")
 def truncates(x, weight, **_):
@@ -129,12 +129,12 @@ def truncates(x, weight, **_):
 SMALL = "dtype == float32 and batch < 3 and channels == 1 and filters == 1 and not has_bias"
 
 
-def fuzzed(folder, kernel, function, more="", cases=20):
+def fuzzed(folder, kernel, function, more=""):
     """The one finding, and the terminal's text, JUnit, Markdown and HTML, each on one line."""
     folder.write("mine.py", PLUGIN)
     target = f'[targets.t]\nkernels = "{kernel}"\npython = "mine:{function}"\n{more}'
     folder.write("kfuzz.toml", f'plugins = ["mine.py"]\n{target}')
-    done = folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", cases, "--out", "o", status=1)
+    done = folder.kfuzz("run", "--seed", 1, "-j", 1, "--cases", 20, "--out", "o", status=1)
     (found,) = folder.findings("o")
     failure = ElementTree.parse(folder.path / "o/junit.xml").find(".//failure")
     texts = [done.stdout, f"{failure.get('message')} {failure.text}"]
@@ -151,10 +151,9 @@ def test_every_report_describes_a_users_kernel_in_its_own_words(folder):
 
 @pytest.mark.slow
 def test_batch_variance_calls_neither_side_wrong_and_blames_no_setting(folder):
-    more = f'supports = "{SMALL}"\nbatch_invariant = true'
-    # The fault needs a product of exactly zero, which few of these tiny cases have.
-    found, texts = fuzzed(folder, "nn.fully_connected", "varies", more, cases=400)
-    terminal, junit, markdown, page = texts
+    two_terms = SMALL.replace("channels == 1", "channels == 2")
+    more = f'supports = "{two_terms}"\nbatch_invariant = true'
+    found, (terminal, junit, markdown, page) = fuzzed(folder, "nn.fully_connected", "varies", more)
     assert (found["kind"], found["notes"]) == ("batch-variance", [])
     for text in (terminal, junit, page):
         assert re.search(r"\) in the original batch, \S+ \(0x\w+\) in the changed one", text)
