@@ -112,7 +112,7 @@ def test_each_way_to_fail_gives_one_minimal_finding(folder, monkeypatch, place, 
     ("place", "fault", "kind", "lengths"),
     [
         ("python", "STALE", "mismatch", [5, 1]),
-        pytest.param("python", "TIRED", "mismatch", [1] * 12, marks=slow),
+        pytest.param("python", "TIRED", "mismatch", [1] * 6, marks=slow),  # each runs twice
         pytest.param("c", "STALE", "mismatch", [5, 1], marks=slow),
         pytest.param("clang", "STALE", "mismatch", [5, 1], marks=slow),
         pytest.param("c", "STALE_HANG", "hang", [5, 1], marks=slow),

@@ -28,12 +28,12 @@ from kfuzz.engine.diagnose.same_fault import (
     same_new_fault,
     sure_to_fail,
 )
-from kfuzz.engine.diagnose.sequence import SequenceTrials, shortest_sequence
+from kfuzz.engine.diagnose.sequence import CONFIRMATIONS, SequenceTrials, shortest_sequence
 from kfuzz.engine.diagnose.sequence_trigger import triage_pair
 from kfuzz.engine.diagnose.shrink import Shrunk, shrink
 from kfuzz.engine.diagnose.symptoms import alike, symptom_of
 from kfuzz.engine.diagnose.triage import Triage
-from kfuzz.engine.diagnose.trials import BudgetExhausted, Trials
+from kfuzz.engine.diagnose.trials import BudgetExhausted, IsSame, Trials
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.input_values import without_values
@@ -132,7 +132,7 @@ def diagnose_new(
     for _ in range(SHRINK_ATTEMPTS):
         shrunk = shrink(Trials(comparison, space, same, steps, seconds, isolated), case, alone)
         verdict = comparison.judge_after((), shrunk.case, first.breaks)
-        if same(shrunk.case, verdict):
+        if same(shrunk.case, verdict) and _repeats(comparison, shrunk.case, first, same):
             break
         # One variant left behind what made another fail. Or a hang shrank into a case that is only
         # slow, and the target has now learnt to wait longer.
@@ -164,6 +164,12 @@ def diagnose_new(
         finding = msgspec.structs.replace(other, trigger=wider, first_seen="", hits=first.hits)
     finding.id = finding_id(finding, (sorted(trigger.needs), finding.needs_rare_data))
     return finding
+
+
+def _repeats(comparison: Comparison, case: CaseWithFacts, first: Finding, same: IsSame) -> bool:
+    """A fault that strikes by chance may come back once. A hang is too slow to try again."""
+    tries = 0 if first.kind == "hang" else CONFIRMATIONS
+    return all(same(case, comparison.judge_after((), case, first.breaks)) for _ in range(tries))
 
 
 def _clear_of_others(
@@ -265,9 +271,7 @@ def _diagnose_sequence(
     same = same_new_fault(comparison, first, others)
     found = shortest_sequence(comparison, space, earlier, case, same, seconds)
     if found is None:
-        return msgspec.structs.replace(
-            first, repeats=False, id=finding_id(first, "does not repeat")
-        )
+        return _not_repeating(first)
     (*before, last), verdict, finished = found
     finding = _shrunk(comparison, last, verdict, first)
     finding.shrunk, finding.provisional = finished, not finished
@@ -289,6 +293,15 @@ def _diagnose_sequence(
     if trigger := finding.trigger:
         identity = [sorted(each) for each in (trigger.needs, trigger.earlier, trigger.unequal)]
     finding.id = finding_id(finding, identity)
+    return finding
+
+
+def _not_repeating(first: Finding) -> Finding:
+    finding = msgspec.structs.replace(first, repeats=False)
+    # These kinds are inferred from which runs of a call agree, and that may have been chance.
+    if finding.kind in ("alignment", "uninitialised") and not finding.site:
+        finding.kind, finding.message = "mismatch", "wrong in only some runs of the same call"
+    finding.id = finding_id(finding, "does not repeat")
     return finding
 
 
