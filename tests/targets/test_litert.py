@@ -24,7 +24,10 @@ SOUND = {
     "nn.softmax": "(dtype != int16 or input_scale <= 2)",
     "nn.activation": "(dtype != int16 or input_scale <= min(0.0026, 128 * output_scale))",
 }
-SOUND_IN_REFERENCE = {"nn.softmax": "(dtype != int8 or terms < 512)"}
+SOUND_IN_REFERENCE = {
+    "nn.softmax": "(dtype != int8 or terms < 512)",
+    "nn.activation": SOUND["nn.activation"],
+}
 
 
 @pytest.fixture

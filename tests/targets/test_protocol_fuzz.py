@@ -22,11 +22,13 @@ from kfuzz.project import catalogue
 from kfuzz.project.config import target_entry
 from kfuzz.project.user_target import UserTarget
 from kfuzz.space.records import checked_case
+from kfuzz.targets.native import protocol
 from kfuzz.targets.native import target as native
 from kfuzz.targets.native.build import RUNTIME
 from kfuzz.targets.native.link import Link
-from kfuzz.targets.native.protocol import ANSWERING, ASKING, HELLO, Outcome, split_reply
+from kfuzz.targets.native.protocol import ANSWERING, ASKING, Outcome, split_reply
 
+HELLO = b"".join(protocol.HELLO)
 INPUTS = int(os.environ.get("KFUZZ_PARSER_INPUTS", "400"))
 EDGES = [0, 1, 2, 3, 8, 9, 11, 12, 64, 65, 4095, 4096, 2**16, 2**31 - 1, 2**31, 2**32 - 1]
 TEXTS = [
@@ -85,11 +87,11 @@ class PlayedLink(Link):
 
     def __init__(self, rng, answer):
         self._rng, self._answer, self._coming = rng, answer, b""
-        self._out, self._open = 1, {1}
+        self._out, self._open, self._unsent = 1, {1}, []
         self._received, self._printed = bytearray(), bytearray()
 
     def _write(self):
-        self._coming += self._answer(self._tokens[0], bytes(self._unsent[12:]))
+        self._coming += self._answer(self._tokens[0], b"".join(self._unsent)[12:])
 
     def _transfer(self, deadline):
         if not self._coming:

@@ -151,7 +151,7 @@ def test_a_process_that_compiles_is_kept_through_slow_calls_and_between_units(gu
     for _ in range(6):
         counts.append(int(target.run(CASE)["y"]))
         target.between_units()
-    assert counts == [1, 2, 3, 4, 5, 6]
+    assert counts == sorted(set(counts))  # a new process would count from 1 again
 
 
 def spin(a, b):

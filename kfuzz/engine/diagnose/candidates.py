@@ -132,6 +132,9 @@ def _about_knobs(space: Space, facts: Facts) -> Costed:
                     yield from ((f"{name} {test} {edge!r}", PLAIN + 0.2) for test in "<>")
             elif not knob.codes:
                 yield from ((f"{name} != {other!r}", PLAIN + 0.1) for other in knob.values)
+            # `all` takes in the other values. No others are paired, as each may have its own fault.
+            if isinstance(value, str) and value != "all" and "all" in knob.values:
+                yield f"{name} in {(value, 'all')}", PLAIN + 0.05
 
 
 def _is_power_of_two(value: float) -> bool:
