@@ -83,9 +83,20 @@ def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
             shift = sprinkle(rng, shift, (-31, 30, 24), 0.15)
             bias = sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15)
     # The second name is the first's when it is the limit of the target that a run is held against.
+    if facts.get("sum_fits_shift", facts.get("other_sum_fits_shift")):
+        shift = np.minimum(shift, _most_shift(facts, sums, bias))
     if divisor := facts.get("scale_divisor", facts.get("other_scale_divisor")):
         multiplier = _from_scales(multiplier, divisor)
     return {"bias": bias, "multiplier": multiplier, "shift": shift}
+
+
+def _most_shift(facts: Facts, sums: Array, bias: Array) -> Array:
+    """The largest shift under which each channel's sums lie within 2^(30 - shift)."""
+    largest = np.abs(sums + bias[:, None]).max(axis=1)
+    if facts.get("per_tensor"):
+        largest = largest.max(keepdims=True)
+    most: Array = 30 - np.frexp(largest)[1].astype(np.int64)
+    return most.clip(min=-30)
 
 
 def _fill_accumulator(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:

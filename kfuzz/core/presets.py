@@ -14,7 +14,8 @@ _TFLITE = {"scales": "multiplier", "rounding": "double", "wide_multiplier_bits":
 PRESETS: dict[str, dict[str, Any]] = {
     "tflite": _TFLITE,
     "cmsis-nn": _TFLITE,  # which is written to match it bit for bit
-    "tosa": _TFLITE | {"rounding": "single"},  # its double rounding is an extension
+    # Its double rounding is an extension.
+    "tosa": _TFLITE | {"rounding": "single", "sum_fits_shift": True},
     "onnx": _FLOAT_SCALES,
     "pytorch": _FLOAT_SCALES,
 }

@@ -23,6 +23,7 @@ PRODUCTS: Choices = {
     "accumulator_bits": ("usual", *range(12, 65)),
     "overflow": ("avoided", "wrap", "saturate"),
     "reduce_range": (False, True),  # whether int8 weights beside uint8 activations have 7 bits
+    "sum_fits_shift": (False, True),  # whether a 32-bit sum must lie within 2^(30 - shift)
     "float8_overflow": ("any", "saturate", "overflow"),
     "packing": ORDERS,
     "pack_rows": (False, True),

@@ -22,6 +22,7 @@ UNUSUAL = (
     "only with extremes = true, and a negative multiplier or a shift outside -31 to 30 never"
 )
 OUT_OF_RANGE = "the scale or the sums lie outside what a kernel of this format must take"
+PAST_SHIFT = "a sum is past 2^(30 - shift), which sum_fits_shift = true rules out"
 WIDE_BITS = 48  # of the sums that go with an int64 bias, as TensorFlow Lite and TOSA limit them
 MOST_WIDE_SHIFT = 7
 FLOAT_ROUNDINGS = 5
@@ -48,7 +49,8 @@ def clamp_knobs(when: str | None) -> dict[str, Values]:
 
 def facts_of_settings(settings: Settings) -> dict[str, str]:
     """What the data recipes need to know of a target."""
-    facts = {name: "True" for name in ("extremes", "reduce_range") if settings.get(name)}
+    flags = ("extremes", "reduce_range", "sum_fits_shift")
+    facts = {name: "True" for name in flags if settings.get(name)}
     if settings.get("accumulator_bits", "usual") != "usual":
         facts["accumulator_bits"] = str(settings["accumulator_bits"])
     if _overflow_is_declared(settings):
@@ -123,6 +125,8 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
         is_ordinary = is_ordinary and sums.has_usual_weights and fits and bool(has_room.all())
         is_taken = settings["extremes"] or is_ordinary
         judged, reason = is_defined and is_taken and np.abs(accumulated).max() <= 2**31, UNUSUAL
+        if settings.get("sum_fits_shift") and not _fits_shift(accumulated, scale):
+            judged, reason = False, PAST_SHIFT
     else:
         is_taken = settings["extremes"] or (is_ordinary and sums.has_usual_weights)
         in_range = np.abs(accumulated * scale.value).max() < 2**29
@@ -194,6 +198,11 @@ def _fits(sums: IntegerSums, bias: Array, quantization: Quantization, settings: 
     # Kernels add the bias first or last.
     most = 1 << (quantization.accumulator_bits - 1)
     return bool(_overflow_is_declared(settings) or sums.reach + np.abs(bias).max() < most)
+
+
+def _fits_shift(sums: Array, scale: Scale) -> bool:
+    end = np.ldexp(1.0, scale.right_shift - 1)
+    return bool(((-end <= sums) & (sums < end)).all())
 
 
 def _overflow_is_declared(settings: Settings) -> bool:

@@ -19,9 +19,9 @@ def here(tmp_path):
 
 def test_a_suite_closes_the_coverage_with_cases_that_the_device_passes(folder):
     where = "kernel_h == 4 and dtype == bfloat16"
-    done = folder.kfuzz(*POOL, "--target", "cv181x", "--cases", 40, "--where", where, "--out", "s")
+    done = folder.kfuzz(*POOL, "--target", "cv181x", "--cases", 60, "--where", where, "--out", "s")
     lines, listing = cases(folder.path / "s"), manifest(folder.path / "s")
-    assert len(lines) == 40 and listing["uncovered"] == [] and "uncovered" not in done.stdout
+    assert len(lines) == 60 and listing["uncovered"] == [] and "uncovered" not in done.stdout
     assert {(c["params"]["kernel_h"], c["inputs"]["x"]["dtype"]) for c in lines} == {
         (4, "bfloat16")
     }

@@ -45,6 +45,14 @@ def test_every_kernel_agrees_but_for_the_known_bugs(folder, name):
 
 
 @pytest.mark.slow
+def test_a_sum_that_tosa_gives_no_result_for_is_not_drawn(folder):
+    need("tosa")
+    words = ("--where", "dtype == int8 and has_bias and data == extremes", "--seed", 1, "-j", 1)
+    folder.kfuzz("run", "nn.conv2d", "--target", "tosa", *words, "--cases", 200, "--out", "run")
+    assert folder.summary("run")["refused"] == 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
 def test_a_stored_script_fails_as_its_finding_does(folder, file):
     finding = json.loads(file.read_text())
