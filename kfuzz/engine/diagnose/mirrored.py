@@ -7,6 +7,7 @@ from kfuzz.core.oracle import Expected, compare
 from kfuzz.engine.diagnose.candidates import transposed
 from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.space.conditions import Condition
+from kfuzz.space.space import Space
 from kfuzz.space.truth import meeting
 
 
@@ -32,6 +33,12 @@ def fails_transposed(probes: Probes, needs: Sequence[Condition]) -> bool:
         return failed
     mirrored = {name: Expected(y) for name, y in _with_rows_for_columns(ours).items()}
     return compare(mirrored, theirs) is None
+
+
+def joins_axes(space: Space, condition: Condition) -> bool:
+    """Whether it is a choice, or rests on one knob of both axes, as `taps > 2` does."""
+    knobs = space.support(condition) if space.can_evaluate(condition) else frozenset()
+    return condition.is_choice or any(transposed(name) in knobs - {name} for name in knobs)
 
 
 def _with_rows_for_columns(tensors: Tensors) -> Tensors:

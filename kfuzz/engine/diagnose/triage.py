@@ -23,7 +23,7 @@ from kfuzz.engine.diagnose.candidates import (
 )
 from kfuzz.engine.diagnose.firmness import Firmness
 from kfuzz.engine.diagnose.fit import Fit
-from kfuzz.engine.diagnose.mirrored import fails_transposed
+from kfuzz.engine.diagnose.mirrored import fails_transposed, joins_axes
 from kfuzz.engine.diagnose.probes import Probes, Sample
 from kfuzz.engine.diagnose.relations import Relations
 from kfuzz.engine.diagnose.trials import BudgetExhausted
@@ -94,10 +94,10 @@ class Triage:
     def _part_the_axes(self) -> None:
         """`(a_h or a_w) and (b_h or b_w)` only approximates `a_h and b_h`, or the same of w."""
         on_knobs, _ = parted(self.space, self.needs)
-        if self.check is None or self.check.rate > 0.9 or not any(n.is_choice for n in on_knobs):
+        if self.check is None or self.check.rate == 1 or not any(n.is_choice for n in on_knobs):
             return
         both = self.needs, self.check
-        self._unwanted = [each for each in self.fit.conditions if each.is_choice]
+        self._unwanted = [each for each in self.fit.conditions if joins_axes(self.space, each)]
         self._refit()
         self._refine()
         check = self._checked()
