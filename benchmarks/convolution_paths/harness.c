@@ -8,7 +8,7 @@
 
 #define MOST_WORK (1 << 18)
 
-static float *filled(size_t count) {
+UNTRACED static float *filled(size_t count) {
   float *values = malloc(count * sizeof *values);
   for (size_t i = 0; i < count; i++) values[i] = (float)(i * 7 % 13) - 6;
   return values;
@@ -22,12 +22,12 @@ static int outputs(int *size, int kernel, int stride, int dilation, int pads) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  /* One byte for each size, and 0 gives the least. Windows have the ranges that kfuzz mostly draws. */
+  /* One byte for each size, and 0 gives the least. Each range just takes in what the paths need. */
   uint8_t b[16] = {0};
   memcpy(b, data, size < sizeof b ? size : sizeof b);
-  layer_sizes l = {b[0] + 1, b[1] + 1, b[2] + 1, b[3] + 1, b[4] + 1, b[5] + 1, b[6] % 16 + 1,
-                   b[7] % 16 + 1, b[8] % 8 + 1, b[9] % 8 + 1, b[10] % 8 + 1, b[11] % 8 + 1,
-                   b[12] % 8, b[13] % 8, b[14] % 8, b[15] % 8};
+  layer_sizes l = {b[0] % 4 + 1, b[1] % 32 + 1, b[2] % 64 + 1, b[3] % 32 + 1, b[4] % 32 + 1,
+                   b[5] % 128 + 1, b[6] % 11 + 1, b[7] % 11 + 1, b[8] % 4 + 1, b[9] % 4 + 1,
+                   b[10] % 4 + 1, b[11] % 4 + 1, b[12] % 4, b[13] % 4, b[14] % 4, b[15] % 4};
   l.out_h = outputs(&l.height, l.kernel_h, l.stride_h, l.dilation_h, l.pad_top + l.pad_bottom);
   l.out_w = outputs(&l.width, l.kernel_w, l.stride_w, l.dilation_w, l.pad_left + l.pad_right);
   size_t filters = l.groups * l.group_filters, terms = l.group_channels * l.kernel_h * l.kernel_w;

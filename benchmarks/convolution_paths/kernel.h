@@ -9,6 +9,13 @@
 #define LOCAL(name) const int name = layer->name;
 #define FOR(i, n) for (int i = 0; i < (n); i++)
 
+/* libFuzzer would spend nearly all its time on the comparisons of the inner loops. */
+#ifdef IN_LIBFUZZER
+#define UNTRACED __attribute__((noinline, no_sanitize("coverage")))
+#else
+#define UNTRACED
+#endif
+
 typedef struct { SIZES(FIELD) } layer_sizes;
 
 /* Only a call that is judged counts, and kfuzz's tracing build has no sanitizer. */
@@ -22,8 +29,8 @@ static void reached(int path) {
 #endif
 }
 
-static void plain_convolution(const layer_sizes *layer, const float *x, const float *weight,
-                              const float *bias, float *y) {
+UNTRACED static void plain_convolution(const layer_sizes *layer, const float *x,
+                                       const float *weight, const float *bias, float *y) {
   SIZES(LOCAL)
   FOR(n, batch) FOR(o, groups * group_filters) FOR(i, out_h) FOR(j, out_w) {
     float sum = bias ? bias[o] : 0;
