@@ -53,6 +53,7 @@ def start_up(tree: Path, kernel: str, target: str) -> tuple[float, int]:
         done = subprocess.run(
             [sys.executable, "-c", START_UP, *words],
             cwd=tree,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},  # an install has compiled modules
             capture_output=True,
             text=True,
             check=True,
