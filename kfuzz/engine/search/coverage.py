@@ -17,6 +17,7 @@ from kfuzz.space.truth import ConditionSet, truth_table
 
 REACH_TRIES = 8
 DRAWN_EXAMPLES = 40
+LARGE_FOOTPRINT = 2**16
 # A case for a bin may do this much work, or this many times what the cheapest one found does.
 CHEAP_WORK, SLACK = 2**16, 4
 EVENTS, USERS, ALL_TILES = "data", "your own", "tiles together"  # groups
@@ -115,6 +116,8 @@ class Coverage:
         rng = Random(0)
         # The last tries start from new draws, which a strategy can shape to suit the bin.
         starts = rng.sample(self.drawn, min(self.tries * 3 // 4, len(self.drawn)))
+        # From a case that is large already, the solver seldom finds room for more, and slowly.
+        starts.sort(key=lambda facts: facts["footprint"] > LARGE_FOOTPRINT)
         return self.kernel.strategy.sample(self.space.narrowed(wanted.aim), rng, self.tries, starts)
 
     def _region(self, wanted: Bin) -> Region | None:
