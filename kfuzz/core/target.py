@@ -47,6 +47,7 @@ class Target(ABC):
     # Set while variants are tried, hundreds of which may hang. A short timeout will then do.
     short_timeouts: bool = False
     keeps_state: bool = False  # whether one call could leave something behind for the next
+    jit: bool = False  # whether any change but new tensor data costs it a compilation
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
     is_given_bytes: bool = False  # whether its inputs are packed as `buffers` says

@@ -35,8 +35,10 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86_400)] | None = None
     exclusive: bool | str = False
     allow_untested: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    jit: bool = False
 
     python: str | None = None
+    arrays: str = "numpy"
 
     command: tuple[str, ...] = ()
     layout: str = "NCHW"
@@ -101,7 +103,7 @@ TARGET_KEYS = tuple(
 # Those that may differ between a target's kernels, as settings may.
 KERNEL_KEYS = (
     *("preset", "supports", "enforces", "extras", "views", "limits", "tiles", "timeout"),
-    *("python", "layout", "weights", "align", "overread"),
+    *("jit", "python", "arrays", "layout", "weights", "align", "overread"),
 )
 # One string stands for a list of one or, where it reads as a command line, for its words.
 _LISTS = (

@@ -34,6 +34,7 @@ from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
 from kfuzz.targets import guard
+from kfuzz.targets.array_libraries import library_named
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.native.target import PROGRAM, Native
 from kfuzz.targets.python import PythonTarget
@@ -131,6 +132,8 @@ class UserTarget:
             raise UsageError(f"targets.{self.name}: needs one of python, sources and command")
         for key in stray:
             self._require(getattr(entry, key) == getattr(blank, key), key, why)
+        takes_arrays = self.language == "Python" or entry.arrays == blank.arrays
+        self._require(takes_arrays, "arrays", "is for Python targets, and this one is C")
         named = any(PROGRAM in word for word in entry.command)
         self._require(":" in (entry.python or ":"), "python", "must be module:function")
         self._require(bool(entry.sources) or not named, "command", f"has {PROGRAM}, but no sources")
@@ -180,7 +183,9 @@ class UserTarget:
         timeout = Timeout(entry.timeout, timeout.work) if entry.timeout else timeout
         if function := self.function or entry.python:
             inner = PythonTarget(self.name, function, kernel, limits, self.root)
-            inner.arithmetic = arithmetic
+            inner.arithmetic, inner.jit = arithmetic, entry.jit
+            with self._at("arrays"):
+                inner.array_library = library_named(entry.arrays, has_views=bool(entry.views))
             if given.keys() & Packing().settings.keys():
                 inner.buffers = Buffers(packing=Packing.of_settings(arithmetic))
                 inner.is_given_bytes = True
@@ -197,7 +202,7 @@ class UserTarget:
             # A second process would disturb a board, and another machine's files are out of reach.
             feedback=entry.feedback and not (entry.command or self.board),
         )
-        target.arithmetic = arithmetic
+        target.arithmetic, target.jit = arithmetic, entry.jit
         return target
 
     @cached_property

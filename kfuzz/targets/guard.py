@@ -55,6 +55,7 @@ class Guarded(Supervised):
         self.name, self.modelled_by = inner.name, inner.modelled_by
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
         self.buffers, self.is_given_bytes = inner.buffers, inner.is_given_bytes
+        self.jit = inner.jit
         self._identity: dict[str, str] | None = None
         self._recipe: bytes | None = None  # for fresh interpreters, once a fork has got stuck
         self._must_fork: str | None = None  # why a fresh interpreter will not do

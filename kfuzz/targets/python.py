@@ -12,7 +12,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kfuzz.core.buffers import Buffers
@@ -27,7 +26,7 @@ from kfuzz.core.views import DENSE, IN_PLACE, views_of
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.extras import parameters_of_other_extras
 from kfuzz.space.reading import facts_of
-from kfuzz.targets import poison
+from kfuzz.targets import array_libraries, poison
 from kfuzz.targets.arrays import Arrays, OutOfMemory, poison_empty_arrays
 from kfuzz.targets.parameters import Parameters, parameters_of
 from kfuzz.targets.sources import code_digest, definition_of, modules_of
@@ -125,6 +124,7 @@ class PythonTarget(Target):
     buffers = Buffers(
         packing=Packing("none")
     )  # unless it says otherwise, it gets ml_dtypes' arrays
+    array_library = array_libraries.NUMPY
 
     def __init__(
         self,
@@ -149,6 +149,7 @@ class PythonTarget(Target):
         if isinstance(self.function, str):
             module, self.function = _load(self.function, self.root)
             self._modules.append(module)
+        array_libraries.load(self.array_library)
         self._modules += modules_of(self.function)
         inputs, params = self.operator.names()
         offered = [*inputs, *params, *(f"{name}_shape" for name in inputs if self.is_given_bytes)]
@@ -195,7 +196,10 @@ class PythonTarget(Target):
         views = views_of(case, self._options)
         inputs = {n: arrays.copy(n, array, views.get(n, DENSE)) for n, array in given.items()}
         out = next(iter(inputs.values())) if views.get("y") == IN_PLACE else None
-        args, kwargs = self._parameters.split(self._arguments(case, inputs, out))
+        convert = partial(array_libraries.to_library, self.array_library)
+        tensors = {name: convert(name, array) for name, array in inputs.items()}
+        own_out = None if out is None else next(iter(tensors.values()))
+        args, kwargs = self._parameters.split(self._arguments(case, tensors, own_out))
         Arrays.current, ours = arrays, os.getpid()
         try:
             result = self.function(*args, **kwargs)
@@ -252,7 +256,7 @@ class PythonTarget(Target):
 def _tensors(result: Any) -> Tensors:
     outputs = result if isinstance(result, dict) else {"y": result}
     try:
-        arrays = {str(name): _array(value) for name, value in outputs.items()}
+        arrays = {str(name): array_libraries.to_numpy(value) for name, value in outputs.items()}
     except MemoryError:
         raise OutOfMemory("out of memory: no room for a copy of the target's outputs") from None
     for name, array in arrays.items():
@@ -260,19 +264,6 @@ def _tensors(result: Any) -> Tensors:
             what = type(outputs[name]).__name__
             raise Fault(f"returned {what} for {name}, not an array of numbers", "missing-output")
     return arrays
-
-
-def _array(value: Any) -> Array:
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
-        # torch will not convert the types that NumPy lacks, but ml_dtypes has them by that name.
-        dtype = getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None)
-        if dtype:
-            bits = getattr(torch, f"int{8 * value.element_size()}")
-            value = value.detach().view(bits).numpy(force=True).view(dtype)
-        else:
-            value = value.numpy(force=True)
-    return np.array(value, order="C")
 
 
 def _fault(error: BaseException) -> Fault:
