@@ -7,7 +7,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle, islice
 from random import Random
@@ -65,6 +65,7 @@ class Measured:
     seconds: float | None = None  # of CPU, to shrink and triage the first finding
     elements: int | None = None
     same_case: bool | None = None  # None unless a second run was made, and found it too
+    compilations: int | None = None  # to shrink and triage the first finding, under `jit`
 
 
 @dataclass
@@ -74,18 +75,27 @@ class MeasuredFive:
     shown: int  # faults that some finding's shrunk case shows alone
 
 
-def run(faults: Sequence[MadeUp], seed: int) -> tuple[list[Finding], list[float]]:
-    """The findings, most hits first, and the CPU seconds of each diagnosis."""
+def run(
+    faults: Sequence[MadeUp], seed: int, compilations: list[int] | None = None
+) -> tuple[list[Finding], list[float]]:
+    """The findings, most hits first, and the CPU seconds of each diagnosis.
+
+    Given a list for the `compilations` of each diagnosis, the target has `jit`.
+    """
     plain, merge, seconds = plain_runner(faults[0].kernel), Merge(), []
-    runner = UnitRunner(plain.subject, comparison_with(faults), plain.search_space)
+    comparison = comparison_with(faults, jit=compilations is not None)
+    search_space = replace(plain.search_space, jit=True) if comparison.jit else plain.search_space
+    runner = UnitRunner(plain.subject, comparison, search_space)
     diagnose_new = diagnosis.diagnose_new
 
     def timed(*args: Any, **options: Any) -> Any:
-        began = time.process_time()
+        began, compiled = time.process_time(), comparison.compilations
         try:
             return diagnose_new(*args, **options)
         finally:
             seconds.append(time.process_time() - began)
+            if compilations is not None:
+                compilations.append(comparison.compilations - compiled)
 
     with mock.patch.object(diagnosis, "diagnose_new", timed):
         for index in range(CASES // UNIT_CASES):
@@ -200,10 +210,11 @@ def _described(finding: Finding) -> str:
     return f"{finding.kind} x{finding.hits} [{needs}] {calls} {finding.elements} elements"
 
 
-def measure(seed: int, run_seed: int = 1, twice: bool = False) -> Measured:
+def measure(seed: int, run_seed: int = 1, twice: bool = False, jit: bool = False) -> Measured:
     """With `twice`, a run from the next seed shows whether shrinking ends in the same case."""
     fault = make_up(seed)
-    findings, seconds = run([fault], run_seed)
+    compilations: list[int] = []
+    findings, seconds = run([fault], run_seed, compilations if jit else None)
     head = f"{seed} {fault.kernel} {fault}"
     if not findings:
         return Measured(f"{head} | NOT FOUND", 0)
@@ -214,6 +225,7 @@ def measure(seed: int, run_seed: int = 1, twice: bool = False) -> Measured:
         f"{len(findings)} found",
         f"{'agrees' if agrees else 'DISAGREES'} ({'; '.join(map(str, judged))})",
         f"{seconds[0]:.2f} s ({sum(seconds):.2f} s in all {len(seconds)})",
+        *([f"compilations {compilations}"] if jit else []),
         *map(_described, findings),
     ]
     same_case = None
@@ -221,7 +233,8 @@ def measure(seed: int, run_seed: int = 1, twice: bool = False) -> Measured:
         same_case = again[0].case == findings[0].case
         parts.append("same case" if same_case else f"OTHER CASE {_described(again[0])}")
     line = " | ".join(parts)
-    return Measured(line, len(findings), agrees, seconds[0], findings[0].elements, same_case)
+    sizes = seconds[0], findings[0].elements
+    return Measured(line, len(findings), agrees, *sizes, same_case, next(iter(compilations), None))
 
 
 def shown_by(fault: MadeUp, finding: Finding) -> bool:
@@ -262,6 +275,8 @@ def figures(results: Sequence[Measured]) -> list[tuple[str, str]]:
         ("CPU seconds to shrink and triage", _spread(each.seconds for each in found)),
         ("Input elements once shrunk", _spread(each.elements for each in found)),
     ]
+    if compiled := [each.compilations for each in found if each.compilations]:
+        rows.append(("Compilations to shrink and triage", _spread(compiled)))
     if same := [each.same_case for each in found if each.same_case is not None]:
         rows.append(("Faults that two seeds shrink to the same case", _share(same)))
     return rows
@@ -283,10 +298,11 @@ def main() -> None:
     kinds = parser.add_mutually_exclusive_group()
     kinds.add_argument("--five", action="store_true", help="five faults in each target")
     kinds.add_argument("--twice", action="store_true", help="compare two runs' shrunk cases")
+    kinds.add_argument("--jit", action="store_true", help="as if each form cost a compilation")
     parser.add_argument("--run-seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    one = measure_five if args.five else partial(measure, twice=args.twice)
+    one = measure_five if args.five else partial(measure, twice=args.twice, jit=args.jit)
     results = []
     with ProcessPoolExecutor(args.jobs) as pool:
         each_of = pool.map if args.jobs > 1 else map  # in this process, a debugger can follow

@@ -4,7 +4,7 @@ They are shaped after the bugs of real kernels, and not after what kfuzz is able
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -106,6 +106,7 @@ class Faulty(Target):
         self.calls: list[Case] = []
         self.left: dict[MadeUp, Case | None] = dict.fromkeys(self.faults)
         self.has_died = False
+        self.compiled: set[Hashable] = set()
 
     def earlier_calls(self) -> Sequence[Case]:
         return tuple(self.calls[:-1])
@@ -114,6 +115,9 @@ class Faulty(Target):
         if self.has_died:  # a C target starts a new process then
             self.reset()
         self.calls.append(case)
+        if self.jit and case.form not in self.compiled:
+            self.compiled.add(case.form)
+            self.compilations += 1
         right = self._right(case)
         case, y = with_facts(self.kernel.signature, case), right.copy()
         earlier, striking = dict(self.left), []
@@ -140,8 +144,9 @@ def plain_runner(kernel: str) -> UnitRunner:
     return runner_of(SUBJECTS[kernel])
 
 
-def comparison_with(faults: Sequence[MadeUp]) -> Comparison:
+def comparison_with(faults: Sequence[MadeUp], jit: bool = False) -> Comparison:
     target = Faulty(faults)
+    target.jit = jit
     return Comparison(target.kernel, target)
 
 

@@ -1,5 +1,6 @@
 """A case: one call of one kernel, as plain data."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -23,6 +24,12 @@ class Case:
     kernel: str
     params: Params
     inputs: Tensors
+
+    @property
+    def form(self) -> Hashable:
+        """All of the case but its tensors' values. A target that compiles does so for each form."""
+        tensors = {(name, array.shape, array.dtype) for name, array in self.inputs.items()}
+        return self.kernel, repr(sorted(self.params.items())), frozenset(tensors)
 
 
 @dataclass(frozen=True, eq=False)

@@ -139,6 +139,8 @@ class Tally(msgspec.Struct):
     users_bins: dict[str, str] = {}  # the condition of each bin from the configuration
     waived: dict[str, str] = {}  # the reason, by bin
     learned: Learned | None = None
+    compilations: int = 0  # on a target with `jit`, for the cases and for diagnosing them
+    seems_to_compile: bool = False  # the target lacks `jit`, but is slow only on new forms
 
     @property
     def valid(self) -> int:
@@ -182,6 +184,8 @@ class Tally(msgspec.Struct):
         self.refused += other.refused
         self.refusal = self.refusal or other.refusal
         self.uninformative += other.uninformative
+        self.compilations += other.compilations
+        self.seems_to_compile |= other.seems_to_compile
         if other.blind is not None:
             self.blind = (self.blind or 0) + other.blind
         self.count_error(other.worst_ulps)
@@ -276,6 +280,7 @@ class Summary(msgspec.Struct, kw_only=True):
     failed: int
     refused: int
     sources: dict[str, int] = {}  # the cases, by where they came from
+    compilations: int = 0  # on the targets with `jit`
     shard: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}$")] | None
     plan: str = ""  # a digest of the subjects and the budget, which the shards of one run share
     targets: dict[str, Identity] = {}

@@ -48,6 +48,7 @@ class Target(ABC):
     short_timeouts: bool = False
     keeps_state: bool = False  # whether one call could leave something behind for the next
     jit: bool = False  # whether any change but new tensor data costs it a compilation
+    compilations: int = 0  # how many that has come to, in all its processes
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
     is_given_bytes: bool = False  # whether its inputs are packed as `buffers` says

@@ -70,6 +70,14 @@ class Comparison:
     def sides(self) -> list[Target]:
         return [self.target, self.against] if self.against else [self.target]
 
+    @property
+    def jit(self) -> bool:
+        return any(side.jit for side in self.sides)
+
+    @property
+    def compilations(self) -> int:
+        return sum(side.compilations for side in self.sides)
+
     def reset(self) -> None:
         for side in self.sides:
             side.reset()

@@ -6,6 +6,7 @@ from itertools import islice
 
 from kfuzz.core.results import WHOLE, Summary, Tally, by_kernel_and_target
 from kfuzz.output import code, layers
+from kfuzz.output.finding_text import plural
 
 NARROWINGS_SHOWN = 6
 CONDITIONS_SHOWN = 400  # characters
@@ -31,7 +32,20 @@ def basis(tallies: Sequence[Tally]) -> list[str]:
         worst = max(errors, key=lambda each: each.worst_ulps or 0)
         size = f"{worst.worst_ulps:g} units of the last place"
         lines.append(f"Worst error of a function: {size}, for {_name(worst)}.")
-    return lines
+    return [*lines, *_compilations(tallies)]
+
+
+def _compilations(tallies: Sequence[Tally]) -> Iterator[str]:
+    if compiled := [each for each in tallies if each.compilations]:
+        count = sum(each.compilations for each in compiled)
+        cases = sum(each.cases + each.refused for each in compiled)
+        failed = " and for diagnosing their failures" if any(t.failed for t in compiled) else ""
+        yield f"Compilations: {count:,}, for {plural(cases, 'case')}{failed}."
+    for target in dict.fromkeys(t.subject.target for t in tallies if t.seems_to_compile):
+        yield (
+            f"The target {target} is slow only on new shapes and parameters, as if it compiled "
+            "for each. Give it jit = true in kfuzz.toml, and kfuzz runs more data on fewer shapes."
+        )
 
 
 def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:

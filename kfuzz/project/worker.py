@@ -110,6 +110,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         users,
         has_neighbours=comparison.target.keeps_state,
         given=tuple(given),
+        jit=comparison.jit,
     )
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)

@@ -7,7 +7,7 @@ import subprocess
 import time
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -31,6 +31,8 @@ LEAST_SECONDS = 0.1
 # the next. It may hold compiled code, which a new process would have to make again.
 SLOW_START = 0.25
 CALLS_KEPT = 1000
+# A process that has compiled more is replaced after the unit, as few compilers free their programs.
+MOST_COMPILED = 400
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Supervised(Target):
         self._process: Process | None = None
         self._cleanup = ExitStack()
         self._calls: deque[Case] = deque(maxlen=CALLS_KEPT)
+        self._compiled: set[Hashable] = set()  # the forms that the running process has met
         self._costly = False  # whether the running process would take long to replace
         self._known_to_hang = False  # whether a hang has been confirmed
         self._slowest_share = 0.0  # the time of the slowest good call, as a share of its timeout
@@ -137,7 +140,7 @@ class Supervised(Target):
         self._running_process()
 
     def between_units(self) -> None:
-        if self.board or not self._costly:
+        if self.board or not self._costly or len(self._compiled) > MOST_COMPILED:
             self.reset()
 
     def reset(self) -> None:
@@ -184,6 +187,7 @@ class Supervised(Target):
                 cleanup.callback(self._process.close)
                 self._cleanup = cleanup.pop_all()
             self._calls.clear()
+            self._compiled.clear()
         return self._process
 
     def _call(self, case: Case, trace: Trace | None, limit: Callable[[float], float]) -> Tensors:
@@ -197,6 +201,9 @@ class Supervised(Target):
             return limit(usual)
 
         self._calls.append(case)
+        if self.jit and case.form not in self._compiled:
+            self._compiled.add(case.form)
+            self.compilations += 1
         refused = False
         try:
             return process.call(case, trace, timeout)

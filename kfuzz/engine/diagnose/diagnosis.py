@@ -33,6 +33,7 @@ from kfuzz.engine.diagnose.sequence_trigger import triage_pair
 from kfuzz.engine.diagnose.shrink import Shrunk, shrink
 from kfuzz.engine.diagnose.symptoms import alike, symptom_of
 from kfuzz.engine.diagnose.triage import Triage
+from kfuzz.engine.diagnose.triage_forms import FormProbes, FormTriage
 from kfuzz.engine.diagnose.trials import BudgetExhausted, IsSame, Trials
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
@@ -47,6 +48,7 @@ SHRINK_STEPS = 4000
 KNOWN_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
 TRIAGE_STEPS = 2500
 BACKSTOP_SECONDS = 60.0
+JIT_BACKSTOP_SECONDS = 600.0  # a compilation may take seconds
 ESCAPE_STEPS = 300
 ESCAPES = 6  # tries to leave one trigger
 WIDENING_STEPS = 900
@@ -130,7 +132,8 @@ def diagnose_new(
     if needs_no_data and (strict := on_any_data(comparison, space, same))(case, alone):
         same = strict
     for _ in range(SHRINK_ATTEMPTS):
-        shrunk = shrink(Trials(comparison, space, same, steps, seconds, isolated), case, alone)
+        shrinking = Trials(comparison, space, same, steps, seconds, isolated)
+        shrunk = shrink(shrinking, case, alone)
         verdict = comparison.judge_after((), shrunk.case, first.breaks)
         if same(shrunk.case, verdict) and _repeats(comparison, shrunk.case, first, same):
             break
@@ -144,8 +147,13 @@ def diagnose_new(
     finding = _shrunk(comparison, shrunk.case, verdict, first)
     same = same_new_fault(comparison, finding, others, clear_of)
     trials = Trials(comparison, space, same, TRIAGE_STEPS, seconds, isolated)
-    probes = Probes(trials, shrunk.case, finding.symptom, clear_of)
-    triage = Triage(probes, Coverage(comparison.kernel, space))
+    start, coverage = (trials, shrunk.case, finding.symptom), Coverage(comparison.kernel, space)
+    if comparison.jit:
+        triage: Triage = FormTriage(
+            FormProbes(*start, clear_of), coverage, shrinking.forms.values()
+        )
+    else:
+        triage = Triage(Probes(*start, clear_of), coverage)
     trigger = triage.run(original=case)
     finding = _least_within(trials, triage.needs, shrunk, first) or finding
     finding.trigger, finding.stateful = trigger, stateful

@@ -19,6 +19,8 @@ MOST_RATE, LEAST_STRAY_RATE = 0.96, 0.01
 # A trigger should take in every failure that it can, so each one left outside costs this as well.
 STRAY_COST = 0.7
 PARTS = 12  # of a whole case's weight. Whole numbers add up alike on every machine.
+VOTES = 1000  # of the best trigger
+LENIENCE = 1.5  # scores are divided by it, since the cases are less independent than they assume
 Columns = tuple[int, ...]
 
 
@@ -80,6 +82,25 @@ class Fit:
         good = np.flatnonzero(scores >= least)
         ranked = good[np.argsort(-scores[good], kind="stable")]
         return [self.conditions[column] for column in ranked]
+
+    def chances(self, needs: Sequence[Condition], cases: Sequence[Facts]) -> Array:
+        """How likely each case is to fail, by the vote of these conditions and of their rivals.
+
+        A rival lacks up to two of them, and may have one other. Its vote grows with its score.
+        """
+        table, columns = self._set.table(cases), self._columns(needs)
+        best, votes, total = self._score(columns), np.zeros(len(cases)), 0.0
+        for count in range(3):
+            for dropped in combinations(columns, count):
+                rest = tuple(each for each in columns if each not in dropped)
+                scores = np.append(self._scores_with_each(rest), self._score(rest))
+                # In whole numbers, so that every machine adds up the same votes.
+                weights = np.round(VOTES * np.exp(np.minimum(scores - best, 0) / LENIENCE))
+                voters = np.flatnonzero(weights[:-1])
+                with_one_more = (weights[voters, None] * table[voters]).sum(axis=0)
+                votes += table[list(rest)].all(axis=0) * (weights[-1] + with_one_more)
+                total += weights.sum()
+        return votes / total
 
     def _columns(self, needs: Sequence[Condition]) -> Columns:
         return tuple(self._column_of[need] for need in needs)

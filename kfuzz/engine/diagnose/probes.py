@@ -59,7 +59,9 @@ class Probes:
     def run(self, case: CaseWithFacts) -> Sample | None:
         """None if it says nothing of this fault: it was refused, met another, or passed with some
         output unjudged, which may be just the one that is wrong."""
-        failed, verdict = self.trials.trial(case)
+        return self.add(case, *self.trials.trial(case))
+
+    def add(self, case: CaseWithFacts, failed: bool, verdict: Verdict) -> Sample | None:
         if verdict.refused is not None:
             return None
         failure = verdict.failure
@@ -98,9 +100,7 @@ class Probes:
         It starts from `near`, or else from any case that failed, with a share of knobs `redrawn`.
         """
         on_knobs, on_data = parted(self.space, conditions)
-        failures = [sample.facts for sample in self.samples if sample.failed]
-        start = near or self.rng.choice(failures or [self.shrunk.facts])
-        facts = self.moved(self._mixed(start, redrawn), on_knobs)
+        facts = self.variant(on_knobs, redrawn, near)
         if facts is None:
             return None
         tried = []
@@ -119,19 +119,32 @@ class Probes:
                     sample.weight = 1 / 12
         return tried[-1] if tried and tried[-1].failed else None
 
+    def variant(
+        self, on_knobs: Sequence[Condition], redrawn: float, near: Facts | None = None
+    ) -> Facts | None:
+        """The knobs of what `probe` would try."""
+        failures = [sample.facts for sample in self.samples if sample.failed]
+        start = near or self.rng.choice(failures or [self.shrunk.facts])
+        return self.moved(self._mixed(start, redrawn), on_knobs)
+
     def fresh(self, conditions: Sequence[Condition]) -> Sample | None:
         """Runs a newly drawn case that is moved into the conditions, as a run would make it."""
         on_knobs, on_data = parted(self.space, conditions)
-        point = next(self._draws)
-        aims = likely_where(self.trials.kernel, self.space, on_data)
-        facts = self.moved(point, [*on_knobs, *aims]) if aims else None
-        facts = facts or self.moved(point, on_knobs)
+        facts = self._fresh_point(on_knobs, on_data)
         for _ in range(EVENT_FILLS if facts else 0):
             assert facts is not None
             sample = self.run(with_edits(self.trials.refilled(facts), on_data, self.rng))
             if sample and all(_is_met(each, sample.facts) for each in on_data):
                 return sample
         return None
+
+    def _fresh_point(
+        self, on_knobs: Sequence[Condition], on_data: Sequence[Condition]
+    ) -> Facts | None:
+        point = next(self._draws)
+        aims = likely_where(self.trials.kernel, self.space, on_data)
+        facts = self.moved(point, [*on_knobs, *aims]) if aims else None
+        return facts or self.moved(point, on_knobs)
 
     def moved(self, point: Facts, conditions: Sequence[Condition]) -> Facts | None:
         """The nearest point that meets the conditions, clear of other faults if it can be."""

@@ -151,6 +151,9 @@ class Triage:
     def _count(self, wanted: int) -> int:
         return max(round(wanted * self.effort), 2)
 
+    def _count_to_check(self) -> int:
+        return self._count(CHECKED)
+
     def _explore(self, original: CaseWithFacts | None) -> None:
         probes, least, steps = self.probes, self.shrunk.facts, self.trials.steps
         first = probes.run(self.shrunk)
@@ -323,7 +326,7 @@ class Triage:
                 self.needs.pop()
 
     def _checked(self) -> Check:
-        probes, count = self.probes, self._count(CHECKED)
+        probes, count = self.probes, self._count_to_check()
         inside = list(filter(None, (probes.fresh(self.needs) for _ in range(count))))
         check = Check(len(inside), sum(sample.failed for sample in inside), 0, 0)
         for need in islice(cycle(self.needs), count):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from random import Random
 from typing import TypeAlias
 
@@ -21,6 +21,7 @@ from kfuzz.space.space import Space
 WORK_A_STEP = 100_000
 # A hang takes its whole timeout, and after these others the target must start again.
 FURTHER_STEPS = {"hang": 25, "crash": 10, "sanitizer": 10, "overrun": 10}
+STEPS_A_COMPILATION = 40  # on a target with `jit`, for each form that is new to these trials
 
 
 # A failure that shows on half of these fills does not need the values that they replace.
@@ -56,6 +57,8 @@ class Trials:
         self.steps, self.deadline = steps, time.monotonic() + seconds
         self.isolated, self.timed_out = isolated, False
         self.rng = Random(0)
+        # On a target with `jit`, a case of each form that was tried: one that failed, if any did.
+        self.forms: dict[Hashable, tuple[CaseWithFacts, Verdict]] = {}
 
     def judge(self, case: CaseWithFacts) -> Verdict:
         if self.isolated:
@@ -75,7 +78,16 @@ class Trials:
         self.steps -= 1 + max(case.facts["work"], 4 * case.facts["footprint"], 0) // WORK_A_STEP
         if verdict.failure:
             self.steps -= FURTHER_STEPS.get(verdict.failure.kind, 0)
+        if self.comparison.jit:
+            self._note_form(case, verdict)
         return verdict.failure is not None and self.same(case, verdict), verdict
+
+    def _note_form(self, case: CaseWithFacts, verdict: Verdict) -> None:
+        is_new = case.form not in self.forms
+        if is_new or self.isolated:
+            self.steps -= STEPS_A_COMPILATION
+        if is_new or not self.forms[case.form][1].failure:
+            self.forms[case.form] = case, verdict
 
     def refilled(self, facts: Facts, recipe: str = "same") -> CaseWithFacts:
         """The case with new data, by the `same` recipe, the `plain` one, or `any`."""

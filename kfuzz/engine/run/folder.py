@@ -174,6 +174,7 @@ class RunFolder:
             failed=sum(tally.failed for tally in tallies),
             refused=sum(tally.refused for tally in tallies),
             sources=dict(sorted(sum((Counter(t.sources) for t in tallies), Counter()).items())),
+            compilations=sum(tally.compilations for tally in tallies),
             shard=self.shard,
             plan=self.plan,
             targets=dict(sorted(self.merge.targets.items())),

@@ -27,7 +27,7 @@ MOST_FINDINGS = 12
 # Fewer will do for a new finding, which fails the run anyway.
 MOST_CONFIRMED = 10
 # So many failures of each finding are moved out of its trigger, to see whether they still fail.
-MOST_MOVED_OUT = 12
+MOST_MOVED_OUT, MOST_MOVED_OUT_WITH_JIT = 12, 1
 MOST_TAME = 3  # failures on small values, inside a trigger that needs others, that are diagnosed
 
 
@@ -170,7 +170,8 @@ class NewFindings:
         return failed._replace(case=apart[0], verdict=apart[1]) if apart else None
 
     def _another_outside(self, finding: Finding, failed: FailedCase) -> FailedCase | None:
-        if self._moved_out[finding.id] >= MOST_MOVED_OUT:
+        most = MOST_MOVED_OUT_WITH_JIT if self.comparison.jit else MOST_MOVED_OUT
+        if self._moved_out[finding.id] >= most:
             return None
         self._moved_out[finding.id] += 1
         others, space = self.explainers(), failed.space
@@ -180,7 +181,8 @@ class NewFindings:
         return FailedCase(*apart, space, failed.origin, self.comparison.target.earlier_calls())
 
     def _seconds(self) -> float:
-        return min(max(self.deadline - time.time(), self.unit.grace), diagnosis.BACKSTOP_SECONDS)
+        most = diagnosis.JIT_BACKSTOP_SECONDS if self.comparison.jit else diagnosis.BACKSTOP_SECONDS
+        return min(max(self.deadline - time.time(), self.unit.grace), most)
 
     def _save(self, finding: Finding) -> None:
         if self.drafts:

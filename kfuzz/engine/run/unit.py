@@ -26,6 +26,7 @@ from kfuzz.engine.diagnose.same_fault import (
     has_symptom_of,
     known_to_hang,
 )
+from kfuzz.engine.run.compiling import CompileWatch
 from kfuzz.engine.run.given_cases import given_case, reduced, state_of
 from kfuzz.engine.run.new_findings import FailedCase, NewFindings
 from kfuzz.engine.run.progress import saving_progress
@@ -64,7 +65,7 @@ class UnitRunner:
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
         target, code = self.comparison.target, {}
-        tracer = target.tracer()
+        tracer, compiled_before = target.tracer(), self.comparison.compilations
         try:
             still_failing, fixed = self._replay_remembered(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
@@ -80,6 +81,7 @@ class UnitRunner:
             else:
                 self.comparison.reset()  # or it would keep the large case among its calls
         tally = running.tally
+        tally.compilations = self.comparison.compilations - compiled_before
         self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
             self._early_findings[unit.seed, unit.index] = list(running.new.found.values())
@@ -95,7 +97,9 @@ class UnitRunner:
         """It is kept from unit to unit, so that it need not learn again what it has learnt."""
         has_valid = self.search_space.valid.space.breaks is None
         is_stale = self._explorer is None or self._explorer.key != key
-        if has_valid and is_stale and (tracer := self.comparison.target.tracer()):
+        # Each case that it chose would be a new form.
+        may_explore = has_valid and not self.search_space.jit
+        if may_explore and is_stale and (tracer := self.comparison.target.tracer()):
             earlier = unit.learned.points if unit.learned else []
             self._explorer = Explorer(self.search_space, tracer, key, earlier)
         return self._explorer
@@ -173,6 +177,7 @@ class _RunningUnit:
             self.tally.by_dtype = dict.fromkeys(map(str, dtype.values), Counts())
         self.key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         self.explorer = runner.explorer(unit, self.key)
+        self.compile_watch = CompileWatch(self.comparison)
         self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
@@ -240,6 +245,8 @@ class _RunningUnit:
         self.tally.hits = dict(self.hits)
         if self.explorer and not self._given:
             self.tally.learned = self.explorer.learned()
+        if unit.is_first and not self.comparison.jit:
+            self.tally.seems_to_compile = self.compile_watch.seems_to_compile()
         self.new.revise()
         if given := self._given:
             for finding in (*self.new.found.values(), *self.known.values()):
@@ -287,7 +294,11 @@ class _RunningUnit:
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
         if reason := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
             return Verdict(refused=f"not run, as {reason}")
-        return self.comparison.judge(case, breaks)
+        began = time.monotonic()
+        verdict = self.comparison.judge(case, breaks)
+        if isinstance(verdict.outcome, dict):
+            self.compile_watch.note(case, time.monotonic() - began)
+        return verdict
 
 
 def _counted(verdict: Verdict) -> Counts:

@@ -4,18 +4,23 @@ Every case starts from one that Hypothesis drew. A draw costs as much as a small
 so each serves up to four cases. It is run as it is. Then its sizes and windows are run with the
 *modes* of earlier draws, which are all the other knobs, such as the type and the kind of data. Most
 of those cases are also moved into a coverage bin by the solver.
+
+A target that compiles gets the few forms of `forms.py` instead, each with several kinds of data.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
+from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.results import UNIT_CASES
 from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
+from kfuzz.engine.search.forms import FORMS_A_UNIT, Forms
 from kfuzz.engine.search.given import Given, changed, smaller
 from kfuzz.engine.search.neighbours import neighbour
 from kfuzz.engine.search.wanted_data import WantedData
@@ -48,6 +53,7 @@ class CaseSource(StrEnum):
     RECOMBINED = "recombined"  # one draw's sizes and windows, with another's modes
     AIMED = "aimed"  # the solver moved a draw into a coverage bin
     NEIGHBOUR = "neighbour"  # the case before it, with one thing changed
+    REFILLED = "refilled"  # the case before it with new data, which costs no compilation
     EXPLORED = "explored"  # the solver moved a case toward a path of the target's own code
     CORPUS = "corpus"  # it reached new code in an earlier run
     GIVEN = "given"  # a layer of the user's network, or one of the user's cases
@@ -58,6 +64,14 @@ class CaseSource(StrEnum):
 class ChosenCase(NamedTuple):
     case: CaseWithFacts
     space: Space  # that it lies in, which says what rule it breaks
+    source: CaseSource
+
+
+class _Point(NamedTuple):
+    """A chosen case that has no data yet."""
+
+    facts: Facts
+    space: Space
     source: CaseSource
 
 
@@ -73,12 +87,18 @@ class SearchSpace:
     users_bins: Mapping[str, str] | None = None
     has_neighbours: bool = False  # which only a target that can keep state needs
     given: tuple[Given, ...] = ()
+    jit: bool = False  # whether each new form costs a compilation
 
     @cached_property
     def coverage(self) -> Coverage:
         # Narrow conditions rule out most bins, and each of those costs every try.
         tries = 2 if self.conditions else REACH_TRIES
         return Coverage(self.kernel, self.valid.space, tries, self.users_bins)
+
+    @cached_property
+    def forms(self) -> Callable[[str], Forms]:
+        """By the key of a run. They are kept from unit to unit, so as to be planned only once."""
+        return lru_cache(maxsize=1)(partial(Forms, self.coverage, self.valid))
 
     def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
         """None if no data for these knobs is found that meets the user's conditions."""
@@ -96,26 +116,83 @@ def search(
     search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str]
 ) -> Iterator[ChosenCase]:
     """Cases without end. The caller keeps `hits` up to date with the bins that they fell in."""
-    kernel, rng = search_space.kernel, Random(f"{run_key} {unit}")
-    valid = valid_points(search_space, _aims(search_space, run_key, unit, hits), rng)
+    rng = Random(f"{run_key} {unit}")
+    if search_space.jit:
+        forms = search_space.forms(run_key).of_unit(unit)
+        valid = (
+            (facts, CaseSource.HYPOTHESIS if is_as_drawn else CaseSource.AIMED)
+            for facts, is_as_drawn in forms
+        )
+        yield from _with_many_fills(search_space, _points(search_space, valid, rng), rng)
+        return
+    drawn = valid_points(search_space, _aims(search_space, run_key, unit, hits), rng)
+    for facts, space, source in _points(search_space, drawn, rng):
+        seed = rng.getrandbits(32)
+        if case := search_space.case_at(facts, seed):
+            yield ChosenCase(case, space, source)
+        is_cheap = source is not CaseSource.NEGATIVE and facts["work"] <= SMALL_WORK
+        if search_space.has_neighbours and is_cheap and rng.random() < FOLLOWED_SHARE:
+            yield from _neighbours(search_space, facts, seed, rng)
+
+
+def _points(
+    search_space: SearchSpace, valid: Iterator[tuple[Facts, CaseSource]], rng: Random
+) -> Iterator[_Point]:
+    """The valid points, mixed with those that break a rule and those like the user's cases."""
+    strategy = search_space.kernel.strategy
     # The user's conditions may leave nothing but negative cases.
     has_valid = search_space.valid.space.breaks is None
     while True:
         if search_space.negative and (not has_valid or rng.random() < NEGATIVE_SHARE):
             region, source = rng.choice(search_space.negative), CaseSource.NEGATIVE
-            facts = kernel.strategy.sample(region.space, rng, SOLVER_TRIES) or region.example
+            facts = strategy.sample(region.space, rng, SOLVER_TRIES) or region.example
         elif search_space.given and rng.random() < NEAR_GIVEN_SHARE:
             region, source = search_space.valid, CaseSource.NEAR_GIVEN
             facts = near_given(search_space, rng.choice(search_space.given), next(valid)[0], rng)
         else:
             region = search_space.valid
             facts, source = next(valid)
-        seed = rng.getrandbits(32)
-        if case := search_space.case_at(facts, seed):
-            yield ChosenCase(case, region.space, source)
-        is_cheap = source is not CaseSource.NEGATIVE and facts["work"] <= SMALL_WORK
-        if search_space.has_neighbours and is_cheap and rng.random() < FOLLOWED_SHARE:
-            yield from _neighbours(search_space, facts, seed, rng)
+        yield _Point(facts, region.space, source)
+
+
+def _with_many_fills(
+    search_space: SearchSpace, points: Iterator[_Point], rng: Random
+) -> Iterator[ChosenCase]:
+    """A unit's cases are shared evenly among its forms and one neighbour of the last of them.
+
+    That neighbour may meet code that was compiled for the form before it, and is wrong for it.
+    """
+    valid, forms, turn = search_space.valid.space, FORMS_A_UNIT + 1, 0
+    for point in points:
+        if point.source is CaseSource.NEGATIVE:  # it is refused whatever its data
+            yield from _filled(search_space, point, 1, rng)
+            continue
+        in_turn = [point]
+        if turn % forms == FORMS_A_UNIT - 1:
+            near = neighbour(valid, point.facts, rng, _donor(search_space, rng)) or point.facts
+            in_turn.append(_Point(near, valid, CaseSource.NEIGHBOUR))
+        for each in in_turn:
+            fills = UNIT_CASES * (turn + 1) // forms - UNIT_CASES * turn // forms
+            yield from _filled(search_space, each, fills, rng)
+            turn += 1
+
+
+def _filled(
+    search_space: SearchSpace, point: _Point, fills: int, rng: Random
+) -> Iterator[ChosenCase]:
+    """The point by its own recipe, and then by the others that the space allows there."""
+    space, source = point.space, point.source
+    others = [
+        space.facts(point.facts | {name: value})
+        for name in space.recipes
+        for value in space.allowed[name]
+        if value != point.facts[name]
+    ]
+    rng.shuffle(others)
+    for facts in islice(cycle([point.facts, *filter(space.admits, others)]), fills):
+        if case := search_space.case_at(facts, rng.getrandbits(32)):
+            yield ChosenCase(case, space, source)
+            source = CaseSource.REFILLED
 
 
 def near_given(search_space: SearchSpace, given: Given, drawn: Facts, rng: Random) -> Facts:
@@ -139,14 +216,19 @@ def _neighbours(
     search_space: SearchSpace, facts: Facts, seed: int, rng: Random
 ) -> Iterator[ChosenCase]:
     """Each differs from the one before it in one knob, or else in its data alone."""
-    space, strategy = search_space.valid.space, search_space.kernel.strategy
+    space = search_space.valid.space
     for _ in range(NEIGHBOURS):
-        # A user's strategy may leave out values for a reason that no rule gives.
-        other = strategy.sample(space, rng, 1) if strategy.is_users else None
+        other = _donor(search_space, rng)
         moved = None if rng.random() < NEW_DATA_SHARE else neighbour(space, facts, rng, other)
         facts, seed = (moved, seed) if moved else (facts, rng.getrandbits(32))
         if case := search_space.case_at(facts, seed):
             yield ChosenCase(case, space, CaseSource.NEIGHBOUR)
+
+
+def _donor(search_space: SearchSpace, rng: Random) -> Facts | None:
+    """Whose value a neighbour takes, as a user's strategy may leave out some on purpose."""
+    strategy = search_space.kernel.strategy
+    return strategy.sample(search_space.valid.space, rng, 1) if strategy.is_users else None
 
 
 def valid_points(

@@ -21,6 +21,7 @@ LARGE_FOOTPRINT = 2**16
 # A case for a bin may do this much work, or this many times what the cheapest one found does.
 CHEAP_WORK, SLACK = 2**16, 4
 EVENTS, USERS, ALL_TILES = "data", "your own", "tiles together"  # groups
+TILES_OF = "tiles of"  # how the group of each fact's declared tiles is named
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +156,7 @@ def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
         edges = ("{0} == {1} - 1", "{0} == {1}", "{0} == {1} + 1", "{0} == 2 * {1}")
         past_two = "{0} > 2 * {1} and {0} % {1} != 0"
         bins = [edge.format(fact, tile) for tile in tiles for edge in (*edges, past_two)]
-        yield f"tiles of {fact}", bins
+        yield f"{TILES_OF} {fact}", bins
 
 
 def _spans(space: Space) -> list[str]:

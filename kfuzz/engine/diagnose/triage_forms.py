@@ -1,0 +1,122 @@
+"""Learns what a failure needs in few compilations, for a target with `jit`.
+
+It starts from the forms that shrinking has run. Then it makes many variants without running them,
+and runs only the one on which the triggers that still fit disagree most.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.finding import Symptom
+from kfuzz.engine.comparison import Verdict
+from kfuzz.engine.diagnose.candidates import TILES
+from kfuzz.engine.diagnose.probes import Probes
+from kfuzz.engine.diagnose.triage import CHECKED, Triage
+from kfuzz.engine.diagnose.trials import Trials
+from kfuzz.engine.search.coverage import Coverage
+from kfuzz.engine.search.wanted_data import parted
+from kfuzz.space.conditions import Condition, parse
+
+MOST_PROBES = 24  # before the first check
+PROBES_AFTER_A_CHECK = 8
+SETTLED = 0.04  # a variant is not worth a compilation if fewer votes than this are against the rest
+REDRAWN = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 1)
+FILLS_A_FORM = 4  # in a check
+# A form is tried on several fills. So where the data plays no part, its verdict counts for more.
+TRUST = 2
+
+
+class FormProbes(Probes):
+    """Fresh cases that meet the same conditions come a few to each form."""
+
+    def __init__(
+        self, trials: Trials, shrunk: CaseWithFacts, symptom: Symptom, avoid: Sequence[Condition]
+    ) -> None:
+        super().__init__(trials, shrunk, symptom, avoid)
+        self._unused: dict[tuple[Condition, ...], list[Facts]] = {}
+
+    def _fresh_point(
+        self, on_knobs: Sequence[Condition], on_data: Sequence[Condition]
+    ) -> Facts | None:
+        unused = self._unused.setdefault(tuple(on_knobs), [])
+        if not unused and (facts := super()._fresh_point(on_knobs, on_data)):
+            for _ in range(FILLS_A_FORM):
+                recipes = {n: self.rng.choice(self.space.allowed[n]) for n in self.space.recipes}
+                unused.append(facts | recipes)
+        return unused.pop() if unused else None
+
+
+class FormTriage(Triage):
+    def __init__(
+        self, probes: Probes, coverage: Coverage, tried: Iterable[tuple[CaseWithFacts, Verdict]]
+    ) -> None:
+        """`tried` are the variants that shrinking has run."""
+        super().__init__(probes, coverage)
+        self._from_shrinking, self._most_probes = tried, MOST_PROBES
+
+    def _count_to_check(self) -> int:
+        return CHECKED
+
+    def _explore(self, original: CaseWithFacts | None) -> None:
+        super()._explore(original)
+        for case, verdict in self._from_shrinking:
+            self.probes.add(
+                case, bool(verdict.failure) and self.trials.same(case, verdict), verdict
+            )
+        self._refit()
+
+    def _take_samples(self) -> None:
+        new = self.probes.samples[len(self.fit.fails) :]
+        trust = TRUST if self.probes.fresh_rate == 1 else 1
+        weights = [trust * each.weight for each in new]
+        self.fit.add([each.facts for each in new], [each.failed for each in new], weights)
+
+    def _refine(self) -> None:
+        count, self._most_probes = self._most_probes, PROBES_AFTER_A_CHECK
+        run: list[Facts] = []
+        for _ in range(count):
+            on_knobs, on_data = parted(self.space, self.needs)
+            self._challenge_data(on_data)
+            variants = [each for each in self._variants(on_knobs) if each and each not in run]
+            if not variants:
+                return
+            # What is said of the data is taken to be as in the shrunk case.
+            of_data = self.probes.samples[0].facts if self.probes.samples else {}
+            chances = self.fit.chances(self.needs, [of_data | each for each in variants])
+            doubts = np.minimum(chances, 1 - chances)
+            if doubts.max() < SETTLED:
+                return
+            run.append(variants[int(doubts.argmax())])
+            self.probes.probe(on_data, redrawn=0, near=run[-1])
+            self._refit()
+
+    def _challenge_data(self, on_data: Sequence[Condition]) -> None:
+        """In the shrunk case's own form, which is compiled already."""
+        for need in on_data:
+            if self._is_new([need]):
+                without = [*(each for each in on_data if each != need), need.negated]
+                for conditions in (on_data, without) * FILLS_A_FORM:
+                    self.probes.probe(conditions, redrawn=0, near=self.shrunk.facts)
+                self._refit()
+
+    def _variants(self, needs: Sequence[Condition]) -> Iterator[Facts | None]:
+        """Inside the trigger, just outside each condition, and at the tiles of its sizes."""
+        variant = self.probes.variant
+        yield from (variant(needs, redrawn) for redrawn in REDRAWN * 3)
+        for need in needs:
+            rest = [each for each in needs if each != need]
+            yield from (variant([*rest, need.negated], redrawn) for redrawn in REDRAWN)
+            for size in _telling_sizes(need, self.shrunk.facts):
+                yield variant([*rest, size], redrawn=0, near=self.shrunk.facts)
+
+
+def _telling_sizes(need: Condition, least: Facts) -> Iterator[Condition]:
+    """Those that tell a threshold from a tile's tail, and one size from a remainder."""
+    for name in sorted(need.names):
+        value = least[name]
+        if type(value) is int and value > 1:
+            further = (value + step for step in (-1, 1, 3, *TILES))
+            whole = (tiles * (value - 1) for tiles in (2, 3))
+            yield from (parse(f"{name} == {size}") for size in dict.fromkeys((*whole, *further)))

@@ -1,0 +1,38 @@
+"""Notices a target that compiles each new form, and has not said so with `jit`."""
+
+import time
+from collections import deque
+from statistics import median
+
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.engine.comparison import Comparison
+
+CASES = 5  # the last so many that gave outputs are run again
+LEAST_SECONDS = 0.015  # of a case. Below this, `jit` would gain little
+FACTOR = 3  # by which a form must be quicker the second time
+
+
+class CompileWatch:
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        self._timed: deque[tuple[CaseWithFacts, float]] = deque(maxlen=CASES)
+
+    def note(self, case: CaseWithFacts, seconds: float) -> None:
+        self._timed.append((case, seconds))
+
+    def seems_to_compile(self) -> bool:
+        """Whether slow cases are far quicker a second time, with new data."""
+        # A process's first call is slow in any target, and an earlier process's code is gone.
+        calls = self.comparison.target.earlier_calls()[1:]
+        timed = [(case, seconds) for case, seconds in self._timed if case in calls]
+        if len(timed) < CASES // 2 + 1 or median(each for _, each in timed) < LEAST_SECONDS:
+            return False
+        kernel, slow_again = self.comparison.kernel, 0
+        for case, seconds in timed:
+            again = kernel.signature.case(case.facts, kernel.strategy.tensors(case.facts, 0))
+            began = time.monotonic()
+            self.comparison.judge(again)
+            slow_again += FACTOR * (time.monotonic() - began) > seconds
+            if slow_again > 1:
+                return False
+        return True

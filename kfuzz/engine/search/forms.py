@@ -1,0 +1,95 @@
+"""Chooses few forms that each fall in many bins, for a target that compiles each form anew.
+
+A *form* is all of a case but its tensors' values. Each starts from a Hypothesis draw. The solver
+then moves it into one open bin after another, without leaving those that it was moved into before.
+
+The forms of a run are one sequence, which depends on no verdict. Each unit takes its stretch, so
+that workers and shards change no result.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
+from random import Random
+
+from kfuzz.core.case import Facts
+from kfuzz.engine.search.coverage import EVENTS, TILES_OF, Bin, Coverage
+from kfuzz.space.regions import Region
+from kfuzz.space.solver import solve
+from kfuzz.space.space import Space
+
+FORMS_A_UNIT = 13
+# After so many, all bins are open again. So a worker need not plan the rounds before its own.
+FORMS_A_ROUND = 10 * FORMS_A_UNIT
+FORMS_AN_EVENT = 3  # since a form that is aimed at one only has a chance of it
+MOST_SOLVES = 30  # for one form
+SOLVER_TRIES = 3
+MOVES = 4  # a bin that is further away is left to another form
+
+
+class Forms:
+    def __init__(self, coverage: Coverage, valid: Region, run_key: str) -> None:
+        self.coverage, self.valid, self.run_key = coverage, valid, run_key
+        self._round: _Round | None = None
+
+    def of_unit(self, unit: int) -> Iterator[tuple[Facts, bool]]:
+        """Without end. With each form's facts comes whether they are just as they were drawn."""
+        for place in count(unit * FORMS_A_UNIT):
+            number, index = divmod(place, FORMS_A_ROUND)
+            key = f"{self.run_key} round {number}"
+            if self._round is None or self._round.key != key:
+                self._round = _Round(self.coverage, self.valid, key)
+            yield self._round.form(index)
+
+
+class _Round:
+    def __init__(self, coverage: Coverage, valid: Region, key: str) -> None:
+        self.coverage, self.valid, self.key, self.rng = coverage, valid, key, Random(key)
+        self.strategy = coverage.kernel.strategy
+        self.draws = self.strategy.draws(valid.space, self.rng)
+        self.forms: list[tuple[Facts, bool]] = []
+        bins = self.rng.sample(coverage.bins, len(coverage.bins))
+        # A tile's edge is the likeliest place for a fault. Common bins are soon hit on the way.
+        bins.sort(key=lambda each: (not each.group.startswith(TILES_OF), each in coverage.common))
+        # How many more forms each bin wants.
+        self.open = Counter({each: FORMS_AN_EVENT if each.group == EVENTS else 1 for each in bins})
+
+    def form(self, index: int) -> tuple[Facts, bool]:
+        while len(self.forms) <= index:
+            drawn = self.valid.space.facts(next(self.draws))
+            facts = self._moved_into_bins(drawn)
+            self.open -= Counter(self._open_bins_at(facts))
+            self.forms.append((facts, facts == drawn))
+        return self.forms[index]
+
+    def _moved_into_bins(self, drawn: Facts) -> Facts:
+        space, facts = self._moved_into_first_bin(drawn)
+        hit = self._open_bins_at(facts)
+        solves = 0
+        for each in self.open:
+            if solves == MOST_SOLVES:
+                break
+            if each in hit:
+                continue
+            narrower = space.narrowed(each.aim)
+            if narrower.plainly_empty or not self.coverage.example(each):
+                continue
+            solves += 1
+            moved = solve(narrower, facts, self.rng, moves=MOVES)
+            if moved and len(more := self._open_bins_at(moved)) > len(hit):
+                space, facts, hit = narrower, moved, more
+        return facts
+
+    def _moved_into_first_bin(self, drawn: Facts) -> tuple[Space, Facts]:
+        """With the space that keeps the form in that bin."""
+        space, example = self.valid.space, self.valid.example
+        for each in list(self.open):
+            if found := self.coverage.example(each):
+                space, example = space.narrowed(each.aim), found
+                break
+            del self.open[each]  # the limits or the conditions rule it out
+        facts = self.strategy.sample(space, self.rng, SOLVER_TRIES, [drawn] * SOLVER_TRIES)
+        return space, facts or example
+
+    def _open_bins_at(self, facts: Facts) -> list[Bin]:
+        return [each for each in self.open if each.aim.value(facts)]
