@@ -37,9 +37,14 @@ class FormShrinker(Shrinker):
             self._reset([knob for knob in self.axes if self._is_past_a_tile(knob)])
             for knob in self._raised():
                 self._lower(knob)
-            if self.best.form == before and not (self._drop_an_axis() or self._lower_pairs()):
+            if self.best.form == before and not self._move_several():
                 self.settled = before
                 return
+
+    def _move_several(self) -> bool:
+        if self._drop_an_axis():
+            return True
+        return len(self._raised()) <= MOST_PAIRED and (self._merge_axes() or self._lower_pairs())
 
     def _raised(self, knobs: Sequence[Knob] | None = None) -> list[Knob]:
         among = self.knobs if knobs is None else knobs
@@ -122,7 +127,7 @@ class FormShrinker(Shrinker):
     def _lower_pairs(self) -> bool:
         facts = self.best.facts
         numbers = [k for k in self._raised() if k.is_quantity and facts[k.name] > self._floor(k)]
-        for pair in combinations(numbers, 2) if len(numbers) <= MOST_PAIRED else ():
+        for pair in combinations(numbers, 2):
             gap = min(facts[knob.name] - self._floor(knob) for knob in pair)
             for step in dict.fromkeys((gap, max(gap - 1, 1), 1)):
                 if self._move({knob.name: facts[knob.name] - step for knob in pair}):

@@ -13,7 +13,7 @@ from kfuzz.core.finding import Symptom
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import TILES
 from kfuzz.engine.diagnose.probes import Probes
-from kfuzz.engine.diagnose.triage import CHECKED, Triage
+from kfuzz.engine.diagnose.triage import CHECKED, RIVAL_MARGIN, Triage
 from kfuzz.engine.diagnose.trials import Trials
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.engine.search.wanted_data import parted
@@ -21,8 +21,9 @@ from kfuzz.space.conditions import Condition, parse
 
 MOST_PROBES = 24  # before the first check
 PROBES_AFTER_A_CHECK = 8
-SETTLED = 0.04  # a variant is not worth a compilation if fewer votes than this are against the rest
+SETTLED = 0.02  # a variant is not worth a compilation if fewer votes than this are against the rest
 REDRAWN = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 1)
+RIVALS = 6  # for each condition, those that variants are made to tell from it
 FILLS_A_FORM = 4  # in a check
 # A form is tried on several fills. So where the data plays no part, its verdict counts for more.
 TRUST = 2
@@ -43,8 +44,8 @@ class FormProbes(Probes):
         unused = self._unused.setdefault(tuple(on_knobs), [])
         if not unused and (facts := super()._fresh_point(on_knobs, on_data)):
             for _ in range(FILLS_A_FORM):
-                recipes = {n: self.rng.choice(self.space.allowed[n]) for n in self.space.recipes}
-                unused.append(facts | recipes)
+                drawn = self.rng.choice(self.background)
+                unused.append(facts | {name: drawn[name] for name in self.space.recipes})
         return unused.pop() if unused else None
 
 
@@ -77,8 +78,9 @@ class FormTriage(Triage):
         count, self._most_probes = self._most_probes, PROBES_AFTER_A_CHECK
         run: list[Facts] = []
         for _ in range(count):
+            self._challenge_data(parted(self.space, self.needs)[1])
+            self._challenge_thresholds()
             on_knobs, on_data = parted(self.space, self.needs)
-            self._challenge_data(on_data)
             variants = [each for each in self._variants(on_knobs) if each and each not in run]
             if not variants:
                 return
@@ -101,8 +103,18 @@ class FormTriage(Triage):
                     self.probes.probe(conditions, redrawn=0, near=self.shrunk.facts)
                 self._refit()
 
+    def _challenge_thresholds(self) -> None:
+        """Tries the size at each threshold, and twice that size, which has no partial tile."""
+        for need in parted(self.space, self.needs)[0]:
+            size = need.bound
+            if size and size.operator == ">" and size.number > 1 and self._is_new([need]):
+                for tiles in (1, 2):
+                    whole = parse(f"{size.name} == {tiles * size.number}")
+                    self.probes.probe([*self._rest(need), whole], redrawn=0, near=self.shrunk.facts)
+                self._refit()
+
     def _variants(self, needs: Sequence[Condition]) -> Iterator[Facts | None]:
-        """Inside the trigger, just outside each condition, and at the tiles of its sizes."""
+        """Inside the trigger, just outside it, at its sizes' tiles, and where a rival differs."""
         variant = self.probes.variant
         yield from (variant(needs, redrawn) for redrawn in REDRAWN * 3)
         for need in needs:
@@ -110,6 +122,11 @@ class FormTriage(Triage):
             yield from (variant([*rest, need.negated], redrawn) for redrawn in REDRAWN)
             for size in _telling_sizes(need, self.shrunk.facts):
                 yield variant([*rest, size], redrawn=0, near=self.shrunk.facts)
+            found = self.fit.additions(self._rest(need), self.fit.score(self.needs) - RIVAL_MARGIN)
+            rivals, _ = parted(self.space, [each for each in found if each != need][:RIVALS])
+            for rival in rivals:
+                yield variant([*rest, rival, need.negated], redrawn=0.1)
+                yield variant([*needs, rival.negated], redrawn=0.1)
 
 
 def _telling_sizes(need: Condition, least: Facts) -> Iterator[Condition]:
