@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -48,7 +49,8 @@ SHRINK_STEPS = 4000
 KNOWN_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
 TRIAGE_STEPS = 2500
 BACKSTOP_SECONDS = 60.0
-JIT_BACKSTOP_SECONDS = 600.0  # a compilation may take seconds
+# A compilation may take seconds. This is not for a sequence of calls, which would use all of it.
+JIT_BACKSTOP_SECONDS = 600.0
 ESCAPE_STEPS = 300
 ESCAPES = 6  # tries to leave one trigger
 WIDENING_STEPS = 900
@@ -108,12 +110,17 @@ def diagnose_new(
     earlier: Sequence[Case] = (),
     steps: int = SHRINK_STEPS,
     needs_no_data: bool = False,
+    sequence_seconds: float | None = None,
 ) -> Finding:
     """Shrinking keeps clear of the `others`, so that it cannot slip into a fault already found.
 
     `earlier` are the calls that came before, in case it needs them. `seconds` are for shrinking,
-    and as many again for triage. With `needs_no_data`, it keeps to knobs that fail on any data.
+    and as many again for triage; `sequence_seconds` replace them if it does need earlier calls.
+    With `needs_no_data`, it keeps to knobs that fail on any data.
     """
+    as_sequence = partial(
+        _diagnose_sequence, comparison, space, seconds=sequence_seconds or seconds
+    )
     same = same_new_fault(comparison, first, others)
     with comparison.shortened_timeouts():
         alone = comparison.judge_after((), case, first.breaks)
@@ -123,7 +130,7 @@ def diagnose_new(
             )
             if is_alike and (other := explaining(comparison, space, case, alone, others)):
                 return other
-            return _diagnose_sequence(comparison, space, earlier, case, first, others, seconds)
+            return as_sequence(earlier, case, first, others)
         stateful = first.kind != "hang" and not comparison.judge(case, first.breaks).failure
     isolated = stateful
     trials = Trials(comparison, space, same, ESCAPE_STEPS, seconds, isolated)
@@ -141,7 +148,7 @@ def diagnose_new(
         # slow, and the target has now learnt to wait longer.
         isolated = first.kind != "hang"
     else:
-        return _diagnose_sequence(comparison, space, (), case, first, others, seconds)
+        return as_sequence((), case, first, others)
 
     shrunk = shrunk._replace(verdict=verdict)
     finding = _shrunk(comparison, shrunk.case, verdict, first)

@@ -154,6 +154,9 @@ class Triage:
     def _count_to_check(self) -> int:
         return self._count(CHECKED)
 
+    def _further_cost(self, condition: Condition) -> float:
+        return 0 if self.firmness.is_firm(condition) else DOUBT
+
     def _explore(self, original: CaseWithFacts | None) -> None:
         probes, least, steps = self.probes, self.shrunk.facts, self.trials.steps
         first = probes.run(self.shrunk)
@@ -162,9 +165,7 @@ class Triage:
         on_data = self.shrunk if probes.fresh_rate < 1 else None
         costs = candidates(self.space, self.coverage, first.facts if first else least, on_data)
         named = filter(self._may_name, costs)
-        self.fit = Fit(
-            {each: costs[each] + (0 if self.firmness.is_firm(each) else DOUBT) for each in named}
-        )
+        self.fit = Fit({each: costs[each] + self._further_cost(each) for each in named})
         for guess in self.guesses:
             count = len(probes.samples)
             if not probes.probe(self._without(guess), redrawn=0, near=least):

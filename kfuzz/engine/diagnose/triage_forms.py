@@ -12,7 +12,7 @@ from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.finding import Symptom
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import TILES
-from kfuzz.engine.diagnose.probes import Probes
+from kfuzz.engine.diagnose.probes import Probes, Sample
 from kfuzz.engine.diagnose.triage import CHECKED, RIVAL_MARGIN, Triage
 from kfuzz.engine.diagnose.trials import Trials
 from kfuzz.engine.search.coverage import Coverage
@@ -24,6 +24,7 @@ PROBES_AFTER_A_CHECK = 8
 SETTLED = 0.02  # a variant is not worth a compilation if fewer votes than this are against the rest
 REDRAWN = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 1)
 RIVALS = 6  # for each condition, those that variants are made to tell from it
+OF_DECLARED_TILE = 1.2  # by which a condition on such a tile costs less
 FILLS_A_FORM = 4  # in a check
 # A form is tried on several fills. So where the data plays no part, its verdict counts for more.
 TRUST = 2
@@ -38,15 +39,31 @@ class FormProbes(Probes):
         super().__init__(trials, shrunk, symptom, avoid)
         self._unused: dict[tuple[Condition, ...], list[Facts]] = {}
 
+    def fresh(self, conditions: Sequence[Condition]) -> Sample | None:
+        sample = super().fresh(conditions)
+        if sample:  # or one form that happens to hide the fault would seem to be several
+            sample.weight = 1 / FILLS_A_FORM
+        return sample
+
     def _fresh_point(
         self, on_knobs: Sequence[Condition], on_data: Sequence[Condition]
     ) -> Facts | None:
         unused = self._unused.setdefault(tuple(on_knobs), [])
         if not unused and (facts := super()._fresh_point(on_knobs, on_data)):
+            facts = self.moved(self._past_the_edge(facts), on_knobs) or facts
             for _ in range(FILLS_A_FORM):
                 drawn = self.rng.choice(self.background)
                 unused.append(facts | {name: drawn[name] for name in self.space.recipes})
         return unused.pop() if unused else None
+
+    def _past_the_edge(self, facts: Facts) -> Facts:
+        """The solver leaves a size at the least that it may be, and so at the shrunk case's own."""
+        least = self.shrunk.facts
+        sizes = (k for k in self.knobs if k.is_quantity and facts[k.name] == least[k.name])
+        raised = [k.name for k in sizes if least[k.name] > k.default and self.rng.random() < 0.7]
+        return facts | {
+            name: least[name] + self.rng.randint(1, abs(least[name]) + 4) for name in raised
+        }
 
 
 class FormTriage(Triage):
@@ -66,7 +83,22 @@ class FormTriage(Triage):
             self.probes.add(
                 case, bool(verdict.failure) and self.trials.same(case, verdict), verdict
             )
+        for guess in self.guesses:
+            # Solving for a condition stops at its edge, and would never try a size well inside.
+            if (size := guess.bound) and size.operator == ">" and size.number > 1:
+                for larger in (size.number + 2, 5 * size.number // 2 + 3):
+                    self._try_size([], size.name, larger)
         self._refit()
+
+    def _try_size(self, conditions: Sequence[Condition], name: str, size: int) -> None:
+        wanted = [*conditions, parse(f"{name} == {size}")]
+        self.probes.probe(wanted, redrawn=0, near=self.shrunk.facts)
+
+    def _further_cost(self, condition: Condition) -> float:
+        """With so little evidence, what the user has declared must decide between equals."""
+        tiles = {tile for name in condition.names for tile in self.space.tiles(name)}
+        is_of_tile = len(condition.names) == 1 and not tiles.isdisjoint(condition.numbers)
+        return super()._further_cost(condition) - (OF_DECLARED_TILE if is_of_tile else 0)
 
     def _take_samples(self) -> None:
         new = self.probes.samples[len(self.fit.fails) :]
@@ -109,8 +141,7 @@ class FormTriage(Triage):
             size = need.bound
             if size and size.operator == ">" and size.number > 1 and self._is_new([need]):
                 for tiles in (1, 2):
-                    whole = parse(f"{size.name} == {tiles * size.number}")
-                    self.probes.probe([*self._rest(need), whole], redrawn=0, near=self.shrunk.facts)
+                    self._try_size(self._rest(need), size.name, tiles * size.number)
                 self._refit()
 
     def _variants(self, needs: Sequence[Condition]) -> Iterator[Facts | None]:

@@ -94,9 +94,7 @@ class NewFindings:
                 continue
             case, _ = diagnosis.restored(self.comparison, old)
             space, before = self._spaces[name], earlier_calls(self.comparison, old)
-            new = diagnosis.diagnose_new(
-                self.comparison, space, case, old, others, self._seconds(), before
-            )
+            new = self._diagnose_new(space, case, old, others, before)
             if new.trigger and not new.provisional and all(new is not each for each in others):
                 self._discard(self.found.pop(name))
                 new.other_symptoms = new.other_symptoms or old.other_symptoms
@@ -109,16 +107,7 @@ class NewFindings:
         breaks = space.breaks.name if space.breaks else None
         first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
         self._save(first)
-        finding = diagnosis.diagnose_new(
-            self.comparison,
-            space,
-            case,
-            first,
-            others,
-            self._seconds(),
-            history,
-            needs_no_data=needs_no_data,
-        )
+        finding = self._diagnose_new(space, case, first, others, history, needs_no_data)
         if any(finding is each for each in others):
             self._discard(first)
             return finding
@@ -129,6 +118,28 @@ class NewFindings:
         if finding.id != first.id:
             self._discard(first)
         return kept
+
+    def _diagnose_new(
+        self,
+        space: Space,
+        case: CaseWithFacts,
+        first: Finding,
+        others: Sequence[Finding],
+        history: Sequence[Case],
+        needs_no_data: bool = False,
+    ) -> Finding:
+        seconds = self._seconds()
+        return diagnosis.diagnose_new(
+            self.comparison,
+            space,
+            case,
+            first,
+            others,
+            seconds,
+            history,
+            needs_no_data=needs_no_data,
+            sequence_seconds=min(seconds, diagnosis.BACKSTOP_SECONDS),
+        )
 
     def _keep(self, finding: Finding, space: Space) -> Finding:
         if finding.trigger:
