@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.core.finding import Symptom
+from kfuzz.core.finding import Check, Symptom
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import TILES
 from kfuzz.engine.diagnose.probes import Probes, Sample
@@ -44,6 +44,13 @@ class FormProbes(Probes):
         if sample:  # or one form that happens to hide the fault would seem to be several
             sample.weight = 1 / FILLS_A_FORM
         return sample
+
+    def _fills(self, facts: Facts) -> Iterator[CaseWithFacts]:
+        """Every recipe too. A pass that is only due to its data would cost many compilations."""
+        yield from super()._fills(facts)
+        for name in self.space.recipes if self.fresh_rate == 1 else ():
+            for value in self.space.allowed[name]:
+                yield self.trials.refilled(facts | {name: value})
 
     def _fresh_point(
         self, on_knobs: Sequence[Condition], on_data: Sequence[Condition]
@@ -99,6 +106,18 @@ class FormTriage(Triage):
         tiles = {tile for name in condition.names for tile in self.space.tiles(name)}
         is_of_tile = len(condition.names) == 1 and not tiles.isdisjoint(condition.numbers)
         return super()._further_cost(condition) - (OF_DECLARED_TILE if is_of_tile else 0)
+
+    def _checked(self) -> Check:
+        """A form that passed within the trigger then gets more data, which the check leaves out."""
+        known = len(self.probes.samples)
+        check = super()._checked()
+        inside = set(self.samples_meeting(self.needs))
+        fresh = [each for each in self.probes.samples[known:] if each in inside]
+        failing = {each.case.form for each in fresh if each.failed}
+        passing = {each.case.form: each for each in fresh if each.case.form not in failing}
+        for sample in passing.values():
+            self.probes.probe([], redrawn=0, near=sample.case.facts)
+        return check
 
     def _take_samples(self) -> None:
         new = self.probes.samples[len(self.fit.fails) :]

@@ -1,0 +1,3 @@
+import kfuzz
+
+test_matmul = kfuzz.fuzz_test("nn.matmul", target="pallas")
