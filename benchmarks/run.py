@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import blind_spots
+import compilations
 import detection
 import feedback_speed
 import made_up
@@ -334,6 +335,29 @@ def blind() -> None:
     table(("Fault", "Seeds that found it, of 10", "Median cases", "Most cases"), *rows)
 
 
+def jit() -> None:
+    rows = []
+    for kernel in compilations.TILED:
+        runs = in_parallel(compilations.coverage, product([kernel], SEEDS)).values()
+        faulty = in_parallel(compilations.tile_fault, product([kernel], range(21, 31))).values()
+        counts = [count for count, _ in faulty]
+        rows.append(
+            (
+                f"`{kernel}`",
+                max(count for count, _ in runs),
+                f"{min(share for _, share in runs):.1%}",
+                f"{median(counts):g} ({min(counts)} to {max(counts)})",
+                f"{sum(is_right for _, is_right in faulty)} of {len(faulty)}",
+            )
+        )
+    table(("Kernel", "Compilations", "Bins", "For the fault", "Explained"), *rows)
+    seeds = range(FIRST_MADE_UP, FIRST_MADE_UP + MADE_UP // 2)
+    results = in_parallel(made_up.measure, ((seed, 1, False, True) for seed in seeds))
+    table(("With `jit`", "Count, or median and range"), *made_up.figures(list(results.values())))
+    ratios = [compilations.pallas_speed(seed) for seed in SEEDS[:3]]
+    print(f"Pallas, with jit over without: {', '.join(f'{each:.1f}' for each in ratios)}\n")
+
+
 def speed() -> None:
     scaling, memory = zip(*map(resources.scaling_and_memory, SEEDS), strict=True)
     table(
@@ -365,6 +389,7 @@ if __name__ == "__main__":
         vendor,
         findings,
         *of_operators,
+        jit,
         coverage,
         export,
     )
