@@ -54,32 +54,27 @@ def is_slow(kernel, x, **params):
 """
 
 
-def run(folder, kernel, function, keys, *words, status=0, out="out"):
+def run(folder, kernel, function, keys, *words, status=0):
     """The run, its output, and the compilations that the target itself counted."""
     folder.write("kernels.py", KERNELS)
     folder.write("compiled.log", "")
     target = f'[targets.t]\nkernels = "{kernel}"\npython = "kernels:{function}"\n{keys}\n'
     folder.write("kfuzz.toml", target)
-    done = folder.kfuzz("run", "--out", out, *words, status=status)
+    done = folder.kfuzz("run", "--out", "out", *words, status=status)
     compiled = (folder.path / "compiled.log").read_text().splitlines()
-    return folder.summary(out), done.stdout, len(compiled)
-
-
-def bins_hit(summary):
-    (tally,) = summary["tallies"]
-    return tally["hits"].keys() & tally["bins"].keys()
+    return folder.summary("out"), done.stdout, len(compiled)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["nn.conv2d", "nn.matmul"])
-def test_few_compilations_hit_the_bins_of_a_plain_run(folder, kernel):
+def test_few_compilations_hit_nearly_all_bins(folder, kernel):
     words = ("--seed", 3, "--cases", 1000, "-j", 1)
-    plain, _, _ = run(folder, kernel, "right", "", *words, out="plain")
     summary, printed, compiled = run(folder, kernel, "right", "jit = true", *words)
     assert summary["cases"] + summary["refused"] == 1000
     assert summary["compilations"] == compiled <= 150
     assert f"Compilations: {compiled}, for 1,000 cases." in printed
-    assert len(bins_hit(summary) & bins_hit(plain)) >= 0.98 * len(bins_hit(plain))
+    (tally,) = summary["tallies"]
+    assert len(tally["hits"].keys() & tally["bins"].keys()) >= 0.98 * len(tally["bins"])
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ class FormShrinker(Shrinker):
             self._reset(raised[len(raised) // 2 :])
 
     def _lower(self, knob: Knob) -> None:
-        if not knob.is_quantity:
+        if not knob.is_quantity or self.best.facts[knob.name] not in self.space.allowed[knob.name]:
             for value in list(self._lower_values(knob))[:MOST_WORDS]:
                 if self._set(knob, value):
                     return
