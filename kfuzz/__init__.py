@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from kfuzz.operators.terms import AxesOf, AxisOf, ListOf, PermutationOf, Tensor, Values
     from kfuzz.project.api import add_target, evaluate
     from kfuzz.pytest_plugin.items import fuzz_test
+    from kfuzz.targets.rtl.design import Design
 
 __all__ = [
     "AxesOf",
@@ -26,6 +27,7 @@ __all__ = [
     "Bins",
     "Case",
     "CaseWithFacts",
+    "Design",
     "Expectation",
     "Expected",
     "Fault",
@@ -52,6 +54,7 @@ _HOMES = {
     "Bins": "operators.kernel",
     "Case": "core.case",
     "CaseWithFacts": "core.case",
+    "Design": "targets.rtl.design",
     "Expectation": "core.oracle",
     "Expected": "core.oracle",
     "Fault": "core.errors",

@@ -29,6 +29,7 @@ from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
+from kfuzz.targets.rtl.target import RtlTarget
 
 # Far more than a run allows, since this command finishes what a run cut short.
 SHRINK_STEPS = 100_000
@@ -62,11 +63,23 @@ def _comparison(
     return open_comparison(Subject(record.kernel, name, against, defects, limits))
 
 
+def _waveform(comparison: Comparison, finding: Finding, path: Path) -> Path | None:
+    target = comparison.target
+    if not isinstance(target, RtlTarget):
+        return None
+    target.echo = None  # the replay has shown what it prints
+    case = from_record(comparison.kernel.signature, finding.case, finding.breaks)
+    return path if target.write_waveform(case, path) else None
+
+
 def replay(
     paths: Annotated[list[Path], typer.Argument(metavar="FINDING_OR_FOLDER...")],
     target: common.Target = None,
     against: common.Against = None,
     fix: common.Fix = None,
+    waves: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to write an RTL design's waveforms.")
+    ] = Path("reports/waves"),
 ) -> None:
     """Run findings again, and say which still fail."""
     files = [file for path in paths for file in finding_files(path)]
@@ -83,6 +96,8 @@ def replay(
                 comparison = _comparison(finding.case, finding, target, against, fix)
                 common.echo(comparison.target)
                 result = replay_finding(comparison, finding)
+                shown = result.failure or finding
+                waveform = _waveform(comparison, shown, waves / f"{file.stem}.vcd")
         except UsageError as error:  # one bad file should not hide how the others fare
             complain(str(error))
             unchecked += 1
@@ -91,11 +106,15 @@ def replay(
             failing += 1
             note = " (the shrunk case passes, but not the original)" if result.only_original else ""
             say(f"FAILS {file}{note}")
-            say(f"{finding_text.describe(result.failure)}\n")
+            say(finding_text.describe(result.failure))
         elif result.refused is None:
             say(f"FIXED {file}")
         else:
             say(f"FIXED {file}, by refusing the case: {result.refused}")
+        if waveform:
+            say(f"  waveform {waveform}")
+        if result.failure:
+            say("")
     if len(files) > 1:
         rest = f", {unchecked} not replayed" if unchecked else ""
         say(f"{failing} still failing, {len(files) - failing - unchecked} fixed{rest}.")

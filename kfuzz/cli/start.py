@@ -10,9 +10,11 @@ from typing import Annotated
 import typer
 
 from kfuzz.cli.common import say
+from kfuzz.cli.rtl_starter import STAND_INS, rtl_starter
 from kfuzz.cli.starter import starter
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import writing
+from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.patterns import NEWEST_EDITION, kernels_matching
@@ -28,20 +30,42 @@ def init(
     board: Annotated[
         str | None, typer.Option(metavar="qemu-m55", help="Run on a bare Cortex-M55, under qemu.")
     ] = None,
+    sim: Annotated[
+        str | None,
+        typer.Option(metavar="verilator|cocotb", help="Test a Verilog design in this simulator."),
+    ] = None,
+    interface: Annotated[
+        str | None,
+        typer.Option(
+            metavar="stream|memory-mapped",
+            help="With --sim: valid/ready streams, which is the default, or an AXI4-Lite bus.",
+        ),
+    ] = None,
     example: Annotated[
         str | None,
-        typer.Option(metavar="depthwise|python|operator", help="Copy a finished example instead."),
+        typer.Option(
+            metavar="NAME",
+            help="Copy a finished example instead: depthwise, python, pallas, rtl or operator.",
+        ),
     ] = None,
 ) -> None:
     """Write an adapter, kfuzz.toml and a test into this folder."""
-    if example and (kernels or board or language != "c"):
+    language = language.lower()
+    if example and (kernels or board or sim or interface or language != "c"):
         raise UsageError("--example has its own kernel and language, so give it alone")
+    if interface and not sim:
+        raise UsageError("--interface is for a Verilog design, so it needs --sim")
+    if sim and (board or language != "c"):
+        raise UsageError(
+            "--sim is for a Verilog design, so it cannot go with --board or --language"
+        )
     if example:
         files, advice = _example(example.lower()), "It has a fault to find."
+    elif sim:
+        files, advice = _rtl_project(_chosen(kernels), sim.lower(), (interface or "stream").lower())
     else:
-        matches = (kernels_matching(text, NEWEST_EDITION) for text in kernels or ["nn.conv2d"])
-        chosen = [kernel_named(name) for name in dict.fromkeys(chain.from_iterable(matches))]
-        files = starter(chosen, language.lower(), board and board.lower())
+        chosen = _chosen(kernels)
+        files = starter(chosen, language, board and board.lower())
         first = next(iter(files))
         advice = f"Call your kernel in {first}, and say in kfuzz.toml what it supports."
         if len(chosen) > 1:
@@ -55,6 +79,25 @@ def init(
         with writing(Path(name)):
             Path(name).write_bytes(content)
     say(f"Wrote {', '.join(files)}.\n{advice}\nThen: kfuzz run, or pytest -n auto")
+
+
+def _chosen(patterns: list[str] | None) -> list[Kernel]:
+    matches = (kernels_matching(text, NEWEST_EDITION) for text in patterns or ["nn.conv2d"])
+    return [kernel_named(name) for name in dict.fromkeys(chain.from_iterable(matches))]
+
+
+def _rtl_project(
+    kernels: list[Kernel], simulator: str, interface: str
+) -> tuple[dict[str, bytes], str]:
+    """Its files, and what to do with them."""
+    if len(kernels) > 1:
+        raise UsageError(f"--sim takes one kernel, and these are {len(kernels)}")
+    files = rtl_starter(kernels[0], simulator, interface)
+    advice = "Put your design into top.sv, drive it in testbench.py, and say in kfuzz.toml what it "
+    advice += "supports."
+    if kernels[0].name not in STAND_INS:
+        advice += f"\n{kernels[0].name} has no stand-in, so until then every case is refused."
+    return files, advice
 
 
 def _example(name: str) -> dict[str, bytes]:
@@ -92,6 +135,8 @@ def build(
     if target and target.lower() not in buildable:
         raise unknown("target with sources", target, buildable)
     chosen = [buildable[target.lower()]] if target else list(buildable.values())
+    if not chosen and any(each.entry.rtl for each in catalogue.USER_TARGETS.values()):
+        raise UsageError("this is for C targets. `kfuzz run` builds an RTL design when it must.")
     if not chosen:
         raise UsageError("no target in kfuzz.toml has sources. `kfuzz init` writes one.")
     if out and len(chosen) > 1:

@@ -25,6 +25,7 @@ KINDS = (
     ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
+    "assertion",
 )
 
 

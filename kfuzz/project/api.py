@@ -13,7 +13,7 @@ from kfuzz.project import catalogue
 from kfuzz.project.config import target_entry
 from kfuzz.project.current import current_project
 from kfuzz.space.records import checked_case
-from kfuzz.targets.native.target import Native
+from kfuzz.targets.supervised import Supervised
 
 
 def evaluate(case: Case, target: str = "reference", *, fix: str | Sequence[str] = ()) -> Tensors:
@@ -26,7 +26,7 @@ def evaluate(case: Case, target: str = "reference", *, fix: str | Sequence[str] 
     kernel = kernel_named(case.kernel)
     complete = checked_case(kernel.signature, case)
     device = _opened(target, kernel, (fix,) if isinstance(fix, str) else tuple(fix))
-    if isinstance(device, Native):
+    if isinstance(device, Supervised):
         device.forget_program()  # the caller may have edited a source since the last call
     try:
         return device.run(complete)

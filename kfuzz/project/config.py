@@ -13,6 +13,7 @@ from kfuzz.core.files import converted, located, read_toml
 from kfuzz.core.presets import PRESETS
 from kfuzz.operators.registry import is_built_in
 from kfuzz.project.patterns import FIRST_EDITION, check_edition
+from kfuzz.targets.rtl.settings import SIMULATORS, RtlSettings
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
@@ -39,6 +40,8 @@ class TargetEntry(msgspec.Struct, kw_only=True):
 
     python: str | None = None
     arrays: str = "numpy"
+
+    rtl: RtlSettings | None = None
 
     command: tuple[str, ...] = ()
     layout: str = "NCHW"
@@ -97,8 +100,9 @@ class Config(msgspec.Struct, kw_only=True):
     waivers: tuple[WaiverEntry, ...] = ()
 
 
+# `rtl` is a target's key only as a table, so a kernel of release 0.1 may have such a setting.
 TARGET_KEYS = tuple(
-    key for key in TargetEntry.__struct_fields__ if key not in ("settings", "shared")
+    key for key in TargetEntry.__struct_fields__ if key not in ("settings", "shared", "rtl")
 )
 # Those that may differ between a target's kernels, as settings may.
 KERNEL_KEYS = (
@@ -153,6 +157,7 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
         raise UsageError(f"{key}: a target's name is letters, digits, - and _")
     own = _fields(table, key)
     fields = _with_presets(own, key, presets or {})
+    rtl = fields.pop("rtl") if isinstance(fields.get("rtl"), dict) else None
     settings = {each: fields.pop(each) for each in list(fields) if each not in TARGET_KEYS}
     if "kernels" not in fields:
         hint = ", with an s" if "kernel" in settings else ""
@@ -163,6 +168,8 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
             raise UsageError(f"{key}.{each}: a kernel's own keys go in a table such as {example}")
     _lower_tables(fields, key)
     entry = converted(fields, TargetEntry, key)
+    if rtl is not None:
+        entry.rtl = _rtl_settings(rtl, f"{key}.rtl")
     entry.settings, entry.shared = settings, tuple(each for each in settings if each not in own)
     with located(f"{key}.edition"):
         check_edition(entry.edition)
@@ -172,6 +179,25 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
         for pattern, table in tables.items()
     }
     return entry
+
+
+def _rtl_settings(table: dict[str, Any], key: str) -> RtlSettings:
+    for name in map(str.lower, table):
+        if name in TARGET_KEYS and name not in RtlSettings.__struct_fields__:
+            raise UsageError(f"{key}.{name}: is a key of the target, so it goes above [{key}]")
+    fields = _fields(table, key, RtlSettings.__struct_fields__)
+    if isinstance(simulator := fields.get("simulator"), str):
+        fields["simulator"] = simulator.lower()
+        if simulator.lower() not in SIMULATORS:
+            raise UsageError(f"{key}.simulator: {unknown('simulator', simulator, SIMULATORS)}")
+    settings = converted(fields, RtlSettings, key)
+    if not settings.sources:
+        raise UsageError(f"{key}.sources: is empty")
+    if not re.fullmatch(r"[A-Za-z_][\w$]*", settings.top):
+        raise UsageError(f"{key}.top: must be the name of a module")
+    if not re.fullmatch(r".+\.py:\w+", settings.testbench):
+        raise UsageError(f"{key}.testbench: must be file.py:function")
+    return settings
 
 
 def _lower_tables(fields: dict[str, Any], key: str) -> None:
@@ -185,7 +211,8 @@ def _kernel_fields(pattern: str, table: Any, target_key: str, presets: Presets) 
     fields = _with_presets(_fields(table, key), key, presets)
     _lower_tables(fields, key)
     for name, value in fields.items():
-        if name in TARGET_KEYS and name not in KERNEL_KEYS:
+        is_design = name == "rtl" and isinstance(value, dict)
+        if is_design or (name in TARGET_KEYS and name not in KERNEL_KEYS):
             raise UsageError(f"{key}.{name}: is the same for all of a target's kernels")
         # TOML splits a name without quotes at its dot.
         if name not in TARGET_KEYS and isinstance(value, dict) and "." not in pattern:

@@ -116,6 +116,8 @@ def _code_of(target: str) -> object:
         return plain_name(target)
     if own.language == "Python":
         return own.function or plain_name(own.entry.python or target)
+    if own.entry.rtl:
+        return own.entry.rtl
     return own.build_settings and replace(own.build_settings, name=""), own.entry.command
 
 

@@ -1,29 +1,27 @@
 """A target that the user has declared, checked against its kernels and ready to open."""
 
 import json
-import os
 import re
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from msgspec.structs import replace as replace_keys
 
-from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
+from kfuzz.core.buffers import Buffers
 from kfuzz.core.choices import spelled
-from kfuzz.core.errors import Refusal, UsageError, unknown
+from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import encode_json, located
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.packing import Packing
 from kfuzz.core.presets import PRESETS
 from kfuzz.core.target import Target
-from kfuzz.operators.kernel import Kernel, Settings
-from kfuzz.operators.registry import KERNELS, is_built_in
+from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.registry import KERNELS
+from kfuzz.project.c_keys import buffers_of, build_settings_of
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry, overridden
 from kfuzz.project.patterns import FIRST_EDITION, NEWEST_EDITION, kernels_matching
 from kfuzz.project.promises import promise
@@ -38,15 +36,16 @@ from kfuzz.targets.array_libraries import library_named
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.native.target import PROGRAM, Native
 from kfuzz.targets.python import PythonTarget
+from kfuzz.targets.rtl.settings import RtlSettings
+from kfuzz.targets.rtl.target import RTL_TIMEOUT, RtlTarget
 from kfuzz.targets.supervised import Timeout
 
-NATIVE_TIMEOUT = Timeout(1.0, work=2**20)
+TIMEOUTS = {"C": Timeout(1.0, work=2**20), "Python": guard.PYTHON_TIMEOUT, "RTL": RTL_TIMEOUT}
 COMMAND_TIMEOUT = Timeout(5.0, work=2**17)  # room for an emulator, or a slow line
-SANITIZERS = ("address", "undefined")
-OUTPUT_SAMPLES = 50  # cases from which a kernel's outputs are learnt, at most
 
 _BUILD_KEYS = TARGET_KEYS[TARGET_KEYS.index("include") :]
 _C_KEYS = ("sources", "command", "layout", "weights", "align", "overread", *_BUILD_KEYS)
+_NOT_RTL_KEYS = ("python", "views", *(key for key in _C_KEYS if key not in ("layout", "weights")))
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,8 @@ class UserTarget:
 
     @property
     def language(self) -> str:
+        if self.entry.rtl:
+            return "RTL"
         tables = self.entry.per_kernel.values()
         is_python = self.function or self.entry.python or any("python" in each for each in tables)
         return "Python" if is_python else "C"
@@ -126,14 +127,22 @@ class UserTarget:
         self._check_views()
         if self.language == "Python":
             stray, why = _C_KEYS, "is for C targets, and this one is Python"
+        elif entry.rtl:
+            stray, why = _NOT_RTL_KEYS, "is not for a target with the table rtl"
+            self._require(not self.function, "rtl", "cannot go with a Python function")
+            self._check_max_cycles(entry.rtl.max_cycles)
         elif entry.sources or entry.command:
             stray, why = () if entry.sources else _BUILD_KEYS, "needs sources to build"
         else:
-            raise UsageError(f"targets.{self.name}: needs one of python, sources and command")
+            raise UsageError(
+                f"targets.{self.name}: needs one of python, sources and command, or the table rtl"
+            )
         for key in stray:
             self._require(getattr(entry, key) == getattr(blank, key), key, why)
         takes_arrays = self.language == "Python" or entry.arrays == blank.arrays
-        self._require(takes_arrays, "arrays", "is for Python targets, and this one is C")
+        self._require(
+            takes_arrays, "arrays", f"is for Python targets, and this one is {self.language}"
+        )
         named = any(PROGRAM in word for word in entry.command)
         self._require(":" in (entry.python or ":"), "python", "must be module:function")
         self._require(bool(entry.sources) or not named, "command", f"has {PROGRAM}, but no sources")
@@ -159,7 +168,7 @@ class UserTarget:
         """The target as one `per_kernel` table alone declares it, to find that table's mistakes."""
         entry = self.entry
         python = entry.python or ("any:function" if self.language == "Python" else None)
-        code = TargetEntry(kernels=self._matching(pattern), python=python)
+        code = TargetEntry(kernels=self._matching(pattern), python=python, rtl=entry.rtl)
         if self.language == "C":
             code = replace_keys(code, command=("any",))
         elif "python" in fields and (self.function or entry.sources or entry.command):
@@ -178,8 +187,7 @@ class UserTarget:
         given = {name: _folded(value) for name, value in keys.items() if name in kernel.settings}
         arithmetic = kernel.default_settings | given
         limits = self._limits(kernel, kernel.configure(arithmetic) + Limits(extras=extras))
-        timeout = COMMAND_TIMEOUT if entry.command else NATIVE_TIMEOUT
-        timeout = guard.PYTHON_TIMEOUT if self.language == "Python" else timeout
+        timeout = COMMAND_TIMEOUT if entry.command else TIMEOUTS[self.language]
         timeout = Timeout(entry.timeout, timeout.work) if entry.timeout else timeout
         if function := self.function or entry.python:
             inner = PythonTarget(self.name, function, kernel, limits, self.root)
@@ -190,47 +198,23 @@ class UserTarget:
                 inner.buffers = Buffers(packing=Packing.of_settings(arithmetic))
                 inner.is_given_bytes = True
             return guard.Guarded(inner, kernel.signature, timeout, self.board)
-        place = (self.root, self.build_settings, entry.command)
-        target = Native(
-            self.name,
-            kernel,
-            limits,
-            self._buffers(kernel, arithmetic),
-            *place,
-            timeout,
-            self.board,
+        table = f"targets.{self.name}{self.table}"
+        buffers = buffers_of(entry, table, kernel, arithmetic, self.kernels)
+        common = (self.name, kernel, limits, buffers, self.root)
+        target: Target
+        if entry.rtl:
+            target = RtlTarget(*common, entry.rtl, timeout, self.board)
+        else:
             # A second process would disturb a board, and another machine's files are out of reach.
-            feedback=entry.feedback and not (entry.command or self.board),
-        )
+            feedback = entry.feedback and not (entry.command or self.board)
+            code = (self.build_settings, entry.command)
+            target = Native(*common, *code, timeout, self.board, feedback)
         target.arithmetic, target.jit = arithmetic, entry.jit
         return target
 
     @cached_property
     def build_settings(self) -> BuildSettings | None:
-        entry = self.entry
-        if not entry.sources:
-            return None
-        sanitize = not entry.bare_metal if entry.sanitize is None else entry.sanitize
-        if isinstance(sanitize, bool):
-            sanitize = SANITIZERS if sanitize else ()
-        compiler = entry.compiler or tuple(shlex.split(os.environ.get("CC") or "cc"))
-        # The C++ compiler of the same toolchain, unless the user names another.
-        twin = {"gcc": "g++", "clang": "clang++", "cc": "c++"}
-        cxx = (re.sub(r"\b(gcc|clang|cc)(?=[-.\d]*$)", lambda m: twin[m[0]], w) for w in compiler)
-        return BuildSettings(
-            self.name,
-            self.root,
-            entry.sources,
-            entry.include,
-            entry.defines,
-            compiler,
-            entry.cxx or tuple(cxx),
-            entry.flags,
-            entry.cxx_flags,
-            entry.link,
-            tuple(each.lower() for each in sanitize),
-            entry.bare_metal,
-        )
+        return build_settings_of(self.name, self.entry, self.root)
 
     def _at(self, key: str) -> Any:
         return located(f"targets.{self.name}{self.table}.{key}")
@@ -238,6 +222,16 @@ class UserTarget:
     def _require(self, holds: bool, key: str, problem: str) -> None:
         if not holds:
             raise UsageError(f"targets.{self.name}{self.table}.{key}: {problem}")
+
+    def _check_max_cycles(self, given: int | str | None) -> None:
+        if not isinstance(given, str):
+            return
+        with self._at("rtl.max_cycles"):
+            for signature in (KERNELS[name].signature for name in self.kernels):
+                if strange := parse(given).names - set(signature.names):
+                    raise unknown(f"name of {signature.name}", min(strange), signature.names)
+                if not isinstance(parse(given).value(signature.completed({})), int | float):
+                    raise UsageError("must give a number")
 
     def _check_settings(self) -> None:
         offered = {n: v for name in self.kernels for n, v in KERNELS[name].settings.items()}
@@ -253,6 +247,10 @@ class UserTarget:
                         continue
                     if others:
                         raise UsageError(f"applies only to {', '.join(others)}")
+                    if key == "rtl":
+                        raise UsageError(f"must be a table, under [targets.{self.name}.rtl]")
+                    if key in RtlSettings.__struct_fields__:
+                        raise UsageError(f"belongs under [targets.{self.name}.rtl]")
                     if key in Config.__struct_fields__:
                         raise UsageError("belongs at the top of the file, above every table")
                     raise unknown("key", key, [*TARGET_KEYS, *offered])
@@ -326,50 +324,6 @@ class UserTarget:
                     if not space.can_evaluate(standard):
                         return []
             raise UsageError(f"{error} (for {space.signature.name})") from None
-
-    def _buffers(self, kernel: Kernel, settings: Settings) -> Buffers:
-        entry = self.entry
-        layout, weights = entry.layout.upper(), entry.weights and entry.weights.upper()
-        self._require(layout in LAYOUTS, "layout", f"must be {' or '.join(LAYOUTS)}")
-        known = weights is None or weights in WEIGHT_LAYOUTS
-        self._require(known, "weights", f"must be one of {', '.join(WEIGHT_LAYOUTS)}")
-        align = self._by_buffer("align", entry.align)
-        for size in [align] if isinstance(align, int) else align.values():
-            self._require(size.bit_count() == 1, "align", f"{size} is not a power of two")
-        if not kernel.signature.has_images:
-            layout, weights = LAYOUTS[0], None
-        overread, packing = (
-            self._by_buffer("overread", entry.overread),
-            Packing.of_settings(settings),
-        )
-        return Buffers(layout, weights, align, overread, packing, kernel.signature.image_order)
-
-    def _by_buffer(self, key: str, given: Mapping[str, int] | int) -> Mapping[str, int] | int:
-        if isinstance(given, int):
-            return given
-        kernels = [KERNELS[name] for name in self.kernels]
-        names = {"y", "scratch", *(name for kernel in kernels for name in kernel.signature.inputs)}
-        outputs = (name for kernel in kernels for name in _further_outputs(kernel))
-        while unknown_names := given.keys() - names:
-            output = next(outputs, None)
-            if output is None:
-                with self._at(key):
-                    raise unknown("buffer", min(unknown_names), names)
-            names.add(output)
-        return given
-
-
-def _further_outputs(kernel: Kernel) -> Iterator[str]:
-    """A declaration does not name its outputs, so they are read from the results of some cases."""
-    if is_built_in(kernel.name):
-        return
-    space = Space(kernel.signature, kernel.limits + kernel.configure(kernel.default_settings))
-    rng = Random(0)
-    for seed in range(OUTPUT_SAMPLES):
-        if facts := kernel.strategy.sample(space, rng, tries=4):
-            case = kernel.signature.case(facts, kernel.strategy.tensors(facts, seed))
-            with suppress(Refusal):
-                yield from kernel.oracle(case, kernel.default_settings).outputs
 
 
 def _one_input_channel(signature: Signature) -> Iterator[Rule]:

@@ -108,7 +108,7 @@ class Supervised(Target):
         try:
             return self._call(case, trace, self._brief_limit if brief else self._full_limit)
         except Fault as fault:
-            if fault.kind != "hang":
+            if not self.is_timeout(fault):
                 raise
             hang = Fault(fault.reason + self.hang_advice(), "hang", fault.site, fault.stack)
         if self._known_to_hang and not brief:
@@ -121,10 +121,17 @@ class Supervised(Target):
         try:
             return self._call(case, trace, self._brief_limit if brief else self._retry_limit)
         except Fault as fault:
-            if fault.kind != "hang":
+            if not self.is_timeout(fault):
                 raise
         self._known_to_hang = True
         raise hang
+
+    def is_timeout(self, fault: Fault) -> bool:
+        """Whether it was judged by the clock, and so may only show that the machine stalled."""
+        return fault.kind == "hang"
+
+    def forget_program(self) -> None:
+        """Makes the next start look at the sources again, if it is built from any."""
 
     def hang_advice(self) -> str:
         """What follows the message of a hang."""

@@ -1,0 +1,3 @@
+import kfuzz
+
+test_systolic = kfuzz.fuzz_test("nn.matmul", target="systolic")

@@ -1,0 +1,92 @@
+"""Reads a target's keys for how its C code is built, and how it takes its tensors."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
+from kfuzz.core.errors import Refusal, UsageError, unknown
+from kfuzz.core.packing import Packing
+from kfuzz.operators.kernel import Kernel, Settings
+from kfuzz.operators.registry import KERNELS, is_built_in
+from kfuzz.project.config import TargetEntry
+from kfuzz.space.space import Space
+from kfuzz.targets.native.build import BuildSettings
+
+SANITIZERS = ("address", "undefined")
+OUTPUT_SAMPLES = 50  # cases from which a kernel's outputs are learnt, at most
+
+
+def build_settings_of(name: str, entry: TargetEntry, root: Path) -> BuildSettings | None:
+    if not entry.sources:
+        return None
+    sanitize = not entry.bare_metal if entry.sanitize is None else entry.sanitize
+    if isinstance(sanitize, bool):
+        sanitize = SANITIZERS if sanitize else ()
+    compiler = entry.compiler or tuple(shlex.split(os.environ.get("CC") or "cc"))
+    # The C++ compiler of the same toolchain, unless the user names another.
+    twin = {"gcc": "g++", "clang": "clang++", "cc": "c++"}
+    cxx = (re.sub(r"\b(gcc|clang|cc)(?=[-.\d]*$)", lambda m: twin[m[0]], w) for w in compiler)
+    return BuildSettings(
+        name,
+        root,
+        entry.sources,
+        entry.include,
+        entry.defines,
+        compiler,
+        entry.cxx or tuple(cxx),
+        entry.flags,
+        entry.cxx_flags,
+        entry.link,
+        tuple(each.lower() for each in sanitize),
+        entry.bare_metal,
+    )
+
+
+def buffers_of(
+    entry: TargetEntry, table: str, kernel: Kernel, settings: Settings, kernels: Sequence[str]
+) -> Buffers:
+    """`table` names the entry in a message, and `kernels` are all those of the target."""
+    layout, weights = entry.layout.upper(), entry.weights and entry.weights.upper()
+    if layout not in LAYOUTS:
+        raise UsageError(f"{table}.layout: must be {' or '.join(LAYOUTS)}")
+    if weights is not None and weights not in WEIGHT_LAYOUTS:
+        raise UsageError(f"{table}.weights: must be one of {', '.join(WEIGHT_LAYOUTS)}")
+    _check_buffer_names(f"{table}.align", entry.align, kernels)
+    for size in [entry.align] if isinstance(entry.align, int) else entry.align.values():
+        if size.bit_count() != 1:
+            raise UsageError(f"{table}.align: {size} is not a power of two")
+    _check_buffer_names(f"{table}.overread", entry.overread, kernels)
+    if not kernel.signature.has_images:
+        layout, weights = LAYOUTS[0], None
+    packing, order = Packing.of_settings(settings), kernel.signature.image_order
+    return Buffers(layout, weights, entry.align, entry.overread, packing, order)
+
+
+def _check_buffer_names(key: str, given: Mapping[str, int] | int, kernels: Sequence[str]) -> None:
+    if isinstance(given, int):
+        return
+    names = {"y", "scratch", *(name for each in kernels for name in KERNELS[each].signature.inputs)}
+    outputs = (name for each in kernels for name in _further_outputs(KERNELS[each]))
+    while unknown_names := given.keys() - names:
+        output = next(outputs, None)
+        if output is None:
+            raise UsageError(f"{key}: {unknown('buffer', min(unknown_names), names)}")
+        names.add(output)
+
+
+def _further_outputs(kernel: Kernel) -> Iterator[str]:
+    """A declaration does not name its outputs, so they are read from the results of some cases."""
+    if is_built_in(kernel.name):
+        return
+    space = Space(kernel.signature, kernel.limits + kernel.configure(kernel.default_settings))
+    rng = Random(0)
+    for seed in range(OUTPUT_SAMPLES):
+        if facts := kernel.strategy.sample(space, rng, tries=4):
+            case = kernel.signature.case(facts, kernel.strategy.tensors(facts, seed))
+            with suppress(Refusal):
+                yield from kernel.oracle(case, kernel.default_settings).outputs

@@ -1,0 +1,100 @@
+"""Builds a design with Icarus Verilog, and says how to start it under cocotb."""
+
+import importlib
+import importlib.metadata
+import re
+import sys
+from pathlib import Path
+
+from kfuzz.core.errors import UsageError
+from kfuzz.targets.native import toolchain
+from kfuzz.targets.rtl import building
+from kfuzz.targets.rtl.building import RUNTIME, Build, call, digest_of
+from kfuzz.targets.rtl.messages import Port, Setup
+from kfuzz.targets.rtl.settings import RtlSettings
+
+HAS_X = True
+_INSTALL_COCOTB = "To install it: pip install 'kfuzz[cocotb]'"
+_NOT_FOUND = re.compile(r".*(parameter \S+ not found|Include file .* not found).*")
+_PORT = re.compile(r'\.port_info \d+ /(\w+) (\d+) "(.*)";')
+
+
+def version() -> str:
+    building.require("iverilog", "iverilog")
+    try:
+        cocotb = importlib.metadata.version("cocotb")
+    except importlib.metadata.PackageNotFoundError:
+        raise UsageError(f"cocotb is not installed. {_INSTALL_COCOTB}") from None
+    if cocotb.startswith(("0.", "1.")):
+        raise UsageError(f"kfuzz needs cocotb 2, and this is {cocotb}. {_INSTALL_COCOTB}")
+    icarus = toolchain.tool(["iverilog", "-V"], Path()).stdout.partition("\n")[0]
+    return f"cocotb {cocotb} on {icarus.removesuffix(' ()')}"
+
+
+def options(settings: RtlSettings) -> list[str]:
+    """Those that the user's keys give."""
+    return [
+        *("-s", settings.top),
+        *(f"-I{folder}" for folder in settings.include),
+        *(f"-D{define}" for define in settings.defines),
+        *(f"-P{settings.top}.{name}={value}" for name, value in settings.parameters.items()),
+        *settings.flags,
+    ]
+
+
+def build(settings: RtlSettings, root: Path) -> Build:
+    """Compiles every time, which takes about as long as finding out whether it must."""
+    tool_version = version()
+    sources = building.source_files(settings.sources, root)
+    waveform = str(RUNTIME / "waveform.v")
+    with building.work_folder(root) as relative:
+        ours = ["-g2012", "-s", "kfuzz_waveform", f"-DKFUZZ_TOP={settings.top}"]
+        ours += [f"-M{relative / 'read'}", "-o", str(relative / "model")]
+        printed = call(["iverilog", *ours, *options(settings), waveform, *sources], root)
+        # Icarus only warns of these, and would go on to test another design than was meant.
+        if mistake := _NOT_FOUND.search(printed):
+            raise UsageError(f"iverilog cannot build the design:\n{mistake[0]}")
+        folder = root / relative
+        read = dict.fromkeys((folder / "read").read_text(errors="surrogateescape").splitlines())
+        contents = [toolchain.file_digest(root / name) for name in read]
+        digest = digest_of(tool_version, options(settings), contents)
+        ports = _ports((folder / "model").read_text(errors="replace"), settings.top)
+        model = (folder / "model").replace(folder.parent / f"model-{digest[:16]}.vvp")
+    return Build(model, digest, ports)
+
+
+def command(setup: Setup, top: str) -> tuple[list[str], dict[str, str]]:
+    """The command that serves jobs, and what it adds to the environment."""
+    config = importlib.import_module("cocotb_tools.config")
+    libpython = importlib.import_module("find_libpython").find_libpython()
+    if libpython is None:
+        raise UsageError(
+            "cocotb needs Python's shared library, and this Python has none. On Debian or Ubuntu: "
+            "apt install libpython3-dev"
+        )
+    environment = {
+        "COCOTB_TOPLEVEL": top,
+        "COCOTB_TEST_MODULES": "kfuzz.targets.rtl.on_cocotb",
+        "COCOTB_RESULTS_FILE": str(setup.model.with_name("results.xml")),
+        "COCOTB_RANDOM_SEED": "0",  # so that a testbench which uses `random` repeats
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        "COCOTB_LOG_LEVEL": "WARNING",
+        "GPI_LOG_LEVEL": "ERROR",
+        "TOPLEVEL_LANG": "verilog",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "LIBPYTHON_LOC": libpython,
+    }
+    if hasattr(config, "pygpi_entry_point"):  # from cocotb 2.1
+        environment["GPI_USERS"] = f"{libpython};{config.pygpi_entry_point()}"
+    # With -n, $stop ends the simulation instead of waiting for a command.
+    words = ["vvp", "-n", "-m", str(config.lib_name_path("vpi", "icarus")), str(setup.model)]
+    words.append(f"+kfuzz_waveform={setup.waveform}" if setup.waveform else "-none")
+    return words, environment
+
+
+def _ports(model: str, top: str) -> dict[str, Port]:
+    """They follow the top module's scope, which is the one that names no parent."""
+    name = re.escape(top)
+    scope = re.search(rf'\.scope module, "{name}" "{name}" \d+ \d+;\n((?:[ \t].*\n)*)', model)
+    found = _PORT.findall(scope[1] if scope else "")
+    return {port: Port(direction == "INPUT", int(width)) for direction, width, port in found}

@@ -1,0 +1,134 @@
+"""kfuzz's side of a simulator's process: sends it jobs, and reads what the design printed."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from kfuzz.core.errors import Fault, UsageError
+from kfuzz.targets.rtl.messages import (
+    PIPE_VARIABLE,
+    RESET_ENDED,
+    Ended,
+    Job,
+    Reply,
+    Setup,
+    Testbench,
+)
+from kfuzz.targets.supervised import ProcessGroup
+
+START_SECONDS = 300.0
+PRINTED_READ = 2**26  # bytes of one job's messages, in which a failed assertion is looked for
+PRINTED_SHOWN = 2000
+# As Verilator and Icarus report an assertion, $error or $fatal. Verilator reports $stop so too.
+_ASSERTION = re.compile(
+    r"(?:%(?:Error|Fatal)|^ERROR|^FATAL): (?P<place>[^\n]+?:\d+): ?"
+    r"(?:Assertion failed in \S+:? ?)?(?P<message>.*)",
+    re.MULTILINE,
+)
+
+
+class SimulatorProcess:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], root: Path, setup: Setup
+    ) -> None:
+        self.alive = True
+        with ExitStack() as cleanup:
+            self._output = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
+            self._pipe, theirs = Pipe()
+            cleanup.enter_context(self._pipe)
+            group = ProcessGroup()
+            cleanup.callback(group.close)
+            ours = {
+                PIPE_VARIABLE: str(theirs.fileno()),
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+                "OPENBLAS_NUM_THREADS": "1",  # its threads would not outlive a fork
+            }
+            with theirs:
+                try:
+                    self._process = subprocess.Popen(
+                        command,
+                        cwd=root,
+                        env={**os.environ, **ours, **environment},
+                        stdin=subprocess.DEVNULL,
+                        stdout=self._output,
+                        stderr=self._output,
+                        pass_fds=[theirs.fileno()],
+                        process_group=group.id,
+                    )
+                except OSError as error:
+                    raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
+            cleanup.callback(self._process.wait)
+            cleanup.callback(self._process.kill)
+            self.testbench = self._greet(setup)
+            self._cleanup = cleanup.pop_all()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def printed(self) -> str:
+        """During the latest job."""
+        return self._read_output().replace(RESET_ENDED, "")[-8 * PRINTED_SHOWN :]
+
+    def simulate(self, job: Job, seconds: float) -> Reply:
+        self._output.truncate(0)
+        answer = self._exchange(job, seconds)
+        if answer is None:
+            reason = f"the simulator gave no result after {seconds:.1f} s"
+            raise Fault(reason, "hang", stack=self._last_words())
+        undefined = answer.undefined_ports if isinstance(answer, Reply) else ()
+        # Before the reset has ended, an assertion may fail on what the registers first held.
+        printed = self._read_output().split(RESET_ENDED, 1)[-1]
+        if assertion := _ASSERTION.search(printed):
+            return Reply(_assertion_fault(assertion), undefined)
+        if isinstance(answer, Reply):
+            return answer
+        if answer.exit_code < 0:
+            cause = f"the simulator was killed: {signal.strsignal(-answer.exit_code)}"
+        else:
+            cause = "the simulation ended before the testbench did"
+        return Reply(Fault(cause, "crash", cause, self._last_words()))
+
+    def _greet(self, setup: Setup) -> Testbench:
+        answer = self._exchange(setup, START_SECONDS)
+        if isinstance(answer, UsageError):
+            raise answer
+        if not isinstance(answer, Testbench):
+            raise UsageError(f"the simulator did not start\n{self._last_words()}".strip())
+        return answer
+
+    def _exchange(self, message: object, seconds: float) -> Any:
+        """The answer, or None if there is none in time."""
+        try:
+            self._pipe.send(message)
+            if self._pipe.poll(min(seconds, 1e6)):
+                return self._pipe.recv()
+            self.alive = False
+            return None
+        except (EOFError, OSError):
+            self.alive = False
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)
+            return Ended(self._process.returncode or 0)
+
+    def _read_output(self) -> str:
+        size = min(os.fstat(self._output.fileno()).st_size, PRINTED_READ)
+        return os.pread(self._output.fileno(), size, 0).decode(errors="replace")
+
+    def _last_words(self) -> str:
+        return self.printed().strip()[-PRINTED_SHOWN:]
+
+
+def _assertion_fault(report: re.Match[str]) -> Fault:
+    place, message = report["place"].removeprefix("./"), report["message"].strip()
+    if "did not converge" in message:  # Verilator's words for a loop without a register
+        return Fault(f"the logic does not settle, at {place}: {message}", "crash", place)
+    reason = f"an assertion failed at {place}" + (f": {message[:500]}" if message else "")
+    return Fault(reason, "assertion", place)

@@ -1,0 +1,23 @@
+"""How a design is built and driven: the table `rtl` of a target."""
+
+from typing import Annotated
+
+import msgspec
+
+Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+VERILATOR, COCOTB = SIMULATORS = ("verilator", "cocotb")
+
+
+class RtlSettings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    simulator: str
+    sources: tuple[Text, ...]  # patterns
+    top: Text
+    testbench: str = "testbench.py:run"
+    include: tuple[Text, ...] = ()
+    defines: tuple[Text, ...] = ()
+    parameters: dict[str, int | str] = {}  # of the top module
+    flags: tuple[str, ...] = ()  # for verilator or iverilog
+    clock: Text | None = None  # by default, found by its name
+    reset: Text | bool = True  # with ! before it if it is active low. True: found by its name.
+    max_cycles: Annotated[int, msgspec.Meta(ge=1)] | Text | None = None
+    stalls: bool = True
