@@ -37,11 +37,13 @@ class Design:
         self._output_streams: dict[str, Handshake] = {}
         self._awaited: Sequence[object] = ()
         self._undefined_ports: dict[str, None] = {}
+        self._gave_out_dut = False
 
     @property
     def dut(self) -> Any:
         if self._dut is None:
             raise UsageError('design.dut is cocotb\'s handle, so it needs simulator = "cocotb"')
+        self._gave_out_dut = True
         return self._dut
 
     def __getitem__(self, port: str) -> int:

@@ -62,6 +62,11 @@ class Job:
 class Reply(NamedTuple):
     outcome: Tensors | Fault | Refusal | UsageError
     undefined_ports: tuple[str, ...] = ()  # from which the testbench read an X or a Z
+    is_kept: bool = False  # whether the next job will run in this simulation, put back to power-up
+
+
+class Discard:
+    """Asks for a simulation that was kept to be ended, so that the next job gets a new one."""
 
 
 class Ended(NamedTuple):

@@ -1,7 +1,9 @@
 """The cocotb test that serves kfuzz's jobs. Only the simulator imports this.
 
-The simulator stays at time zero, and forks for each job. So every job starts from power-up, where
-registers and memories are X, and `$fatal` or `$finish` ends only that job.
+Every job starts from power-up, where registers and memories are X. The simulator itself stays
+there, and a fork of it runs the jobs. After a job that went well, the fork puts the design's
+variables back and takes the next. After any other it ends, as it does at `$fatal` or `$finish`, and
+the simulator forks again.
 """
 
 import gc
@@ -12,15 +14,16 @@ from typing import Any, NoReturn
 import cocotb
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
-from cocotb.triggers import RisingEdge, Timer
+from cocotb.triggers import FallingEdge, RisingEdge, Timer
 
 from kfuzz.targets.rtl import testbench
 from kfuzz.targets.rtl.design import Design
-from kfuzz.targets.rtl.messages import Ended, Job, Reply, Setup
+from kfuzz.targets.rtl.messages import Discard, Ended, Job, Reply, Setup
+from kfuzz.targets.rtl.power_up import PowerUpState
 
 PERIOD_NS = 10
 # A fork's exit codes, which differ from any that the simulator gives.
-REPLIED, NO_MORE_JOBS = 101, 102
+OWES_NO_REPLY, NO_MORE_JOBS = 101, 102
 _KNOWN_ONES = str.maketrans("XZxz", "0000")
 _UNDEFINED = str.maketrans("1XZxz", "01111")
 
@@ -31,6 +34,7 @@ class CocotbPins:
         self._written: dict[str, int] = {}
         self.clock = self._handles[setup.clock]
         self._edge = RisingEdge(self.clock)
+        self._began = 0.0
 
     def read(self, port: str) -> tuple[int, int]:
         digits = str(self._handles[port].value)
@@ -48,40 +52,66 @@ class CocotbPins:
 
     def cycle(self) -> int:
         """The clock starts low, and rises in the middle of each period."""
-        return int(get_sim_time("ns") + PERIOD_NS // 2) // PERIOD_NS
+        return int(get_sim_time("ns") - self._began + PERIOD_NS // 2) // PERIOD_NS
+
+    def count_from_now(self) -> None:
+        self._began = get_sim_time("ns")
 
 
 async def _serve(dut: Any) -> None:
+    await Timer(1, "ns")  # for the design's initial blocks
     pipe, setup, function = testbench.connect()
-    pins = CocotbPins(dut, setup)
+    pins, state = CocotbPins(dut, setup), PowerUpState(os.environ["COCOTB_TOPLEVEL"])
+    _continue_in_forks(pipe)
+    Clock(pins.clock, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
+    while True:
+        job = _next_job(pipe)
+        pins.count_from_now()
+        design = Design(pins, setup, job, dut)
+        counter = cocotb.start_soon(_count_cycles(pipe, pins, design))
+        reply = await testbench.run(function, design, job)
+        counter.cancel()
+        # Through cocotb's handle, a testbench may have forced a signal or left a driver running.
+        if not isinstance(reply.outcome, dict) or not state.can_restore or design._gave_out_dut:
+            _send_last(pipe, reply)
+        await FallingEdge(pins.clock)
+        testbench.flush()
+        pipe.send(reply._replace(is_kept=True))
+        state.restore()
+
+
+def _continue_in_forks(pipe: Connection) -> None:
+    """Returns only in a fork, and makes another whenever that has ended."""
     gc.freeze()  # or a collection in a fork would touch, and so copy, every page
     while child := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if code == NO_MORE_JOBS:
             os._exit(0)
-        if code != REPLIED:
+        if code != OWES_NO_REPLY:
             pipe.send(Ended(code))
+
+
+def _next_job(pipe: Connection) -> Job:
     try:
-        job: Job = pipe.recv()
+        job: Job | Discard = pipe.recv()
     except EOFError:
         os._exit(NO_MORE_JOBS)
-    design = Design(pins, setup, job, dut)
-    Clock(pins.clock, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
-    cocotb.start_soon(_count_cycles(pipe, pins, design))
-    _send(pipe, await testbench.run(function, design, job))
+    if isinstance(job, Discard):
+        os._exit(OWES_NO_REPLY)
+    return job
 
 
 async def _count_cycles(pipe: Connection, pins: CocotbPins, design: Design) -> None:
     """A task of its own, since the testbench may be waiting for any trigger of cocotb's."""
     while (left := design._cycle_limit() - pins.cycle()) > 0:
         await Timer(left * PERIOD_NS, "ns")
-    _send(pipe, testbench.reply(design, design._hang()))
+    _send_last(pipe, testbench.reply(design, design._hang()))
 
 
-def _send(pipe: Connection, reply: Reply) -> NoReturn:
+def _send_last(pipe: Connection, reply: Reply) -> NoReturn:
     testbench.flush()
     pipe.send(reply)
-    os._exit(REPLIED)
+    os._exit(OWES_NO_REPLY)
 
 
 serve = cocotb.test()(_serve)

@@ -16,6 +16,7 @@ from kfuzz.core.errors import Fault, UsageError
 from kfuzz.targets.rtl.messages import (
     PIPE_VARIABLE,
     RESET_ENDED,
+    Discard,
     Ended,
     Job,
     Reply,
@@ -40,6 +41,7 @@ class SimulatorProcess:
         self, command: Sequence[str], environment: Mapping[str, str], root: Path, setup: Setup
     ) -> None:
         self.alive = True
+        self.has_history = False  # whether the next job runs in a simulation that has run others
         with ExitStack() as cleanup:
             self._output = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
             self._pipe, theirs = Pipe()
@@ -77,9 +79,16 @@ class SimulatorProcess:
         """During the latest job."""
         return self._read_output().replace(RESET_ENDED, "")[-8 * PRINTED_SHOWN :]
 
+    def discard_history(self) -> None:
+        if self.has_history:
+            self.has_history = False
+            with suppress(OSError):  # the next job will show that it has ended
+                self._pipe.send(Discard())
+
     def simulate(self, job: Job, seconds: float) -> Reply:
         self._output.truncate(0)
         answer = self._exchange(job, seconds)
+        self.has_history = isinstance(answer, Reply) and answer.is_kept
         if answer is None:
             reason = f"the simulator gave no result after {seconds:.1f} s"
             raise Fault(reason, "hang", stack=self._last_words())

@@ -123,7 +123,6 @@ class RtlTarget(Supervised):
 
 
 class _Simulation(NamedTuple):
-    job: Job
     outcome: Outcome
     undefined_ports: tuple[str, ...]
 
@@ -196,7 +195,7 @@ class _Simulator:
         if outputs.are_same(first.outcome, second.outcome):
             return first.outcome
         wrong = second
-        if isinstance(first.outcome, Fault) or compare(expected, first.outcome):
+        if _is_wrong(first.outcome, expected):
             wrong, self.target.decisive_job, self._printed = first, job, printed
         cause = "a value that was never set"
         if first.undefined_ports:
@@ -207,9 +206,21 @@ class _Simulator:
         return FaultWithOutputs(reason, "undefined", "", wrong.outcome)
 
     def _simulate(self, job: Job, expected: dict[str, Expected], seconds: float) -> _Simulation:
+        had_history = self.process.has_history
+        simulation = self._simulate_once(job, expected, seconds)
+        if had_history and self.alive and _is_wrong(simulation.outcome, expected):
+            # Not all can be put back, such as a process that waits in the middle of its block. So
+            # a failure counts only in a simulation that has run nothing else.
+            self.process.discard_history()
+            return self._simulate_once(job, expected, seconds)
+        return simulation
+
+    def _simulate_once(
+        self, job: Job, expected: dict[str, Expected], seconds: float
+    ) -> _Simulation:
         self.target.decisive_job = job
         try:
-            outcome, undefined_ports = self.process.simulate(job, seconds)
+            outcome, undefined_ports, _ = self.process.simulate(job, seconds)
         finally:
             self.alive = self.process.alive
             if self.target.echo:
@@ -221,7 +232,7 @@ class _Simulator:
             raise outcome
         if isinstance(outcome, dict):
             outcome = outputs.shaped(outcome, expected, self.target.buffers)
-        return _Simulation(job, outcome, undefined_ports)
+        return _Simulation(outcome, undefined_ports)
 
     def _check_arguments(self) -> None:
         target, signature = self.target, self.target.kernel.signature
@@ -246,6 +257,10 @@ class _Simulator:
         tensors = [*case.inputs.values(), *(each.value for each in expected.values())]
         items = max(int(facts["work"]), 0) + sum(each.size for each in tensors)
         return given or LEAST_CYCLES + CYCLES_PER_ITEM * items
+
+
+def _is_wrong(outcome: Outcome, expected: dict[str, Expected]) -> bool:
+    return isinstance(outcome, Fault) or compare(expected, outcome) is not None
 
 
 def _seed(case: Case) -> int:
