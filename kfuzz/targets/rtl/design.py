@@ -22,8 +22,8 @@ from kfuzz.targets.rtl.words import bits_of, packed, unpacked
 RESET_CYCLES = 4
 LAST_CYCLES = 4  # after the testbench returns, in which a late assertion or a spare word may show
 
-# The start of its ports' names, or the names of its valid, ready and data ports.
-Stream: TypeAlias = str | tuple[str, str | None, str]
+# The start of its ports' names, or the names of its valid port, its ready port and its data ports.
+Stream: TypeAlias = str | tuple[str, str | None, *tuple[str, ...]]
 # A number of words, or that and the number of lanes in each.
 Count: TypeAlias = int | tuple[int, int]
 
@@ -51,7 +51,8 @@ class Design:
         return self._filled(port, *self._pins.read(port))
 
     def __setitem__(self, port: str, value: Any) -> None:
-        self._pins.write(port, *packed([value], self._input(port).width, port))
+        (bits,) = packed([value], self._input(port).width, port)
+        self._pins.write(port, bits)
 
     async def tick(self, cycles: int = 1) -> None:
         for _ in range(cycles):
@@ -176,26 +177,37 @@ class Design:
         return port
 
     def _handshake(self, stream: Stream, is_input: bool) -> Handshake:
-        ready: str | None
         if isinstance(stream, str):
-            valid, ready, data = (self._named(stream, role) for role in ("valid", "ready", "data"))
-        else:
-            valid, ready, data = stream
-        if self._port(valid).is_input != is_input or self._port(data).is_input != is_input:
-            raise UsageError(f"the stream {stream!r} is no {'input' if is_input else 'output'}")
-        if ready is not None and self._port(ready).is_input == is_input:
-            raise UsageError(f"{ready} must go the other way from {valid}")
-        return Handshake(valid, ready, (data,))
+            prefix = stream
+            valid, data = self._named(prefix, "valid"), self._named(prefix, "data")
+            stream = valid, self._named(prefix, "ready"), data
+        if len(stream) < 3 or (len(stream) > 3 and not is_input):
+            wanted = "its data ports" if is_input else "one data port"
+            raise UsageError(f"{stream} must name a valid port, a ready port and {wanted}")
+        ports = Handshake(stream[0], stream[1], stream[2:])
+        for name in (ports.valid, *ports.payload):
+            if self._port(name).is_input != is_input:
+                raise UsageError(f"{name} is no {'input' if is_input else 'output'} of the design")
+        if ports.ready is not None and self._port(ports.ready).is_input == is_input:
+            raise UsageError(f"{ports.ready} must go the other way from {ports.valid}")
+        return ports
 
     def _stream_sender(self, stream: Stream, values: Any) -> Sender:
         ports = self._handshake(stream, is_input=True)
-        (data,) = ports.payload
-        words = packed(values, self._port(data).width, data)
-        last = self._find(stream, "last") if isinstance(stream, str) else None
-        if last is None:
-            return self._sender(ports, [(word,) for word in words])
-        marked = [(word, int(number == len(words))) for number, word in enumerate(words, 1)]
-        return self._sender(ports._replace(payload=(data, last)), marked)
+        by_port = list(values) if len(ports.payload) > 1 else [values]
+        if len(by_port) != len(ports.payload):
+            raise UsageError(f"give a list of words for each of {', '.join(ports.payload)}")
+        columns = [
+            packed(words, self._port(port).width, port)
+            for port, words in zip(ports.payload, by_port, strict=True)
+        ]
+        if len(set(map(len, columns))) > 1:
+            raise UsageError(f"{', '.join(ports.payload)} must get the same number of words")
+        if isinstance(stream, str) and (last := self._find(stream, "last")):
+            count = len(columns[0])
+            columns.append([int(index == count - 1) for index in range(count)])
+            ports = ports._replace(payload=(*ports.payload, last))
+        return self._sender(ports, list(zip(*columns, strict=True)))
 
     def _axi_channel(self, bus: str, channel: str) -> Handshake:
         if not bus:
