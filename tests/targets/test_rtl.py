@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, clean_environment, need
@@ -110,6 +112,7 @@ def test_a_fault_is_shrunk_and_the_search_goes_on(unit, fault, kind, words, pair
     assert tally["cases"] + tally["refused"] >= 30
     replayed = unit.kfuzz("replay", "out", status=1)
     assert words in replayed.stdout
+    assert replayed.stderr.startswith("took pair 0\n")
     # The last count in the waveform shows that it is of the shrunk case.
     assert int(values_of(waveform(unit, replayed), "count")[-1], 2) in (pairs - 1, pairs)
 
@@ -239,19 +242,21 @@ def test_the_guide_finds_replays_mends_and_passes(folder):
     need_simulator("verilator")
     guide = (ROOT / "docs/testing-rtl.md").read_text()
     example = guide.partition("## A whole example")[2].partition("\n## ")[0]
-    commands = re.findall(r"^\$ (.*)", example, re.MULTILINE)
+    commands = iter(re.findall(r"^\$ (.*)", example, re.MULTILINE))
     environment = clean_environment()
-    environment["PATH"] = f"{os.path.dirname(folder.command()[0])}:{environment['PATH']}"  # noqa: PTH120
-    results = [
-        subprocess.run(
-            each, shell=True, cwd=folder.path, env=environment, capture_output=True, text=True
-        )
-        for each in commands
-    ]
-    assert [each.returncode for each in results] == [0, 1, 1, 0, 0, 0, 0], results
-    _, found, replayed, _, fixed, passed, tested = results
-    assert "needs    m > 1 and n % 4 != 0" in found.stdout
-    assert "1" in [each.lstrip("0") for each in values_of(waveform(folder, replayed), "cell_index")]
-    assert fixed.stdout.startswith("FIXED")
-    assert "No new finding" in passed.stdout
-    assert "passed" in tested.stdout
+    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+
+    def next_command(status=0):
+        options = {"cwd": folder.path, "env": environment, "capture_output": True, "text": True}
+        done = subprocess.run(next(commands), shell=True, **options)
+        assert done.returncode == status, done
+        return done
+
+    assert "systolic.sv" in next_command().stdout
+    assert "needs    m > 1 and n % 4 != 0" in next_command(status=1).stdout
+    assert values_of(waveform(folder, next_command(status=1)), "cell_index")[-2] == "00000001"
+    next_command()
+    assert next_command().stdout.startswith("FIXED")
+    assert "No new finding" in next_command().stdout
+    assert " passed" in next_command().stdout
+    assert not list(commands)

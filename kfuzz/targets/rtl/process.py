@@ -43,7 +43,7 @@ class SimulatorProcess:
         self.alive = True
         self.has_history = False  # whether the next job runs in a simulation that has run others
         with ExitStack() as cleanup:
-            self._output = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
+            self._output = cleanup.enter_context(tempfile.TemporaryFile(buffering=0))
             self._pipe, theirs = Pipe()
             cleanup.enter_context(self._pipe)
             group = ProcessGroup()
@@ -77,7 +77,7 @@ class SimulatorProcess:
 
     def printed(self) -> str:
         """During the latest job."""
-        return self._read_output().replace(RESET_ENDED, "")[-8 * PRINTED_SHOWN :]
+        return self._after_reset()[-8 * PRINTED_SHOWN :]
 
     def discard_history(self) -> None:
         if self.has_history:
@@ -86,16 +86,15 @@ class SimulatorProcess:
                 self._pipe.send(Discard())
 
     def simulate(self, job: Job, seconds: float) -> Reply:
-        self._output.truncate(0)
+        self._output.seek(0)  # for the simulator too, which shares the position
+        self._output.truncate()
         answer = self._exchange(job, seconds)
         self.has_history = isinstance(answer, Reply) and answer.is_kept
         if answer is None:
             reason = f"the simulator gave no result after {seconds:.1f} s"
             raise Fault(reason, "hang", stack=self._last_words())
         undefined = answer.undefined_ports if isinstance(answer, Reply) else ()
-        # Before the reset has ended, an assertion may fail on what the registers first held.
-        printed = self._read_output().split(RESET_ENDED, 1)[-1]
-        if assertion := _ASSERTION.search(printed):
+        if assertion := _ASSERTION.search(self._after_reset()):
             return Reply(_assertion_fault(assertion), undefined)
         if isinstance(answer, Reply):
             return answer
@@ -127,9 +126,11 @@ class SimulatorProcess:
                 self._process.wait(5)
             return Ended(self._process.returncode or 0)
 
-    def _read_output(self) -> str:
+    def _after_reset(self) -> str:
+        """Before the reset has ended, an assertion may fail on what the registers first held."""
         size = min(os.fstat(self._output.fileno()).st_size, PRINTED_READ)
-        return os.pread(self._output.fileno(), size, 0).decode(errors="replace")
+        printed = os.pread(self._output.fileno(), size, 0).decode(errors="replace")
+        return printed.split(RESET_ENDED, 1)[-1]
 
     def _last_words(self) -> str:
         return self.printed().strip()[-PRINTED_SHOWN:]

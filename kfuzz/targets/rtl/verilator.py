@@ -31,7 +31,7 @@ _PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(\w+),(\d+),(\d+)")
 
 def version() -> str:
     building.require("verilator", "verilator")
-    text = toolchain.version(["verilator"], Path())
+    text = toolchain.version(["verilator"], Path()).strip()
     if re.match(r"Verilator [0-4]\.", text):
         raise UsageError(
             f"kfuzz needs Verilator 5, and this is {text}. To get it: "

@@ -32,6 +32,7 @@ module maximum (
       assert (now != ASSERTS) else $error("no room for pair %0d", count);
       if (now == FATAL) $fatal(1, "cannot go on");
       if (now == FINISHES) $finish;
+      $display("took pair %0d", count);
       m_axis_tvalid <= now == UNSET_VALID ? never_set : 1;
       result <= larger < `FLOOR ? `FLOOR : larger;
       if (now == UNSET) result <= memory[1];
