@@ -36,6 +36,32 @@ include = ["headers"]
 top = "maximum"
 max_cycles = "20 + 2 * outputs"
 """
+WIRES = """
+module wires #(parameter N = 1) (
+    input ck, vld, output rdy, input [N-1:0] low, high, output reg got, output reg [2*N-1:0] both
+);
+  assign rdy = 1;
+  always @(posedge ck) {got, both} <= {vld, low, high};
+endmodule
+"""
+WIRES_TESTBENCH = """
+async def run(design, x):
+    words = {("vld", "rdy", "low", "high"): ([x.ravel()[3:]], [x.ravel()[:3]])}
+    return await design.stream(words, ("got", None, "both"), (1, 6), signed=False)
+"""
+WIRES_SETTINGS = """
+[targets.wires]
+kernels = ["nn.max_pool2d"]
+supports = ["dtype == float32", "footprint == width == outputs == 6", "taps == 1"]
+
+[targets.wires.rtl]
+simulator = "{simulator}"
+sources = ["*.sv"]
+top = "wires"
+parameters = {{ N = 96 }}
+clock = "ck"
+reset = false
+"""
 RUN = ("run", "-j1", "--seed", 1, "--out", "out", "--cases")
 
 
@@ -144,6 +170,34 @@ def test_each_way_to_fail_is_named(unit, simulator, fault, on_verilator, on_coco
     first, second = printed.splitlines()
     assert words in first
     assert second == first
+
+
+def test_what_one_case_leaves_in_a_memory_does_not_hide_an_x_from_the_next(unit):
+    edit(unit, "testbench.py", "] = 0", "] = 3 if a[0] == 2 else 0")
+    unit.write("cases.jsonl", FOUR_PAIRS + FOUR_PAIRS.replace("01020304", "02020304"))
+    printed = unit.kfuzz("eval", "cases.jsonl", "--target", "unit", status=None).stdout
+    first, second = printed.splitlines()
+    assert "05020504" in first
+    assert "decides 1 of 4 elements" in second
+
+
+@pytest.mark.parametrize("simulator", ["verilator"], indirect=True)
+def test_logic_that_never_settles_is_a_finding(unit):
+    loop = "wire loop = fault == 15 && !loop;\n  assign s_axis_tready = loop ||"
+    edit(unit, "max imum.sv", "assign s_axis_tready =", loop)
+    edit(unit, "testbench.py", "] = 0", "] = 15 if a[0] == 1 else 0")
+    unit.write("cases.jsonl", FOUR_PAIRS + FOUR_PAIRS.replace("01020304", "02020304"))
+    printed = unit.kfuzz("eval", "cases.jsonl", "--target", "unit", status=None).stdout
+    first, second = printed.splitlines()
+    assert "the logic does not settle" in first
+    assert "05020504" in second
+
+
+def test_a_float_or_a_wide_word_crosses_a_port_unchanged(folder, simulator):
+    folder.write("wires.sv", WIRES)
+    folder.write("testbench.py", WIRES_TESTBENCH)
+    folder.write("kfuzz.toml", WIRES_SETTINGS.format(simulator=simulator))
+    assert "20 cases checked and 0 refused" in folder.kfuzz(*RUN, 20).stdout
 
 
 def test_an_edit_to_a_header_or_the_testbench_takes_effect(unit):

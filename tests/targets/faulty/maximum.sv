@@ -39,8 +39,7 @@ module maximum (
       if (fault == MINDS_GAPS && had_gap) result <= ~larger;
       floating <= now == FLOATS;
       count <= count + 1;
-      // A simulation that kept this for the next case would hide the fault UNSET.
-      if (fault == UNSET && count == 3) memory[1] <= larger;
+      if (fault != UNSET) memory[1] <= larger;
     end
     if (count == 1 && !s_axis_tvalid) had_gap <= 1;
     if (!rst_n) {m_axis_tvalid, count, floating, had_gap} <= 0;
