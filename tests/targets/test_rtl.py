@@ -277,6 +277,14 @@ def test_a_starter_passes_as_it_stands(folder, kernel, simulator_name, interface
     assert "20 cases checked and 0 refused" in folder.kfuzz(*RUN, 20).stdout
 
 
+def test_a_byte_order_mark_is_named(folder):
+    need_simulator("cocotb")
+    folder.kfuzz("init", "nn.maximum", "--sim", "cocotb")
+    edit(folder, "top.sv", "// The module", "\ufeff// The module")
+    done = folder.kfuzz(*RUN, 1, status=None)
+    assert done.returncode == 0 or "top.sv begins with a byte order mark" in done.stderr
+
+
 def test_a_bus_error_is_a_finding(folder):
     need_simulator("cocotb")
     folder.kfuzz("init", "nn.maximum", "--sim", "cocotb", "--interface", "memory-mapped")

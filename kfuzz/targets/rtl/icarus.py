@@ -1,9 +1,11 @@
 """Builds a design with Icarus Verilog, and says how to start it under cocotb."""
 
+import codecs
 import importlib
 import importlib.metadata
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from kfuzz.core.errors import UsageError
@@ -50,7 +52,10 @@ def build(settings: RtlSettings, root: Path) -> Build:
     with building.work_folder(root) as relative:
         ours = ["-g2012", "-s", "kfuzz_waveform", f"-DKFUZZ_TOP={settings.top}"]
         ours += [f"-M{relative / 'read'}", "-o", str(relative / "model")]
-        printed = call(["iverilog", *ours, *options(settings), waveform, *sources], root)
+        try:
+            printed = call(["iverilog", *ours, *options(settings), waveform, *sources], root)
+        except UsageError as error:
+            raise UsageError(f"{error}{_about_byte_order_marks(sources, root)}") from None
         # Icarus only warns of these, and would go on to test another design than was meant.
         if mistake := _NOT_FOUND.search(printed):
             raise UsageError(f"iverilog cannot build the design:\n{mistake[0]}")
@@ -90,6 +95,15 @@ def command(setup: Setup, top: str) -> tuple[list[str], dict[str, str]]:
     words = ["vvp", "-n", "-m", str(config.lib_name_path("vpi", "icarus")), str(setup.model)]
     words.append(f"+kfuzz_waveform={setup.waveform}" if setup.waveform else "-none")
     return words, environment
+
+
+def _about_byte_order_marks(sources: list[str], root: Path) -> str:
+    """Icarus may pass over such a file without a word, and then miss its modules."""
+    for name in sources:
+        with suppress(OSError):
+            if (root / name).read_bytes().startswith(codecs.BOM_UTF8):
+                return f"\n{name} begins with a byte order mark. Save it as plain UTF-8."
+    return ""
 
 
 def _ports(model: str, top: str) -> dict[str, Port]:
