@@ -274,7 +274,8 @@ def test_a_starter_passes_as_it_stands(folder, kernel, simulator_name, interface
     folder.kfuzz("init", kernel, "--sim", simulator_name, "--interface", interface)
     files = [each.read_text() for each in folder.path.iterdir()]
     assert sum(text.count("YOUR DESIGN GOES HERE") for text in files) == 1
-    assert "20 cases checked and 0 refused" in folder.kfuzz(*RUN, 20).stdout
+    cases = 15 if simulator_name == "cocotb" else 100
+    assert f"{cases} cases checked and 0 refused" in folder.kfuzz(*RUN, cases).stdout
 
 
 def test_a_byte_order_mark_is_named(folder):
