@@ -22,6 +22,7 @@ def test_init_explains_a_bad_combination(folder, words, message):
     assert not list(folder.path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
