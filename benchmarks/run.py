@@ -17,6 +17,7 @@ import blind_spots
 import compilations
 import detection
 import feedback_speed
+import live_rtl
 import made_up
 import matplotlib.pyplot as plt
 import native
@@ -371,6 +372,10 @@ def speed() -> None:
         (
             "A C target's speed with feedback over that without",
             f"{median(clock for clock, _ in feedback_speed.ratios(SEEDS)):.2f}",
+        ),
+        (
+            "A live cocotb simulator's speed over one started for each case",
+            f"{median(live_rtl.ratios(SEEDS)):.0f}",
         ),
         *(
             (f"The {name} reference's speed over C's", f"{r:.2f}")

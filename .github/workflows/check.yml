@@ -26,7 +26,8 @@ jobs:
       - run: |
           sudo apt-get update
           sudo apt-get install -y clang gcc-arm-none-eabi iverilog libclang-rt-dev \
-            libnewlib-arm-none-eabi qemu-system-arm
+            libnewlib-arm-none-eabi qemu-system-arm verilator
+      - run: .venv/bin/pip install --editable '.[jax,cocotb]'
       - run: .venv/bin/pytest -n auto -m slow
       - run: make test
         env:

@@ -16,7 +16,7 @@ from kfuzz.targets.rtl.messages import Port, Setup
 from kfuzz.targets.rtl.settings import RtlSettings
 
 HAS_X = True
-_INSTALL_COCOTB = "To install it: pip install 'kfuzz[cocotb]'"
+_INSTALL_COCOTB = "To install it: pip install 'cocotb>=2.0'"
 _NOT_FOUND = re.compile(r".*(parameter \S+ not found|Include file .* not found).*")
 _PORT = re.compile(r'\.port_info \d+ /(\w+) (\d+) "(.*)";')
 
