@@ -193,6 +193,30 @@ def test_logic_that_never_settles_is_a_finding(unit):
     assert "05020504" in second
 
 
+def evaluated(unit):
+    unit.write("cases.jsonl", FOUR_PAIRS)
+    return unit.kfuzz("eval", "cases.jsonl", "--target", "unit", status=None).stdout
+
+
+def test_an_assertion_is_seen_in_mid_line_and_the_designs_own_words_are_none(unit):
+    prints = '$display("ERROR: count:0: so far"); $write(".");\n      assert (now != ASSERTS)'
+    edit(unit, "max imum.sv", "assert (now != ASSERTS)", prints)
+    assert "05020504" in evaluated(unit)
+    turn_on(unit, "asserts")
+    assert "no room for pair 3" in evaluated(unit)
+
+
+def test_a_register_with_a_delay_behind_a_gated_clock_gets_its_asynchronous_reset(unit):
+    gated = """logic is_open, stopped;
+  always @* if (!clk) is_open = s_axis_tvalid;
+  wire gated = clk & is_open;
+  always @(posedge gated or negedge rst_n) if (!rst_n) stopped <= #1 0; else stopped <= #1 stopped;
+  assign s_axis_tready = !stopped &&"""
+    edit(unit, "max imum.sv", "assign s_axis_tready =", gated)
+    edit(unit, "max imum.sv", "module maximum", "`resetall\nmodule maximum")
+    assert "05020504" in evaluated(unit)
+
+
 def test_a_float_or_a_wide_word_crosses_a_port_unchanged(folder, simulator):
     folder.write("wires.sv", WIRES)
     folder.write("testbench.py", WIRES_TESTBENCH)

@@ -51,6 +51,7 @@ def build(settings: RtlSettings, root: Path) -> Build:
     waveform = str(RUNTIME / "waveform.v")
     with building.work_folder(root) as relative:
         ours = ["-g2012", "-s", "kfuzz_waveform", f"-DKFUZZ_TOP={settings.top}"]
+        ours += ["-c", str(RUNTIME / "defaults.cf")]
         ours += [f"-M{relative / 'read'}", "-o", str(relative / "model")]
         try:
             printed = call(["iverilog", *ours, *options(settings), waveform, *sources], root)

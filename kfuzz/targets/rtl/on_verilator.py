@@ -29,13 +29,23 @@ class VerilatorPins:
             block = ctypes.c_ubyte * _bytes_of(port.width)
             self._memory[name] = memoryview(block.from_address(library.kfuzz_port(index))).cast("B")
         self._clock = self._memory[setup.clock]
-        self._clock[0] = 0
         self._step = library.kfuzz_step
+        self._settle_before_reset(setup)
         self._unwritten: dict[str, int] = {}
         self._cycle = self._last_cycle = 0
         self._heeds_stops = False
         self._forget_stops = library.kfuzz_forget_stops
         self.design = Design(self, setup, job)
+
+    def _settle_before_reset(self, setup: Setup) -> None:
+        """Verilator sees no edge in a first value. But a register behind a gated clock gets its
+        asynchronous reset only from an edge."""
+        for name, port in setup.ports.items():
+            if port.is_input:
+                self._memory[name][:] = bytes(len(self._memory[name]))
+        if setup.reset:
+            self._memory[setup.reset.port][0] = 1 - setup.reset.active
+        self._step()
 
     def read(self, port: str) -> tuple[int, int]:
         return int.from_bytes(self._memory[port], "little"), 0

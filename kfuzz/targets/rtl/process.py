@@ -28,11 +28,14 @@ from kfuzz.targets.supervised import ProcessGroup
 START_SECONDS = 300.0
 PRINTED_READ = 2**26  # bytes of one job's messages, in which a failed assertion is looked for
 PRINTED_SHOWN = 2000
+# Icarus ends a report with a time and a scope, which tell it from what the design itself prints.
+_REST_OF_REPORT = r".*\n(?:(?!.*(?:ERROR|FATAL): ).*\n){0,20}? +Time: \d+ +Scope: "
 # As Verilator and Icarus report an assertion, $error or $fatal. Verilator reports $stop so too.
+# A report need not start its line, since the design may have left one open with $write.
 _ASSERTION = re.compile(
-    r"(?:%(?:Error|Fatal)|^ERROR|^FATAL): (?P<place>[^\n]+?:\d+): ?"
-    r"(?:Assertion failed in \S+:? ?)?(?P<message>.*)",
-    re.MULTILINE,
+    rf"(?:%(?:Error|Fatal)|(?:ERROR|FATAL)(?={_REST_OF_REPORT}))"
+    r": (?P<place>[^\n]+?:\d+): ?"
+    r"(?:Assertion failed in \S+:? ?)?(?P<message>.*)"
 )
 
 

@@ -1,5 +1,4 @@
-// A second top module for Icarus Verilog. It comes first, so its timescale is the default.
-`timescale 1ns / 1ps
+// A second top module for Icarus Verilog.
 module kfuzz_waveform;
   reg [8*256-1:0] file;
   initial
