@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kfuzz.space.knobs import Role
 from kfuzz.space.space import nearest
+from kfuzz.strategies.choices import TABLE_SIZE
 from kfuzz.strategies.formats import draw_formats, draw_overflowing_sum
 from kfuzz.strategies.proposal import Proposal, Proposals
 
@@ -43,6 +44,11 @@ def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
     while math.prod(sizes.values()) > most:
         largest = max(axes, key=sizes.__getitem__)
         sizes[largest] = sizes[largest] // 2 + 1  # 129 becomes 65, and so stays past an edge
+    for axis, size in sizes.items():
+        allowed = proposal.space.allowed[axis]
+        # Under a low limit most sizes would be cut to that limit, and few would lie below it.
+        if size > allowed[-1] and len(allowed) <= TABLE_SIZE and proposal.chance(60):
+            sizes[axis] = proposal.pick(allowed)
     return math.prod(proposal.set(axis, size) for axis, size in sizes.items())
 
 

@@ -178,4 +178,6 @@ def shrink(
         file.parent.mkdir(parents=True, exist_ok=True)
     write_json(file, finding)
     say(finding_text.describe(finding))
+    if comparison.jit:
+        say(f"Compilations: {comparison.compilations:,}.")
     raise typer.Exit(0 if known else 1)

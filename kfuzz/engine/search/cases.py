@@ -31,6 +31,7 @@ from kfuzz.space.space import Space
 
 NEGATIVE_SHARE = 0.5
 AIMS_A_UNIT = 60
+LEAST_REACHABLE = 12  # of a unit's stretch of bins, which is longer if it must be
 # The share of cases that are run just as they were drawn. More would be slower, and fewer would
 # leave too few different geometries.
 DRAWN_SHARE = 0.28
@@ -270,7 +271,7 @@ def _aims(
 
     Units share no feedback, so that workers and shards change no result. They share one order of
     the rare bins instead, and each takes the next stretch of it. Any common bin that is still open
-    after that comes last.
+    after that comes last. A stretch is longer where narrow limits rule out nearly all of it.
     """
     coverage = search_space.coverage
     rare = [each for each in coverage.bins if each not in coverage.common]
@@ -278,6 +279,15 @@ def _aims(
     start = unit * AIMS_A_UNIT % max(len(rare), 1)
     common = [each for each in coverage.bins if each in coverage.common]
     Random(f"{run_key} {unit}").shuffle(common)
-    for each in (rare[start:] + rare[:start])[:AIMS_A_UNIT] + common:
+    reachable = 0
+    for place, each in enumerate(rare[start:] + rare[:start]):
+        if place >= AIMS_A_UNIT and reachable >= LEAST_REACHABLE:
+            break
+        if hits[each.name]:
+            reachable += 1
+        elif region := coverage.region(each):
+            reachable += 1
+            yield region
+    for each in common:
         if not hits[each.name] and (region := coverage.region(each)):
             yield region
