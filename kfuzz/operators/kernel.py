@@ -24,7 +24,7 @@ BatchParts: TypeAlias = Callable[[CaseWithFacts], Iterable[BatchPart]]
 Conditions: TypeAlias = Sequence[str] | Mapping[str, str]  # a mapping gives each a name
 Release: TypeAlias = tuple[int, ...]  # a framework's major and minor version
 
-FRAMEWORK_NAMES = ("onnxruntime", "torch", "litert", "tflite-micro", "tosa")
+FRAMEWORK_NAMES = ("onnxruntime", "torch", "litert", "tflite-micro", "tosa", "jax")
 
 
 @dataclass(frozen=True, kw_only=True)

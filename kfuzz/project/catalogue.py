@@ -29,7 +29,7 @@ MODELS: dict[str, Model] = {
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
-_FREE_IN_0_1 = ("tosa", "tflite-micro")  # so a target of the user's own may have such a name
+_FREE_IN_0_1 = ("tosa", "tflite-micro", "jax")  # so a user's own target may have such a name
 DEFECTS: dict[str, KnownIssue] = VENDOR_DEFECTS
 
 OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's

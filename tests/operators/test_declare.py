@@ -185,7 +185,7 @@ GOOD = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 5)}, "referen
         ({"limits": Limits(rules=(Rule("r", "m < 3"),))}, "limits: unknown name"),
         ({"settings": {"mode": "up"}}, "settings: mode"),
         ({"settings": {"where": ("a", "b")}}, "settings: 'where' is reserved"),
-        ({"frameworks": {"jax": Binding(list)}}, "unknown framework"),
+        ({"frameworks": {"caffe": Binding(list)}}, "unknown framework"),
     ],
 )
 def test_a_mistake_in_a_declaration_is_named(change, words):

@@ -4,7 +4,7 @@ from functools import partial
 
 from kfuzz.core.limits import unenforced
 from kfuzz.operators import conventions
-from kfuzz.operators.nn import common, on_litert, on_onnx, on_torch, on_tosa, oracles
+from kfuzz.operators.nn import common, on_jax, on_litert, on_onnx, on_torch, on_tosa, oracles
 from kfuzz.operators.nn.bins import CONVOLUTION_EVENTS
 from kfuzz.operators.nn.facts import Axes, each_axis, product_of, sliding_facts, transposed_facts
 from kfuzz.operators.nn.formats import DTYPES, product_formats
@@ -37,7 +37,11 @@ def _add_forward(axes: Axes) -> None:
     knobs, rank = _COUNTS | common.window_knobs(axes), len(axes)
     kernel = [f"kernel_{axis.letter}" for axis in axes]
     order = f"OI{common.letters(axes)}"
-    frameworks = {"onnxruntime": on_onnx.convolution(axes), "torch": on_torch.convolution(axes)}
+    frameworks = {
+        "onnxruntime": on_onnx.convolution(axes),
+        "torch": on_torch.convolution(axes),
+        "jax": on_jax.CONVOLUTION,
+    }
     if rank == 2:
         frameworks["litert"] = on_litert.convolution(knobs)
     if rank > 1:
@@ -99,5 +103,6 @@ _add_convolution(
         "onnxruntime": on_onnx.CONV_TRANSPOSE,
         "torch": on_torch.CONV_TRANSPOSE,
         "litert": on_litert.convolution(_TRANSPOSED),
+        "jax": on_jax.CONV_TRANSPOSE,
     },
 )

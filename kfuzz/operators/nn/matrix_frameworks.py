@@ -1,6 +1,12 @@
 """Matmul, fully connected and attention on the frameworks that have them."""
 
-from kfuzz.operators.nn import matrix_on_litert, matrix_on_onnx, matrix_on_torch, on_tosa
+from kfuzz.operators.nn import (
+    matrix_on_jax,
+    matrix_on_litert,
+    matrix_on_onnx,
+    matrix_on_torch,
+    on_tosa,
+)
 from kfuzz.operators.nn.common import OPTIONS
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import FLAG
@@ -21,10 +27,16 @@ MATMUL = {
     "torch": matrix_on_torch.MATMUL,
     "litert": matrix_on_litert.MATMUL,
     "tosa": on_tosa.MATMUL,
+    "jax": matrix_on_jax.MATMUL,
 }
 FULLY_CONNECTED = {
     "onnxruntime": matrix_on_onnx.FULLY_CONNECTED,
     "torch": matrix_on_torch.FULLY_CONNECTED,
     "litert": matrix_on_litert.FULLY_CONNECTED,
+    "jax": matrix_on_jax.FULLY_CONNECTED,
 }
-ATTENTION = {"onnxruntime": matrix_on_onnx.ATTENTION, "torch": matrix_on_torch.ATTENTION}
+ATTENTION = {
+    "onnxruntime": matrix_on_onnx.ATTENTION,
+    "torch": matrix_on_torch.ATTENTION,
+    "jax": matrix_on_jax.ATTENTION,
+}

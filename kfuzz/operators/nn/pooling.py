@@ -2,7 +2,16 @@
 
 from kfuzz.core.limits import unenforced
 from kfuzz.operators import conventions
-from kfuzz.operators.nn import common, formats, on_litert, on_onnx, on_torch, on_tosa, oracles
+from kfuzz.operators.nn import (
+    common,
+    formats,
+    on_jax,
+    on_litert,
+    on_onnx,
+    on_torch,
+    on_tosa,
+    oracles,
+)
 from kfuzz.operators.nn.bins import AVERAGE_EVENTS, MAXIMUM_EVENTS
 from kfuzz.operators.nn.facts import FLOAT, FLOATS, Axes, each_axis, product_of, sliding_facts
 from kfuzz.operators.nn.settings import FLOAT_SETTINGS
@@ -53,6 +62,7 @@ def _add_pools(axes: Axes) -> None:
     inputs, rules = {"x": common.image(axes, "channels")}, unenforced(each_axis(axes, _RULES))
     average = {"onnxruntime": on_onnx.average_pool(axes), "torch": on_torch.average_pool(axes)}
     maximum = {"onnxruntime": on_onnx.max_pool(axes), "torch": on_torch.max_pool(axes)}
+    average["jax"], maximum["jax"] = on_jax.AVERAGE_POOL, on_jax.MAX_POOL
     if rank == 2:
         average["litert"] = on_litert.pool("AVERAGE_POOL_2D", average_knobs)
         maximum["litert"] = on_litert.pool("MAX_POOL_2D", knobs)

@@ -1,7 +1,13 @@
 """The frameworks' bindings of the operators whose ranks vary."""
 
 from kfuzz.operators.kernel import Binding
-from kfuzz.operators.nn import ranked_on_litert, ranked_on_onnx, ranked_on_torch, ranked_on_tosa
+from kfuzz.operators.nn import (
+    ranked_on_jax,
+    ranked_on_litert,
+    ranked_on_onnx,
+    ranked_on_torch,
+    ranked_on_tosa,
+)
 from kfuzz.operators.nn.common import OPTIONS as WINDOW_OPTIONS
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import FLAG
@@ -18,6 +24,7 @@ _BY_FRAMEWORK = {
     "litert": ranked_on_litert.BINDINGS,
     "tflite-micro": ranked_on_litert.MICRO_BINDINGS,
     "tosa": ranked_on_tosa.BINDINGS,
+    "jax": ranked_on_jax.BINDINGS,
 }
 
 

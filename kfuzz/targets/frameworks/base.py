@@ -90,7 +90,7 @@ class Framework(Target):
         given = {name: scripts.portable(array) for name, array in case.inputs.items()}
         names = self._names | given
         try:
-            exec(source, names)
+            self._execute(source, case, names)
         except (MemoryError, OSError) as error:  # the machine's fault, not the framework's
             raise UsageError(f"the target {self.name} could not run: {explained(error)}") from None
         except Exception as error:
@@ -112,6 +112,9 @@ class Framework(Target):
         except Refusal:
             return ""
         return scripts.program(self.build(), self.preamble, lines, case, expected["y"])
+
+    def _execute(self, source: str, case: Case, names: dict[str, Any]) -> None:
+        exec(source, names)
 
     def _binding(self, kernel: str) -> Binding:
         return self.catalogue[kernel].frameworks[self.name]

@@ -1,0 +1,75 @@
+"""JAX, on the CPU. A binding's lines become the body of one function, which XLA compiles."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kfuzz.core.case import Array, Case
+from kfuzz.core.dtypes import dtype_of
+from kfuzz.operators.kernel import Kernel
+from kfuzz.targets.frameworks.base import POISON_HEAP, Framework
+
+# JAX keeps traces of its own functions for each shape, so dropping ours alone would not free them.
+# Everything is dropped together, once this many programs have been compiled.
+MOST_PROGRAMS = 200
+
+PREAMBLE = f"""\
+import ctypes
+import os
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+{POISON_HEAP}\
+os.environ["PJRT_NPROC"] = "1"  # the size of XLA's thread pools
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+"""
+
+
+class Jax(Framework):
+    name = "jax"
+    distributions = "jax"
+    preamble = PREAMBLE
+    jit = True
+
+    def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
+        super().__init__(catalogue)
+        self._programs: dict[tuple[object, ...], object] = {}
+
+    def _lines(self, case: Case) -> list[str]:
+        names = ", ".join(case.inputs)
+        body = [f"    {line}" for line in super()._lines(case)]
+        definition = ["@jax.jit", f"def call({names}):", *body, "    return y"]
+        narrow = {name: each for name, each in case.inputs.items() if not dtype_of(each).in_numpy}
+        return [
+            *definition,
+            "",
+            *(f"{name} = {_in_own_type(name, array)}" for name, array in narrow.items()),
+            f"y = np.asarray(call({names}))",
+            'y = y.astype(np.float32) if y.dtype.name.startswith(("bfloat", "float8")) else y',
+        ]
+
+    def _execute(self, source: str, case: Case, names: dict[str, Any]) -> None:
+        """JAX knows a function by its identity, so defining it for each case would compile it."""
+        assert self._names is not None
+        definition, _, call = source.rpartition("\n\n")
+        key = (definition, *((each.shape, each.dtype) for each in case.inputs.values()))
+        if key not in self._programs:
+            if len(self._programs) >= MOST_PROGRAMS:
+                self._programs.clear()
+                names["jax"].clear_caches()
+            defined = dict(self._names)  # without the inputs, which the function would keep alive
+            exec(definition, defined)
+            self._programs[key] = defined["call"]
+        names["call"] = self._programs[key]
+        exec(call, names)
+
+
+def _in_own_type(name: str, array: Array) -> str:
+    """NumPy does this, since a conversion in JAX would be compiled too."""
+    if array.dtype.name == "bfloat16":  # `astype` would change the bits of a NaN
+        return f"np.int16({name}.view(np.int32) >> 16).view(jnp.bfloat16)"
+    return f"{name}.astype(jnp.{array.dtype.name})"
