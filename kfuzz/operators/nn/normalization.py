@@ -102,13 +102,19 @@ def _norm_bounds(
     growth = np.expm1((terms + STATISTIC_ROUNDINGS) * math.log1p(wide.unit * (1 + 2.0**-11)))
     mean, square = mean_of(x) * is_centred, mean_of(x * x)
     mean_error = (growth * mean_of(np.abs(x)) + unit * np.abs(mean)) * is_centred + form.tiny
+    flushed = np.where(np.abs(x) < form.tiny, np.abs(x), 0)  # what flushing an input can lose
+    mean_error += mean_of(flushed) * is_centred
     variance = mean_of((x - mean) ** 2)
     spread = growth * square + mean_error * (2 * np.abs(mean) + mean_error)
     spread += 2 * unit * (variance + epsilon) + 3 * wide.tiny + 2 * form.tiny * np.sqrt(square)
     least = variance + epsilon - spread
     root, most_root = (variance + epsilon) ** -0.5, least**-0.5
     centred = np.abs(x - mean)
-    error = np.abs(weight) * (centred * (most_root - root) + mean_error * most_root)
+    centred_error = mean_error + flushed * is_centred
+    # A subnormal difference from the mean may be flushed too.
+    may_vanish = is_centred & (centred < form.tiny + centred_error)
+    centred_error = np.where(may_vanish, np.maximum(centred_error, centred), centred_error)
+    error = np.abs(weight) * (centred * (most_root - root) + centred_error * most_root)
     # Some kernels scale x and the mean apart, and subtract afterwards.
     sizes = (np.abs(x) + np.abs(mean)) * most_root * np.abs(weight) + np.abs(bias)
     error += math.expm1(NORM_ROUNDINGS * math.log1p(unit)) * sizes
