@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import importlib.util
 import json
 import os
 import shutil
@@ -23,6 +24,13 @@ def need(*programs):
     """Skips the test without them, except where CI demands them."""
     if missing := [each for each in programs if not shutil.which(each)]:
         (pytest.fail if os.environ.get("KFUZZ_REQUIRE_TOOLS") else pytest.skip)(f"needs {missing}")
+
+
+def need_module(name):
+    """Imports it here, so that each forked child does not. CI may not skip the test."""
+    if not importlib.util.find_spec(name) and not os.environ.get("KFUZZ_REQUIRE_TOOLS"):
+        pytest.skip(f"{name} is not installed")
+    importlib.import_module(name)
 
 
 def vectors(name):

@@ -42,7 +42,8 @@ def to_library(library: str, name: str, array: Array) -> Any:
 
 def _to_jax(name: str, array: Array) -> Any:
     # A copy, since a kernel that donates an argument would otherwise overwrite kfuzz's own.
-    tensor = importlib.import_module("jax.numpy").array(array)
+    # `jnp.array` would make one too, but compiles a program for each shape.
+    tensor = importlib.import_module("jax").device_put(array.copy())
     if tensor.dtype != array.dtype:
         raise UsageError(
             f"JAX would cut {name} from {array.dtype} to {tensor.dtype}. In the target's module, "

@@ -33,6 +33,7 @@ from kfuzz.targets.sources import code_digest, definition_of, modules_of
 
 # The name and root of each plugin that this process has imported.
 PLUGINS: list[tuple[str, Path]] = []
+MOST_MESSAGE = 1990  # characters that are kept of an exception's text
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -272,4 +273,7 @@ def _fault(error: BaseException) -> Fault:
     # The function rather than the line, so that an edit nearby leaves the finding's id alone.
     site = f"{name} in {frames[-1].name}" if frames else name
     stack = "".join(traceback.format_list(frames[-20:]))
-    return Fault(f"{name}: {error}"[:2000], "exception", site, stack.rstrip())
+    message = f"{name}: {error}"
+    if len(message) > MOST_MESSAGE:  # JAX puts a callback's traceback before its reason
+        message = f"{message[: MOST_MESSAGE // 2]} ... {message[-MOST_MESSAGE // 2 :]}"
+    return Fault(message, "exception", site, stack.rstrip())
