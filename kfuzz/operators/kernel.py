@@ -61,6 +61,7 @@ class Binding:
 
     # Python that computes the array `y` from the input arrays, each under its own name. Facts are
     # numbers, flags and words from a knob's own list, so a case file cannot add code here.
+    # For JAX, the lines are the body of a function under `jax.jit`, whose arguments are the inputs.
     lines: Callable[[CaseWithFacts], list[str]]
     # The framework's limits, or a function from its installed release to them.
     supports: Conditions | Callable[[Release | None], Conditions] = ()

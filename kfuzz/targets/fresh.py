@@ -1,4 +1,4 @@
-"""Runs a Python target in a fresh interpreter, which starts its own threads as it imports it.
+"""Runs a Python target or a framework in a fresh interpreter, which starts its own threads.
 
 `multiprocessing`'s spawn would not do: it runs the program's main module again, and it finds
 modules by name alone, which fails for plugins given by path and for pytest's importlib mode.
@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.targets import child
+from kfuzz.targets.frameworks import Framework
 from kfuzz.targets.python import PLUGINS, Operator, PythonTarget, imported
 from kfuzz.targets.sources import file_of, is_own, modules_of
 from kfuzz.targets.supervised import ProcessGroup
@@ -40,7 +41,7 @@ class Question(NamedTuple):
     method: str
     args: tuple[Any, ...]
 
-    def put_to(self, operator: Operator) -> tuple[Any, Exception | None]:
+    def put_to(self, operator: Operator | Framework) -> tuple[Any, Exception | None]:
         try:
             return getattr(operator, self.method)(*self.args), None
         except (Refusal, UsageError) as error:
@@ -105,6 +106,11 @@ def recipe(target: PythonTarget) -> bytes:
     return pickle.dumps(_Recipe(PLUGINS, modules, pickled.getvalue(), state))
 
 
+def framework_recipe(target: Framework) -> bytes:
+    """It needs none of the user's modules, since the parent writes the lines of each case."""
+    return pickle.dumps(_Recipe([], {}, pickle.dumps(type(target)({})), {}))
+
+
 def _state(module: str, own: list[str]) -> dict[str, Any]:
     def described(value: Any, depth: int) -> Any:
         kind = type(value)
@@ -140,14 +146,14 @@ def _import_file(name: str, file: Path) -> None:
         spec.loader.exec_module(module)
 
 
-def _load(pipe: Connection) -> PythonTarget:
+def _load(pipe: Connection) -> PythonTarget | Framework:
     given: _Recipe = pickle.loads(pipe.recv())
     try:
         for name, root in given.plugins:
             imported(name, root, repr(name))
         for name, file in given.modules.items():
             _import_file(name, file)
-        target: PythonTarget = pickle.loads(given.target)
+        target: PythonTarget | Framework = pickle.loads(given.target)
     except BaseException as error:  # pytest's outcomes too
         raise Unfaithful(f"importing it there failed with {error!r}") from None
     # Testing the function without what a test has patched in would give a false verdict.

@@ -20,6 +20,7 @@ from kfuzz.core.target import Target, Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
 from kfuzz.targets import child, fresh, large_messages, threads
+from kfuzz.targets.frameworks import Framework
 from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
@@ -109,6 +110,9 @@ class Guarded(Supervised):
         return f"{advice}. {self._fork_advice()}" if self._lacks_threads else advice
 
     def launch(self) -> "_Child":
+        if isinstance(self.inner, Framework) and not self.inner.survives_fork():
+            self._recipe = fresh.framework_recipe(self.inner)
+            return self._started_child()
         try:
             return self._started_child()
         except _Stuck:
@@ -228,7 +232,7 @@ class _Child:
                 answer = self.pipe.recv()
                 if not isinstance(answer, fresh.Question):
                     return answer
-                assert isinstance(self.target, PythonTarget)
+                assert isinstance(self.target, PythonTarget | Framework)
                 message = answer.put_to(self.target.operator)
         except (EOFError, OSError):
             self.process.join(5)

@@ -42,6 +42,8 @@ class Framework(Target):
         self.catalogue = catalogue
         self._names: dict[str, Any] | None = None
         self._spaces: dict[str, Space] = {}
+        # What answers `call_of`. A fresh interpreter lacks the kernels, and asks its parent.
+        self.operator = self
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -68,6 +70,15 @@ class Framework(Target):
         version = next(iter(self.build().values()), None)
         return tuple(map(int, re.findall(r"\d+", version)[:2])) if version else None
 
+    def survives_fork(self) -> bool:
+        """Whether it would work in a fork of this process, as the process now is."""
+        return True
+
+    def call_of(self, case: Case) -> tuple[str, str | None]:
+        """The Python that runs a case, and the format of `y` if the kernel names one."""
+        source = "\n".join(self._lines(case))
+        return source, facts_of(self.catalogue[case.kernel].signature, case).get("y_dtype")
+
     def start(self) -> None:
         names: dict[str, Any] = {}
         try:
@@ -84,7 +95,7 @@ class Framework(Target):
         if self._names is None:
             self.start()
         assert self._names is not None
-        source = "\n".join(self._lines(case))
+        source, wanted = self.operator.call_of(case)
         if trace is not None:
             trace["plan"] = {"source": source}
         given = {name: scripts.portable(array) for name, array in case.inputs.items()}
@@ -98,7 +109,7 @@ class Framework(Target):
         if "y" not in names:
             raise UsageError(f"the lines of the {self.name} binding of {case.kernel} do not set y")
         y = np.asarray(names["y"])
-        if wanted := facts_of(self.catalogue[case.kernel].signature, case).get("y_dtype"):
+        if wanted:
             is_standing_in = y.dtype == np.float32 and not DTYPES[wanted].in_numpy
             return {"y": y.astype(DTYPES[wanted].numpy if is_standing_in else y.dtype, order="C")}
         for name, array in case.inputs.items():

@@ -1,5 +1,6 @@
 """JAX, on the CPU. A binding's lines become the body of one function, which XLA compiles."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,18 @@ class Jax(Framework):
     def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
         super().__init__(catalogue)
         self._programs: dict[tuple[object, ...], object] = {}
+
+    def survives_fork(self) -> bool:
+        """JAX starts its threads at its first computation, which a test or a plugin may have made.
+
+        No public function tells of that without starting them.
+        """
+        if not sys.modules.get("jax"):
+            return True
+        has_started = getattr(
+            sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None
+        )
+        return has_started is not None and not has_started()
 
     def _lines(self, case: Case) -> list[str]:
         names = ", ".join(case.inputs)
