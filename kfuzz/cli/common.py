@@ -10,7 +10,7 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import ALLOW_UNTESTED, Summary
 from kfuzz.output import brief, text
-from kfuzz.project.catalogue import BUILT_IN
+from kfuzz.project.catalogue import is_built_in
 from kfuzz.project.current import current_project
 from kfuzz.targets.supervised import Supervised
 
@@ -76,7 +76,7 @@ def say(paragraph: str) -> None:
 
 def echo(target: object) -> None:
     """Passes on what the user's own kernel prints, to standard error."""
-    if isinstance(target, Supervised) and target.name not in BUILT_IN:
+    if isinstance(target, Supervised) and not is_built_in(target.name):
         target.echo = lambda words: typer.echo(printable(words), nl=False, err=True)
 
 

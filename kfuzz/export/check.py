@@ -238,7 +238,7 @@ def check_outputs(
     if missing := [name for name, _ in suite if name not in came.outcomes]:
         problems.append(f"{outputs}: lacks whole outputs for {listed(missing)}")
     # Replaying on a built-in target would say that a board's fault is fixed.
-    target = catalogue.OFFLINE if manifest.target in catalogue.BUILT_IN else manifest.target
+    target = catalogue.OFFLINE if catalogue.is_built_in(manifest.target) else manifest.target
     # A hex suite is for a design of the user's, which the vendor's defects do not excuse.
     model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
     is_named = manifest.target in (*catalogue.MODELS, *catalogue.USER_TARGETS)

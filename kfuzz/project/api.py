@@ -21,7 +21,8 @@ def evaluate(case: Case, target: str = "reference", *, fix: str | Sequence[str] 
 
     Raises Refusal or Fault as the target does, and UsageError for a case that is not valid.
     """
-    if case.kernel not in KERNELS or target not in catalogue.BUILT_IN:
+    may_be_users = target not in catalogue.BUILT_IN or target in catalogue.FREE_IN_0_1
+    if case.kernel not in KERNELS or may_be_users:
         current_project()
     kernel = kernel_named(case.kernel)
     complete = checked_case(kernel.signature, case)

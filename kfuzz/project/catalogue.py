@@ -29,7 +29,7 @@ MODELS: dict[str, Model] = {
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
-_FREE_IN_0_1 = ("tosa", "tflite-micro", "jax")  # so a user's own target may have such a name
+FREE_IN_0_1 = ("tosa", "tflite-micro", "jax")  # so a user's own target may have such a name
 DEFECTS: dict[str, KnownIssue] = VENDOR_DEFECTS
 
 OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
@@ -39,11 +39,15 @@ USER_TARGETS: dict[str, UserTarget] = {}
 def declare(
     name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
 ) -> None:
-    if name in (*BUILT_IN, OFFLINE) and name not in _FREE_IN_0_1:
+    if name in (*BUILT_IN, OFFLINE) and name not in FREE_IN_0_1:
         raise UsageError(f"targets.{name}: is the name of a built-in target")
     declared = UserTarget(name, entry, root, built_in_limits, function)
     declared.check()
     USER_TARGETS[name] = declared
+
+
+def is_built_in(target: str) -> bool:
+    return target in BUILT_IN and target not in USER_TARGETS
 
 
 def built_in_limits(target: str, kernel: Kernel) -> Limits:
@@ -105,7 +109,7 @@ def kernels_of(target: str) -> tuple[str, ...]:
 
 
 def runs(target: str, kernel: str) -> bool:
-    if target in FRAMEWORKS and target not in USER_TARGETS:
+    if target in FRAMEWORKS and is_built_in(target):
         return target in KERNELS[kernel].frameworks
     return kernel in kernels_of(target)
 

@@ -102,7 +102,7 @@ class Recorder:
     def _replay_command(self, finding: Finding, file: Path) -> list[str]:
         configured = finding.target in current_project().config.targets
         elsewhere = config_file.find(self.here) != config_file.find(config_file.start or self.here)
-        if finding.target in catalogue.BUILT_IN or (configured and not elsewhere):
+        if catalogue.is_built_in(finding.target) or (configured and not elsewhere):
             return replay_command(finding, self._near(file))
         # Only the test knows how to reach its target.
         test = self.test_files.get(finding.target)
