@@ -31,6 +31,8 @@ KEPT_OUTPUT = 4000  # bytes of what the child printed
 KEPT_STACK = 2**16
 # In a stack, the libraries that wait for their own threads.
 _THREADED = re.compile(r'File "[^"]*/(jax|concurrent/futures)/')
+# As XLA and other users of Abseil log the reason for an abort, before a long stack.
+_FAILED_CHECK = re.compile(r"^F\d{4} [\d:.]+ +\d+ (.*)", re.MULTILINE)
 
 
 class _Stuck(Exception):
@@ -270,7 +272,8 @@ class _Child:
         cause = f"killed by {_signal_name(-code)}" if code < 0 else f"exit status {code}"
         message = cause
         if printed:
-            message += f": {printed.splitlines()[-1]}"
+            checks = _FAILED_CHECK.findall(printed)
+            message += f": {(checks or printed.splitlines())[-1].strip()}"
         return Fault(message, "crash", cause, details)
 
 
