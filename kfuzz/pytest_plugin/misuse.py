@@ -43,7 +43,8 @@ def explaining_wrong_calls(function: Callable[_P, _R]) -> Callable[_P, _R]:
         except TypeError as error:
             raise UsageError(
                 f"fuzz_test: {error}. It takes {', '.join(signature.parameters)}. The seed and "
-                f"the time are options of pytest: --kfuzz-seed and --kfuzz-time. {FORM}"
+                f"the time are options of pytest: --kfuzz-seed and --kfuzz-time. A target's keys, "
+                f"such as arrays and jit, go to kfuzz.add_target. {FORM}"
             ) from None
         try:
             return function(*args, **keywords)
