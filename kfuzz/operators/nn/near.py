@@ -18,6 +18,9 @@ LARGEST_SCALED = 2**29  # as for a product, whose scaled sum must fit in 32 bits
 
 def floats_between(value: Array, low: Array, high: Array, form: Format) -> Expected:
     """What a real value in this interval may round to. Where it is NaN, anything passes."""
+    # A subnormal result may be flushed before it would be rounded up to the least normal number.
+    low = np.where((low > 0) & (low < form.flushed_below), 0, low)
+    high = np.where((high < 0) & (high > -form.flushed_below), 0, high)
     ends = widened(form.rounded(low), form.rounded(high), form)
     y = Expected(np.asarray(form.rounded(value).astype(form.dtype)), *ends)
     return opened(y, np.isnan(value) | np.isnan(low) | np.isnan(high))
