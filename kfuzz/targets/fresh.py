@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.targets import child
-from kfuzz.targets.frameworks import Framework
+from kfuzz.targets.frameworks.base import Framework
 from kfuzz.targets.python import PLUGINS, Operator, PythonTarget, imported
 from kfuzz.targets.sources import file_of, is_own, modules_of
 from kfuzz.targets.supervised import ProcessGroup

@@ -20,7 +20,7 @@ from kfuzz.core.target import Target, Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
 from kfuzz.targets import child, fresh, large_messages, threads
-from kfuzz.targets.frameworks import Framework
+from kfuzz.targets.frameworks.base import Framework
 from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
