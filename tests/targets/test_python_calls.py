@@ -16,7 +16,7 @@ from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.limits import Limits
 from kfuzz.operators.registry import KERNELS
 from kfuzz.space.records import checked_case
-from kfuzz.targets import arrays, python
+from kfuzz.targets import array_libraries, arrays
 from kfuzz.targets.guard import Guarded
 from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.reference import Reference
@@ -106,7 +106,7 @@ def test_printing_an_undecodable_name_does_no_harm(guarded):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(arrays, "bytearray"), (python, "_array"), (arrays.Arrays, "check_guards")],
+    [(arrays, "bytearray"), (array_libraries, "to_numpy"), (arrays.Arrays, "check_guards")],
 )
 def test_kfuzz_running_out_of_memory_is_an_error_of_the_run(guarded, monkeypatch, owner, name):
     def fail(*args):
