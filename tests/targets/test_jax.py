@@ -96,11 +96,11 @@ def test_a_shape_is_compiled_once_until_too_many_are_kept(folder, monkeypatch):
 @slow
 def test_every_kernel_agrees_but_for_the_known_bugs(folder):
     need_module("jax")
-    words = ("--cases", 10, "--seed", 1, "-j", 1, "--accepted", UPSTREAM, "--out", "run")
+    words = ("--cases", 20, "--seed", 1, "-j", 1, "--accepted", UPSTREAM, "--out", "run")
     folder.kfuzz("run", "nn.*", "--target", "jax", *words)
     kernels = [name for name in KERNELS if name.startswith("nn.") and name not in LACKING]
     summary = folder.summary("run")
-    assert (summary["cases"], summary["refused"]) == (10 * len(kernels), 0)
+    assert (summary["cases"], summary["refused"]) == (20 * len(kernels), 0)
 
 
 @slow

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from helpers import json_lines, need_module, tensor
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
+
 LIBRARIES = ("jax", "torch")
 DTYPES = ("float32", "bfloat16", "float8_e4m3fn", "float8_e5m2", "int8", "int4", "int64")
 PLUGIN = f"""
@@ -60,7 +61,6 @@ def fuzz(folder, where, cases=10, status=0):
     return folder.kfuzz("run", *words, "--fail-fast", status=status)
 
 
-@slow
 @pytest.mark.parametrize("library", ["JAX", "Torch"])
 def test_every_format_and_rank_goes_in_and_comes_back_with_its_bits(folder, library):
     declare(folder, library, COPY)
@@ -74,7 +74,6 @@ def test_every_format_and_rank_goes_in_and_comes_back_with_its_bits(folder, libr
         assert got == {"y": x, "z": given.get("other", x), "empty": empty}
 
 
-@slow
 @pytest.mark.parametrize(
     ("library", "dtype", "advice"),
     [("jax", "int64", "jax_enable_x64"), ("torch", "int4", "packing")],
@@ -85,14 +84,12 @@ def test_a_format_that_the_library_lacks_is_an_error(folder, library, dtype, adv
     assert advice in done.stdout + done.stderr
 
 
-@slow
 def test_jax_takes_int64_in_its_64_bit_mode(folder):
     declare(folder, "jax", f'jax.config.update("jax_enable_x64", True)\n{COPY}')
     x = tensor([2**40], "int64", [1])
     assert json.loads(evaluate(folder, {"x": x}).stdout)["outputs"]["y"] == x
 
 
-@slow
 def test_torch_takes_int4_as_packed_bytes(folder):
     source = """
 def kernel(x, weight, weight_shape, **params):
@@ -106,7 +103,6 @@ import kfuzz
     assert "4 bytes hold (2, 4)" in done.stdout + done.stderr
 
 
-@slow
 def test_a_jax_kernel_may_donate_its_input_and_is_compiled_once(folder):
     source = """
 import warnings
@@ -128,7 +124,6 @@ def kernel(x):
     assert outputs == [tensor([n] * 4, "int8", [4]) for n in (-1, -2)]
 
 
-@slow
 def test_an_error_that_comes_only_with_the_result_is_a_fault(folder):
     source = """
 def fail(x):
@@ -143,7 +138,6 @@ def kernel(x):
     assert "too late" in result["fault"]
 
 
-@slow
 def test_a_write_to_a_torch_input_is_a_fault(folder):
     declare(folder, "torch", "def kernel(x):\n    return x.zero_()")
     result = json.loads(evaluate(folder, {"x": codes("bfloat16", (2,))}, status=None).stdout)
@@ -158,7 +152,6 @@ def kernel(a, b, out=None, **params):
 """
 
 
-@slow
 def test_torch_gets_views_and_may_work_in_place(folder):
     views = 'views = ["strided", "transposed", "padded_rows", "in_place"]'
     declare(folder, "torch", VIEWED.format(a="a"), "nn.add", views)
@@ -166,7 +159,6 @@ def test_torch_gets_views_and_may_work_in_place(folder):
     assert folder.summary("run")["cases"] == 60
 
 
-@slow
 def test_a_torch_kernel_that_ignores_strides_is_found(folder):
     dense = "a.as_strided(a.shape, torch.empty(a.shape).stride())"
     declare(folder, "torch", VIEWED.format(a=dense), "nn.add", 'views = ["transposed"]')
@@ -175,7 +167,6 @@ def test_a_torch_kernel_that_ignores_strides_is_found(folder):
     assert finding["case"]["params"]["view"] == "transposed"
 
 
-@slow
 def test_a_function_object_gets_jax_arrays_under_pytest_after_jax_has_run(folder):
     need_module("jax")
     source = """
