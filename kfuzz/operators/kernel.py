@@ -24,7 +24,7 @@ BatchParts: TypeAlias = Callable[[CaseWithFacts], Iterable[BatchPart]]
 Conditions: TypeAlias = Sequence[str] | Mapping[str, str]  # a mapping gives each a name
 Release: TypeAlias = tuple[int, ...]  # a framework's major and minor version
 
-FRAMEWORK_NAMES = ("onnxruntime", "torch", "litert", "tflite-micro", "tosa")
+FRAMEWORK_NAMES = ("onnxruntime", "torch", "litert", "tflite-micro", "tosa", "jax")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +61,7 @@ class Binding:
 
     # Python that computes the array `y` from the input arrays, each under its own name. Facts are
     # numbers, flags and words from a knob's own list, so a case file cannot add code here.
+    # For JAX, the lines are the body of a function under `jax.jit`, whose arguments are the inputs.
     lines: Callable[[CaseWithFacts], list[str]]
     # The framework's limits, or a function from its installed release to them.
     supports: Conditions | Callable[[Release | None], Conditions] = ()

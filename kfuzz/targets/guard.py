@@ -20,6 +20,7 @@ from kfuzz.core.target import Target, Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
 from kfuzz.targets import child, fresh, large_messages, threads
+from kfuzz.targets.frameworks.base import Framework
 from kfuzz.targets.python import PythonTarget
 from kfuzz.targets.supervised import ProcessGroup, Supervised, Timeout
 
@@ -30,6 +31,8 @@ KEPT_OUTPUT = 4000  # bytes of what the child printed
 KEPT_STACK = 2**16
 # In a stack, the libraries that wait for their own threads.
 _THREADED = re.compile(r'File "[^"]*/(jax|concurrent/futures)/')
+# As XLA and other users of Abseil log the reason for an abort, before a long stack.
+_FAILED_CHECK = re.compile(r"^F\d{4} [\d:.]+ +\d+ (.*)", re.MULTILINE)
 
 
 class _Stuck(Exception):
@@ -109,6 +112,9 @@ class Guarded(Supervised):
         return f"{advice}. {self._fork_advice()}" if self._lacks_threads else advice
 
     def launch(self) -> "_Child":
+        if isinstance(self.inner, Framework) and not self.inner.survives_fork():
+            self._recipe = fresh.framework_recipe(self.inner)
+            return self._started_child()
         try:
             return self._started_child()
         except _Stuck:
@@ -228,7 +234,7 @@ class _Child:
                 answer = self.pipe.recv()
                 if not isinstance(answer, fresh.Question):
                     return answer
-                assert isinstance(self.target, PythonTarget)
+                assert isinstance(self.target, PythonTarget | Framework)
                 message = answer.put_to(self.target.operator)
         except (EOFError, OSError):
             self.process.join(5)
@@ -266,7 +272,8 @@ class _Child:
         cause = f"killed by {_signal_name(-code)}" if code < 0 else f"exit status {code}"
         message = cause
         if printed:
-            message += f": {printed.splitlines()[-1]}"
+            checks = _FAILED_CHECK.findall(printed)
+            message += f": {(checks or printed.splitlines())[-1].strip()}"
         return Fault(message, "crash", cause, details)
 
 
