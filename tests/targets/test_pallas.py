@@ -1,18 +1,15 @@
 """Follows docs/testing-pallas-kernels.md."""
 
-import os
 import re
 import shlex
-from importlib.util import find_spec
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, need_module
 
 
 @pytest.mark.slow
 def test_the_guide_finds_replays_and_mends_the_fault(folder):
-    if not find_spec("jax"):
-        (pytest.fail if os.environ.get("KFUZZ_REQUIRE_TOOLS") else pytest.skip)("needs JAX")
+    need_module("jax")
     guide = (ROOT / "docs/testing-pallas-kernels.md").read_text()
     commands = re.findall(r"^```sh\nkfuzz (.*)\n```", guide, re.MULTILINE)
     init, find, replay, replay_again, run_again = map(shlex.split, commands)

@@ -1,7 +1,5 @@
 """Live RTL: what kfuzz finds in a design, on both simulators."""
 
-import importlib.util
-import os
 import re
 import shutil
 import subprocess
@@ -9,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, clean_environment, need
+from helpers import ROOT, clean_environment, need, need_module
 
 pytestmark = pytest.mark.slow
 
@@ -68,8 +66,7 @@ RUN = ("run", "-j1", "--seed", 1, "--out", "out", "--cases")
 def need_simulator(name):
     if name == "verilator":
         return need("verilator", "c++")
-    if not importlib.util.find_spec("cocotb"):
-        (pytest.fail if os.environ.get("KFUZZ_REQUIRE_TOOLS") else pytest.skip)("needs cocotb")
+    need_module("cocotb")
     return need("iverilog")
 
 

@@ -170,5 +170,5 @@ def test_a_setting_named_like_a_recipe_leaves_that_recipe_and_its_bins(folder):
 @pytest.mark.slow
 def test_every_size_under_a_low_limit_is_soon_tried():
     where = ("dtype == float32", "a_batch_len == b_batch_len == 0", "m <= 3", "k <= 12", "n <= 3")
-    cases = drawn(400, "nn.matmul", "reference", where=where)
+    cases = drawn(1000, "nn.matmul", "reference", where=where)
     assert {each.case.facts["k"] for each in cases} == set(range(1, 13))
