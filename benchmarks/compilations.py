@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "pallas"
 CASES, SECONDS = 1000, 60
+FAULT_SEEDS = range(21, 31)  # the earlier ones were in view while triage was tuned
 MASK = "    a = jnp.where(jax.lax.broadcasted_iota(jnp.int32, a.shape, 1) < terms_left, a, 0)\n"
 OTHER_MASK = (
     "    b = jnp.where(jax.lax.broadcasted_iota(jnp.int32, b.shape, 0) < terms_left, b, 0)\n"
@@ -65,6 +67,18 @@ def tile_fault(kernel: str, seed: int) -> tuple[int, bool]:
     run = _run_python(kernel, "wrong", f"jit = true\ntiles = {{ {axis} = 128 }}", seed, 100)
     said = [(each["facts"][axis], each["trigger"]["needs"]) for each in run["findings"]]
     return run["compilations"], said == [(129, [f"{axis} > 128"])]
+
+
+def row(kernel: str, seeds: range) -> tuple[object, ...]:
+    counts, shares = zip(*(coverage(kernel, seed) for seed in seeds), strict=True)
+    spent, are_right = zip(*(tile_fault(kernel, seed) for seed in FAULT_SEEDS), strict=True)
+    return (
+        f"`{kernel}`",
+        max(counts),
+        f"{min(shares):.1%}",
+        f"{median(spent):g} ({min(spent)} to {max(spent)})",
+        f"{sum(are_right)} of {len(are_right)}",
+    )
 
 
 def pallas_speed(seed: int) -> float:

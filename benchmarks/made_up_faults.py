@@ -15,7 +15,7 @@ import numpy as np
 from made_up_conditions import Clause, clauses, meets, written
 from made_up_effects import Effect, in_memory, in_state, in_values
 
-from kfuzz.core.case import Array, Case, CaseWithFacts, Tensors
+from kfuzz.core.case import Array, Case, CaseWithFacts, Tensors, form_of
 from kfuzz.core.errors import Fault, FaultWithOutputs
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import bits
@@ -115,8 +115,8 @@ class Faulty(Target):
         if self.has_died:  # a C target starts a new process then
             self.reset()
         self.calls.append(case)
-        if self.jit and case.form not in self.compiled:
-            self.compiled.add(case.form)
+        if self.jit and form_of(case) not in self.compiled:
+            self.compiled.add(form_of(case))
             self.compilations += 1
         right = self._right(case)
         case, y = with_facts(self.kernel.signature, case), right.copy()

@@ -337,20 +337,7 @@ def blind() -> None:
 
 
 def jit() -> None:
-    rows = []
-    for kernel in compilations.TILED:
-        runs = in_parallel(compilations.coverage, product([kernel], SEEDS)).values()
-        faulty = in_parallel(compilations.tile_fault, product([kernel], range(21, 31))).values()
-        counts = [count for count, _ in faulty]
-        rows.append(
-            (
-                f"`{kernel}`",
-                max(count for count, _ in runs),
-                f"{min(share for _, share in runs):.1%}",
-                f"{median(counts):g} ({min(counts)} to {max(counts)})",
-                f"{sum(is_right for _, is_right in faulty)} of {len(faulty)}",
-            )
-        )
+    rows = in_parallel(compilations.row, product(compilations.TILED, [SEEDS])).values()
     table(("Kernel", "Compilations", "Bins", "For the fault", "Explained"), *rows)
     seeds = range(FIRST_MADE_UP, FIRST_MADE_UP + MADE_UP // 2)
     results = in_parallel(made_up.measure, ((seed, 1, False, True) for seed in seeds))

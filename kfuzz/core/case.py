@@ -25,15 +25,15 @@ class Case:
     params: Params
     inputs: Tensors
 
-    @property
-    def form(self) -> Hashable:
-        """All of the case but its tensors' values. A target that compiles does so for each form."""
-        tensors = {(name, array.shape, array.dtype) for name, array in self.inputs.items()}
-        return self.kernel, repr(sorted(self.params.items())), frozenset(tensors)
-
 
 @dataclass(frozen=True, eq=False)
 class CaseWithFacts(Case):
     """A case as kfuzz passes it around, once it has been drawn or read."""
 
     facts: Facts
+
+
+def form_of(case: Case) -> Hashable:
+    """All of the case but its tensors' values. A target that compiles does so for each form."""
+    tensors = {(name, array.shape, array.dtype) for name, array in case.inputs.items()}
+    return case.kernel, repr(sorted(case.params.items())), frozenset(tensors)

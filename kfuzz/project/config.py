@@ -100,7 +100,7 @@ class Config(msgspec.Struct, kw_only=True):
     waivers: tuple[WaiverEntry, ...] = ()
 
 
-# `rtl` is a target's key only as a table, so a kernel of release 0.1 may have such a setting.
+# `rtl` is a target's key only as a table, so a user's kernel may have a setting of that name.
 TARGET_KEYS = tuple(
     key for key in TargetEntry.__struct_fields__ if key not in ("settings", "shared", "rtl")
 )

@@ -15,7 +15,7 @@ from typing import Protocol
 import filelock
 import platformdirs
 
-from kfuzz.core.case import Case, Tensors
+from kfuzz.core.case import Case, Tensors, form_of
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.files import writing
 from kfuzz.core.target import Target, Trace
@@ -208,8 +208,8 @@ class Supervised(Target):
             return limit(usual)
 
         self._calls.append(case)
-        if self.jit and case.form not in self._compiled:
-            self._compiled.add(case.form)
+        if self.jit and form_of(case) not in self._compiled:
+            self._compiled.add(form_of(case))
             self.compilations += 1
         refused = False
         try:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from kfuzz.core.case import Facts
+from kfuzz.core.case import Facts, form_of
 from kfuzz.engine.diagnose.shrink_knobs import Shrinker
 from kfuzz.space.knobs import Knob
 from kfuzz.space.space import nearest
@@ -30,14 +30,14 @@ class FormShrinker(Shrinker):
 
     def _shrink_knobs(self) -> None:
         # Plainer values may let a case shrink further, but only one that needs its values.
-        while self.best.form != self.settled or self.kept:
-            before = self.best.form
+        while form_of(self.best) != self.settled or self.kept:
+            before = form_of(self.best)
             self._reset(self.others)
             self._reset([knob for knob in self.axes if not self._is_past_a_tile(knob)])
             self._reset([knob for knob in self.axes if self._is_past_a_tile(knob)])
             for knob in self._raised():
                 self._lower(knob)
-            if self.best.form == before and not self._move_several():
+            if form_of(self.best) == before and not self._move_several():
                 self.settled = before
                 return
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.case import CaseWithFacts, Facts, form_of
 from kfuzz.core.finding import Check, Symptom
 from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import TILES
@@ -87,9 +87,8 @@ class FormTriage(Triage):
     def _explore(self, original: CaseWithFacts | None) -> None:
         super()._explore(original)
         for case, verdict in self._from_shrinking:
-            self.probes.add(
-                case, bool(verdict.failure) and self.trials.same(case, verdict), verdict
-            )
+            failed = verdict.failure is not None and self.trials.same(case, verdict)
+            self.probes.add(case, failed, verdict)
         for guess in self.guesses:
             # Solving for a condition stops at its edge, and would never try a size well inside.
             if (size := guess.bound) and size.operator == ">" and size.number > 1:
@@ -113,8 +112,8 @@ class FormTriage(Triage):
         check = super()._checked()
         inside = set(self.samples_meeting(self.needs))
         fresh = [each for each in self.probes.samples[known:] if each in inside]
-        failing = {each.case.form for each in fresh if each.failed}
-        passing = {each.case.form: each for each in fresh if each.case.form not in failing}
+        failing = {form_of(each.case) for each in fresh if each.failed}
+        passing = {form_of(each.case): each for each in fresh if form_of(each.case) not in failing}
         for sample in passing.values():
             self.probes.probe([], redrawn=0, near=sample.case.facts)
         return check

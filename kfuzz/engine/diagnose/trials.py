@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
+from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors, form_of
 from kfuzz.core.errors import ReferenceFailed
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.search.wanted_data import with_edits
@@ -83,11 +83,12 @@ class Trials:
         return verdict.failure is not None and self.same(case, verdict), verdict
 
     def _note_form(self, case: CaseWithFacts, verdict: Verdict) -> None:
-        is_new = case.form not in self.forms
+        form = form_of(case)
+        is_new = form not in self.forms
         if is_new or self.isolated:
             self.steps -= STEPS_A_COMPILATION
-        if is_new or not self.forms[case.form][1].failure:
-            self.forms[case.form] = case, verdict
+        if is_new or not self.forms[form][1].failure:
+            self.forms[form] = case, verdict
 
     def refilled(self, facts: Facts, recipe: str = "same") -> CaseWithFacts:
         """The case with new data, by the `same` recipe, the `plain` one, or `any`."""
