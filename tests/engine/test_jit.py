@@ -96,7 +96,7 @@ def test_few_compilations_hit_nearly_all_bins(folder, kernel):
             [[1, 1, 1, 1], [129, 1, 1, 1]],
         ),
         ("cv18xx.max_pool", "wrong_past_twenty", "", ["channels > 20"], [[1, 21, 1, 1]]),
-        ("cv18xx.max_pool", "wrong_on_255", "", ["dtype == 'uint8'", "255 in x"], [[1, 1, 1, 1]]),
+        ("cv18xx.max_pool", "wrong_on_255", "", ["255 in x"], [[1, 1, 1, 1]]),
     ],
 )
 def test_a_fault_is_explained_within_100_compilations(
