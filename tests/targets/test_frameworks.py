@@ -156,8 +156,11 @@ def test_a_fault_on_either_axis_is_one_finding(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if name.startswith("nn.")])
 @pytest.mark.parametrize("name", TARGETS)
-def test_agrees_but_for_the_known_bugs(folder, installed, name, kernel):
+def test_agrees_but_for_the_known_bugs(folder, installed, monkeypatch, name, kernel):
     installed(name)
+    if kernel in ("nn.matmul", "nn.fully_connected"):
+        # If the CPU has VNNI, torch gives int8 products to oneDNN, whose AVX2 kernels saturate.
+        monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_VNNI")
     words = ("--cases", 200, "--seed", 1, "-j", 1, "--accepted", UPSTREAM, "--out", "run")
     folder.kfuzz("run", kernel, "--target", name, *words)
     summary = folder.summary("run")
