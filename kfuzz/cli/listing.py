@@ -96,7 +96,7 @@ def _targets() -> Iterator[tuple[str, str]]:
     except UsageError:
         simulators += " (after `kfuzz setup sophgo`)"
     yield "simulators", simulators
-    yield "frameworks", f"{' '.join(FRAMEWORKS)} (for nn.*; each is an extra of pip's)"
+    yield "frameworks", f"{' '.join(FRAMEWORKS)} (for nn.*; each a pip extra)"
     yield "others", "reference (what each kernel means), or your own Python module:function"
 
 

@@ -16,7 +16,9 @@ from kfuzz.space.space import nearest
 
 MOST_HALVINGS = 10  # in one bisection
 MOST_WORDS = 3  # plainer values that are tried for a knob that is no number
-CUTS = 24  # places from which shorter axes are cut, if the failure needs some values
+# Places from which shorter axes are cut. A failure that shows on any data of a large case may still
+# need a value that a small one seldom has. So a few are always tried, where they cost little.
+CUTS, CUTS_ON_ANY_DATA, CHEAP_WORK = 24, 8, 4096
 MOST_PAIRED = 4  # with more knobs than this off their defaults, pairs of them would cost too much
 
 
@@ -147,8 +149,8 @@ class FormShrinker(Shrinker):
         """Where the shorter axes may start, so as to keep the values that the failure needs."""
         spare = {knob.name: self.best.facts[knob.name] - facts[knob.name] for knob in self.axes}
         spare = {name: count for name, count in spare.items() if count > 0}
-        if not (spare and self.kept):
+        if not spare or (not self.kept and facts["work"] > CHEAP_WORK):
             return
         yield spare
-        for _ in range(CUTS):
+        for _ in range(CUTS if self.kept else CUTS_ON_ANY_DATA):
             yield {name: self.trials.rng.randint(0, count) for name, count in spare.items()}
