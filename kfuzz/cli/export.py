@@ -9,11 +9,11 @@ import typer
 
 from kfuzz.cli.common import AllowUntested, CasesFrom, Model, Verbose, conclude, say
 from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.nouns import counted
 from kfuzz.export import write
 from kfuzz.export.check import check_outputs
 from kfuzz.export.store import manifest_path
 from kfuzz.export.suite import MAX_WIDTH
-from kfuzz.output.finding_text import plural
 from kfuzz.output.text import HOLES_SHOWN
 
 DEFAULT_CASES, MAX_CASES = 300, 20_000
@@ -91,7 +91,7 @@ def export(
         say(f"Peak RAM: {manifest.peak_ram:,} bytes, plus the kernel's scratch and the stack.")
     covered = f", and {bins - len(holes)} of {bins} bins covered. Seed {seed}" if bins else ""
     say(
-        f"Wrote {plural(len(manifest.cases), 'case')} of {manifest.kernel} for {manifest.target} "
+        f"Wrote {counted(len(manifest.cases), 'case')} of {manifest.kernel} for {manifest.target} "
         f"to {out}: {manifest.bytes:,} bytes of tensors{covered}."
     )
 

@@ -17,8 +17,8 @@ from kfuzz.engine.diagnose.same_fault import facts_with_values
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.operators.registry import kernel_named
-from kfuzz.output.finding_text import conjunction, earlier_needs
 from kfuzz.output.reports import REPORTS
+from kfuzz.output.trigger_text import conjunction, earlier_needs
 from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project
 from kfuzz.space.space import Space

@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from kfuzz.core.nouns import counted
 from kfuzz.core.results import UnitResult
 from kfuzz.engine.run.campaign import Budget
 from kfuzz.engine.run.folder import RunFolder
 from kfuzz.engine.run.progress import cases_under_way
-from kfuzz.output.finding_text import plural
 
 # Seconds between lines. They grow with the run, so that a night does not fill the log.
 SHORTEST_PAUSE, LONGEST_PAUSE = 15.0, 120.0
@@ -47,20 +47,20 @@ def progress(
         if any(not finding.known for finding in result.findings):
             new = sum(not finding.known for finding in folder.merge.findings())
         if not bar.disable:
-            status = f"{plural(tried, 'case')}, {plural(new, 'new finding')}"
+            status = f"{counted(tried, 'case')}, {counted(new, 'new finding')}"
             done = time.time() - folder.started if budget.seconds else tried
             bar.update(task, completed=done, description=status, refresh=True)
 
     def line() -> str:
         seconds, cases = time.time() - folder.started, tried + cases_under_way(folder.drafts)
         if budget.seconds:
-            done = f"{seconds:,.0f} of {total:,.0f} s: {plural(cases, 'case')}"
+            done = f"{seconds:,.0f} of {total:,.0f} s: {counted(cases, 'case')}"
         else:
-            done = f"{seconds:,.0f} s: {cases:,} of {plural(round(total), 'case')}"
+            done = f"{seconds:,.0f} s: {cases:,} of {counted(round(total), 'case')}"
         # A unit writes a draft as soon as it meets a failure, and then takes its time over it.
         drafts = {file.stem for file in folder.drafts.glob("*.json")}
         busy = ", and a failure being diagnosed" if drafts - folder.merge.candidates.keys() else ""
-        return f"After {done}, {plural(new, 'new finding')} so far{busy}"
+        return f"After {done}, {counted(new, 'new finding')} so far{busy}"
 
     with bar, _now_and_then(line):
         yield advance

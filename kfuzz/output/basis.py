@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
+from kfuzz.core.nouns import counted
 from kfuzz.core.results import WHOLE, Summary, Tally, by_kernel_and_target
 from kfuzz.output import code, layers
-from kfuzz.output.finding_text import plural
 
 NARROWINGS_SHOWN = 6
 CONDITIONS_SHOWN = 400  # characters
@@ -40,7 +40,7 @@ def _compilations(tallies: Sequence[Tally]) -> Iterator[str]:
         count = sum(each.compilations for each in compiled)
         cases = sum(each.cases + each.refused for each in compiled)
         failed = " and for diagnosing their failures" if any(t.failed for t in compiled) else ""
-        yield f"Compilations: {count:,}, for {plural(cases, 'case')}{failed}."
+        yield f"Compilations: {count:,}, for {counted(cases, 'case')}{failed}."
     for target in dict.fromkeys(t.subject.target for t in tallies if t.seems_to_compile):
         yield (
             f"The target {target} is slow only on new shapes and parameters, as if it compiled "

@@ -8,12 +8,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Cause, Summary, Tally, added_up, bin_counts, by_kernel_and_target
 from kfuzz.output import by_format, error_text, text
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import WIDTH, describe, joined, plural
+from kfuzz.output.finding_text import WIDTH, describe
 from kfuzz.output.overview import percent
+from kfuzz.output.trigger_text import joined
 
 ROWS_SHOWN = 4  # more kernels and targets than this are summed up in a sentence
 NEW_SHOWN, OTHERS_SHOWN = 8, 3  # findings that get a line each
@@ -54,8 +56,8 @@ def _tested(tallies: Sequence[Tally]) -> list[str]:
         targets = sorted({text.subject_name(each.subject) for each in tallies})
         hit, total = bin_counts(tallies)
         sentence = (
-            f"Tested {plural(len(kernels), 'kernel')} on {', '.join(targets)}. "
-            f"{hit:,} of {plural(total, 'bin')} were hit ({percent(hit / max(total, 1))})."
+            f"Tested {counted(len(kernels), 'kernel')} on {', '.join(targets)}. "
+            f"{hit:,} of {counted(total, 'bin')} were hit ({percent(hit / max(total, 1))})."
         )
         lines = textwrap.wrap(sentence, WIDTH, break_on_hyphens=False)
     capped = [
@@ -65,7 +67,7 @@ def _tested(tallies: Sequence[Tally]) -> list[str]:
         if name in each.obstacles and each.obstacles[name].cause is Cause.CAP
     ]
     if capped:
-        lines.append(f"The cap on work keeps every case out of {plural(len(capped), 'bin')}.")
+        lines.append(f"The cap on work keeps every case out of {counted(len(capped), 'bin')}.")
     return lines
 
 

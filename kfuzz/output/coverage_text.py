@@ -6,9 +6,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Tally, bin_counts
-from kfuzz.output.finding_text import WIDTH, plural
+from kfuzz.output.finding_text import WIDTH
 from kfuzz.output.holes import BinRow, Covered, Status
 from kfuzz.output.overview import percent
 
@@ -24,12 +25,12 @@ def totals(tallies: Sequence[Tally], sections: Sequence[Covered]) -> str:
     hit, total = bin_counts(tallies)
     share = percent(hit / total if total else 0)
     rows = [row for each in sections for row in each.rows]
-    return f"{hit:,} of {plural(total, 'bin')} hit ({share}){_others(rows)}."
+    return f"{hit:,} of {counted(total, 'bin')} hit ({share}){_others(rows)}."
 
 
 def _others(rows: Sequence[BinRow]) -> str:
     counts = {status: sum(row.status is status for row in rows) for status in Status}
-    text = f", {plural(counts[Status.HOLE], 'hole')}"
+    text = f", {counted(counts[Status.HOLE], 'hole')}"
     apart = [f"{counts[s]:,} {s}" for s in (Status.WAIVED, Status.RULED_OUT) if counts[s]]
     return f"{text}. Not counted: {' and '.join(apart)}" if apart else text
 
@@ -37,8 +38,8 @@ def _others(rows: Sequence[BinRow]) -> str:
 def _section(section: Covered) -> Iterator[str]:
     tally = section.tally
     yield (
-        f"{section.title}: {tally.bins_hit:,} of {plural(tally.total_bins, 'bin')} hit by "
-        f"{plural(tally.valid, 'case')}{_others(section.rows)}."
+        f"{section.title}: {tally.bins_hit:,} of {counted(tally.total_bins, 'bin')} hit by "
+        f"{counted(tally.valid, 'case')}{_others(section.rows)}."
     )
     # Hundreds of bins may have one reason, which is then said once.
     rows = section.missed

@@ -1,34 +1,27 @@
 """One finding as plain text, for a terminal or a test report."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 
 from kfuzz.core import tensors
 from kfuzz.core.case import Facts
 from kfuzz.core.casefile import CaseRecord
-from kfuzz.core.errors import UsageError
-from kfuzz.core.finding import Finding, OtherSymptom, Trigger, finish_command
+from kfuzz.core.finding import Finding, finish_command
+from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output import error_text
-from kfuzz.space.conditions import all_of
+from kfuzz.output.trigger_text import also_shows, conjunction, earlier_needs, how_well, needs
 from kfuzz.space.signature import Signature
 
 WIDTH = 100
 VALUES_SHOWN = 48
 ALSO_SHOWN = 3
 CALLS_SHOWN = 6
-# A trigger is called loose if fewer than the first share of fresh cases fail inside it, if more
-# than the second do just outside it, or if it has more conditions than the third number.
-LOOSE_INSIDE, LOOSE_OUTSIDE, MOST_SIMPLE = 0.4, 0.15, 6
 PROVISIONAL = "it was cut short, so the case may not be the least, and the trigger may be wrong"
 FINISH_IN_PYTEST = "run the test again with --kfuzz-cases in place of --kfuzz-time"
 STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def headline(finding: Finding) -> str:
@@ -107,7 +100,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "stack", finding.stack
     if finding.origin:
         first = f"case {finding.origin.index + 1:,} of seed {finding.origin.seed}"
-        among = f"in {plural(finding.hits, 'case')}, one of them" if finding.hits else "first in"
+        among = f"in {counted(finding.hits, 'case')}, one of them" if finding.hits else "first in"
         yield "seen", f"{among} {first}"
     if finding.script:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
@@ -120,9 +113,9 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
 
 def earlier_calls(finding: Finding) -> list[tuple[str, CaseRecord]]:
     """Equal calls in a row are given once, with their count."""
-    runs = [(plural(len(list(run)), "call"), record) for record, run in groupby(finding.after)]
+    runs = [(counted(len(list(run)), "call"), record) for record, run in groupby(finding.after)]
     if len(runs) > CALLS_SHOWN:
-        return [(f"{plural(len(finding.after), 'call')}, the last of them", finding.after[-1])]
+        return [(f"{counted(len(finding.after), 'call')}, the last of them", finding.after[-1])]
     return runs
 
 
@@ -170,44 +163,6 @@ def build(finding: Finding) -> str:
     return "; ".join(f"{name} {value}" for name, value in parts.items())
 
 
-def joined(conditions: Sequence[str]) -> str:
-    """As one condition. A report shows even one that a damaged file has left unreadable."""
-    try:
-        return all_of(*conditions).text
-    except UsageError:
-        return " and ".join(conditions)
-
-
-def conjunction(conditions: Sequence[str]) -> str:
-    # Release 0.1 kept this among the conditions. The error's pattern says it in words.
-    shown = [each for each in conditions if each != "off_by_one"]
-    return joined(shown) if shown else "nothing in particular"
-
-
-def needs(trigger: Trigger) -> str:
-    text = conjunction(trigger.needs)
-    if trigger.within:
-        text += f", among cases where {joined(trigger.within)}"
-    if _is_loose(trigger):
-        text += "; no simple condition was found that holds well, and this is the nearest"
-    # Most knobs play no part in a fault, so they are only counted. These few are named, because a
-    # reader would suspect them first.
-    usual = ("dtype", "batch", "channels", "has_bias", "relu")
-    free = [name.removeprefix("has_") for name in usual if name in trigger.independent]
-    if others := len(trigger.independent) - len(free):
-        free.append(plural(others, "other knob"))
-    if trigger.any_data:
-        free.append("the data")
-    if len(free) == 1:
-        text += f"; independent of {free[0]}"
-    elif len(free) > 1:
-        text += f"; independent of {', '.join(free[:-1])} and {free[-1]}"
-    if trigger.rare_data:
-        shows = trigger.check is not None and trigger.check.inside_failed > 0
-        text += "; random data seldom shows it" if shows else "; random data does not show it"
-    return text
-
-
 def _tensor(record: tensors.TensorRecord) -> str:
     values = tensors.decode(record, "inputs").reshape(-1)
     head = f"{record.dtype}{record.shape}"
@@ -217,43 +172,3 @@ def _tensor(record: tensors.TensorRecord) -> str:
     rows = [" ".join(map(tensors.number, row)) for row in values.reshape(-1, width)]
     separator = " / " if width > 1 else " "
     return f"{head} = {separator.join(rows)}"
-
-
-def how_well(trigger: Trigger) -> str:
-    """What came of trying the trigger on fresh cases. Empty if it was never tried."""
-    check = trigger.check
-    if check is None:
-        return ""
-    inside = f"{check.inside_failed} of {plural(check.inside, 'fresh case')} that meet it failed"
-    if not check.inside:
-        inside = "no fresh case that meets it was found"
-    if not check.outside:
-        return inside
-    text = f"{inside}, and {check.outside_failed} of {check.outside} just outside it"
-    if check.unrelated:
-        text += f", besides {check.unrelated} that failed by another cause"
-    return text
-
-
-def _is_loose(trigger: Trigger) -> bool:
-    check = trigger.check
-    if check is None:
-        return False
-    misses_failures = check.outside_failed > LOOSE_OUTSIDE * check.outside
-    return misses_failures or check.rate < LOOSE_INSIDE or len(trigger.needs) > MOST_SIMPLE
-
-
-def earlier_needs(trigger: Trigger) -> str:
-    """What the call before must be, for a failure that needs one."""
-    text = f"a call where {joined(trigger.earlier)}" if trigger.earlier else "any call"
-    relations = [
-        *(f"the same {name}" for name in trigger.equal),
-        *(f"another {name}" for name in trigger.unequal),
-    ]
-    return f"{text}, with {' and '.join(relations)}" if relations else text
-
-
-def also_shows(finding: Finding, other: OtherSymptom) -> str:
-    is_same = finding.trigger is not None and other.needs == finding.trigger.needs
-    where = "in other cases" if is_same else f"where {conjunction(other.needs)}"
-    return f"shows as {other.kind} {where}: {' '.join(other.message.split())[:300]}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kfuzz.core.nouns import counted
 from kfuzz.core.results import (
     Cause,
     Obstacle,
@@ -14,7 +15,6 @@ from kfuzz.core.results import (
     by_kernel_and_target,
 )
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output.finding_text import plural
 
 # Under `--where`, every case is in the bin. One with an event needs luck with its data as well.
 CLOSING_CASES, LARGE_CASES, EVENT_CASES = 20, 3, 200
@@ -108,7 +108,7 @@ def _row(name: str, group: str, meaning: str, total: Tally, runs: Sequence[Tally
 
 
 def _too_few(total: Tally) -> str:
-    why = f"Too few cases: none of {plural(total.valid, 'valid case')} fell in it."
+    why = f"Too few cases: none of {counted(total.valid, 'valid case')} fell in it."
     if total.refused:
         why += f" The target also refused {total.refused:,}, and a refused case hits no bin."
     return why

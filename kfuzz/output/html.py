@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from kfuzz.core.finding import Finding
-from kfuzz.core.nouns import plural_of
+from kfuzz.core.nouns import counted, plural_of
 from kfuzz.core.printable import printable
 from kfuzz.core.results import PastRun, Summary
 from kfuzz.output import (
@@ -22,6 +22,7 @@ from kfuzz.output import (
     layers,
     matrix_drawing,
     overview,
+    trigger_text,
 )
 from kfuzz.output.basis import basis_of_run
 from kfuzz.output.overview import Pairing, Status
@@ -68,14 +69,14 @@ def _template() -> jinja2.Template:
         Status=Status,
         cell_width=drawing.cell_width,
         commands_for=commands.offered,
-        how_well=finding_text.how_well,
+        how_well=trigger_text.how_well,
         met=overview.met,
         overrun=drawing.overrun,
         refusal=overview.refusal,
         slice_shown=drawing.slice_shown,
-        joined=finding_text.joined,
-        also_shows=finding_text.also_shows,
-        earlier_needs=finding_text.earlier_needs,
+        joined=trigger_text.joined,
+        also_shows=trigger_text.also_shows,
+        earlier_needs=trigger_text.earlier_needs,
         STATEFUL=finding_text.STATEFUL,
         build=finding_text.build,
         call=finding_text.call,
@@ -89,10 +90,10 @@ def _template() -> jinja2.Template:
         matrix_pictures=matrix_drawing.pictures,
         plural_of=plural_of,
         heat_maps=drawing.heat_maps,
-        needs=finding_text.needs,
+        needs=trigger_text.needs,
         parameters=finding_text.parameters,
         percent=overview.percent,
-        plural=finding_text.plural,
+        counted=counted,
         trace_parts=cards.trace_parts,
         values=cards.values,
         window=drawing.window,

@@ -7,12 +7,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from msgspec.structs import replace
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.core.tensors import BULKY
 from kfuzz.output import error_text, overview
 from kfuzz.output.basis import basis, basis_of_run
-from kfuzz.output.finding_text import describe, headline, plural
+from kfuzz.output.finding_text import describe, headline
 from kfuzz.output.overview import STACK_SHOWN, Pairing, Status, clipped
 
 
@@ -64,7 +65,7 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
     case = _add(suite, "testcase", classname=pairing.kernel, name=pairing.target)
     if new:
         # One element for them all, since many readers show only a test case's first failure.
-        count = plural(len(new), "new finding")
+        count = counted(len(new), "new finding")
         if provisional := sum(finding.provisional for finding in new):
             count += f" ({provisional} provisional)"
         message = f"{count}: {clipped(error_text.error(new[0])) or new[0].kind}"
@@ -79,7 +80,7 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
     ]
     for finding, hits in overview.met(pairing, findings):
         if finding.is_vendors:
-            cases = "" if hits is None else f", in {plural(hits, 'case')}"
+            cases = "" if hits is None else f", in {counted(hits, 'case')}"
             lines.append(f"Vendor defect {finding.id}{cases}")
         elif finding.known:
             reason = f": {finding.reason}" if finding.reason else ""

@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.output import commands, error_text, overview
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import PROVISIONAL, how_well, needs, plural
+from kfuzz.output.finding_text import PROVISIONAL
 from kfuzz.output.overview import Status, clipped
+from kfuzz.output.trigger_text import how_well, needs
 
 SHOWN = 10  # of each kind of finding
 LINE_SHOWN = 300
@@ -48,7 +50,7 @@ def _paragraphs(summary: Summary, findings: Sequence[Finding]) -> Iterator[str]:
             yield f"### {status.value.capitalize()}"
             yield _list([_in_brief(finding) for finding in group])
     if vendors := len(groups[Status.VENDORS]):
-        yield f"The run also met {plural(vendors, 'known vendor defect')}: see `report.html`."
+        yield f"The run also met {counted(vendors, 'known vendor defect')}: see `report.html`."
 
 
 def _totals(summary: Summary, findings: Sequence[Finding]) -> str:
@@ -56,7 +58,7 @@ def _totals(summary: Summary, findings: Sequence[Finding]) -> str:
     share = overview.percent(overview.coverage(summary.tallies))
     shard = f", shard {_code(summary.shard)}" if summary.shard else ""
     return (
-        f"**{new}**, {', '.join(others)}. {plural(summary.cases, 'case')} checked and "
+        f"**{new}**, {', '.join(others)}. {counted(summary.cases, 'case')} checked and "
         f"{summary.refused:,} refused in {summary.seconds:,.1f} s, hitting {share} of the "
         f"coverage bins. Seed {summary.seed}{shard}."
     )
@@ -69,7 +71,7 @@ def _place(finding: Finding) -> str:
 
 def _in_full(finding: Finding) -> Iterator[str]:
     lines = [f"#### {_code(finding.kind)} in {_place(finding)}", ""]
-    lines.append(f"- Finding: {_code(finding.id)}, in {plural(finding.hits, 'case')}")
+    lines.append(f"- Finding: {_code(finding.id)}, in {counted(finding.hits, 'case')}")
     if finding.provisional:
         lines.append(f"- **Provisional**: {PROVISIONAL}.")
     if finding.trigger:
@@ -83,7 +85,7 @@ def _in_full(finding: Finding) -> Iterator[str]:
     if finding.regression:
         lines.append("- It is a regression: it was fixed, and has come back.")
     if finding.after:
-        lines.append(f"- It fails only after {plural(len(finding.after), 'earlier call')}.")
+        lines.append(f"- It fails only after {counted(len(finding.after), 'earlier call')}.")
     lines += (f"- Note: {_prose(note)}" for note in error_text.notes(finding))
     if not finding.repeats:
         lines.append("- It did not repeat in a fresh process.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.nouns import counted
 from kfuzz.core.results import Subject, Summary, Tally, bin_counts
-from kfuzz.output.finding_text import plural
 from kfuzz.output.text import subject_name
 
 # A target may put anything in an error, a whole tensor included. The finding's file has it all.
@@ -124,7 +124,7 @@ def totals(summary: Summary, findings: Sequence[Finding]) -> list[tuple[Status, 
 
 def verdict(summary: Summary) -> str:
     if summary.new:
-        new = plural(len(summary.new), "new finding")
+        new = counted(len(summary.new), "new finding")
         if problems(summary):
             return f"Failed: {new}, and the run is incomplete"
         return f"Failed: {new}"

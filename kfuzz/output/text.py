@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kfuzz.core.finding import Finding
+from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Subject, Summary, Tally, added_up, by_kernel_and_target
 from kfuzz.output import by_format
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import describe, plural
+from kfuzz.output.finding_text import describe
 
 HOLES_SHOWN = 8
 OFTEN_REFUSED = 10  # "often" is more than one refusal for this many checked cases
@@ -22,7 +23,7 @@ def subject_name(subject: Subject) -> str:
     if subject.against:
         notes.append(f"against {subject.against}")
     if subject.defects:
-        notes.append(f"{plural(len(subject.defects), 'defect')} left")
+        notes.append(f"{counted(len(subject.defects), 'defect')} left")
     elif subject.defects is not None:
         notes.append("repaired")
     return f"{subject.target} ({', '.join(notes)})" if notes else subject.target
@@ -41,7 +42,9 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
     known = [finding for finding in findings if finding.is_vendors]
     if len(known) > KNOWN_IN_FULL:
         width = max(len(finding.id) for finding in known)
-        lines = [f"  {f.id:<{width}}  {plural(f.hits, 'case'):>12}  {f.case.kernel}" for f in known]
+        lines = [
+            f"  {f.id:<{width}}  {counted(f.hits, 'case'):>12}  {f.case.kernel}" for f in known
+        ]
         yield "\n".join(
             [f"Known vendor defects, with reproducers in {folder / 'findings'}:", *lines]
         )
@@ -96,7 +99,7 @@ def fixed(finding: Finding) -> str:
 
 
 def verdict(summary: Summary, folder: Path) -> str:
-    outcome = plural(len(summary.new), "new finding") if summary.new else "No new finding"
+    outcome = counted(len(summary.new), "new finding") if summary.new else "No new finding"
     if summary.status != "complete":
         outcome = f"{summary.status.capitalize()}. {outcome} so far"
     elif summary.problems and not summary.new:
@@ -106,7 +109,7 @@ def verdict(summary: Summary, folder: Path) -> str:
     if summary.fixed:
         outcome += f", {len(summary.fixed)} fixed"
     return (
-        f"{outcome}: {plural(summary.cases, 'case')} checked and {summary.refused:,} "
+        f"{outcome}: {counted(summary.cases, 'case')} checked and {summary.refused:,} "
         f"refused in {summary.seconds:.1f} s. Seed {summary.seed}. Results are in {folder}"
     )
 

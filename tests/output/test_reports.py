@@ -8,7 +8,7 @@ from output.support import NOT_XML, finding, run, run_full_of, wrong_at
 from kfuzz.core.finding import Check, Plane, Trigger
 from kfuzz.core.results import Subject, Tally
 from kfuzz.core.tensors import TensorRecord
-from kfuzz.output import finding_text, html, junit, markdown
+from kfuzz.output import finding_text, html, junit, markdown, trigger_text
 
 
 def test_200_large_findings_stay_under_10_mb():
@@ -105,7 +105,7 @@ def test_a_provisional_finding_is_marked_in_every_format():
     for module in (html, markdown):
         report = module.render(run(findings), findings)
         assert finding_text.PROVISIONAL in report
-        assert finding_text.how_well(trigger) in report
+        assert trigger_text.how_well(trigger) in report
         assert "kfuzz shrink out/findings/f.json" in report
         assert "kfuzz accept" not in report
     failure = ElementTree.fromstring(junit.render(run(findings), findings)).find(".//failure")
