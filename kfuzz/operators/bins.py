@@ -18,6 +18,7 @@ FEW_VALUES = 6
 def bins_of(declared: Bins | Sequence[str], signature: Signature) -> Bins:
     """A list of conditions comes on top of bins for each knob and for each pair of parameters."""
     if isinstance(declared, Bins):
+        _check_descriptions(declared.descriptions)
         return declared if declared.shared else _checked(declared, signature)
     space = Space(signature, Limits())
     groups = {"own": [read_condition(text, space).text for text in declared]}
@@ -26,6 +27,12 @@ def bins_of(declared: Bins | Sequence[str], signature: Signature) -> Bins:
             groups[knob.name] = list(_knob_bins(knob))
     crosses = list(combinations(signature.params, 2))
     return Bins(groups=groups, crosses=crosses, growable=sorted(signature.axes))
+
+
+def _check_descriptions(descriptions: Mapping[str, str]) -> None:
+    is_mapping = isinstance(descriptions, Mapping)
+    if not is_mapping or not all(isinstance(text, str) for text in descriptions.values()):
+        raise UsageError("descriptions: must be a dict from an event's name to a sentence")
 
 
 def _checked(bins: Bins, signature: Signature) -> Bins:
@@ -44,6 +51,8 @@ def _checked(bins: Bins, signature: Signature) -> Bins:
         raise UsageError(f"crosses: {unknown('group', min(unknown_names), groups)}")
     if unknown_names := set(bins.growable) - signature.axes:
         raise UsageError(f"growable: {unknown('size', min(unknown_names), signature.axes)}")
+    if unknown_names := set(bins.descriptions) - set(bins.events):
+        raise UsageError(f"descriptions: {unknown('event', min(unknown_names), bins.events)}")
     events = {event: standard(text) for event, text in bins.events.items()}
     relations = [standard(text) for text in bins.relations]
     usages = {words: standard(text) for words, text in bins.usages.items()}

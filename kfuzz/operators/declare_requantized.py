@@ -16,6 +16,7 @@ from kfuzz.core.oracle import Expectation
 from kfuzz.operators import conventions, requantization
 from kfuzz.operators.callbacks import called
 from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins, Settings
 from kfuzz.operators.registry import KERNELS
 from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor
@@ -113,6 +114,7 @@ def _bins(plain: Bins, channels: str | int, bias: bool) -> Bins:
         groups={**groups, "requantisation": _OUTPUT_BINS},
         crosses=[cross for cross in plain.crosses if _KNOBS.keys().isdisjoint(cross)],
         events={**plain.events, **likely},
+        descriptions={**descriptions_of(likely), **plain.descriptions},
     )
 
 

@@ -37,6 +37,8 @@ class Bins:
     crosses: Sequence[Sequence[str]] = ()
     # Each event that the oracle reports, with the condition under which it is likely.
     events: Mapping[str, str] = field(default_factory=dict)
+    # A sentence for each event, with which reports explain its bin.
+    descriptions: Mapping[str, str] = field(default_factory=dict)
     # Further conditions in which triage may state a trigger, such as "any pad at all".
     relations: Sequence[str] = ()
     # Sizes that triage raises, to give a fault room to show under other parameters.

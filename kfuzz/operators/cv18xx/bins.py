@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins
 from kfuzz.operators.window_bins import WINDOW_CROSSES, window_groups, window_relations
 from kfuzz.strategies.images import FOUR_PADS
@@ -121,6 +122,7 @@ def chip_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
         },
         crosses=_CROSSES,
         events=events,
+        descriptions=descriptions_of(events),
         relations=window_relations(FOUR_PADS, knobs),
         growable=("height", "width"),
         shared=True,

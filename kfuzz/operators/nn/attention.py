@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from kfuzz.core.case import CaseWithFacts
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import BatchPart, Bins
 from kfuzz.operators.nn import attention_bounds, matrix_frameworks
 from kfuzz.operators.nn.declare import add_nn_kernel
@@ -28,6 +29,15 @@ _MASK_SHAPE = (
 )
 _AXES = ("q_length", "kv_length", "head_size")
 
+_EVENTS = {
+    "special_input": "data == 'specials' and batch > 1",
+    "exp_overflows_float16": "data == 'extremes'",
+    "exp_overflows": "data == 'extremes'",
+    "exp_underflows": "data == 'negative'",
+    "negative_scores": "data == 'negative'",
+    "maximum_rises": "data == 'rising' and kv_length > 1",
+    "first_key_masked": "has_mask and kv_length > 1 and q_length > 3",
+}
 _BINS = Bins(
     groups={
         **tile_groups(_AXES, "kv_length"),
@@ -72,15 +82,8 @@ _BINS = Bins(
         ("heads", "batch", "causal"),
         ("mask", "causal", "dtype"),
     ],
-    events={
-        "special_input": "data == 'specials' and batch > 1",
-        "exp_overflows_float16": "data == 'extremes'",
-        "exp_overflows": "data == 'extremes'",
-        "exp_underflows": "data == 'negative'",
-        "negative_scores": "data == 'negative'",
-        "maximum_rises": "data == 'rising' and kv_length > 1",
-        "first_key_masked": "has_mask and kv_length > 1 and q_length > 3",
-    },
+    events=_EVENTS,
+    descriptions=descriptions_of(_EVENTS),
     relations=["q_length != kv_length", "q_length > kv_length", "q_length < kv_length"],
     growable=_AXES,
 )

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from itertools import permutations
 
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins
 from kfuzz.operators.nn.facts import FLOAT, INT8, Axes, tflite_usages
 from kfuzz.operators.nn.format_bins import FORMAT_CROSSES, format_groups, product_events
@@ -181,10 +182,12 @@ def windowed_bins(
     groups["code path"] = [
         f"{name} == {value!r}" for name, option in options.items() for value in option.values[1:]
     ]
+    events = {**SPECIAL_EVENTS, **_CLAMPS, **events}
     return Bins(
         groups=groups,
         crosses=(*_CROSSES, ("code path", "window"), ("code path", "whole blocks")),
-        events={**SPECIAL_EVENTS, **_CLAMPS, **events},
+        events=events,
+        descriptions=descriptions_of(events),
         relations=(*window_relations(axes, knobs), _on_any(axes, "overhang_{a}"), *_RELATIONS),
         growable=[axis.size for axis in axes],
         usages=tflite_usages(knobs),

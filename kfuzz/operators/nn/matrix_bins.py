@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins, Conditions
 from kfuzz.operators.nn.bins import SPECIAL_EVENTS
 from kfuzz.operators.nn.facts import FLOAT
@@ -85,10 +86,12 @@ def product_bins(
         *FORMAT_CROSSES,
         ("weight format", "blocks"),
     ]
+    events = SPECIAL_EVENTS | product_events(k, n, has_bias)
     return Bins(
         groups=groups,
         crosses=[*usual, *crosses],
-        events=SPECIAL_EVENTS | product_events(k, n, has_bias),
+        events=events,
+        descriptions=descriptions_of(events),
         relations=[
             *relations,
             f"{m} != {n}",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins, Conditions
 from kfuzz.operators.nn import ranked_frameworks
 from kfuzz.operators.nn.declare import add_nn_kernel
@@ -86,6 +87,7 @@ def add_ranked_kernel(
         groups={**groups, "dtype": list(of_dtypes.values())},
         crosses=crosses,
         events=events or {},
+        descriptions=descriptions_of(events or {}),
         relations=[*relations, *([FLOAT] if FLOATS[0] in dtypes else [])],
     )
     add_nn_kernel(

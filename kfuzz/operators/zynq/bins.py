@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins
 from kfuzz.operators.window_bins import WINDOW_CROSSES, window_groups, window_relations
 from kfuzz.strategies.images import TWO_PADS
@@ -54,6 +55,7 @@ def zynq_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
         groups={**window_groups(TWO_PADS, knobs), **_GROUPS},
         crosses=WINDOW_CROSSES + _CROSSES,
         events=events,
+        descriptions=descriptions_of(events),
         relations=window_relations(TWO_PADS, knobs),
         growable=("height", "width"),
         shared=True,
