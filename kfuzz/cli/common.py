@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -62,7 +63,19 @@ Verbose = Annotated[
 COLOURS = {"NEW ": "red", "FAILS ": "red", "KNOWN ": "yellow", "FIXED ": "green", "No new": "green"}
 
 
-def load_project(context: typer.Context) -> None:
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"kfuzz {metadata.version('kfuzz')}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+]
+
+
+def load_project(context: typer.Context, version: Version = False) -> None:
     # `run` does this itself, once it has cleared the folder that it is to write.
     if context.invoked_subcommand != "run":
         current_project()

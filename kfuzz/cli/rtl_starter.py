@@ -6,7 +6,6 @@ from kfuzz.cli.starter import rendered
 from kfuzz.core.errors import unknown
 from kfuzz.operators.kernel import Kernel
 from kfuzz.project import config_file
-from kfuzz.project.patterns import NEWEST_EDITION
 from kfuzz.targets.rtl.settings import SIMULATORS
 
 INTERFACES = ("stream", "memory-mapped")
@@ -92,7 +91,6 @@ def rtl_starter(kernel: Kernel, simulator: str, interface: str) -> dict[str, byt
         raise unknown("interface", interface, INTERFACES)
     stand_in = STAND_INS.get(kernel.name)
     values: dict[str, Any] = {
-        "edition": NEWEST_EDITION,
         "kernel": kernel.name,
         "kernels": [kernel.name],
         "inputs": list(kernel.signature.inputs),

@@ -17,7 +17,7 @@ from kfuzz.core.files import writing
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
-from kfuzz.project.patterns import NEWEST_EDITION, kernels_matching
+from kfuzz.project.patterns import kernels_matching
 from kfuzz.targets.native.build import RUNTIME, program
 
 
@@ -82,7 +82,7 @@ def init(
 
 
 def _chosen(patterns: list[str] | None) -> list[Kernel]:
-    matches = (kernels_matching(text, NEWEST_EDITION) for text in patterns or ["nn.conv2d"])
+    matches = (kernels_matching(text) for text in patterns or ["nn.conv2d"])
     return [kernel_named(name) for name in dict.fromkeys(chain.from_iterable(matches))]
 
 

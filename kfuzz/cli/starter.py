@@ -14,7 +14,6 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.nn.common import AXES
 from kfuzz.project import config_file
-from kfuzz.project.patterns import NEWEST_EDITION
 from kfuzz.space.knobs import Role
 from kfuzz.space.signature import Signature
 
@@ -89,7 +88,6 @@ def starter(kernels: Sequence[Kernel], language: str, board: str | None) -> dict
     values: dict[str, Any] = {
         "suffix": suffix,
         "board": board,
-        "edition": NEWEST_EDITION,
         "kernels": abouts,
     }
     files = {}

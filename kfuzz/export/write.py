@@ -62,7 +62,7 @@ class ExportRequest:
 
 
 def comparison_for(kernel: str, target: str, where: Sequence[str] = ()) -> Comparison:
-    names = kernels_matching(kernel, current_project().config.edition)
+    names = kernels_matching(kernel)
     if len(names) > 1:
         raise UsageError(f"a suite has one kernel, and {kernel!r} matches {', '.join(names)}")
     return open_comparison(subjects_of(Request(names, [target], where=where))[0])

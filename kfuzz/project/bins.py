@@ -13,7 +13,7 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
 from kfuzz.project.config import BinEntry, Config, WaiverEntry
-from kfuzz.project.patterns import NEWEST_EDITION, kernels_matching
+from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.conditions import syntax_tree
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
@@ -126,7 +126,7 @@ def _missing(wanted: Sequence[str], present: set[str]) -> list[str]:
 def _scope(entry: BinEntry | WaiverEntry) -> Iterator[tuple[Kernel, str, Space]]:
     """Each kernel and target that the entry is for."""
     with located("kernel"):
-        kernels = kernels_matching(entry.kernel, NEWEST_EDITION)
+        kernels = kernels_matching(entry.kernel)
     with located("target"):
         only = entry.target and catalogue.target_name(entry.target)
     pairs = [
@@ -153,14 +153,14 @@ def _space(kernel: Kernel, target: str, limits: str | None = None) -> Space:
 
 
 def _condition(entry: BinEntry, space: Space) -> str:
-    words = words_of(KERNELS[k].signature for k in kernels_matching(entry.kernel, NEWEST_EDITION))
+    words = words_of(KERNELS[k].signature for k in kernels_matching(entry.kernel))
     return read_condition(entry.where, space, words).text
 
 
 def _applies(entry: BinEntry | WaiverEntry, kernel: str, target: str) -> bool:
     if entry.target and plain_name(entry.target).lower() != plain_name(target).lower():
         return False
-    return kernel in kernels_matching(entry.kernel, NEWEST_EDITION)
+    return kernel in kernels_matching(entry.kernel)
 
 
 def _folded(name: str) -> str:

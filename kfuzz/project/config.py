@@ -12,7 +12,6 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import converted, located, read_toml
 from kfuzz.core.presets import PRESETS
 from kfuzz.operators.registry import is_built_in
-from kfuzz.project.patterns import FIRST_EDITION, check_edition
 from kfuzz.targets.rtl.settings import SIMULATORS, RtlSettings
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
@@ -24,7 +23,6 @@ Entry = TypeVar("Entry", bound=msgspec.Struct)
 
 class TargetEntry(msgspec.Struct, kw_only=True):
     kernels: tuple[str, ...]
-    edition: str | None = None  # by default, that of the file
     preset: str | None = None  # a built-in one. The user's own are merged in as the file is read.
     supports: tuple[str, ...] = ()
     enforces: tuple[str, ...] = ()
@@ -90,7 +88,6 @@ class WaiverEntry(msgspec.Struct, kw_only=True):
 
 
 class Config(msgspec.Struct, kw_only=True):
-    edition: str = FIRST_EDITION
     plugins: tuple[str, ...] = ()
     corpus: str | None = None
     accepted: str | None = None
@@ -124,6 +121,10 @@ _LISTS = (
 )
 _WAIVER_LISTS = ("bins", "groups")
 _WORDS = ("command", "compiler", "cxx", "flags", "cxx_flags", "link")
+_REMOVED_KEYS = {
+    "edition": 'was removed in kfuzz 0.3. Delete it. A pattern such as "nn.*" now means every '
+    "kernel that it matches, so give full names in `kernels` if your target has only some of them.",
+}
 
 
 def read_config(path: Path) -> Config:
@@ -141,10 +142,6 @@ def read_config(path: Path) -> Config:
         waivers = _entries("waivers", fields.pop("waivers", []), WaiverEntry)
         config = converted(fields, Config)
         config.targets = {name: target_entry(name, each, presets) for name, each in targets.items()}
-        with located("edition"):
-            check_edition(config.edition)
-        for entry in config.targets.values():
-            entry.edition = entry.edition or config.edition
         for each in bins:
             each.name = each.name.strip() or each.where
         config.known, config.bins, config.waivers = known, bins, waivers
@@ -171,8 +168,6 @@ def target_entry(name: str, table: Any, presets: Presets | None = None) -> Targe
     if rtl is not None:
         entry.rtl = _rtl_settings(rtl, f"{key}.rtl")
     entry.settings, entry.shared = settings, tuple(each for each in settings if each not in own)
-    with located(f"{key}.edition"):
-        check_edition(entry.edition)
     tables = _table(entry.per_kernel, f"{key}.per_kernel", _lower)
     entry.per_kernel = {
         pattern: _kernel_fields(pattern, table, key, presets or {})
@@ -284,14 +279,14 @@ def _fields(value: Any, key: str, allowed: Iterable[str] | None = None) -> dict[
     fields = _table(value, key, lambda name: name.lower().replace("-", "_"))
     for name, item in fields.items():
         with located(f"{key}.{name}".lstrip(".")):
+            if name in _REMOVED_KEYS:
+                raise UsageError(_REMOVED_KEYS[name])
             if allowed and name not in allowed:
                 raise unknown("key", name, allowed)
             if isinstance(item, str) and name in _LISTS:
                 fields[name] = [item]
             elif isinstance(item, str) and name in _WORDS:
                 fields[name] = _words(item)
-            if name == "edition" and isinstance(item, float):
-                raise UsageError(f'is a name, so write it in quotes: "{item}"')
             if "\\x00" in repr(item):
                 raise UsageError("holds a NUL character")
     return fields

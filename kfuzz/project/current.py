@@ -38,7 +38,7 @@ class Project:
         return tuple(
             _known_issue(entry, kernel)
             for entry in self.config.known
-            if kernel in kernels_matching(entry.kernel, self.config.edition)
+            if kernel in kernels_matching(entry.kernel)
             and plain_name(entry.target).lower() == plain_name(target).lower()
         )
 
@@ -69,16 +69,16 @@ def _project(path: Path | None) -> Project:
         for name, entry in config.targets.items():
             catalogue.declare(name, entry, path.parent)
         for number, known in enumerate(config.known):
-            _check_known(f"known[{number}]", known, config.edition)
+            _check_known(f"known[{number}]", known)
         check_bins(config)
     return Project(shown, path.parent, config)
 
 
-def _check_known(key: str, entry: KnownEntry, edition: str) -> None:
+def _check_known(key: str, entry: KnownEntry) -> None:
     with located(f"{key}.target"):
         target = catalogue.target_name(entry.target)
     with located(f"{key}.kernel"):
-        matching = kernels_matching(entry.kernel, edition)
+        matching = kernels_matching(entry.kernel)
         kernels = [k for k in matching if k in catalogue.kernels_of(target)]
         if not kernels:
             raise UsageError(f"{target} does not run {entry.kernel}")

@@ -14,7 +14,7 @@ from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
 from kfuzz.project.given.files import layers_in
 from kfuzz.project.given.layer import Layer
-from kfuzz.project.patterns import NEWEST_EDITION, kernels_matching
+from kfuzz.project.patterns import kernels_matching
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def new_seed() -> int:
 def subjects_of(request: Request) -> list[Subject]:
     """Each kernel on each target that runs it. Without targets, see `_usual_targets`."""
     current_project()
-    kernels = _matching(request.kernels, NEWEST_EDITION)
+    kernels = [name for pattern in request.kernels for name in kernels_matching(pattern)]
     if layers := layers_in(request.model, request.cases_from):
         request, kernels = _for_layers(request, kernels, layers)
     targets = [catalogue.target_name(text) for text in request.targets]
@@ -75,7 +75,7 @@ def subjects_of(request: Request) -> list[Subject]:
         )
         for kernel in dict.fromkeys(kernels or KERNELS)
         for target in dict.fromkeys(targets)
-        if all(_runs(side, kernel, request) for side in [target, *sides])
+        if all(is_python(side) or catalogue.runs(side, kernel) for side in [target, *sides])
     ]
     asked = [text.lower() for text in request.kernels if text.lower() in KERNELS]
     unmet = [name for name in asked if all(subject.kernel != name for subject in subjects)]
@@ -119,17 +119,6 @@ def _code_of(target: str) -> object:
     if own.entry.rtl:
         return own.entry.rtl
     return own.build_settings and replace(own.build_settings, name=""), own.entry.command
-
-
-def _matching(patterns: Sequence[str], edition: str) -> list[str]:
-    return [name for pattern in patterns for name in kernels_matching(pattern, edition)]
-
-
-def _runs(target: str, kernel: str, request: Request) -> bool:
-    """A bare function has declared no kernels, so the project's edition says which it has."""
-    if is_python(target):
-        return kernel in _matching(request.kernels, current_project().config.edition)
-    return catalogue.runs(target, kernel)
 
 
 def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:

@@ -23,7 +23,7 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.c_keys import buffers_of, build_settings_of
 from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry, overridden
-from kfuzz.project.patterns import FIRST_EDITION, NEWEST_EDITION, kernels_matching
+from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.promises import promise
 from kfuzz.project.views import limits_of_views, offered_views, spelled_view
 from kfuzz.space.conditions import parse
@@ -60,10 +60,7 @@ class UserTarget:
     @cached_property
     def kernels(self) -> tuple[str, ...]:
         with self._at("kernels"):
-            edition = self.entry.edition or FIRST_EDITION
-            names = [
-                name for text in self.entry.kernels for name in kernels_matching(text, edition)
-            ]
+            names = [name for text in self.entry.kernels for name in kernels_matching(text)]
             if not names:
                 raise UsageError("is empty")
         return tuple(dict.fromkeys(names))
@@ -89,7 +86,7 @@ class UserTarget:
     def _matching(self, pattern: str) -> tuple[str, ...]:
         """Which of its kernels the pattern of a `per_kernel` table stands for."""
         with self._at(f'per_kernel."{pattern}"'):
-            matched = kernels_matching(pattern, NEWEST_EDITION)
+            matched = kernels_matching(pattern)
             if own := tuple(name for name in self.kernels if name in matched):
                 return own
             raise UsageError("is none of the target's kernels")

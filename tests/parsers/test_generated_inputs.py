@@ -150,7 +150,7 @@ def valid_configurations():
     tables = [each for each in every["targets"].values() if "my." not in str(each["kernels"])]
     board = every["targets"]["board"] | {"kernels": "nn.matmul", "tiles": {"m": [2, 4], "n": 2}}
     shared = sample("configurations/pyproject.toml")["tool"]["kfuzz"]
-    top = {"edition": "0.2", "corpus": "corpus", "accepted": "accepted"}
+    top = {"corpus": "corpus", "accepted": "accepted"}
     return [shared, *(top | {"targets": {"mine": table}} for table in (*tables, board))]
 
 

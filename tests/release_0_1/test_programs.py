@@ -23,8 +23,14 @@ DTYPES = {"int8": 1, "int16": 2, "int32": 4, "int64": 8, "uint8": 1, "uint16": 2
 DTYPES |= {"uint64": 8, "float16": 2, "float32": 4, "float64": 8, "bfloat16": 2}
 
 
+def narrow_patterns(project, name):
+    """Apply the changelog's upgrade step for a target that has only the four kernels of 0.1."""
+    project.write(name, (project.path / name).read_text().replace('"nn.*"', '"nn.[acm]*2d"'))
+
+
 @slow
 def test_a_program_that_uses_every_public_name(project):
+    narrow_patterns(project, "program.py")
     project.pytest("program.py", "--kfuzz-seed", 1, "--kfuzz-out", "out")
     summary = project.summary("out")
     assert (summary["seed"], summary["status"], summary["new"]) == (1, "complete", [])
@@ -63,15 +69,10 @@ def test_a_python_target_gets_the_arguments_that_it_got_and_no_others(project):
         assert sorted(new["refused"].split("; ")) == sorted(old["refused"].split("; "))
 
 
-def test_a_pattern_on_the_command_line_runs_the_kernels_that_it_ran(project):
-    target = "kernels.py:any_nn"
-    summary = run(project, "nn.*", "--target", target, "--where", "work <= 2000", cases=2)
-    assert kernels_run(summary, target) == NN
-
-
-def test_patterns_in_pyproject_cover_the_kernels_that_they_covered(project):
+def test_a_target_and_a_known_entry_in_pyproject(project):
     (project.path / "kfuzz.toml").unlink()
     (project.path / "configurations/pyproject.toml").rename(project.path / "pyproject.toml")
+    narrow_patterns(project, "pyproject.toml")
     summary = run(project, "--where", "stride_w == 2", cases=2)
     assert kernels_run(summary, "mine") == NN
     assert (summary["failed"], summary["new"]) == (8, [])
