@@ -8,7 +8,7 @@ import typer
 
 from kfuzz.cli.common import say
 from kfuzz.core.choices import MOST_LISTED, spelled
-from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.errors import unknown
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Rule
 from kfuzz.operators.kernel import Kernel
@@ -20,7 +20,6 @@ from kfuzz.space.knobs import Knob, KnobList
 from kfuzz.space.signature import Signature
 from kfuzz.targets import sophgo_setup
 from kfuzz.targets.frameworks import FRAMEWORKS
-from kfuzz.targets.sophgo import Simulator
 
 
 def show(
@@ -89,13 +88,7 @@ def _targets() -> Iterator[tuple[str, str]]:
         models.setdefault(model.kernels[0].partition(".")[0], []).append(name)
     for family, names in models.items():
         yield f"{family} models", " ".join(names)
-    simulators = " ".join(catalogue.SIMULATORS)
-    try:
-        for chip in catalogue.SIMULATORS.values():
-            Simulator(chip)
-    except UsageError:
-        simulators += " (after `kfuzz setup sophgo`)"
-    yield "simulators", simulators
+    yield "simulators", f"{' '.join(catalogue.SIMULATORS)} (see `kfuzz setup sophgo`)"
     yield "frameworks", f"{' '.join(FRAMEWORKS)} (for nn.*; each a pip extra)"
     yield "others", "reference (what each kernel means), or your own Python module:function"
 

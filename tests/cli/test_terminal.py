@@ -74,8 +74,11 @@ def test_a_pipe_is_told_of_progress_even_within_one_unit(folder, monkeypatch):
     assert printed.splitlines()[-1].startswith("No new finding")
 
 
-def test_list_is_grouped_by_family_and_device(folder):
+def test_list_is_grouped_by_family_and_device(folder, monkeypatch):
     listed = folder.kfuzz("list").stdout
+    monkeypatch.setenv("KFUZZ_CACHE", str(folder.path / "empty"))
+    assert folder.kfuzz("list").stdout == listed  # whether or not the simulator is installed
+    assert "`kfuzz setup sophgo`" in listed
     assert screen_lines(listed) <= 35
     assert re.search(r"^  nn +nn\.\w+ nn\.conv2d", listed, re.MULTILINE)
     assert re.search(r"^  zynq-v2 +v2-fc-stale-bias", listed, re.MULTILINE)
