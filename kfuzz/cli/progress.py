@@ -1,4 +1,7 @@
-"""Shows how far a run has come: as a bar in a terminal, and as a line now and then in a pipe."""
+"""Shows how far a run has come, and says what failed as soon as a case does.
+
+A terminal gets a progress bar, and a pipe gets a line now and then.
+"""
 
 import os
 import signal
@@ -6,16 +9,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from kfuzz.cli.failure_watch import FailureWatch
 from kfuzz.core.nouns import counted
-from kfuzz.core.results import UnitResult
+from kfuzz.core.results import UNIT_CASES, UnitResult
 from kfuzz.engine.run.campaign import Budget
 from kfuzz.engine.run.folder import RunFolder
-from kfuzz.engine.run.progress import cases_under_way
+from kfuzz.engine.run.progress import cases_under_way, generated_cases
 
+TICK_SECONDS = 0.25
 # Seconds between lines. They grow with the run, so that a night does not fill the log.
 SHORTEST_PAUSE, LONGEST_PAUSE = 15.0, 120.0
 
@@ -24,65 +30,92 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 15.0, 120.0
 def progress(
     folder: RunFolder, budget: Budget, subjects: int
 ) -> Iterator[Callable[[UnitResult], None]]:
-    """Gives a function to call once the folder has a unit's result."""
-    console = Console(stderr=True)
-    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeRemainingColumn())
-    # No thread redraws it, since this process forks.
-    bar = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        auto_refresh=False,
-        redirect_stdout=False,
-        redirect_stderr=False,
-        disable=not console.is_terminal,
-    )
-    total = budget.seconds or budget.cases * subjects / budget.shard[1]
-    task = bar.add_task("starting", total=total)
-    tried = new = 0
+    """Show progress, and give a function to call once the folder has a unit's result."""
+    display = _Display(folder, budget, subjects)
+    with display.bar, _ticking(display.tick):
+        yield display.add
 
-    def advance(result: UnitResult) -> None:
-        nonlocal tried, new
-        tried += result.tally.cases + result.tally.refused
+
+class _Display:
+    def __init__(self, folder: RunFolder, budget: Budget, subjects: int) -> None:
+        self.folder, self.budget = folder, budget
+        self.total = budget.seconds or _cases_of_shard(budget, subjects)
+        self.finished_cases = self.cases = self.new_findings = 0
+        self.watch = FailureWatch(folder.drafts)
+        self.next_line = SHORTEST_PAUSE
+        console = Console(stderr=True)
+        # No thread redraws it, since this process forks.
+        self.bar = Progress(
+            BarColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not console.is_terminal,
+        )
+        self.task = self.bar.add_task("starting", total=self.total)
+
+    def add(self, result: UnitResult) -> None:
+        self.finished_cases += generated_cases(result.tally)
         if any(not finding.known for finding in result.findings):
-            new = sum(not finding.known for finding in folder.merge.findings())
-        if not bar.disable:
-            status = f"{counted(tried, 'case')}, {counted(new, 'new finding')}"
-            done = time.time() - folder.started if budget.seconds else tried
-            bar.update(task, completed=done, description=status, refresh=True)
+            self.new_findings = sum(not finding.known for finding in self.folder.merge.findings())
 
-    def line() -> str:
-        seconds, cases = time.time() - folder.started, tried + cases_under_way(folder.drafts)
-        if budget.seconds:
-            done = f"{seconds:,.0f} of {total:,.0f} s: {counted(cases, 'case')}"
-        else:
-            done = f"{seconds:,.0f} s: {cases:,} of {counted(round(total), 'case')}"
-        # A unit writes a draft as soon as it meets a failure, and then takes its time over it.
-        drafts = {file.stem for file in folder.drafts.glob("*.json")}
-        busy = ", and a failure being diagnosed" if drafts - folder.merge.candidates.keys() else ""
-        return f"After {done}, {counted(new, 'new finding')} so far{busy}"
+    def tick(self) -> None:
+        for line in self.watch.news():
+            if self.bar.disable:
+                _write(sys.stderr, line)
+            else:
+                self.bar.console.out(line, highlight=False)
+        # A unit that has ended is in neither count until the units before it have ended too.
+        self.cases = max(self.cases, self.finished_cases + cases_under_way(self.folder.drafts))
+        seconds = time.time() - self.folder.started
+        done = min(seconds if self.budget.seconds else self.cases, self.total)
+        findings = counted(self.new_findings, "new finding")
+        busy = self.watch.is_diagnosing(self.folder.merge.candidates)
+        diagnosing = ", and a failure being diagnosed" if busy else ""
+        if not self.bar.disable:
+            status = f"{counted(self.cases, 'case')}, {findings}{diagnosing}"
+            self.bar.update(self.task, completed=done, description=status, refresh=True)
+        if seconds >= self.next_line and sys.stdout is not None and not sys.stdout.isatty():
+            self.next_line = seconds + min(max(seconds / 4, SHORTEST_PAUSE), LONGEST_PAUSE)
+            if self.budget.seconds:
+                count = f"{done:,.0f} of {self.total:,.0f} s: {counted(self.cases, 'case')}"
+            else:
+                count = f"{seconds:,.0f} s: {done:,} of {counted(int(self.total), 'case')}"
+            _write(sys.stdout, f"After {count}, {findings} so far{diagnosing}")
 
-    with bar, _now_and_then(line):
-        yield advance
+
+def _cases_of_shard(budget: Budget, subjects: int) -> int:
+    """Return how many cases the run will generate. Shards take whole units, and so are uneven."""
+    shard, shards = budget.shard
+    whole_units, rest = divmod(budget.cases, UNIT_CASES)
+    total = 0
+    for position in range(subjects):
+        own_units = range((shard - 1 - position) % shards, whole_units + 1, shards)
+        total += len(own_units) * UNIT_CASES - (UNIT_CASES - rest) * (whole_units in own_units)
+    return total
+
+
+def _write(stream: TextIO | None, line: str) -> None:
+    # Not print, which the timer's signal may have come in the middle of.
+    if stream is not None:
+        os.write(stream.fileno(), f"{line}\n".encode(stream.encoding, "backslashreplace"))
 
 
 @contextmanager
-def _now_and_then(line: Callable[[], str]) -> Iterator[None]:
-    """By a timer, as one unit of a slow target takes minutes. A fork inherits no timer."""
-    if sys.stdout is None or sys.stdout.isatty():
-        yield
-        return
-    started = time.monotonic()
+def _ticking(tick: Callable[[], None]) -> Iterator[None]:
+    """Call `tick` from a timer, since one unit may take minutes. A fork inherits no timer."""
 
-    def show(*_: object) -> None:
-        # Not print, which the signal may have come in the middle of.
-        with suppress(OSError, ValueError):
-            os.write(sys.stdout.fileno(), f"{line()}\n".encode())
-        pause = min(max((time.monotonic() - started) / 4, SHORTEST_PAUSE), LONGEST_PAUSE)
-        signal.setitimer(signal.ITIMER_REAL, pause)
+    def on_alarm(*_: object) -> None:
+        with suppress(OSError, ValueError):  # a closed pipe must not end the run from here
+            tick()
+        signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS)
 
-    usual = signal.signal(signal.SIGALRM, show)
-    signal.setitimer(signal.ITIMER_REAL, SHORTEST_PAUSE)
+    usual = signal.signal(signal.SIGALRM, on_alarm)
+    signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS)
     try:
         yield
     finally:

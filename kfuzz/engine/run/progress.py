@@ -10,6 +10,7 @@ from pathlib import Path
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import converted, read_document, write_json, writing
 from kfuzz.core.results import Tally
+from kfuzz.engine.search.cases import CaseSource
 
 SAVE_SECONDS = 1.0
 
@@ -47,13 +48,17 @@ def saving_progress(tally: Tally, drafts: Path | None) -> Iterator[Callable[[], 
     file.unlink(missing_ok=True)
 
 
+def generated_cases(tally: Tally) -> int:
+    """Return how many cases a unit has tried, without those that the user gave."""
+    return tally.cases + tally.refused - tally.sources.get(CaseSource.GIVEN, 0)
+
+
 def cases_under_way(drafts: Path) -> int:
-    """Those that the units which are still running have tried."""
+    """Return how many generated cases the units that are still running have tried."""
     cases = 0
     for file in progress_folder(drafts).glob("*.json"):
         with suppress(UsageError):  # its unit has just ended
-            tally = converted(read_document(file), Tally)
-            cases += tally.cases + tally.refused
+            cases += generated_cases(converted(read_document(file), Tally))
     return cases
 
 
