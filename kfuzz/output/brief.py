@@ -29,7 +29,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
     vendors = [each for each in findings if each.is_vendors]
     shown = _to_show(new or accepted or vendors)
     paragraphs = [
-        by_format.lines(summary.tallies),
+        by_format.lines(summary.tallies, findings),
         _tested(summary.tallies),
         [_case(shown)] if shown else [],
         [

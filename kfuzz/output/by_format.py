@@ -1,44 +1,65 @@
 """The table of operators by formats, with which the report of a whole library opens."""
 
-from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from kfuzz.core.finding import Finding
 from kfuzz.core.results import Counts, Tally, added_up, by_kernel_and_target
+from kfuzz.output.formats import findings_in
 
-LEAST_KERNELS = 5
+MIN_KERNELS = 5
 NOT_TESTED = "not tested"
 
 
-def rows(tallies: Sequence[Tally]) -> list[list[str]]:
-    """The heading and then each kernel. There are none unless one target ran many kernels.
-
-    A cell is empty where the kernel lacks the format. A format has a column if it was drawn, or if
-    most of the kernels have it.
-    """
-    totals = [each for each in map(added_up, by_kernel_and_target(tallies)) if each.by_dtype]
-    if len(totals) < LEAST_KERNELS or len({each.subject.target for each in tallies}) > 1:
-        return []
-    counted = [pair for each in totals for pair in each.by_dtype.items()]
-    drawn = {dtype for dtype, counts in counted if counts != Counts()}
-    kernels_with = Counter(dtype for dtype, _ in counted)
-    dtypes = [d for d, count in kernels_with.items() if d in drawn or 2 * count > len(totals)]
-    return [
-        ["kernel", *dtypes],
-        *([t.subject.kernel, *(_cell(t.by_dtype.get(dtype)) for dtype in dtypes)] for t in totals),
-    ]
+class Cell(NamedTuple):
+    text: str = ""  # empty where the kernel lacks the format
+    tone: str = ""  # "good", "bad" or "warn"; empty for grey
+    findings: Sequence[Finding] = ()  # that may account for its failed cases, the likeliest first
 
 
-def _cell(counts: Counts | None) -> str:
+def table(tallies: Sequence[Tally], findings: Sequence[Finding]) -> dict[str, dict[str, Cell]]:
+    """Return the cells by kernel and format. It is empty unless one target ran many kernels."""
+    totals = [total for total in map(added_up, by_kernel_and_target(tallies)) if total.by_dtype]
+    if len(totals) < MIN_KERNELS or len({tally.subject.target for tally in tallies}) > 1:
+        return {}
+    dtypes = dict.fromkeys(dtype for total in totals for dtype in total.by_dtype)
+    return {
+        total.subject.kernel: {
+            dtype: _cell(total.by_dtype.get(dtype), findings_in(dtype, total, findings))
+            for dtype in dtypes
+        }
+        for total in totals
+    }
+
+
+def _cell(counts: Counts | None, findings: Sequence[Finding]) -> Cell:
     if counts is None:
-        return ""
+        return Cell()
+    if counts.failed and findings and all(finding.known for finding in findings):
+        word = "known" if any(finding.is_vendors for finding in findings) else "accepted"
+        return Cell(f"{counts.failed:,} {word}", "", findings)
     if counts.failed:
-        return f"{counts.failed:,} failed"
+        return Cell(f"{counts.failed:,} failed", "bad", findings)
     if counts.refused:
-        return f"passed, {counts.refused:,} refused" if counts.passed else "refused"
-    return "passed" if counts.passed else NOT_TESTED
+        return Cell(f"passed, {counts.refused:,} refused" if counts.passed else "refused", "warn")
+    return Cell("passed", "good") if counts.passed else Cell(NOT_TESTED)
 
 
-def lines(tallies: Sequence[Tally]) -> list[str]:
-    table = rows(tallies)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+def lines(tallies: Sequence[Tally], findings: Sequence[Finding]) -> list[str]:
+    """Return the table as text, with one line for the rare formats that no case had.
+
+    A column for each of those would make it wider than a terminal.
+    """
+    cells = table(tallies, findings)
+    columns, untested = [["kernel", *cells]], []
+    for dtype in next(iter(cells.values()), {}):
+        texts = [row[dtype].text for row in cells.values()]
+        if set(texts) <= {"", NOT_TESTED} and 2 * texts.count(NOT_TESTED) <= len(texts):
+            untested.append(dtype)
+        else:
+            columns.append([dtype, *texts])
+    widths = [max(map(len, column)) for column in columns]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+    if untested:
+        rows.append(f"Not tested in any kernel: {', '.join(untested)}.")
+    return rows if cells else []

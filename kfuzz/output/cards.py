@@ -1,19 +1,20 @@
 """A finding's card in the HTML report, as data for its template."""
 
-import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kfuzz.core import tensors
-from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.devices.defects import VENDOR_DEFECTS
-from kfuzz.output import finding_text, overview
+from kfuzz.operators.registry import KERNELS
+from kfuzz.output import overview
+from kfuzz.output.formats import Formats, formats_by_finding
 from kfuzz.output.overview import Pairing, Status
 from kfuzz.output.text import subject_name
+from kfuzz.space.conditions import parse
 
 FIELDS_SHOWN = 60  # of one job or plan
 FIELD_SHOWN = 120  # characters
@@ -35,6 +36,25 @@ class Card:
     finding: Finding
     status: Status
     places: list[Place]  # several only for a vendor defect
+    formats: Formats
+
+    @property
+    def dtypes(self) -> list[str]:
+        """The formats under which a search finds it. A kernel may have one only in its inputs."""
+        inputs = (tensor.dtype for tensor in self.finding.case.inputs.values())
+        return [*self.formats.certain, *self.formats.possible] or sorted(set(inputs))
+
+    @property
+    def events(self) -> dict[str, str]:
+        """The description of each event that its trigger names."""
+        kernel, trigger = KERNELS.get(self.finding.case.kernel), self.finding.trigger
+        if not (kernel and trigger):
+            return {}
+        names: set[str] = set()
+        for text in trigger.needs:
+            with suppress(UsageError):  # one damaged finding must not cost the whole report
+                names |= parse(text).names
+        return {name: text for name, text in kernel.bins.descriptions.items() if name in names}
 
     @property
     def kernels(self) -> list[str]:
@@ -63,29 +83,19 @@ def cards(
             place = Place(pairing.kernel, pairing.target, hits, pairing.tally.cases)
             places.setdefault(finding.id, []).append(place)
 
+    gone = (Status.FIXED, Status.REFUSED)
+    failing = [each for status, group in groups.items() if status not in gone for each in group]
+    formats = formats_by_finding([pairing.tally for pairing in pairings], failing)
+
     def card(finding: Finding, status: Status) -> Card:
         # A fixed finding is in no pairing.
         subject = overview.subject_of(finding, [pairing.tally.subject for pairing in pairings])
         own = Place(subject.kernel, subject_name(subject), None, 0)
-        return Card(finding, status, places.get(finding.id, [own]))
+        return Card(
+            finding, status, places.get(finding.id, [own]), formats.get(finding.id, Formats([], []))
+        )
 
     return {status: [card(each, status) for each in group] for status, group in groups.items()}
-
-
-def values(record: tensors.TensorRecord) -> str:
-    """A small tensor row by row, or the start of a large one, of which no more is decoded."""
-    size = math.prod(record.shape)
-    whole = size <= finding_text.VALUES_SHOWN
-    count = size if whole else 8
-    try:
-        digits = 2 * count * DTYPES[record.dtype.lower()].numpy.itemsize
-        head = record.hex and record.hex[:digits]
-        array = tensors.decode(tensors.TensorRecord(record.dtype, [count], head, record.seed), "")
-    except (KeyError, UsageError):  # one damaged finding must not cost the whole report
-        return "(unreadable)"
-    width = record.shape[-1] if whole and record.shape else count
-    rows = (" ".join(map(tensors.number, row)) for row in array.reshape(-1, width))
-    return (" / " if width > 1 else " ").join(rows) + ("" if whole else " ...")
 
 
 def trace_parts(trace: dict[str, Any]) -> Iterator[tuple[str, list[tuple[str, str]]]]:

@@ -9,14 +9,34 @@ from typing import NamedTuple
 from kfuzz.core.finding import REASON_PLACEHOLDER, Finding, finish_command, path_argument
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
+from kfuzz.output.finding_text import is_provisional
 from kfuzz.space.knobs import Role
 
 ANY_CASE = "work >= 0"  # `kfuzz accept` wants a condition, even for a fault that needs none
+
+PYTEST_OPTION = "--kfuzz-replay="
 
 
 class Command(NamedTuple):
     label: str  # what it does, and what to edit first
     text: str
+
+
+class FileArgument(NamedTuple):
+    """Where a command names a finding's file, so that a page can follow a folder that has moved."""
+
+    word: str  # as the command spells it
+    option: str  # what stands before the path in that word
+    within_run: str  # the file's path in the run folder
+
+
+def file_argument(command: Command, finding: Finding) -> FileArgument | None:
+    for word in _split(command.text):
+        option = PYTEST_OPTION if word.startswith(PYTEST_OPTION) else ""
+        within_run = "/".join(word.removeprefix(option).split("/")[-2:])
+        if within_run in (f"findings/{finding.id}.json", f"fixed/{finding.id}.json"):
+            return FileArgument(shlex.quote(word), option, within_run)
+    return None
 
 
 def offered(finding: Finding) -> list[Command]:
@@ -32,7 +52,7 @@ def replay(finding: Finding) -> Command | None:
 
 def finish(finding: Finding) -> Command | None:
     """There is none for a target that only its pytest file can reach."""
-    if not finding.provisional or finding.fixed or _words(finding)[:2] != ["kfuzz", "replay"]:
+    if not is_provisional(finding) or finding.fixed or _words(finding)[:2] != ["kfuzz", "replay"]:
         return None
     text = _pasteable(finish_command(finding.replay))
     return Command(f"Finish shrinking it{_target_hint(finding)}", text)
@@ -59,7 +79,7 @@ def _accept(finding: Finding) -> Command | None:
     if (file := next(files, None)) is None:
         return None
     label = "Accept it, so that it fails no run. Write your own reason"
-    words = ["kfuzz", "accept", path_argument(file.removeprefix("--kfuzz-replay="))]
+    words = ["kfuzz", "accept", path_argument(file.removeprefix(PYTEST_OPTION))]
     if finding.trigger is None:
         label += ". It has no trigger, so edit --where to say which cases it covers"
         words += ["--where", _cases_like(finding)]
@@ -85,8 +105,12 @@ def _cases_like(finding: Finding) -> str:
 
 
 def _words(finding: Finding) -> list[str]:
+    return _split(finding.replay)
+
+
+def _split(command: str) -> list[str]:
     try:
-        return shlex.split(finding.replay)
+        return shlex.split(command)
     except ValueError:  # a damaged file must not cost the whole report
         return []
 

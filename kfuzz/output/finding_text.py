@@ -11,17 +11,22 @@ from kfuzz.core.finding import Finding, finish_command
 from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output import error_text
+from kfuzz.output import error_text, tensor_text
 from kfuzz.output.trigger_text import also_shows, conjunction, earlier_needs, how_well, needs
+from kfuzz.space.knobs import Knob
 from kfuzz.space.signature import Signature
 
 WIDTH = 100
-VALUES_SHOWN = 48
 ALSO_SHOWN = 3
 CALLS_SHOWN = 6
 PROVISIONAL = "it was cut short, so the case may not be the least, and the trigger may be wrong"
 FINISH_IN_PYTEST = "run the test again with --kfuzz-cases in place of --kfuzz-time"
 STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
+
+
+def is_provisional(finding: Finding) -> bool:
+    """Return whether its trigger may be wrong. A vendor defect's is the documented one."""
+    return finding.provisional and not finding.is_vendors
 
 
 def headline(finding: Finding) -> str:
@@ -56,10 +61,12 @@ def describe(finding: Finding) -> str:
 def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if not finding.repeats:
         yield "note", "did not repeat in a fresh process, even after the same calls"
-    elif finding.provisional:
+    elif is_provisional(finding):
         yield "note", f"provisional: {PROVISIONAL}"
     elif not finding.shrunk:
         yield "note", "not shrunk"
+    elif finding.provisional:
+        yield "note", "not fully shrunk"
     if finding.stateful:
         yield "note", STATEFUL
     if finding.regression:
@@ -105,7 +112,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.script:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
-        if finding.provisional:
+        if is_provisional(finding):
             by_command = finding.replay.startswith("kfuzz replay")
             yield "finish", finish_command(finding.replay) if by_command else FINISH_IN_PYTEST
         yield "replay", finding.replay
@@ -131,7 +138,8 @@ def parameters(record: CaseRecord) -> tuple[list[str], list[str]]:
     changed: list[str] = []
     rest: list[str] = []
     for name, value in record.params.items():
-        (rest if defaults.get(name) == value else changed).append(f"{name}={_value(name, value)}")
+        text = _value(kernel.signature.knobs.get(name) if kernel else None, value)
+        (rest if defaults.get(name) == value else changed).append(f"{name}={text}")
     return changed, rest
 
 
@@ -142,9 +150,10 @@ def _defaults(signature: Signature, record: CaseRecord) -> Facts:
     return signature.defaults_at(record.params | dtypes)
 
 
-def _value(name: str, value: object) -> str:
-    if name.endswith("_fp") and isinstance(value, int):  # the bits of a bf16
-        return f"0x{value:04X}"
+def _value(knob: Knob | None, value: object) -> str:
+    if knob and knob.codes and type(value) is int and value >= 0:  # declared as a bit pattern
+        digits = len(f"{knob.values[-1]:X}") if isinstance(knob.values, range) else 1
+        return f"0x{value:0{digits}X}"
     # The finding's file has every digit.
     return str(float(f"{value:.6g}") if isinstance(value, float) else value)
 
@@ -164,11 +173,4 @@ def build(finding: Finding) -> str:
 
 
 def _tensor(record: tensors.TensorRecord) -> str:
-    values = tensors.decode(record, "inputs").reshape(-1)
-    head = f"{record.dtype}{record.shape}"
-    if len(values) > VALUES_SHOWN:
-        return f"{head} = {' '.join(map(tensors.number, values[:8]))} ..."
-    width = record.shape[-1] if record.shape else 1
-    rows = [" ".join(map(tensors.number, row)) for row in values.reshape(-1, width)]
-    separator = " / " if width > 1 else " "
-    return f"{head} = {separator.join(rows)}"
+    return f"{record.dtype}{record.shape} = {tensor_text.values(record)}"

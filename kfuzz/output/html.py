@@ -22,6 +22,7 @@ from kfuzz.output import (
     layers,
     matrix_drawing,
     overview,
+    tensor_text,
     trigger_text,
 )
 from kfuzz.output.basis import basis_of_run
@@ -46,7 +47,7 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
         unfolded=len(new) <= NEW_UNFOLDED,
         unlisted=overview.unlisted(summary, findings),
         pairings=pairings,
-        formats=by_format.rows(summary.tallies),
+        formats=by_format.table(summary.tallies, findings),
         grids=_grids(pairings),
         nights=_nights(summary),
     )
@@ -70,6 +71,8 @@ def _template() -> jinja2.Template:
         cell_width=drawing.cell_width,
         commands_for=commands.offered,
         how_well=trigger_text.how_well,
+        is_provisional=finding_text.is_provisional,
+        file_argument=commands.file_argument,
         met=overview.met,
         overrun=drawing.overrun,
         refusal=overview.refusal,
@@ -95,7 +98,7 @@ def _template() -> jinja2.Template:
         percent=overview.percent,
         counted=counted,
         trace_parts=cards.trace_parts,
-        values=cards.values,
+        values=tensor_text.values,
         window=drawing.window,
     )
     environment.filters["count_of"] = "{:,}".format

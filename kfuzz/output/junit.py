@@ -1,6 +1,5 @@
 """A run as JUnit XML: a test case for each kernel and target, and one for the run itself."""
 
-import math
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -10,7 +9,6 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
-from kfuzz.core.tensors import BULKY
 from kfuzz.output import error_text, overview
 from kfuzz.output.basis import basis, basis_of_run
 from kfuzz.output.finding_text import describe, headline
@@ -89,14 +87,6 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
 
 
 def _brief(finding: Finding) -> str:
-    """As the terminal shows it, but without the cost of decoding large tensors."""
-    inputs = finding.case.inputs
-    small = {name: each for name, each in inputs.items() if math.prod(each.shape) <= BULKY}
-    short = replace(
-        finding,
-        case=replace(finding.case, inputs=small),
-        message=clipped(finding.message),
-        stack=clipped(finding.stack, STACK_SHOWN),
-    )
-    large = [f"  {n:<8} {each.dtype}{each.shape}" for n, each in inputs.items() if n not in small]
-    return "\n".join([describe(short), *large])
+    """Return the finding as the terminal shows it, with a long message or stack clipped."""
+    stack = clipped(finding.stack, STACK_SHOWN)
+    return describe(replace(finding, message=clipped(finding.message), stack=stack))

@@ -31,7 +31,7 @@ def subject_name(subject: Subject) -> str:
 
 def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
     """Paragraphs, with what matters most at the end, where a terminal leaves it in view."""
-    if formats := by_format.lines(summary.tallies):
+    if formats := by_format.lines(summary.tallies, findings):
         yield printable("\n".join(formats))
     if summary.tallies:
         yield printable(table(summary.tallies))

@@ -1,4 +1,5 @@
 import shutil
+from urllib.parse import unquote
 
 import pytest
 from helpers import need
@@ -32,9 +33,8 @@ def open_file(browser):
         pages.append(page)
         page.on("console", lambda message: noise.append(message.text))
         page.on("pageerror", lambda error: noise.append(error.message))
-        page.on(
-            "request", lambda each: each.url.startswith(file.as_uri()) or noise.append(each.url)
-        )
+        own = unquote(file.as_uri())
+        page.on("request", lambda each: unquote(each.url).startswith(own) or noise.append(each.url))
         page.goto(file.as_uri() + fragment)
         return page
 

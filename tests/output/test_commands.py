@@ -27,6 +27,8 @@ def pool(x, **p):
 RUN = ("run", "cv18xx.max_pool", "--target", "mine:pool", "-j1", "--seed", 1, "--cases", 20)
 STRIDE = 'p["stride_w"] > 2'
 
+PYTEST_FILE = 'import kfuzz, mine\ntest_it = kfuzz.fuzz_test("cv18xx.max_pool", mine.pool)'
+
 
 def write_kernel(folder, fault, refuses="False"):
     folder.write("mine.py", KERNEL.format(fault=fault, refuses=refuses))
@@ -78,13 +80,27 @@ def test_a_new_finding_is_replayed_and_accepted_from_any_folder_name(folder, com
 
 def test_a_finding_of_pytest_is_replayed_and_accepted(folder, commands):
     write_kernel(folder, STRIDE)
-    folder.write(
-        "test_mine.py",
-        'import kfuzz, mine\ntest_it = kfuzz.fuzz_test("cv18xx.max_pool", mine.pool)',
-    )
+    folder.write("test_mine.py", PYTEST_FILE)
     folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
     replay, accept = commands("my run")
     assert "1 failed" in paste(folder, replay, 1).stdout
+    accept_with(folder, accept)
+
+
+@pytest.mark.parametrize("runner", ["kfuzz", "pytest"])
+def test_the_commands_follow_a_run_folder_that_has_moved(
+    folder, open_file, tmp_path_factory, runner
+):
+    write_kernel(folder, STRIDE)
+    if runner == "kfuzz":
+        folder.kfuzz(*RUN, "--out", "my run", status=1)
+    else:
+        folder.write("test_mine.py", PYTEST_FILE)
+        folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
+    moved = (folder.path / "my run").rename(tmp_path_factory.mktemp("far") / "it's $& #1 é")
+    page = open_file(moved / "report.html")
+    replay, accept = (copied(page, each) for each in page.locator("#new .command button").all())
+    assert "mismatch" in paste(folder, replay, 1).stdout
     accept_with(folder, accept)
 
 

@@ -11,6 +11,7 @@ from kfuzz.core.tensors import TensorRecord
 from kfuzz.output import finding_text, html, junit, markdown, trigger_text
 
 
+@pytest.mark.slow
 def test_200_large_findings_stay_under_10_mb():
     values = [["-1.23456789e-05"] * 12] * 12
     plane = Plane([0, 0, 100, 100], values, [["9.87654321e+20"] * 12] * 12, [[True] * 12] * 12)
@@ -110,6 +111,21 @@ def test_a_provisional_finding_is_marked_in_every_format():
         assert "kfuzz accept" not in report
     failure = ElementTree.fromstring(junit.render(run(findings), findings)).find(".//failure")
     assert failure.get("message").startswith("1 new finding (1 provisional)")
+
+
+def test_a_vendor_defect_whose_shrinking_was_cut_short_is_not_provisional():
+    name = "max-pool-floor"
+    replay = f"kfuzz replay out/findings/{name}.json"
+    found = finding(name, known=[name], shrunk=True, provisional=True, replay=replay)
+    for report in (html.render(run([found]), [found]), finding_text.describe(found)):
+        assert "provisional" not in report.lower()
+        assert "kfuzz shrink" not in report
+        assert "not fully shrunk" in report
+
+
+def test_a_card_explains_the_event_in_its_trigger():
+    found = finding(trigger=Trigger(["negative_maximum"]))
+    assert "A maximum is negative" in html.render(run([found]), [found])
 
 
 def test_a_finding_that_is_now_refused_is_not_called_fixed():

@@ -18,12 +18,38 @@ async function copy(button, text) {
   setTimeout(() => (button.textContent = button.dataset.label), 2000);
 }
 
+// Commands
+
+function quoted(word) {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
+}
+
+// The run folder as this machine's shell names it, or null if the page was not opened from one.
+function runFolder() {
+  const isOnDisk = location.protocol === "file:" && !location.host;
+  const isOnWindows = /^\/[a-z]:/i.test(location.pathname);
+  if (!isOnDisk || isOnWindows || !location.pathname.endsWith("/report.html")) return null;
+  try {
+    return decodeURIComponent(new URL(".", location).pathname);
+  } catch {
+    return null; // its name is not UTF-8
+  }
+}
+
+// The folder may have moved since the run, as a CI artifact does.
+const folder = runFolder();
+for (const code of folder ? all("[data-file]") : []) {
+  const { word, option, within_run } = JSON.parse(code.dataset.file);
+  code.textContent = code.textContent.replace(word, () => quoted(option + folder + within_run));
+}
+
 // Search, filters and grouping
 
 const tools = document.getElementById("tools");
 const regrouped = document.getElementById("regrouped");
 const statusSections = all("section.status");
-const FACETS = ["status", "kernel", "target", "kind"];
+const FACETS = ["status", "kernel", "target", "kind", "format"];
+const FORMAT_NAME = /^(b?float|u?int)\d+$/;
 
 const cards = all(".finding").map((element) => ({
   element,
@@ -39,13 +65,20 @@ function soughtText(element) {
   return clone.textContent.toLowerCase();
 }
 
+function hasWord(card, word) {
+  if (!FORMAT_NAME.test(word)) return card.text.includes(word);
+  // As plain text, float16 would also be found in bfloat16, and int8 in uint8.
+  const text = [card.text, ...card.facets.format].join(" ");
+  return new RegExp(`(?<![a-z])${word}`).test(text);
+}
+
 function matches(card) {
   const words = tools.elements.search.value.toLowerCase().split(/\s+/);
   const meets = (facet) => {
     const wanted = tools.elements[facet].value;
     return !wanted || card.facets[facet].includes(wanted);
   };
-  return words.every((word) => card.text.includes(word)) && FACETS.every(meets);
+  return words.every((word) => hasWord(card, word)) && FACETS.every(meets);
 }
 
 function filter() {
@@ -112,6 +145,25 @@ function reveal(linked) {
   linked.scrollIntoView();
 }
 
+const links = all("a[href^='#']");
+
+function follow(link) {
+  if (link.hash === location.hash) {
+    // The address does not change, so no hashchange will come.
+    reveal(document.querySelector(":target"));
+  } else {
+    // The browser would go back to the same offset, which is another place once a card unfolds.
+    history.replaceState({ leftBy: links.indexOf(link) }, "");
+  }
+}
+
+function arrive() {
+  const leftBy = links[history.state?.leftBy];
+  if (!leftBy) return reveal(document.querySelector(":target"));
+  // Some browsers restore their own offset after this event.
+  requestAnimationFrame(() => leftBy.scrollIntoView({ block: "center" }));
+}
+
 // On a narrow screen, the first wrong element may lie beyond the edge of the maps.
 function scrollToWrong(card) {
   const wrong = card.querySelector(".heat .bad");
@@ -124,11 +176,8 @@ function scrollToWrong(card) {
 addEventListener("click", ({ target }) => {
   if (target.matches(".command button")) copy(target, target.previousElementSibling.textContent);
   if (target.matches(".copy-link")) copy(target, target.previousElementSibling.href);
-  // A second click on a link changes no address, so hashchange alone would miss it.
   const link = target.closest("a[href^='#']");
-  if (link) reveal(document.getElementById(link.getAttribute("href").slice(1)));
+  if (link) follow(link);
 });
-for (const name of ["hashchange", "load"]) {
-  addEventListener(name, () => reveal(document.querySelector(":target")));
-}
+for (const name of ["hashchange", "load"]) addEventListener(name, arrive);
 for (const { element } of cards) element.addEventListener("toggle", () => scrollToWrong(element));
