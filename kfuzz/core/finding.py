@@ -21,6 +21,7 @@ KINDS = (
         "missing-output",
         "scale-pair",
         "not-refused",
+        "lost-support",
         BATCH_VARIANCE,
     ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
