@@ -17,6 +17,7 @@ from kfuzz.engine.batch_invariance import variance
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import without_other_extras
+from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
 
 Outcome = Tensors | Refusal | Fault
@@ -50,6 +51,8 @@ class Comparison:
     against: Target | None = None  # in the reference's place
     defects: tuple[str, ...] | None = None  # those left in the target, unless it is as shipped
     known_issues: tuple[KnownIssue, ...] = ()  # the user's; a model has its vendor's
+    # Whether `against` is another build of the user's code, whose cases the target must still take.
+    against_own_build: bool = False
 
     @cached_property
     def space(self) -> Space:
@@ -129,7 +132,8 @@ class Comparison:
         if breaks:
             return Verdict(_not_refused(got, breaks), outcome=got)
         if isinstance(got, Refusal):
-            return Verdict(refused=str(got), outcome=got)
+            lost = self._lost_support(case, got)
+            return Verdict(lost, outcome=got) if lost else Verdict(refused=str(got), outcome=got)
         try:
             reference = expectation(self.kernel, case, self.target)
             if self.against:
@@ -138,6 +142,23 @@ class Comparison:
             return Verdict(refused=f"reference: {refusal}", outcome=got)
         failure = failure_of(self.kernel, reference.outputs, got)
         return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
+
+    def _lost_support(self, case: Case, refusal: Refusal) -> Failure | None:
+        """Return a failure if the target claims the refused case and the other build runs it."""
+        if not (self.against and self.against_own_build):
+            return None
+        # A replayed case may be one that `supports` has since been narrowed to exclude.
+        if self.space.broken_rules(self.space.facts(facts_of(self.kernel.signature, case))):
+            return None
+        try:
+            expected = expectation(self.kernel, case, self.target).outputs
+        except Refusal:  # no target has to take data that has no meaning
+            return None
+        other = outcome(self.against, case)
+        if not isinstance(other, dict) or _malformed(other, expected):
+            return None
+        message = f"refuses a case that it claims to support, and that {self.against.name} computes"
+        return Failure("lost-support", f"{message}: {refusal}")
 
     def _judge_against(
         self, against: Target, case: Case, got: Tensors | Fault, reference: Expectation

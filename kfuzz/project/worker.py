@@ -44,9 +44,9 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
-    return Comparison(
-        kernel, target, against, subject.defects, here.known_issues(kernel.name, name)
-    )
+    known = here.known_issues(kernel.name, name)
+    both_own = not any(map(catalogue.is_built_in, (name, subject.against or "reference")))
+    return Comparison(kernel, target, against, subject.defects, known, against_own_build=both_own)
 
 
 def _extras_asked(subject: Subject, kernel: Kernel) -> tuple[str, ...]:
