@@ -94,6 +94,7 @@ class Recorder:
         try:
             self.folder = RunFolder(out, seed, self._replay_command, corpus=_corpus(config))
         except Exception as error:
+            clear_after_error(out)
             pytest.exit(f"kfuzz: {explained(error)}", pytest.ExitCode.INTERRUPTED)
 
     def _near(self, path: Path) -> Path:

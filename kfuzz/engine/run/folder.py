@@ -21,11 +21,11 @@ from kfuzz.core.results import FORMAT, Summary, UnitResult, no_layer_checked, no
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.corpus import Corpus
 from kfuzz.engine.run.merge import Merge
+from kfuzz.engine.run.places import RUN_CONTENTS, check_apart, check_is_no_corpus, check_writable
 from kfuzz.engine.run.progress import progress_folder, take_progress
 
 VERSION = metadata.version("kfuzz")
 CHECKPOINT_SECONDS = 5
-CONTENTS = ("run.json", "findings", "variants", "fixed", "report.html", "junit.xml", "summary.md")
 
 Render = Callable[[Summary, Sequence[Finding]], str]
 
@@ -46,6 +46,7 @@ def _cleared(path: Path) -> filelock.BaseFileLock:
     """Locks the folder, and moves any run that it holds into earlier/."""
     lock = filelock.FileLock(path / ".lock")
     with writing(path):
+        check_is_no_corpus(path)
         path.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(timeout=0)
@@ -56,7 +57,7 @@ def _cleared(path: Path) -> filelock.BaseFileLock:
             numbered = (path / "earlier" / str(n) for n in count(1))
             place = next(each for each in numbered if not each.exists())
             place.mkdir(parents=True)
-            for name in CONTENTS:
+            for name in RUN_CONTENTS:
                 if (path / name).exists():
                     (path / name).rename(place / name)
     return lock
@@ -82,8 +83,10 @@ class RunFolder:
             self.notes.append(
                 f"The corpus in '{corpus.path}' was missing, so no earlier finding was replayed."
             )
+        if corpus:
+            check_apart(path, corpus)
         if corpus and not shard:
-            corpus.create()  # now, so that an unwritable one is known before the work is done
+            check_writable(corpus)
         self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
         self.started = self.checkpointed = time.time()
         self.id = secrets.token_hex(4)  # tells it from another run of the same seed and second
@@ -119,6 +122,11 @@ class RunFolder:
         if status == "complete" and not self.shard:
             problems = [*problems, *no_layer_checked(self.merge.layers)]
         summary, findings = self._write(status, problems)
+        if self.corpus and not self.shard:  # for shards, their merge does this
+            try:
+                self.corpus.record(summary, findings, self.id)
+            except UsageError as error:  # such as a full disk. No report may then say "passed".
+                summary, findings = self._write("incomplete", [*problems, str(error)])
         with writing(self.path):
             for name in self.merge.candidates.keys() - {finding.id for finding in findings}:
                 (self.path / "variants").mkdir(exist_ok=True)
@@ -130,8 +138,6 @@ class RunFolder:
                 write_atomically(self.file_of(finding).with_suffix(".py"), finding.script.encode())
         for name, render in reports.items():
             write_atomically(self.path / name, render(summary, findings).encode(errors="replace"))
-        if self.corpus and not self.shard:  # for shards, their merge does this
-            self.corpus.record(summary, findings, self.id)
         self.lock.release()
         return summary, findings
 
