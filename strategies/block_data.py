@@ -6,7 +6,7 @@ from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.refs.blocks import MXINT8_STEP
 from kfuzz.refs.nn_formats import BLOCK_FORMATS, FORMATS, Format
-from kfuzz.strategies.data import Rng, Shape, choose, edges_first, integers, nonzero
+from kfuzz.strategies.data import Rng, Shape, choose, edges_first, either_target, integers, nonzero
 
 POWERS = (0.5, 1, 2)  # near each other, so that a sum of few terms stays exact
 FEWEST_TERMS = 3
@@ -23,6 +23,9 @@ def scaled_by_block(
     weight = _codes(rng, facts["weight_dtype"], weight_shape, recipe)
     blocks = (weight_shape[0], facts["blocks"])
     scale = _scales(rng, blocks, is_exact or facts["block_scales"] == "float8_e8m0fnu", is_exact)
+    # As in ggml's Q4_0, which divides by the signed largest weight. MX and NVFP4 have no sign.
+    if facts["block_scales"] == "float" and not either_target(facts, "positive_block_scales"):
+        scale = scale * choose(rng, blocks, (1, -1))
     tensors = {"weight": weight}
     if facts["weight_dtype"] == "uint4":
         tensors["block_zero_point"] = choose(rng, blocks, (8, 8, 8, 7, 0, 15, *range(16)))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kfuzz.core.case import Array
+from kfuzz.core.case import Array, Facts
 
 Shape: TypeAlias = tuple[int, ...]
 Rng: TypeAlias = np.random.Generator
@@ -63,3 +63,8 @@ def edges_first(rng: Rng, rows: int, length: int, count: int) -> Array:
 
 def sprinkle(rng: Rng, values: Array, specials: Sequence[float] | Array, share: float) -> Array:
     return np.where(rng.random(values.shape) < share, choose(rng, values.shape, specials), values)
+
+
+def either_target(facts: Facts, flag: str) -> bool:
+    """Return whether the target, or the one that it is compared with, sets this flag."""
+    return bool(facts.get(flag) or facts.get(f"other_{flag}"))

@@ -11,6 +11,7 @@ from kfuzz.strategies.data import (
     Rng,
     Shape,
     choose,
+    either_target,
     integers,
     nonzero,
     one_hot,
@@ -64,9 +65,7 @@ def product(
     both factors are activations, in which -128 is nothing unusual.
     """
     recipe, extremes = facts["data"], draws_extremes(facts, rng)
-    dtype = DTYPES[facts["dtype"]]
-    of_x = Codes(int(dtype.lowest), int(dtype.highest), zeros[0])
-    of_weight = _weight_codes(facts, zeros[1], has_lowest=extremes or not has_weights)
+    of_x, of_weight = _operand_codes(facts, zeros, has_lowest=extremes or not has_weights)
     x, weight = _operands(recipe, rng, of_x, of_weight, *shapes)
     x, weight = x - zeros[0], weight - zeros[1]
     may_overflow = facts.get("sums_may_overflow") and rng.random() < 0.5
@@ -83,14 +82,21 @@ def product(
     return tensors | {"bias": bias}
 
 
-def _weight_codes(facts: Facts, zero: int, has_lowest: bool) -> Codes:
-    dtype = DTYPES[facts["weight_dtype"]]
-    is_reduced = facts.get("reduce_range", facts.get("other_reduce_range"))
-    if dtype.name == "int8" and facts["dtype"] == "uint8" and is_reduced:
-        return Codes(-64, 63, zero)
-    if dtype.name == "int8" and not has_lowest:
-        return Codes(-127, 127, zero)
-    return Codes(int(dtype.lowest), int(dtype.highest), zero)
+def _operand_codes(facts: Facts, zeros: tuple[int, int], has_lowest: bool) -> tuple[Codes, Codes]:
+    """Return the values that the input and the weight may hold."""
+    dtype, weight_dtype = DTYPES[facts["dtype"]], DTYPES[facts["weight_dtype"]]
+    of_x = Codes(int(dtype.lowest), int(dtype.highest), zeros[0])
+    of_weight = Codes(int(weight_dtype.lowest), int(weight_dtype.highest), zeros[1])
+    if dtype.name == "uint8" and weight_dtype.name == "int8":
+        narrow_x = either_target(facts, "reduce_activations")
+        # Padding holds the zero point. If that needs all 8 bits, the weights must give one up.
+        if either_target(facts, "reduce_range") or (narrow_x and of_x.zero > 127):
+            return of_x, of_weight._replace(low=-64, high=63)
+        if narrow_x:
+            return of_x._replace(high=127), of_weight
+    if weight_dtype.name == "int8" and not has_lowest:
+        of_weight = of_weight._replace(low=-127)
+    return of_x, of_weight
 
 
 def _operands(

@@ -3,7 +3,8 @@
 from typing import Any
 
 # On x86 without VNNI, both libraries add pairs of uint8 by int8 products in 16 bits, and tell their
-# users to give up one bit. They divide an average in float32, where a tie may go either way.
+# users to give up one bit: ONNX Runtime of the weights, and PyTorch of the activations. They divide
+# an average in float32, where a tie may go either way.
 _FLOAT_SCALES = {
     "scales": "float",
     "rounding": "half-even",
@@ -17,5 +18,5 @@ PRESETS: dict[str, dict[str, Any]] = {
     # Its double rounding is an extension.
     "tosa": _TFLITE | {"rounding": "single", "sum_fits_shift": True},
     "onnx": _FLOAT_SCALES,
-    "pytorch": _FLOAT_SCALES,
+    "pytorch": _FLOAT_SCALES | {"reduce_range": "activations"},
 }

@@ -22,7 +22,8 @@ PRODUCTS: Choices = {
     "wide_multiplier_bits": (16, 32),  # of the multiplier by which int16's wide sums are scaled
     "accumulator_bits": ("usual", *range(12, 65)),
     "overflow": ("avoided", "wrap", "saturate"),
-    "reduce_range": (False, True),  # whether int8 weights beside uint8 activations have 7 bits
+    # Which of int8 weights and uint8 activations have only 7 bits. True means the weights.
+    "reduce_range": (False, True, "activations"),
     "sum_fits_shift": (False, True),  # whether a 32-bit sum must lie within 2^(30 - shift)
     "float8_overflow": ("any", "saturate", "overflow"),
     "packing": ORDERS,

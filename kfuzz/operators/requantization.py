@@ -49,8 +49,11 @@ def clamp_knobs(when: str | None) -> dict[str, Values]:
 
 def facts_of_settings(settings: Settings) -> dict[str, str]:
     """What the data recipes need to know of a target."""
-    flags = ("extremes", "reduce_range", "sum_fits_shift")
-    facts = {name: "True" for name in flags if settings.get(name)}
+    facts = {name: "True" for name in ("extremes", "sum_fits_shift") if settings.get(name)}
+    if reduced := settings.get("reduce_range"):
+        facts["reduce_activations" if reduced == "activations" else "reduce_range"] = "True"
+    if not settings.get("signed_block_scales", True):
+        facts["positive_block_scales"] = "True"
     if settings.get("accumulator_bits", "usual") != "usual":
         facts["accumulator_bits"] = str(settings["accumulator_bits"])
     if _overflow_is_declared(settings):

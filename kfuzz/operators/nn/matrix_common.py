@@ -16,7 +16,7 @@ from kfuzz.refs.matrix import matmul
 # Enough for a case with a second tile of 128 along every axis. Few cases come near it.
 MOST_WORK = 2**22
 RECIPES = (*WINDOW_RECIPES, "dense")
-SETTINGS = conventions.PRODUCTS | PRODUCT_SETTINGS
+SETTINGS = conventions.PRODUCTS | PRODUCT_SETTINGS | {"signed_block_scales": (True, False)}
 CONVENTIONS = conventions.OF_PRODUCTS | PRECISIONS
 
 rows_by_rows = partial(matmul, transpose_b=True)  # of factors that each have a row for each sum

@@ -23,6 +23,7 @@ from kfuzz.operators.requantization import IntegerSums, quantization_of, raw_sum
 from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
 
 CLAMPS: dict[str, Clamp | None] = {"none": None, "relu": (0, np.inf), "relu6": (0, 6)}
+NEGATIVE_SCALES = "a negative block scale is not judged, since signed_block_scales is false"
 
 
 class Product(NamedTuple):
@@ -55,12 +56,21 @@ def _integer_sums(case: CaseWithFacts, product: Product, settings: Settings) -> 
         largest = (np.abs(x).max() + abs(x_zero)) * (np.abs(weight).max() + abs(weight_zero))
     reach, factors = int(largest) * product.terms, (x - x_zero, weight - weight_zero)
     magnitude = product.apply(*map(np.abs, factors)).astype(np.int64) if how.saturates else None
-    least, most = (-127, 127) if product.has_weights else (-128, 127)
-    if settings["reduce_range"] and product.x.dtype == np.uint8:
-        least, most = -64, 63
-    is_usual = product.weight.dtype != np.int8 or least <= weight.min() <= weight.max() <= most
+    low, high = _weight_range(product, settings)
+    is_usual = product.weight.dtype != np.int8 or low <= weight.min() <= weight.max() <= high
     sums = product.apply(*factors).astype(np.int64)
     return IntegerSums(sums, product.axis, reach, is_usual, magnitude)
+
+
+def _weight_range(product: Product, settings: Settings) -> tuple[int, int]:
+    """Return the min and max int8 weight that the target promises to take with this input."""
+    if settings["reduce_range"] and product.x.dtype == np.uint8:
+        # Padding holds the zero point, so that is an activation too.
+        has_7_bit_input = max(int(product.x.max()), product.zero_points[0]) <= 127
+        if settings["reduce_range"] == "activations" and has_7_bit_input:
+            return -128, 127
+        return -64, 63
+    return (-127, 127) if product.has_weights else (-128, 127)
 
 
 def _in_floats(case: CaseWithFacts, product: Product, settings: Settings) -> Expectation:
@@ -84,6 +94,9 @@ def _in_floats(case: CaseWithFacts, product: Product, settings: Settings) -> Exp
     events["output_overflows"] = bool((np.abs(sums.total) > form.largest).any())
     if not has_usual_scales(inputs):
         return Expectation({"y": opened(y, True)}, events, UNUSUAL_SCALES)
+    has_negative_scale = "block_scale" in inputs and (inputs["block_scale"].astype(float) < 0).any()
+    if has_negative_scale and not settings["signed_block_scales"]:
+        return Expectation({"y": opened(y, True)}, events, NEGATIVE_SCALES)
     return Expectation({"y": y}, events)
 
 
