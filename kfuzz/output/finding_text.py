@@ -91,7 +91,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "after", f"{calls}: {call(record)}"
     yield "params", _changed(finding.case)
     for name, tensor in finding.case.inputs.items():
-        yield name, _tensor(tensor)
+        yield name, tensor_line(tensor)
     yield "error", error_text.error(finding)
     for point in error_text.points(finding):
         yield "", point
@@ -127,7 +127,7 @@ def earlier_calls(finding: Finding) -> list[tuple[str, CaseRecord]]:
 
 
 def call(record: CaseRecord) -> str:
-    inputs = (f"{name} {_tensor(tensor)}" for name, tensor in record.inputs.items())
+    inputs = (f"{name} {tensor_line(tensor)}" for name, tensor in record.inputs.items())
     return "; ".join([f"params {_changed(record)}", *inputs])
 
 
@@ -172,5 +172,5 @@ def build(finding: Finding) -> str:
     return "; ".join(f"{name} {value}" for name, value in parts.items())
 
 
-def _tensor(record: tensors.TensorRecord) -> str:
+def tensor_line(record: tensors.TensorRecord) -> str:
     return f"{record.dtype}{record.shape} = {tensor_text.values(record)}"

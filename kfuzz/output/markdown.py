@@ -13,7 +13,7 @@ from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.output import commands, error_text, overview
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import PROVISIONAL
+from kfuzz.output.finding_text import PROVISIONAL, parameters, tensor_line
 from kfuzz.output.overview import Status, clipped
 from kfuzz.output.trigger_text import how_well, needs
 
@@ -78,6 +78,11 @@ def _in_full(finding: Finding) -> Iterator[str]:
         lines.append(f"- Needs: {_code(needs(finding.trigger))}")
         if checked := how_well(finding.trigger):
             lines.append(f"- Checked: {checked}.")
+    if changed := parameters(finding.case)[0]:
+        lines.append(f"- Parameters: {_code(' '.join(changed))}")
+    lines += (
+        f"- Input {_code(name)}: {_code(tensor_line(x))}" for name, x in finding.case.inputs.items()
+    )
     if finding.message:
         lines.append(f"- Error: {_code(error_text.error(finding))}")
     if pattern := error_text.pattern(finding):

@@ -6,7 +6,7 @@ from output.support import finding, run
 
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.tensors import TensorRecord, encode
-from kfuzz.output import finding_text, html, junit
+from kfuzz.output import finding_text, html, junit, markdown
 
 
 def zeros_but(shape, *changes, fill=0, dtype="float32"):
@@ -43,8 +43,9 @@ def ramp_with_nan():
 )
 def test_the_values_that_matter_are_shown_with_their_indices(array, printed):
     found = finding(x=encode(array))
-    assert f"= {printed} error" in " ".join(finding_text.describe(found).split()) + " error"
+    assert " ".join(finding_text.describe(found).split()).endswith(f"= {printed}")
     assert f"</span> {printed}</dd>" in html.render(run([found]), [found])
+    assert f"= {printed}`" in markdown.render(run([found]), [found])
     assert printed in " ".join(junit.render(run([found]), [found]).split())
 
 
