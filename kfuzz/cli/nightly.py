@@ -16,6 +16,7 @@ from kfuzz.core.finding import ACCEPTED, REASON_PLACEHOLDER, Trigger, finish_com
 from kfuzz.engine.diagnose.same_fault import facts_with_values
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
+from kfuzz.engine.run.moved_findings import after_move
 from kfuzz.operators.registry import kernel_named
 from kfuzz.output.reports import REPORTS
 from kfuzz.output.trigger_text import conjunction, earlier_needs
@@ -37,6 +38,7 @@ def accept(
     ] = None,
 ) -> None:
     """Make a finding known, so that it no longer fails a run."""
+    path = after_move(path)
     finding, accepted = read_finding(path), accepted or current_project().accepted
     if reason.strip() in ("", REASON_PLACEHOLDER):
         raise UsageError("--reason must say why the finding may stay, in your own words")

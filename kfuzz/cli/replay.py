@@ -24,6 +24,7 @@ from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.replay import replay as replay_finding
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import duration
+from kfuzz.engine.run.moved_findings import after_move
 from kfuzz.output import finding_text
 from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
@@ -82,7 +83,7 @@ def replay(
     ] = Path("reports/waves"),
 ) -> None:
     """Run findings again, and say which still fail."""
-    files = [file for path in paths for file in finding_files(path)]
+    files = [file for path in paths for file in finding_files(after_move(path))]
     if not files:
         if all((path / "run.json").exists() for path in paths):
             say("No finding to replay.")
@@ -139,7 +140,7 @@ def shrink(
 ) -> None:
     """Shrink a failing case, and write it as a finding."""
     backstop = duration(seconds)
-    (place, record, stored), *more = islice(read_cases(path), 2)
+    (place, record, stored), *more = islice(read_cases(after_move(path)), 2)
     if more:
         raise UsageError(f"{path}: holds several cases, and shrink takes one")
     breaks = stored.breaks if stored else None

@@ -18,6 +18,7 @@ from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import Budget, DefectShrinker, duration
 from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.folder import RunFolder, set_aside_earlier_run
+from kfuzz.engine.run.moved_findings import after_move
 from kfuzz.engine.run.pool import cores, pool
 from kfuzz.output import text
 from kfuzz.output.reports import REPORTS
@@ -32,7 +33,7 @@ def read_options(
     seconds: str | None, replay: str | None
 ) -> tuple[float | None, list[tuple[Path, Finding]]]:
     try:
-        files = [] if replay is None else finding_files(Path(replay))
+        files = [] if replay is None else finding_files(after_move(Path(replay)))
         if replay is not None and not files:
             raise UsageError(f"{replay}: holds no finding")
         findings = [(file, read_finding(file)) for file in files]

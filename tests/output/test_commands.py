@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -102,6 +103,30 @@ def test_the_commands_follow_a_run_folder_that_has_moved(
     replay, accept = (copied(page, each) for each in page.locator("#new .command button").all())
     assert "mismatch" in paste(folder, replay, 1).stdout
     accept_with(folder, accept)
+
+
+@pytest.mark.parametrize("runner", ["kfuzz", "pytest"])
+def test_commands_with_the_old_path_find_a_downloaded_run_folder(folder, runner):
+    write_kernel(folder, STRIDE)
+    if runner == "kfuzz":
+        folder.kfuzz(*RUN, "--out", "my run", status=1)
+    else:
+        folder.write("test_mine.py", PYTEST_FILE)
+        folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
+    (folder.path / "artifacts").mkdir()
+    moved = (folder.path / "my run").rename(folder.path / "artifacts/night 1")
+    (replay,) = re.findall("```sh\n(.*)\n", (moved / "summary.md").read_text())
+    assert replay in (moved / "junit.xml").read_text()
+    assert "mismatch" in paste(folder, replay, 1).stdout
+
+    (name,) = (file.name for file in moved.glob("findings/*.json"))
+    old_path = f"my run/findings/{name}"
+    folder.kfuzz("shrink", old_path, "--target", "mine:pool", status=1)
+    folder.kfuzz("accept", old_path, "--reason", "Ticket 412")
+    mistyped = folder.kfuzz("replay", f"my rum/findings/{name}", status=2)
+    assert "If its run folder has moved" in mistyped.stderr
+    shutil.copytree(moved, folder.path / "artifacts/night 2")
+    assert f"night 2/findings/{name}" in paste(folder, replay, 2 if runner == "kfuzz" else 4).stderr
 
 
 def test_a_fault_in_every_case_can_be_accepted(folder, commands):
