@@ -17,21 +17,26 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      # Before the cache and the optional tools, so that it sees what a newcomer's fresh clone sees.
+      - run: make test
+        env:
+          PYTEST_ADDOPTS: --kfuzz-out=reports/check
+      - run: make lint
       - uses: actions/cache@v5
         with:
           path: ~/.cache/kfuzz
           key: sophgo-${{ hashFiles('kfuzz/targets/sophgo_setup.py') }}
-      - run: make lint
       - run: .venv/bin/kfuzz setup sophgo
       - run: |
           sudo apt-get update
           sudo apt-get install -y clang gcc-arm-none-eabi iverilog libclang-rt-dev \
             libnewlib-arm-none-eabi qemu-system-arm verilator
       - run: .venv/bin/pip install --editable '.[jax,cocotb]'
-      - run: .venv/bin/pytest -n auto -m slow
+      # Again, for the quick tests that the first run skipped for lack of these tools.
       - run: make test
         env:
           PYTEST_ADDOPTS: --kfuzz-out=reports/check
+      - run: .venv/bin/pytest -n auto -m slow
       - name: Summarise
         if: ${{ !cancelled() && hashFiles('reports/check/summary.md') != '' }}
         run: cat reports/check/summary.md >> "$GITHUB_STEP_SUMMARY"
