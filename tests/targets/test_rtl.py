@@ -302,9 +302,11 @@ def test_a_starter_passes_as_it_stands(folder, kernel, simulator_name, interface
 def test_a_byte_order_mark_is_named(folder):
     need_simulator("cocotb")
     folder.kfuzz("init", "nn.maximum", "--sim", "cocotb")
-    edit(folder, "top.sv", "// The module", "\ufeff// The module")
-    done = folder.kfuzz(*RUN, 1, status=None)
-    assert done.returncode == 0 or "top.sv begins with a byte order mark" in done.stderr
+    # Some releases of Icarus read such a file, so this one lacks the top module as well.
+    folder.write("top.sv", "module other; endmodule\n")
+    assert "byte order mark" not in folder.kfuzz(*RUN, 1, status=2).stderr
+    folder.write("top.sv", "\ufeffmodule other; endmodule\n")
+    assert "top.sv begins with a byte order mark" in folder.kfuzz(*RUN, 1, status=2).stderr
 
 
 def test_a_bus_error_is_a_finding(folder):
