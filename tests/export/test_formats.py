@@ -41,7 +41,7 @@ kfuzz.add_kernel(
     reference,
     inputs={"x": ("dtype", ("width",)), "bias": ("float32", ("width",))},
     optional=["bias"],
-    strategy={
+    knobs={
         "dtype": ("bfloat16", "float32"),
         "width": range(1, 9),
         "mode": ("up", "down"),

@@ -38,7 +38,7 @@ def refuses(x, factor):
 
 kfuzz.add_kernel(
     "q.scale", scale, inputs={"x": ("float32", ("length",))},
-    strategy={"length": range(1, 9), "factor": (1.0, 0.5, 2.0)},
+    knobs={"length": range(1, 9), "factor": (1.0, 0.5, 2.0)},
 )
 """
 RUN = ("run", "q.scale", "--cases", 20, "--seed", 1, "-j1")

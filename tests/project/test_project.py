@@ -228,7 +228,7 @@ def reference(x, bias, mode):
 kfuzz.add_kernel(
     "my.third", reference, optional="bias", error=lambda x, bias, mode: 1e-6 * (abs(x) + 9),
     inputs={"x": ("float32", ("n",)), "bias": ("float32", ("n",))},
-    strategy={"n": range(1, 9), "mode": ("fast", "exact")},
+    knobs={"n": range(1, 9), "mode": ("fast", "exact")},
 )
 def third(x, mode, bias=0): return x * np.float32(1 / 3 if mode == "exact" else 0.333) + bias
 kfuzz.add_target("third", third, kernels="my.third")
@@ -239,7 +239,7 @@ GATHER = """
 import kfuzz
 kfuzz.add_kernel(
     "my.gather", lambda x, at: {"a": x[at] / 3, "b": x[at]}, error=lambda x, at: 1e-3,
-    inputs={"x": ("float32", ("n",)), "at": ("int32", (1,))}, strategy={"n": range(1, 30)},
+    inputs={"x": ("float32", ("n",)), "at": ("int32", (1,))}, knobs={"n": range(1, 30)},
     fill=lambda rng, facts: {"at": rng.integers(0, facts["n"], 1)},
 )
 kfuzz.add_target("t", lambda x, at: {"a": x[at] * 0.33333, "b": x[at % 4]}, kernels="my.gather")

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 PLUGIN = """
 import kfuzz
-kfuzz.add_kernel("my.copy", lambda x: x, inputs={"x": ("int8", ("n",))}, strategy={"n": (1, 5)})
+kfuzz.add_kernel("my.copy", lambda x: x, inputs={"x": ("int8", ("n",))}, knobs={"n": (1, 5)})
 """
 # In a fork, this pool believes that it still has its thread, as those of JAX and OpenMP do.
 POOL = """

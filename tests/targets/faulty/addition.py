@@ -14,7 +14,7 @@ kfuzz.add_kernel(
     "my.add",
     lambda x, amount: x + np.int8(amount),
     inputs={"x": ("int8", ("rows", "length"))},
-    strategy={"rows": range(1, 4), "length": range(1, 41), "amount": range(8)},
+    knobs={"rows": range(1, 4), "length": range(1, 41), "amount": range(8)},
 )
 longest = calls = 0
 
