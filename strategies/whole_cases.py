@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from kfuzz.operators.kernel import Kernel
 
 SOLVER_TRIES = 20
-# These are never drawn here, and a test that was written for release 0.1 does not expect them.
-_LATER_OPTIONS = frozenset({"quantized_engine", "view", "view_of"})
 
 
 def depthwise_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> SearchStrategy[Case]:
@@ -125,7 +123,9 @@ def _cases(draw: st.DrawFn, within: Region, strategy: Strategy) -> Case:
     facts = facts or within.example
     case = within.space.signature.case(facts, strategy.tensors(facts, seed))
     # A plain case, since a test may change its parameters, and the facts would then be stale.
-    unasked = parameters_of_other_extras(within.space.signature, within.space.limits.extras)
-    left_out = unasked | _LATER_OPTIONS if case.kernel.startswith("nn.") else unasked
-    params = {name: value for name, value in case.params.items() if name not in left_out}
+    signature, limits = within.space.signature, within.space.limits
+    # The options of other targets, such as ONNX's opset, are never drawn and mean nothing here.
+    taken = {*signature.argument_names, *limits.options}
+    taken -= parameters_of_other_extras(signature, limits.extras)
+    params = {name: value for name, value in case.params.items() if name in taken}
     return Case(case.kernel, params, case.inputs)

@@ -60,9 +60,7 @@ def add_kernel(
     rules: Sequence[str | Rule] = (),
     error: Callable[..., Any] | None = None,
     oracle: Oracle | None = None,
-    strategy: (
-        Mapping[str, KnobTerm] | KnobStrategy | Callable[[Space], KnobStrategy] | None
-    ) = None,
+    strategy: KnobStrategy | Callable[[Space], KnobStrategy] | None = None,
     fill: Fill | None = None,
     recipes: Sequence[str] = RECIPES,
     most_work: int = MOST_WORK,
@@ -96,7 +94,7 @@ def add_kernel(
 
     How cases are made:
         strategy: a Hypothesis strategy of dicts of knobs, or a function from the space of a run to
-            one. Knobs that it leaves out are drawn from their values. A dict is taken as `knobs`.
+            one. Knobs that it leaves out are drawn from their values.
         fill: `fill(rng, facts)` gives some or all of the input tensors.
         recipes: the values of the fact `data`, by which `fill` can vary its data.
         most_work: the most that the fact `work` may be, unless a run's conditions ask for more.
@@ -121,20 +119,16 @@ def add_kernel(
     """
     with located(f"add_kernel({name!r})"):
         check_new_name(name)
-        knobs_argument = "knobs"
         if isinstance(strategy, Mapping):
-            if knobs:
-                raise UsageError(
-                    "give the knobs' values in knobs or in strategy, not in both. To draw some "
-                    "knobs from strategies, write strategy=st.fixed_dictionaries({...})"
-                )
-            knobs, knobs_argument, strategy = strategy, "strategy", None
+            raise UsageError(
+                "strategy: is a dict. Give the knobs' values as knobs={...}. To draw some knobs "
+                "from strategies, add strategy=st.fixed_dictionaries({...})"
+            )
         signature = signature_of(
             name,
             inputs,
             _listed(optional),
             knobs or {},
-            knobs_argument,
             recipes,
             facts or {},
             _listed(rules),

@@ -28,18 +28,16 @@ def signature_of(
     inputs: Mapping[str, InputTerm],
     optional: Collection[str],
     knobs: Mapping[str, KnobTerm],
-    knobs_argument: str,
     recipes: Sequence[str],
     facts: Mapping[str, str],
     rules: Sequence[str | Rule],
     extras: Mapping[str, str],
 ) -> Signature:
-    """`knobs_argument` is what the user called `knobs`, for messages."""
     tensors = _tensors(inputs, optional)
     table = KnobTable(_read_off(tensors.values()))
     _check_names([*inputs, *knobs, *facts, *(f"has_{each}" for each in optional)])
     for knob, term in knobs.items():
-        with located(f"{knobs_argument}[{knob!r}]"):
+        with located(f"knobs[{knob!r}]"):
             if isinstance(term, Values) and term.when:  # it may name a flag, which must come first
                 _add_flags(table, optional)
             table.add(knob, term)

@@ -171,7 +171,7 @@ GOOD = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 5)}, "referen
     [
         ({"oracle": abs}, "either a reference"),
         ({"reference": None}, "either a reference"),
-        ({"strategy": {"n": range(1, 5)}}, "not in both"),
+        ({"strategy": {"n": range(1, 5)}}, "values as knobs="),
         ({"strategy": lambda: None}, "Call it"),
         ({"knobs": {"n": range(1, 5), "kernel": range(3)}}, "is reserved"),
         ({"rules": [Rule("r", "n <= 'a'")]}, "is a word"),

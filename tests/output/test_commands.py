@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from output.support import copied
-from release_0_1.support import SAMPLES
+from release_0_1.support import copy_project
 
 from kfuzz.core.finding import REASON_PLACEHOLDER
 
@@ -193,9 +193,8 @@ def test_a_vendor_defect_is_replayed_with_and_without_its_repair(folder, command
     assert "<li>command <b>max pool</b>" in (folder.path / "a run/report.html").read_text()
 
 
-def test_an_overrun_in_c_is_drawn_and_replayed(folder, commands):
-    for name in ("kfuzz.toml", "operators.py", "kernels.py", "faulty.c", "adapter.c"):
-        shutil.copy(SAMPLES / name, folder.path)
+def test_an_overrun_in_c_is_drawn_and_replayed(folder, commands, monkeypatch):
+    copy_project(folder, monkeypatch)
     options = ("--where", "amount == 4", "--seed", 1, "--cases", 10, "-j1", "--out", "out")
     folder.kfuzz("run", "--target", "dsp", *options, status=1)
     page = (folder.path / "out/report.html").read_text()

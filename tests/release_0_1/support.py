@@ -4,7 +4,16 @@ import subprocess
 from pathlib import Path
 
 SAMPLES = Path(__file__).with_name("samples")
-NN = ["nn.avg_pool2d", "nn.conv2d", "nn.conv_transpose2d", "nn.max_pool2d"]
+
+
+def copy_project(folder, monkeypatch):
+    """Copy every sample into a user's folder, and apply the changelog's upgrade step."""
+    shutil.copytree(SAMPLES, folder.path, dirs_exist_ok=True)
+    plugin = (SAMPLES / "operators.py").read_text()
+    folder.write("operators.py", plugin.replace("strategy={", "knobs={"))
+    monkeypatch.delenv("MENDED", raising=False)
+    monkeypatch.delenv("OUTCOME", raising=False)
+    return folder
 
 
 def read(path):

@@ -75,3 +75,9 @@ def test_an_impossible_option_is_an_error(make):
 def test_a_strategy_of_cases_can_be_made_inside_a_test(data):
     case = data.draw(cases("nn.matmul", k=3, where="len(a_batch) == 1 and not transpose_a"))
     assert (case.inputs["a"].ndim, case.inputs["a"].shape[-1]) == (3, 3)
+
+
+@settings(quick, max_examples=3)
+@given(cases("nn.matmul", where="work < 50"))
+def test_a_case_has_only_the_parameters_that_a_kernel_takes(case):
+    assert case.params.keys() == {"transpose_a", "transpose_b"}

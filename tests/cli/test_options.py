@@ -1,30 +1,18 @@
-"""The commands and flags of 0.1 that the other files here do not use."""
+"""Options of the commands and of pytest that no other test uses."""
 
 import json
 
 import pytest
-from release_0_1.support import SAMPLES, assert_kept, kernels_run, read, run
+from release_0_1.support import SAMPLES, assert_kept, copy_project, kernels_run, read, run
 
 slow = pytest.mark.slow
 SMALL = ("--where", "footprint <= 200")
 POOL = "kernels.py:faulty_max_pool"
-TARGETS = ["cv183x", "cv182x", "cv181x", "cv180x", "zynq-kd", "zynq-v1", "zynq-v2", "reference"]
-TARGETS += ["sophgo-cv183x", "sophgo-cv182x", "sophgo-cv181x", "sophgo-cv180x"]
-TARGETS += ["onnxruntime", "torch", "litert"]
 
 
-def test_list(project):
-    words = project.kfuzz("list").stdout.split()
-    assert set(words) >= {*TARGETS, "nn.conv2d", "my.add", "nearly", "dsp", "max-pool-floor"}
-    assert "sections" in project.kfuzz("list", "zynq.split").stdout
-    assert "length <= 8" in project.kfuzz("list", "strict").stdout
-    project.kfuzz("list", "max-pool-floor")
-    project.kfuzz("list", "no-such-name", status=2)
-
-
-def test_what_needs_a_network_is_still_offered(folder):
-    assert "--scheduler" in folder.kfuzz("run", "--help").stdout
-    assert "sophgo" in folder.kfuzz("setup", "--help").stdout
+@pytest.fixture
+def project(folder, monkeypatch):
+    return copy_project(folder, monkeypatch)
 
 
 @slow
@@ -103,3 +91,19 @@ def test_init_writes_a_project_that_passes(folder, language):
 def test_init_takes_its_flags(folder, options):
     folder.kfuzz("init", *options.split())
     assert (folder.path / "kfuzz.toml").exists()
+
+
+@slow
+def test_the_options_of_pytest(project, monkeypatch):
+    test = 'kfuzz.fuzz_test("my.add", "model", where="amount <= 3")'
+    project.write("test_it.py", f"import kfuzz\ntest_it = {test}\n")
+    folders = ("--kfuzz-corpus", "corpus", "--kfuzz-accepted", "accepted", "--kfuzz-out", "out")
+    project.pytest("test_it.py", "--kfuzz-replay=findings/mismatch.json", status=1)
+    monkeypatch.setenv("MENDED", "mismatch")
+    project.pytest("test_it.py", "--kfuzz-replay=findings/mismatch.json")
+    project.pytest("test_it.py", "--kfuzz-cases", 7, "--kfuzz-seed", 3, *folders, status=1)
+    expected = {"cases": 7, "seed": 3, "new": ["my.add-9f13a0a5"], "known": ["my.add-b2174c59"]}
+    assert_kept(expected | {"fixed": [{"id": "my.add-71196827"}]}, project.summary("out"))
+    monkeypatch.setenv("MENDED", "all")
+    project.pytest("test_it.py", "--kfuzz-time", "1s", "--kfuzz-out", "timed")
+    assert project.summary("timed")["cases"] > 0
