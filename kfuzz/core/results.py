@@ -85,6 +85,7 @@ class Cause(StrEnum):
     """What keeps a run's cases out of a bin. Where runs disagree, the earlier one here holds."""
 
     CAP = "cap"  # every case found for it needs more work than the run allows
+    NO_DATA = "no data"  # cases can be aimed at the event, but no data was found that has it
     LIMIT = "limit"  # no case was found within the kernel's rules and the target's limits
     UNSURE = "unsure"  # a timed run ended before it had looked for a case
     CONDITION = "condition"  # the run's own conditions
@@ -124,6 +125,7 @@ class Tally(msgspec.Struct):
     refusal: str = ""  # the first reason given
     bins: dict[str, str] = {}  # each bin that counts, and its group
     hits: dict[str, int] = {}  # cases in each bin
+    refusals: dict[str, int] = {}  # valid cases in each bin that the target refused
     sources: dict[str, int] = {}  # the judged cases, by where they came from
     uninformative: int = 0  # valid cases that passed, but of which no output could show a fault
     # Over the valid cases, the sum of the thousandths of each one's outputs that could show none.
@@ -196,6 +198,7 @@ class Tally(msgspec.Struct):
         if other.learned and other.learned.traced > (self.learned.traced if self.learned else -1):
             self.learned = other.learned
         self.hits = dict(Counter(self.hits) + Counter(other.hits))
+        self.refusals = dict(sorted((Counter(self.refusals) + Counter(other.refusals)).items()))
         self.defect_hits = dict(Counter(self.defect_hits) + Counter(other.defect_hits))
         sources = other.sources or {UNRECORDED: other.cases}
         self.sources = dict(Counter(self.sources) + Counter(sources))

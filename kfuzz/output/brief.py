@@ -67,7 +67,7 @@ def _tested(tallies: Sequence[Tally]) -> list[str]:
         if name in each.obstacles and each.obstacles[name].cause is Cause.CAP
     ]
     if capped:
-        lines.append(f"The cap on work keeps every case out of {counted(len(capped), 'bin')}.")
+        lines.append(f"The size limit keeps every case out of {counted(len(capped), 'bin')}.")
     return lines
 
 

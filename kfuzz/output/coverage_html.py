@@ -1,14 +1,15 @@
 """What the coverage section of the HTML report shows."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kfuzz.core.results import Summary
 from kfuzz.output import holes
 from kfuzz.output.holes import BinRow, Covered, Status
 
-# Bins that are explained in the whole report, and at least for each kernel and target. A short run
-# of every model leaves thousands.
-MOST_SHOWN, FEWEST_EACH = 300, 8
+# Every hole is listed. Narrow limits rule out thousands of other bins, on which nobody need act, so
+# the report lists this many of those in all, and at least this many for each kernel and target.
+MAX_RULED_OUT, MIN_RULED_OUT_EACH = 300, 8
 
 
 class Reason(NamedTuple):
@@ -22,20 +23,36 @@ class Reason(NamedTuple):
 class Panel(NamedTuple):
     covered: Covered
     counts: dict[str, int]  # of the bins, by status
-    reasons: list[Reason]
-    left_off: int
+    holes: list[Reason]
+    not_counted: list[Reason]  # waived or ruled out
+    left_off: int  # of the bins that are ruled out
 
 
 def panels(summary: Summary) -> list[Panel]:
+    """Return a panel for each kernel and target, those with holes first."""
     sections = holes.covered(summary.tallies)
-    share = max(MOST_SHOWN // max(len(sections), 1), FEWEST_EACH)
-    return [_panel(each, share) for each in sections]
+    sections.sort(key=lambda section: not section.tally.holes)
+    share = max(MAX_RULED_OUT // max(len(sections), 1), MIN_RULED_OUT_EACH)
+    return [_panel(section, share) for section in sections]
 
 
-def _panel(section: Covered, most: int) -> Panel:
+def _panel(section: Covered, max_ruled_out: int) -> Panel:
     missed = section.missed
+    open_bins, waived, ruled_out = (
+        [row for row in missed if row.status is status]
+        for status in (Status.HOLE, Status.WAIVED, Status.RULED_OUT)
+    )
+    return Panel(
+        section,
+        {status.value: len(section.having(status)) for status in Status},
+        _by_reason(open_bins),
+        _by_reason([*waived, *ruled_out[:max_ruled_out]]),
+        len(ruled_out[max_ruled_out:]),
+    )
+
+
+def _by_reason(rows: Iterable[BinRow]) -> list[Reason]:
     reasons: dict[tuple[Status, str], Reason] = {}
-    for row in missed[:most]:
+    for row in rows:
         reasons.setdefault((row.status, row.why), Reason(row.status, row.why, [])).rows.append(row)
-    counts = {status.value: len(section.having(status)) for status in Status}
-    return Panel(section, counts, list(reasons.values()), max(len(missed) - most, 0))
+    return list(reasons.values())

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from kfuzz.core.nouns import counted
 from kfuzz.core.results import (
+    FEWEST_TO_JUDGE,
     Cause,
     Obstacle,
     Summary,
@@ -16,8 +17,11 @@ from kfuzz.core.results import (
 )
 from kfuzz.operators.registry import KERNELS
 
-# Under `--where`, every case is in the bin. One with an event needs luck with its data as well.
-CLOSING_CASES, LARGE_CASES, EVENT_CASES = 20, 3, 200
+# Under `--where`, every case is in the bin. They are too few for a run to be rejected as mostly
+# saturated or unchecked, which in some bins every case is.
+CLOSING_CASES, LARGE_CASES = FEWEST_TO_JUDGE - 1, 3
+# No run is known to hit a bin with one of these causes.
+WITHOUT_COMMAND = (Cause.LIMIT, Cause.NO_DATA, Cause.UNSURE)
 
 
 class Status(StrEnum):
@@ -31,7 +35,7 @@ class Status(StrEnum):
 class BinRow:
     name: str
     group: str
-    meaning: str  # its condition, or what its event is
+    meaning: str  # its condition, or a sentence on its event
     hits: int
     status: Status
     cause: str = ""  # in a word or two
@@ -70,8 +74,8 @@ def covered(tallies: Sequence[Tally]) -> list[Covered]:
         kernel = KERNELS.get(total.subject.kernel)
         meanings = total.users_bins
         if kernel:
-            events = {name: _event(aim) for name, aim in kernel.bins.events.items()}
-            meanings = kernel.bins.named | events | meanings
+            events = {name: _undescribed(aim) for name, aim in kernel.bins.events.items()}
+            meanings = {**kernel.bins.named, **events, **kernel.bins.descriptions, **meanings}
         bins = sorted(total.groups.items(), key=lambda pair: pair[::-1])
         rows = [_row(name, group, meanings.get(name, name), total, runs) for name, group in bins]
         sections.append(Covered(total, rows))
@@ -85,8 +89,8 @@ def notes(summaries: Sequence[Summary]) -> list[str]:
     return []
 
 
-def _event(aim: str) -> str:
-    return f"an event in the data, most likely where {aim}"
+def _undescribed(aim: str) -> str:
+    return f"An event that the operator's oracle reports, most likely where {aim}."
 
 
 def _row(name: str, group: str, meaning: str, total: Tally, runs: Sequence[Tally]) -> BinRow:
@@ -100,9 +104,15 @@ def _row(name: str, group: str, meaning: str, total: Tally, runs: Sequence[Tally
     if set(total.sources) == {"suite"} and not obstacle:
         why = "No case of the suite that was checked is in it. Export more cases."
         return BinRow(name, group, meaning, 0, status, "too few cases", why)
+    if refusals := total.refusals.get(name):
+        why = (
+            f"Refused: the target refused every case in it, {refusals:,} in all, so no command is "
+            "known to hit it. Leave such cases out with supports, or waive the bin."
+        )
+        return BinRow(name, group, meaning, 0, status, "refused", why)
     cause = obstacle.cause.value if obstacle else "too few cases"
     why = _why(name, obstacle, runs) if obstacle else _too_few(total)
-    if obstacle and obstacle.cause is Cause.LIMIT:
+    if obstacle and obstacle.cause in WITHOUT_COMMAND:
         return BinRow(name, group, meaning, 0, status, cause, why)
     return BinRow(name, group, meaning, 0, status, cause, why, _command(name, obstacle, runs))
 
@@ -117,7 +127,7 @@ def _too_few(total: Tally) -> str:
 def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
     if obstacle.cause is Cause.CAP:
         return (
-            "The cap on work: kfuzz found only cases that are larger than a run draws unasked. "
+            "The size limit: kfuzz found only cases that are larger than a run draws unasked. "
             f"One has a work of {obstacle.detail}."
         )
     if obstacle.cause is Cause.CONDITION:
@@ -125,7 +135,15 @@ def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
         conditions = dict.fromkeys("; ".join(where) for where in narrowed)
         return f"A condition: the cases were only those where {', or where '.join(conditions)}."
     if obstacle.cause is Cause.UNSURE:
-        return "Too little time: the run ended before it knew whether any case can hit it."
+        return (
+            "Too little time: the run ended before it knew whether any case can hit it. A longer "
+            "run, or one with --cases, finds out and gives a command."
+        )
+    if obstacle.cause is Cause.NO_DATA:
+        return (
+            "No data: kfuzz aimed cases at the event, and it happened in none, so no command is "
+            "known to hit it. Give a case that has it with --from, or waive the bin."
+        )
     if obstacle.cause is Cause.UNMEASURED:
         return "Not measured: the bin was declared, or changed, after the run."
     rules = f" These bear on it: {obstacle.detail}." if obstacle.detail else ""
@@ -148,12 +166,7 @@ def _command(name: str, obstacle: Obstacle | None, runs: Sequence[Tally]) -> str
     is_measured = not (obstacle and obstacle.cause is Cause.UNMEASURED)
     for condition in subject.where if able and is_measured else ():
         words += ["--where", condition]
-    kernel = KERNELS.get(subject.kernel)
-    cases = CLOSING_CASES
-    if obstacle and obstacle.cause is Cause.CAP:
-        cases = LARGE_CASES
-    elif kernel and name in kernel.bins.events:
-        cases = EVENT_CASES
+    cases = LARGE_CASES if obstacle and obstacle.cause is Cause.CAP else CLOSING_CASES
     return " ".join(map(_quoted, [*words, "--where", name, "--cases", str(cases)]))
 
 

@@ -13,6 +13,7 @@ import pytest
 from helpers import ROOT
 
 from kfuzz.core.results import Cause, Obstacle, Subject, Tally, added_up
+from kfuzz.operators.registry import KERNELS
 from kfuzz.project.bins import spelled_out
 from kfuzz.project.worker import runner_of
 from kfuzz.space.where import read_condition
@@ -79,7 +80,7 @@ def add(folder, text):
 @slow
 def test_a_bin_for_every_tile_at_once_is_a_hole_that_names_the_cap(project):
     printed = run(project, "a", cases=300)
-    assert "The cap on work keeps every case out of 2 bins" in printed
+    assert "The size limit keeps every case out of 2 bins" in printed
     found = rows(project, "a")
     holes = [name for name, row in found.items() if row["status"] == "hole"]
     assert SPANS in holes
@@ -217,7 +218,7 @@ def test_waived_bins_are_shown_and_not_counted(project, tmp_path_factory):
     assert "(100%), 0 holes. Not counted: 2 waived" in text
 
     # The folder alone says as much.
-    assert "cap on work" not in run(project, "b")
+    assert "size limit" not in run(project, "b")
     project.path, made = tmp_path_factory.mktemp("elsewhere"), project.path / "b"
     assert rows(project, made)[SPANS]["why"] == "Too slow on the board"
     assert "Too slow on the board" in (made / "report.html").read_text()
@@ -336,10 +337,110 @@ def test_every_command_for_a_hole_in_the_report_closes_it(project):
 
 
 @slow
-def test_a_report_with_hundreds_of_holes_stays_small_and_leads_to_the_rest(folder):
-    run(folder, "a", "cv18xx.*", *POOL[1:], cases=1)
+def test_a_report_lists_every_hole_before_what_is_ruled_out(folder):
+    run(folder, "a", "cv18xx.*", *POOL[1:], "--where", "dtype != uint8 and width < 9", cases=1)
     page = folder.path / "a/report.html"
-    assert page.stat().st_size < 200_000
-    assert "kfuzz coverage ." in shown(page)
-    folder.path /= "a"
-    assert folder.kfuzz("coverage", ".").stdout.count("      run    kfuzz run") > 1000
+    text = folder.kfuzz("coverage", "a", "--format", "csv").stdout
+    holes = [row for row in csv.DictReader(io.StringIO(text)) if row["status"] == "hole"]
+    assert len(holes) > 500
+    assert {row["command"] for row in holes if row["command"]} <= set(shown(page))
+    for panel in page.read_text().split('<details class="panel">')[1:]:
+        unfolded, _, folded = panel.partition("<summary>Not counted")
+        assert ">hole<" in unfolded
+        assert ">ruled out<" not in unfolded
+        assert ">hole<" not in folded
+    sentence = KERNELS["cv18xx.max_pool"].bins.descriptions["negative_maximum"]
+    assert sentence in html.unescape(page.read_text())
+    assert sentence in {row["meaning"] for row in holes}
+
+
+@slow
+def test_every_command_of_a_default_report_closes_its_hole(folder):
+    folder.kfuzz("run", "--seed", 1, "--out", "default")
+    text = folder.kfuzz("coverage", "default", "--format", "csv").stdout
+    missed = [row for row in csv.DictReader(io.StringIO(text)) if row["status"] != "hit"]
+    assert all(row["command"] or row["why"].startswith(("A limit", "No data")) for row in missed)
+    bins = {row["command"]: row["bin"] for row in missed if row["command"]}
+    commands = [each for each in shown(folder.path / "default/report.html") if "--where" in each]
+    assert commands
+    assert sorted(commands) == sorted(bins)
+    for command in commands:
+        assert closes(folder, command, bins[command]), command
+
+
+@slow
+def test_a_rare_event_is_hit_in_every_case_of_a_long_run(folder):
+    options = ("cv18xx.avg_pool", "--target", "cv180x", "--fix", "all")
+    run(folder, "a", *options, "--where", "rounding_overflows_below", cases=120)
+    assert rows(folder, "a")["rounding_overflows_below"]["hits"] == "120"
+
+
+EVENTS = """
+import kfuzz
+
+def copy(x):
+    return x
+
+def picky(x):
+    if len(x) == 1:
+        raise kfuzz.Refusal("too short")
+    return x
+
+def oracle(case, settings):
+    x = case.inputs["x"]
+    first.setdefault("x", x.tobytes())
+    events = {"never": False, "negative": bool(x[0] < 0), "lucky": x.tobytes() == first["x"]}
+    return kfuzz.Expectation({"y": kfuzz.Expected(x)}, events)
+
+first = {}
+
+kfuzz.add_kernel(
+    "my.copy",
+    inputs={"x": ("int8", ("n",))},
+    knobs={"n": range(1, 33)},
+    oracle=oracle,
+    recipes=("uniform",),
+    bins=kfuzz.Bins(
+        groups={"length": ("n == 1", "n > 1")},
+        events={"never": "n > 1", "negative": "n > 0", "lucky": "n == 32"},
+        descriptions={"never": "It cannot <happen>."},
+    ),
+)
+"""
+
+
+@pytest.fixture
+def events(folder):
+    folder.write("mine.py", EVENTS)
+    folder.write("kfuzz.toml", 'plugins = ["mine.py"]')
+    return folder
+
+
+@slow
+def test_an_event_that_no_command_can_hit_offers_none_and_says_why(events):
+    run(events, "a", "my.copy", "--target", "mine:copy", "--where", "not negative")
+    found = rows(events, "a")
+    never, negative = found["never"], found["negative"]
+    assert (never["status"], never["cause"], never["command"]) == ("hole", "no data", "")
+    assert never["meaning"] == "It cannot <happen>."
+    page = (events.path / "a/report.html").read_text()
+    assert "It cannot &lt;happen&gt;." in page
+    assert never["why"] in page
+    assert negative["cause"] == "condition"
+    assert closes(events, negative["command"], "negative", "a")
+
+
+@slow
+def test_a_run_that_has_hit_an_event_does_not_give_up(events):
+    """The event is in the first data that the oracle sees, and in no other."""
+    run(events, "a", "my.copy", "--target", "mine:copy", "--where", "lucky", cases=3)
+    assert rows(events, "a")["lucky"]["hits"] == "3"
+    assert events.summary("a")["sources"]["repeated"] == 2
+
+
+@slow
+def test_a_bin_whose_cases_were_all_refused_offers_no_command(events):
+    run(events, "a", "my.copy", "--target", "mine:picky", cases=60)
+    row = rows(events, "a")["n == 1"]
+    assert (row["status"], row["cause"], row["command"]) == ("hole", "refused", "")
+    assert f"{events.summary('a')['refused']} in all" in row["why"]

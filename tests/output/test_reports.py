@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from output.support import NOT_XML, finding, run, run_full_of, wrong_at
 
 from kfuzz.core.finding import Check, Plane, Trigger
-from kfuzz.core.results import Subject, Tally
+from kfuzz.core.results import Cause, Obstacle, Subject, Tally
 from kfuzz.core.tensors import TensorRecord
 from kfuzz.output import finding_text, html, junit, markdown, trigger_text
 
@@ -147,3 +147,14 @@ def test_a_finding_that_is_now_refused_is_not_called_fixed():
 def test_the_compiler_is_named_once(stored, shown):
     built = finding(build={"compiler": stored, "flags": "-O1"})
     assert finding_text.build(built) == f"compiler {shown}; flags -O1"
+
+
+def test_only_bins_that_are_ruled_out_are_left_off_a_page():
+    holes = {f"hole == {number}": "sizes" for number in range(400)}
+    ruled_out = {f"limit == {number}": Obstacle(Cause.LIMIT, "sizes") for number in range(400)}
+    tally = Tally(Subject("cv18xx.max_pool", "mine"), 9, bins=holes, obstacles=ruled_out)
+    page = html.render(run(tallies=[tally]), [])
+    assert all(f">{name}<" in page for name in holes)
+    assert sum(f">{name}<" in page for name in ruled_out) == 300
+    assert "100 more are ruled out" in page
+    assert "<code>kfuzz coverage .</code>" in page

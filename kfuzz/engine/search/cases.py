@@ -8,7 +8,7 @@ of those cases are also moved into a coverage bin by the solver.
 A target that compiles gets the few forms of `forms.py` instead, each with several kinds of data.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,7 +23,7 @@ from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
 from kfuzz.engine.search.forms import FORMS_A_UNIT, Forms
 from kfuzz.engine.search.given import Given, changed, smaller
 from kfuzz.engine.search.neighbours import neighbour
-from kfuzz.engine.search.wanted_data import WantedData
+from kfuzz.engine.search.wanted_data import MAX_MISSES, WantedData
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition
 from kfuzz.space.regions import Region
@@ -44,6 +44,11 @@ NEIGHBOURS = 3
 NEW_DATA_SHARE = 0.15  # of those
 SOLVER_TRIES = 20
 AIM_TRIES = 3
+# Under conditions on the data, the misses in a row after which a unit goes back to knobs that have
+# met them, and after which it settles for a case that it already has.
+MISSES_TO_REFILL, MISSES_TO_REPEAT = 10, 40
+REFILLS = 5
+EARLIER_KEPT = 16  # not all, since cases may be large
 
 
 class CaseSource(StrEnum):
@@ -54,7 +59,8 @@ class CaseSource(StrEnum):
     RECOMBINED = "recombined"  # one draw's sizes and windows, with another's modes
     AIMED = "aimed"  # the solver moved a draw into a coverage bin
     NEIGHBOUR = "neighbour"  # the case before it, with one thing changed
-    REFILLED = "refilled"  # the case before it with new data, which costs no compilation
+    REFILLED = "refilled"  # an earlier case with new data, which costs no compilation
+    REPEATED = "repeated"  # no new data was found that meets the run's conditions
     EXPLORED = "explored"  # the solver moved a case toward a path of the target's own code
     CORPUS = "corpus"  # it reached new code in an earlier run
     GIVEN = "given"  # a layer of the user's network, or one of the user's cases
@@ -84,7 +90,7 @@ class SearchSpace:
     valid: Region
     negative: tuple[Region, ...]  # each breaks one rule
     conditions: tuple[Condition, ...] = ()  # the user's
-    wanted_data: WantedData | None = None  # if some of those are on the data
+    wanted_data: WantedData | None = None  # for those of them that are on the data
     users_bins: Mapping[str, str] | None = None
     has_neighbours: bool = False  # which only a target that can keep state needs
     given: tuple[Given, ...] = ()
@@ -107,6 +113,18 @@ class SearchSpace:
             return self.wanted_data.case_at(facts, seed)
         return self.kernel.signature.case(facts, self.kernel.strategy.tensors(facts, seed))
 
+    def try_case(self, facts: Facts, seed: int) -> CaseWithFacts | None:
+        """Like `case_at`, but never give up with an error, however many calls have found none."""
+        if self.wanted_data:
+            return self.wanted_data.try_case(facts, seed)
+        return self.case_at(facts, seed)
+
+    @cached_property
+    def data_example(self) -> CaseWithFacts | None:
+        """A case that meets the conditions on the data, and is the same for every seed."""
+        attempts = self.wanted_data.example_attempts(self.valid) if self.wanted_data else ()
+        return next(filter(None, attempts), None)
+
     def moved_into(self, region: Region, start: Facts, rng: Random, tries: int) -> Facts:
         """A point of the region, as near to `start` as the solver finds one."""
         starts = [start] * min(tries, AIM_TRIES)
@@ -118,6 +136,49 @@ def search(
 ) -> Iterator[ChosenCase]:
     """Cases without end. The caller keeps `hits` up to date with the bins that they fell in."""
     rng = Random(f"{run_key} {unit}")
+    attempts = _attempts(search_space, run_key, unit, hits, rng)
+    if search_space.wanted_data:
+        return _despite_misses(search_space, search_space.wanted_data, attempts, rng)
+    return filter(None, attempts)
+
+
+def _despite_misses(
+    search_space: SearchSpace,
+    wanted: WantedData,
+    attempts: Iterator[ChosenCase | None],
+    rng: Random,
+) -> Iterator[ChosenCase]:
+    """Yield the attempts that succeed, and fall back on earlier ones where the data is rare.
+
+    It raises UsageError only if it has yielded nothing, so a unit that gives up loses no hits.
+    """
+    space = search_space.valid.space
+    found: deque[CaseWithFacts] = deque(maxlen=EARLIER_KEPT)
+    misses = 0
+    for attempt in attempts:
+        chosen = attempt
+        misses += chosen is None
+        if chosen is None and found and misses % MISSES_TO_REFILL == 0:
+            earlier = rng.choice(found)
+            refills = (wanted.try_case(earlier.facts, rng.getrandbits(32)) for _ in range(REFILLS))
+            if case := next(filter(None, refills), None):
+                chosen = ChosenCase(case, space, CaseSource.REFILLED)
+            elif misses >= MISSES_TO_REPEAT:
+                chosen = ChosenCase(earlier, space, CaseSource.REPEATED)
+        elif misses == MISSES_TO_REPEAT and (example := search_space.data_example):
+            chosen = ChosenCase(example, space, CaseSource.AIMED)
+        if chosen:
+            misses = 0
+            found.append(chosen.case)
+            yield chosen
+        elif misses == MAX_MISSES:
+            raise wanted.not_found()
+
+
+def _attempts(
+    search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str], rng: Random
+) -> Iterator[ChosenCase | None]:
+    """Yield each case, or None where no data was found that meets the run's conditions."""
     if search_space.jit:
         forms = search_space.forms(run_key).of_unit(unit)
         valid = (
@@ -129,8 +190,8 @@ def search(
     drawn = valid_points(search_space, _aims(search_space, run_key, unit, hits), rng)
     for facts, space, source in _points(search_space, drawn, rng):
         seed = rng.getrandbits(32)
-        if case := search_space.case_at(facts, seed):
-            yield ChosenCase(case, space, source)
+        case = search_space.try_case(facts, seed)
+        yield ChosenCase(case, space, source) if case else None
         is_cheap = source is not CaseSource.NEGATIVE and facts["work"] <= SMALL_WORK
         if search_space.has_neighbours and is_cheap and rng.random() < FOLLOWED_SHARE:
             yield from _neighbours(search_space, facts, seed, rng)
@@ -158,7 +219,7 @@ def _points(
 
 def _with_many_fills(
     search_space: SearchSpace, points: Iterator[_Point], rng: Random
-) -> Iterator[ChosenCase]:
+) -> Iterator[ChosenCase | None]:
     """A unit's cases are shared evenly among its forms and one neighbour of the last of them.
 
     That neighbour may meet code that was compiled for the form before it, and is wrong for it.
@@ -180,7 +241,7 @@ def _with_many_fills(
 
 def _filled(
     search_space: SearchSpace, point: _Point, fills: int, rng: Random
-) -> Iterator[ChosenCase]:
+) -> Iterator[ChosenCase | None]:
     """The point by its own recipe, and then by the others that the space allows there."""
     space, source = point.space, point.source
     others = [
@@ -191,9 +252,11 @@ def _filled(
     ]
     rng.shuffle(others)
     for facts in islice(cycle([point.facts, *filter(space.admits, others)]), fills):
-        if case := search_space.case_at(facts, rng.getrandbits(32)):
+        if case := search_space.try_case(facts, rng.getrandbits(32)):
             yield ChosenCase(case, space, source)
             source = CaseSource.REFILLED
+        else:
+            yield None
 
 
 def near_given(search_space: SearchSpace, given: Given, drawn: Facts, rng: Random) -> Facts:
@@ -222,7 +285,7 @@ def _neighbours(
         other = _donor(search_space, rng)
         moved = None if rng.random() < NEW_DATA_SHARE else neighbour(space, facts, rng, other)
         facts, seed = (moved, seed) if moved else (facts, rng.getrandbits(32))
-        if case := search_space.case_at(facts, seed):
+        if case := search_space.try_case(facts, seed):
             yield ChosenCase(case, space, CaseSource.NEIGHBOUR)
 
 

@@ -1,16 +1,23 @@
 """Which bins count in a run's total, and what keeps its cases out of the others."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import islice
 from random import Random
 
 from kfuzz.core.case import Facts
 from kfuzz.core.results import Cause, Obstacle, Tally
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.coverage import EVENTS, Bin, Coverage
-from kfuzz.engine.search.wanted_data import parted
-from kfuzz.space.conditions import parse
+from kfuzz.engine.search.wanted_data import (
+    WantedData,
+    likely_where,
+    parted,
+    region_under,
+    wanted_data,
+)
+from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.regions import MAX_FOOTPRINT, MAX_WORK
 from kfuzz.space.space import Space
 
@@ -18,13 +25,19 @@ from kfuzz.space.space import Space
 # costs every try.
 TRIES = 3
 RULES_NAMED = 3
+# A run's conditions are taken to exclude an event if they make it this many times harder to find.
+RARER_UNDER_CONDITIONS = 40
 
 
 class Census:
     def __init__(self, search_space: SearchSpace, whole: Space) -> None:
         """`whole` has the target's limits, but neither the run's conditions nor its cap on work."""
         self.search_space, self.whole = search_space, whole
-        self.conditions, _ = parted(whole, search_space.conditions)
+        on_knobs, on_data = parted(whole, search_space.conditions)
+        # Under `--where EVENT`, a run draws only the knobs for which that event is likely.
+        aims = likely_where(search_space.kernel, whole, on_data)
+        is_aimed = all(aim.holds(search_space.valid.example) for aim in aims)
+        self.conditions = [*on_knobs, *(aims if is_aimed else ())]
         self.obstacle = cache(self._obstacle)
         # From the group of each bin, by its name, to the reason for each that is waived.
         self.waive: Callable[[Mapping[str, str]], dict[str, str]] = lambda groups: {}
@@ -43,16 +56,58 @@ class Census:
         if not in_full:
             return
         # The last bins are the likeliest to lie beyond the cap, so they come before time is up.
-        for each in reversed(self.coverage.measured):
+        # Events cost the most to look into, so they wait until the others are done.
+        last_first = self.coverage.measured[::-1]
+        for each in sorted(last_first, key=lambda b: b.group == EVENTS):
             if each.name in tally.bins:
                 continue
             is_late = time.time() > until
             obstacle = Obstacle(Cause.UNSURE, each.group) if is_late else self.obstacle(each)
+            if each.group == EVENTS and not is_late:
+                obstacle = self._event_obstacle(each, obstacle, until)
             if obstacle:
                 tally.obstacles[each.name] = obstacle
             if obstacle is None or obstacle.counts:
                 tally.bins[each.name] = each.group
         tally.waived = self.waive(tally.groups)
+
+    def _event_obstacle(self, event: Bin, of_aim: Obstacle | None, until: float) -> Obstacle | None:
+        """Check that a run with `--where EVENT` would find data for it, as reports suggest one.
+
+        `of_aim` is what keeps cases away from the knobs under which the event is likely.
+        """
+        data = self.search_space.wanted_data
+        if data is None or (of_aim and of_aim.cause is Cause.LIMIT):
+            return of_aim
+        own = self.search_space.conditions
+        is_excluded = of_aim is not None and of_aim.cause is Cause.CONDITION
+        alone = self._attempts_needed(data, [event.condition], None, until)
+        if alone and (is_excluded or not own):
+            return of_aim
+        limit = alone and alone * RARER_UNDER_CONDITIONS
+        both = [*own, event.condition]
+        if own and not is_excluded and self._attempts_needed(data, both, limit, until):
+            return of_aim
+        if time.time() > until:
+            return Obstacle(Cause.UNSURE, EVENTS)
+        if alone:
+            return Obstacle(Cause.CONDITION, EVENTS)
+        # A bin that the run's conditions exclude stays out of the total.
+        return Obstacle(Cause.LIMIT if is_excluded else Cause.NO_DATA, EVENTS)
+
+    def _attempts_needed(
+        self, data: WantedData, conditions: Sequence[Condition], limit: int | None, until: float
+    ) -> int | None:
+        """Return how many attempts it takes to meet the conditions, or None if none succeeds."""
+        valid = region_under(data.kernel, self.whole, conditions)
+        wanted = wanted_data(data.kernel, data.target, self.whole, conditions)
+        attempts = islice(wanted.example_attempts(valid) if valid else (), limit)
+        for number, case in enumerate(attempts, 1):
+            if case:
+                return number
+            if time.time() > until:
+                break
+        return None
 
     @cached_property
     def _uncapped(self) -> Space:

@@ -70,7 +70,7 @@ class Explorer:
                 yield from self._varied(unit)
                 return
             facts, seed, source = self.steps[position]
-            if case := case or self.search_space.case_at(facts, seed):
+            if case := case or self.search_space.try_case(facts, seed):
                 yield ChosenCase(case, self.space, source)
 
     def learned(self) -> Learned:
@@ -84,7 +84,7 @@ class Explorer:
     def _learn(self) -> Iterator[CaseWithFacts]:
         for facts, source, site in self._points():
             seed = self.rng.getrandbits(32)
-            if not (case := self.search_space.case_at(facts, seed)):
+            if not (case := self.search_space.try_case(facts, seed)):
                 continue
             self._trace(case, site)
             self.steps.append(_Step(facts, seed, source))
@@ -201,7 +201,7 @@ class Explorer:
         for _ in range(min(VARIED_A_UNIT, 2 * len(self._paths))):
             conditions, example = rng.choice(self._paths)
             facts = self._solved(conditions, next(draws)[0], rng) or example
-            if case := self.search_space.case_at(facts, rng.getrandbits(32)):
+            if case := self.search_space.try_case(facts, rng.getrandbits(32)):
                 yield ChosenCase(case, self.space, CaseSource.EXPLORED)
 
     def _deepest_paths(self) -> list[tuple[list[str], Facts]]:

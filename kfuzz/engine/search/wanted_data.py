@@ -3,7 +3,7 @@
 The solver moves only knobs. So values are edited to suit, and for an event data is drawn again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,9 @@ from kfuzz.space.space import Space
 from kfuzz.space.truth import meeting
 
 FILLS = 3  # of one set of knobs
-MOST_MISSES = 400  # sets of knobs in a row, before the conditions are taken to be unreachable
+MAX_MISSES = 400  # sets of knobs in a row, before the conditions are taken to be unreachable
+# A run spends this many sets of knobs, or this much work, on each event that it cannot reach.
+EXAMPLE_ATTEMPTS, EXAMPLE_WORK = 300, 2**24
 
 
 def parted(
@@ -69,15 +71,18 @@ def with_edits(case: CaseWithFacts, on_data: Sequence[Condition], rng: Random) -
 
 @dataclass
 class WantedData:
-    """Makes the cases of a run whose conditions speak of the data."""
+    """Makes cases that meet a run's conditions on the data. It is false if there are none."""
 
     kernel: Kernel
     target: Target
     conditions: Sequence[Condition]
     misses: int = 0
 
-    def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
-        """None if no data of these knobs that was tried meets the conditions."""
+    def __bool__(self) -> bool:
+        return bool(self.conditions)
+
+    def try_case(self, facts: Facts, seed: int) -> CaseWithFacts | None:
+        """Return a case with these knobs, or None if no data is found to meet the conditions."""
         rng, kernel = Random(seed), self.kernel
         for _ in range(FILLS):
             drawn = kernel.signature.case(
@@ -87,19 +92,39 @@ class WantedData:
             with suppress(Refusal):
                 events = expectation(kernel, case, self.target).events
                 if meeting(self.conditions, [with_values(facts | events, case.inputs)])[0]:
-                    self.misses = 0
                     return case
-        self.misses += 1
-        if self.misses == MOST_MISSES:
-            raise UsageError(
-                f"found no data of {kernel.name} on {self.target.name} that satisfies "
-                f"{all_of(*self.conditions).text!r}, in {FILLS * MOST_MISSES:,} tries"
-            )
         return None
+
+    def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
+        """Like `try_case`, but raise UsageError after MAX_MISSES misses in a row."""
+        case = self.try_case(facts, seed)
+        self.misses = 0 if case else self.misses + 1
+        if self.misses == MAX_MISSES:
+            raise self.not_found()
+        return case
+
+    def example_attempts(self, valid: Region) -> Iterator[CaseWithFacts | None]:
+        """Try for a case in the region, and yield the result of each attempt.
+
+        The attempts depend on no run's seed. So if one succeeds when a report is made, it also
+        succeeds in the run that the report suggests.
+        """
+        rng, facts, work = Random(0), valid.example, 0
+        for _ in range(EXAMPLE_ATTEMPTS):
+            yield self.try_case(facts, rng.getrandbits(32))
+            work += facts["work"]
+            if work > EXAMPLE_WORK:
+                return
+            facts = self.kernel.strategy.sample(valid.space, rng, 1) or valid.example
+
+    def not_found(self) -> UsageError:
+        return UsageError(
+            f"found no data of {self.kernel.name} on {self.target.name} that satisfies "
+            f"{all_of(*self.conditions).text!r}, in {FILLS * MAX_MISSES:,} tries"
+        )
 
 
 def wanted_data(
     kernel: Kernel, target: Target, space: Space, conditions: Sequence[Condition]
-) -> WantedData | None:
-    _, on_data = parted(space, conditions)
-    return WantedData(kernel, target, on_data) if on_data else None
+) -> WantedData:
+    return WantedData(kernel, target, parted(space, conditions)[1])
