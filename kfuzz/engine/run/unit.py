@@ -206,6 +206,7 @@ class _RunningUnit:
     def run(self, save_progress: Callable[[], None], tracer: Tracer | None) -> None:
         unit, search_space = self.unit, self.runner.search_space
         judged: list[Facts] = []
+        refused: list[Facts] = []
         for index, (case, space, source) in enumerate(islice(self._cases(), unit.cases)):
             breaks = space.breaks.name if space.breaks else None
             verdict = self._judge(case, breaks)
@@ -216,6 +217,8 @@ class _RunningUnit:
             if verdict.refused is not None:
                 self.tally.refused += 1
                 self.tally.refusal = self.tally.refusal or verdict.refused
+                if not breaks:
+                    refused.append(case.facts)
             else:
                 self.tally.cases += 1
                 self.tally.sources[source.value] = self.tally.sources.get(source.value, 0) + 1
@@ -243,6 +246,7 @@ class _RunningUnit:
                 judged.clear()
         self.hits.update(search_space.coverage.hits(judged))
         self.tally.hits = dict(self.hits)
+        self.tally.refusals = dict(search_space.coverage.hits(refused))
         if self.explorer and not self._given:
             self.tally.learned = self.explorer.learned()
         if unit.is_first and not self.comparison.jit:
