@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -41,11 +42,19 @@ def run(folder, status, cases=40):
     return folder.kfuzz("run", "--seed", 1, "--cases", cases, "--out", "out", status=status)
 
 
+def is_running(words):
+    """Read /proc instead of calling pgrep, which a minimal system lacks."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it may have just ended
+            if words.encode() in (process / "cmdline").read_bytes().replace(b"\0", b" "):
+                return True
+    return False
+
+
 def left_behind(folder):
     """A killed process may take a moment to go."""
     for _ in range(100):
-        pattern = f"{folder.path}/.kfuzz|sleep {MARK}"
-        if subprocess.run(["pgrep", "-f", pattern], capture_output=True).returncode:
+        if not (is_running(f"{folder.path}/.kfuzz") or is_running(f"sleep {MARK}")):
             return False
         time.sleep(0.05)
     return True
@@ -263,8 +272,7 @@ def test_an_exclusive_target_never_runs_twice_at_once(folder, monkeypatch):
 def test_a_killed_run_leaves_nothing_that_a_python_kernel_started(folder, monkeypatch):
     set_up(folder, "python", "HANG", monkeypatch)
     with subprocess.Popen(folder.command("kfuzz", "run", "-j1"), cwd=folder.path) as process:
-        started = ["pgrep", "-f", f"sleep {MARK}"]
-        while subprocess.run(started, capture_output=True).returncode and process.poll() is None:
+        while not is_running(f"sleep {MARK}") and process.poll() is None:
             time.sleep(0.02)
         process.kill()
     assert not left_behind(folder)
