@@ -4,24 +4,23 @@ A terminal gets a progress bar, and a pipe gets a line now and then.
 """
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from kfuzz.cli.failure_watch import FailureWatch
 from kfuzz.core.nouns import counted
 from kfuzz.core.results import UNIT_CASES, UnitResult
 from kfuzz.engine.run.campaign import Budget
+from kfuzz.engine.run.failure_watch import FailureWatch
 from kfuzz.engine.run.folder import RunFolder
 from kfuzz.engine.run.progress import cases_under_way, generated_cases
+from kfuzz.engine.run.ticking import ticking
 
-TICK_SECONDS = 0.25
 # Seconds between lines. They grow with the run, so that a night does not fill the log.
 SHORTEST_PAUSE, LONGEST_PAUSE = 15.0, 120.0
 
@@ -32,7 +31,7 @@ def progress(
 ) -> Iterator[Callable[[UnitResult], None]]:
     """Show progress, and give a function to call once the folder has a unit's result."""
     display = _Display(folder, budget, subjects)
-    with display.bar, _ticking(display.tick):
+    with display.bar, ticking(display.tick):
         yield display.add
 
 
@@ -103,22 +102,3 @@ def _write(stream: TextIO | None, line: str) -> None:
     # Not print, which the timer's signal may have come in the middle of.
     if stream is not None:
         os.write(stream.fileno(), f"{line}\n".encode(stream.encoding, "backslashreplace"))
-
-
-@contextmanager
-def _ticking(tick: Callable[[], None]) -> Iterator[None]:
-    """Call `tick` from a timer, since one unit may take minutes. A fork inherits no timer."""
-
-    def on_alarm(*_: object) -> None:
-        with suppress(OSError, ValueError):  # a closed pipe must not end the run from here
-            tick()
-        signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS)
-
-    usual = signal.signal(signal.SIGALRM, on_alarm)
-    signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)  # so that nothing sets the timer again
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, usual)

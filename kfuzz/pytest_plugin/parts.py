@@ -18,6 +18,7 @@ from kfuzz.engine.run.merge import Merge
 from kfuzz.output import finding_text
 from kfuzz.project.worker import Unsuitable, open_comparison, suitable
 from kfuzz.pytest_plugin import Session
+from kfuzz.pytest_plugin.announce import announcing_failures
 from kfuzz.pytest_plugin.outcomes import Earlier, Outcome
 
 if TYPE_CHECKING:
@@ -90,7 +91,8 @@ class Part:
             learned=stored.learned,
             given={self.subject: len(runner.search_space.given)},
         )
-        run_campaign(campaign, runner.run, merge.add, session.drafts)
+        with announcing_failures(session.config, session.drafts):
+            run_campaign(campaign, runner.run, merge.add, session.drafts)
 
     def _report(self, session: Session, merge: Merge, ended: bool, problem: str = "") -> None:
         tally = merge.tallies.get(self.subject, Tally(self.subject))

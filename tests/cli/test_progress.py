@@ -41,8 +41,9 @@ RUN = ("run", "my.copy", "--seed", 1, "--out", "out")
 def project(folder, monkeypatch):
     folder.write("mine.py", OPERATOR)
     folder.write("kfuzz.toml", 'plugins = ["mine.py"]')
-    for name in ("SHORTEST_PAUSE", "LONGEST_PAUSE", "TICK_SECONDS"):
+    for name in ("SHORTEST_PAUSE", "LONGEST_PAUSE"):
         monkeypatch.setattr(progress, name, 0.01)
+    monkeypatch.setattr("kfuzz.engine.run.ticking.TICK_SECONDS", 0.01)
     monkeypatch.setattr("kfuzz.engine.run.progress.SAVE_SECONDS", 0)
     return folder
 
@@ -53,21 +54,30 @@ def counts(printed):
     return [int(done) for done, _ in pairs], {int(total) for _, total in pairs}
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_failure_is_told_once_before_its_diagnosis_ends(project, jobs):
-    words = (*RUN, "--target", "mine:fails_and_waits", "--cases", 200, "-j", jobs)
+WAITING = ("kfuzz", *RUN, "--target", "mine:fails_and_waits", "--cases", 200)
+PYTEST = ("pytest", "--kfuzz-seed=1", "--kfuzz-cases=100", "--kfuzz-out=out")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [(*WAITING, "-j1"), (*WAITING, "-j2"), PYTEST, (*PYTEST, "-n1")],
+    ids=["one process", "two workers", "pytest", "xdist"],
+)
+def test_a_failure_is_told_once_before_its_diagnosis_ends(project, words):
+    test = 'import kfuzz\ntest_it = kfuzz.fuzz_test("my.copy", "mine:fails_and_waits")'
+    project.write("test_mine.py", test)
     with subprocess.Popen(
-        project.command("kfuzz", *words),
+        project.command(*words),
         cwd=project.path,
         env=clean_environment(),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
     ) as process:
-        line = process.stderr.readline()
+        line = next(filter(str.strip, process.stderr), "")
         drafts = project.findings("out")
         project.write("go", "")
-        out, err = process.communicate()
+        out, err = process.stdout.read(), process.stderr.read()
     assert line.startswith("A case failed: exception in my.copy on mine:fails_and_waits: ")
     assert r"no such length \x1b[31m" in line
     assert drafts
