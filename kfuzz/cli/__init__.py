@@ -10,6 +10,7 @@ import sys
 from contextlib import suppress
 
 from kfuzz.core.printable import printable
+from kfuzz.core.stop_signals import STOP_SIGNALS, stopping_on_signals
 
 ERROR, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
@@ -34,18 +35,18 @@ def main() -> None:
 def _run() -> None:
     # An import may swallow a KeyboardInterrupt or turn it into another error, and so far there is
     # nothing to save.
-    usual = signal.getsignal(signal.SIGINT)
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(INTERRUPTED))
-    if usual is not signal.SIG_IGN:  # as it is in a shell's background job
-        signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
+    usual = {each: signal.getsignal(each) for each in STOP_SIGNALS}
+    for each, handler in usual.items():
+        if handler is not signal.SIG_IGN:  # as under nohup, or in a shell's background job
+            signal.signal(each, lambda *_: os._exit(INTERRUPTED))
     from kfuzz.cli.commands import run_command
 
-    signal.signal(signal.SIGINT, usual)
-    # A CI job's timeout is then handled as Ctrl-C is, and keeps every finding so far.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for each, handler in usual.items():
+        signal.signal(each, handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a target's characters
         sys.stdout.reconfigure(errors="backslashreplace")
-    run_command()
+    with stopping_on_signals():
+        run_command()
 
 
 def _complain(error: BaseException) -> None:

@@ -31,6 +31,7 @@ from kfuzz.cli.progress import progress
 from kfuzz.core.errors import UsageError, explained
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
+from kfuzz.core.stop_signals import STOP_SIGNALS
 from kfuzz.engine.run.campaign import (
     DEFAULT_CASES,
     Budget,
@@ -197,7 +198,7 @@ def run(
             pass
         except Exception as error:  # whoever is at fault, what was found is still saved
             status, problems = "incomplete", [explained(error)]
-        for stop in (signal.SIGINT, signal.SIGTERM):  # or a late one would spoil the reports
+        for stop in STOP_SIGNALS:  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)
         release_targets()
         summary, findings = folder.close(status, problems, REPORTS)

@@ -1,17 +1,17 @@
 """The pytest plugin's hooks. Nothing heavy is imported unless a fuzz test is collected."""
 
 import os
-import signal
 import sys
 import threading
 import time
 from collections.abc import Generator, Sequence
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from kfuzz.core.stop_signals import stopping_on_signals
 from kfuzz.project import config_file
 
 if TYPE_CHECKING:
@@ -144,10 +144,10 @@ class Session:
 
     def _stop_on_sigterm(self) -> None:
         """A CI job's timeout is then handled as Ctrl-C is, and the reports are still written."""
-        ours = threading.current_thread() is threading.main_thread()
-        if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self.config.add_cleanup(partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))  # type: ignore[arg-type]
+        if threading.current_thread() is threading.main_thread():
+            signals = ExitStack()
+            signals.enter_context(stopping_on_signals())
+            self.config.add_cleanup(signals.close)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if test := vars(metafunc.function).get("kfuzz"):

@@ -13,6 +13,7 @@ from kfuzz.core.errors import UsageError, explained
 from kfuzz.core.files import decode_json, encode_json
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.printable import printable
+from kfuzz.core.stop_signals import STOP_SIGNALS
 from kfuzz.core.target_names import is_python
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import Budget, DefectShrinker, duration
@@ -65,7 +66,7 @@ def read_earlier(config: pytest.Config) -> str:
 def _uninterrupted() -> Iterator[None]:
     """A second Ctrl-C, or the SIGTERM that CI sends after a SIGINT, would spoil the reports."""
     ours = threading.current_thread() is threading.main_thread()
-    stops = (signal.SIGINT, signal.SIGTERM) if ours else ()
+    stops = STOP_SIGNALS if ours else ()
     handlers = {each: signal.signal(each, signal.SIG_IGN) for each in stops}
     try:
         yield
