@@ -221,6 +221,24 @@ def test_a_float_or_a_wide_word_crosses_a_port_unchanged(folder, simulator):
     assert "20 cases checked and 0 refused" in folder.kfuzz(*RUN, 20).stdout
 
 
+@pytest.mark.parametrize("bits", ["[N-5:-4]", "[-4:N-5]", "[0:N-1]"])
+def test_a_port_may_have_any_range(folder, simulator, bits):
+    folder.write("wires.sv", WIRES.replace("input [N-1:0]", f"input signed {bits}"))
+    folder.write("testbench.py", WIRES_TESTBENCH)
+    folder.write("kfuzz.toml", WIRES_SETTINGS.format(simulator=simulator))
+    assert "5 cases checked and 0 refused" in folder.kfuzz(*RUN, 5).stdout
+
+
+@pytest.mark.parametrize("width", [8, 40, 100])  # Verilator has a function for each size of word
+def test_an_assigned_x_that_decides_an_output_is_undefined(unit, width):
+    held = f"""logic [{width - 1}:0] held;
+  always @(posedge clk) if (takes && count == 3) held <= 'x; else if (takes) held <= 0;
+  assign m_axis_tdata = {{8'b0, result ^ {{8{{|held}}}}}};
+  //"""
+    edit(unit, "max imum.sv", "assign m_axis_tdata ", held)
+    assert "decides 1 of 4 elements of y, first y[3]" in evaluated(unit)
+
+
 def test_an_edit_to_a_header_or_the_testbench_takes_effect(unit):
     def identity():
         return unit.summary("out")["targets"]["unit"]["build"]

@@ -26,7 +26,7 @@ _OPTIONS = (
 _COMPILE = ("-std=gnu++17", "-O1", "-w", "-fPIC", "-fvisibility=hidden", "-DVL_TIME_CONTEXT")
 _LIBRARY = ("verilated", "verilated_threads", "verilated_vcd_c")
 # An unpacked array has another form, and is left out.
-_PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(\w+),(\d+),(\d+)")
+_PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(\w+),(-?\d+),(-?\d+)")
 
 
 def version() -> str:
@@ -65,7 +65,8 @@ def build(settings: RtlSettings, root: Path) -> Build:
         members = _PORT.findall((folder / "Vtop.h").read_text())
         digest = digest_of(tool_version, [toolchain.file_digest(file) for file in written])
         compiled_by = compiler, toolchain.version(compiler, root), _COMPILE
-        key = digest_of(digest, compiled_by, toolchain.file_digest(RUNTIME / "model.cpp"))
+        runtime = [toolchain.file_digest(RUNTIME / name) for name in ("assigned_x.h", "model.cpp")]
+        key = digest_of(digest, compiled_by, runtime)
         model = folder.parent / f"model-{key[:16]}.so"
         if not model.exists():
             home = Path(call(["verilator", "--getenv", "VERILATOR_ROOT"], root)) / "include"
@@ -75,7 +76,7 @@ def build(settings: RtlSettings, root: Path) -> Build:
             (folder / "model.so").replace(model)
         model.touch()
     ports = {
-        _verilog_name(member): Port(direction == "IN", int(high) - int(low) + 1)
+        _verilog_name(member): Port(direction == "IN", abs(int(high) - int(low)) + 1)
         for direction, member, high, low in members
     }
     return Build(model, digest, ports)
@@ -92,6 +93,7 @@ def _compile(command: list[str], folder: Path, members: list[str], library: Path
     Verilator's own makefile is not used, as it refuses a folder with a space in its path.
     """
     lines = [f"#define KFUZZ_PORTS {', '.join(f'&top->{member}' for member in members)}"]
+    lines += ['#include "assigned_x.h"']
     lines += [f'#include "{file.name}"' for file in sorted(folder.glob("*.cpp"))]
     (folder / "all.cc").write_text("\n".join([*lines, '#include "model.cpp"\n']))
     link = ["-shared", "-pthread", "-Wl,--no-undefined", "-o", "model.so"]
