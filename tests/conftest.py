@@ -11,7 +11,9 @@ from helpers import clean_environment
 from kfuzz.cli import commands, main  # noqa: F401 (so that no fork imports the commands again)
 from kfuzz.core.errors import UsageError
 from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.operators.registry import kernel_named
 from kfuzz.project import config_file
+from kfuzz.project.catalogue import open_target
 from kfuzz.targets.sophgo import Simulator
 
 FORK = multiprocessing.get_context("fork")
@@ -79,6 +81,15 @@ class Folder:
         return [json.loads(file.read_text()) for file in files]
 
 
+@pytest.fixture(scope="session")
+def template():
+    """Start a template process, which the forks of `Folder.kfuzz` then share."""
+    kernel = kernel_named("nn.add")
+    target = open_target("add", kernel, function=lambda a, b: a + b)
+    target.start()
+    target.reset()
+
+
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, template):
     return Folder(tmp_path)

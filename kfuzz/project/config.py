@@ -38,6 +38,7 @@ class TargetEntry(msgspec.Struct, kw_only=True):
 
     python: str | None = None
     arrays: str = "numpy"
+    start_method: str | None = None
 
     rtl: RtlSettings | None = None
 
@@ -104,7 +105,7 @@ TARGET_KEYS = tuple(
 # Those that may differ between a target's kernels, as settings may.
 KERNEL_KEYS = (
     *("preset", "supports", "enforces", "extras", "views", "limits", "tiles", "timeout"),
-    *("jit", "python", "arrays", "layout", "weights", "align", "overread"),
+    *("jit", "python", "arrays", "start_method", "layout", "weights", "align", "overread"),
 )
 # One string stands for a list of one or, where it reads as a command line, for its words.
 _LISTS = (

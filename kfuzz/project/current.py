@@ -17,7 +17,7 @@ from kfuzz.project.config import Config, KnownEntry, read_config
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition
-from kfuzz.targets.python import imported
+from kfuzz.targets.importing import imported
 
 
 @dataclass(frozen=True)

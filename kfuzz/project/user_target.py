@@ -136,10 +136,9 @@ class UserTarget:
             )
         for key in stray:
             self._require(getattr(entry, key) == getattr(blank, key), key, why)
-        takes_arrays = self.language == "Python" or entry.arrays == blank.arrays
-        self._require(
-            takes_arrays, "arrays", f"is for Python targets, and this one is {self.language}"
-        )
+        for key in () if self.language == "Python" else ("arrays", "start_method"):
+            why = f"is for Python targets, and this one is {self.language}"
+            self._require(getattr(entry, key) == getattr(blank, key), key, why)
         named = any(PROGRAM in word for word in entry.command)
         self._require(":" in (entry.python or ":"), "python", "must be module:function")
         self._require(bool(entry.sources) or not named, "command", f"has {PROGRAM}, but no sources")
@@ -194,7 +193,10 @@ class UserTarget:
             if given.keys() & Packing().settings.keys():
                 inner.buffers = Buffers(packing=Packing.of_settings(arithmetic))
                 inner.is_given_bytes = True
-            return guard.Guarded(inner, kernel.signature, timeout, self.board)
+            method = entry.start_method and entry.start_method.lower()
+            is_known = method in (None, guard.SPAWN, guard.FORK)
+            self._require(is_known, "start_method", 'must be "spawn" or "fork"')
+            return guard.Guarded(inner, kernel.signature, timeout, self.board, method)
         table = f"targets.{self.name}{self.table}"
         buffers = buffers_of(entry, table, kernel, arithmetic, self.kernels)
         common = (self.name, kernel, limits, buffers, self.root)

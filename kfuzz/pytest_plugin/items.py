@@ -25,6 +25,7 @@ from kfuzz.project.worker import Function, open_runner
 from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, SESSION, Session, misuse
 from kfuzz.pytest_plugin.outcomes import read_failures
 from kfuzz.pytest_plugin.parts import Part, Replay
+from kfuzz.targets.patches import remember_globals
 
 PARTS_A_WORKER = 4  # xdist hands out items two or more at a time, and they vary in length
 PART_SECONDS = 20  # a part reports only when it ends, so an interrupt loses its counts
@@ -220,6 +221,7 @@ def _name_of(function: Function) -> str | None:
 def finish_collection(session: pytest.Session, files: set[Path]) -> None:
     """Once it is settled which items run. `files` are the test files that were collected."""
     _warn_of_uncollected(session.config, files)
+    remember_globals()  # so that a target's process can be given what fixtures change later
     parts = dict.fromkeys(p for p in map(_part_of, session.items) if isinstance(p, Part))
     selected = Counter(part.test for part in parts)
     led = set()

@@ -1,101 +1,106 @@
-"""The guarded child's side: it runs each case that arrives, and sends back the result."""
+"""The guarded child's side: it answers each request that arrives on its pipe."""
 
 import faulthandler
 import fcntl
-import multiprocessing
 import os
 import signal
 import sys
-import warnings
-from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
-from kfuzz.core.case import Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.target import Target, Trace
 from kfuzz.targets import large_messages
-from kfuzz.targets.supervised import ProcessGroup
+
+# Slow imports that start no thread and open no device, so a template may make them before it
+# forks. That holds for every module of the packages, but only for the top level of the libraries.
+_FORK_SAFE_PACKAGES = ("kfuzz", "numpy", "scipy", "hypothesis", "pytest", "_pytest", "onnx")
+_FORK_SAFE_LIBRARIES = ("torch", "jax", "triton")
 
 
-class Ends(NamedTuple):
-    """What joins a child to its parent."""
+class Worker(Protocol):
+    """The half of a target that runs in the child."""
 
-    pipe: Connection
-    output: int  # the file for what it prints
-    stack: int  # the file for its stack at a crash or a hang
+    def start(self) -> None: ...
 
+    def identity(self) -> dict[str, str]:
+        """Return whatever part of the target's identity only the child can know."""
 
-class Process(Protocol):
-    """The part of `multiprocessing.Process` that a parent uses."""
-
-    @property
-    def pid(self) -> int | None: ...
-
-    @property
-    def exitcode(self) -> int | None: ...
-
-    def join(self, timeout: float | None = None) -> None: ...
-
-    def kill(self) -> None: ...
-
-    def close(self) -> None: ...
+    def call(self, request: Any, trace: dict[str, Any] | None) -> Any: ...
 
 
-def fork(target: Target, ends: Ends, group: ProcessGroup, identify: bool) -> Process:
-    def main() -> None:
-        group.join()  # in a group of its own, the child does not get Ctrl-C; the parent handles it
-        serve(lambda: target, ends, identify)
+class Imports(NamedTuple):
+    """What a template imports for a target, so that its children need not."""
 
-    process = multiprocessing.get_context("fork").Process(target=main)
-    with warnings.catch_warnings():
-        # Python and JAX warn of forking beside threads. `Guarded` sees to a child that needs them.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        warnings.filterwarnings("ignore", r"os\.fork", RuntimeWarning)
-        process.start()
-    return process
+    environment: tuple[tuple[str, str], ...]  # libraries read it as they are imported
+    libraries: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+
+    @classmethod
+    def none(cls) -> "Imports":
+        variables = (each for each in os.environ.items() if each[0] != "PYTEST_CURRENT_TEST")
+        return cls(tuple(sorted(variables)))
+
+    @classmethod
+    def so_far(cls) -> "Imports":
+        names = list(sys.modules)
+        return cls.none()._replace(
+            libraries=tuple(name for name in _FORK_SAFE_LIBRARIES if name in names),
+            modules=tuple(name for name in names if name.split(".")[0] in _FORK_SAFE_PACKAGES),
+        )
 
 
-def serve(load: Callable[[], Target], ends: Ends, identify: bool) -> NoReturn:
-    """An exception that is sent by itself, and not as a case's result, is the child's last word."""
+def serve(pipe: Connection, output: int, stack: int, worker: Worker | None) -> NoReturn:
+    """Answer requests until the pipe closes. Without a `worker`, the parent sends one.
+
+    `output` is the file for what the child prints, and `stack` for its stack at a crash or a hang.
+    """
     try:
-        _serve(load, ends, identify)
-    except UsageError as error:
-        ends.pipe.send(error)
+        group, identify, parcel = large_messages.receive(pipe)
+        os.setpgid(0, group)
+        os.set_inheritable(pipe.fileno(), False)  # or a program that it starts would hide a crash
+        _redirect(output, stack)
+        _serve(pipe, output, worker or parcel.load(), identify)
     except Exception as error:
         # A target's own exceptions have become faults by now, so this is no finding.
         cause = "out of memory" if isinstance(error, MemoryError) else repr(error)
-        ends.pipe.send(UsageError(f"kfuzz failed in the target's process: {cause}"))
-    os._exit(2)  # without waiting for the target's threads
+        unexpected = UsageError(f"kfuzz failed in the target's process: {cause}")
+        pipe.send((error if isinstance(error, UsageError) else unexpected, {}, None))
+    finally:
+        os._exit(2)  # without waiting for the target's threads
 
 
-def _serve(load: Callable[[], Target], ends: Ends, identify: bool) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _redirect(output: int, stack: int) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
     for stream in (1, 2):
-        os.dup2(ends.output, stream)
+        os.dup2(output, stream)
     # In append mode, writes go to the start of the file again once it has been truncated.
-    fcntl.fcntl(ends.output, fcntl.F_SETFL, os.O_APPEND)
-    sys.stdout = sys.stderr = output = os.fdopen(
-        ends.output, "a", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
+    fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
+    sys.stdout = sys.stderr = os.fdopen(
+        output, "a", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
     )
-    faulthandler.enable(ends.stack, all_threads=False)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    faulthandler.register(signal.SIGALRM, ends.stack, all_threads=False, chain=True)
-    target = load()
-    target.start()
-    ends.pipe.send(getattr(target, "identity", dict)() if identify else {})
+    faulthandler.enable(stack, all_threads=False)
+    faulthandler.register(signal.SIGALRM, stack, all_threads=False, chain=True)
+
+
+def _serve(pipe: Connection, output: int, worker: Worker, identify: bool) -> None:
+    worker.start()
+    result: Any = worker.identity() if identify else {}
+    trace: dict[str, Any] = {}
+    module_count = 0
     while True:
-        case, traced, seconds = large_messages.receive(ends.pipe)
-        if os.fstat(ends.output).st_size:
-            output.truncate(0)
-        trace: Trace = {}
-        result: Tensors | Exception
+        imports = Imports.so_far() if len(sys.modules) != module_count else None
+        module_count = len(sys.modules)
+        pipe.send((result, trace, imports))
+        request = result = None  # freed before the next one comes, since each may be large
+        request, traced, seconds = large_messages.receive(pipe)
+        if os.fstat(output).st_size:
+            os.ftruncate(output, 0)
+        trace = {}
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:
-            result = target.run(case, trace if traced else None)
-        except (Refusal, Fault, UsageError) as error:
+            result = worker.call(request, trace if traced else None)
+        except (Refusal, Fault) as error:
             result = error
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-        ends.pipe.send((result, trace))
-        del case  # before the next one comes, since each may be large

@@ -52,7 +52,7 @@ def settle(
     `first` came from the first poison in well-aligned buffers, and `second` from the second poison
     at the least alignment.
     """
-    if _same(first, second):
+    if same(first, second):
         return first
     weighed = weigh(first, second)
     # Both can be right and yet differ: a float kernel may add in another order when unaligned. But
@@ -72,12 +72,12 @@ def settle(
             reason += f", and still hold the poison 0x{poison:X}"
             raise FaultWithOutputs(reason, "unwritten", name, wrong)
     # If the first run repeats, change only the poison, to tell its effect from the alignment's.
-    if _same(first, run(FIRST, False)):
+    if same(first, run(FIRST, False)):
         changed = run(SECOND, False)
-        if not _same(first, changed) and _same(changed, run(SECOND, False)):
+        if not same(first, changed) and same(changed, run(SECOND, False)):
             reason = "the result depends on memory that was never set, or that lies past a buffer"
             raise FaultWithOutputs(reason, "uninitialised", "", wrong)
-        if wrong is second and not are_right and _same(second, run(SECOND, True)):
+        if wrong is second and not are_right and same(second, run(SECOND, True)):
             reason = "the result is wrong only at the least alignment that the target allows"
             raise FaultWithOutputs(reason, "alignment", "", wrong)
     if wrong is second and not are_right:
@@ -87,8 +87,10 @@ def settle(
     return wrong
 
 
-def _same(a: Tensors, b: Tensors) -> bool:
-    return a.keys() == b.keys() and all(a[name].tobytes() == b[name].tobytes() for name in a)
+def same(a: Tensors, b: Tensors) -> bool:
+    return a is b or (
+        a.keys() == b.keys() and all(a[name].tobytes() == b[name].tobytes() for name in a)
+    )
 
 
 def _poisoned(array: Array, poison: int) -> Array:

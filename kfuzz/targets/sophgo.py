@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.limits import Limits
-from kfuzz.core.target import Target, Trace
+from kfuzz.core.target import Trace
 from kfuzz.devices.cv18xx import CATALOGUE, HOST_DEFECTS, Cv18xx, driver
 from kfuzz.devices.cv18xx.chips import LANE_BYTES, Chip
 from kfuzz.devices.cv18xx.commands import (
@@ -30,15 +30,17 @@ from kfuzz.devices.cv18xx.commands import (
 from kfuzz.devices.cv18xx.limits import chip_limits
 from kfuzz.targets import sophgo_setup
 from kfuzz.targets.sophgo_abi import Context, Operation, to_c_call
+from kfuzz.targets.split import SplitTarget
 
 _QUEUE_BYTES = 2**16  # a case queues at most 40 commands, of about 100 bytes each
 
 
-class Simulator(Target):
+class Simulator(SplitTarget):
     kernels = Cv18xx.kernels
 
     def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
         """`defects` are those left in our port of the packing. The simulator keeps its own."""
+        super().__init__()
         self.chip, self.name = chip, f"sophgo-{chip.name}"
         self._folder = sophgo_setup.locate()
         self._defects = Cv18xx(chip, defects).defects
@@ -48,7 +50,10 @@ class Simulator(Target):
     def limits(self, kernel: str) -> Limits:
         return chip_limits(self.chip, kernel)
 
-    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+    def worker(self) -> "Simulator":
+        return Simulator(self.chip, self._defects.present)
+
+    def call(self, case: Case, trace: Trace | None) -> Tensors:
         runtime = _Runtime.of(self.chip, self._folder)
         return {"y": driver.run(case, runtime, self.chip.lanes, self._defects, trace)}
 

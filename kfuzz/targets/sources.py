@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -11,6 +12,8 @@ from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
+
+_STANDARD_LIBRARY = f"{Path(os.__file__).parent}/"
 
 
 class _Source(NamedTuple):
@@ -32,6 +35,20 @@ def is_own(name: str, file: Path, root: Path) -> bool:
     return not installed and name.partition(".")[0] not in sys.stdlib_module_names
 
 
+def user_modules() -> dict[str, str]:
+    """Return the source file of each imported module that is neither installed nor standard."""
+    files = {}
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in ("kfuzz", "__main__") or type(module) is not ModuleType:
+            continue
+        file = vars(module).get("__file__")
+        if isinstance(file, str) and file.endswith(".py") and vars(module)["__name__"] == name:
+            is_installed = "/site-packages/" in file or "/dist-packages/" in file
+            if not (is_installed or file.startswith(_STANDARD_LIBRARY)):
+                files[name] = file
+    return files
+
+
 def modules_of(function: Callable[..., Any]) -> list[ModuleType]:
     """The modules that define a function, and any function that it wraps."""
     while isinstance(function, partial):
@@ -40,8 +57,30 @@ def modules_of(function: Callable[..., Any]) -> list[ModuleType]:
     return [sys.modules[name] for name in dict.fromkeys(names) if name in sys.modules]
 
 
+def identity_of(
+    function: Callable[..., Any], root: Path, named_in: ModuleType | None = None
+) -> dict[str, str]:
+    """Return digests of a target's code. `named_in` is the module that it was imported from."""
+    modules = [*([named_in] if named_in else []), *modules_of(function)]
+    identity = {"code": code_digest(modules, root)} if modules else {}
+    if definition := definition_of(function):
+        identity["function"] = definition
+    return identity
+
+
 def code_digest(modules: Sequence[ModuleType], root: Path) -> str:
-    """A digest of these modules, and of all that they import from under `root`.
+    """Return a digest of these modules, and of all that they import from under `root`."""
+    digests = _file_digests(modules, root).values()
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
+
+
+def files_behind(function: Callable[..., Any], root: Path) -> set[Path]:
+    """Return the files that define a function, and all that they import from under `root`."""
+    return set(_file_digests(modules_of(function), root))
+
+
+def _file_digests(modules: Sequence[ModuleType], root: Path) -> dict[Path, bytes]:
+    """Return a digest of each module's file, and of each file under `root` that they import.
 
     It follows the import statements. `sys.modules` would not do, as it also holds whichever other
     tests pytest happened to collect.
@@ -56,7 +95,7 @@ def code_digest(modules: Sequence[ModuleType], root: Path) -> str:
         digests[file] = hashlib.sha256(data).digest()
         for name in _imported_names(data, package) if file.suffix == ".py" else ():
             waiting += [each for each in _sources(name) if is_own(name, each.file, root)]
-    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()[:16]
+    return digests
 
 
 def _imported_names(source: bytes, package: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,6 +21,9 @@ from kfuzz.core.files import writing
 from kfuzz.core.target import Target, Trace
 
 CONFIRM_FACTOR = 4  # a call may take this many times its usual timeout before it is a hang
+# A call that warms up may take this many times the smallest case's timeout. It is a multiple so
+# that a larger timeout never allows less.
+WARM_UP_FACTOR = 15
 # Once a target is known to hang, waiting out every timeout would be slow. A shortened timeout is
 # HEADROOM times what its slowest good call needed, but at least LEAST_SHARE of the usual timeout
 # and at least LEAST_SECONDS. A hang that is reported has also hung for the whole timeout.
@@ -56,10 +59,9 @@ class ProcessGroup:
         self._leader = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
         self.id = self._leader.pid
 
-    def join(self) -> None:
-        """Moves the calling process into the group. Call it in a forked child."""
+    def detach(self) -> None:
+        """Close a forked child's copy of the pipe, which would keep the group alive."""
         assert self._leader.stdin
-        os.setpgid(0, self.id)
         self._leader.stdin.close()
 
     def close(self) -> None:
@@ -79,9 +81,8 @@ class Process(Protocol):
 
 
 class Supervised(Target):
-    # Any call may also take this many times the smallest case's timeout, to warm up or to compile.
-    # It is a multiple so that a larger timeout never allows less.
-    warm_up_factor = 0
+    # Whether any call may need the warm-up time, to compile. Otherwise only a process's first does.
+    compiles = False
     keeps_state = True
 
     def __init__(self, timeout: Timeout, board: str | None = None) -> None:
@@ -89,7 +90,7 @@ class Supervised(Target):
         self.timeout, self.board = timeout, board
         self.echo: Callable[[str], object] | None = None  # is given what the target prints
         self._process: Process | None = None
-        self._cleanup = ExitStack()
+        self._board_lock: filelock.BaseFileLock | None = None
         self._calls: deque[Case] = deque(maxlen=CALLS_KEPT)
         self._compiled: set[Hashable] = set()  # the forms that the running process has met
         self._costly = False  # whether the running process would take long to replace
@@ -151,13 +152,24 @@ class Supervised(Target):
             self.reset()
 
     def reset(self) -> None:
-        self._process = None
-        self._cleanup.close()
+        self.end_process()
+        if self._board_lock:
+            self._board_lock.release()
+
+    def end_process(self) -> None:
+        """End the process, but keep the board for its successor.
+
+        Two workers that each hold one side of a comparison would otherwise wait for each other.
+        """
+        process, self._process = self._process, None
+        if process:
+            process.close()
 
     # Each limit is the seconds that a call may take, given its usual timeout.
 
     def _full_limit(self, usual: float) -> float:
-        warm_up = self.warm_up_factor * self.timeout.seconds
+        may_warm_up = self.compiles or len(self._calls) <= 1
+        warm_up = WARM_UP_FACTOR * self.timeout.seconds if may_warm_up else 0.0
         if self._known_to_hang and self._slowest_seconds:
             # More hangs are likely, and the good calls have shown how long its warm-up takes.
             warm_up = min(warm_up, HEADROOM * self._slowest_seconds)
@@ -185,14 +197,18 @@ class Supervised(Target):
 
     def _running_process(self) -> Process:
         if self._process is None:
-            with ExitStack() as cleanup:
-                if self.board:
-                    cleanup.enter_context(_board_lock(self.board))
-                began = time.monotonic()
+            if self.board and not (self._board_lock and self._board_lock.is_locked):
+                self._board_lock = _board_lock(self.board)
+                self._board_lock.acquire()
+            began = time.monotonic()
+            try:
                 self._process = self.launch()
-                self._costly = time.monotonic() - began > SLOW_START
-                cleanup.callback(self._process.close)
-                self._cleanup = cleanup.pop_all()
+            except BaseException:
+                self.reset()
+                raise
+            # Time that went on starting a template is not spent again at a restart.
+            once = getattr(self._process, "setup_seconds", 0.0)
+            self._costly = time.monotonic() - began - once > SLOW_START
             self._calls.clear()
             self._compiled.clear()
         return self._process
@@ -228,7 +244,7 @@ class Supervised(Target):
             if self.echo:
                 self.echo(process.printed())
             if not process.alive:
-                self.reset()
+                self.end_process()
             elif not refused:
                 self._note_good_call(time.monotonic() - began, usual)
 

@@ -29,15 +29,13 @@ STORED = [file for file in sorted(UPSTREAM.rglob("*.json")) if read_finding(file
 
 @pytest.fixture
 def installed(monkeypatch):
-    """Imports a framework here, so that each forked child does not. CI may not skip it."""
+    """Skip the test without a framework, except where CI demands it."""
     # oneDNN's AVX-512 and AMX kernels have bugs of their own, which would tie a verdict to a CPU.
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
 
     def load(name):
         if not importlib.util.find_spec(name) and not os.environ.get("KFUZZ_REQUIRE_TOOLS"):
             pytest.skip(f"{name} is not installed")
-        for module in (name, *["onnx"] * (name == "onnxruntime")):
-            importlib.import_module(module)
 
     return load
 

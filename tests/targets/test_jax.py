@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from helpers import ROOT, json_lines, need_module, tensor
 
 from kfuzz.operators.registry import KERNELS
+from kfuzz.project import catalogue
 from kfuzz.targets.frameworks import jax_cpu
+from kfuzz.targets.guard import Guarded
 
 slow = pytest.mark.slow
 UPSTREAM = ROOT / "reports" / "upstream"
@@ -79,6 +82,7 @@ jax.monitoring.register_event_duration_secs_listener(
 def test_a_shape_is_compiled_once_until_too_many_are_kept(folder, monkeypatch):
     need_module("jax")
     lines = jax_cpu.Jax._lines
+    monkeypatch.setattr(catalogue, "Guarded", partial(Guarded, start_method="fork"))
     monkeypatch.setattr(jax_cpu, "MOST_PROGRAMS", 2)
     monkeypatch.setattr(jax_cpu.Jax, "preamble", jax_cpu.PREAMBLE + COUNTING)
     monkeypatch.setattr(

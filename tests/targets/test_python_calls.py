@@ -19,7 +19,6 @@ from kfuzz.space.records import checked_case
 from kfuzz.targets import array_libraries, arrays
 from kfuzz.targets.guard import Guarded
 from kfuzz.targets.python import PythonTarget
-from kfuzz.targets.reference import Reference
 from kfuzz.targets.supervised import Timeout
 
 A = np.array([[1, 2], [3, 4]], np.float32)
@@ -31,9 +30,9 @@ CASE = checked_case(KERNEL.signature, kfuzz.Case("nn.matmul", {}, {"a": A, "b": 
 def guarded(tmp_path):
     made = []
 
-    def make(function, seconds=2.0, root=tmp_path):
+    def make(function, seconds=2.0, root=tmp_path, start_method="spawn"):
         inner = PythonTarget("mine", function, KERNEL, Limits(), root)
-        made.append(Guarded(inner, KERNEL.signature, Timeout(seconds, 20_000)))
+        made.append(Guarded(inner, KERNEL.signature, Timeout(seconds, 20_000), None, start_method))
         return made[-1]
 
     yield make
@@ -114,7 +113,7 @@ def test_kfuzz_running_out_of_memory_is_an_error_of_the_run(guarded, monkeypatch
 
     monkeypatch.setattr(owner, name, fail, raising=False)
     with pytest.raises(UsageError, match="out of memory"):
-        guarded(lambda a, b: a).run(CASE)
+        guarded(lambda a, b: a, start_method="fork").run(CASE)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGRTMIN"), reason="no real-time signals")
@@ -188,10 +187,3 @@ def test_identity_follows_the_code_and_not_its_place(guarded, tmp_path):
             file.write("X = 1\n")
         seen.append(identity(here))
     assert len(set(seen)) == 4
-
-
-def test_a_target_that_says_nothing_of_itself_has_no_identity():
-    target = Guarded(Reference(KERNELS))
-    target.start()
-    target.reset()
-    assert target.identity() == {}

@@ -7,21 +7,21 @@ import re
 from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kfuzz.core.case import Case, Tensors
-from kfuzz.core.dtypes import DTYPES
+from kfuzz.core.case import Array, Case, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, explained
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.oracle import Expected
-from kfuzz.core.target import Target, Trace
-from kfuzz.operators.kernel import Binding, Kernel, Release
+from kfuzz.core.target import Trace
+from kfuzz.operators.kernel import Binding, Kernel, Release, expectation
 from kfuzz.space.extras import without_other_extras
-from kfuzz.space.reading import facts_of
+from kfuzz.space.reading import facts_of, with_facts
 from kfuzz.space.space import Space
 from kfuzz.targets.frameworks import scripts
+from kfuzz.targets.split import Call, SplitTarget
 
 # For a preamble. glibc then fills each new block with 0x4B, which is finite in every float format.
 # Otherwise shrinking ends at a case that fails only by what earlier ones left on the heap.
@@ -31,7 +31,13 @@ if sys.platform == "linux":  # M_PERTURB, so that reading uninitialised memory f
 """
 
 
-class Framework(Target):
+class Request(NamedTuple):
+    source: str  # the Python that runs the case
+    inputs: Tensors
+    outputs: list[str]
+
+
+class Framework(SplitTarget):
     """It runs each kernel that is declared with a binding for it."""
 
     # The distributions that provide it, as a pattern. The extra has the target's own name.
@@ -39,11 +45,10 @@ class Framework(Target):
     preamble: str  # imports, and settings that hold for every case
 
     def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
+        super().__init__()
         self.catalogue = catalogue
         self._names: dict[str, Any] | None = None
         self._spaces: dict[str, Space] = {}
-        # What answers `call_of`. A fresh interpreter lacks the kernels, and asks its parent.
-        self.operator = self
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -70,14 +75,30 @@ class Framework(Target):
         version = next(iter(self.build().values()), None)
         return tuple(map(int, re.findall(r"\d+", version)[:2])) if version else None
 
-    def survives_fork(self) -> bool:
-        """Whether it would work in a fork of this process, as the process now is."""
-        return True
+    def worker(self) -> "Framework":
+        return type(self)({})
 
-    def call_of(self, case: Case) -> tuple[str, str | None]:
-        """The Python that runs a case, and the format of `y` if the kernel names one."""
-        source = "\n".join(self._lines(case))
-        return source, facts_of(self.catalogue[case.kernel].signature, case).get("y_dtype")
+    def run_with(self, call: Call, case: Case, trace: Trace | None) -> Tensors:
+        lines = self._lines(case)
+        formats = self._output_formats(case)
+        source = "\n".join(self._program(lines, case, list(formats)))
+        if trace is not None:
+            trace["plan"] = {"source": source}
+        outputs: Tensors = call(Request(source, case.inputs, list(formats)), None)
+        if missing := [name for name in formats if name not in outputs]:
+            raise UsageError(
+                f"the lines of the {self.name} binding of {case.kernel} do not set {missing[0]}"
+            )
+        return {name: _in_format(outputs[name], formats[name]) for name in formats}
+
+    def _output_formats(self, case: Case) -> dict[str, np.dtype[Any]]:
+        kernel = self.catalogue[case.kernel]
+        try:
+            expected = expectation(kernel, case, self.outer)
+        except Refusal:  # values that no target promises to take can still be evaluated
+            complete = with_facts(kernel.signature, case)
+            expected = kernel.expect_under(complete, kernel.settings_of(self))
+        return {name: each.value.dtype for name, each in expected.outputs.items()}
 
     def start(self) -> None:
         names: dict[str, Any] = {}
@@ -91,41 +112,31 @@ class Framework(Target):
         self._names = names
 
     @np.errstate(invalid="ignore")  # a signalling NaN may be converted
-    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        if self._names is None:
-            self.start()
+    def call(self, request: Request, trace: Trace | None) -> Tensors:
         assert self._names is not None
-        source, wanted = self.operator.call_of(case)
-        if trace is not None:
-            trace["plan"] = {"source": source}
-        given = {name: scripts.portable(array) for name, array in case.inputs.items()}
+        given = {name: scripts.portable(array) for name, array in request.inputs.items()}
         names = self._names | given
         try:
-            self._execute(source, case, names)
+            self._execute(request, names)
         except (MemoryError, OSError) as error:  # the machine's fault, not the framework's
             raise UsageError(f"the target {self.name} could not run: {explained(error)}") from None
         except Exception as error:
             raise _fault(error) from None
-        if "y" not in names:
-            raise UsageError(f"the lines of the {self.name} binding of {case.kernel} do not set y")
-        y = np.asarray(names["y"])
-        if wanted:
-            is_standing_in = y.dtype == np.float32 and not DTYPES[wanted].in_numpy
-            return {"y": y.astype(DTYPES[wanted].numpy if is_standing_in else y.dtype, order="C")}
-        for name, array in case.inputs.items():
-            if y.dtype == given[name].dtype:  # which may stand for a type that NumPy lacks
-                return {"y": y.astype(array.dtype, order="C")}
-        return {"y": y}
+        return {name: np.asarray(names[name]) for name in request.outputs if name in names}
 
     def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
         try:
-            lines = self._lines(case)
+            lines = self._program(self._lines(case), case, list(expected))
         except Refusal:
             return ""
-        return scripts.program(self.build(), self.preamble, lines, case, expected["y"])
+        return scripts.program(self.build(), self.preamble, lines, case, expected)
 
-    def _execute(self, source: str, case: Case, names: dict[str, Any]) -> None:
-        exec(source, names)
+    def _program(self, lines: list[str], case: Case, outputs: list[str]) -> list[str]:
+        """Return a binding's lines, with whatever this framework needs around them."""
+        return lines
+
+    def _execute(self, request: Request, names: dict[str, Any]) -> None:
+        exec(request.source, names)
 
     def _binding(self, kernel: str) -> Binding:
         return self.catalogue[kernel].frameworks[self.name]
@@ -141,6 +152,13 @@ class Framework(Target):
         if broken := space.broken_rules(facts):
             raise Refusal(f"{broken[0].name}: {self.name} needs {broken[0].condition}")
         return self._binding(case.kernel).lines(signature.case(facts, case.inputs))
+
+
+@np.errstate(invalid="ignore")  # a signalling NaN may be converted
+def _in_format(output: Array, wanted: np.dtype[Any]) -> Array:
+    """Convert an output back, if its type stands for one that NumPy lacks."""
+    stand_in = scripts.portable(np.empty(0, wanted)).dtype
+    return output.astype(wanted if output.dtype == stand_in else output.dtype, order="C")
 
 
 @cache

@@ -1,13 +1,12 @@
 """JAX, on the CPU. A binding's lines become the body of one function, which XLA compiles."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from kfuzz.core.case import Array, Case
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.operators.kernel import Kernel
-from kfuzz.targets.frameworks.base import POISON_HEAP, Framework
+from kfuzz.targets.frameworks.base import POISON_HEAP, Framework, Request
 
 # JAX keeps traces of its own functions for each shape, so dropping ours alone would not free them.
 # Everything is dropped together, once this many programs have been compiled.
@@ -28,6 +27,7 @@ os.environ["PJRT_NPROC"] = "1"  # the size of XLA's thread pools
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 """
+_WIDEN = '{y} = {y}.astype(np.float32) if {y}.dtype.name.startswith(("bfloat", "float8")) else {y}'
 
 
 class Jax(Framework):
@@ -40,36 +40,24 @@ class Jax(Framework):
         super().__init__(catalogue)
         self._programs: dict[tuple[object, ...], object] = {}
 
-    def survives_fork(self) -> bool:
-        """JAX starts its threads at its first computation, which a test or a plugin may have made.
-
-        No public function tells of that without starting them.
-        """
-        if not sys.modules.get("jax"):
-            return True
-        has_started = getattr(
-            sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None
-        )
-        return has_started is not None and not has_started()
-
-    def _lines(self, case: Case) -> list[str]:
-        names = ", ".join(case.inputs)
-        body = [f"    {line}" for line in super()._lines(case)]
-        definition = ["@jax.jit", f"def call({names}):", *body, "    return y"]
+    def _program(self, lines: list[str], case: Case, outputs: list[str]) -> list[str]:
+        names, results = ", ".join(case.inputs), ", ".join(outputs)
+        body = [f"    {line}" for line in lines]
+        definition = ["@jax.jit", f"def call({names}):", *body, f"    return {results}"]
         narrow = {name: each for name, each in case.inputs.items() if not dtype_of(each).in_numpy}
         return [
             *definition,
             "",
             *(f"{name} = {_in_own_type(name, array)}" for name, array in narrow.items()),
-            f"y = np.asarray(call({names}))",
-            'y = y.astype(np.float32) if y.dtype.name.startswith(("bfloat", "float8")) else y',
+            f"{results} = jax.tree.map(np.asarray, call({names}))",
+            *(_WIDEN.format(y=name) for name in outputs),
         ]
 
-    def _execute(self, source: str, case: Case, names: dict[str, Any]) -> None:
+    def _execute(self, request: Request, names: dict[str, Any]) -> None:
         """JAX knows a function by its identity, so defining it for each case would compile it."""
         assert self._names is not None
-        definition, _, call = source.rpartition("\n\n")
-        key = (definition, *((each.shape, each.dtype) for each in case.inputs.values()))
+        definition, _, call = request.source.rpartition("\n\n")
+        key = (definition, *((each.shape, each.dtype) for each in request.inputs.values()))
         if key not in self._programs:
             if len(self._programs) >= MOST_PROGRAMS:
                 self._programs.clear()

@@ -3,6 +3,7 @@
 import base64
 import textwrap
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -45,12 +46,19 @@ def portable(array: Array) -> Array:
     )
 
 
-def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, y: Expected) -> str:
+def program(
+    build: dict[str, str],
+    preamble: str,
+    lines: list[str],
+    case: Case,
+    expected: Mapping[str, Expected],
+) -> str:
     """The script, or nothing if an input is too large to write down and follows no pattern."""
     inputs = [_assignment(name, array) for name, array in case.inputs.items()]
     if not all(inputs):
         return ""
-    body = "\n".join([*inputs, "", *lines, "", *_check(y)])
+    checks = [line for name, each in expected.items() for line in _check(name, each)]
+    body = "\n".join([*inputs, "", *lines, "", *checks])
     helpers = [text for call, text in (("noise(", _PLAIN), ("unpack(", _UNPACK)) if call in body]
     standard = "import base64\nimport zlib\n\n" if _UNPACK in helpers else ""
     seen = ", ".join(f"{name} {version}" for name, version in build.items())
@@ -58,7 +66,7 @@ def program(build: dict[str, str], preamble: str, lines: list[str], case: Case, 
     return "\n".join([head, *helpers, body, ""])
 
 
-def _check(wanted: Expected) -> list[str]:
+def _check(name: str, wanted: Expected) -> list[str]:
     y = wanted.value
     eps = EPSILONS.get(y.dtype.name, 0.0)
     if expected := _assignment("expected", y):
@@ -67,9 +75,10 @@ def _check(wanted: Expected) -> list[str]:
         slack = "0" if is_exact else f"{2 * eps:.2g}"
         return [
             expected,
-            'print("expected", expected.shape, expected, "actual", y.shape, y, sep="\\n")',
-            "assert y.shape == expected.shape and y.dtype == expected.dtype",
-            f"np.testing.assert_allclose(y.astype(float), expected, rtol={slack})",
+            f'print("expected", expected.shape, expected, "actual", {name}.shape, {name}, '
+            'sep="\\n")',
+            f"assert {name}.shape == expected.shape and {name}.dtype == expected.dtype",
+            f"np.testing.assert_allclose({name}.astype(float), expected, rtol={slack})",
         ]
     runs = np.array_split(y.astype(float).ravel(), RUNS)
     with np.errstate(invalid="ignore"):
@@ -79,9 +88,10 @@ def _check(wanted: Expected) -> list[str]:
     return [
         f"# The output is long, so it is compared by the sums of {RUNS} runs.",
         _assignment("expected", sums),
-        f"sums = np.array([run.sum() for run in np.array_split(y.astype(float).ravel(), {RUNS})])",
+        f"runs = np.array_split({name}.astype(float).ravel(), {RUNS})",
+        "sums = np.array([run.sum() for run in runs])",
         'print("expected", expected, "actual", sums, sep="\\n")',
-        f"assert y.shape == {y.shape}, y.shape",
+        f"assert {name}.shape == {y.shape}, {name}.shape",
         f"np.testing.assert_allclose(sums, expected, rtol=0, atol={slack})",
     ]
 
