@@ -33,8 +33,10 @@ class SourceCoverage(msgspec.Struct):
     lines: dict[int, bool] = {}
     functions: dict[str, tuple[int, bool]] = {}  # with the line on which each starts
     branches: dict[int, list[bool]] = {}  # by line
+    symbols: dict[str, str] = {}  # the mangled name of each C++ function
 
     def add(self, other: "SourceCoverage") -> None:
+        self.symbols.update(other.symbols)
         for line, has_run in other.lines.items():
             self.lines[line] = has_run or self.lines.get(line, False)
         for name, (line, has_run) in other.functions.items():
@@ -49,11 +51,14 @@ class CodeCoverage(msgspec.Struct):
     digest: str = ""  # of the code, as in a run's `targets`
     files: dict[str, SourceCoverage] = {}
     problem: str = ""  # why it could not be measured
+    libraries: list[str] = []  # prebuilt code that is linked in, and is not measured
 
     def add(self, other: "CodeCoverage") -> None:
         """The lines of two versions do not add up, so the later one replaces the earlier."""
         if other.digest != self.digest:
             self.digest, self.files, self.problem = other.digest, {}, ""
+            self.libraries = []
+        self.libraries = sorted({*self.libraries, *other.libraries})
         self.problem = max(self.problem, other.problem)
         for name, source in other.files.items():
             self.files.setdefault(name, SourceCoverage()).add(source)

@@ -42,7 +42,11 @@ def sentences(code: Mapping[str, CodeCoverage]) -> Iterator[str]:
         elif total:
             unread = ", ".join(name for name, source in each.files.items() if not source.lines)
             apart = f", not counting {unread}, which cannot be read" if unread else ""
-            yield f"Lines run in {target}: {run:,} of {total:,} ({100 * run // total}%){apart}."
+            share = f"{run:,} of {total:,} ({100 * run // total}%)"
+            if each.libraries:
+                share += " of its sources alone"
+                apart += f". Prebuilt code was not measured: {', '.join(each.libraries)}"
+            yield f"Lines run in {target}: {share}{apart}."
 
 
 def missed(code: CodeCoverage) -> list[Missed]:
@@ -100,7 +104,9 @@ def as_lcov(code: Mapping[str, CodeCoverage]) -> str:
 
 
 def _records(source: SourceCoverage) -> Iterator[str]:
-    functions = sorted(source.functions.items(), key=lambda pair: pair[1])
+    # lcov ends a name at a comma, so it would merge overloads that were named by their parameters.
+    named = ((source.symbols.get(name, name), each) for name, each in source.functions.items())
+    functions = sorted(named, key=lambda pair: pair[1])
     yield from (f"FN:{line},{name}" for name, (line, _) in functions)
     yield from (f"FNDA:{int(has_run)},{name}" for name, (_, has_run) in functions)
     yield f"FNF:{len(functions)}"

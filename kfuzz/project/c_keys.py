@@ -4,21 +4,18 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from random import Random
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS, Buffers
-from kfuzz.core.errors import Refusal, UsageError, unknown
+from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.packing import Packing
 from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
 from kfuzz.project.config import TargetEntry
-from kfuzz.space.space import Space
 from kfuzz.targets.native.build import BuildSettings
+from kfuzz.targets.output_names import sampled_output_names
 
 SANITIZERS = ("address", "undefined")
-OUTPUT_SAMPLES = 50  # cases from which a kernel's outputs are learnt, at most
 
 
 def build_settings_of(name: str, entry: TargetEntry, root: Path) -> BuildSettings | None:
@@ -80,13 +77,6 @@ def _check_buffer_names(key: str, given: Mapping[str, int] | int, kernels: Seque
 
 
 def _further_outputs(kernel: Kernel) -> Iterator[str]:
-    """A declaration does not name its outputs, so they are read from the results of some cases."""
-    if is_built_in(kernel.name):
-        return
-    space = Space(kernel.signature, kernel.limits + kernel.configure(kernel.default_settings))
-    rng = Random(0)
-    for seed in range(OUTPUT_SAMPLES):
-        if facts := kernel.strategy.sample(space, rng, tries=4):
-            case = kernel.signature.case(facts, kernel.strategy.tensors(facts, seed))
-            with suppress(Refusal):
-                yield from kernel.oracle(case, kernel.default_settings).outputs
+    if not is_built_in(kernel.name):
+        limits = kernel.limits + kernel.configure(kernel.default_settings)
+        yield from sampled_output_names(kernel, limits, kernel.default_settings)

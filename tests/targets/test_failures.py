@@ -291,3 +291,16 @@ def test_a_killed_run_leaves_no_runner(folder, monkeypatch):
         time.sleep(0.3)
         process.kill()
     assert not left_behind(folder)
+
+
+@slow
+def test_the_first_call_in_c_may_start_a_simulator(folder):
+    folder.kfuzz("init", "nn.max_pool2d")
+    adapter, settings = ((folder.path / name).read_text() for name in ("adapter.c", "kfuzz.toml"))
+    # That is more than a later call is allowed, and a third of what the first one is.
+    warm_up = "  static int calls;\n  if (!calls++) usleep(2500000);\n  return KFUZZ_OK;"
+    adapter = adapter.replace("  return KFUZZ_OK;", warm_up)
+    folder.write("adapter.c", f"#include <unistd.h>\n{adapter}")
+    folder.write("kfuzz.toml", f"{settings}timeout = 0.5\n")
+    assert "Lines run" in run(folder, status=0, cases=20).stdout
+    assert folder.summary("out")["cases"] == 20

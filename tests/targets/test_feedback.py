@@ -146,3 +146,49 @@ def test_a_crash_of_the_tracing_build_alone_loses_no_earlier_line(folder):
     assert folder.summary("out")["code"]["mine"]["files"]["adapter.c"]["lines"][
         str(line_of(folder, "*= 1"))
     ]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    ("flags", "link"), [([], "libone.a"), (["-fsanitize=address,undefined"], "-L. -lone")]
+)
+def test_a_prebuilt_library_is_named_as_not_measured(folder, compiler, flags, link):
+    need(compiler, "ar")
+    keys = f'compiler = "{compiler}"\nlink = "{link}"\n'
+    project(folder, "  int one(const int *), n = 1;\n  y[-1] *= one(&n);\n", keys)
+    folder.write("one.c", "int one(const int *n) { return *n * *n; }")
+    for command in ([compiler, "-c", "one.c", *flags], ["ar", "rc", "libone.a", "one.o"]):
+        subprocess.run(command, cwd=folder.path, check=True)
+    printed = " ".join(folder.kfuzz(*RUN, 20, "--out", "out").stdout.split())
+    assert "%) of its sources alone. Prebuilt code was not measured: libone.a." in printed
+    assert "was not measured: libone.a" in (folder.path / "out/report.html").read_text()
+
+
+def test_a_linkers_errors_stay_out_of_the_verdict(folder):
+    ending = "#ifndef __SANITIZE_ADDRESS__\n  void missing(void);\n  missing();\n#endif\n"
+    project(folder, ending, 'compiler = "gcc"\n')
+    printed = folder.kfuzz(*RUN, 20, "--out", "out").stdout
+    assert "Lines run in mine: not measured" in printed
+    assert "undefined reference" not in printed
+
+
+OVERLOADS = """
+int scale(int a, int b) { return a * b; }
+int scale(int a, float b) { return a * b; }
+extern "C" int one() { return scale(1, 1); }
+"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_lcov_tells_overloads_apart(folder, compiler):
+    need(compiler, "lcov", "c++")
+    project(folder, "  int one(void);\n  y[-1] *= one();\n", f'compiler = "{compiler}"\n')
+    folder.write("scale.cc", OVERLOADS)
+    settings = (folder.path / "kfuzz.toml").read_text()
+    folder.write("kfuzz.toml", settings.replace('"adapter.c"', '"adapter.c", "scale.cc"'))
+    folder.kfuzz(*RUN, 20, "--out", "out")
+    assert "never ran: scale(int, float)" in folder.kfuzz("coverage", "out").stdout
+    folder.kfuzz("coverage", "out", "--out", "lines.info")
+    command = ["lcov", "--extract", "lines.info", "*scale.cc", "--output-file", "scale.info"]
+    done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True)
+    assert "(2 of 3 functions)" in done.stdout + done.stderr

@@ -26,6 +26,7 @@ CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 SUFFIXES = (".c", ".s", ".S", *CXX_SUFFIXES)
 # A run that is still going may need its program again, after an edit has built a newer one.
 KEPT_SECONDS = 24 * 3600
+_LIBRARY = re.compile(r"\.(a|o|so(\.\d+)*)$")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Program(NamedTuple):
     path: Path
     digest: str  # of what went into it. It is the same wherever the project is checked out.
     objects: tuple[Path, ...] = ()
+    libraries: tuple[str, ...] = ()  # the names of the prebuilt files that the user links
 
 
 class _Object(NamedTuple):
@@ -237,7 +239,8 @@ def _linked(
         [_portable(option, root) for option in options],
         sorted({toolchain.file_digest(file) for file in files}),
     )
-    return Program(path, digest, tuple(each.path for each in objects))
+    libraries = sorted({file.name for file in files if _LIBRARY.search(file.name)})
+    return Program(path, digest, tuple(each.path for each in objects), tuple(libraries))
 
 
 def _link_flags(build_settings: BuildSettings, objects: list[_Object]) -> list[str]:

@@ -12,7 +12,7 @@ from kfuzz.targets.native import toolchain
 from kfuzz.targets.native.build import RUNTIME, BuildSettings
 
 _LINE = re.compile(r"\s*([^:\s]+):\s*(\d+):(.*)")
-_FUNCTION = re.compile(r"function (.+) called (\d+) ")
+_FUNCTION = re.compile(r"^function (.+) called (\d+) ", re.MULTILINE)
 _BRANCH = re.compile(r"branch +\d+ (?:taken (\d+)|never executed)")
 _SYSTEM_HEADERS = "/usr/"
 
@@ -39,11 +39,24 @@ def read(
     for each in notes:
         (counts / each.name).symlink_to(each.absolute())
     files: dict[str, SourceCoverage] = {}
-    options = ["--stdout", "--branch-probabilities", "--branch-counts", "--demangled-names"]
-    done = toolchain.tool([*command, *options, *(str(counts / each.name) for each in notes)], root)
-    if done.returncode or not any(counts.glob("*.gcda")):
-        raise UsageError(f"gcov failed: {done.stderr.strip()[:300] or 'no counts were written'}")
-    for section in re.split(r"^\s*-:\s*0:Source:", done.stdout, flags=re.MULTILINE)[1:]:
+
+    def listed(*options: str) -> str:
+        options += ("--stdout", "--branch-probabilities", "--branch-counts")
+        paths = (str(counts / each.name) for each in notes)
+        done = toolchain.tool([*command, *options, *paths], root)
+        if done.returncode or not any(counts.glob("*.gcda")):
+            reason = done.stderr.strip()[:300] or "no counts were written"
+            raise UsageError(f"gcov failed: {reason}")
+        return done.stdout
+
+    text = listed()
+    mangled = [name for name, _ in _FUNCTION.findall(text)]
+    symbols = {}
+    if any(name.startswith("_Z") for name in mangled):
+        text = listed("--demangled-names")
+        demangled = (name for name, _ in _FUNCTION.findall(text))
+        symbols = dict(zip(demangled, mangled, strict=True))
+    for section in re.split(r"^\s*-:\s*0:Source:", text, flags=re.MULTILINE)[1:]:
         name, _, listing = section.partition("\n")
         path = Path(os.path.normpath(root / name))
         is_own = path.is_relative_to(root)
@@ -52,6 +65,7 @@ def read(
         # gcov lists nothing of a file that is not there, such as the template that `#line` names.
         if (source := _parsed(listing)).lines or not path.exists():
             shown = str(path.relative_to(root)) if is_own else os.path.normpath(name)
+            source.symbols = {n: symbols[n] for n in source.functions if symbols.get(n, n) != n}
             files.setdefault(shown, SourceCoverage()).add(source)
     return files
 

@@ -22,7 +22,6 @@ ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 Piece = bytes | memoryview
 HELLO: list[Piece] = [struct.pack("<I", 0)]
 MOST_ADDRESSES = 256
-LAST_CODE_OF_0_1 = 11  # that release's runner takes a call with any later dtype for damaged
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
 _TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
@@ -77,7 +76,7 @@ class Request:
         tensor with a view goes as its flat block of memory, and the values say where its elements
         lie.
         """
-        self.work, self.has_later_dtype = int(facts["work"]), False
+        self.work = int(facts["work"])
         self.placements: dict[str, Placement] = {}
         self._parts: list[Piece | tuple[Placement, Array]] = []
         unsent = {n: "absent" for n in signature.inputs if n in unasked and n not in case.inputs}
@@ -108,7 +107,6 @@ class Request:
         size, code = math.prod(shape) * array.itemsize, dtype_of(array).wire_code
         dims = shape + (0,) * (tensors.MAX_RANK - len(shape))
         self._parts.append(_TENSOR.pack(role, *margins, size, code, len(shape), *dims))
-        self.has_later_dtype |= code > LAST_CODE_OF_0_1
         if role == _INPUT:
             self._parts.append((place, array) if place else array.reshape(-1).view(np.uint8).data)
 

@@ -5,7 +5,7 @@ import shlex
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from kfuzz.targets.native.build import BuildSettings, Program
 from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
 from kfuzz.targets.native.tracer import NativeTracer, TracingBuild
+from kfuzz.targets.output_names import sampled_output_names
 from kfuzz.targets.supervised import Supervised, Timeout
 
 PROGRAM = "{program}"  # in a command, stands for what was built
@@ -95,7 +96,7 @@ class Native(Supervised):
         if not (self.feedback and self.build_settings and program):
             return None
         if self._tracing is None or self._tracing.coverage.digest != program.digest:
-            self._tracing = TracingBuild(self.build_settings, program.digest, self.timeout)
+            self._tracing = TracingBuild(self.build_settings, program, self.timeout)
         return NativeTracer(self._tracing, lambda case: self.prepared(case).request)
 
     def prepared(self, case: Case) -> "_Call":
@@ -107,14 +108,20 @@ class Native(Supervised):
         if signature.admits(facts):
             expected = expectation(self.kernel, case, self).outputs
             views = views_of(case, self._limits.options)
-        else:  # such a negative case has no meaning, and so its output has no elements
-            expected = {"y": Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))}
+        else:  # such a negative case has no meaning, and so its outputs have no elements
+            empty = Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))
+            expected = dict.fromkeys(self._output_names, empty)
             views = {}
         shapes = {name: each.value for name, each in expected.items()}
         unasked = inputs_of_other_extras(signature, self._limits.extras)
         request = Request(signature, self.buffers, case, facts, shapes, unasked, views)
         self._latest = case, _Call(facts, expected, self.buffers, request)
         return self._latest[1]
+
+    @cached_property
+    def _output_names(self) -> list[str]:
+        names = sampled_output_names(self.kernel, self._limits, self.kernel.settings_of(self))
+        return list(dict.fromkeys(names)) or ["y"]
 
     def launch(self) -> "_Runner":
         return _Runner(self)
@@ -126,7 +133,7 @@ class Native(Supervised):
 
 class _Runner:
     def __init__(self, target: Native) -> None:
-        self.target, self.alive, self.has_later_dtype = target, True, False
+        self.target, self.alive = target, True
         self.signature = target.kernel.signature
         self._connect()
 
@@ -140,7 +147,6 @@ class _Runner:
         target = self.target
         facts, expected, _, request = target.prepared(case)
         shapes = {name: each.value for name, each in expected.items()}
-        self.has_later_dtype = request.has_later_dtype
         if len(request.text) > self.most_text:
             raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
         seconds = timeout(facts["work"])
@@ -240,10 +246,7 @@ class _Runner:
             self.alive = False
             raise crashes.hang(seconds, self.printed().strip()) from None
         except Damaged:
-            problem = "is behind a connection that changes or drops bytes"
-            if self.has_later_dtype:
-                problem += ", or has a runner from before fp8: see `kfuzz build --runtime`"
-            raise self._error(problem) from None
+            raise self._error("is behind a connection that changes or drops bytes") from None
         return reply
 
     def _after_silence(self, body: list[protocol.Piece], seconds: float) -> Reply:

@@ -3,11 +3,13 @@
 Instrumenting the first build would change the very code that is judged.
 """
 
+import re
 import struct
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from kfuzz.core.case import Case
@@ -18,7 +20,7 @@ from kfuzz.targets.native import build, gcov, toolchain
 from kfuzz.targets.native.build import BuildSettings, Program
 from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Request
-from kfuzz.targets.supervised import CONFIRM_FACTOR, Timeout
+from kfuzz.targets.supervised import CONFIRM_FACTOR, WARM_UP_FACTOR, Timeout
 
 MOST_WORK = 2**23  # of a case that is traced
 SLOWDOWN = 2  # beside a build with sanitizers, at the most
@@ -31,14 +33,14 @@ _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
 class TracingBuild:
     """The program, and the lines that its processes have run so far."""
 
-    def __init__(self, settings: BuildSettings, digest: str, timeout: Timeout) -> None:
+    def __init__(self, settings: BuildSettings, judged: Program, timeout: Timeout) -> None:
         self.root, self.timeout = settings.root, timeout
-        self.coverage = CodeCoverage(digest)
+        self.coverage = CodeCoverage(judged.digest, libraries=list(judged.libraries))
         self.program: Program | None = None
         self._gcov: list[str] = []
         self._counted_edges: set[int] = set()
         try:
-            self.program = _built(settings)
+            self.program = _built(settings, bool(judged.libraries))
             self._gcov = gcov.command_for(settings)
         except UsageError as error:
             self.coverage.problem = " ".join(str(error).split())[:400]
@@ -62,7 +64,7 @@ class TracingBuild:
             self._counted_edges |= edges
 
 
-def _built(settings: BuildSettings) -> Program:
+def _built(settings: BuildSettings, has_libraries: bool) -> Program:
     """Without optimisation each comparison of the source is one in the program.
 
     But some code builds only with it, such as a C99 `inline` function with no outside definition.
@@ -70,11 +72,19 @@ def _built(settings: BuildSettings) -> Program:
     is_clang = "clang" in toolchain.version(settings.compiler, settings.root).lower()
     hooks = "trace-pc,trace-cmp,no-prune" if is_clang else "trace-pc,trace-cmp"
     flags = ("-w", "-fno-lto", "-fno-sanitize=all", "--coverage", f"-fsanitize-coverage={hooks}")
-    plain = replace(settings, sanitize=(), link=(*settings.link, "--coverage"))
-    try:
-        return build.program(replace(plain, tracing_flags=("-O0", *flags)))
-    except UsageError:
-        return build.program(replace(plain, tracing_flags=("-O1", *flags)))
+    links = [(*settings.link, "--coverage")]
+    if has_libraries and settings.sanitize:  # a library may need the sanitizers' run-time code
+        links.append((*links[0], *settings.sanitizer_flags, "-no-pie"))
+    for level, link in product(("-O0", "-O1"), links):
+        try:
+            plain = replace(settings, sanitize=(), link=link, tracing_flags=(level, *flags))
+            return build.program(plain)
+        except UsageError as error:
+            printed = str(error)
+    # A linker's errors are many lines about symbols that mean nothing to the user.
+    if first_error := re.search(r"^\S+:\d+:\d+: (fatal )?error: .*", printed, re.MULTILINE):
+        raise UsageError(f"its tracing build does not compile: {first_error[0]}")
+    raise UsageError("its tracing build, which has -O0 --coverage and no sanitizers, fails")
 
 
 class NativeTracer:
@@ -118,6 +128,8 @@ class NativeTracer:
             return
         if request.work <= MOST_WORK:
             self._awaited = SLOWDOWN * CONFIRM_FACTOR * self.built.timeout.timeout(request.work)
+            if self._link is None:
+                self._awaited = max(self._awaited, WARM_UP_FACTOR * self.built.timeout.seconds)
             body = request.body(poison.FIRST, tight, self._awaited, comparisons=comparisons)
             self._started(self.built.program).send(body)
 
@@ -125,6 +137,7 @@ class NativeTracer:
         if self._link is None:
             self._counts = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
             env = {"GCOV_PREFIX": str(self._counts), "GCOV_PREFIX_STRIP": "99"}
+            env["ASAN_OPTIONS"] = "detect_leaks=0"  # in case a library has brought it in
             self._link = Link([str(program.path)], self.built.root, env)
             self._cleanup.callback(self._link.close)
         return self._link
