@@ -8,7 +8,7 @@ import typer
 
 from kfuzz.cli.common import say
 from kfuzz.core.choices import MOST_LISTED, spelled
-from kfuzz.core.errors import unknown
+from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Rule
 from kfuzz.operators.kernel import Kernel
@@ -36,6 +36,9 @@ def show(
         _section("Targets", _targets())
         _section("Vendor defects, by device", _defects_by_device())
         say("`kfuzz list NAME` gives the details of a family, kernel, target or defect.")
+        catalogue.check_none_is_broken()
+    elif wanted in catalogue.BROKEN_TARGETS:
+        raise UsageError(catalogue.BROKEN_TARGETS[wanted].problem)
     elif wanted in KERNELS:
         _kernel(KERNELS[wanted])
     elif wanted in catalogue.DEFECTS:

@@ -127,6 +127,10 @@ def build(
         with writing(runtime):
             shutil.copytree(RUNTIME, runtime, dirs_exist_ok=True, copy_function=shutil.copyfile)
         return say(f"The runner's sources are in {runtime}")
+    if not target:
+        catalogue.check_none_is_broken()
+    elif target.lower() in catalogue.BROKEN_TARGETS:
+        raise UsageError(catalogue.BROKEN_TARGETS[target.lower()].problem)
     buildable = {
         name: each.build_settings
         for name, each in catalogue.USER_TARGETS.items()

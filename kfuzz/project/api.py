@@ -21,8 +21,7 @@ def evaluate(case: Case, target: str = "reference", *, fix: str | Sequence[str] 
 
     Raises Refusal or Fault as the target does, and UsageError for a case that is not valid.
     """
-    may_be_users = target not in catalogue.BUILT_IN or target in catalogue.FREE_IN_0_1
-    if case.kernel not in KERNELS or may_be_users:
+    if case.kernel not in KERNELS or target not in catalogue.BUILT_IN:
         current_project()
     kernel = kernel_named(case.kernel)
     complete = checked_case(kernel.signature, case)

@@ -1,7 +1,7 @@
 """The bins and the waivers of the user's configuration, and bins by their names."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from difflib import get_close_matches
 
 from kfuzz.core.errors import UsageError, unknown
@@ -72,13 +72,17 @@ def bring_up_to_date(tally: Tally, config: Config) -> None:
     tally.waived = waived(config, kernel, target, tally.groups)
 
 
-def check_bins(config: Config) -> None:
+def check_bins(
+    config: Config, blaming: Callable[[str | None], AbstractContextManager[None]]
+) -> None:
+    """Check each bin and waiver. `blaming` is given the target that an entry is for."""
     for number, entry in enumerate(config.bins):
-        with located(f"bins[{number}]"):
+        with blaming(entry.target), located(f"bins[{number}]"):
             _check_bin(entry, config.bins[:number])
     for number, waiver in enumerate(config.waivers):
-        with located(f"waivers[{number}]"):
-            _check_waiver(waiver, config)
+        if waiver.target or not catalogue.BROKEN_TARGETS:  # it may name a broken target's bin
+            with blaming(waiver.target), located(f"waivers[{number}]"):
+                _check_waiver(waiver, config)
 
 
 def _check_bin(entry: BinEntry, earlier: Sequence[BinEntry]) -> None:

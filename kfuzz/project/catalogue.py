@@ -16,7 +16,8 @@ from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
-from kfuzz.project.config import TargetEntry
+from kfuzz.project.config import BrokenTarget, TargetEntry
+from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.user_target import UserTarget
 from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.guard import Guarded
@@ -29,25 +30,41 @@ MODELS: dict[str, Model] = {
 }
 SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
-FREE_IN_0_1 = ("tosa", "tflite-micro", "jax")  # so a user's own target may have such a name
 DEFECTS: dict[str, KnownIssue] = VENDOR_DEFECTS
 
 OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
 USER_TARGETS: dict[str, UserTarget] = {}
+BROKEN_TARGETS: dict[str, BrokenTarget] = {}
+
+
+def check_name(name: str) -> None:
+    if name in (*BUILT_IN, OFFLINE):
+        raise UsageError(f"targets.{name}: is the name of a built-in target. Choose another")
 
 
 def declare(
     name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
 ) -> None:
-    if name in (*BUILT_IN, OFFLINE) and name not in FREE_IN_0_1:
-        raise UsageError(f"targets.{name}: is the name of a built-in target")
+    check_name(name)
     declared = UserTarget(name, entry, root, built_in_limits, function)
     declared.check()
     USER_TARGETS[name] = declared
+    BROKEN_TARGETS.pop(name, None)
+
+
+def check_none_is_broken(kernels: Sequence[str] = ()) -> None:
+    """Raise the error of a broken target that may run one of these kernels, or by default any."""
+    for problem, patterns in BROKEN_TARGETS.values():
+        try:
+            own = {name for pattern in patterns for name in kernels_matching(pattern)}
+        except UsageError:
+            own = set()
+        if not (own and kernels) or own.intersection(kernels):
+            raise UsageError(problem)
 
 
 def is_built_in(target: str) -> bool:
-    return target in BUILT_IN and target not in USER_TARGETS
+    return target in BUILT_IN
 
 
 def built_in_limits(target: str, kernel: Kernel) -> Limits:
@@ -67,7 +84,9 @@ def limits_of(target: str, kernel: Kernel) -> Limits:
 def target_name(text: str) -> str:
     if is_python(text):
         return text
-    names = [*BUILT_IN, *USER_TARGETS]
+    if text.lower() in BROKEN_TARGETS:
+        raise UsageError(BROKEN_TARGETS[text.lower()].problem)
+    names = [*BUILT_IN, *USER_TARGETS, *BROKEN_TARGETS]
     if text.lower() not in names:
         advice = "Your own is module:function, or has a name in kfuzz.toml."
         raise UsageError(f"{unknown('target', text, names)} {advice}")
@@ -109,7 +128,7 @@ def kernels_of(target: str) -> tuple[str, ...]:
 
 
 def runs(target: str, kernel: str) -> bool:
-    if target in FRAMEWORKS and is_built_in(target):
+    if target in FRAMEWORKS:
         return target in KERNELS[kernel].frameworks
     return kernel in kernels_of(target)
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -128,7 +128,15 @@ _REMOVED_KEYS = {
 }
 
 
-def read_config(path: Path) -> Config:
+class BrokenTarget(NamedTuple):
+    """A target whose declaration has a mistake. That stops only what would use the target."""
+
+    problem: str
+    kernels: tuple[str, ...]  # its patterns, or none if even they cannot be read
+
+
+def read_config(path: Path) -> tuple[Config, dict[str, BrokenTarget]]:
+    """Return the configuration, and apart from it the targets whose tables cannot be read."""
     document = read_toml(path)
     with located(path):
         if path.name == "pyproject.toml":
@@ -142,11 +150,22 @@ def read_config(path: Path) -> Config:
         bins = _entries("bins", fields.pop("bins", []), BinEntry)
         waivers = _entries("waivers", fields.pop("waivers", []), WaiverEntry)
         config = converted(fields, Config)
-        config.targets = {name: target_entry(name, each, presets) for name, each in targets.items()}
+        config.targets, broken = {}, {}
+        for name, table in targets.items():
+            try:
+                config.targets[name] = target_entry(name, table, presets)
+            except UsageError as error:
+                broken[name] = BrokenTarget(f"{path}: {error}", _patterns_in(table))
         for each in bins:
             each.name = each.name.strip() or each.where
         config.known, config.bins, config.waivers = known, bins, waivers
-    return config
+    return config, broken
+
+
+def _patterns_in(table: Any) -> tuple[str, ...]:
+    given = table.get("kernels") if isinstance(table, dict) else None
+    patterns: list[Any] = given if isinstance(given, list) else [given]
+    return tuple(patterns) if all(isinstance(each, str) for each in patterns) else ()
 
 
 def target_entry(name: str, table: Any, presets: Presets | None = None) -> TargetEntry:

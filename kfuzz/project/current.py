@@ -1,6 +1,8 @@
 """What the user's project adds to the catalogue: its kernels, its targets, and known findings."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -13,7 +15,7 @@ from kfuzz.core.target_names import plain_name
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.bins import check_bins
-from kfuzz.project.config import Config, KnownEntry, read_config
+from kfuzz.project.config import BrokenTarget, Config, KnownEntry, read_config
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition
@@ -61,16 +63,38 @@ def _project(path: Path | None) -> Project:
     if path is None:
         return Project()
     shown = Path(os.path.relpath(path))
-    config = read_config(shown)
+    config, broken = read_config(shown)
     with located(shown):
         for name in config.plugins:
             with located("plugins"):
                 imported(name, path.parent, repr(name))
+        for name in (*config.targets, *broken):
+            catalogue.check_name(name)
+        catalogue.BROKEN_TARGETS.clear()
+        catalogue.BROKEN_TARGETS.update(broken)
+
+        @contextmanager
+        def blaming(target: str | None) -> Iterator[None]:
+            """Make an error the target's alone, if it is one of the file's own targets."""
+            name = (target or "").lower()
+            try:
+                yield
+            except UsageError as error:
+                if name not in (*config.targets, *broken):
+                    raise
+                kernels = config.targets[name].kernels if name in config.targets else ()
+                catalogue.BROKEN_TARGETS.setdefault(
+                    name, BrokenTarget(f"{shown}: {error}", kernels)
+                )
+                catalogue.USER_TARGETS.pop(name, None)
+
         for name, entry in config.targets.items():
-            catalogue.declare(name, entry, path.parent)
+            with blaming(name):
+                catalogue.declare(name, entry, path.parent)
         for number, known in enumerate(config.known):
-            _check_known(f"known[{number}]", known)
-        check_bins(config)
+            with blaming(known.target):
+                _check_known(f"known[{number}]", known)
+        check_bins(config, blaming)
     return Project(shown, path.parent, config)
 
 

@@ -123,6 +123,8 @@ def _code_of(target: str) -> object:
 
 def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
     """The user's own, if they run these kernels and nothing asks for a model. Else the models."""
+    if not (request.fix or request.only_defect):
+        catalogue.check_none_is_broken(kernels)  # a run that left it out must not pass
     own = [
         name
         for name, each in catalogue.USER_TARGETS.items()
@@ -148,6 +150,7 @@ def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
 def orphans(findings: Sequence[Finding]) -> list[str]:
     """A note for each target that has open findings but is gone, as after a change of name."""
     named = {catalogue.OFFLINE, *catalogue.BUILT_IN, *catalogue.USER_TARGETS}
+    named |= catalogue.BROKEN_TARGETS.keys()
     open_findings = (each for each in findings if not (each.fixed or each.known))
     gone = Counter(each.target for each in open_findings if not is_python(each.target))
     return [

@@ -158,6 +158,7 @@ def configurations(rng):
     path = written("kfuzz.toml", spoilt(rng, rng.choice(valid_configurations()), as_toml))
     catalogue.USER_TARGETS.clear()
     current._project.__wrapped__(path.resolve())
+    catalogue.check_none_is_broken()
 
 
 SUITES = {
@@ -261,6 +262,7 @@ def test_any_input_gives_a_result_or_a_usage_error(parser, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(config_file, "start", tmp_path)
     monkeypatch.setattr(catalogue, "USER_TARGETS", {})
+    monkeypatch.setattr(catalogue, "BROKEN_TARGETS", {})
     ends, faults = Counter(), {}
     with capped():
         for number in range(FIRST, FIRST + INPUTS):
