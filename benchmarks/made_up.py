@@ -23,9 +23,9 @@ from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Unit
 from kfuzz.engine.comparison import Verdict
-from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.run.merge import Merge
+from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.space.conditions import parse
 from kfuzz.space.records import from_record
@@ -86,18 +86,18 @@ def run(
     comparison = comparison_with(faults, jit=compilations is not None)
     search_space = replace(plain.search_space, jit=True) if comparison.jit else plain.search_space
     runner = UnitRunner(plain.subject, comparison, search_space)
-    diagnose_new = diagnosis.diagnose_new
+    record = NewFindings.record
 
-    def timed(*args: Any, **options: Any) -> Any:
+    def timed(new: NewFindings, *args: Any) -> Any:
         began, compiled = time.process_time(), comparison.compilations
-        try:
-            return diagnose_new(*args, **options)
-        finally:
+        spent, finding = new.log.spent, record(new, *args)
+        if new.log.spent > spent:
             seconds.append(time.process_time() - began)
             if compilations is not None:
                 compilations.append(comparison.compilations - compiled)
+        return finding
 
-    with mock.patch.object(diagnosis, "diagnose_new", timed):
+    with mock.patch.object(NewFindings, "record", timed):
         for index in range(CASES // UNIT_CASES):
             merge.add(runner.run(Unit(plain.subject, seed, index)))
     return sorted(merge.findings(), key=lambda finding: -finding.hits), seconds
@@ -206,6 +206,7 @@ def _described(finding: Finding) -> str:
         needs = " OR ".join(" and ".join(each) or "True" for each in (trigger.needs, *trigger.also))
         if earlier := getattr(trigger, "earlier", []):
             needs += f" AFTER {' and '.join(earlier)}"
+        needs += f" {trigger.confidence} {trigger.rate:.2f}"
     calls = " THEN ".join(f"{{{_changed(each)}}}" for each in (*finding.after, finding.case))
     return f"{finding.kind} x{finding.hits} [{needs}] {calls} {finding.elements} elements"
 

@@ -13,13 +13,13 @@ from kfuzz.cli.common import say
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import write_json, writing
 from kfuzz.core.finding import ACCEPTED, REASON_PLACEHOLDER, Trigger, finish_command, replay_command
-from kfuzz.engine.diagnose.same_fault import facts_with_values
+from kfuzz.engine.diagnose.scope import facts_of
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.merge_folders import merge_folders
 from kfuzz.engine.run.moved_findings import after_move
 from kfuzz.operators.registry import kernel_named
 from kfuzz.output.reports import REPORTS
-from kfuzz.output.trigger_text import conjunction, earlier_needs
+from kfuzz.output.trigger_text import accepted_lines
 from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project
 from kfuzz.space.space import Space
@@ -44,14 +44,12 @@ def accept(
         raise UsageError("--reason must say why the finding may stay, in your own words")
     if finding.is_vendors:
         raise UsageError(f"{path}: is a known vendor defect, which fails no run")
-    if not finding.repeats:
-        raise UsageError(f"{path}: did not repeat, so no run could tell when it is fixed")
     if finding.fixed:
-        raise UsageError(f"{path}: is fixed, and accepting it would hide the fault's return")
+        raise UsageError(f"{path}: is fixed, and accepting it would hide the bug's return")
     if finding.provisional:
         finish = finish_command(shlex.join(replay_command(finding, path)))
         raise UsageError(
-            f"{path}: is provisional, so its trigger may cover other faults. Finish it with "
+            f"{path}: is provisional, so its trigger may cover other bugs. Finish it with "
             f"`{finish}`, and accept the file that this writes."
         )
     if where:
@@ -64,7 +62,7 @@ def accept(
         conditions = (read_condition(text, space, events=kernel.bins.events) for text in texts)
         needs = [part for condition in conditions for part in condition.conjuncts]
         for need in needs:
-            if not need.holds(facts_with_values(finding.facts, finding.case)):
+            if not need.holds(facts_of(finding)):
                 raise UsageError(f"the finding's own case does not meet {need.text!r}")
         finding.trigger = Trigger(
             [need.text for need in needs],
@@ -72,7 +70,9 @@ def accept(
         )
         for other in finding.other_symptoms:
             other.needs = finding.trigger.needs
-    if finding.trigger is None or finding.trigger.is_empty:
+    if not finding.repeats:  # that it does not repeat is what tells it from other failures
+        finding.trigger = finding.trigger or Trigger([])
+    elif finding.trigger is None or finding.trigger.is_empty:
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")
     now = datetime.now(UTC)
     finding = msgspec.structs.replace(
@@ -83,19 +83,13 @@ def accept(
         accepted_at=now.isoformat(timespec="milliseconds"),
         lapsed_acceptance="",
         regression=False,
+        guess=msgspec.UNSET,
     )
     with writing(accepted):
         accepted.mkdir(parents=True, exist_ok=True)
     write_json(file := accepted / f"{finding.id}.json", finding)
-    trigger = finding.trigger
-    assert trigger is not None
-    after = f", after {earlier_needs(trigger)}" if finding.after else ""
-    for each in (trigger.needs, *trigger.also):
-        say(f"Accepted where {conjunction([*each, *trigger.within])}{after}")
-    for other in finding.other_symptoms:
-        say(f"Accepted too as {other.kind} where {conjunction([*other.needs, *trigger.within])}")
-    if trigger.firm and set(trigger.firm) != set(trigger.needs):
-        say(f"Accepted too where a failure goes away without each of: {', '.join(trigger.firm)}")
+    for line in accepted_lines(finding):
+        say(line)
     say(f"Commit {file}; delete it to undo this.")
 
 

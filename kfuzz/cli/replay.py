@@ -18,13 +18,16 @@ from kfuzz.core.files import located, write_json, writing
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import Subject
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.defects import diagnose_known
+from kfuzz.engine.diagnose.drafts import draft, space_around
 from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.replay import replay as replay_finding
+from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import duration
 from kfuzz.engine.run.moved_findings import after_move
+from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.output import finding_text
 from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
@@ -32,8 +35,7 @@ from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
 from kfuzz.targets.rtl.target import RtlTarget
 
-# Far more than a run allows, since this command finishes what a run cut short.
-SHRINK_STEPS = 100_000
+EFFORT = 8  # times the steps that a run allows, since this command finishes what a run cut short
 
 
 def _comparison(
@@ -132,7 +134,7 @@ def shrink(
     limits: common.LimitsOf = None,
     seconds: Annotated[
         str,
-        typer.Option("--time", metavar="60s", help="The most for shrinking, and again for triage."),
+        typer.Option("--time", metavar="60s", help="For shrinking, and again for the trigger."),
     ] = "60s",
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the finding.")] = Path(
         "reports/shrunk"
@@ -162,15 +164,18 @@ def shrink(
             say(f"The case passes on {comparison.target.name}, so there is nothing to shrink.")
             return
         known = known_issues(comparison, case, breaks, verdict)[:1]
-        first = diagnosis.draft(comparison, case, verdict, breaks, None, known)
-        first.original = stored.original if stored else None
         if known:
-            finding = diagnosis.diagnose_known(comparison, first, backstop)
+            first = draft(comparison, case, verdict, breaks, None, known)
+            finding = diagnose_known(comparison, first, backstop)
         else:
-            space = diagnosis.space_around(comparison, case, breaks)
-            finding = diagnosis.diagnose_new(
-                comparison, space, case, first, (), backstop, earlier, SHRINK_STEPS
+            new = NewFindings(
+                TrialLog(comparison), lambda: backstop, only_first=True, effort=EFFORT
             )
+            trial, space = Trial((case,), verdict, breaks), space_around(comparison, case, breaks)
+            new.record(trial, space, None, earlier)
+            (finding,) = new.found.values()
+        if stored and stored.original and not finding.after:
+            finding.original = stored.original
     finally:
         comparison.reset()
     file = out / "findings" / f"{finding.id}.json"

@@ -2,9 +2,10 @@
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.target_names import is_python
@@ -26,8 +27,9 @@ KINDS = (
     ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
-    "assertion",
+    *("assertion", "lost-support"),
 )
+MIN_RATE = 0.2  # of fresh cases inside a trigger. If fewer fail, it does not name the cause
 
 
 class Symptom(NamedTuple):
@@ -97,56 +99,59 @@ class Check(msgspec.Struct):
 
     inside: int  # cases that meet it
     inside_failed: int
-    outside: int  # cases that meet all its conditions but one
+    outside: int  # cases that do not, both at its border and far from it
     outside_failed: int
-    unrelated: int = 0  # further cases outside it that failed, but by another cause
+    unrelated: int = 0  # further cases outside it that failed, by a bug that has its own finding
 
     @property
     def rate(self) -> float:
         """The share of the cases inside that failed."""
-        return self.inside_failed / self.inside if self.inside else 1
+        return self.inside_failed / self.inside if self.inside else 0
 
 
 class Trigger(msgspec.Struct):
-    """What the failure needs, as learnt by varying its case."""
+    """The conditions under which a bug shows, as learnt by varying its smallest case."""
 
     needs: list[str]  # conditions that must all hold
     within: list[str] = []  # the run's own conditions, outside which nothing was tried
-    # Those of the needs that are surely the fault's. The rest may only be what lets it show.
-    firm: list[str] = []
-    features: list[str] = []  # the knobs that the firm ones take off their defaults
-    also: list[list[str]] = []  # other sets of conditions, under which it was met too
+    also: list[list[str]] = []  # other sets of conditions under which the same bug shows
+    # "confirmed" if a search of the whole space outside it met no failure of the same kind.
+    confidence: Literal["confirmed", "partial"] = "partial"
     independent: list[str] = []  # knobs that were varied without effect
     any_data: bool = False  # random data fails as well as the case's own
-    rare_data: bool = False  # it never does, and no condition says what the data must be
-    off_by_one: bool = False  # every error was of one step, so a larger one is another fault
+    off_by_one: bool = False  # every error was of one step, so a larger one is another bug
     check: Check | None = None
     # For a failure that needs an earlier call: what that call must meet, and the knobs in which the
     # two must be equal, or must differ.
     earlier: list[str] = []
     equal: list[str] = []
     unequal: list[str] = []
+    # Releases 0.1 and 0.2 stored these. They are carried along, and never read.
+    firm: list[str] | UnsetType = UNSET
+    features: list[str] | UnsetType = UNSET
+    rare_data: bool | UnsetType = UNSET
 
     @property
     def is_empty(self) -> bool:
         return not (self.needs or self.within or self.earlier or self.unequal)
 
     @property
-    def is_exact(self) -> bool:
-        """Whether fresh cases nearly always failed inside it, and never just outside."""
-        check = self.check
-        if check is None or not check.inside:
-            return False
-        return check.rate >= 0.8 and not check.outside_failed
+    def rate(self) -> float:
+        """The share of the cases inside it that fail. Without a check, it is only a guess."""
+        return self.check.rate if self.check else float(self.any_data)
 
     @property
-    def is_broad(self) -> bool:
-        """Whether many cases inside it pass, so that a failure there may be another fault's."""
-        return self.rare_data or (self.check is not None and self.check.rate < 0.6)
+    def is_refuted(self) -> bool:
+        """Whether its own check showed that it does not tell failing cases from passing ones."""
+        check = self.check
+        if check is None:
+            return False
+        outside_rate = check.outside_failed / max(check.outside, 1)
+        return check.rate < MIN_RATE or check.rate <= outside_rate
 
 
 class OtherSymptom(msgspec.Struct):
-    """Another way in which a finding's fault shows."""
+    """Another way in which a finding's bug shows."""
 
     kind: str
     site: str
@@ -176,6 +181,11 @@ class Finding(msgspec.Struct, kw_only=True):
     defects: list[str] | None = None  # those left in the target, unless it is as shipped
     breaks: str | None = None  # the rule that a negative case breaks
     trigger: Trigger | None = None
+    # With no trigger: conditions that its failures met, though few cases that meet them fail. They
+    # only decide which failures a run counts toward it, and are never printed.
+    guess: Trigger | UnsetType = UNSET
+    related: list[str] = []  # the run's other findings that fail alike, and may be the same bug
+    replaces: list[str] = []  # the ids under which this bug was stored before
     mismatch: Mismatch | None = None
     other_symptoms: list[OtherSymptom] = []
     stack: str = ""
@@ -213,10 +223,6 @@ class Finding(msgspec.Struct, kw_only=True):
     @property
     def is_vendors(self) -> bool:
         return bool(self.known) and self.known != [ACCEPTED]
-
-    @property
-    def needs_rare_data(self) -> bool:
-        return self.trigger is not None and self.trigger.rare_data
 
 
 def path_argument(path: str) -> str:

@@ -1,4 +1,4 @@
-"""A known issue: a fault that is counted and reported, but fails no run."""
+"""A known issue: a bug that is counted and reported, but fails no run."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -14,7 +14,7 @@ class Source(Enum):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KnownIssue:
-    """`engine/diagnose/same_fault.py` decides which failures one explains."""
+    """`engine/diagnose/known.py` decides which failures one explains."""
 
     source: Source
     name: str  # a defect's name, an entry's condition, or a finding's id

@@ -79,6 +79,7 @@ class Unit(msgspec.Struct, frozen=True):
     remembered: tuple[Finding, ...] = ()
     learned: Learned | None = None  # by an earlier run
     given: int | None = None  # it runs only this one of the cases that the user gave
+    corpus: str | None = None  # the folder that gets each new finding as soon as it is seen
 
 
 class Cause(StrEnum):

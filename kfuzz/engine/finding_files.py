@@ -10,6 +10,7 @@ from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import check_format, converted, entries, json_files, located, read_document
 from kfuzz.core.finding import FORMAT, Finding
+from kfuzz.core.upgrade import upgrade_finding
 from kfuzz.space.conditions import parse
 
 
@@ -21,12 +22,15 @@ def parse_finding(document: Any) -> Finding:
 
 
 def check_finding(finding: Finding) -> None:
-    """What the types of its fields leave open, and reports rely on."""
-    if not re.fullmatch(r"\w[\w.+-]{0,199}", finding.id):  # it names files
-        raise UsageError(f"id: {finding.id[:80]!r} must be letters, digits and . + - _")
+    """Check what the types of its fields leave open, and bring an older one up to date."""
+    for field, names in (("id", [finding.id]), ("replaces", finding.replaces)):
+        for name in names:
+            if not re.fullmatch(r"\w[\w.+-]{0,199}", name):  # it names files
+                raise UsageError(f"{field}: {name[:80]!r} must be letters, digits and . + - _")
+    upgrade_finding(finding)
     if trigger := finding.trigger:
         with located("trigger"):
-            lists = (trigger.needs, trigger.within, trigger.firm, trigger.earlier, *trigger.also)
+            lists = (trigger.needs, trigger.within, trigger.earlier, *trigger.also)
             list(map(parse, chain(*lists)))
     for index, other in enumerate(finding.other_symptoms):
         with located(f"other_symptoms[{index}]"):

@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kfuzz.core.buffers import LAYOUTS, Buffers
@@ -18,14 +18,13 @@ from kfuzz.core.oracle import Expected, blind_share, compare
 from kfuzz.core.results import Subject, Summary, Tally, UnitResult
 from kfuzz.core.target import Model, Target, Trace
 from kfuzz.engine.comparison import Comparison, Outcome, Verdict, failure_of, outcome
-from kfuzz.engine.diagnose import diagnosis
 from kfuzz.engine.diagnose.candidates import in_reading_order
 from kfuzz.engine.diagnose.describe import observed
+from kfuzz.engine.diagnose.drafts import draft
 from kfuzz.engine.diagnose.known import known_issues, users_issue
 from kfuzz.engine.diagnose.notes import conventions_met
-from kfuzz.engine.diagnose.probes import Sample
-from kfuzz.engine.diagnose.same_fault import is_accepted_on_some_data
 from kfuzz.engine.diagnose.sorting import grouped
+from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.engine.run.corpus import read_accepted
 from kfuzz.engine.run.folder import RunFolder, default_path
 from kfuzz.engine.search.coverage import Coverage
@@ -117,7 +116,7 @@ def judge(
     def finding_of(members: list[int], verdict: Verdict, known: list[KnownIssue]) -> Finding:
         least, *others = members
         side = Comparison(kernel, model) if model and known else comparison
-        finding = diagnosis.draft(side, judged[least], verdict, None, None, known)
+        finding = draft(side, judged[least], verdict, None, None, known)
         finding.hits = len(members)
         names = [manifest.cases[index].name for index in sorted(others)]
         alike = f" Failing alike: {listed(names)}." if others else ""
@@ -126,21 +125,21 @@ def judge(
         finding.notes += kernel.notes(judged[least], kernel.settings_of(comparison.target), outputs)
         return finding
 
-    def samples(indices: Iterable[int], failed: bool) -> list[Sample]:
-        pairs = ((judged[index], outcomes[manifest.cases[index].name]) for index in indices)
-        return [_sample(comparison, case, got, failed) for case, got in pairs]
+    def passing(index: int) -> Trial:
+        verdict = Verdict(outcome=outcomes[manifest.cases[index].name])
+        return _trial(comparison, judged[index], verdict)
 
     findings = []
     coverage = Coverage(kernel, comparison.space)
     passed = [index for index in judged if all(index not in each for each in groups.values())]
     has_new = any(isinstance(cause, Symptom) for cause in groups)
-    passes = samples(passed if has_new else (), failed=False)
+    passes = list(map(passing, passed if has_new else ()))
     for cause, verdicts in groups.items():
         by_size = sorted(verdicts, key=lambda index: suite.entries[index].size)
         if isinstance(cause, KnownIssue):
             findings.append(finding_of(by_size, verdicts[by_size[0]], [cause]))
             continue
-        failures = samples(by_size, failed=True)
+        failures = [_trial(comparison, judged[index], verdicts[index]) for index in by_size]
         for group in grouped(coverage, failures, passes):
             members = [by_size[place] for place in group.members]
             finding = finding_of(members, verdicts[members[0]], [])
@@ -157,14 +156,11 @@ def judge(
     return UnitResult(tally, findings)
 
 
-def _sample(comparison: Comparison, case: CaseWithFacts, got: Outcome, failed: bool) -> Sample:
+def _trial(comparison: Comparison, case: CaseWithFacts, verdict: Verdict) -> Trial:
     """A suite holds no events, so the reference runs again for them."""
-    verdict = Verdict(outcome=got)
     with suppress(Refusal):
-        verdict = Verdict(
-            outcome=got, events=comparison.kernel.expect(case, comparison.target).events
-        )
-    return Sample(case, verdict, observed(case, verdict), failed)
+        verdict = replace(verdict, events=comparison.kernel.expect(case, comparison.target).events)
+    return Trial((case,), verdict)
 
 
 def _vendor_defects(
@@ -189,11 +185,11 @@ def _users_issues(comparison: Comparison, target: str) -> Iterator[KnownIssue]:
     if target == comparison.target.name:
         yield from comparison.known_issues
     for issue in read_accepted(None, current_project().accepted):
-        if issue.finding and Subject(comparison.kernel.name, target).owns(issue.finding):
-            # With no condition of its own, only a live target could tell its fault from others.
-            has_conditions = bool(issue.trigger and issue.trigger.needs)
-            if has_conditions or not is_accepted_on_some_data(issue.finding):
-                yield issue
+        finding = issue.finding
+        is_own = finding and Subject(comparison.kernel.name, target).owns(finding)
+        # Only a live target could tell whether a failure needs an earlier call, or repeats.
+        if finding and is_own and finding.repeats and not finding.after:
+            yield issue
 
 
 def read_suite(path: Path) -> tuple[Kernel, Suite]:

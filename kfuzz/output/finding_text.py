@@ -12,14 +12,22 @@ from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output import error_text, tensor_text
-from kfuzz.output.trigger_text import also_shows, conjunction, earlier_needs, how_well, needs
+from kfuzz.output.trigger_text import (
+    NO_TRIGGER,
+    also_shows,
+    conjunction,
+    earlier_needs,
+    how_well,
+    needs,
+    related,
+)
 from kfuzz.space.knobs import Knob
 from kfuzz.space.signature import Signature
 
 WIDTH = 100
 ALSO_SHOWN = 3
 CALLS_SHOWN = 6
-PROVISIONAL = "it was cut short, so the case may not be the least, and the trigger may be wrong"
+PROVISIONAL = "it was cut short, so the case may not be the smallest, and the trigger may be wrong"
 FINISH_IN_PYTEST = "run the test again with --kfuzz-cases in place of --kfuzz-time"
 STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
 
@@ -81,12 +89,16 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "breaks", f"the rule {finding.breaks}, so the target should have refused it"
     if finding.trigger:
         yield "needs", needs(finding.trigger)
-        for conditions in finding.trigger.also[:ALSO_SHOWN]:
+        for conditions in finding.trigger.also:
             yield "or", conjunction(conditions)
         if finding.after:
             yield "earlier", earlier_needs(finding.trigger)
         if checked := how_well(finding.trigger):
             yield "checked", checked
+    elif finding.shrunk and not finding.known:
+        yield "trigger", f"none: {NO_TRIGGER}"
+    if finding.related:
+        yield "related", related(finding)
     for calls, record in earlier_calls(finding):
         yield "after", f"{calls}: {call(record)}"
     yield "params", _changed(finding.case)
@@ -97,7 +109,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "", point
     if pattern := error_text.pattern(finding):
         yield "pattern", f"as the case was varied, {pattern}"
-    for other in finding.other_symptoms[:ALSO_SHOWN]:
+    for other in finding.other_symptoms:
         yield "also", also_shows(finding, other)
     for note in error_text.notes(finding):
         yield "note", note

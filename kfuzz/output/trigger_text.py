@@ -1,15 +1,13 @@
 """A finding's trigger in words. Every report takes its wording from here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, OtherSymptom, Trigger
 from kfuzz.core.nouns import counted
 from kfuzz.space.conditions import all_of
 
-# A trigger is called loose if fewer than the first share of fresh cases fail inside it, if more
-# than the second do just outside it, or if it has more conditions than the third number.
-LOOSE_INSIDE, LOOSE_OUTSIDE, MOST_SIMPLE = 0.4, 0.15, 6
+NO_TRIGGER = "no conditions were found that tell its failing cases from passing ones"
 
 
 def joined(conditions: Sequence[str]) -> str:
@@ -30,9 +28,7 @@ def needs(trigger: Trigger) -> str:
     text = conjunction(trigger.needs)
     if trigger.within:
         text += f", among cases where {joined(trigger.within)}"
-    if _is_loose(trigger):
-        text += "; no simple condition was found that holds well, and this is the nearest"
-    # Most knobs play no part in a fault, so they are only counted. These few are named, because a
+    # Most knobs play no part in a bug, so they are only counted. These few are named, because a
     # reader would suspect them first.
     usual = ("dtype", "batch", "channels", "has_bias", "relu")
     free = [name.removeprefix("has_") for name in usual if name in trigger.independent]
@@ -44,34 +40,41 @@ def needs(trigger: Trigger) -> str:
         text += f"; independent of {free[0]}"
     elif len(free) > 1:
         text += f"; independent of {', '.join(free[:-1])} and {free[-1]}"
-    if trigger.rare_data:
-        shows = trigger.check is not None and trigger.check.inside_failed > 0
-        text += "; random data seldom shows it" if shows else "; random data does not show it"
     return text
 
 
 def how_well(trigger: Trigger) -> str:
-    """What came of trying the trigger on fresh cases. Empty if it was never tried."""
+    """Return a trigger's confidence, and what came of trying it. Empty if it was never tried."""
     check = trigger.check
     if check is None:
         return ""
-    inside = f"{check.inside_failed} of {counted(check.inside, 'fresh case')} that meet it failed"
-    if not check.inside:
-        inside = "no fresh case that meets it was found"
-    if not check.outside:
-        return inside
-    text = f"{inside}, and {check.outside_failed} of {check.outside} just outside it"
+    text = f"{check.inside_failed} of {counted(check.inside, 'fresh case')} that meet it failed"
+    if check.outside:
+        text += f", and {check.outside_failed} of {check.outside} outside it"
     if check.unrelated:
         text += f", besides {check.unrelated} that failed by another cause"
-    return text
+    return f"{trigger.confidence}: {text}"
 
 
-def _is_loose(trigger: Trigger) -> bool:
-    check = trigger.check
-    if check is None:
-        return False
-    misses_failures = check.outside_failed > LOOSE_OUTSIDE * check.outside
-    return misses_failures or check.rate < LOOSE_INSIDE or len(trigger.needs) > MOST_SIMPLE
+def accepted_lines(finding: Finding) -> Iterator[str]:
+    """Yield all that an accepted finding covers. Any other failure is new."""
+    trigger = finding.trigger
+    assert trigger is not None
+    only = f", after {earlier_needs(trigger)}" if finding.after else ""
+    if trigger.off_by_one:
+        only += ", if every error is of one step"
+    if not finding.repeats:
+        only += ", if the failure does not repeat"
+    site = f" at {finding.site}" if finding.site else ""
+    kind = "" if finding.kind == "mismatch" else f" as {finding.kind}{site}"
+    for needs in (trigger.needs, *trigger.also):
+        yield f"Accepted{kind} {_where([*needs, *trigger.within])}{only}"
+    for other in finding.other_symptoms:
+        yield f"Accepted too as {other.kind} {_where([*other.needs, *trigger.within])}"
+
+
+def _where(conditions: Sequence[str]) -> str:
+    return f"where {joined(conditions)}" if conditions else "in any case"
 
 
 def earlier_needs(trigger: Trigger) -> str:
@@ -88,3 +91,8 @@ def also_shows(finding: Finding, other: OtherSymptom) -> str:
     is_same = finding.trigger is not None and other.needs == finding.trigger.needs
     where = "in other cases" if is_same else f"where {conjunction(other.needs)}"
     return f"shows as {other.kind} {where}: {' '.join(other.message.split())[:300]}"
+
+
+def related(finding: Finding) -> str:
+    verb = "fails" if len(finding.related) == 1 else "fail"
+    return f"{', '.join(finding.related)} {verb} alike, and may be the same bug"

@@ -13,7 +13,7 @@ from kfuzz.core.results import Identity, Subject, Unit, UnitResult
 from kfuzz.core.target import Target
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose.diagnosis import diagnose_known
+from kfuzz.engine.diagnose.defects import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data

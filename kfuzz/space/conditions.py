@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError
-from kfuzz.space.evaluation import FUNCTIONS, Evaluate, evaluator
+from kfuzz.space.evaluation import Evaluate, evaluator
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 100
@@ -74,8 +74,9 @@ class Expression:
     @cached_property
     def names(self) -> frozenset[str]:
         """The facts that it reads."""
-        nodes = ast.walk(self.tree)
-        return frozenset(node.id for node in nodes if isinstance(node, ast.Name)) - set(FUNCTIONS)
+        nodes = list(ast.walk(self.tree))
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        return frozenset(n.id for n in nodes if isinstance(n, ast.Name) and n not in called)
 
     @cached_property
     def numbers(self) -> tuple[float, ...]:

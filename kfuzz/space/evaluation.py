@@ -119,6 +119,8 @@ def evaluator(node: ast.expr, columns: bool) -> Evaluate:
         case ast.Call(ast.Name("min" | "max" as function), [ast.Name(name)], []):
             end = operator.attrgetter("least" if function == "min" else "greatest")
             return _of_input(name, lambda values, _: end(values), math.nan, columns)
+        case ast.Call(ast.Name("max"), [ast.Call(ast.Name("abs"), [ast.Name(name)], [])], []):
+            return _of_input(name, lambda values, _: values.magnitude, math.nan, columns)
         case ast.Compare(left=left, ops=ops, comparators=rights):
             links = zip([left, *rights], ops, rights, strict=False)
             return _join(True, [_compare(*link, columns) for link in links], columns)

@@ -1,4 +1,4 @@
-"""What a condition can say of an input's values: `max(x) < 0`, `min(bias) < -9` or `77 in x`."""
+"""What a condition can say of an input's values: `max(x) < 0`, `max(abs(x)) > 9`, `77 in x`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -28,6 +28,10 @@ class InputValues:
     @cached_property
     def greatest(self) -> float:
         return float(np.fmax.reduce(self._numbers))
+
+    @property
+    def magnitude(self) -> float:
+        return max(abs(self.least), abs(self.greatest))
 
     def has(self, value: float) -> bool:
         return bool((self._numbers == value).any())
@@ -78,4 +82,5 @@ def _edits(values: Array, number: float, rng: Random) -> Iterator[Array]:
         low, high = number + gap, number - gap
         yield high - np.abs(high - values)
         yield low + np.abs(values - low)
+    yield np.fmod(values, number)  # for an upper bound on the magnitude
     yield np.full_like(values, number)

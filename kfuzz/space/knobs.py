@@ -43,6 +43,10 @@ class Knob:
         """Whether it counts something, so that "one more" and "larger than" have a meaning."""
         return isinstance(self.values, range) and not self.codes
 
+    @property
+    def is_recipe(self) -> bool:
+        return self.role is Role.RECIPE
+
     def has_effect(self, facts: Facts) -> bool:
         return self.when is None or bool(self.when.value(facts))
 

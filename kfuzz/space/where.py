@@ -89,6 +89,13 @@ def _resolved(
                         return ast.Constant(top / bottom)
             return self.generic_visit(node)
 
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            match node:
+                case ast.Call(ast.Name("max"), [ast.Call(ast.Name("abs"), [name]) as inner]):
+                    inner.args = [self.visit(name)]
+                    return node
+            return self.generic_visit(node)
+
         def visit_Name(self, node: ast.Name) -> ast.expr:
             if node.id in names or node.id in FUNCTIONS:
                 return node
@@ -105,11 +112,11 @@ def _resolved(
 
 
 def _check_input_terms(tree: ast.expr, inputs: Collection[str]) -> None:
-    """An input stands only in `min(x)`, `max(x)` and `1 in x`, and nothing else stands there."""
+    """An input stands only in `min(x)`, `max(x)`, `abs(x)` and `1 in x`, and nothing else does."""
     as_input: list[ast.AST] = []
     for node in ast.walk(tree):
         match node:
-            case ast.Call(ast.Name("min" | "max"), [argument]):
+            case ast.Call(ast.Name("min" | "max" | "abs"), [argument]):
                 as_input.append(argument)
             case ast.Compare(_, ops, sides):
                 pairs = zip(ops, sides, strict=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.engine.diagnose.trials import EARLIER
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.evaluation import MAX_NUMBER
@@ -32,15 +33,17 @@ ON_VALUES = 4.2
 KINDRED, UNRELATED = 5.0, 7.5
 # `taps == 9` can stand for two plain conditions, which read better.
 IN_PLACE_OF_TWO = 2 * PLAIN + 0.5
+AT_DEFAULTS = 2 * PLAIN + 2  # for `a == b`, which must not undercut `a == 1 and b == 1`
+OF_DECLARED_TILE = 1.2  # by which a condition on a tile that the target declares costs less
 
 TILES = (2, 4, 8, 16, 32, 64, 128)
 ODD_TILES = (3, 5, 6, 12)
 _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24, 48, 96)
-MOST_RELATED_SOURCES = 8
-MOST_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
-MOST_VALUES = 3  # of one input, that conditions may name
-MOST_RANK = 8  # a number with so few values is an axis or a rank, which has no tiles
-MOST_LISTED = 16  # a float with more values, as a scale has, is bounded instead of ruled out
+MAX_RELATED_SOURCES = 8
+MAX_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
+MAX_VALUES = 3  # of one input, that conditions may name
+MAX_RANK = 8  # a number with so few values is an axis or a rank, which has no tiles
+MAX_LISTED = 16  # a float with more values, as a scale has, is bounded instead of ruled out
 _OPPOSITES = ({"positive", "negative"}, {"low", "high"}, {"overflows", "underflows"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
 _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
@@ -54,7 +57,7 @@ def candidates(
     signature = space.signature
     for text, cost in _about_any_item(signature, facts):
         costed.append((_in_facts(signature, parse(text)).text, cost))
-    costed.append(("work > 1", KINDRED))  # one element alone shows few faults
+    costed.append(("work > 1", KINDRED))  # one element alone shows few bugs
     declared = [part for each in coverage.uncrossed for part in each.conjuncts]
     declared = [_in_facts(signature, each) for each in declared]
     relations = [_in_facts(signature, each) for each in coverage.relations]
@@ -68,11 +71,24 @@ def candidates(
         condition = parse(text)
         if condition not in costs and condition.holds(facts):
             # Of two that cost the same, the earlier is preferred.
-            costs[condition] = cost + 1e-6 * len(costs)
+            costs[condition] = cost + 1e-6 * len(costs) - _discount(space, condition)
     for each in relations:
         if each in costs:
             costs[each] = min(costs[each], _declared_cost(each))
     return costs
+
+
+def pair_candidates(space: Space, earlier: Facts, last: Facts) -> dict[Condition, float]:
+    """Return the conditions that compare a knob of two calls."""
+    names = (knob.name for knob in varied_knobs(space))
+    tests = {name: "==" if earlier[name] == last[name] else "!=" for name in names}
+    return {parse(f"{EARLIER}{name} {test} {name}"): DECLARED for name, test in tests.items()}
+
+
+def _discount(space: Space, condition: Condition) -> float:
+    if not space.limits.tiles or len(condition.names) != 1:
+        return 0
+    return OF_DECLARED_TILE * any(n in space.tiles(min(condition.names)) for n in condition.numbers)
 
 
 @lru_cache(maxsize=4096)
@@ -126,13 +142,13 @@ def _about_knobs(space: Space, facts: Facts) -> Costed:
             yield name if value else f"not {name}", PLAIN
         else:
             yield f"{name} == {value!r}", PLAIN
-            if isinstance(value, float) and len(knob.values) > MOST_LISTED:
+            if isinstance(value, float) and len(knob.values) > MAX_LISTED:
                 yield f"{name} != {knob.default!r}", PLAIN + 0.1
                 for edge in filter(_is_power_of_two, knob.values):
                     yield from ((f"{name} {test} {edge!r}", PLAIN + 0.2) for test in "<>")
             elif not knob.codes:
                 yield from ((f"{name} != {other!r}", PLAIN + 0.1) for other in knob.values)
-            # `all` takes in the other values. No others are paired, as each may have its own fault.
+            # `all` takes in the other values. No others are paired, as each may have its own bug.
             if isinstance(value, str) and value != "all" and "all" in knob.values:
                 yield f"{name} in {(value, 'all')}", PLAIN + 0.05
 
@@ -150,7 +166,7 @@ def _about_facts(space: Space, facts: Facts) -> Costed:
         elif isinstance(value, int):
             if not _counts(space, name):
                 continue
-            if value > 1 and sources > 1:
+            if value > 1 and sources > 1 and not _has_few_values(space, name):
                 yield f"{name} == {value}", IN_PLACE_OF_TWO
             yield from _about_number(space, name, value, cost, is_signed=value < 0)
         else:
@@ -182,7 +198,7 @@ def _about_number(space: Space, name: str, value: int, cost: float, is_signed: b
             yield f"{name} > {edge}", cost + 0.05
         else:
             yield f"{name} < {edge + 1}", cost + 0.05
-    if is_signed or (name in space.knobs and len(space.knobs[name].values) <= MOST_RANK):
+    if is_signed or _has_few_values(space, name):
         return
     for tile in dict.fromkeys((*space.tiles(name), *TILES, *ODD_TILES)):
         more = 1.5 if tile in ODD_TILES and tile not in space.tiles(name) else 0.3
@@ -193,13 +209,18 @@ def _about_number(space: Space, name: str, value: int, cost: float, is_signed: b
         yield f"{name} % {tile} == {value % tile}", cost + more + 0.2
 
 
+def _has_few_values(space: Space, name: str) -> bool:
+    """Return whether a number is like an axis or a rank, which has no tiles."""
+    return all(len(space.knobs[source].values) <= MAX_RANK for source in space.sources[name])
+
+
 def _relations(space: Space, facts: Facts) -> Costed:
     knobs = [k for k in varied_knobs(space) if k.is_quantity and k.has_effect(facts)]
     signed = {knob.name for knob in knobs if knob.values[0] < 0}
     derived = [
         name
         for name in _telling_facts(space)
-        if type(facts[name]) is int and len(space.sources[name]) <= MOST_RELATED_SOURCES
+        if type(facts[name]) is int and len(space.sources[name]) <= MAX_RELATED_SOURCES
         if _counts(space, name)
     ]
     plainest = space.facts({})
@@ -211,14 +232,14 @@ def _relations(space: Space, facts: Facts) -> Costed:
         cost += FOR_EACH_SOURCE * sum(len(space.sources[n]) for n in (a, b) if n in derived) / 2
         if facts[a] == facts[b] == plainest[a] == plainest[b]:
             # It may only be that both must keep their defaults.
-            yield f"{a} == {b}", max(cost, UNRELATED)
+            yield f"{a} == {b}", max(cost, AT_DEFAULTS)
         if abs(facts[a] - facts[b]) == 1 and is_kindred and a not in derived:
             larger, smaller = (a, b) if facts[a] > facts[b] else (b, a)
             yield f"{larger} == {smaller} + 1", cost + 1.5
-        if 1 < abs(gap := facts[a] - facts[b]) <= MOST_GAP and is_kindred and a not in derived:
+        if 1 < abs(gap := facts[a] - facts[b]) <= MAX_GAP and is_kindred and a not in derived:
             larger, smaller = (a, b) if gap > 0 else (b, a)
             yield f"{larger} > {smaller} + {abs(gap) - 1}", cost + 1
-        if {a, b} <= space.signature.axes and (product := facts[a] * facts[b]) > MOST_GAP:
+        if {a, b} <= space.signature.axes and (product := facts[a] * facts[b]) > MAX_GAP:
             yield f"{b} * {a} > {product - 1}", KINDRED + (0 if transposed(a) == b else 1)
         if facts[a] == facts[b]:
             tests = ["==", "<=", ">="]
@@ -237,13 +258,11 @@ def _are_kindred(space: Space, a: str, b: str) -> bool:
     if a.partition("_")[0] == b.partition("_")[0] or transposed(a) == b:
         return True
     both = space.sources[a] | space.sources[b]
-    return any(
-        both <= each and len(each) <= MOST_RELATED_SOURCES for each in space.sources.values()
-    )
+    return any(both <= each and len(each) <= MAX_RELATED_SOURCES for each in space.sources.values())
 
 
 def _about_any_item(signature: Signature, facts: Facts) -> Costed:
-    """A fault may strike at whichever place of a list has a value, as in `3 in pads`."""
+    """A bug may trigger at whichever place of a list has a value, as in `3 in pads`."""
     for knob in signature.knobs.values():
         if knob.axis_of:  # the length of the axis that it numbers
             length = read_expression(f"{knob.axis_of}[{knob.name}]", signature, signature.names)
@@ -272,15 +291,23 @@ def _about_values(name: str, array: Array) -> Costed:
     """Shrinking has left each value that matters on the edge of what fails."""
     for end in ("max", "min"):
         yield from ((f"{end}({name}) {test} 0", ON_VALUES) for test in ("<", ">"))
+    is_integer = dtype_of(array).is_integer
     with np.errstate(invalid="ignore"):
         values = np.unique(array.astype(np.float64))
         values = values[(np.abs(values) < MAX_NUMBER) & (values * 8 % 1 == 0)]  # these read well
-    for value in sorted(values.tolist(), key=abs)[-MOST_VALUES:]:
+    for value in sorted(values.tolist(), key=abs)[-MAX_VALUES:]:
         number = int(value) if value.is_integer() else value
         if value.is_integer():
-            yield f"{number} in {name}", ON_VALUES + (0.1 if dtype_of(array).is_integer else 0.5)
-        for end in ("max", "min"):
-            yield from ((f"{end}({name}) {t} {number}", ON_VALUES + 0.2) for t in (">=", "<="))
+            yield f"{number} in {name}", ON_VALUES + (0.1 if is_integer else 0.5)
+        # Shrinking ends at a whole number, so for a float the edge lies just short of it.
+        edges = {0: ON_VALUES + 0.2} | ({} if is_integer else {1: ON_VALUES + 0.25})
+        for short, cost in edges.items():
+            above, below = (">", "<") if short else (">=", "<=")
+            for end in ("max", "min"):
+                yield f"{end}({name}) {above} {number - short}", cost
+                yield f"{end}({name}) {below} {number + short}", cost
+            if abs(number) > 1:
+                yield f"max(abs({name})) {above} {abs(number) - short}", cost + 0.1
 
 
 def in_reading_order(space: Space, needs: Sequence[Condition]) -> list[Condition]:

@@ -1,7 +1,7 @@
 """Chooses the conditions whose conjunction best explains which of some cases failed.
 
-The fit is statistical because the evidence is noisy. A case inside a trigger can miss the fault by
-its data, and one outside it can fail by another fault. So cases fail at one rate inside and at a
+The fit is statistical because the evidence is noisy. A case inside a trigger can miss the bug by
+its data, and one outside it can fail by another bug. So cases fail at one rate inside and at a
 lower one outside, and the score is the log-likelihood of that, less the conditions' costs.
 """
 
@@ -15,7 +15,7 @@ from kfuzz.space.conditions import Condition
 from kfuzz.space.truth import ConditionSet
 
 # Among thousands of conditions, one explains any single odd case. These keep that from paying.
-MOST_RATE, LEAST_STRAY_RATE = 0.96, 0.01
+MAX_RATE, MIN_STRAY_RATE = 0.96, 0.01
 # A trigger should take in every failure that it can, so each one left outside costs this as well.
 STRAY_COST = 0.7
 PARTS = 12  # of a whole case's weight. Whole numbers add up alike on every machine.
@@ -29,7 +29,7 @@ class Fit:
 
     def __init__(self, costs: Mapping[Condition, float]) -> None:
         self.costs = self._own_costs = np.array(list(costs.values()))
-        self.table = np.zeros((0, len(costs)), bool)
+        self.table = np.zeros((0, len(costs)), np.float32)  # of ones and zeros
         self.fails = self.passes = np.zeros(0, int)  # each case's weight, in parts
         self._set_conditions(list(costs))
 
@@ -38,8 +38,11 @@ class Fit:
         self._column_of = {condition: column for column, condition in enumerate(conditions)}
         self._likelihoods: dict[frozenset[int], Array] = {}
 
+    def __contains__(self, condition: Condition) -> bool:
+        return condition in self._column_of
+
     def add(self, cases: Sequence[Facts], failed: Sequence[bool], weights: Sequence[float]) -> None:
-        parts = np.round(PARTS * np.array(weights)).astype(int)
+        parts = np.round(PARTS * np.array(weights)).astype(int).clip(min=1)
         self.table = np.vstack([self.table, self._set.table(cases).T])
         self.fails = np.append(self.fails, np.where(failed, parts, 0))
         self.passes = np.append(self.passes, np.where(failed, 0, parts))
@@ -144,16 +147,15 @@ class Fit:
 
         A matrix product would start BLAS's threads, which costs more than these few sums.
         """
-        total = np.zeros(len(self.conditions), int)
-        for weight in set(weights.tolist()) - {0}:
-            total += weight * self.table[weights == weight].sum(axis=0, dtype=np.int32)
-        return total
+        rows = np.flatnonzero(weights)
+        total: Array = np.einsum("r,rc->c", weights[rows].astype(np.float32), self.table[rows])
+        return total.astype(np.float64)  # sums of so few whole numbers are exact
 
     def _log_likelihood(self, fail_parts: Array, pass_parts: Array) -> Array:
         fails, strays = fail_parts / PARTS, (self.fails.sum() - fail_parts) / PARTS
         passes, others = pass_parts / PARTS, (self.passes.sum() - pass_parts) / PARTS
-        rate = np.minimum((fails + 0.5) / (fails + passes + 1), MOST_RATE)
-        stray_rate = np.maximum(strays / (strays + others + 1), LEAST_STRAY_RATE)
+        rate = np.minimum((fails + 0.5) / (fails + passes + 1), MAX_RATE)
+        stray_rate = np.maximum(strays / (strays + others + 1), MIN_STRAY_RATE)
         stray_rate = np.minimum(stray_rate, 0.7 * rate)
         inside = fails * np.log(rate) + passes * np.log1p(-rate)
         outside = strays * (np.log(stray_rate) - STRAY_COST * (1 - stray_rate)) + others * np.log1p(

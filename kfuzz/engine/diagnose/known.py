@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from kfuzz.core.case import Case, Facts
-from kfuzz.core.finding import Trigger
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.target import Model
 from kfuzz.engine.comparison import Comparison, Verdict, are_alike, outcome
 from kfuzz.engine.diagnose.describe import observed
-from kfuzz.space.conditions import parse
+from kfuzz.engine.diagnose.scope import meets
 
 
 def known_issues(
@@ -70,14 +69,3 @@ def _is_as_modelled(model: Model, case: Case, breaks: str | None, verdict: Verdi
     if breaks and isinstance(modelled, dict):
         return isinstance(verdict.outcome, dict)
     return are_alike(verdict.outcome, modelled)
-
-
-def meets(trigger: Trigger | None, facts: Facts, loosely: bool = False) -> bool:
-    """With `loosely`, the trigger's firm conditions are enough."""
-    if trigger is None or (trigger.off_by_one and not facts.get("off_by_one")):
-        return False
-    first = trigger.firm if loosely and trigger.firm else trigger.needs
-    return any(
-        all(parse(text).holds(facts) for text in (*needs, *trigger.within))
-        for needs in (first, *trigger.also)
-    )

@@ -1,4 +1,4 @@
-"""What can be said of a fault as a whole, from the many cases that were tried for its trigger."""
+"""What can be said of a bug as a whole, from the many cases that were tried for its trigger."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,45 +6,72 @@ from collections.abc import Iterator, Sequence
 from kfuzz.core.case import Case
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Refusal
+from kfuzz.core.finding import BATCH_VARIANCE, Finding
 from kfuzz.core.oracle import compare
 from kfuzz.core.packing import PACKINGS
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose.probes import Probes, Sample
+from kfuzz.engine.diagnose import describe
+from kfuzz.engine.diagnose.learner import Learner
+from kfuzz.engine.diagnose.probes import Probes
+from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.operators.kernel import Settings
 from kfuzz.space.conditions import Condition, parse
 
-USAGE_PROBES = 12
-MOST_PASSES = 150
-MOST_FAILURES = 150
-MOST_REPACKED = 40
+USAGE_PROBES, REACH_STEPS = 12, 200
+MAX_PATTERNED = 300
+MAX_PASSES = 150
+MAX_FAILURES = 150
+MAX_REPACKED = 40
+
+
+def add_to(
+    finding: Finding, learner: Learner, needs: Sequence[Condition], failures: Sequence[Trial]
+) -> None:
+    """Add to a finding the pattern that its failures share, and the notes that they support."""
+    log = learner.study.log
+    if finding.mismatch:
+        found = (trial.verdict.failure for trial in failures[-MAX_PATTERNED:])
+        differences = [each.difference for each in found if each and each.difference]
+        describe.add_pattern(finding, differences, log.comparison)
+    if finding.breaks or finding.after or not failures:
+        return
+    settings: list[str] = []
+    # Its outputs are within their bounds already, so any convention would seem to explain it.
+    if finding.kind != BATCH_VARIANCE:
+        passes = [trial for trial in reversed(learner.evidence) if trial.symptom is None]
+        evidence = log.comparison, failures[::-1], passes
+        settings = [*conventions_met(*evidence)] or [*packing_met(*evidence)]
+    finding.notes = [*settings, *finding.notes]
+    with log.budget(REACH_STEPS):
+        finding.notes += reach(learner.probes, needs, failures)
 
 
 def conventions_met(
-    comparison: Comparison, failures: Sequence[Sample], passes: Sequence[Sample]
+    comparison: Comparison, failures: Sequence[Trial], passes: Sequence[Trial]
 ) -> Iterator[str]:
-    """Names a convention only if it explains the failures, and spoils none of the passes."""
+    """Names a convention only if it explains the failures, and breaks none of the passes."""
     kernel, own = comparison.kernel, comparison.kernel.settings_of(comparison.target)
-    failures, passes = failures[:MOST_FAILURES], passes[:MOST_PASSES]
+    failures, passes = failures[:MAX_FAILURES], passes[:MAX_PASSES]
 
-    def matches(sample: Sample, settings: Settings) -> bool:
-        outputs = sample.verdict.outcome
+    def matches(trial: Trial, settings: Settings) -> bool:
+        outputs = trial.verdict.outcome
         if not isinstance(outputs, dict):
             return False
         try:
-            expected = kernel.expect_under(sample.case, settings)
+            expected = kernel.expect_under(trial.case, settings)
         except Refusal:
             return False
         # Outputs that are not judged would match anything.
-        is_moot = bool(expected.unjudged) and sample.verdict.failure is not None
+        is_moot = bool(expected.unjudged) and trial.verdict.failure is not None
         return not is_moot and compare(expected.outputs, outputs) is None
 
     for words, convention in kernel.conventions.items():
         changes = {name: value for name, value in convention.items() if name != "when"}
         settings, when = {**own, **changes}, parse(convention.get("when", "True"))
-        applies = any(when.value(sample.facts) for sample in failures)
+        applies = any(when.value(trial.facts) for trial in failures)
         if not applies or settings == own or not matches(failures[0], settings):
             continue
-        if all(matches(sample, settings) for sample in (*failures, *passes)):
+        if all(matches(trial, settings) for trial in (*failures, *passes)):
             note = f"The outputs match {words} in all {len(failures) + len(passes)} cases tried."
             if all(value in kernel.settings.get(name, ()) for name, value in changes.items()):
                 note += _advice(own, changes)
@@ -53,11 +80,11 @@ def conventions_met(
 
 
 def packing_met(
-    comparison: Comparison, failures: Sequence[Sample], passes: Sequence[Sample]
+    comparison: Comparison, failures: Sequence[Trial], passes: Sequence[Trial]
 ) -> Iterator[str]:
     """Runs the cases again under each other packing, since a wrong one may also read too far."""
-    target, samples = comparison.target, [*failures[:MOST_REPACKED], *passes[:MOST_REPACKED]]
-    cases = [each.case for each in samples if _has_packed_input(each.case)]
+    target, trials = comparison.target, [*failures[:MAX_REPACKED], *passes[:MAX_REPACKED]]
+    cases = [each.case for each in trials if _has_packed_input(each.case)]
     if not (target.is_given_bytes and failures and _has_packed_input(failures[0].case)):
         return
     own = target.buffers.packing
@@ -82,19 +109,19 @@ def _advice(own: Settings, changes: Settings) -> str:
     return f" If the target is meant to work that way, set {lines}."
 
 
-def reach(probes: Probes, needs: Sequence[Condition], failures: Sequence[Sample]) -> Iterator[str]:
-    """Whether the fault can strike in each of the kernel's common uses."""
+def reach(probes: Probes, needs: Sequence[Condition], failures: Sequence[Trial]) -> Iterator[str]:
+    """Whether the bug can trigger in each of the kernel's common uses."""
     reached: list[str] = []
     missed: list[str] = []
-    for words, text in probes.trials.kernel.bins.usages.items():
+    for words, text in probes.variants.kernel.bins.usages.items():
         usage = parse(text)
-        seen = any(usage.value(sample.facts) for sample in failures)
-        tries = (probes.probe([*needs, usage], redrawn=0.5) for _ in range(USAGE_PROBES))
-        if seen or any(tries):
+        seen = any(usage.value(trial.facts) for trial in failures)
+        plans = (probes.near([*needs, usage], redrawn=0.5) for _ in range(USAGE_PROBES))
+        if seen or any(map(probes.run, filter(None, plans))):
             reached.append(words)
-        elif not probes.trials.space.narrowed(usage).plainly_empty:
+        elif not probes.space.narrowed(usage).plainly_empty:
             missed.append(words)
     if reached:
-        yield f"The fault is reachable with {' and with '.join(reached)}."
+        yield f"The bug is reachable with {' and with '.join(reached)}."
     elif missed:
-        yield f"No case with {' or with '.join(missed)} was found to show the fault."
+        yield f"No case with {' or with '.join(missed)} was found to show the bug."

@@ -1,221 +1,201 @@
-"""Runs variants of a shrunk case that meet chosen conditions, and keeps what came of each."""
+"""Plans and runs probes: variants of a bug's smallest case that meet chosen conditions.
+
+A plan has knobs and no data yet, so many can be made and ranked before any costs a trial.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-
-import numpy as np
+from itertools import chain, cycle, islice
+from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.core.finding import Symptom
-from kfuzz.core.oracle import Expected
-from kfuzz.engine.comparison import Verdict
 from kfuzz.engine.diagnose.candidates import varied_knobs
-from kfuzz.engine.diagnose.describe import observed
-from kfuzz.engine.diagnose.symptoms import may_hide, symptom_of
-from kfuzz.engine.diagnose.trials import TAME, Trials
+from kfuzz.engine.diagnose.draws import Draws
+from kfuzz.engine.diagnose.scope import earlier_names, on_own_call, terms_of
+from kfuzz.engine.diagnose.study import Study
+from kfuzz.engine.diagnose.trials import EARLIER, Calls, Trial, as_earlier
 from kfuzz.engine.search.wanted_data import likely_where, parted, with_edits
-from kfuzz.space.conditions import Condition
+from kfuzz.space.conditions import Condition, all_of
 from kfuzz.space.solver import solve
-from kfuzz.space.truth import meeting
+from kfuzz.space.space import Space
 
-BACKGROUND = 60  # cases that are drawn, for their knobs to be mixed into the variants
 SMALL = 20_000  # a variant may always have this much work and footprint
 FRESH_FILLS = 16
-IN_A_ROW = 8  # so many fresh fills that all fail show that the data plays no part
-SPARE_MOVES = 3
+MAX_FILLS = 12  # of a plan whose first trial is expensive
+SPARE_MOVES = 3  # for the solver. Many rivals cannot be told apart, and would use up any number
 EVENT_FILLS = 5  # tries at data that has an event
-TAME_FILLS = 4
 
 
-@dataclass(eq=False)
-class Sample:
-    case: CaseWithFacts
-    verdict: Verdict
-    facts: Facts  # with what happened to its data
-    failed: bool
-    weight: float = 1
+class Plan(NamedTuple):
+    points: tuple[Facts, ...]  # one for each call
+    on_data: tuple[Sequence[Condition], ...]  # what the data of each call should meet
+
+    @property
+    def facts(self) -> Facts:
+        *earlier, last = self.points
+        return last | as_earlier(earlier[0]) if earlier else last
 
 
 class Probes:
-    def __init__(
-        self, trials: Trials, shrunk: CaseWithFacts, symptom: Symptom, avoid: Sequence[Condition]
-    ) -> None:
-        """`avoid` are the triggers of other faults. Inside them, a failure would tell nothing."""
-        self.trials, self.shrunk, self.symptom, self.rng = trials, shrunk, symptom, trials.rng
-        most = {fact: max(4 * shrunk.facts[fact], SMALL) for fact in ("work", "footprint")}
-        self.space = trials.space.narrowed(*(f"{fact} <= {n}" for fact, n in most.items()))
-        self.clear = [each.negated for each in avoid if not each.value(shrunk.facts)]
+    def __init__(self, study: Study, smallest: Trial, draws: Draws) -> None:
+        self.study, self.smallest = study, smallest
+        self.variants, self.rng = study.variants, study.variants.rng
+        limits = (
+            f"{fact} <= {max(SMALL, *(4 * call.facts[fact] for call in smallest.calls))}"
+            for fact in ("work", "footprint")
+        )
+        self.space = study.space.narrowed(*limits)
         self.knobs = varied_knobs(self.space)
-        self._draws = trials.kernel.strategy.draws(self.space, self.rng)
-        self.background = [self.space.facts(point) for point in islice(self._draws, BACKGROUND)]
-        self.samples: list[Sample] = []
-        self.fresh_rate = 1.0  # the share of fresh fills on which the shrunk case fails
-        self.plain_fails = True  # whether any fill of uniformly random values does
-        self.is_of_rounding = False  # it errs by one step on any data, so more is another fault
-        self.kept: Sequence[str] = ()  # the inputs whose values it needs
-        self._tame: dict[Sample, bool] = {}
+        self.starts = [smallest]  # the failures that variants are made from
+        self.fresh_rate = 1.0  # the share of new fills on which the smallest case fails
+        self._kept: list[Sequence[str]] = [() for _ in smallest.calls]  # inputs that it needs
+        self._draws = draws
+        self._clear = [each.negated for each in self._triggers_of_others()]
 
-    def run(self, case: CaseWithFacts) -> Sample | None:
-        """None if it says nothing of this fault: it was refused, met another, or passed with some
-        output unjudged, which may be just the one that is wrong."""
-        return self.add(case, *self.trials.trial(case))
+    def _triggers_of_others(self) -> Iterator[Condition]:
+        """Yield the regions where another bug always fails, so that a probe would say nothing."""
+        for other in self.study.others:
+            if other.trigger and other.trigger.any_data and not other.after:
+                for region in (all_of(*term) for term in terms_of(other.trigger)):
+                    if self.space.can_evaluate(region) and not region.value(self.smallest.facts):
+                        yield region
 
-    def add(self, case: CaseWithFacts, failed: bool, verdict: Verdict) -> Sample | None:
-        if verdict.refused is not None:
-            return None
-        failure = verdict.failure
-        if failure and not failed and may_hide(symptom_of(failure, None), self.symptom):
-            return None
-        if failure is None and any(map(_is_partly_unjudged, verdict.expected.values())):
-            return None
-        facts = observed(case, verdict)
-        if failed and self.is_of_rounding and not facts["off_by_one"]:
-            return None
-        self.samples.append(Sample(case, verdict, facts, failed))
-        return self.samples[-1]
-
-    def vary_data(self, original: CaseWithFacts | None) -> None:
-        """Tries the shrunk case's knobs on fresh data, and the case that it came from."""
-        trials, facts, fails = self.trials, self.shrunk.facts, []
-        for recipe in ("plain", "any", "plain", "same") * (FRESH_FILLS // 4):
-            sample = self.run(trials.refilled(facts, recipe))
-            fails.append(bool(sample and sample.failed))
-            if fails == [True] * IN_A_ROW:
+    def look_at_data(self) -> None:
+        """Learn how much the failure depends on its values, by filling its case again."""
+        study, calls = self.study, self.smallest.calls
+        shown: list[bool] = []
+        for recipe in islice(cycle(("plain", "any", "plain", "same")), FRESH_FILLS):
+            fills = tuple(self.variants.refilled(call.facts, recipe) for call in calls)
+            shown.append(bool(study.shows(study.log.keep(study.run(fills)))))
+            if shown == [True] * (FRESH_FILLS // 2):
                 break
-        self.fresh_rate, self.plain_fails = sum(fails) / len(fails), any(fails[::2])
-        steps = [sample.facts["off_by_one"] for sample in self.samples if sample.failed]
-        seen = self.run(original) if original else None
-        if seen and seen.facts["off_by_one"]:
-            steps.append(True)
-        self.is_of_rounding = trials.shows_whole_error and len(steps) > 1 and all(steps)
+        self.fresh_rate = sum(shown) / len(shown)
         if self.fresh_rate < 0.5:
-            self.kept = trials.needed_inputs(self.shrunk)
+            self._kept = [study.needed_inputs(calls, place) for place in range(len(calls))]
 
-    def probe(
-        self, conditions: Sequence[Condition], redrawn: float, near: Facts | None = None
-    ) -> Sample | None:
-        """Tries a variant that meets the conditions, on several data. Returns it if it fails.
+    def near(
+        self, conditions: Sequence[Condition], redrawn: float, start: Trial | None = None
+    ) -> Plan | None:
+        """Plan a variant of a failure, with this share of its knobs drawn anew."""
+        start = start or self.rng.choice(self.starts)
+        changes = self._redrawn(redrawn, self.smallest.case.facts)
+        points = [start.case.facts | changes]
+        if len(start.calls) == 2:
+            if self.rng.random() < 0.5:  # or else the two calls stay alike wherever they were
+                changes = self._redrawn(redrawn, self.smallest.calls[0].facts)
+            points.insert(0, start.calls[0].facts | changes)
+        return self._plan(self.space, points, conditions)
 
-        It starts from `near`, or else from any case that failed, with a share of knobs `redrawn`.
+    def drawn(self, conditions: Sequence[Condition]) -> Plan | None:
+        """Plan a case as a run would draw it from the whole space, moved into the conditions."""
+        points = [self._draws.new() for _ in self.smallest.calls]
+        return self._plan(self.study.space, points, conditions, aimed=True)
+
+    def grown(self, conditions: Sequence[Condition]) -> Plan | None:
+        """Plan a variant of a failure in which several sizes are far larger.
+
+        Drawn cases are seldom large on two axes at once, where a limit on a product is passed.
         """
-        on_knobs, on_data = parted(self.space, conditions)
-        facts = self.variant(on_knobs, redrawn, near)
-        if facts is None:
+        space, rng = self.study.space, self.rng
+        *earlier, facts = (call.facts for call in rng.choice(self.starts).calls)
+        plan = self._plan(space, [*earlier, facts], conditions)
+        if plan is None:
             return None
-        tried = []
-        for case in self._fills(facts):
-            if sample := self.run(with_edits(case, on_data, self.rng)):
-                tried.append(sample)
-                if sample.failed:
-                    break
-        if len(tried) > 1 and tried[-1].failed and self.needs_other_data(tried[-1]):
-            self.samples.remove(tried.pop())
-        for sample in tried:
-            if not sample.failed:
-                sample.weight = 1 / len(tried)
-                # Unless the data may be in the trigger, only the knobs' fate matters.
-                if tried[-1].failed and self.fresh_rate == 1:
-                    sample.weight = 1 / 12
-        return tried[-1] if tried and tried[-1].failed else None
+        *earlier, facts = plan.points
+        space = space.narrowed(*filter(space.can_evaluate, conditions))
+        sizes = [knob.name for knob in self.knobs if knob.name in space.signature.axes]
+        growing = rng.sample(sizes, min(rng.randint(1, 4), len(sizes)))
+        while growing:
+            name = rng.choice(growing)
+            larger = space.facts(facts | {name: 2 * facts[name] + rng.randint(0, 1)})
+            if larger[name] > facts[name] and space.admits(larger):
+                facts = larger
+            else:
+                growing.remove(name)
+        return plan._replace(points=(*earlier, facts))
 
-    def variant(
-        self, on_knobs: Sequence[Condition], redrawn: float, near: Facts | None = None
-    ) -> Facts | None:
-        """The knobs of what `probe` would try."""
-        failures = [sample.facts for sample in self.samples if sample.failed]
-        start = near or self.rng.choice(failures or [self.shrunk.facts])
-        return self.moved(self._mixed(start, redrawn), on_knobs)
+    def cost(self, plan: Plan) -> int:
+        return self.study.log.cost(plan.points, self.study.isolated)
 
-    def fresh(self, conditions: Sequence[Condition]) -> Sample | None:
-        """Runs a newly drawn case that is moved into the conditions, as a run would make it."""
-        on_knobs, on_data = parted(self.space, conditions)
-        facts = self._fresh_point(on_knobs, on_data)
-        for _ in range(EVENT_FILLS if facts else 0):
-            assert facts is not None
-            sample = self.run(with_edits(self.trials.refilled(facts), on_data, self.rng))
-            if sample and all(_is_met(each, sample.facts) for each in on_data):
-                return sample
+    def run(self, plan: Plan, thoroughly: bool = True) -> Trial | None:
+        """Try the plan on several fills, and return the first trial that shows the bug."""
+        count = 1 + thoroughly + 2 * any(self._kept) + (thoroughly and self.fresh_rate < 1)
+        # Once a plan's knobs are paid for, more data is cheap, and makes a pass worth more.
+        count = max(count, min(self.study.log.spare_runs(plan.points), MAX_FILLS))
+        fills = (self._edited(calls, plan) for calls in self._fills(plan))
+        return self.study.first_failing(fills, count)
+
+    def run_once(self, plan: Plan, conditions: Sequence[Condition], recipe: str) -> Trial | None:
+        """Try the plan on new data, and return the first trial that meets the conditions."""
+        for _ in range(EVENT_FILLS):
+            calls = tuple(self.variants.refilled(point, recipe) for point in plan.points)
+            trial = self.study.log.keep(self.study.run(self._edited(calls, plan)))
+            if all(condition.holds(trial.facts) for condition in conditions):
+                return trial
         return None
 
-    def _fresh_point(
-        self, on_knobs: Sequence[Condition], on_data: Sequence[Condition]
-    ) -> Facts | None:
-        point = next(self._draws)
-        aims = likely_where(self.trials.kernel, self.space, on_data)
-        facts = self.moved(point, [*on_knobs, *aims]) if aims else None
-        return facts or self.moved(point, on_knobs)
+    def _fills(self, plan: Plan) -> Iterator[Calls]:
+        variants = self.variants
+        calls = list(zip(self.smallest.calls, self._kept, plan.points, strict=True))
+        if any(self._kept):
+            yield tuple(variants.refilled_around(*call, "plain") for call in calls)
+            yield tuple(variants.refitted(old, point, tiled=True) for old, _, point in calls)
+        for recipe in chain(self.rng.sample(("plain", "any"), 2), ["same"], cycle(["any"])):
+            yield tuple(variants.refilled(point, recipe) for point in plan.points)
 
-    def moved(self, point: Facts, conditions: Sequence[Condition]) -> Facts | None:
-        """The nearest point that meets the conditions, clear of other faults if it can be."""
-        space, before = self.space.narrowed(*conditions), self.space.facts(point)
-        # Many rivals cannot be told apart at all, and the solver would spend every move on them.
-        facts = solve(space, point, self.rng, moves=len(conditions) + SPARE_MOVES)
+    def _edited(self, calls: Calls, plan: Plan) -> Calls:
+        pairs: Iterator[tuple[CaseWithFacts, Sequence[Condition]]]
+        pairs = zip(calls, plan.on_data, strict=True)
+        return tuple(with_edits(call, on_data, self.rng) for call, on_data in pairs)
+
+    def _redrawn(self, share: float, smallest: Facts) -> Facts:
+        rng, changes = self.rng, {}
+        donor = rng.choice(self._draws.background)
+        for knob in self.knobs:
+            if rng.random() < share:
+                changes[knob.name], least = donor[knob.name], smallest[knob.name]
+                # Most drawn values may lie below the one at which the bug begins.
+                if knob.is_quantity and least > knob.default and rng.random() < 0.6:
+                    changes[knob.name] = least + rng.randint(1, abs(least) + 4)
+        return changes
+
+    def _plan(
+        self,
+        space: Space,
+        points: Sequence[Facts],
+        conditions: Sequence[Condition],
+        aimed: bool = False,
+    ) -> Plan | None:
+        """Move the last call into its conditions, and then any earlier call into what is left."""
+        parts = [part for condition in conditions for part in condition.conjuncts]
+        own = [part for part in parts if not earlier_names(part)]
+        last = self._moved(space, points[-1], [*own, *self.study.within], aimed)
+        if last is None or len(points) == 1:
+            return last
+        settled = {name: last.facts[name] for name in space.sources}
+        on_earlier = (part.substituted(settled) for part in parts if earlier_names(part))
+        first = self._moved(space, points[0], [*map(on_own_call, on_earlier)], aimed)
+        return first and Plan(first.points + last.points, first.on_data + last.on_data)
+
+    def _moved(
+        self, whole: Space, point: Facts, conditions: Sequence[Condition], aimed: bool
+    ) -> Plan | None:
+        """Return the nearest point that meets the conditions, clear of other bugs if it can be."""
+        on_knobs, on_data = parted(whole, conditions)
+        point = {name: value for name, value in point.items() if name in whole.knobs}
+        aims = likely_where(self.variants.kernel, whole, on_data) if aimed else []
+        if aims and (plan := self._moved(whole, point, [*conditions, *aims], aimed=False)):
+            return plan
+        space, before = whole.narrowed(*on_knobs), whole.facts(point)
+        facts = solve(space, point, self.rng, moves=len(on_knobs) + SPARE_MOVES)
         if facts is None:
             return None
-        opened = [k for k in self.knobs if k.has_effect(facts) and not k.has_effect(before)]
-        if opened:
-            donors = [each for each in self.background if opened[0].has_effect(each)]
+        if opened := [k for k in self.knobs if k.has_effect(facts) and not k.has_effect(before)]:
+            donors = [each for each in self._draws.background if opened[0].has_effect(each)]
             donor = self.rng.choice(donors or [facts])
             facts = solve(space, facts | {k.name: donor[k.name] for k in opened}, self.rng) or facts
-        if not all(each.value(facts) for each in self.clear):
-            facts = solve(space.narrowed(*self.clear), facts, self.rng) or facts
-        return facts
+        if not all(each.value(facts) for each in self._clear):
+            facts = solve(space.narrowed(*self._clear), facts, self.rng) or facts
+        return Plan((facts,), (on_data,))
 
-    def passes_without(self, case: CaseWithFacts, need: Condition) -> bool | None:
-        """Whether a failure goes away once one condition is false. None if it cannot be tried."""
-        variant = self.trials.without(case, need)
-        if variant is None:
-            return None
-        _, verdict = self.trials.trial(variant)
-        return None if verdict.refused is not None else verdict.failure is None
-
-    def needs_other_data(self, sample: Sample) -> bool:
-        """Whether its knobs pass on small values, where the shrunk case's fail on any.
-
-        It is then of another fault, which needs some large or special value.
-        """
-        if self.fresh_rate < 1 or not self._fails_on_tame_data(self.samples[0]):
-            return False
-        return not self._fails_on_tame_data(sample)
-
-    def _fails_on_tame_data(self, sample: Sample) -> bool:
-        if sample not in self._tame:
-            tame = {name: TAME for name in self.space.recipes if TAME in self.space.allowed[name]}
-            fills = (self.trials.refilled(sample.case.facts | tame) for _ in range(TAME_FILLS))
-            self._tame[sample] = any(self.trials.trial(each)[1].failure for each in fills)
-        return self._tame[sample]
-
-    def _mixed(self, start: Facts, redrawn: float) -> Facts:
-        rng, least = self.rng, self.shrunk.facts
-        point = {name: start[name] for name in self.space.knobs}
-        donor = rng.choice(self.background)
-        for knob in self.knobs:
-            if rng.random() >= redrawn:
-                continue
-            point[knob.name] = donor[knob.name]
-            # Most drawn values may lie below the one at which the fault begins.
-            if knob.is_quantity and least[knob.name] > knob.default and rng.random() < 0.6:
-                point[knob.name] = least[knob.name] + rng.randint(1, abs(least[knob.name]) + 4)
-        return point
-
-    def _fills(self, facts: Facts) -> Iterator[CaseWithFacts]:
-        trials = self.trials
-        if self.kept:
-            yield trials.refilled_around(self.shrunk, self.kept, facts, "plain")
-            if len(self.kept) < len(self.shrunk.inputs):
-                yield trials.refitted(self.shrunk, facts, tiled=True)
-        yield trials.refilled(facts, "plain")
-        yield trials.refilled(facts, "any")
-        if self.fresh_rate < 1:
-            yield trials.refilled(facts, "same")
-
-
-def _is_partly_unjudged(expected: Expected) -> bool:
-    if expected.low is None:
-        return False
-    return bool(np.any((expected.low == -np.inf) & (expected.high == np.inf)))
-
-
-def _is_met(condition: Condition, facts: Facts) -> bool:
-    return bool(meeting([condition], [facts])[0])
+    def is_on_knobs(self, condition: Condition) -> bool:
+        return {name.removeprefix(EARLIER) for name in condition.names} <= self.space.sources.keys()

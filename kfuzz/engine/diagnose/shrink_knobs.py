@@ -1,284 +1,217 @@
-"""Moves a failing case's knobs toward their defaults, for as long as it still fails."""
+"""The shrink passes that move a failing case's knobs toward their defaults."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, permutations
 from random import Random
 from typing import Any
 
-import numpy as np
-
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.engine.comparison import Verdict
+from kfuzz.core.case import Facts
 from kfuzz.engine.diagnose.candidates import transposed
-from kfuzz.engine.diagnose.shrink_values import ValueShrinker
-from kfuzz.engine.diagnose.trials import Trials
-from kfuzz.space.conditions import Condition
-from kfuzz.space.knobs import Knob, Role
+from kfuzz.engine.diagnose.shrinker import Shrinker, position
+from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
+from kfuzz.space.space import nearest
 
-# A parameter off its default weighs as much as this many elements, so a case may grow a little to
-# be rid of one.
-FEATURE_WEIGHT = 12
-REFILLS = ("plain", "same", "any")
-RARE_REFILLS = 3
-SOLVES = 8  # for points far from the case
-LEAPS = 10  # of those that are tried
-MANY_ELEMENTS = 48
-MOST_SCANNED = 128  # of an axis's lengths, in search of the least that the rules allow
+MAX_WORDS = 3  # plainer values that bisection tries for a knob that is no number
+MAX_SCANNED = 128  # of an axis's lengths, in search of the smallest that the rules allow
+MANY_ELEMENTS = 48  # from which one long axis reads better than several
+FAR_POINTS = 8  # that the solver is asked for, in a leap
 
 
-class Shrinker:
-    def __init__(
-        self, trials: Trials, case: CaseWithFacts, verdict: Verdict, needs: Sequence[Condition]
-    ) -> None:
-        self.trials, self.needs, self.space = trials, needs, trials.space.narrowed(*needs)
-        self.best, self.verdict = case, verdict
-        knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
-        lengths = trials.signature.axes
-        self.axes = [knob for knob in knobs if knob.name in lengths]
-        self.others = [knob for knob in knobs if knob.name not in lengths]
-        self.knobs = self.axes + self.others
-        self.refills = False  # whether a move that passes is tried on new data too
-        self.kept: Sequence[str] = ()  # the inputs that a refill leaves as they are
-        self.has_least_knobs = False
-        self.tried: set[tuple[Any, ...]] = set()
+def reset_knobs(shrinker: Shrinker) -> None:
+    """Put many knobs at their defaults at once. Most of them play no part in a bug."""
 
-    def run(self) -> None:
-        if self.needs:
-            self.has_least_knobs = True
-            self.refills, self.kept = True, self.trials.needed_inputs(self.best)
-            before = self.best
-            while self._leap():
-                self._shrink_knobs()
-            if self.best is before:
-                return
+    def reset(knobs: Sequence[Knob]) -> None:
+        raised = shrinker.raised(knobs)
+        floors = {knob.name: shrinker.floor(knob) for knob in raised}
+        if not shrinker.move(floors) and len(raised) > 1:
+            reset(raised[: len(raised) // 2])
+            reset(raised[len(raised) // 2 :])
+
+    def is_past_a_tile(knob: Knob) -> bool:
+        return any(shrinker.facts[knob.name] > tile for tile in shrinker.space.tiles(knob.name))
+
+    reset(shrinker.parameters)
+    reset([knob for knob in shrinker.axes if not is_past_a_tile(knob)])
+    reset(shrinker.axes)
+
+
+def bisect_knobs(shrinker: Shrinker) -> None:
+    """Lower each number by bisection: among the sizes just past a tile, then between two."""
+    for knob in shrinker.raised(shrinker.knobs):
+        if knob.is_quantity and shrinker.facts[knob.name] in shrinker.space.allowed[knob.name]:
+            _Bisection(shrinker, knob).run()
         else:
-            self._shrink_knobs()
-            # What is left may be held up by the data alone: another tie in another place would do.
-            self.refills, self.kept = True, self.trials.needed_inputs(self.best)
-            if self.kept:
-                self._jump_to_smallest()
-            self._shrink_knobs()
-            self.has_least_knobs = True
-        self.refills = False
-        while True:
-            ValueShrinker(self.trials, self.best, self._try).run(self.kept)
-            before = self.best
-            self._shrink_knobs()
-            if self.best is before:
-                return
+            values = islice(_lower_values(shrinker, knob), MAX_WORDS)
+            any(shrinker.move({knob.name: value}) for value in values)
 
-    def _jump_to_smallest(self) -> None:
-        """Data that is rare among large cases may be common among the smallest, or the reverse.
 
-        So those are tried first, since no path of small steps need lead there.
-        """
-        geometry = self.space.sources["work"] | self.space.sources["footprint"]
-        sizes = {k.name: self._floor(k) for k in self.knobs if k.name in geometry and k.is_quantity}
-        others = [k for k in self.others if k.name not in geometry and k.is_quantity]
-        nearly_off = {k.name: k.default + 1 for k in others if self.best.facts[k.name] > k.default}
-        for changes in (sizes | nearly_off, sizes):
-            facts = solve(self.space, self.best.facts | changes, self.trials.rng)
-            is_less = facts and self._weight(facts) < self._weight(self.best.facts)
-            if facts and is_less and any(self._try_at(facts) for _ in range(2)):
-                return
-
-    def _leap(self) -> bool:
-        """Tries the least points that meet the needs, however far they lie from this one."""
-        old = self.best.facts
-        admitted = (facts for facts in self._far_points() if facts and self.space.admits(facts))
-        weighed = {self._weight(facts): facts for facts in admitted}
-        lighter = sorted(weight for weight in weighed if weight < self._weight(old))
-        recipes = {name: old[name] for name in self.space.recipes}
-        return any(self._try_at(weighed[weight] | recipes) for weight in lighter[:LEAPS])
-
-    def _far_points(self) -> Iterator[Facts | None]:
-        space, rng, old = self.space, Random(0), self.best.facts
-        yield from (solve(space, {}, rng) for _ in range(SOLVES))
-        # The solver seldom gets from the plainest formats to these, as several move at once.
-        if formats := {
-            n: old[n] for n in space.signature.knobs_of_extras if isinstance(old[n], str)
-        }:
-            yield from (solve(space, formats, rng) for _ in range(SOLVES // 2))
-        if all(transposed(name) in space.knobs for name in space.knobs):
-            yield space.facts({name: old[transposed(name)] for name in space.knobs})
-        for knob in self.knobs:
-            lowered = {knob.name: self._floor(knob)}
-            if old[knob.name] == self._floor(knob) or not knob.is_quantity:
-                continue
-            # Another knob takes this one's place: one that the solver picks, or any.
-            yield from (solve(space, old | lowered, rng, keep=lowered) for _ in range(SOLVES // 2))
-            for other in self.knobs:
-                if other.is_quantity and other is not knob:
-                    moved = old[other.name] + old[knob.name] - self._floor(knob)
-                    yield space.facts(old | lowered | {other.name: moved})
-
-    def _shrink_knobs(self) -> None:
-        self.tried.clear()
-        while True:
-            before = self.best
-            for knob in self.axes:
-                self._move({knob.name: self._floor(knob)})
-            for knob in self.others:
-                self._move({knob.name: self._floor(knob)})
-            for knob in self.knobs:
-                self._lower(knob)
-            if self.best is not before:
-                continue
-            if not (self._drop_an_axis() or self._lower_pairs() or self._merge_axes()):
-                return
-
-    def _floor(self, knob: Knob) -> Any:
-        values, default = self.space.allowed[knob.name], knob.default_at(self.best.facts)
-        return default if default in values else values[0]
-
-    def _lower(self, knob: Knob) -> None:
-        while any(self._cut(knob, value) for value in self._lower_values(knob)):
+def scan_knobs(shrinker: Shrinker) -> None:
+    """Try many lower values of each knob, for a bug that bisection steps over."""
+    for knob in shrinker.knobs:
+        while any(shrinker.move({knob.name: value}) for value in _lower_values(shrinker, knob)):
             pass
 
-    def _lower_values(self, knob: Knob) -> Iterator[Any]:
-        value, floor = self.best.facts[knob.name], self._floor(knob)
-        if value == floor:
-            return
-        yield floor
-        if not isinstance(knob.values, range):
-            yield from knob.values[: _place(knob, value)]
-        elif knob.codes:
-            yield from knob.codes
-        else:
-            sign, gap = (1 if value > floor else -1), abs(value - floor)
-            powers = [2**k for k in range(gap.bit_length())]
-            # Small values first, then ever smaller steps down; a power of two keeps a remainder.
-            near = [gap - step for step in reversed(powers)] + [gap - 3]
-            gaps = dict.fromkeys([1, 2, gap // 2, *near])
-            if value < 0:
-                yield 1
-            yield from (floor + sign * each for each in gaps if 0 < each < gap)
-            if knob in self.axes:
-                yield from islice(self._valid_below(knob, value), 3)
 
-    def _valid_below(self, knob: Knob, value: int) -> Iterator[int]:
-        """A rule such as `channels % 9 == 0` may leave none of the usual steps down."""
-        for lower in self.space.allowed[knob.name][:MOST_SCANNED]:
-            if lower >= value:
+def drop_axis(shrinker: Shrinker) -> None:
+    """Where ranks vary, take out an axis of length 1."""
+    lower = shrinker.variants.with_one_axis_less(shrinker.case, shrinker.space)
+    any(shrinker.attempt(case) for case in lower if shrinker.is_lighter(case.facts))
+
+
+def merge_axes(shrinker: Shrinker) -> None:
+    """Make one axis of two, for a bug that needs a large product."""
+    facts = shrinker.facts
+    long = [knob.name for knob in shrinker.axes if facts[knob.name] > 1]
+    if shrinker.signature.elements(facts) > MANY_ELEMENTS:
+        any(shrinker.move({a: 1, b: facts[a] * facts[b]}) for a, b in permutations(long, 2))
+
+
+def lower_pairs(shrinker: Shrinker) -> None:
+    """Lower two knobs at once. Some can only move together, as in `pad_top == kernel_h`."""
+    facts, numbers = shrinker.facts, (knob for knob in shrinker.knobs if knob.is_quantity)
+    gaps = {knob.name: facts[knob.name] - shrinker.floor(knob) for knob in numbers}
+    for a, b in combinations((name for name, gap in gaps.items() if gap > 0), 2):
+        gap = min(gaps[a], gaps[b])
+        halves = (gaps[a] + 1) // 2, (gaps[b] + 1) // 2
+        for first, second in ((gaps[a], gaps[b]), (gap, gap), halves, (1, 1)):
+            if shrinker.move({a: facts[a] - first, b: facts[b] - second}):
                 return
-            if self.space.admits(self.space.facts(self.best.facts | {knob.name: lower})):
-                yield lower
-
-    def _cut(self, knob: Knob, value: Any) -> bool:
-        """Lower one knob. An axis may keep its start, its end, or the part with the first error."""
-        if self._move({knob.name: value}):
-            return True
-        if knob not in self.axes:
-            return False
-        spare = self.best.facts[knob.name] - value
-        starts = range(1, spare + 1) if spare <= 4 else (spare, spare // 2)
-        return any(self._move({knob.name: value}, {knob.name: start}) for start in starts)
-
-    def _drop_an_axis(self) -> bool:
-        weight = self._weight(self.best.facts)
-        lower = self.trials.with_one_axis_less(self.best, self.space)
-        return any(self._try(case) for case in lower if self._weight(case.facts) < weight)
-
-    def _lower_pairs(self) -> bool:
-        """Some knobs can only move together, as in `pad_top == kernel_h`."""
-        facts = self.best.facts
-        raised = [
-            knob for knob in self.knobs if knob.is_quantity and facts[knob.name] > self._floor(knob)
-        ]
-        for pair in combinations(raised, 2):
-            gaps = [facts[knob.name] - self._floor(knob) for knob in pair]
-            options = [gaps, [min(gaps)] * 2, [(gap + 1) // 2 for gap in gaps], [1, 1]]
-            for steps in options:
-                changes = {k.name: facts[k.name] - s for k, s in zip(pair, steps, strict=True)}
-                if self._move(changes):
-                    return True
-        return False
-
-    def _merge_axes(self) -> bool:
-        """Past a limit on a product, one long axis reads better than several."""
-        facts = self.best.facts
-        long = [knob.name for knob in self.axes if facts[knob.name] > 1]
-        pairs = (
-            permutations(long, 2) if self.trials.signature.elements(facts) > MANY_ELEMENTS else ()
-        )
-        return any(self._move({a: 1, b: facts[a] * facts[b]}) for a, b in pairs)
-
-    def _lighter_point(self, changes: Facts) -> Facts | None:
-        old = self.best.facts
-        if all(old[name] == value for name, value in changes.items()):
-            return None
-        if any(value not in self.space.allowed[name] for name, value in changes.items()):
-            return None
-        point = self.trials.with_gates_opened(old, old | changes)
-        # Other knobs may have to follow: a smaller image may no longer hold the kernel.
-        facts = solve(self.space, point, self.trials.rng, keep=changes)
-        return facts if facts and self._weight(facts) < self._weight(old) else None
-
-    def _move(self, changes: Facts, starts: dict[str, int] | None = None) -> bool:
-        facts = self._lighter_point(changes)
-        if facts is None:
-            return False
-        key = (*(facts[knob.name] for knob in self.knobs), *(starts or {}).items())
-        if key in self.tried:
-            return False
-        self.tried.add(key)
-        return self._try_at(facts, starts)
-
-    def _try_at(self, facts: Facts, starts: dict[str, int] | None = None) -> bool:
-        if self._try(self.trials.refitted(self.best, facts, starts)):
-            return True
-        return not starts and self.refills and any(map(self._try, self._refilled(facts)))
-
-    def _refilled(self, facts: Facts) -> Iterator[CaseWithFacts]:
-        trials = self.trials
-        needs_all = len(self.kept) == len(self.best.inputs)
-        for recipe in REFILLS:
-            yield trials.refilled_around(self.best, () if needs_all else self.kept, facts, recipe)
-        if needs_all:  # values that suit each other, as for a tie, come from few fills
-            ones = {n: np.ones_like(each) for n, each in trials.refilled(facts).inputs.items()}
-            yield trials.signature.case(facts, ones)
-            yield from (trials.refilled(facts, "same") for _ in range(RARE_REFILLS))
-
-    def _weight(self, facts: Facts) -> tuple[int, ...]:
-        """Orders all cases, with no ties, so that there is one least.
-
-        Flags and words come first. Were one worth some elements, a case might keep it only because
-        it drops an input, and where shrinking ended would depend on where it began.
-        """
-        # A knob that comes with a dtype is no feature, or no case could move to that dtype.
-        counted = (k for k in self.others if self._is_feature(k))
-        features = [knob for knob in counted if facts[knob.name] != knob.default]
-        numbers = [knob for knob in features if knob.is_quantity]
-        size = self.trials.signature.elements(facts)
-        size += sum(FEATURE_WEIGHT + _rank(knob, facts) // 2 for knob in numbers)
-        ranks = [_rank(knob, facts) for knob in self.knobs]
-        long_axes = sum(facts[knob.name] > 1 for knob in self.axes)
-        return (len(features) - len(numbers), size, long_axes, sum(ranks), *ranks)
-
-    def _is_feature(self, knob: Knob) -> bool:
-        is_extra = not knob.is_quantity and knob.name in self.trials.signature.knobs_of_extras
-        return knob.when is None or knob.role is Role.ITEM or is_extra
-
-    def _try(self, case: CaseWithFacts) -> bool:
-        failed, verdict = self.trials.trial(case)
-        if failed:
-            self.best, self.verdict = case, verdict
-        return failed
 
 
-def _place(knob: Knob, value: Any) -> int:
-    """A float from a file need not be among the knob's values, and then comes after them all."""
-    return knob.values.index(value) if value in knob.values else len(knob.values)
+def smallest_sizes(shrinker: Shrinker) -> None:
+    """Jump to the smallest sizes. Data that is rare in large cases may be common in those."""
+    space, facts = shrinker.space, shrinker.facts
+    geometry = space.sources["work"] | space.sources["footprint"]
+    numbers = [knob for knob in shrinker.knobs if knob.is_quantity]
+    sizes = {knob.name: shrinker.floor(knob) for knob in numbers if knob.name in geometry}
+    nearly_off = {
+        knob.name: knob.default + 1 for knob in numbers if facts[knob.name] > knob.default
+    }
+    for changes in (nearly_off | sizes, sizes) if shrinker.kept else ():
+        point = solve(space, facts | changes, Random(0))
+        if point and shrinker.move_to(point):
+            return
 
 
-def _rank(knob: Knob, facts: Facts) -> int:
-    value, default = facts[knob.name], knob.default_at(facts)
-    if value == default:
-        return 0
+def leap(shrinker: Shrinker) -> None:
+    """Try the lightest points that meet the trigger, however far they lie from this one.
+
+    So `group_channels=9` becomes `groups=9` where either fails, and every seed ends alike.
+    """
+    points = _far_points(shrinker) if shrinker.needs else ()
+    admitted = [facts for facts in points if facts and shrinker.space.admits(facts)]
+    recipes = {name: shrinker.facts[name] for name in shrinker.space.recipes}
+    lightest = sorted(admitted, key=shrinker.weight)[: 2 * FAR_POINTS]
+    any(shrinker.move_to(facts | recipes) for facts in lightest)
+
+
+def _far_points(shrinker: Shrinker) -> Iterator[Facts | None]:
+    space, rng, old = shrinker.space, Random(0), shrinker.facts
+    yield from (solve(space, {}, rng) for _ in range(FAR_POINTS))
+    # The solver seldom gets from the plainest formats to these, as several move at once.
+    if formats := {n: old[n] for n in space.signature.knobs_of_extras if isinstance(old[n], str)}:
+        yield from (solve(space, formats, rng) for _ in range(FAR_POINTS // 2))
+    if all(transposed(name) in space.knobs for name in space.knobs):
+        yield space.facts({name: old[transposed(name)] for name in space.knobs})
+    numbers = [knob for knob in shrinker.knobs if knob.is_quantity]
+    for knob in shrinker.raised(numbers):
+        lowered = {knob.name: shrinker.floor(knob)}
+        # Another knob takes this one's place: one that the solver picks, or any.
+        yield from (solve(space, old | lowered, rng, keep=lowered) for _ in range(FAR_POINTS // 2))
+        for other in numbers:
+            moved = old[other.name] + old[knob.name] - shrinker.floor(knob)
+            yield space.facts(old | {other.name: moved} | lowered)
+
+
+def _lower_values(shrinker: Shrinker, knob: Knob) -> Iterator[Any]:
+    value, floor = shrinker.facts[knob.name], shrinker.floor(knob)
+    if value == floor:
+        return
+    yield floor
     if not isinstance(knob.values, range):
-        return _place(knob, value) + 1
-    if knob.codes:
-        return 1 + (knob.codes.index(value) if value in knob.codes else len(knob.codes))
-    distance = 2 * int(abs(value - default))
-    return distance + 1 if value < default else distance  # so that 1 comes before -1
+        yield from (each for each in knob.values[: position(knob, value)] if each != floor)
+    elif knob.codes:
+        yield from knob.codes
+    else:
+        sign, gap = (1 if value > floor else -1), abs(value - floor)
+        # Small values first, then ever smaller steps down. A power of two keeps a remainder.
+        near = [gap - 2**power for power in reversed(range(gap.bit_length()))]
+        gaps = dict.fromkeys([1, 2, gap // 2, *near, gap - 3])
+        yield from (floor + sign * each for each in gaps if 0 < each < gap)
+        # A rule such as `channels % 9 == 0` may leave none of the usual steps down.
+        space, facts = shrinker.space, shrinker.facts
+        lower = (n for n in space.allowed[knob.name][:MAX_SCANNED] if floor < n < value)
+        yield from islice(
+            (n for n in lower if space.admits(space.facts(facts | {knob.name: n}))), 3
+        )
+
+
+class _Bisection:
+    """Lowers one number in few trials."""
+
+    def __init__(self, shrinker: Shrinker, knob: Knob) -> None:
+        self.shrinker, self.name, self.floor = shrinker, knob.name, shrinker.floor(knob)
+        self.allowed, self.tiles = (
+            shrinker.space.allowed[knob.name],
+            shrinker.space.tiles(knob.name),
+        )
+
+    @property
+    def value(self) -> int:
+        return int(self.shrinker.facts[self.name])
+
+    def run(self) -> None:
+        if self._set(self.floor) or not self._between() or self._set(self._between()[0]):
+            return
+        if self.value < 0 and self._set(1):
+            return
+        passing = self._lower_to_a_tail()
+        # The size just below may pass only because it fills its tile.
+        if any(map(self._set, self._between(passing)[:-3:-1])):
+            self._bisect(self._between(passing))
+        else:
+            self._bisect(self._same_remainders())
+
+    def _set(self, value: int) -> bool:
+        return self.shrinker.move({self.name: value})
+
+    def _lower_to_a_tail(self) -> int | None:
+        """Go to the smallest failing size that is one past a tile, and return the one below it."""
+        any(map(self._set, self._allowed_below([tile + 1 for tile in self.tiles])))
+        tails = self._tails()
+        if tails and (self.value - 1 not in self.tiles or self._set(tails[-1])):
+            self._bisect(self._tails())
+        return max(self._tails(), default=None)
+
+    def _powers(self) -> list[int]:
+        return [2**power for power in range(1, self.value.bit_length())]
+
+    def _tails(self) -> list[int]:
+        return self._allowed_below([tile + 1 for tile in (*self._powers(), *self.tiles)])
+
+    def _same_remainders(self) -> list[int]:
+        """Return smaller sizes that end as this one does, in the first or the second tile."""
+        ends = [(tile, (self.value - 1) % tile + 1) for tile in self._powers()]
+        sizes = self._allowed_below([whole + end for tile, end in ends for whole in (0, tile)])
+        return [size for size in sizes if size not in self._tails()]
+
+    def _allowed_below(self, sizes: Sequence[int]) -> list[int]:
+        allowed = {nearest(self.allowed, size) for size in sizes}
+        return sorted(size for size in allowed if self.floor < size < self.value)
+
+    def _between(self, start: int | None = None) -> Sequence[int]:
+        """Return the allowed values between `start`, or the floor, and the case's own."""
+        first = self.allowed.index(self.floor if start is None else start)
+        if self.value not in self.allowed:  # a dtype that moved has closed this knob's gate
+            return ()
+        last = self.allowed.index(self.value)
+        if first < last:
+            return self.allowed[first + 1 : last]
+        return self.allowed[last + 1 : first][::-1]
+
+    def _bisect(self, values: Sequence[int]) -> None:
+        """Go to the first of these that fails, assuming that all after it fail too."""
+        while values:
+            middle = len(values) // 2
+            values = values[:middle] if self._set(values[middle]) else values[middle + 1 :]

@@ -1,11 +1,11 @@
-"""Shrinks the values of a failing case whose knobs are settled.
+"""The shrink pass that simplifies the values of a failing case whose knobs are settled.
 
 Values depend on each other: a bias shows only at a suitable scale. Lowering them one at a time
 therefore sticks wherever the random data began. So it first tries whole sets of plain values, in a
 fixed order, and goes on from the first that fails. That also makes every seed end in one place.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, combinations
 from typing import Any
 
@@ -15,20 +15,22 @@ from kfuzz.core import tensors
 from kfuzz.core.case import Array, CaseWithFacts, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.oracle import bits
-from kfuzz.engine.diagnose.trials import Trials
+from kfuzz.engine.diagnose.shrinker import Shrinker
 
 SINGLY = 48  # the most values of one tensor that are simplified one by one
-MOST_PATTERNED = 2  # inputs that hold a pattern at once, while the others are blank
+MAX_PATTERNED = 2  # inputs that hold a pattern at once, while the others are blank
 RAMP = 100  # a ramp starts again after this, which any type holds
 SEEDED_FILLS = 16
 
 
-class ValueShrinker:
-    def __init__(
-        self, trials: Trials, case: CaseWithFacts, fails: Callable[[CaseWithFacts], bool]
-    ) -> None:
-        self.trials, self.facts, self.inputs, self.fails = trials, case.facts, case.inputs, fails
-        self.blanks = dict.fromkeys(case.inputs, 0.0)  # the plainest value of each input
+def simplify_values(shrinker: Shrinker) -> None:
+    _ValueShrinker(shrinker).run(shrinker.kept)
+
+
+class _ValueShrinker:
+    def __init__(self, shrinker: Shrinker) -> None:
+        self.shrinker, self.facts, self.inputs = shrinker, shrinker.facts, shrinker.case.inputs
+        self.blanks = dict.fromkeys(self.inputs, 0.0)  # the plainest value of each input
 
     def run(self, kept: Sequence[str]) -> None:
         """`kept` are the inputs whose values the failure is known to need."""
@@ -49,7 +51,7 @@ class ValueShrinker:
         least = max(np.nanmin(np.abs(_numbers(array)), initial=2**62), 1)
         for value in (0, 1, 2 ** (int(least).bit_length() - 1)):
             case = self._case(self.inputs | {name: _filled(array, value)})
-            if self.trials.trial(case)[1].refused is None:
+            if not self.shrinker.is_refused(case):
                 return value
         return 0
 
@@ -58,7 +60,7 @@ class ValueShrinker:
         blank = self.inputs | {name: _filled(self.inputs[name], self.blanks[name]) for name in free}
         yield blank
         zeroed = [name for name in free if self.blanks[name] == 0]
-        for count in range(1, MOST_PATTERNED + 1):
+        for count in range(1, MAX_PATTERNED + 1):
             for names in combinations(zeroed, count):
                 ramps = {name: 1 + np.arange(blank[name].size) % RAMP for name in names}
                 yield blank | {name: _filled(blank[name], 1) for name in names}
@@ -69,11 +71,11 @@ class ValueShrinker:
                 }
 
     def _seeded_starts(self, kept: Collection[str]) -> Iterator[Tensors]:
-        space, own = self.trials.space, {name: self.inputs[name] for name in kept}
+        space, own = self.shrinker.space, {name: self.inputs[name] for name in kept}
         for seed in range(SEEDED_FILLS):
             allowed = {name: space.allowed[name] for name in space.recipes}
             recipes = {name: values[seed % len(values)] for name, values in allowed.items()}
-            yield self.trials.kernel.strategy.tensors(self.facts | recipes, seed) | own
+            yield self.shrinker.variants.kernel.strategy.tensors(self.facts | recipes, seed) | own
 
     def _simplify_all(self) -> None:
         while True:
@@ -138,13 +140,13 @@ class ValueShrinker:
         return is_new and self._attempt(self.inputs | {name: array})
 
     def _attempt(self, inputs: Tensors) -> bool:
-        failed = self.fails(self._case(inputs))
+        failed = self.shrinker.attempt(self._case(inputs))
         if failed:
             self.inputs = inputs
         return failed
 
     def _case(self, inputs: Tensors) -> CaseWithFacts:
-        return self.trials.signature.case(self.facts, inputs)
+        return self.shrinker.signature.case(self.facts, inputs)
 
 
 @np.errstate(invalid="ignore")

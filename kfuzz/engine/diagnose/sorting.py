@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from kfuzz.engine.diagnose.candidates import candidates
 from kfuzz.engine.diagnose.fit import Fit
-from kfuzz.engine.diagnose.probes import Sample
+from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition
 
-MOST_GROUPS = 12
-ANCHORS = 3  # the smallest failure may have two faults, so a few are tried as a group's first
-# One trigger stands for two unless it fits worse by this much. A fault shows more readily in some
+MAX_GROUPS = 12
+ANCHORS = 3  # the smallest failure may have two bugs, so a few are tried as a group's first
+# One trigger stands for two unless it fits worse by this much. A bug shows more readily in some
 # places than in others, which two triggers always fit a little better.
 JOINING_MARGIN = 5.0
 
@@ -24,9 +24,7 @@ class Group(NamedTuple):
     score: float
 
 
-def grouped(
-    coverage: Coverage, failures: Sequence[Sample], passes: Sequence[Sample]
-) -> list[Group]:
+def grouped(coverage: Coverage, failures: Sequence[Trial], passes: Sequence[Trial]) -> list[Group]:
     """`failures` have one symptom, and come smallest first."""
 
     @cache
@@ -37,7 +35,8 @@ def grouped(
         """By a trigger that the anchor meets, of conditions that this share of the members do."""
         fit = Fit(candidates_at(anchor))
         cases = [*(failures[place] for place in members), *passes]
-        fit.add([each.facts for each in cases], [each.failed for each in cases], [1] * len(cases))
+        failed = [each.verdict.failure is not None for each in cases]
+        fit.add([each.facts for each in cases], failed, [1] * len(cases))
         fit.keep_likely([], share)
         needs = fit.best([])
         inside = [place for place, met in zip(members, fit.meeting(needs), strict=False) if met]
@@ -51,7 +50,7 @@ def grouped(
     while left:
         options = (fitted(left, anchor, share=0) for anchor in left[:ANCHORS])
         members = max(options, key=lambda group: group.score).members
-        groups.append(whole(members if len(groups) + 1 < MOST_GROUPS else left))
+        groups.append(whole(members if len(groups) + 1 < MAX_GROUPS else left))
         left = [place for place in left if place not in groups[-1].members]
     while len(groups) > 1:
         unions = [(a, b, whole(a.members + b.members)) for a, b in combinations(groups, 2)]

@@ -1,4 +1,4 @@
-"""Compares the ways in which two cases failed. `same_fault.py` weighs this with their triggers."""
+"""Compares the ways in which two cases failed."""
 
 import re
 
@@ -40,7 +40,7 @@ def at_one_line(a: Symptom, b: Symptom) -> bool:
 
 
 def may_hide(other: Symptom, ours: Symptom) -> bool:
-    """Whether a case that failed in the `other` way may have our fault too, unseen."""
+    """Whether a case that failed in the `other` way may have our bug too, unseen."""
     return not (other.kind == "mismatch" and _is_bad_access(ours))
 
 
@@ -53,7 +53,7 @@ def _is_bad_access(symptom: Symptom) -> bool:
 
 
 def _line(symptom: Symptom) -> list[object]:
-    """With its caller, since unrelated faults may end in one helper, such as a copy."""
+    """With its caller, since unrelated bugs may end in one helper, such as a copy."""
     if frames := _C_FRAME.findall(symptom.stack):
         return [frames[0], *(function for function, _ in frames[1:2])]
     if symptom.kind == "exception" and not symptom.stack:  # a framework's, told by its own words

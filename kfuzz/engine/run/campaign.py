@@ -66,6 +66,7 @@ class Campaign:
     learned: Mapping[str, Learned] = field(default_factory=dict)  # by the key of a subject
     # How many cases the user gave. Each is a unit of its own, which runs whatever the budget.
     given: Mapping[Subject, int] = field(default_factory=dict)
+    corpus: str | None = None  # the folder that gets each new finding as soon as it is seen
 
 
 RunUnit: TypeAlias = Callable[[Unit, Path | None], UnitResult]
@@ -115,6 +116,7 @@ def _given_units(campaign: Campaign) -> Iterator[Unit]:
                 fail_fast=campaign.budget.fail_fast,
                 remembered=tuple(filter(subject.owns, campaign.remembered)),
                 learned=campaign.learned.get(subject.key),
+                corpus=campaign.corpus,
                 given=number,
             )
 
@@ -155,6 +157,7 @@ def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
                 is_first=index == 0 if campaign.shards_share_a_folder else is_first_here,
                 remembered=tuple(filter(subject.owns, campaign.remembered)),
                 learned=campaign.learned.get(subject.key),
+                corpus=campaign.corpus,
             )
 
 

@@ -4,7 +4,7 @@ Every record is a file of its own, written atomically. So two runs at once on on
 lock, and lose nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,14 +72,39 @@ class Corpus:
             for name in ("findings", "history"):
                 (self.path / name).mkdir(parents=True, exist_ok=True)
 
-    def record(self, summary: Summary, findings: Sequence[Finding], run_id: str) -> None:
-        """A fixed finding stays, so that it is reported again if the fault comes back."""
+    def add_draft(self, finding: Finding) -> None:
+        """Store a finding whose run has not ended. Until it has, the file has no `first_seen`."""
+        if not self._is_recorded(finding.id):
+            write_json(self._file(finding.id), msgspec.structs.replace(finding, first_seen=""))
+
+    def discard_draft(self, name: str) -> None:
+        if not self._is_recorded(name):
+            self._file(name).unlink(missing_ok=True)
+
+    def _file(self, name: str) -> Path:
+        return self.path / "findings" / f"{name}.json"
+
+    def _is_recorded(self, name: str) -> bool:
+        try:
+            return bool(read_finding(self._file(name)).first_seen)
+        except UsageError:  # there is none, or another worker has just discarded it
+            return False
+
+    def record(
+        self, summary: Summary, findings: Sequence[Finding], run_id: str, merged: Iterable[str] = ()
+    ) -> None:
+        """Store a run's findings, in the place of the drafts of those that were `merged` into them.
+
+        A fixed finding stays, so that it is reported again if the bug comes back.
+        """
         self.create()
         for finding in (*findings, *summary.fixed):
-            if (finding.fixed or not finding.known) and finding.repeats:
+            if finding.fixed or not finding.known:
                 day = finding.first_seen or summary.started[:10]
                 kept = msgspec.structs.replace(finding, first_seen=day, known=[], reason="")
-                write_json(self.path / "findings" / f"{finding.id}.json", kept)
+                write_json(self._file(finding.id), kept)
+        for name in merged:
+            self.discard_draft(name)
         for tally in summary.tallies:
             if tally.learned:
                 with writing(self.path):
@@ -104,7 +129,7 @@ class Corpus:
 def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[Finding, ...]:
     """What a run replays first. An accepted finding stands in for its twin in the corpus.
 
-    An acceptance lapses once its fault has been fixed, so that the fault's return fails a run.
+    An acceptance lapses once its bug has been fixed, so that the bug's return fails a run.
     """
     earlier = {finding.id: finding for finding in (corpus.findings() if corpus else [])}
     in_force = []

@@ -1,11 +1,14 @@
 """Runs a case that the user gave, which may be thousands of times as large as a drawn one."""
 
+from collections.abc import Sequence
 from random import Random
 
 from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.finding import Finding
 from kfuzz.core.results import FAILED, LEFT_OUT, PASSED
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.diagnose.symptoms import alike, symptom_of
+from kfuzz.engine.diagnose.study import Study
+from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.search.cases import CaseSource, ChosenCase
 from kfuzz.engine.search.given import Given
 
@@ -27,15 +30,15 @@ def state_of(given: Given, verdict: Verdict) -> str:
     return f"{state}: {given.remark}" if given.remark else state
 
 
-def reduced(
-    comparison: Comparison, case: CaseWithFacts, verdict: Verdict
-) -> tuple[CaseWithFacts, Verdict]:
-    """With axes cut for as long as it fails in the same way, and with new data each time.
+def reduced(log: TrialLog, trial: Trial, findings: Sequence[Finding]) -> Trial:
+    """Cut a failure's axes, with new data each time, for as long as it shows the same bug.
 
-    Shrinking proper starts by saving the case, and then tries it hundreds of times.
+    Shrinking proper starts by saving the case, and then tries it hundreds of times. A cut must not
+    move the failure under one of the `findings`, which would then hide it.
     """
-    assert verdict.failure is not None
-    space, symptom = comparison.space, symptom_of(verdict.failure, None)
+    assert trial.symptom is not None
+    comparison, space, case = log.comparison, log.comparison.space, trial.case
+    study = Study(log, space, trial.symptom, findings)
     stuck: set[tuple[str, int]] = set()
     while max(case.facts["work"], case.facts["footprint"]) > SMALL_ENOUGH:
         longest_first = sorted(space.signature.axes, key=lambda name: (-case.facts[name], name))
@@ -46,12 +49,12 @@ def reduced(
         name, by = cut
         facts = space.facts(case.facts | {name: -(-case.facts[name] // by)})
         smaller = _case_at(comparison, facts, 0) if space.admits(facts) else None
-        tried = comparison.judge(smaller) if smaller else Verdict()
-        if smaller and tried.failure and alike(symptom, symptom_of(tried.failure, None)):
-            case, verdict = smaller, tried
+        tried = smaller and log.run_patiently((smaller,), None, fresh=False)
+        if tried and study.shows(tried):
+            trial, case = tried, tried.case
         else:
             stuck.add(cut)
-    return case, verdict
+    return trial
 
 
 def _case_at(comparison: Comparison, facts: Facts, seed: int) -> CaseWithFacts:

@@ -19,7 +19,7 @@ from kfuzz.core.results import (
 )
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import CodeCoverage
-from kfuzz.engine.diagnose.joining import joined
+from kfuzz.engine.diagnose.joining import joined, joined_symptoms, mark_related
 
 
 class Merge:
@@ -81,7 +81,11 @@ class Merge:
         best = finding if better or held is None else held
         hits = finding.hits + (held.hits if held else 0)
         self.candidates[finding.id] = msgspec.structs.replace(
-            best, hits=hits, layer=_layer(finding, held or finding)
+            best,
+            hits=hits,
+            layer=_layer(finding, held or finding),
+            other_symptoms=joined_symptoms(best, finding, held or finding),
+            replaces=sorted({*finding.replaces, *(held or finding).replaces}),
         )
         return better
 
@@ -91,7 +95,7 @@ class Merge:
         self.candidates[finding.id] = msgspec.structs.replace(finding, hits=hits)
 
     def findings(self) -> list[Finding]:
-        """One for each fault, the new ones first. Units may state one fault in different words."""
+        """One for each bug, the new ones first. Units may state one bug in different words."""
         kept: list[Finding] = []
         for finding in sorted(self.candidates.values(), key=_size):
             # Joining may widen a trigger, which can then take in a finding that was kept apart.
@@ -99,6 +103,7 @@ class Merge:
                 place, finding = pair
                 del kept[place]
             kept = sorted([*kept, msgspec.structs.replace(finding)], key=_size)
+        mark_related(kept)
         return sorted(
             kept, key=lambda f: (bool(f.known), f.known, f.case.kernel, f.target, -f.hits)
         )
@@ -124,7 +129,7 @@ def _preference(finding: Finding) -> tuple[object, ...]:
     origin = finding.origin or Origin(0, 0)
     if finding.is_vendors:  # the first in the units' order is the one that gets shrunk
         return (origin.index // UNIT_CASES, finding.case.kernel, finding.target, origin)
-    return (*_size(finding), origin)
+    return (finding.id not in finding.replaces, *_size(finding), origin)
 
 
 def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:

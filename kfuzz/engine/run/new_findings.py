@@ -1,206 +1,237 @@
 """Puts each of a unit's new failures down to a finding, and makes the findings that are lacking."""
 
-import shlex
-import time
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
-from kfuzz.core.case import Case, CaseWithFacts
-from kfuzz.core.files import write_json
-from kfuzz.core.finding import Finding, Origin, replay_command
-from kfuzz.core.results import Unit
-from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.diagnose import diagnosis, same_fault
-from kfuzz.engine.diagnose.joining import joined
-from kfuzz.engine.diagnose.replay import earlier_calls
+from kfuzz.core.case import Case
+from kfuzz.core.finding import Finding, Origin
+from kfuzz.engine.diagnose import identity, nested
+from kfuzz.engine.diagnose.attribution import explaining
+from kfuzz.engine.diagnose.diagnosis import Diagnoser, not_repeating
+from kfuzz.engine.diagnose.drafts import draft
+from kfuzz.engine.diagnose.joining import have_one_origin
+from kfuzz.engine.diagnose.scope import meets, stated
+from kfuzz.engine.diagnose.study import Study
 from kfuzz.engine.diagnose.symptoms import alike
-from kfuzz.space.conditions import parse
+from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.engine.run.draft_files import DraftFiles
+from kfuzz.space.conditions import Condition
+from kfuzz.space.records import to_record
 from kfuzz.space.space import Space
 
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
-MOST_FINDINGS = 12
-# In each unit, so many failures are shrunk to check that an accepted finding is really their fault.
-# Fewer will do for a new finding, which fails the run anyway.
-MOST_CONFIRMED = 10
-# So many failures of each finding are moved out of its trigger, to see whether they still fail.
-MOST_MOVED_OUT, MOST_MOVED_OUT_WITH_JIT = 12, 1
-MOST_TAME = 3  # failures on small values, inside a trigger that needs others, that are diagnosed
-
-
-class FailedCase(NamedTuple):
-    case: CaseWithFacts
-    verdict: Verdict
-    space: Space  # that it was drawn from
-    origin: Origin
-    history: Sequence[Case]  # the calls before it
-    needs_no_data: bool = False  # it lies within the trigger of a fault that does need some
+MAX_FINDINGS = 12
+MAX_STRAYS = 8  # failures that only diagnosis met, and that a unit diagnoses in their turn
+MAX_NESTED = 3  # failures inside each loose trigger that a unit shrinks, to look for a second bug
 
 
 class NewFindings:
     def __init__(
         self,
-        comparison: Comparison,
-        unit: Unit,
-        deadline: float,
-        within: list[str],
-        remembered: list[Finding],
-        drafts: Path | None,
+        log: TrialLog,
+        seconds: Callable[[], float],
+        within: Sequence[Condition] = (),
+        remembered: Sequence[Finding] = (),
+        files: DraftFiles | None = None,
+        only_first: bool = False,
+        effort: float = 1,
     ) -> None:
-        """`within` are the run's conditions. `remembered` are earlier runs' that still fail."""
-        self.comparison, self.unit, self.deadline = comparison, unit, deadline
-        self.within, self.remembered, self.drafts = within, remembered, drafts
+        """`within` are the run's conditions, and `remembered` earlier runs' findings that still
+        fail. `seconds` gives the time for each part of a diagnosis."""
+        self.log, self.seconds, self.within, self.effort = log, seconds, within, effort
+        self.remembered, self.files, self.only_first = remembered, files or DraftFiles(), only_first
         self.earlier: list[Finding] | None = None  # those of the run's first units, once needed
         self.found: dict[str, Finding] = {}  # each with this unit's hits
-        self._spaces: dict[str, Space] = {}  # of those made here, oldest first
-        self._confirmed = 0  # failures that shrinking has put down to a broad trigger
-        self._tame_found = 0
-        self._moved_out: Counter[str] = Counter()
+        self._made: set[str] = set()  # the ids that were first given here
+        self._outdated: set[str] = set()  # learnt before a bug that fails alike was known
+        self._strays = 0
+        self._nested: Counter[str] = Counter()
 
     def explainers(self) -> list[Finding]:
         # One that an earlier run left unfinished explains nothing, so that this run may finish it.
         finished = (each for each in self.remembered if each.known or not each.provisional)
-        every = (*finished, *(self.earlier or ()), *self.found.values())
-        return list({finding.id: finding for finding in every}.values())
+        by_id = {each.id: each for each in (*finished, *(self.earlier or ()), *self.found.values())}
+        gone = {name for each in by_id.values() for name in each.replaces if name != each.id}
+        return [finding for name, finding in by_id.items() if name not in gone]
 
-    def record(self, failed: FailedCase) -> None:
-        case, verdict, space, _, history, _ = failed
-        others = self.explainers()
-        finding = same_fault.explaining(self.comparison, space, case, verdict, others, history)
+    def record(
+        self, trial: Trial, space: Space, origin: Origin | None, history: Sequence[Case] = ()
+    ) -> Finding | None:
+        """Count a failure toward its finding, and return that. `history` are earlier calls."""
+        within = [condition for condition in self.within if condition.holds(trial.facts)]
+        diagnoser = Diagnoser(self.log, space, within, self.seconds(), self.effort)
+        start, before = len(self.log.trials), dict(self.found)
+        finding = explaining(self.log, trial, self.explainers(), history)
         if finding is None:
-            finding = self._diagnosed(failed, others)
-            if finding and not self.unit.fail_fast and same_fault.slipped(finding, case, verdict):
-                self._diagnosed(failed, self.explainers())
-        elif inside := self._another_inside(finding, failed):
-            others = [each for each in others if each is not finding and not each.needs_rare_data]
-            finding = self._diagnosed(inside, others)
-        elif outside := self._another_outside(finding, failed):
-            self._diagnosed(outside, others)
-        if finding:
-            self.found.setdefault(finding.id, replace(finding, hits=0)).hits += 1
-
-    def revise(self) -> None:
-        """Diagnoses a finding again if a later one, then unknown, may have spoilt its trigger."""
-        made = list(self._spaces)
-        for place, name in enumerate(made):
-            old = self.found[name]
-            others = [e for e in self.explainers() if e.id != name and not joined(old, e)]
-            later = (each for each in others if each.id in made[place + 1 :])
-            is_spoilt = any(alike(each.symptom, old.symptom) for each in later)
-            if not (is_spoilt and old.trigger) or time.time() > self.deadline:
-                continue
-            case, _ = diagnosis.restored(self.comparison, old)
-            space, before = self._spaces[name], earlier_calls(self.comparison, old)
-            new = self._diagnose_new(space, case, old, others, before)
-            if new.trigger and not new.provisional and all(new is not each for each in others):
-                self._discard(self.found.pop(name))
-                new.other_symptoms = new.other_symptoms or old.other_symptoms
-                self._keep(new, space).hits += old.hits
-
-    def _diagnosed(self, failed: FailedCase, others: Sequence[Finding]) -> Finding | None:
-        if sum(not finding.known for finding in self.found.values()) >= MOST_FINDINGS:
+            finding = self._diagnosed(diagnoser, trial, origin, history)
+        elif nested.has_room(finding):
+            finding = self._nested_in(diagnoser, finding, trial, origin) or finding
+        if finding is None:
             return None
-        case, verdict, space, origin, history, needs_no_data = failed
-        breaks = space.breaks.name if space.breaks else None
-        first = diagnosis.draft(self.comparison, case, verdict, breaks, origin)
-        self._save(first)
-        finding = self._diagnose_new(space, case, first, others, history, needs_no_data)
-        if any(finding is each for each in others):
-            self._discard(first)
-            return finding
-        # An earlier finding in the same words did not cover this case, so it is another fault.
-        if any(each.id == finding.id for each in self.remembered):
-            finding.id = first.id
-        kept = self._keep(finding, space)
-        if finding.id != first.id:
-            self._discard(first)
-        return kept
+        self.found.setdefault(finding.id, replace(finding, hits=0)).hits += 1
+        if finding.id in self._made and before.get(finding.id) is not self.found[finding.id]:
+            self._follow_up(diagnoser, [trial] if not finding.after else [], start, origin)
+        return self.found.get(finding.id)
 
-    def _diagnose_new(
+    def finish(self, old: Finding, trial: Trial, space: Space, history: Sequence[Case]) -> None:
+        """Put a finding that was stored unfinished in the care of a finished one."""
+        finding = self.record(trial, space, old.origin, history)
+        if finding and not finding.known and finding.id != old.id:
+            finding.replaces = [*finding.replaces, old.id]
+        if finding:
+            finding.hits -= 1  # no generated case failed
+
+    def _follow_up(
+        self, diagnoser: Diagnoser, seen: list[Trial], start: int, origin: Origin | None
+    ) -> None:
+        """Diagnose the failures that no finding explains, among all that were just run.
+
+        Each is another bug, or the same one where its trigger is too narrow.
+        """
+        tried: set[Trial] = set()
+        while self._strays < MAX_STRAYS and not self.log.timed_out:
+            trials = (each for each in chain(seen, self.log.trials[start:]) if each not in tried)
+            strays = self._unexplained(diagnoser, trials)
+            stray = min(strays, key=lambda trial: trial.case.facts["work"], default=None)
+            if stray is None:
+                break
+            tried.add(stray)
+            self._strays += 1
+            alone = Trial((stray.case,), stray.verdict, stray.breaks)
+            self._diagnosed(diagnoser, alone, origin, stray.calls[:-1], is_stray=True)
+        while self._outdated and not self.log.timed_out:
+            self._learn_again(diagnoser, min(self._outdated))
+
+    def _unexplained(self, diagnoser: Diagnoser, trials: Iterator[Trial]) -> Iterator[Trial]:
+        findings, studies = self.explainers(), {}
+        for trial in trials:
+            if trial.symptom and len(trial.calls) <= 2:
+                if trial.symptom not in studies:
+                    studies[trial.symptom] = Study(
+                        self.log, diagnoser.space, trial.symptom, findings, diagnoser.within
+                    )
+                if studies[trial.symptom].shows(trial):
+                    yield trial
+
+    def _diagnosed(
         self,
-        space: Space,
-        case: CaseWithFacts,
+        diagnoser: Diagnoser,
+        trial: Trial,
+        origin: Origin | None,
+        history: Sequence[Case],
+        is_stray: bool = False,
+    ) -> Finding | None:
+        if sum(not finding.known for finding in self.found.values()) >= MAX_FINDINGS:
+            return None
+        comparison, others = self.log.comparison, self.explainers()
+        first = draft(comparison, trial.case, trial.verdict, trial.breaks, origin)
+        is_wanted = not (is_stray and self.only_first)  # or else only to widen the first finding
+        if not is_stray:
+            self.files.save(first)
+        study = diagnoser.study(first, others)
+        again = diagnoser.repeated(study, trial, history)
+        if again is None:
+            finding = None if is_stray else self._not_repeating(first, trial)
+        elif other := explaining(self.log, again, others):  # it fails in another way when alone
+            finding = other
+        else:
+            first.after = [to_record(comparison.kernel.signature, c) for c in again.calls[:-1]]
+            if is_wanted:
+                self.files.save(first)
+            finding = diagnoser.diagnose(study, again, first)
+            if finding.repeats:
+                finding = self._kept(diagnoser, finding, first, others, is_wanted)
+            else:
+                finding = None if is_stray else self._not_repeating(first, trial)
+        if finding is None or finding.id != first.id:
+            self.files.discard(first)
+        return finding
+
+    def _not_repeating(self, first: Finding, trial: Trial) -> Finding:
+        finding = not_repeating(replace(first, after=[]))
+        for other in self.explainers():
+            is_within = other.trigger is None or meets(other.trigger, trial.facts)
+            if not other.repeats and alike(other.symptom, finding.symptom) and is_within:
+                return other
+        return self._add(finding, first)
+
+    def _nested_in(
+        self, diagnoser: Diagnoser, loose: Finding, trial: Trial, origin: Origin | None
+    ) -> Finding | None:
+        """Return the finding of a second bug, if that is what fails inside a loose trigger."""
+        if self._nested[loose.id] >= MAX_NESTED or not alike(
+            loose.symptom, trial.symptom or loose.symptom
+        ):
+            return None
+        others = [each for each in self.explainers() if not nested.has_room(each)]
+        study = diagnoser.study(loose, others)
+        self.log.allow(diagnoser.seconds)
+        if not nested.fails_on_any_data(study, trial):
+            return None
+        self._nested[loose.id] += 1
+        inside = nested.nested_bug(study, trial, loose)
+        if inside is None:
+            return None
+        first = draft(self.log.comparison, inside.case, inside.verdict, inside.breaks, origin)
+        finding = diagnoser.diagnose(study, inside, first)
+        # Without a trigger of its own, nothing tells it from the loose one.
+        return self._kept(diagnoser, finding, first, others) if finding.trigger else None
+
+    def _kept(
+        self,
+        diagnoser: Diagnoser,
+        finding: Finding,
         first: Finding,
         others: Sequence[Finding],
-        history: Sequence[Case],
-        needs_no_data: bool = False,
-    ) -> Finding:
-        seconds = self._seconds()
-        return diagnosis.diagnose_new(
-            self.comparison,
-            space,
-            case,
-            first,
-            others,
-            seconds,
-            history,
-            needs_no_data=needs_no_data,
-            sequence_seconds=min(seconds, diagnosis.BACKSTOP_SECONDS),
-        )
-
-    def _keep(self, finding: Finding, space: Space) -> Finding:
-        if finding.trigger:
-            finding.trigger.within = self.within
-        self._save(finding)
-        self._spaces.setdefault(finding.id, space)
-        return self.found.setdefault(finding.id, replace(finding, hits=0))
-
-    def _another_inside(self, finding: Finding, failed: FailedCase) -> FailedCase | None:
-        """A trigger that leaves the data open is broad, and would hide other faults within it."""
-        case, verdict, space, *_ = failed
-        trigger = finding.trigger
-        if trigger is None or finding.after:
+        is_wanted: bool = True,
+    ) -> Finding | None:
+        """Merge a new finding with each of the `others` that is the same bug, and keep it."""
+        rest, parts = list(others), []
+        for other in others:
+            if stated(other) is None and not other.known and have_one_origin(finding, other):
+                return other
+            apart = [each for each in rest if each is not other]
+            if both := identity.merged(diagnoser, finding, other, apart):
+                finding, rest = both, apart
+                parts.append(other)
+        if not (parts or is_wanted):
             return None
-        # Where an accepted trigger says which data it needs, any other fault shows outside it too.
-        if finding.known and not all(space.can_evaluate(parse(text)) for text in trigger.needs):
-            return None
-        if not (trigger.any_data or trigger.is_exact) and self._tame_found < MOST_TAME:
-            tame = same_fault.failing_on_tame_data(self.comparison, space, case, finding)
-            rest = [each for each in self.explainers() if each.id != finding.id]
-            if tame and not same_fault.explaining(self.comparison, space, *tame[:2], rest):
-                self._tame_found += 1
-                return FailedCase(*tame, failed.origin, (), needs_no_data=True)
-        apart = None
-        if finding.needs_rare_data:
-            apart = same_fault.failing_on_any_data(self.comparison, space, case)
-        most = 0
-        if same_fault.is_accepted_on_some_data(finding):
-            most = MOST_CONFIRMED
-        elif trigger.is_broad:
-            most = MOST_CONFIRMED // 3
-        if self._confirmed < most and not apart:
-            seconds = self._seconds()
-            apart = same_fault.beyond_trigger(
-                self.comparison, space, case, verdict, finding, seconds
-            )
-            if not apart:
-                self._confirmed += 1
-        return failed._replace(case=apart[0], verdict=apart[1]) if apart else None
+        finding = self._add(finding, first, parts)
+        look_alikes = (each for each in rest if alike(each.symptom, finding.symptom))
+        self._outdated |= {each.id for each in look_alikes} & self._made
+        return finding
 
-    def _another_outside(self, finding: Finding, failed: FailedCase) -> FailedCase | None:
-        most = MOST_MOVED_OUT_WITH_JIT if self.comparison.jit else MOST_MOVED_OUT
-        if self._moved_out[finding.id] >= most:
-            return None
-        self._moved_out[finding.id] += 1
-        others, space = self.explainers(), failed.space
-        apart = same_fault.outside_of(self.comparison, space, failed.case, finding, others)
-        if apart is None or same_fault.explaining(self.comparison, space, *apart, others):
-            return None
-        return FailedCase(*apart, space, failed.origin, self.comparison.target.earlier_calls())
+    def _add(self, finding: Finding, first: Finding, parts: Sequence[Finding] = ()) -> Finding:
+        """Keep a finding in the place of its `parts`, and return it."""
+        replaced = {name for part in parts for name in (part.id, *part.replaces)}
+        finding = replace(finding, hits=0, replaces=sorted(replaced - self._made), first_seen="")
+        # An earlier finding in the same words did not cover this case, so it is another bug.
+        is_taken = any(each.id == finding.id for each in self.explainers())
+        if finding.provisional or (is_taken and finding.id not in replaced):
+            finding.id = first.id
+        if finding.id not in finding.replaces:
+            self._made.add(finding.id)
+        self.files.save(finding)
+        for part in parts:
+            finding.hits += self.found.pop(part.id, replace(part, hits=0)).hits
+            self._outdated.discard(part.id)
+            if part.id in self._made and part.id != finding.id:
+                self.files.discard(part)
+        self.found[finding.id] = finding
+        return finding
 
-    def _seconds(self) -> float:
-        most = diagnosis.JIT_BACKSTOP_SECONDS if self.comparison.jit else diagnosis.BACKSTOP_SECONDS
-        return min(max(self.deadline - time.time(), self.unit.grace), most)
-
-    def _save(self, finding: Finding) -> None:
-        if self.drafts:
-            file = self.drafts / f"{finding.id}.json"
-            finding.replay = shlex.join(replay_command(finding, file))
-            write_json(file, finding)
-
-    def _discard(self, draft: Finding) -> None:
-        if self.drafts:
-            (self.drafts / f"{draft.id}.json").unlink(missing_ok=True)
+    def _learn_again(self, diagnoser: Diagnoser, name: str) -> None:
+        """Learn a trigger again, now that the failures of another bug no longer count for it."""
+        self._outdated.remove(name)
+        old = self.found[name]
+        if stated(old) is None or old.provisional or (old.trigger and old.trigger.also):
+            return
+        study = diagnoser.study(old, [each for each in self.explainers() if each is not old])
+        smallest = diagnoser.smallest_of(study, old)
+        if study.shows(smallest):
+            new = diagnoser.concluded(diagnoser.learner(study, smallest), old)
+            if not new.provisional:
+                self._add(new, old, [old])

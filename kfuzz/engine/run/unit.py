@@ -10,26 +10,26 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.core.files import located
-from kfuzz.core.finding import ACCEPTED, Finding, Origin
-from kfuzz.core.known_issue import KnownIssue, Source, acceptance_of
+from kfuzz.core.finding import Finding, Origin
+from kfuzz.core.known_issue import KnownIssue, Source
 from kfuzz.core.oracle import blind_share, worst_ulps
 from kfuzz.core.results import UNIT_CASES, Counts, Identity, Subject, Tally, Unit, UnitResult
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import Tracer
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.diagnose import diagnosis
+from kfuzz.engine.diagnose.attribution import explaining, known_to_hang
+from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
+from kfuzz.engine.diagnose.drafts import draft, restored
 from kfuzz.engine.diagnose.known import known_issues
-from kfuzz.engine.diagnose.replay import Replayed, replay
-from kfuzz.engine.diagnose.same_fault import (
-    accepts,
-    has_symptom_of,
-    known_to_hang,
-)
+from kfuzz.engine.diagnose.replay import earlier_calls
+from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
+from kfuzz.engine.run.corpus import Corpus
+from kfuzz.engine.run.draft_files import DraftFiles
 from kfuzz.engine.run.given_cases import given_case, reduced, state_of
-from kfuzz.engine.run.new_findings import FailedCase, NewFindings
+from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.engine.run.progress import saving_progress
+from kfuzz.engine.run.remembered import Remembered
 from kfuzz.engine.search.cases import ChosenCase, SearchSpace, search
 from kfuzz.engine.search.census import Census
 from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
@@ -37,10 +37,11 @@ from kfuzz.engine.search.given import Given
 from kfuzz.space.space import Space
 
 ROUND = 34  # cases between two looks at the coverage
-# A fault that is easy to hit would be shrunk anew in every unit. So each unit also knows the
+# A bug that is easy to hit would be shrunk anew in every unit. So each unit also knows the
 # findings of the first few. Any worker can work those out for itself, and does so only once it
 # meets a failure, which keeps results the same however the units are shared out.
 EARLY_UNITS = 3
+COMPILING_BACKSTOP_SECONDS = 600.0  # one compilation may take seconds
 
 
 class UnitRunner:
@@ -60,14 +61,14 @@ class UnitRunner:
         self.census = Census(search_space, comparison.space)
         self._early_findings: dict[tuple[int, int], list[Finding]] = {}
         self._explorer: Explorer | None = None
-        self._replayed: dict[str, Replayed] = {}  # remembered findings, by id
+        self._remembered = Remembered(comparison, subject.target)
 
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
         """New findings are also written into `drafts` at once, in case the unit never ends."""
         target, code = self.comparison.target, {}
         tracer, compiled_before = target.tracer(), self.comparison.compilations
         try:
-            still_failing, fixed = self._replay_remembered(unit.remembered)
+            still_failing, fixed = self._remembered.sorted_out(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
             with saving_progress(running.tally, drafts) as save_progress:
                 running.run(save_progress, tracer)
@@ -103,48 +104,6 @@ class UnitRunner:
             earlier = unit.learned.points if unit.learned else []
             self._explorer = Explorer(self.search_space, tracer, key, earlier)
         return self._explorer
-
-    def _replay_remembered(
-        self, remembered: Sequence[Finding]
-    ) -> tuple[list[Finding], list[Finding]]:
-        """Those that still fail, and those that have been fixed since they were last replayed."""
-        still_failing, fixed = [], []
-        for stored in remembered:
-            if stored.id not in self._replayed:
-                with located(f"the earlier finding {stored.id}"):
-                    self._replayed[stored.id] = self._replay(stored)
-            result, now = self._replayed[stored.id], self._replayed[stored.id].failure
-            finding = replace(stored, hits=0, fixed=False, target=self.subject.target)
-            finding.regression = bool(now) and (stored.fixed or stored.regression)
-            if now and stored.fixed:  # its message may say how it was refused meanwhile
-                finding.message = now.message
-            if now and now.known == [ACCEPTED]:  # by the configuration, and so no news
-                continue
-            if now is None or now.known:
-                if result.refused is not None:
-                    finding.message = f"now refused: {result.refused}"
-                if stored.known:
-                    finding.lapsed_acceptance = acceptance_of(stored)
-                if not stored.fixed:
-                    fixed.append(replace(finding, fixed=True))
-            elif not has_symptom_of(stored, now.symptom):
-                # It fails in another way, which nobody has accepted.
-                still_failing.append(
-                    replace(now, id=f"{stored.id}-{now.kind}", trigger=stored.trigger)
-                )
-            elif stored.known or not any(
-                each.known and accepts(each, stored, now) for each in still_failing
-            ):
-                still_failing.append(finding)
-        return still_failing, fixed
-
-    def _replay(self, stored: Finding) -> Replayed:
-        """A run holds a target only to the cases that it claims to support now."""
-        case, _ = diagnosis.restored(self.comparison, stored)
-        broken = self.comparison.space.broken_rules(self.comparison.space.facts(case.facts))
-        if broken and not (stored.breaks or stored.known):
-            return Replayed(refused=f"the target supports only {broken[0].condition}")
-        return replay(self.comparison, stored)
 
     def early_findings(self, unit: Unit) -> Iterator[Finding]:
         # A timed run does not repeat anyway, and has no time to work them out again.
@@ -182,8 +141,16 @@ class _RunningUnit:
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
-        within = [each.text for each in runner.search_space.conditions]
-        self.new = NewFindings(self.comparison, unit, self.deadline, within, still_failing, drafts)
+        self.log = TrialLog(self.comparison)
+        files = DraftFiles(drafts, Corpus(Path(unit.corpus)) if unit.corpus else None)
+        within = runner.search_space.conditions
+        self.new = NewFindings(
+            self.log, self._seconds, within, still_failing, files, unit.fail_fast
+        )
+
+    def _seconds(self) -> float:
+        backstop = COMPILING_BACKSTOP_SECONDS if self.comparison.jit else BACKSTOP_SECONDS
+        return min(max(self.deadline - time.time(), self.unit.grace), backstop)
 
     @property
     def _given(self) -> Given | None:
@@ -210,6 +177,7 @@ class _RunningUnit:
         for index, (case, space, source) in enumerate(islice(self._cases(), unit.cases)):
             breaks = space.breaks.name if space.breaks else None
             verdict = self._judge(case, breaks)
+            trial = Trial((case,), verdict) if self._given else self.log.add(case, verdict, breaks)
             if tracer and verdict.has_returned:
                 tracer.count(case)
             if self.tally.by_dtype and not breaks:
@@ -237,7 +205,7 @@ class _RunningUnit:
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
-                self._record(case, space, breaks, verdict, origin)
+                self._record(trial, space, origin)
             has_new = not all(finding.known for finding in self.new.found.values())
             if (unit.fail_fast and has_new) or time.time() > self.deadline:
                 break
@@ -251,23 +219,17 @@ class _RunningUnit:
             self.tally.learned = self.explorer.learned()
         if unit.is_first and not self.comparison.jit:
             self.tally.seems_to_compile = self.compile_watch.seems_to_compile()
-        self.new.revise()
+        if unit.is_first and not unit.fail_fast:
+            self._finish_drafts()
         if given := self._given:
             for finding in (*self.new.found.values(), *self.known.values()):
                 finding.layer = given.names[0]
 
-    def _record(
-        self,
-        case: CaseWithFacts,
-        space: Space,
-        breaks: str | None,
-        verdict: Verdict,
-        origin: Origin,
-    ) -> None:
-        history = self.comparison.target.earlier_calls()  # before any trial adds to it
-        known = known_issues(self.comparison, case, breaks, verdict)
+    def _record(self, trial: Trial, space: Space, origin: Origin) -> None:
+        history = self.comparison.target.earlier_calls()  # before any other trial adds to it
+        known = known_issues(self.comparison, trial.case, trial.breaks, trial.verdict)
         for issue in known:
-            self._count_known(issue, case, breaks, verdict, origin)
+            self._count_known(issue, trial, origin)
         if known:
             return
         if self.new.earlier is None:
@@ -275,25 +237,30 @@ class _RunningUnit:
             self.new.earlier = list(early)
             self.comparison.between_units()  # whether or not the early units had to run just now
         if self._given and not self._given.case:
-            case, verdict = reduced(self.comparison, case, verdict)
-        self.new.record(FailedCase(case, verdict, space, origin, history))
+            findings = self.new.explainers()
+            if explaining(self.log, trial, findings) is None:
+                trial = reduced(self.log, trial, findings)
+        self.new.record(trial, space, origin, history)
 
-    def _count_known(
-        self,
-        issue: KnownIssue,
-        case: CaseWithFacts,
-        breaks: str | None,
-        verdict: Verdict,
-        origin: Origin,
-    ) -> None:
-        """The run shrinks one case of a vendor's defect. Of an accepted one, it keeps the least."""
+    def _finish_drafts(self) -> None:
+        """Diagnose the findings that an earlier run stored when first seen, and left at that."""
+        for old in self.new.remembered:
+            if old.repeats and not (old.known or old.shrunk or old.provisional):
+                case, space = restored(self.comparison, old)
+                before = earlier_calls(self.comparison, old)
+                verdict = self.comparison.judge_after(before, case, old.breaks)
+                if verdict.failure:
+                    self.new.finish(old, Trial((case,), verdict, old.breaks), space, before)
+
+    def _count_known(self, issue: KnownIssue, trial: Trial, origin: Origin) -> None:
+        """A run shrinks one case of a vendor's defect. Of a user's issue, it keeps the smallest."""
         if issue.source is Source.VENDOR and issue.name in self.known:
             self.known[issue.name].hits += 1
             return
-        draft = diagnosis.draft(self.comparison, case, verdict, breaks, origin, [issue])
-        held = self.known.get(draft.id, replace(draft, hits=0))
-        least = min(held, draft, key=lambda finding: finding.elements)
-        self.known[draft.id] = replace(least, hits=held.hits + 1)
+        seen = draft(self.comparison, trial.case, trial.verdict, trial.breaks, origin, [issue])
+        held = self.known.get(seen.id, replace(seen, hits=0))
+        smallest = min(held, seen, key=lambda finding: finding.elements)
+        self.known[seen.id] = replace(smallest, hits=held.hits + 1)
 
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
         if reason := known_to_hang(self.comparison, case, breaks, self.new.explainers()):

@@ -65,6 +65,8 @@ def with_edits(case: CaseWithFacts, on_data: Sequence[Condition], rng: Random) -
             numbers = condition.numbers or [
                 case.facts[n] for n in condition.names & case.facts.keys()
             ]
+            if "abs(" in condition.text and rng.random() < 0.5:  # either sign will do
+                numbers = [-number for number in numbers]
             inputs[name] = edited(inputs[name], numbers, partial(holds, condition, name), rng)
     return CaseWithFacts(case.kernel, case.params, inputs, case.facts)
 

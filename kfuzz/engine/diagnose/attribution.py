@@ -1,0 +1,72 @@
+"""Finds the earlier finding, if any, that a failure is put down to."""
+
+from collections.abc import Sequence
+
+from kfuzz.core.case import Case, CaseWithFacts
+from kfuzz.core.finding import Finding, Symptom
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.diagnose.known import users_issue
+from kfuzz.engine.diagnose.scope import (
+    covers,
+    earlier_names,
+    explains,
+    on_own_call,
+    stated,
+    terms_of,
+)
+from kfuzz.engine.diagnose.symptoms import alike
+from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.space.input_values import with_values
+
+MIN_HANG_RATE = 0.5  # of the cases inside a trigger, for the rest of them to be skipped
+
+
+def explaining(
+    log: TrialLog, trial: Trial, findings: Sequence[Finding], history: Sequence[Case] = ()
+) -> Finding | None:
+    """Return the finding that explains a failure. `history` are the calls that came before it."""
+    symptom = trial.symptom
+    assert symptom is not None
+    tightest_first = sorted(findings, key=lambda each: -each.trigger.rate if each.trigger else 1)
+    for finding in tightest_first:
+        if len(finding.after) < len(trial.calls) and explains(finding, symptom, trial.facts):
+            return finding
+    in_state = [each for each in tightest_first if each.after and alike(each.symptom, symptom)]
+    if not (in_state and history) or log.run_patiently((trial.case,), trial.breaks).symptom:
+        return None
+    return next((each for each in in_state if _follows_its_cause(log, each, trial, history)), None)
+
+
+def _follows_its_cause(
+    log: TrialLog, finding: Finding, trial: Trial, history: Sequence[Case]
+) -> bool:
+    """Return whether a case that passes alone fails after such a call as the finding needs."""
+    trigger, space = stated(finding), log.comparison.space
+    if trigger is None:
+        return True
+    if len(finding.after) > 1:  # the user gave it a trigger, which is on the last call alone
+        return covers(finding, finding.symptom, trial.facts)
+    own = {name: trial.facts[name] for name in space.sources}
+    on_earlier = (need.substituted(own) for need in next(terms_of(trigger)) if earlier_names(need))
+    needs = list(filter(space.can_evaluate, map(on_own_call, on_earlier)))
+    calls = [c for c in map(space.with_facts, history) if all(n.value(c.facts) for n in needs)]
+    # The state is that of the last such call, or of the first if nothing overwrites it.
+    for call in [*calls[:-4:-1], *calls[:-3][:1]]:
+        pair = log.run_patiently((call, trial.case), trial.breaks)
+        if pair.symptom and explains(finding, pair.symptom, pair.facts):
+            return True
+    return False
+
+
+def known_to_hang(
+    comparison: Comparison, case: CaseWithFacts, breaks: str | None, findings: Sequence[Finding]
+) -> str | None:
+    """Return why running the case would only cost a timeout, if that is so."""
+    facts = with_values(case.facts, case.inputs)
+    for finding in findings:
+        is_sure = finding.known or (finding.trigger and finding.trigger.rate >= MIN_HANG_RATE)
+        if is_sure and not finding.after and covers(finding, Symptom("hang", "", breaks), facts):
+            return f"it would hang like {finding.id}"
+    if issue := users_issue(comparison, facts, "hang"):
+        return f"it is known to hang where {issue.name}"
+    return None

@@ -1,0 +1,99 @@
+"""Checks a trigger on fresh cases, which had no part in choosing it. That gives its confidence."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+from typing import TypeAlias
+
+from kfuzz.core.finding import Check
+from kfuzz.engine.diagnose.probes import Plan, Probes
+from kfuzz.engine.diagnose.trials import Trial
+from kfuzz.space.conditions import Condition, all_of
+
+Terms: TypeAlias = Sequence[Sequence[Condition]]  # a case is inside if it meets all of any one
+
+INSIDE_CASES, INSIDE_STEPS = 40, 500
+OUTSIDE_PLANS, OUTSIDE_STEPS = 300, 3000
+# A search of fewer different knobs outside the trigger confirms nothing. Where even these would
+# cost too much, or once a failure has turned up, only the second number are tried.
+MIN_CONFIRMING, FEW_PLANS = 60, 5
+MIN_CONFIRMED_RATE = 0.5  # inside. Where fewer fail, a pass outside says too little
+
+
+def is_inside(terms: Terms, trial: Trial) -> bool:
+    return any(all(need.holds(trial.facts) for need in term) for term in terms)
+
+
+def fresh_inside(probes: Probes, terms: Terms, count: int = INSIDE_CASES) -> dict[Trial, bool]:
+    """Run newly drawn cases that meet the trigger, and return whether each showed the bug."""
+    study = probes.study
+    shown: dict[Trial, bool] = {}
+    limit = study.log.spent + INSIDE_STEPS * count // INSIDE_CASES
+    for tried, term in enumerate(islice(cycle(terms), 2 * count)):
+        if len(shown) >= count or (study.log.spent >= limit and tried >= FEW_PLANS):
+            break
+        plan = probes.drawn(term)
+        if plan is None:
+            continue
+        recipes = ["same", *["any"] * min(study.log.spare_runs(plan.points), 3)]
+        for recipe in recipes:
+            trial = probes.run_once(plan, term, recipe)
+            if trial and (shows := study.shows(trial)) is not None:
+                trial.weight, shown[trial] = 1 / len(recipes), shows
+    return shown
+
+
+def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1) -> bool:
+    """Search outside the trigger for the same failure, and count the cases in `check`.
+
+    Return whether the search was wide enough to confirm the trigger.
+    """
+    if not all(terms):
+        return True
+    study, log = probes.study, probes.study.log
+    limit, searched, impossible = log.spent + OUTSIDE_STEPS * effort, 0, True
+    for plan in filter(None, islice(_plans_outside(probes, terms), OUTSIDE_PLANS)):
+        impossible = False
+        can_confirm = log.spent + probes.cost(plan) * max(MIN_CONFIRMING - searched, 1) <= limit
+        if log.spent >= limit or (searched >= FEW_PLANS and not can_confirm):
+            break
+        if check.outside_failed and searched >= MIN_CONFIRMING // 2:
+            break
+        first = len(log.trials)
+        probes.run(plan, thoroughly=False)
+        trials = [trial for trial in log.trials[first:] if not is_inside(terms, trial)]
+        outcomes = [study.counts_as(trial) for trial in trials]
+        if True in outcomes or False in outcomes:
+            searched += 1
+            check.outside += 1
+            check.outside_failed += True in outcomes
+        elif any(trial.symptom for trial in trials):
+            check.unrelated += 1
+    return impossible or searched >= MIN_CONFIRMING
+
+
+def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
+    """Return whether the bug shows inside the trigger, and no trial ever failed alike outside it.
+
+    A failure that has a finding of its own counts too, since the two findings may be one bug.
+    """
+    study = probes.study
+    outside = (trial for trial in study.log.trials if study.looks_alike(trial))
+    return check.rate >= MIN_CONFIRMED_RATE and all(is_inside(terms, each) for each in outside)
+
+
+def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:
+    """Yield plans at the border, in the whole space, and at far larger sizes, by turns."""
+    borders = []
+    for term in terms:
+        elsewhere = [all_of(*other).negated for other in terms if other is not term]
+        for need in term:
+            rest = [each for each in term if each != need]
+            borders.append((rest, [need.negated, *elsewhere]))
+    for redrawn in cycle((0.3, 0.1, 0.6)):
+        for rest, outside in borders:
+            yield probes.drawn([*rest, *outside])
+            yield probes.near([*rest, *outside], redrawn)
+            yield probes.drawn(outside)
+            yield probes.near([*rest, *outside], redrawn / 2)
+            if redrawn > 0.2:
+                yield probes.grown([*rest, *outside])

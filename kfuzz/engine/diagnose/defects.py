@@ -1,0 +1,59 @@
+"""Shrinks a case of a vendor's defect. Its trigger is in the catalogue, so none is learnt."""
+
+from kfuzz.core.finding import Finding
+from kfuzz.engine.comparison import Comparison
+from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
+from kfuzz.engine.diagnose.drafts import restored, shrunk_finding
+from kfuzz.engine.diagnose.known import known_issues
+from kfuzz.engine.diagnose.shrink import shrink
+from kfuzz.engine.diagnose.study import Study
+from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.space.space import Space
+
+DEFECT_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
+
+
+class _DefectStudy(Study):
+    """A trial shows the defect if it fails in any way, and passes once the model is repaired."""
+
+    def __init__(self, log: TrialLog, space: Space, first: Finding, is_alone: bool) -> None:
+        super().__init__(log, space, first.symptom)
+        model = log.comparison.model
+        assert model is not None
+        self.repaired = log.comparison.keeping(model, frozenset())
+        self.name, self.is_alone = first.known[0], is_alone
+
+    def shows(self, trial: Trial) -> bool:
+        if trial.symptom is None or self.repaired.judge(trial.case, trial.breaks).failure:
+            return False
+        if self.is_alone:
+            return True
+        issues = known_issues(self.log.comparison, trial.case, trial.breaks, trial.verdict)
+        return any(issue.name == self.name for issue in issues)
+
+
+def diagnose_known(
+    comparison: Comparison, first: Finding, seconds: float = BACKSTOP_SECONDS
+) -> Finding:
+    """Shrink a vendor defect's case, on the model with that defect alone left in."""
+    model = comparison.model
+    assert model is not None
+    alone = comparison.keeping(model, frozenset(first.known))
+    case, space = restored(comparison, first)
+    verdict = alone.judge(case, first.breaks)
+    if verdict.failure is None:  # it triggers only beside another defect
+        alone, verdict = comparison, comparison.judge(case, first.breaks)
+    log = TrialLog(alone)
+    log.allow(seconds)
+    study = _DefectStudy(log, space, first, is_alone=alone is not comparison)
+    smallest = shrink(study, Trial((case,), verdict, first.breaks), DEFECT_STEPS).trial
+    if model is not comparison.target:  # the finding is about the real thing, so it must fail there
+        alone = comparison
+        smallest = Trial(
+            smallest.calls, comparison.judge(smallest.case, first.breaks), first.breaks
+        )
+    if smallest.symptom is None:
+        return first
+    finding = shrunk_finding(alone, smallest, first)
+    finding.provisional = log.timed_out
+    return finding

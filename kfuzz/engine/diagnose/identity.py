@@ -1,0 +1,148 @@
+"""Decides whether two findings are one bug, by running cases.
+
+They are if they fail at the same source line, have the same smallest case, or if one conjunction
+fits both as well as two do. A hidden bug is worse than a duplicate, so any other two stay apart.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from kfuzz.core.finding import Finding, OtherSymptom
+from kfuzz.core.oracle import Expected, compare
+from kfuzz.engine.diagnose.causes import Causes
+from kfuzz.engine.diagnose.confirm import INSIDE_CASES, Terms, fresh_inside, is_inside
+from kfuzz.engine.diagnose.diagnosis import LEARNING_STEPS, Diagnoser
+from kfuzz.engine.diagnose.joining import have_one_origin, joined_symptoms
+from kfuzz.engine.diagnose.learner import Learner
+from kfuzz.engine.diagnose.probes import Probes
+from kfuzz.engine.diagnose.scope import facts_of, stated, terms_of
+from kfuzz.engine.diagnose.study import Study
+from kfuzz.engine.diagnose.symptoms import alike
+from kfuzz.engine.diagnose.trials import Trial
+from kfuzz.engine.diagnose.variants import with_rows_for_columns
+from kfuzz.space.conditions import Condition, all_of
+
+AS_WELL = 0.75  # one trigger fits as well as two if cases fail this share as often in it
+GAP_PROBES = 12
+# The kinds of failure that one wrong index or size can lead to, as the case varies.
+OF_A_WRONG_INDEX = {
+    *("mismatch", "shape", "unwritten", "uninitialised"),
+    *("overrun", "sanitizer", "crash", "exception"),
+}
+
+
+def merged(
+    diagnoser: Diagnoser, one: Finding, other: Finding, rest: Sequence[Finding]
+) -> Finding | None:
+    """Return one finding for both, if they are one bug. `rest` are the findings of other bugs."""
+    pair = sorted((one, other), key=lambda each: (each.trigger is None, each.elements))
+    if any(each.known or each.provisional or stated(each) is None for each in pair):
+        return None
+    if len(one.after) != len(other.after) or one.breaks != other.breaks:
+        return None
+    if not alike(one.symptom, other.symptom):
+        return _with_symptom(diagnoser, *pair) or _with_symptom(diagnoser, *reversed(pair))
+    study = diagnoser.study(pair[0], rest)
+    smallest, second = (diagnoser.smallest_of(study, each) for each in pair)
+    if not (study.shows(smallest) and study.shows(second)):
+        return None
+    learner = diagnoser.learner(study, smallest, covering=[second])
+    both = replace(pair[0], other_symptoms=joined_symptoms(*pair), notes=[])
+    is_one = have_one_origin(*pair) or _are_mirror_images(study, smallest, second)
+    if _fits_both(learner, pair):
+        return diagnoser.concluded(learner, both)
+    if is_one:
+        return diagnoser.concluded(learner, both, [*_terms(pair[0]), *_terms(pair[1])])
+    return None
+
+
+def _terms(finding: Finding) -> Terms:
+    trigger = stated(finding)
+    assert trigger is not None
+    return list(terms_of(trigger))
+
+
+def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
+    """Learn one conjunction for the failures of both, and return whether it does as well as two."""
+    probes, causes, log = learner.probes, learner.causes, learner.study.log
+    either = [term for finding in pair for term in _terms(finding)]
+    with log.budget(LEARNING_STEPS):
+        learner.refit()
+        if _has_cause(causes, either) and not _has_cause(causes, [learner.needs]):
+            return False
+        learner.learn()
+        fresh = fresh_inside(probes, [learner.needs], INSIDE_CASES)
+        if not _has_cause(causes, [learner.needs]):
+            return not _has_cause(causes, either) and _fails_between(probes, learner.needs, either)
+        return bool(fresh) and all(_is_taken_in(each, fresh, causes) for each in pair)
+    return False
+
+
+def _has_cause(causes: Causes, terms: Terms) -> bool:
+    return any(map(causes.among, terms))
+
+
+def _is_taken_in(finding: Finding, fresh: dict[Trial, bool], causes: Causes) -> bool:
+    """Return whether a wider trigger, whose `fresh` cases these are, stands for the finding's own.
+
+    It does if it keeps the finding's causes, or if its cases fail nearly as often.
+    """
+    own_causes = [causes.among(term) for term in _terms(finding)]
+    if all(is_inside(own_causes, trial) for trial in fresh):
+        return True
+    own_rate = finding.trigger.rate if finding.trigger else 0
+    return sum(fresh.values()) >= AS_WELL * own_rate * len(fresh)
+
+
+def _fails_between(probes: Probes, shared: Sequence[Condition], either: Terms) -> bool:
+    """Return whether cases fail that meet the shared conditions, but neither trigger."""
+    if not all(either):
+        return True
+    gap = [*shared, *(all_of(*term).negated for term in either)]
+    plans = islice(filter(None, (probes.drawn(gap) for _ in range(2 * GAP_PROBES))), GAP_PROBES)
+    failures = [probes.run(plan) for plan in plans]
+    return sum(bool(each and not is_inside(either, each)) for each in failures) >= len(failures) / 2
+
+
+def _are_mirror_images(study: Study, one: Trial, other: Trial) -> bool:
+    """Return whether one case with rows for columns has the other's knobs, and errs alike."""
+    image = study.variants.mirror_image(one.calls)
+    if image is None or len(other.calls) > 1:
+        return False
+    knobs = study.space.knobs.keys() - study.space.recipes
+    if any(image.facts[name] != other.facts[name] for name in knobs):
+        return False
+    trial = study.log.run_patiently((image,), one.breaks, study.isolated)
+    ours, theirs = one.verdict.outcome, trial.verdict.outcome
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        return bool(study.shows(trial))
+    return (
+        compare({name: Expected(y) for name, y in with_rows_for_columns(ours).items()}, theirs)
+        is None
+    )
+
+
+def _with_symptom(diagnoser: Diagnoser, broad: Finding, narrow: Finding) -> Finding | None:
+    """Return `broad` with the other's way of failing, if its conjunction fits that too.
+
+    The narrow one must need all that the broad one does, which an unrelated bug has no reason to.
+    But one flag is too little to go by.
+    """
+    trigger = broad.trigger
+    if trigger is None or broad.after or {broad.kind, narrow.kind} - OF_A_WRONG_INDEX:
+        return None
+    study = diagnoser.study(broad, ())
+    causes = Causes(Probes(study, diagnoser.smallest_of(study, broad), diagnoser.draws))
+    for term in terms_of(trigger):
+        own = causes.among(term)
+        is_telling = len(own) > 1 or any(abs(n) > 2 for need in own for n in need.numbers)
+        if is_telling and all(need.holds(facts_of(narrow)) for need in term):
+            needs = [need.text for need in term]
+            shown = OtherSymptom(
+                narrow.kind, narrow.site, narrow.message, narrow.stack, needs, narrow.case
+            )
+            with_it = replace(broad, other_symptoms=[*broad.other_symptoms, shown])
+            return replace(broad, other_symptoms=joined_symptoms(with_it, narrow))
+    return None

@@ -1,0 +1,210 @@
+"""Learns what a failure needs, as a few conditions that hold of its smallest case.
+
+The learner fits a conjunction to the log of trials, then plans probes that could prove it wrong:
+inside it, just outside each condition, and wherever a rival predicts otherwise. It runs a probe if
+the doubt about its outcome is worth its cost. A fast target thus gets them all, and one that
+compiles gets the few that decide most.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from kfuzz.engine.diagnose.candidates import TILES, beyond_defaults, candidates, pair_candidates
+from kfuzz.engine.diagnose.causes import Causes
+from kfuzz.engine.diagnose.fit import Fit
+from kfuzz.engine.diagnose.probes import Plan, Probes
+from kfuzz.engine.diagnose.scope import on_earlier_call
+from kfuzz.engine.diagnose.trials import Trial, knobs_key
+from kfuzz.engine.search.coverage import Coverage
+from kfuzz.space.conditions import Condition, all_of, parse
+from kfuzz.space.truth import meeting
+
+# A probe is worth this many steps, plus the second number times the chance of a surprise.
+MIN_WORTH, WORTH_OF_DOUBT = 15, 5000
+STEPS_BETWEEN_FITS = 100
+MAX_PROBES = 300
+MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
+REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
+RIVALS = 4  # tried in the place of each condition
+RIVAL_MARGIN = 3.5  # a rival scores at most this much less
+NOT_A_CAUSE = 1.0  # the further cost of a condition that may only let the bug show
+MAX_TESTED = 6  # failures that lack a condition, and are tested for being this bug
+
+
+class Learner:
+    def __init__(self, probes: Probes, coverage: Coverage, covering: Sequence[Trial] = ()) -> None:
+        """The trigger must also hold of the failures in `covering`."""
+        self.probes, self.study, self.causes = probes, probes.study, Causes(probes)
+        anchors = [probes.smallest, *covering]
+        costs: dict[Condition, float] = {}
+        for anchor in reversed(anchors):
+            costs |= self._candidates(coverage, anchor)
+        self.fit = Fit(
+            {
+                condition: cost + NOT_A_CAUSE * (not self.causes.is_cause(condition))
+                for condition, cost in costs.items()
+                if all(condition.holds(anchor.facts) for anchor in anchors)
+            }
+        )
+        self.evidence: list[Trial] = []  # the rows of the fit
+        # Shrinking could not move these knobs, which is the first guess at what matters.
+        self.needs = [need for need in self._off_default() if need in self.fit]
+        self._read = 0  # trials of the log
+        self._plans: list[Plan] = []
+        self._asked: set[Hashable] = set()
+        self._probes_left = MAX_PROBES
+
+    def learn(self) -> None:
+        """Probe and fit by turns, until no probe is left that is worth its cost."""
+        self._plan_probes()
+        self.refit()
+        while True:
+            self._plan_probes()
+            if not self._run_best_probes():
+                return
+            self.refit()
+            if len(self.probes.starts) >= MIN_TO_PRUNE:
+                self.fit.keep_likely(self.needs, share=0.5)
+
+    def refit(self) -> bool:
+        """Fit the needs to all trials so far, and return whether they have changed."""
+        before = set(self.needs)
+        refuted: list[Condition] = []
+        self.read_log()
+        while True:
+            self.fit.rule_out(refuted)
+            self.needs = self.fit.best(self.needs)
+            need = next(filter(self._is_refuted, self.needs), None)
+            if need is None:
+                break
+            refuted.append(need)
+        self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
+        return set(self.needs) != before
+
+    def _candidates(self, coverage: Coverage, anchor: Trial) -> dict[Condition, float]:
+        space, with_data = self.probes.space, self.probes.fresh_rate < 1
+        costs = candidates(space, coverage, anchor.facts, anchor.case if with_data else None)
+        if len(anchor.calls) == 2:
+            first = anchor.calls[0]
+            own = candidates(space, coverage, anchor.earlier_facts, first if with_data else None)
+            costs |= {on_earlier_call(condition): cost for condition, cost in own.items()}
+            costs |= pair_candidates(space, first.facts, anchor.facts)
+        return costs
+
+    def _off_default(self) -> Iterator[Condition]:
+        *earlier, last = self.probes.smallest.calls
+        yield from beyond_defaults(self.probes.knobs, last.facts)
+        for call in earlier:
+            yield from map(on_earlier_call, beyond_defaults(self.probes.knobs, call.facts))
+
+    def read_log(self) -> None:
+        trials, count = self.study.log.trials, len(self.probes.smallest.calls)
+        new = (trial for trial in trials[self._read :] if len(trial.calls) == count)
+        judged = {t: shown for t in new if (shown := self.study.counts_as(t)) is not None}
+        self._read = len(trials)
+        # Where no condition is on the data, the passing fills of one case make a single row.
+        rows: dict[Hashable, list[Trial]] = {}
+        for trial, shown in judged.items():
+            is_own_row = shown or self.probes.fresh_rate < 1
+            key = tuple(knobs_key(self.probes.space.signature, c.facts) for c in trial.calls)
+            rows.setdefault(trial if is_own_row else key, []).append(trial)
+        firsts = [group[0] for group in rows.values()]
+        weights = [sum(trial.weight for trial in group) for group in rows.values()]
+        self.evidence += firsts
+        self.fit.add([each.facts for each in firsts], [judged[each] for each in firsts], weights)
+
+    def _failures(self, rows: np.ndarray) -> list[Trial]:
+        return [self.evidence[row] for row in np.flatnonzero(rows & (self.fit.fails > 0))]
+
+    def _rest(self, *dropped: Condition) -> list[Condition]:
+        return [need for need in self.needs if need not in dropped]
+
+    def _is_refuted(self, need: Condition) -> bool:
+        """Return whether the bug shows without this condition, which then only helps it show.
+
+        A failure that lacks the condition may be another bug's. It counts as this one's if it
+        depends on the other conditions.
+        """
+        if self.causes.is_cause(need):
+            return False
+        rest = self._rest(need)
+        strays = self._failures(self.fit.meeting(rest) & ~self.fit.meeting([need]))
+        tested = self.causes.among(rest) or rest
+        ours = [self.causes.depends_on(stray, tested) for stray in strays[:MAX_TESTED]]
+        return ours.count(True) > 2 * ours.count(False)
+
+    def _run_best_probes(self) -> bool:
+        """Run the plans that are most worth their cost, and return whether there was one."""
+        probes, log = self.probes, self.study.log
+        if not self._plans or self._probes_left <= 0:
+            return False
+        # What the conditions say of the data is taken to be as in the smallest case.
+        predicted = [probes.smallest.facts | plan.facts for plan in self._plans]
+        chances = self.fit.chances(self.needs, predicted)
+        costs = np.array([probes.cost(plan) for plan in self._plans])
+        costs = costs + chances * self.study.failure_cost
+        worth = (MIN_WORTH + WORTH_OF_DOUBT * np.minimum(chances, 1 - chances)) / costs
+        done, limit = set(), log.spent + STEPS_BETWEEN_FITS
+        for place in np.argsort(-worth, kind="stable"):
+            if worth[place] < 1 or log.spent >= limit:
+                break
+            probes.run(self._plans[place])
+            done.add(place)
+        self._plans = [plan for place, plan in enumerate(self._plans) if place not in done]
+        self._probes_left -= len(done)
+        return bool(done)
+
+    def _plan_probes(self) -> None:
+        self._plans += filter(None, self._new_plans())
+
+    def _is_new(self, *conditions: Condition) -> bool:
+        is_new = frozenset(conditions) not in self._asked
+        self._asked.add(frozenset(conditions))
+        return is_new
+
+    def _new_plans(self) -> Iterator[Plan | None]:
+        near, needs = self.probes.near, self.needs
+        if self._is_new(*needs):
+            yield from (near(needs, redrawn) for redrawn in REDRAWN * 2)
+        for need in needs:
+            if self._is_new(need.negated):
+                without = [*self._rest(need), need.negated]
+                yield from (near(without, redrawn) for redrawn in REDRAWN)
+                for size in self._telling_sizes(need):
+                    yield near([*self._rest(need), size], 0, self.probes.smallest)
+        if self.evidence:
+            yield from self._plans_against_rivals()
+
+    def _telling_sizes(self, need: Condition) -> Iterator[Condition]:
+        """Yield the sizes that tell a threshold or a single value from a tile's tail."""
+        for name in sorted(need.names):
+            value = self.probes.smallest.facts[name]
+            if type(value) is int and value > 2:
+                further = (value + step for step in (-1, 1, 3, *TILES))
+                whole_tiles = (tiles * (value - 1) for tiles in (2, 3))
+                sizes = (parse(f"{name} == {size}") for size in (*whole_tiles, *further))
+                yield from filter(self._is_new, sizes)
+
+    def _plans_against_rivals(self) -> Iterator[Plan | None]:
+        """Plan probes where these needs and others that fit nearly as well predict differently."""
+        near, needs, least = self.probes.near, self.needs, self.fit.score(self.needs) - RIVAL_MARGIN
+        for dropped in (*combinations(needs, 1), *combinations(needs, 2)):
+            rest, outside = self._rest(*dropped), all_of(*dropped).negated
+            rivals = [each for each in self.fit.additions(rest, least) if each not in dropped]
+            for rival in rivals[:RIVALS]:
+                if self._is_new(rival, outside):
+                    yield near([*rest, rival, outside], 0.1)
+                    yield near([*needs, rival.negated], 0.1)
+        for further in self.fit.additions(needs, least + 2)[:2]:
+            if self._is_new(further.negated, further):
+                yield from (near([*needs, further.negated], share) for share in REDRAWN[:3])
+
+
+def failures_inside(learner: Learner, terms: Sequence[Sequence[Condition]]) -> list[Trial]:
+    """Return the trials that showed the bug, and that meet one of the conjunctions."""
+    failures = [trial for trial in learner.evidence if learner.study.shows(trial)]
+    facts = [trial.facts for trial in failures]
+    inside = np.any([meeting(term, facts) for term in terms], axis=0)
+    return [trial for trial, is_inside in zip(failures, inside, strict=True) if is_inside]

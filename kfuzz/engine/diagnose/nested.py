@@ -1,0 +1,65 @@
+"""Looks for a second bug inside the trigger of one that only some data shows.
+
+Such a trigger covers many cases that pass, and would hide any bug among them. The second bug gives
+itself away by failing on all data up to a sharp edge, where the first one only fades.
+"""
+
+from collections.abc import Iterator
+
+from kfuzz.core.case import Facts
+from kfuzz.core.finding import Finding
+from kfuzz.engine.diagnose.scope import stated, terms_of
+from kfuzz.engine.diagnose.shrink import CHEAP, run_knob_passes
+from kfuzz.engine.diagnose.shrinker import Shrinker
+from kfuzz.engine.diagnose.study import Study
+from kfuzz.engine.diagnose.trials import Trial
+
+NESTED_STEPS = 1000
+EDGE_FILLS = 12  # on each side of an edge
+MIN_TIGHT_RATE = 0.9  # a trigger with fewer failures inside has room for a second bug
+
+
+def has_room(finding: Finding) -> bool:
+    trigger = finding.trigger
+    if finding.after or not finding.repeats or finding.provisional:
+        return False
+    return trigger is None or not (trigger.any_data or trigger.rate >= MIN_TIGHT_RATE)
+
+
+def fails_on_any_data(study: Study, trial: Trial) -> bool:
+    """Return whether a failure is worth a closer look. The study then keeps to such failures."""
+    study.on_any_data = True
+    with study.log.budget(NESTED_STEPS):
+        return study.log.cost([trial.case.facts]) <= CHEAP and study.fails(trial)
+    return False
+
+
+def nested_bug(study: Study, trial: Trial, finding: Finding) -> Trial | None:
+    """Return a smaller trial of another bug, if a failure that the finding covers is due to one."""
+    shrinker = Shrinker(study, trial)
+    with study.log.budget(NESTED_STEPS):
+        run_knob_passes(shrinker)
+    with study.log.budget(NESTED_STEPS):
+        if all(_outcomes(study, shrinker.facts)):
+            for facts in _across_edges(shrinker, finding):
+                if all(shown is False for shown in _outcomes(study, facts)):
+                    return shrinker.best
+    return None
+
+
+def _outcomes(study: Study, facts: Facts) -> Iterator[bool | None]:
+    fills = (study.variants.refilled(facts, "plain") for _ in range(EDGE_FILLS))
+    return (study.shows(study.run((case,))) for case in fills)
+
+
+def _across_edges(shrinker: Shrinker, finding: Finding) -> Iterator[Facts]:
+    """Yield the case with one knob moved toward the finding's own, inside the finding's trigger."""
+    space, facts, trigger = shrinker.space, shrinker.facts, stated(finding)
+    terms = [[*filter(space.can_evaluate, term)] for term in terms_of(trigger)] if trigger else [[]]
+    for knob in shrinker.raised(shrinker.knobs):
+        own, value = finding.facts.get(knob.name, knob.default), facts[knob.name]
+        if value == own or (knob in shrinker.axes and value < own):
+            continue
+        moved = space.facts(facts | {knob.name: value - 1 if knob in shrinker.axes else own})
+        if space.admits(moved) and any(all(need.value(moved) for need in term) for term in terms):
+            yield moved

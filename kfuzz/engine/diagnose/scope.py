@@ -1,0 +1,104 @@
+"""Decides which failures a finding covers: those that its printed lines describe, and no others."""
+
+from collections.abc import Iterator, Sequence
+
+from kfuzz.core import tensors
+from kfuzz.core.case import Facts
+from kfuzz.core.casefile import CaseRecord
+from kfuzz.core.finding import Finding, Symptom, Trigger
+from kfuzz.engine.diagnose.symptoms import alike
+from kfuzz.engine.diagnose.trials import EARLIER, as_earlier
+from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.input_values import with_values
+
+
+def covers(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
+    """Return whether a failure has one of the finding's symptoms, and meets the trigger of that."""
+    if not finding.repeats:  # only running the failure again tells whether it is such a one
+        return False
+    if alike(symptom, finding.symptom) and meets(finding.trigger, facts):
+        return True
+    within = finding.trigger.within if finding.trigger else []
+    return any(
+        alike(symptom, Symptom(other.kind, other.site, finding.breaks, other.stack))
+        and meets(Trigger(other.needs, within), facts)
+        for other in finding.other_symptoms
+    )
+
+
+def explains(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
+    """Return whether a failure is put down to the finding, which if new may lack a trigger."""
+    if finding.trigger is None and finding.guess and not finding.known:
+        return alike(symptom, finding.symptom) and meets(finding.guess, facts)
+    return covers(finding, symptom, facts)
+
+
+def stated(finding: Finding) -> Trigger | None:
+    """Return a finding's trigger, or else the guess that stands in for one."""
+    return finding.trigger or finding.guess or None
+
+
+def covers_case_of(one: Finding, other: Finding) -> bool:
+    return len(one.after) == len(other.after) and explains(one, other.symptom, facts_of(other))
+
+
+def has_symptom_of(finding: Finding, symptom: Symptom) -> bool:
+    others = (Symptom(o.kind, o.site, finding.breaks, o.stack) for o in finding.other_symptoms)
+    return any(alike(symptom, each) for each in (finding.symptom, *others))
+
+
+def meets(trigger: Trigger | None, facts: Facts) -> bool:
+    if trigger is None or (trigger.off_by_one and not facts.get("off_by_one")):
+        return False
+    if not all(parse(text).holds(facts) for text in trigger.within):
+        return False
+    return any(all(each.holds(facts) for each in term) for term in terms_of(trigger))
+
+
+def terms_of(trigger: Trigger) -> Iterator[list[Condition]]:
+    """Yield each conjunction of a trigger, including its conditions on the earlier call."""
+    on_pair = [
+        *(on_earlier_call(parse(text)) for text in trigger.earlier),
+        *(parse(f"{EARLIER}{name} == {name}") for name in trigger.equal),
+        *(parse(f"{EARLIER}{name} != {name}") for name in trigger.unequal),
+    ]
+    for texts in (trigger.needs, *trigger.also):
+        yield [*map(parse, texts), *on_pair]
+
+
+def trigger_of(terms: Sequence[Sequence[Condition]]) -> Trigger:
+    """Return the trigger that has these terms. The first gives the conditions on earlier calls."""
+    needs, *also = ([e.text for e in term if not earlier_names(e)] for term in terms)
+    trigger = Trigger(needs, also=also)
+    for condition in filter(earlier_names, terms[0]):
+        if earlier_names(condition) == condition.names:
+            trigger.earlier.append(on_own_call(condition).text)
+        else:
+            (name,) = condition.names - earlier_names(condition)
+            (trigger.equal if condition.is_equality else trigger.unequal).append(name)
+    return trigger
+
+
+def earlier_names(condition: Condition) -> frozenset[str]:
+    return frozenset(name for name in condition.names if name.startswith(EARLIER))
+
+
+def on_earlier_call(condition: Condition) -> Condition:
+    return parse(condition.renamed(lambda name: EARLIER + name).text)
+
+
+def on_own_call(condition: Condition) -> Condition:
+    return parse(condition.renamed(lambda name: name.removeprefix(EARLIER)).text)
+
+
+def facts_of(finding: Finding) -> Facts:
+    """Return the facts of a finding's case, with the values that its file keeps apart."""
+    facts = _with_values(finding.facts, finding.case)
+    if len(finding.after) != 1:
+        return facts
+    return facts | as_earlier(_with_values(finding.earlier_facts, finding.after[0]))
+
+
+def _with_values(facts: Facts, record: CaseRecord) -> Facts:
+    inputs = {name: tensors.decode(each, name) for name, each in record.inputs.items()}
+    return with_values(facts, inputs)

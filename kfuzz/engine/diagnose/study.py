@@ -1,0 +1,141 @@
+"""One bug under study. It says which trials show that bug, as opposed to another one or none."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
+
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.finding import Finding, Symptom
+from kfuzz.engine.diagnose.known import known_issues
+from kfuzz.engine.diagnose.scope import explains
+from kfuzz.engine.diagnose.symptoms import alike, may_hide
+from kfuzz.engine.diagnose.trials import FAILURE_COSTS, Calls, Trial, TrialLog, knobs_key
+from kfuzz.engine.diagnose.variants import Variants
+from kfuzz.space.conditions import Condition
+from kfuzz.space.space import Space
+
+# The recipes by which a case is filled again, to see whether its failure needs its own values.
+REFILLS = ("plain", "same", "any", "plain", "any", "plain")
+
+
+class Study:
+    def __init__(
+        self,
+        log: TrialLog,
+        space: Space,
+        symptom: Symptom,
+        others: Sequence[Finding] = (),
+        within: Sequence[Condition] = (),
+    ) -> None:
+        """`others` explain the failures inside their triggers. `within` are the run's conditions,
+        of which `space` holds only those on the knobs."""
+        self.log, self.space, self.symptom = log, space, symptom
+        self.others, self.within = list(others), within
+        self.variants = Variants(log.comparison.kernel, space)
+        self.failure_cost = FAILURE_COSTS.get(symptom.kind, 0)
+        self.isolated = False  # each trial gets a new process, so that no earlier one helps it
+        self.off_by_one = False  # the bug errs by one step, so a larger error is another bug's
+        self.on_any_data = False  # knobs count as failing only if every fill of them fails
+        self._is_known: dict[Trial, bool] = {}
+        self._always_fails: dict[Hashable, bool] = {}
+
+    def run(self, calls: Calls) -> Trial:
+        return self.log.run(calls, self.symptom.breaks, self.isolated)
+
+    def shows(self, trial: Trial) -> bool | None:
+        """Return True if the trial shows this bug, False if it does not, and None if it cannot say.
+
+        It cannot if it was refused, if another bug may have hidden this one, or if it passed with
+        an unchecked output, which may be just the one that is wrong.
+        """
+        if trial.verdict.refused is not None or trial.breaks != self.symptom.breaks:
+            return None
+        if not all(condition.holds(trial.facts) for condition in self.within):
+            return None
+        if trial.symptom is None:
+            return None if trial.has_unchecked_output else False
+        if not alike(trial.symptom, self.symptom):
+            return None if may_hide(trial.symptom, self.symptom) else False
+        if self.is_explained(trial) or (self.off_by_one and not trial.facts["off_by_one"]):
+            return None
+        return True
+
+    def is_explained(self, trial: Trial) -> bool:
+        """Return whether a failure is that of another finding, or of a known issue."""
+        assert trial.symptom is not None
+        return self._is_under(self.others, trial) or self._is_known_issue(trial)
+
+    def looks_alike(self, trial: Trial) -> bool:
+        """Return whether a trial failed as this bug does, and is not accepted or known."""
+        if trial.symptom is None or not alike(trial.symptom, self.symptom):
+            return False
+        if not all(condition.holds(trial.facts) for condition in self.within):
+            return False
+        accepted = [other for other in self.others if other.known]
+        return not (self._is_under(accepted, trial) or self._is_known_issue(trial))
+
+    def counts_as(self, trial: Trial) -> bool | None:
+        """Return what a trial is as evidence: as `shows`, less failures that need their data."""
+        shows = self.shows(trial)
+        if shows and self.on_any_data:
+            return self._always_fails.get(knobs_key(self.space.signature, trial.case.facts)) or None
+        return shows
+
+    def _is_under(self, findings: Sequence[Finding], trial: Trial) -> bool:
+        assert trial.symptom is not None
+        possible = (each for each in findings if len(each.after) < len(trial.calls))
+        return any(explains(each, trial.symptom, trial.facts) for each in possible)
+
+    def _is_known_issue(self, trial: Trial) -> bool:
+        comparison = self.log.comparison
+        if not (comparison.model or comparison.known_issues):
+            return False
+        if trial not in self._is_known:
+            issues = known_issues(comparison, trial.case, trial.breaks, trial.verdict)
+            self._is_known[trial] = bool(issues)
+        return self._is_known[trial]
+
+    def fails(self, trial: Trial) -> bool:
+        """Return whether the shrinker may go on from this trial."""
+        if not self.shows(trial):
+            return False
+        if not self.on_any_data:
+            return True
+        key = knobs_key(self.space.signature, trial.case.facts)
+        if key not in self._always_fails:
+            fills = (self.variants.refilled(trial.case.facts, "plain") for _ in REFILLS)
+            self._always_fails[key] = all(self.shows(self.run((each,))) for each in fills)
+        return self._always_fails[key]
+
+    def first_failing(self, tries: Iterable[Calls], at_most: int | None = None) -> Trial | None:
+        """Run fills of the same knobs until one shows the bug, and log them as one piece of
+        evidence."""
+        passed: list[Trial] = []
+        for calls in islice(tries, at_most):
+            trial = self.log.keep(self.run(calls))
+            if self.fails(trial):
+                # The knobs do reach the bug, so the passes only say something of the data.
+                for each in passed:
+                    each.weight = 1 / (len(passed) + 3)
+                return trial
+            passed.append(trial)
+            for each in passed:
+                each.weight = len(passed) ** (1 / 3) / len(passed)
+        return None
+
+    def needed_inputs(self, calls: Calls, place: int = -1) -> tuple[str, ...]:
+        """Return the inputs of one call whose values the failure needs: none, one, or else all."""
+        case = calls[place]
+        singles = [(name,) for name in case.inputs] if len(case.inputs) > 1 else []
+        for kept in ((), *singles):
+            fills = (self.variants.refilled_around(case, kept, case.facts, r) for r in REFILLS)
+            trials = (self.run(with_call(calls, place, each)) for each in fills)
+            failures = islice(filter(self.shows, trials), len(REFILLS) // 2)
+            if len(list(failures)) == len(REFILLS) // 2:
+                return kept
+        return tuple(case.inputs)
+
+
+def with_call(calls: Calls, place: int, case: CaseWithFacts) -> Calls:
+    changed = list(calls)
+    changed[place] = case
+    return tuple(changed)
