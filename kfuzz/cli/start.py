@@ -60,7 +60,7 @@ def init(
             "--sim is for a Verilog design, so it cannot go with --board or --language"
         )
     if example:
-        files, advice = _example(example.lower()), "It has a fault to find."
+        files, advice = _example(example.lower()), "It has a bug to find."
     elif sim:
         files, advice = _rtl_project(_chosen(kernels), sim.lower(), (interface or "stream").lower())
     else:

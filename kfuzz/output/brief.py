@@ -13,9 +13,9 @@ from kfuzz.core.printable import printable
 from kfuzz.core.results import Cause, Summary, Tally, added_up, bin_counts, by_kernel_and_target
 from kfuzz.output import by_format, error_text, text
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import WIDTH, describe
+from kfuzz.output.finding_text import WIDTH, bracketed_caveat, describe, status
 from kfuzz.output.overview import percent
-from kfuzz.output.trigger_text import joined
+from kfuzz.output.trigger_text import caveat, in_one_line
 
 ROWS_SHOWN = 4  # more kernels and targets than this are summed up in a sentence
 NEW_SHOWN, OTHERS_SHOWN = 8, 3  # findings that get a line each
@@ -39,7 +39,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
             *_vendor_defects(vendors, shown),
         ],
         [*summary.notes, *text.cautions(summary.tallies, OTHERS_SHOWN), *basis_of_run(summary)],
-        _next_steps(summary, len(findings), folder),
+        _next_steps(summary, findings, folder),
     ]
     yield from (printable("\n".join(lines)) for lines in paragraphs if lines)
     yield text.verdict(summary, folder)
@@ -74,9 +74,9 @@ def _tested(tallies: Sequence[Tally]) -> list[str]:
 def _to_show(findings: Sequence[Finding]) -> Finding | None:
     """The one that is best understood, and then the quickest to read."""
 
-    def rank(finding: Finding) -> tuple[bool, bool, bool, int]:
-        lines = _case(finding).count("\n")
-        return not finding.shrunk, finding.provisional, not finding.trigger, lines
+    def rank(finding: Finding) -> tuple[bool, bool, bool, bool, int]:
+        is_doubtful, lines = bool(caveat(finding)), _case(finding).count("\n")
+        return not finding.shrunk, finding.provisional, not finding.trigger, is_doubtful, lines
 
     return min(findings, key=rank, default=None)
 
@@ -91,17 +91,15 @@ def _case(finding: Finding) -> str:
 
 
 def _line(finding: Finding) -> str:
-    label = "KNOWN (accepted)" if finding.known else "NEW"
-    if finding.regression and not finding.known:
-        label = "NEW (regression)"
-    if finding.trigger and finding.trigger.needs:
-        about = f"needs {joined(finding.trigger.needs)}"
-    else:
-        about = textwrap.shorten(finding.message, WIDTH // 2, placeholder=" ...")
+    about = in_one_line(finding) or textwrap.shorten(
+        finding.message, WIDTH // 2, placeholder=" ..."
+    )
     if explanation := error_text.explanation(finding):
         about += f"; {explanation}"
-    provisional = " (provisional)" if finding.provisional else ""
-    line = f"{label} {finding.kind} {finding.id} on {finding.target}{provisional}: {about}"
+    if finding.related:
+        about += f"; related to {', '.join(finding.related)}"
+    place = f"{finding.id} on {finding.target}{bracketed_caveat(finding)}"
+    line = f"{status(finding)} {finding.kind} {place}: {about}"
     return textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
@@ -122,11 +120,14 @@ def _vendor_defects(vendors: Sequence[Finding], shown: Finding | None) -> list[s
     return textwrap.wrap(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _next_steps(summary: Summary, findings: int, folder: Path) -> list[str]:
+def _next_steps(summary: Summary, findings: Sequence[Finding], folder: Path) -> list[str]:
     steps = []
-    if summary.new:
-        steps.append("Mend the fault, and run its replay command to see that it has gone.")
-    if findings > 1:
+    new = [finding for finding in findings if not finding.known]
+    if any(finding.repeats for finding in new):
+        steps.append("Fix the bug, and run its replay command to see that it has gone.")
+    if not all(finding.repeats for finding in new):
+        steps.append("A failure that does not repeat may be a race, or a read of unset memory.")
+    if len(findings) > 1:
         steps.append(f"Read every finding in {folder / 'report.html'}, or add --verbose.")
     hit, total = bin_counts(summary.tallies)
     if hit < total and not summary.new:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 from kfuzz.core.errors import UsageError
@@ -14,6 +15,7 @@ from kfuzz.output import overview
 from kfuzz.output.formats import Formats, formats_by_finding
 from kfuzz.output.overview import Pairing, Status
 from kfuzz.output.text import subject_name
+from kfuzz.output.trigger_text import shown_trigger
 from kfuzz.space.conditions import parse
 
 FIELDS_SHOWN = 60  # of one job or plan
@@ -47,11 +49,11 @@ class Card:
     @property
     def events(self) -> dict[str, str]:
         """The description of each event that its trigger names."""
-        kernel, trigger = KERNELS.get(self.finding.case.kernel), self.finding.trigger
+        kernel, trigger = KERNELS.get(self.finding.case.kernel), shown_trigger(self.finding)
         if not (kernel and trigger):
             return {}
         names: set[str] = set()
-        for text in trigger.needs:
+        for text in chain(trigger.needs, *trigger.also):
             with suppress(UsageError):  # one damaged finding must not cost the whole report
                 names |= parse(text).names
         return {name: text for name, text in kernel.bins.descriptions.items() if name in names}

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from kfuzz.core.finding import REASON_PLACEHOLDER, Finding, finish_command, path_argument
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output.finding_text import is_provisional
+from kfuzz.output.trigger_text import is_provisional, lacks_trigger
 from kfuzz.space.knobs import Role
 
-ANY_CASE = "work >= 0"  # `kfuzz accept` wants a condition, even for a fault that needs none
+ANY_CASE = "work >= 0"  # `kfuzz accept` wants a condition, even for a bug that needs none
 
 PYTEST_OPTION = "--kfuzz-replay="
 
@@ -71,26 +71,33 @@ def _replay_repaired(finding: Finding) -> Command | None:
     return Command("Replay it with the repair", _joined([*words, *repairs]))
 
 
+def accept_without_trigger(finding: Finding) -> Command | None:
+    """Return the accept command for the short reports, where a reader could not guess it."""
+    return _accept(finding) if lacks_trigger(finding) or not finding.repeats else None
+
+
 def _accept(finding: Finding) -> Command | None:
     # Accepting a fixed one would hide its return.
-    if finding.known or finding.fixed or finding.provisional or not finding.repeats:
+    if finding.known or finding.fixed or finding.provisional:
         return None
     files = (word for word in _words(finding) if word.endswith(f"{finding.id}.json"))
     if (file := next(files, None)) is None:
         return None
     label = "Accept it, so that it fails no run. Write your own reason"
     words = ["kfuzz", "accept", path_argument(file.removeprefix(PYTEST_OPTION))]
-    if finding.trigger is None:
+    if not finding.repeats:
+        label += ". This covers only failures that do not repeat"
+    elif finding.trigger is None:
         label += ". It has no trigger, so edit --where to say which cases it covers"
         words += ["--where", _cases_like(finding)]
     elif finding.trigger.is_empty:
-        label += f". It needs nothing in particular, so this accepts every {finding.kind}"
+        label += f". Its trigger has no condition, so this accepts every {finding.kind}"
         words += ["--where", ANY_CASE]
     return Command(label, _joined([*words, "--reason", REASON_PLACEHOLDER]))
 
 
 def _cases_like(finding: Finding) -> str:
-    """A narrow condition that its own case meets. A broad guess would hide other faults."""
+    """A narrow condition that its own case meets. A broad guess would hide other bugs."""
     kernel = KERNELS.get(finding.case.kernel)
     conditions, defaults = [], kernel.signature.defaults_at(finding.facts) if kernel else {}
     for name, knob in kernel.signature.knobs.items() if kernel else ():

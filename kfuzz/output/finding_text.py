@@ -11,38 +11,32 @@ from kfuzz.core.finding import Finding, finish_command
 from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
-from kfuzz.output import error_text, tensor_text
-from kfuzz.output.trigger_text import (
-    NO_TRIGGER,
-    also_shows,
-    conjunction,
-    earlier_needs,
-    how_well,
-    needs,
-    related,
-)
+from kfuzz.output import commands, error_text, tensor_text, trigger_text
+from kfuzz.output.trigger_text import also_shows, caveat, is_provisional, related
 from kfuzz.space.knobs import Knob
 from kfuzz.space.signature import Signature
 
 WIDTH = 100
-ALSO_SHOWN = 3
 CALLS_SHOWN = 6
 PROVISIONAL = "it was cut short, so the case may not be the smallest, and the trigger may be wrong"
 FINISH_IN_PYTEST = "run the test again with --kfuzz-cases in place of --kfuzz-time"
 STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
 
 
-def is_provisional(finding: Finding) -> bool:
-    """Return whether its trigger may be wrong. A vendor defect's is the documented one."""
-    return finding.provisional and not finding.is_vendors
+def status(finding: Finding) -> str:
+    if finding.known:
+        return f"KNOWN ({', '.join(finding.known)})"
+    return "NEW (regression)" if finding.regression else "NEW"
+
+
+def bracketed_caveat(finding: Finding) -> str:
+    return f" ({words})" if (words := caveat(finding)) else ""
 
 
 def headline(finding: Finding) -> str:
-    label = f"KNOWN ({', '.join(finding.known)})" if finding.known else "NEW"
-    if finding.regression and not finding.known:
-        label = "NEW (regression)"
     against = f" against {finding.against}" if finding.against else ""
-    return f"{label} {finding.kind}: {finding.case.kernel} on {finding.target}{against}"
+    place = f"{finding.case.kernel} on {finding.target}{against}"
+    return f"{status(finding)} {finding.kind}: {place}{bracketed_caveat(finding)}"
 
 
 def describe(finding: Finding) -> str:
@@ -52,11 +46,7 @@ def describe(finding: Finding) -> str:
     for label, text in rows:
         lead = f"  {label:<{width}} "
         indent = " " * len(lead)
-        if label in (
-            "replay",
-            "finish",
-            "stack",
-        ):  # not wrapped, since a command must paste as one line
+        if label in ("replay", "finish", "accept", "stack"):  # a command must paste as one line
             lines.append(lead + text.replace("\n", "\n" + indent))
         else:
             wrapped = textwrap.fill(
@@ -87,16 +77,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "layer", finding.layer
     if finding.breaks:
         yield "breaks", f"the rule {finding.breaks}, so the target should have refused it"
-    if finding.trigger:
-        yield "needs", needs(finding.trigger)
-        for conditions in finding.trigger.also:
-            yield "or", conjunction(conditions)
-        if finding.after:
-            yield "earlier", earlier_needs(finding.trigger)
-        if checked := how_well(finding.trigger):
-            yield "checked", checked
-    elif finding.shrunk and not finding.known:
-        yield "trigger", f"none: {NO_TRIGGER}"
+    yield from trigger_text.rows(finding)
     if finding.related:
         yield "related", related(finding)
     for calls, record in earlier_calls(finding):
@@ -127,6 +108,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         if is_provisional(finding):
             by_command = finding.replay.startswith("kfuzz replay")
             yield "finish", finish_command(finding.replay) if by_command else FINISH_IN_PYTEST
+        if accept := commands.accept_without_trigger(finding):
+            yield "accept", accept.text
         yield "replay", finding.replay
 
 

@@ -13,6 +13,7 @@ from kfuzz.output import error_text, overview
 from kfuzz.output.basis import basis, basis_of_run
 from kfuzz.output.finding_text import describe, headline
 from kfuzz.output.overview import STACK_SHOWN, Pairing, Status, clipped
+from kfuzz.output.trigger_text import accepted_lines, caveat
 
 
 def render(summary: Summary, findings: Sequence[Finding]) -> str:
@@ -64,8 +65,8 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
     if new:
         # One element for them all, since many readers show only a test case's first failure.
         count = counted(len(new), "new finding")
-        if provisional := sum(finding.provisional for finding in new):
-            count += f" ({provisional} provisional)"
+        if caveats := sorted(set(filter(None, map(caveat, new)))):
+            count += f" ({', '.join(caveats)})"
         message = f"{count}: {clipped(error_text.error(new[0])) or new[0].kind}"
         if explanation := error_text.explanation(new[0]):
             message += f"; {clipped(explanation)}"
@@ -83,6 +84,7 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
         elif finding.known:
             reason = f": {finding.reason}" if finding.reason else ""
             lines.append(headline(finding) + reason)
+            lines += (f"  {line}" for line in accepted_lines(finding))
     _add(case, "system-out", "\n".join(lines))
 
 

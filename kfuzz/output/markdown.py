@@ -11,11 +11,10 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
-from kfuzz.output import commands, error_text, overview
+from kfuzz.output import commands, error_text, overview, trigger_text
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import PROVISIONAL, parameters, tensor_line
+from kfuzz.output.finding_text import PROVISIONAL, bracketed_caveat, parameters, tensor_line
 from kfuzz.output.overview import Status, clipped
-from kfuzz.output.trigger_text import how_well, needs
 
 SHOWN = 10  # of each kind of finding
 LINE_SHOWN = 300
@@ -70,14 +69,16 @@ def _place(finding: Finding) -> str:
 
 
 def _in_full(finding: Finding) -> Iterator[str]:
-    lines = [f"#### {_code(finding.kind)} in {_place(finding)}", ""]
+    lines = [f"#### {_code(finding.kind)} in {_place(finding)}{bracketed_caveat(finding)}", ""]
     lines.append(f"- Finding: {_code(finding.id)}, in {counted(finding.hits, 'case')}")
     if finding.provisional:
         lines.append(f"- **Provisional**: {PROVISIONAL}.")
-    if finding.trigger:
-        lines.append(f"- Needs: {_code(needs(finding.trigger))}")
-        if checked := how_well(finding.trigger):
-            lines.append(f"- Checked: {checked}.")
+    for label, text in trigger_text.rows(finding):
+        is_prose = label == "checked" or trigger_text.lacks_trigger(finding)
+        lines.append(f"- {label.capitalize()}: {f'{text}.' if is_prose else _whole_code(text)}")
+    if finding.related:
+        names = ", ".join(map(_code, finding.related))
+        lines.append(f"- Related: {names} {trigger_text.related_remark(finding)}.")
     if changed := parameters(finding.case)[0]:
         lines.append(f"- Parameters: {_code(' '.join(changed))}")
     lines += (
@@ -87,6 +88,10 @@ def _in_full(finding: Finding) -> Iterator[str]:
         lines.append(f"- Error: {_code(error_text.error(finding))}")
     if pattern := error_text.pattern(finding):
         lines.append(f"- Pattern, as the case was varied: {_code(pattern)}")
+    lines += (
+        f"- Also: {_code(trigger_text.also_shows(finding, other))}"
+        for other in finding.other_symptoms
+    )
     if finding.regression:
         lines.append("- It is a regression: it was fixed, and has come back.")
     if finding.after:
@@ -95,8 +100,8 @@ def _in_full(finding: Finding) -> Iterator[str]:
     if not finding.repeats:
         lines.append("- It did not repeat in a fresh process.")
     yield "\n".join(lines)
-    for command in (commands.replay(finding), commands.finish(finding)):
-        if command:
+    for offer in (commands.replay, commands.finish, commands.accept_without_trigger):
+        if command := offer(finding):
             yield f"{command.label}:"
             yield _block(command.text, "sh")
 
@@ -104,7 +109,10 @@ def _in_full(finding: Finding) -> Iterator[str]:
 def _in_brief(finding: Finding) -> str:
     why = overview.refusal(finding) or finding.reason
     reason = f": {_code(why)}" if why else ""
-    return f"{_code(finding.id)}, {_place(finding)}{reason}"
+    lines = [f"{_code(finding.id)}, {_place(finding)}{reason}"]
+    if trigger_text.is_accepted(finding):
+        lines += (f"  - Accepted {_whole_code(text)}" for text in trigger_text.covered(finding))
+    return "\n".join(lines)
 
 
 def _list(items: Sequence[str]) -> str:
@@ -124,7 +132,12 @@ def _fence(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
-    text = _one_line(clipped(text, LINE_SHOWN)) or " "
+    return _whole_code(clipped(text, LINE_SHOWN))
+
+
+def _whole_code(text: str) -> str:
+    """Return it unclipped, since a condition with a part left out would mean something else."""
+    text = _one_line(text) or " "
     fence = _fence(text, 1)
     space = " " if "`" in text else ""  # keeps a backtick in the text apart from the fence
     return f"{fence}{space}{text}{space}{fence}"

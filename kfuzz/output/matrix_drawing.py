@@ -4,12 +4,16 @@ It is laid out in pixels, to fit a phone as it is. Scaled to fit, its labels wou
 """
 
 import math
+from itertools import chain
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kfuzz.core.finding import Finding, Matrix, MatrixAxis
 from kfuzz.core.nouns import counted
 from kfuzz.core.tensors import MAX_ELEMENTS
 from kfuzz.output.overview import clipped
+from kfuzz.output.trigger_text import shown_trigger
 
 LONGEST = 264
 LARGEST_CELL = 24
@@ -112,10 +116,23 @@ def pictures(finding: Finding) -> list[Picture]:
     matrix = finding.mismatch.matrix if finding.mismatch else None
     if finding.mismatch is None or matrix is None or not _is_sound(matrix):
         return []
+    trigger = shown_trigger(finding)
+    matrix = _with_tiles_of(matrix, [*chain(trigger.needs, *trigger.also)] if trigger else [])
     inner = [_inner(each) for each in matrix.inner[:MOST_INNER] if each.length > 1]
     if all(each.length == 1 for each in matrix.axes):
         return inner
     return [_output(matrix, finding.mismatch.output), *inner]
+
+
+def _with_tiles_of(matrix: Matrix, conditions: list[str]) -> Matrix:
+    """Drop the tiles that came from any other condition, such as one of a refuted trigger."""
+
+    def stands(axis: MatrixAxis) -> bool:
+        tile = axis.tile
+        return tile is None or tile.source != "trigger" or tile.condition in conditions
+
+    axes = [axis if stands(axis) else replace(axis, tile=None) for axis in matrix.axes]
+    return replace(matrix, axes=axes, inner=list(filter(stands, matrix.inner)))
 
 
 def _is_sound(matrix: Matrix) -> bool:

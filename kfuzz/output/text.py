@@ -93,7 +93,7 @@ def fixed(finding: Finding) -> str:
     text += "."
     if finding.known:
         text += (
-            " Delete its file of acceptance: without a corpus, that would hide the fault's return."
+            " Delete its file of acceptance: without a corpus, that would hide the bug's return."
         )
     return text
 

@@ -10,24 +10,111 @@ from kfuzz.space.conditions import all_of
 NO_TRIGGER = "no conditions were found that tell its failing cases from passing ones"
 
 
+def shown_trigger(finding: Finding) -> Trigger | None:
+    """Return the trigger that a report may give as the cause of a finding.
+
+    An accepted finding of release 0.2 may hold a refuted one, which is only what it covers.
+    """
+    trigger = finding.trigger
+    return None if trigger is None or trigger.is_refuted else trigger
+
+
+def is_provisional(finding: Finding) -> bool:
+    """Return whether its trigger may be wrong. A vendor defect's is the documented one."""
+    return finding.provisional and not finding.is_vendors
+
+
+def is_accepted(finding: Finding) -> bool:
+    """Return whether the user's acceptance of it, or their [[known]] entry, is in force."""
+    return bool(finding.known) and not (finding.is_vendors or finding.fixed)
+
+
+def lacks_trigger(finding: Finding) -> bool:
+    """Return whether a diagnosis ended without a trigger."""
+    # The result of a replay has neither of these, and nobody has looked for its trigger.
+    is_diagnosed = finding.shrunk and bool(finding.hits or finding.replay)
+    return is_diagnosed and not finding.known and shown_trigger(finding) is None
+
+
+def caveat(finding: Finding) -> str:
+    """Return the few words that a headline adds for a finding with no confirmed trigger."""
+    if finding.known:
+        return ""
+    if not finding.repeats:
+        return "does not repeat"
+    if finding.provisional:
+        return "provisional"
+    if trigger := shown_trigger(finding):
+        return "partial trigger" if trigger.confidence == "partial" else ""
+    return "no trigger" if lacks_trigger(finding) else ""
+
+
+def rows(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Yield a label and a text for each line that says when a finding fails."""
+    trigger = shown_trigger(finding)
+    if is_accepted(finding):
+        yield from (("accepted", text) for text in covered(finding))
+        if trigger and trigger.check:
+            yield "checked", how_well(trigger)
+    elif trigger:
+        yield "needs" if _stated(trigger.needs) else "trigger", needs(trigger)
+        yield from (("or", _conjunction(conditions)) for conditions in trigger.also)
+        if finding.after:
+            yield "earlier", earlier_needs(trigger)
+        yield "checked", how_well(trigger)
+    elif lacks_trigger(finding):
+        yield "trigger", f"none: {NO_TRIGGER}"
+
+
+def in_one_line(finding: Finding) -> str:
+    """Return when a finding fails, for a list of findings. Empty if that is not known."""
+    if is_accepted(finding):
+        return "; ".join(f"accepted {text}" for text in covered(finding))
+    trigger = shown_trigger(finding)
+    if trigger is None:
+        return ""
+    if _stated(trigger.needs):
+        text = "needs " + ", or ".join(map(_conjunction, (trigger.needs, *trigger.also)))
+    else:
+        text = _without_conditions(trigger)
+    after = f", after {earlier_needs(trigger)}" if finding.after else ""
+    return text + _among(trigger) + after
+
+
 def joined(conditions: Sequence[str]) -> str:
-    """As one condition. A report shows even one that a damaged file has left unreadable."""
+    """Return them as one condition, even if a damaged file has left one unreadable."""
     try:
         return all_of(*conditions).text
     except UsageError:
         return " and ".join(conditions)
 
 
-def conjunction(conditions: Sequence[str]) -> str:
+def _stated(conditions: Sequence[str]) -> list[str]:
     # Release 0.1 kept this among the conditions. The error's pattern says it in words.
-    shown = [each for each in conditions if each != "off_by_one"]
-    return joined(shown) if shown else "nothing in particular"
+    return [text for text in conditions if text != "off_by_one"]
+
+
+def _conjunction(conditions: Sequence[str]) -> str:
+    return joined(_stated(conditions)) if _stated(conditions) else "any case"
+
+
+def _among(trigger: Trigger) -> str:
+    return f", among cases where {joined(trigger.within)}" if trigger.within else ""
+
+
+def _without_conditions(trigger: Trigger) -> str:
+    if trigger.rate == 1:
+        return "fails on every case tried"
+    if trigger.check is None:
+        return "fails with every setting of the knobs tried"
+    return f"fails on {trigger.check.inside_failed} of {trigger.check.inside} cases tried"
 
 
 def needs(trigger: Trigger) -> str:
-    text = conjunction(trigger.needs)
-    if trigger.within:
-        text += f", among cases where {joined(trigger.within)}"
+    """Return a trigger's conditions, and after a semicolon what makes no difference."""
+    if not _stated(trigger.needs):
+        return _without_conditions(trigger) + _among(trigger)
+    text = _conjunction(trigger.needs) + _among(trigger)
     # Most knobs play no part in a bug, so they are only counted. These few are named, because a
     # reader would suspect them first.
     usual = ("dtype", "batch", "channels", "has_bias", "relu")
@@ -44,10 +131,10 @@ def needs(trigger: Trigger) -> str:
 
 
 def how_well(trigger: Trigger) -> str:
-    """Return a trigger's confidence, and what came of trying it. Empty if it was never tried."""
+    """Return a trigger's confidence, and what came of trying it on fresh cases."""
     check = trigger.check
     if check is None:
-        return ""
+        return f"{trigger.confidence}: it was not tried on fresh cases"
     text = f"{check.inside_failed} of {counted(check.inside, 'fresh case')} that meet it failed"
     if check.outside:
         text += f", and {check.outside_failed} of {check.outside} outside it"
@@ -58,19 +145,32 @@ def how_well(trigger: Trigger) -> str:
 
 def accepted_lines(finding: Finding) -> Iterator[str]:
     """Yield all that an accepted finding covers. Any other failure is new."""
+    return (f"Accepted {text}" for text in covered(finding))
+
+
+def covered(finding: Finding) -> Iterator[str]:
+    """Yield each part of an acceptance, in the words that follow "accepted"."""
     trigger = finding.trigger
-    assert trigger is not None
-    only = f", after {earlier_needs(trigger)}" if finding.after else ""
+    if trigger is None:
+        return
+    broken = f", if the case breaks the rule {finding.breaks}" if finding.breaks else ""
+    only = broken + (f", after {earlier_needs(trigger)}" if finding.after else "")
     if trigger.off_by_one:
         only += ", if every error is of one step"
     if not finding.repeats:
         only += ", if the failure does not repeat"
-    site = f" at {finding.site}" if finding.site else ""
-    kind = "" if finding.kind == "mismatch" else f" as {finding.kind}{site}"
-    for needs in (trigger.needs, *trigger.also):
-        yield f"Accepted{kind} {_where([*needs, *trigger.within])}{only}"
+    # Only `kfuzz accept` dates a finding. A [[known]] entry covers its kind at every site.
+    site = _at(finding.site) if finding.first_seen else ""
+    kind = "" if finding.kind == "mismatch" else f"as {finding.kind}{site} "
+    for conditions in (trigger.needs, *trigger.also):
+        yield f"{kind}{_where([*conditions, *trigger.within])}{only}"
     for other in finding.other_symptoms:
-        yield f"Accepted too as {other.kind} {_where([*other.needs, *trigger.within])}"
+        where = _where([*other.needs, *trigger.within])
+        yield f"too as {other.kind}{_at(other.site)} {where}{broken}"
+
+
+def _at(site: str) -> str:
+    return f" ({site})" if site else ""
 
 
 def _where(conditions: Sequence[str]) -> str:
@@ -78,7 +178,7 @@ def _where(conditions: Sequence[str]) -> str:
 
 
 def earlier_needs(trigger: Trigger) -> str:
-    """What the call before must be, for a failure that needs one."""
+    """Return what the call before must be, for a failure that needs one."""
     text = f"a call where {joined(trigger.earlier)}" if trigger.earlier else "any call"
     relations = [
         *(f"the same {name}" for name in trigger.equal),
@@ -88,11 +188,16 @@ def earlier_needs(trigger: Trigger) -> str:
 
 
 def also_shows(finding: Finding, other: OtherSymptom) -> str:
-    is_same = finding.trigger is not None and other.needs == finding.trigger.needs
-    where = "in other cases" if is_same else f"where {conjunction(other.needs)}"
+    trigger, where = shown_trigger(finding), "in other cases"
+    # Its conditions were taken from the trigger, so they fall if that was refuted.
+    if trigger and _stated(other.needs) and other.needs != trigger.needs:
+        where = f"where {_conjunction(other.needs)}"
     return f"shows as {other.kind} {where}: {' '.join(other.message.split())[:300]}"
 
 
 def related(finding: Finding) -> str:
-    verb = "fails" if len(finding.related) == 1 else "fail"
-    return f"{', '.join(finding.related)} {verb} alike, and may be the same bug"
+    return f"{', '.join(finding.related)} {related_remark(finding)}"
+
+
+def related_remark(finding: Finding) -> str:
+    return f"{'fails' if len(finding.related) == 1 else 'fail'} alike, and may be the same bug"

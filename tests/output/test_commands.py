@@ -15,7 +15,7 @@ from kfuzz.core.finding import REASON_PLACEHOLDER
 pytestmark = pytest.mark.slow
 
 KERNEL = """
-import kfuzz
+import os, kfuzz
 
 def pool(x, **p):
     y = kfuzz.evaluate(kfuzz.Case("cv18xx.max_pool", p, {{"x": x}}))["y"]
@@ -129,7 +129,7 @@ def test_commands_with_the_old_path_find_a_downloaded_run_folder(folder, runner)
     assert f"night 2/findings/{name}" in paste(folder, replay, 2 if runner == "kfuzz" else 4).stderr
 
 
-def test_a_fault_in_every_case_can_be_accepted(folder, commands):
+def test_a_bug_in_every_case_can_be_accepted(folder, commands):
     write_kernel(folder, "True")
     folder.kfuzz(*RUN, "--out", "out", status=1)
     accept_with(folder, commands("out")[-1])
@@ -142,14 +142,36 @@ def rendered_with(folder, **fields):
     folder.kfuzz(*RUN, "--out", "out", status=1)
     (finding,) = folder.findings("out")
     folder.write(f"out/findings/{finding['id']}.json", json.dumps(finding | fields))
-    folder.kfuzz("report", "out", "--out", "again", status=1)
+    return folder.kfuzz("report", "out", "--out", "again", status=1).stdout
 
 
 def test_a_finding_with_no_trigger_is_accepted_for_cases_like_its_own(folder, commands):
-    rendered_with(folder, trigger=None)
+    printed = rendered_with(folder, trigger=None)
     _, accept = commands("again")
+    assert accept == offered_in_short_reports(folder, "again", printed)
     assert "--where 'stride_w == 3'" in accept
     accept_with(folder, accept)
+
+
+def offered_in_short_reports(folder, run, printed):
+    """Return the accept command of the terminal, which summary.md and JUnit must have too."""
+    (accept,) = re.findall(r"^  accept +(.*)", printed, re.MULTILINE)
+    for name in ("summary.md", "junit.xml"):
+        assert accept in (folder.path / run / name).read_text()
+    return accept
+
+
+def test_a_finding_that_does_not_repeat_is_accepted_for_no_failure_that_does(folder, commands):
+    write_kernel(folder, "not os.path.exists('failed') and open('failed', 'w')")
+    printed = folder.kfuzz(*RUN, "--corpus", "corpus", "--out", "out", status=1).stdout
+    assert "(does not repeat)" in printed
+    accept = offered_in_short_reports(folder, "out", printed)
+    assert commands("out")[-1] == accept
+    accept_with(folder, accept)
+    printed = folder.kfuzz(*RUN, "--corpus", "corpus", "--out", "next").stdout
+    assert "in any case, if the failure does not repeat" in printed
+    write_kernel(folder, STRIDE)
+    folder.kfuzz(*RUN, "--corpus", "corpus", "--out", "last", status=1)
 
 
 def test_a_provisional_finding_is_finished_and_not_accepted(folder, commands):

@@ -6,7 +6,7 @@ import re
 import pytest
 from output.support import MARKUP, finding, run
 
-from kfuzz.core.finding import Matrix, MatrixAxis, Mismatch, Point, Tile
+from kfuzz.core.finding import Matrix, MatrixAxis, Mismatch, Point, Tile, Trigger
 from kfuzz.output import html
 
 MATRIX = ["row", "column"]
@@ -77,6 +77,7 @@ def test_any_shape_reads_on_a_phone_without_scripts(open_report):
 def test_text_from_a_file_stays_text():
     side = MatrixAxis(MARKUP, 9, MARKUP, Tile(4, "trigger", MARKUP), [MARKUP])
     one = drawn(Matrix([], [side, side], [[0, 0, 1, 1]], inner=[side]))
+    one.trigger = Trigger([MARKUP], any_data=True)
     one.mismatch.where, one.mismatch.pattern = MARKUP, [MARKUP]
     page = html.render(run([one]), [one])
     assert page.count('<figure class="matrix">') == 2

@@ -12,7 +12,7 @@ from kfuzz.core.finding import Trigger
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Target
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose import describe, diagnosis
+from kfuzz.engine.diagnose import describe, drafts
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output import finding_text, html
 
@@ -41,7 +41,7 @@ def diagnosed(index, shapes, needs=(), kernel="nn.matmul", **tiles):
     inputs = ({name: np.zeros(shape, np.float32) for name, shape in s.items()} for s in shapes)
     cases = [comparison.space.with_facts(Case(kernel, {}, each)) for each in inputs]
     verdicts = [comparison.judge(case) for case in cases]
-    found = diagnosis.draft(comparison, cases[0], verdicts[0], None, None)
+    found = drafts.draft(comparison, cases[0], verdicts[0], None, None)
     found.trigger = Trigger(list(needs))
     describe.add_pattern(found, [each.failure.difference for each in verdicts], comparison)
     return found, html.render(run([found]), [found]).replace("&#39;", "'")

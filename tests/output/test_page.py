@@ -123,6 +123,15 @@ def test_a_link_reopens_a_card_that_is_folded_or_filtered_out(open_report):
     assert is_unfolded(page, FLOOR)
 
 
+def test_a_related_finding_is_a_click_away(open_report):
+    summary, findings = busy_night()
+    findings[0].related = ["old"]
+    page = open_report(summary, findings, fragment="#finding-stride")
+    page.click("#finding-stride a:text-is('old')")
+    page.locator("#finding-old > .body").wait_for()
+    assert [name for name in shown(page) if is_unfolded(page, name)] == ["stride", "old"]
+
+
 def test_a_vendor_defect_is_explained_and_counted_for_each_chip(open_report):
     page = open_report(*busy_night(), fragment=f"#finding-{FLOOR}")
     card, defect = page.inner_text(f"#finding-{FLOOR}"), VENDOR_DEFECTS[FLOOR]

@@ -110,7 +110,7 @@ def test_a_provisional_finding_is_marked_in_every_format():
         assert "kfuzz shrink out/findings/f.json" in report
         assert "kfuzz accept" not in report
     failure = ElementTree.fromstring(junit.render(run(findings), findings)).find(".//failure")
-    assert failure.get("message").startswith("1 new finding (1 provisional)")
+    assert failure.get("message").startswith("1 new finding (provisional)")
 
 
 def test_a_vendor_defect_whose_shrinking_was_cut_short_is_not_provisional():
