@@ -83,6 +83,7 @@ def accept(
         accepted_at=now.isoformat(timespec="milliseconds"),
         lapsed_acceptance="",
         regression=False,
+        replaces=[],
         guess=msgspec.UNSET,
     )
     with writing(accepted):

@@ -7,6 +7,7 @@ import math
 import re
 import signal
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -215,7 +216,8 @@ def _run_into(folder: RunFolder, campaign: Campaign, workers: Workers) -> None:
             defects.start(result.tally.subject, result.findings)
 
         if workers.share_our_disk:
-            run_campaign(campaign, run_unit, record, folder.drafts, workers)
+            corpus = str(folder.corpus.path.absolute()) if folder.corpus else None
+            run_campaign(replace(campaign, corpus=corpus), run_unit, record, folder.drafts, workers)
         else:
             run_campaign(campaign, partial(run_unit_on_cluster, folder.id), record, None, workers)
         defects.finish(folder.merge)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,20 +12,21 @@ from kfuzz.core.case import Case, CaseWithFacts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import located
 from kfuzz.core.finding import Finding, Symptom, replay_command
-from kfuzz.core.known_issue import KnownIssue
+from kfuzz.core.known_issue import KnownIssue, Source, accepted_issue
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected, blind_share, compare
 from kfuzz.core.results import Subject, Summary, Tally, UnitResult
 from kfuzz.core.target import Model, Target, Trace
 from kfuzz.engine.comparison import Comparison, Outcome, Verdict, failure_of, outcome
 from kfuzz.engine.diagnose.candidates import in_reading_order
-from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.drafts import draft
 from kfuzz.engine.diagnose.known import known_issues, users_issue
 from kfuzz.engine.diagnose.notes import conventions_met
+from kfuzz.engine.diagnose.scope import covers
 from kfuzz.engine.diagnose.sorting import grouped
+from kfuzz.engine.diagnose.symptoms import symptom_of
 from kfuzz.engine.diagnose.trials import Trial
-from kfuzz.engine.run.corpus import read_accepted
+from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.folder import RunFolder, default_path
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.export import returned, store
@@ -72,6 +73,7 @@ def judge(
     outcomes: Mapping[str, Outcome],
     model: Model | None,
     allow_untested: float | None,
+    accepted: Sequence[KnownIssue] = (),
 ) -> UnitResult:
     """One finding for each way of failing and each trigger, with its smallest case.
 
@@ -106,7 +108,10 @@ def judge(
         if model:
             causes += _vendor_defects(kernel, model, entry, got)
         if not causes:
-            issue = users_issue(comparison, observed(judged[index], verdict), failure.kind)
+            facts = _trial(comparison, judged[index], verdict).facts
+            symptom = symptom_of(failure, None)
+            covering = (i for i in accepted if i.finding and covers(i.finding, symptom, facts))
+            issue = users_issue(comparison, facts, failure.kind) or next(covering, None)
             causes.append(issue or Symptom(failure.kind, failure.site, None))
         for cause in causes:
             groups.setdefault(cause, {})[index] = verdict
@@ -115,8 +120,11 @@ def judge(
 
     def finding_of(members: list[int], verdict: Verdict, known: list[KnownIssue]) -> Finding:
         least, *others = members
-        side = Comparison(kernel, model) if model and known else comparison
+        is_vendors = any(issue.source is Source.VENDOR for issue in known)
+        side = Comparison(kernel, model) if model and is_vendors else comparison
         finding = draft(side, judged[least], verdict, None, None, known)
+        if known and known[0].finding:  # a run reports it under this id too
+            finding.id = known[0].finding.id
         finding.hits = len(members)
         names = [manifest.cases[index].name for index in sorted(others)]
         alike = f" Failing alike: {listed(names)}." if others else ""
@@ -180,16 +188,14 @@ def _vendor_defects(
     return known_issues(comparison, case, None, comparison.judge(case))
 
 
-def _users_issues(comparison: Comparison, target: str) -> Iterator[KnownIssue]:
-    """Accepted findings count as far as their triggers are conditions on a case."""
-    if target == comparison.target.name:
-        yield from comparison.known_issues
-    for issue in read_accepted(None, current_project().accepted):
-        finding = issue.finding
-        is_own = finding and Subject(comparison.kernel.name, target).owns(finding)
+def _acceptances(subject: Subject) -> Iterator[KnownIssue]:
+    """Yield the subject's acceptances that have not lapsed in the project's corpus."""
+    project = current_project()
+    corpus = Corpus(project.corpus) if project.corpus else None
+    for finding in filter(subject.owns, remembered(read_accepted(None, project.accepted), corpus)):
         # Only a live target could tell whether a failure needs an earlier call, or repeats.
-        if finding and is_own and finding.repeats and not finding.after:
-            yield issue
+        if finding.known and finding.repeats and not finding.after:
+            yield accepted_issue(finding)
 
 
 def read_suite(path: Path) -> tuple[Kernel, Suite]:
@@ -240,10 +246,11 @@ def check_outputs(
     is_named = manifest.target in (*catalogue.MODELS, *catalogue.USER_TARGETS)
     made_for = comparison_for(kernel.name, manifest.target if is_named else "reference")
     absent = OfflineTarget(target, made_for.target)
-    comparison = Comparison(kernel, absent, known_issues=tuple(_users_issues(made_for, target)))
-    result = judge(
-        comparison, suite, came.outcomes, model, allowed_untested(target, allow_untested)
-    )
+    configured = made_for.known_issues if target == made_for.target.name else ()
+    comparison = Comparison(kernel, absent, known_issues=configured)
+    accepted = list(_acceptances(Subject(kernel.name, target)))
+    allowed = allowed_untested(target, allow_untested)
+    result = judge(comparison, suite, came.outcomes, model, allowed, accepted)
 
     def replay(finding: Finding, file: Path) -> list[str]:
         command = replay_command(finding, file)

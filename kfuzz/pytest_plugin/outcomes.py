@@ -16,6 +16,7 @@ class Earlier(msgspec.Struct):
 
     findings: list[Finding] = []
     learned: dict[str, Learned] = {}
+    corpus: str | None = None  # its folder
 
 
 class Outcome(msgspec.Struct):

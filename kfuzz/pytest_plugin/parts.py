@@ -14,6 +14,7 @@ from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult, not
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.diagnose.replay import replay
 from kfuzz.engine.run.campaign import Budget, Campaign, run_campaign
+from kfuzz.engine.run.corpus import Corpus
 from kfuzz.engine.run.merge import Merge
 from kfuzz.output import finding_text
 from kfuzz.project.worker import Unsuitable, open_comparison, suitable
@@ -72,8 +73,10 @@ class Part:
             share = budget.seconds * min(session.workers / session.fuzz_items, 1)
             budget = replace(budget, seconds=share)
         stored = decode_json(session.earlier, Earlier)
-        # The stored twin of a finding comes last and wins, as it may have been accepted since.
-        earlier = list({each.id: each for each in (*self.failed, *stored.findings)}.values())
+        in_corpus = {finding.id for finding in stored.findings if not finding.known}
+        earlier = [*stored.findings, *(each for each in self.failed if each.id not in in_corpus)]
+        # The controller has created the corpus, and stores the findings of a worker that lacks it.
+        sees_corpus = session.drafts and stored.corpus and Corpus(Path(stored.corpus)).exists
         # The first unit of part 1 lists the bins and reports on earlier findings. A unit of no
         # cases does so for any other part that has to.
         if budget.shard[0] > 1 and (self.leads or self.failed):
@@ -90,6 +93,7 @@ class Part:
             shards_share_a_folder=True,
             learned=stored.learned,
             given={self.subject: len(runner.search_space.given)},
+            corpus=stored.corpus if sees_corpus else None,
         )
         with announcing_failures(session.config, session.drafts):
             run_campaign(campaign, runner.run, merge.add, session.drafts)
@@ -131,8 +135,10 @@ class Replay:
             raise UsageError(
                 f"{self.file} was not replayed: no fuzz test here is for {self.finding.case.kernel}"
             )
+        earlier = filter(self.subject.owns, decode_json(session.earlier, Earlier).findings)
+        accepted = [finding for finding in earlier if finding.known]
         with located(self.file):
-            result = replay(open_comparison(self.subject, test.function), self.finding)
+            result = replay(open_comparison(self.subject, test.function), self.finding, accepted)
         if result.failure is None:
             return None
         return f"{self.file} still fails\n{finding_text.describe(result.failure)}"

@@ -56,7 +56,9 @@ def read_earlier(config: pytest.Config) -> str:
         usual = here.accepted if here.file else config.rootpath / here.accepted.name
         corpus = _corpus(config)
         findings = remembered(read_accepted(folder, usual), corpus)
-        earlier = Earlier(list(findings), corpus.learned() if corpus else {})
+        earlier = Earlier(list(findings))
+        if corpus:
+            earlier.learned, earlier.corpus = corpus.learned(), str(corpus.path)
     except Exception as error:
         raise pytest.UsageError(f"kfuzz: {explained(error)}") from None
     return encode_json(earlier).decode()

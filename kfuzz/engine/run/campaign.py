@@ -104,9 +104,32 @@ def run_campaign(
             return
 
 
+def _remembered(campaign: Campaign, subject: Subject) -> tuple[Finding, ...]:
+    """Return a subject's remembered findings, less the drafts of this run's other shards.
+
+    A shard's results would otherwise depend on which shards had started before it.
+    """
+    budget, (shard, shards) = campaign.budget, campaign.budget.shard
+    position = _in_order(campaign.subjects).index(subject)
+
+    def is_another_shards(finding: Finding) -> bool:
+        origin = finding.origin
+        if finding.first_seen or finding.known or origin is None or origin.seed != campaign.seed:
+            return False
+        is_in_run = bool(budget.seconds) or origin.index < budget.cases
+        return is_in_run and (origin.index // UNIT_CASES + position) % shards != shard - 1
+
+    own = filter(subject.owns, campaign.remembered)
+    return tuple(f for f in own if campaign.shards_share_a_folder or not is_another_shards(f))
+
+
+def _in_order(subjects: Iterable[Subject]) -> list[Subject]:
+    return sorted(subjects, key=lambda each: (each.kernel, each.target))
+
+
 def _given_units(campaign: Campaign) -> Iterator[Unit]:
     shard, shards = campaign.budget.shard
-    for subject in sorted(campaign.given, key=lambda each: (each.kernel, each.target)):
+    for subject in _in_order(campaign.given):
         for number in range(shard - 1, campaign.given[subject], shards):
             yield Unit(
                 subject,
@@ -114,7 +137,7 @@ def _given_units(campaign: Campaign) -> Iterator[Unit]:
                 index=0,
                 cases=1,
                 fail_fast=campaign.budget.fail_fast,
-                remembered=tuple(filter(subject.owns, campaign.remembered)),
+                remembered=_remembered(campaign, subject),
                 learned=campaign.learned.get(subject.key),
                 corpus=campaign.corpus,
                 given=number,
@@ -124,13 +147,14 @@ def _given_units(campaign: Campaign) -> Iterator[Unit]:
 def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
     """Each subject's first unit, then each one's second, and so on. A timed run skips some."""
     budget = campaign.budget
-    subjects = sorted(campaign.subjects, key=lambda each: (each.kernel, each.target))
+    subjects = _in_order(campaign.subjects)
     shard, shards = budget.shard
     deadline = share = None
     if budget.seconds:
         deadline = time.time() + budget.seconds
         # However short the run, every subject gets a turn.
         share = budget.seconds * min(workers / len(subjects) / 2, 1)
+    remembered = {subject: _remembered(campaign, subject) for subject in subjects}
     begun: set[Subject] = set()
     for index in count():
         cases = UNIT_CASES if deadline else min(UNIT_CASES, budget.cases - index * UNIT_CASES)
@@ -155,7 +179,7 @@ def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
                 fail_fast=budget.fail_fast,
                 grace=budget.grace,
                 is_first=index == 0 if campaign.shards_share_a_folder else is_first_here,
-                remembered=tuple(filter(subject.owns, campaign.remembered)),
+                remembered=remembered[subject],
                 learned=campaign.learned.get(subject.key),
                 corpus=campaign.corpus,
             )

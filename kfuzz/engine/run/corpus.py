@@ -1,7 +1,8 @@
 """What carries over from run to run: accepted findings, earlier findings, and the history.
 
 Every record is a file of its own, written atomically. So two runs at once on one corpus need no
-lock, and lose nothing.
+lock, and lose nothing. A finding is stored as `ID.draft.json` when it is first seen, and becomes
+`ID.json` when its run ends.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,27 +10,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import converted, json_files, located, read_document, write_json, writing
 from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.core.known_issue import KnownIssue, acceptance_of, accepted_issue
 from kfuzz.core.results import Learned, PastRun, Summary, bin_counts
+from kfuzz.engine.diagnose.replay import is_undiagnosed
 from kfuzz.engine.finding_files import read_finding
 
 NIGHTS_SHOWN = 60
-
-
-def _findings_in(folder: Path) -> list[Finding]:
-    return [read_finding(file) for file in json_files(folder)]
+DRAFT = ".draft.json"
 
 
 def read_accepted(given: Path | None, usual: Path) -> list[KnownIssue]:
     """The usual folder need not exist."""
     if given and not given.is_dir():
         raise UsageError(f"{given}: is not a folder of accepted findings")
-    findings = _findings_in(given or usual)
+    findings = [read_finding(file) for file in json_files(given or usual)]
     for finding in findings:
         if finding.known != [ACCEPTED] or not finding.reason or not finding.trigger:
             raise UsageError(f"{finding.id} was not accepted with `kfuzz accept`")
@@ -45,7 +44,18 @@ class Corpus:
         return (self.path / "findings").is_dir()
 
     def findings(self) -> list[Finding]:
-        return _findings_in(self.path / "findings")
+        """Return one finding for each id. A draft is newer than the record that it stands for."""
+        by_id: dict[str, Finding] = {}
+        files = json_files(self.path / "findings")
+        for file in sorted(files, key=lambda file: file.name.endswith(DRAFT)):
+            try:
+                finding = read_finding(file)
+            except UsageError:
+                if file.exists() or file.is_symlink():
+                    raise
+                continue  # another run has just discarded it
+            by_id[finding.id] = with_past(finding, by_id.get(finding.id))
+        return list(by_id.values())
 
     def learned(self) -> dict[str, Learned]:
         """By the key of a subject. A damaged file only costs the time to learn it again."""
@@ -73,38 +83,59 @@ class Corpus:
                 (self.path / name).mkdir(parents=True, exist_ok=True)
 
     def add_draft(self, finding: Finding) -> None:
-        """Store a finding whose run has not ended. Until it has, the file has no `first_seen`."""
-        if not self._is_recorded(finding.id):
-            write_json(self._file(finding.id), msgspec.structs.replace(finding, first_seen=""))
+        """Store a finding whose run has not ended, unless the corpus has its case as failing."""
+        held = self._recorded(finding.id)
+        if held is None or held.fixed or (held.case, held.after) != (finding.case, finding.after):
+            write_json(self._file(finding.id, DRAFT), finding)
 
     def discard_draft(self, name: str) -> None:
-        if not self._is_recorded(name):
-            self._file(name).unlink(missing_ok=True)
+        with writing(self.path):
+            self._file(name, DRAFT).unlink(missing_ok=True)
 
-    def _file(self, name: str) -> Path:
-        return self.path / "findings" / f"{name}.json"
+    def _file(self, name: str, suffix: str = ".json") -> Path:
+        return self.path / "findings" / f"{name}{suffix}"
 
-    def _is_recorded(self, name: str) -> bool:
+    def _recorded(self, name: str) -> Finding | None:
         try:
-            return bool(read_finding(self._file(name)).first_seen)
-        except UsageError:  # there is none, or another worker has just discarded it
-            return False
+            return read_finding(self._file(name))
+        except UsageError:
+            return None
+
+    def _store(self, finding: Finding, today: str) -> None:
+        kept = replace(finding, known=[], reason="", replaces=[])
+        kept.first_seen = kept.first_seen or today
+        if not kept.lapsed_acceptance and (held := self._recorded(finding.id)):
+            kept.lapsed_acceptance = held.lapsed_acceptance  # or it would be in force again
+        write_json(self._file(finding.id), kept)
+        self.discard_draft(finding.id)
+
+    def _drop(self, name: str, is_replaced: bool) -> None:
+        """Remove a finding that another now stands for.
+
+        A finished one that only falls under the other's trigger stays, since it may be another bug.
+        """
+        self.discard_draft(name)
+        held = self._recorded(name)
+        if held is None or held.lapsed_acceptance:
+            return
+        if is_replaced or held.provisional or is_undiagnosed(held):
+            with writing(self.path):
+                self._file(name).unlink(missing_ok=True)
 
     def record(
         self, summary: Summary, findings: Sequence[Finding], run_id: str, merged: Iterable[str] = ()
     ) -> None:
-        """Store a run's findings, in the place of the drafts of those that were `merged` into them.
+        """Store a run's findings, in the place of those that were `merged` into them.
 
         A fixed finding stays, so that it is reported again if the bug comes back.
         """
         self.create()
-        for finding in (*findings, *summary.fixed):
-            if finding.fixed or not finding.known:
-                day = finding.first_seen or summary.started[:10]
-                kept = msgspec.structs.replace(finding, first_seen=day, known=[], reason="")
-                write_json(self._file(finding.id), kept)
-        for name in merged:
-            self.discard_draft(name)
+        new = [finding for finding in findings if not finding.known]
+        for finding in (*new, *summary.fixed):
+            self._store(finding, summary.started[:10])
+        replaced = {name for finding in new for name in finding.replaces}
+        for name in {*merged, *replaced} - {finding.id for finding in findings}:
+            self._drop(name, is_replaced=name in replaced)
         for tally in summary.tallies:
             if tally.learned:
                 with writing(self.path):
@@ -126,10 +157,24 @@ class Corpus:
         write_json(self.path / "history" / name, night)
 
 
-def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[Finding, ...]:
-    """What a run replays first. An accepted finding stands in for its twin in the corpus.
+def with_past(finding: Finding, earlier: Finding | None) -> Finding:
+    """Return a finding with the age of the `earlier` one that had its id."""
+    if earlier is None:
+        return finding
+    return replace(
+        finding,
+        first_seen=earlier.first_seen,
+        regression=earlier.fixed or earlier.regression,
+        lapsed_acceptance=earlier.lapsed_acceptance,
+    )
 
-    An acceptance lapses once its bug has been fixed, so that the bug's return fails a run.
+
+def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[Finding, ...]:
+    """Return the findings that a run replays first: the accepted ones, and those of the corpus.
+
+    An acceptance lapses once its bug has been fixed, so that the bug's return fails a run. Until
+    then it stands in for its twin in the corpus, unless that has another case, which it may not
+    cover.
     """
     earlier = {finding.id: finding for finding in (corpus.findings() if corpus else [])}
     in_force = []
@@ -137,5 +182,6 @@ def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[F
         twin = earlier.get(finding.id)
         if twin is None or twin.lapsed_acceptance != acceptance_of(finding):
             in_force.append(finding)
-            earlier.pop(finding.id, None)
+            if twin and (twin.case, twin.original) == (finding.case, finding.original):
+                del earlier[finding.id]
     return (*in_force, *earlier.values())

@@ -23,7 +23,8 @@ class DraftFiles:
             self.corpus.add_draft(finding)
 
     def discard(self, finding: Finding) -> None:
-        if self.folder:
-            (self.folder / f"{finding.id}.json").unlink(missing_ok=True)
+        # The corpus comes first, because the run finds a killed worker's drafts by its own folder.
         if self.corpus:
             self.corpus.discard_draft(finding.id)
+        if self.folder:
+            (self.folder / f"{finding.id}.json").unlink(missing_ok=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
+from kfuzz.engine.diagnose.replay import is_undiagnosed
 from kfuzz.engine.finding_files import read_finding
 
 MAX_LINES = 10
@@ -46,7 +47,7 @@ class FailureWatch:
                 self._versions[file] = version
                 finding = read_finding(file)
                 self._drafts.discard(file)
-                if finding.repeats and not (finding.shrunk or finding.provisional or finding.known):
+                if is_undiagnosed(finding):
                     self._drafts.add(file)
                 yield finding
 

@@ -13,15 +13,23 @@ from itertools import count
 from pathlib import Path
 
 import filelock
+from msgspec.structs import replace
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import write_atomically, write_json, writing
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import FORMAT, Summary, UnitResult, no_layer_checked, nothing_checked
+from kfuzz.engine.diagnose.joining import joined
 from kfuzz.engine.finding_files import read_finding
 from kfuzz.engine.run.corpus import Corpus
 from kfuzz.engine.run.merge import Merge
-from kfuzz.engine.run.places import RUN_CONTENTS, check_apart, check_is_no_corpus, check_writable
+from kfuzz.engine.run.places import (
+    RUN_CONTENTS,
+    check_apart,
+    check_is_no_corpus,
+    check_writable,
+    is_writable,
+)
 from kfuzz.engine.run.progress import progress_folder, take_progress
 
 VERSION = metadata.version("kfuzz")
@@ -87,6 +95,8 @@ class RunFolder:
             check_apart(path, corpus)
         if corpus and not shard:
             check_writable(corpus)
+        elif corpus and not is_writable(corpus):  # a shard may be given a read-only copy
+            self.corpus = None
         self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
         self.started = self.checkpointed = time.time()
         self.id = secrets.token_hex(4)  # tells it from another run of the same seed and second
@@ -99,10 +109,13 @@ class RunFolder:
         return self.drafts / f"{finding.id}.json"
 
     def add(self, result: UnitResult) -> None:
-        unseen = any(finding.id not in self.merge.candidates for finding in result.findings)
+        unseen = [finding for finding in result.findings if finding.id not in self.merge.candidates]
         self.merge.add(result)
         if unseen or time.time() > self.checkpointed + CHECKPOINT_SECONDS:
             self._write("running")
+        for finding in unseen:
+            if self.corpus and not finding.known:  # a remote worker could not store it
+                self.corpus.add_draft(finding)
 
     def close(
         self, status: str, problems: Sequence[str], reports: Mapping[str, Render]
@@ -112,9 +125,9 @@ class RunFolder:
         for tally in unfinished if status != "complete" else ():
             self.merge.add(UnitResult(tally, []))
         files = sorted(self.drafts.glob("*.json"))
-        for file in [] if status == "complete" else files:
-            if file.stem not in self.merge.candidates:
-                self.merge.add_finding(read_finding(file))
+        left_over = [read_finding(file) for file in files if file.stem not in self.merge.candidates]
+        for finding in left_over if status != "complete" else ():
+            self.merge.add_finding(finding)
         if status == "complete" and (
             unchecked := nothing_checked(list(self.merge.tallies.values()))
         ):
@@ -122,15 +135,12 @@ class RunFolder:
         if status == "complete" and not self.shard:
             problems = [*problems, *no_layer_checked(self.merge.layers)]
         summary, findings = self._write(status, problems)
-        if self.corpus and not self.shard:  # for shards, their merge does this
-            try:
-                self.corpus.record(summary, findings, self.id)
-            except UsageError as error:  # such as a full disk. No report may then say "passed".
-                summary, findings = self._write("incomplete", [*problems, str(error)])
+        try:
+            self._update_corpus(summary, findings, left_over)
+        except UsageError as error:  # such as a full disk. No report may then say "passed".
+            summary, findings = self._write("incomplete", [*problems, str(error)])
         with writing(self.path):
-            for name in self.merge.candidates.keys() - {finding.id for finding in findings}:
-                (self.path / "variants").mkdir(exist_ok=True)
-                write_json(self.path / "variants" / f"{name}.json", self.merge.candidates[name])
+            self._write_variants(findings)
             for file in set(files) - {self.file_of(finding) for finding in findings}:
                 file.unlink(missing_ok=True)
         for finding in findings:
@@ -140,6 +150,27 @@ class RunFolder:
             write_atomically(self.path / name, render(summary, findings).encode(errors="replace"))
         self.lock.release()
         return summary, findings
+
+    def _update_corpus(
+        self, summary: Summary, findings: Sequence[Finding], left_over: Sequence[Finding]
+    ) -> None:
+        """`left_over` are drafts of units that --fail-fast cut off. Another bug's draft stays."""
+        if self.corpus is None:
+            return
+        for draft in left_over:
+            if any(joined(finding, draft) for finding in findings if finding.id != draft.id):
+                self.corpus.discard_draft(draft.id)
+        if not self.shard:  # a shard's findings stay drafts until the merge records them
+            self.corpus.record(summary, findings, self.id, merged=self.merge.candidates)
+
+    def _write_variants(self, findings: Sequence[Finding]) -> None:
+        """Keep each finding that merging removed or changed, so that shards merge exactly."""
+        merged = {finding.id: finding for finding in findings}
+        for name, before in self.merge.candidates.items():
+            after = merged.get(name)
+            if after is None or replace(after, hits=before.hits, replay=before.replay) != before:
+                (self.path / "variants").mkdir(exist_ok=True)
+                write_json(self.path / "variants" / f"{name}.json", before)
 
     def _write(self, status: str, problems: Sequence[str] = ()) -> tuple[Summary, list[Finding]]:
         findings = self.merge.findings()

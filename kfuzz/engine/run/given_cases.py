@@ -23,11 +23,16 @@ def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:
     return ChosenCase(case, space, CaseSource.GIVEN)
 
 
-def state_of(given: Given, verdict: Verdict) -> str:
+def state_of(given: Given, verdict: Verdict, finding: Finding | None) -> str:
+    """Return what became of a given case. `finding` is the one that its failure counts toward."""
     if verdict.refused is not None:
         return f"{LEFT_OUT}it was refused: {verdict.refused[:200]}"
     state = FAILED if verdict.failure else PASSED
-    return f"{state}: {given.remark}" if given.remark else state
+    remarks = [given.remark] if given.remark else []
+    if finding and finding.known:
+        cause = "the vendor defect" if finding.is_vendors else "the accepted finding"
+        remarks.append(f"by {cause} {finding.id}")
+    return f"{state}: {', '.join(remarks)}" if remarks else state
 
 
 def reduced(log: TrialLog, trial: Trial, findings: Sequence[Finding]) -> Trial:

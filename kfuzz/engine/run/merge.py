@@ -129,7 +129,8 @@ def _preference(finding: Finding) -> tuple[object, ...]:
     origin = finding.origin or Origin(0, 0)
     if finding.is_vendors:  # the first in the units' order is the one that gets shrunk
         return (origin.index // UNIT_CASES, finding.case.kernel, finding.target, origin)
-    return (finding.id not in finding.replaces, *_size(finding), origin)
+    # Runs may differ in what they accept. What is new in one of them is new in their merge.
+    return (bool(finding.known), finding.id not in finding.replaces, *_size(finding), origin)
 
 
 def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
@@ -142,5 +143,11 @@ def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
 def _first_joined(kept: list[Finding], finding: Finding) -> tuple[int, Finding] | None:
     for place, other in enumerate(kept):
         if both := joined(*sorted((other, finding), key=_size)):
-            return place, msgspec.structs.replace(both, layer=_layer(other, finding))
+            days = (each.first_seen for each in (other, finding) if each.first_seen)
+            return place, msgspec.structs.replace(
+                both,
+                layer=_layer(other, finding),
+                first_seen=min(days, default=""),
+                regression=other.regression or finding.regression,
+            )
     return None

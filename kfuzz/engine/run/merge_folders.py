@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from pathlib import Path
 
-import msgspec
-
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import check_format, converted, json_files, located, read_document
 from kfuzz.core.finding import Finding, replay_command
@@ -37,7 +35,7 @@ def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
     files = (*json_files(folder / "findings"), *json_files(folder / "variants"))
     # A killed run has findings that its summary does not list yet.
     findings = {}
-    for file in sorted(files):
+    for file in files:  # a variant takes the place of what merging made of it
         try:
             findings[file.stem] = read_finding(file)
         except UsageError as error:
@@ -46,8 +44,6 @@ def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
     problems += [f"{folder}: lacks findings/{name}.json" for name in lacking]
     for finding in findings.values():
         finding.hits = summary.unmerged.get(finding.id, finding.hits)
-        if finding.trigger and not finding.first_seen:
-            finding.trigger = msgspec.structs.replace(finding.trigger, also=[])
     return summary, list(findings.values())
 
 

@@ -48,5 +48,14 @@ def check_writable(corpus: Corpus) -> None:
             tempfile.TemporaryFile(dir=corpus.path / name).close()
 
 
+def is_writable(corpus: Corpus) -> bool:
+    """Create the corpus if it is missing, and return whether files can be added to it."""
+    try:
+        check_writable(corpus)
+    except UsageError:
+        return False
+    return True
+
+
 def _is_in(path: Path, folder: Path, names: Iterable[str]) -> bool:
     return any(path.is_relative_to(folder / name) for name in names)

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from kfuzz.core.files import located
-from kfuzz.core.finding import ACCEPTED, Finding
+from kfuzz.core.finding import Finding
 from kfuzz.core.known_issue import acceptance_of
 from kfuzz.core.nouns import counted
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose.drafts import restored
+from kfuzz.engine.diagnose.drafts import finding_id
 from kfuzz.engine.diagnose.joining import takes_in
-from kfuzz.engine.diagnose.replay import Replayed, replay_each
-from kfuzz.engine.diagnose.scope import has_symptom_of
+from kfuzz.engine.diagnose.known import users_issue
+from kfuzz.engine.diagnose.replay import Replayed, accepts, is_undiagnosed, replay_each
+from kfuzz.engine.diagnose.scope import facts_of, has_symptom_of
 
 RETRIED = "When it was last retried, it "
 
@@ -20,67 +21,114 @@ RETRIED = "When it was last retried, it "
 class Remembered:
     def __init__(self, comparison: Comparison, target: str) -> None:
         self.comparison, self.target = comparison, target
-        self._replayed: dict[str, list[Replayed]] = {}  # by id
+        # An accepted finding and one of the corpus may share an id.
+        self._replayed: dict[tuple[str, bool], list[Replayed]] = {}
 
     def sorted_out(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
         """Return those that still fail, and those that were fixed since they were last replayed.
 
-        The accepted findings come first, since they may cover the others.
+        Each case that fails is covered by an acceptance, or else belongs to a new finding here.
         """
-        still_failing: list[Finding] = []
-        fixed: list[Finding] = []
+        accepted = [each for each in findings if each.known and self._is_in_force(each)]
+        accepted_ids = {each.id for each in findings if each.known}
+        still_failing = {each.id: self._retried(self._current(each)) for each in accepted}
+        fixed = []
         for stored in findings:
-            results = self._results(stored)
-            failures = [result.failure for result in results if result.failure]
-            finding = replace(stored, hits=0, fixed=False, target=self.target)
-            finding.regression = bool(failures) and (stored.fixed or stored.regression)
-            accepted = [] if stored.known else [each for each in still_failing if each.known]
-            failing = [now for now in failures if not now.is_vendors]
-            new = [now for now in failing if not _is_excused(now, stored, accepted)]
-            if not stored.repeats:  # no number of passes shows that it is fixed
-                still_failing.append(_with_retries(finding, results[0]))
-            elif new:
-                still_failing.append(_as_it_fails_now(finding, new[0], was_fixed=stored.fixed))
-            elif not (failing or stored.fixed):
-                if refused := next((each.refused for each in results if each.refused), None):
-                    finding.message = f"now refused: {refused}"
-                if stored.known:
-                    finding.lapsed_acceptance = acceptance_of(stored)
-                fixed.append(replace(finding, fixed=True))
-        return still_failing, fixed
+            is_twin = not stored.known and stored.id in accepted_ids
+            if new := self._new_failure(stored, accepted):
+                if is_twin or stored.known or not has_symptom_of(stored, new.symptom):
+                    finding = _apart(new, accepted_ids)
+                    still_failing.setdefault(finding.id, finding)
+                else:
+                    still_failing[stored.id] = self._still_failing(stored, new)
+            elif self._is_fixed(stored) and not (stored.fixed or is_twin):
+                fixed.append(self._fixed(stored))
+        return list(still_failing.values()), fixed
 
     def _results(self, stored: Finding) -> list[Replayed]:
-        if stored.id not in self._replayed:
+        key = stored.id, bool(stored.known)
+        if key not in self._replayed:
+            # A run that was killed did not get to see whether its draft repeats.
+            retry = is_undiagnosed(stored) and bool(stored.origin) and not stored.fixed
             with located(f"the earlier finding {stored.id}"):
-                self._replayed[stored.id] = self._replay(stored)
-        return self._replayed[stored.id]
+                results = replay_each(self.comparison, stored, retry, not stored.known)
+                self._replayed[key] = list(results)
+        return self._replayed[key]
 
-    def _replay(self, stored: Finding) -> list[Replayed]:
-        """A run holds a target only to the cases that it claims to support now."""
-        space, (case, _) = self.comparison.space, restored(self.comparison, stored)
-        broken = space.broken_rules(space.facts(case.facts))
-        if broken and not (stored.breaks or stored.known):
-            return [Replayed(refused=f"the target supports only {broken[0].condition}")]
-        return list(replay_each(self.comparison, stored))
+    def _failures(self, stored: Finding) -> list[Finding]:
+        failures = (result.failure for result in self._results(stored))
+        return [now for now in failures if now and not now.is_vendors]
+
+    def _is_in_force(self, accepted: Finding) -> bool:
+        """Return whether an accepted finding's own case still fails as it was accepted to."""
+        return not accepted.repeats or any(accepts(accepted, f) for f in self._failures(accepted))
+
+    def _is_fixed(self, stored: Finding) -> bool:
+        """Return whether no case fails. For one that did not repeat, only a refusal shows that."""
+        if not stored.repeats and (stored.known or self._results(stored)[0].refused is None):
+            return False
+        return not self._failures(stored)
+
+    def _new_failure(self, stored: Finding, accepted: Sequence[Finding]) -> Finding | None:
+        """Return a failure of the finding's cases that no acceptance or known issue covers."""
+        if not stored.repeats:
+            if stored.known or self._is_fixed(stored):
+                return None
+            is_known = users_issue(self.comparison, facts_of(stored), stored.kind)
+            return None if is_known or any(accepts(each, stored) for each in accepted) else stored
+        for result in self._results(stored):
+            now = result.failure
+            if now and result.is_supported and not _is_excused(now, stored, accepted):
+                return now
+        return None
+
+    def _current(self, stored: Finding) -> Finding:
+        return replace(stored, hits=0, fixed=False, target=self.target)
+
+    def _still_failing(self, stored: Finding, now: Finding) -> Finding:
+        finding = replace(self._current(stored), regression=stored.fixed or stored.regression)
+        if stored.fixed:  # its message may say how it was refused meanwhile
+            finding.message = now.message
+        finding.repeats = now.repeats
+        return self._retried(finding)
+
+    def _fixed(self, stored: Finding) -> Finding:
+        finding = replace(self._current(stored), fixed=True, regression=False)
+        if refused := next((each.refused for each in self._results(stored) if each.refused), None):
+            finding.message = f"now refused: {refused}"
+        if stored.known:
+            finding.lapsed_acceptance = acceptance_of(stored)
+        return finding
+
+    def _retried(self, finding: Finding) -> Finding:
+        """Note on a finding that does not repeat how it fared this time."""
+        if finding.repeats:
+            return finding
+        result = self._results(finding)[0]
+        outcome = f"passed {counted(result.calls, 'time')} in a row."
+        if result.failure:
+            outcome = f"failed again on call {result.calls:,}."
+        if not finding.known:
+            outcome += " It stays until you accept it or delete it from the corpus."
+        notes = [note for note in finding.notes if not note.startswith(RETRIED)]
+        return replace(finding, notes=[*notes, RETRIED + outcome])
 
 
 def _is_excused(now: Finding, stored: Finding, accepted: Sequence[Finding]) -> bool:
-    """Return whether the configuration or an accepted finding covers a case that still fails."""
+    """Return whether a known issue or an accepted finding covers a case that still fails."""
+    if now.known:
+        return True
+    covering = [each for each in accepted if accepts(each, now)]
+    if stored.known or not now.repeats:
+        return bool(covering)
+    # A second bug that was found inside a loose trigger stays new.
     seen = replace(now, trigger=stored.trigger)
-    return now.known == [ACCEPTED] or any(takes_in(each, seen) for each in accepted)
+    return any(len(each.after) != len(now.after) or takes_in(each, seen) for each in covering)
 
 
-def _as_it_fails_now(finding: Finding, now: Finding, was_fixed: bool) -> Finding:
-    if not has_symptom_of(finding, now.symptom):  # nobody has accepted this way of failing
-        return replace(now, id=f"{finding.id}-{now.kind}")
-    # The message of one that was fixed may say how it was refused meanwhile.
-    return replace(finding, message=now.message) if was_fixed else finding
-
-
-def _with_retries(finding: Finding, result: Replayed) -> Finding:
-    outcome = f"passed {counted(result.calls, 'time')} in a row"
-    if result.failure:
-        outcome = f"failed again on call {result.calls:,}"
-    advice = "" if finding.known else " It stays until you accept it or delete it from the corpus."
-    notes = [note for note in finding.notes if not note.startswith(RETRIED)]
-    return replace(finding, notes=[*notes, f"{RETRIED}{outcome}.{advice}"])
+def _apart(now: Finding, accepted_ids: set[str]) -> Finding:
+    """Return a draft for a failure that is not the one of the finding whose case showed it."""
+    name = f"{now.id}-{now.kind}"
+    if name in accepted_ids:
+        name = finding_id(now, now.case)
+    return replace(now, id=name, shrunk=False, hits=0)

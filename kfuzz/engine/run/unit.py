@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source
 from kfuzz.core.oracle import blind_share, worst_ulps
@@ -21,10 +21,11 @@ from kfuzz.engine.diagnose.attribution import explaining, known_to_hang
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.diagnose.drafts import draft, restored
 from kfuzz.engine.diagnose.known import known_issues
-from kfuzz.engine.diagnose.replay import earlier_calls
+from kfuzz.engine.diagnose.replay import earlier_calls, is_undiagnosed
+from kfuzz.engine.diagnose.scope import has_symptom_of
 from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
-from kfuzz.engine.run.corpus import Corpus
+from kfuzz.engine.run.corpus import Corpus, with_past
 from kfuzz.engine.run.draft_files import DraftFiles
 from kfuzz.engine.run.given_cases import given_case, reduced, state_of
 from kfuzz.engine.run.new_findings import NewFindings
@@ -87,7 +88,10 @@ class UnitRunner:
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
             self._early_findings[unit.seed, unit.index] = list(running.new.found.values())
         found = {finding.id: finding for finding in still_failing if unit.is_first}
-        found |= running.new.found
+        # A bug may come back under its old id by another case than the one that is stored.
+        past = {each.id: each for each in unit.remembered}
+        for name, finding in running.new.found.items():
+            found[name] = finding if finding.first_seen else with_past(finding, past.get(name))
         findings = [*found.values(), *running.known.values()]
         states = (self.layers if unit.is_first else {}) | running.layers
         layers = {plain_name(target.name): states} if states else {}
@@ -200,14 +204,12 @@ class _RunningUnit:
                 if isinstance(verdict.outcome, dict):
                     self.tally.count_error(worst_ulps(verdict.expected, verdict.outcome))
             save_progress()
-            if self._given:
-                self.layers = dict.fromkeys(self._given.names, state_of(self._given, verdict))
+            self._note_layers(verdict)
             if verdict.failure:
                 self.tally.failed += 1
                 origin = Origin(unit.seed, unit.index * UNIT_CASES + index)
-                self._record(trial, space, origin)
-            has_new = not all(finding.known for finding in self.new.found.values())
-            if (unit.fail_fast and has_new) or time.time() > self.deadline:
+                self._note_layers(verdict, self._record(trial, space, origin))
+            if self._has_enough or time.time() > self.deadline:
                 break
             if len(judged) == ROUND:
                 self.hits.update(search_space.coverage.hits(judged))
@@ -219,20 +221,29 @@ class _RunningUnit:
             self.tally.learned = self.explorer.learned()
         if unit.is_first and not self.comparison.jit:
             self.tally.seems_to_compile = self.compile_watch.seems_to_compile()
-        if unit.is_first and not unit.fail_fast:
+        if unit.is_first or (unit.index == 0 and not self._given):  # also when it is run again
             self._finish_drafts()
         if given := self._given:
             for finding in (*self.new.found.values(), *self.known.values()):
                 finding.layer = given.names[0]
 
-    def _record(self, trial: Trial, space: Space, origin: Origin) -> None:
+    @property
+    def _has_enough(self) -> bool:
+        return self.unit.fail_fast and not all(each.known for each in self.new.found.values())
+
+    def _note_layers(self, verdict: Verdict, finding: Finding | None = None) -> None:
+        if given := self._given:
+            self.layers = dict.fromkeys(given.names, state_of(given, verdict, finding))
+
+    def _record(self, trial: Trial, space: Space, origin: Origin) -> Finding | None:
+        """Count a failure toward its finding, and return that."""
         history = self.comparison.target.earlier_calls()  # before any other trial adds to it
-        known = known_issues(self.comparison, trial.case, trial.breaks, trial.verdict)
-        for issue in known:
-            self._count_known(issue, trial, origin)
-        if known:
-            return
+        if known := known_issues(self.comparison, trial.case, trial.breaks, trial.verdict):
+            counted = [self._count_known(issue, trial, origin) for issue in known]
+            return counted[0]
+        waiting = None
         if self.new.earlier is None:
+            waiting = self._save_while_waiting(trial, origin, history)
             early = () if self.unit.fail_fast else self.runner.early_findings(self.unit)
             self.new.earlier = list(early)
             self.comparison.between_units()  # whether or not the early units had to run just now
@@ -240,27 +251,52 @@ class _RunningUnit:
             findings = self.new.explainers()
             if explaining(self.log, trial, findings) is None:
                 trial = reduced(self.log, trial, findings)
-        self.new.record(trial, space, origin, history)
+        finding = self.new.record(trial, space, origin, history)
+        if waiting and waiting.id not in self.new.found:
+            if finding and not finding.known:
+                self.new.files.save(finding)
+            self.new.files.discard(waiting)
+        return finding
+
+    def _save_while_waiting(
+        self, trial: Trial, origin: Origin, history: Sequence[Case]
+    ) -> Finding | None:
+        """Store a new failure before the early units run again, which may take minutes."""
+        if self.unit.index == 0 or explaining(self.log, trial, self.new.explainers(), history):
+            return None
+        first = draft(self.comparison, trial.case, trial.verdict, trial.breaks, origin)
+        self.new.files.save(first)
+        return first
 
     def _finish_drafts(self) -> None:
-        """Diagnose the findings that an earlier run stored when first seen, and left at that."""
-        for old in self.new.remembered:
-            if old.repeats and not (old.known or old.shrunk or old.provisional):
-                case, space = restored(self.comparison, old)
-                before = earlier_calls(self.comparison, old)
-                verdict = self.comparison.judge_after(before, case, old.breaks)
-                if verdict.failure:
-                    self.new.finish(old, Trial((case,), verdict, old.breaks), space, before)
+        """Diagnose the remembered findings that never were, if their cases fail now.
 
-    def _count_known(self, issue: KnownIssue, trial: Trial, origin: Origin) -> None:
+        Their run was killed, or they did not repeat then.
+        """
+        for old in self.new.remembered:
+            if self._has_enough or (old.repeats and not is_undiagnosed(old)):
+                continue
+            case, space = restored(self.comparison, old)
+            before = earlier_calls(self.comparison, old)
+            verdict = self.comparison.judge_after(before, case, old.breaks)
+            trial = Trial((case,), verdict, old.breaks)
+            if not trial.symptom or known_issues(self.comparison, case, old.breaks, verdict):
+                continue
+            if not old.known and has_symptom_of(old, trial.symptom):
+                self.new.finish(old, trial, space, before)
+            elif finding := self.new.record(trial, space, old.origin, before):
+                finding.hits -= 1  # no generated case failed
+
+    def _count_known(self, issue: KnownIssue, trial: Trial, origin: Origin) -> Finding:
         """A run shrinks one case of a vendor's defect. Of a user's issue, it keeps the smallest."""
         if issue.source is Source.VENDOR and issue.name in self.known:
             self.known[issue.name].hits += 1
-            return
+            return self.known[issue.name]
         seen = draft(self.comparison, trial.case, trial.verdict, trial.breaks, origin, [issue])
         held = self.known.get(seen.id, replace(seen, hits=0))
         smallest = min(held, seen, key=lambda finding: finding.elements)
         self.known[seen.id] = replace(smallest, hits=held.hits + 1)
+        return self.known[seen.id]
 
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
         if reason := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
