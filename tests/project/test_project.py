@@ -268,13 +268,13 @@ def test_an_added_kernels_bound_admits_rounding_and_no_more(folder):
         ({"inputs": {"x": ("int9", ("n",))}}, "unknown dtype 'int9'"),
         ({"inputs": {"x": ("int8", ("m",))}}, "unknown size 'm'"),
         ({"inputs": {"x": "int8"}}, "name and a shape"),
-        ({"strategy": {"n": range(5)}}, "1 or more"),
-        ({"strategy": {"n": range(1, 5), "p": ()}}, r"strategy\['p'\]"),
+        ({"knobs": {"n": range(5)}}, "1 or more"),
+        ({"knobs": {"n": range(1, 5), "p": ()}}, r"knobs\['p'\]"),
         ({"rules": ["m > 1"]}, "rules: unknown name"),
     ],
 )
 def test_a_mistake_in_an_added_kernel_is_named(change, words):
-    good = {"name": "my.abs", "inputs": {"x": ("int8", ("n",))}, "strategy": {"n": range(1, 5)}}
+    good = {"name": "my.abs", "inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 5)}}
     with pytest.raises(kfuzz.UsageError, match=words):
         kfuzz.add_kernel(reference=abs, **good | change)
 

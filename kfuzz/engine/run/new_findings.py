@@ -13,6 +13,7 @@ from kfuzz.engine.diagnose.attribution import explaining
 from kfuzz.engine.diagnose.diagnosis import Diagnoser, not_repeating
 from kfuzz.engine.diagnose.drafts import draft
 from kfuzz.engine.diagnose.joining import have_one_origin
+from kfuzz.engine.diagnose.replay import is_undiagnosed
 from kfuzz.engine.diagnose.scope import meets, stated
 from kfuzz.engine.diagnose.study import Study
 from kfuzz.engine.diagnose.symptoms import alike
@@ -52,7 +53,8 @@ class NewFindings:
 
     def explainers(self) -> list[Finding]:
         # One that an earlier run left unfinished explains nothing, so that this run may finish it.
-        finished = (each for each in self.remembered if each.known or not each.provisional)
+        diagnosed = (each for each in self.remembered if not is_undiagnosed(each))
+        finished = (each for each in diagnosed if each.known or not each.provisional)
         by_id = {each.id: each for each in (*finished, *(self.earlier or ()), *self.found.values())}
         gone = {name for each in by_id.values() for name in each.replaces if name != each.id}
         return [finding for name, finding in by_id.items() if name not in gone]
