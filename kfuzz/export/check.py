@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from kfuzz.core.buffers import LAYOUTS, Buffers
 from kfuzz.core.case import Case, CaseWithFacts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
@@ -123,8 +125,6 @@ def judge(
         is_vendors = any(issue.source is Source.VENDOR for issue in known)
         side = Comparison(kernel, model) if model and is_vendors else comparison
         finding = draft(side, judged[least], verdict, None, None, known)
-        if known and known[0].finding:  # a run reports it under this id too
-            finding.id = known[0].finding.id
         finding.hits = len(members)
         names = [manifest.cases[index].name for index in sorted(others)]
         alike = f" Failing alike: {listed(names)}." if others else ""
@@ -144,6 +144,11 @@ def judge(
     passes = list(map(passing, passed if has_new else ()))
     for cause, verdicts in groups.items():
         by_size = sorted(verdicts, key=lambda index: suite.entries[index].size)
+        if isinstance(cause, KnownIssue) and cause.finding:  # reported whole, as a run reports it
+            names = listed([manifest.cases[index].name for index in verdicts])
+            notes = [*cause.finding.notes, f"It covers {names}."]
+            findings.append(msgspec.structs.replace(cause.finding, hits=len(verdicts), notes=notes))
+            continue
         if isinstance(cause, KnownIssue):
             findings.append(finding_of(by_size, verdicts[by_size[0]], [cause]))
             continue

@@ -180,3 +180,14 @@ def test_an_accepted_finding_fails_no_run(project, monkeypatch, target, where, n
     monkeypatch.setenv("MENDED", "all")
     summary = run(project, "--target", target, "--where", where, cases=1)
     assert [finding["id"] for finding in summary["fixed"]] == [name]
+
+
+def test_an_accepted_finding_covers_no_more_than_it_prints(project):
+    """Its firm conditions, `amount > 0` and `length > 4`, hold for the larger amount too."""
+    (project.path / "accepted").rename(project.path / "kfuzz-accepted")
+    kernels = (project.path / "kernels.py").read_text()
+    project.write("kernels.py", kernels.replace("amount == 2", "amount in (2, 9)"))
+    where = ("--where", "amount in (2, 9) and length > 4")
+    assert run(project, "--target", "model", *where, cases=20, status=1)["known"] == [SHAPE]
+    new = [each for each in project.findings("out") if not each["known"]]
+    assert ("shape", 9) in [(each["kind"], each["case"]["params"]["amount"]) for each in new]

@@ -139,3 +139,19 @@ def test_an_accepted_finding_fails_no_run(project, monkeypatch, name, options):
 def test_every_accepted_finding_opens(project):
     options = ("--target", "model", "--where", "amount == 0", "--accepted", "accepted")
     assert run(project, *options)["known"] == [SHAPE]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("name", "options", "file", "old", "new"),
+    [
+        (GUIDE, ["tiled"], "my_kernels.py", "return y", "return y + (a.shape[-1] % 32 == 0)"),
+        (SHAPE, ["model", "--where", "amount == 2"], "kernels.py", "x.shape[1] > 4", "x.shape[1] > 2"),
+        ("my.add-11236efe", ["either"], "kernels.py", "amount == 4", "amount >= 4"),
+    ],
+    ids=["guide", "shape", "also"],
+)
+def test_an_accepted_finding_covers_no_more_than_it_prints(project, name, options, file, old, new):
+    edit(project, file, old, new)
+    summary = run(project, "--target", *options, "--accepted", "accepted", cases=100, status=1)
+    assert summary["known"] == [name]
