@@ -110,6 +110,8 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
             yield "finish", finish_command(finding.replay) if by_command else FINISH_IN_PYTEST
         if accept := commands.accept_without_trigger(finding):
             yield "accept", accept.text
+            if finding.repeats:
+                yield "", "edit --where first, since this covers only cases like the one above"
         yield "replay", finding.replay
 
 

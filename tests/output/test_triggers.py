@@ -137,6 +137,12 @@ def test_an_accepted_trigger_that_was_refuted_is_shown_only_as_what_it_covers(re
     assert not re.search("needs|fresh cases", said)
 
 
+def test_a_finding_with_no_trigger_comes_with_an_accept_command_to_edit(report):
+    said = report(diagnosed(facts={"stride_w": 3}))
+    assert "kfuzz accept out/findings/f.json --where 'stride_w == 3'" in said
+    assert "edit --where" in said
+
+
 def test_a_replay_does_not_claim_that_there_is_no_trigger():
     assert "trigger" not in finding_text.describe(finding(shrunk=True, hits=0))
 
