@@ -52,7 +52,7 @@ _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 def candidates(
     space: Space, coverage: Coverage, facts: Facts, case: CaseWithFacts | None = None
 ) -> dict[Condition, float]:
-    """Conditions that hold of these facts. With their `case`, some are on its data."""
+    """Conditions that hold of these facts. With their `case`, some are on its values."""
     costed = [*_about_knobs(space, facts), *_about_facts(space, facts), *_relations(space, facts)]
     signature = space.signature
     for text, cost in _about_any_item(signature, facts):
@@ -62,8 +62,8 @@ def candidates(
     declared = [_in_facts(signature, each) for each in declared]
     relations = [_in_facts(signature, each) for each in coverage.relations]
     costed += ((each.text, _declared_cost(each)) for each in (*declared, *relations))
+    costed += _about_events([event.text for event in coverage.events], facts)
     if case:
-        costed += _about_events([event.text for event in coverage.events], facts)
         for name in sorted(case.inputs.keys() - space.sources.keys()):
             costed += _about_values(name, case.inputs[name])
     costs: dict[Condition, float] = {}

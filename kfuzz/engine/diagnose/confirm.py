@@ -50,11 +50,12 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
     if not all(terms):
         return True
     study, log = probes.study, probes.study.log
-    limit, searched, impossible = log.spent + OUTSIDE_STEPS * effort, 0, True
+    began, steps, searched, impossible = log.spent, OUTSIDE_STEPS * effort, 0, True
     for plan in filter(None, islice(_plans_outside(probes, terms), OUTSIDE_PLANS)):
         impossible = False
-        can_confirm = log.spent + probes.cost(plan) * max(MIN_CONFIRMING - searched, 1) <= limit
-        if log.spent >= limit or (searched >= FEW_PLANS and not can_confirm):
+        spent = log.spent - began
+        can_confirm = spent * MIN_CONFIRMING <= steps * searched
+        if spent >= steps or (searched >= FEW_PLANS and not can_confirm):
             break
         if check.outside_failed and searched >= MIN_CONFIRMING // 2:
             break
@@ -76,9 +77,10 @@ def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
 
     A failure that has a finding of its own counts too, since the two findings may be one bug.
     """
-    study = probes.study
-    outside = (trial for trial in study.log.trials if study.looks_alike(trial))
-    return check.rate >= MIN_CONFIRMED_RATE and all(is_inside(terms, each) for each in outside)
+    study, count = probes.study, len(probes.smallest.calls)
+    # A single call of a bug in state fails by what some unlogged call left behind.
+    failures = filter(study.looks_alike, (t for t in study.log.trials if len(t.calls) >= count))
+    return check.rate >= MIN_CONFIRMED_RATE and all(is_inside(terms, each) for each in failures)
 
 
 def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:

@@ -5,7 +5,7 @@ its data, and one outside it can fail by another bug. So cases fail at one rate 
 lower one outside, and the score is the log-likelihood of that, less the conditions' costs.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations, compress
 
 import numpy as np
@@ -18,6 +18,8 @@ from kfuzz.space.truth import ConditionSet
 MAX_RATE, MIN_STRAY_RATE = 0.96, 0.01
 # A trigger should take in every failure that it can, so each one left outside costs this as well.
 STRAY_COST = 0.7
+# A long trigger is hard to read, and fits by chance. So each further condition costs more.
+FREE_CONDITIONS, CROWDING = 3, 3.0
 PARTS = 12  # of a whole case's weight. Whole numbers add up alike on every machine.
 VOTES = 1000  # of the best trigger
 LENIENCE = 1.5  # scores are divided by it, since the cases are less independent than they assume
@@ -56,10 +58,12 @@ class Fit:
         self.table = self.table[:, kept]
         self._set_conditions(list(compress(self.conditions, kept)))
 
-    def rule_out(self, conditions: Sequence[Condition]) -> None:
-        """In place of those that were ruled out before."""
+    def rule_out(self, conditions: Collection[Condition], rows: Sequence[int]) -> None:
+        """Rule out those of the conditions that some of these cases lack, and no others."""
         self.costs = self._own_costs.copy()
-        self.costs[list(self._columns(conditions))] = np.inf
+        for column in np.flatnonzero(~self.table[list(rows)].all(axis=0)):
+            if self.conditions[column] in conditions:
+                self.costs[column] = np.inf
 
     def meeting(self, needs: Sequence[Condition]) -> Array:
         """For each case, whether it meets all these conditions."""
@@ -130,7 +134,7 @@ class Fit:
     def _score(self, columns: Columns) -> float:
         inside = self._inside(columns)
         likelihood = self._log_likelihood(self.fails[inside].sum(), self.passes[inside].sum())
-        return float(likelihood - self.costs[list(columns)].sum())
+        return float(likelihood - self.costs[list(columns)].sum() - _crowding(len(columns)))
 
     def _scores_with_each(self, columns: Columns) -> Array:
         key = frozenset(columns)
@@ -138,7 +142,8 @@ class Fit:
             inside = self._inside(columns)
             fails, passes = self._weighed(self.fails * inside), self._weighed(self.passes * inside)
             self._likelihoods[key] = self._log_likelihood(fails, passes)
-        scores: Array = self._likelihoods[key] - self.costs - self.costs[list(columns)].sum()
+        cost = self.costs[list(columns)].sum() + _crowding(len(columns) + 1)
+        scores: Array = self._likelihoods[key] - self.costs - cost
         scores[list(columns)] = -np.inf
         return scores
 
@@ -158,8 +163,10 @@ class Fit:
         stray_rate = np.maximum(strays / (strays + others + 1), MIN_STRAY_RATE)
         stray_rate = np.minimum(stray_rate, 0.7 * rate)
         inside = fails * np.log(rate) + passes * np.log1p(-rate)
-        outside = strays * (np.log(stray_rate) - STRAY_COST * (1 - stray_rate)) + others * np.log1p(
-            -stray_rate
-        )
-        result: Array = inside + outside
+        outside = strays * np.log(stray_rate) + others * np.log1p(-stray_rate)
+        result: Array = inside + outside - STRAY_COST * strays * (1 - stray_rate)
         return result
+
+
+def _crowding(count: int) -> float:
+    return CROWDING * max(count - FREE_CONDITIONS, 0) ** 2 / 2

@@ -25,6 +25,7 @@ from kfuzz.space.truth import meeting
 MIN_WORTH, WORTH_OF_DOUBT = 15, 5000
 STEPS_BETWEEN_FITS = 100
 MAX_PROBES = 300
+MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
 MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
 RIVALS = 4  # tried in the place of each condition
@@ -41,12 +42,10 @@ class Learner:
         costs: dict[Condition, float] = {}
         for anchor in reversed(anchors):
             costs |= self._candidates(coverage, anchor)
+        costs = {c: cost for c, cost in costs.items() if all(c.holds(a.facts) for a in anchors)}
+        self._may_be_refuted = {each for each in costs if not self.causes.is_cause(each)}
         self.fit = Fit(
-            {
-                condition: cost + NOT_A_CAUSE * (not self.causes.is_cause(condition))
-                for condition, cost in costs.items()
-                if all(condition.holds(anchor.facts) for anchor in anchors)
-            }
+            {c: cost + NOT_A_CAUSE * (c in self._may_be_refuted) for c, cost in costs.items()}
         )
         self.evidence: list[Trial] = []  # the rows of the fit
         # Shrinking could not move these knobs, which is the first guess at what matters.
@@ -58,28 +57,29 @@ class Learner:
 
     def learn(self) -> None:
         """Probe and fit by turns, until no probe is left that is worth its cost."""
+        self._probes_left = max(self._probes_left, MAX_PROBES // 5)
         self._plan_probes()
         self.refit()
         while True:
+            if len(self.probes.starts) >= MIN_TO_PRUNE:
+                self.fit.keep_likely(self.needs, share=0.5)
             self._plan_probes()
             if not self._run_best_probes():
                 return
             self.refit()
-            if len(self.probes.starts) >= MIN_TO_PRUNE:
-                self.fit.keep_likely(self.needs, share=0.5)
 
     def refit(self) -> bool:
         """Fit the needs to all trials so far, and return whether they have changed."""
         before = set(self.needs)
-        refuted: list[Condition] = []
+        witnesses: list[int] = []
         self.read_log()
         while True:
-            self.fit.rule_out(refuted)
+            self.fit.rule_out(self._may_be_refuted, witnesses)
             self.needs = self.fit.best(self.needs)
-            need = next(filter(self._is_refuted, self.needs), None)
-            if need is None:
+            more = next(filter(None, map(self._refuting, self.needs)), None)
+            if more is None:
                 break
-            refuted.append(need)
+            witnesses += more
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
 
@@ -101,14 +101,16 @@ class Learner:
 
     def read_log(self) -> None:
         trials, count = self.study.log.trials, len(self.probes.smallest.calls)
-        new = (trial for trial in trials[self._read :] if len(trial.calls) == count)
+        new = [trial for trial in trials[self._read :] if len(trial.calls) == count]
+        new = new[:: len(new) // MAX_READ + 1]
         judged = {t: shown for t in new if (shown := self.study.counts_as(t)) is not None}
         self._read = len(trials)
-        # Where no condition is on the data, the passing fills of one case make a single row.
+        # Where no condition is on the values, passing fills with equal events make one row.
         rows: dict[Hashable, list[Trial]] = {}
         for trial, shown in judged.items():
             is_own_row = shown or self.probes.fresh_rate < 1
-            key = tuple(knobs_key(self.probes.space.signature, c.facts) for c in trial.calls)
+            knobs = (knobs_key(self.probes.space.signature, call.facts) for call in trial.calls)
+            key = (*knobs, *trial.verdict.events.values())
             rows.setdefault(trial if is_own_row else key, []).append(trial)
         firsts = [group[0] for group in rows.values()]
         weights = [sum(trial.weight for trial in group) for group in rows.values()]
@@ -121,19 +123,20 @@ class Learner:
     def _rest(self, *dropped: Condition) -> list[Condition]:
         return [need for need in self.needs if need not in dropped]
 
-    def _is_refuted(self, need: Condition) -> bool:
-        """Return whether the bug shows without this condition, which then only helps it show.
+    def _refuting(self, need: Condition) -> list[int]:
+        """Return the rows in which the bug shows without a condition that is not a cause.
 
         A failure that lacks the condition may be another bug's. It counts as this one's if it
-        depends on the other conditions.
+        depends on the other conditions, and so do most like it.
         """
-        if self.causes.is_cause(need):
-            return False
-        rest = self._rest(need)
-        strays = self._failures(self.fit.meeting(rest) & ~self.fit.meeting([need]))
+        if need not in self._may_be_refuted:
+            return []
+        rest, fit = self._rest(need), self.fit
+        strays = np.flatnonzero(fit.meeting(rest) & ~fit.meeting([need]) & (fit.fails > 0))
         tested = self.causes.among(rest) or rest
-        ours = [self.causes.depends_on(stray, tested) for stray in strays[:MAX_TESTED]]
-        return ours.count(True) > 2 * ours.count(False)
+        ours = {r: self.causes.depends_on(self.evidence[r], tested) for r in strays[:MAX_TESTED]}
+        rows = [int(row) for row, is_ours in ours.items() if is_ours]
+        return rows if len(rows) > 2 * list(ours.values()).count(False) else []
 
     def _run_best_probes(self) -> bool:
         """Run the plans that are most worth their cost, and return whether there was one."""
@@ -171,7 +174,8 @@ class Learner:
         for need in needs:
             if self._is_new(need.negated):
                 without = [*self._rest(need), need.negated]
-                yield from (near(without, redrawn) for redrawn in REDRAWN)
+                yield near(without, 0, self.probes.smallest)
+                yield from (near(without, redrawn) for redrawn in REDRAWN[1:])
                 for size in self._telling_sizes(need):
                     yield near([*self._rest(need), size], 0, self.probes.smallest)
         if self.evidence:
@@ -181,11 +185,12 @@ class Learner:
         """Yield the sizes that tell a threshold or a single value from a tile's tail."""
         for name in sorted(need.names):
             value = self.probes.smallest.facts[name]
-            if type(value) is int and value > 2:
-                further = (value + step for step in (-1, 1, 3, *TILES))
-                whole_tiles = (tiles * (value - 1) for tiles in (2, 3))
-                sizes = (parse(f"{name} == {size}") for size in (*whole_tiles, *further))
-                yield from filter(self._is_new, sizes)
+            if type(value) is int:
+                sizes = [4 * number for number in need.numbers if number > value]
+                if value > 2:
+                    sizes += [tiles * (value - 1) for tiles in (2, 3)]
+                    sizes += [value + step for step in (-1, 1, 3, *TILES)]
+                yield from filter(self._is_new, (parse(f"{name} == {size}") for size in sizes))
 
     def _plans_against_rivals(self) -> Iterator[Plan | None]:
         """Plan probes where these needs and others that fit nearly as well predict differently."""

@@ -18,7 +18,8 @@ from kfuzz.space.conditions import Condition, all_of
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
-SMALL = 20_000  # a variant may always have this much work and footprint
+# The work that a variant may always have: one near a failure, and one that is grown from it.
+SMALL, LARGE = 20_000, 1_000_000
 FRESH_FILLS = 16
 MAX_FILLS = 12  # of a plan whose first trial is expensive
 SPARE_MOVES = 3  # for the solver. Many rivals cannot be told apart, and would use up any number
@@ -39,17 +40,19 @@ class Probes:
     def __init__(self, study: Study, smallest: Trial, draws: Draws) -> None:
         self.study, self.smallest = study, smallest
         self.variants, self.rng = study.variants, study.variants.rng
-        limits = (
-            f"{fact} <= {max(SMALL, *(4 * call.facts[fact] for call in smallest.calls))}"
-            for fact in ("work", "footprint")
-        )
-        self.space = study.space.narrowed(*limits)
+        self.space = self._up_to(work=SMALL, footprint=SMALL)
+        self._wide_space = self._up_to(work=LARGE, footprint=LARGE // 4)
         self.knobs = varied_knobs(self.space)
         self.starts = [smallest]  # the failures that variants are made from
         self.fresh_rate = 1.0  # the share of new fills on which the smallest case fails
         self._kept: list[Sequence[str]] = [() for _ in smallest.calls]  # inputs that it needs
         self._draws = draws
         self._clear = [each.negated for each in self._triggers_of_others()]
+
+    def _up_to(self, **limits: int) -> Space:
+        calls = self.smallest.calls
+        most = {name: max(n, *(4 * c.facts[name] for c in calls)) for name, n in limits.items()}
+        return self.study.space.narrowed(*(f"{name} <= {n}" for name, n in most.items()))
 
     def _triggers_of_others(self) -> Iterator[Condition]:
         """Yield the regions where another bug always fails, so that a probe would say nothing."""
@@ -95,7 +98,7 @@ class Probes:
 
         Drawn cases are seldom large on two axes at once, where a limit on a product is passed.
         """
-        space, rng = self.study.space, self.rng
+        space, rng = self._wide_space, self.rng
         *earlier, facts = (call.facts for call in rng.choice(self.starts).calls)
         plan = self._plan(space, [*earlier, facts], conditions)
         if plan is None:

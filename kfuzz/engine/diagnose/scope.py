@@ -1,6 +1,7 @@
 """Decides which failures a finding covers: those that its printed lines describe, and no others."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from kfuzz.core import tensors
 from kfuzz.core.case import Facts
@@ -83,10 +84,12 @@ def earlier_names(condition: Condition) -> frozenset[str]:
     return frozenset(name for name in condition.names if name.startswith(EARLIER))
 
 
+@lru_cache(maxsize=2**14)
 def on_earlier_call(condition: Condition) -> Condition:
     return parse(condition.renamed(lambda name: EARLIER + name).text)
 
 
+@lru_cache(maxsize=2**14)
 def on_own_call(condition: Condition) -> Condition:
     return parse(condition.renamed(lambda name: name.removeprefix(EARLIER)).text)
 

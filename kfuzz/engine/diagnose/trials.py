@@ -94,9 +94,9 @@ class TrialLog:
         return trial
 
     def keep(self, trial: Trial) -> Trial:
-        if trial.verdict.failure is None:  # the reference's bounds are most of a trial's memory
+        if trial.verdict.failure is None:  # outputs and their bounds are most of a trial's memory
             trial.has_unchecked_output  # noqa: B018 (cached while they are there)
-            trial.verdict = replace(trial.verdict, expected={})
+            trial.verdict = replace(trial.verdict, outcome={}, expected={})
         self.trials.append(trial)
         return trial
 
