@@ -166,7 +166,9 @@ def test_what_is_remembered_hides_nothing_else(folder):
     assert "damaged.json" in summary["notes"][0]
     # The accepted case now raises, and the search is kept away from it.
     summary = run("1 // (p['stride_w'] < 5) == 0", "--where", "stride_w < 3", status=1)
-    assert summary["new"] == [f"{narrow}-exception"]
+    (finding,) = folder.findings("out")
+    assert summary["new"] == [finding["id"]]
+    assert (finding["kind"], finding["trigger"]["needs"]) == ("exception", ["stride_w > 4"])
 
 
 @pytest.mark.slow

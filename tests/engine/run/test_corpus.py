@@ -9,6 +9,11 @@ import time
 import pytest
 from helpers import clean_environment
 
+from kfuzz.core.finding import replay_command
+from kfuzz.core.results import Subject, Tally, UnitResult
+from kfuzz.engine.run.corpus import Corpus
+from kfuzz.engine.run.folder import RunFolder
+
 slow = pytest.mark.slow
 LONG, TWO_BUGS = "n > 9", "n > 13 or (amount == 3 and n < 6)"
 # The run is held at its first call after a draft is stored, until the test stops it.
@@ -97,6 +102,18 @@ def test_a_whole_run_leaves_each_finding_in_the_corpus_once(nights, way):
             nights.folder.kfuzz("report", "shard1", "shard2", "--out", "out", status=1)
         assert nights.files() == sorted(nights.folder.summary("out")["new"]) == sorted(expected)
     assert all(each["first_seen"] and not each["regression"] for each in nights.stored())
+
+
+def test_the_finding_of_a_remote_worker_is_stored_when_it_arrives(nights):
+    nights.plant(LONG)
+    (name,) = nights.run("--corpus", "other", status=1)["new"]
+    path = nights.folder.path
+    (finding,) = Corpus(path / "other").findings()
+    folder = RunFolder(path / "remote", 1, replay_command, corpus=Corpus(path / "corpus"))
+    folder.add(UnitResult(Tally(Subject("my.add", "mine")), [finding]))
+    assert nights.files() == [f"{name}.draft"]
+    folder.close("complete", [], {})
+    assert nights.files() == [name]
 
 
 @slow

@@ -98,6 +98,16 @@ def test_a_read_only_corpus_fails_at_the_start(project, locked, words):
     assert not any((project.path / "out" / name).exists() for name in ("run.json", "junit.xml"))
 
 
+@slow
+def test_a_shard_can_do_with_a_read_only_corpus(project):
+    project.kfuzz(*RUN, "--corpus", "kf", "--out", "first")
+    (project.path / "kf/findings").chmod(0o555)
+    project.write("bug", "")
+    words = (*RUN, "--seed", 1, "--shard", "1/1", "--corpus", "kf", "--out", "shard")
+    assert without_privileges(project, "kfuzz", *words).returncode == 1
+    assert (project.summary("shard")["status"], project.findings("kf")) == ("complete", [])
+
+
 def test_a_corpus_that_cannot_be_written_at_the_end_fails_every_report(project):
     project.write("destroy", "")
     project.kfuzz(*RUN, "--corpus", "kf", "--out", "out", status=2)

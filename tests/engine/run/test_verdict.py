@@ -9,6 +9,7 @@ from kfuzz.engine.search.coverage import Coverage
 
 OPERATOR = """
 import os, signal, time
+from pathlib import Path
 import numpy as np
 import kfuzz
 
@@ -50,11 +51,15 @@ def refuses(x, amount):
         raise kfuzz.Refusal("busy\\n::error::x")
     return add(x, amount)
 
+RUN_PID = Path("run.pid")  # the run imports this module before its target's process does
+if not RUN_PID.exists():
+    RUN_PID.write_text(str(os.getpid()))
+
 def interrupts(x, amount):
     global calls
     calls += 1
     if calls == 30:
-        os.kill(os.getppid(), signal.SIGINT)
+        os.kill(int(RUN_PID.read_text()), signal.SIGINT)
         time.sleep(60)
     return add(x, amount)
 
