@@ -82,7 +82,8 @@ def test_a_new_finding_is_replayed_and_accepted_from_any_folder_name(folder, com
 def test_a_finding_of_pytest_is_replayed_and_accepted(folder, commands):
     write_kernel(folder, STRIDE)
     folder.write("test_mine.py", PYTEST_FILE)
-    folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
+    done = folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
+    assert "checked  confirmed: " in done.stdout
     replay, accept = commands("my run")
     assert "1 failed" in paste(folder, replay, 1).stdout
     accept_with(folder, accept)
