@@ -46,6 +46,8 @@ def caveat(finding: Finding) -> str:
         return "provisional"
     if trigger := shown_trigger(finding):
         return "partial trigger" if trigger.confidence == "partial" else ""
+    if not finding.shrunk:
+        return "not shrunk"
     return "no trigger" if lacks_trigger(finding) else ""
 
 

@@ -22,7 +22,9 @@ def test_a_wrong_kernel_is_found_shrunk_replayed_and_mended(folder):
     (finding,) = folder.findings("out")
     assert (finding["kind"], finding["known"]) == ("mismatch", [])
     assert elements(finding["case"]) == 1
-    assert finding["trigger"]["needs"] == ["pad_left != pad_right"]
+    # A window that spans the whole padded row has the same maximum whichever side is padded.
+    assert finding["trigger"]["needs"] == ["pad_left != pad_right", "extent_w > kernel_w"]
+    assert finding["trigger"]["confidence"] == "confirmed"
     assert "expected" in done.stdout
     assert finding["replay"] in done.stdout
 

@@ -82,6 +82,7 @@ def test_a_partial_trigger_is_called_so(report, check):
         ({"trigger": Trigger(["stride_w > 2"], check=HOLDS)}, "partial trigger"),
         ({}, "no trigger"),
         ({"repeats": False, "shrunk": False}, "does not repeat"),
+        ({"shrunk": False}, "not shrunk"),
         ({"provisional": True}, "provisional"),
     ],
 )
