@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 from made_up_conditions import Clause, meets
-from made_up_faults import MadeUp, comparison_with, make_up, make_up_five, plain_runner, sample
+from made_up_faults import MadeUp, comparison_with, make_up, make_up_several, plain_runner, sample
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.casefile import CaseRecord
@@ -200,7 +200,7 @@ def _changed(record: CaseRecord) -> str:
     return " ".join(f"{name}={facts[name]}" for name in changed)
 
 
-def _described(finding: Finding) -> str:
+def described(finding: Finding) -> str:
     needs = "no trigger"
     if trigger := finding.trigger:
         needs = " OR ".join(" and ".join(each) or "True" for each in (trigger.needs, *trigger.also))
@@ -227,12 +227,12 @@ def measure(seed: int, run_seed: int = 1, twice: bool = False, jit: bool = False
         f"{'agrees' if agrees else 'DISAGREES'} ({'; '.join(map(str, judged))})",
         f"{seconds[0]:.2f} s ({sum(seconds):.2f} s in all {len(seconds)})",
         *([f"compilations {compilations}"] if jit else []),
-        *map(_described, findings),
+        *map(described, findings),
     ]
     same_case = None
     if twice and (again := run([fault], run_seed + 1)[0]):
         same_case = again[0].case == findings[0].case
-        parts.append("same case" if same_case else f"OTHER CASE {_described(again[0])}")
+        parts.append("same case" if same_case else f"OTHER CASE {described(again[0])}")
     line = " | ".join(parts)
     sizes = seconds[0], findings[0].elements
     return Measured(line, len(findings), agrees, *sizes, same_case, next(iter(compilations), None))
@@ -245,19 +245,19 @@ def shown_by(fault: MadeUp, finding: Finding) -> bool:
 
 
 def measure_five(seed: int, run_seed: int = 1) -> MeasuredFive:
-    faults = make_up_five(seed)
+    faults = make_up_several(5, seed)
     findings, seconds = run(faults, run_seed)
     shows = [[i for i, fault in enumerate(faults) if shown_by(fault, each)] for each in findings]
     shown = len({index for each in shows for index in each})
     lines = [
         f"{seed} {faults[0].kernel} | {len(findings)} found | {shown} shown | {sum(seconds):.1f} s",
         *(f"fault {index} {fault}" for index, fault in enumerate(faults)),
-        *(f"shows {s}: {_described(each)}" for s, each in zip(shows, findings, strict=True)),
+        *(f"shows {s}: {described(each)}" for s, each in zip(shows, findings, strict=True)),
     ]
     return MeasuredFive("\n    ".join(lines), len(findings), shown)
 
 
-def _share(flags: Iterable[bool]) -> str:
+def share(flags: Iterable[bool]) -> str:
     each = list(flags)
     return f"{sum(each)} of {len(each)}"
 
@@ -270,16 +270,16 @@ def _spread(values: Iterable[float]) -> str:
 def figures(results: Sequence[Measured]) -> list[tuple[str, str]]:
     found = [each for each in results if each.findings]
     rows = [
-        ("Faults that the run never found", _share(not each.findings for each in results)),
-        ("Found faults that give exactly one finding", _share(e.findings == 1 for e in found)),
-        ("Found faults whose `needs` agrees", _share(each.agrees for each in found)),
+        ("Faults that the run never found", share(not each.findings for each in results)),
+        ("Found faults that give exactly one finding", share(e.findings == 1 for e in found)),
+        ("Found faults whose `needs` agrees", share(each.agrees for each in found)),
         ("CPU seconds to shrink and triage", _spread(each.seconds for each in found)),
         ("Input elements once shrunk", _spread(each.elements for each in found)),
     ]
     if compiled := [each.compilations for each in found if each.compilations]:
         rows.append(("Compilations to shrink and triage", _spread(compiled)))
     if same := [each.same_case for each in found if each.same_case is not None]:
-        rows.append(("Faults that two seeds shrink to the same case", _share(same)))
+        rows.append(("Faults that two seeds shrink to the same case", share(same)))
     return rows
 
 
@@ -288,7 +288,7 @@ def figures_of_five(results: Sequence[MeasuredFive]) -> list[tuple[str, str]]:
     return [
         ("Findings for five faults in one target", _spread(each.findings for each in results)),
         ("Of the five, those that a shrunk case shows", _spread(each.shown for each in results)),
-        ("Targets with five findings that show all five", _share(exact)),
+        ("Targets with five findings that show all five", share(exact)),
     ]
 
 

@@ -42,7 +42,7 @@ SAMPLE_CASES = 500
 LEAST_SHOWN = 2
 MOST_TRIED = 20  # cases that meet the condition, among which it must show that often
 MOST_MET = 0.6
-MOST_MET_AMONG_FIVE = 0.2  # or one would hide the rest
+MOST_MET_AMONG_SEVERAL = 0.2  # or one would hide the rest
 
 
 class Family(StrEnum):
@@ -167,18 +167,19 @@ def make_up(seed: int, kernel: str | None = None) -> MadeUp:
     return next(each for each in _proposals(rng, kernel, MOST_MET) if _shows(each, ()))
 
 
-def make_up_five(seed: int) -> list[MadeUp]:
+def make_up_several(count: int, seed: int) -> list[MadeUp]:
     """No two have a name in common, and each shows on cases that meet none of the others."""
-    rng = Random(f"five {seed}")
-    kernel = rng.choice([name for name in SUBJECTS if name != "nn.matmul"])  # it has too few names
+    rng = Random(f"{'five' if count == 5 else count} {seed}")
+    # A matmul has too few names for many faults.
+    kernel = rng.choice([name for name in SUBJECTS if name != "nn.matmul" or count == 2])
     while True:
         faults: list[MadeUp] = []
-        for _ in range(5):
-            for fault in islice(_proposals(rng, kernel, MOST_MET_AMONG_FIVE), 100):
+        for _ in range(count):
+            for fault in islice(_proposals(rng, kernel, MOST_MET_AMONG_SEVERAL), 100):
                 if all(_unrelated(fault, each) for each in faults) and _shows(fault, faults):
                     faults.append(fault)
                     break
-        if len(faults) == 5 and all(_shows(each, set(faults) - {each}) for each in faults):
+        if len(faults) == count and all(_shows(each, set(faults) - {each}) for each in faults):
             return faults
 
 

@@ -16,6 +16,7 @@ from kfuzz.engine.diagnose.scope import (
 )
 from kfuzz.engine.diagnose.symptoms import alike
 from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.space.conditions import Condition
 from kfuzz.space.input_values import with_values
 
 MIN_HANG_RATE = 0.5  # of the cases inside a trigger, for the rest of them to be skipped
@@ -48,14 +49,20 @@ def _follows_its_cause(
         return covers(finding, finding.symptom, trial.facts)
     own = {name: trial.facts[name] for name in space.sources}
     on_earlier = (need.substituted(own) for need in next(terms_of(trigger)) if earlier_names(need))
-    needs = list(filter(space.can_evaluate, map(on_own_call, on_earlier)))
-    calls = [c for c in map(space.with_facts, history) if all(n.value(c.facts) for n in needs)]
+    needs = [on_own_call(need) for need in on_earlier]
+    calls = [call for call in map(space.with_facts, history) if _may_meet(call, needs)]
     # The state is that of the last such call, or of the first if nothing overwrites it.
     for call in [*calls[:-4:-1], *calls[:-3][:1]]:
         pair = log.run_patiently((call, trial.case), trial.breaks)
         if pair.symptom and explains(finding, pair.symptom, pair.facts):
             return True
     return False
+
+
+def _may_meet(call: CaseWithFacts, needs: Sequence[Condition]) -> bool:
+    """Return whether a call meets the conditions, leaving aside any on its events."""
+    facts = with_values(call.facts, call.inputs)
+    return all(need.holds(facts) for need in needs if need.names <= facts.keys())
 
 
 def known_to_hang(

@@ -95,6 +95,10 @@ class Diagnoser:
         with comparison.shortened_timeouts():
             return self.log.keep(self.log.run_patiently(calls, finding.breaks, study.isolated))
 
+    def probes(self, finding: Finding) -> Probes:
+        study = self.study(finding, ())
+        return Probes(study, self.smallest_of(study, finding), self.draws)
+
     def learner(
         self,
         study: Study,

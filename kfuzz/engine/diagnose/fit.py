@@ -45,7 +45,7 @@ class Fit:
 
     def add(self, cases: Sequence[Facts], failed: Sequence[bool], weights: Sequence[float]) -> None:
         parts = np.round(PARTS * np.array(weights)).astype(int).clip(min=1)
-        self.table = np.vstack([self.table, self._set.table(cases).T])
+        self.table = np.ascontiguousarray(np.vstack([self.table, self._set.table(cases).T]))
         self.fails = np.append(self.fails, np.where(failed, parts, 0))
         self.passes = np.append(self.passes, np.where(failed, 0, parts))
         self._likelihoods.clear()
@@ -54,8 +54,10 @@ class Fit:
         """Forgets the conditions that hold in less than this share of the failures."""
         kept = self._weighed(self.fails) >= share * self.fails.sum()
         kept[list(self._columns(needs))] = True
+        if kept.mean() > 0.9:  # too few would go to pay for it
+            return
         self.costs = self._own_costs = self._own_costs[kept]
-        self.table = self.table[:, kept]
+        self.table = np.ascontiguousarray(self.table[:, kept])
         self._set_conditions(list(compress(self.conditions, kept)))
 
     def rule_out(self, conditions: Collection[Condition], rows: Sequence[int]) -> None:

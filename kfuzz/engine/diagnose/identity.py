@@ -133,12 +133,12 @@ def _with_symptom(diagnoser: Diagnoser, broad: Finding, narrow: Finding) -> Find
     trigger = broad.trigger
     if trigger is None or broad.after or {broad.kind, narrow.kind} - OF_A_WRONG_INDEX:
         return None
-    study = diagnoser.study(broad, ())
-    causes = Causes(Probes(study, diagnoser.smallest_of(study, broad), diagnoser.draws))
+    causes = Causes(diagnoser.probes(broad))
     for term in terms_of(trigger):
         own = causes.among(term)
         is_telling = len(own) > 1 or any(abs(n) > 2 for need in own for n in need.numbers)
-        if is_telling and all(need.holds(facts_of(narrow)) for need in term):
+        is_repeated = len(term) > 1 and any(set(term) <= set(each) for each in _terms(narrow))
+        if (is_telling or is_repeated) and all(need.holds(facts_of(narrow)) for need in term):
             needs = [need.text for need in term]
             shown = OtherSymptom(
                 narrow.kind, narrow.site, narrow.message, narrow.stack, needs, narrow.case

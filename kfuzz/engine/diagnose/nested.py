@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from kfuzz.core.case import Facts
 from kfuzz.core.finding import Finding
+from kfuzz.engine.diagnose.causes import Causes
 from kfuzz.engine.diagnose.scope import stated, terms_of
 from kfuzz.engine.diagnose.shrink import CHEAP, run_knob_passes
 from kfuzz.engine.diagnose.shrinker import Shrinker
@@ -45,6 +46,15 @@ def nested_bug(study: Study, trial: Trial, finding: Finding) -> Trial | None:
                 if all(shown is False for shown in _outcomes(study, facts)):
                     return shrinker.best
     return None
+
+
+def has_own_cause(causes: Causes, inner: Finding, loose: Finding) -> bool:
+    """Return whether a trigger tells a finding from the loose one, and is not only a part of it."""
+    if inner.trigger is None:
+        return False
+    theirs = stated(loose)
+    shared = {need for term in terms_of(theirs) for need in term} if theirs else set()
+    return any(set(causes.among(term)) - shared for term in terms_of(inner.trigger))
 
 
 def _outcomes(study: Study, facts: Facts) -> Iterator[bool | None]:

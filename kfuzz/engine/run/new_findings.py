@@ -10,6 +10,7 @@ from kfuzz.core.case import Case
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.engine.diagnose import identity, nested
 from kfuzz.engine.diagnose.attribution import explaining
+from kfuzz.engine.diagnose.causes import Causes
 from kfuzz.engine.diagnose.diagnosis import Diagnoser, not_repeating
 from kfuzz.engine.diagnose.drafts import draft
 from kfuzz.engine.diagnose.joining import have_one_origin
@@ -179,8 +180,9 @@ class NewFindings:
             return None
         first = draft(self.log.comparison, inside.case, inside.verdict, inside.breaks, origin)
         finding = diagnoser.diagnose(study, inside, first)
-        # Without a trigger of its own, nothing tells it from the loose one.
-        return self._kept(diagnoser, finding, first, others) if finding.trigger else None
+        if not nested.has_own_cause(Causes(diagnoser.probes(loose)), finding, loose):
+            return None
+        return self._kept(diagnoser, finding, first, others)
 
     def _kept(
         self,
