@@ -1,0 +1,98 @@
+"""Checks that two unrelated made-up faults in one target stay apart, and that neither hides.
+
+`python benchmarks/made_up_pairs.py 0 20` prints a line for each of the pairs 0 to 19.
+"""
+
+import argparse
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+from made_up import CASES, described, run, share, shown_by
+from made_up_faults import MadeUp, comparison_with, make_up_several, plain_runner
+from msgspec.structs import replace
+
+from kfuzz.core.finding import ACCEPTED, Finding
+from kfuzz.core.results import UNIT_CASES, Unit
+from kfuzz.engine.run.unit import UnitRunner
+
+FIRST_NIGHT, SECOND_NIGHT = 1, 2  # the runs' seeds
+
+
+@dataclass
+class MeasuredPair:
+    line: str
+    findings: int
+    merged: bool  # a fault that the run finds when it is alone has no finding of its own
+    acceptances: int  # of one fault's findings, after which the other fault's cases still failed
+    hidden: int  # those after which no new finding showed the other fault
+
+
+def _accepted(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """Accept as `kfuzz accept` does without `--where`, which needs a finished trigger."""
+    usable = (each for each in findings if each.trigger and not each.trigger.is_empty)
+    return tuple(replace(f, known=[ACCEPTED], reason="later") for f in usable if not f.provisional)
+
+
+def _is_reported(fault: MadeUp, faults: Sequence[MadeUp], accepted: tuple[Finding, ...]) -> bool:
+    """Return whether the second night's run has a new finding whose case shows this fault."""
+    plain = plain_runner(fault.kernel)
+    runner = UnitRunner(plain.subject, comparison_with(faults), plain.search_space)
+    for index in range(CASES // UNIT_CASES):
+        unit = Unit(plain.subject, SECOND_NIGHT, index, is_first=index == 0, remembered=accepted)
+        if any(not each.known and shown_by(fault, each) for each in runner.run(unit).findings):
+            return True
+    return False
+
+
+def measure(seed: int) -> MeasuredPair:
+    faults = make_up_several(2, seed)
+    findings, _ = run(faults, FIRST_NIGHT)
+    shows = [{i for i, fault in enumerate(faults) if shown_by(fault, each)} for each in findings]
+    merged, acceptances, hidden, remarks = False, 0, 0, []
+    for own, other in ((0, 1), (1, 0)):
+        if {own} not in shows and run([faults[own]], FIRST_NIGHT)[0]:
+            merged = True
+            remarks.append(f"MERGED {own}")
+        accepted = _accepted(
+            [f for f, shown in zip(findings, shows, strict=True) if shown == {own}]
+        )
+        if accepted and _is_reported(faults[other], faults, accepted):
+            acceptances += 1
+        elif accepted and _is_reported(faults[other], [faults[other]], ()):
+            acceptances, hidden = acceptances + 1, hidden + 1
+            remarks.append(f"HIDDEN {other}")
+    lines = [
+        " | ".join([f"{seed} {faults[0].kernel}", f"{len(findings)} found", *remarks]),
+        *(f"fault {index} {fault}" for index, fault in enumerate(faults)),
+        *(f"shows {sorted(s)}: {described(f)}" for s, f in zip(shows, findings, strict=True)),
+    ]
+    return MeasuredPair("\n    ".join(lines), len(findings), merged, acceptances, hidden)
+
+
+def figures(results: Sequence[MeasuredPair]) -> list[tuple[str, str]]:
+    hidden, acceptances = (sum(getattr(r, n) for r in results) for n in ("hidden", "acceptances"))
+    return [
+        ("Pairs of unrelated faults that are merged", share(each.merged for each in results)),
+        ("Pairs that give exactly two findings", share(each.findings == 2 for each in results)),
+        ("Acceptances of one fault that hide the other", f"{hidden} of {acceptances}"),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("start", type=int, help="the first pair's seed")
+    parser.add_argument("stop", type=int, help="one more than the last pair's seed")
+    parser.add_argument("--jobs", type=int, default=1)
+    args = parser.parse_args()
+    results = []
+    with ProcessPoolExecutor(args.jobs) as pool:
+        for result in pool.map(measure, range(args.start, args.stop)):
+            print(result.line, flush=True)
+            results.append(result)
+    for label, figure in figures(results):
+        print(f"{label}: {figure}")
+
+
+if __name__ == "__main__":
+    main()
