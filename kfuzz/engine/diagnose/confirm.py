@@ -27,6 +27,7 @@ def fresh_inside(probes: Probes, terms: Terms, count: int = INSIDE_CASES) -> dic
     """Run newly drawn cases that meet the trigger, and return whether each showed the bug."""
     study = probes.study
     shown: dict[Trial, bool] = {}
+    explained: dict[Trial, bool] = {}  # they fail alike, but another finding covers them
     limit = study.log.spent + INSIDE_STEPS * count // INSIDE_CASES
     for tried, term in enumerate(islice(cycle(terms), 2 * count)):
         if len(shown) >= count or (study.log.spent >= limit and tried >= FEW_PLANS):
@@ -39,7 +40,9 @@ def fresh_inside(probes: Probes, terms: Terms, count: int = INSIDE_CASES) -> dic
             trial = probes.run_once(plan, term, recipe)
             if trial and (shows := study.shows(trial)) is not None:
                 trial.weight, shown[trial] = 1 / len(recipes), shows
-    return shown
+            elif trial and study.looks_alike(trial):
+                explained[trial] = True
+    return shown if len(shown) >= FEW_PLANS else shown | explained
 
 
 def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1) -> bool:

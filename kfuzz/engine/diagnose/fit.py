@@ -50,12 +50,20 @@ class Fit:
         self.passes = np.append(self.passes, np.where(failed, 0, parts))
         self._likelihoods.clear()
 
-    def keep_likely(self, needs: Sequence[Condition], share: float) -> None:
-        """Forgets the conditions that hold in less than this share of the failures."""
-        kept = self._weighed(self.fails) >= share * self.fails.sum()
+    def common(self, rows: Array | bool, share: float) -> Array:
+        """Return, for each condition, whether this share of the failures among the rows meet it."""
+        fails = self.fails * rows
+        common: Array = self._weighed(fails) >= share * fails.sum()
+        return common
+
+    def keep_likely(self, needs: Sequence[Condition]) -> None:
+        """Forget the other conditions that most failures lack, if they are enough to save time."""
+        kept = self.common(True, share=0.5)
         kept[list(self._columns(needs))] = True
-        if kept.mean() > 0.9:  # too few would go to pay for it
-            return
+        if kept.mean() < 0.9:
+            self.keep(kept)
+
+    def keep(self, kept: Array) -> None:
         self.costs = self._own_costs = self._own_costs[kept]
         self.table = np.ascontiguousarray(self.table[:, kept])
         self._set_conditions(list(compress(self.conditions, kept)))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kfuzz.core.finding import Finding, OtherSymptom
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.engine.diagnose.causes import Causes
-from kfuzz.engine.diagnose.confirm import INSIDE_CASES, Terms, fresh_inside, is_inside
+from kfuzz.engine.diagnose.confirm import Terms, fresh_inside, is_inside
 from kfuzz.engine.diagnose.diagnosis import LEARNING_STEPS, Diagnoser
 from kfuzz.engine.diagnose.joining import have_one_origin, joined_symptoms
 from kfuzz.engine.diagnose.learner import Learner
@@ -69,41 +69,50 @@ def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
     probes, causes, log = learner.probes, learner.causes, learner.study.log
     either = [term for finding in pair for term in _terms(finding)]
     with log.budget(LEARNING_STEPS):
-        learner.refit()
+        learner.keep_true_of(either)
         if _has_cause(causes, either) and not _has_cause(causes, [learner.needs]):
             return False
         learner.learn()
-        fresh = fresh_inside(probes, [learner.needs], INSIDE_CASES)
-        if not _has_cause(causes, [learner.needs]):
-            return not _has_cause(causes, either) and _fails_between(probes, learner.needs, either)
-        return bool(fresh) and all(_is_taken_in(each, fresh, causes) for each in pair)
+        wide = learner.needs
+        if not causes.among(wide):
+            return not _has_cause(causes, either) and _fails_between(probes, wide, either, 1 / 2)
+        fresh = fresh_inside(probes, [wide])
+        own = (cause for term in either for cause in causes.among(term))
+        lost = (cause for cause in own if not all(cause.holds(trial.facts) for trial in fresh))
+        if all(_is_loosened(probes, cause, causes.among(wide)) for cause in lost):
+            return bool(fresh)
+        rate = min(each.trigger.rate if each.trigger else 0 for each in pair)
+        is_as_sure = sum(fresh.values()) >= AS_WELL * rate * len(fresh)
+        # A bug that seldom shows even inside its triggers says little by passing between them.
+        return is_as_sure and _fails_between(probes, wide, either, rate**2 / 3)
     return False
+
+
+def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) -> bool:
+    """Return whether a cause is still among the wide ones, in a weaker form.
+
+    The further a wrong clamp is from the right one, the more data shows it. Each finding of such a
+    bug has its own thresholds on the parameter and on the data.
+    """
+    if not probes.is_on_knobs(cause):
+        return not all(map(probes.is_on_knobs, wide))
+    is_threshold = not cause.is_equality and cause.remainder is None
+    return is_threshold and any(each.names == cause.names for each in wide)
 
 
 def _has_cause(causes: Causes, terms: Terms) -> bool:
     return any(map(causes.among, terms))
 
 
-def _is_taken_in(finding: Finding, fresh: dict[Trial, bool], causes: Causes) -> bool:
-    """Return whether a wider trigger, whose `fresh` cases these are, stands for the finding's own.
-
-    It does if it keeps the finding's causes, or if its cases fail nearly as often.
-    """
-    own_causes = [causes.among(term) for term in _terms(finding)]
-    if all(is_inside(own_causes, trial) for trial in fresh):
-        return True
-    own_rate = finding.trigger.rate if finding.trigger else 0
-    return sum(fresh.values()) >= AS_WELL * own_rate * len(fresh)
-
-
-def _fails_between(probes: Probes, shared: Sequence[Condition], either: Terms) -> bool:
-    """Return whether cases fail that meet the shared conditions, but neither trigger."""
+def _fails_between(probes: Probes, wide: Sequence[Condition], either: Terms, share: float) -> bool:
+    """Return whether this share fails of the cases that meet only the wide trigger."""
     if not all(either):
         return True
-    gap = [*shared, *(all_of(*term).negated for term in either)]
+    gap = [*wide, *(all_of(*term).negated for term in either)]
     plans = islice(filter(None, (probes.drawn(gap) for _ in range(2 * GAP_PROBES))), GAP_PROBES)
-    failures = [probes.run(plan) for plan in plans]
-    return sum(bool(each and not is_inside(either, each)) for each in failures) >= len(failures) / 2
+    trials = [probes.run(plan) for plan in plans]
+    failed = sum(bool(each and not is_inside(either, each)) for each in trials)
+    return failed >= int(share * len(trials))
 
 
 def _are_mirror_images(study: Study, one: Trial, other: Trial) -> bool:

@@ -28,6 +28,7 @@ MAX_PROBES = 300
 MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
 MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
+NEARLY_ALL = 0.95
 RIVALS = 4  # tried in the place of each condition
 RIVAL_MARGIN = 3.5  # a rival scores at most this much less
 NOT_A_CAUSE = 1.0  # the further cost of a condition that may only let the bug show
@@ -62,11 +63,20 @@ class Learner:
         self.refit()
         while True:
             if len(self.probes.starts) >= MIN_TO_PRUNE:
-                self.fit.keep_likely(self.needs, share=0.5)
+                self.fit.keep_likely(self.needs)
             self._plan_probes()
             if not self._run_best_probes():
                 return
             self.refit()
+
+    def keep_true_of(self, terms: Sequence[Sequence[Condition]]) -> None:
+        """Fit only conditions that nearly all failures inside each of these conjunctions meet."""
+        self.read_log()
+        for term in terms:
+            rows = meeting(term, [trial.facts for trial in self.evidence])
+            self.fit.keep(self.fit.common(rows, NEARLY_ALL))
+        self.needs = [need for need in self.needs if need in self.fit]
+        self.refit()
 
     def refit(self) -> bool:
         """Fit the needs to all trials so far, and return whether they have changed."""

@@ -37,7 +37,7 @@ def grouped(coverage: Coverage, failures: Sequence[Trial], passes: Sequence[Tria
         cases = [*(failures[place] for place in members), *passes]
         failed = [each.verdict.failure is not None for each in cases]
         fit.add([each.facts for each in cases], failed, [1] * len(cases))
-        fit.keep_likely([], share)
+        fit.keep(fit.common(True, share))
         needs = fit.best([])
         inside = [place for place, met in zip(members, fit.meeting(needs), strict=False) if met]
         return Group(inside, needs, fit.score(needs))

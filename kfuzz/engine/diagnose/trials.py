@@ -26,10 +26,12 @@ from kfuzz.space.input_values import with_values
 from kfuzz.space.signature import Signature
 
 WORK_A_STEP = 25_000  # multiply-adds
-RESTART = 3
+RESTART = 12
 COMPILATION = 100
 # A hang takes its whole timeout, and the others end the target's process.
-FAILURE_COSTS = {"hang": 60, "crash": 6, "sanitizer": 6, "overrun": 6, "exception": 6}
+FAILURE_COSTS = {"hang": 60} | dict.fromkeys(
+    ("crash", "sanitizer", "overrun", "exception"), RESTART
+)
 # Where a trial has two calls, the first one's facts have this prefix.
 EARLIER = "earlier_"
 
@@ -94,9 +96,9 @@ class TrialLog:
         return trial
 
     def keep(self, trial: Trial) -> Trial:
-        if trial.verdict.failure is None:  # outputs and their bounds are most of a trial's memory
+        if trial.verdict.failure is None:  # the reference's bounds are most of a trial's memory
             trial.has_unchecked_output  # noqa: B018 (cached while they are there)
-            trial.verdict = replace(trial.verdict, outcome={}, expected={})
+            trial.verdict = replace(trial.verdict, expected={})
         self.trials.append(trial)
         return trial
 

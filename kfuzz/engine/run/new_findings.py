@@ -27,7 +27,7 @@ from kfuzz.space.space import Space
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MAX_FINDINGS = 12
 MAX_STRAYS = 8  # failures that only diagnosis met, and that a unit diagnoses in their turn
-MAX_NESTED = 3  # failures inside each loose trigger that a unit shrinks, to look for a second bug
+MAX_NESTED = 2  # failures inside each loose trigger that a unit shrinks, to look for a second bug
 
 
 class NewFindings:
