@@ -36,7 +36,7 @@ def test_the_tutorial(folder):
     folder.kfuzz(*RUN, 100, status=1)
     (finding,) = folder.findings("out")
     assert finding["case"]["inputs"]["x"]["shape"] == [1, 9, 1, 1]
-    assert set(finding["trigger"]["needs"]) == {"has_bias", "groups > 8", "groups % 8 != 0"}
+    assert set(finding["trigger"]["needs"]) == {"has_bias", "channels > 8", "channels % 8 != 0"}
     assert "-fsanitize=address,undefined" in finding["build"]["flags"]
     folder.kfuzz("replay", "out", status=1)
     old, new = re.findall(r"^[-+] +(int32_t .*)", (ROOT / "docs/tutorial.md").read_text(), re.M)

@@ -146,7 +146,13 @@ def test_every_accepted_finding_opens(project):
     ("name", "options", "file", "old", "new"),
     [
         (GUIDE, ["tiled"], "my_kernels.py", "return y", "return y + (a.shape[-1] % 32 == 0)"),
-        (SHAPE, ["model", "--where", "amount == 2"], "kernels.py", "x.shape[1] > 4", "x.shape[1] > 2"),
+        (
+            SHAPE,
+            ["model", "--where", "amount == 2"],
+            "kernels.py",
+            "x.shape[1] > 4",
+            "x.shape[1] > 2",
+        ),
         ("my.add-11236efe", ["either"], "kernels.py", "amount == 4", "amount >= 4"),
     ],
     ids=["guide", "shape", "also"],

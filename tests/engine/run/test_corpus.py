@@ -168,3 +168,10 @@ def test_a_bug_that_returns_by_another_case_is_a_regression(nights):
     for _ in range(2):
         assert nights.run(status=1)["new"] == nights.files() == [name]
         assert "NEW (regression)" in nights.printed
+
+
+@slow
+def test_a_kernel_that_is_wrong_on_a_late_call_of_its_process_fails_every_night(nights):
+    nights.plant("calls == 151")
+    first = nights.run(cases=100, status=1)["new"]
+    assert nights.run(seed=2, cases=5, status=1)["new"] == nights.files() == first
