@@ -29,7 +29,7 @@ KINDS = (
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
     *("assertion", "lost-support"),
 )
-MIN_RATE = 0.2  # of fresh cases inside a trigger. If fewer fail, it does not name the cause
+MIN_RATE = 0.1  # of fresh cases inside a trigger. If fewer fail, it does not name the cause
 
 
 class Symptom(NamedTuple):

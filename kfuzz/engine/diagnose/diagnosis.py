@@ -19,7 +19,7 @@ from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.scope import earlier_names, on_own_call, stated, trigger_of
 from kfuzz.engine.diagnose.shrink import SHRINK_STEPS, Shrunk, shrink
 from kfuzz.engine.diagnose.study import Study
-from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.engine.diagnose.trials import RESTART, Trial, TrialLog
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition
 from kfuzz.space.space import Space
@@ -109,7 +109,7 @@ class Diagnoser:
         """Return a learner that has looked at the data. `originals` are unshrunk failures."""
         self.log.allow(self.seconds)
         probes, first = Probes(study, smallest, self.draws), len(self.log.trials)
-        with self.log.budget(LEARNING_STEPS * self.effort):
+        with self.log.budget(LEARNING_STEPS * self._effort(study, smallest)):
             probes.look_at_data()
         failures = [smallest, *originals, *covering, *filter(study.shows, self.log.trials[first:])]
         # What the smallest earlier call leaves behind may be off by one, whatever the bug.
@@ -143,10 +143,14 @@ class Diagnoser:
         finding.id = finding_id(finding, _identity(finding))
         return finding
 
+    def _effort(self, study: Study, trial: Trial) -> float:
+        """Allow more steps where even a repeat is dear, or they would buy too few trials."""
+        return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (2 * RESTART))
+
     def _shrunk(self, study: Study, trial: Trial) -> Shrunk | None:
         """Return the smallest trial that fails in a new process, or None if that was chance."""
         for _ in range(2):
-            smallest, finished = shrink(study, trial, SHRINK_STEPS * self.effort)
+            smallest, finished = shrink(study, trial, SHRINK_STEPS * self._effort(study, trial))
             if again := self._failing_again(study, smallest):
                 return Shrunk(self.log.keep(again), finished)
             if len(trial.calls) > 1:
@@ -166,7 +170,8 @@ class Diagnoser:
 
     def _checked(self, learner: Learner, given: Terms | None) -> tuple[Check | None, bool]:
         """Learn and check by turns. Return the last check, and whether it searched widely."""
-        log, probes, steps = self.log, learner.probes, LEARNING_STEPS * self.effort
+        log, probes = self.log, learner.probes
+        steps = LEARNING_STEPS * self._effort(learner.study, probes.smallest)
         check, is_wide = None, False
         for checks_left in reversed(range(MAX_CHECKS)):
             spent = log.spent

@@ -115,6 +115,11 @@ class TrialLog:
         """Return how many more fills of these facts would add a third to the cost of the first."""
         return (self.cost(points) - self._steps(points)) // (3 * self._steps(points))
 
+    def overhead(self, calls: Calls, fresh: bool) -> int:
+        """Return the steps that running these calls again would spend on starting and compiling."""
+        points = [call.facts for call in calls]
+        return self.cost(points, fresh) - self._steps(points) if fresh or len(calls) > 1 else 0
+
     def _steps(self, points: Sequence[Facts]) -> int:
         work = sum(max(each["work"], 4 * each["footprint"], 0) for each in points)
         return int(1 + len(points) // 8 + work // WORK_A_STEP)
