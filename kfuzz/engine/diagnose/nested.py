@@ -43,7 +43,7 @@ def nested_bug(study: Study, trial: Trial, finding: Finding) -> Trial | None:
     with study.log.budget(NESTED_STEPS):
         if all(_outcomes(study, shrinker.facts)):
             for facts in _across_edges(shrinker, finding):
-                if all(shown is False for shown in _outcomes(study, facts)):
+                if list(_outcomes(study, facts)).count(False) > EDGE_FILLS / 2:
                     return shrinker.best
     return None
 

@@ -122,6 +122,15 @@ class Study:
                 each.weight = len(passed) ** (1 / 3) / len(passed)
         return None
 
+    def on_drawn_data(self, failure: Trial) -> Trial | None:
+        """Return a failure with the same knobs and such data as a run draws, if there is one."""
+        for recipe in REFILLS * 2:
+            calls = tuple(self.variants.refilled(call.facts, recipe) for call in failure.calls)
+            trial = self.log.run_patiently(calls, failure.breaks, fresh=False)
+            if self.shows(trial):
+                return trial
+        return None
+
     def needed_inputs(self, calls: Calls, place: int = -1) -> tuple[str, ...]:
         """Return the inputs of one call whose values the failure needs: none, one, or else all."""
         case = calls[place]

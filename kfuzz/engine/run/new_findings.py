@@ -26,7 +26,7 @@ from kfuzz.space.space import Space
 
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MAX_FINDINGS = 12
-MAX_STRAYS = 8  # failures that only diagnosis met, and that a unit diagnoses in their turn
+MAX_STRAYS = 6  # failures that only diagnosis met, and that a unit diagnoses in their turn
 MAX_NESTED = 2  # failures inside each loose trigger that a unit shrinks, to look for a second bug
 
 
@@ -98,17 +98,22 @@ class NewFindings:
         while self._strays < MAX_STRAYS and not self.log.timed_out:
             trials = (each for each in chain(seen, self.log.trials[start:]) if each not in tried)
             strays = self._unexplained(diagnoser, trials)
-            stray = min(strays, key=lambda trial: trial.case.facts["work"], default=None)
-            if stray is None:
+            study, smallest = min(strays, key=lambda s: s[1].facts["work"], default=(None, None))
+            if study is None or smallest is None:
                 break
-            tried.add(stray)
+            tried.add(smallest)
             self._strays += 1
-            alone = Trial((stray.case,), stray.verdict, stray.breaks)
-            self._diagnosed(diagnoser, alone, origin, stray.calls[:-1], is_stray=True)
+            # Values that were cut or edited may be ones that the operator does not take.
+            if stray := smallest if smallest in seen else study.on_drawn_data(smallest):
+                tried.add(stray)
+                alone = Trial((stray.case,), stray.verdict, stray.breaks)
+                self._diagnosed(diagnoser, alone, origin, stray.calls[:-1], is_stray=True)
         while self._outdated and not self.log.timed_out:
             self._learn_again(diagnoser, min(self._outdated))
 
-    def _unexplained(self, diagnoser: Diagnoser, trials: Iterator[Trial]) -> Iterator[Trial]:
+    def _unexplained(
+        self, diagnoser: Diagnoser, trials: Iterator[Trial]
+    ) -> Iterator[tuple[Study, Trial]]:
         findings, studies = self.explainers(), {}
         for trial in trials:
             if trial.symptom and len(trial.calls) <= 2:
@@ -117,7 +122,7 @@ class NewFindings:
                         self.log, diagnoser.space, trial.symptom, findings, diagnoser.within
                     )
                 if studies[trial.symptom].shows(trial):
-                    yield trial
+                    yield studies[trial.symptom], trial
 
     def _diagnosed(
         self,

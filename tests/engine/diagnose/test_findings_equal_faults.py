@@ -34,10 +34,10 @@ def test_every_seed_shrinks_the_tutorials_bug_to_one_case(folder):
     need("cc")
     shutil.copytree(ROOT / "examples/depthwise", folder.path, dirs_exist_ok=True)
     found = []
-    for seed in range(1, 9):
+    for seed in range(1, 21):
         folder.kfuzz("run", "--seed", seed, "--fail-fast", "-j", 1, "--out", seed, status=1)
         found += folder.findings(str(seed))
-    assert len(found) == 8
+    assert len(found) == 20
     assert len({json.dumps(each["case"]) for each in found}) == 1
     assert values(found[0], "bias") == [0] * 8 + [1]
     assert values(found[0], "multiplier") == [2**30] * 9
@@ -129,7 +129,7 @@ def test_a_parameter_that_is_read_one_call_late_is_one_finding(folder):
 @pytest.mark.parametrize(
     ("function", "note"),
     [
-        ("left_pad", "The fault is reachable with TensorFlow Lite's SAME padding."),
+        ("left_pad", "The bug is reachable with TensorFlow Lite's SAME padding."),
         ("left_pad_alone", "No case with TensorFlow Lite's SAME padding or with"),
     ],
 )
@@ -169,8 +169,7 @@ def test_two_faults_in_one_fast_path_stay_two(folder):
 
 def test_both_ends_of_a_narrow_type_are_one_finding(folder):
     (finding,), _ = run(folder, "nn.conv2d", "short_bias", "--where", INT8)
-    triggers = sorted([finding["trigger"]["needs"], *finding["trigger"]["also"]])
-    assert triggers == [["max(bias) >= 32768"], ["min(bias) <= -32769"]]
+    assert finding["trigger"]["needs"] == ["max(abs(bias)) >= 32768"]
 
 
 @pytest.mark.parametrize("function", ["negative_image", "sum_of_two"])

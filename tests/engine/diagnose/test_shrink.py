@@ -1,6 +1,5 @@
 """Where shrinking ends, on faults whose least case is known."""
 
-import math
 from itertools import islice
 from random import Random
 
@@ -10,8 +9,9 @@ import pytest
 import kfuzz
 from kfuzz.core.target import Target
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.diagnose.shrink import shrink
-from kfuzz.engine.diagnose.trials import Trials
+from kfuzz.engine.diagnose.shrink import SHRINK_STEPS, shrink
+from kfuzz.engine.diagnose.study import Study
+from kfuzz.engine.diagnose.trials import TrialLog
 from kfuzz.operators.registry import KERNELS
 from kfuzz.space.conditions import parse
 from kfuzz.space.reading import facts_of
@@ -34,7 +34,7 @@ class Crashing(Target):
         return kfuzz.evaluate(plain)
 
 
-def shrunk(kernel, where, data=lambda inputs: True, count=6, steps=2500, rule="True"):
+def shrunk(kernel, where, data=lambda inputs: True, count=6, steps=SHRINK_STEPS, rule="True"):
     """Pairs of a failing case and what it shrinks to."""
     comparison = Comparison(KERNELS[kernel], Crashing(kernel, where, data))
     space = comparison.space.narrowed("work <= 20000", "footprint <= 40000", rule)
@@ -44,8 +44,9 @@ def shrunk(kernel, where, data=lambda inputs: True, count=6, steps=2500, rule="T
     failing = list(islice((case for case in cases if comparison.judge(case).failure), count))
     assert len(failing) == count
     for case in failing:
-        trials = Trials(comparison, space, lambda *_: True, steps, math.inf)
-        small = shrink(trials, case, comparison.judge(case)).case
+        log = TrialLog(comparison)
+        trial = log.run((case,), None)
+        small = shrink(Study(log, space, trial.symptom), trial, steps).trial.case
         assert comparison.judge(small).failure
         assert space.admits(small.facts)
         yield case, small
