@@ -56,6 +56,10 @@ CorpusFolder = Annotated[
     Path | None,
     typer.Option("--corpus", metavar="DIR", help="Carries findings and history between runs."),
 ]
+AcceptedFolder = Annotated[
+    Path | None,
+    typer.Option("--accepted", metavar="DIR", help="Accepted findings. Default: kfuzz-accepted."),
+]
 Verbose = Annotated[
     bool, typer.Option("-v", "--verbose", help="Print every kernel's counts and every finding.")
 ]

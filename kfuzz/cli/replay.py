@@ -26,11 +26,13 @@ from kfuzz.engine.diagnose.replay import replay as replay_finding
 from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.campaign import duration
+from kfuzz.engine.run.corpus import Corpus, read_accepted, remembered
 from kfuzz.engine.run.moved_findings import after_move
 from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.output import finding_text
 from kfuzz.project import catalogue
 from kfuzz.project.catalogue import named_by_file
+from kfuzz.project.current import current_project
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
 from kfuzz.targets.rtl.target import RtlTarget
@@ -75,6 +77,26 @@ def _waveform(comparison: Comparison, finding: Finding, path: Path) -> Path | No
     return path if target.write_waveform(case, path) else None
 
 
+def _acceptances(folder: Path | None) -> list[Finding]:
+    """Return the accepted findings of every subject, less those that have lapsed."""
+    project = current_project()
+    try:
+        accepted = read_accepted(folder, project.accepted)
+        corpus = Corpus(project.corpus) if accepted and project.corpus else None
+        return [finding for finding in remembered(accepted, corpus) if finding.known]
+    except UsageError as error:
+        if folder:
+            raise
+        # They only label failures, so one damaged file need not stop every replay.
+        say(f"The accepted findings are left out: {error}")
+        return []
+
+
+def _subject(comparison: Comparison) -> Subject:
+    against = comparison.against.name if comparison.against else None
+    return Subject(comparison.kernel.name, comparison.target.name, against)
+
+
 def replay(
     paths: Annotated[list[Path], typer.Argument(metavar="FINDING_OR_FOLDER...")],
     target: common.Target = None,
@@ -83,6 +105,7 @@ def replay(
     waves: Annotated[
         Path, typer.Option(metavar="DIR", help="Where to write an RTL design's waveforms.")
     ] = Path("reports/waves"),
+    accepted: common.AcceptedFolder = None,
 ) -> None:
     """Run findings again, and say which still fail."""
     files = [file for path in paths for file in finding_files(after_move(path))]
@@ -91,6 +114,7 @@ def replay(
             say("No finding to replay.")
             return
         raise UsageError(f"{', '.join(map(str, paths))}: holds no finding")
+    acceptances = _acceptances(accepted)
     failing = unchecked = 0
     for file in files:
         try:
@@ -98,7 +122,8 @@ def replay(
             with located(file):
                 comparison = _comparison(finding.case, finding, target, against, fix)
                 common.echo(comparison.target)
-                result = replay_finding(comparison, finding)
+                own = list(filter(_subject(comparison).owns, acceptances))
+                result = replay_finding(comparison, finding, own)
                 shown = result.failure or finding
                 waveform = _waveform(comparison, shown, waves / f"{file.stem}.vcd")
         except UsageError as error:  # one bad file should not hide how the others fare

@@ -16,6 +16,7 @@ import typer
 from typer.core import TyperCommand
 
 from kfuzz.cli.common import (
+    AcceptedFolder,
     Against,
     AllowUntested,
     CasesFrom,
@@ -126,9 +127,7 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="Default: a new folder under reports/.")
     ] = None,
     corpus: CorpusFolder = None,
-    accepted: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Accepted findings. Default: kfuzz-accepted.")
-    ] = None,
+    accepted: AcceptedFolder = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
