@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from kfuzz.core.bad_access import function_of, is_bad_access
 from kfuzz.core.errors import UsageError
-from kfuzz.core.finding import Finding, OtherSymptom, Trigger
+from kfuzz.core.finding import Finding, OtherSymptom, Symptom, Trigger
 from kfuzz.core.nouns import counted
 from kfuzz.space.conditions import all_of
 
@@ -161,14 +162,29 @@ def covered(finding: Finding) -> Iterator[str]:
         only += ", if every error is of one step"
     if not finding.repeats:
         only += ", if the failure does not repeat"
-    # Only `kfuzz accept` dates a finding. A [[known]] entry covers its kind at every site.
+    # Only `kfuzz accept` dates a finding. A [[known]] entry covers one kind, at every site.
     site = _at(finding.site) if finding.first_seen else ""
     kind = "" if finding.kind == "mismatch" else f"as {finding.kind}{site} "
+    alike = _alike_kinds(finding.symptom) if finding.first_seen else ""
     for conditions in (trigger.needs, *trigger.also):
-        yield f"{kind}{_where([*conditions, *trigger.within])}{only}"
+        yield f"{kind}{_where([*conditions, *trigger.within])}{only}{alike}"
     for other in finding.other_symptoms:
         where = _where([*other.needs, *trigger.within])
-        yield f"too as {other.kind}{_at(other.site)} {where}{broken}"
+        alike = _alike_kinds(Symptom(other.kind, other.site, finding.breaks, other.stack))
+        yield f"too as {other.kind}{_at(other.site)} {where}{broken}{alike}"
+
+
+def _alike_kinds(symptom: Symptom) -> str:
+    """Return the words for the other ways of failing that an accepted bad access covers."""
+    if not is_bad_access(symptom):
+        return ""
+    exceptions = []
+    if function := function_of(symptom):
+        exceptions.append(f"one in a function other than {function}")
+    if symptom.kind == "overrun":
+        exceptions.append("another overrun" + (" at another line" if function else ""))
+    text = ", and there as any bad access (overrun, sanitizer, crash or uninitialised)"
+    return f"{text} except {' or '.join(exceptions)}" if exceptions else text
 
 
 def _at(site: str) -> str:

@@ -195,3 +195,39 @@ def test_an_acceptance_names_its_site_and_its_rule_but_a_known_entry_has_no_site
     )
     (line,) = trigger_text.accepted_lines(replace(found, first_seen=""))
     assert line == "Accepted as exception where batch > 1"
+
+
+ANY_ACCESS = ", and there as any bad access (overrun, sanitizer, crash or uninitialised)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "site", "stack", "words"),
+    [
+        ("crash", "SIGSEGV", "", ANY_ACCESS),
+        ("uninitialised", "", "", ANY_ACCESS),
+        ("overrun", "y", "", f"{ANY_ACCESS} except another overrun"),
+        (
+            "overrun",
+            "y",
+            "copy at k.c:3",
+            f"{ANY_ACCESS} except one in a function other than copy or another overrun at another "
+            "line",
+        ),
+        ("crash", "SIGABRT", "", ""),
+        ("sanitizer", "signed integer in f", "f at k.c:3", ""),
+    ],
+)
+def test_an_accepted_bad_access_names_the_other_kinds_it_covers(report, kind, site, stack, words):
+    found = accepted(kind=kind, site=site, stack=stack, trigger=Trigger(["batch > 1"]))
+    other = OtherSymptom(kind, site, "", stack, ["batch > 2"], found.case)
+    found.other_symptoms = [other]
+    own, too = trigger_text.accepted_lines(found)
+    assert own.endswith(f"where batch > 1{words}")
+    assert too.endswith(f"where batch > 2{words}")
+    assert own.removeprefix("Accepted ") in report(found)
+
+
+def test_a_known_entry_for_a_bad_access_covers_only_its_own_kind():
+    found = accepted(kind="overrun", trigger=Trigger(["batch > 1"]))
+    (line,) = trigger_text.accepted_lines(replace(found, first_seen=""))
+    assert line == "Accepted as overrun where batch > 1"

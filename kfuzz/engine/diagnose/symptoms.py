@@ -2,14 +2,11 @@
 
 import re
 
+from kfuzz.core.bad_access import C_FRAME, function_of, is_bad_access
 from kfuzz.core.finding import Symptom
 from kfuzz.core.oracle import Failure
 
-_C_FRAME = re.compile(r"^(\S[^\n]*?) at (\S+:\d+)$", re.MULTILINE)
 _PYTHON_FRAME = re.compile(r'^ *File "(.*)", line (\d+)', re.MULTILINE)
-# A sanitizer's site begins with the rule that was broken. These have nothing to do with memory.
-_ARITHMETIC = ("signed integer", "shift exponent", "left shift", "division", "negation", "outside")
-_BAD_ADDRESS = ("SIGSEGV", "SIGBUS")
 
 
 def symptom_of(failure: Failure, breaks: str | None) -> Symptom:
@@ -26,12 +23,12 @@ def alike(a: Symptom, b: Symptom) -> bool:
         return False
     if (a.kind, a.site) == (b.kind, b.site):
         return True
-    if not (_is_bad_access(a) and _is_bad_access(b)):
+    if not (is_bad_access(a) and is_bad_access(b)):
         return False
     if a.kind == b.kind == "overrun":
         return at_one_line(a, b)
-    ours, theirs = _C_FRAME.search(a.stack), _C_FRAME.search(b.stack)
-    return not (ours and theirs) or ours[1] == theirs[1]
+    ours, theirs = function_of(a), function_of(b)
+    return not (ours and theirs) or ours == theirs
 
 
 def at_one_line(a: Symptom, b: Symptom) -> bool:
@@ -41,20 +38,12 @@ def at_one_line(a: Symptom, b: Symptom) -> bool:
 
 def may_hide(other: Symptom, ours: Symptom) -> bool:
     """Whether a case that failed in the `other` way may have our bug too, unseen."""
-    return not (other.kind == "mismatch" and _is_bad_access(ours))
-
-
-def _is_bad_access(symptom: Symptom) -> bool:
-    if symptom.kind == "sanitizer":
-        return not symptom.site.startswith((*_ARITHMETIC, "data race"))
-    if symptom.kind == "crash":
-        return any(signal in symptom.site for signal in _BAD_ADDRESS)
-    return symptom.kind in ("overrun", "uninitialised")
+    return not (other.kind == "mismatch" and is_bad_access(ours))
 
 
 def _line(symptom: Symptom) -> list[object]:
     """With its caller, since unrelated bugs may end in one helper, such as a copy."""
-    if frames := _C_FRAME.findall(symptom.stack):
+    if frames := C_FRAME.findall(symptom.stack):
         return [frames[0], *(function for function, _ in frames[1:2])]
     if symptom.kind == "exception" and not symptom.stack:  # a framework's, told by its own words
         return [symptom.site]
