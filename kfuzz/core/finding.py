@@ -161,11 +161,12 @@ class OtherSymptom(msgspec.Struct):
     case: CaseRecord
 
 
-class Origin(msgspec.Struct, order=True):
+class Origin(msgspec.Struct, order=True, omit_defaults=True):
     """Which generated case failed first."""
 
     seed: int
     index: int  # among the run's cases for this kernel and target
+    indirect: bool = False  # that case had another bug, whose diagnosis met this one
 
 
 class Finding(msgspec.Struct, kw_only=True):

@@ -144,6 +144,7 @@ class Tally(msgspec.Struct):
     learned: Learned | None = None
     compilations: int = 0  # on a target with `jit`, for the cases and for diagnosing them
     seems_to_compile: bool = False  # the target lacks `jit`, but is slow only on new forms
+    replayed: list[str] = []  # the accepted and earlier findings, each by its `replay_key`
 
     @property
     def valid(self) -> int:
@@ -195,6 +196,7 @@ class Tally(msgspec.Struct):
         for dtype, counts in other.by_dtype.items():
             self.count_dtype(dtype, counts)
         self.narrowed_by = list(dict.fromkeys([*self.narrowed_by, *other.narrowed_by]))
+        self.replayed = sorted({*self.replayed, *other.replayed})
         self._add_bins(other)
         if other.learned and other.learned.traced > (self.learned.traced if self.learned else -1):
             self.learned = other.learned

@@ -7,7 +7,7 @@ from itertools import groupby
 from kfuzz.core import tensors
 from kfuzz.core.case import Facts
 from kfuzz.core.casefile import CaseRecord
-from kfuzz.core.finding import Finding, finish_command
+from kfuzz.core.finding import Finding, Origin, finish_command
 from kfuzz.core.nouns import counted
 from kfuzz.core.printable import printable
 from kfuzz.operators.registry import KERNELS
@@ -99,9 +99,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.stack:
         yield "stack", finding.stack
     if finding.origin:
-        first = f"case {finding.origin.index + 1:,} of seed {finding.origin.seed}"
-        among = f"in {counted(finding.hits, 'case')}, one of them" if finding.hits else "first in"
-        yield "seen", f"{among} {first}"
+        yield "seen", _seen(finding.origin, finding.hits)
     if finding.script:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
@@ -113,6 +111,24 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
             if finding.repeats:
                 yield "", "edit --where first, since this covers only cases like the one above"
         yield "replay", finding.replay
+
+
+def _seen(origin: Origin, hits: int) -> str:
+    case = f"case {origin.index + 1:,} of seed {origin.seed}"
+    if origin.indirect:
+        also = f"in {counted(hits, 'case')}, and " if hits else ""
+        return f"{also}first while diagnosing another failure, that of {case}"
+    return f"in {counted(hits, 'case')}, one of them {case}" if hits else f"first in {case}"
+
+
+def without_hits(finding: Finding) -> str:
+    """Return where a finding comes from, if none of the run's cases is put down to it."""
+    is_indirect = finding.origin and finding.origin.indirect and not finding.first_seen
+    return "met only during diagnosis" if is_indirect else "from an earlier run"
+
+
+def how_often(finding: Finding) -> str:
+    return f"in {counted(finding.hits, 'case')}" if finding.hits else without_hits(finding)
 
 
 def earlier_calls(finding: Finding) -> list[tuple[str, CaseRecord]]:

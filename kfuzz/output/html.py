@@ -95,6 +95,7 @@ def _template() -> jinja2.Template:
         trace_parts=cards.trace_parts,
         values=tensor_text.values,
         window=drawing.window,
+        without_hits=finding_text.without_hits,
     )
     environment.filters["count_of"] = "{:,}".format
     return environment.get_template("report.html")

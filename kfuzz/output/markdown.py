@@ -13,7 +13,13 @@ from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary
 from kfuzz.output import commands, error_text, overview, trigger_text
 from kfuzz.output.basis import basis_of_run
-from kfuzz.output.finding_text import PROVISIONAL, bracketed_caveat, parameters, tensor_line
+from kfuzz.output.finding_text import (
+    PROVISIONAL,
+    bracketed_caveat,
+    how_often,
+    parameters,
+    tensor_line,
+)
 from kfuzz.output.overview import Status, clipped
 
 SHOWN = 10  # of each kind of finding
@@ -70,7 +76,7 @@ def _place(finding: Finding) -> str:
 
 def _in_full(finding: Finding) -> Iterator[str]:
     lines = [f"#### {_code(finding.kind)} in {_place(finding)}{bracketed_caveat(finding)}", ""]
-    lines.append(f"- Finding: {_code(finding.id)}, in {counted(finding.hits, 'case')}")
+    lines.append(f"- Finding: {_code(finding.id)}, {how_often(finding)}")
     if finding.provisional:
         lines.append(f"- **Provisional**: {PROVISIONAL}.")
     for label, text in trigger_text.rows(finding):

@@ -1,6 +1,7 @@
 """Finds the earlier finding, if any, that a failure is put down to."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.finding import Finding, Symptom
@@ -65,15 +66,20 @@ def _may_meet(call: CaseWithFacts, needs: Sequence[Condition]) -> bool:
     return all(need.holds(facts) for need in needs if need.names <= facts.keys())
 
 
+class ExpectedHang(NamedTuple):
+    cause: str  # the words that follow "hang"
+    is_accepted: bool  # or else its finding is new, and fails the run
+
+
 def known_to_hang(
     comparison: Comparison, case: CaseWithFacts, breaks: str | None, findings: Sequence[Finding]
-) -> str | None:
-    """Return why running the case would only cost a timeout, if that is so."""
+) -> ExpectedHang | None:
+    """Return why the case is expected to hang, if it is."""
     facts = with_values(case.facts, case.inputs)
     for finding in findings:
         is_sure = finding.known or (finding.trigger and finding.trigger.rate >= MIN_HANG_RATE)
         if is_sure and not finding.after and covers(finding, Symptom("hang", "", breaks), facts):
-            return f"it would hang like {finding.id}"
+            return ExpectedHang(f"like {finding.id}", bool(finding.known))
     if issue := users_issue(comparison, facts, "hang"):
-        return f"it is known to hang where {issue.name}"
+        return ExpectedHang(f"as is known where {issue.name}", True)
     return None

@@ -5,6 +5,7 @@ lock, and lose nothing. A finding is stored as `ID.draft.json` when it is first 
 `ID.json` when its run ends.
 """
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import converted, json_files, located, read_document, write_json, writing
+from kfuzz.core.files import (
+    converted,
+    encode_json,
+    json_files,
+    located,
+    read_document,
+    write_json,
+    writing,
+)
 from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.core.known_issue import KnownIssue, acceptance_of, accepted_issue
 from kfuzz.core.results import Learned, PastRun, Summary, bin_counts
@@ -155,6 +164,12 @@ class Corpus:
         stamp = "".join(filter(str.isdigit, summary.started))[:14]
         name = f"{stamp}-seed-{summary.seed}-{run_id}.json"
         write_json(self.path / "history" / name, night)
+
+
+def replay_key(finding: Finding) -> str:
+    """Return a finding's id with a digest of its cases, since two records may share an id."""
+    cases = encode_json((finding.case, finding.original))
+    return f"{finding.id} {hashlib.sha256(cases).hexdigest()[:8]}"
 
 
 def with_past(finding: Finding, earlier: Finding | None) -> Finding:

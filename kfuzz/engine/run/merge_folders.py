@@ -8,12 +8,15 @@ from pathlib import Path
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import check_format, converted, json_files, located, read_document
 from kfuzz.core.finding import Finding, replay_command
+from kfuzz.core.known_issue import acceptance_of
+from kfuzz.core.nouns import counted
 from kfuzz.core.results import FORMAT, Summary, UnitResult
 from kfuzz.engine.finding_files import check_finding, read_finding
-from kfuzz.engine.run.corpus import Corpus
+from kfuzz.engine.run.corpus import Corpus, replay_key
 from kfuzz.engine.run.folder import Render, RunFolder, set_aside_earlier_run
+from kfuzz.engine.run.merge import Merge
 
-MISFITS_SHOWN = 3
+MISFITS_SHOWN = UNREPLAYED_SHOWN = 3
 
 SHOWN = 20  # missing shards
 
@@ -82,6 +85,41 @@ def _misfits(parts: dict[Path, Summary]) -> Iterator[str]:
             yield f"{path} and {other_path} are not of one run: they differ in {listed}"
 
 
+def _unreplayed(stored: Sequence[Finding], merge: Merge) -> list[str]:
+    """Return the ids of a corpus's findings that would fail a run, for all that the merge knows.
+
+    As in a run, only those of the merged kernels and targets count.
+    """
+    reported = merge.candidates.values()
+    replayed = {key for tally in merge.tallies.values() for key in tally.replayed}
+    replayed.update(map(replay_key, (*reported, *merge.fixed.values())))
+    new = {name for each in reported if not each.known for name in (each.id, *each.replaces)}
+    honoured = {each.id: acceptance_of(each) for each in reported if each.known}
+    names = []
+    for finding in stored:
+        if finding.id in new or not any(subject.owns(finding) for subject in merge.tallies):
+            continue
+        has_lapsed = honoured.get(finding.id) == finding.lapsed_acceptance != ""
+        if has_lapsed or not (finding.fixed or replay_key(finding) in replayed):
+            names.append(finding.id)
+    return sorted(names)
+
+
+def _corpus_problems(corpus: Corpus, merge: Merge) -> list[str]:
+    """Return why the merge is no pass, if its runs did not have this corpus."""
+    try:
+        names = _unreplayed(corpus.findings(), merge)
+    except UsageError as error:
+        return [str(error)]
+    if not names:
+        return []
+    listed = ", ".join(names[:UNREPLAYED_SHOWN]) + (", ..." if names[UNREPLAYED_SHOWN:] else "")
+    return [
+        f"the runs did not replay {counted(len(names), 'finding')} of the corpus in "
+        f"'{corpus.path}', which may still fail: {listed}. Run them again with that --corpus."
+    ]
+
+
 def merge_folders(
     folders: Sequence[Path], out: Path, corpus: Path | None, reports: Mapping[str, Render]
 ) -> tuple[Summary, list[Finding]]:
@@ -123,4 +161,7 @@ def merge_folders(
         for finding in findings[path]:
             folder.merge.add_finding(finding)
         folder.merge.fixed |= {finding.id: finding for finding in summary.fixed}
-    return folder.close("incomplete" if problems else "complete", problems, reports)
+    status = "incomplete" if problems else "complete"
+    if folder.corpus:
+        problems += _corpus_problems(folder.corpus, folder.merge)
+    return folder.close(status, problems, reports)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from kfuzz.core.results import UNIT_CASES, Counts, Identity, Subject, Tally, Uni
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import Tracer
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.diagnose.attribution import explaining, known_to_hang
+from kfuzz.engine.diagnose.attribution import ExpectedHang, explaining, known_to_hang
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.diagnose.drafts import draft, restored
 from kfuzz.engine.diagnose.known import known_issues
@@ -25,7 +25,7 @@ from kfuzz.engine.diagnose.replay import earlier_calls, is_undiagnosed
 from kfuzz.engine.diagnose.scope import has_symptom_of
 from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
-from kfuzz.engine.run.corpus import Corpus, with_past
+from kfuzz.engine.run.corpus import Corpus, replay_key, with_past
 from kfuzz.engine.run.draft_files import DraftFiles
 from kfuzz.engine.run.given_cases import given_case, reduced, state_of
 from kfuzz.engine.run.new_findings import NewFindings
@@ -96,6 +96,7 @@ class UnitRunner:
         states = (self.layers if unit.is_first else {}) | running.layers
         layers = {plain_name(target.name): states} if states else {}
         fixed = fixed if unit.is_first else []
+        tally.replayed = sorted(set(map(replay_key, unit.remembered))) if unit.is_first else []
         return UnitResult(tally, findings, fixed, self.targets, code, layers)
 
     def explorer(self, unit: Unit, key: str) -> Explorer | None:
@@ -144,6 +145,7 @@ class _RunningUnit:
         self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
+        self.hang_leads: Counter[ExpectedHang] = Counter()  # tried cases that hung, less the rest
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
         self.log = TrialLog(self.comparison)
         files = DraftFiles(drafts, Corpus(Path(unit.corpus)) if unit.corpus else None)
@@ -252,11 +254,22 @@ class _RunningUnit:
             if explaining(self.log, trial, findings) is None:
                 trial = reduced(self.log, trial, findings)
         finding = self.new.record(trial, space, origin, history)
+        self._mark_indirect(origin)
         if waiting and waiting.id not in self.new.found:
             if finding and not finding.known:
                 self.new.files.save(finding)
             self.new.files.discard(waiting)
         return finding
+
+    def _mark_indirect(self, origin: Origin | None, own: Collection[str] = ()) -> None:
+        """Mark the findings that only the diagnosis of the case at `origin` has met.
+
+        `own` are the ids of findings which have no hits although a stored case showed them.
+        """
+        for each in self.new.found.values():
+            is_own = each.hits or any(name in own for name in (each.id, *each.replaces))
+            if origin and each.origin == origin and not is_own:
+                each.origin = replace(origin, indirect=True)
 
     def _save_while_waiting(
         self, trial: Trial, origin: Origin, history: Sequence[Case]
@@ -282,10 +295,13 @@ class _RunningUnit:
             trial = Trial((case,), verdict, old.breaks)
             if not trial.symptom or known_issues(self.comparison, case, old.breaks, verdict):
                 continue
+            own = {old.id, *self.new.found}
             if not old.known and has_symptom_of(old, trial.symptom):
                 self.new.finish(old, trial, space, before)
             elif finding := self.new.record(trial, space, old.origin, before):
                 finding.hits -= 1  # no generated case failed
+                own.add(finding.id)
+            self._mark_indirect(old.origin, own)
 
     def _count_known(self, issue: KnownIssue, trial: Trial, origin: Origin) -> Finding:
         """A run shrinks one case of a vendor's defect. Of a user's issue, it keeps the smallest."""
@@ -299,12 +315,33 @@ class _RunningUnit:
         return self.known[seen.id]
 
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
-        if reason := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
-            return Verdict(refused=f"not run, as {reason}")
+        if expected := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
+            return self._judge_expected_hang(case, breaks, expected)
         began = time.monotonic()
         verdict = self.comparison.judge(case, breaks)
         if isinstance(verdict.outcome, dict):
             self.compile_watch.note(case, time.monotonic() - began)
+        return verdict
+
+    def _judge_expected_hang(
+        self, case: CaseWithFacts, breaks: str | None, expected: ExpectedHang
+    ) -> Verdict:
+        """Skip the case only while most of those that this unit tried for the same cause hung.
+
+        An acceptance may be stale or too wide, and would then hide other bugs. Each unit finds that
+        out for itself, so that its result does not depend on what its worker ran before.
+        """
+        if not expected.is_accepted or self.hang_leads[expected] > 0:
+            return Verdict(refused=f"not run, since it would hang {expected.cause}")
+        with self.comparison.shortened_timeouts():
+            verdict = self.comparison.judge(case, breaks)
+        failure = verdict.failure
+        if failure and failure.kind == "hang":
+            self.hang_leads[expected] += 1
+            # A shortened timeout proves no hang, so this case stays unchecked like those after it.
+            return verdict if failure.site else Verdict(refused=f"it hangs {expected.cause}")
+        if verdict.refused is None:
+            self.hang_leads[expected] -= 1
         return verdict
 
 

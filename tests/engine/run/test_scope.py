@@ -166,3 +166,104 @@ def test_an_accepted_failure_of_an_invalid_case_covers_no_valid_one_in_a_suite(n
     name = accept_long(nights)
     nights.edit(f"kfuzz-accepted/{name}.json", lambda finding: finding.update(breaks="length"))
     assert check(nights, status=1)["known"] == []
+
+
+@slow
+def test_a_replay_labels_what_the_subjects_acceptances_cover(nights):
+    name, folder = accept_long(nights), nights.folder
+    replay = ("replay", f"out/findings/{name}.json")
+    assert "KNOWN (accepted)" in folder.kfuzz(*replay, status=1).stdout
+    (folder.path / "none").mkdir()
+    assert "NEW mismatch" in folder.kfuzz(*replay, "--accepted=none", status=1).stdout
+    nights.configure('[targets.other]\nkernels = "my.add"\npython = "mine:run"\n')
+    assert "NEW mismatch" in folder.kfuzz(*replay, "--target=other", status=1).stdout
+    nights.plant(False)
+    nights.run("--target=mine", status=0, out="fixed")  # the acceptance lapses
+    nights.plant(LONG)
+    assert "NEW mismatch" in folder.kfuzz(*replay, status=1).stdout
+    folder.write("kfuzz-accepted/damaged.json", "{")
+    assert "accepted findings are left out" in folder.kfuzz(*replay, status=1).stdout
+
+
+KNOWN_HANG = "timeout = 0.05\n" + KNOWN.format(LONG) + 'kind = "hang"\n'
+HANGS = 'if {}: print(amount, *x, file=open("hangs", "a")); time.sleep(60)'
+
+
+def test_a_known_hang_that_is_gone_hides_no_other_bug(nights):
+    nights.configure(KNOWN_HANG)
+    nights.plant(LONG)
+    assert nights.run(status=1)["refused"] == 0
+    assert new_triggers(nights) == [[LONG]]
+
+
+@slow
+def test_each_unit_tries_one_case_of_a_known_hang_whatever_ran_before(nights):
+    nights.configure(KNOWN_HANG)
+    nights.plant(False, HANGS.format(LONG))
+    whole = nights.run(cases=200, status=0)
+    assert whole["refused"] > 20
+    hangs = nights.folder.path / "hangs"
+    tried = set(hangs.read_text().splitlines())
+    assert len(tried) == 2
+    hangs.unlink()
+    shards = [nights.run(f"--shard={n}/2", cases=200, status=0) for n in (1, 2)]
+    assert sum(each["refused"] for each in shards) == whole["refused"]
+    assert set(hangs.read_text().splitlines()) == tried
+
+
+@slow
+def test_an_accepted_hang_that_has_narrowed_hides_no_other_bug(nights):
+    nights.configure("timeout = 0.05\n")
+    name = accept_long(nights)
+    nights.edit(f"kfuzz-accepted/{name}.json", lambda f: f.update(kind="hang", original=None))
+    shutil.rmtree(nights.folder.path / "corpus")
+    nights.plant("n > 10", HANGS.format("n == 10 and amount == 0"))
+    assert name in nights.run(status=1)["known"]
+    assert len(new_triggers(nights)) == 1
+
+
+def merge_without_corpus(nights, status):
+    """Merge a shard that ran with another corpus into the project's."""
+    nights.run(*ELSEWHERE, "--corpus=empty", "--shard=1/1", out="shard", status=0)
+    return nights.folder.kfuzz("report", "shard", "--out=merged", status=status)
+
+
+@slow
+def test_a_merge_does_not_pass_over_findings_that_its_shards_did_not_replay(nights):
+    nights.plant(LONG)
+    (name,) = nights.run(status=1)["new"]
+    assert name in merge_without_corpus(nights, status=2).stderr
+    assert nights.files() == [name]
+    nights.configure(KNOWN.format(LONG))  # a shard that replays it now has nothing to report
+    nights.run(*ELSEWHERE, "--shard=1/1", out="shard", status=0)
+    nights.folder.kfuzz("report", "shard", "--out=merged", status=0)
+
+
+@slow
+def test_a_merge_does_not_pass_by_an_acceptance_that_lapsed_in_its_corpus(nights):
+    name = accept_long(nights)
+    merge_without_corpus(nights, status=0)
+    nights.plant(False)
+    nights.run(status=0)
+    nights.plant(LONG)
+    assert name in merge_without_corpus(nights, status=2).stderr
+
+
+@slow
+def test_a_finding_that_only_diagnosis_met_is_not_said_to_be_from_an_earlier_run(nights):
+    def reports():
+        files = (nights.folder.path / "out" / name for name in ("report.html", "summary.md"))
+        return [file.read_text() for file in files]
+
+    nights.plant("n < 16", "assert n < 16")
+    nights.run("--verbose", cases=1, status=1)
+    assert sorted(each["hits"] for each in nights.folder.findings("out")) == [0, 1]
+    for said in (nights.printed, (nights.folder.path / "out/junit.xml").read_text()):
+        assert said.count("first while diagnosing another failure, that of case 1 of seed 1") == 1
+    for said in reports():
+        assert "met only during diagnosis" in said
+        assert "from an earlier run" not in said
+    nights.run(*ELSEWHERE, cases=1, status=1)
+    for said in reports():
+        assert "met only during diagnosis" not in said
+        assert "from an earlier run" in said
