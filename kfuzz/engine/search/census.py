@@ -86,7 +86,13 @@ class Census:
             return of_aim
         limit = alone and alone * RARER_UNDER_CONDITIONS
         both = [*own, event.condition]
-        if own and not is_excluded and self._attempts_needed(data, both, limit, until):
+        has_valid_cases = self.search_space.valid.space.breaks is None
+        if (
+            own
+            and has_valid_cases
+            and not is_excluded
+            and self._attempts_needed(data, both, limit, until)
+        ):
             return of_aim
         if time.time() > until:
             return Obstacle(Cause.UNSURE, EVENTS)
