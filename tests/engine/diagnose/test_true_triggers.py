@@ -1,0 +1,77 @@
+"""Bugs of which a finding could easily say something false."""
+
+import numpy as np
+import pytest
+
+from kfuzz.space.conditions import all_of
+
+pytestmark = pytest.mark.slow
+SEEDS = [1, 2, 3]
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_wrong_tail_and_a_wrong_first_column_are_two_findings(planted, seed):
+    def add(case, y):
+        if y.ndim:
+            y[..., 16:] = 0
+        if y.ndim == 4:
+            y[..., 0] = 0
+        return y
+
+    findings = planted("nn.add", add).findings(seed, units=2)
+    assert sorted(each.facts["rank"] for each in findings) == [1, 4]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_softmax_that_does_not_subtract_its_max_is_one_finding(planted, seed):
+    def softmax(case, y):
+        with np.errstate(all="ignore"):
+            powers = np.exp(case.inputs["x"].astype(np.float32) * np.float32(case.params["beta"]))
+            return (powers / powers.sum(case.params["axis"], keepdims=True)).astype(y.dtype)
+
+    floats = "dtype in (float32, float16, bfloat16)"
+    (finding,) = planted("nn.softmax", softmax, floats).findings(seed, units=3)
+    assert finding.trigger is None or finding.trigger.check.rate > 0.5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_shrinking_stays_inside_the_conditions_of_the_run(planted, seed):
+    def conv(case, y):
+        is_wrong = case.inputs["shift"].max() > 0 or case.facts["stride_w"] > 1
+        return ~y if is_wrong else y
+
+    (finding,) = planted("nn.conv2d", conv, "dtype == int8", "not left_shift").findings(seed)
+    assert not finding.facts["left_shift"]
+    assert finding.trigger.needs == ["stride_w > 1"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("kernel", "needs"),
+    [("nn.conv2d", ["dilation_h == 1", "group_filters == 1"]), ("nn.add", ["rank == 4"])],
+)
+def test_the_simpler_condition_is_preferred(planted, kernel, needs, seed):
+    (finding,) = planted(kernel, all_of(*needs).text).findings(seed)
+    assert sorted(finding.trigger.needs) == needs
+    assert finding.trigger.confidence == "confirmed"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_limit_on_all_blocks_is_not_confirmed_as_one_on_an_axis(planted, seed):
+    def add(case, y):
+        rows, columns = (1, 1, *y.shape)[-2:]
+        return np.zeros_like(y) if -(-rows // 16) * -(-columns // 16) > 64 else y
+
+    findings = planted("nn.add", add, "rank == 2").findings(seed, units=5)
+    assert findings
+    assert all(not each.trigger or each.trigger.confidence == "partial" for each in findings)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_square_that_overflows_needs_a_magnitude(planted, seed):
+    def norm(case, y):
+        with np.errstate(all="ignore"):
+            return y if np.isfinite(np.square(case.inputs["x"])).all() else np.zeros_like(y)
+
+    (finding,) = planted("nn.rms_norm", norm, "dtype == float16").findings(seed, units=3)
+    assert finding.trigger.needs in (["max(abs(x)) >= 256"], ["max(abs(x)) > 255"])
