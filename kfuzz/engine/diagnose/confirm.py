@@ -13,9 +13,8 @@ Terms: TypeAlias = Sequence[Sequence[Condition]]  # a case is inside if it meets
 
 INSIDE_CASES, INSIDE_STEPS = 40, 500
 OUTSIDE_PLANS, OUTSIDE_STEPS = 300, 3000
-# A search of fewer different knobs outside the trigger confirms nothing. Where even these would
-# cost too much, or once a failure has turned up, only the second number are tried.
-MIN_CONFIRMING, FEW_PLANS = 60, 5
+MIN_CONFIRMING = 60  # a search of fewer different knobs outside the trigger confirms nothing
+FEW_PLANS = 5  # that are tried whatever they cost
 MIN_CONFIRMED_RATE = 0.5  # inside. Where fewer fail, a pass outside says too little
 
 
@@ -54,12 +53,16 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
         return True
     study, log = probes.study, probes.study.log
     began, steps, searched, impossible = log.spent, OUTSIDE_STEPS * effort, 0, True
+    dear = 0
     for plan in filter(None, islice(_plans_outside(probes, terms), OUTSIDE_PLANS)):
         impossible = False
-        spent = log.spent - began
-        can_confirm = spent * MIN_CONFIRMING <= steps * searched
-        if spent >= steps or (searched >= FEW_PLANS and not can_confirm):
+        if log.spent >= began + steps or (dear >= FEW_PLANS and 2 * dear > searched):
             break
+        if probes.cost(plan) * MIN_CONFIRMING > steps:
+            # A few dear cases are worth it, while they leave room for enough of the cheap ones.
+            if dear >= FEW_PLANS and log.spent > began + steps / 2:
+                continue
+            dear += 1
         if check.outside_failed and searched >= MIN_CONFIRMING // 2:
             break
         first = len(log.trials)

@@ -145,7 +145,7 @@ class Diagnoser:
 
     def _effort(self, study: Study, trial: Trial) -> float:
         """Allow more steps where even a repeat is dear, or they would buy too few trials."""
-        return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (2 * RESTART))
+        return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (3 * RESTART))
 
     def _shrunk(self, study: Study, trial: Trial) -> Shrunk | None:
         """Return the smallest trial that fails in a new process, or None if that was chance."""

@@ -52,10 +52,22 @@ def merged(
     both = replace(pair[0], other_symptoms=joined_symptoms(*pair), notes=[])
     is_one = have_one_origin(*pair) or _are_mirror_images(study, smallest, second)
     if _fits_both(learner, pair):
-        return diagnoser.concluded(learner, both)
+        return _with_sharper_trigger(diagnoser.concluded(learner, both), both)
     if is_one:
         return diagnoser.concluded(learner, both, [*_terms(pair[0]), *_terms(pair[1])])
     return None
+
+
+def _with_sharper_trigger(wide: Finding, narrow: Finding) -> Finding:
+    """Return `wide`, unless it takes in so many passing cases that the narrow trigger says more.
+
+    The wide one then only tells which failures are this bug's, and no acceptance covers it.
+    """
+    rate = wide.trigger.rate if wide.trigger else 0
+    if wide.after or narrow.trigger is None or narrow.trigger.rate < 2 * rate:
+        return wide
+    trigger = replace(narrow.trigger, confidence="partial")
+    return replace(narrow, trigger=trigger, guess=wide.trigger or wide.guess, notes=wide.notes)
 
 
 def _terms(finding: Finding) -> Terms:
@@ -70,7 +82,9 @@ def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
     either = [term for finding in pair for term in _terms(finding)]
     with log.budget(LEARNING_STEPS):
         learner.keep_true_of(either)
-        if _has_cause(causes, either) and not _has_cause(causes, [learner.needs]):
+        one, other = ({n for term in _terms(f) for need in term for n in need.names} for f in pair)
+        have_common_ground = one & other or causes.among(learner.needs)
+        if _has_cause(causes, either) and not have_common_ground:
             return False
         learner.learn()
         wide = learner.needs

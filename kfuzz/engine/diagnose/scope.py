@@ -28,9 +28,9 @@ def covers(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
 
 
 def explains(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
-    """Return whether a failure is put down to the finding, which if new may lack a trigger."""
-    if finding.trigger is None and finding.guess and not finding.known:
-        return alike(symptom, finding.symptom) and meets(finding.guess, facts)
+    """Return whether a failure is put down to the finding, which if new may go by a guess."""
+    if finding.guess and not finding.known and alike(symptom, finding.symptom):
+        return meets(finding.guess, facts) or covers(finding, symptom, facts)
     return covers(finding, symptom, facts)
 
 

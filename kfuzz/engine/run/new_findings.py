@@ -27,6 +27,7 @@ from kfuzz.space.space import Space
 # Past this many new findings in a unit, the target is broken in more ways than a reader can use.
 MAX_FINDINGS = 12
 MAX_STRAYS = 6  # failures that only diagnosis met, and that a unit diagnoses in their turn
+FOLLOW_UP_STEPS = 40_000  # after which one failure leads to no more of those
 MAX_NESTED = 2  # failures inside each loose trigger that a unit shrinks, to look for a second bug
 
 
@@ -67,6 +68,7 @@ class NewFindings:
         within = [condition for condition in self.within if condition.holds(trial.facts)]
         diagnoser = Diagnoser(self.log, space, within, self.seconds(), self.effort)
         start, before = len(self.log.trials), dict(self.found)
+        limit = self.log.spent + FOLLOW_UP_STEPS
         finding = explaining(self.log, trial, self.explainers(), history)
         if finding is None:
             finding = self._diagnosed(diagnoser, trial, origin, history)
@@ -76,7 +78,7 @@ class NewFindings:
             return None
         self.found.setdefault(finding.id, replace(finding, hits=0)).hits += 1
         if finding.id in self._made and before.get(finding.id) is not self.found[finding.id]:
-            self._follow_up(diagnoser, [trial] if not finding.after else [], start, origin)
+            self._follow_up(diagnoser, [trial] if not finding.after else [], start, limit, origin)
         return self.found.get(finding.id)
 
     def finish(self, old: Finding, trial: Trial, space: Space, history: Sequence[Case]) -> None:
@@ -88,14 +90,15 @@ class NewFindings:
             finding.hits -= 1  # no generated case failed
 
     def _follow_up(
-        self, diagnoser: Diagnoser, seen: list[Trial], start: int, origin: Origin | None
+        self, diagnoser: Diagnoser, seen: list[Trial], start: int, limit: int, origin: Origin | None
     ) -> None:
         """Diagnose the failures that no finding explains, among all that were just run.
 
-        Each is another bug, or the same one where its trigger is too narrow.
+        Each is another bug, or the same one where its trigger is too narrow. They are the trials
+        from `start` on, and `limit` is the log's count of steps at which to give up.
         """
         tried: set[Trial] = set()
-        while self._strays < MAX_STRAYS and not self.log.timed_out:
+        while self._strays < MAX_STRAYS and self.log.spent < limit and not self.log.timed_out:
             trials = (each for each in chain(seen, self.log.trials[start:]) if each not in tried)
             strays = self._unexplained(diagnoser, trials)
             study, smallest = min(strays, key=lambda s: s[1].facts["work"], default=(None, None))

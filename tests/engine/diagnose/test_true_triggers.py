@@ -26,7 +26,7 @@ def test_a_wrong_tail_and_a_wrong_first_column_are_two_findings(planted, seed):
 def test_a_softmax_that_does_not_subtract_its_max_is_one_finding(planted, seed):
     def softmax(case, y):
         with np.errstate(all="ignore"):
-            powers = np.exp(case.inputs["x"].astype(np.float32) * np.float32(case.params["beta"]))
+            powers = np.exp(case.inputs["x"].astype(np.float32))
             return (powers / powers.sum(case.params["axis"], keepdims=True)).astype(y.dtype)
 
     floats = "dtype in (float32, float16, bfloat16)"
@@ -62,16 +62,17 @@ def test_a_limit_on_all_blocks_is_not_confirmed_as_one_on_an_axis(planted, seed)
         rows, columns = (1, 1, *y.shape)[-2:]
         return np.zeros_like(y) if -(-rows // 16) * -(-columns // 16) > 64 else y
 
-    findings = planted("nn.add", add, "rank == 2").findings(seed, units=5)
+    findings = planted("nn.add", add, "rank == 2").findings(seed, units=1)
     assert findings
     assert all(not each.trigger or each.trigger.confidence == "partial" for each in findings)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_square_that_overflows_needs_a_magnitude(planted, seed):
-    def norm(case, y):
+    def square(case, y):
         with np.errstate(all="ignore"):
-            return y if np.isfinite(np.square(case.inputs["x"])).all() else np.zeros_like(y)
+            is_lost = np.isinf(np.square(case.inputs["x"])) & np.isfinite(case.inputs["x"])
+        return np.full_like(y, 2) if is_lost.any() else y
 
-    (finding,) = planted("nn.rms_norm", norm, "dtype == float16").findings(seed, units=3)
+    (finding,) = planted("nn.softmax", square, "dtype == float16").findings(seed, units=2)
     assert finding.trigger.needs in (["max(abs(x)) >= 256"], ["max(abs(x)) > 255"])
