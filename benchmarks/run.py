@@ -19,10 +19,12 @@ import detection
 import feedback_speed
 import live_rtl
 import made_up
+import made_up_pairs
 import matplotlib.pyplot as plt
 import native
 import numpy as np
 import operator_runs
+import public_bugs
 import reference_speed
 import release
 import resources
@@ -43,6 +45,7 @@ FIRST_PATHS = 100  # the kernels of earlier seeds were in view while the explore
 MADE_UP = 100  # faults, each alone in a target
 RUN_TWICE = 30  # of those, to compare their shrunk cases
 OPERATOR_SEEDS = (11, 12)
+PAIRS = 200
 FIVES = 10  # targets with five faults each
 
 
@@ -227,6 +230,16 @@ def findings() -> None:
     )
 
 
+def pairs() -> None:
+    results = in_parallel(made_up_pairs.measure, ((FIRST_MADE_UP + i,) for i in range(PAIRS)))
+    table(("", "Count"), *made_up_pairs.figures(list(results.values())))
+
+
+def public() -> None:
+    results = in_parallel(public_bugs.measure, ((i,) for i in range(len(public_bugs.BUGS))))
+    table(("", "Count"), *public_bugs.figures(list(results.values())))
+
+
 def _planted_in_operators(name: str, group: Callable[[Planted], str]) -> None:
     faults = operator_runs.SETS[name].FAULTS
     jobs = ((name, index, seed) for seed in OPERATOR_SEEDS for index in range(len(faults)))
@@ -380,6 +393,8 @@ if __name__ == "__main__":
         against_0_1,
         vendor,
         findings,
+        pairs,
+        public,
         *of_operators,
         jit,
         coverage,

@@ -105,12 +105,14 @@ def test_a_failure_that_does_not_repeat_is_labelled_and_never_called_fixed(folde
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_a_fault_of_the_data_is_one_finding_and_hides_no_other(folder, seed):
+def test_a_fault_of_the_data_hides_no_other(folder, seed):
     where = "--where", "pad_left in (0, 1, 7)"
     folder.kfuzz(*POOL, "mine:clips_and_inverts", *where, "--seed", seed, "--cases", 200, status=1)
     needs = sorted(finding["trigger"]["needs"] for finding in folder.findings("out"))
-    assert len(needs) == 2
-    assert needs[0] == ["dtype == 'int8'", "127 in x"]
+    assert ["dtype == 'int8'", "127 in x"] in needs
+    assert ["dtype == 'int8'", "pad_left > 6"] in needs
+    # A 127 in the padding is clipped too. No conjunction fits both, so it stays a related finding.
+    assert all("ins_val > 126" in each for each in needs[2:])
 
 
 @pytest.mark.parametrize(("how", "jobs"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])

@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 
 from kfuzz.core.case import Case
-from kfuzz.core.finding import Check, Finding
+from kfuzz.core.finding import Check, Finding, OtherSymptom
 from kfuzz.engine.diagnose import confirm, notes
 from kfuzz.engine.diagnose.candidates import in_reading_order
 from kfuzz.engine.diagnose.confirm import Terms
@@ -85,7 +85,14 @@ class Diagnoser:
             # No probe finds this by chance, since every knob of both axes has to move at once.
             if image := study.variants.mirror_image(shrunk.trial.calls):
                 self.log.keep(study.run((image,)))
-        return self.concluded(learner, finding)
+        finding = self.concluded(learner, finding)
+        if first.kind != finding.kind and finding.trigger:  # a bad access, which shrinking changed
+            needs = finding.trigger.needs
+            seen = OtherSymptom(
+                first.kind, first.site, first.message, first.stack, needs, first.case
+            )
+            finding.other_symptoms = [*finding.other_symptoms, seen]
+        return finding
 
     def smallest_of(self, study: Study, finding: Finding) -> Trial:
         """Run a finding's own calls again."""

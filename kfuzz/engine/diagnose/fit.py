@@ -57,10 +57,14 @@ class Fit:
         return common
 
     def keep_likely(self, needs: Sequence[Condition]) -> None:
-        """Forget the other conditions that most failures lack, if they are enough to save time."""
-        kept = self.common(True, share=0.5)
+        """Forget the conditions that most failures lack, and inside which most cases pass.
+
+        The first alone would not do, as most failures may be those of other bugs.
+        """
+        is_tight = self._weighed(self.fails) >= self._weighed(self.passes)
+        kept = self.common(True, share=0.5) | is_tight
         kept[list(self._columns(needs))] = True
-        if kept.mean() < 0.9:
+        if kept.mean() < 0.9:  # or else it would not pay for itself
             self.keep(kept)
 
     def keep(self, kept: Array) -> None:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from kfuzz.core.finding import Finding, OtherSymptom
 from kfuzz.core.oracle import Expected, compare
+from kfuzz.engine.diagnose.candidates import in_reading_order
 from kfuzz.engine.diagnose.causes import Causes
 from kfuzz.engine.diagnose.confirm import Terms, fresh_inside, is_inside
 from kfuzz.engine.diagnose.diagnosis import LEARNING_STEPS, Diagnoser
@@ -54,8 +55,21 @@ def merged(
     if _fits_both(learner, pair):
         return _with_sharper_trigger(diagnoser.concluded(learner, both), both)
     if is_one:
-        return diagnoser.concluded(learner, both, [*_terms(pair[0]), *_terms(pair[1])])
+        # The older trigger was learnt while the newer one's failures still counted for it.
+        own = (_terms(f) if f is one else _learnt_beside(diagnoser, f, [one, *rest]) for f in pair)
+        return diagnoser.concluded(learner, both, [term for terms in own for term in terms])
     return None
+
+
+def _learnt_beside(diagnoser: Diagnoser, finding: Finding, others: Sequence[Finding]) -> Terms:
+    study = diagnoser.study(finding, others)
+    smallest = diagnoser.smallest_of(study, finding)
+    if len(_terms(finding)) == 1 and study.shows(smallest):
+        learner = diagnoser.learner(study, smallest)
+        with diagnoser.log.budget(LEARNING_STEPS):
+            learner.learn()
+            return [in_reading_order(diagnoser.space, learner.needs)]
+    return _terms(finding)
 
 
 def _with_sharper_trigger(wide: Finding, narrow: Finding) -> Finding:

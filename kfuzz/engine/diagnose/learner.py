@@ -28,7 +28,7 @@ MAX_PROBES = 300
 MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
 MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
-NEARLY_ALL = 0.95
+NEARLY_ALL, LOOSE_RATE = 0.95, 0.5
 RIVALS = 4  # tried in the place of each condition
 RIVAL_MARGIN = 3.5  # a rival scores at most this much less
 NOT_A_CAUSE = 1.0  # the further cost of a condition that may only let the bug show
@@ -51,6 +51,7 @@ class Learner:
         self.evidence: list[Trial] = []  # the rows of the fit
         # Shrinking could not move these knobs, which is the first guess at what matters.
         self.needs = [need for need in self._off_default() if need in self.fit]
+        self._own_causes = [] if covering else self.causes.among(self.needs)
         self._read = 0  # trials of the log
         self._plans: list[Plan] = []
         self._asked: set[Hashable] = set()
@@ -63,7 +64,7 @@ class Learner:
         self.refit()
         while True:
             if len(self.probes.starts) >= MIN_TO_PRUNE:
-                self.fit.keep_likely(self.needs)
+                self.fit.keep_likely([*self.needs, *self._own_causes])
             self._plan_probes()
             if not self._run_best_probes():
                 return
@@ -90,8 +91,20 @@ class Learner:
             if more is None:
                 break
             witnesses += more
+        if self._is_off_track():
+            self.needs = self._own_causes
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
+
+    def _is_off_track(self) -> bool:
+        """Return whether the needs fit only by taking in the failures of other bugs.
+
+        They then lack a cause of the smallest case, and cases fail less often than with those.
+        """
+        fit, own = self.fit, self._own_causes
+        if set(own) <= set(self.needs):
+            return False
+        return fit.rate(fit.meeting(self.needs)) < min(fit.rate(fit.meeting(own)), LOOSE_RATE)
 
     def _candidates(self, coverage: Coverage, anchor: Trial) -> dict[Condition, float]:
         space, with_data = self.probes.space, self.probes.fresh_rate < 1
@@ -137,13 +150,13 @@ class Learner:
         """Return the rows in which the bug shows without a condition that is not a cause.
 
         A failure that lacks the condition may be another bug's. It counts as this one's if it
-        depends on the other conditions, and so do most like it.
+        depends on the causes, and so do most like it.
         """
         if need not in self._may_be_refuted:
             return []
         rest, fit = self._rest(need), self.fit
         strays = np.flatnonzero(fit.meeting(rest) & ~fit.meeting([need]) & (fit.fails > 0))
-        tested = self.causes.among(rest) or rest
+        tested = self.causes.among(rest)
         ours = {r: self.causes.depends_on(self.evidence[r], tested) for r in strays[:MAX_TESTED]}
         rows = [int(row) for row, is_ours in ours.items() if is_ours]
         return rows if len(rows) > 2 * list(ours.values()).count(False) else []

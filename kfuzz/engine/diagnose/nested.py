@@ -49,8 +49,8 @@ def nested_bug(study: Study, trial: Trial, finding: Finding) -> Trial | None:
 
 
 def has_own_cause(causes: Causes, inner: Finding, loose: Finding) -> bool:
-    """Return whether a trigger tells a finding from the loose one, and is not only a part of it."""
-    if inner.trigger is None:
+    """Return whether a finding fails on any data, for a cause that the loose one lacks."""
+    if inner.trigger is None or not inner.trigger.any_data:
         return False
     theirs = stated(loose)
     shared = {need for term in terms_of(theirs) for need in term} if theirs else set()

@@ -76,14 +76,16 @@ class Study:
     def counts_as(self, trial: Trial) -> bool | None:
         """Return what a trial is as evidence: as `shows`, less failures that need their data."""
         shows = self.shows(trial)
+        # Failures are left out where another finding covers them, so the passes there must be too.
+        if shows is False and not trial.symptom and self._is_under(self.others, trial):
+            return None
         if shows and self.on_any_data:
             return self._always_fails.get(knobs_key(self.space.signature, trial.case.facts)) or None
         return shows
 
     def _is_under(self, findings: Sequence[Finding], trial: Trial) -> bool:
-        assert trial.symptom is not None
         possible = (each for each in findings if len(each.after) < len(trial.calls))
-        return any(explains(each, trial.symptom, trial.facts) for each in possible)
+        return any(explains(each, trial.symptom or self.symptom, trial.facts) for each in possible)
 
     def _is_known_issue(self, trial: Trial) -> bool:
         comparison = self.log.comparison
