@@ -19,7 +19,8 @@ class InputValues:
     @cached_property
     def _numbers(self) -> Array:
         with np.errstate(invalid="ignore"):
-            return self._array.astype(np.float64).reshape(-1)
+            # The product quiets a signalling NaN, which fmin and fmax would not pass over.
+            return self._array.astype(np.float64).reshape(-1) * 1.0
 
     @cached_property
     def least(self) -> float:

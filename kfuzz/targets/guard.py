@@ -187,6 +187,7 @@ class Guarded(Supervised):
 
     def _try_sharing(self, case: Case) -> bool:
         """Find out whether a second process can run a case that the running one has just run."""
+        self.compilations += self.jit
         try:
             with closing(self.launch()) as second, suppress(Refusal):
                 second.call(case, None, lambda work: self._full_limit(self.timeout.timeout(work)))

@@ -48,7 +48,8 @@ class _ValueShrinker:
     def _blank(self, name: str) -> float:
         """0, unless such a case is refused, as one with a multiplier of 0 is."""
         array = self.inputs[name]
-        least = max(np.fmin.reduce(np.abs(_numbers(array)), axis=None, initial=2**62), 1)
+        sizes = np.abs(_numbers(array))
+        least = max(sizes[np.isfinite(sizes)].min(initial=2**62), 1)
         for value in (0, 1, 2 ** (int(least).bit_length() - 1)):
             case = self._case(self.inputs | {name: _filled(array, value)})
             if not self.shrinker.is_refused(case):

@@ -102,3 +102,12 @@ def test_a_shrink_that_is_cut_short_still_fails_and_is_no_larger(steps):
     signature = KERNELS["nn.matmul"].signature
     for case, small in shrunk("nn.matmul", "m > 1", steps=steps):
         assert signature.elements(small.facts) <= signature.elements(case.facts)
+
+
+def test_a_signalling_nan_among_the_values_is_shrunk_like_any_other(planted):
+    target = planted("nn.transpose", "True")
+    case = target.case(dtype="float16")
+    case.inputs["x"].view("u2")[...] = 0x7C01
+    trial = target.log.run((case,), None)
+    small = shrink(Study(target.log, target.space, trial.symptom), trial)
+    assert small.finished and not small.trial.case.inputs["x"].any()

@@ -66,4 +66,6 @@ def test_the_tutorial(folder):
     edit(folder, "depthwise.c", "sums[k] = bias ? bias[c + k] : 0", "sums[k] = bias ? bias[0] : 0")
     folder.kfuzz(*RUN, "--seed", 2, "--cases", 100, "--where", "groups % 8 == 0", status=1)
     assert folder.summary("out")["known"] == [name]
-    assert {finding["facts"]["groups"] for finding in new_findings(folder)} == {8}
+    # The wrong bias may also overflow a sum, which the sanitizer reports apart.
+    (wrong,) = (finding for finding in new_findings(folder) if finding["kind"] == "mismatch")
+    assert wrong["facts"]["groups"] == 8
