@@ -16,7 +16,7 @@ class InputValues:
     def __init__(self, array: Array) -> None:
         self._array = array
 
-    @cached_property
+    @property
     def _numbers(self) -> Array:
         with np.errstate(invalid="ignore"):
             # The product quiets a signalling NaN, which fmin and fmax would not pass over.

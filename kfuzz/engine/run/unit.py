@@ -82,6 +82,7 @@ class UnitRunner:
                 self.comparison.between_units()
             else:
                 self.comparison.reset()  # or it would keep the large case among its calls
+        running.log.trials.clear()  # or their tensors would wait for a full garbage collection
         tally = running.tally
         tally.compilations = self.comparison.compilations - compiled_before
         self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
