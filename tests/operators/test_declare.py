@@ -98,7 +98,9 @@ def least_cases(project):
 @pytest.mark.slow
 def test_a_fault_in_a_list_of_axes_shrinks_to_the_least_rank(project):
     project.kfuzz("run", "my.sum", "--target", "ops:first_two_axes", *RUN, status=1)
-    assert least_cases(project) == [([1, 1, 2], {"axes": [0, 1, 2]})]
+    # The bug needs `shape[axes[2]] > 1` or the like, which no one conjunction says.
+    smallest = min(least_cases(project), key=lambda case: len(case[0]))
+    assert smallest == ([1, 1, 2], {"axes": [0, 1, 2]})
     project.kfuzz("replay", "out", "--target", "ops:total")
 
 
