@@ -27,7 +27,7 @@ KINDS = (
     ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
-    *("assertion", "lost-support"),
+    "assertion",
 )
 MIN_RATE = 0.1  # of fresh cases inside a trigger. If fewer fail, it does not name the cause
 

@@ -22,14 +22,14 @@ def is_inside(terms: Terms, trial: Trial) -> bool:
     return any(all(need.holds(trial.facts) for need in term) for term in terms)
 
 
-def fresh_inside(probes: Probes, terms: Terms, count: int = INSIDE_CASES) -> dict[Trial, bool]:
+def fresh_inside(probes: Probes, terms: Terms) -> dict[Trial, bool]:
     """Run newly drawn cases that meet the trigger, and return whether each showed the bug."""
     study = probes.study
     shown: dict[Trial, bool] = {}
     explained: dict[Trial, bool] = {}  # they fail alike, but another finding covers them
-    limit = study.log.spent + INSIDE_STEPS * count // INSIDE_CASES
-    for tried, term in enumerate(islice(cycle(terms), 2 * count)):
-        if len(shown) >= count or (study.log.spent >= limit and tried >= FEW_PLANS):
+    limit = study.log.spent + INSIDE_STEPS
+    for tried, term in enumerate(islice(cycle(terms), 2 * INSIDE_CASES)):
+        if len(shown) >= INSIDE_CASES or (study.log.spent >= limit and tried >= FEW_PLANS):
             break
         plan = probes.drawn(term)
         if plan is None:
@@ -52,10 +52,8 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
     if not all(terms):
         return True
     study, log = probes.study, probes.study.log
-    began, steps, searched, impossible = log.spent, OUTSIDE_STEPS * effort, 0, True
-    dear = 0
+    began, steps, searched, dear = log.spent, OUTSIDE_STEPS * effort, 0, 0
     for plan in filter(None, islice(_plans_outside(probes, terms), OUTSIDE_PLANS)):
-        impossible = False
         if log.spent >= began + steps or (dear >= FEW_PLANS and 2 * dear > searched):
             break
         if probes.cost(plan) * MIN_CONFIRMING > steps:
@@ -75,7 +73,7 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
             check.outside_failed += True in outcomes
         elif any(trial.symptom for trial in trials):
             check.unrelated += 1
-    return impossible or searched >= MIN_CONFIRMING
+    return searched >= MIN_CONFIRMING
 
 
 def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:

@@ -60,7 +60,7 @@ class Diagnoser:
         log, breaks = self.log, seen.breaks
         with log.comparison.shortened_timeouts():
             trial = log.run_patiently(seen.calls, breaks)
-            if study.looks_alike(trial) or study.shows(trial):
+            if study.looks_alike(trial):
                 if study.symptom.kind != "hang":
                     study.isolated = not log.run_patiently(seen.calls, breaks, fresh=False).symptom
                 return trial
@@ -165,7 +165,9 @@ class Diagnoser:
             # One variant left behind what made another fail. Or a hang shrank into a case that is
             # only slow, and the target has now learnt to wait longer.
             study.isolated = study.symptom.kind != "hang"
-        return None
+        # Shrinking slid into failures that come by chance, but this one may come every time.
+        again = self._failing_again(study, trial)
+        return again and Shrunk(self.log.keep(again), finished=False)
 
     def _failing_again(self, study: Study, smallest: Trial) -> Trial | None:
         repeats = 0 if study.symptom.kind == "hang" else REPEATS  # a hang is too slow to repeat
@@ -197,6 +199,8 @@ class Diagnoser:
                     continue
             break
         learner.read_log()
+        if given is None and set(learner.needs) != set(terms[0]):  # time ran out during a fit
+            return None, False
         return check, is_wide
 
     def _smallest_inside(

@@ -21,6 +21,7 @@ def joined(one: Finding, other: Finding) -> Finding | None:
     best = _standing_for_both(one, other)
     if best is None:
         return None
+    best = with_terms_of(with_terms_of(best, one), other)
     if one.first_seen and not (best.first_seen or one.provisional):  # it keeps its name and age
         best = replace(best, id=one.id, first_seen=one.first_seen, regression=one.regression)
     return replace(
@@ -29,6 +30,16 @@ def joined(one: Finding, other: Finding) -> Finding | None:
         other_symptoms=joined_symptoms(best, one, other),
         replaces=sorted({*one.replaces, *other.replaces}),
     )
+
+
+def with_terms_of(best: Finding, other: Finding) -> Finding:
+    """Return `best`, and in its trigger any further region in which `other` saw the bug."""
+    ours, theirs = best.trigger, other.trigger
+    if best.known or ours is None or theirs is None or other.id in best.replaces:
+        return best
+    if all(needs in (ours.needs, *ours.also) for needs in theirs.also):
+        return best
+    return replace(best, trigger=_either(ours, theirs))
 
 
 def have_one_origin(one: Finding, other: Finding) -> bool:

@@ -108,7 +108,7 @@ class Study:
             self._always_fails[key] = all(self.shows(self.run((each,))) for each in fills)
         return self._always_fails[key]
 
-    def first_failing(self, tries: Iterable[Calls], at_most: int | None = None) -> Trial | None:
+    def first_failing(self, tries: Iterable[Calls], at_most: int) -> Trial | None:
         """Run fills of the same knobs until one shows the bug, and log them as one piece of
         evidence."""
         passed: list[Trial] = []

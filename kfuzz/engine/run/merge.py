@@ -19,7 +19,7 @@ from kfuzz.core.results import (
 )
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import CodeCoverage
-from kfuzz.engine.diagnose.joining import joined, joined_symptoms, mark_related
+from kfuzz.engine.diagnose.joining import joined, joined_symptoms, mark_related, with_terms_of
 
 
 class Merge:
@@ -79,6 +79,7 @@ class Merge:
         held = self.candidates.get(finding.id)
         better = held is None or _preference(finding) < _preference(held)
         best = finding if better or held is None else held
+        best = with_terms_of(with_terms_of(best, finding), held or finding)
         hits = finding.hits + (held.hits if held else 0)
         self.candidates[finding.id] = msgspec.structs.replace(
             best,

@@ -70,6 +70,7 @@ class NewFindings:
         start, before = len(self.log.trials), dict(self.found)
         limit = self.log.spent + FOLLOW_UP_STEPS
         finding = explaining(self.log, trial, self.explainers(), history)
+        is_new = finding is None
         if finding is None:
             finding = self._diagnosed(diagnoser, trial, origin, history)
         elif nested.has_room(finding):
@@ -77,7 +78,10 @@ class NewFindings:
         if finding is None:
             return None
         self.found.setdefault(finding.id, replace(finding, hits=0)).hits += 1
-        if finding.id in self._made and before.get(finding.id) is not self.found[finding.id]:
+        is_changed = (
+            finding.id in self._made and before.get(finding.id) is not self.found[finding.id]
+        )
+        if is_changed or (is_new and finding.repeats):  # it may have shrunk into another bug
             self._follow_up(diagnoser, [trial] if not finding.after else [], start, limit, origin)
         return self.found.get(finding.id)
 
@@ -113,6 +117,7 @@ class NewFindings:
                 self._diagnosed(diagnoser, alone, origin, stray.calls[:-1], is_stray=True)
         while self._outdated and not self.log.timed_out:
             self._learn_again(diagnoser, min(self._outdated))
+        self._outdated.clear()  # the next failure may be of another space
 
     def _unexplained(
         self, diagnoser: Diagnoser, trials: Iterator[Trial]

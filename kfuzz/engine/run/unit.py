@@ -22,7 +22,7 @@ from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.diagnose.drafts import draft, restored
 from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.replay import earlier_calls, is_undiagnosed
-from kfuzz.engine.diagnose.scope import has_symptom_of
+from kfuzz.engine.diagnose.scope import covers, has_symptom_of
 from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
 from kfuzz.engine.run.corpus import Corpus, replay_key, with_past
@@ -250,11 +250,15 @@ class _RunningUnit:
             early = () if self.unit.fail_fast else self.runner.early_findings(self.unit)
             self.new.earlier = list(early)
             self.comparison.between_units()  # whether or not the early units had to run just now
+        whole = trial
         if self._given and not self._given.case:
             findings = self.new.explainers()
             if explaining(self.log, trial, findings) is None:
                 trial = reduced(self.log, trial, findings)
         finding = self.new.record(trial, space, origin, history)
+        is_outside = finding and whole.symptom and not covers(finding, whole.symptom, whole.facts)
+        if self._given and is_outside and finding and finding.trigger and not finding.after:
+            finding.trigger = replace(finding.trigger, confidence="partial")  # it is in no log
         self._mark_indirect(origin)
         if waiting and waiting.id not in self.new.found:
             if finding and not finding.known:

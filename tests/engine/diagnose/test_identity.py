@@ -1,9 +1,13 @@
 """Which two findings are one bug."""
 
+from random import Random
+
 import pytest
+from msgspec.structs import replace
 
 from kfuzz.engine.diagnose import identity
 from kfuzz.engine.diagnose.drafts import draft
+from kfuzz.engine.run.merge import Merge
 
 
 def found(target, **knobs):
@@ -33,3 +37,24 @@ def test_two_parts_of_one_conjunction_are_one_bug(planted):
 )
 def test_two_bugs_stay_apart_even_if_they_share_a_condition(planted, other):
     assert merged(planted, f"({NARROW[0]}) or ({other[0]})", NARROW, other) is None
+
+
+@pytest.mark.parametrize("other_id", ["a", "b"])
+def test_joining_units_keeps_each_region_that_one_of_them_saw(planted, other_id):
+    narrow = found(planted("cv18xx.max_pool", "width > 8"), width=9)
+    wide = replace(narrow.trigger, also=[["height > 8"]])
+    merge = Merge()
+    merge.add_finding(replace(narrow, id="a"))
+    merge.add_finding(replace(narrow, id=other_id, trigger=wide))
+    (both,) = merge.findings()
+    assert (both.trigger.also, both.trigger.confidence) == ([["height > 8"]], "partial")
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_bug_that_always_fails_is_not_taken_for_a_flaky_one_beside_it(planted, seed):
+    rng = Random(seed)
+
+    def pool(case, y):
+        return ~y if case.facts["width"] > 8 or rng.random() < 0.03 else y
+
+    assert found(planted("cv18xx.max_pool", pool, "dtype == int8"), width=20, height=5).repeats
