@@ -37,8 +37,9 @@ OF_A_WRONG_INDEX = {
 def merged(
     diagnoser: Diagnoser, one: Finding, other: Finding, rest: Sequence[Finding]
 ) -> Finding | None:
-    """Return one finding for both, if they are one bug. `rest` are the findings of other bugs."""
-    pair = sorted((one, other), key=lambda each: (each.trigger is None, each.elements))
+    """Return one finding for both, if they are one bug. `one` is the newer, `rest` the others."""
+    # Of two that are as small, the older was free to shrink anywhere, and so has the plainer case.
+    pair = sorted((other, one), key=lambda each: (each.trigger is None, each.elements))
     if any(each.known or each.provisional or stated(each) is None for each in pair):
         return None
     if len(one.after) != len(other.after) or one.breaks != other.breaks:
