@@ -47,8 +47,8 @@ def findings(folder, target, status=1):
     folder.write("mine.py", MODULE)
     folder.write("kfuzz.toml", CONFIG)
     options = ("--seed", 1, "--cases", 30, "-j", 1, "--out", target, "--fail-fast")
-    # With a dilation, the least transposed case is one pixel, which has no window to draw.
-    kind = "dtype == float32 and dilation_w == 1" if target == "transposed" else "dtype == int8"
+    # The least transposed case would be one pixel, which has no window to draw.
+    kind = "dtype == float32 and kernel_w > 1" if target == "transposed" else "dtype == int8"
     where = f"work < 2000 and {kind}"
     folder.kfuzz("run", "--target", target, "--where", where, *options, status=status)
     return folder.findings(target)
