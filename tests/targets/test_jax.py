@@ -42,17 +42,12 @@ def test_every_stored_bug_is_in_the_docs():
 
 
 @slow
-def test_a_users_own_target_called_jax_wins(folder):
-    folder.write("mine.py", "def add(a, b):\n    print('my own')\n    return a - b")
+def test_a_target_of_the_users_cannot_be_called_jax(folder):
+    folder.write("mine.py", "def add(a, b):\n    return a - b")
     folder.write("kfuzz.toml", '[targets.jax]\nkernels = ["nn.add"]\npython = "mine:add"')
     write_cases(folder, "nn.add", [dict.fromkeys("ab", tensor([3], "float32", [1]))])
-    assert "my own" in folder.kfuzz("eval", "cases.jsonl", "--target", "jax").stderr
-    source = """
-import kfuzz, numpy as np
-case = kfuzz.Case("nn.add", {}, {"a": np.float32([5]), "b": np.float32([3])})
-print(kfuzz.evaluate(case, "jax")["y"])
-"""
-    assert python(folder, source).stdout == "[2.]\n"
+    done = folder.kfuzz("eval", "cases.jsonl", "--target", "jax", status=2)
+    assert "is the name of a built-in target" in done.stderr
 
 
 @slow
@@ -81,12 +76,12 @@ jax.monitoring.register_event_duration_secs_listener(
 @slow
 def test_a_shape_is_compiled_once_until_too_many_are_kept(folder, monkeypatch):
     need_module("jax")
-    lines = jax_cpu.Jax._lines
+    program = jax_cpu.Jax._program
     monkeypatch.setattr(catalogue, "Guarded", partial(Guarded, start_method="fork"))
     monkeypatch.setattr(jax_cpu, "MOST_PROGRAMS", 2)
     monkeypatch.setattr(jax_cpu.Jax, "preamble", jax_cpu.PREAMBLE + COUNTING)
     monkeypatch.setattr(
-        jax_cpu.Jax, "_lines", lambda *given: [*lines(*given), "y = np.int8([len(compiled)])"]
+        jax_cpu.Jax, "_program", lambda *given: [*program(*given), "y = np.int8([len(compiled)])"]
     )
     sizes = (2, 2, 3, 2, 4, 2)
     bfloat16 = [

@@ -126,6 +126,9 @@ def kernel(x):
 
 def test_an_error_that_comes_only_with_the_result_is_a_fault(folder):
     source = """
+import logging
+logging.disable()  # or JAX would print the traceback itself
+
 def fail(x):
     raise ValueError("too late")
 
