@@ -167,7 +167,7 @@ class Diagnoser:
             study.isolated = study.symptom.kind != "hang"
         # Shrinking slid into failures that come by chance, but this one may come every time.
         again = self._failing_again(study, trial)
-        return again and Shrunk(self.log.keep(again), finished=False)
+        return Shrunk(self.log.keep(again), finished=False) if again else None
 
     def _failing_again(self, study: Study, smallest: Trial) -> Trial | None:
         repeats = 0 if study.symptom.kind == "hang" else REPEATS  # a hang is too slow to repeat
