@@ -166,7 +166,7 @@ def test_a_runner_that_dies_at_start_at_random_is_started_again(tmp_path):
 
 def test_a_hang_names_the_limit_and_how_to_raise_it(tmp_path, compiler):
     hang = fault(opened(tmp_path, compiler=compiler, timeout=0.1), 9)
-    assert "no result after 0.4 s" in hang.reason
+    assert "no result after 1.5 s" in hang.reason  # a first call has time to warm up
     assert "give it a timeout above" in hang.reason
 
 
