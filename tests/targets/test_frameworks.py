@@ -81,7 +81,7 @@ def test_an_older_release_refuses_a_newer_opset(tmp_path, monkeypatch, request):
     base._installed.cache_clear()
     request.addfinalizer(base._installed.cache_clear)
     target = FRAMEWORKS["onnxruntime"](KERNELS)
-    target.preamble = ""
+    monkeypatch.setattr(type(target), "preamble", "")
     assert target.build() == {"onnxruntime-gpu": "1.19.2"}
     with pytest.raises(Refusal, match="opset < 22"):
         target.run(case_of("nn.max_pool2d", np.ones((1, 1, 1, 1), np.float32), opset=22))
