@@ -39,10 +39,10 @@ SUBJECTS = {
 }
 # A fault is kept if it shows in a sample of a run's cases, but its condition is not the usual one.
 SAMPLE_CASES = 500
-LEAST_SHOWN = 2
-MOST_TRIED = 20  # cases that meet the condition, among which it must show that often
-MOST_MET = 0.6
-MOST_MET_AMONG_SEVERAL = 0.2  # or one would hide the rest
+MIN_SHOWN = 2
+MAX_TRIED = 20  # cases that meet the condition, among which it must show that often
+MAX_MET = 0.6
+MAX_MET_AMONG_SEVERAL = 0.2  # or one would hide the rest
 
 
 class Family(StrEnum):
@@ -164,7 +164,7 @@ def sample(kernel: str) -> list[CaseWithFacts]:
 def make_up(seed: int, kernel: str | None = None) -> MadeUp:
     rng = Random(f"fault {seed}")
     kernel = kernel or rng.choice(list(SUBJECTS))
-    return next(each for each in _proposals(rng, kernel, MOST_MET) if _shows(each, ()))
+    return next(each for each in _proposals(rng, kernel, MAX_MET) if _shows(each, ()))
 
 
 def make_up_several(count: int, seed: int) -> list[MadeUp]:
@@ -175,7 +175,7 @@ def make_up_several(count: int, seed: int) -> list[MadeUp]:
     while True:
         faults: list[MadeUp] = []
         for _ in range(count):
-            for fault in islice(_proposals(rng, kernel, MOST_MET_AMONG_SEVERAL), 100):
+            for fault in islice(_proposals(rng, kernel, MAX_MET_AMONG_SEVERAL), 100):
                 if all(_unrelated(fault, each) for each in faults) and _shows(fault, faults):
                     faults.append(fault)
                     break
@@ -187,7 +187,7 @@ def _unrelated(one: MadeUp, other: MadeUp) -> bool:
     return one.names.isdisjoint(other.names) and one.effect.name != other.effect.name
 
 
-def _proposals(rng: Random, kernel: str, most_met: float) -> Iterator[MadeUp]:
+def _proposals(rng: Random, kernel: str, max_met: float) -> Iterator[MadeUp]:
     """The family and the number of clauses are drawn once, so that rejections do not skew them."""
     signature, cases = plain_runner(kernel).comparison.kernel.signature, sample(kernel)
     (family,) = rng.choices(list(SHARES), list(SHARES.values()))
@@ -199,7 +199,7 @@ def _proposals(rng: Random, kernel: str, most_met: float) -> Iterator[MadeUp]:
             table = np.array([[clause.holds(case) for case in cases] for clause in drawn])
             met = table.all(axis=0).sum()
             each_matters = all(np.delete(table, i, 0).all(axis=0).sum() > met for i in range(count))
-            if LEAST_SHOWN <= met <= most_met * len(cases) and each_matters:
+            if MIN_SHOWN <= met <= max_met * len(cases) and each_matters:
                 return drawn
 
     count = rng.choice((1, 1, 2) if family is Family.STATE else (1, 2, 2, 3))
@@ -218,10 +218,10 @@ def _shows(fault: MadeUp, others: Sequence[MadeUp] | set[MadeUp]) -> bool:
     )
     failing = (
         case
-        for earlier, case in islice(alone, MOST_TRIED)
+        for earlier, case in islice(alone, MAX_TRIED)
         if comparison.judge_after(earlier, case, None).failure
     )
-    return len(list(islice(failing, LEAST_SHOWN))) == LEAST_SHOWN
+    return len(list(islice(failing, MIN_SHOWN))) == MIN_SHOWN
 
 
 def _strikes(fault: MadeUp) -> Iterator[tuple[list[Case], CaseWithFacts]]:

@@ -89,16 +89,20 @@ def test_a_finding_of_pytest_is_replayed_and_accepted(folder, commands):
     accept_with(folder, accept)
 
 
-@pytest.mark.parametrize("runner", ["kfuzz", "pytest"])
-def test_the_commands_follow_a_run_folder_that_has_moved(
-    folder, open_file, tmp_path_factory, runner
-):
+def run_into_my_run(folder, runner):
     write_kernel(folder, STRIDE)
     if runner == "kfuzz":
         folder.kfuzz(*RUN, "--out", "my run", status=1)
     else:
         folder.write("test_mine.py", PYTEST_FILE)
         folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
+
+
+@pytest.mark.parametrize("runner", ["kfuzz", "pytest"])
+def test_the_commands_follow_a_run_folder_that_has_moved(
+    folder, open_file, tmp_path_factory, runner
+):
+    run_into_my_run(folder, runner)
     moved = (folder.path / "my run").rename(tmp_path_factory.mktemp("far") / "it's $& #1 é")
     page = open_file(moved / "report.html")
     replay, accept = (copied(page, each) for each in page.locator("#new .command button").all())
@@ -108,12 +112,7 @@ def test_the_commands_follow_a_run_folder_that_has_moved(
 
 @pytest.mark.parametrize("runner", ["kfuzz", "pytest"])
 def test_commands_with_the_old_path_find_a_downloaded_run_folder(folder, runner):
-    write_kernel(folder, STRIDE)
-    if runner == "kfuzz":
-        folder.kfuzz(*RUN, "--out", "my run", status=1)
-    else:
-        folder.write("test_mine.py", PYTEST_FILE)
-        folder.pytest("--kfuzz-seed=1", "--kfuzz-cases=20", "--kfuzz-out=my run", status=1)
+    run_into_my_run(folder, runner)
     (folder.path / "artifacts").mkdir()
     moved = (folder.path / "my run").rename(folder.path / "artifacts/night 1")
     (replay,) = re.findall("```sh\n(.*)\n", (moved / "summary.md").read_text())
