@@ -112,7 +112,7 @@ class _Step:
         if not self.goal.is_equality and not between:
             found: Array = values[turning]
             return found
-        return self._meeting(knob, np.unique(np.concatenate([values, *between])))
+        return self._meeting(knob, _distinct(np.concatenate([values, *between])))
 
     def _meeting(self, knob: str, values: Array) -> Array:
         found: Array = values[self._column(self.goal, knob, values)]
@@ -151,6 +151,13 @@ class _Step:
         return columns
 
 
+def _distinct(values: Array) -> Array:
+    """Return the values in order, each once. `np.unique` hashes them, which is far slower."""
+    values = np.sort(values)
+    distinct: Array = values[np.append(True, values[1:] != values[:-1])]
+    return distinct
+
+
 def _every(values: Sequence[Any]) -> Array:
     if isinstance(values, range):
         return np.arange(values.start, values.stop, values.step)
@@ -165,5 +172,5 @@ def _some(values: Sequence[Any], current: Any) -> Array:
     here = values.index(current)
     spread = (len(values) ** _EXPONENTS).round().astype(int) - 1
     places = np.concatenate([np.arange(NEAR), np.arange(here - NEAR, here + NEAR), spread])
-    chosen: Array = values.start + values.step * np.unique(places.clip(0, len(values) - 1))
+    chosen: Array = values.start + values.step * _distinct(places.clip(0, len(values) - 1))
     return chosen

@@ -34,7 +34,7 @@ def fresh_inside(probes: Probes, terms: Terms) -> dict[Trial, bool]:
         plan = probes.drawn(term)
         if plan is None:
             continue
-        recipes = ["same", *["any"] * min(study.log.spare_runs(plan.points), 3)]
+        recipes = ["same", *["any"] * min(study.log.spare_runs(plan.points, study.isolated), 3)]
         for recipe in recipes:
             trial = probes.run_once(plan, term, recipe)
             if trial and (shows := study.shows(trial)) is not None:

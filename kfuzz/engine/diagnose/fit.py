@@ -79,6 +79,11 @@ class Fit:
             if self.conditions[column] in conditions:
                 self.costs[column] = np.inf
 
+    def charge(self, conditions: Collection[Condition], cost: float) -> None:
+        """Add to the cost of those of the conditions that the fit still has."""
+        added = cost * np.array([each in conditions for each in self.conditions])
+        self.costs, self._own_costs = self.costs + added, self._own_costs + added
+
     def meeting(self, needs: Sequence[Condition]) -> Array:
         """For each case, whether it meets all these conditions."""
         return self._inside(self._columns(needs))

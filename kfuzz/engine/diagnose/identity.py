@@ -39,8 +39,8 @@ def merged(
 ) -> Finding | None:
     """Return one finding for both, if they are one bug. `one` is the newer, `rest` the others."""
     # Of two that are as small, the older was free to shrink anywhere, and so has the plainer case.
-    pair = sorted((other, one), key=lambda each: (each.trigger is None, each.elements))
-    if any(each.known or each.provisional or stated(each) is None for each in pair):
+    pair = sorted((other, one), key=lambda f: (f.provisional, f.trigger is None, f.elements))
+    if diagnoser.log.timed_out or any(each.known or stated(each) is None for each in pair):
         return None
     if len(one.after) != len(other.after) or one.breaks != other.breaks:
         return None
@@ -102,6 +102,7 @@ def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
         if _has_cause(causes, either) and not have_common_ground:
             return False
         learner.learn()
+    with log.budget(LEARNING_STEPS):
         wide = learner.needs
         if not causes.among(wide):
             return not _has_cause(causes, either) and _fails_between(probes, wide, either, 1 / 2)

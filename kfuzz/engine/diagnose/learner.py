@@ -93,6 +93,10 @@ class Learner:
             witnesses += more
         if self._is_off_track():
             self.needs = self._own_causes
+        # Some condition fits any odd pass by chance. Each that is given up makes it likelier that
+        # the next is such a one too, or the learner would try them all in turn.
+        if self._may_be_refuted & (before - set(self.needs)):
+            self.fit.charge(self._may_be_refuted - set(self.needs), NOT_A_CAUSE)
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
 

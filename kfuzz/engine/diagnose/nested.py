@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from kfuzz.core.case import Facts
 from kfuzz.core.finding import Finding
-from kfuzz.engine.diagnose.causes import Causes
+from kfuzz.engine.diagnose.causes import ROOM, Causes
 from kfuzz.engine.diagnose.scope import stated, terms_of
 from kfuzz.engine.diagnose.shrink import CHEAP, run_knob_passes
 from kfuzz.engine.diagnose.shrinker import Shrinker
@@ -62,13 +62,25 @@ def _outcomes(study: Study, facts: Facts) -> Iterator[bool | None]:
     return (study.shows(study.run((case,))) for case in fills)
 
 
+def _only_give_room(shrinker: Shrinker) -> list[str]:
+    """Return the small sizes, if the case fails however those grow.
+
+    A few more elements make most bugs show on any data, so these sizes are no sign of a second.
+    """
+    study, space, facts = shrinker.study, shrinker.space, shrinker.facts
+    small = [name for name in study.variants.kernel.bins.growable if facts[name] <= ROOM]
+    grown = (space.facts(facts | dict.fromkeys(small, size)) for size in (ROOM, ROOM + 1))
+    return small if all(space.admits(f) and all(_outcomes(study, f)) for f in grown) else []
+
+
 def _across_edges(shrinker: Shrinker, finding: Finding) -> Iterator[Facts]:
     """Yield the case with one knob moved toward the finding's own, inside the finding's trigger."""
     space, facts, trigger = shrinker.space, shrinker.facts, stated(finding)
     terms = [[*filter(space.can_evaluate, term)] for term in terms_of(trigger)] if trigger else [[]]
+    spare = _only_give_room(shrinker)
     for knob in shrinker.raised(shrinker.knobs):
         own, value = finding.facts.get(knob.name, knob.default), facts[knob.name]
-        if value == own or (knob in shrinker.axes and value < own):
+        if value == own or (knob in shrinker.axes and value < own) or knob.name in spare:
             continue
         moved = space.facts(facts | {knob.name: value - 1 if knob in shrinker.axes else own})
         if space.admits(moved) and any(all(need.value(moved) for need in term) for term in terms):

@@ -123,7 +123,8 @@ class Probes:
         """Try the plan on several fills, and return the first trial that shows the bug."""
         count = 1 + thoroughly + 2 * any(self._kept) + (thoroughly and self.fresh_rate < 1)
         # Once a plan's knobs are paid for, more data is cheap, and makes a pass worth more.
-        count = max(count, min(self.study.log.spare_runs(plan.points), MAX_FILLS))
+        spare = self.study.log.spare_runs(plan.points, self.study.isolated)
+        count = max(count, min(spare, MAX_FILLS))
         fills = (self._edited(calls, plan) for calls in self._fills(plan))
         return self.study.first_failing(fills, count)
 

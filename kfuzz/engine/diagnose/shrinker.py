@@ -82,8 +82,10 @@ class Shrinker:
         key, cost = knobs_key(self.signature, facts), self.study.log.cost([facts])
         if key in self._passed or cost > self.max_cost or not self.is_lighter(facts):
             return False
-        fills = min(max(self.study.log.spare_runs([facts]), MIN_FILLS), MAX_FILLS)
-        failing = self.study.first_failing(self._tries(facts), fills)
+        spare = self.study.log.spare_runs([facts], self.study.isolated or len(self.best.calls) > 1)
+        failing = self.study.first_failing(
+            self._tries(facts), min(max(spare, MIN_FILLS), MAX_FILLS)
+        )
         if failing is None:
             self._passed.add(key)
         self.best = failing or self.best

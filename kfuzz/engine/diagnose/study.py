@@ -8,7 +8,14 @@ from kfuzz.core.finding import Finding, Symptom
 from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.scope import explains
 from kfuzz.engine.diagnose.symptoms import alike, may_hide
-from kfuzz.engine.diagnose.trials import FAILURE_COSTS, Calls, Trial, TrialLog, knobs_key
+from kfuzz.engine.diagnose.trials import (
+    FAILURE_COSTS,
+    Calls,
+    Trial,
+    TrialLog,
+    knobs_key,
+    weight_of_fills,
+)
 from kfuzz.engine.diagnose.variants import Variants
 from kfuzz.space.conditions import Condition
 from kfuzz.space.space import Space
@@ -44,15 +51,14 @@ class Study:
     def shows(self, trial: Trial) -> bool | None:
         """Return True if the trial shows this bug, False if it does not, and None if it cannot say.
 
-        It cannot if it was refused, if another bug may have hidden this one, or if it passed with
-        an unchecked output, which may be just the one that is wrong.
+        It cannot if it was refused, or if another bug may have hidden this one.
         """
         if trial.verdict.refused is not None or trial.breaks != self.symptom.breaks:
             return None
         if not all(condition.holds(trial.facts) for condition in self.within):
             return None
         if trial.symptom is None:
-            return None if trial.has_unchecked_output else False
+            return False
         if not alike(trial.symptom, self.symptom):
             return None if may_hide(trial.symptom, self.symptom) else False
         if self.is_explained(trial) or (self.off_by_one and not trial.facts["off_by_one"]):
@@ -121,7 +127,7 @@ class Study:
                 return trial
             passed.append(trial)
             for each in passed:
-                each.weight = len(passed) ** (1 / 3) / len(passed)
+                each.weight = weight_of_fills(len(passed)) / len(passed)
         return None
 
     def on_drawn_data(self, failure: Trial) -> Trial | None:

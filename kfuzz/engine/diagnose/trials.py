@@ -13,12 +13,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
-import numpy as np
-
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.errors import ReferenceFailed, Refusal
 from kfuzz.core.finding import Symptom
-from kfuzz.core.oracle import Expected
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.symptoms import symptom_of
@@ -70,10 +67,6 @@ class Trial:
     def earlier_facts(self) -> Facts:
         return with_values(self.calls[0].facts | self.earlier_events, self.calls[0].inputs)
 
-    @cached_property
-    def has_unchecked_output(self) -> bool:
-        return any(map(_is_partly_unchecked, self.verdict.expected.values()))
-
 
 class TrialLog:
     def __init__(self, comparison: Comparison) -> None:
@@ -90,14 +83,14 @@ class TrialLog:
         trial = Trial((case,), verdict, breaks)
         if self.comparison.jit:
             self._fills[self._form(case.facts)] += 1
-            trial.weight = 1 / self._fills[self._form(case.facts)]
+            fills = self._fills[self._form(case.facts)]
+            trial.weight = weight_of_fills(fills) - weight_of_fills(fills - 1)
         self._note_compiled(trial, fresh=False)
         self.trials.append(trial)
         return trial
 
     def keep(self, trial: Trial) -> Trial:
         if trial.verdict.failure is None:  # the reference's bounds are most of a trial's memory
-            trial.has_unchecked_output  # noqa: B018 (cached while they are there)
             trial.verdict = replace(trial.verdict, expected={})
         self.trials.append(trial)
         return trial
@@ -111,8 +104,10 @@ class TrialLog:
             steps += COMPILATION * len(forms if fresh else forms - self._compiled)
         return steps
 
-    def spare_runs(self, points: Sequence[Facts]) -> int:
+    def spare_runs(self, points: Sequence[Facts], fresh: bool = False) -> int:
         """Return how many more fills of these facts would add a third to the cost of the first."""
+        if fresh or len(points) > 1:  # each starts a process, and compiles again
+            return 0
         return (self.cost(points) - self._steps(points)) // (3 * self._steps(points))
 
     def overhead(self, calls: Calls, fresh: bool) -> int:
@@ -178,6 +173,11 @@ class TrialLog:
         return knobs_key(self.comparison.space.signature, facts)
 
 
+def weight_of_fills(count: int) -> float:
+    """Return what so many fills of the same knobs are worth together, where one is worth 1."""
+    return math.cbrt(count)
+
+
 def knobs_key(signature: Signature, facts: Facts) -> Hashable:
     """Return a key that is equal for cases which differ only in their data."""
     return tuple(facts[name] for name, knob in signature.knobs.items() if not knob.is_recipe)
@@ -185,9 +185,3 @@ def knobs_key(signature: Signature, facts: Facts) -> Hashable:
 
 def as_earlier(facts: Facts) -> Facts:
     return {EARLIER + name: value for name, value in facts.items()}
-
-
-def _is_partly_unchecked(expected: Expected) -> bool:
-    if expected.low is None:
-        return False
-    return bool(np.any((expected.low == -np.inf) & (expected.high == np.inf)))

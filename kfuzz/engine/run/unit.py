@@ -42,6 +42,8 @@ ROUND = 34  # cases between two looks at the coverage
 # findings of the first few. Any worker can work those out for itself, and does so only once it
 # meets a failure, which keeps results the same however the units are shared out.
 EARLY_UNITS = 3
+# A short run has few units to find out that only some cases of an accepted hang still hang.
+HANGS_IN_FIRST_UNIT = 8
 COMPILING_BACKSTOP_SECONDS = 600.0  # one compilation may take seconds
 
 
@@ -336,7 +338,8 @@ class _RunningUnit:
         An acceptance may be stale or too wide, and would then hide other bugs. Each unit finds that
         out for itself, so that its result does not depend on what its worker ran before.
         """
-        if not expected.is_accepted or self.hang_leads[expected] > 0:
+        enough = HANGS_IN_FIRST_UNIT if self.unit.index == 0 else 1
+        if not expected.is_accepted or self.hang_leads[expected] >= enough:
             return Verdict(refused=f"not run, since it would hang {expected.cause}")
         with self.comparison.shortened_timeouts():
             verdict = self.comparison.judge(case, breaks)

@@ -44,7 +44,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
-    """The last matrix of each leading axis, and then some of the rows."""
+    """Yield the last matrix alone, the last ones along a leading axis, and some of the rows."""
     inputs = case.inputs
     matrices: list[BatchPart] = []
     for axis in range(-3, -3 - MOST_BATCH_AXES, -1):
@@ -54,8 +54,20 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
             cut = {name: axis for factor in long for name in ALONG[factor]}
             parts = common.parts_along(case, "matrix", cut, axis, length)
             matrices += islice(parts, 1)
+    if len(matrices) > 1:  # each of these still holds several matrices
+        batched = inputs.keys() & {*ALONG["a"], *ALONG["b"]}
+        alone = inputs | {name: inputs[name][_last_matrix(inputs[name].ndim)] for name in batched}
+        rank = max(inputs["a"].ndim, inputs["b"].ndim)
+        matrices = [
+            ("its last matrix alone", alone, _last_matrix(rank)),
+            *(("the last matrices along one axis", *part[1:]) for part in matrices),
+        ]
     rows = {"a": -1 if case.params["transpose_a"] else -2, "input_block_scale": -2}
     return chain(matrices[:2], common.parts_along(case, "row", rows, -2, case.facts["m"]))
+
+
+def _last_matrix(rank: int) -> tuple[slice, ...]:
+    return (slice(-1, None),) * (rank - 2)
 
 
 add_nn_kernel(
