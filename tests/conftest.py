@@ -1,9 +1,11 @@
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from helpers import clean_environment
@@ -53,6 +55,13 @@ class Folder:
 
     def write(self, name, text):
         (self.path / name).write_text(text)
+
+    def add_operator(self, *modules):
+        """Declare `my.add`, and copy in these modules of targets for it."""
+        for name in ("addition.py", *modules):
+            shutil.copy(Path(__file__).parent / "targets" / "faulty" / name, self.path)
+        self.write("kfuzz.toml", 'plugins = "addition.py"')
+        return self
 
     def command(self, *words):
         return [sys.executable, "-m", *map(str, words)]

@@ -54,7 +54,7 @@ def bits(array: Array) -> Array:
 
 
 def blind_share(expected: dict[str, Expected]) -> float:
-    """The share of the outputs that could not show a fault: on the clamp, or not judged."""
+    """Return the share of the outputs that are saturated or unchecked, and so show no bug."""
     blind = total = 0
     for want in expected.values():
         value, dtype = want.value, dtype_of(want.value)

@@ -344,7 +344,7 @@ def _too_little_checked(tally: Tally) -> str | None:
             f"{tally.refused} were refused, the first because: {_one_line(tally.refusal)}"
         )
     if tally.uninformative:
-        causes.append(f"in {tally.uninformative}, every output lay on the clamp or was not judged")
+        causes.append(f"in {tally.uninformative}, every output was saturated or unchecked")
     enough = math.ceil(100 * untested / tried) / 100
     return (
         f"too little of {subject.kernel} was tested on {subject.target}. Of {tried} cases, "

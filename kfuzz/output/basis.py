@@ -26,7 +26,7 @@ def basis(tallies: Sequence[Tally]) -> list[str]:
     if tried := [each for each in tallies if each.valid or each.refused]:
         lines.append(_line("Cases refused", tried, lambda t: (t.refused, t.valid + t.refused)))
     if measured := [each for each in tallies if each.blind is not None and each.valid]:
-        title = "Outputs that could not have shown a fault, being on the clamp or not judged"
+        title = "Saturated or unchecked outputs"
         lines.append(_line(title, measured, lambda t: (t.blind or 0, WHOLE * t.valid)))
     if errors := [each for each in tallies if each.worst_ulps is not None]:
         worst = max(errors, key=lambda each: each.worst_ulps or 0)

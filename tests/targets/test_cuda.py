@@ -2,7 +2,6 @@
 
 import shutil
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
@@ -27,10 +26,7 @@ test_add = kfuzz.fuzz_test("my.add", lambda x, amount: on_cuda.add(x, amount), c
 
 @pytest.fixture
 def project(folder):
-    for name in ("addition.py", "on_cuda.py"):
-        shutil.copy(Path(__file__).with_name("faulty") / name, folder.path)
-    folder.write("kfuzz.toml", 'plugins = "addition.py"')
-    return folder
+    return folder.add_operator("on_cuda.py")
 
 
 def test_a_kernel_passes_after_the_test_has_used_cuda(project):
@@ -45,3 +41,13 @@ def test_an_illegal_memory_access_is_one_finding(project):
     (finding,) = project.findings("out")
     assert "illegal memory access" in finding["message"]
     assert (finding["case"]["inputs"]["x"]["shape"], finding["after"]) == ([1, 33], [])
+
+
+@pytest.mark.parametrize(("function", "status"), [("matmul", 0), ("matmul_in_16_bits", 1)])
+def test_a_triton_product_passes_only_with_a_wide_accumulator(project, function, status):
+    supports = '["dtype in (float16, bfloat16)", "batch == 1", "work < 3000000"]'
+    target = f'kernels = "nn.matmul"\npython = "on_cuda:{function}"\narrays = "torch"'
+    project.write("kfuzz.toml", f"[targets.t]\n{target}\nsupports = {supports}")
+    words = ("--seed=1", "--cases=1000", "-j1", "--fail-fast", "--out=out")
+    project.kfuzz("run", *words, status=status)
+    assert {finding["kind"] for finding in project.findings("out")} <= {"mismatch"}

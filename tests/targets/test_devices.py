@@ -1,7 +1,5 @@
 """Python targets on a device that cannot be forked or shared, or that an error leaves broken."""
 
-import shutil
-from pathlib import Path
 
 import pytest
 
@@ -18,10 +16,7 @@ RUN = ("run", "my.add", "--seed=1", "--out=out")
 
 @pytest.fixture
 def project(folder):
-    for name in ("addition.py", "device.py"):
-        shutil.copy(Path(__file__).with_name("faulty") / name, folder.path)
-    folder.write("kfuzz.toml", 'plugins = "addition.py"')
-    return folder
+    return folder.add_operator("device.py")
 
 
 @pytest.mark.parametrize(

@@ -197,14 +197,14 @@ def test_a_known_hang_that_is_gone_hides_no_other_bug(nights):
 
 
 @slow
-def test_each_unit_tries_one_case_of_a_known_hang_whatever_ran_before(nights):
+def test_each_unit_tries_a_few_cases_of_a_known_hang_whatever_ran_before(nights):
     nights.configure(KNOWN_HANG)
     nights.plant(False, HANGS.format(LONG))
     whole = nights.run(cases=200, status=0)
     assert whole["refused"] > 20
     hangs = nights.folder.path / "hangs"
     tried = set(hangs.read_text().splitlines())
-    assert len(tried) == 2
+    assert 2 < len(tried) <= 9
     hangs.unlink()
     shards = [nights.run(f"--shard={n}/2", cases=200, status=0) for n in (1, 2)]
     assert sum(each["refused"] for each in shards) == whole["refused"]
@@ -220,6 +220,14 @@ def test_an_accepted_hang_that_has_narrowed_hides_no_other_bug(nights):
     nights.plant("n > 10", HANGS.format("n == 10 and amount == 0"))
     assert name in nights.run(status=1)["known"]
     assert len(new_triggers(nights)) == 1
+
+
+@slow
+@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+def test_a_known_hang_that_half_of_its_cases_have_hides_no_other_bug(nights, seed):
+    nights.configure(KNOWN_HANG)
+    nights.plant(LONG, HANGS.format(f"{LONG} and amount < 4"))
+    assert nights.run("--fail-fast", seed=seed, status=1)["new"]
 
 
 def merge_without_corpus(nights, status):

@@ -92,12 +92,12 @@ def test_every_report_says_what_a_pass_rests_on(project):
     for report in reports(project, done.stdout):
         assert "Tested only where: amount != 3; n != 7." in report
         assert "Cases refused: 0%." in report
-        assert f"on the clamp or not judged: {tally['uninformative'] / 200:.0%}." in report
+        assert f"Saturated or unchecked outputs: {tally['uninformative'] / 200:.0%}." in report
 
 
 @pytest.mark.parametrize(
     ("kernel", "function", "cause"),
-    [("my.add", "refuses", "99 were refused"), ("my.always", "good", "lay on the clamp")],
+    [("my.add", "refuses", "99 were refused"), ("my.always", "good", "was saturated")],
 )
 @pytest.mark.slow
 def test_a_kernel_that_was_hardly_tested_passes_only_if_allowed(project, kernel, function, cause):
