@@ -1,6 +1,5 @@
 """Python targets on a device that cannot be forked or shared, or that an error leaves broken."""
 
-
 import pytest
 
 pytestmark = pytest.mark.slow

@@ -115,6 +115,7 @@ class Diagnoser:
     ) -> Learner:
         """Return a learner that has looked at the data. `originals` are unshrunk failures."""
         self.log.allow(self.seconds)
+        study.beside_unchecked = smallest.has_unchecked_output
         probes, first = Probes(study, smallest, self.draws), len(self.log.trials)
         with self.log.budget(LEARNING_STEPS * self._effort(study, smallest)):
             probes.look_at_data()
@@ -152,7 +153,7 @@ class Diagnoser:
 
     def _effort(self, study: Study, trial: Trial) -> float:
         """Allow more steps where even a repeat is dear, or they would buy too few trials."""
-        return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (3 * RESTART))
+        return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (4 * RESTART))
 
     def _shrunk(self, study: Study, trial: Trial) -> Shrunk | None:
         """Return the smallest trial that fails in a new process, or None if that was chance."""

@@ -45,6 +45,8 @@ class Learner:
             costs |= self._candidates(coverage, anchor)
         costs = {c: cost for c, cost in costs.items() if all(c.holds(a.facts) for a in anchors)}
         self._may_be_refuted = {each for each in costs if not self.causes.is_cause(each)}
+        # `stride % 8 == 1` counts as a cause, and would stand in for `stride == 1` if it cost less.
+        self._may_fit_by_chance = self._may_be_refuted | {each for each in costs if each.remainder}
         self.fit = Fit(
             {c: cost + NOT_A_CAUSE * (c in self._may_be_refuted) for c, cost in costs.items()}
         )
@@ -96,7 +98,7 @@ class Learner:
         # Some condition fits any odd pass by chance. Each that is given up makes it likelier that
         # the next is such a one too, or the learner would try them all in turn.
         if self._may_be_refuted & (before - set(self.needs)):
-            self.fit.charge(self._may_be_refuted - set(self.needs), NOT_A_CAUSE)
+            self.fit.charge(self._may_fit_by_chance - set(self.needs), NOT_A_CAUSE)
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
 

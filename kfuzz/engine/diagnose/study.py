@@ -42,6 +42,9 @@ class Study:
         self.isolated = False  # each trial gets a new process, so that no earlier one helps it
         self.off_by_one = False  # the bug errs by one step, so a larger error is another bug's
         self.on_any_data = False  # knobs count as failing only if every fill of them fails
+        # The smallest case has unchecked outputs. Passes with such outputs then count, or whatever
+        # leaves an output unchecked would seem to fail every time.
+        self.beside_unchecked = False
         self._is_known: dict[Trial, bool] = {}
         self._always_fails: dict[Hashable, bool] = {}
 
@@ -51,14 +54,15 @@ class Study:
     def shows(self, trial: Trial) -> bool | None:
         """Return True if the trial shows this bug, False if it does not, and None if it cannot say.
 
-        It cannot if it was refused, or if another bug may have hidden this one.
+        It cannot if it was refused, if another bug may have hidden this one, or if it passed with
+        an unchecked output, which may be just the one that is wrong.
         """
         if trial.verdict.refused is not None or trial.breaks != self.symptom.breaks:
             return None
         if not all(condition.holds(trial.facts) for condition in self.within):
             return None
         if trial.symptom is None:
-            return False
+            return None if trial.has_unchecked_output and not self.beside_unchecked else False
         if not alike(trial.symptom, self.symptom):
             return None if may_hide(trial.symptom, self.symptom) else False
         if self.is_explained(trial) or (self.off_by_one and not trial.facts["off_by_one"]):

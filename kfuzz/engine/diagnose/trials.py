@@ -13,9 +13,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
+import numpy as np
+
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.errors import ReferenceFailed, Refusal
 from kfuzz.core.finding import Symptom
+from kfuzz.core.oracle import Expected
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.symptoms import symptom_of
@@ -67,6 +70,10 @@ class Trial:
     def earlier_facts(self) -> Facts:
         return with_values(self.calls[0].facts | self.earlier_events, self.calls[0].inputs)
 
+    @cached_property
+    def has_unchecked_output(self) -> bool:
+        return any(map(_is_partly_unchecked, self.verdict.expected.values()))
+
 
 class TrialLog:
     def __init__(self, comparison: Comparison) -> None:
@@ -91,6 +98,7 @@ class TrialLog:
 
     def keep(self, trial: Trial) -> Trial:
         if trial.verdict.failure is None:  # the reference's bounds are most of a trial's memory
+            trial.has_unchecked_output  # noqa: B018 (cached while they are there)
             trial.verdict = replace(trial.verdict, expected={})
         self.trials.append(trial)
         return trial
@@ -185,3 +193,9 @@ def knobs_key(signature: Signature, facts: Facts) -> Hashable:
 
 def as_earlier(facts: Facts) -> Facts:
     return {EARLIER + name: value for name, value in facts.items()}
+
+
+def _is_partly_unchecked(expected: Expected) -> bool:
+    if expected.low is None:
+        return False
+    return bool(np.any((expected.low == -np.inf) & (expected.high == np.inf)))

@@ -12,6 +12,13 @@ def test_a_form_is_compiled_once_for_each_process(planted):
     assert target.log.spent > 4 * first.cost
 
 
+def test_more_fills_are_cheap_only_while_the_process_keeps_what_it_compiled(planted):
+    target = planted("nn.add", "False", jit=True)
+    log, facts = target.log, target.case().facts
+    assert log.spare_runs([facts]) > 10
+    assert log.spare_runs([facts], fresh=True) == log.spare_runs([facts, facts]) == 0
+
+
 def test_a_large_case_costs_more_than_a_small_one(planted):
     target = planted(POOL, "False")
     assert target.trial(width=256, height=256).cost > 5 * target.trial().cost

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import kfuzz
+from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.space.conditions import all_of
 
 pytestmark = pytest.mark.slow
@@ -76,3 +78,29 @@ def test_a_square_that_overflows_needs_a_magnitude(planted, seed):
 
     (finding,) = planted("nn.softmax", square, "dtype == float16").findings(seed, units=2)
     assert finding.trigger.needs in (["max(abs(x)) >= 256"], ["max(abs(x)) > 255"])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_what_leaves_an_output_unchecked_is_not_taken_for_the_trigger(planted, seed):
+    def pool(case, y):
+        p = case.params
+        swapped = p | {"pad_top": p["pad_bottom"], "pad_bottom": p["pad_top"]}
+        is_wrong = case.facts["channels"] > 5 and p["stride_h"] == 1
+        return kfuzz.evaluate(kfuzz.Case(case.kernel, swapped, case.inputs))["y"] if is_wrong else y
+
+    (finding,) = planted("nn.max_pool2d", pool, "not ceil_mode").findings(seed, units=3)
+    assert {"channels > 5", "pad_top != pad_bottom"} <= set(finding.trigger.needs)
+
+
+def test_a_form_that_passes_by_chance_adds_no_condition(planted):
+    def conv(case, y):
+        is_spared = case.facts["height"] * case.facts["width"] % 11 == 5
+        return ~y if case.facts["filters"] > 8 and not is_spared else y
+
+    target = planted("nn.conv2d", conv, "dtype == int8", jit=True)
+    for _ in range(7):
+        case = target.case(dtype="int8", groups=9, batch=2, height=4, width=4, stride_h=3)
+        target.log.add(case, target.comparison.judge(case), None)
+    trial = target.trial(dtype="int8", groups=9)
+    finding = NewFindings(target.log, lambda: 60).record(trial, target.space, None)
+    assert finding.trigger.needs == ["filters > 8"]

@@ -46,6 +46,14 @@ def test_a_promise_that_is_kept_or_not_made_passes(folder, function, promised):
 
 
 @pytest.mark.slow
+def test_one_matrix_runs_alone_where_several_axes_hold_the_batch(folder):
+    configure(folder, "nn.matmul", "own_path_for_one_matrix", "true")
+    where = "a_batch_1 == 2 and a_batch_2 == 2"
+    folder.kfuzz(*RUN, "--where", where, "--fail-fast", status=1)
+    assert "its last matrix alone" in folder.findings("o")[0]["message"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "function", "needs"),
     [
