@@ -28,7 +28,7 @@ MAX_PROBES = 300
 MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
 MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
-NEARLY_ALL, LOOSE_RATE = 0.95, 0.5
+NEARLY_ALL, TIGHT_RATE, LOOSE_RATE = 0.95, 0.7, 0.5
 RIVALS = 4  # tried in the place of each condition
 RIVAL_MARGIN = 3.5  # a rival scores at most this much less
 NOT_A_CAUSE = 1.0  # the further cost of a condition that may only let the bug show
@@ -97,7 +97,8 @@ class Learner:
             self.needs = self._own_causes
         # Some condition fits any odd pass by chance. Each that is given up makes it likelier that
         # the next is such a one too, or the learner would try them all in turn.
-        if self._may_be_refuted & (before - set(self.needs)):
+        has_few_passes = self.fit.rate(self.fit.meeting(self.causes.among(self.needs))) > TIGHT_RATE
+        if has_few_passes and self._may_be_refuted & (before - set(self.needs)):
             self.fit.charge(self._may_fit_by_chance - set(self.needs), NOT_A_CAUSE)
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
