@@ -18,7 +18,7 @@ from kfuzz.engine.diagnose.diagnosis import LEARNING_STEPS, Diagnoser
 from kfuzz.engine.diagnose.joining import have_one_origin, joined_symptoms
 from kfuzz.engine.diagnose.learner import Learner
 from kfuzz.engine.diagnose.probes import Probes
-from kfuzz.engine.diagnose.scope import facts_of, stated, terms_of
+from kfuzz.engine.diagnose.scope import facts_of, on_own_call, stated, terms_of
 from kfuzz.engine.diagnose.study import Study
 from kfuzz.engine.diagnose.symptoms import alike
 from kfuzz.engine.diagnose.trials import Trial
@@ -106,6 +106,8 @@ def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
         wide = learner.needs
         if not causes.among(wide):
             return not _has_cause(causes, either) and _fails_between(probes, wide, either, 1 / 2)
+        if not all(_keeps_a_cause(causes, term, wide) for term in either):
+            return False
         fresh = fresh_inside(probes, [wide])
         own = (cause for term in either for cause in causes.among(term))
         lost = (cause for cause in own if not all(cause.holds(trial.facts) for trial in fresh))
@@ -118,6 +120,19 @@ def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
     return False
 
 
+def _keeps_a_cause(causes: Causes, term: Sequence[Condition], wide: Sequence[Condition]) -> bool:
+    """Return whether a wide cause speaks of something that the term does, if that has a cause.
+
+    Or else the wide trigger may only fit the failures of further bugs, which are still unknown.
+    """
+
+    def subjects(needs: Sequence[Condition]) -> set[str]:
+        names = (name for need in needs for name in on_own_call(need).names)
+        return {each for name in names for each in causes.probes.space.sources.get(name, ["data"])}
+
+    return not causes.among(term) or bool(subjects(term) & subjects(causes.among(wide)))
+
+
 def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) -> bool:
     """Return whether a cause is still among the wide ones, in a weaker form.
 
@@ -127,7 +142,8 @@ def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) ->
     if not probes.is_on_knobs(cause):
         return not all(map(probes.is_on_knobs, wide))
     is_threshold = not cause.is_equality and cause.remainder is None
-    return is_threshold and any(each.names == cause.names for each in wide)
+    names = on_own_call(cause).names
+    return is_threshold and any(on_own_call(each).names == names for each in wide)
 
 
 def _has_cause(causes: Causes, terms: Terms) -> bool:

@@ -32,7 +32,6 @@ KNOB_PASSES = (
     Pass(shrink_knobs.merge_axes),
     Pass(shrink_knobs.lower_pairs),
     Pass(shrink_knobs.scan_knobs, CHEAP),
-    Pass(shrink_knobs.smallest_sizes, CHEAP),
     Pass(shrink_knobs.leap, CHEAP),
 )
 

@@ -79,21 +79,6 @@ def lower_pairs(shrinker: Shrinker) -> None:
                 return
 
 
-def smallest_sizes(shrinker: Shrinker) -> None:
-    """Jump to the smallest sizes. Data that is rare in large cases may be common in those."""
-    space, facts = shrinker.space, shrinker.facts
-    geometry = space.sources["work"] | space.sources["footprint"]
-    numbers = [knob for knob in shrinker.knobs if knob.is_quantity]
-    sizes = {knob.name: shrinker.floor(knob) for knob in numbers if knob.name in geometry}
-    nearly_off = {
-        knob.name: knob.default + 1 for knob in numbers if facts[knob.name] > knob.default
-    }
-    for changes in (nearly_off | sizes, sizes) if shrinker.kept else ():
-        point = solve(space, facts | changes, Random(0))
-        if point and shrinker.move_to(point):
-            return
-
-
 def leap(shrinker: Shrinker) -> None:
     """Try the lightest points that meet the trigger, however far they lie from this one.
 

@@ -94,7 +94,9 @@ class Study:
         return shows
 
     def _is_under(self, findings: Sequence[Finding], trial: Trial) -> bool:
-        possible = (each for each in findings if len(each.after) < len(trial.calls))
+        possible = [each for each in findings if len(each.after) < len(trial.calls)]
+        if len(trial.calls) > 1:  # a case that fails only in a new process says nothing of a pair
+            possible = [each for each in possible if each.after or each.known or not each.stateful]
         return any(explains(each, trial.symptom or self.symptom, trial.facts) for each in possible)
 
     def _is_known_issue(self, trial: Trial) -> bool:

@@ -83,7 +83,8 @@ class NewFindings:
         )
         if is_changed or (is_new and finding.repeats):  # it may have shrunk into another bug
             self._follow_up(diagnoser, [trial] if not finding.after else [], start, limit, origin)
-        return self.found.get(finding.id)
+        # A merge or a new trigger may have given it another id.
+        return self.found.get(finding.id) or explaining(self.log, trial, [*self.found.values()])
 
     def finish(self, old: Finding, trial: Trial, space: Space, history: Sequence[Case]) -> None:
         """Put a finding that was stored unfinished in the care of a finished one."""

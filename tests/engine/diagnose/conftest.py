@@ -32,6 +32,7 @@ class Planted(Target):
         self.correct, self.bug, self.jit = correct_runner(self.subject), bug, jit
         self.kernel = self.correct.comparison.kernel
         self.space = self.correct.search_space.valid.space
+        self.calls = []  # since the target last started
         self.comparison = Comparison(self.kernel, self)
         self.log = TrialLog(self.comparison)
         self.diagnoser = Diagnoser(self.log, self.space)
@@ -40,7 +41,14 @@ class Planted(Target):
     def limits(self, kernel):
         return self.correct.comparison.target.limits(kernel)
 
+    def reset(self):
+        self.calls = []
+
+    def earlier_calls(self):
+        return self.calls[:-1]
+
     def run(self, case, trace=None):
+        self.calls.append(case)
         case, y = with_facts(self.kernel.signature, case), kfuzz.evaluate(case)["y"].copy()
         if callable(self.bug):
             return {"y": self.bug(case, y)}

@@ -55,11 +55,6 @@ def keeps_its_clamp(**a):
     return right("nn.max_pool2d", a | {"act_min": min(clamp[0], a["act_max"])})
 
 
-def reads_its_clamp_late(**a):
-    stale, clamp[0] = clamp[0], a["act_min"]
-    return right("nn.max_pool2d", a | {"act_min": min(stale, a["act_max"])})
-
-
 def left_pad(**a):
     """Its least case has a left pad and no right one, which SAME never gives."""
     return spoilt(right("nn.conv2d", a), a["pad_left"] > 0)

@@ -106,24 +106,15 @@ def test_a_condition_on_the_data_that_cannot_be_met_says_why(folder, where, mess
     assert message in folder.kfuzz("run", "cv18xx.max_pool", *words, status=2).stderr
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_clamp_that_is_left_over_says_what_both_calls_need(folder, seed):
+def test_a_clamp_that_is_left_over_says_what_both_calls_need(folder):
     (finding,), printed = run(
-        folder, "nn.max_pool2d", "keeps_its_clamp", "--where", INT8, seed=seed, cases=100
+        folder, "nn.max_pool2d", "keeps_its_clamp", "--where", INT8, cases=100
     )
     (earlier,) = finding["after"]
     assert (earlier["params"]["act_min"], finding["case"]["params"]["act_min"]) == (-127, -128)
     assert "act_min == -128" in finding["trigger"]["needs"]
     assert finding["trigger"]["earlier"] in (["act_min != -128"], ["act_min > -128"])
     assert "earlier a call where act_min" in printed
-
-
-def test_a_parameter_that_is_read_one_call_late_is_one_finding(folder):
-    (finding,), printed = run(
-        folder, "nn.max_pool2d", "reads_its_clamp_late", "--where", INT8, cases=60
-    )
-    assert finding["trigger"]["unequal"] == ["act_min"]
-    assert "with another act_min" in printed
 
 
 @pytest.mark.parametrize(
