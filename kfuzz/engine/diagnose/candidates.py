@@ -31,9 +31,6 @@ ON_VALUES = 4.2
 # A relation between two facts of one axis or one kind costs less than a number for each of them.
 # Among the many others, some fit by chance.
 KINDRED, UNRELATED = 5.0, 7.5
-# `taps == 9` can stand for two plain conditions, which read better.
-IN_PLACE_OF_TWO = 2 * PLAIN + 0.5
-AT_DEFAULTS = 2 * PLAIN + 2  # for `a == b`, which must not undercut `a == 1 and b == 1`
 OF_DECLARED_TILE = 1.2  # by which a condition on a tile that the target declares costs less
 
 TILES = (2, 4, 8, 16, 32, 64, 128)
@@ -57,7 +54,6 @@ def candidates(
     signature = space.signature
     for text, cost in _about_any_item(signature, facts):
         costed.append((_in_facts(signature, parse(text)).text, cost))
-    costed.append(("work > 1", KINDRED))  # one element alone shows few bugs
     declared = [part for each in coverage.uncrossed for part in each.conjuncts]
     declared = [_in_facts(signature, each) for each in declared]
     relations = [_in_facts(signature, each) for each in coverage.relations]
@@ -88,7 +84,11 @@ def pair_candidates(space: Space, earlier: Facts, last: Facts) -> dict[Condition
 def _discount(space: Space, condition: Condition) -> float:
     if not space.limits.tiles or len(condition.names) != 1:
         return 0
-    return OF_DECLARED_TILE * any(n in space.tiles(min(condition.names)) for n in condition.numbers)
+    (name,) = condition.names
+    if not any(number in space.tiles(name) for number in condition.numbers):
+        return 0
+    # A factor of a tiled size has that tile too, but the size that the user named is likelier.
+    return OF_DECLARED_TILE if name in space.limits.tiles else OF_DECLARED_TILE / 4
 
 
 @lru_cache(maxsize=4096)
@@ -164,11 +164,8 @@ def _about_facts(space: Space, facts: Facts) -> Costed:
         if isinstance(value, bool):
             yield name if value else f"not {name}", cost
         elif isinstance(value, int):
-            if not _counts(space, name):
-                continue
-            if value > 1 and sources > 1 and not _has_few_values(space, name):
-                yield f"{name} == {value}", IN_PLACE_OF_TWO
-            yield from _about_number(space, name, value, cost, is_signed=value < 0)
+            if _counts(space, name):
+                yield from _about_number(space, name, value, cost, is_signed=value < 0)
         else:
             yield f"{name} == {value!r}", cost
 
@@ -223,16 +220,12 @@ def _relations(space: Space, facts: Facts) -> Costed:
         if type(facts[name]) is int and len(space.sources[name]) <= MAX_RELATED_SOURCES
         if _counts(space, name)
     ]
-    plainest = space.facts({})
     for b, a in combinations([*(knob.name for knob in knobs), *derived], 2):
         if (a in signed) != (b in signed):
             continue
         is_kindred = a in signed or _are_kindred(space, a, b)
         cost = KINDRED if is_kindred else UNRELATED
         cost += FOR_EACH_SOURCE * sum(len(space.sources[n]) for n in (a, b) if n in derived) / 2
-        if facts[a] == facts[b] == plainest[a] == plainest[b]:
-            # It may only be that both must keep their defaults.
-            yield f"{a} == {b}", max(cost, AT_DEFAULTS)
         if abs(facts[a] - facts[b]) == 1 and is_kindred and a not in derived:
             larger, smaller = (a, b) if facts[a] > facts[b] else (b, a)
             yield f"{larger} == {smaller} + 1", cost + 1.5

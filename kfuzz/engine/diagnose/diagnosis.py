@@ -81,10 +81,6 @@ class Diagnoser:
             finding.id = finding_id(finding, "depends on earlier calls")
             return finding
         learner = self.learner(study, shrunk.trial, originals=[trial])
-        with self.log.budget(LEARNING_STEPS):
-            # No probe finds this by chance, since every knob of both axes has to move at once.
-            if image := study.variants.mirror_image(shrunk.trial.calls):
-                self.log.keep(study.run((image,)))
         finding = self.concluded(learner, finding)
         if first.kind != finding.kind and finding.trigger:  # a bad access, which shrinking changed
             needs = finding.trigger.needs

@@ -53,7 +53,7 @@ def merged(
     learner = diagnoser.learner(study, smallest, covering=[second])
     both = replace(pair[0], other_symptoms=joined_symptoms(*pair), notes=[])
     is_one = have_one_origin(*pair) or _are_mirror_images(study, smallest, second)
-    if _fits_both(learner, pair):
+    if _fits_both(learner, pair, (smallest, second)):
         return _with_sharper_trigger(diagnoser.concluded(learner, both), both)
     if is_one:
         # The older trigger was learnt while the newer one's failures still counted for it.
@@ -91,27 +91,25 @@ def _terms(finding: Finding) -> Terms:
     return list(terms_of(trigger))
 
 
-def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
+def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial]) -> bool:
     """Learn one conjunction for the failures of both, and return whether it does as well as two."""
     probes, causes, log = learner.probes, learner.causes, learner.study.log
     either = [term for finding in pair for term in _terms(finding)]
     with log.budget(LEARNING_STEPS):
         learner.keep_true_of(either)
         one, other = ({n for term in _terms(f) for need in term for n in need.names} for f in pair)
-        have_common_ground = one & other or causes.among(learner.needs)
-        if _has_cause(causes, either) and not have_common_ground:
+        if not (one & other or causes.among(learner.needs)):
             return False
         learner.learn()
     with log.budget(LEARNING_STEPS):
         wide = learner.needs
-        if not causes.among(wide):
-            return not _has_cause(causes, either) and _fails_between(probes, wide, either, 1 / 2)
-        if not all(_keeps_a_cause(causes, term, wide) for term in either):
+        common = causes.among(wide)
+        if not all(_shares(causes, common, *each) for each in zip(pair, trials, strict=True)):
             return False
         fresh = fresh_inside(probes, [wide])
         own = (cause for term in either for cause in causes.among(term))
         lost = (cause for cause in own if not all(cause.holds(trial.facts) for trial in fresh))
-        if all(_is_loosened(probes, cause, causes.among(wide)) for cause in lost):
+        if all(_is_loosened(probes, cause, common) for cause in lost):
             return bool(fresh)
         rate = min(each.trigger.rate if each.trigger else 0 for each in pair)
         is_as_sure = sum(fresh.values()) >= AS_WELL * rate * len(fresh)
@@ -120,17 +118,20 @@ def _fits_both(learner: Learner, pair: Sequence[Finding]) -> bool:
     return False
 
 
-def _keeps_a_cause(causes: Causes, term: Sequence[Condition], wide: Sequence[Condition]) -> bool:
-    """Return whether a wide cause speaks of something that the term does, if that has a cause.
+def _shares(causes: Causes, common: Sequence[Condition], finding: Finding, trial: Trial) -> bool:
+    """Return whether the causes that fit two findings have to do with this one.
 
-    Or else the wide trigger may only fit the failures of further bugs, which are still unknown.
+    If not, they may only fit the failures of further bugs, which are still unknown.
     """
+    if finding.trigger is None:  # its guess is too poor to go by
+        return bool(causes.depends_on(trial, common))
 
     def subjects(needs: Sequence[Condition]) -> set[str]:
         names = (name for need in needs for name in on_own_call(need).names)
         return {each for name in names for each in causes.probes.space.sources.get(name, ["data"])}
 
-    return not causes.among(term) or bool(subjects(term) & subjects(causes.among(wide)))
+    with_causes = filter(causes.among, _terms(finding))
+    return bool(common) and all(subjects(term) & subjects(common) for term in with_causes)
 
 
 def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) -> bool:
@@ -144,10 +145,6 @@ def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) ->
     is_threshold = not cause.is_equality and cause.remainder is None
     names = on_own_call(cause).names
     return is_threshold and any(on_own_call(each).names == names for each in wide)
-
-
-def _has_cause(causes: Causes, terms: Terms) -> bool:
-    return any(map(causes.among, terms))
 
 
 def _fails_between(probes: Probes, wide: Sequence[Condition], either: Terms, share: float) -> bool:

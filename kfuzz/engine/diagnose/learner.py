@@ -11,6 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
+from kfuzz.core.oracle import bits
 from kfuzz.engine.diagnose.candidates import TILES, beyond_defaults, candidates, pair_candidates
 from kfuzz.engine.diagnose.causes import Causes
 from kfuzz.engine.diagnose.fit import Fit
@@ -28,7 +29,8 @@ MAX_PROBES = 300
 MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
 MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
-NEARLY_ALL, TIGHT_RATE, LOOSE_RATE = 0.95, 0.7, 0.5
+NEARLY_ALL = 0.95
+TIGHT_RATE = 0.7  # of the cases that meet the causes fail, if few passes are left to explain
 RIVALS = 4  # tried in the place of each condition
 RIVAL_MARGIN = 3.5  # a rival scores at most this much less
 NOT_A_CAUSE = 1.0  # the further cost of a condition that may only let the bug show
@@ -93,8 +95,6 @@ class Learner:
             if more is None:
                 break
             witnesses += more
-        if self._is_off_track():
-            self.needs = self._own_causes
         # Some condition fits any odd pass by chance. Each that is given up makes it likelier that
         # the next is such a one too, or the learner would try them all in turn.
         has_few_passes = self.fit.rate(self.fit.meeting(self.causes.among(self.needs))) > TIGHT_RATE
@@ -102,16 +102,6 @@ class Learner:
             self.fit.charge(self._may_fit_by_chance - set(self.needs), NOT_A_CAUSE)
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
-
-    def _is_off_track(self) -> bool:
-        """Return whether the needs fit only by taking in the failures of other bugs.
-
-        They then lack a cause of the smallest case, and cases fail less often than with those.
-        """
-        fit, own = self.fit, self._own_causes
-        if set(own) <= set(self.needs):
-            return False
-        return fit.rate(fit.meeting(self.needs)) < min(fit.rate(fit.meeting(own)), LOOSE_RATE)
 
     def _candidates(self, coverage: Coverage, anchor: Trial) -> dict[Condition, float]:
         space, with_data = self.probes.space, self.probes.fresh_rate < 1
@@ -143,7 +133,7 @@ class Learner:
             key = (*knobs, *trial.verdict.events.values())
             rows.setdefault(trial if is_own_row else key, []).append(trial)
         firsts = [group[0] for group in rows.values()]
-        weights = [sum(trial.weight for trial in group) for group in rows.values()]
+        weights = [sum(map(_weight, group)) for group in rows.values()]
         self.evidence += firsts
         self.fit.add([each.facts for each in firsts], [judged[each] for each in firsts], weights)
 
@@ -219,7 +209,9 @@ class Learner:
                 sizes = [4 * number for number in need.numbers if number > value]
                 if value > 2:
                     sizes += [tiles * (value - 1) for tiles in (2, 3)]
-                    sizes += [value + step for step in (-1, 1, 3, *TILES)]
+                    sizes += [value + step for step in (-1, 1, 3)]
+                if value > 2 or (value > 0 and need.is_equality):
+                    sizes += [value + tile for tile in TILES]
                 yield from filter(self._is_new, (parse(f"{name} == {size}") for size in sizes))
 
     def _plans_against_rivals(self) -> Iterator[Plan | None]:
@@ -232,9 +224,14 @@ class Learner:
                 if self._is_new(rival, outside):
                     yield near([*rest, rival, outside], 0.1)
                     yield near([*needs, rival.negated], 0.1)
-        for further in self.fit.additions(needs, least + 2)[:2]:
-            if self._is_new(further.negated, further):
-                yield from (near([*needs, further.negated], share) for share in REDRAWN[:3])
+
+
+def _weight(trial: Trial) -> float:
+    """A pass with nothing but zeros says little, as when every window lies in the padding."""
+    outputs = trial.verdict.outcome
+    if trial.symptom or not isinstance(outputs, dict):
+        return trial.weight
+    return trial.weight if any(bits(each).any() for each in outputs.values()) else trial.weight / 4
 
 
 def failures_inside(learner: Learner, terms: Sequence[Sequence[Condition]]) -> list[Trial]:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.diagnose.candidates import varied_knobs
 from kfuzz.engine.diagnose.draws import Draws
-from kfuzz.engine.diagnose.scope import earlier_names, on_own_call, terms_of
+from kfuzz.engine.diagnose.scope import earlier_names, on_own_call
 from kfuzz.engine.diagnose.study import Study
 from kfuzz.engine.diagnose.trials import EARLIER, Calls, Trial, as_earlier
 from kfuzz.engine.search.wanted_data import likely_where, parted, with_edits
-from kfuzz.space.conditions import Condition, all_of
+from kfuzz.space.conditions import Condition
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
@@ -47,20 +47,11 @@ class Probes:
         self.fresh_rate = 1.0  # the share of new fills on which the smallest case fails
         self._kept: list[Sequence[str]] = [() for _ in smallest.calls]  # inputs that it needs
         self._draws = draws
-        self._clear = [each.negated for each in self._triggers_of_others()]
 
     def _up_to(self, **limits: int) -> Space:
         calls = self.smallest.calls
         most = {name: max(n, *(4 * c.facts[name] for c in calls)) for name, n in limits.items()}
         return self.study.space.narrowed(*(f"{name} <= {n}" for name, n in most.items()))
-
-    def _triggers_of_others(self) -> Iterator[Condition]:
-        """Yield the regions where another bug always fails, so that a probe would say nothing."""
-        for other in self.study.others:
-            if other.trigger and other.trigger.any_data and not other.after:
-                for region in (all_of(*term) for term in terms_of(other.trigger)):
-                    if self.space.can_evaluate(region) and not region.value(self.smallest.facts):
-                        yield region
 
     def look_at_data(self) -> None:
         """Learn how much the failure depends on its values, by filling its case again."""
@@ -183,23 +174,15 @@ class Probes:
     def _moved(
         self, whole: Space, point: Facts, conditions: Sequence[Condition], aimed: bool
     ) -> Plan | None:
-        """Return the nearest point that meets the conditions, clear of other bugs if it can be."""
+        """Return the nearest point that meets the conditions."""
         on_knobs, on_data = parted(whole, conditions)
         point = {name: value for name, value in point.items() if name in whole.knobs}
         aims = likely_where(self.variants.kernel, whole, on_data) if aimed else []
         if aims and (plan := self._moved(whole, point, [*conditions, *aims], aimed=False)):
             return plan
-        space, before = whole.narrowed(*on_knobs), whole.facts(point)
-        facts = solve(space, point, self.rng, moves=len(on_knobs) + SPARE_MOVES)
-        if facts is None:
-            return None
-        if opened := [k for k in self.knobs if k.has_effect(facts) and not k.has_effect(before)]:
-            donors = [each for each in self._draws.background if opened[0].has_effect(each)]
-            donor = self.rng.choice(donors or [facts])
-            facts = solve(space, facts | {k.name: donor[k.name] for k in opened}, self.rng) or facts
-        if not all(each.value(facts) for each in self._clear):
-            facts = solve(space.narrowed(*self._clear), facts, self.rng) or facts
-        return Plan((facts,), (on_data,))
+        moves = len(on_knobs) + SPARE_MOVES
+        facts = solve(whole.narrowed(*on_knobs), point, self.rng, moves=moves)
+        return None if facts is None else Plan((facts,), (on_data,))
 
     def is_on_knobs(self, condition: Condition) -> bool:
         return {name.removeprefix(EARLIER) for name in condition.names} <= self.space.sources.keys()

@@ -149,8 +149,6 @@ class _Bisection:
     def run(self) -> None:
         if self._set(self.floor) or not self._between() or self._set(self._between()[0]):
             return
-        if self.value < 0 and self._set(1):
-            return
         passing = self._lower_to_a_tail()
         # The size just below may pass only because it fills its tile.
         if any(map(self._set, self._between(passing)[:-3:-1])):

@@ -89,8 +89,9 @@ class TrialLog:
         """Record a case that the search ran. It is evidence that costs a diagnosis nothing."""
         trial = Trial((case,), verdict, breaks)
         if self.comparison.jit:
-            self._fills[self._form(case.facts)] += 1
-            fills = self._fills[self._form(case.facts)]
+            # A form's first failure counts in full, however many of its fills have passed.
+            key = self._form(case.facts), verdict.failure is None
+            self._fills[key] = fills = self._fills[key] + 1
             trial.weight = weight_of_fills(fills) - weight_of_fills(fills - 1)
         self._note_compiled(trial, fresh=False)
         self.trials.append(trial)

@@ -208,7 +208,8 @@ class NewFindings:
     ) -> Finding | None:
         """Merge a new finding with each of the `others` that is the same bug, and keep it."""
         rest, parts = list(others), []
-        for other in others:
+        # Those that fail alike come first, so that the rest meet its final trigger.
+        for other in sorted(others, key=lambda each: not alike(each.symptom, finding.symptom)):
             if stated(other) is None and not other.known and have_one_origin(finding, other):
                 return other
             apart = [each for each in rest if each is not other]

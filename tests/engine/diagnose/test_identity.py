@@ -39,6 +39,13 @@ def test_two_bugs_stay_apart_even_if_they_share_a_condition(planted, other):
     assert merged(planted, f"({NARROW[0]}) or ({other[0]})", NARROW, other) is None
 
 
+@pytest.mark.slow
+def test_a_bug_that_rows_and_columns_both_have_is_one_finding(planted):
+    (finding,) = planted("nn.max_pool2d", "stride_h > 2 or stride_w > 2").findings()
+    terms = sorted([finding.trigger.needs, *finding.trigger.also])
+    assert terms == [["stride_h > 2"], ["stride_w > 2"]]
+
+
 @pytest.mark.parametrize("other_id", ["a", "b"])
 def test_joining_units_keeps_each_region_that_one_of_them_saw(planted, other_id):
     narrow = found(planted("cv18xx.max_pool", "width > 8"), width=9)

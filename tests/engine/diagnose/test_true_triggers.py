@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from compilations import tile_fault
 
 import kfuzz
-from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.space.conditions import all_of
 
 pytestmark = pytest.mark.slow
@@ -92,15 +92,15 @@ def test_what_leaves_an_output_unchecked_is_not_taken_for_the_trigger(planted, s
     assert {"channels > 5", "pad_top != pad_bottom"} <= set(finding.trigger.needs)
 
 
-def test_a_form_that_passes_by_chance_adds_no_condition(planted):
-    def conv(case, y):
-        is_spared = case.facts["height"] * case.facts["width"] % 11 == 5
-        return ~y if case.facts["filters"] > 8 and not is_spared else y
+@pytest.mark.parametrize("seed", [3, 6, 11])
+def test_a_form_that_passes_by_chance_adds_no_condition_and_few_compilations(seed):
+    compiled, is_exact = tile_fault("nn.conv2d", seed)
+    assert is_exact
+    assert compiled < 100
 
-    target = planted("nn.conv2d", conv, "dtype == int8", jit=True)
-    for _ in range(7):
-        case = target.case(dtype="int8", groups=9, batch=2, height=4, width=4, stride_h=3)
-        target.log.add(case, target.comparison.judge(case), None)
-    trial = target.trial(dtype="int8", groups=9)
-    finding = NewFindings(target.log, lambda: 60).record(trial, target.space, None)
-    assert finding.trigger.needs == ["filters > 8"]
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tail_of_one_is_not_confirmed_as_a_size_of_one(planted, seed):
+    target = planted("nn.max_pool2d", "batch > 1 and dilation_h > 1 and taps % 16 == 1")
+    (finding,) = target.findings(seed, units=4)
+    assert "taps % 16 == 1" in finding.trigger.needs
