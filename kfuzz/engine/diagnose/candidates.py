@@ -84,11 +84,7 @@ def pair_candidates(space: Space, earlier: Facts, last: Facts) -> dict[Condition
 def _discount(space: Space, condition: Condition) -> float:
     if not space.limits.tiles or len(condition.names) != 1:
         return 0
-    (name,) = condition.names
-    if not any(number in space.tiles(name) for number in condition.numbers):
-        return 0
-    # A factor of a tiled size has that tile too, but the size that the user named is likelier.
-    return OF_DECLARED_TILE if name in space.limits.tiles else OF_DECLARED_TILE / 4
+    return OF_DECLARED_TILE * any(n in space.tiles(min(condition.names)) for n in condition.numbers)
 
 
 @lru_cache(maxsize=4096)

@@ -20,7 +20,7 @@ MAX_RATE, MIN_STRAY_RATE = 0.96, 0.01
 STRAY_COST = 0.7
 # A long trigger is hard to read, and fits by chance. So each further condition costs more.
 FREE_CONDITIONS, CROWDING = 3, 3.0
-PARTS = 12  # of a whole case's weight. Whole numbers add up alike on every machine.
+PARTS = 48  # of a whole case's weight. Whole numbers add up alike on every machine.
 VOTES = 1000  # of the best trigger
 LENIENCE = 1.5  # scores are divided by it, since the cases are less independent than they assume
 Columns = tuple[int, ...]
