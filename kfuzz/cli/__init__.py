@@ -50,12 +50,9 @@ def _run() -> None:
 
 
 def _complain(error: BaseException) -> None:
-    import traceback
+    from kfuzz.core.errors import explained, show_traceback
 
-    from kfuzz.core.errors import explained
-
-    if os.environ.get("KFUZZ_TRACEBACK"):
-        traceback.print_exception(error)
+    show_traceback(error)
     print(f"kfuzz: error: {printable(explained(error))}", file=sys.stderr)
 
 

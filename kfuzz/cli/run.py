@@ -30,7 +30,7 @@ from kfuzz.cli.common import (
     say,
 )
 from kfuzz.cli.progress import progress
-from kfuzz.core.errors import UsageError, explained
+from kfuzz.core.errors import UsageError, explained, show_traceback
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
 from kfuzz.core.stop_signals import STOP_SIGNALS
@@ -197,6 +197,7 @@ def run(
         except KeyboardInterrupt:
             pass
         except Exception as error:  # whoever is at fault, what was found is still saved
+            show_traceback(error)
             status, problems = "incomplete", [explained(error)]
         for stop in STOP_SIGNALS:  # or a late one would spoil the reports
             signal.signal(stop, signal.SIG_IGN)

@@ -1,6 +1,7 @@
 """The three ways in which something other than a result comes back."""
 
 import difflib
+import os
 import traceback
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -73,3 +74,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     else:
         hint = f"Choose from: {', '.join(names)}." if names else "There are none."
     return UsageError(f"unknown {what} {name[:80]!r}. {hint}")
+
+
+def show_traceback(error: BaseException) -> None:
+    """Print the error's traceback, if the user has asked for that."""
+    if os.environ.get("KFUZZ_TRACEBACK"):
+        traceback.print_exception(error)

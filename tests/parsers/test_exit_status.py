@@ -244,3 +244,13 @@ def test_list_shows_a_family_and_a_target_without_limits(project):
     target = '[targets.mine]\nkernels = "q.*"\npython = "plugin.py:scale"'
     project.write("kfuzz.toml", f'plugins = ["plugin.py"]\n{target}')
     assert "mine runs q.scale, with no limits" in project.kfuzz("list", "mine").stdout
+
+
+@pytest.mark.slow
+def test_an_error_in_the_middle_of_a_run_can_show_its_traceback(folder):
+    folder.write("broken.py", "from kfuzz.engine.run import unit\nunit.search = None")
+    folder.write("kfuzz.toml", 'plugins = "broken.py"')
+    words = ("run", "nn.add", "--target=reference", "-j1", "--cases=5")
+    done = in_a_shell(folder, *words, env=clean_environment() | {"KFUZZ_TRACEBACK": "1"})
+    assert done.returncode == 2
+    assert "Traceback" in done.stderr

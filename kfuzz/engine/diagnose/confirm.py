@@ -15,7 +15,9 @@ INSIDE_CASES, INSIDE_STEPS = 40, 500
 OUTSIDE_PLANS, OUTSIDE_STEPS = 300, 3000
 MIN_CONFIRMING = 60  # a search of fewer different knobs outside the trigger confirms nothing
 FEW_PLANS = 5  # that are tried whatever they cost
-MIN_CONFIRMED_RATE = 0.5  # inside. Where fewer fail, a pass outside says too little
+# Had the cases outside failed as often as those inside, at least this many would have. So a bug
+# that seldom shows needs a longer search.
+MIN_MISSING_FAILURES = 30
 
 
 def is_inside(terms: Terms, trial: Trial) -> bool:
@@ -64,7 +66,7 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
         if check.outside_failed and searched >= MIN_CONFIRMING // 2:
             break
         first = len(log.trials)
-        probes.run(plan, thoroughly=False)
+        probes.run(plan, thoroughly=check.rate < 1 / 2)
         trials = [trial for trial in log.trials[first:] if not is_inside(terms, trial)]
         outcomes = [study.counts_as(trial) for trial in trials]
         if True in outcomes or False in outcomes:
@@ -84,7 +86,8 @@ def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
     study, count = probes.study, len(probes.smallest.calls)
     # A single call of a bug in state fails by what some unlogged call left behind.
     failures = filter(study.looks_alike, (t for t in study.log.trials if len(t.calls) >= count))
-    return check.rate >= MIN_CONFIRMED_RATE and all(is_inside(terms, each) for each in failures)
+    is_telling = not all(terms) or check.rate * check.outside >= MIN_MISSING_FAILURES
+    return is_telling and all(is_inside(terms, each) for each in failures)
 
 
 def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:

@@ -107,11 +107,12 @@ def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial
         if not all(_shares(causes, common, *each) for each in zip(pair, trials, strict=True)):
             return False
         fresh = fresh_inside(probes, [wide])
-        own = (cause for term in either for cause in causes.among(term))
+        triggers = [each.trigger for each in pair if each.trigger]
+        own = (cause for t in triggers for term in terms_of(t) for cause in causes.among(term))
         lost = (cause for cause in own if not all(cause.holds(trial.facts) for trial in fresh))
         if all(_is_loosened(probes, cause, common) for cause in lost):
             return bool(fresh)
-        rate = min(each.trigger.rate if each.trigger else 0 for each in pair)
+        rate = min(trigger.rate for trigger in triggers)
         is_as_sure = sum(fresh.values()) >= AS_WELL * rate * len(fresh)
         # A bug that seldom shows even inside its triggers says little by passing between them.
         return is_as_sure and _fails_between(probes, wide, either, rate**2 / 3)
@@ -184,6 +185,8 @@ def _with_symptom(diagnoser: Diagnoser, broad: Finding, narrow: Finding) -> Find
     """
     trigger = broad.trigger
     if trigger is None or broad.after or {broad.kind, narrow.kind} - OF_A_WRONG_INDEX:
+        return None
+    if broad.provisional:  # its trigger may be far too broad
         return None
     causes = Causes(diagnoser.probes(broad))
     for term in terms_of(trigger):

@@ -11,7 +11,6 @@ from itertools import combinations
 
 import numpy as np
 
-from kfuzz.core.oracle import bits
 from kfuzz.engine.diagnose.candidates import TILES, beyond_defaults, candidates, pair_candidates
 from kfuzz.engine.diagnose.causes import Causes
 from kfuzz.engine.diagnose.fit import Fit
@@ -231,7 +230,7 @@ def _weight(trial: Trial) -> float:
     outputs = trial.verdict.outcome
     if trial.symptom or not isinstance(outputs, dict):
         return trial.weight
-    return trial.weight if any(bits(each).any() for each in outputs.values()) else trial.weight / 4
+    return trial.weight if any(map(np.count_nonzero, outputs.values())) else trial.weight / 4
 
 
 def failures_inside(learner: Learner, terms: Sequence[Sequence[Condition]]) -> list[Trial]:

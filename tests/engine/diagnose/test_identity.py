@@ -5,6 +5,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from kfuzz.core.finding import Trigger
 from kfuzz.engine.diagnose import identity
 from kfuzz.engine.diagnose.drafts import draft
 from kfuzz.engine.run.merge import Merge
@@ -37,6 +38,26 @@ def test_two_parts_of_one_conjunction_are_one_bug(planted):
 )
 def test_two_bugs_stay_apart_even_if_they_share_a_condition(planted, other):
     assert merged(planted, f"({NARROW[0]}) or ({other[0]})", NARROW, other) is None
+
+
+def test_a_guess_that_is_only_the_shared_condition_merges_nothing(planted):
+    wide, padded = "stride_w > 2 and channels > 8", "stride_w > 2 and pad_top > 1"
+    finished = found(planted("cv18xx.max_pool", wide), stride_w=3, channels=9)
+    target = planted("cv18xx.max_pool", f"({wide}) or ({padded})")
+    trial = target.trial(stride_w=3, pad_top=2, kernel_h=3)
+    guessed = draft(target.comparison, trial.case, trial.verdict, None, None)
+    guessed.guess = Trigger(["stride_w > 2"])
+    assert identity.merged(target.diagnoser, guessed, finished, rest=()) is None
+
+
+def test_a_provisional_trigger_takes_in_no_other_way_of_failing(planted):
+    target = planted("cv18xx.max_pool", "width > 8")
+    broad = found(target, width=9)
+    narrow = replace(broad, kind="exception", site="ValueError")
+    assert identity.merged(target.diagnoser, narrow, broad, rest=()).other_symptoms
+    narrow.trigger = Trigger(["width > 8", "pad_top > 1"])
+    unfinished = replace(broad, provisional=True)
+    assert identity.merged(target.diagnoser, narrow, unfinished, rest=()) is None
 
 
 @pytest.mark.slow
