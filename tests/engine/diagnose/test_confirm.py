@@ -36,10 +36,14 @@ def test_a_failure_at_the_border_or_far_from_it_leaves_it_partial(planted, elsew
     assert check.outside_failed and not is_confirmed
 
 
-def test_a_trigger_inside_which_few_cases_fail_is_partial(planted):
-    target = planted("cv18xx.max_pool", "width > 8 and batch == 2")
-    check, is_confirmed = checked(target, "width > 8", width=9, batch=2)
-    assert not check.outside_failed and not is_confirmed
+@pytest.mark.parametrize(("outside", "is_enough"), [(60, False), (200, True)])
+def test_a_bug_that_seldom_shows_needs_a_longer_search(planted, outside, is_enough):
+    target = planted("cv18xx.max_pool", "width > 8")
+    smallest = target.trial(width=9)
+    study = Study(target.log, target.space, smallest.symptom)
+    probes = Probes(study, smallest, target.diagnoser.draws)
+    check = Check(40, 10, outside, 0)
+    assert confirm.is_confirmed(probes, [[parse("width > 8")]], check) == is_enough
 
 
 def test_a_search_that_is_too_dear_stops_early_and_confirms_nothing(planted):
