@@ -83,7 +83,7 @@ class Shrinker:
         if key in self._passed or cost > self.max_cost or not self.is_lighter(facts):
             return False
         spare = self.study.log.spare_runs([facts], self.study.isolated or len(self.best.calls) > 1)
-        tries = map(self._calls_with, self._fills(facts))
+        tries = self._tries(facts)
         failing = self.study.first_failing(tries, min(max(spare, MIN_FILLS), MAX_FILLS))
         if failing is None:
             self._passed.add(key)
@@ -125,6 +125,13 @@ class Shrinker:
         """A knob that comes with a dtype is no feature, or no case could move to that dtype."""
         is_extra = not knob.is_quantity and knob.name in self.signature.knobs_of_extras
         return knob.when is None or knob.role is Role.ITEM or is_extra
+
+    def _tries(self, facts: Facts) -> Iterator[Calls]:
+        tries = map(self._calls_with, self._fills(facts))
+        yield (first := next(tries))
+        if len(first) > 1:  # a stale parameter that is nearly right shows only on extreme values
+            yield from (with_call(first, -1, c) for c in self.variants.at_extremes(first[-1]))
+        yield from tries
 
     def _fills(self, facts: Facts) -> Iterator[CaseWithFacts]:
         """Yield data for smaller knobs: cuts of the old data, and new data, the likeliest first."""

@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
+from kfuzz.core.dtypes import dtype_of
 from kfuzz.engine.diagnose.candidates import transposed
 from kfuzz.engine.search.wanted_data import with_edits
 from kfuzz.operators.kernel import Kernel
@@ -84,6 +85,13 @@ class Variants:
                 kept = _overlaid(spec.factored(fresh[spec.name], facts), kept)
             inputs[spec.name] = spec.unfactored(kept, facts)
         return self.signature.case(facts, inputs)
+
+    def at_extremes(self, case: CaseWithFacts) -> Iterator[CaseWithFacts]:
+        """Yield the case with its first input all at the min of its type, then at the max."""
+        name, array = next(iter(case.inputs.items()))
+        dtype = dtype_of(array)
+        for end in (dtype.lowest, dtype.highest) if dtype.is_integer else ():
+            yield self.signature.case(case.facts, case.inputs | {name: np.full_like(array, end)})
 
     def with_one_axis_less(self, case: CaseWithFacts, space: Space) -> Iterator[CaseWithFacts]:
         """Where ranks vary, an axis of length 1 can go from any place. The data stays."""
