@@ -28,7 +28,7 @@ def fresh_inside(probes: Probes, terms: Terms) -> dict[Trial, bool]:
     """Run newly drawn cases that meet the trigger, and return whether each showed the bug."""
     study = probes.study
     shown: dict[Trial, bool] = {}
-    explained: dict[Trial, bool] = {}  # they fail alike, but another finding covers them
+    explained: dict[Trial, bool] = {}  # another finding covers them
     limit = study.log.spent + INSIDE_STEPS
     for tried, term in enumerate(islice(cycle(terms), 2 * INSIDE_CASES)):
         if len(shown) >= INSIDE_CASES or (study.log.spent >= limit and tried >= FEW_PLANS):
@@ -39,10 +39,13 @@ def fresh_inside(probes: Probes, terms: Terms) -> dict[Trial, bool]:
         recipes = ["same", *["any"] * min(study.log.spare_runs(plan.points, study.isolated), 3)]
         for recipe in recipes:
             trial = probes.run_once(plan, term, recipe)
-            if trial and (shows := study.shows(trial)) is not None:
-                trial.weight, shown[trial] = 1 / len(recipes), shows
-            elif trial and study.looks_alike(trial):
-                explained[trial] = True
+            if trial is None:
+                continue
+            shows = study.shows(trial)
+            if shows or study.counts_as(trial) is False:
+                trial.weight, shown[trial] = 1 / len(recipes), bool(shows)
+            elif shows is False or study.looks_alike(trial):
+                explained[trial] = shows is None
     return shown if len(shown) >= FEW_PLANS else shown | explained
 
 

@@ -98,12 +98,15 @@ def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial
     with log.budget(LEARNING_STEPS):
         learner.keep_true_of(either)
         one, other = ({n for term in _terms(f) for need in term for n in need.names} for f in pair)
-        if not (one & other or causes.among(learner.needs)):
+        has_cause = any(map(causes.among, either))
+        if has_cause and not (one & other or causes.among(learner.needs)):
             return False
         learner.learn()
     with log.budget(LEARNING_STEPS):
         wide = learner.needs
         common = causes.among(wide)
+        if not (has_cause or common):  # both are bugs of the plainest case
+            return _fails_between(probes, wide, either, 1 / 2)
         if not all(_shares(causes, common, *each) for each in zip(pair, trials, strict=True)):
             return False
         fresh = fresh_inside(probes, [wide])

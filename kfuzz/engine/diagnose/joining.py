@@ -66,6 +66,8 @@ def takes_in(broad: Finding, narrow: Finding) -> bool:
     """
     if broad.provisional and not narrow.provisional:  # its trigger may be far too broad
         return False
+    if narrow.trigger and not broad.trigger:  # a guess may hold of every case
+        return False
     is_sharper = _fails_on_any_data(narrow) and not _fails_on_any_data(broad)
     return not (is_sharper and alike(broad.symptom, narrow.symptom)) and covers_case_of(
         broad, narrow

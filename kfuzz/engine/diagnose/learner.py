@@ -28,7 +28,7 @@ MAX_PROBES = 300
 MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
 MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
-NEARLY_ALL = 0.95
+NEARLY_ALL, LOOSE_RATE = 0.95, 0.5
 TIGHT_RATE = 0.7  # of the cases that meet the causes fail, if few passes are left to explain
 RIVALS = 4  # tried in the place of each condition
 RIVAL_MARGIN = 3.5  # a rival scores at most this much less
@@ -94,6 +94,8 @@ class Learner:
             if more is None:
                 break
             witnesses += more
+        if self._is_off_track():
+            self.needs = self._own_causes
         # Some condition fits any odd pass by chance. Each that is given up makes it likelier that
         # the next is such a one too, or the learner would try them all in turn.
         has_few_passes = self.fit.rate(self.fit.meeting(self.causes.among(self.needs))) > TIGHT_RATE
@@ -101,6 +103,16 @@ class Learner:
             self.fit.charge(self._may_fit_by_chance - set(self.needs), NOT_A_CAUSE)
         self.probes.starts = self._failures(self.fit.meeting(self.needs)) or self.probes.starts
         return set(self.needs) != before
+
+    def _is_off_track(self) -> bool:
+        """Return whether the needs fit only by taking in the failures of other bugs.
+
+        They then lack a cause of the smallest case, and cases fail less often than with those.
+        """
+        fit, own = self.fit, self._own_causes
+        if set(own) <= set(self.needs):
+            return False
+        return fit.rate(fit.meeting(self.needs)) < min(fit.rate(fit.meeting(own)), LOOSE_RATE)
 
     def _candidates(self, coverage: Coverage, anchor: Trial) -> dict[Condition, float]:
         space, with_data = self.probes.space, self.probes.fresh_rate < 1

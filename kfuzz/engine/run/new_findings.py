@@ -252,5 +252,5 @@ class NewFindings:
         smallest = diagnoser.smallest_of(study, old)
         if study.shows(smallest):
             new = diagnoser.concluded(diagnoser.learner(study, smallest), old)
-            if not new.provisional:
+            if not new.provisional and (new.trigger or not old.trigger):
                 self._add(new, old, [old])

@@ -42,8 +42,9 @@ ROUND = 34  # cases between two looks at the coverage
 # findings of the first few. Any worker can work those out for itself, and does so only once it
 # meets a failure, which keeps results the same however the units are shared out.
 EARLY_UNITS = 3
-# A short run has few units to find out that only some cases of an accepted hang still hang.
-HANGS_IN_FIRST_UNIT = 8
+# A short run has few units to find out that only some cases of an accepted hang still hang. So the
+# first unit runs this many of those cases whatever they do, and then one in so many.
+FIRST_HANGS, HANG_INTERVAL = 8, 3
 COMPILING_BACKSTOP_SECONDS = 600.0  # one compilation may take seconds
 
 
@@ -149,6 +150,7 @@ class _RunningUnit:
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
         self.hang_leads: Counter[ExpectedHang] = Counter()  # tried cases that hung, less the rest
+        self.hangs_met: Counter[ExpectedHang] = Counter()
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
         self.log = TrialLog(self.comparison)
         files = DraftFiles(drafts, Corpus(Path(unit.corpus)) if unit.corpus else None)
@@ -338,8 +340,9 @@ class _RunningUnit:
         An acceptance may be stale or too wide, and would then hide other bugs. Each unit finds that
         out for itself, so that its result does not depend on what its worker ran before.
         """
-        enough = HANGS_IN_FIRST_UNIT if self.unit.index == 0 else 1
-        if not expected.is_accepted or self.hang_leads[expected] >= enough:
+        self.hangs_met[expected] = met = self.hangs_met[expected] + 1
+        is_sampled = self.unit.index == 0 and (met <= FIRST_HANGS or met % HANG_INTERVAL == 0)
+        if not expected.is_accepted or (self.hang_leads[expected] > 0 and not is_sampled):
             return Verdict(refused=f"not run, since it would hang {expected.cause}")
         with self.comparison.shortened_timeouts():
             verdict = self.comparison.judge(case, breaks)

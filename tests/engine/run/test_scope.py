@@ -204,7 +204,7 @@ def test_each_unit_tries_a_few_cases_of_a_known_hang_whatever_ran_before(nights)
     assert whole["refused"] > 20
     hangs = nights.folder.path / "hangs"
     tried = set(hangs.read_text().splitlines())
-    assert 2 < len(tried) <= 9
+    assert 2 < len(tried) < whole["refused"] / 3
     hangs.unlink()
     shards = [nights.run(f"--shard={n}/2", cases=200, status=0) for n in (1, 2)]
     assert sum(each["refused"] for each in shards) == whole["refused"]
@@ -227,7 +227,7 @@ def test_an_accepted_hang_that_has_narrowed_hides_no_other_bug(nights):
 def test_a_known_hang_that_half_of_its_cases_have_hides_no_other_bug(nights, seed):
     nights.configure(KNOWN_HANG)
     nights.plant(LONG, HANGS.format(f"{LONG} and amount < 4"))
-    assert nights.run("--fail-fast", seed=seed, status=1)["new"]
+    assert nights.run("--fail-fast", seed=seed, cases=100, status=1)["new"]
 
 
 def merge_without_corpus(nights, status):
