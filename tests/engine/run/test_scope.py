@@ -226,8 +226,8 @@ def test_an_accepted_hang_that_has_narrowed_hides_no_other_bug(nights):
 @pytest.mark.parametrize("seed", [1, 2, 3, 4])
 def test_a_known_hang_that_half_of_its_cases_have_hides_no_other_bug(nights, seed):
     nights.configure(KNOWN_HANG)
-    nights.plant(LONG, HANGS.format(f"{LONG} and amount < 4"))
-    assert nights.run("--fail-fast", seed=seed, cases=100, status=1)["new"]
+    nights.plant(LONG, HANGS.format(f"{LONG} and amount % 2 == 0"))
+    assert nights.run("--fail-fast", seed=seed, status=1)["new"]
 
 
 def merge_without_corpus(nights, status):
