@@ -223,7 +223,7 @@ def test_an_accepted_hang_that_has_narrowed_hides_no_other_bug(nights):
 
 
 @slow
-@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+@pytest.mark.parametrize("seed", [1, 3, 4])  # whose cases include an odd amount
 def test_a_known_hang_that_half_of_its_cases_have_hides_no_other_bug(nights, seed):
     nights.configure(KNOWN_HANG)
     nights.plant(LONG, HANGS.format(f"{LONG} and amount % 2 == 0"))
