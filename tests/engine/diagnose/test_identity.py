@@ -40,6 +40,7 @@ def test_two_bugs_stay_apart_even_if_they_share_a_condition(planted, other):
     assert merged(planted, f"({NARROW[0]}) or ({other[0]})", NARROW, other) is None
 
 
+@pytest.mark.slow
 def test_a_guess_that_is_only_the_shared_condition_merges_nothing(planted):
     wide, padded = "stride_w > 2 and channels > 8", "stride_w > 2 and pad_top > 1"
     finished = found(planted("cv18xx.max_pool", wide), stride_w=3, channels=9)
@@ -50,6 +51,7 @@ def test_a_guess_that_is_only_the_shared_condition_merges_nothing(planted):
     assert identity.merged(target.diagnoser, guessed, finished, rest=()) is None
 
 
+@pytest.mark.slow
 def test_a_provisional_trigger_takes_in_no_other_way_of_failing(planted):
     target = planted("cv18xx.max_pool", "width > 8")
     broad = found(target, width=9)
