@@ -1,4 +1,4 @@
-"""Checks that each folder imports only what docs/architecture.md allows it."""
+"""Checks that each folder imports only what docs/internals/architecture.md allows it."""
 
 import ast
 import sys

@@ -12,7 +12,7 @@ from kfuzz.devices.cv18xx import defects as cv18xx
 from kfuzz.devices.zynq.kd import defects as kd
 from kfuzz.devices.zynq.mobile import defects as mobile
 
-DOCS = Path(__file__).parent
+DOCS = Path(__file__).parent / "reference"
 PAGES: dict[str, Iterable[KnownIssue]] = {
     "cv18xx.md": cv18xx.CATALOGUE,
     "zynq-kd.md": kd.CATALOGUE,

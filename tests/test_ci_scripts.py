@@ -65,7 +65,7 @@ def test_github_fails_once_for_a_missing_corpus_and_then_keeps_it(tmp_path):
 
 @pytest.mark.slow
 def test_gitlab_fails_for_a_missing_corpus_and_saves_it_on_a_failing_night(folder):
-    page = (ROOT / "docs/nightly-ci.md").read_text()
+    page = (ROOT / "docs/guides/nightly-ci.md").read_text()
     jobs = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     fetch, report = (CURL + "\n".join(jobs[job]["script"]) for job in ("corpus", "report"))
     env = {"CORPUS_URL": str(folder.path / "registry")}

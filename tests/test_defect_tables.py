@@ -13,8 +13,8 @@ PAGES, updated = SCRIPT["PAGES"], SCRIPT["updated"]
 
 @pytest.mark.parametrize("name", PAGES)
 def test_a_page_is_up_to_date(name):
-    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    assert page == updated(page, PAGES[name]), f"docs/{name} is out of date: run `make docs`"
+    page = (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
+    assert page == updated(page, PAGES[name]), f"{name} is out of date: run `make docs`"
 
 
 def test_every_defect_is_listed_once():

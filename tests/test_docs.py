@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 from helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -29,7 +29,7 @@ def resolves(page, link):
 
 @pytest.mark.parametrize("module", ["kfuzz", "kfuzz.refs", "kfuzz.strategies"])
 def test_every_public_name_is_in_the_api_reference(module):
-    sections = re.split(r"^## ", (ROOT / "docs/api.md").read_text(), flags=re.MULTILINE)
+    sections = re.split(r"^## ", (ROOT / "docs/reference/api.md").read_text(), flags=re.MULTILINE)
     (section,) = (each for each in sections if each.startswith(f"{module}\n"))
     with_signature = set(re.findall(r"(?:^|`)(\w+)\(", section, re.MULTILINE))
     assert set(import_module(module).__all__) - with_signature == set()

@@ -1,4 +1,7 @@
-"""A finding: one distinct failure, in a file that stands alone. docs/files.md gives the format."""
+"""A finding: one distinct failure, in a file that stands alone.
+
+docs/reference/files.md gives the format.
+"""
 
 import math
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Each library's way to quantise, as a target's settings. docs/formats.md gives the sources."""
+"""Each library's way to quantise, as a target's settings.
+
+docs/reference/formats.md gives the sources.
+"""
 
 from typing import Any
 

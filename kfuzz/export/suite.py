@@ -1,4 +1,7 @@
-"""An exported suite: fixed cases and expected outputs. docs/exporting-suites.md has the formats."""
+"""An exported suite: fixed cases and expected outputs.
+
+docs/guides/exporting-suites.md has the formats.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

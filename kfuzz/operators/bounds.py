@@ -1,4 +1,7 @@
-"""What a float sum may come to, in any order of summation. docs/tolerances.md derives it."""
+"""What a float sum may come to, in any order of summation.
+
+docs/reference/tolerances.md derives it.
+"""
 
 import math
 from collections.abc import Callable

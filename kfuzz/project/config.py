@@ -1,4 +1,4 @@
-"""Reads kfuzz.toml or [tool.kfuzz] into records. docs/configuration.md gives each key."""
+"""Reads kfuzz.toml or [tool.kfuzz] into records. docs/reference/configuration.md gives each key."""
 
 import re
 import shlex

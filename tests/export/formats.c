@@ -1,5 +1,5 @@
 /* A fully connected layer and convolutions along one or three axes, in the formats that differ in
- * memory. It knows only docs/formats.md. With -DHIGH_FIRST it expects the other order of bits. */
+ * memory. It knows only docs/reference/formats.md. With -DHIGH_FIRST it expects the other order of bits. */
 #include <math.h>
 
 #include "kfuzz.h"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-MANUAL = (ROOT / "docs/adding-operators.md").read_text()
+MANUAL = (ROOT / "docs/guides/adding-operators.md").read_text()
 (EXAMPLE,) = re.findall(r"```python\n(def conv1d_sums.*?)```", MANUAL, re.DOTALL)
 PLUGIN = f"import numpy as np\nimport kfuzz\n{EXAMPLE}"
 TARGETS = """

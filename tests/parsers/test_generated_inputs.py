@@ -1,7 +1,8 @@
 """Fuzzes kfuzz's own parsers: any input gives a result or a UsageError, in bounded time and memory.
 
 Each function in PARSERS makes one input, and takes it as far as the commands would. An input
-depends only on its parser and its number. docs/contributing.md says how to run more of them.
+depends only on its parser and its number. docs/internals/contributing.md says how to run more of
+them.
 """
 
 import gzip

@@ -39,7 +39,9 @@ def test_the_tutorial(folder):
     assert set(finding["trigger"]["needs"]) == {"has_bias", "channels > 8", "channels % 8 != 0"}
     assert "-fsanitize=address,undefined" in finding["build"]["flags"]
     folder.kfuzz("replay", "out", status=1)
-    old, new = re.findall(r"^[-+] +(int32_t .*)", (ROOT / "docs/tutorial.md").read_text(), re.M)
+    old, new = re.findall(
+        r"^[-+] +(int32_t .*)", (ROOT / "docs/guides/tutorial.md").read_text(), re.M
+    )
     edit(folder, "depthwise.c", old, new)
     assert "FIXED" in folder.kfuzz("replay", "out").stdout
     folder.kfuzz(*RUN, 200)

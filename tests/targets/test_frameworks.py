@@ -1,4 +1,5 @@
-"""The onnxruntime and torch targets, their scripts, and the stored bugs of docs/bugs.md."""
+"""The onnxruntime and torch targets, their scripts, and the stored bugs of
+docs/reference/bugs.md."""
 
 import faulthandler
 import importlib
@@ -125,7 +126,7 @@ def test_a_large_input_of_no_pattern_gets_no_script():
 
 
 def test_every_stored_bug_is_in_the_docs():
-    page = (ROOT / "docs" / "bugs.md").read_text()
+    page = (ROOT / "docs/reference/bugs.md").read_text()
     assert STORED
     assert [file.name for file in STORED if file.name not in page] == []
 

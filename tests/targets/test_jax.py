@@ -36,7 +36,7 @@ def test_without_jax_the_target_names_its_extra(folder, monkeypatch):
 
 
 def test_every_stored_bug_is_in_the_docs():
-    page = (ROOT / "docs" / "bugs.md").read_text()
+    page = (ROOT / "docs/reference/bugs.md").read_text()
     assert STORED
     assert [file.name for file in STORED if file.name not in page] == []
 

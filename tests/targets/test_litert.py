@@ -17,7 +17,7 @@ from kfuzz.operators.registry import KERNELS
 from kfuzz.space.reading import with_facts
 from kfuzz.targets.frameworks.litert import LiteRT
 
-# What leaves out the upstream bugs that docs/bugs.md describes.
+# What leaves out the upstream bugs that docs/reference/bugs.md describes.
 SOUND = {
     "nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)",
     **dict.fromkeys(("nn.reduce_sum", "nn.reduce_mean"), "(dtype != int8 or terms <= 4096)"),

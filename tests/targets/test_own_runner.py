@@ -1,4 +1,4 @@
-"""Runners that the user writes from docs/protocol.md, or builds from the C runtime."""
+"""Runners that the user writes from docs/reference/protocol.md, or builds from the C runtime."""
 
 import json
 import re

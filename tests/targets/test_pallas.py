@@ -1,4 +1,4 @@
-"""Follows docs/testing-pallas-kernels.md."""
+"""Follows docs/guides/testing-pallas-kernels.md."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from helpers import ROOT, need_module
 @pytest.mark.slow
 def test_the_guide_finds_replays_and_mends_the_fault(folder):
     need_module("jax")
-    guide = (ROOT / "docs/testing-pallas-kernels.md").read_text()
+    guide = (ROOT / "docs/guides/testing-pallas-kernels.md").read_text()
     commands = re.findall(r"^```sh\nkfuzz (.*)\n```", guide, re.MULTILINE)
     init, find, replay, replay_again, run_again = map(shlex.split, commands)
     folder.kfuzz(*init)

@@ -344,7 +344,7 @@ def test_a_starter_without_a_stand_in_does_not_pass(folder):
 
 def test_the_guide_finds_replays_mends_and_passes(folder):
     need_simulator("verilator")
-    guide = (ROOT / "docs/testing-rtl.md").read_text()
+    guide = (ROOT / "docs/guides/testing-rtl.md").read_text()
     example = guide.partition("## A whole example")[2].partition("\n## ")[0]
     commands = iter(re.findall(r"^\$ (.*)", example, re.MULTILINE))
     environment = clean_environment()

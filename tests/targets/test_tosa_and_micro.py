@@ -57,6 +57,6 @@ def test_a_sum_that_tosa_gives_no_result_for_is_not_drawn(folder):
 def test_a_stored_script_fails_as_its_finding_does(folder, file):
     finding = json.loads(file.read_text())
     need(finding["target"])
-    assert file.name in (ROOT / "docs" / "bugs.md").read_text()
+    assert file.name in (ROOT / "docs/reference/bugs.md").read_text()
     folder.kfuzz("replay", file, status=1)
     assert subprocess.run([sys.executable, "-c", finding["script"]], capture_output=True).returncode

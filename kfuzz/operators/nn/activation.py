@@ -1,4 +1,7 @@
-"""Activation functions, judged in units of the last place. docs/tolerances.md has the bounds."""
+"""Activation functions, judged in units of the last place.
+
+docs/reference/tolerances.md has the bounds.
+"""
 
 import numpy as np
 

@@ -1,4 +1,6 @@
-"""What attention may come to, whichever way a kernel goes about it. docs/tolerances.md derives it.
+"""What attention may come to, whichever way a kernel goes about it.
+
+docs/reference/tolerances.md derives it.
 
 An interval is carried through the three steps: the scores, the weights, and the weighted sum.
 """

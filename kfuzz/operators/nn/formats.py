@@ -1,6 +1,7 @@
 """The number formats of the standard operators that multiply two tensors, as knobs and inputs.
 
-docs/formats.md explains each. A knob whose value is "usual" or "same" follows `dtype`, and a fact
+docs/reference/formats.md explains each. A knob whose value is "usual" or "same" follows `dtype`,
+and a fact
 such as `weight_dtype` gives the format that results.
 """
 

@@ -1,4 +1,4 @@
-"""Softmax, layer norm and RMS norm. docs/tolerances.md derives their bounds."""
+"""Softmax, layer norm and RMS norm. docs/reference/tolerances.md derives their bounds."""
 
 import math
 

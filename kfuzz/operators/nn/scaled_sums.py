@@ -1,7 +1,8 @@
 """The terms of a float matrix product whose factors have scales: by block, channel or tensor.
 
 A kernel may scale each weight, each block's sum or the whole sum, and may take a block's zero point
-off before or after it multiplies. docs/tolerances.md shows why one bound holds for all of those.
+off before or after it multiplies. docs/reference/tolerances.md shows why one bound holds for all
+of those.
 """
 
 from functools import partial

@@ -1,4 +1,4 @@
-"""The messages between kfuzz and a runner, as docs/protocol.md gives them."""
+"""The messages between kfuzz and a runner, as docs/reference/protocol.md gives them."""
 
 import math
 import struct

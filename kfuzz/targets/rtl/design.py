@@ -29,7 +29,7 @@ Count: TypeAlias = int | tuple[int, int]
 
 
 class Design:
-    """The top module in a running simulator. docs/api.md describes the methods."""
+    """The top module in a running simulator. docs/reference/api.md describes the methods."""
 
     def __init__(self, pins: Pins, setup: Setup, job: Job, dut: Any = None) -> None:
         self._pins, self._setup, self._job, self._dut = pins, setup, job, dut

@@ -36,7 +36,11 @@ def test_each_fails_on_the_simulator(folder, simulator):
 
 
 def test_every_defect_has_one_or_a_documented_reason():
-    docs = (ROOT / "docs/zynq.md").read_text().partition("## Defects that no run can find")[2]
+    docs = (
+        (ROOT / "docs/reference/zynq.md")
+        .read_text()
+        .partition("## Defects that no run can find")[2]
+    )
     missing = catalogue.DEFECTS.keys() - {file.stem for file in FILES} - {"packing-overread"}
     assert missing == set(re.findall(r"^\| `(.+?)` ", docs, re.MULTILINE))
 

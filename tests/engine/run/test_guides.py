@@ -40,7 +40,7 @@ def layer(name, k):
 
 
 def test_the_python_guide(folder):
-    guide = (ROOT / "docs/testing-python-kernels.md").read_text()
+    guide = (ROOT / "docs/guides/testing-python-kernels.md").read_text()
     blocks = re.findall(r"```python[^\n]*\n(.*?)```", guide, re.DOTALL)
     folder.write("my_kernels.py", next(block for block in blocks if "TILE = 8" in block))
     folder.write("kfuzz.toml", TILED)

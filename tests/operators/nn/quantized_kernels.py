@@ -1,4 +1,4 @@
-"""A correct fully connected layer in every format, written from docs/formats.md alone.
+"""A correct fully connected layer in every format, written from docs/reference/formats.md alone.
 
 It uses Python's integers and fractions, and floats that round at every step.
 """

@@ -1,4 +1,4 @@
-/* The protocol is in kfuzz's docs/protocol.md. */
+/* The protocol is in kfuzz's docs/reference/protocol.md. */
 #include "kfuzz_runner.h"
 
 #include "kfuzz_core.h"
