@@ -12,7 +12,7 @@ from random import Random
 from typing import NamedTuple
 
 PATHS, CASES = 20, 2000
-MOST_WORK = 2**18
+MAX_WORK = 2**18
 SOURCES = Path(__file__).with_name("convolution_paths")
 # What a path's conditions are made from: values that tuned libraries single out, and odd ones.
 VALUES = {
@@ -54,7 +54,7 @@ def _witness(rng: Random) -> dict[str, int]:
         p["filters"] = p["groups"] * p["group_filters"]
         outputs = p["batch"] * p["filters"] * p["out_h"] * p["out_w"]
         work = outputs * p["group_channels"] * p["kernel_h"] * p["kernel_w"]
-        if min(p["out_h"], p["out_w"]) > 0 and work <= MOST_WORK // 2:
+        if min(p["out_h"], p["out_w"]) > 0 and work <= MAX_WORK // 2:
             return p
 
 

@@ -20,10 +20,10 @@ from kfuzz import (
 )
 
 SIZE = range(1, 2**20 + 1)
-MOST_BATCH_AXES = 3
-BATCH = ListOf(SIZE, length=range(MOST_BATCH_AXES + 1), from_end=True)
+MAX_BATCH_AXES = 3
+BATCH = ListOf(SIZE, length=range(MAX_BATCH_AXES + 1), from_end=True)
 # Each leading axis of both inputs, counted from the end. One that an input lacks reads as 1.
-BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MOST_BATCH_AXES + 1)]
+BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MAX_BATCH_AXES + 1)]
 
 
 @st.composite

@@ -10,7 +10,7 @@ from kfuzz.strategies.data import Rng, Shape, choose, edges_first, either_target
 
 POWERS = (0.5, 1, 2)  # near each other, so that a sum of few terms stays exact
 FEWEST_TERMS = 3
-MOST_HALVINGS = 10  # so that a scale stays a normal float16
+MAX_HALVINGS = 10  # so that a scale stays a normal float16
 _EXACT = ("small", "position", "cancel", "ties")
 
 
@@ -33,7 +33,7 @@ def scaled_by_block(
     is_mxint8 = facts["weight_dtype"] == "int8" and facts["block_scales"] == "float8_e8m0fnu"
     # Bring the real weights near 1, as the recipes take them to be.
     exponent = round(np.log2(typical * (MXINT8_STEP if is_mxint8 else 1)))
-    tensors["block_scale"] = scale * 2.0 ** -min(exponent, MOST_HALVINGS)
+    tensors["block_scale"] = scale * 2.0 ** -min(exponent, MAX_HALVINGS)
     if facts["dtype"].startswith("float8"):
         tensors["input_block_scale"] = _scales(rng, (rows, facts["blocks"]), True, is_exact)
     if is_exact and recipe not in ("extremes", "specials"):

@@ -26,7 +26,7 @@ TILED_PERCENT = {
 }  # how often the number of outputs lies at the edge of a tile
 SAME_PERCENT = 15  # how often any window is padded as frameworks pad
 SHORT_KERNELS = (1, 2, 3)  # beside a long axis
-MOST_KERNEL_IN_3D = 5
+MAX_KERNEL_IN_3D = 5
 _PLAINEST = Axis()
 
 
@@ -168,7 +168,7 @@ def _options(
     )
     sizes: Sequence[int] = SHORT_KERNELS if long else KERNEL_SIZES
     if proposal.has("depth"):  # the work grows as the cube
-        sizes = sizes[:MOST_KERNEL_IN_3D]
+        sizes = sizes[:MAX_KERNEL_IN_3D]
     if long and long.knob == kernel:
         sizes, dilation = (long.length,), dilation[:1]
     return sizes, stride, dilation, before, after, ins, ins_last

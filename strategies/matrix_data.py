@@ -9,7 +9,7 @@ from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.strategies import block_data, integer_data, nn_data
 from kfuzz.strategies.data import Rng, Shape, edges_first, nonzero
 
-MOST_LAST = 16  # the size of the last term of an exact sum
+MAX_LAST = 16  # the size of the last term of an exact sum
 _OF_X, _OF_WEIGHT = ("x", "input_block_scale"), ("weight", "block_scale", "block_zero_point")
 
 
@@ -82,7 +82,7 @@ def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tens
 def _exact(rng: Rng, form: Format, x_shape: Shape, weight_shape: Shape) -> dict[str, Array]:
     """Whole numbers whose partial sums all fit in the format, with as few zeros as can be."""
     rows, terms = x_shape
-    most_last = min(MOST_LAST, 2**form.digits // 8)
+    most_last = min(MAX_LAST, 2**form.digits // 8)
     room = 2**form.digits - 2 * most_last
     most = min(max(math.isqrt(room // terms), 1), 3)
     x, weight = nonzero(rng, x_shape, most), nonzero(rng, weight_shape, most)

@@ -12,7 +12,7 @@ from kfuzz.strategies.proposal import Proposal, Proposals
 
 SMALL = (1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 7)
 RANKS = (1, 2, 2, 3, 3, 4, 4, 5)
-MOST_ELEMENTS = 20_000  # of the usual case
+MAX_ELEMENTS = 20_000  # of the usual case
 LONGEST_ROW = 8192
 EVERY_VALUE = 2**16
 
@@ -47,7 +47,7 @@ def _lengths(proposal: Proposal, rank: int, row: int = -1) -> list[int]:
         shape[axis] = proposal.around_tile("shape_last" if axis == rank - 1 else f"shape{axis}")
     if kind == "two edges":
         shape[proposal.below(rank)] = proposal.around_tile("")
-    while math.prod(shape) > MOST_ELEMENTS:
+    while math.prod(shape) > MAX_ELEMENTS:
         others = [each for each in range(rank) if each != axis and shape[each] > 1]
         shape[max(others, key=shape.__getitem__, default=axis)] //= 2
     return shape

@@ -11,7 +11,7 @@ from kfuzz.cli import common
 from kfuzz.core.case import Tensors
 from kfuzz.core.casefile import CaseRecord, parse_record
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import encode_json, located, read_document, read_lines
+from kfuzz.core.files import encode_json, error_context, read_document, read_lines
 from kfuzz.core.finding import Finding
 from kfuzz.core.target import Target, Trace
 from kfuzz.core.tensors import spelled_out
@@ -27,7 +27,7 @@ def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
     whole = path.suffix.lower() == ".json"
     place = None
     for place, value in [(str(path), read_document(path))] if whole else read_lines(path):
-        with located(place):
+        with error_context(place):
             finding = parse_finding(value) if isinstance(value, dict) and "case" in value else None
             record = finding.case if finding else parse_record(value)
         yield place, record, finding
@@ -69,7 +69,7 @@ def evaluate(
     opened: dict[tuple[str, str], Target] = {}
     try:
         for place, record, finding in read_cases(path):
-            with located(place):
+            with error_context(place):
                 kernel = kernel_named(record.kernel)
                 name = chosen or named_by_file(
                     finding.target if finding else record.target, "--target"

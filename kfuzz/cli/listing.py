@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kfuzz.cli.common import say
-from kfuzz.core.choices import MOST_LISTED, spelled
+from kfuzz.core.choices import MAX_LISTED, spelled
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Rule
@@ -148,7 +148,7 @@ def _list(each: KnobList, signature: Signature) -> str:
 def _values(knob: Knob) -> str:
     span = knob.values
     text = f"{span[0]}..{span[-1]}" if isinstance(span, range) else ", ".join(map(str, span))
-    if isinstance(knob.default, float) and len(span) > MOST_LISTED:
+    if isinstance(knob.default, float) and len(span) > MAX_LISTED:
         text = f"any number; {len(span)} from {min(span):.3g} to {max(span):.3g} are drawn"
     where = "".join(f"; only where {each}" for each in (knob.when, knob.stored) if each)
     possible = [(each, value) for each, value in knob.other_defaults if each.names]

@@ -14,7 +14,7 @@ from kfuzz.cli.common import complain, say
 from kfuzz.cli.evaluate import read_cases
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import located, write_json, writing
+from kfuzz.core.files import error_context, write_json, writing
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.results import Subject
 from kfuzz.engine.comparison import Comparison
@@ -119,7 +119,7 @@ def replay(
     for file in files:
         try:
             finding = read_finding(file)
-            with located(file):
+            with error_context(file):
                 comparison = _comparison(finding.case, finding, target, against, fix)
                 common.echo(comparison.target)
                 own = list(filter(_subject(comparison).owns, acceptances))
@@ -171,7 +171,7 @@ def shrink(
     if more:
         raise UsageError(f"{path}: holds several cases, and shrink takes one")
     breaks = stored.breaks if stored else None
-    with located(place):
+    with error_context(place):
         comparison = replace(
             _comparison(record, stored, target, against, fix, limits), known_issues=()
         )

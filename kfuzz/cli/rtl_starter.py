@@ -9,8 +9,8 @@ from kfuzz.project import config_file
 from kfuzz.targets.rtl.settings import SIMULATORS
 
 INTERFACES = ("stream", "memory-mapped")
-MOST_ELEMENTS = 256  # of one tensor, which the stand-in's memory must hold
-MOST_WORK = 2048  # multiply-adds, which it does one by one
+MAX_ELEMENTS = 256  # of one tensor, which the stand-in's memory must hold
+MAX_WORK = 2048  # multiply-adds, which it does one by one
 
 
 class StandIn(NamedTuple):
@@ -114,12 +114,12 @@ def _about(kernel: Kernel, stand_in: StandIn) -> dict[str, Any]:
     sizes = [size for name, size in stand_in.tensors.items() if name != "bias"]
     if "batch" not in names:
         sizes = [size.removeprefix("batch * ") for size in sizes]
-    capacity = [f"{size} <= {MOST_ELEMENTS}" for size in dict.fromkeys([*sizes, "outputs"])]
+    capacity = [f"{size} <= {MAX_ELEMENTS}" for size in dict.fromkeys([*sizes, "outputs"])]
     return {
         "values": ["outputs", *(name for name in stand_in.values if name in names)],
         "fixed": {name: _FIXED[name] for name in stand_in.values if name not in names},
         "scales": [name for name in ("a_scale", "b_scale", "output_scale") if name in names],
         "tensors": stand_in.tensors,
         "supports": stand_in.supports,
-        "capacity": [*capacity, f"work <= {MOST_WORK}"],
+        "capacity": [*capacity, f"work <= {MAX_WORK}"],
     }

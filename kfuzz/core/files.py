@@ -25,7 +25,7 @@ _LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ 
 
 
 @contextmanager
-def located(place: object) -> Iterator[None]:
+def error_context(place: object) -> Iterator[None]:
     """Says where a UsageError came from."""
     try:
         yield
@@ -56,7 +56,7 @@ def entries(folder: Path) -> list[Path]:
 
     Path.glob would not do, since it takes a folder that it may not read for an empty one.
     """
-    with located(folder), _reading():
+    with error_context(folder), _reading():
         try:
             return sorted(folder.iterdir())
         except FileNotFoundError:
@@ -101,12 +101,12 @@ def _parse(text: str) -> Any:
 
 
 def read_document(path: Path) -> Any:
-    with located(path), _reading(), _open(path) as file:
+    with error_context(path), _reading(), _open(path) as file:
         return _parse(file.read(MAX_TEXT + 1))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    with located(path), _reading(), _open(path) as file:
+    with error_context(path), _reading(), _open(path) as file:
         if len(text := file.read(MAX_TOML + 1)) > MAX_TOML:
             raise UsageError(f"is longer than the limit of {MAX_TOML} characters")
         if _LONG_KEY.search(text):
@@ -121,12 +121,12 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """Each line of a JSON Lines file that is not blank, with its place."""
-    with located(path), _reading():
+    with error_context(path), _reading():
         file = _open(path)
     with file:
         for number in count(1):
             place = f"{path}, line {number}"
-            with located(place), _reading():
+            with error_context(place), _reading():
                 line = file.readline(MAX_TEXT + 1)
                 if not line:
                     return

@@ -11,7 +11,7 @@ from kfuzz.core.oracle import Difference, Expected, Failure, bits, compare
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.space import Space
 
-MOST_PARTS = 4  # each costs a call
+MAX_PARTS = 4  # each costs a call
 
 
 def variance(
@@ -30,7 +30,7 @@ def variance(
         for words, inputs, index in kernel.batch_parts(space.with_facts(case))
     )
     supported = (part for part in parts if not space.broken_rules(part[1].facts))
-    for words, part, index in islice(supported, MOST_PARTS):
+    for words, part, index in islice(supported, MAX_PARTS):
         got = run(part)
         # A part that is wrong in itself shows another fault, which the search finds as such.
         if not isinstance(got, dict) or compare({"y": _share(expected, index)}, got):

@@ -8,7 +8,14 @@ from typing import Any
 from kfuzz.core import tensors
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import check_format, converted, entries, json_files, located, read_document
+from kfuzz.core.files import (
+    check_format,
+    converted,
+    entries,
+    error_context,
+    json_files,
+    read_document,
+)
 from kfuzz.core.finding import FORMAT, Finding
 from kfuzz.core.upgrade import upgrade_finding
 from kfuzz.space.conditions import parse
@@ -29,11 +36,11 @@ def check_finding(finding: Finding) -> None:
                 raise UsageError(f"{field}: {name[:80]!r} must be letters, digits and . + - _")
     upgrade_finding(finding)
     if trigger := finding.trigger:
-        with located("trigger"):
+        with error_context("trigger"):
             lists = (trigger.needs, trigger.within, trigger.earlier, *trigger.also)
             list(map(parse, chain(*lists)))
     for index, other in enumerate(finding.other_symptoms):
-        with located(f"other_symptoms[{index}]"):
+        with error_context(f"other_symptoms[{index}]"):
             list(map(parse, other.needs))
             _check_tensors(other.case, "case")
             if other.case.kernel != finding.case.kernel:
@@ -59,7 +66,7 @@ def _check_tensors(record: CaseRecord, field: str) -> None:
 
 def read_finding(path: Path) -> Finding:
     document = read_document(path)
-    with located(path):
+    with error_context(path):
         return parse_finding(document)
 
 

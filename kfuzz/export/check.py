@@ -12,7 +12,7 @@ import msgspec
 from kfuzz.core.buffers import LAYOUTS, Buffers
 from kfuzz.core.case import Case, CaseWithFacts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding, Symptom, replay_command
 from kfuzz.core.known_issue import KnownIssue, Source, accepted_issue
 from kfuzz.core.limits import Limits
@@ -215,11 +215,11 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
     names = [each.name for each in manifest.cases]
     if jsonl.digest(lines) != manifest.digest or [line.name for line in lines] != names:
         raise UsageError(f"{file}: its cases are not those that {listing} lists. Export it again.")
-    with located(listing):
+    with error_context(listing):
         if manifest.layout not in LAYOUTS:
             raise UsageError(f"layout: must be one of {', '.join(LAYOUTS)}")
         kernel = comparison_for(manifest.kernel, "reference").kernel
-    with located(file):
+    with error_context(file):
         pairs = zip(lines, manifest.cases, strict=True)
         entries = [jsonl.entry_of(kernel.signature, line, each.why) for line, each in pairs]
     buffers = Buffers(manifest.layout, image_order=kernel.signature.image_order)

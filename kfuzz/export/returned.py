@@ -12,7 +12,7 @@ import numpy as np
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import converted, entries, located, read_lines
+from kfuzz.core.files import converted, entries, error_context, read_lines
 from kfuzz.core.tensors import BULKY, TensorRecord, decode
 from kfuzz.export.formats import npz
 from kfuzz.export.suite import Suite
@@ -45,7 +45,7 @@ def _from_lines(path: Path, suite: Suite) -> Returned:
     names, lines = [name for name, _ in suite], list(read_lines(path))
     returned = Returned()
     for index, (place, line) in enumerate(lines):
-        with located(place):
+        with error_context(place):
             outcome = _outcome(line)
         if "name" not in line and len(lines) != len(names):
             raise UsageError(
@@ -161,7 +161,7 @@ def _from_file(file: Path, suite: Suite, name: str, like: Array, size: int) -> A
         data = file.read_bytes()
     needed = f"{like.dtype} {list(like.shape)} takes"
     unknown = bytes(like.nbytes)
-    with located(file):
+    with error_context(file):
         if file.suffix.lower() in TEXT:
             words = _words(data.decode("utf-8-sig", "replace"), size)
             if len(words) != (count := -(-like.nbytes // size)):

@@ -29,12 +29,12 @@ from kfuzz.space.regions import Region
 from kfuzz.space.truth import truth_table
 
 POOL_FACTOR = 9  # candidates drawn freely, for each case that is wanted
-LEAST_POOL, MOST_SPARE = 60, 4000
+MIN_POOL, MAX_SPARE = 60, 4000
 AIMED = 8  # a bin with fewer candidates than this gets more that are aimed at it
 EVENT_TRIES = 60  # an aimed case only has a chance of an event
 COMMON_SHARE = 1 / 600  # of the candidates, which must share a geometry to make it common
-MOST_COMMON = 32
-COMBINATIONS_A_CASE, MOST_COMBINATIONS = 80, 40_000
+MAX_COMMON = 32
+COMBINATIONS_A_CASE, MAX_COMBINATIONS = 80, 40_000
 TYPICAL_BYTES = 8192  # a case of this size costs as much as two tiny ones
 BINS_NAMED = 3
 
@@ -79,7 +79,7 @@ def select(
     bins = search_space.coverage.bins
     cases = [*(facts for _, facts in given), *(each.facts for each in pool.candidates)]
     hits = truth_table([each.condition for each in bins], cases).T
-    count = min(COMBINATIONS_A_CASE * room, MOST_COMBINATIONS)
+    count = min(COMBINATIONS_A_CASE * room, MAX_COMBINATIONS)
     combinations = Combinations(
         search_space.coverage, cases, pool.common_geometries, count, pool.rng
     )
@@ -170,7 +170,7 @@ class _Pool:
         if room <= 0:
             return
         coverage = self.search_space.coverage
-        for _ in range(max(min(POOL_FACTOR * room, room + MOST_SPARE), LEAST_POOL)):
+        for _ in range(max(min(POOL_FACTOR * room, room + MAX_SPARE), MIN_POOL)):
             self._draw(self.search_space.valid)
         self.common_geometries = self._common_geometries()[: room // 8]
         for geometry in self.common_geometries:
@@ -195,7 +195,7 @@ class _Pool:
         usual = Counter(tuple(each.facts[k] for k in knobs) for each in self.candidates)
         return [
             all_of(*(f"{knob} == {value!r}" for knob, value in zip(knobs, values, strict=True)))
-            for values, count in usual.most_common(MOST_COMMON if knobs else 0)
+            for values, count in usual.most_common(MAX_COMMON if knobs else 0)
             if count > COMMON_SHARE * len(self.candidates)
         ]
 

@@ -8,8 +8,8 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import (
     check_format,
     converted,
+    error_context,
     files_under,
-    located,
     read_document,
     write_atomically,
     write_json,
@@ -29,7 +29,7 @@ def manifest_path(suite: Path) -> Path:
 
 def read_manifest(path: Path) -> Manifest:
     document = read_document(path)
-    with located(path):
+    with error_context(path):
         check_format(document, "suite's manifest", FORMAT)
         return converted(document, Manifest)
 

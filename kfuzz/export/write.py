@@ -13,7 +13,7 @@ from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import Fault, Refusal, UsageError
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding
 from kfuzz.core.jobs import Job
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, Subject
@@ -41,7 +41,7 @@ from kfuzz.space.where import read_condition
 
 FORMATS = ("jsonl", "npz", "c", "hex")
 BUFFER_ALIGN = 64
-MOST_ELEMENTS = 2**23  # of a layer's inputs, so that its line of JSON can be read back
+MAX_ELEMENTS = 2**23  # of a layer's inputs, so that its line of JSON can be read back
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _layers(
     given, states = given_cases(subject, kernel, space, parted(space, search_space.conditions)[0])
     entries = []
     for each in given:
-        if each.facts["work"] > MAX_WORK or kernel.signature.elements(each.facts) > MOST_ELEMENTS:
+        if each.facts["work"] > MAX_WORK or kernel.signature.elements(each.facts) > MAX_ELEMENTS:
             states |= dict.fromkeys(each.names, f"{LEFT_OUT}it is too large for a suite")
         else:
             case = given_case(comparison, each, str(request.seed)).case
@@ -185,7 +185,7 @@ def _given(
             finding = read_finding(file)
             if (identity := repr(finding.case)) in seen:
                 continue
-            with located(file):
+            with error_context(file):
                 case = _usable(comparison, finding, finding.case)
                 original = finding.original and _usable(comparison, finding, finding.original)
                 earlier = [_usable(comparison, finding, each) for each in finding.after]

@@ -98,7 +98,7 @@ def rounding_moves(sizes: Array, narrow: Format) -> Array:
     return np.where(below == 0, 0, np.maximum(below, step - below))
 
 
-def bounded(
+def sum_bounds(
     sums: Sums, form: Format, wide: Format, divisor: Array | None = None, clamp: Clamp | None = None
 ) -> Expected:
     """The sums, or their quotients, with the least and the most that each output may be.
@@ -126,7 +126,9 @@ def bounded(
     steps = sums.terms if divisor is None else sums.terms + 1
     underflow = np.where((smallest < wide.tiny) & (sums.terms > 0), 2 * steps * wide.tiny, 0)
     error = growth * magnitude + (underflow + sums.lost) * (1 + growth)
-    low, high = widened(form.rounded(total - error), form.rounded(total + error), form)
+    low, high = allow_flush_and_saturation(
+        form.rounded(total - error), form.rounded(total + error), form
+    )
     value = form.rounded(total)
     anything = sums.unsure | (peak * (1 + growth) > wide.largest)
     if divisor is not None:  # so large that its reciprocal is subnormal
@@ -134,9 +136,9 @@ def bounded(
     if sums.infinite is not None:
         special = sums.infinite != 0
         value = np.where(special, sums.infinite, value)
-        ends = widened(value, value, form)
+        ends = allow_flush_and_saturation(value, value, form)
         low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
-    return opened(_clamped(value, low, high, form, clamp), anything | np.isnan(value))
+    return allow_any_where(_clamped(value, low, high, form, clamp), anything | np.isnan(value))
 
 
 def _clamped(value: Array, low: Array, high: Array, form: Format, clamp: Clamp | None) -> Expected:
@@ -151,10 +153,12 @@ def selected(value: Array, form: Format, clamp: Clamp | None = None) -> Expected
     small = np.abs(value) < form.flushed_below
     below_normal = form.tiny * (1 - 2 * form.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
-    return opened(_clamped(value, *widened(low, high, form), form, clamp), np.isnan(value))
+    return allow_any_where(
+        _clamped(value, *allow_flush_and_saturation(low, high, form), form, clamp), np.isnan(value)
+    )
 
 
-def widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
+def allow_flush_and_saturation(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
     """A subnormal may be flushed, and an infinity clamped to the largest finite value."""
     tiny, largest = form.flushed_below, form.largest if form.may_saturate else np.inf
     low = np.where((low > 0) & (low < tiny), 0, np.minimum(low, largest))
@@ -162,7 +166,7 @@ def widened(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
     return low, high
 
 
-def opened(expected: Expected, anything: Array | bool) -> Expected:
+def allow_any_where(expected: Expected, anything: Array | bool) -> Expected:
     """The same, but with any output admitted where `anything` is true."""
     if not np.any(anything):
         return expected
@@ -203,7 +207,7 @@ def sum_of_products(reference: Callable[..., Array]) -> Oracle:
             return np.asarray(reference(**operands, **case.params))
 
         sums = linear_sums(apply, first, second, None, narrow=input_format(first.dtype, settings))
-        y = bounded(sums, FORMATS[first.dtype.name], accumulator_format(first.dtype, settings))
+        y = sum_bounds(sums, FORMATS[first.dtype.name], accumulator_format(first.dtype, settings))
         return Expectation({"y": y})
 
     return oracle

@@ -10,7 +10,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.dtypes import BY_NUMPY, DTYPES, dtype_of
 from kfuzz.core.errors import Fault, ReferenceFailed, Refusal, UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.operators.kernel import BatchPart, BatchParts, Binding, Notes, Oracle, Release, Settings
@@ -25,7 +25,7 @@ AN_OUTPUT = (
 )
 
 
-def called(what: str, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+def call_user_code(what: str, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
     """`what` is the function's role, such as "the reference of my.resize"."""
     try:
         return function(*args, **named)
@@ -53,7 +53,7 @@ def filled(
 ) -> Tensors:
     """A case's inputs: those that `fill` gives, and the others by the case's recipe."""
     what = f"fill of {signature.name}"
-    given = called(f"the {what}", fill, rng, dict(facts)) if fill else {}
+    given = call_user_code(f"the {what}", fill, rng, dict(facts)) if fill else {}
     if not isinstance(given, Mapping) or not given.keys() <= signature.inputs.keys():
         raise UsageError(f"{what}: must return a dict with some of {', '.join(signature.inputs)}")
     tensors = {}
@@ -75,7 +75,7 @@ def checked_oracle(
     name: str, oracle: Oracle, case: CaseWithFacts, settings: Settings
 ) -> Expectation:
     what = f"the oracle of {name}"
-    result = called(what, oracle, case, settings)
+    result = call_user_code(what, oracle, case, settings)
     if not isinstance(result, Expectation) or not result.outputs:
         raise UsageError(f"{what} must return a kfuzz.Expectation with at least one output")
     for output, want in result.outputs.items():
@@ -101,14 +101,14 @@ def checked_outputs(name: str, check: Callable[[Tensors], None], outputs: Tensor
 
 
 def checked_notes(name: str, notes: Notes, *args: Any) -> list[str]:
-    given = called(f"notes of {name}", notes, *args)
+    given = call_user_code(f"notes of {name}", notes, *args)
     if not isinstance(given, list | tuple):
         raise UsageError(f"notes of {name}: must return a list of sentences")
     return [str(each) for each in given]
 
 
 def checked_batch_parts(name: str, parts: BatchParts, case: CaseWithFacts) -> list[BatchPart]:
-    given: list[BatchPart] = called(f"batch_parts of {name}", lambda: list(parts(case)))
+    given: list[BatchPart] = call_user_code(f"batch_parts of {name}", lambda: list(parts(case)))
     return given
 
 
@@ -116,7 +116,7 @@ def checked_binding(what: str, binding: Binding, signature: Signature) -> Bindin
     """With its limits as a function, and with its conditions in their standard form."""
 
     def lines(case: CaseWithFacts) -> list[str]:
-        given = called(f"the lines of {what}", binding.lines, case)
+        given = call_user_code(f"the lines of {what}", binding.lines, case)
         if not isinstance(given, list | tuple) or not all(isinstance(x, str) for x in given):
             raise UsageError(f"the lines of {what} must be a list of strings")
         return list(given)
@@ -124,8 +124,8 @@ def checked_binding(what: str, binding: Binding, signature: Signature) -> Bindin
     def supports(release: Release | None) -> dict[str, str]:
         given: Any = binding.supports
         if callable(given):
-            given = called(f"supports of {what}", given, release)
-        with located(f"supports of {what}"):
+            given = call_user_code(f"supports of {what}", given, release)
+        with error_context(f"supports of {what}"):
             texts = [given] if isinstance(given, str) else given
             named = texts if isinstance(texts, Mapping) else {text: text for text in texts}
             return {
@@ -138,7 +138,7 @@ def checked_binding(what: str, binding: Binding, signature: Signature) -> Bindin
 
 def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
     """With its conditions in their standard form, and each of its names known."""
-    with located(what):
+    with error_context(what):
         if not isinstance(limits, Limits):
             raise UsageError("must be a kfuzz.Limits")
         names, facts = set(signature.names), {}
@@ -210,7 +210,7 @@ class ReferenceOracle:
         absent = dict.fromkeys(self.signature.inputs)
         inputs = {name: array.copy() for name, array in case.inputs.items()}
         what = f"the {role} of {self.signature.name}"
-        return called(what, function, **absent | inputs | self.signature.arguments(case))
+        return call_user_code(what, function, **absent | inputs | self.signature.arguments(case))
 
 
 @np.errstate(invalid="ignore")

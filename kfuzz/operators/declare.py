@@ -9,13 +9,13 @@ from hypothesis.strategies import SearchStrategy
 
 from kfuzz.core.case import Facts, Tensors
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.operators.bins import bins_of
 from kfuzz.operators.callbacks import (
     Fill,
     ReferenceOracle,
-    called,
+    call_user_code,
     checked_batch_parts,
     checked_binding,
     checked_limits,
@@ -46,7 +46,7 @@ from kfuzz.strategies.declared import RECIPES, completing, default_knobs
 from kfuzz.strategies.proposal import Proposals
 
 KnobStrategy: TypeAlias = SearchStrategy[Mapping[str, Any]]
-MOST_WORK = 2**18
+MAX_WORK = 2**18
 
 
 def add_kernel(
@@ -63,7 +63,7 @@ def add_kernel(
     strategy: KnobStrategy | Callable[[Space], KnobStrategy] | None = None,
     fill: Fill | None = None,
     recipes: Sequence[str] = RECIPES,
-    most_work: int = MOST_WORK,
+    most_work: int = MAX_WORK,
     bins: Bins | Sequence[str] = (),
     frameworks: Mapping[str, Binding] | None = None,
     summary: str | None = None,
@@ -117,7 +117,7 @@ def add_kernel(
         output_axes: for a finding's words and drawing, what the last axes of `y` are called, each
             with the fact that is its length.
     """
-    with located(f"add_kernel({name!r})"):
+    with error_context(f"add_kernel({name!r})"):
         check_new_name(name)
         if isinstance(strategy, Mapping):
             raise UsageError(
@@ -142,14 +142,14 @@ def add_kernel(
             judge = partial(checked_oracle, name, oracle)
         else:
             raise UsageError("give either a reference, with an error if you wish, or an oracle")
-        with located("bins"):
+        with error_context("bins"):
             bins = bins_of(bins if isinstance(bins, Bins) else _listed(bins), signature)
-        with located("frameworks"):
+        with error_context("frameworks"):
             bindings = _bindings(frameworks or {}, signature)
         settings = dict(settings or {})
         if batch_parts:
             settings["batch_invariant"] = (False, True)
-        with located("settings"):
+        with error_context("settings"):
             _check_settings(settings)
         if unknown_names := set((output_axes or {}).values()) - signature.names:
             raise UsageError(f"output_axes: {unknown('fact', min(unknown_names), signature.names)}")
@@ -216,7 +216,7 @@ def _configured(
     configure: Callable[[Settings], Limits] | None, signature: Signature, settings: Settings
 ) -> Limits:
     what = f"configure of {signature.name}"
-    limits = called(what, configure, settings) if configure else Limits()
+    limits = call_user_code(what, configure, settings) if configure else Limits()
     return checked_limits(what, limits, signature)
 
 

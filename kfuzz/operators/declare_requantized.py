@@ -14,7 +14,7 @@ from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation
 from kfuzz.operators import conventions, requantization
-from kfuzz.operators.callbacks import called
+from kfuzz.operators.callbacks import call_user_code
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import Bins, Settings
@@ -149,7 +149,10 @@ class _Requantized:
         }
         given = dict.fromkeys(signature.inputs) | inputs | signature.arguments(case)
         own = {name: each for name, each in given.items() if name not in (*_INPUTS, *_KNOBS)}
-        sums, count = np.asarray(called(what, self.sums, **own)), len(case.inputs["multiplier"])
+        sums, count = (
+            np.asarray(call_user_code(what, self.sums, **own)),
+            len(case.inputs["multiplier"]),
+        )
         has_axis = -sums.ndim <= self.axis < sums.ndim
         if sums.dtype.kind not in "iu" or not has_axis or count not in (1, sums.shape[self.axis]):
             raise UsageError(

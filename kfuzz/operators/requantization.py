@@ -8,7 +8,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.limits import Rule
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import opened
+from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.terms import Values
 from kfuzz.refs import nn_int8
@@ -24,7 +24,7 @@ UNUSUAL = (
 OUT_OF_RANGE = "the scale or the sums lie outside what a kernel of this format must take"
 PAST_SHIFT = "a sum is past 2^(30 - shift), which sum_fits_shift = true rules out"
 WIDE_BITS = 48  # of the sums that go with an int64 bias, as TensorFlow Lite and TOSA limit them
-MOST_WIDE_SHIFT = 7
+MAX_WIDE_SHIFT = 7
 FLOAT_ROUNDINGS = 5
 FLOAT64 = Format(np.dtype(np.float64), 52, 2.0**-1022, np.inf)  # a digit is left for our own error
 # What stands for a double rounding, where there is no multiplier of 31 bits or no sum of 32.
@@ -134,7 +134,9 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
         is_taken = settings["extremes"] or (is_ordinary and sums.has_usual_weights)
         in_range = np.abs(accumulated * scale.value).max() < 2**29
         judged, reason = is_defined and is_taken and fits and in_range, OUT_OF_RANGE
-    return Expectation({"y": opened(y, not judged)}, events, unjudged="" if judged else reason)
+    return Expectation(
+        {"y": allow_any_where(y, not judged)}, events, unjudged="" if judged else reason
+    )
 
 
 def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expectation:
@@ -147,7 +149,9 @@ def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expe
         y = replace(y, low=ends[0].astype(float), high=ends[1].astype(float))
     is_ordinary = sums.has_usual_weights and _fits(sums, bias, quantization, settings)
     judged = settings["extremes"] or is_ordinary
-    return Expectation({"y": opened(y, not judged)}, size_events(total), "" if judged else UNUSUAL)
+    return Expectation(
+        {"y": allow_any_where(y, not judged)}, size_events(total), "" if judged else UNUSUAL
+    )
 
 
 def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:
@@ -168,7 +172,7 @@ def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
     """The scale, whether its inputs mean anything, and whether a converter could have made them."""
     if "multiplier" in given:
         multiplier, shift = given["multiplier"], given["shift"]
-        most = MOST_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT
+        most = MAX_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT
         inside = shift.clip(nn_int8.MIN_SHIFT, most)
         is_defined = multiplier.min() >= 0 and (shift == inside).all()
         is_ordinary = multiplier.min() >= 2**30 and shift.min() >= -30

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kfuzz.core.buffers import PLAIN
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.tensors import MAX_RANK
 from kfuzz.operators.knob_table import KnobTable, is_word
@@ -37,7 +37,7 @@ def signature_of(
     table = KnobTable(_read_off(tensors.values()))
     _check_names([*inputs, *knobs, *facts, *(f"has_{each}" for each in optional)])
     for knob, term in knobs.items():
-        with located(f"knobs[{knob!r}]"):
+        with error_context(f"knobs[{knob!r}]"):
             if isinstance(term, Values) and term.when:  # it may name a flag, which must come first
                 _add_flags(table, optional)
             table.add(knob, term)
@@ -51,23 +51,23 @@ def signature_of(
     expressions = _last_items(Signature(name, every_knob, lists=lists))
     _check_names([*inputs, *table.lists, *(k.name for k in table.knobs), *expressions, *facts])
     for fact, text in facts.items():
-        with located(f"facts[{fact!r}]"):
+        with error_context(f"facts[{fact!r}]"):
             so_far = Signature(name, every_knob, (), expressions, lists=lists)
             expressions[fact] = read_expression(str(text), so_far, so_far.names - {"data"})
     so_far = Signature(name, every_knob, (), expressions, lists=lists)
     specs = []
     for each, tensor in tensors.items():
-        with located(f"inputs[{each!r}]"):
+        with error_context(f"inputs[{each!r}]"):
             specs.append(_input(each, tensor, so_far))
     elements = " + ".join(_element_count(spec) for spec in specs)
     for fact in ("work", "footprint"):
         expressions.setdefault(fact, parse_expression(elements))
     so_far = Signature(name, every_knob, specs, expressions, lists=lists)
-    with located("rules"):
+    with error_context("rules"):
         own_rules = [_rule(each, so_far) for each in rules]
     conditions = {}
     for extra, text in extras.items():
-        with located(f"extras[{extra!r}]"):
+        with error_context(f"extras[{extra!r}]"):
             conditions[extra] = _extra(extra, text, so_far)
     every_rule = [*table.rules, *own_rules]
     return Signature(name, every_knob, specs, expressions, every_rule, lists, conditions)

@@ -21,8 +21,8 @@ THIN_CELL, THIN_SIDE = 12, 48  # a short side is stretched to whichever of these
 THINNEST_REGION = 3
 CLOSEST_LINES = 5
 DIGIT, LINE_HEIGHT = 7, 14  # of a label
-MOST_REGIONS = 512  # more than kfuzz ever records
-MOST_INNER = 3
+MAX_REGIONS = 512  # more than kfuzz ever records
+MAX_INNER = 3
 NAME_SHOWN = 60
 
 
@@ -118,7 +118,7 @@ def pictures(finding: Finding) -> list[Picture]:
         return []
     trigger = shown_trigger(finding)
     matrix = _with_tiles_of(matrix, [*chain(trigger.needs, *trigger.also)] if trigger else [])
-    inner = [_inner(each) for each in matrix.inner[:MOST_INNER] if each.length > 1]
+    inner = [_inner(each) for each in matrix.inner[:MAX_INNER] if each.length > 1]
     if all(each.length == 1 for each in matrix.axes):
         return inner
     return [_output(matrix, finding.mismatch.output), *inner]
@@ -137,7 +137,7 @@ def _with_tiles_of(matrix: Matrix, conditions: list[str]) -> Matrix:
 
 def _is_sound(matrix: Matrix) -> bool:
     """A file may be damaged, and no drawing is better than a false one."""
-    if len(matrix.axes) not in (1, 2) or not 0 < len(matrix.regions) <= MOST_REGIONS:
+    if len(matrix.axes) not in (1, 2) or not 0 < len(matrix.regions) <= MAX_REGIONS:
         return False
     if not all(1 <= each.length <= MAX_ELEMENTS for each in (*matrix.axes, *matrix.inner)):
         return False

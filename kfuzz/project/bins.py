@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from difflib import get_close_matches
 
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.results import Cause, Obstacle, Tally
 from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.engine.search.coverage import USERS, Coverage
@@ -77,11 +77,11 @@ def check_bins(
 ) -> None:
     """Check each bin and waiver. `blaming` is given the target that an entry is for."""
     for number, entry in enumerate(config.bins):
-        with blaming(entry.target), located(f"bins[{number}]"):
+        with blaming(entry.target), error_context(f"bins[{number}]"):
             _check_bin(entry, config.bins[:number])
     for number, waiver in enumerate(config.waivers):
         if waiver.target or not catalogue.BROKEN_TARGETS:  # it may name a broken target's bin
-            with blaming(waiver.target), located(f"waivers[{number}]"):
+            with blaming(waiver.target), error_context(f"waivers[{number}]"):
                 _check_waiver(waiver, config)
 
 
@@ -129,9 +129,9 @@ def _missing(wanted: Sequence[str], present: set[str]) -> list[str]:
 
 def _scope(entry: BinEntry | WaiverEntry) -> Iterator[tuple[Kernel, str, Space]]:
     """Each kernel and target that the entry is for."""
-    with located("kernel"):
+    with error_context("kernel"):
         kernels = kernels_matching(entry.kernel)
-    with located("target"):
+    with error_context("target"):
         only = entry.target and catalogue.target_name(entry.target)
     pairs = [
         (KERNELS[kernel], target)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import msgspec
 
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import converted, located, read_toml
+from kfuzz.core.files import converted, error_context, read_toml
 from kfuzz.core.presets import PRESETS
 from kfuzz.operators.registry import is_built_in
 from kfuzz.targets.rtl.settings import SIMULATORS, RtlSettings
@@ -138,7 +138,7 @@ class BrokenTarget(NamedTuple):
 def read_config(path: Path) -> tuple[Config, dict[str, BrokenTarget]]:
     """Return the configuration, and apart from it the targets whose tables cannot be read."""
     document = read_toml(path)
-    with located(path):
+    with error_context(path):
         if path.name == "pyproject.toml":
             for key in ("tool", "kfuzz"):
                 document = _table(document, "", _lower).get(key, {})
@@ -298,7 +298,7 @@ def _table(value: Any, key: str, spelling: Callable[[str], str]) -> dict[str, An
 def _fields(value: Any, key: str, allowed: Iterable[str] | None = None) -> dict[str, Any]:
     fields = _table(value, key, lambda name: name.lower().replace("-", "_"))
     for name, item in fields.items():
-        with located(f"{key}.{name}".lstrip(".")):
+        with error_context(f"{key}.{name}".lstrip(".")):
             if name in _REMOVED_KEYS:
                 raise UsageError(_REMOVED_KEYS[name])
             if allowed and name not in allowed:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.finding import KINDS
 from kfuzz.core.known_issue import KnownIssue, configured_issue
 from kfuzz.core.target_names import plain_name
@@ -64,9 +64,9 @@ def _project(path: Path | None) -> Project:
         return Project()
     shown = Path(os.path.relpath(path))
     config, broken = read_config(shown)
-    with located(shown):
+    with error_context(shown):
         for name in config.plugins:
-            with located("plugins"):
+            with error_context("plugins"):
                 imported(name, path.parent, repr(name))
         for name in (*config.targets, *broken):
             catalogue.check_name(name)
@@ -99,15 +99,15 @@ def _project(path: Path | None) -> Project:
 
 
 def _check_known(key: str, entry: KnownEntry) -> None:
-    with located(f"{key}.target"):
+    with error_context(f"{key}.target"):
         target = catalogue.target_name(entry.target)
-    with located(f"{key}.kernel"):
+    with error_context(f"{key}.kernel"):
         matching = kernels_matching(entry.kernel)
         kernels = [k for k in matching if k in catalogue.kernels_of(target)]
         if not kernels:
             raise UsageError(f"{target} does not run {entry.kernel}")
     for kernel in kernels:
-        with located(f"{key}.where, for {kernel}"):
+        with error_context(f"{key}.where, for {kernel}"):
             _known_issue(entry, kernel)
     if entry.kind.lower() not in KINDS:
         raise UsageError(f"{key}.kind: {unknown('kind', entry.kind, KINDS)}")

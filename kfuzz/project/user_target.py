@@ -14,7 +14,7 @@ from msgspec.structs import replace as replace_keys
 from kfuzz.core.buffers import Buffers
 from kfuzz.core.choices import spelled
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import encode_json, located
+from kfuzz.core.files import encode_json, error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.packing import Packing
 from kfuzz.core.presets import PRESETS
@@ -216,7 +216,7 @@ class UserTarget:
         return build_settings_of(self.name, self.entry, self.root)
 
     def _at(self, key: str) -> Any:
-        return located(f"targets.{self.name}{self.table}.{key}")
+        return error_context(f"targets.{self.name}{self.table}.{key}")
 
     def _require(self, holds: bool, key: str, problem: str) -> None:
         if not holds:

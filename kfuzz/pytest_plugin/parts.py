@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from kfuzz.core.errors import UsageError, explained
-from kfuzz.core.files import decode_json, encode_json, located
+from kfuzz.core.files import decode_json, encode_json, error_context
 from kfuzz.core.finding import Finding
 from kfuzz.core.printable import printable
 from kfuzz.core.results import UNIT_CASES, Subject, Tally, Unit, UnitResult, nothing_checked
@@ -137,7 +137,7 @@ class Replay:
             )
         earlier = filter(self.subject.owns, decode_json(session.earlier, Earlier).findings)
         accepted = [finding for finding in earlier if finding.known]
-        with located(self.file):
+        with error_context(self.file):
             result = replay(open_comparison(self.subject, test.function), self.finding, accepted)
         if result.failure is None:
             return None

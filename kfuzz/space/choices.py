@@ -10,7 +10,7 @@ from kfuzz.core.case import Facts
 from kfuzz.space.conditions import Condition
 from kfuzz.space.space import Space
 
-MOST_KEPT = 512
+MAX_KEPT = 512
 _kept: dict[tuple[Any, ...], tuple[Facts, ...]] = {}
 
 
@@ -22,7 +22,7 @@ def valid_choices(space: Space, knobs: Sequence[str]) -> tuple[Facts, ...]:
     checks = tuple(each for each in space.checks if space.support(each) <= set(knobs))
     key = (space.signature, checks, *((name, space.allowed[name]) for name in knobs))
     if key not in _kept:
-        if len(_kept) >= MOST_KEPT:
+        if len(_kept) >= MAX_KEPT:
             _kept.clear()
         _kept[key] = tuple(_extended(space, {}, knobs, checks))
     return _kept[key]

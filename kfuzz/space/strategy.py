@@ -25,7 +25,7 @@ from kfuzz.space.space import Space
 CHOICE_BYTES = 8192  # all that Hypothesis reads in one call
 # Draws in one call of Hypothesis. The call itself costs as much as a quarter of a draw.
 BATCH = 8
-MOST_EMPTY_CALLS = 200
+MAX_EMPTY_CALLS = 200
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class Strategy:
         empty_calls = 0
         with _as_usage_error(space):
             strategy = self.knobs(space)
-        while empty_calls < MOST_EMPTY_CALLS:
+        while empty_calls < MAX_EMPTY_CALLS:
             with _as_usage_error(space):
                 drawn = _examples(strategy, batch, rng.randbytes(CHOICE_BYTES))
             empty_calls = 0 if drawn else empty_calls + 1
             yield from drawn
         raise UsageError(
-            f"the strategy of {space.signature.name} gave no example in {MOST_EMPTY_CALLS} tries. "
+            f"the strategy of {space.signature.name} gave no example in {MAX_EMPTY_CALLS} tries. "
             "Have it construct valid values, or state a rule, instead of filtering."
         )
 

@@ -25,17 +25,17 @@ CONFIRM_FACTOR = 4  # a call may take this many times its usual timeout before i
 # that a larger timeout never allows less.
 WARM_UP_FACTOR = 15
 # Once a target is known to hang, waiting out every timeout would be slow. A shortened timeout is
-# HEADROOM times what its slowest good call needed, but at least LEAST_SHARE of the usual timeout
-# and at least LEAST_SECONDS. A hang that is reported has also hung for the whole timeout.
+# HEADROOM times what its slowest good call needed, but at least MIN_SHARE of the usual timeout
+# and at least MIN_SECONDS. A hang that is reported has also hung for the whole timeout.
 HEADROOM = 10
-LEAST_SHARE = 0.05
-LEAST_SECONDS = 0.1
+MIN_SHARE = 0.05
+MIN_SECONDS = 0.1
 # A process that took more seconds than this to start, or over one call, is kept from one unit to
 # the next. It may hold compiled code, which a new process would have to make again.
 SLOW_START = 0.25
 CALLS_KEPT = 1000
 # A process that has compiled more is replaced after the unit, as few compilers free their programs.
-MOST_COMPILED = 400
+MAX_COMPILED = 400
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Supervised(Target):
         self._running_process()
 
     def between_units(self) -> None:
-        if self.board or not self._costly or len(self._compiled) > MOST_COMPILED:
+        if self.board or not self._costly or len(self._compiled) > MAX_COMPILED:
             self.reset()
 
     def reset(self) -> None:
@@ -179,13 +179,13 @@ class Supervised(Target):
         return min(max(usual, 2 * self._slowest_seconds), self._full_limit(usual))
 
     def _brief_limit(self, usual: float) -> float:
-        wanted = max(HEADROOM * self._slowest_share, LEAST_SHARE)
+        wanted = max(HEADROOM * self._slowest_share, MIN_SHARE)
         # Half the usual timeout is the most, unless a good call has come close to needing that.
         most = max(2 * self._slowest_share, 0.5)
         seconds = min(wanted, most) * usual
         if len(self._calls) == 1 and self._warm_up_seconds:
             seconds = max(seconds, 2 * self._warm_up_seconds)
-        return max(min(seconds, self._full_limit(usual)), LEAST_SECONDS)
+        return max(min(seconds, self._full_limit(usual)), MIN_SECONDS)
 
     def _note_good_call(self, seconds: float, usual: float) -> None:
         self._slowest_share = max(self._slowest_share, seconds / usual)

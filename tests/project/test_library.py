@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 
 from kfuzz import strategies
 from kfuzz.core.results import Subject, Tally
-from kfuzz.engine.run.turns import MOST_IDLE_UNITS, Turns
+from kfuzz.engine.run.turns import MAX_IDLE_UNITS, Turns
 
 RUN = ("run", "-j1", "--seed", 1, "--out", "out", "--cases")
 FUNCTIONS = """
@@ -107,7 +107,7 @@ def test_time_goes_to_a_kernel_while_it_still_closes_bins():
     turns.add(Tally(closed, bins=bins, hits={"a": 1, "b": 1}))
     turns.add(Tally(unfinished, bins=bins, hits={"a": 1}))
     assert turns_of_eight() == [2, 8]
-    for _ in range(MOST_IDLE_UNITS):
+    for _ in range(MAX_IDLE_UNITS):
         turns.add(Tally(unfinished, hits={"a": 1}))
     assert turns_of_eight() == [8, 8]
 

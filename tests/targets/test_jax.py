@@ -78,7 +78,7 @@ def test_a_shape_is_compiled_once_until_too_many_are_kept(folder, monkeypatch):
     need_module("jax")
     program = jax_cpu.Jax._program
     monkeypatch.setattr(catalogue, "Guarded", partial(Guarded, start_method="fork"))
-    monkeypatch.setattr(jax_cpu, "MOST_PROGRAMS", 2)
+    monkeypatch.setattr(jax_cpu, "MAX_PROGRAMS", 2)
     monkeypatch.setattr(jax_cpu.Jax, "preamble", jax_cpu.PREAMBLE + COUNTING)
     monkeypatch.setattr(
         jax_cpu.Jax, "_program", lambda *given: [*program(*given), "y = np.int8([len(compiled)])"]

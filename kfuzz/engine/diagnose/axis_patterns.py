@@ -20,7 +20,7 @@ USUAL_TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3, 6, 12, 24, 48, 96)
 # would meet it less often than this. Shapes are counted, not failures, since triage runs one shape
 # many times with much the same data.
 CHANCE = 1e-3
-LEAST_SHAPES = 3  # in which the claim could have been false
+MIN_SHAPES = 3  # in which the claim could have been false
 # The share of the failures that must reach a limit such as "the last 3". Any failures have a
 # farthest place, but it means something only if they keep stopping there.
 REACHING = 0.25
@@ -81,7 +81,7 @@ def _most_telling(claims: Sequence[Claim], seen: Sequence[Seen]) -> Claim | None
         shares = {length: claim.allows(np.arange(length), length).mean() for length in shapes}
         witnesses = sum(count for length, count in shapes.items() if shares[length] < 1)
         chance = sum(count * math.log(shares[length]) for length, count in shapes.items())
-        if witnesses >= LEAST_SHAPES and chance < least:
+        if witnesses >= MIN_SHAPES and chance < least:
             best, least = claim, chance
     return best
 
@@ -126,7 +126,7 @@ def _tile_claims(name: str, seen: Sequence[Seen], tile: int) -> Iterator[Claim]:
         yield claim(f"the last tile of {tile} {many}", lambda at, n: at >= (n - 1) // tile * tile)
     if is_usual(lambda each: (each.places[-1] + 1) % tile == 0):
         yield claim(f"whole tiles of {tile} {many}", lambda at, n: at < n - n % tile)
-    if len({each.shape for each in seen if len(each.places) > 1}) >= LEAST_SHAPES:
+    if len({each.shape for each in seen if len(each.places) > 1}) >= MIN_SHAPES:
         offset = int(seen[0].places[0]) % tile
         place = {0: f"the first {name}", tile - 1: f"the last {name}"}.get(offset)
         text = f"{place or f'{name} {offset}'} of each tile of {tile}"
@@ -138,7 +138,7 @@ def _tile_claims(name: str, seen: Sequence[Seen], tile: int) -> Iterator[Claim]:
 def _throughout(masks: Sequence[Array], confined: int, other: int, name: str) -> str:
     """Whether each matrix that is wrong at all is so along the whole of its other axis."""
     telling = [each for each in masks if each.shape[other] > 1]
-    if len({each.shape for each in telling}) < LEAST_SHAPES:
+    if len({each.shape for each in telling}) < MIN_SHAPES:
         return ""
     lines = (each.any(axis=confined) for each in telling)
     share = np.mean([(each.all(axis=-1) == each.any(axis=-1)).all() for each in lines])

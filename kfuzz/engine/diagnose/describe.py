@@ -18,7 +18,7 @@ POINTS_SHOWN = 4
 PLANE = 12  # rows and columns
 JOBS_SHOWN = 3
 COMMANDS_SHOWN = 8  # the last ones, since many loads may come before the one that computes
-LEAST_SAMPLES = 8
+MIN_SAMPLES = 8
 AGREEING = 0.95  # of the failures, since a few may be another fault's doing
 AXES = ("image", "channel", "row", "column")
 
@@ -128,7 +128,7 @@ def add_pattern(finding: Finding, differences: list[Difference], comparison: Com
     found, kernel, space = finding.mismatch, comparison.kernel, comparison.space
     assert found is not None
     # Which elements differ from a part of the batch depends mostly on which part was tried first.
-    if len(differences) < LEAST_SAMPLES or finding.kind == BATCH_VARIANCE:
+    if len(differences) < MIN_SAMPLES or finding.kind == BATCH_VARIANCE:
         differences = []
     axes = _declared_axes(comparison, found.output)
     if not axes:

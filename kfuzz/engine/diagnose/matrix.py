@@ -9,7 +9,7 @@ from kfuzz.core.finding import Matrix, MatrixAxis, Tile
 from kfuzz.space.conditions import parse
 from kfuzz.space.space import Space
 
-MOST_REGIONS = 128  # which keeps a drawing to about 3 kB
+MAX_REGIONS = 128  # which keeps a drawing to about 3 kB
 # `m > 32` is taken for the edge of a tile. `m > 1` and `m > 2` say only that a fault needs room.
 EDGE_MULTIPLE = 4
 
@@ -55,7 +55,7 @@ def _regions(plane: Array, block: int) -> list[list[int]] | None:
                 regions.append(region := [top, left, 0, right - left])
             region[2] += min(block, height - top)
             here[left, right] = region
-        if len(regions) > MOST_REGIONS:
+        if len(regions) > MAX_REGIONS:
             return None
         above = here
     return regions

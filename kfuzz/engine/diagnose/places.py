@@ -9,7 +9,7 @@ from kfuzz.core.case import Array
 from kfuzz.core.nouns import plural_of
 
 MATRIX, SLICE = "matrix", "slice"
-MOST_LISTED = 4  # places, or runs of them
+MAX_LISTED = 4  # places, or runs of them
 FEW = 8  # "the last 3" reads better than "from 14 on", but "the last 36" hides an edge at 64
 _ORDINALS = ("first", "second", "third", "fourth")
 
@@ -58,12 +58,12 @@ def _some(name: str, found: list[int], length: int) -> str:
         if last == length - 1:
             is_few = count <= min(FEW, first)
             return f"the last {count} {many}" if is_few else f"{many} from {first} on"
-    if count > MOST_LISTED and len(steps := set(np.diff(found))) == 1 and steps != {1}:
+    if count > MAX_LISTED and len(steps := set(np.diff(found))) == 1 and steps != {1}:
         return f"{many} {first}, {found[1]}, {found[2]}, ... {last}"
     items = []
     for run in np.split(found, np.flatnonzero(np.diff(found) > 1) + 1):
         items += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else list(map(str, run))
-    if len(items) > MOST_LISTED:
+    if len(items) > MAX_LISTED:
         return f"{count} {many} between {first} and {last}"
     listed = " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
     return f"{many} {listed}"

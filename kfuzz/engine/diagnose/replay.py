@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kfuzz.core.case import Case
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.finding import ACCEPTED, Finding
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.drafts import draft
@@ -28,7 +28,7 @@ class Replayed:
 
 
 def earlier_calls(comparison: Comparison, finding: Finding) -> list[Case]:
-    with located("after"):
+    with error_context("after"):
         return [from_record(comparison.kernel.signature, each) for each in finding.after]
 
 
@@ -83,7 +83,7 @@ def replay_each(
     for field, record in (("case", finding.case), ("original", finding.original), *others):
         if record is None:
             continue
-        with located(field):
+        with error_context(field):
             case = from_record(comparison.kernel.signature, record, finding.breaks)
             comparison.check_breaks(case.facts, finding.breaks)
         case = replace(case, facts=space.facts(case.facts | recipes))

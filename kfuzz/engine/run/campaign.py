@@ -20,7 +20,7 @@ from kfuzz.engine.run.turns import Turns
 from kfuzz.engine.search.cases import CaseSource
 
 DEFAULT_CASES = 1000
-LEAST_GRACE, MOST_GRACE = 2.0, 10.0
+MIN_GRACE, MAX_GRACE = 2.0, 10.0
 AHEAD = 16  # units handed out, for each worker, beyond the oldest that is still running
 TIMED_AHEAD = 8  # fewer, since results decide whose turn it is
 
@@ -37,7 +37,7 @@ class Budget:
     @property
     def grace(self) -> float:
         """For shrinking a finding, and again for its triage, once a timed run is over."""
-        return min(max((self.seconds or 0) / 2, LEAST_GRACE), MOST_GRACE)
+        return min(max((self.seconds or 0) / 2, MIN_GRACE), MAX_GRACE)
 
     @property
     def known_seconds(self) -> float:

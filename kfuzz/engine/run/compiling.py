@@ -8,7 +8,7 @@ from kfuzz.core.case import CaseWithFacts
 from kfuzz.engine.comparison import Comparison
 
 CASES = 5  # the last so many that gave outputs are run again
-LEAST_SECONDS = 0.015  # of a case. Below this, `jit` would gain little
+MIN_SECONDS = 0.015  # of a case. Below this, `jit` would gain little
 FACTOR = 3  # by which a form must be quicker the second time
 
 
@@ -25,7 +25,7 @@ class CompileWatch:
         # A process's first call is slow in any target, and an earlier process's code is gone.
         calls = self.comparison.target.earlier_calls()[1:]
         timed = [(case, seconds) for case, seconds in self._timed if case in calls]
-        if len(timed) < CASES // 2 + 1 or median(each for _, each in timed) < LEAST_SECONDS:
+        if len(timed) < CASES // 2 + 1 or median(each for _, each in timed) < MIN_SECONDS:
             return False
         kernel, slow_again = self.comparison.kernel, 0
         for case, seconds in timed:

@@ -17,8 +17,8 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import (
     converted,
     encode_json,
+    error_context,
     json_files,
-    located,
     read_document,
     write_json,
     writing,
@@ -80,7 +80,7 @@ class Corpus:
         for file in sorted(self.path.glob("history/*.json"))[-NIGHTS_SHOWN:]:
             try:
                 document = read_document(file)
-                with located(file):
+                with error_context(file):
                     nights.append(converted(document, PastRun))
             except UsageError as error:
                 notes.append(f"Left out of the trend: {error}")

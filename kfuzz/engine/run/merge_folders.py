@@ -6,7 +6,7 @@ from itertools import combinations, islice
 from pathlib import Path
 
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import check_format, converted, json_files, located, read_document
+from kfuzz.core.files import check_format, converted, error_context, json_files, read_document
 from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.known_issue import acceptance_of
 from kfuzz.core.nouns import counted
@@ -23,7 +23,7 @@ SHOWN = 20  # missing shards
 
 def read_summary(folder: Path) -> Summary:
     document = read_document(folder / "run.json")
-    with located(folder / "run.json"):
+    with error_context(folder / "run.json"):
         check_format(document, "run", FORMAT)
         return converted(document, Summary)
 
@@ -31,9 +31,9 @@ def read_summary(folder: Path) -> Summary:
 def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
     """A run's summary, and its findings as they were before it merged them."""
     summary = read_summary(folder)
-    with located(folder / "run.json"):
+    with error_context(folder / "run.json"):
         for index, finding in enumerate(summary.fixed):
-            with located(f"fixed[{index}]"):
+            with error_context(f"fixed[{index}]"):
                 check_finding(finding)
     files = (*json_files(folder / "findings"), *json_files(folder / "variants"))
     # A killed run has findings that its summary does not list yet.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding
 from kfuzz.core.known_issue import acceptance_of
 from kfuzz.core.nouns import counted
@@ -50,7 +50,7 @@ class Remembered:
         if key not in self._replayed:
             # A run that was killed did not get to see whether its draft repeats.
             retry = is_undiagnosed(stored) and bool(stored.origin) and not stored.fixed
-            with located(f"the earlier finding {stored.id}"):
+            with error_context(f"the earlier finding {stored.id}"):
                 results = replay_each(self.comparison, stored, retry, not stored.known)
                 self._replayed[key] = list(results)
         return self._replayed[key]

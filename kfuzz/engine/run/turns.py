@@ -9,7 +9,7 @@ from kfuzz.core.results import Subject, Tally
 TURNS_WHEN_CLOSED = 4
 # Each unit aims at its own stretch of the bins. After this many without a new hit, what is still
 # open is too rare to spend the run on.
-MOST_IDLE_UNITS = 12
+MAX_IDLE_UNITS = 12
 
 
 class Turns:
@@ -35,4 +35,4 @@ class Turns:
     def _is_open(self, subject: Subject) -> bool:
         if subject not in self.holes:
             return True
-        return bool(self.holes[subject]) and self.idle_units[subject] < MOST_IDLE_UNITS
+        return bool(self.holes[subject]) and self.idle_units[subject] < MAX_IDLE_UNITS

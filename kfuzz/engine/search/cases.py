@@ -31,12 +31,12 @@ from kfuzz.space.space import Space
 
 NEGATIVE_SHARE = 0.5
 AIMS_A_UNIT = 60
-LEAST_REACHABLE = 12  # of a unit's stretch of bins, which is longer if it must be
+MIN_REACHABLE = 12  # of a unit's stretch of bins, which is longer if it must be
 # The share of cases that are run just as they were drawn. More would be slower, and fewer would
 # leave too few different geometries.
 DRAWN_SHARE = 0.28
 SMALL_WORK = 2**12  # a larger case takes longer to run than a new one does to draw
-MOST_DERIVED = 3  # cases made from one draw, beside itself
+MAX_DERIVED = 3  # cases made from one draw, beside itself
 AIMED_SHARE = 0.85  # of those, while there are bins to aim at
 NEAR_GIVEN_SHARE = 0.5  # in a run with a model, or a list of cases
 FOLLOWED_SHARE = 0.1  # of the small cases, by their neighbours
@@ -315,7 +315,7 @@ def valid_points(
         earlier.append(facts)
         if facts["work"] > SMALL_WORK or len(earlier) == 1:
             continue
-        for derived in range(MOST_DERIVED):
+        for derived in range(MAX_DERIVED):
             if derived and as_drawn < drawn_share * (total + 1):
                 break
             total += 1
@@ -344,7 +344,7 @@ def _aims(
     Random(f"{run_key} {unit}").shuffle(common)
     reachable = 0
     for place, each in enumerate(rare[start:] + rare[:start]):
-        if place >= AIMS_A_UNIT and reachable >= LEAST_REACHABLE:
+        if place >= AIMS_A_UNIT and reachable >= MIN_REACHABLE:
             break
         if hits[each.name]:
             reachable += 1

@@ -25,7 +25,7 @@ OPERATORS = {
 CALLS_STUDIED = 32  # of those that made a comparison, to work out its operands
 TILES = (2, 4, 8, 16, 32, 64)
 NEAR_SITES = 32  # before the test of a flag, among which it may have been set
-MOST_STEPS = 8  # comparisons on the way to another that a case is held to
+MAX_STEPS = 8  # comparisons on the way to another that a case is held to
 # Until a comparison has been reached this often, most that came before it do so only by chance.
 # Of those, only the ones that seldom go that way are taken to lead to it.
 ENOUGH_CALLS, SELDOM = 5, 0.6
@@ -94,7 +94,7 @@ class CodeMap:
             most_share = 1 if len(record.calls) >= ENOUGH_CALLS else SELDOM
             if way in record.always_after and share < most_share:
                 conditions += self.same_way(earlier, call, rng)
-            if len(conditions) == MOST_STEPS:
+            if len(conditions) == MAX_STEPS:
                 break
         return conditions
 

@@ -20,17 +20,17 @@ from kfuzz.engine.search.code_map import Call, CodeMap
 from kfuzz.space.knobs import Role
 
 CASES_A_UNIT = 60  # while it is still learning
-MOST_CASES = 30 * CASES_A_UNIT
+MAX_CASES = 30 * CASES_A_UNIT
 FIRST_DRAWS = 20  # before any comparison is aimed at
 IDLE_DRAWS = 20  # with nothing left to aim at, after which it has learnt what it can
 DRAW_EVERY = 8  # cases, since a draw shows what no comparison of integers does
 FEW_CALLS = 24  # that have made a comparison
-MOST_TRIES = 40  # at one comparison
+MAX_TRIES = 40  # at one comparison
 # For one whose operands are no known function of the facts, such as a clamp's.
-MOST_BLIND_TRIES = 8
+MAX_BLIND_TRIES = 8
 SOLVER_TRIES = 2
 VARIED_A_UNIT = 20  # once it has learnt: cases that vary within the paths that it found
-MOST_KEPT = 300
+MAX_KEPT = 300
 OUTCOMES = (EQUAL, LESS, GREATER)
 
 
@@ -79,7 +79,7 @@ class Explorer:
             {knob.name: facts[knob.name] for knob in knobs if facts[knob.name] != knob.default}
             for facts in self.kept
         ]
-        return Learned(len(self.steps), [*points, *self.untried][:MOST_KEPT])
+        return Learned(len(self.steps), [*points, *self.untried][:MAX_KEPT])
 
     def _learn(self) -> Iterator[CaseWithFacts]:
         for facts, source, site in self._points():
@@ -91,7 +91,7 @@ class Explorer:
             if len(self.steps) % CASES_A_UNIT == 0:
                 self.tracer.close()  # so that what a call leaves behind is the same for any worker
             yield case
-            if len(self.steps) == MOST_CASES:
+            if len(self.steps) == MAX_CASES:
                 break
         self.tracer.close()
 
@@ -99,7 +99,7 @@ class Explorer:
         trace = self.tracer.trace(case)
         if trace is None:
             if aim:  # that way seems to crash, and the judged call will show it
-                self._tries[aim] += MOST_BLIND_TRIES
+                self._tries[aim] += MAX_BLIND_TRIES
             return
         was_open = aim is not None and self.map.sites[aim].is_open
         call = self.map.add(case.facts, trace.comparisons)
@@ -142,7 +142,7 @@ class Explorer:
     def _aimed(self) -> tuple[Facts, Site] | None:
         """A point for the open comparison that has had the fewest tries, and is then the newest."""
         sites = [site for site, record in reversed(self.map.sites.items()) if record.is_open]
-        while sites := [site for site in sites if self._tries[site] < MOST_TRIES]:
+        while sites := [site for site in sites if self._tries[site] < MAX_TRIES]:
             site = min(sites, key=self._tries.__getitem__)
             self._tries[site] += 1
             calls = self.map.sites[site].calls
@@ -164,7 +164,7 @@ class Explorer:
             unseen = unseen[:1]
         condition = self.map.condition(site, unseen[self._tries[site] // 2 % len(unseen)], self.rng)
         if condition is None:
-            self._tries[site] += MOST_TRIES // MOST_BLIND_TRIES
+            self._tries[site] += MAX_TRIES // MAX_BLIND_TRIES
         return condition
 
     def _meeting(self, goal: str, site: Site, call: Call) -> Facts | None:

@@ -22,7 +22,7 @@ FORMS_A_UNIT = 13
 # After so many, all bins are open again. So a worker need not plan the rounds before its own.
 FORMS_A_ROUND = 10 * FORMS_A_UNIT
 FORMS_AN_EVENT = 3  # since a form that is aimed at one only has a chance of it
-MOST_SOLVES = 30  # for one form
+MAX_SOLVES = 30  # for one form
 SOLVER_TRIES = 3
 MOVES = 4  # a bin that is further away is left to another form
 
@@ -67,7 +67,7 @@ class _Round:
         hit = self._open_bins_at(facts)
         solves = 0
         for each in self.open:
-            if solves == MOST_SOLVES:
+            if solves == MAX_SOLVES:
                 break
             if each in hit:
                 continue

@@ -8,8 +8,8 @@ from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.search.neighbours import neighbour
 from kfuzz.space.space import Space
 
-MOST_STEPS = 40
-MOST_CHANGES = 2
+MAX_STEPS = 40
+MAX_CHANGES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Given:
 
 def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
     """With some axes cut until it is cheap. A long one keeps its remainder by 16."""
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         long = sorted(name for name in space.signature.axes if facts[name] > 3)
         if not long or max(facts["work"], facts["footprint"] // 2) <= most_work:
             break
@@ -40,6 +40,6 @@ def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
 
 
 def changed(space: Space, facts: Facts, rng: Random) -> Facts:
-    for _ in range(rng.randint(0, MOST_CHANGES)):
+    for _ in range(rng.randint(0, MAX_CHANGES)):
         facts = neighbour(space, facts, rng) or facts
     return facts

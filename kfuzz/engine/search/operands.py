@@ -11,8 +11,8 @@ from kfuzz.space.knobs import Role
 from kfuzz.space.space import Space
 
 MODULI = (2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 64, 128, 256)
-MOST_OFFSET = 8  # in a guess such as `kernel_h - 1` from a single value
-MOST_GUESSES = 24
+MAX_OFFSET = 8  # in a guess such as `kernel_h - 1` from a single value
+MAX_GUESSES = 24
 
 
 class Operands:
@@ -45,7 +45,7 @@ class Operands:
             found = []
             for text in tier(rows, numbers[:, None]):
                 found.append(text)
-                if len(found) == MOST_GUESSES:
+                if len(found) == MAX_GUESSES:
                     break
             if found:
                 return found
@@ -73,7 +73,7 @@ class Operands:
         for sign, signed in (("", rows), ("-", -rows)):
             offsets = wanted - signed
             is_fixed = (offsets == offsets[0]).all(axis=0)
-            for place in np.flatnonzero(is_fixed & (varies | (abs(offsets[0]) <= MOST_OFFSET))):
+            for place in np.flatnonzero(is_fixed & (varies | (abs(offsets[0]) <= MAX_OFFSET))):
                 yield f"{sign}{self.terms[place]} + {offsets[0, place]}"
         for factor in MODULI if wanted.any() else ():
             yield from (f"{term} * {factor}" for (term,) in self._where(rows * factor, wanted))

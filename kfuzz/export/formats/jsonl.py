@@ -9,7 +9,7 @@ import msgspec
 
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import converted, encode_json, located, read_lines
+from kfuzz.core.files import converted, encode_json, error_context, read_lines
 from kfuzz.core.oracle import Expected
 from kfuzz.core.tensors import TensorRecord, decode, spelled_out
 from kfuzz.export.suite import Entry, Suite
@@ -66,7 +66,7 @@ def _encoded(records: Iterable[object]) -> bytes:
 
 def read(path: Path) -> Iterator[Line]:
     for place, value in read_lines(path):
-        with located(place):
+        with error_context(place):
             line = converted(value, Line)
         yield line
 

@@ -8,7 +8,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts, Params
 from kfuzz.core.errors import Refusal
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import opened
+from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.float_events import float_events
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import near, ranked
@@ -41,7 +41,9 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     is_in_table = x.dtype == np.int16 and not is_linear and settings["steps"] == "usual"
     if is_linear:  # a ReLU is a clamp, and so comes after the change of scale
         rescaled = near.real_values(case, "x", "input") / p["output_scale"]
-        y = opened(near.codes_near(real, p, x.dtype.name, steps), np.abs(rescaled) >= 2**29)
+        y = allow_any_where(
+            near.codes_near(real, p, x.dtype.name, steps), np.abs(rescaled) >= 2**29
+        )
         return Expectation({"y": y})
     if not is_in_table:
         return Expectation({"y": near.codes_near(real, p, x.dtype.name, steps)})
@@ -75,7 +77,9 @@ def _in_floats(case: CaseWithFacts, form: Format, settings: Settings) -> Expecte
     if function == "exp":  # 2^n overflows before its product with a factor below 1 would
         may_overflow = (value > form.largest / 2) & (value < 2 * form.largest)
     # Newton's method squares the root, which may be flushed.
-    y = opened(y, may_overflow | (function == "rsqrt" and (x < form.tiny) | (x > 1 / form.tiny)))
+    y = allow_any_where(
+        y, may_overflow | (function == "rsqrt" and (x < form.tiny) | (x > 1 / form.tiny))
+    )
     return Expected(y.value, y.low, y.high, error=None if function in EXACT else (value, unit))
 
 

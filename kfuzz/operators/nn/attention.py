@@ -10,7 +10,7 @@ from kfuzz.operators.nn import attention_bounds, matrix_frameworks
 from kfuzz.operators.nn.declare import add_nn_kernel
 from kfuzz.operators.nn.facts import FLOATS
 from kfuzz.operators.nn.matrix_bins import mode_groups, tile_groups
-from kfuzz.operators.nn.matrix_common import MOST_WORK, parts_along
+from kfuzz.operators.nn.matrix_common import MAX_WORK, parts_along
 from kfuzz.operators.nn.settings import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, SIZE, knobs_of
@@ -137,7 +137,7 @@ add_nn_kernel(
     strategy=ATTENTION,
     fill=attention_data.fill,
     recipes=attention_data.RECIPES,
-    most_work=MOST_WORK,
+    most_work=MAX_WORK,
     bins=_BINS,
     frameworks=matrix_frameworks.ATTENTION,
 )

@@ -12,7 +12,12 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, input_format, opened, widened
+from kfuzz.operators.bounds import (
+    accumulator_format,
+    allow_any_where,
+    allow_flush_and_saturation,
+    input_format,
+)
 from kfuzz.operators.kernel import Settings
 from kfuzz.refs.matrix import attention, for_each_head, score_bias
 from kfuzz.refs.nn_formats import FORMATS, Format
@@ -65,7 +70,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     anything = in_head | in_row | overflows | too_large | ~(2 * np.abs(top) < form.largest)
     y = Expected(
         form.rounded(value).astype(form.dtype),
-        *widened(form.rounded(low), form.rounded(high), form),
+        *allow_flush_and_saturation(form.rounded(low), form.rounded(high), form),
     )
     tops = top[np.isfinite(top)]
     events = {
@@ -78,7 +83,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
         "first_key_masked": bool((~is_seen[..., 0] & is_seen.any(axis=-1)).any()),
         "query_sees_nothing": not is_seen.any(axis=-1).all(),
     }
-    return Expectation({"y": opened(y, anything)}, events)
+    return Expectation({"y": allow_any_where(y, anything)}, events)
 
 
 def arithmetic_of(q: Array, settings: Settings) -> Arithmetic:

@@ -14,15 +14,15 @@ from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import formats, near, ranked
 from kfuzz.operators.nn.facts import FLOAT
 from kfuzz.operators.nn.products import CLAMPS
-from kfuzz.operators.nn.ranked import MOST_RANK, QUANTIZED
+from kfuzz.operators.nn.ranked import MAX_RANK, QUANTIZED
 from kfuzz.operators.terms import ListOf, Values
 from kfuzz.operators.window import SIZE
 from kfuzz.refs.nn_formats import FORMATS
 from kfuzz.strategies import plain_data, shapes
 
-_SHAPE = ListOf(SIZE, length=range(MOST_RANK + 1), from_end=True)
+_SHAPE = ListOf(SIZE, length=range(MAX_RANK + 1), from_end=True)
 # Each axis of both inputs, counted from the end. One that an input lacks reads as 1.
-_AXES = [(f"a_shape_{i}", f"b_shape_{i}") for i in range(1, MOST_RANK + 1)]
+_AXES = [(f"a_shape_{i}", f"b_shape_{i}") for i in range(1, MAX_RANK + 1)]
 _BROADCAST = Rule(
     "shapes-broadcast",
     " and ".join(f"({a} == {b} or {a} == 1 or {b} == 1)" for a, b in _AXES),
@@ -40,7 +40,7 @@ _FACTS = {
     "footprint": "outputs",
 }
 _GROUPS: ranked.Groups = {
-    "rank": [f"rank == {rank}" for rank in range(MOST_RANK + 1)],
+    "rank": [f"rank == {rank}" for rank in range(MAX_RANK + 1)],
     "row": ranked.row_bins("row"),
     "tails": ranked.tail_bins("row"),
     "broadcast": [

@@ -11,7 +11,7 @@ from kfuzz.core.dtypes import DTYPES, dtype_of
 from kfuzz.core.errors import Refusal
 from kfuzz.core.limits import unenforced
 from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import opened
+from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import near, ranked
 from kfuzz.operators.nn.facts import FLOAT, FLOATS
@@ -74,7 +74,7 @@ def _quantize(case: CaseWithFacts, settings: Settings) -> Expectation:
         (each + p["zero_point"]).clip(dtype.lowest, dtype.highest) for each in (value, low, high)
     )
     value, low, high = codes
-    y = opened(Expected(value.astype(dtype.numpy), low, high), ~is_defined)
+    y = allow_any_where(Expected(value.astype(dtype.numpy), low, high), ~is_defined)
     saturates = (exact + p["zero_point"] < dtype.lowest) | (exact + p["zero_point"] > dtype.highest)
     return Expectation({"y": y}, {"tie": bool(is_tie.any()), "saturates": bool(saturates.any())})
 
@@ -97,7 +97,7 @@ def _cast(case: CaseWithFacts, settings: Settings) -> Expectation:
     if wanted.is_integer:
         fits = (wanted.lowest <= np.trunc(values)) & (np.trunc(values) <= wanted.highest)
         y = Expected(np.where(fits, np.trunc(values), 0).astype(wanted.numpy), clamp=NO_CLAMP)
-        return Expectation({"y": opened(y, ~fits)})
+        return Expectation({"y": allow_any_where(y, ~fits)})
     # An int32 may go through float32 on its way, and a subnormal may be flushed.
     ways = [values, SINGLE.rounded(values)]
     if not dtype_of(x).is_integer:

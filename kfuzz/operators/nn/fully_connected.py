@@ -67,7 +67,7 @@ add_nn_kernel(
     strategy=FULLY_CONNECTED,
     fill=partial(bands.filled, fill_fully_connected),
     recipes=common.RECIPES,
-    most_work=common.MOST_WORK,
+    most_work=common.MAX_WORK,
     bins=product_bins(
         ("batch", "channels", "filters"),
         FORMATS,

@@ -13,13 +13,13 @@ from kfuzz.core.limits import unenforced
 from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import ranked
-from kfuzz.operators.nn.ranked import MOST_RANK, SHAPE
+from kfuzz.operators.nn.ranked import MAX_RANK, SHAPE
 from kfuzz.operators.registry import KERNELS
 from kfuzz.operators.terms import AxisOf, ListOf, PermutationOf
 from kfuzz.operators.window import GAP, SIZE
 from kfuzz.strategies import plain_data, shapes
 
-AXES = range(MOST_RANK)
+AXES = range(MAX_RANK)
 _X = {"x": ("dtype", ("*shape",))}
 _RECIPES = ("uniform", "position", "specials", "extremes")
 _SHAPE_GROUPS: ranked.Groups = {
@@ -78,7 +78,7 @@ _add_layout(
         **_SHAPE_GROUPS,
         "permutation": [
             f"perm == {list(each)}"
-            for rank in range(1, MOST_RANK + 1)
+            for rank in range(1, MAX_RANK + 1)
             for each in permutations(range(rank))
         ],
         "last axis": ["moves_last", "not moves_last"],

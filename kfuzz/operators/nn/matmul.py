@@ -28,10 +28,10 @@ FORMATS = product_formats(
 )
 # The inputs that have each factor's leading axes.
 ALONG = {"a": ("a", "input_block_scale"), "b": ("b", "block_scale", "block_zero_point")}
-MOST_BATCH_AXES = 3
-BATCH = ListOf(SIZE, length=range(MOST_BATCH_AXES + 1), from_end=True)
+MAX_BATCH_AXES = 3
+BATCH = ListOf(SIZE, length=range(MAX_BATCH_AXES + 1), from_end=True)
 # Each leading axis of both inputs, counted from the end. One that an input lacks reads as 1.
-BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MOST_BATCH_AXES + 1)]
+BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MAX_BATCH_AXES + 1)]
 
 
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
@@ -47,7 +47,7 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
     """Yield the last matrix alone, the last ones along a leading axis, and some of the rows."""
     inputs = case.inputs
     matrices: list[BatchPart] = []
-    for axis in range(-3, -3 - MOST_BATCH_AXES, -1):
+    for axis in range(-3, -3 - MAX_BATCH_AXES, -1):
         long = [n for n in "ab" if inputs[n].ndim >= -axis and inputs[n].shape[axis] > 1]
         if long:
             length = inputs[long[0]].shape[axis]
@@ -115,7 +115,7 @@ add_nn_kernel(
     strategy=MATMUL,
     fill=fill_matmul,
     recipes=common.RECIPES,
-    most_work=common.MOST_WORK,
+    most_work=common.MAX_WORK,
     bins=product_bins(
         ("m", "k", "n"),
         FORMATS,

@@ -14,7 +14,7 @@ from kfuzz.operators.nn.settings import PRECISIONS, PRODUCT_SETTINGS
 from kfuzz.refs.matrix import matmul
 
 # Enough for a case with a second tile of 128 along every axis. Few cases come near it.
-MOST_WORK = 2**22
+MAX_WORK = 2**22
 RECIPES = (*WINDOW_RECIPES, "dense")
 SETTINGS = conventions.PRODUCTS | PRODUCT_SETTINGS | {"signed_block_scales": (True, False)}
 CONVENTIONS = conventions.OF_PRODUCTS | PRECISIONS

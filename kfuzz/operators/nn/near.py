@@ -5,7 +5,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts, Params
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.oracle import Expected
-from kfuzz.operators.bounds import opened, widened
+from kfuzz.operators.bounds import allow_any_where, allow_flush_and_saturation
 from kfuzz.operators.kernel import Settings
 from kfuzz.refs.nn_formats import Format
 
@@ -21,9 +21,9 @@ def floats_between(value: Array, low: Array, high: Array, form: Format) -> Expec
     # A subnormal result may be flushed before it would be rounded up to the least normal number.
     low = np.where((low > 0) & (low < form.flushed_below), 0, low)
     high = np.where((high < 0) & (high > -form.flushed_below), 0, high)
-    ends = widened(form.rounded(low), form.rounded(high), form)
+    ends = allow_flush_and_saturation(form.rounded(low), form.rounded(high), form)
     y = Expected(np.asarray(form.rounded(value).astype(form.dtype)), *ends)
-    return opened(y, np.isnan(value) | np.isnan(low) | np.isnan(high))
+    return allow_any_where(y, np.isnan(value) | np.isnan(low) | np.isnan(high))
 
 
 def maybe_flushed(x: Array, form: Format) -> list[Array]:
@@ -53,4 +53,4 @@ def codes_near(real: Array, p: Params, dtype: str, steps: float | Array) -> Expe
     inside = np.nan_to_num(exact).clip(-(2.0**40), 2.0**40)
     low, high = np.ceil(inside - steps).clip(*clamp), np.floor(inside + steps).clip(*clamp)
     y = Expected(np.asarray(np.rint(inside).clip(*clamp).astype(dtype)), low, high, clamp)
-    return opened(y, ~(np.abs(exact) < LARGEST_SCALED))
+    return allow_any_where(y, ~(np.abs(exact) < LARGEST_SCALED))

@@ -6,7 +6,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, opened
+from kfuzz.operators.bounds import accumulator_format, allow_any_where
 from kfuzz.operators.float_events import float_events
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import attention_bounds, near, ranked
@@ -60,7 +60,7 @@ def _softmax(case: CaseWithFacts, settings: Settings) -> Expectation:
         "exp_overflows": bool((top > attention_bounds.LARGEST_EXPONENT).any()),
         "exp_underflows": bool((top < -attention_bounds.LARGEST_EXPONENT).any()),
     }
-    return Expectation({"y": opened(y, np.moveaxis(is_too_large, -1, axis))}, events)
+    return Expectation({"y": allow_any_where(y, np.moveaxis(is_too_large, -1, axis))}, events)
 
 
 @np.errstate(all="ignore")
@@ -123,7 +123,7 @@ def _norm_bounds(
     may_overflow = (4 * square * length > wide.largest) | (
         2 * np.maximum(sizes, most_root) > form.largest
     )
-    return opened(y, ~(least > 0) | may_overflow), variance
+    return allow_any_where(y, ~(least > 0) | may_overflow), variance
 
 
 ranked.add_ranked_kernel(

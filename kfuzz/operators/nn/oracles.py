@@ -9,7 +9,13 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, bounded, linear_sums, opened, selected
+from kfuzz.operators.bounds import (
+    accumulator_format,
+    allow_any_where,
+    linear_sums,
+    selected,
+    sum_bounds,
+)
 from kfuzz.operators.float_events import float_events, sum_events
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn.products import CLAMPS, Product, judged
@@ -50,7 +56,7 @@ def average(case: CaseWithFacts, settings: Settings) -> Expectation:
             ends = np.where(is_tie, [sums // divisor, sums // divisor + 1], value)
             low, high = ends.clip(p["act_min"], p["act_max"])
             y = replace(y, low=low, high=high)
-        y = opened(y, dtype_of(x).highest * case.facts["taps"] >= 2**31)
+        y = allow_any_where(y, dtype_of(x).highest * case.facts["taps"] >= 2**31)
         events |= tie_events(sums, is_tie) | size_events(sums)
     else:
         terms = linear_sums(
@@ -60,10 +66,10 @@ def average(case: CaseWithFacts, settings: Settings) -> Expectation:
             None,
         )
         form, wide = FORMATS[x.dtype.name], accumulator_format(x.dtype, settings)
-        y = bounded(terms, form, wide, divisor, CLAMPS[p["activation"]])
+        y = sum_bounds(terms, form, wide, divisor, CLAMPS[p["activation"]])
         events = float_events(x) | sum_events(terms.total, y)
     events["empty_window"] = not counts.all()
-    return Expectation({"y": opened(y, counts == 0)}, events)
+    return Expectation({"y": allow_any_where(y, counts == 0)}, events)
 
 
 @np.errstate(all="ignore")
@@ -83,7 +89,7 @@ def maximum(case: CaseWithFacts, settings: Settings) -> Expectation:
     counts = tap_counts(axes_at(case.facts), x.shape, p["ceil_mode"])
     events["negative_maximum"] = bool(((largest < 0) & (counts > 0)).any())
     events["empty_window"] = not counts.all()
-    return Expectation({"y": opened(y, counts == 0)}, events)
+    return Expectation({"y": allow_any_where(y, counts == 0)}, events)
 
 
 def _sliding(case: CaseWithFacts) -> tuple[Axis, ...]:

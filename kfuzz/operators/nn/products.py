@@ -11,10 +11,10 @@ from kfuzz.core.oracle import Expectation
 from kfuzz.operators.bounds import (
     Clamp,
     accumulator_format,
-    bounded,
+    allow_any_where,
     input_format,
     linear_sums,
-    opened,
+    sum_bounds,
 )
 from kfuzz.operators.float_events import float_events, sum_events
 from kfuzz.operators.kernel import Settings
@@ -89,14 +89,14 @@ def _in_floats(case: CaseWithFacts, product: Product, settings: Settings) -> Exp
         sums = scaled_sums(case, x, product.weight, wide, narrow)
     else:
         sums = linear_sums(product.apply, x, product.weight, bias, product.padded_axes, narrow)
-    y = bounded(sums, form, wide, clamp=clamp)
+    y = sum_bounds(sums, form, wide, clamp=clamp)
     events = float_events(x) | sum_events(sums.total, y)
     events["output_overflows"] = bool((np.abs(sums.total) > form.largest).any())
     if not has_usual_scales(inputs):
-        return Expectation({"y": opened(y, True)}, events, UNUSUAL_SCALES)
+        return Expectation({"y": allow_any_where(y, True)}, events, UNUSUAL_SCALES)
     has_negative_scale = "block_scale" in inputs and (inputs["block_scale"].astype(float) < 0).any()
     if has_negative_scale and not settings["signed_block_scales"]:
-        return Expectation({"y": opened(y, True)}, events, NEGATIVE_SCALES)
+        return Expectation({"y": allow_any_where(y, True)}, events, NEGATIVE_SCALES)
     return Expectation({"y": y}, events)
 
 

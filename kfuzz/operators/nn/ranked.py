@@ -14,8 +14,8 @@ from kfuzz.operators.terms import KnobTerm, ListOf, Values
 from kfuzz.operators.window import SIZE
 from kfuzz.strategies.plain_data import RECIPES
 
-MOST_RANK = 5
-SHAPE = ListOf(SIZE, length=range(1, MOST_RANK + 1))
+MAX_RANK = 5
+SHAPE = ListOf(SIZE, length=range(1, MAX_RANK + 1))
 QUANTIZED_DTYPES = (*FLOATS, "int8", "int16")
 PLAIN_DTYPES = (*QUANTIZED_DTYPES, "int32")  # of operators that only choose among elements
 QUANTIZED = "dtype in ('int8', 'int16')"
@@ -56,12 +56,12 @@ def tail_bins(length: str) -> list[str]:
 
 
 def shape_groups(shape: str = "shape") -> Groups:
-    ranks = range(1, MOST_RANK + 1)
+    ranks = range(1, MAX_RANK + 1)
     return {
         "rank": [f"{shape}_len == {rank}" for rank in ranks],
         "axes of length 1": [
             f"{shape}_len > {max(axis, 1)} and {shape}{axis} == 1 and prod({shape}) > 1"
-            for axis in range(MOST_RANK)
+            for axis in range(MAX_RANK)
         ],
     }
 
@@ -114,7 +114,7 @@ AXIS_GROUPS: Groups = {
     **shape_groups(),
     "axis": [
         f"shape_len == {rank} and axis == {axis}"
-        for rank in range(1, MOST_RANK + 1)
+        for rank in range(1, MAX_RANK + 1)
         for axis in range(rank)
     ],
     "terms": row_bins("terms"),

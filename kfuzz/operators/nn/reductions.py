@@ -7,12 +7,18 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, bounded, linear_sums, opened, selected
+from kfuzz.operators.bounds import (
+    accumulator_format,
+    allow_any_where,
+    linear_sums,
+    selected,
+    sum_bounds,
+)
 from kfuzz.operators.float_events import float_events, sum_events
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import near, ranked
 from kfuzz.operators.nn.facts import FLOAT
-from kfuzz.operators.nn.ranked import MOST_RANK
+from kfuzz.operators.nn.ranked import MAX_RANK
 from kfuzz.operators.nn.settings import FLOAT_SETTINGS
 from kfuzz.operators.terms import AxesOf, AxisOf, KnobTerm
 from kfuzz.operators.window import FLAG
@@ -22,7 +28,7 @@ from kfuzz.strategies import plain_data, shapes
 _INPUTS = {"x": ("dtype", ("*shape",))}
 _KNOBS: dict[str, KnobTerm] = {"shape": ranked.SHAPE, "axes": AxesOf("shape"), "keep_dims": FLAG}
 _FACTS = {
-    "terms": " * ".join(f"(shape{axis} if {axis} in axes else 1)" for axis in range(MOST_RANK)),
+    "terms": " * ".join(f"(shape{axis} if {axis} in axes else 1)" for axis in range(MAX_RANK)),
     "outputs": "prod(shape) // terms",
     "reduces_last": "axes[-1] == shape_len - 1",
 }
@@ -32,7 +38,7 @@ _GROUPS: ranked.Groups = {
     **_KEPT,
     "axes": [
         f"shape_len == {rank} and axes == {list(axes)}"
-        for rank in range(1, MOST_RANK + 1)
+        for rank in range(1, MAX_RANK + 1)
         for count in range(1, rank + 1)
         for axes in combinations(range(rank), count)
     ],
@@ -55,12 +61,12 @@ def _sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expectation:
     if x.dtype.name not in FORMATS:
         real = total(near.real_values(case, "x", "input")) / (terms if is_mean else 1)
         y = near.codes_near(real, p, x.dtype.name, near.steps_of(settings, 1))
-        return Expectation({"y": opened(y, terms * 2 ** (8 * x.itemsize) >= 2**31)})
+        return Expectation({"y": allow_any_where(y, terms * 2 ** (8 * x.itemsize) >= 2**31)})
     sums = linear_sums(
         lambda each, one: np.asarray(total(each * one)), x, np.ones((), x.dtype), None
     )
     wide = accumulator_format(x.dtype, settings)
-    y = bounded(sums, FORMATS[x.dtype.name], wide, np.array(terms) if is_mean else None)
+    y = sum_bounds(sums, FORMATS[x.dtype.name], wide, np.array(terms) if is_mean else None)
     return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
 
 
@@ -90,7 +96,7 @@ def _argmax(case: CaseWithFacts, settings: Settings) -> Expectation:
     first, if_flushed = (np.asarray(each.argmax(**along)) for each in (ways[0], ways[-1]))
     # Libraries differ on a NaN.
     y = Expected(first.astype(np.int32))
-    y = opened(y, np.isnan(ways[0]).any(**along) | (first != if_flushed))
+    y = allow_any_where(y, np.isnan(ways[0]).any(**along) | (first != if_flushed))
     return Expectation({"y": y}, _maximum_events(x, (case.params["axis"],)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import opened
+from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn import near, ranked
 from kfuzz.operators.window import SIZE, knobs_of
@@ -41,7 +41,7 @@ def _nearest(case: CaseWithFacts) -> Expected:
     if all(each.tobytes() == ways[0].tobytes() for each in ways):
         return Expected(ways[0], clamp=NO_CLAMP)
     y = Expected(ways[0], values.min(axis=0), values.max(axis=0))
-    return opened(y, np.asarray(np.isnan(values).any(axis=0)))
+    return allow_any_where(y, np.asarray(np.isnan(values).any(axis=0)))
 
 
 def _bilinear(case: CaseWithFacts, settings: Settings) -> Expected:
@@ -58,7 +58,7 @@ def _bilinear(case: CaseWithFacts, settings: Settings) -> Expected:
     drift = POSITION_ROUNDINGS * FORMATS["float32"].unit * (sum(x.shape[2:]) + 2)
     error = drift * spread + BLEND_ROUNDINGS * (form.unit * largest + form.tiny)
     y = near.floats_between(value, value - error, value + error, form)
-    return opened(y, ~(2 * largest < form.largest))
+    return allow_any_where(y, ~(2 * largest < form.largest))
 
 
 ranked.add_ranked_kernel(

@@ -16,7 +16,7 @@ from kfuzz.refs.matrix import matmul
 from kfuzz.refs.nn_formats import FORMATS, Format
 
 SCALES = ("block_scale", "input_block_scale", "input_scale", "weight_scale")
-LEAST_SCALE, MOST_SCALE = 2.0**-14, 2.0**14  # every 16-bit float holds these as normal numbers
+MIN_SCALE, MAX_SCALE = 2.0**-14, 2.0**14  # every 16-bit float holds these as normal numbers
 UNUSUAL_SCALES = "a scale whose size is below 2^-14 or above 2^14 is not judged"
 SCALE_ROUNDINGS = 3  # one for each scale, and one for their product
 
@@ -25,7 +25,7 @@ _times = partial(matmul, transpose_b=True)
 
 def has_usual_scales(inputs: Tensors) -> bool:
     sizes = (np.abs(inputs[name].astype(np.float64)) for name in SCALES if name in inputs)
-    return all(((each >= LEAST_SCALE) & (each <= MOST_SCALE)).all() for each in sizes)
+    return all(((each >= MIN_SCALE) & (each <= MAX_SCALE)).all() for each in sizes)
 
 
 def scaled_sums(

@@ -16,7 +16,7 @@ from kfuzz.strategies import zynq_data
 from kfuzz.strategies.proposal import Proposals
 from kfuzz.strategies.zynq import RECIPES
 
-MOST_WORK = 2**21  # enough for 33 filters of 32,768 weights
+MAX_WORK = 2**21  # enough for 33 filters of 32,768 weights
 
 PLANE = knobs_of(SIZE, "height", "width")
 KERNEL = knobs_of(SIZE, "kernel_h", "kernel_w")
@@ -69,7 +69,7 @@ def add_zynq_kernel(
         strategy=strategy,
         fill=lambda rng, facts: zynq_data.fill(KERNELS[name].signature, rng, facts),
         recipes=RECIPES,
-        most_work=MOST_WORK,
+        most_work=MAX_WORK,
         bins=zynq_bins(knobs, events),
         limits=limits,
     )

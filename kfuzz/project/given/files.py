@@ -10,11 +10,11 @@ from typing import Any
 from kfuzz.core.casefile import parse_record
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located, read_lines
+from kfuzz.core.files import error_context, read_lines
 from kfuzz.core.results import Subject
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project.given import onnx_layers, tflite_layers
-from kfuzz.project.given.layer import MOST_BYTES, MOST_LAYERS, Layer
+from kfuzz.project.given.layer import MAX_BYTES, MAX_LAYERS, Layer
 
 _READERS = {".onnx": onnx_layers.read, ".tflite": tflite_layers.read}
 LONGEST_NAME = 200
@@ -41,11 +41,11 @@ def layers_in(model: str | None, cases_from: str | None) -> list[Layer]:
 @lru_cache(maxsize=4)
 def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer]:
     if is_model:
-        with located(path):
+        with error_context(path):
             if path.suffix.lower() not in _READERS:
                 raise UsageError(f"a model's name must end in {' or '.join(_READERS)}")
-            if state[0] > MOST_BYTES:
-                raise UsageError(f"is larger than the limit of {MOST_BYTES:,} bytes")
+            if state[0] > MAX_BYTES:
+                raise UsageError(f"is larger than the limit of {MAX_BYTES:,} bytes")
             layers = _READERS[path.suffix.lower()](path)
     else:
         layers = list(_listed(path))
@@ -65,9 +65,9 @@ def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer
 def _listed(path: Path) -> Iterator[Layer]:
     """A case whose tensors have neither `hex` nor `seed` gives only their shapes."""
     for count, (place, value) in enumerate(read_lines(path)):
-        with located(place):
-            if count == MOST_LAYERS:
-                raise UsageError(f"is past the limit of {MOST_LAYERS:,} cases")
+        with error_context(place):
+            if count == MAX_LAYERS:
+                raise UsageError(f"is past the limit of {MAX_LAYERS:,} cases")
             record = parse_record(_with_dtypes(value))
             kernel = kernel_named(record.kernel).name
             name = str(value.get("name") or place.rpartition(", ")[2])

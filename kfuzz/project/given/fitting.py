@@ -9,7 +9,7 @@ import numpy as np
 from kfuzz.core.case import Case, Facts
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, NOT_RUN, Subject
 from kfuzz.engine.search.given import Given
@@ -24,7 +24,7 @@ from kfuzz.space.records import from_record
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
-MOST_WORK, MOST_ELEMENTS = 2**33, 2**27
+MAX_WORK, MAX_ELEMENTS = 2**33, 2**27
 TRIES = 12
 # Under it a float sum is exact however long it is, so that one lost term shows.
 EXACT_RECIPE = "small"
@@ -47,7 +47,7 @@ def given_cases(
             continue
         key = repr((layer.shapes, layer.params, layer.dtype, layer.weight_dtype, layer.record))
         if key not in fitted:
-            with located(f"{subject.model or subject.cases_from}, {layer.name}"):
+            with error_context(f"{subject.model or subject.cases_from}, {layer.name}"):
                 fitted[key] = _fitted(layer, kernel, space, conditions, subject.model is not None)
         if isinstance(found := fitted[key], LeftOut):
             states[layer.name] = f"{LEFT_OUT}{found}"
@@ -97,18 +97,18 @@ def _filled_in(
 
     What the layer leaves open, such as its zero points, is drawn.
     """
-    if any(math.prod(shape) > MOST_ELEMENTS for shape in layer.shapes.values()):
-        raise LeftOut(f"an input is past the limit of {MOST_ELEMENTS:,} elements")
+    if any(math.prod(shape) > MAX_ELEMENTS for shape in layer.shapes.values()):
+        raise LeftOut(f"an input is past the limit of {MAX_ELEMENTS:,} elements")
     own = _knobs_of(layer, kernel)
     whole = space.facts(own)
     if broken := kernel.signature.broken_rules(whole):
         raise UsageError(f"breaks the rule {broken[0].name}")
     if (
-        whole["work"] > MOST_WORK
-        or max(whole["footprint"], kernel.signature.elements(whole)) > MOST_ELEMENTS
+        whole["work"] > MAX_WORK
+        or max(whole["footprint"], kernel.signature.elements(whole)) > MAX_ELEMENTS
     ):
         raise LeftOut(
-            f"it is past the limit of {MOST_WORK:,} multiply-adds or {MOST_ELEMENTS:,} elements"
+            f"it is past the limit of {MAX_WORK:,} multiply-adds or {MAX_ELEMENTS:,} elements"
         )
     rng = Random(repr(own))
     if all(value in space.allowed[name] or isinstance(value, float) for name, value in own.items()):

@@ -10,8 +10,8 @@ from kfuzz.core.casefile import CaseRecord
 
 Shape = tuple[int, ...]
 _AXES = (("d", "front", "back"), ("h", "top", "bottom"), ("w", "left", "right"))
-MOST_LAYERS = 100_000
-MOST_BYTES = 2**31 - 1  # of a model's file, as its format allows no more
+MAX_LAYERS = 100_000
+MAX_BYTES = 2**31 - 1  # of a model's file, as its format allows no more
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from kfuzz.core.errors import UsageError
 from kfuzz.project.given.layer import (
-    MOST_LAYERS,
+    MAX_LAYERS,
     Layer,
     LeftOut,
     Operation,
@@ -21,7 +21,7 @@ from kfuzz.project.given.layer import (
     window_params,
 )
 
-MOST_CONSTANT = 64  # elements of an initializer whose values may decide a shape
+MAX_CONSTANT = 64  # elements of an initializer whose values may decide a shape
 _DTYPES = {"float": "float32", "double": "float64", "float4e2m1": "float4_e2m1fn"}
 # Of an operator that takes scales among its inputs, the places of the others.
 _OPERANDS = {
@@ -75,8 +75,8 @@ def read(path: Path) -> list[Layer]:
         raise UsageError("needs the package onnx. Run: pip install onnx") from None
     try:
         model = onnx.load_model_from_string(path.read_bytes())
-        if len(model.graph.node) > MOST_LAYERS:
-            raise UsageError(f"has more than the limit of {MOST_LAYERS:,} layers")
+        if len(model.graph.node) > MAX_LAYERS:
+            raise UsageError(f"has more than the limit of {MAX_LAYERS:,} layers")
         if not model.graph.node:
             raise UsageError("is no ONNX model, or has no layers")
         constants = _small_constants(model.graph)
@@ -101,14 +101,14 @@ def _small_constants(graph: Any) -> dict[str, list[Any]]:
     return {
         name: to_array(each).ravel().tolist()
         for name, each in tensors.items()
-        if math.prod(each.dims) <= MOST_CONSTANT and not each.external_data
+        if math.prod(each.dims) <= MAX_CONSTANT and not each.external_data
     }
 
 
 def _drop_weights_and_fix_batch(graph: Any) -> None:
     """Working out the shapes copies the model twice. A batch of no fixed size is taken as 1."""
     for each in graph.initializer:
-        if math.prod(each.dims) > MOST_CONSTANT:
+        if math.prod(each.dims) > MAX_CONSTANT:
             for name in ("raw_data", "float_data", "int32_data"):
                 each.ClearField(name)
     for each in graph.input:

@@ -12,7 +12,7 @@ import numpy as np
 
 from kfuzz.core.errors import UsageError
 from kfuzz.project.given.layer import (
-    MOST_LAYERS,
+    MAX_LAYERS,
     Layer,
     LeftOut,
     Operation,
@@ -23,7 +23,7 @@ from kfuzz.project.given.layer import (
 )
 
 SAME = 0  # of the schema's Padding
-MOST_RANK = 16
+MAX_RANK = 16
 _NO_WORK = ("RESHAPE", "SHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 
@@ -49,7 +49,7 @@ class _Node:
 
     def constant(self, place: int) -> list[int]:
         buffer = self.model.Buffers(self.tensor(place).Buffer())
-        if not 0 < buffer.DataLength() <= 8 * MOST_RANK:
+        if not 0 < buffer.DataLength() <= 8 * MAX_RANK:
             raise LeftOut("a parameter is not a constant")
         is_wide = self.tensor(place).Type() == self.schema.TensorType.INT64
         return list(np.frombuffer(buffer.DataAsNumpy(), "<i8" if is_wide else "<i4").tolist())
@@ -63,7 +63,7 @@ class _Node:
 
 
 def _shape_of(tensor: Any) -> Shape:
-    shape = tuple(tensor.Shape(axis) for axis in range(min(tensor.ShapeLength(), MOST_RANK)))
+    shape = tuple(tensor.Shape(axis) for axis in range(min(tensor.ShapeLength(), MAX_RANK)))
     if min(shape, default=1) < 1:
         raise LeftOut("the shape of an input is not fixed")
     return shape
@@ -92,9 +92,9 @@ def _names(enumeration: Any) -> dict[int, str]:
 def _layers(schema: Any, model: Any) -> Iterator[Layer]:
     operators, dtypes = _names(schema.BuiltinOperator), _names(schema.TensorType)
     count = 0
-    for graph in map(model.Subgraphs, range(min(model.SubgraphsLength(), MOST_LAYERS))):
-        if (count := count + graph.OperatorsLength()) > MOST_LAYERS:
-            raise UsageError(f"has more than the limit of {MOST_LAYERS:,} layers, or is damaged")
+    for graph in map(model.Subgraphs, range(min(model.SubgraphsLength(), MAX_LAYERS))):
+        if (count := count + graph.OperatorsLength()) > MAX_LAYERS:
+            raise UsageError(f"has more than the limit of {MAX_LAYERS:,} layers, or is damaged")
         for place in range(graph.OperatorsLength()):
             node = _Node(schema, model, graph, graph.Operators(place))
             code = model.OperatorCodes(node.operator.OpcodeIndex())

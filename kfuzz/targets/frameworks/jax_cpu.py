@@ -10,7 +10,7 @@ from kfuzz.targets.frameworks.base import POISON_HEAP, Framework, Request
 
 # JAX keeps traces of its own functions for each shape, so dropping ours alone would not free them.
 # Everything is dropped together, once this many programs have been compiled.
-MOST_PROGRAMS = 200
+MAX_PROGRAMS = 200
 
 PREAMBLE = f"""\
 import ctypes
@@ -59,7 +59,7 @@ class Jax(Framework):
         definition, _, call = request.source.rpartition("\n\n")
         key = (definition, *((each.shape, each.dtype) for each in request.inputs.values()))
         if key not in self._programs:
-            if len(self._programs) >= MOST_PROGRAMS:
+            if len(self._programs) >= MAX_PROGRAMS:
                 self._programs.clear()
                 names["jax"].clear_caches()
             defined = dict(self._names)  # without the inputs, which the function would keep alive

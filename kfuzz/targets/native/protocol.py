@@ -21,7 +21,7 @@ VERSION = 1
 ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 Piece = bytes | memoryview
 HELLO: list[Piece] = [struct.pack("<I", 0)]
-MOST_ADDRESSES = 256
+MAX_ADDRESSES = 256
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
 _TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
@@ -50,7 +50,7 @@ class Reply(NamedTuple):
 
     @property
     def addresses(self) -> tuple[int, ...]:
-        return struct.unpack_from(f"<{min(len(self.data) // 4, MOST_ADDRESSES)}I", self.data)
+        return struct.unpack_from(f"<{min(len(self.data) // 4, MAX_ADDRESSES)}I", self.data)
 
 
 class Damaged(Exception):

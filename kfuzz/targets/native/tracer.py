@@ -22,9 +22,9 @@ from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Request
 from kfuzz.targets.supervised import CONFIRM_FACTOR, WARM_UP_FACTOR, Timeout
 
-MOST_WORK = 2**23  # of a case that is traced
+MAX_WORK = 2**23  # of a case that is traced
 SLOWDOWN = 2  # beside a build with sanitizers, at the most
-MOST_HANGS = 3
+MAX_HANGS = 3
 EXIT_SECONDS, LAST_WORDS_SECONDS = 30.0, 2.0
 _COMPARISON = struct.Struct("<3I2H2q")
 _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
@@ -120,13 +120,13 @@ class NativeTracer:
         self._cleanup.close()
 
     def _send(self, case: Case, tight: bool, comparisons: bool) -> None:
-        if not self.built.program or self._hangs >= MOST_HANGS:
+        if not self.built.program or self._hangs >= MAX_HANGS:
             return
         try:
             request = self.request_of(case)
         except Refusal:
             return
-        if request.work <= MOST_WORK:
+        if request.work <= MAX_WORK:
             self._awaited = SLOWDOWN * CONFIRM_FACTOR * self.built.timeout.timeout(request.work)
             if self._link is None:
                 self._awaited = max(self._awaited, WARM_UP_FACTOR * self.built.timeout.seconds)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.files import located
+from kfuzz.core.files import error_context
 from kfuzz.targets.rtl.messages import Port, Reset
 
 _CLOCK = re.compile(r"(.*_)?[aph]?(clk|clock)(_i|_in)?", re.IGNORECASE)
@@ -14,12 +14,12 @@ _RESET = re.compile(
 
 
 def clock_of(ports: Mapping[str, Port], given: str | None) -> str:
-    with located("clock"):
+    with error_context("clock"):
         return _given(ports, given) if given else _only(ports, _CLOCK, 'clock = "clk"')[0]
 
 
 def reset_of(ports: Mapping[str, Port], given: str | bool) -> Reset | None:
-    with located("reset"):
+    with error_context("reset"):
         if isinstance(given, str):
             return Reset(_given(ports, given.removeprefix("!")), int(not given.startswith("!")))
         if not given:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 # With more variables and memory words than this, a fork of the simulator is quicker.
-MOST_VALUES = 10_000
+MAX_VALUES = 10_000
 
 # The numbers of vpi_user.h and sv_vpi_user.h.
 _TYPE, _AUTOMATIC = 1, 50
@@ -30,9 +30,9 @@ class PowerUpState:
         for function in (vpi.vpi_handle_by_name, vpi.vpi_iterate, vpi.vpi_scan):
             function.restype = ctypes.c_void_p
         root = ctypes.c_void_p(vpi.vpi_handle_by_name(top.encode(), None))
-        variables = list(islice(self._variables(root), MOST_VALUES + 1))
+        variables = list(islice(self._variables(root), MAX_VALUES + 1))
         # A real, a string or a queue cannot be put back as bits.
-        self.can_restore = len(variables) <= MOST_VALUES and all(
+        self.can_restore = len(variables) <= MAX_VALUES and all(
             vpi.vpi_get(_TYPE, each) in _MADE_OF_BITS for each in variables
         )
         self._saved = []

@@ -15,7 +15,7 @@ import numpy as np
 from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, FaultWithOutputs, Refusal, UsageError, unknown
-from kfuzz.core.files import located, writing
+from kfuzz.core.files import error_context, writing
 from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expected, compare
 from kfuzz.core.target import Trace
@@ -34,7 +34,7 @@ from kfuzz.targets.supervised import Supervised, Timeout
 # the cycles that the case is allowed.
 RTL_TIMEOUT = Timeout(5.0, work=10_000)
 # Without `max_cycles`, a case gets some cycles, and more for each multiply-add and each element.
-LEAST_CYCLES, CYCLES_PER_ITEM = 1000, 16
+MIN_CYCLES, CYCLES_PER_ITEM = 1000, 16
 
 
 class RtlTarget(Supervised):
@@ -75,7 +75,7 @@ class RtlTarget(Supervised):
     def built(self) -> Build:
         """Built when first needed, so that every restart of one run tests the same design."""
         if not (self._built and self._built.model.exists()):
-            with located(f"targets.{self.name}.rtl"):
+            with error_context(f"targets.{self.name}.rtl"):
                 self._built = self.simulator.build(self.settings, self.root)
         return self._built
 
@@ -131,7 +131,7 @@ class _Simulator:
     def __init__(self, target: RtlTarget, records: bool) -> None:
         self.target, self._printed = target, ""
         settings, root, build = target.settings, target.root, target.built()
-        with ExitStack() as cleanup, located(f"targets.{target.name}.rtl"):
+        with ExitStack() as cleanup, error_context(f"targets.{target.name}.rtl"):
             # A relative name, since Icarus refuses a waveform whose path is not plain ASCII.
             folder = building.cache_folder(root).relative_to(root)
             if records:
@@ -256,7 +256,7 @@ class _Simulator:
             return max(int(parse(given).value(facts)), 1)
         tensors = [*case.inputs.values(), *(each.value for each in expected.values())]
         items = max(int(facts["work"]), 0) + sum(each.size for each in tensors)
-        return given or LEAST_CYCLES + CYCLES_PER_ITEM * items
+        return given or MIN_CYCLES + CYCLES_PER_ITEM * items
 
 
 def _is_wrong(outcome: Outcome, expected: dict[str, Expected]) -> bool:

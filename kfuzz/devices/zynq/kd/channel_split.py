@@ -14,12 +14,12 @@ from kfuzz.devices.zynq.kd.layer import Layer
 from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count
 from kfuzz.devices.zynq.memory import Image, up
 
-MOST_CHANNELS = 2047
+MAX_CHANNELS = 2047
 _SPARE_FLOATS = 4  # the driver leaves 16 zero bytes behind each tensor
 
 
 def applies(image: Image) -> bool:
-    return image.channels > MOST_CHANNELS and image.width == 1
+    return image.channels > MAX_CHANNELS and image.width == 1
 
 
 def lower(program: Program, layer: Layer, x: Tensor, out: Tensor) -> None:
@@ -47,7 +47,7 @@ def lower(program: Program, layer: Layer, x: Tensor, out: Tensor) -> None:
 
 
 def _runs(channels: int, defects: Defects) -> list[range]:
-    count = math.ceil(channels / MOST_CHANNELS)
+    count = math.ceil(channels / MAX_CHANNELS)
     if channels % count and "cs-remainder" in defects:
         channels -= channels % count
     boundaries = [i * channels // count for i in range(count + 1)]

@@ -14,7 +14,7 @@ from kfuzz.devices.zynq.pes import WindowAxis
 # A dwconv job with swapped fields can read an area that is the square of its image's length,
 # nearly all of it padding. Past this many elements the model raises a fault, so that it does not
 # allocate gigabytes of zeros.
-_MOST_STRAY_ELEMENTS = 2**22
+_MAX_STRAY_ELEMENTS = 2**22
 
 
 def run(job: Job, memory: Memory, board: Board) -> None:
@@ -83,7 +83,7 @@ def _dwconv(job: Job, fields: DwconvFields, memory: Memory) -> Array:
     columns = WindowAxis(fields.kernel_w, fields.stride_w, fields.pad_w)
     if (out.height, out.width) != (rows.outputs(image.height), columns.outputs(image.width)):
         swept = _reach(rows, image.height, out.height) * _reach(columns, image.width, out.width)
-        if swept * channels > _MOST_STRAY_ELEMENTS:
+        if swept * channels > _MAX_STRAY_ELEMENTS:
             reason = "a large dwconv job has an output size that its other fields contradict"
             raise Fault(reason, "invalid-job", "output size")
     shape = (fields.kernel_h, fields.kernel_w, up(channels, 16))

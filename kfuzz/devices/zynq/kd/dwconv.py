@@ -6,18 +6,18 @@ from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
 from kfuzz.devices.zynq.kd import formats
 from kfuzz.devices.zynq.kd.jobs import DwconvFields, Job
-from kfuzz.devices.zynq.kd.layer import MOST_ADDED_WORK, Layer
+from kfuzz.devices.zynq.kd.layer import MAX_ADDED_WORK, Layer
 from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count, dense, has_row_gaps
 from kfuzz.devices.zynq.memory import Image, up
 
 LINE_BUFFER = 131072  # a split aims to keep width * channels * kernel_h within this
-_MOST_OUTPUTS = 0xFFFF  # along either axis: out_h and out_w have 16 bits
+_MAX_OUTPUTS = 0xFFFF  # along either axis: out_h and out_w have 16 bits
 
 
 def lower(program: Program, layer: Layer, x: Tensor, out: Tensor, *, split: bool) -> None:
     defects = program.defects
-    if max(layer.out_h, layer.out_w) > _MOST_OUTPUTS and "dw-size-wraps" not in defects:
-        raise Refusal(f"the dwconv PE gives at most {_MOST_OUTPUTS} rows and columns")
+    if max(layer.out_h, layer.out_w) > _MAX_OUTPUTS and "dw-size-wraps" not in defects:
+        raise Refusal(f"the dwconv PE gives at most {_MAX_OUTPUTS} rows and columns")
     if max(layer.rows.dilation, layer.columns.dilation) > 1 and "dw-dilation" not in defects:
         layer = layer.with_dilation(1)
     if layer.filters != x.image.channels and "dw-multiplier" not in defects:
@@ -47,7 +47,7 @@ def _one_channel_per_filter(program: Program, layer: Layer, x: Tensor) -> Tensor
     """The PE pairs filter i with channel i, so a channel is repeated for each of its filters."""
     image = x.image
     area = (image.height + 2 * layer.rows.pad) * (image.width + 2 * layer.columns.pad)
-    if (layer.filters - image.channels) * area > MOST_ADDED_WORK:
+    if (layer.filters - image.channels) * area > MAX_ADDED_WORK:
         raise Refusal("the PE lacks a channel multiplier, and the image is too large to repeat")
     pixels = image.pixels(program.memory).repeat(layer.filters // image.channels, axis=2)
     return Tensor(program.copy(pixels), x.pair)
@@ -106,8 +106,8 @@ def _submit(program: Program, layer: Layer, x: Tensor, out: Tensor) -> None:
         image_w=x.image.width,
         pad_h=pad_h,
         pad_w=pad_w,
-        out_h=layer.out_h & _MOST_OUTPUTS,
-        out_w=layer.out_w & _MOST_OUTPUTS,
+        out_h=layer.out_h & _MAX_OUTPUTS,
+        out_w=layer.out_w & _MAX_OUTPUTS,
         sub_conv_num=1,
         relu=int(layer.relu),
     )

@@ -12,7 +12,7 @@ from kfuzz.devices.zynq.pes import WindowAxis
 
 # Zeros between taps can multiply a layer's work by thousands. Past this many multiply-adds the
 # model would take seconds and gigabytes for what began as a small case.
-MOST_ADDED_WORK = 2**25
+MAX_ADDED_WORK = 2**25
 
 
 class Layer(NamedTuple):
@@ -66,7 +66,7 @@ class Layer(NamedTuple):
             for axis, step in zip(axes, (down, across), strict=True)
         )
         shape = (*self.weight.shape[:2], rows.kernel, columns.kernel)
-        if (math.prod(shape) - self.weight.size) * self.out_h * self.out_w > MOST_ADDED_WORK:
+        if (math.prod(shape) - self.weight.size) * self.out_h * self.out_w > MAX_ADDED_WORK:
             raise Refusal("the PE lacks this dilation, and the kernel is too large without it")
         weight = np.zeros(shape, np.float32)
         weight[:, :, ::down, ::across] = self.weight

@@ -14,7 +14,7 @@ from kfuzz.devices.zynq.memory import Image, Memory, up
 
 # A limit of the model, not of the driver. A depthwise split of a prime number of channels has a
 # job for each, and a hundred thousand jobs would stall a fuzzing run for half a minute.
-MOST_JOBS = 4096
+MAX_JOBS = 4096
 
 _PE_NAMES = {ConvFields: "conv", DwconvFields: "dwconv", ScaleFields: "scale"}
 
@@ -30,8 +30,8 @@ class _Join(NamedTuple):
 
 
 def check_job_count(jobs: int) -> None:
-    if jobs > MOST_JOBS:
-        raise Refusal(f"the model runs at most {MOST_JOBS} jobs for one call")
+    if jobs > MAX_JOBS:
+        raise Refusal(f"the model runs at most {MAX_JOBS} jobs for one call")
 
 
 def dense(image: Image) -> Image:
