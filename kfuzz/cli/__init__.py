@@ -1,6 +1,6 @@
 """The `kfuzz` command's entry point, which turns every error into a message and an exit status.
 
-It imports nothing heavy until `main` is ready for Ctrl-C, and for an import that fails.
+Heavy imports wait until `main` can handle Ctrl-C and import errors.
 """
 
 import io
@@ -33,11 +33,12 @@ def main() -> None:
 
 
 def _run() -> None:
-    # An import may swallow a KeyboardInterrupt or turn it into another error, and so far there is
-    # nothing to save.
+    # Exit at once on a signal during imports. An import may swallow a KeyboardInterrupt or turn it
+    # into another error, and there are no results to save yet.
     usual = {each: signal.getsignal(each) for each in STOP_SIGNALS}
     for each, handler in usual.items():
-        if handler is not signal.SIG_IGN:  # as under nohup, or in a shell's background job
+        # It is ignored under nohup, and in a shell's background job.
+        if handler is not signal.SIG_IGN:
             signal.signal(each, lambda *_: os._exit(INTERRUPTED))
     from kfuzz.cli.commands import run_command
 
@@ -57,7 +58,10 @@ def _complain(error: BaseException) -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try to write it again as it exits, complain, and change the exit status."""
+    """Flush stdout and stderr, and discard what cannot be written.
+
+    Otherwise Python would try again as it exits, print an error, and change the exit status.
+    """
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             if not stream.closed:

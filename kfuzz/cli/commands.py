@@ -32,7 +32,11 @@ app.command("setup")(listing.setup)
 
 
 def run_command() -> None:
-    """Raises SystemExit only with a status that a command chose, or for a wrong command line."""
+    """Run the command in `sys.argv`.
+
+    SystemExit is raised only for a status that a command chose, or for an invalid command line. Any
+    other exit becomes an ordinary exception.
+    """
     try:
         app(prog_name="kfuzz")
     except SystemExit as stop:

@@ -86,13 +86,14 @@ def load_project(context: typer.Context, version: Version = False) -> None:
 
 
 def say(paragraph: str) -> None:
+    """Print a paragraph, colouring its first line if that starts with a status such as NEW."""
     first, newline, rest = printable(paragraph).partition("\n")
     colour = next((colour for start, colour in COLOURS.items() if first.startswith(start)), None)
     typer.echo((typer.style(first, fg=colour, bold=True) if colour else first) + newline + rest)
 
 
 def echo(target: object) -> None:
-    """Passes on what the user's own kernel prints, to standard error."""
+    """Forward whatever the user's own target prints to standard error."""
     if isinstance(target, Supervised) and not is_built_in(target.name):
         target.echo = lambda words: typer.echo(printable(words), nl=False, err=True)
 
@@ -104,6 +105,7 @@ def complain(message: str) -> None:
 def conclude(
     summary: Summary, findings: Sequence[Finding], folder: Path, verbose: bool = False
 ) -> NoReturn:
+    """Print the run's report, and exit with its status."""
     *paragraphs, verdict = (text if verbose else brief).report(summary, findings, folder)
     for paragraph in paragraphs:
         say("")

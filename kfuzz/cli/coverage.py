@@ -1,4 +1,4 @@
-"""`kfuzz coverage`"""
+"""The `kfuzz coverage` command."""
 
 import math
 from collections.abc import Sequence
@@ -98,7 +98,7 @@ def _percent(text: str) -> float:
 
 
 def _read(folders: Sequence[Path]) -> tuple[dict[str, Summary], list[str]]:
-    """The runs by their folders, and notes on them."""
+    """Return the runs' summaries by folder, and notes on any duplicate or unfinished runs."""
     runs: dict[str, Summary] = {}
     notes = []
     for path in dict.fromkeys(folders):

@@ -1,4 +1,4 @@
-"""`kfuzz eval`"""
+"""The `kfuzz eval` command."""
 
 import sys
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ from kfuzz.space.records import from_record
 
 
 def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
-    """Each case with its place. A .json file holds one case, or a finding."""
+    """Yield each case in a file, with its location and the finding that holds it, if any.
+
+    A .json file holds one case or one finding. Any other file is read as JSON Lines.
+    """
     whole = path.suffix.lower() == ".json"
     place = None
     for place, value in [(str(path), read_document(path))] if whole else read_lines(path):
@@ -36,7 +39,7 @@ def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
 
 
 def _grouped(tensors: Tensors) -> dict[str, Any]:
-    """`y` goes under "outputs". What describes it, such as `y.scale`, gets a field of its own."""
+    """Arrange a target's tensors for printing: `y` under "outputs", and `y.scale` under "scale"."""
     line: dict[str, Any] = {"outputs": {}}
     for name, array in tensors.items():
         output, _, field = name.partition(".")

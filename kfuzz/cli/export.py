@@ -1,4 +1,4 @@
-"""`kfuzz export` and `kfuzz check`"""
+"""The `kfuzz export` and `kfuzz check` commands."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""`kfuzz list` and `kfuzz setup`"""
+"""The `kfuzz list` and `kfuzz setup` commands."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -102,7 +102,7 @@ def _devices_with(defect: KnownIssue) -> list[str]:
 
 
 def _defects_by_device() -> Iterator[tuple[str, str]]:
-    """The chips of a family have most of theirs in common, and are then named together."""
+    """Yield a label for each group of devices, and the names of the defects that they share."""
     groups: dict[str, list[str]] = {}
     for defect in catalogue.DEFECTS.values():
         devices = _devices_with(defect)
@@ -125,7 +125,7 @@ def _defect(defect: KnownIssue) -> Iterator[tuple[str, str]]:
 
 
 def _rule(rule: Rule) -> tuple[str, str]:
-    """A rule that was given no name is named by its condition."""
+    """Return a rule's name and condition. The name is blank if it only repeats the condition."""
     return ("" if rule.name == rule.condition else rule.name), rule.condition
 
 

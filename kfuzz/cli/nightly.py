@@ -1,4 +1,4 @@
-"""`kfuzz accept` and `kfuzz report`"""
+"""The `kfuzz accept` and `kfuzz report` commands."""
 
 import shlex
 from datetime import UTC, datetime
@@ -37,7 +37,7 @@ def accept(
         Path | None, typer.Option(metavar="DIR", help="Default: kfuzz-accepted.")
     ] = None,
 ) -> None:
-    """Make a finding known, so that it no longer fails a run."""
+    """Accept a finding as a known issue, so that it no longer fails a run."""
     path = after_move(path)
     finding, accepted = read_finding(path), accepted or current_project().accepted
     if reason.strip() in ("", REASON_PLACEHOLDER):
@@ -70,7 +70,7 @@ def accept(
         )
         for other in finding.other_symptoms:
             other.needs = finding.trigger.needs
-    if not finding.repeats:  # that it does not repeat is what tells it from other failures
+    if not finding.repeats:  # not repeating is enough to tell it from other failures
         finding.trigger = finding.trigger or Trigger([])
     elif finding.trigger is None or finding.trigger.is_empty:
         raise UsageError(f"{path}: has no trigger, so say with --where which cases it covers")

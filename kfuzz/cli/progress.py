@@ -1,6 +1,6 @@
-"""Shows how far a run has come, and says what failed as soon as a case does.
+"""Shows a run's progress, and announces each new failure as soon as it is seen.
 
-A terminal gets a progress bar, and a pipe gets a line now and then.
+A terminal gets a progress bar, and a pipe gets an occasional line.
 """
 
 import os
@@ -21,7 +21,7 @@ from kfuzz.engine.run.folder import RunFolder
 from kfuzz.engine.run.progress import cases_under_way, generated_cases
 from kfuzz.engine.run.ticking import ticking
 
-# Seconds between lines. They grow with the run, so that a night does not fill the log.
+# Seconds between progress lines. The pause grows, so that a nightly run does not fill the log.
 SHORTEST_PAUSE, LONGEST_PAUSE = 15.0, 120.0
 
 
@@ -29,7 +29,7 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 15.0, 120.0
 def progress(
     folder: RunFolder, budget: Budget, subjects: int
 ) -> Iterator[Callable[[UnitResult], None]]:
-    """Show progress, and give a function to call once the folder has a unit's result."""
+    """Show progress. Yields a function to call after each unit's result is added to the folder."""
     display = _Display(folder, budget, subjects)
     with display.bar, ticking(display.tick):
         yield display.add
@@ -68,7 +68,7 @@ class _Display:
                 _write(sys.stderr, line)
             else:
                 self.bar.console.out(line, highlight=False)
-        # A unit that has ended is in neither count until the units before it have ended too.
+        # A finished unit is in neither count until all earlier units finish, so the sum can dip.
         self.cases = max(self.cases, self.finished_cases + cases_under_way(self.folder.drafts))
         seconds = time.time() - self.folder.started
         done = min(seconds if self.budget.seconds else self.cases, self.total)
@@ -99,6 +99,6 @@ def _cases_of_shard(budget: Budget, subjects: int) -> int:
 
 
 def _write(stream: TextIO | None, line: str) -> None:
-    # Not print, which the timer's signal may have come in the middle of.
+    # Avoid print, which is not reentrant: the timer signal may have interrupted a call to it.
     if stream is not None:
         os.write(stream.fileno(), f"{line}\n".encode(stream.encoding, "backslashreplace"))

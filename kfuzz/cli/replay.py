@@ -1,4 +1,4 @@
-"""`kfuzz replay` and `kfuzz shrink`"""
+"""The `kfuzz replay` and `kfuzz shrink` commands."""
 
 import shlex
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
 from kfuzz.targets.rtl.target import RtlTarget
 
-EFFORT = 8  # times the steps that a run allows, since this command finishes what a run cut short
+EFFORT = 8  # `kfuzz shrink` gets this many times a run's steps, to finish what a run cut short
 
 
 def _comparison(
@@ -48,7 +48,7 @@ def _comparison(
     fix: Sequence[str] | None,
     limits: str | None = None,
 ) -> Comparison:
-    """The command line decides; the file fills in what it leaves open."""
+    """Open the comparison for a stored case. Command-line options override what the file says."""
     stored = finding.target if finding else record.target
     name = catalogue.target_name(target) if target else named_by_file(stored, "--target")
     if against:
@@ -72,13 +72,13 @@ def _waveform(comparison: Comparison, finding: Finding, path: Path) -> Path | No
     target = comparison.target
     if not isinstance(target, RtlTarget):
         return None
-    target.echo = None  # the replay has shown what it prints
+    target.echo = None  # the replay has already shown the target's output
     case = from_record(comparison.kernel.signature, finding.case, finding.breaks)
     return path if target.write_waveform(case, path) else None
 
 
 def _acceptances(folder: Path | None) -> list[Finding]:
-    """Return the accepted findings of every subject, less those that have lapsed."""
+    """Return the accepted findings of every subject, except those whose acceptance has lapsed."""
     project = current_project()
     try:
         accepted = read_accepted(folder, project.accepted)
@@ -87,7 +87,7 @@ def _acceptances(folder: Path | None) -> list[Finding]:
     except UsageError as error:
         if folder:
             raise
-        # They only label failures, so one damaged file need not stop every replay.
+        # Acceptances only label failures here, so one corrupt file need not stop every replay.
         say(f"The accepted findings are left out: {error}")
         return []
 
@@ -126,7 +126,7 @@ def replay(
                 result = replay_finding(comparison, finding, own)
                 shown = result.failure or finding
                 waveform = _waveform(comparison, shown, waves / f"{file.stem}.vcd")
-        except UsageError as error:  # one bad file should not hide how the others fare
+        except UsageError as error:  # one bad file should not stop the other replays
             complain(str(error))
             unchecked += 1
             continue

@@ -1,4 +1,4 @@
-"""`kfuzz run`"""
+"""The `kfuzz run` command."""
 
 import argparse
 import gc
@@ -60,13 +60,13 @@ from kfuzz.project.worker import (
 )
 
 MAX_JOBS = 1024
-REASONS_SHOWN = 3  # for which kernels were left out
+REASONS_SHOWN = 3  # reasons printed for leaving kernels out
 
 
 class RunCommand(TyperCommand):
-    """Clears the output folder before anything can fail, even the reading of the options.
+    """The `run` command, which clears the output folder before even option parsing can fail.
 
-    A nightly job would otherwise merge yesterday's results, and pass.
+    Otherwise a nightly job that failed to start would merge yesterday's results, and pass.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -159,7 +159,7 @@ def run(
     )
     subjects = subjects_of(request)
     seed = new_seed() if seed is None else seed
-    say(f"Seed {seed}")  # before any code of the user's is imported
+    say(f"Seed {seed}")  # printed before any user code is imported
     subjects, reasons = suitable(subjects)
     shown = reasons if verbose or len(reasons) <= REASONS_SHOWN + 1 else reasons[:REASONS_SHOWN]
     for reason in shown:
@@ -180,7 +180,7 @@ def run(
     store = Corpus(corpus) if corpus else None
     earlier = remembered(read_accepted(accepted, current_project().accepted), store)
 
-    gc.freeze()  # what is loaded by now stays, so collections need not go through it again
+    gc.freeze()  # objects loaded so far are permanent, so the collector can skip them
     learned = store.learned() if store else {}
     campaign = Campaign(subjects, seed, budget, earlier, learned=learned, given=given)
     with connect(scheduler) if scheduler else nullcontext() as cluster:
@@ -196,10 +196,10 @@ def run(
             status = "complete"
         except KeyboardInterrupt:
             pass
-        except Exception as error:  # whoever is at fault, what was found is still saved
+        except Exception as error:  # save the findings so far, whatever caused the error
             show_traceback(error)
             status, problems = "incomplete", [explained(error)]
-        for stop in STOP_SIGNALS:  # or a late one would spoil the reports
+        for stop in STOP_SIGNALS:  # a late signal would leave the reports half written
             signal.signal(stop, signal.SIG_IGN)
         release_targets()
         summary, findings = folder.close(status, problems, REPORTS)

@@ -1,4 +1,7 @@
-"""Judges the outputs that came back for a suite. With no target to run, nothing can be shrunk."""
+"""Checks the outputs that a board or a simulator returned for an exported suite.
+
+There is no target to run, so findings are not shrunk.
+"""
 
 import time
 from collections import Counter
@@ -48,10 +51,10 @@ NAMES_SHOWN = 12
 
 @dataclass
 class OfflineTarget(Target):
-    """Gives findings the name of what made the outputs."""
+    """A stand-in that gives findings the name of the target that produced the outputs."""
 
     name: str
-    like: Target  # the one that the suite was made for
+    like: Target  # the target that the suite was made for
 
     def __post_init__(self) -> None:
         self.arithmetic = self.like.arithmetic
@@ -77,9 +80,10 @@ def judge(
     allow_untested: float | None,
     accepted: Sequence[KnownIssue] = (),
 ) -> UnitResult:
-    """One finding for each way of failing and each trigger, with its smallest case.
+    """Compare the outcomes with the suite's expected outputs, and group the failures into findings.
 
-    `model` is that of the device that the suite was made for, whose defects are known.
+    There is one finding for each symptom and trigger, and it holds the group's smallest case.
+    `model` is the model of the device that the suite was made for. It identifies vendor defects.
     """
     manifest, kernel, target = suite.manifest, comparison.kernel, comparison.target.name
     subject = Subject(
@@ -88,7 +92,7 @@ def judge(
     tally = Tally(subject, bins=manifest.bins, narrowed_by=manifest.where)
     hits: Counter[str] = Counter()
     judged: dict[int, CaseWithFacts] = {}
-    # The failing cases, by what explains them if that is known, and else by how they fail.
+    # The failing cases, grouped by the known issue that explains them, or else by symptom.
     groups: dict[KnownIssue | Symptom, dict[int, Verdict]] = {}
     for index, (name, entry) in enumerate(suite):
         got = outcomes.get(name)
@@ -144,7 +148,8 @@ def judge(
     passes = list(map(passing, passed if has_new else ()))
     for cause, verdicts in groups.items():
         by_size = sorted(verdicts, key=lambda index: suite.entries[index].size)
-        if isinstance(cause, KnownIssue) and cause.finding:  # reported whole, as a run reports it
+        # Report the accepted finding, as a run does.
+        if isinstance(cause, KnownIssue) and cause.finding:
             names = listed([manifest.cases[index].name for index in verdicts])
             notes = [*cause.finding.notes, f"It covers {names}."]
             findings.append(msgspec.structs.replace(cause.finding, hits=len(verdicts), notes=notes))
@@ -170,7 +175,10 @@ def judge(
 
 
 def _trial(comparison: Comparison, case: CaseWithFacts, verdict: Verdict) -> Trial:
-    """A suite holds no events, so the reference runs again for them."""
+    """Wrap a case and its verdict as a trial.
+
+    A suite does not store events, so this runs the reference again to get them.
+    """
     with suppress(Refusal):
         verdict = replace(verdict, events=comparison.kernel.expect(case, comparison.target).events)
     return Trial((case,), verdict)
@@ -179,7 +187,7 @@ def _trial(comparison: Comparison, case: CaseWithFacts, verdict: Verdict) -> Tri
 def _vendor_defects(
     kernel: Kernel, model: Model, entry: Entry, got: Tensors | Fault
 ) -> list[KnownIssue]:
-    """The vendor defects by which the model as shipped does just the same."""
+    """Return the vendor defects that explain `got`, if the unfixed model gives the same result."""
     case = entry.case
     shipped = outcome(model, case)
     if isinstance(got, Fault):
@@ -244,9 +252,9 @@ def check_outputs(
         raise UsageError("\n".join([f"{outputs}: has no output to check{named}", *problems]))
     if missing := [name for name, _ in suite if name not in came.outcomes]:
         problems.append(f"{outputs}: lacks whole outputs for {listed(missing)}")
-    # Replaying on a built-in target would say that a board's fault is fixed.
+    # A replay on a built-in target would wrongly report the board's bug as fixed.
     target = catalogue.OFFLINE if catalogue.is_built_in(manifest.target) else manifest.target
-    # A hex suite is for a design of the user's, which the vendor's defects do not excuse.
+    # A hex suite tests the user's own RTL, so vendor defects do not excuse its failures.
     model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
     is_named = manifest.target in (*catalogue.MODELS, *catalogue.USER_TARGETS)
     made_for = comparison_for(kernel.name, manifest.target if is_named else "reference")

@@ -1,8 +1,8 @@
-"""Combinations of conditions, made up by the thousand, to tell which cases are worth having.
+"""Scores candidate cases for a suite by the random combinations of conditions that they meet.
 
-A real fault needs a few conditions at once: a path through the code, and often a mode, such as a
-type or a kind of data. So a combination is a few conditions that hold of some candidate case. A
-case is worth as much as the combinations that it meets and that the suite so far has seldom met.
+A real bug usually needs a few conditions at once: a path through the code, and often a mode such as
+a dtype or a kind of data. A combination is a few conditions that all hold for some candidate. A
+case scores highly if it meets many combinations that the suite so far has seldom met.
 """
 
 import math
@@ -18,14 +18,15 @@ from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.space import Space
 from kfuzz.space.truth import truth_table
 
-VALUES_TRIED = 6  # of each knob, the most usual
+VALUES_TRIED = 6  # the most common values of each knob
 THRESHOLDS = (2, 4, 8, 32)
-BROADEST = 0.05  # any suite meets a combination that a larger share of the cases do
-# One case may miss a fault by its data, so a combination loses only half its worth to each.
-# Worths are whole numbers, which makes their sums exact in any order and on any machine.
+BROADEST = 0.05  # drop combinations that more of the cases meet, since any suite has them
+# A combination's starting score. One case may miss a bug because of its data, so each case that
+# meets the combination only halves the score. Scores are integers, so their sums are exact in any
+# order and on any machine.
 WORTH = 8
 CHUNK = 1024
-TRIES = 24  # to find a further condition that narrows a combination without emptying it
+TRIES = 24  # attempts to find a condition that narrows a combination without emptying it
 
 
 class Combinations:
@@ -37,7 +38,10 @@ class Combinations:
         count: int,
         rng: Random,
     ) -> None:
-        """A kernel is likely to have a path of its own for each of the `common_geometries`."""
+        """Generate up to `count` combinations over the candidate `cases`.
+
+        `common_geometries` are the geometries for which a kernel is likely to have a fast path.
+        """
         self.size = len(cases)
         made = Counter(_made_up(coverage, cases, common_geometries, count, rng))
         length = math.ceil(self.size / 8)
@@ -45,10 +49,10 @@ class Combinations:
         self._members = np.frombuffer(packed, np.uint8).reshape(-1, length)
         self._repeats = np.array(list(made.values()), int)
         self._worths = np.full(len(made), WORTH)
-        self.gains = self._sum(np.arange(len(made)), self._worths)  # for each case
+        self.gains = self._sum(np.arange(len(made)), self._worths)  # the score of each case
 
     def meet(self, case: int) -> int:
-        """Takes the case into the suite, and says how many combinations it is the first to meet."""
+        """Add a case to the suite, and return how many combinations it is the first to meet."""
         is_member = (self._members[:, case // 8] >> case % 8 & 1) == 1
         rows = np.flatnonzero(is_member & (self._worths > 0))
         before = self._worths[rows]
@@ -72,7 +76,7 @@ def _made_up(
     count: int,
     rng: Random,
 ) -> Iterator[int]:
-    """Each as a set of cases, with one bit for each."""
+    """Yield random combinations, each as a bit mask of the cases that meet it."""
 
     def sets(conditions: Sequence[Condition]) -> list[int]:
         rows = np.packbits(truth_table(conditions, cases), axis=1, bitorder="little")
@@ -90,7 +94,8 @@ def _made_up(
     modes = sets(list(filter(is_mode, conditions)))
     paths = sets([each for each in conditions if not is_mode(each)])
     bins = sets([each.condition for each in coverage.bins])
-    # Where a combination starts, how many more paths and modes it needs, and how often that is.
+    # Each row gives the first condition's pool, how many paths and how many modes to add, and the
+    # row's relative frequency.
     shapes = (
         (paths, (1, 2, 2, 3), (0, 1, 1), 10),
         (bins, (0, 0, 1), (0, 1, 1, 2), 6),
@@ -109,6 +114,7 @@ def _made_up(
 
 
 def _about_knobs(space: Space, cases: Sequence[Facts]) -> Iterator[str]:
+    """Yield simple conditions on each knob: its most common values, and a few thresholds."""
     for name, knob in space.knobs.items():
         usual = Counter(facts[name] for facts in cases).most_common()
         if isinstance(knob.default, float):

@@ -26,11 +26,14 @@ _ZEROED = str.maketrans("xz", "00")
 @dataclass
 class Returned:
     outcomes: dict[str, Tensors | Refusal | Fault] = field(default_factory=dict)  # by case
-    problems: list[str] = field(default_factory=list)  # with files that could not be judged
+    problems: list[str] = field(default_factory=list)  # files or lines that could not be checked
 
 
 def read(path: Path, suite: Suite, width: int) -> Returned:
-    """`width` is the bits in a word of hex text."""
+    """Read the outputs from a folder, an .npz archive or a JSON Lines file.
+
+    `width` is the number of bits in a word of a hex file.
+    """
     if path.is_dir():
         return _from_folder(path, suite, width)
     if path.suffix.lower() == ".npz":
@@ -41,7 +44,7 @@ def read(path: Path, suite: Suite, width: int) -> Returned:
 
 
 def _from_lines(path: Path, suite: Suite) -> Returned:
-    """As `kfuzz eval` prints them. Lines that name their case may come in any order."""
+    """Read JSON Lines as `kfuzz eval` prints them. Named lines may come in any order."""
     names, lines = [name for name, _ in suite], list(read_lines(path))
     returned = Returned()
     for index, (place, line) in enumerate(lines):
@@ -77,16 +80,18 @@ def _outcome(line: Any) -> Tensors | Refusal | Fault:
     tensors = {}
     for key, suffix in (("outputs", ""), ("scale", ".scale")):
         for name, record in converted(line.get(key, {}), dict[str, TensorRecord], key).items():
-            if record.hex is None and math.prod(record.shape) > BULKY:  # a few would fill memory
+            # Expanding a few of these would fill memory.
+            if record.hex is None and math.prod(record.shape) > BULKY:
                 raise UsageError(f"{key}.{name}: needs hex, the bytes that came back")
             tensors[name + suffix] = decode(record, f"{key}.{name}")
     return tensors
 
 
 def _wanted(suite: Suite) -> dict[str, tuple[str, str, Array]]:
-    """Each output's case, name and expected value, by what its file is called."""
+    """Map each output's file name, without its suffix, to its case, name and expected value."""
     return {
-        f"{case}.{name}".lower(): (case, name, want.value)  # FAT gives back capitals
+        # FAT file systems may change names to upper case.
+        f"{case}.{name}".lower(): (case, name, want.value)
         for case, entry in suite
         for name, want in entry.expected.items()
     }
@@ -103,7 +108,10 @@ def _from_archive(path: Path, suite: Suite) -> Returned:
 
 
 def _typed(array: Array, like: Array) -> Array:
-    """NumPy's files hold bfloat16 as its bits, or as a type without a name."""
+    """Return the array as little-endian, reinterpreted as `like`'s dtype if it holds raw bits.
+
+    NumPy files store a type such as bfloat16 as unsigned integers or as a void type.
+    """
     array = array.astype(array.dtype.newbyteorder("<"))
     may_be_bits = array.itemsize == like.itemsize and array.dtype.kind in "uV"
     return array.view(like.dtype) if may_be_bits and not dtype_of(like).in_numpy else array
@@ -140,6 +148,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 def _assembled(
     suite: Suite, parts: dict[tuple[str, str], Array | Fault], problems: list[str]
 ) -> Returned:
+    """Group the outputs by case, leaving out any case that lacks one."""
     returned = Returned(problems=problems)
     for case, entry in suite:
         got = {name: parts[case, name] for name in entry.expected if (case, name) in parts}
@@ -184,7 +193,7 @@ def _from_file(file: Path, suite: Suite, name: str, like: Array, size: int) -> A
 
 
 def _words(text: str, size: int) -> list[str]:
-    """Each word of `$readmemh` text in the order of addresses, with all of its digits."""
+    """Parse `$readmemh` text into words in address order, each padded to `size` bytes."""
     words: dict[int, str] = {}
     address, length = 0, 2 * size
     for place, token in _tokens(text):
@@ -202,7 +211,7 @@ def _words(text: str, size: int) -> list[str]:
             raise UsageError(f"{place}: is a second word for the address {address:x}")
         words[address] = digits.rjust(length, digits[0] if digits[0] in "xz" else "0")
         address += 1
-    # A word may leave out its leading zeros, but then nothing shows that the last one is whole.
+    # A word may omit leading zeros, but a short word at the very end may be a truncated file.
     if words and len(digits) < length and text.endswith(token):
         raise UsageError(f"{place}: ends in the middle of a word")
     if words and max(words) - min(words) >= len(words):
@@ -212,7 +221,10 @@ def _words(text: str, size: int) -> list[str]:
 
 
 def _blanked(comment: re.Match[str]) -> str:
-    """One that is never closed stays, and is reported as a word that is not hex."""
+    """Replace a comment with white space, keeping its line breaks.
+
+    An unclosed comment is kept, so that it is later reported as invalid hex.
+    """
     return comment[0] if comment["unclosed"] is not None else " " + "\n" * comment[0].count("\n")
 
 

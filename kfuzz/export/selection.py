@@ -1,8 +1,8 @@
-"""Chooses the cases of a fixed suite, from a pool of candidates that is several times as large.
+"""Chooses the cases of an exported suite from a much larger pool of candidates.
 
-First come the few that close the coverage. Such a cover misses many faults, since it meets each
-bin once, and in one kind of company. So the rest are those that bring the most conditions together
-in new ways.
+The first cases are a small set that hits every bin. That alone misses many bugs, since it hits each
+bin once, with one choice of the other knobs. So the remaining cases are those that add the most new
+combinations of conditions.
 """
 
 import math
@@ -28,11 +28,11 @@ from kfuzz.space.knobs import Role
 from kfuzz.space.regions import Region
 from kfuzz.space.truth import truth_table
 
-POOL_FACTOR = 9  # candidates drawn freely, for each case that is wanted
+POOL_FACTOR = 9  # random candidates drawn for each case requested
 MIN_POOL, MAX_SPARE = 60, 4000
 AIMED = 8  # a bin with fewer candidates than this gets more that are aimed at it
-EVENT_TRIES = 60  # an aimed case only has a chance of an event
-COMMON_SHARE = 1 / 600  # of the candidates, which must share a geometry to make it common
+EVENT_TRIES = 60  # a case aimed at an event may still not produce it
+COMMON_SHARE = 1 / 600  # a geometry is common if over this share of candidates have it
 MAX_COMMON = 32
 COMBINATIONS_A_CASE, MAX_COMBINATIONS = 80, 40_000
 TYPICAL_BYTES = 8192  # a case of this size costs as much as two tiny ones
@@ -42,15 +42,15 @@ BINS_NAMED = 3
 @dataclass(frozen=True)
 class Selection:
     entries: list[Entry]
-    bins: list[Bin]  # those that can be hit
+    bins: list[Bin]  # the reachable bins
     hits: Array  # [entry, bin]
 
 
 @dataclass(frozen=True)
 class _Candidate:
     point: Facts
-    seed: int  # of its tensors, which would not all fit in memory
-    facts: Facts  # with its events
+    seed: int  # regenerates its tensors, since the whole pool's would not fit in memory
+    facts: Facts  # includes its events
     size: int
     clarity: float
 
@@ -58,7 +58,10 @@ class _Candidate:
 def entry_of(
     search_space: SearchSpace, target: Target, case: CaseWithFacts, why: str
 ) -> tuple[Entry, Facts]:
-    """With its facts and events. The target gives its arithmetic, and is never run."""
+    """Return a suite entry for the case, and the case's facts and events.
+
+    The target only supplies its arithmetic settings. It is never run.
+    """
     expectation = search_space.kernel.expect(case, target)
     expected = {name: portable(want) for name, want in expectation.outputs.items()}
     return Entry(case, expected, why), case.facts | expectation.events
@@ -72,7 +75,10 @@ def select(
     most_bytes: float = math.inf,
     given: Sequence[tuple[Entry, Facts]] = (),
 ) -> Selection:
-    """The `given` entries come first, and count toward both budgets."""
+    """Choose a suite's cases within a limit on their number and on their total bytes.
+
+    The `given` entries come first, and count toward both limits.
+    """
     room, spare = most_cases - len(given), most_bytes - sum(entry.size for entry, _ in given)
     pool = _Pool(search_space, target, Random(f"export {seed} {search_space.kernel.name}"))
     pool.fill(room)
@@ -93,7 +99,7 @@ def select(
     repaired = model and model.keeping(())
     holes, usual = ~hits[rows].any(axis=0), hits.sum(axis=0)
     while room > 0 and len(among := np.flatnonzero((appeal > 0) & (sizes <= spare))):
-        # While there are holes, combinations only decide between the cases that close some.
+        # While there are holes, combinations only rank the cases that close some.
         gains = combinations.gains[among] / (combinations.gains[among].max() + 1) + 0.05
         if (closes := hits[np.ix_(among, holes)].sum(axis=1)).any():
             gains *= closes
@@ -102,7 +108,7 @@ def select(
         appeal[row] = 0
         chosen = pool.candidates[row - len(given)]
         entry, _ = pool.entry(chosen.point, chosen.seed)
-        # A device's limits do not say all that it declines, and a declined case checks nothing.
+        # A device may refuse cases that are within its limits, and a refused case checks nothing.
         if repaired and isinstance(outcome(repaired, entry.case), Refusal):
             continue
         columns = sorted(np.flatnonzero(hits[row] & holes), key=usual.__getitem__)
@@ -123,7 +129,7 @@ def select(
 
 
 def just(given: Sequence[tuple[Entry, Facts]]) -> Selection:
-    """These entries and no others, with no thought of coverage."""
+    """Return a selection of only the given entries, with no coverage data."""
     return Selection([entry for entry, _ in given], [], np.zeros((len(given), 0), bool))
 
 
@@ -138,7 +144,7 @@ def _why(closed: list[str], combinations: int, recipes: list[object]) -> str:
 
 
 def _clarity(entry: Entry) -> float:
-    """From 0 to 1: how well an error would show. Saturation, or a loose bound, hides it."""
+    """Score from 0 to 1 how visible an error would be. Saturation and loose bounds hide errors."""
     plain = total = 0
     for want in entry.expected.values():
         codes = bits(want.value)
@@ -149,7 +155,7 @@ def _clarity(entry: Entry) -> float:
         counts = np.sort(np.unique(codes, return_counts=True)[1])
         plain += int(counts[:-1].sum())
         total += want.value.size
-    # A relu rightly makes half of the outputs alike.
+    # The factor of 3 allows for a ReLU, which correctly makes half of the outputs equal.
     return min(3 * plain / max(total, 1), 1) * plain / (plain + 4)
 
 
@@ -181,14 +187,14 @@ class _Pool:
         wanted = min(max(AIMED * room // 300, 2), AIMED)
         rare = sorted(coverage.bins, key=lambda each: hits[each.name])
         regions = ((each, coverage.region(each)) for each in rare if hits[each.name] < wanted)
-        # A small suite has no room for them all.
+        # A small suite has no room for every rare bin.
         for each, region in islice(((b, r) for b, r in regions if r), 4 * room):
             self._aim(each, region, wanted - hits[each.name])
 
     def _common_geometries(self) -> list[Condition]:
-        """The geometries that the strategy draws again and again, as networks do.
+        """Return the geometries that the strategy draws most often, as real networks use them.
 
-        Kernels keep fast paths for those, and each such path has its own code for every mode.
+        Kernels have fast paths for these, and each such path has its own code for every mode.
         """
         space = self.search_space.valid.space
         knobs = sorted(k for k in space.sources["work"] if space.knobs[k].role is Role.PARAM)

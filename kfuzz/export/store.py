@@ -1,4 +1,4 @@
-"""Puts a suite on disk whole or not at all, in the place of nothing but an earlier suite."""
+"""Writes a suite to disk atomically, and never overwrites anything but an earlier suite."""
 
 import hashlib
 import tempfile
@@ -39,7 +39,7 @@ def _sha256(data: bytes) -> str:
 
 
 def check_free(path: Path, as_file: bool) -> None:
-    """A UsageError, unless all that writing there would replace is what an export wrote."""
+    """Raise UsageError if writing to `path` would replace anything but an unmodified export."""
     with writing(path):
         if path.exists() and not (path.is_file() if as_file else path.is_dir()):
             kind = "file" if as_file else "folder"
@@ -65,9 +65,12 @@ def check_free(path: Path, as_file: bool) -> None:
 
 
 def write_file(path: Path, manifest: Manifest, data: bytes) -> None:
-    """If it is cut short between the two files, their digests differ and `check` says so."""
+    """Write a single-file suite, and its manifest beside it.
+
+    If this is interrupted between the two files, their digests differ and `kfuzz check` reports it.
+    """
     check_free(path, as_file=True)
-    manifest.files = {"": _sha256(data)}  # without its name, which is the user's choice
+    manifest.files = {"": _sha256(data)}  # no name, so that the user may rename it
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path.resolve(), data)

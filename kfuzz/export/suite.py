@@ -30,7 +30,7 @@ class Entry:
     why: str
 
     def tensors(self) -> Iterator[tuple[str, str, Array]]:
-        """Each with its name, and its role: input, expected, low or high."""
+        """Yield each tensor as (name, role, array). The role is input, expected, low or high."""
         for name, array in self.case.inputs.items():
             yield name, "input", array
         for name, want in self.expected.items():
@@ -44,7 +44,7 @@ class Entry:
 
 
 class Listing(msgspec.Struct):
-    """What a manifest says of one case."""
+    """The manifest's record of one case."""
 
     name: Annotated[str, msgspec.Meta(pattern=NAME)]
     why: str
@@ -61,15 +61,15 @@ class Manifest(msgspec.Struct, kw_only=True):
     seed: int
     where: list[str] = []
     layout: str = "NCHW"
-    width: Annotated[int, msgspec.Meta(ge=8, le=MAX_WIDTH, multiple_of=8)] = 8  # of a hex word
+    width: Annotated[int, msgspec.Meta(ge=8, le=MAX_WIDTH, multiple_of=8)] = 8  # bits per hex word
     bytes: int
-    peak_ram: int | None = None  # of a C suite's buffers
-    digest: str = ""  # of the cases, whatever becomes of their line endings
+    peak_ram: int | None = None  # bytes that a C suite's buffers need
+    digest: str = ""  # hash of the parsed cases, so line endings do not affect it
     uncovered: list[str]
     notes: list[str] = []
     cases: Annotated[list[Listing], msgspec.Meta(min_length=1)]
-    bins: dict[str, str]  # each that can be hit, and its group
-    files: dict[str, str] = {}  # each with its SHA-256
+    bins: dict[str, str]  # the group of each reachable bin
+    files: dict[str, str] = {}  # the SHA-256 of each file
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,10 @@ class Suite:
 
 
 def label(name: str, role: str) -> str:
-    """What a tensor is called in a suite. An expected output cannot pass for a returned one."""
+    """Return a tensor's name in a suite: `x` for an input, and otherwise such as `y.expected`.
+
+    The suffix keeps an expected output from being mistaken for a returned one.
+    """
     return name if role == "input" else f"{name}.{role}"
 
 
@@ -102,7 +105,10 @@ def checked_name(name: str, what: str) -> str:
 
 
 def portable(want: Expected) -> Expected:
-    """The same verdicts, by bounds in the output's own dtype, or by none if they allow nothing."""
+    """Convert the bounds to the output's own dtype, without changing which outputs pass.
+
+    Bounds that allow only the expected value are dropped.
+    """
     value = want.value
     if want.low is None or want.high is None:
         return Expected(value)
@@ -113,24 +119,26 @@ def portable(want: Expected) -> Expected:
             needless = bool(((low == value) & (high == value)).all())
         else:
             low, high = _at_least(low, value.dtype), -_at_least(-high, value.dtype)
-            # Between bounds of zero, either zero passes.
+            # Keep bounds of zero: they accept both +0 and -0, and an exact comparison does not.
             needless = bool(((low == value) & (high == value) & (value != 0)).all())
     return Expected(value) if needless else Expected(value, low, high)
 
 
 def _whole_bounds(value: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Round the bounds inward to the output's integer dtype. An empty range becomes the value."""
     if low.dtype != value.dtype or high.dtype != value.dtype:
         dtype = dtype_of(value)
-        most = min(dtype.highest, np.nextafter(dtype.highest + 1.0, 0))  # it must fit as a float
+        # Must not round up as a float.
+        most = min(dtype.highest, np.nextafter(dtype.highest + 1.0, 0))
         low = np.maximum(np.ceil(low.astype(float)), dtype.lowest)
         high = np.minimum(np.floor(high.astype(float)), most)
-    some = low <= high  # not so of NaN
+    some = low <= high  # False for NaN
     low, high = (np.where(some, end, value).astype(value.dtype) for end in (low, high))
     return low, high
 
 
 def _at_least(bound: Array, dtype: np.dtype) -> Array:
-    """The least number of this float type that is not below the bound."""
+    """Round each bound up to the nearest value of the float type `dtype`."""
     near = bound.astype(dtype)
     codes = bits(near)
     above = np.where(np.signbit(near), codes - 1, codes + 1)

@@ -41,7 +41,7 @@ from kfuzz.space.where import read_condition
 
 FORMATS = ("jsonl", "npz", "c", "hex")
 BUFFER_ALIGN = 64
-MAX_ELEMENTS = 2**23  # of a layer's inputs, so that its line of JSON can be read back
+MAX_ELEMENTS = 2**23  # in a layer's inputs, so that its line of JSON can be read back
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,11 @@ def comparison_for(kernel: str, target: str, where: Sequence[str] = ()) -> Compa
 
 
 def _usual_target(kernel: str, format: str) -> str:
-    """A suite in another layout, or for other dtypes, would fail the user's own kernel."""
+    """Return the target to export for when --target is not given.
+
+    The user's own target is preferred, because a suite with another layout or other dtypes would
+    fail on it.
+    """
     own = [name for name, each in catalogue.USER_TARGETS.items() if kernel in each.kernels]
     if len(own) > 1:
         raise UsageError(f"say with --target whose suite it is: {', '.join(own)} or reference")
@@ -85,7 +89,7 @@ def export(request: ExportRequest) -> Manifest:
     name = comparison_for(request.kernel, "reference").kernel.name
     target = request.target or _usual_target(name, request.format)
     comparison = comparison_for(name, target, request.where)
-    store.check_free(out, as_file)  # now too, before the work is done
+    store.check_free(out, as_file)  # fail early; it is checked again on writing
     suite = _suite(request, comparison)
     manifest = suite.manifest
     if not as_file:
@@ -147,7 +151,10 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
 def _layers(
     request: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
 ) -> list[tuple[Entry, Facts]]:
-    """Each distinct layer of this kernel, at its true size if a suite's reader would take that."""
+    """Return an entry for each distinct layer or case of this kernel in --model or --from.
+
+    Layers keep their true size. One that is too large for a suite is left out, with a note.
+    """
     kernel, target, space = comparison.kernel, comparison.target, comparison.space
     subject = Subject(kernel.name, target.name, model=request.model, cases_from=request.cases_from)
     given, states = given_cases(subject, kernel, space, parted(space, search_space.conditions)[0])
@@ -178,7 +185,10 @@ def _listings(chosen: Selection) -> Iterator[Listing]:
 def _given(
     request: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
 ) -> list[tuple[Entry, Facts]]:
-    """Every finding's case. Then their originals while they fit, since shrinking can slip."""
+    """Return entries for the findings named by --finding.
+
+    Their unshrunk originals follow while there is room, because shrinking can end at another bug.
+    """
     cases, originals, seen = [], [], set()
     for path in request.findings:
         for file in finding_files(path):
@@ -226,7 +236,7 @@ def _given(
 
 
 def _usable(comparison: Comparison, finding: Finding, record: CaseRecord) -> CaseWithFacts | str:
-    """The case, or why a suite cannot have it."""
+    """Return the case, or the reason why the suite cannot include it."""
     if record.kernel != comparison.kernel.name:
         return f"is a finding of {record.kernel}, not of {comparison.kernel.name}"
     if finding.breaks:
@@ -247,7 +257,7 @@ def _files(suite: Suite, comparison: Comparison) -> Files:
     if manifest.written_as == "c":
         yield from c.files(suite)
         return
-    # A shipped driver's buffers would not lead to the expected outputs.
+    # Use the model with its vendor defects fixed, or the jobs would not give the expected outputs.
     model = comparison.model and comparison.model.keeping(())
     names: dict[Case, str] = {entry.case: name for name, entry in suite}
 

@@ -1,1 +1,1 @@
-"""What a run prints and writes for people, one module a format."""
+"""The reports that a run prints and writes, with one module for each format."""

@@ -1,4 +1,4 @@
-"""What a verdict rests on, in the words that every report sets beside it."""
+"""The lines beside a run's verdict that say how much the run really tested."""
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ CONDITIONS_SHOWN = 400  # characters
 
 
 def basis_of_run(summary: Summary) -> list[str]:
+    """Return the lines of `basis`, then those on the user's layers and on code coverage."""
     return [
         *basis(summary.tallies),
         *layers.sentences(summary.layers),
@@ -21,7 +22,7 @@ def basis_of_run(summary: Summary) -> list[str]:
 
 
 def basis(tallies: Sequence[Tally]) -> list[str]:
-    """The run's conditions, the share refused, and the share that could show nothing."""
+    """Return lines on the conditions, refusals, unchecked outputs, worst error and compilations."""
     lines = list(narrowings(tallies))
     if tried := [each for each in tallies if each.valid or each.refused]:
         lines.append(_line("Cases refused", tried, lambda t: (t.refused, t.valid + t.refused)))
@@ -49,6 +50,7 @@ def _compilations(tallies: Sequence[Tally]) -> Iterator[str]:
 
 
 def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
+    """Yield a "Tested only where" line for each set of conditions that restricted the cases."""
     narrowed: dict[tuple[str, ...], list[Tally]] = {}
     pairs = by_kernel_and_target(tallies)
     for runs in pairs:
@@ -69,14 +71,17 @@ def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
 
 
 def _conditions(tally: Tally) -> tuple[str, ...]:
-    """A run of release 0.1 recorded only those of its command line."""
+    """Return the conditions that restricted a tally's cases.
+
+    Runs stored by release 0.1 have only the conditions from their command line.
+    """
     return tuple(tally.narrowed_by or tally.subject.where)
 
 
 def _line(
     title: str, tallies: Sequence[Tally], fraction: Callable[[Tally], tuple[int, int]]
 ) -> str:
-    """The share over all the tallies, and the worst one, which the total may hide."""
+    """Return a line with the overall share and the worst tally's, which the total may hide."""
 
     def share(some: Sequence[Tally]) -> float:
         parts, wholes = zip(*map(fraction, some), strict=True)
@@ -94,7 +99,7 @@ def _name(tally: Tally) -> str:
 
 
 def _percent(share: float) -> str:
-    """0% and 100% are said only where they are exact."""
+    """Format a share as a percentage, using 0% and 100% only when they are exact."""
     if 0 < share < 0.01:
         return "under 1%"
     return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"

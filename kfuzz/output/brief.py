@@ -1,4 +1,4 @@
-"""A run's summary on one screen. `text.report` has the details."""
+"""The one-screen summary of a run. `text.report` gives the full version."""
 
 import shlex
 import textwrap
@@ -17,13 +17,13 @@ from kfuzz.output.finding_text import WIDTH, bracketed_caveat, describe, status
 from kfuzz.output.overview import percent
 from kfuzz.output.trigger_text import caveat, in_one_line
 
-ROWS_SHOWN = 4  # more kernels and targets than this are summed up in a sentence
+ROWS_SHOWN = 4  # with more rows than this, one sentence replaces the table
 NEW_SHOWN, OTHERS_SHOWN = 8, 3  # findings that get a line each
 STACK_LINES = 4
 
 
 def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
-    """Paragraphs, of which the last is the verdict."""
+    """Yield the paragraphs of the summary. The last one is the verdict."""
     new = [each for each in findings if not each.known]
     accepted = [each for each in findings if each.known and not each.is_vendors]
     vendors = [each for each in findings if each.is_vendors]
@@ -72,7 +72,7 @@ def _tested(tallies: Sequence[Tally]) -> list[str]:
 
 
 def _to_show(findings: Sequence[Finding]) -> Finding | None:
-    """The one that is best understood, and then the quickest to read."""
+    """Pick the finding to print in full: the best diagnosed, and among those the shortest."""
 
     def rank(finding: Finding) -> tuple[bool, bool, bool, bool, int]:
         is_doubtful, lines = bool(caveat(finding)), _case(finding).count("\n")
@@ -82,6 +82,7 @@ def _to_show(findings: Sequence[Finding]) -> Finding | None:
 
 
 def _case(finding: Finding) -> str:
+    """Describe a finding in full, with its stack trace cut to a few lines."""
     stack = finding.stack.splitlines()
     if len(stack) > STACK_LINES + 1:
         # A Python stack has its cause last, and a native one has it first.
@@ -104,6 +105,7 @@ def _line(finding: Finding) -> str:
 
 
 def _some(lines: list[str], most: int, noun: str) -> list[str]:
+    """Return the first few lines, and a line that counts the rest."""
     if len(lines) <= most + 1:
         return lines
     return [*lines[:most], f"And {len(lines) - most:,} more {noun}."]

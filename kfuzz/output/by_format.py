@@ -1,4 +1,4 @@
-"""The table of operators by formats, with which the report of a whole library opens."""
+"""The table of results by kernel and number format, which opens the report on a whole library."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ NOT_TESTED = "not tested"
 class Cell(NamedTuple):
     text: str = ""  # empty where the kernel lacks the format
     tone: str = ""  # "good", "bad" or "warn"; empty for grey
-    findings: Sequence[Finding] = ()  # that may account for its failed cases, the likeliest first
+    findings: Sequence[Finding] = ()  # those that may explain the failures, likeliest first
 
 
 def table(tallies: Sequence[Tally], findings: Sequence[Finding]) -> dict[str, dict[str, Cell]]:

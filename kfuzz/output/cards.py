@@ -18,19 +18,19 @@ from kfuzz.output.text import subject_name
 from kfuzz.output.trigger_text import shown_trigger
 from kfuzz.space.conditions import parse
 
-FIELDS_SHOWN = 60  # of one job or plan
+FIELDS_SHOWN = 60  # for each job or plan
 FIELD_SHOWN = 120  # characters
 JOBS_SHOWN = 3
 COMMANDS_SHOWN = 8
 
 
 class Place(NamedTuple):
-    """A kernel on a target, where a finding was met."""
+    """A kernel and target on which a finding occurred."""
 
     kernel: str
     target: str
     hits: int | None  # None where the run did not record it
-    cases: int  # all that were checked there
+    cases: int  # the number of cases checked there
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,19 @@ class Card:
 
     @property
     def dtypes(self) -> list[str]:
-        """The formats under which a search finds it. A kernel may have one only in its inputs."""
+        """The formats that the report's filter lists it under. Falls back on its inputs' dtypes."""
         inputs = (tensor.dtype for tensor in self.finding.case.inputs.values())
         return [*self.formats.certain, *self.formats.possible] or sorted(set(inputs))
 
     @property
     def events(self) -> dict[str, str]:
-        """The description of each event that its trigger names."""
+        """The descriptions of the events in the finding's trigger, by event name."""
         kernel, trigger = KERNELS.get(self.finding.case.kernel), shown_trigger(self.finding)
         if not (kernel and trigger):
             return {}
         names: set[str] = set()
         for text in chain(trigger.needs, *trigger.also):
-            with suppress(UsageError):  # one damaged finding must not cost the whole report
+            with suppress(UsageError):  # one corrupt finding must not break the whole report
                 names |= parse(text).names
         return {name: text for name, text in kernel.bins.descriptions.items() if name in names}
 
@@ -68,7 +68,7 @@ class Card:
 
     @property
     def hits_elsewhere(self) -> int:
-        """Those that no place has a count of, as in a run of release 0.1."""
+        """The number of hits with no recorded kernel and target, as in runs of release 0.1."""
         return self.finding.hits - sum(place.hits or 0 for place in self.places)
 
     @property
@@ -90,7 +90,7 @@ def cards(
     formats = formats_by_finding([pairing.tally for pairing in pairings], failing)
 
     def card(finding: Finding, status: Status) -> Card:
-        # A fixed finding is in no pairing.
+        # Fixed findings belong to no pairing, so look the subject up directly.
         subject = overview.subject_of(finding, [pairing.tally.subject for pairing in pairings])
         own = Place(subject.kernel, subject_name(subject), None, 0)
         return Card(
@@ -101,7 +101,7 @@ def cards(
 
 
 def trace_parts(trace: dict[str, Any]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """The plan, and each job or command, as a title and fields."""
+    """Yield a title and fields for a device trace's plan, first jobs and last commands."""
     if trace.get("plan"):
         yield "Packing plan", _fields(trace["plan"])
     jobs = trace.get("jobs") or []

@@ -1,4 +1,4 @@
-"""Which of a target's own code ran: in a sentence, as a list of what did not, and for lcov."""
+"""Line and branch coverage of a target's source code, as text and in lcov format."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -10,19 +10,22 @@ from kfuzz.core.tracing import CodeCoverage, SourceCoverage
 
 
 class Missed(NamedTuple):
-    """What never ran in one file."""
+    """The functions, lines and branches of one source file that never ran."""
 
     file: str
     lines_run: int
     lines: int
     functions: list[str]
-    # The next two leave out what lies within those functions.
+    # The next two fields exclude the lines inside those functions.
     line_ranges: list[str]
-    branch_lines: list[str]  # lines that ran, but never went one of their ways
+    branch_lines: list[str]  # lines that ran but have a branch that was never taken
 
 
 def merged(summaries: Sequence[Summary]) -> tuple[dict[str, CodeCoverage], list[str]]:
-    """By target, and a note for each whose code changed between the runs."""
+    """Merge the runs' code coverage by target.
+
+    Also returns a note for each target whose source changed between the runs.
+    """
     code: dict[str, CodeCoverage] = {}
     changed = set()
     for summary in sorted(summaries, key=lambda each: each.started):
@@ -35,6 +38,7 @@ def merged(summaries: Sequence[Summary]) -> tuple[dict[str, CodeCoverage], list[
 
 
 def sentences(code: Mapping[str, CodeCoverage]) -> Iterator[str]:
+    """Yield a sentence for each target that says how many of its lines ran."""
     for target, each in code.items():
         run, total = each.line_counts
         if each.problem:
@@ -95,7 +99,10 @@ def as_text(code: Mapping[str, CodeCoverage]) -> str:
 
 
 def as_lcov(code: Mapping[str, CodeCoverage]) -> str:
-    """A count is 1 for whatever ran. How often it did says little of a fuzzer's cases."""
+    """Return the coverage as an lcov tracefile.
+
+    Every count is 0 or 1, because execution counts mean little under fuzzing.
+    """
     lines = []
     for target, each in code.items():
         for name, source in sorted(each.files.items()):
@@ -104,7 +111,8 @@ def as_lcov(code: Mapping[str, CodeCoverage]) -> str:
 
 
 def _records(source: SourceCoverage) -> Iterator[str]:
-    # lcov ends a name at a comma, so it would merge overloads that were named by their parameters.
+    # Use symbol names. lcov cuts a name at its first comma, so it would merge overloads whose names
+    # include their parameter lists.
     named = ((source.symbols.get(name, name), each) for name, each in source.functions.items())
     functions = sorted(named, key=lambda pair: pair[1])
     yield from (f"FN:{line},{name}" for name, (line, _) in functions)

@@ -1,4 +1,7 @@
-"""The commands that a report offers for a finding. Each runs from the folder where the run did."""
+"""The shell commands that a report offers for a finding.
+
+They are meant to be run from the working directory of the original run.
+"""
 
 import os
 import shlex
@@ -12,7 +15,7 @@ from kfuzz.operators.registry import KERNELS
 from kfuzz.output.trigger_text import is_provisional, lacks_trigger
 from kfuzz.space.knobs import Role
 
-ANY_CASE = "work >= 0"  # `kfuzz accept` wants a condition, even for a bug that needs none
+ANY_CASE = "work >= 0"  # `kfuzz accept` requires a condition, even if every case fails
 
 PYTEST_OPTION = "--kfuzz-replay="
 
@@ -23,10 +26,13 @@ class Command(NamedTuple):
 
 
 class FileArgument(NamedTuple):
-    """Where a command names a finding's file, so that a page can follow a folder that has moved."""
+    """The argument of a command that names a finding's file.
+
+    The HTML report rewrites it if the run folder has moved.
+    """
 
     word: str  # as the command spells it
-    option: str  # what stands before the path in that word
+    option: str  # the text before the path in that word
     within_run: str  # the file's path in the run folder
 
 
@@ -51,7 +57,10 @@ def replay(finding: Finding) -> Command | None:
 
 
 def finish(finding: Finding) -> Command | None:
-    """There is none for a target that only its pytest file can reach."""
+    """Return the command that finishes shrinking a provisional finding.
+
+    Returns None for any other finding, and for a target that only pytest can reach.
+    """
     if not is_provisional(finding) or finding.fixed or _words(finding)[:2] != ["kfuzz", "replay"]:
         return None
     text = _pasteable(finish_command(finding.replay))
@@ -59,7 +68,10 @@ def finish(finding: Finding) -> Command | None:
 
 
 def _target_hint(finding: Finding) -> str:
-    """The outputs that `kfuzz check` judges may come from no target that kfuzz knows."""
+    """Return a reminder to replace TARGET, if the replay command has that placeholder.
+
+    It has one if `kfuzz check` was given the outputs of a target that kfuzz cannot run.
+    """
     return ", with your target in place of TARGET" if _words(finding)[-1:] == ["TARGET"] else ""
 
 
@@ -72,12 +84,15 @@ def _replay_repaired(finding: Finding) -> Command | None:
 
 
 def accept_without_trigger(finding: Finding) -> Command | None:
-    """Return the accept command for the short reports, where a reader could not guess it."""
+    """Return the accept command for a finding that has no trigger or does not repeat.
+
+    The short reports print the command only then, because a reader could not guess it.
+    """
     return _accept(finding) if lacks_trigger(finding) or not finding.repeats else None
 
 
 def _accept(finding: Finding) -> Command | None:
-    # Accepting a fixed one would hide its return.
+    # Accepting a fixed finding would hide a regression.
     if finding.known or finding.fixed or finding.provisional:
         return None
     files = (word for word in _words(finding) if word.endswith(f"{finding.id}.json"))
@@ -97,7 +112,7 @@ def _accept(finding: Finding) -> Command | None:
 
 
 def _cases_like(finding: Finding) -> str:
-    """A narrow condition that its own case meets. A broad guess would hide other bugs."""
+    """Return a narrow condition that the finding's case meets. A broad one could hide bugs."""
     kernel = KERNELS.get(finding.case.kernel)
     conditions, defaults = [], kernel.signature.defaults_at(finding.facts) if kernel else {}
     for name, knob in kernel.signature.knobs.items() if kernel else ():
@@ -118,11 +133,12 @@ def _words(finding: Finding) -> list[str]:
 def _split(command: str) -> list[str]:
     try:
         return shlex.split(command)
-    except ValueError:  # a damaged file must not cost the whole report
+    except ValueError:  # a corrupt file must not break the whole report
         return []
 
 
 def _pasteable(command: str) -> str:
+    """Return the command, requoted if it has unprintable characters."""
     if printable(command) != command:
         with suppress(ValueError):
             return _joined(shlex.split(command))
@@ -134,12 +150,15 @@ def _joined(words: Sequence[str]) -> str:
 
 
 def _quoted(word: str) -> str:
-    """A report spells out characters such as a tab. A shell reads those back only in $'...'."""
+    """Quote a word for the shell, using $'...' if it has unprintable characters.
+
+    Reports escape characters such as a tab, and a shell decodes escapes only inside $'...'.
+    """
     if printable(word) == word:
         return shlex.quote(word)
     try:
         data = os.fsencode(word)
-    except UnicodeEncodeError:  # it is the name of no file
+    except UnicodeEncodeError:  # no file can have this name
         return shlex.quote(word)
     plain = (chr(b) if bytes([b]).isalnum() or b in b" /._-=" else f"\\{b:03o}" for b in data)
     return f"$'{''.join(plain)}'"

@@ -1,4 +1,4 @@
-"""What the coverage section of the HTML report shows."""
+"""The coverage section of the HTML report, as data for its template."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,8 +7,9 @@ from kfuzz.core.results import Summary
 from kfuzz.output import holes
 from kfuzz.output.holes import BinRow, Covered, Status
 
-# Every hole is listed. Narrow limits rule out thousands of other bins, on which nobody need act, so
-# the report lists this many of those in all, and at least this many for each kernel and target.
+# Every hole is listed, but tight limits can rule out thousands of other bins, which need no action.
+# The report lists about MAX_RULED_OUT of those in total, and allows at least MIN_RULED_OUT_EACH for
+# each kernel and target.
 MAX_RULED_OUT, MIN_RULED_OUT_EACH = 300, 8
 
 
@@ -22,10 +23,10 @@ class Reason(NamedTuple):
 
 class Panel(NamedTuple):
     covered: Covered
-    counts: dict[str, int]  # of the bins, by status
+    counts: dict[str, int]  # number of bins, by status
     holes: list[Reason]
     not_counted: list[Reason]  # waived or ruled out
-    left_off: int  # of the bins that are ruled out
+    left_off: int  # number of ruled-out bins that are not listed
 
 
 def panels(summary: Summary) -> list[Panel]:

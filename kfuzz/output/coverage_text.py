@@ -41,7 +41,7 @@ def _section(section: Covered) -> Iterator[str]:
         f"{section.title}: {tally.bins_hit:,} of {counted(tally.total_bins, 'bin')} hit by "
         f"{counted(tally.valid, 'case')}{_others(section.rows)}."
     )
-    # Hundreds of bins may have one reason, which is then said once.
+    # Hundreds of bins can share a reason, so group them and print the reason once.
     rows = section.missed
     reasons = {(row.status, row.why): place for place, row in reversed(list(enumerate(rows)))}
     rows.sort(key=lambda row: reasons[row.status, row.why])
@@ -84,7 +84,10 @@ def as_csv(sections: Sequence[Covered]) -> str:
 
 
 def _cell(text: str) -> str:
-    """A spreadsheet would take `-128 < input_zero_point` for a formula, and `3-4` for a date."""
+    """Escape text so that a spreadsheet does not reinterpret it.
+
+    It would read `-128 < input_zero_point` as a formula, and `3-4` as a date.
+    """
     text = printable(text).replace("\n", " ")
     start = text.lstrip()[:1]
     is_like_number = start.isdigit() and not any(c.isalpha() and c not in "eE" for c in text)

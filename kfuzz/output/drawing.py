@@ -1,4 +1,4 @@
-"""The pictures of a finding, as data for the HTML template: its window, heat maps and overrun."""
+"""The figures of a finding (window, heat maps and overrun), as data for the HTML template."""
 
 import math
 import re
@@ -10,11 +10,11 @@ from kfuzz.core.finding import Finding, Plane
 from kfuzz.operators.registry import KERNELS
 
 CELLS_SHOWN = 20  # along each axis of the window's drawing
-_PLANE_OF_0_1 = 12  # the rows and columns at which release 0.1 cropped a heat map
+_PLANE_OF_0_1 = 12  # release 0.1 cropped heat maps to this many rows and columns
 SHADES = 4  # on each side of zero; the style sheet has a class for each
 _SIDES = {"h": ("height", "pad_top", "pad_bottom"), "w": ("width", "pad_left", "pad_right")}
 _IMAGE_AXES = ("image", "channel", "row", "column")
-# How the C runtime, and the memory of the Zynq models, tell of an access outside a buffer.
+# The messages with which the C runtime and the Zynq memory model report an out-of-bounds access.
 _STRAY_BYTE = re.compile(
     r"(?:read|wrote) (?:past the end|before the start) of (\S+), at byte (-?\d{1,18}) of (\d{1,18})"
 )
@@ -32,7 +32,7 @@ class Axis:
     inserted_last: int
     kernel: int
     dilation: int
-    start: int  # of the window
+    start: int  # the window's first position
 
     @property
     def inner(self) -> int:
@@ -48,7 +48,7 @@ class Axis:
 
     @property
     def reach(self) -> int:
-        """The length to draw. In ceil mode or an illegal case, a window passes the padded input."""
+        """The length to draw. In ceil mode or an invalid case, a window can overhang the input."""
         return max(self.extent, self.start + self.span)
 
     @property
@@ -74,7 +74,7 @@ class Axis:
 class Window:
     rows: Axis
     columns: Axis
-    output: list[int]  # the index of the wrong element that it gives
+    output: list[int]  # the index of the wrong output element
     transposed: bool
 
     @property
@@ -82,7 +82,7 @@ class Window:
         return any(len(axis.shown) < axis.reach for axis in (self.rows, self.columns))
 
     def cells(self) -> dict[str, str]:
-        """An SVG path for each role that a cell has."""
+        """Return an SVG path for each kind of cell: input, inserted, padding or outside."""
         # Where a cell's row and column have different roles, it takes the later one in this order.
         order = ("input", "inserted", "padding", "outside")
         places: dict[str, list[tuple[int, int]]] = {role: [] for role in order}
@@ -98,13 +98,16 @@ class Window:
         return self._marks((y, x) for y in self.rows.taps() for x in columns)
 
     def _marks(self, places: Iterable[tuple[int, int]]) -> str:
-        """Each mark is the cap of a zero-length line. A <rect> would take five times the bytes."""
+        """Return an SVG path with a square at each (row, column).
+
+        Each square is the cap of a zero-length line. A <rect> would take five times the bytes.
+        """
         top, left = self.rows.shown.start, self.columns.shown.start
         return "".join(f"M{x - left} {y - top}h0" for y, x in places)
 
 
 def window(finding: Finding) -> Window | None:
-    """The window of the first wrong output. None if no output is wrong, or the input is a pixel."""
+    """Return the window of the first wrong output element, or None if there is none to draw."""
     facts = {name: value for name, value in finding.facts.items() if type(value) is int}
     if any(facts.get(name, 0) < 1 for name in ("height", "width", "kernel_h", "kernel_w")):
         return None
@@ -140,7 +143,7 @@ def _axis(facts: dict[str, int], letter: str, output: int, transposed: bool) -> 
 
 
 class Overrun(NamedTuple):
-    """Bytes outside a buffer that were used, numbered from the buffer's start."""
+    """The bytes accessed outside a buffer, as offsets from the start of the buffer."""
 
     buffer: str
     size: int
@@ -149,12 +152,12 @@ class Overrun(NamedTuple):
 
     @property
     def gap(self) -> int:
-        """The number of bytes between them and the buffer."""
+        """The number of bytes between the buffer and the accessed bytes."""
         return -self.last - 1 if self.first < 0 else self.first - self.size
 
 
 def overrun(finding: Finding) -> Overrun | None:
-    """None unless the finding says which bytes."""
+    """Return the out-of-bounds bytes, or None if the finding's message does not give them."""
     if finding.kind == "overrun" and (match := _STRAY_BYTE.match(finding.message)):
         return Overrun(match[1], int(match[3]), int(match[2]), int(match[2]))
     if finding.kind == "out-of-bounds" and (match := _STRAY_RANGE.match(finding.message)):
@@ -179,15 +182,18 @@ class MapAxis(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """Where in the output the heat maps lie."""
+    """The slice of the output that the heat maps show."""
 
-    subscripts: list[str]  # a number for each axis that is held, and a name for each that varies
+    subscripts: list[str]  # an index for each fixed axis, and a name for each axis that varies
     rows: MapAxis | None
     columns: MapAxis
 
 
 def slice_shown(finding: Finding) -> Slice | None:
-    """None if there are no maps to draw. Maps of one cell would only repeat the error's text."""
+    """Return the slice that the heat maps show, or None if there is nothing to draw.
+
+    A single element is not drawn, because the error message already gives it.
+    """
     plane = finding.mismatch.plane if finding.mismatch else None
     if plane is None or not plane.expected or sum(map(len, plane.expected)) < 2:
         return None
@@ -224,7 +230,10 @@ class HeatMap(NamedTuple):
 
 
 def heat_maps(plane: Plane, expected: str = "Expected", actual: str = "Actual") -> list[HeatMap]:
-    """Expected and actual share a scale, so that equal values look alike."""
+    """Return heat maps of the expected values, the actual values and their difference.
+
+    The first two share a colour scale, so that equal values look alike.
+    """
     largest = _largest([*plane.expected, *plane.actual])
     gaps = [
         list(map(_difference, *rows))
@@ -238,7 +247,7 @@ def heat_maps(plane: Plane, expected: str = "Expected", actual: str = "Actual") 
 
 
 def cell_width(maps: Sequence[HeatMap]) -> int:
-    """In characters. All cells of all the maps have it, so that their columns line up."""
+    """Return the width in characters that all cells share, so that the maps' columns line up."""
     return max((len(cell.text) for each in maps for row in each.rows for cell in row), default=1)
 
 
@@ -278,7 +287,7 @@ def _shade(value: float, largest: float) -> str:
 
 def _difference(expected: str, actual: str, wrong: bool) -> str:
     gap = 0.0 if expected == actual else _value(actual) - _value(expected)
-    if gap == 0:  # the sign of a zero, or a NaN's bits, can be wrong with no gap to show
+    if gap == 0:  # a zero's sign or a NaN's bits can be wrong with no numeric difference
         return "≠" if wrong else "0"
     if math.isnan(gap):
         return "nan"

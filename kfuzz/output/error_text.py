@@ -1,4 +1,4 @@
-"""What went wrong in a finding, in the words that every report uses."""
+"""The description of a finding's error, shared by every report."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ PROMISE = (
 
 
 class Terms(NamedTuple):
-    """What the two sides of a comparison are called."""
+    """The labels for the two sides of a comparison."""
 
     expected: str
     actual: str
-    marked: str  # an element in which they differ
+    marked: str  # the adjective for an element in which they differ
     difference: str
     point: str
 
@@ -23,7 +23,7 @@ class Terms(NamedTuple):
 _USUAL = Terms(
     "Expected", "Actual", "wrong", "actual minus expected", "expected {expected}, got {actual}"
 )
-# Neither side is the right one here: both are the target's own.
+# Both results come from the target, so neither can be called the expected one.
 _BATCHES = Terms(
     "In the changed batch",
     "In the original batch",
@@ -39,7 +39,7 @@ def terms(finding: Finding) -> Terms:
 
 
 def error(finding: Finding) -> str:
-    """The message, and where the output is wrong."""
+    """Return the finding's message, followed by which part of the output is wrong."""
     mismatch, message = finding.mismatch, finding.message
     if mismatch is None:
         return message
@@ -47,13 +47,16 @@ def error(finding: Finding) -> str:
         return "; ".join([message, *mismatch.pattern])
     if not mismatch.where:
         return message
-    if finding.kind == BATCH_VARIANCE:  # its message ends by naming other rows: those that were run
+    if finding.kind == BATCH_VARIANCE:  # the message already ends with the rows that were run
         return f"{message}; the difference is in {mismatch.where}"
     return f"{message}: {mismatch.where}"
 
 
 def explanation(finding: Finding) -> str:
-    """For where the notes are not shown, since a finding that a setting explains may be no bug."""
+    """Return a phrase that names a target setting that would explain the finding, or "".
+
+    Reports that omit the notes print this instead, because such a finding may not be a bug.
+    """
     for note in finding.notes:
         if setting := note.partition(_BEFORE_SETTING)[2].removesuffix("."):
             return f"the setting {setting} would explain it"
@@ -61,7 +64,10 @@ def explanation(finding: Finding) -> str:
 
 
 def pattern(finding: Finding) -> str:
-    """It is given apart where `error` speaks of the one case, so that the two are not confused."""
+    """Return the error pattern seen across variations of the case, or "" if `error` includes it.
+
+    It is kept apart when `error` locates the error in one case, so that the two are not confused.
+    """
     mismatch = finding.mismatch
     return "; ".join(mismatch.pattern) if mismatch and mismatch.axes else ""
 

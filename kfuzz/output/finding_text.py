@@ -122,7 +122,7 @@ def _seen(origin: Origin, hits: int) -> str:
 
 
 def without_hits(finding: Finding) -> str:
-    """Return where a finding comes from, if none of the run's cases is put down to it."""
+    """Say where a finding came from, when none of this run's cases is attributed to it."""
     is_indirect = finding.origin and finding.origin.indirect and not finding.first_seen
     return "met only during diagnosis" if is_indirect else "from an earlier run"
 
@@ -132,7 +132,10 @@ def how_often(finding: Finding) -> str:
 
 
 def earlier_calls(finding: Finding) -> list[tuple[str, CaseRecord]]:
-    """Equal calls in a row are given once, with their count."""
+    """Return the calls that must precede the failing one, each with its repeat count as text.
+
+    Consecutive equal calls are merged. Of a long sequence, only the last call is returned.
+    """
     runs = [(counted(len(list(run)), "call"), record) for record, run in groupby(finding.after)]
     if len(runs) > CALLS_SHOWN:
         return [(f"{counted(len(finding.after), 'call')}, the last of them", finding.after[-1])]
@@ -145,7 +148,7 @@ def call(record: CaseRecord) -> str:
 
 
 def parameters(record: CaseRecord) -> tuple[list[str], list[str]]:
-    """Those that are off their defaults, and the rest."""
+    """Return the parameters as "name=value", in two lists: non-default values, then defaults."""
     kernel = KERNELS.get(record.kernel)
     defaults = _defaults(kernel.signature, record) if kernel else {}
     changed: list[str] = []
@@ -157,7 +160,7 @@ def parameters(record: CaseRecord) -> tuple[list[str], list[str]]:
 
 
 def _defaults(signature: Signature, record: CaseRecord) -> Facts:
-    """Some depend on the case's dtype, which is that of an input."""
+    """Return the knobs' defaults for this case. Some depend on the dtype of an input."""
     specs = (signature.inputs[name] for name in record.inputs if name in signature.inputs)
     dtypes = {spec.dtype.text: record.inputs[spec.name].dtype for spec in specs}
     return signature.defaults_at(record.params | dtypes)
@@ -167,7 +170,7 @@ def _value(knob: Knob | None, value: object) -> str:
     if knob and knob.codes and type(value) is int and value >= 0:  # declared as a bit pattern
         digits = len(f"{knob.values[-1]:X}") if isinstance(knob.values, range) else 1
         return f"0x{value:0{digits}X}"
-    # The finding's file has every digit.
+    # Six digits are enough here. The finding's file has the exact value.
     return str(float(f"{value:.6g}") if isinstance(value, float) else value)
 
 

@@ -1,7 +1,7 @@
-"""Which findings lie in which number format.
+"""Works out the number formats in which each finding fails.
 
-A run counts the failed cases of each format, but not the finding that each is put down to. So a
-finding is taken to be in every format that has failed cases, unless its trigger rules that out.
+A run counts the failed cases of each format, but does not record which finding caused them. So a
+finding is assumed to affect every format that has failed cases, unless its trigger excludes it.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def formats_by_finding(tallies: Sequence[Tally], findings: Sequence[Finding]) ->
             for finding in candidates:
                 if len(candidates) == 1:
                     certain[finding.id].append(dtype)
-                elif not finding.is_vendors:  # with no trigger to go by, it would be in them all
+                elif not finding.is_vendors:  # it has no trigger, so it would match every format
                     possible[finding.id].append(dtype)
     return {
         name: Formats(
@@ -72,5 +72,5 @@ def _allows(dtype: str, text: str) -> bool:
     try:
         parts = [part for part in parse(text).conjuncts if part.names == {"dtype"}]
         return all(part.holds({"dtype": dtype}) for part in parts)
-    except UsageError:  # one damaged finding must not cost the whole report
+    except UsageError:  # one corrupt finding must not break the whole report
         return True

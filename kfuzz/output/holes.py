@@ -1,4 +1,4 @@
-"""Each bin of merged runs: what it means, why no case hit it, and the command that would."""
+"""Explains each coverage bin: what it means, why no case hit it, and a command that would."""
 
 import shlex
 from collections.abc import Sequence
@@ -17,17 +17,18 @@ from kfuzz.core.results import (
 )
 from kfuzz.operators.registry import KERNELS
 
-# Under `--where`, every case is in the bin. They are too few for a run to be rejected as mostly
-# saturated or unchecked, which in some bins every case is.
+# The --cases of a suggested command. Few are needed, since `--where` puts every case in the bin. In
+# some bins all outputs are saturated or unchecked, so the count stays below that at which a run is
+# rejected for this.
 CLOSING_CASES, LARGE_CASES = FEWEST_TO_JUDGE - 1, 3
-# No run is known to hit a bin with one of these causes.
+# No command is known to hit a bin that was missed for one of these causes.
 WITHOUT_COMMAND = (Cause.LIMIT, Cause.NO_DATA, Cause.UNSURE)
 
 
 class Status(StrEnum):
     HOLE = "hole"
     WAIVED = "waived"
-    RULED_OUT = "ruled out"  # by a limit or a condition, and so no part of the total
+    RULED_OUT = "ruled out"  # by a limit or a condition; not counted in the total
     HIT = "hit"
 
 
@@ -35,7 +36,7 @@ class Status(StrEnum):
 class BinRow:
     name: str
     group: str
-    meaning: str  # its condition, or a sentence on its event
+    meaning: str  # its condition, or a description of its event
     hits: int
     status: Status
     cause: str = ""  # in a word or two
@@ -45,7 +46,7 @@ class BinRow:
 
 @dataclass(frozen=True)
 class Covered:
-    """One kernel on one target, over all the runs."""
+    """The coverage of one kernel on one target, merged over all the runs."""
 
     tally: Tally
     rows: list[BinRow]
@@ -61,7 +62,10 @@ class Covered:
 
     @property
     def missed(self) -> list[BinRow]:
-        """First the holes that more cases would never close, and last what the limits rule out."""
+        """The bins that were not hit: holes, then waived bins, then ruled-out bins.
+
+        Bins beyond the size limit come first in each group, since more cases would not hit them.
+        """
         order = list(Status)
         rows = (row for row in self.rows if row.status is not Status.HIT)
         return sorted(rows, key=lambda r: (order.index(r.status), r.cause != Cause.CAP, r.cause))
@@ -83,7 +87,7 @@ def covered(tallies: Sequence[Tally]) -> list[Covered]:
 
 
 def notes(summaries: Sequence[Summary]) -> list[str]:
-    """What the rows cannot say for want of a record."""
+    """Return notes on the coverage data that older runs did not record."""
     if any(each.version.startswith("0.1.") for each in summaries):
         return ["Release 0.1 did not record the bins that it ruled out, even for their work."]
     return []
@@ -151,7 +155,11 @@ def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
 
 
 def _command(name: str, obstacle: Obstacle | None, runs: Sequence[Tally]) -> str:
-    """Like a run that could have hit the bin, as its conditions may be all the target can take."""
+    """Return a `kfuzz run` command that aims at the bin.
+
+    It keeps the conditions of a run that could have hit the bin, because the target may not support
+    cases outside them.
+    """
     able = [run for run in runs if name in run.bins and run.obstacles.get(name) == obstacle]
     subject = min(able or runs, key=lambda run: len(run.subject.where)).subject
     words = ["kfuzz", "run", subject.kernel, "--target", subject.target]
@@ -171,7 +179,10 @@ def _command(name: str, obstacle: Obstacle | None, runs: Sequence[Tally]) -> str
 
 
 def _quoted(word: str) -> str:
-    """shlex would spell `dtype == 'int8'` with ten quotes."""
+    """Quote a word for the shell, preferring double quotes if it contains single ones.
+
+    `shlex.quote` would turn `dtype == 'int8'` into an unreadable run of quotes.
+    """
     if "'" in word and not set(word) & set('"$`\\!'):
         return f'"{word}"'
     return shlex.quote(word)

@@ -1,4 +1,4 @@
-"""A run as one HTML file, which needs nothing else to open."""
+"""Renders a run as one self-contained HTML file."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -28,7 +28,7 @@ from kfuzz.output import (
 from kfuzz.output.basis import basis_of_run
 from kfuzz.output.overview import Pairing, Status
 
-NEW_UNFOLDED = 3  # with more new findings than this, the list is more use than the details
+NEW_UNFOLDED = 3  # with more new findings than this, their cards start folded
 NIGHTS_SHOWN = 30
 
 
@@ -102,14 +102,17 @@ def _template() -> jinja2.Template:
 
 
 def _visible(value: object) -> object:
-    """Escaping leaves control characters unseen, and lone surrogates that UTF-8 cannot hold."""
+    """Spell out the unprintable characters in a template value.
+
+    HTML escaping leaves control characters invisible, and UTF-8 cannot encode lone surrogates.
+    """
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
         return printable(value)
     return value
 
 
 def _grids(pairings: Sequence[Pairing]) -> list[tuple[list[str], list[str]]]:
-    """The kernels and targets of each family. One grid for them all would be mostly empty."""
+    """Return the kernels and targets of each family's grid. A single grid would be mostly empty."""
     families: dict[str, list[Pairing]] = {}
     for pairing in pairings:
         families.setdefault(pairing.kernel.partition(".")[0], []).append(pairing)
@@ -120,7 +123,7 @@ def _grids(pairings: Sequence[Pairing]) -> list[tuple[list[str], list[str]]]:
 
 
 def _nights(summary: Summary) -> list[PastRun]:
-    """Newest first, from this run."""
+    """Return the rows of the trend table: this run, then earlier runs, newest first."""
     this = PastRun(
         started=summary.started,
         seed=summary.seed,

@@ -36,14 +36,17 @@ def render(summary: Summary, findings: Sequence[Finding]) -> str:
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
-    """XML has no way to write most control characters, and ElementTree lets them through."""
+    """Add a child element, spelling out control characters.
+
+    XML cannot represent most of them, and ElementTree would write them anyway.
+    """
     element = SubElement(parent, tag, {name: printable(each) for name, each in attributes.items()})
     element.text = printable(text) or None
     return element
 
 
 def _run_case(suite: Element, summary: Summary, findings: Sequence[Finding]) -> None:
-    """The run's own test case. It is written even when it passes, so that CI keeps its history."""
+    """Add the test case for the run itself, even if it passes, so that CI keeps its history."""
     case = _add(suite, "testcase", classname="kfuzz", name="the run is complete")
     problems = [clipped(problem) for problem in overview.problems(summary)]
     problems += [
@@ -63,7 +66,8 @@ def _pairing_case(suite: Element, pairing: Pairing, findings: Sequence[Finding])
     tally, new = pairing.tally, pairing.new
     case = _add(suite, "testcase", classname=pairing.kernel, name=pairing.target)
     if new:
-        # One element for them all, since many readers show only a test case's first failure.
+        # Use one element for all findings, since many viewers show only a test case's first
+        # failure.
         count = counted(len(new), "new finding")
         if caveats := sorted(set(filter(None, map(caveat, new)))):
             count += f" ({', '.join(caveats)})"

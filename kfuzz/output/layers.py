@@ -1,4 +1,4 @@
-"""What became of the layers of the user's network, or of the cases in their list."""
+"""Reports the result of each layer of the user's network, or each case of their case file."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,7 @@ def sentences(layers: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
 
 
 def in_words(state: str) -> str:
+    """Reword a layer's stored state so that it reads as part of a sentence."""
     return (
         state.replace(LEFT_OUT, "left out, as ", 1)
         if state.startswith(LEFT_OUT)
@@ -29,6 +30,7 @@ def in_words(state: str) -> str:
 
 
 def by_state(states: Mapping[str, str]) -> dict[str, list[str]]:
+    """Group the layers' names by their state."""
     names: dict[str, list[str]] = {}
     for name, state in sorted(states.items(), key=lambda pair: (pair[1], len(pair[0]), pair[0])):
         names.setdefault(state, []).append(name)

@@ -1,7 +1,7 @@
-"""A run as short Markdown, for a CI job's page or a ticket.
+"""Renders a run as short Markdown, for a CI job's page or a ticket.
 
-Text from a target goes only in code, where markup, links and @mentions have no effect. There are
-no tables, since renderers disagree on how a table's cell may hold a bar.
+Text from a target appears only in code spans and blocks, where markup, links and @mentions have no
+effect. There are no tables, because renderers disagree on how to escape "|" in a cell.
 """
 
 import re
@@ -22,7 +22,7 @@ from kfuzz.output.finding_text import (
 )
 from kfuzz.output.overview import Status, clipped
 
-SHOWN = 10  # of each kind of finding
+SHOWN = 10  # findings listed for each status
 LINE_SHOWN = 300
 
 
@@ -133,7 +133,7 @@ def _one_line(text: str) -> str:
 
 
 def _fence(text: str, least: int) -> str:
-    """More backticks than the text has in a row, so that it cannot close its own quotation."""
+    """Return a fence longer than any run of backticks in the text, so the text cannot close it."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
@@ -142,7 +142,7 @@ def _code(text: str) -> str:
 
 
 def _whole_code(text: str) -> str:
-    """Return it unclipped, since a condition with a part left out would mean something else."""
+    """Return a code span without clipping it, since clipping changes a condition's meaning."""
     text = _one_line(text) or " "
     fence = _fence(text, 1)
     space = " " if "`" in text else ""  # keeps a backtick in the text apart from the fence
@@ -155,4 +155,5 @@ def _block(text: str, language: str = "text") -> str:
 
 
 def _prose(text: str) -> str:
+    """Return the text on one line, with Markdown's special characters escaped."""
     return re.sub(r"[\\`*_\[\]<>&~|$]", r"\\\g<0>", _one_line(clipped(text)))

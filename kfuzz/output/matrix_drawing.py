@@ -1,6 +1,7 @@
 """The drawing of a wrong matrix and its tile grid, as data for the HTML template.
 
-It is laid out in pixels, to fit a phone as it is. Scaled to fit, its labels would shrink too.
+It is laid out in pixels and is small enough for a phone, because scaling it down would shrink its
+labels too.
 """
 
 import math
@@ -17,17 +18,17 @@ from kfuzz.output.trigger_text import shown_trigger
 
 LONGEST = 264
 LARGEST_CELL = 24
-THIN_CELL, THIN_SIDE = 12, 48  # a short side is stretched to whichever of these gives less
+THIN_CELL, THIN_SIDE = 12, 48  # a short side is stretched to the smaller of these two sizes
 THINNEST_REGION = 3
 CLOSEST_LINES = 5
-DIGIT, LINE_HEIGHT = 7, 14  # of a label
+DIGIT, LINE_HEIGHT = 7, 14  # a label's digit width and line height
 MAX_REGIONS = 512  # more than kfuzz ever records
 MAX_INNER = 3
 NAME_SHOWN = 60
 
 
 class Side(NamedTuple):
-    """One axis, as it is drawn."""
+    """One axis of the matrix, with its drawn length in pixels."""
 
     axis: MatrixAxis
     pixels: int
@@ -42,7 +43,7 @@ class Side(NamedTuple):
 
     @property
     def tiles_per_line(self) -> int:
-        """More than one where the lines would run together."""
+        """The number of tiles between grid lines: more than 1 if the lines would be too close."""
         crowding = CLOSEST_LINES / self.at(self.tile) if self.tile else 1
         return 1 << max(math.ceil(math.log2(crowding)), 0)
 
@@ -52,7 +53,10 @@ class Side(NamedTuple):
         return range(step, self.axis.length, step)
 
     def labels(self, room: int, start_of_error: int = 0) -> list[tuple[str, int]]:
-        """Places and numbers, at least `room` apart: the tiles' edges, or else the error's."""
+        """Return (position, index) labels that are at least `room` pixels apart.
+
+        They mark the tile edges or, if there are none, the start of the error.
+        """
         marks = [0, *self.edges] if self.edges else [0, start_of_error]
         if self.edges:
             marks = marks[:: 1 << max(math.ceil(math.log2(room / self.at(marks[1]))), 0)]
@@ -61,7 +65,7 @@ class Side(NamedTuple):
         return [(_short(self.at(each)), each) for each in marks]
 
     def span(self, start: int, count: int) -> tuple[float, float]:
-        """Where a region starts and how far it goes, widened about its middle until it shows."""
+        """Return a region's start and length in pixels, widened if it is too thin to see."""
         size = max(self.at(count), THINNEST_REGION)
         return self.at(start) - (size - self.at(count)) / 2, size
 
@@ -89,7 +93,7 @@ class Side(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A rectangle with its labels, and SVG paths for what is on it."""
+    """A rectangle with its labels, and SVG paths for its wrong regions and its tile grid."""
 
     title: str
     width: int
@@ -103,7 +107,7 @@ class Picture(NamedTuple):
 
     @property
     def margins(self) -> tuple[int, int]:
-        """Left and right, for the labels."""
+        """The left and right margins that the labels need, in pixels."""
         rows, columns = (
             max((len(str(number)) for _, number in labels), default=0)
             for labels in (self.row_labels, self.column_labels)
@@ -112,7 +116,10 @@ class Picture(NamedTuple):
 
 
 def pictures(finding: Finding) -> list[Picture]:
-    """The output, and then any axis of the inputs. A lone element is not worth drawing."""
+    """Return a picture of the output, then of each tiled axis that only the inputs have.
+
+    Anything with a single element is not drawn.
+    """
     matrix = finding.mismatch.matrix if finding.mismatch else None
     if finding.mismatch is None or matrix is None or not _is_sound(matrix):
         return []
@@ -125,7 +132,10 @@ def pictures(finding: Finding) -> list[Picture]:
 
 
 def _with_tiles_of(matrix: Matrix, conditions: list[str]) -> Matrix:
-    """Drop the tiles that came from any other condition, such as one of a refuted trigger."""
+    """Drop the tile sizes that were guessed from a trigger condition not in `conditions`.
+
+    Those come from a refuted trigger, for example.
+    """
 
     def stands(axis: MatrixAxis) -> bool:
         tile = axis.tile
@@ -136,7 +146,7 @@ def _with_tiles_of(matrix: Matrix, conditions: list[str]) -> Matrix:
 
 
 def _is_sound(matrix: Matrix) -> bool:
-    """A file may be damaged, and no drawing is better than a false one."""
+    """Return whether the matrix is consistent enough to draw. Its file may be corrupt."""
     if len(matrix.axes) not in (1, 2) or not 0 < len(matrix.regions) <= MAX_REGIONS:
         return False
     if not all(1 <= each.length <= MAX_ELEMENTS for each in (*matrix.axes, *matrix.inner)):

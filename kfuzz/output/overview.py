@@ -1,4 +1,4 @@
-"""What every written report says of a run, so that no two formats can disagree."""
+"""The facts and wording that all written reports share, so that they cannot disagree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from kfuzz.core.nouns import counted
 from kfuzz.core.results import Subject, Summary, Tally, bin_counts
 from kfuzz.output.text import subject_name
 
-# A target may put anything in an error, a whole tensor included. The finding's file has it all.
+# A target's error can be any length, and may hold a whole tensor. The finding's file has all of it.
 MESSAGE_SHOWN = 1000
 STACK_SHOWN = 3000
 
@@ -22,7 +22,7 @@ _NOW_REFUSED = "now refused:"
 
 
 class Status(Enum):
-    """What became of a finding in this run, by the word that the reports use."""
+    """The status of a finding in this run. The values are the words that the reports print."""
 
     NEW = "new"
     FIXED = "fixed"
@@ -33,7 +33,7 @@ class Status(Enum):
 
 @dataclass
 class Pairing:
-    """One kernel on one target, over all the conditions under which it was run."""
+    """The results of one kernel on one target, over all the conditions under which it ran."""
 
     tally: Tally
     findings: list[Finding] = field(default_factory=list)
@@ -52,7 +52,10 @@ class Pairing:
 
 
 def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
-    """Each finding is in exactly one pairing, even if its unit ended before it had a tally."""
+    """Group the run's tallies and findings by kernel and target.
+
+    Every finding is in exactly one pairing, even if its unit ended before it produced a tally.
+    """
     found: dict[Subject, Pairing] = {}
 
     def pairing(subject: Subject) -> Pairing:
@@ -67,13 +70,13 @@ def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
 
 
 def subject_of(finding: Finding, subjects: Sequence[Subject]) -> Subject:
-    """The subject that the finding belongs to, or a new one if none of `subjects` fits."""
+    """Return the subject that the finding belongs to, or a new one if none of `subjects` fits."""
     names = (finding.case.kernel, finding.target, finding.against)
     defects = None if finding.defects is None else tuple(finding.defects)
     exact = Subject(*names, defects)
     if exact in subjects:
         return exact
-    # A vendor defect's finding names only that defect, even if the run had more of them left in.
+    # A vendor defect's finding names only that defect, even if the run had others enabled too.
     for subject in subjects:
         if (subject.kernel, subject.target, subject.against) == names:
             return subject
@@ -81,9 +84,9 @@ def subject_of(finding: Finding, subjects: Sequence[Subject]) -> Subject:
 
 
 def met(pairing: Pairing, findings: Sequence[Finding]) -> list[tuple[Finding, int | None]]:
-    """Its findings, and the vendor defects that it met, each with its own count of cases.
+    """Return a pairing's findings and the vendor defects it hit, each with its number of cases.
 
-    Release 0.1 counted a defect only over the whole run, which leaves None.
+    The number is None for a defect in a run of release 0.1, which stored only the run's total.
     """
     hits = pairing.tally.defect_hits
     own = [
@@ -95,7 +98,7 @@ def met(pairing: Pairing, findings: Sequence[Finding]) -> list[tuple[Finding, in
 
 
 def refusal(fixed: Finding) -> str | None:
-    """Why the target now refuses the case of an earlier finding. None if the case passes."""
+    """Return why the target now refuses an earlier finding's case, or None if the case passes."""
     if fixed.message.startswith(_NOW_REFUSED):
         return fixed.message.removeprefix(_NOW_REFUSED).strip()
     return None
@@ -112,9 +115,9 @@ def by_status(summary: Summary, findings: Sequence[Finding]) -> dict[Status, lis
 
 
 def totals(summary: Summary, findings: Sequence[Finding]) -> list[tuple[Status, int, str]]:
-    """The number of findings of each status, with the word for them. New and fixed even if 0."""
+    """Return each status with its count and label. Counts of 0 appear only for new and fixed."""
     counts = {status: len(group) for status, group in by_status(summary, findings).items()}
-    counts[Status.NEW] = len(summary.new)  # also those whose files are gone
+    counts[Status.NEW] = len(summary.new)  # includes findings whose files are missing
     return [
         (status, count, status.value + ("s" if status is Status.VENDORS and count > 1 else ""))
         for status, count in counts.items()
@@ -134,7 +137,7 @@ def verdict(summary: Summary) -> str:
 
 
 def problems(summary: Summary) -> list[str]:
-    """The reasons why the run cannot pass, even if it has no new finding."""
+    """Return the reasons why the run cannot pass, even if it has no new finding."""
     if summary.status == "complete":
         return summary.problems
     status = _UNFINISHED.get(summary.status, f"The run's status is {summary.status}.")
@@ -142,26 +145,29 @@ def problems(summary: Summary) -> list[str]:
 
 
 def unlisted(summary: Summary, findings: Sequence[Finding]) -> list[str]:
-    """The ids of new findings whose files are gone. They fail the run all the same."""
+    """Return the ids of new findings whose files are missing. They still fail the run."""
     listed = {finding.id for finding in findings if not finding.known}
     return [name for name in summary.new if name not in listed]
 
 
 def coverage(tallies: Sequence[Tally]) -> float:
-    """The share of bins hit."""
+    """Return the share of bins that were hit, from 0 to 1."""
     hit, total = bin_counts(tallies)
     return hit / total if total else 0.0
 
 
 def percent(share: float) -> str:
-    """Never rounds up to 100%, which must mean that every bin was hit."""
+    """Format a share as a percentage. It never rounds up to 100%, which means every bin was hit."""
     if share < 1:
         share = min(share, 0.99)
     return f"{share:.0%}"
 
 
 def clipped(text: str, most: int = MESSAGE_SHOWN) -> str:
-    """Both ends are kept: a Python stack has its cause last, and a native one has it first."""
+    """Shorten a long text by cutting out its middle.
+
+    Both ends are kept, because a Python stack has its cause last and a native one has it first.
+    """
     if len(text) <= most:
         return text
     half = most // 2

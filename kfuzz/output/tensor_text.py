@@ -1,7 +1,7 @@
-"""A tensor's values in a line or two, for every report.
+"""Formats a tensor's values in a line or two, for every report.
 
-A shrunk tensor is mostly one value, and the bug is in the few elements that differ. So a large one
-is given as its most common value and the exceptions, with their indices.
+A shrunk tensor is mostly one value, and the few elements that differ are what trigger the bug. So a
+large tensor is shown as its most common value plus the exceptions, with their indices.
 """
 
 import math
@@ -16,8 +16,8 @@ from kfuzz.core.nouns import counted
 
 MAX_IN_FULL = 48  # elements
 MAX_EXCEPTIONS = 8  # distinct values that are listed
-MAX_PLACES = 4  # for each of those
-HEAD = 8  # elements, of a tensor that has no common value
+MAX_PLACES = 4  # index ranges listed for each of those values
+HEAD = 8  # elements shown when a tensor has no common value
 
 
 def values(record: tensors.TensorRecord) -> str:
@@ -29,7 +29,7 @@ def values(record: tensors.TensorRecord) -> str:
             head = tensors.TensorRecord(record.dtype, [HEAD], record.hex, record.seed)
             return f"{_rows(tensors.decode(head, ''))} ... (pseudo-random)"
         return _summary(tensors.decode(record, ""))
-    except UsageError:  # one damaged finding must not cost the whole report
+    except UsageError:  # one corrupt finding must not break the whole report
         return "(unreadable)"
 
 
@@ -107,7 +107,7 @@ def _slice(offsets: Array, shape: Sequence[int]) -> str:
     parts = []
     for indices in axes:
         first, last, steps = indices[0], indices[-1], set(np.diff(indices).tolist())
-        # Any two indices are one step apart, but read better as two places.
+        # Any two indices form a strided slice, but they are easier to read separately.
         if len(steps) > 1 or (len(indices) == 2 and steps != {1}):
             return ""
         step = "" if steps <= {1} else f":{min(steps)}"

@@ -30,7 +30,7 @@ def subject_name(subject: Subject) -> str:
 
 
 def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
-    """Paragraphs, with what matters most at the end, where a terminal leaves it in view."""
+    """Yield the report's paragraphs, most important last, where a terminal leaves them in view."""
     if formats := by_format.lines(summary.tallies, findings):
         yield printable("\n".join(formats))
     if summary.tallies:
@@ -61,7 +61,7 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
 
 
 def cautions(tallies: Sequence[Tally], most_refusals: int | None = None) -> list[str]:
-    """Lines on the cases that broke a rule on purpose, and on targets that refused many."""
+    """Return lines on the negative cases, and on targets that refused many cases."""
     lines = []
     if negative := [tally for tally in tallies if tally.subject.negative]:
         lines.append(_negative_cases(negative))
@@ -115,7 +115,7 @@ def verdict(summary: Summary, folder: Path) -> str:
 
 
 def table(tallies: Sequence[Tally]) -> str:
-    """A row for each kernel and target, over all the conditions under which it was run."""
+    """Return a table with a row for each kernel and target, summed over all their conditions."""
     rows = [["kernel", "target", "cases", "failed", "refused", "bins hit"]]
     for runs in by_kernel_and_target(tallies):
         total = added_up(runs)

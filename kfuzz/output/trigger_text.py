@@ -12,27 +12,31 @@ NO_TRIGGER = "no conditions were found that tell its failing cases from passing 
 
 
 def shown_trigger(finding: Finding) -> Trigger | None:
-    """Return the trigger that a report may give as the cause of a finding.
+    """Return the finding's trigger, or None if it has none or the trigger was refuted.
 
-    An accepted finding of release 0.2 may hold a refuted one, which is only what it covers.
+    An accepted finding of release 0.2 may hold a refuted trigger. That says which cases the
+    acceptance covers, but must not be shown as the cause.
     """
     trigger = finding.trigger
     return None if trigger is None or trigger.is_refuted else trigger
 
 
 def is_provisional(finding: Finding) -> bool:
-    """Return whether its trigger may be wrong. A vendor defect's is the documented one."""
+    """Return whether the trigger may be wrong because the diagnosis was cut short.
+
+    This never holds for a vendor defect, whose trigger is documented.
+    """
     return finding.provisional and not finding.is_vendors
 
 
 def is_accepted(finding: Finding) -> bool:
-    """Return whether the user's acceptance of it, or their [[known]] entry, is in force."""
+    """Return whether `kfuzz accept` or a [[known]] entry currently covers the finding."""
     return bool(finding.known) and not (finding.is_vendors or finding.fixed)
 
 
 def lacks_trigger(finding: Finding) -> bool:
     """Return whether a diagnosis ended without a trigger."""
-    # The result of a replay has neither of these, and nobody has looked for its trigger.
+    # A replay's result has no hits and no replay command, and no trigger was sought for it.
     is_diagnosed = finding.shrunk and bool(finding.hits or finding.replay)
     return is_diagnosed and not finding.known and shown_trigger(finding) is None
 
@@ -85,7 +89,7 @@ def in_one_line(finding: Finding) -> str:
 
 
 def joined(conditions: Sequence[str]) -> str:
-    """Return them as one condition, even if a damaged file has left one unreadable."""
+    """Join conditions with "and", even if one from a corrupt file does not parse."""
     try:
         return all_of(*conditions).text
     except UsageError:
@@ -93,7 +97,7 @@ def joined(conditions: Sequence[str]) -> str:
 
 
 def _stated(conditions: Sequence[str]) -> list[str]:
-    # Release 0.1 kept this among the conditions. The error's pattern says it in words.
+    # Release 0.1 stored "off_by_one" as a condition. The error pattern already reports it.
     return [text for text in conditions if text != "off_by_one"]
 
 
@@ -114,7 +118,7 @@ def _without_conditions(trigger: Trigger) -> str:
 
 
 def needs(trigger: Trigger) -> str:
-    """Return a trigger's conditions, and after a semicolon what makes no difference."""
+    """Return a trigger's conditions and, after a semicolon, what the bug does not depend on."""
     if not _stated(trigger.needs):
         return _without_conditions(trigger) + _among(trigger)
     text = _conjunction(trigger.needs) + _among(trigger)
@@ -134,7 +138,7 @@ def needs(trigger: Trigger) -> str:
 
 
 def how_well(trigger: Trigger) -> str:
-    """Return a trigger's confidence, and what came of trying it on fresh cases."""
+    """Return a trigger's confidence, and the result of checking it on fresh cases."""
     check = trigger.check
     if check is None:
         return f"{trigger.confidence}: it was not tried on fresh cases"
@@ -147,12 +151,12 @@ def how_well(trigger: Trigger) -> str:
 
 
 def accepted_lines(finding: Finding) -> Iterator[str]:
-    """Yield all that an accepted finding covers. Any other failure is new."""
+    """Yield a line for each set of failures that an accepted finding covers. Any other is new."""
     return (f"Accepted {text}" for text in covered(finding))
 
 
 def covered(finding: Finding) -> Iterator[str]:
-    """Yield each part of an acceptance, in the words that follow "accepted"."""
+    """Yield each set of failures that an acceptance covers, as text to follow "accepted"."""
     trigger = finding.trigger
     if trigger is None:
         return
@@ -162,7 +166,7 @@ def covered(finding: Finding) -> Iterator[str]:
         only += ", if every error is of one step"
     if not finding.repeats:
         only += ", if the failure does not repeat"
-    # Only `kfuzz accept` dates a finding. A [[known]] entry covers one kind, at every site.
+    # Only `kfuzz accept` sets `first_seen`. A [[known]] entry covers one kind, at every site.
     site = _at(finding.site) if finding.first_seen else ""
     kind = "" if finding.kind == "mismatch" else f"as {finding.kind}{site} "
     alike = _alike_kinds(finding.symptom) if finding.first_seen else ""
@@ -175,7 +179,7 @@ def covered(finding: Finding) -> Iterator[str]:
 
 
 def _alike_kinds(symptom: Symptom) -> str:
-    """Return the words for the other ways of failing that an accepted bad access covers."""
+    """Describe the other kinds of failure that are covered by accepting a bad memory access."""
     if not is_bad_access(symptom):
         return ""
     exceptions = []
@@ -196,7 +200,7 @@ def _where(conditions: Sequence[str]) -> str:
 
 
 def earlier_needs(trigger: Trigger) -> str:
-    """Return what the call before must be, for a failure that needs one."""
+    """Describe the earlier call that a stateful failure needs."""
     text = f"a call where {joined(trigger.earlier)}" if trigger.earlier else "any call"
     relations = [
         *(f"the same {name}" for name in trigger.equal),
@@ -207,7 +211,7 @@ def earlier_needs(trigger: Trigger) -> str:
 
 def also_shows(finding: Finding, other: OtherSymptom) -> str:
     trigger, where = shown_trigger(finding), "in other cases"
-    # Its conditions were taken from the trigger, so they fall if that was refuted.
+    # The symptom's conditions came from the trigger, so omit them if that was refuted.
     if trigger and _stated(other.needs) and other.needs != trigger.needs:
         where = f"where {_conjunction(other.needs)}"
     return f"shows as {other.kind} {where}: {' '.join(other.message.split())[:300]}"

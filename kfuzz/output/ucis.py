@@ -14,12 +14,12 @@ from kfuzz.core.results import Summary
 from kfuzz.output.holes import BinRow, Covered, Status
 
 VERSION = "1.0"
-# The schema demands a place in a source file, and a bin has none.
+# The schema requires a source location, but a bin has none.
 NOWHERE = {"file": "1", "line": "1", "inlineCount": "1"}
 
 
 def as_ucis(sections: Sequence[Covered], runs: dict[str, Summary]) -> str:
-    """`runs` are by their folders."""
+    """Return the coverage as UCIS XML. `runs` maps each run folder to its summary."""
     root = Element("UCIS", ucisVersion=VERSION, writtenBy="kfuzz")
     root.set("writtenTime", _time(datetime.now(UTC).isoformat()))
     _add(root, "sourceFiles", fileName="kfuzz.toml", id=1)
@@ -63,7 +63,7 @@ def _add_kernel(parent: Element, section: Covered, target: str) -> None:
         rows = list(members)
         counted = [row.name in section.tally.bins and row.status != Status.WAIVED for row in rows]
         point = _add(covergroup, "coverpoint", name=group, key=group)
-        # A reader averages over coverpoints, and one with no bin to hit must not pull that down.
+        # Viewers average over coverpoints, so one with no counted bins must have zero weight.
         _add(point, "options", weight=sum(counted), at_least=1)
         for number, (row, counts) in enumerate(zip(rows, counted, strict=True)):
             _add_bin(point, row, number, counts)
@@ -80,12 +80,12 @@ def _add_bin(point: Element, row: BinRow, number: int, counts: bool) -> None:
 
 
 def _add(parent: Element, tag: str, /, **attributes: object) -> Element:
-    """XML cannot hold most control characters, even escaped."""
+    """Add a child element, spelling out control characters, most of which XML cannot represent."""
     return SubElement(parent, tag, {k: printable(str(v)) for k, v in attributes.items()})
 
 
 def _time(stamp: str) -> str:
-    """In UTC, and with no zone, which some readers do not take."""
+    """Convert a timestamp to UTC and drop the time zone, which some UCIS readers reject."""
     try:
         return datetime.fromisoformat(stamp).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
     except (ValueError, OverflowError):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kfuzz.core.finding import Finding
     from kfuzz.pytest_plugin.recorder import Recorder
 
-# In the id of every item that fuzzes, since ids are all that xdist's controller sees of them.
+# Marks the id of every fuzzing item, because xdist's controller sees only the ids.
 ITEM_TAG = "kfuzz-part"
 REPLAY_TAG = "kfuzz-replay"
 FAILURES_KEY = "kfuzz/failures"  # in pytest's cache
@@ -55,11 +55,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class Session:
+    """The plugin's state and hooks for one pytest process: a controller, or an xdist worker."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.recorder: Recorder | None = None
         options = config.option
-        # The configuration is that of the first tests that are named.
+        # Look for the configuration beside the first test path on the command line.
         first = config.invocation_params.dir / next(iter(config.args), "").partition("::")[0]
         config_file.start = (
             first.resolve() if config_file.find(first) else config.invocation_params.dir
@@ -79,11 +81,11 @@ class Session:
         self.out = config.invocation_params.dir / given.get("kfuzz_out", out)
         self.fuzz_items = 0
         self.collected: set[Path] = set()  # the test files that were imported without error
-        self.uncollected: list[str] = []  # the ids of those that were not
-        # What the running item adds to its report. Only plain types travel.
+        self.uncollected: list[str] = []  # the ids of the files that failed to import
+        # Attributes that the running item adds to its report. xdist can send only plain types.
         self.unreported: dict[str, str | bool] = {}
         self.problems_shown: set[str] = set()
-        self.failed_by_problem = 0  # reports that failed, though no kernel or test is at fault
+        self.failed_by_problem = 0  # failures caused by a setup or kfuzz error, not by a finding
 
     def _read_failures(self) -> str:
         cache = getattr(self.config, "cache", None)
@@ -101,7 +103,7 @@ class Session:
         return int.from_bytes(os.urandom(8)) % 10**9 if seed is None else seed
 
     def _read_earlier(self) -> str:
-        """Accepted findings, and those of the corpus."""
+        """Return the accepted findings and the corpus's contents, as the JSON of an `Earlier`."""
         options, root = self.config.option, self.config.rootpath
         given = options.kfuzz_corpus or options.kfuzz_accepted or (root / "kfuzz-accepted").is_dir()
         if not (given or config_file.find(config_file.start or root)):
@@ -143,7 +145,7 @@ class Session:
             self._stop_on_sigterm()
 
     def _stop_on_sigterm(self) -> None:
-        """A CI job's timeout is then handled as Ctrl-C is, and the reports are still written."""
+        """Treat SIGTERM like Ctrl-C, so that a CI job that times out still writes its reports."""
         if threading.current_thread() is threading.main_thread():
             signals = ExitStack()
             signals.enter_context(stopping_on_signals())
@@ -201,7 +203,7 @@ class Session:
     def _open_recorder(self) -> None:
         from kfuzz.pytest_plugin.recorder import Recorder
 
-        self.records = False  # a folder that cannot be opened is not tried twice
+        self.records = False  # do not retry if the folder cannot be opened
         self.recorder = Recorder(self.config, self.out, self.seed, self.seconds)
 
     @pytest.hookimpl(wrapper=True)
@@ -216,7 +218,7 @@ class Session:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_part = ITEM_TAG in report.nodeid
-        # xdist reports the item that a worker died in with a stage of its own.
+        # When a worker dies, xdist reports its item with a nonstandard `when`.
         worker_died = is_part and report.when not in ("setup", "call", "teardown")
         if report.failed and (worker_died or vars(report).get("kfuzz_problem")):
             self.failed_by_problem += 1
@@ -225,7 +227,7 @@ class Session:
             if worker_died:
                 self.recorder.problems.append(f"an xdist worker died in {report.nodeid}")
 
-    # Before xdist waits for its workers to stop, which may outlast a CI job's grace.
+    # Run before xdist waits for its workers, which may take longer than CI's grace period.
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.is_worker:
@@ -235,7 +237,7 @@ class Session:
             pytest.ExitCode.INTERNAL_ERROR,
             pytest.ExitCode.USAGE_ERROR,
         )
-        # Or the folder would go on showing an earlier run, as if it were this one.
+        # If the session failed early, still write the folder, or it would show an earlier run.
         named = self.config.option.kfuzz_out and not self.replays
         if self.records and named and (stopped or self.uncollected):
             self._open_recorder()
@@ -247,7 +249,7 @@ class Session:
                 self.recorder.add_outcome(cut_short)
             self.recorder.problems += [f"pytest could not collect {x}" for x in self.uncollected]
             status = self.recorder.finish(self.fuzz_items)
-            # A finding is news even if its part then met a problem, as for `kfuzz run`.
+            # As in `kfuzz run`, a new finding sets the status even if its part then hit an error.
             if not session.exitstatus or (only_problems and not stopped):
                 session.exitstatus = status or session.exitstatus
 
@@ -261,6 +263,6 @@ class Session:
 
     @property
     def drafts(self) -> Path | None:
-        """Where a worker can leave findings at once. One on another machine cannot."""
+        """The folder where a worker saves findings as it sees them. None on a remote worker."""
         folder = self.out / "findings"
         return folder if folder.is_dir() else None

@@ -1,4 +1,4 @@
-"""Says what failed while a fuzz test is still running, past pytest's capture of its output."""
+"""Announces failures while a fuzz test is still running, bypassing pytest's output capture."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ import pytest
 from kfuzz.engine.run.failure_watch import FailureWatch
 from kfuzz.engine.run.ticking import ticking
 
-# One for all the parts that this process runs, so that it announces each failure once.
+# All parts in this process share one watcher, so that each failure is announced once.
 _watch_of = cache(FailureWatch)
 
 

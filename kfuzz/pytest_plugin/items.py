@@ -50,11 +50,12 @@ def fuzz_test(
     model: str | os.PathLike[str] | None = None,
     cases_from: str | os.PathLike[str] | None = None,
 ) -> Callable[..., None]:
-    """A pytest test that fuzzes `kernel` on `target`. Bind it to a name that starts with `test_`.
+    """Return a pytest test that fuzzes `kernel` on `target`.
 
-    `target` is a function, "module:function" or a built-in target; by default, every model. The
-    options are those of `kfuzz run`, with `cases_from` for `--from`.
-    `--kfuzz-cases` and `--kfuzz-time` override `cases`.
+    Assign it to a name that starts with `test_`. `target` is a function, "module:function" or the
+    name of a target. The default is your own targets, or else every device model. The options are
+    those of `kfuzz run`, with `cases_from` for `--from`. `--kfuzz-cases` and `--kfuzz-time`
+    override `cases`.
     """
     place = misuse.calling_place()
     if place is None and "PYTEST_CURRENT_TEST" in os.environ:
@@ -91,7 +92,7 @@ def fuzz_test(
     )
     try:
         subjects = subjects_of(asked)
-    except UsageError as error:  # whose advice is in the command line's terms
+    except UsageError as error:  # its advice refers to command-line options
         raise UsageError(f"{error}\nThis is a fuzz_test. {misuse.FORM}") from None
     test = FuzzTest(subjects, target if callable(target) else None, cases)
     if place:
@@ -100,7 +101,7 @@ def fuzz_test(
 
 
 def _beside(place: misuse.Place | None, name: str, path: object) -> str | None:
-    """A relative path starts from the test's own file, or else from the working folder."""
+    """Resolve a path against the test file's folder if it exists there, else the working folder."""
     if path is None:
         return None
     if not isinstance(path, str | os.PathLike):
@@ -122,7 +123,7 @@ def _test_function(test: "FuzzTest") -> Callable[..., None]:
         if failure := test.run(part, request.config.stash[SESSION]):
             pytest.fail(printable(failure), pytrace=False)
 
-    # What pytest takes it for. `_self` is there for a test that is bound in a class.
+    # The signature that pytest sees. `_self` lets the test be a member of a class.
     def as_collected(_self: object = None, /, *, request: pytest.FixtureRequest) -> None: ...
 
     vars(run).update(kfuzz=test, __signature__=inspect.signature(as_collected))
@@ -145,7 +146,7 @@ class FuzzTest:
         return self.runners[subject]
 
     def run(self, part: Part | Replay, session: Session) -> str | None:
-        """Why the item fails, if it does."""
+        """Run one item, and return its failure message, or None if it passes."""
         try:
             return part.run(self, session)
         except Exception as error:
@@ -166,7 +167,7 @@ class FuzzTest:
         budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
         count = _part_count(budget, session.workers, len(subjects))
         failures = read_failures(session.failures).of_test(name)
-        if failures:  # pytest looks for the ids that failed, whatever -n is now
+        if failures:  # pytest reruns by id, so keep the earlier parts even if -n has changed
             before = max(each.parts for each in failures)
             count = before if metafunc.config.getoption("lf") else max(count, before)
         parts: dict[str, Part | Replay] = {}
@@ -185,13 +186,14 @@ class FuzzTest:
                     siblings=count * len(subjects),
                     failed=[finding for each in own for finding in each.findings],
                 )
-        # It is no argument of the function, which can then say so itself if the plugin is off.
+        # The parameter is not in the function's signature, so that with the plugin off the function
+        # still runs and can explain the problem.
         metafunc.fixturenames.append(_PARAMETER)
         metafunc.parametrize(_PARAMETER, list(parts.values()), ids=list(parts))
 
 
 def _with_given(subject: Subject, config: pytest.Config) -> Subject:
-    """With the file that the command line names, in place of the test's own."""
+    """Return the subject with --kfuzz-model and --kfuzz-from in place of the test's own files."""
     named = {"model": config.option.kfuzz_model, "cases_from": config.option.kfuzz_from}
     if not any(named.values()):
         return subject
@@ -201,7 +203,7 @@ def _with_given(subject: Subject, config: pytest.Config) -> Subject:
 
 
 def _part_count(budget: Budget, workers: int, subjects: int) -> int:
-    """For each subject."""
+    """Return the number of pytest items to split each subject into."""
     count = workers * PARTS_A_WORKER // subjects or 1
     if budget.seconds:
         return max(count, workers * int(budget.seconds / PART_SECONDS) // subjects)
@@ -209,7 +211,7 @@ def _part_count(budget: Budget, workers: int, subjects: int) -> int:
 
 
 def _name_of(function: Function) -> str | None:
-    """`module:function`, if that leads to it. A lambda or a closure is named after its test."""
+    """Return the function's `module:function` name, or None if it cannot be imported by name."""
     module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
     try:
         found: object = reduce(getattr, name.split("."), sys.modules[module])
@@ -219,9 +221,12 @@ def _name_of(function: Function) -> str | None:
 
 
 def finish_collection(session: pytest.Session, files: set[Path]) -> None:
-    """Once it is settled which items run. `files` are the test files that were collected."""
+    """Update the parts once pytest has selected the items to run.
+
+    `files` are the test files that were collected.
+    """
     _warn_of_uncollected(session.config, files)
-    remember_globals()  # so that a target's process can be given what fixtures change later
+    remember_globals()  # so that later changes by fixtures can be sent to a target's process
     parts = dict.fromkeys(p for p in map(_part_of, session.items) if isinstance(p, Part))
     selected = Counter(part.test for part in parts)
     led = set()
@@ -238,17 +243,21 @@ def _warn_of_uncollected(config: pytest.Config, files: set[Path]) -> None:
     picked = (each.partition("::")[0] for each in config.args if "::" in each)
     files = files - {(config.invocation_params.dir / each).resolve() for each in picked}
     for file, line in places:
-        # Any other module may hold a test for a file that this session leaves out.
+        # A test defined in any other module may belong to a file that this session does not
+        # collect.
         if Path(file) in files or Path(file).name == "conftest.py":
             warning = pytest.PytestCollectionWarning(misuse.NEVER_COLLECTED)
             try:
                 warnings.warn_explicit(warning, None, file, line)
-            except Warning:  # under -W error, which pytest would take for a fault of its own
+            except Warning:  # under -W error, pytest would report this as an internal error
                 raise pytest.UsageError(f"{file}:{line}: {warning}") from None
 
 
 def keep_replays(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Each finding goes to the tests of its own target or, if there is none, of its kernel."""
+    """Deselect every item but the best-matching replays of each finding.
+
+    A finding is replayed by the tests of its own kernel and target or, failing that, of its kernel.
+    """
     replays = {item: part for item in items if isinstance(part := _part_of(item), Replay)}
     best: dict[Path, Replay] = {}
     for each in sorted(replays.values(), key=lambda each: each.fit):

@@ -1,4 +1,4 @@
-"""The wrong ways to use `fuzz_test`, each answered with the right one."""
+"""Detects wrong uses of `fuzz_test`, and explains the right one."""
 
 import inspect
 import sys
@@ -32,7 +32,7 @@ _R = TypeVar("_R")
 
 
 def explaining_wrong_calls(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Python's own TypeError does not say what the right arguments are."""
+    """Wrap `fuzz_test` so that a call with wrong arguments lists the valid ones."""
     signature = inspect.signature(function)
 
     @wraps(function)
@@ -55,7 +55,7 @@ def explaining_wrong_calls(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def called_directly(arguments: tuple[object, ...]) -> UsageError:
-    """For a fuzz test that something other than pytest's own machinery has called."""
+    """Return the error for a fuzz test that was called by something other than pytest."""
     unittest = sys.modules.get("unittest")
     if arguments and unittest and isinstance(arguments[0], unittest.TestCase):
         cause = "A fuzz test cannot be part of a unittest.TestCase, though a plain class will do."
@@ -93,7 +93,7 @@ def check_target(target: object) -> None:
 
 
 def strings(name: str, value: Any, wanted: str) -> list[str]:
-    """One string or several, as a list."""
+    """Validate an argument that is one string or several, and return it as a list."""
     if value is None:
         return []
     several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
@@ -123,7 +123,7 @@ class Place(NamedTuple):
 
 
 def calling_place() -> Place | None:
-    """None if the call comes from a running test, rather than from importing a module."""
+    """Return the module-level line that led to this call, or None inside a running test."""
     frame = inspect.currentframe()
     while frame and not frame.f_globals.get("__name__", "").startswith("_pytest."):
         if frame.f_code.co_name == "<module>":

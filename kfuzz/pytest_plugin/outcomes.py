@@ -12,23 +12,28 @@ from kfuzz.pytest_plugin import FAILURES_KEY, ITEM_TAG
 
 
 class Earlier(msgspec.Struct):
-    """What the controller has read of earlier runs, for its workers."""
+    """The data from earlier runs that the controller reads and sends to its workers."""
 
     findings: list[Finding] = []
     learned: dict[str, Learned] = {}
-    corpus: str | None = None  # its folder
+    corpus: str | None = None  # the corpus's folder
 
 
 class Outcome(msgspec.Struct):
+    """The result of one part, which its worker sends to the controller."""
+
     result: UnitResult
-    parts: int  # of its subject
+    parts: int  # the number of parts that its subject is split into
     ended: bool  # whether it did all its work
-    problem: str = ""  # why it did not, if that is a fault of the environment or of kfuzz
+    problem: str = ""  # the error in the environment or in kfuzz that stopped it, if any
     note: str = ""
 
 
 class Failure(msgspec.Struct):
-    """pytest keeps only a failed item's id, and which cases that stands for varies by run."""
+    """What is needed to rerun one failed item.
+
+    pytest caches only the item's id, and the cases behind an id differ from run to run.
+    """
 
     test: str
     part: int
@@ -38,14 +43,14 @@ class Failure(msgspec.Struct):
 
 
 class Failures(msgspec.Struct):
-    seed: int | None = None  # of the last session in which a part failed
+    seed: int | None = None  # the seed of the last session in which a part failed
     items: dict[str, Failure] = {}  # by pytest's id
 
     def of_test(self, test: str) -> list[Failure]:
         return [each for each in self.items.values() if each.test == test]
 
     def update(self, report: pytest.TestReport, outcome: Outcome | None, seed: int) -> None:
-        """An item is kept for as long as pytest itself counts it as failed."""
+        """Record or forget a failed item, in step with pytest's own list of failures."""
         named = re.search(rf"(.*?::[^\[]*)\[.*{ITEM_TAG}(\d+)", report.nodeid)
         if report.skipped or (report.passed and report.when == "call"):
             self.items.pop(report.nodeid, None)
@@ -54,7 +59,8 @@ class Failures(msgspec.Struct):
             failure = self.items.setdefault(report.nodeid, Failure(named[1], part, part))
             if outcome:
                 failure.parts = outcome.parts
-                # One that did not repeat cannot be replayed. The same seed is its best chance.
+                # A finding that did not repeat cannot be replayed. Reusing the seed may hit it
+                # again.
                 new = [each for each in outcome.result.findings if not each.known and each.repeats]
                 if new or outcome.ended:
                     failure.subject, failure.findings = outcome.result.tally.subject, new

@@ -33,9 +33,9 @@ class Part:
     test: str
     subject: Subject
     budget: Budget
-    siblings: int  # the test's parts, with this one
+    siblings: int  # the number of parts in the test, including this one
     failed: list[Finding]  # what it found last time, under --lf and the like
-    # These two are known only once -k and the like have had their say.
+    # These two are set after pytest has applied -k and other selections.
     selected: int = 0  # how many of the siblings run
     leads: bool = False  # whether it is the first of its subject that runs
 
@@ -55,8 +55,9 @@ class Part:
             lines = (f"{finding_text.headline(f)}: {f.message}" for f in new)
             return "\n".join([*lines, f"Seed {session.seed}. The kfuzz section has the details."])
         tally = merge.tallies.get(self.subject, Tally(self.subject))
-        # Shares are judged over the whole run, so that the verdict does not depend on -n. And in
-        # a short last part, a few refusals say nothing.
+        # The share of refused cases is checked over the whole run, so that the verdict does not
+        # depend on -n. One of several parts fails here only if it checked no valid case and had
+        # many refusals, since a few refusals in a short last part mean nothing.
         telling = tally.cases == tally.negative and tally.refused >= UNIT_CASES // 4
         if (telling or self.budget.shard == (1, 1)) and (unchecked := nothing_checked([tally])):
             raise UsageError(unchecked)
@@ -66,7 +67,7 @@ class Part:
         try:
             runner = test.runner(self.subject)
         except Unsuitable:
-            suitable(test.subjects, test.runner)  # which raises a plain error if no subject is
+            suitable(test.subjects, test.runner)  # raises a UsageError if no subject is suitable
             raise
         budget = self.budget
         if budget.seconds:
@@ -75,10 +76,10 @@ class Part:
         stored = decode_json(session.earlier, Earlier)
         in_corpus = {finding.id for finding in stored.findings if not finding.known}
         earlier = [*stored.findings, *(each for each in self.failed if each.id not in in_corpus)]
-        # The controller has created the corpus, and stores the findings of a worker that lacks it.
+        # The controller creates the corpus, and stores the findings of workers that cannot see it.
         sees_corpus = session.drafts and stored.corpus and Corpus(Path(stored.corpus)).exists
-        # The first unit of part 1 lists the bins and reports on earlier findings. A unit of no
-        # cases does so for any other part that has to.
+        # The first unit of part 1 lists the bins and replays earlier findings. If another part has
+        # to do that, it runs an empty unit for the purpose.
         if budget.shard[0] > 1 and (self.leads or self.failed):
             own = tuple(filter(self.subject.owns, earlier))
             unit = Unit(
@@ -125,7 +126,7 @@ class Replay:
 
     @property
     def fit(self) -> int:
-        """2 for the finding's own kernel and target, 1 for its kernel alone, and else 0."""
+        """The match with the finding: 2 for its kernel and target, 1 for its kernel, else 0."""
         if self.subject.kernel != self.finding.case.kernel:
             return 0
         return 2 if plain_name(self.subject.target) == plain_name(self.finding.target) else 1

@@ -1,4 +1,4 @@
-"""On pytest's controller: gathers the items' results into a run folder, as `kfuzz run` writes."""
+"""Gathers the items' results on pytest's controller, into a run folder like `kfuzz run`'s."""
 
 import os
 import signal
@@ -66,7 +66,7 @@ def read_earlier(config: pytest.Config) -> str:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C, or the SIGTERM that CI sends after a SIGINT, would spoil the reports."""
+    """Ignore stop signals, so that a second Ctrl-C or CI's SIGTERM cannot truncate the reports."""
     ours = threading.current_thread() is threading.main_thread()
     stops = STOP_SIGNALS if ours else ()
     handlers = {each: signal.signal(each, signal.SIG_IGN) for each in stops}
@@ -78,7 +78,7 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def clear_after_error(out: Path) -> None:
-    """A session that cannot start must leave no earlier pass in view."""
+    """Set aside an earlier run in `out`, so that a failed start does not look like a pass."""
     with suppress(UsageError):  # the first error is the one to show
         set_aside_earlier_run(out)
 
@@ -130,12 +130,12 @@ class Recorder:
             self.folder.notes.append(outcome.note)
         try:
             self.folder.add(outcome.result)
-        except Exception as error:  # the result is held, and `finish` tries to write again
+        except Exception as error:  # the result stays in memory, and `finish` retries the write
             self.problems.append(explained(error))
         return outcome
 
     def finish(self, items: int) -> int:
-        """Writes the reports, and returns the exit status that the run calls for."""
+        """Write the reports, and return the run's exit status."""
         complete = 0 < items <= len(self.finished)
         try:
             if complete:
@@ -168,7 +168,7 @@ class Recorder:
     def _shrink_known(self) -> None:
         merge = self.folder.merge
         known = [(merge.subjects[name], f) for name, f in merge.candidates.items() if f.is_vendors]
-        # A remote worker's word is not enough to import a module here.
+        # Skip Python targets: do not import a module here just because a remote worker named it.
         known = [(s, f) for s, f in known if not is_python(s.target + (s.against or ""))]
         with pool(max(min(cores(), len(known) // 4), 1)) as workers:
             defects = DefectShrinker(shrink_known, self.budget, workers)

@@ -1,4 +1,4 @@
-"""Exported suites: one module for each format, and the reading of outputs that come back."""
+"""The file formats of exported suites, with one module for each."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -18,7 +18,7 @@ TEMPLATES = jinja2.Environment(
 
 
 def comment(text: str) -> str:
-    """Text that can neither end a C or Verilog comment, nor go on to the next line."""
+    """Sanitize text so that it cannot end a C or Verilog comment, or continue on the next line."""
     plain = "".join(c if " " <= c <= "~" and c not in "\\`" else "_" for c in text)
     return plain.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?").replace("??", "? ?")
 

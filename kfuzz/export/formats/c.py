@@ -1,4 +1,4 @@
-"""A suite as C99: constant data, and a runner that calls the adapter of a fuzzed C target."""
+"""Writes a suite as C99: constant data, and a runner that calls the C target's adapter."""
 
 from collections.abc import Iterator
 from importlib import resources
@@ -13,7 +13,8 @@ from kfuzz.export.suite import Entry, Suite
 
 RUNTIME = ("kfuzz.h", "kfuzz_core.h", "kfuzz_core.c")
 RUNNER = ("kfuzz_cases.h", "kfuzz_suite.c", "kfuzz_main.c")
-# As kfuzz_core.c lays a buffer out: a guard on each side, room to align it, and its record.
+# The overhead of a buffer in kfuzz_core.c, in bytes: a guard on each side, slack for alignment, and
+# its bookkeeping record.
 GUARD, ROOMY, RECORD = 64, 64, 128
 ROW_CHARACTERS = 96
 
@@ -22,7 +23,7 @@ class _Tensor(NamedTuple):
     name: str
     role: str
     dtype: str
-    shape: tuple[int, ...]  # as the case has it
+    shape: tuple[int, ...]  # in the case's axis order, not the kernel's
     axes: tuple[int, ...]
     arrays: dict[str, Array]  # by role, in the kernel's layout
     align: int
@@ -62,7 +63,10 @@ def files(suite: Suite) -> Files:
 
 
 def _values(suite: Suite, entry: Entry) -> str:
-    """Without their names, which would be most of a small case's size."""
+    """Return the case's values, separated by spaces.
+
+    Their names are stored once for the suite, since they would be most of a small case's size.
+    """
     kernel, facts = suite.manifest.kernel, entry.case.facts
     pairs = (c_values("", [name], facts).split(" ")[1] for name in suite.signature.given)
     return " ".join([kernel, *(pair.partition("=")[2] for pair in pairs)])
@@ -100,7 +104,10 @@ def _room(tensor: _Tensor) -> int:
 
 
 def _rows(array: Array) -> Iterator[str]:
-    """Every type is written as its bits, which need no float parser and keep a NaN's payload."""
+    """Yield the lines of a C array initializer.
+
+    Elements are written as hex bit patterns, which need no float parser and keep a NaN's payload.
+    """
     digits = 2 * array.itemsize
     codes, count = bits(array).ravel().tolist(), ROW_CHARACTERS // (digits + 3)
     for start in range(0, len(codes), count):
@@ -108,7 +115,7 @@ def _rows(array: Array) -> Iterator[str]:
 
 
 def _string(text: str) -> str:
-    """A literal. A question mark could start a trigraph."""
+    """Return a C string literal. Question marks are escaped, since they could start a trigraph."""
     escaped = (
         chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in text.encode()
     )

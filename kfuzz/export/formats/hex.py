@@ -1,4 +1,4 @@
-"""A suite as `$readmemh` images, with a Verilog header that names their parts."""
+"""Writes a suite as `$readmemh` images, with a Verilog header of constants that index them."""
 
 import re
 import struct
@@ -56,7 +56,7 @@ def _text(lines: Iterable[str]) -> bytes:
 
 
 def _words(array: Array, size: int) -> list[str]:
-    """The first byte is in a word's low bits. Zeros fill the last word."""
+    """Split an array into little-endian hex words of `size` bytes, padding the last with zeros."""
     data = array.tobytes()
     return (data + bytes(-len(data) % size))[::-1].hex(" ", size).split()[::-1]
 
@@ -68,7 +68,10 @@ def _memory(job: Job, size: int) -> Iterator[str]:
 
 
 def _registers(job: Job, offsets: dict[str, int]) -> Iterator[str]:
-    """A register whose offset the vendor has not published is given the next free one."""
+    """Yield a job's register writes as lines of hex, followed by an end marker.
+
+    A register whose offset the vendor has not published gets the next free offset.
+    """
     for name, value, offset in job.writes:
         offset = offsets.setdefault(name, 8 * len(offsets) if offset is None else offset)
         yield f"{offset:04x}_{int(value) & VALUE:016x} // {name}"
@@ -84,7 +87,7 @@ def _identifier(text: str, taken: set[str]) -> str:
 
 
 class _Table:
-    """The rows of params.hex, which are the same for every case of a suite."""
+    """The layout of params.hex, which has the same rows for every case of a suite."""
 
     def __init__(self, suite: Suite) -> None:
         signature, sample = suite.signature, suite.entries[0].case.facts

@@ -1,4 +1,4 @@
-"""A suite as a case file, in which each line has its expected outputs too."""
+"""Reads and writes a suite as JSON Lines. Each line is a case with its expected outputs."""
 
 import hashlib
 from collections.abc import Iterable, Iterator

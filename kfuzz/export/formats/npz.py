@@ -1,4 +1,4 @@
-"""A suite as one NumPy archive, which opens without pickle and without ml_dtypes."""
+"""Reads and writes a suite as one NumPy archive, which needs neither pickle nor ml_dtypes."""
 
 import io
 import json
@@ -21,7 +21,8 @@ from kfuzz.export.formats.jsonl import Bounds, Line
 from kfuzz.export.suite import Suite, label
 
 FILE = "cases.npz"  # in a suite that is a folder
-# NumPy allocates whatever a header claims, and zipfile raises RuntimeError for a password.
+# The errors that a corrupt file can raise. NumPy allocates whatever a header claims (MemoryError),
+# and zipfile raises RuntimeError for an encrypted archive.
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError),
     *(OverflowError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError),
@@ -40,7 +41,7 @@ def render(suite: Suite) -> bytes:
         }
         arrays[name] = np.array(json.dumps(about))
         for tensor, role, array in entry.tensors():
-            # NumPy would write bfloat16 as a type without a name, and could not read that back.
+            # NumPy would write bfloat16 as a void type, and could not restore it on reading.
             plain = array if dtype_of(array).in_numpy else bits(array)
             arrays[f"{name}/{label(tensor, role)}"] = np.array(plain, order="C")
     archive = io.BytesIO()
@@ -50,6 +51,7 @@ def render(suite: Suite) -> bytes:
 
 @contextmanager
 def loading(path: Path) -> Iterator[None]:
+    """Turn any error from reading a NumPy file into a UsageError that names the file."""
     try:
         yield
     except OSError as error:
@@ -59,12 +61,12 @@ def loading(path: Path) -> Iterator[None]:
 
 
 def read_array(file: IO[bytes]) -> Array:
-    """Call it within `loading`."""
+    """Read one .npy array. Call this inside `loading`, which reports its errors."""
     with np.errstate(all="ignore"):  # the product of a damaged shape may overflow
         array: Array = np.lib.format.read_array(file)
-    if not array.itemsize:  # such elements take no room, so there may be too many ever to copy
+    if not array.itemsize:  # a tiny file could claim too many zero-byte elements to copy
         raise ValueError(f"it holds elements of the type {array.dtype}, which have no bytes")
-    if array.dtype.kind == "U":  # NumPy would fail later, and badly, on a code that is no character
+    if array.dtype.kind == "U":  # reject invalid code points now, before NumPy fails obscurely
         array.astype(array.dtype.newbyteorder("<")).tobytes().decode("utf-32-le", "surrogatepass")
     return array
 

@@ -24,7 +24,7 @@ function quoted(word) {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 }
 
-// The run folder as this machine's shell names it, or null if the page was not opened from one.
+// Returns the run folder's local path, or null if the page was not opened from a run folder.
 function runFolder() {
   const isOnDisk = location.protocol === "file:" && !location.host;
   const isOnWindows = /^\/[a-z]:/i.test(location.pathname);
@@ -152,7 +152,7 @@ function follow(link) {
     // The address does not change, so no hashchange will come.
     reveal(document.querySelector(":target"));
   } else {
-    // The browser would go back to the same offset, which is another place once a card unfolds.
+    // The browser would restore the scroll offset, which is wrong once a card has unfolded.
     history.replaceState({ leftBy: links.indexOf(link) }, "");
   }
 }

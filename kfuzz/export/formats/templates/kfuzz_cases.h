@@ -1,4 +1,4 @@
-/* What the data of a suite and its runner agree on. */
+/* The interface between a suite's data and its runner. */
 #ifndef KFUZZ_CASES_H
 #define KFUZZ_CASES_H
 
@@ -8,7 +8,7 @@ typedef struct {
   const char *name;
   uint8_t role, dtype, rank;
   uint32_t align, overread;
-  /* The shape as the case has it, and then which of those axes each of the kernel's is. */
+  /* The shape in the case's axis order, then the permutation that gives the kernel's layout. */
   const int32_t *axes;
   /* In the kernel's layout. An output must have the bits of `data`, or lie within its bounds. */
   const void *data, *low, *high;

@@ -20,7 +20,7 @@ static uint64_t arena[(KFUZZ_SUITE_ARENA + 7) / 8];
 static char values_text[KFUZZ_SUITE_TEXT];
 static size_t most_used;
 
-/* In the order of kfuzz_dtype. A float has the bits of its infinity, and an integer has 0. */
+/* In the order of kfuzz_dtype. `infinity` is a float's bits for +inf, and 0 for an integer. */
 static const struct {
   const char *name;
   uint8_t bytes, is_signed;
@@ -42,7 +42,7 @@ static void say(const char *text) {
   if (kfuzz_suite_print) kfuzz_suite_print(text);
 }
 
-/* By subtraction, since a small core has no 64-bit division. */
+/* Prints in decimal by repeated subtraction, since a small core has no 64-bit division. */
 static void say_number(uint64_t number) {
   char digits[21];
   int length = 0;
@@ -87,7 +87,7 @@ static void say_json(const char *text) {
 
 /* ---- Elements ---- */
 
-/* Byte by byte, since a buffer may be aligned to less than its elements. */
+/* Reads an element's bits byte by byte, since the buffer may be misaligned for its type. */
 static uint64_t element(const kfuzz_tensor *tensor, const void *data, size_t index) {
   union { unsigned char raw[8]; uint16_t u16; uint32_t u32; uint64_t u64; } cell;
   size_t size = types[tensor->dtype].bytes;
@@ -100,7 +100,7 @@ static uint64_t sign_bit(const kfuzz_tensor *tensor) {
   return (uint64_t)types[tensor->dtype].is_signed << (8 * types[tensor->dtype].bytes - 1);
 }
 
-/* A number that is in the same order as the elements are. Both zeros of a float have the same. */
+/* Returns an integer key that sorts as the elements' values do. +0 and -0 get the same key. */
 static uint64_t rank_of(const kfuzz_tensor *tensor, uint64_t bits) {
   uint64_t sign = sign_bit(tensor);
   if (!types[tensor->dtype].infinity) return bits ^ sign;
@@ -227,7 +227,8 @@ static void spell_values(const char *values) {
   *next = 0;
 }
 
-/* The adapter was given no buffer, and is likely to use it all the same. */
+/* stuck() is called when the adapter's request for a buffer fails. The adapter is likely to use the
+ * null pointer anyway, so jump out of it where longjmp is available. */
 #if __STDC_HOSTED__
 static jmp_buf way_out;
 
@@ -295,8 +296,8 @@ static void dump(kfuzz_call *call, const char *name, const kfuzz_tensor *tensors
   say("}"), say("\n");
 }
 
-/* A case runs twice: with roomy alignment, and then with the least that the target allows. The
- * poison differs too, so that an element which is never written cannot be right both times. */
+/* A case runs twice: with generous alignment, then with the minimum that the target allows. The
+ * poison byte differs too, so that an unwritten element cannot be right both times. */
 kfuzz_verdict kfuzz_suite_case(const char *name, const char *values, const kfuzz_tensor *tensors,
                                int count) {
   kfuzz_call call;
