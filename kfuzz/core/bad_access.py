@@ -1,11 +1,11 @@
-"""Tells the failures that one bad access to memory can cause."""
+"""Recognises the failures that an invalid memory access can cause."""
 
 import re
 
 from kfuzz.core.finding import Symptom
 
 C_FRAME = re.compile(r"^(\S[^\n]*?) at (\S+:\d+)$", re.MULTILINE)
-# A sanitizer's site begins with the rule that was broken. These have nothing to do with memory.
+# A sanitizer finding's site begins with the check that failed. These checks are not about memory.
 _ARITHMETIC = ("signed integer", "shift exponent", "left shift", "division", "negation", "outside")
 _BAD_ADDRESS = ("SIGSEGV", "SIGBUS")
 

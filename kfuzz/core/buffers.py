@@ -1,4 +1,4 @@
-"""How a C kernel takes its tensors: the order of their axes, their alignment, and over-reads."""
+"""How a C kernel expects its tensors: axis order, alignment and allowed over-reads."""
 
 import struct
 from collections.abc import Iterable, Mapping
@@ -11,24 +11,24 @@ from kfuzz.core.packing import Packing
 
 LAYOUTS = ("NCHW", "NHWC")
 WEIGHT_LAYOUTS = ("OIHW", "OHWI", "1HWO", "IOHW", "HWIO")
-PLAIN = "plain"  # the order of a tensor that is no image, and that no layout rearranges
+PLAIN = "plain"  # the axis order of a tensor that is not an image, which no layout rearranges
 SCRATCH_ALIGN = 16
 
 
 @dataclass(frozen=True)
 class Buffers:
     layout: str = "NCHW"
-    weights: str | None = None  # by default, as the case has them
-    # One number for every buffer, or a number by buffer, "scratch" included. One that is left out
-    # is aligned to its element and no more.
+    weights: str | None = None  # the weights' layout; None keeps the case's own
+    # One number for all buffers, or a number by buffer name, including "scratch". A tensor that is
+    # not listed is aligned only to its element size.
     align: Mapping[str, int] | int = field(default_factory=dict)
-    overread: Mapping[str, int] | int = field(default_factory=dict)  # bytes past its end
+    overread: Mapping[str, int] | int = field(default_factory=dict)  # bytes past the end
     packing: Packing = field(default_factory=Packing)
-    image_order: str = "NCHW"  # of the case's outputs, which is NCW or NCDHW for some kernels
+    image_order: str = "NCHW"  # axis order of the case's outputs; NCW or NCDHW for some kernels
 
     @property
     def scratch(self) -> tuple[int, int]:
-        """The alignment of scratch, and its over-read."""
+        """The scratch buffer's alignment and allowed over-read, in bytes."""
         return self.align_of("scratch", SCRATCH_ALIGN), self.overread_of("scratch")
 
     def align_of(self, name: str, default: int) -> int:
@@ -38,9 +38,9 @@ class Buffers:
         return self.overread if isinstance(self.overread, int) else self.overread.get(name, 0)
 
     def axes(self, order: str | None, rank: int) -> tuple[int, ...]:
-        """Which of the case's axes each of the kernel's is.
+        """Return the permutation from the case's axis order to the kernel's.
 
-        `order` is that of an `Input`, or None for an output.
+        `order` is an input's `Input.order`, or None for an output.
         """
         order = order or self.image_order
         if order == PLAIN or rank != len(order):
@@ -52,19 +52,19 @@ class Buffers:
         return tuple(map(order.index, wanted.replace("1", "I").replace("HW", order[2:])))
 
     def arranged(self, array: Array, order: str | None = None) -> Array:
-        """As the kernel's memory holds it: in its layout, and then packed."""
+        """Return the array as it lies in the kernel's memory: transposed, then packed."""
         moved = np.asarray(array.transpose(self.axes(order, array.ndim)), order="C")
         return self.packing.packed(moved)
 
     def restored(self, flat: Array, shape: tuple[int, ...]) -> Array:
-        """An output of the case's shape, from its elements as the kernel wrote them."""
+        """Convert an output from the kernel's flat layout to the case's shape and axis order."""
         axes = self.axes(None, len(shape))
         written = flat.reshape([shape[axis] for axis in axes])
         return np.asarray(written.transpose(np.argsort(axes).tolist()), order="C")
 
 
 def c_values(kernel: str, names: Iterable[str], facts: Facts) -> str:
-    """A case's parameters and sizes, as `kfuzz_int` and its siblings read them."""
+    """Encode a case's parameters and sizes as the text that `kfuzz_int` and the like parse."""
     return " ".join([f"kernel={kernel}", *(f"{name}={_c_value(facts[name])}" for name in names)])
 
 

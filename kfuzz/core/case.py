@@ -28,12 +28,12 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class CaseWithFacts(Case):
-    """A case as kfuzz passes it around, once it has been drawn or read."""
+    """A case with its facts computed, as every case is once it has been generated or loaded."""
 
     facts: Facts
 
 
 def form_of(case: Case) -> Hashable:
-    """All of the case but its tensors' values. A target that compiles does so for each form."""
+    """Return a key for all of a case but its tensor values. A JIT target compiles once per key."""
     tensors = {(name, array.shape, array.dtype) for name, array in case.inputs.items()}
     return case.kernel, repr(sorted(case.params.items())), frozenset(tensors)

@@ -1,4 +1,4 @@
-"""Cases as files hold them."""
+"""The stored form of a case, and its parser."""
 
 import difflib
 from typing import Any
@@ -18,10 +18,10 @@ class CaseRecord(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 
 def parse_record(value: Any) -> CaseRecord:
-    """A case from parsed JSON. Other fields, such as `expected`, are left alone."""
+    """Build a case record from parsed JSON, ignoring other fields such as `expected`."""
     fields = _lower_keys(value, "the case")
     for key in fields.keys() - set(CaseRecord.__struct_fields__):
-        # A misspelt "params" would otherwise give a result for the defaults, without a word.
+        # A misspelt "params" would otherwise silently give the result for the defaults.
         if difflib.get_close_matches(key, CaseRecord.__struct_fields__, cutoff=0.75):
             raise unknown("field", key, CaseRecord.__struct_fields__)
     fields["params"] = _lower_keys(fields.get("params", {}), "params")

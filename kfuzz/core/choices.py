@@ -1,4 +1,4 @@
-"""Spells the values that a setting may have."""
+"""Formats the allowed values of a setting for messages and docs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ MAX_LISTED = 12
 
 
 def spelled(values: Sequence[Any], spell: Callable[[Any], str] = str) -> str:
-    """A long run of whole numbers is given by its ends."""
+    """Join the values with commas, shortening a long run of integers to "1 to 32"."""
     numbers = [each for each in values if type(each) is int]
     if len(numbers) <= MAX_LISTED or len(numbers) != max(numbers) - min(numbers) + 1:
         return ", ".join(map(spell, values))

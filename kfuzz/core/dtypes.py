@@ -1,4 +1,4 @@
-"""The element types of tensors, each as one record."""
+"""The table of tensor element types."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +16,9 @@ class DType:
     numpy: np.dtype[Any]
     bits: int
     is_integer: bool
-    lowest: float  # finite, and an exact int for an integer type
+    lowest: float  # the lowest finite value; an exact int for an integer type
     highest: float
-    c_type: str  # a float that C99 lacks is passed as its bits, and a narrow type in packed bytes
+    c_type: str  # floats that C99 lacks are passed as raw bits, and sub-byte types packed
     wire_code: int  # its `kfuzz_dtype` in kfuzz.h. Runners rely on it, so it never changes.
 
     @property
@@ -27,17 +27,17 @@ class DType:
 
     @property
     def is_packed(self) -> bool:
-        """Whether several elements share a byte in a C kernel's memory. Arrays have one in each."""
+        """Whether elements share bytes in a C kernel's memory. NumPy arrays use a byte for each."""
         return self.bits < 8
 
     @cached_property
     def has_infinity(self) -> bool:
-        """A float without one, as E4M3 is, overflows to NaN."""
+        """Whether the type has infinities. A float without them, such as E4M3, overflows to NaN."""
         return not self.is_integer and bool(np.isinf(np.array(np.inf).astype(self.numpy)))
 
     @property
     def in_numpy(self) -> bool:
-        """Whether NumPy has it without ml_dtypes, and so can keep it in a file."""
+        """Whether NumPy has the type without ml_dtypes, and so can save it to a file."""
         return self.numpy.type.__module__ == "numpy"
 
 

@@ -1,4 +1,4 @@
-"""The three ways in which something other than a result comes back."""
+"""The exceptions for bad usage, a refused case and a failed target, and their messages."""
 
 import difflib
 import os
@@ -23,10 +23,10 @@ class Refusal(Exception):
 
 
 class Fault(Exception):
-    """Raised for a target that went wrong without giving a result.
+    """Raised when a target fails without giving a result, as in a crash or a hang.
 
-    `kind` becomes the finding's kind. `site` tells faults of one kind apart, so it must not vary
-    with the case: a buffer's name or a source line, but no sizes or addresses.
+    `kind` becomes the finding's kind. `site` distinguishes failures of the same kind, so it must
+    not vary with the case: use a buffer's name or a source line, but no sizes or addresses.
     """
 
     def __init__(self, reason: str, kind: str = "fault", site: str = "", stack: str = "") -> None:
@@ -46,7 +46,7 @@ class FaultWithOutputs(Fault):
 
 
 def explained(error: BaseException) -> str:
-    """One message for an error that is no finding, to be shown in place of its traceback."""
+    """Return the message to show in place of a traceback, for an error that is not a finding."""
     if isinstance(error, UsageError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -63,7 +63,7 @@ def explained(error: BaseException) -> str:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a name that does not exist, suggesting the nearest that does."""
+    """Return the error for an unknown name, with the closest known name as a suggestion."""
     names = sorted(known)
     wanted = name[:200].lower()
     # "depthwise" is far from "cv18xx.depthwise" by edit distance, but is what people type.

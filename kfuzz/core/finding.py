@@ -1,4 +1,4 @@
-"""A finding: one distinct failure, in a file that stands alone.
+"""A finding: one distinct failure, stored in a self-contained file.
 
 docs/reference/files.md gives the format.
 """
@@ -32,11 +32,11 @@ KINDS = (
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
     "assertion",
 )
-MIN_RATE = 0.1  # of fresh cases inside a trigger. If fewer fail, it does not name the cause
+MIN_RATE = 0.1  # a trigger is refuted if a smaller share of the fresh cases that meet it fail
 
 
 class Symptom(NamedTuple):
-    """How a case failed, apart from anything that varies with the case."""
+    """How a case failed, without the details that vary from case to case."""
 
     kind: str
     site: str
@@ -57,54 +57,54 @@ class Plane(msgspec.Struct):
     expected: list[list[str]]  # numbers as text, since JSON has no NaN
     actual: list[list[str]]
     wrong: list[list[bool]]
-    # Release 0.1 stored neither of these, and always took the last two axes.
-    axes: list[int] = []  # those of the rows and the columns; with only one, there is one row
+    # Findings from release 0.1 lack these two, and always show the last two axes.
+    axes: list[int] = []  # the row and column axes; with only one, there is one row
     shape: list[int] = []  # of the whole output
 
 
 class Tile(msgspec.Struct, omit_defaults=True):
     size: int
-    source: str  # "target" if that declares it, or else "trigger" or "pattern"
-    condition: str = ""  # of the trigger
+    source: str  # "target" if the target declares the tile, otherwise "trigger" or "pattern"
+    condition: str = ""  # the trigger's condition that implies the tile
 
 
 class MatrixAxis(msgspec.Struct, omit_defaults=True):
     name: str
     length: int
-    fact: str = ""  # that is its length
+    fact: str = ""  # the name of the fact that gives its length
     tile: Tile | None = None
-    inputs: list[str] = []  # those that have it, for an axis that the output lacks
+    inputs: list[str] = []  # for an axis that the output lacks, the inputs that have it
 
 
 class Matrix(msgspec.Struct):
-    """The last two axes of an output, whole, where its first wrong element is."""
+    """A map of the errors in an output's last two axes, in the slice with the first error."""
 
-    index: list[int]  # on the axes before them
+    index: list[int]  # the slice's index on the leading axes
     axes: list[MatrixAxis]  # the rows and the columns; with only one, there is one row
     regions: list[list[int]]  # the wrong rectangles, each as top, left, height and width
-    block: int = 1  # above 1, the regions cover each square of this side that has a wrong element
-    inner: list[MatrixAxis] = []  # axes of the inputs alone, on which the trigger names a tile
+    block: int = 1  # if above 1, regions are rounded out to squares of this side
+    inner: list[MatrixAxis] = []  # input-only axes on which the trigger implies a tile
 
 
 class Mismatch(msgspec.Struct):
     output: str
     points: list[Point]  # the first few that are wrong
-    pattern: list[str]  # the error's shape, in words
+    pattern: list[str]  # the pattern of the errors, in words
     plane: Plane | None = None
     # Only for a kernel that declares `output_axes`:
     axes: list[str] = []  # a name for each axis of the output, or "" where it has none
-    where: str = ""  # the wrong places of this one case, in words
+    where: str = ""  # where this case's wrong elements are, in words
     matrix: Matrix | None = None
 
 
 class Check(msgspec.Struct):
-    """How a trigger fared on fresh cases, which had no part in choosing it."""
+    """The result of testing a trigger on fresh cases that were not used to infer it."""
 
-    inside: int  # cases that meet it
+    inside: int  # cases that meet the trigger
     inside_failed: int
-    outside: int  # cases that do not, both at its border and far from it
+    outside: int  # cases that do not, both near its boundary and far from it
     outside_failed: int
-    unrelated: int = 0  # further cases outside it that failed, by a bug that has its own finding
+    unrelated: int = 0  # further cases outside it that failed because of another finding's bug
 
     @property
     def rate(self) -> float:
@@ -113,23 +113,23 @@ class Check(msgspec.Struct):
 
 
 class Trigger(msgspec.Struct):
-    """The conditions under which a bug shows, as learnt by varying its smallest case."""
+    """The conditions under which a bug occurs, inferred by varying its smallest case."""
 
     needs: list[str]  # conditions that must all hold
     within: list[str] = []  # the run's own conditions, outside which nothing was tried
-    also: list[list[str]] = []  # other sets of conditions under which the same bug shows
+    also: list[list[str]] = []  # other sets of conditions that trigger the same bug
     # "confirmed" if a search of the whole space outside it met no failure of the same kind.
     confidence: Literal["confirmed", "partial"] = "partial"
     independent: list[str] = []  # knobs that were varied without effect
     any_data: bool = False  # random data fails as well as the case's own
-    off_by_one: bool = False  # every error was of one step, so a larger one is another bug
+    off_by_one: bool = False  # every error was off by one, so a larger error is another bug
     check: Check | None = None
-    # For a failure that needs an earlier call: what that call must meet, and the knobs in which the
-    # two must be equal, or must differ.
+    # For a failure that needs an earlier call: the conditions on that call, and the knobs in which
+    # the two calls must be equal or must differ.
     earlier: list[str] = []
     equal: list[str] = []
     unequal: list[str] = []
-    # Releases 0.1 and 0.2 stored these. They are carried along, and never read.
+    # Files from releases 0.1 and 0.2 have these fields. They are preserved but never read.
     firm: list[str] | UnsetType = UNSET
     features: list[str] | UnsetType = UNSET
     rare_data: bool | UnsetType = UNSET
@@ -140,12 +140,12 @@ class Trigger(msgspec.Struct):
 
     @property
     def rate(self) -> float:
-        """The share of the cases inside it that fail. Without a check, it is only a guess."""
+        """The share of cases meeting the trigger that fail. Without a check, this is a guess."""
         return self.check.rate if self.check else float(self.any_data)
 
     @property
     def is_refuted(self) -> bool:
-        """Whether its own check showed that it does not tell failing cases from passing ones."""
+        """Whether the check showed that the trigger does not separate failures from passes."""
         check = self.check
         if check is None:
             return False
@@ -154,7 +154,7 @@ class Trigger(msgspec.Struct):
 
 
 class OtherSymptom(msgspec.Struct):
-    """Another way in which a finding's bug shows."""
+    """Another way in which a finding's bug makes a case fail."""
 
     kind: str
     site: str
@@ -169,7 +169,7 @@ class Origin(msgspec.Struct, order=True, omit_defaults=True):
 
     seed: int
     index: int  # among the run's cases for this kernel and target
-    indirect: bool = False  # that case had another bug, whose diagnosis met this one
+    indirect: bool = False  # that case hit another bug, and diagnosing it exposed this one
 
 
 class Finding(msgspec.Struct, kw_only=True):
@@ -182,39 +182,39 @@ class Finding(msgspec.Struct, kw_only=True):
     site: str = ""
     target: str = ""
     against: str | None = None
-    defects: list[str] | None = None  # those left in the target, unless it is as shipped
+    defects: list[str] | None = None  # the vendor defects left enabled; None means as shipped
     breaks: str | None = None  # the rule that a negative case breaks
     trigger: Trigger | None = None
-    # With no trigger: conditions that its failures met, though few cases that meet them fail. They
-    # only decide which failures a run counts toward it, and are never printed.
+    # For a finding without a trigger: conditions that its failures met, although few cases that
+    # meet them fail. They only decide which failures count as hits, and are never printed.
     guess: Trigger | UnsetType = UNSET
-    related: list[str] = []  # the run's other findings that fail alike, and may be the same bug
+    related: list[str] = []  # other findings of the run that fail similarly and may be one bug
     replaces: list[str] = []  # the ids under which this bug was stored before
     mismatch: Mismatch | None = None
     other_symptoms: list[OtherSymptom] = []
     stack: str = ""
-    notes: list[str] = []  # what the kernel's oracle has to say of it
+    notes: list[str] = []  # remarks from the kernel's oracle
     build: dict[str, str] = {}  # the target's version, or its compiler and flags
-    script: str = ""  # shows it without kfuzz; for people to read, and kfuzz never runs it
+    script: str = ""  # a standalone reproducer, for people; kfuzz never runs it
     trace: dict[str, Any] = {}  # the device's `plan` or first `jobs`, without their bytes
-    first_seen: str = ""  # the day, for one that has been in a corpus
+    first_seen: str = ""  # the date, if the finding has been in a corpus
     fixed: bool = False  # in a corpus: it passed when last replayed
     regression: bool = False  # it was fixed, and has come back
-    accepted_at: str = ""  # tells one acceptance of it from another
+    accepted_at: str = ""  # when it was accepted, which distinguishes repeated acceptances
     lapsed_acceptance: str = ""  # in a corpus: the acceptance that ended when it was fixed
     shrunk: bool = False
     provisional: bool = False  # its shrinking or its triage was cut short
     stateful: bool = False  # its case fails in a fresh target, but not after some other calls
     repeats: bool = True  # whether it failed again in a fresh target
-    layer: str = ""  # of the user's network or list of cases, if one showed it at its true size
-    hits: int = 1  # generated cases that are put down to it
+    layer: str = ""  # the user's network layer or listed case that failed at full size, if any
+    hits: int = 1  # generated cases attributed to it
     origin: Origin | None = None
     replay: str = ""  # for people to read; kfuzz never runs it
     facts: dict[str, Any] = {}  # of the shrunk case and its failure
     case: CaseRecord
     after: list[CaseRecord] = []  # the calls that must come first, in a fresh process
-    earlier_facts: dict[str, Any] = {}  # of the one call in `after`, if it has a trigger
-    original: CaseRecord | None = None  # kept, since shrinking can slip from one bug to another
+    earlier_facts: dict[str, Any] = {}  # of the single call in `after`, if it has a trigger
+    original: CaseRecord | None = None  # the unshrunk case, as shrinking can end at another bug
 
     @property
     def symptom(self) -> Symptom:
@@ -230,7 +230,7 @@ class Finding(msgspec.Struct, kw_only=True):
 
 
 def path_argument(path: str) -> str:
-    """In a form that a command cannot take for an option."""
+    """Return the path in a form that a command cannot mistake for an option."""
     return f"./{path}" if path.startswith("-") else path
 
 
@@ -243,5 +243,5 @@ def replay_command(finding: Finding, file: Path) -> list[str]:
 
 
 def finish_command(replay: str) -> str:
-    """From the command that replays a provisional finding, the one that finishes it."""
+    """Turn a provisional finding's replay command into the command that finishes shrinking it."""
     return replay.replace("kfuzz replay", "kfuzz shrink", 1) + " --time 1h"

@@ -7,11 +7,11 @@ from kfuzz.core.case import Array
 
 
 class Write(NamedTuple):
-    """Of one register."""
+    """One register write."""
 
     name: str
     value: int
-    offset: int | None = None  # where the vendor's register map is known
+    offset: int | None = None  # if the vendor's register map is known
 
 
 @dataclass(frozen=True)

@@ -14,26 +14,29 @@ class Source(Enum):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KnownIssue:
-    """`engine/diagnose/known.py` decides which failures one explains."""
+    """A vendor defect, a `[[known]]` entry or an accepted finding.
+
+    `engine/diagnose/known.py` decides which failures it explains.
+    """
 
     source: Source
     name: str  # a defect's name, an entry's condition, or a finding's id
     reason: str  # what goes wrong, or why it may stay
 
-    # The user's own issues are told by how a case fails, and by what the case is.
+    # The user's own issues are matched by the kind of failure and by conditions on the case.
     kind: str | None = None
     trigger: Trigger | None = None
-    finding: Finding | None = None  # an accepted one, which also has a site and a case to replay
+    finding: Finding | None = None  # the accepted finding, which also has a site and a case
 
-    # A vendor defect is told by repairing it, so these are only for people to read.
-    strikes: str = ""  # when it does
+    # A vendor defect is identified by fixing it in the model, so these fields are only descriptive.
+    strikes: str = ""  # when the defect triggers
     repair: str = ""  # what the model does instead under --fix
     origin: str = ""  # the vendor's code and version
-    certainty: str = ""  # how it is known
+    certainty: str = ""  # the evidence for it
 
     @property
     def label(self) -> str:
-        """What a finding's `known` field says of it."""
+        """The entry for this issue in a finding's `known` field."""
         return self.name if self.source is Source.VENDOR else ACCEPTED
 
 
@@ -69,5 +72,8 @@ def accepted_issue(finding: Finding) -> KnownIssue:
 
 
 def acceptance_of(finding: Finding) -> str:
-    """Names one acceptance. Those of release 0.1 have no time, and go by their reason alone."""
+    """Return a key that identifies one acceptance of a finding.
+
+    Acceptances from release 0.1 have no time, so the reason alone identifies them.
+    """
     return f"{finding.accepted_at} {finding.reason}".strip()

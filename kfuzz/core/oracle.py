@@ -1,4 +1,4 @@
-"""Judges outputs: bit for bit, or within a bound that was derived for each element."""
+"""Compares outputs with the reference: bit for bit, or within bounds derived per element."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +14,13 @@ NO_CLAMP = (1, 0)  # for an integer output that is copied, and so never saturate
 @dataclass(frozen=True)
 class Expected:
     value: Array  # in the output's dtype
-    # An output must have the bits of `value`, or else lie between these, both included.
+    # Each element must have the same bits as `value`, or lie between these inclusive bounds.
     low: Array | None = None
     high: Array | None = None
     # The values at which an integer output saturates, if they are not the ends of its type.
     clamp: tuple[int, int] | None = None
-    # For a function: its real values, and the unit of the last place in which errors are reported.
+    # For an elementwise function: the exact values, and the size of the ULP in which to report
+    # errors.
     error: tuple[Array, Array] | None = None
 
 
@@ -28,7 +29,7 @@ class Expectation:
     outputs: dict[str, Expected]
     # What happened to the data, such as a tie or an overflow. Coverage and triage read these.
     events: dict[str, bool] = field(default_factory=dict)
-    # Why the case says nothing of a target, if its values are none that one promises to take.
+    # If the inputs are outside what any target promises to handle: why the case is unchecked.
     unjudged: str = ""
 
 
@@ -44,7 +45,7 @@ class Difference:
 class Failure:
     kind: str
     message: str
-    site: str = ""  # tells failures of one kind apart, and does not vary with the case
+    site: str = ""  # distinguishes failures of one kind; must not vary with the case
     stack: str = ""
     difference: Difference | None = None
 
@@ -72,7 +73,7 @@ def blind_share(expected: dict[str, Expected]) -> float:
 
 @np.errstate(all="ignore")
 def worst_ulps(expected: dict[str, Expected], actual: Tensors) -> float | None:
-    """The largest error of the outputs that are judged in units of the last place, if any are."""
+    """Return the largest error in ULPs, or None if no output is checked in ULPs."""
     errors = []
     for name, want in expected.items():
         got = actual.get(name)

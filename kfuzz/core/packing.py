@@ -1,4 +1,4 @@
-"""Packs elements of under eight bits into bytes, as a kernel's memory holds them."""
+"""Packs sub-byte elements into bytes, as they lie in a kernel's memory."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ class Packing(NamedTuple):
         return {"packing": self.order, "pack_rows": self.by_rows}
 
     def packed(self, array: Array) -> Array:
-        """Bytes, in which zeros fill what is left over. Any wider type comes back as it is."""
+        """Return the array packed into zero-padded bytes. Types of 8 bits or more are unchanged."""
         dtype = dtype_of(array)
         if not dtype.is_packed:
             return array
@@ -39,7 +39,7 @@ class Packing(NamedTuple):
         return np.packbits(bits.reshape(*rows.shape[:-1], -1), -1, "little")
 
 
-# Each in the words in which a finding names it.
+# How a finding describes each packing.
 PACKINGS = {
     Packing("low-first"): "the low bits first",
     Packing("high-first"): "the high bits first",

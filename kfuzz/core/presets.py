@@ -1,4 +1,4 @@
-"""Each library's way to quantise, as a target's settings.
+"""Presets of target settings that match each library's quantisation.
 
 docs/reference/formats.md gives the sources.
 """

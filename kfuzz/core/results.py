@@ -1,4 +1,4 @@
-"""What a run was asked to do, its units of work, and what came of them. All of it is plain data."""
+"""Plain-data records of a run: what it fuzzes, its units of work, and their results."""
 
 import math
 from collections import Counter
@@ -13,36 +13,36 @@ from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import CodeCoverage
 
 FORMAT = 1
-# Cases in a unit. It is fixed, so that neither workers nor shards change any result.
+# Cases per unit of work. It is fixed so that results do not depend on the workers or shards.
 UNIT_CASES = 100
 UNRECORDED = "unrecorded"  # the source of cases from a run of release 0.1
 # The largest share of a kernel's cases that may be refused or uninformative in a run that passes.
 ALLOW_UNTESTED = 0.9
-# Among fewer cases than this, all may be uninformative by chance.
+# With fewer cases than this, all could be uninformative by chance.
 FEWEST_TO_JUDGE = 10
-# What became of a layer that the user gave. The last is followed by the reason.
+# The states of a layer that the user supplied. LEFT_OUT is followed by the reason.
 FAILED, PASSED, NOT_RUN, LEFT_OUT = "failed", "passed", "not run", "left out: "
 NOT_ASKED = "is not among the kernels that ran here"
-WHOLE = 1000  # shares are added up in thousandths, so that the order of adding changes nothing
+WHOLE = 1000  # shares are summed as integer thousandths, so the order of addition is irrelevant
 
 
 class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What is fuzzed, by name."""
+    """One kernel and target to fuzz, by name, with the options that apply to them."""
 
     kernel: str
     target: str
     against: str | None = None
-    defects: tuple[str, ...] | None = None  # those left in, unless the target is as shipped
+    defects: tuple[str, ...] | None = None  # the vendor defects left enabled; None means as shipped
     limits: str | None = None  # the built-in target whose limits a Python target takes
     where: tuple[str, ...] = ()
     negative: bool = False
-    allow_untested: float | None = None  # in place of ALLOW_UNTESTED
+    allow_untested: float | None = None  # overrides ALLOW_UNTESTED
     model: str | None = None  # the file of a network, whose layers are run
     cases_from: str | None = None  # or else a file of cases
 
     @property
     def key(self) -> str:
-        """Its kernel and its target, as one word."""
+        """The kernel and target names, joined into one identifier."""
         return f"{self.kernel}-{plain_name(self.target)}"
 
     def owns(self, finding: Finding) -> bool:
@@ -56,10 +56,10 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Learned(msgspec.Struct, frozen=True):
-    """What exploring a target's code has shown, for the next run to start from."""
+    """What tracing a target's code has found, saved for the next run to start from."""
 
-    traced: int = 0  # the cases that it took
-    # The knobs that are off their defaults, in each case that reached new code.
+    traced: int = 0  # the number of cases traced
+    # For each case that reached new code, the knobs that differ from their defaults.
     points: list[dict[str, bool | int | float | str]] = []
 
 
@@ -73,20 +73,20 @@ class Unit(msgspec.Struct, frozen=True):
     deadline: float | None = None  # by the wall clock, which workers share
     fail_fast: bool = False
     grace: float = 0  # seconds for shrinking, and again for triage, once a timed run is over
-    # One unit of a subject also lists the bins that can be hit, and reports on `remembered`.
+    # The first unit of a subject also lists the reachable bins, and reports on `remembered`.
     is_first: bool = False
     # Accepted and earlier findings of this subject.
     remembered: tuple[Finding, ...] = ()
     learned: Learned | None = None  # by an earlier run
-    given: int | None = None  # it runs only this one of the cases that the user gave
+    given: int | None = None  # if set, the index of the one user-supplied case to run
     corpus: str | None = None  # the folder that gets each new finding as soon as it is seen
 
 
 class Cause(StrEnum):
-    """What keeps a run's cases out of a bin. Where runs disagree, the earlier one here holds."""
+    """Why a run cannot hit a bin. If runs disagree, the cause listed first here wins."""
 
-    CAP = "cap"  # every case found for it needs more work than the run allows
-    NO_DATA = "no data"  # cases can be aimed at the event, but no data was found that has it
+    CAP = "cap"  # every case found for it exceeds the run's size limit
+    NO_DATA = "no data"  # cases can aim at the event, but no data was found that produces it
     LIMIT = "limit"  # no case was found within the kernel's rules and the target's limits
     UNSURE = "unsure"  # a timed run ended before it had looked for a case
     CONDITION = "condition"  # the run's own conditions
@@ -95,17 +95,17 @@ class Cause(StrEnum):
 
 class Obstacle(msgspec.Struct, frozen=True, omit_defaults=True):
     cause: Cause
-    group: str  # the bin's
-    detail: str = ""  # the limits that bear on the bin, or the work of one case in it
+    group: str  # the bin's group
+    detail: str = ""  # the limits that affect the bin, or the work of one case in it
 
     @property
     def counts(self) -> bool:
-        """Whether the bin is still part of the total, as the user did not ask to leave it out."""
+        """Whether the bin counts in the total. It does unless a limit or condition bars it."""
         return self.cause not in (Cause.LIMIT, Cause.CONDITION)
 
 
 class Counts(msgspec.Struct, frozen=True):
-    """The valid cases of one format, by what became of them."""
+    """The outcomes of the valid cases of one format."""
 
     passed: int = 0
     failed: int = 0
@@ -119,7 +119,7 @@ class Counts(msgspec.Struct, frozen=True):
 
 class Tally(msgspec.Struct):
     subject: Subject
-    cases: int = 0  # judged, whether they passed or failed
+    cases: int = 0  # cases checked, whether they passed or failed
     negative: int = 0  # those of them that break a rule on purpose
     failed: int = 0
     refused: int = 0
@@ -127,23 +127,23 @@ class Tally(msgspec.Struct):
     bins: dict[str, str] = {}  # each bin that counts, and its group
     hits: dict[str, int] = {}  # cases in each bin
     refusals: dict[str, int] = {}  # valid cases in each bin that the target refused
-    sources: dict[str, int] = {}  # the judged cases, by where they came from
-    uninformative: int = 0  # valid cases that passed, but of which no output could show a fault
-    # Over the valid cases, the sum of the thousandths of each one's outputs that could show none.
-    # A run of release 0.1 has no such figure.
+    sources: dict[str, int] = {}  # the checked cases, by source
+    uninformative: int = 0  # valid cases that passed with every output saturated or unchecked
+    # The share of outputs that were saturated or unchecked, in thousandths, summed over the valid
+    # cases. None in a run from release 0.1.
     blind: int | None = None
-    # The largest error, in units of the last place, of the outputs that are judged in those.
+    # The largest error, among the outputs that are checked in ULPs.
     worst_ulps: float | None = None
     by_dtype: dict[str, Counts] = {}  # for each dtype that the kernel has, drawn or not
-    narrowed_by: list[str] = []  # the run's conditions, and those that the user's target supports
-    # The failed cases that are put down to each vendor defect. Release 0.1 did not record them.
+    narrowed_by: list[str] = []  # the run's conditions and the target's `supports` conditions
+    # The failed cases attributed to each vendor defect. Empty in a run from release 0.1.
     defect_hits: dict[str, int] = {}
-    obstacles: dict[str, Obstacle] = {}  # by bin. More cases would do for a hole that has none
+    obstacles: dict[str, Obstacle] = {}  # by bin; a hole without one only needs more cases
     users_bins: dict[str, str] = {}  # the condition of each bin from the configuration
     waived: dict[str, str] = {}  # the reason, by bin
     learned: Learned | None = None
     compilations: int = 0  # on a target with `jit`, for the cases and for diagnosing them
-    seems_to_compile: bool = False  # the target lacks `jit`, but is slow only on new forms
+    seems_to_compile: bool = False  # the target lacks `jit`, but only new shapes or params are slow
     replayed: list[str] = []  # the accepted and earlier findings, each by its `replay_key`
 
     @property
@@ -151,7 +151,7 @@ class Tally(msgspec.Struct):
         return self.cases - self.negative
 
     def count_outputs(self, blind_share: float) -> None:
-        """For one valid case."""
+        """Record the share of one valid case's outputs that were saturated or unchecked."""
         self.blind = (self.blind or 0) + round(WHOLE * blind_share)
         if blind_share == 1:
             self.uninformative += 1
@@ -173,7 +173,7 @@ class Tally(msgspec.Struct):
 
     @property
     def total_bins(self) -> int:
-        """A waived bin is part of it only if it was hit."""
+        """The number of bins that count. A waived bin counts only if it was hit."""
         return self.bins_hit + len(self.holes)
 
     @property
@@ -221,7 +221,7 @@ class Tally(msgspec.Struct):
 
 
 def by_kernel_and_target(tallies: Sequence[Tally]) -> list[list[Tally]]:
-    """The tallies that have their bins in common, whatever their conditions and repairs."""
+    """Group the tallies that share their bins, whatever their conditions and fixed defects."""
     groups: dict[tuple[str, str, str | None], list[Tally]] = {}
     for tally in tallies:
         subject = tally.subject
@@ -231,7 +231,7 @@ def by_kernel_and_target(tallies: Sequence[Tally]) -> list[list[Tally]]:
 
 
 def added_up(tallies: Sequence[Tally]) -> Tally:
-    """Under the first one's subject."""
+    """Return the sum of the tallies, under the first one's subject."""
     total = Tally(tallies[0].subject)
     for tally in tallies:
         total.add(tally)
@@ -239,13 +239,13 @@ def added_up(tallies: Sequence[Tally]) -> Tally:
 
 
 def bin_counts(tallies: Sequence[Tally]) -> tuple[int, int]:
-    """The bins hit, and the total. A bin that any of the runs hit is no hole."""
+    """Return the number of bins hit by any of the runs, and the total number of bins."""
     totals = [added_up(group) for group in by_kernel_and_target(tallies)]
     return sum(each.bins_hit for each in totals), sum(each.total_bins for each in totals)
 
 
 class Identity(msgspec.Struct):
-    """What a target was in a run."""
+    """The settings and version of a target, as recorded in a run."""
 
     settings: dict[str, Any] = {}  # its keys in the configuration
     build: dict[str, str] = {}  # its version, or a digest of its code under "code"
@@ -257,7 +257,7 @@ class UnitResult(msgspec.Struct):
     fixed: list[Finding] = []
     targets: dict[str, Identity] = {}
     code: dict[str, CodeCoverage] = {}  # by target
-    layers: dict[str, dict[str, str]] = {}  # by target and name, what became of each
+    layers: dict[str, dict[str, str]] = {}  # each layer's state, by target and layer name
 
 
 class PastRun(msgspec.Struct):
@@ -274,10 +274,10 @@ class PastRun(msgspec.Struct):
 
 
 class Summary(msgspec.Struct, kw_only=True):
-    """run.json"""
+    """The contents of run.json."""
 
     format: int
-    version: str = "0.1.0"  # of kfuzz; the first release recorded none
+    version: str = "0.1.0"  # of kfuzz; files from release 0.1 lack it
     seed: int
     status: str  # running, complete, interrupted, or incomplete after an error
     started: str
@@ -293,14 +293,14 @@ class Summary(msgspec.Struct, kw_only=True):
     new: list[str]  # the ids of findings
     known: list[str]
     fixed: list[Finding] = []  # earlier findings that now pass
-    problems: list[str] = []  # why the run is no pass, whatever it found
+    problems: list[str] = []  # why the run cannot pass, whatever it found
     notes: list[str] = []
     history: list[PastRun] = []  # oldest first, without this run
     # Hits before merging, of the findings and of those in variants/, so that shards merge exactly.
     unmerged: dict[str, int] = {}
     tallies: list[Tally]
     code: dict[str, CodeCoverage] = {}  # by target
-    layers: dict[str, dict[str, str]] = {}  # by target and name, what became of each
+    layers: dict[str, dict[str, str]] = {}  # each layer's state, by target and layer name
 
     @property
     def exit_status(self) -> int:
@@ -310,7 +310,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
 
 def nothing_checked(tallies: Sequence[Tally]) -> str | None:
-    """Why a run cannot count as a pass although nothing failed, if that is so."""
+    """Return why the run checked too little to count as a pass, or None if it checked enough."""
     if not tallies:
         return "no case was checked: none falls to this run, since a unit has 100"
     for tally in tallies:

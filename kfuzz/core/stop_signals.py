@@ -11,10 +11,10 @@ RETRY_SECONDS = 0.005
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Raise KeyboardInterrupt for each stop signal that nobody ignores or handles already.
+    """Raise KeyboardInterrupt on each stop signal that is not already ignored or handled.
 
-    Python drops an exception that is raised in a fork's hook, a finaliser or a callback of the
-    garbage collector. Such an interrupt is raised again a moment later.
+    Python drops an exception that is raised in a fork hook, a finaliser or a garbage collector
+    callback. An interrupt that is dropped there is raised again a moment later.
     """
     taken = [each for each in STOP_SIGNALS if signal.getsignal(each) is signal.SIG_DFL]
     usual_hook = sys.unraisablehook

@@ -1,4 +1,4 @@
-"""A target is what is under test: a case goes in, and outputs, a refusal or a fault come out."""
+"""The interface of a target under test: it takes a case, and returns outputs, refuses or fails."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,10 +20,10 @@ Trace: TypeAlias = dict[str, Any]
 
 
 class Defects:
-    """The defects that are left in a model: `if "name" in defects` marks each departure.
+    """The vendor defects enabled in a model, which tests for each with `if "name" in defects`.
 
-    It notes the names that were asked about. A defect that a repaired run never asks about cannot
-    change that run, so attributing a failure needs to try only those few.
+    It records the names that were tested. A defect that a run of the fixed model never tests for
+    cannot change that run, so attributing a failure needs to try only the recorded ones.
     """
 
     def __init__(self, present: Iterable[str] = ()) -> None:
@@ -40,15 +40,15 @@ class Target(ABC):
     kernels: tuple[str, ...]
     # For a target that is not itself a model: the model that should behave exactly as it does.
     modelled_by: "Model | None" = None
-    # How it computes, for its kernels' oracles: values for their settings.
+    # The values of its kernels' oracle settings, which describe how it computes.
     arithmetic: Mapping[str, Any] = MappingProxyType({})
-    # Whether it is judged even on values that no kernel promises to take, as the reference is.
+    # Whether it is checked even on inputs that no kernel promises to handle, as the reference is.
     takes_any_values: bool = False
-    # Set while variants are tried, hundreds of which may hang. A short timeout will then do.
+    # Set while variants of a failing case are tried. Hundreds may hang, so timeouts must be short.
     short_timeouts: bool = False
     keeps_state: bool = False  # whether one call could leave something behind for the next
-    jit: bool = False  # whether any change but new tensor data costs it a compilation
-    compilations: int = 0  # how many that has come to, in all its processes
+    jit: bool = False  # whether it recompiles for any change other than new tensor values
+    compilations: int = 0  # the total so far, over all its processes
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
     is_given_bytes: bool = False  # whether its inputs are packed as `buffers` says
@@ -62,7 +62,7 @@ class Target(ABC):
 
     @contextmanager
     def repacked(self, packing: Packing) -> Iterator[None]:
-        """For a while, gives it its inputs in another packing."""
+        """Temporarily give the target its inputs in another packing."""
         own, self.buffers = self.buffers, replace(self.buffers, packing=packing)
         try:
             yield
@@ -70,30 +70,30 @@ class Target(ABC):
             self.buffers = own
 
     def build(self) -> dict[str, str]:
-        """What a finding records of the code under test: a version, or a compiler and flags."""
+        """Describe the code under test for a finding: a version, or a compiler and flags."""
         return {}
 
     def identity(self) -> dict[str, str]:
-        """What tells this code from another version of it, once it has started."""
+        """Return what distinguishes this version of the code. The target must have started."""
         return self.build()
 
     def script(self, case: Case, expected: Mapping[str, Expected]) -> str:
-        """A Python program that shows a failure without kfuzz, if the target can write one."""
+        """Return a standalone Python reproducer, or an empty string if there is none."""
         return ""
 
     def tracer(self) -> Tracer | None:
-        """A new one, if kfuzz can see into this target's code."""
+        """Return a new tracer, or None if the target's code cannot be instrumented."""
         return None
 
     def earlier_calls(self) -> Sequence[Case]:
-        """What it ran before its latest case, since it last started afresh."""
+        """Return the cases that ran before the latest one, since the target last restarted."""
         return ()
 
     def start(self) -> None:  # noqa: B027 (most targets need no preparing)
         """Get ready to run, or raise UsageError. `run` does this itself where it must."""
 
     def between_units(self) -> None:
-        """Reset, unless starting again would take long."""
+        """Reset the target between units of work, unless restarting it would be slow."""
         self.reset()
 
     def reset(self) -> None:  # noqa: B027 (most targets hold no state)
@@ -101,11 +101,11 @@ class Target(ABC):
 
 
 class Model(Target):
-    """A built-in device, whose vendor defects can be repaired by name."""
+    """A built-in model of a device, whose vendor defects can be fixed by name."""
 
     catalogue: tuple[KnownIssue, ...]
     defects: Defects
 
     @abstractmethod
     def keeping(self, names: Iterable[str]) -> "Model":
-        """The same device with only these defects left in."""
+        """Return a model of the same device with only these defects enabled."""

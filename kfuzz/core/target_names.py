@@ -1,4 +1,4 @@
-"""A target is named by a word, or as `module:function` if it is a bare Python function."""
+"""Target names: a plain word, or `module:function` for a bare Python function."""
 
 import re
 
@@ -8,6 +8,6 @@ def is_python(target: str) -> bool:
 
 
 def plain_name(target: str) -> str:
-    """The same for `pkg.pool:f` and `./pkg/pool.py:f`, so that seeds and ids agree."""
+    """Normalise a name, so that `pkg.pool:f` and `./pkg/pool.py:f` get the same seeds and ids."""
     module, colon, function = target.rpartition(":")
     return re.sub(r"[./\\]+", ".", module.removesuffix(".py")).strip(".") + colon + function

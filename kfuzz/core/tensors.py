@@ -1,4 +1,4 @@
-"""Tensors as files hold them: a dtype, a shape, and either the bytes or a seed."""
+"""The stored form of a tensor: a dtype, a shape, and either the bytes or a seed."""
 
 import math
 from typing import Annotated, Any
@@ -12,10 +12,10 @@ from kfuzz.core.errors import UsageError, unknown
 
 MAX_ELEMENTS = 2**26
 MAX_RANK = 8
-# Past this size a tensor of no particular values is better stored as a seed than spelled out.
+# Above this many elements, a tensor whose values do not matter is stored as a seed, not as hex.
 BULKY = 4096
 PLAIN_SEED = 1
-CHUNK = 2**16  # elements made from a seed at a time, since each takes 24 bytes on the way
+CHUNK = 2**16  # elements generated at a time, since each needs 24 bytes of temporary memory
 
 
 class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -26,10 +26,10 @@ class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
-    """The tensor that a seed stands for: the top 16 bits of each output of splitmix64.
+    """Generate the tensor for a seed, from the top 16 bits of each output of splitmix64.
 
-    An integer type keeps as many low bits of those as it has. A float type scales them to [-2, 2),
-    and one without a sign takes their sizes.
+    An integer type keeps as many of the low bits as fit. A float type scales the 16 bits to [-2,
+    2), and an unsigned float type takes the magnitude.
     """
     values = np.empty(math.prod(shape), dtype)
     for start in range(0, len(values), CHUNK):
@@ -56,7 +56,7 @@ def spelled_out(array: Array) -> TensorRecord:
 
 
 def is_plain(array: Array) -> bool:
-    """Whether it is large, and is what the plain seed gives."""
+    """Whether the array is large and equals the tensor generated from PLAIN_SEED."""
     if array.size <= BULKY:
         return False
     start = seeded(array.dtype, (16,), PLAIN_SEED).tobytes()
@@ -72,7 +72,7 @@ def encode(array: Array) -> TensorRecord:
 
 
 def check(record: TensorRecord, field: str) -> None:
-    """Raises what `decode` would, without expanding a seed."""
+    """Raise any error that `decode` would raise, without expanding a seed."""
     _raw(record, field)
 
 
@@ -84,7 +84,7 @@ def decode(record: TensorRecord, field: str) -> Array:
 
 
 def _raw(record: TensorRecord, field: str) -> bytearray:
-    """The bytes of a sound record. One with a seed has none."""
+    """Validate a record and return its bytes, which are empty if it has a seed."""
     if record.dtype.lower() not in DTYPES:
         raise UsageError(f"{field}.dtype: {unknown('dtype', record.dtype, DTYPES)}")
     dtype, size = DTYPES[record.dtype.lower()].numpy, math.prod(record.shape)
@@ -111,7 +111,7 @@ def _raw(record: TensorRecord, field: str) -> bytearray:
 
 
 def number(element: np.generic, with_bits: bool = False) -> str:
-    """One element as people read it. A float's bits tell apart what its digits do not."""
+    """Format one element. `with_bits` adds a float's bits, as two floats may print alike."""
     if dtype_of(element).is_integer:
         return str(element)
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""What kfuzz can see of a target's own code: the edges and comparisons of a call, and its lines."""
+"""Instrumentation results from a target's code: edges, comparisons and line coverage."""
 
 from typing import NamedTuple, Protocol
 
@@ -6,29 +6,29 @@ import msgspec
 
 from kfuzz.core.case import Case
 
-# The bits of `Compared.outcomes`. The last says that the code went on in two ways within one call.
+# The bits of `Compared.outcomes`. BOTH_WAYS means that one call took both branches.
 LESS, EQUAL, GREATER, BOTH_WAYS = 1, 2, 4, 8
 
-Site = tuple[int, int]  # a place in the program, and the number of a switch's case or else 0
+Site = tuple[int, int]  # a code address, and the index of a switch's case or else 0
 
 
 class Compared(NamedTuple):
-    """A comparison of two integers. Of one that a call made many times, the closest pair."""
+    """One comparison of two integers. If a call made it many times, the closest operands."""
 
-    next_block: int  # where the code went on, or 0 if it compared something else first
+    next_block: int  # the block that ran next, or 0 if another comparison came first
     outcomes: int
-    is_constant: int  # whether `a` is written in the code
+    is_constant: int  # whether `a` is a compile-time constant
     a: int
     b: int
 
 
 class CallTrace(NamedTuple):
-    edges: list[int]  # those that the tracer's process had not taken before
+    edges: list[int]  # only those that the tracer's process had not taken before
     comparisons: dict[Site, Compared]  # in the order in which they were first made
 
 
 class SourceCoverage(msgspec.Struct):
-    """Of one source file, whether each part has run."""
+    """Which lines, functions and branches of one source file have run."""
 
     lines: dict[int, bool] = {}
     functions: dict[str, tuple[int, bool]] = {}  # with the line on which each starts
@@ -54,7 +54,7 @@ class CodeCoverage(msgspec.Struct):
     libraries: list[str] = []  # prebuilt code that is linked in, and is not measured
 
     def add(self, other: "CodeCoverage") -> None:
-        """The lines of two versions do not add up, so the later one replaces the earlier."""
+        """Merge in other coverage. If it is of another version of the code, it replaces this."""
         if other.digest != self.digest:
             self.digest, self.files, self.problem = other.digest, {}, ""
             self.libraries = []
@@ -71,16 +71,16 @@ class CodeCoverage(msgspec.Struct):
 
 
 class Tracer(Protocol):
-    """A process of its own, which runs a build of the target that reports on its code."""
+    """A separate process that runs an instrumented build of the target."""
 
     def trace(self, case: Case) -> CallTrace | None:
-        """None if the call did not return, or the tracer has given up."""
+        """Run a case and return its trace, or None if the call failed or tracing has stopped."""
 
     def count(self, case: Case) -> None:
-        """Adds the case to the coverage of the code."""
+        """Run a case and add it to the code coverage."""
 
     def coverage(self) -> CodeCoverage:
-        """Of all the cases that this target's tracers have counted. It ends the process."""
+        """End the process, and return the coverage of all cases counted for this target."""
 
     def close(self) -> None:
-        """Ends the process. The next call starts another."""
+        """End the process. The next call starts another."""

@@ -26,12 +26,12 @@ class Placement(NamedTuple):
     block_size: int
 
     def elements(self, block: Array) -> Array:
-        """The tensor, which shares the memory of this flat block."""
+        """Return the tensor as a view of this flat block."""
         strides = [stride * block.itemsize for stride in self.strides]
         return np.ndarray(self.shape, block.dtype, block, 0, strides)
 
     def block(self, array: Array, poison: int) -> Array:
-        """A flat block that holds the array, with this byte in its gaps."""
+        """Return a flat block that holds the array, with the `poison` byte in its gaps."""
         block = np.full(self.block_size * array.itemsize, poison, np.uint8).view(array.dtype)
         self.elements(block)[...] = array
         return block
@@ -58,9 +58,10 @@ def placement(view: str, shape: Sequence[int]) -> Placement:
 
 
 def views_of(case: Case, options: Collection[str]) -> dict[str, str]:
-    """The view of each tensor that has one, for a target that reads these options.
+    """Return the view of each tensor that is not dense, for a target that reads these options.
 
-    The output `y` has `in_place` if it is the first input too. A packed tensor is always dense.
+    The output `y` is `in_place` if it shares memory with the first input. Packed inputs are always
+    dense.
     """
     view = case.params.get("view", DENSE) if "view" in options else DENSE
     if view == DENSE:

@@ -1,6 +1,6 @@
-"""Lists the valid combinations of a few knobs that are words or flags, such as a case's formats.
+"""Enumerates the valid combinations of a few string or flag knobs, such as a case's formats.
 
-The solver moves one knob at a time, and so seldom gets from one combination to another.
+The solver changes one knob at a time, so it seldom gets from one valid combination to another.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,10 @@ _kept: dict[tuple[Any, ...], tuple[Facts, ...]] = {}
 
 
 def valid_choices(space: Space, knobs: Sequence[str]) -> tuple[Facts, ...]:
-    """Each way to set these knobs that meets the checks on them alone, the plainest first.
+    """Return every setting of the knobs that passes the checks on them alone, simplest first.
 
-    `knobs` are in the kernel's order, and include those on which the effect of any depends.
+    `knobs` must be in the kernel's order, and include every knob that decides whether one of them
+    has an effect.
     """
     checks = tuple(each for each in space.checks if space.support(each) <= set(knobs))
     key = (space.signature, checks, *((name, space.allowed[name]) for name in knobs))

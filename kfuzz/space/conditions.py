@@ -1,7 +1,7 @@
 """The small language of conditions and facts: `stride_h <= 2 and channels % 32 == 1`.
 
-Declarations and files hold a condition as text. `parse` makes a tree of it once, and whatever the
-engine wants to know of its form is a method here. Only this package works on the tree itself.
+Declarations and files hold a condition as text, and `parse` turns it into a syntax tree once. Only
+this package touches the tree. The engine asks about its structure through the methods here.
 """
 
 import ast
@@ -30,7 +30,7 @@ _NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 class Bound(NamedTuple):
-    """A name compared with a whole number, such as `channels > 8`."""
+    """A name compared with an integer, such as `channels > 8`."""
 
     name: str
     operator: str
@@ -53,7 +53,7 @@ class Modulus(NamedTuple):
 
 
 class Expression:
-    """Two expressions are equal if their texts are."""
+    """A parsed expression over facts. Two expressions are equal if their texts are."""
 
     def __init__(self, tree: ast.expr, text: str | None = None) -> None:
         self.tree = tree
@@ -73,14 +73,14 @@ class Expression:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """The facts that it reads."""
+        """The names of the facts that the expression reads."""
         nodes = list(ast.walk(self.tree))
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         return frozenset(n.id for n in nodes if isinstance(n, ast.Name) and n not in called)
 
     @cached_property
     def numbers(self) -> tuple[float, ...]:
-        """The numbers written in it, each with its sign."""
+        """The numeric literals in the expression, with their signs."""
         nodes = list(ast.walk(self.tree))
         signs = (n for n in nodes if isinstance(n, ast.UnaryOp) and isinstance(n.op, ast.USub))
         negative = {sign.operand for sign in signs}
@@ -92,28 +92,31 @@ class Expression:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """The words written in it, such as int8."""
+        """The string literals in the expression, such as int8."""
         constants = (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
         return frozenset(each for each in constants if isinstance(each, str))
 
     @cached_property
     def value(self) -> Evaluate:
-        """Evaluates it over one case's facts."""
+        """A function that evaluates the expression on one case's facts."""
         return evaluator(self.tree, columns=False)
 
     @cached_property
     def column(self) -> Evaluate:
-        """Evaluates it over facts of which some are arrays. Call it with NumPy's errors ignored."""
+        """A function that evaluates the expression on facts of which some are arrays.
+
+        Call it with NumPy's floating-point errors ignored.
+        """
         return evaluator(self.tree, columns=True)
 
     @property
     def name(self) -> str | None:
-        """The name, if it is nothing more than one."""
+        """The name, if the expression is a bare name."""
         return self.tree.id if isinstance(self.tree, ast.Name) else None
 
     @cached_property
     def factors(self) -> tuple["Expression", ...]:
-        """`groups * group_channels` has two. What is no product is its own only factor."""
+        """The factors of a product such as `groups * group_channels`, or else just `self`."""
         match self.tree:
             case ast.BinOp(left=left, op=ast.Mult(), right=right):
                 return (*Expression(left).factors, *Expression(right).factors)
@@ -124,7 +127,7 @@ class Expression:
 
     @property
     def full_length(self) -> str:
-        """The text of a length, without the choice in `1 if per_tensor else filters`."""
+        """The text of an axis length when not broadcast: `n` for `1 if per_tensor else n`."""
         match self.tree:
             case ast.IfExp(_, ast.Constant(1), whole):
                 return ast.unparse(whole)
@@ -138,7 +141,7 @@ class Expression:
         return any(isinstance(node, operator) for node in ast.walk(self.tree))
 
     def substituted(self, values: Mapping[str, Any]) -> Self:
-        """With these values in the place of their names."""
+        """Return a copy with these names replaced by their values."""
         return self._replacing({name: ast.Constant(value) for name, value in values.items()})
 
     def renamed(self, new_name: Callable[[str], str]) -> Self:
@@ -146,7 +149,7 @@ class Expression:
         return self._replacing({name: ast.Name(new_name(name)) for name in changed})
 
     def abbreviated(self, names: Mapping[str, str]) -> Self:
-        """With a name in the place of each part whose text is among the keys."""
+        """Return a copy with each subexpression whose text is a key replaced by its name."""
 
         class Abbreviate(ast.NodeTransformer):
             def visit(self, node: ast.AST) -> ast.AST:
@@ -172,12 +175,12 @@ class Condition(Expression):
     """An expression that is true or false of a case."""
 
     def holds(self, facts: Facts) -> bool:
-        """It does not hold of a case that lacks one of its names."""
+        """Whether the condition is true of a case. False if the case lacks one of its names."""
         return self.names <= facts.keys() and bool(self.value(facts))
 
     @cached_property
     def conjuncts(self) -> tuple["Condition", ...]:
-        """`a and b`, or `a < b < c`, as conditions that can be met one at a time."""
+        """The conditions that must all hold: the parts of `a and b`, or of `a < b < c`."""
         match self.tree:
             case ast.BoolOp(op=ast.And(), values=values):
                 return tuple(part for value in values for part in _shared(value).conjuncts)
@@ -205,7 +208,7 @@ class Condition(Expression):
 
     @cached_property
     def denied(self) -> "Condition | None":
-        """`a`, if it is `not a`."""
+        """The operand `a` if the condition is `not a`, otherwise None."""
         match self.tree:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return _shared(operand)
@@ -217,7 +220,7 @@ class Condition(Expression):
 
     @cached_property
     def bound(self) -> Bound | None:
-        """`a > 3`, `3 < a` and `not a <= 3` are all the same bound."""
+        """The condition as a Bound, if it is one. `a > 3`, `3 < a` and `not a <= 3` are alike."""
         return _bound(self.tree)
 
     @cached_property
@@ -233,7 +236,7 @@ class Condition(Expression):
 
     @property
     def modulus(self) -> Modulus | None:
-        """The remainder that it compares in any way, as `n % 16 != 0` and `n % 16 > 8` do."""
+        """The `n % 16` on the left of a comparison such as `n % 16 != 0` or `n % 16 > 8`."""
         match self.tree:
             case ast.Compare(left=ast.BinOp(ast.Name(name), ast.Mod(), ast.Constant(int(divisor)))):
                 return Modulus(name, divisor)
@@ -241,7 +244,7 @@ class Condition(Expression):
 
     @property
     def is_equality(self) -> bool:
-        """Whether it is one `==`, with no remainder on either side."""
+        """Whether the condition is a single `==` with no `%` on either side."""
         match self.tree:
             case ast.Compare(ops=[ast.Eq()]):
                 return not self._uses(ast.Mod)
@@ -249,12 +252,12 @@ class Condition(Expression):
 
     @property
     def is_choice(self) -> bool:
-        """Whether it is `a or b`."""
+        """Whether the condition has the form `a or b`."""
         return isinstance(self.tree, ast.BoolOp) and isinstance(self.tree.op, ast.Or)
 
     @cached_property
     def crossing(self) -> "Condition":
-        """A condition that turns where this one may hold: `a < b` for `a == b`, else itself."""
+        """A condition that flips where this one may hold: `a < b` for `a == b`, else itself."""
         if isinstance(self.tree, ast.Compare) and self.is_equality:
             return Condition(ast.Compare(self.tree.left, [ast.Lt()], self.tree.comparators))
         return self
@@ -278,19 +281,19 @@ def syntax_tree(text: str) -> ast.expr:
 
 @lru_cache(maxsize=16384)
 def parse(text: str) -> Condition:
-    """The condition, or a UsageError that says what is wrong with it."""
+    """Parse a condition, or raise a UsageError that says what is wrong with it."""
     condition = Condition(syntax_tree(text), text)
     condition.value  # noqa: B018 (making the evaluator rejects what the language lacks)
     return condition
 
 
 def parse_expression(text: str) -> Expression:
-    """The same language, where the value may be a number or a word."""
+    """Parse an expression, whose value may be a number or a string."""
     return parse(text)
 
 
 def all_of(*conditions: Condition | str) -> Condition:
-    """The condition that all of these hold."""
+    """Return the conjunction of the conditions."""
     parts = [parse(each) if isinstance(each, str) else each for each in conditions]
     if len(parts) <= 1:
         return parts[0] if parts else parse("True")
@@ -301,7 +304,7 @@ def all_of(*conditions: Condition | str) -> Condition:
 
 
 def _shared(tree: ast.expr) -> Condition:
-    """Thousands of bins have a part in common, which is then compiled only once."""
+    """Return the cached condition for a subtree, since thousands of bins may share it."""
     return parse(ast.unparse(tree))
 
 
@@ -326,7 +329,7 @@ def _bound(tree: ast.expr) -> Bound | None:
 
 
 def whole_number(tree: ast.expr) -> int | None:
-    """Its value, if it is a whole number written out."""
+    """Return the value of an integer literal, with its sign, or None for anything else."""
     match tree:
         case ast.Constant(value=int(number)):
             return int(number)

@@ -1,7 +1,7 @@
 """Turns a syntax tree into a function of a case's facts.
 
-Each node that is allowed becomes a closure, and any other is an error. Nothing is ever executed.
-A tree is evaluated over single values, or over NumPy columns to judge many cases at once.
+Each allowed node becomes a closure, and any other node is an error. Nothing is passed to `eval`. A
+tree is evaluated on single values, or on NumPy columns to test many cases at once.
 """
 
 import ast
@@ -36,7 +36,7 @@ def _divisors(n: Any, at_most: Any) -> Any:
 
 
 def _times(a: Any, b: Any) -> Any:
-    return (a + 0) * (b + 0)  # a word fails in the sum, before it can be repeated to fill memory
+    return (a + 0) * (b + 0)  # `+ 0` rejects a string, which `*` would repeat until memory ran out
 
 
 def _floordiv(a: Any, b: Any) -> Any:
@@ -62,12 +62,12 @@ def _mod_columns(a: Any, b: Any) -> Any:
 
 
 def _zero_where_undefined(result: Any, divisor: Any) -> Any:
-    """NumPy divides by 0 to give 0 only among integers."""
+    """Make division by zero give 0 for floats, as NumPy does for integers."""
     return np.where(divisor == 0, 0, result) if result.dtype.kind == "f" else result
 
 
 def _count(column: Any) -> Any:
-    """As numbers, since NumPy would add two boolean columns as `or`."""
+    """Convert a column to numbers, since NumPy would add two boolean columns as `or`."""
     is_integers = type(column) is np.ndarray and column.dtype.kind == "i"
     return column if is_integers else column + 0
 
@@ -173,7 +173,7 @@ def _binary(operation: _Operation, left: ast.expr, right: ast.expr, columns: boo
 
     def evaluate(facts: Mapping[str, Any]) -> Any:
         try:
-            # A constant on the right is the commonest shape by far, and a third quicker so.
+            # A constant on the right is by far the commonest form, and this is a third faster.
             return apply(a(facts), b(facts) if constant is None else constant)
         except _UNDEFINED as error:
             raise _undefined(error, left, right) from None

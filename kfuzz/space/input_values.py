@@ -1,4 +1,4 @@
-"""What a condition can say of an input's values: `max(x) < 0`, `max(abs(x)) > 9`, `77 in x`."""
+"""Conditions on an input's values: `max(x) < 0`, `max(abs(x)) > 9`, `77 in x`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -11,7 +11,7 @@ from kfuzz.core.dtypes import dtype_of
 
 
 class InputValues:
-    """One input, as the fact of its name. A NaN is neither its least value nor its greatest."""
+    """The values of one input, as a fact under its name. Its min and max ignore NaN."""
 
     def __init__(self, array: Array) -> None:
         self._array = array
@@ -19,7 +19,7 @@ class InputValues:
     @property
     def _numbers(self) -> Array:
         with np.errstate(invalid="ignore"):
-            # The product quiets a signalling NaN, which fmin and fmax would not pass over.
+            # Multiplying quiets a signalling NaN, which fmin and fmax would not skip.
             return self._array.astype(np.float64).reshape(-1) * 1.0
 
     @cached_property
@@ -39,7 +39,7 @@ class InputValues:
 
 
 def with_values(facts: Facts, inputs: Tensors) -> Facts:
-    """A fact keeps its name, should an input have it too."""
+    """Return the facts plus each input's values. If names clash, the existing fact wins."""
     return {name: InputValues(array) for name, array in inputs.items()} | facts
 
 
@@ -50,9 +50,9 @@ def without_values(facts: Facts) -> Facts:
 def edited(
     array: Array, numbers: Sequence[float], holds: Callable[[Array], bool], rng: Random
 ) -> Array:
-    """The array, changed if need be to meet a condition that compares its values with `numbers`.
+    """Return the array, edited if needed to meet a condition that compares it with `numbers`.
 
-    It comes back as it was if no edit meets the condition.
+    The array is returned unchanged if no edit meets the condition.
     """
     if holds(array):
         return array
@@ -68,7 +68,10 @@ def edited(
 
 
 def _edits(values: Array, number: float, rng: Random) -> Iterator[Array]:
-    """The least drastic first: one element, those equal to the number, all on one side of it."""
+    """Yield edited copies of the values, mildest first.
+
+    The edits change one element, then those equal to `number`, then all on one side of it.
+    """
     near = [number + rng.choice((-1, 1)) * rng.randint(1, 100), number, number + 1, number - 1]
     rng.shuffle(near)
     place = rng.randrange(values.size)

@@ -15,11 +15,11 @@ from kfuzz.space.knobs import KnobList
 class Input:
     name: str
     dtype: Expression
-    # Each is one length, or a list of them for a tensor whose rank varies. There is one at most.
+    # Each item is one axis length, or a list of lengths if the rank varies. At most one is a list.
     shape: tuple[Expression | KnobList, ...]
-    when: Condition | None = None  # says that it is there, for an optional input
-    order: str = "NCHW"  # of its axes, if it has as many: that of an image or a weight, or PLAIN
-    transposed: Condition | None = None  # says that its last two axes are swapped
+    when: Condition | None = None  # for an optional input, when it is present
+    order: str = "NCHW"  # the axis order of an image or a weight of that rank, or PLAIN
+    transposed: Condition | None = None  # when its last two axes are swapped
 
     @cached_property
     def varying_axes(self) -> KnobList | None:
@@ -27,7 +27,7 @@ class Input:
 
     @property
     def is_image(self) -> bool:
-        """Whether it has the axes that its `order` names, as a convolution's weight does too."""
+        """Whether it has the axes that `order` names, as images and convolution weights do."""
         return self.order != PLAIN and len(self.shape) == len(self.order) and not self.varying_axes
 
     @cached_property
@@ -36,7 +36,7 @@ class Input:
 
     @property
     def written_shape(self) -> str:
-        """As messages give it: `[*batch, m, k]`."""
+        """The shape as messages print it, such as `[*batch, m, k]`."""
         axes = (f"*{axis.name}" if isinstance(axis, KnobList) else axis.text for axis in self.shape)
         return f"[{', '.join(axes)}]"
 
@@ -50,7 +50,7 @@ class Input:
         return str(self.dtype.value(facts))
 
     def axes_at(self, facts: Facts) -> list[Expression]:
-        """The length of each axis that it has in this case, outermost first."""
+        """Return the expression for each axis length in this case, outermost first."""
         axes: list[Expression] = []
         for axis in self.shape:
             if isinstance(axis, KnobList):

@@ -1,7 +1,8 @@
-"""A *knob* is one free quantity of a case: a parameter, a length, a dtype, or an input's presence.
+"""A *knob* is one free variable of a case: a parameter, a length, a dtype, or an input's presence.
 
-The solver, the shrinker and triage all work by moving knobs. So a list, be it a parameter or the
-shape of a tensor whose rank varies, is knobs too: one for its length, and one for each item.
+The solver, the shrinker and triage all work by changing knobs. So a list, whether a parameter or
+the shape of a tensor of variable rank, is made of knobs too: one for its length, and one for each
+item.
 """
 
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from kfuzz.space.conditions import Condition
 class Role(Enum):
     PARAM = "parameter"
     OPTION = "option"  # a parameter that only some targets read; it never changes the meaning
-    SHAPE = "shape"  # read off the inputs
+    SHAPE = "shape"  # inferred from the inputs
     ITEM = "item"  # of a parameter that is a list, or that list's length
     RECIPE = "recipe"  # how the tensors are filled; a finished case no longer has it
 
@@ -27,20 +28,20 @@ class Role(Enum):
 @dataclass(frozen=True)
 class Knob:
     name: str
-    values: Sequence[Any]  # all that it can hold: a range, or a tuple with the simplest first
-    default: Any  # also where shrinking heads
+    values: Sequence[Any]  # the allowed values: a range, or a tuple with the simplest first
+    default: Any  # also the value that shrinking moves toward
     role: Role = Role.PARAM
-    when: Condition | None = None  # elsewhere it has no effect, and is held at its default
-    stored: Condition | None = None  # elsewhere an input's shape gives it, and files leave it out
-    # For a bit pattern, whose order as a number means nothing: plain values to try instead.
+    when: Condition | None = None  # when it has an effect; otherwise it stays at its default
+    stored: Condition | None = None  # when files store it; otherwise an input's shape implies it
+    # For a bit pattern, whose numeric order means nothing: simple values to try instead.
     codes: tuple[int, ...] = ()
-    axis_of: str | None = None  # the shape whose axes it numbers
-    # Where it has an effect and one of these holds, that value stands for `default`.
+    axis_of: str | None = None  # if it is an axis index, the shape that it indexes
+    # Conditional defaults. If the knob has an effect, the first that holds replaces `default`.
     other_defaults: tuple[tuple[Condition, Any], ...] = ()
 
     @property
     def is_quantity(self) -> bool:
-        """Whether it counts something, so that "one more" and "larger than" have a meaning."""
+        """Whether the knob is a count, so that "one more" and "larger than" make sense."""
         return isinstance(self.values, range) and not self.codes
 
     @property
@@ -51,25 +52,25 @@ class Knob:
         return self.when is None or bool(self.when.value(facts))
 
     def default_at(self, facts: Facts) -> Any:
-        """A clamp's default, for one, is the end of the case's own dtype."""
+        """Return the default in this case. A clamp's default, for one, depends on the dtype."""
         for condition, value in self.other_defaults:
             if condition.value(facts) and self.has_effect(facts):
                 return value
         return self.default
 
     def is_stored(self, facts: Facts) -> bool:
-        """Whether a file spells out this parameter."""
+        """Whether a case file stores this parameter."""
         if self.role is Role.OPTION and facts[self.name] == self.default:
             return False
         return self.has_effect(facts) and (self.stored is None or bool(self.stored.value(facts)))
 
     def checked(self, value: Any, field: str) -> Any:
-        """`value` in the knob's own type, or a UsageError that says what it may be."""
+        """Return `value` in the knob's own type, or raise a UsageError that says what is valid."""
         if isinstance(value, str):
             value = value.lower()
         if isinstance(value, np.generic):
             value = value.item()
-        if isinstance(self.default, float):  # its values are only those that strategies draw
+        if isinstance(self.default, float):  # `values` lists only what strategies draw
             is_signed = min(self.values) < 0
             if type(value) in (int, float) and (value >= 0 or is_signed) and abs(value) < 2**64:
                 return float(value)
@@ -97,14 +98,14 @@ class KnobList:
     name: str
     length: str
     items: tuple[str, ...]
-    is_parameter: bool  # or else it is a part of some input's shape
-    # Its first knob is its last item, so that shapes which broadcast line up.
+    is_parameter: bool  # otherwise it is part of an input's shape
+    # The first knob is the last item, so that shapes that broadcast line up.
     from_end: bool = False
-    follows: str | None = None  # the shape whose length it has, if not one of its own
-    axes_of: str | None = None  # the shape whose axes its items number
+    follows: str | None = None  # the shape whose length it shares, if any
+    axes_of: str | None = None  # if its items are axis indices, the shape that they index
 
     def names_at(self, facts: Facts) -> tuple[str, ...]:
-        """The knobs of the items that are there, in the list's order."""
+        """Return the knob names of the items present in this case, in list order."""
         present = self.items[: facts[self.length]]
         return present[::-1] if self.from_end else present
 
@@ -112,6 +113,6 @@ class KnobList:
         return [facts[name] for name in self.names_at(facts)]
 
     def holding(self, values: Sequence[Any]) -> Facts:
-        """The knobs that make it these values."""
+        """Return the knob settings that make the list equal to `values`."""
         length = {self.length: len(values)}
         return length | dict(zip(self.names_at(length), values, strict=True))

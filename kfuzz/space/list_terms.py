@@ -1,4 +1,4 @@
-"""Writes terms on lists, such as `perm == [1, 0]`, in the knobs that the lists are made of."""
+"""Rewrites terms on lists, such as `perm == [1, 0]`, in terms of the lists' knobs."""
 
 import ast
 
@@ -11,7 +11,7 @@ LIST_FORMS = "Write {0}[0], {0}[-1], len({0}), sum({0}), prod({0}), 1 in {0} or 
 
 
 class ListTerms(ast.NodeTransformer):
-    """An item that a case does not have reads as its default."""
+    """Replaces list terms with knobs. An item past the list's length reads as its default."""
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
@@ -95,6 +95,6 @@ class ListTerms(ast.NodeTransformer):
         return self._chosen(each, f"{each.length} - {-number}")
 
     def _chosen(self, each: KnobList, position: str) -> str:
-        """The item whose knob is at this position."""
+        """Return an expression that selects the item whose knob is at `position`."""
         choices = (f"{item} if {position} == {i} else " for i, item in enumerate(each.items))
         return "".join(choices) + repr(self.signature.defaults[each.items[0]])

@@ -1,4 +1,4 @@
-"""Says why a combination of formats has no case, and which is the nearest that has."""
+"""Explains why a combination of formats has no case, and suggests the nearest one that has."""
 
 import json
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from kfuzz.space.space import Space
 
 
 def missing_format(space: Space, conditions: Sequence[Condition], target: str) -> str | None:
-    """None if the formats are not what leaves the space without a case."""
+    """Return the explanation, or None if the formats are not why the space is empty."""
     signature = space.signature
     if not signature.extras or choices_of_extras(space.narrowed(*conditions)):
         return None
@@ -50,7 +50,11 @@ def missing_format(space: Space, conditions: Sequence[Condition], target: str) -
 
 
 def _distance(space: Space, wanted: Sequence[Condition], facts: Facts) -> tuple[int, ...]:
-    """Fewest unmet conditions, then most of their words, the rarer first, then fewest extras."""
+    """Return a sort key for how far a combination of formats is from the wanted one.
+
+    It counts unmet conditions first. Next come those whose strings appear nowhere in the facts,
+    starting with the ones that name an extra. Last come the extras in use.
+    """
     unmet = [part for part in wanted if not part.value(facts)]
     words = {value for value in facts.values() if isinstance(value, str)}
     absent = [part for part in unmet if part.words.isdisjoint(words)]
@@ -60,7 +64,7 @@ def _distance(space: Space, wanted: Sequence[Condition], facts: Facts) -> tuple[
 
 
 def _spelled(space: Space, asked: Condition, facts: Facts) -> str:
-    """The names that were asked about, and any other word that is off its default."""
+    """Write as a condition the names in `asked`, and other string knobs not at their default."""
     moved = (name for name, knob in space.knobs.items() if facts[name] != knob.default)
     names = [name for name in space.sources if name in asked.names]
     told = frozenset().union(*(space.sources[name] for name in names if name not in space.knobs))

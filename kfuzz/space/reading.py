@@ -1,4 +1,4 @@
-"""Works out a case's facts from its parameters and tensors, and says what is malformed."""
+"""Derives a case's facts from its parameters and tensors, and reports what is malformed."""
 
 import math
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from kfuzz.space.signature import Signature
 
 
 def facts_of(signature: Signature, case: Case) -> Facts:
-    """The facts of a case, or a UsageError that names the field that is malformed."""
+    """Return the facts of a case, or raise a UsageError that names the malformed field."""
     if isinstance(case, CaseWithFacts):
         return case.facts
     check_input_names(signature, case.inputs)
@@ -52,7 +52,7 @@ def check_input_names(signature: Signature, names: Iterable[str]) -> None:
 
 
 def read_list(signature: Signature, each: KnobList, values: Any, point: Facts, field: str) -> Facts:
-    """The knobs of a list. Its length must agree with `point`, if that has it already."""
+    """Validate a list and return its knobs. Its length must match any length in `point`."""
     lengths = [point[each.length]] if each.length in point else signature.knobs[each.length].values
     if not isinstance(values, list | tuple) or len(values) not in lengths:
         count = f"{lengths[0]} to {lengths[-1]}" if len(lengths) > 1 else lengths[0]
@@ -69,7 +69,7 @@ def _parameter(signature: Signature, name: str, value: Any) -> Any:
 
 
 def _read_presence(signature: Signature, spec: Input, is_there: bool, point: Facts) -> None:
-    """An optional input sets its flag, as in `has_bias`, or raises a count, as in `parts > 2`."""
+    """Set the knob that an optional input implies: `has_bias`, or the count in `parts > 2`."""
     if spec.when is None:
         return
     flag, bound = spec.when.name, spec.when.bound
@@ -82,10 +82,10 @@ def _read_presence(signature: Signature, spec: Input, is_there: bool, point: Fac
 
 
 def _read_choices(signature: Signature, inputs: Tensors, point: Facts) -> None:
-    """Sets each word and flag that shows only in which inputs there are, and in their dtypes."""
+    """Infer the string and flag knobs that show only in the inputs' presence and dtypes."""
 
     def misfits(name: str, value: Any) -> tuple[int, bool]:
-        """How many of the given inputs do not fit, and whether any is missing."""
+        """Return how many of the given inputs do not fit, and whether any is missing."""
         facts = signature.completed(point | {name: value})
         needed = {n: s.dtype_at(facts) for n, s in signature.inputs.items() if s.present(facts)}
         wrong = sum(array.dtype.name != needed.get(n) for n, array in inputs.items())
@@ -98,7 +98,7 @@ def _read_choices(signature: Signature, inputs: Tensors, point: Facts) -> None:
 
 
 def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -> None:
-    """Sets the knobs that this input gives, unless an earlier one gave them."""
+    """Set the knobs that this input's dtype and shape imply, unless they are already set."""
     knobs, field = signature.knobs, f"inputs.{spec.name}"
     dtype = spec.dtype.name
     if dtype and dtype in knobs and dtype not in point:
@@ -113,7 +113,7 @@ def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -
     if array.ndim != len(axes):
         raise UsageError(f"{field}.shape: is {list(array.shape)}, but must be {spec.written_shape}")
     for axis, length in zip(axes, array.shape, strict=True):
-        # In a product, the last knob is the one that the length gives.
+        # In a product, the length determines the last factor.
         *known, last = axis.factors
         unread = (knobs.get(each.text) for each in known if each.text not in point)
         if any(knob and knob.role is Role.SHAPE for knob in unread):

@@ -1,4 +1,4 @@
-"""Between a case and its record in a file, checked against the kernel's signature."""
+"""Converts between a case and its stored record, checking it against the kernel's signature."""
 
 from kfuzz.core import tensors
 from kfuzz.core.case import Case, CaseWithFacts
@@ -18,8 +18,8 @@ def to_record(signature: Signature, case: CaseWithFacts) -> CaseRecord:
 def from_record(
     signature: Signature, record: CaseRecord, breaks: str | None = None
 ) -> CaseWithFacts:
-    """The case, checked against each rule of its kernel but the one that it `breaks`."""
-    check_input_names(signature, record.inputs)  # first, so that no flood of tensors is expanded
+    """Decode a record, and check it against every rule of its kernel except `breaks`."""
+    check_input_names(signature, record.inputs)  # first, so unknown tensors are never expanded
     inputs = {name: tensors.decode(each, f"inputs.{name}") for name, each in record.inputs.items()}
     return checked_case(signature, Case(signature.name, record.params, inputs), breaks)
 

@@ -1,4 +1,4 @@
-"""The part of a space that a run draws from: under the user's conditions and a cap on work."""
+"""The part of a space that a run draws from, within the user's conditions and a size limit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from kfuzz.space.nearest import missing_format
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 
-# The most multiply-adds in any case, and the most elements that it may hold once padded.
+# The size limits of any case: multiply-adds, and elements after padding.
 MAX_WORK, MAX_FOOTPRINT = 2**28, 2**26
 SEARCH_TRIES = 40
 
@@ -22,11 +22,11 @@ class Region:
     """A space that is known not to be empty."""
 
     space: Space
-    example: Facts  # one of its points, for a draw that finds no other
+    example: Facts  # one valid point, as the fallback when a draw finds no other
 
 
 def region(space: Space, strategy: Strategy, conditions: Sequence[Condition]) -> Region | None:
-    """The space under these conditions and the smallest cap on work that leaves a case."""
+    """Narrow the space by the conditions and by the smallest size limit that leaves a case."""
     for work in (strategy.most_work, 2**23, MAX_WORK):
         footprint = min(2 * work, MAX_FOOTPRINT)
         narrowed = space.narrowed(*conditions, f"work <= {work}", f"footprint <= {footprint}")

@@ -27,7 +27,7 @@ class Signature:
         lists: Sequence[KnobList] = (),
         extras: Mapping[str, Condition] | None = None,
     ) -> None:
-        """The facts include `work`, such as the multiply-adds, and `footprint`, in elements."""
+        """`facts` must include `work`, such as multiply-adds, and `footprint`, in elements."""
         self.name = name
         self.knobs = {knob.name: knob for knob in knobs}
         self.inputs = {each.name: each for each in inputs}
@@ -42,7 +42,7 @@ class Signature:
 
     @cached_property
     def axes(self) -> frozenset[str]:
-        """The knobs that are lengths of inputs."""
+        """The names of the knobs that are axis lengths of inputs."""
         factors = (factor for spec in self.inputs.values() for factor in spec.factors)
         return frozenset(each.name for each in factors if each.name and each.name in self.knobs)
 
@@ -62,9 +62,9 @@ class Signature:
 
     @property
     def has_images(self) -> bool:
-        """Whether an output of four axes is NCHW, and a target's layout applies.
+        """Whether a 4-D output is NCHW, so that a target's layout applies to it.
 
-        Where ranks vary, four is a rank like any. Outputs are not declared, so they are taken for
+        False if any input has a variable rank. Outputs are not declared, so they are assumed to be
         images unless an input is declared plain and no other is an image.
         """
         inputs = self.inputs.values()
@@ -74,7 +74,7 @@ class Signature:
 
     @property
     def image_order(self) -> str:
-        """The axes of an output that is an image: those of the first input that is one."""
+        """The axis order of an image output, which is that of the first image input."""
         images = (spec.order for spec in self.inputs.values() if spec.is_image)
         return next((order for order in images if order.startswith("NC")), "NCHW")
 
@@ -93,7 +93,7 @@ class Signature:
 
     @cached_property
     def argument_names(self) -> tuple[str, ...]:
-        """The parameters that a Python function is called with. Options are not among them."""
+        """The parameters passed to a Python function. Options are left out."""
         plain = (name for name, knob in self.params.items() if knob.role is Role.PARAM)
         return (*plain, *self.list_params)
 
@@ -101,7 +101,7 @@ class Signature:
         return {name: copy.copy(case.params[name]) for name in self.argument_names}
 
     def stored_params(self, facts: Facts) -> Params:
-        """What a file spells out: the parameters with an effect, but for extras not in use."""
+        """Return the parameters that a file stores: those with an effect, less unused extras."""
         params = {
             name: facts[name]
             for name, knob in self.params.items()
@@ -114,7 +114,7 @@ class Signature:
         return {name: each.values_at(facts) for name, each in self.list_params.items()}
 
     def completed(self, point: Facts) -> Facts:
-        """All facts where the knobs are these, and the others are at their defaults."""
+        """Return all facts for these knob values, with the other knobs at their defaults."""
         facts = self.defaults | point
         for knob in self.knobs.values():
             if not knob.has_effect(facts):
@@ -126,14 +126,15 @@ class Signature:
         return facts
 
     def defaults_at(self, facts: Facts) -> Facts:
-        """Each knob's default in this case. `facts` may lack those that are at theirs."""
+        """Return each knob's default in this case. `facts` may omit knobs at their default."""
         whole = self.defaults | facts
         return {name: knob.default_at(whole) for name, knob in self.knobs.items()}
 
     def without_axis(self, facts: Facts, shape: KnobList, index: int) -> Facts:
-        """The knobs that change when one item is taken out of a shape.
+        """Return the knob changes that remove one axis from a shape.
 
-        Lists that line up with the shape lose theirs too, and later axes are numbered one lower.
+        Lists that line up with the shape lose the matching item, and later axis indices drop by
+        one.
         """
         changes: Facts = {}
         for each in self.lists.values():

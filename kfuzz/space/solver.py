@@ -1,8 +1,8 @@
 """Moves a point into a space by changing as few knobs as it can.
 
-This is min-conflicts search: take a broken check, try each knob behind it at many values at once,
-and keep the value that mends it and breaks the fewest others. It is not complete, so None means
-"not found", and callers that need to be sure try again from other points.
+This is min-conflicts search: take a failing check, try each knob that it depends on at many values
+at once, and keep the value that fixes it and breaks the fewest others. The search is incomplete, so
+None means "not found", and callers that need to be sure try again from other points.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,7 +20,7 @@ from kfuzz.space.space import MAX_SCAN, Space, nearest
 
 MAX_MOVES = 10
 MAX_RESTARTS = 2
-NEAR = 40  # values tried at the start of a knob's range, and on each side of where it is
+NEAR = 40  # values tried at the start of a knob's range, and on each side of its current value
 _EXPONENTS = np.linspace(0, 1, 2 * NEAR)
 
 
@@ -33,13 +33,13 @@ class _Move(NamedTuple):
 def solve(
     space: Space, point: Facts, rng: Random, keep: Collection[str] = (), moves: int = MAX_MOVES
 ) -> Facts | None:
-    """The facts of a nearby point that the space admits, with the knobs in `keep` unmoved."""
+    """Return the facts of a nearby point in the space, without changing the knobs in `keep`."""
     if space.plainly_empty:
         return None
     given, point = space.signature.defaults | point, {}
     for name, values in space.allowed.items():
         point[name] = given[name] if given[name] in values else nearest(values, given[name])
-    # A clamp that cut nothing off goes on cutting nothing off, should the dtype move.
+    # Knobs at a conditional default follow it, so a full-range clamp stays so if the dtype changes.
     followers = {
         name: each
         for name, each in space.knobs.items()
@@ -67,7 +67,7 @@ def solve(
         held = [check for check in space.checks if check not in broken]
         if move := _Step(space, point, facts, goal, held, rng).best_move(knobs):
             last, point[move.knob] = move.knob, move.value
-        else:  # no one knob mends it, so start some of them afresh
+        else:  # no single knob fixes it, so re-randomise some of them
             restarts += 1
             for knob in knobs[: rng.randint(1, len(knobs))]:
                 point[knob] = rng.choice(space.allowed[knob][: rng.choice((1, 1, 4, 16))])
@@ -76,7 +76,7 @@ def solve(
 
 @dataclass(frozen=True)
 class _Step:
-    """The search for one move that mends `goal`."""
+    """The search for one move that satisfies `goal`."""
 
     space: Space
     point: Facts
@@ -98,13 +98,13 @@ class _Step:
         return best
 
     def _mending(self, knob: str) -> Array:
-        """Values of the knob that meet the goal."""
+        """Return values of the knob that satisfy the goal."""
         allowed, current = self.space.allowed[knob], self.point[knob]
         values = _some(allowed, current)
         if len(values) == len(allowed):
             return self._meeting(knob, values)
-        # Most values were skipped, so look between those where the goal turns. An equality may be
-        # met at none of them, but its two sides cross between two of them.
+        # Most values were skipped, so scan the gaps across which the goal flips. An equality may
+        # hold at no sampled value, but its two sides cross between two of them.
         turning = self._column(self.goal.crossing, knob, values)
         turns = np.flatnonzero(turning[1:] != turning[:-1])
         gaps = [range(values[i], values[i + 1], allowed[1] - allowed[0]) for i in turns[:2]]
@@ -119,7 +119,7 @@ class _Step:
         return found
 
     def _choose(self, knob: str, values: Array) -> _Move:
-        """Of the values that break least, usually the closest, which lies on a boundary."""
+        """Choose a value that breaks the fewest checks: usually the closest, on a boundary."""
         if values.dtype.kind == "i":
             values = values[np.argsort(np.abs(values - self.point[knob]), kind="stable")]
             values = np.concatenate(
@@ -138,7 +138,7 @@ class _Step:
         return np.asarray(expr.column(self._columns([expr], knob, values)), bool)
 
     def _columns(self, exprs: list[Condition], knob: str, values: Array) -> Facts:
-        """The facts that these expressions read, for each value of one knob."""
+        """Return the facts that these expressions read, as columns over one knob's values."""
         space, columns = self.space, self.facts | {knob: values}
         wanted = frozenset().union(*(space.reads[name] for expr in exprs for name in expr.names))
         for name, gate, default in space.gates:
@@ -166,7 +166,7 @@ def _every(values: Sequence[Any]) -> Array:
 
 @lru_cache(maxsize=1024)
 def _some(values: Sequence[Any], current: Any) -> Array:
-    """The first values, those around the current one, and ever wider steps through the rest."""
+    """Sample a knob's values: the first, those near `current`, and log-spaced others."""
     if not isinstance(values, range) or len(values) <= 2 * NEAR:
         return _every(values)
     here = values.index(current)

@@ -23,7 +23,7 @@ MAX_LISTED = 4096
 
 class Space:
     def __init__(self, signature: Signature, limits: Limits, breaks: Rule | None = None) -> None:
-        """With `breaks`, the space of cases that break that rule and no other."""
+        """With `breaks`, the space holds the cases that break that rule and no other."""
         self.signature, self.limits, self.breaks = signature, limits, breaks
         self.knobs = signature.knobs
         self.recipes = [name for name, knob in self.knobs.items() if knob.role is Role.RECIPE]
@@ -36,7 +36,7 @@ class Space:
         self._supports: dict[Expression, frozenset[str]] = {}
         for name, gate, _ in self.gates:
             self.sources[name] |= self.support(gate)
-        self.reads = dict(self.sources)  # and those with the facts in between
+        self.reads = dict(self.sources)  # the same, plus the intermediate facts
         for name, expr in self.derived:
             self.sources[name] = self.support(expr)
             self.reads[name] = frozenset([name]).union(*(self.reads[each] for each in expr.names))
@@ -59,7 +59,7 @@ class Space:
             elif not (breaks and rule.name in breaks.covers):
                 self._require(condition)
         self._simplify_checks()
-        # Ranges that depend on the dtype, as a zero point's does, take the solver a move each.
+        # Each range that depends on the dtype, such as a zero point's, costs the solver a move.
         ranges = (k for k in self.knobs.values() if k.is_quantity and k.values[0] < 0 and k.when)
         self.moves_for_a_dtype = sum(map(self._is_checked_beside_dtype, ranges))
 
@@ -72,7 +72,7 @@ class Space:
         return expr.names <= self.sources.keys()
 
     def tiles(self, fact: str) -> tuple[int, ...]:
-        """The sizes at which the target starts a new tile."""
+        """Return the target's tile sizes along this fact."""
         return self.limits.tiles.get(fact, ())
 
     def narrowed(self, *conditions: Condition | str) -> "Space":
@@ -83,7 +83,7 @@ class Space:
         return space
 
     def without(self, rules: Collection[Rule] = (), breaks: Rule | None = None) -> "Space":
-        """The whole space again, less some of the target's rules, or breaking one rule."""
+        """Return the unnarrowed space, without some of the target's rules or breaking one rule."""
         kept = tuple(rule for rule in self.limits.rules if rule not in rules)
         return Space(self.signature, replace(self.limits, rules=kept), breaks)
 
@@ -92,7 +92,7 @@ class Space:
         return not all(self.allowed.values())
 
     def facts(self, point: Facts) -> Facts:
-        """All facts at the point that these knobs give."""
+        """Return all facts for these knob values."""
         facts = self.signature.defaults | point
         for name, gate, default in self.gates:
             if facts[name] != default and not gate.value(facts):
@@ -102,7 +102,7 @@ class Space:
         return facts
 
     def with_facts(self, case: Case) -> CaseWithFacts:
-        """The case with the target's own facts too."""
+        """Return the case with the target's own facts added."""
         return self.signature.case(self.facts(facts_of(self.signature, case)), case.inputs)
 
     def admits(self, facts: Facts) -> bool:
@@ -128,10 +128,10 @@ class Space:
         return any({knob.name, "dtype"} <= check.names for check in self.checks)
 
     def _simplify_checks(self) -> None:
-        """Drops each `a or b` that always holds, and requires `b` where `a` never does.
+        """Drop each `a or b` that always holds, and require `b` where `a` never holds.
 
-        So a rule about a format that the target lacks costs nothing, and `dtype == 'uint8' or
-        zero_point < 128` narrows the zero point of a target without uint8.
+        A rule about a format that the target lacks then costs nothing, and
+        `dtype == 'uint8' or zero_point < 128` narrows the zero point of a target without uint8.
         """
         before = None
         while before != (self.checks, self.allowed):
@@ -148,7 +148,7 @@ class Space:
                     self.checks += (check,)
 
     def _truth(self, condition: Condition) -> bool | None:
-        """Whether the knobs' allowed values make it always true or always false, if they do."""
+        """Return True or False if the knobs' allowed values decide the condition, else None."""
         name = min(condition.names, default="")
         if len(condition.names) == 1 and name in self.knobs:
             kept, exact = _narrow(name, self.allowed[name], condition)
@@ -169,13 +169,13 @@ class Space:
 
 @lru_cache(maxsize=16384)
 def _with_constants(condition: Condition, constants: tuple[tuple[str, Any], ...]) -> Condition:
-    """With the target's constants written in, `channels <= lanes` is a condition on one knob."""
+    """Substitute the target's constants, so that `channels <= lanes` constrains one knob."""
     return condition.substituted(dict(constants))
 
 
 @lru_cache(maxsize=16384)
 def _narrow(name: str, values: Sequence[Any], condition: Condition) -> tuple[Sequence[Any], bool]:
-    """The values that may meet a condition on one knob, and whether all of them do."""
+    """Return the values that may meet a condition on one knob, and whether all of them do."""
 
     def holds(value: Any) -> bool:
         return bool(condition.value({name: value}))
@@ -205,7 +205,10 @@ def _narrow(name: str, values: Sequence[Any], condition: Condition) -> tuple[Seq
 
 
 def nearest(values: Sequence[Any], wanted: Any) -> Any:
-    """`wanted` if it is among the values; else the next number up, the last, or the first word."""
+    """Return `wanted` if it is among the values, or else the nearest value.
+
+    For a number, that is the next one up, or the last. For a string or a flag, it is the first.
+    """
     if wanted in values:
         return wanted
     if isinstance(wanted, str | bool):

@@ -30,17 +30,18 @@ MAX_EMPTY_CALLS = 200
 
 @dataclass(frozen=True)
 class Strategy:
-    # For a space, the knobs of a case that is valid nearly always. The solver mends the others.
+    # Gives a strategy for a space's knobs. Its draws are nearly always valid; the solver fixes the
+    # rest.
     knobs: Callable[[Space], SearchStrategy[Facts]]
     fill: Callable[[Facts, np.random.Generator], Tensors]
-    most_work: int  # of the fact `work` in a case, unless the user's conditions ask for more
+    most_work: int  # the limit on the fact `work`, unless the user's conditions need more
     is_users: bool = False  # whether `knobs` is a Hypothesis strategy that a user wrote
 
     def tensors(self, facts: Facts, seed: int) -> Tensors:
         return self.fill(facts, np.random.Generator(np.random.SFC64(seed)))
 
     def draws(self, space: Space, rng: Random, batch: int = BATCH) -> Iterator[Facts]:
-        """Knobs as Hypothesis draws them, without end."""
+        """Yield knob values drawn by Hypothesis, without end."""
         empty_calls = 0
         with _as_usage_error(space):
             strategy = self.knobs(space)
@@ -57,7 +58,7 @@ class Strategy:
     def sample(
         self, space: Space, rng: Random, tries: int, starts: Iterable[Facts] = ()
     ) -> Facts | None:
-        """A point of the space, or None if none is found in this many tries.
+        """Return a point of the space, or None if none is found in `tries` attempts.
 
         The solver starts from each of `starts`, and then from new draws.
         """
@@ -75,7 +76,7 @@ class Strategy:
 
 @contextmanager
 def _as_usage_error(space: Space) -> Iterator[None]:
-    """A strategy may be a user's, whose mistake is no finding."""
+    """Report an error in a strategy, which a user may have written, as a usage error."""
     try:
         yield
     except UsageError as error:
@@ -108,11 +109,11 @@ def _requested(draw: st.DrawFn) -> None:
 @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(_requested())
 def _draw_requested(_: None) -> None:
-    """Drawing its argument is all that it is for."""
+    """Do nothing: Hypothesis does the work when it draws the argument."""
 
 
 def _examples(strategy: SearchStrategy[Facts], count: int, choices: bytes) -> list[Facts]:
-    """Fewer than `count` if the strategy rejects one, or the choices run out."""
+    """Draw `count` examples, or fewer if the strategy rejects one or the choices run out."""
     request = _Request(strategy, count, [])
     token = _request.set(request)
     try:

@@ -9,12 +9,12 @@ from kfuzz.space.conditions import Condition
 
 
 class ConditionSet:
-    """Hundreds of conditions have few distinct parts, each of which is evaluated only once."""
+    """A set of conditions whose shared parts are evaluated only once."""
 
     def __init__(self, conditions: Sequence[Condition]) -> None:
         self._parts = list(dict.fromkeys(part for each in conditions for part in each.conjuncts))
         row_of = {part: row for row, part in enumerate(self._parts)}
-        # The rows of each condition's parts, filled up with an extra row that is always true.
+        # The rows of each condition's parts, padded with an extra row that is always true.
         widest = max((len(each.conjuncts) for each in conditions), default=1)
         self._rows = np.full((len(conditions), widest), len(self._parts))
         for rows, condition in zip(self._rows, conditions, strict=True):
@@ -22,7 +22,10 @@ class ConditionSet:
         self._names = frozenset().union(*(part.names for part in self._parts))
 
     def table(self, cases: Sequence[Facts]) -> Array:
-        """[condition, case]. A name that a case lacks, such as another dtype's event, is false."""
+        """Return a boolean array indexed by [condition, case].
+
+        A name that a case lacks, such as another dtype's event, is false.
+        """
         columns = {
             name: np.array([each.get(name, False) for each in cases]) for name in self._names
         }
@@ -41,5 +44,5 @@ def truth_table(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Arra
 
 
 def meeting(conditions: Sequence[Condition], cases: Sequence[Facts]) -> Array:
-    """For each case, whether it meets all the conditions."""
+    """Return, for each case, whether it meets all the conditions."""
     return np.asarray(truth_table(conditions, cases).all(axis=0))

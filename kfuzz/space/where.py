@@ -19,10 +19,10 @@ def read_condition(
     other_words: Collection[str] = (),
     events: Collection[str] | None = None,
 ) -> Condition:
-    """`text` in its standard form: `DType = Int8` becomes `dtype == 'int8'`.
+    """Parse a typed condition and normalise it: `DType = Int8` becomes `dtype == 'int8'`.
 
-    A condition that is meant for several kernels may have `other_words`, which this one lacks.
-    With `events`, it may speak of the data: of those events, and of the inputs' values.
+    A condition meant for several kernels may use `other_words`, which this kernel lacks. If
+    `events` is given, the condition may refer to those events and to the inputs' values.
     """
     spelled = re.sub(r"(?<![<>=!])=(?!=)", "==", text.lower())
     tree = syntax_tree(spelled.replace("&&", " and ").replace("||", " or "))
@@ -44,9 +44,9 @@ def read_condition(
 
 
 def read_expression(text: str, signature: Signature, names: Collection[str]) -> Condition:
-    """A fact, rule or bin of a declaration, which may read these names.
+    """Parse a fact, rule or bin of a declaration, which may use these names.
 
-    It keeps its spelling unless a word or a list has to be written out.
+    The text is kept as written unless a bare word or a list term has to be expanded.
     """
     tree = syntax_tree(text)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
@@ -58,7 +58,7 @@ def read_expression(text: str, signature: Signature, names: Collection[str]) -> 
 
 
 def words_of(signatures: Iterable[Signature]) -> set[str]:
-    """The values of their knobs and facts that are words, such as int8."""
+    """Return the string values of the signatures' knobs and facts, such as int8."""
     words: set[str] = set()
     for signature in signatures:
         knobs = (knob for knob in signature.knobs.values() if isinstance(knob.default, str))
@@ -70,7 +70,7 @@ def words_of(signatures: Iterable[Signature]) -> set[str]:
 def _resolved(
     tree: ast.expr, signature: Signature, names: Collection[str], words: set[str]
 ) -> ast.expr:
-    """With nothing left but constants and these names."""
+    """Resolve bare words and list terms, leaving only constants and `names`."""
 
     class Resolve(ast.NodeTransformer):
         def visit_Compare(self, node: ast.Compare) -> ast.AST:
@@ -112,7 +112,7 @@ def _resolved(
 
 
 def _check_input_terms(tree: ast.expr, inputs: Collection[str]) -> None:
-    """An input stands only in `min(x)`, `max(x)`, `abs(x)` and `1 in x`, and nothing else does."""
+    """Check that inputs, and only inputs, appear in `min(x)`, `max(x)`, `abs(x)` and `1 in x`."""
     as_input: list[ast.AST] = []
     for node in ast.walk(tree):
         match node:
@@ -157,7 +157,7 @@ def _is_fractional(node: ast.AST, sample: Facts) -> bool:
 
 
 def check_types(tree: ast.expr, sample: Facts) -> None:
-    """Words may only be tested for equality, and only against other words."""
+    """Check that strings are only tested for equality, and only against other strings."""
 
     def is_word(node: ast.AST) -> bool:
         value = sample.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)

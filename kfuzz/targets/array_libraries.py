@@ -1,4 +1,4 @@
-"""Hands a Python target its own library's tensors, and takes any library's back."""
+"""Converts NumPy arrays to and from the tensors of a Python target's own library."""
 
 import importlib
 import sys
@@ -32,7 +32,7 @@ def load(library: str) -> None:
 
 
 def to_library(library: str, name: str, array: Array) -> Any:
-    """`name` is the input's."""
+    """Convert the input called `name` to the library's tensor type."""
     if library == JAX:
         return _to_jax(name, array)
     if library == TORCH:
@@ -53,7 +53,7 @@ def _to_jax(name: str, array: Array) -> Any:
 
 
 def _to_torch(name: str, array: Array) -> Any:
-    """The tensor shares the array's memory, and so keeps its strides, address and guards."""
+    """Return a tensor that shares the array's memory, and so its strides, address and guards."""
     torch = importlib.import_module("torch")
     if not hasattr(ml_dtypes, array.dtype.name):
         return torch.from_numpy(array)

@@ -1,4 +1,4 @@
-"""Guards and poison for a Python kernel's arrays, which compiled code behind it can overrun."""
+"""Guard bytes and poison for a Python kernel's arrays, which compiled code can overrun."""
 
 import ctypes
 import functools
@@ -13,11 +13,11 @@ from kfuzz.core.errors import Fault, UsageError
 from kfuzz.core.views import DENSE, Placement, placement
 
 GUARD = 64  # bytes on each side
-ALIGNED = 64  # bytes, as the widest vectors want
+ALIGNED = 64  # bytes, enough for the widest vector loads
 
 
 class OutOfMemory(UsageError):
-    """kfuzz's own copy of an array did not fit, which is no fault of the kernel."""
+    """kfuzz ran out of memory for its own copy of an array, which is not the kernel's bug."""
 
 
 class Arrays:
@@ -27,9 +27,9 @@ class Arrays:
     guards_empty = True
 
     def __init__(self, poison: int, tight: bool = False) -> None:
-        """If `tight`, an input is aligned to its element and no further."""
+        """If `tight` is set, inputs are aligned only to their element size."""
         self.poison, self.tight = poison, tight
-        self.blocks: list[tuple[str, bytearray, int, int]] = []  # with its array's start and end
+        self.blocks: list[tuple[str, bytearray, int, int]] = []  # name, block, start, end
         self.with_gaps: list[tuple[str, Placement, Array]] = []
 
     def like(self, name: str, array: Array) -> Array:
@@ -48,7 +48,10 @@ class Arrays:
         return copy
 
     def _block(self, name: str, size: int, offset: int) -> tuple[bytearray, int]:
-        """And where in it the array starts, which is `offset` past an aligned address."""
+        """Allocate a guarded block, and return it with the index at which the array starts.
+
+        The start is `offset` bytes past an aligned address.
+        """
         try:
             block = bytearray([self.poison]) * (size + 2 * GUARD + ALIGNED)
         except MemoryError:
@@ -69,9 +72,9 @@ class Arrays:
 
 
 def poison_empty_arrays() -> None:
-    """Makes `np.empty` and `np.empty_like` return poisoned arrays. Call it in the guarded child.
+    """Make `np.empty` and `np.empty_like` return poisoned arrays. Call it in the guarded child.
 
-    An empty array often still holds an earlier call's right answer, so without poison a kernel
+    An empty array often still holds an earlier call's correct result, so without poison a kernel
     that fails to fill one would pass or fail at random.
     """
     if "numba" not in sys.modules:  # Numba cannot compile calls to the replacements

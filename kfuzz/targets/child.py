@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.targets import large_messages
 
-# Slow imports that start no thread and open no device, so a template may make them before it
-# forks. That holds for every module of the packages, but only for the top level of the libraries.
+# Slow imports that start no thread and open no device, so the template process may import them
+# before it forks. That holds for every module of the packages, but only for the top level of the
+# libraries.
 _FORK_SAFE_PACKAGES = ("kfuzz", "numpy", "scipy", "hypothesis", "pytest", "_pytest", "onnx")
 _FORK_SAFE_LIBRARIES = ("torch", "jax", "triton")
 
@@ -29,7 +30,7 @@ class Worker(Protocol):
 
 
 class Imports(NamedTuple):
-    """What a template imports for a target, so that its children need not."""
+    """What the template process imports for a target, so that its children need not."""
 
     environment: tuple[tuple[str, str], ...]  # libraries read it as they are imported
     libraries: tuple[str, ...] = ()
@@ -61,7 +62,7 @@ def serve(pipe: Connection, output: int, stack: int, worker: Worker | None) -> N
         _redirect(output, stack)
         _serve(pipe, output, worker or parcel.load(), identify)
     except Exception as error:
-        # A target's own exceptions have become faults by now, so this is no finding.
+        # The target's own exceptions have become Faults by now, so this one is kfuzz's.
         cause = "out of memory" if isinstance(error, MemoryError) else repr(error)
         unexpected = UsageError(f"kfuzz failed in the target's process: {cause}")
         pipe.send((error if isinstance(error, UsageError) else unexpected, {}, None))

@@ -24,11 +24,11 @@ from kfuzz.targets.split import SplitTarget
 from kfuzz.targets.supervised import ProcessGroup
 from kfuzz.targets.transfer import Parcel
 
-ABORTED = ("exception", "fault", "crash", "hang")  # kinds of fault in which a call did not return
+ABORTED = ("exception", "fault", "crash", "hang")  # Fault kinds in which a call did not return
 EXIT_SECONDS = 5.0
 KEPT_OUTPUT = 4000  # bytes of what the child printed
 KEPT_STACK = 2**16
-# As XLA and other users of Abseil log the reason for an abort, before a long stack.
+# How XLA and other users of Abseil log the reason for an abort, before a long stack trace.
 _FAILED_CHECK = re.compile(r"^F\d{4} [\d:.]+ +\d+ (.*)", re.MULTILINE)
 _IMPORTED_BY_SETUP = ("kfuzz.operators.declare", "kfuzz.project.api", "pytest")
 _imports: dict[object, Imports] = {}  # what earlier children of the same code have imported
@@ -133,7 +133,7 @@ class ChildProcess:
         return result
 
     def _learn(self, imports: Imports) -> None:
-        """Note what the child has imported. Only another library calls for another template."""
+        """Record the child's imports. Only a change of libraries needs a new template process."""
         known = _imports.get(self._key, self._no_imports)
         if imports.libraries == known.libraries:
             imports = known._replace(modules=imports.modules)

@@ -26,7 +26,7 @@ from kfuzz.targets.split import SplitTarget
 from kfuzz.targets.supervised import WARM_UP_FACTOR, Supervised, Timeout
 
 PYTHON_TIMEOUT = Timeout(2.0, work=20_000)  # room for a kernel that is written as Python loops
-START_SECONDS = 300.0  # the minimum that an import is given
+START_SECONDS = 300.0  # the minimum time allowed for imports
 SPAWN, FORK = "spawn", "fork"
 _T = TypeVar("_T")
 
@@ -52,8 +52,8 @@ class Guarded(Supervised):
         self.jit, self.start_method, inner.outer = inner.jit, start_method, self
         self._root = inner.root if isinstance(inner, PythonTarget) else None  # of the user's code
         self._identity: dict[str, str] | None = None
-        self._not_picklable = ""  # why it has to be forked, though nobody asked for that
-        self._may_be_exclusive = False  # until two of its processes have been tried at once
+        self._not_picklable = ""  # why it had to be forked, if the user did not ask for that
+        self._may_be_exclusive = False  # true until two of its processes have been tried at once
         self._hold = Hold.NONE
 
     @property
@@ -147,7 +147,7 @@ class Guarded(Supervised):
             raise
         if self._may_be_exclusive and self._try_sharing(case) and first_error:
             self.end_process()
-            raise first_error  # no other process was to blame, so it is the kernel's own
+            raise first_error  # no other process caused it, so the kernel did
         return outputs
 
     def between_units(self) -> None:
@@ -174,7 +174,10 @@ class Guarded(Supervised):
             raise
 
     def _alone_if_it_fails(self, action: Callable[[], _T]) -> tuple[_T, Exception | None]:
-        """Return the action's result, and the error if it worked only with no other process."""
+        """Run the action, and if it fails, retry it with the device to itself.
+
+        Return its result, and the first error if there was a retry.
+        """
         try:
             return action(), None
         except (Fault, UsageError) as error:
@@ -186,7 +189,7 @@ class Guarded(Supervised):
             return action(), error
 
     def _try_sharing(self, case: Case) -> bool:
-        """Find out whether a second process can run a case that the running one has just run."""
+        """Return whether a second process can run the case that the first has just run."""
         self.compilations += self.jit
         try:
             with closing(self.launch()) as second, suppress(Refusal):

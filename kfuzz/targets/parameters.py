@@ -12,27 +12,28 @@ class Parameters:
     takes: set[str] | None = None  # None for a function with **kwargs
     required: set[str] = field(default_factory=set)
     positional: list[Parameter] = field(default_factory=list)  # those before a `/`
-    # Those that a decorated function requires and kfuzz lacks. Its decorator should supply them.
+    # Parameters that a decorated function requires and kfuzz lacks. Its decorator should supply
+    # them.
     supplied: set[str] = field(default_factory=set)
 
     def split(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """The arguments to pass by position, and those to pass by name."""
+        """Return the arguments to pass by position, and those to pass by name."""
         by_name = dict(arguments)
         return [by_name.pop(each.name, each.default) for each in self.positional], by_name
 
     def not_supplied(self, error: BaseException) -> str | None:
-        """The argument that the decorator did not supply after all, if that is the error."""
+        """Return the argument that the decorator failed to supply, if that caused the error."""
         if isinstance(error, TypeError) and "() missing " in str(error):
             return min((name for name in self.supplied if repr(name) in str(error)), default=None)
         return None
 
 
 def parameters_of(function: Callable[..., Any], offered: Collection[str]) -> Parameters:
-    """`offered` are the names of the arguments that kfuzz can pass."""
+    """Inspect the function's parameters. `offered` names the arguments that kfuzz can pass."""
     outer, inner = _read(function, follow_wrapped=False), _read(function, follow_wrapped=True)
     if outer.takes is not None:
         return outer
-    # A decorator with **kwargs passes them on, so what the function behind it takes counts too.
+    # A decorator with **kwargs passes them on, so the wrapped function's parameters count too.
     named = {each.name for each in _named(_listed(function, follow_wrapped=False) or [])}
     passed_on = [each for each in inner.positional if each.name in offered and not named]
     return Parameters(
@@ -59,7 +60,7 @@ def _read(function: Callable[..., Any], follow_wrapped: bool) -> Parameters:
 def _listed(function: Callable[..., Any], follow_wrapped: bool) -> list[Parameter] | None:
     try:
         return list(inspect.signature(function, follow_wrapped=follow_wrapped).parameters.values())
-    except (ValueError, TypeError):  # a compiled function may not say
+    except (ValueError, TypeError):  # a compiled function may have no signature
         return None
 
 

@@ -18,7 +18,7 @@ from kfuzz.targets.sources import user_modules
 
 _SCALARS = (type(None), bool, int, float, str, bytes)
 _MISSING = object()
-_GLOBALS = ""  # in place of a global's name, the module itself
+_GLOBALS = ""  # used in place of a global's name to mean the module itself
 
 # By module and by the name of a global, what that dict, class or object held before any test ran.
 _originals: dict[str, dict[str, dict[Any, Any]]] = {}
@@ -109,7 +109,7 @@ def _parsed(file: str) -> ast.Module:
 
 @cache
 def _literals(file: str) -> dict[str, dict[Any, Any]]:
-    """Return the constants that a module sets once. These serve where nothing was remembered."""
+    """Return the constants that a module sets once, as the baseline if none was recorded."""
     statements = [each for each in _parsed(file).body if not isinstance(each, ast.FunctionDef)]
     names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
     stores = Counter(node.id for node in names if isinstance(node.ctx, ast.Store))

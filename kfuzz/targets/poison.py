@@ -15,21 +15,22 @@ from kfuzz.core.oracle import Expected, bits, compare
 # No real result equals both. In a float the first is large, and the second is NaN.
 FIRST, SECOND = 0x5A, 0xFF
 
-# Takes the poison, and whether buffers are to have the least alignment that the target allows.
+# Runs the case, given the poison and whether buffers get the minimum alignment that the target
+# allows.
 Run = Callable[[int, bool], Tensors]
 
 
 def other_poison(poison: int) -> int:
-    """For memory that is no output, so that a copy of it is not taken for an unwritten one."""
+    """Return the poison for non-output memory, so a copy of it does not look unwritten."""
     return SECOND if poison == FIRST else FIRST
 
 
 class Weighed(NamedTuple):
-    """What the reference says of the two results."""
+    """How the two results compare with the reference."""
 
     first_is_right: bool
     second_is_right: bool
-    differ_where_open: bool  # in an output for which any value is right
+    differ_where_open: bool  # in an unchecked output
 
 
 def weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Weighed:
@@ -47,16 +48,16 @@ def weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Wei
 def settle(
     first: Tensors, second: Tensors, run: Run, weigh: Callable[[Tensors, Tensors], Weighed]
 ) -> Tensors:
-    """Returns the outputs to report, or raises the fault that explains why the two differ.
+    """Return the outputs to report, or raise the Fault that explains why the two results differ.
 
     `first` came from the first poison in well-aligned buffers, and `second` from the second poison
-    at the least alignment.
+    at the minimum alignment.
     """
     if same(first, second):
         return first
     weighed = weigh(first, second)
     # Both can be right and yet differ: a float kernel may add in another order when unaligned. But
-    # even an output that may have any value must not take it from memory outside the inputs.
+    # even an unchecked output must not depend on memory outside the inputs.
     are_right = weighed.first_is_right and weighed.second_is_right
     if are_right and not weighed.differ_where_open:
         return first

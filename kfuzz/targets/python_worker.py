@@ -34,9 +34,9 @@ class Request(NamedTuple):
     inputs: Tensors
     arguments: dict[str, Any]
     views: Mapping[str, str]
-    unasked: frozenset[str]  # parameters of extras that neither the target nor the case has
+    unasked: frozenset[str]  # parameters of extras that neither the target nor the case uses
     params_set: list[str]  # those that are not at their defaults
-    # For each call, the poison and whether inputs have the least alignment.
+    # For each call, the poison and whether inputs get the minimum alignment.
     calls: Sequence[tuple[int, bool]] = ((poison.FIRST, False), (poison.SECOND, True))
 
 
@@ -50,7 +50,7 @@ class PythonWorker:
     params: list[str]
     has_views: bool
     array_library: str
-    packing: Packing | None  # if it takes packed bytes
+    packing: Packing | None  # set if the function takes packed bytes
 
     def start(self) -> None:
         poison_empty_arrays()
@@ -65,7 +65,7 @@ class PythonWorker:
             offered.append("out")
             optional.append("out")
         self._parameters = parameters_of(self.function, offered)
-        # Only where it has no default, since a function may have a `kernel` of its own.
+        # Passed only if it has no default, since a function may have a `kernel` of its own.
         self._wants_kernel = "kernel" in self._parameters.required
         # These are passed as None if a case lacks them.
         self._optional_inputs = [name for name in optional if name in self._parameters.required]
@@ -105,11 +105,11 @@ class PythonWorker:
             result = self.function(*args, **kwargs)
             outputs = _tensors(result if out is None else out)
         except Refusal as refusal:
-            raise Refusal(str(refusal)) from None  # a subclass might not cross to the parent
+            raise Refusal(str(refusal)) from None  # a subclass might not unpickle in the parent
         except (Fault, OutOfMemory):
             raise
         except BaseException as error:  # SystemExit and pytest's outcomes too
-            if os.getpid() != ours:  # a fork of the kernel's own is ending
+            if os.getpid() != ours:  # a process that the kernel forked is exiting
                 code = error.code if isinstance(error, SystemExit) else 1
                 os._exit(code if isinstance(code, int) else int(code is not None))
             if arrays.guards_empty and "does not own its data" in str(error):
@@ -118,7 +118,7 @@ class PythonWorker:
             if name := self._parameters.not_supplied(error):
                 raise self._unknown_argument(name) from None
             if isinstance(error, OSError) and error.errno in _NO_ROOM:
-                # What it prints goes to a temporary file, so even `print` can fail in this way.
+                # The kernel's output goes to a temporary file, so even `print` can fail this way.
                 place = error.filename or "a file, or what it prints to the temporary folder"
                 problem = f"the target {self.name} cannot write {place}: {error.strerror}"
                 raise UsageError(problem) from None
@@ -137,7 +137,7 @@ class PythonWorker:
             arguments["kernel"] = self.kernel
         if out is not None:
             arguments["out"] = out
-        if self.packing:  # the bytes no longer show these
+        if self.packing:  # packed bytes do not show the shapes
             narrow = {
                 name: each for name, each in request.inputs.items() if dtype_of(each).is_packed
             }
@@ -169,7 +169,7 @@ def _tensors(result: Any) -> Tensors:
 
 
 def _fault(error: BaseException) -> Fault:
-    frames = traceback.extract_tb(error.__traceback__)[1:]  # less our own call
+    frames = traceback.extract_tb(error.__traceback__)[1:]  # without kfuzz's own frame
     name = type(error).__name__
     # The function rather than the line, so that an edit nearby leaves the finding's id alone.
     site = f"{name} in {frames[-1].name}" if frames else name

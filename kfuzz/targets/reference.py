@@ -1,4 +1,4 @@
-"""The references as a target, to evaluate cases with or to hold another target against."""
+"""The reference implementations as a target, to evaluate cases or to compare a target with."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ class Reference(Target):
     takes_any_values = True
 
     def __init__(self, catalogue: Mapping[str, Kernel], extras: tuple[str, ...] = ()) -> None:
-        """It computes every extra. Only these are drawn, since a suite is made for other code."""
+        """It computes every extra, but draws only `extras`, since suites are for other code."""
         self.catalogue, self.kernels, self.extras = catalogue, tuple(catalogue), extras
 
     def limits(self, kernel: str) -> Limits:

@@ -1,7 +1,7 @@
-"""One lock for all the workers of a run, which lets a target's process have a device to itself.
+"""A lock shared by a run's workers, which lets a target's process have a device to itself.
 
-A process holds it shared until its target is known to run beside another, and exclusively if the
-target does not. Targets that can share do not hold it at all.
+A process holds it shared until it is known whether two copies of the target can run at once, and
+exclusively if they cannot. Targets that can share do not hold it at all.
 """
 
 import fcntl

@@ -39,7 +39,7 @@ class Simulator(SplitTarget):
     kernels = Cv18xx.kernels
 
     def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
-        """`defects` are those left in our port of the packing. The simulator keeps its own."""
+        """`defects` are those enabled in our port of the packing. The simulator keeps its own."""
         super().__init__()
         self.chip, self.name = chip, f"sophgo-{chip.name}"
         self._folder = sophgo_setup.locate()
@@ -113,7 +113,7 @@ class _Runtime:
         return block
 
     def _poison_load(self, commands: Sequence[Command]) -> Load:
-        """A load that poisons local memory, which may still hold an earlier case's right answer."""
+        """Return a load that poisons local memory, which may hold an earlier case's result."""
         lanes, size = local_reach(commands, self.chip.lanes)
         size = min(size, LANE_BYTES)
         shape = (1, lanes, 1, size)

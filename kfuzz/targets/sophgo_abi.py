@@ -134,7 +134,7 @@ class DepthwiseParam(Structure):
 
 
 def to_c_call(command: Command, base: int) -> tuple[Operation, Structure]:
-    """The function to call and its parameter, for a global memory that starts at `base`."""
+    """Return the function to call and its parameter, with global memory starting at `base`."""
     if isinstance(command, Load):
         return Operation.LOAD, LoadParam(_global(command.source, base), _local(command.local))
     if isinstance(command, Store):

@@ -25,13 +25,13 @@ SHA256 = {
 
 
 def folder() -> Path:
-    """Where the libraries are kept: under KFUZZ_CACHE if that is set, else the user's cache."""
+    """Return the libraries' folder: under KFUZZ_CACHE if that is set, else in the user's cache."""
     cache = os.environ.get("KFUZZ_CACHE") or platformdirs.user_cache_dir("kfuzz")
     return Path(cache).expanduser().absolute() / f"sophgo-{VERSION}"
 
 
 def locate() -> Path:
-    """The folder of the installed libraries, or a UsageError that says how to get them."""
+    """Return the installed libraries' folder, or raise a UsageError that says how to get them."""
     _check_platform()
     home = folder()
     if not all((home / name).is_file() for name in SHA256):
@@ -51,7 +51,8 @@ def install() -> Path:
             return home
         home.mkdir(parents=True, exist_ok=True)
         # The download goes beside the destination, so that each library can be renamed into place.
-        # An interrupted or concurrent install can then leave a library missing, but never half.
+        # An interrupted or concurrent install can then leave a library missing, but never
+        # truncated.
         with tempfile.TemporaryDirectory(prefix="download-", dir=home.parent) as temporary:
             scratch = Path(temporary)
             _extract(_download(scratch), scratch)

@@ -28,7 +28,7 @@ def file_of(module: object) -> Path | None:
 
 
 def is_own(name: str, file: Path, root: Path) -> bool:
-    """Whether a module is the project's. A virtual environment often lies under the root too."""
+    """Whether a module belongs to the project, and not to a virtual environment under `root`."""
     if name.partition(".")[0] == "kfuzz" or not file.is_relative_to(root.resolve()):
         return False
     installed = {"site-packages", "dist-packages"}.intersection(file.parts)
@@ -50,7 +50,7 @@ def user_modules() -> dict[str, str]:
 
 
 def modules_of(function: Callable[..., Any]) -> list[ModuleType]:
-    """The modules that define a function, and any function that it wraps."""
+    """Return the modules that define a function and any function that it wraps."""
     while isinstance(function, partial):
         function = function.func
     names = [getattr(each, "__module__", "") for each in (function, inspect.unwrap(function))]
@@ -115,7 +115,7 @@ def _imported_names(source: bytes, package: str) -> Iterator[str]:
 
 
 def _sources(name: str) -> Iterator[_Source]:
-    """Those of `a`, `a.b` and `a.b.c`, as far as they are modules. Nothing is imported."""
+    """Yield the sources of `a`, `a.b` and `a.b.c`, where they are modules, without importing."""
     parts = name.split(".")
     folders = sys.path
     for count, part in enumerate(parts, 1):
@@ -135,12 +135,15 @@ def _sources(name: str) -> Iterator[_Source]:
 
 
 def definition_of(function: object) -> str | None:
-    """The same under every name that a function is imported by. None for any other callable."""
+    """Return a key for a function's definition that does not depend on how it was imported.
+
+    Return None for any callable but a plain top-level function.
+    """
     if not inspect.isfunction(function):
         return None
     module = sys.modules.get(function.__module__)
     file = Path(function.__code__.co_filename)
-    # Only a function that its module defines at the top is one of a kind.
+    # Only a top-level function is uniquely identified by its file and name.
     is_at_top = getattr(module, function.__qualname__, None) is function
     if function.__closure__ or not is_at_top or not file.is_file():
         return None

@@ -25,8 +25,8 @@ CONFIRM_FACTOR = 4  # a call may take this many times its usual timeout before i
 # that a larger timeout never allows less.
 WARM_UP_FACTOR = 15
 # Once a target is known to hang, waiting out every timeout would be slow. A shortened timeout is
-# HEADROOM times what its slowest good call needed, but at least MIN_SHARE of the usual timeout
-# and at least MIN_SECONDS. A hang that is reported has also hung for the whole timeout.
+# HEADROOM times what its slowest good call needed, but at least MIN_SHARE of the usual timeout and
+# at least MIN_SECONDS. A hang is reported only after it has also used the full timeout.
 HEADROOM = 10
 MIN_SHARE = 0.05
 MIN_SECONDS = 0.1
@@ -34,13 +34,13 @@ MIN_SECONDS = 0.1
 # the next. It may hold compiled code, which a new process would have to make again.
 SLOW_START = 0.25
 CALLS_KEPT = 1000
-# A process that has compiled more is replaced after the unit, as few compilers free their programs.
+# A process with more compilations is replaced after the unit, as few compilers free their programs.
 MAX_COMPILED = 400
 
 
 @dataclass(frozen=True)
 class Timeout:
-    """How long a case may take: `seconds`, and as much again for each `work` multiply-adds."""
+    """How long a case may take: `seconds`, plus the same again per `work` multiply-adds."""
 
     seconds: float
     work: int
@@ -73,7 +73,7 @@ class Process(Protocol):
     alive: bool  # false once a call has ended it
 
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
-        """`timeout` gives the seconds for the case's work."""
+        """Run a case. `timeout` maps the case's work to the seconds allowed."""
 
     def printed(self) -> str: ...
 
@@ -86,13 +86,14 @@ class Supervised(Target):
     keeps_state = True
 
     def __init__(self, timeout: Timeout, board: str | None = None) -> None:
-        """Of all the targets that name one `board`, only one runs at a time on this machine."""
+        """Targets that name the same `board` run one at a time on this machine."""
         self.timeout, self.board = timeout, board
-        self.echo: Callable[[str], object] | None = None  # is given what the target prints
+        self.echo: Callable[[str], object] | None = None  # receives what the target prints
         self._process: Process | None = None
         self._board_lock: filelock.BaseFileLock | None = None
         self._calls: deque[Case] = deque(maxlen=CALLS_KEPT)
-        self._compiled: set[Hashable] = set()  # the forms that the running process has met
+        # The `form_of` keys that the running process has seen.
+        self._compiled: set[Hashable] = set()
         self._costly = False  # whether the running process would take long to replace
         self._known_to_hang = False  # whether a hang has been confirmed
         self._slowest_share = 0.0  # the time of the slowest good call, as a share of its timeout
@@ -101,7 +102,7 @@ class Supervised(Target):
 
     @abstractmethod
     def launch(self) -> Process:
-        """A process that is ready for calls, or a UsageError."""
+        """Start a process that is ready for calls, or raise UsageError."""
 
     def earlier_calls(self) -> Sequence[Case]:
         return tuple(self._calls)[:-1]
@@ -131,14 +132,14 @@ class Supervised(Target):
         raise hang
 
     def is_timeout(self, fault: Fault) -> bool:
-        """Whether it was judged by the clock, and so may only show that the machine stalled."""
+        """Whether the failure is a wall-clock timeout, which a stalled machine could also cause."""
         return fault.kind == "hang"
 
     def forget_program(self) -> None:
-        """Makes the next start look at the sources again, if it is built from any."""
+        """Make the next start rebuild the target from its sources, if it has any."""
 
     def hang_advice(self) -> str:
-        """What follows the message of a hang."""
+        """Return the advice that is appended to the message of a hang."""
         return (
             f". If the target is only slow, give it a timeout above {self.timeout.seconds:g} "
             "in kfuzz.toml"
@@ -180,7 +181,7 @@ class Supervised(Target):
 
     def _brief_limit(self, usual: float) -> float:
         wanted = max(HEADROOM * self._slowest_share, MIN_SHARE)
-        # Half the usual timeout is the most, unless a good call has come close to needing that.
+        # At most half the usual timeout, unless a good call has come close to needing that.
         most = max(2 * self._slowest_share, 0.5)
         seconds = min(wanted, most) * usual
         if len(self._calls) == 1 and self._warm_up_seconds:
@@ -206,7 +207,7 @@ class Supervised(Target):
             except BaseException:
                 self.reset()
                 raise
-            # Time that went on starting a template is not spent again at a restart.
+            # The time spent starting a template process is not spent again at a restart.
             once = getattr(self._process, "setup_seconds", 0.0)
             self._costly = time.monotonic() - began - once > SLOW_START
             self._calls.clear()
@@ -231,7 +232,7 @@ class Supervised(Target):
         try:
             return process.call(case, trace, timeout)
         except Refusal:
-            refused = True  # which may come before any warm-up, and so says nothing of the speed
+            refused = True  # a refusal may precede the warm-up, so it says nothing about speed
             raise
         except Fault:
             raise

@@ -1,7 +1,8 @@
-"""Sends a worker, with the user's function in it, to a child of a fresh interpreter.
+"""Sends a worker, with the user's function in it, to a child in a fresh interpreter.
 
-The child imports the user's modules again, and whatever has a name in one of them goes by that
-name. So thread pools, ctypes libraries and device handles are made anew there, not copied.
+The child imports the user's modules again, and any object that has a global name in one of them is
+pickled by that name. So thread pools, ctypes libraries and device handles are recreated there, not
+copied.
 """
 
 import importlib
@@ -25,7 +26,8 @@ from kfuzz.targets.patches import Patch
 from kfuzz.targets.sources import user_modules
 
 _loading: list["Parcel"] = []  # the parcel that this process is loading, if any
-_SHARED = (type(None), bool, int, float, str, bytes, tuple, type, ModuleType)  # not by identity
+# Types that are never pickled by their global name.
+_SHARED = (type(None), bool, int, float, str, bytes, tuple, type, ModuleType)
 
 
 class NotPicklable(Exception):
@@ -67,7 +69,7 @@ class Parcel(NamedTuple):
         return worker
 
     def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
-        """Find a module as `sys.meta_path` asks. A package may exist only in pytest's names."""
+        """Find a module for `sys.meta_path`. A package may exist only as a name made by pytest."""
         if name in self.files:
             return importlib.util.spec_from_file_location(name, self.files[name])
         if any(each.startswith(f"{name}.") for each in self.files):
@@ -82,7 +84,7 @@ def pack(worker: Worker, root: Path | None, patches: Sequence[Patch]) -> Parcel:
     files = {} if root is None else user_modules()
     names = {
         id(value): (module, name)
-        for module in reversed(files)  # so that the module that defines a value has the last word
+        for module in reversed(files)  # so that the module that defines a value wins
         for name, value in list(vars(sys.modules[module]).items())
         if not (issubclass(type(value), _SHARED) or name.startswith(("__", "@")))
     }

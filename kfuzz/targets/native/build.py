@@ -42,20 +42,20 @@ class BuildSettings:
     cxx_flags: tuple[str, ...] = ()
     link: tuple[str, ...] = ()  # flags and libraries
     sanitize: tuple[str, ...] = ("address", "undefined")
-    bare_metal: bool = False  # the sources bring their own port
-    # For the user's sources alone, in a build that reports on its own code.
+    bare_metal: bool = False  # the sources include their own port of the runner
+    # Applied only to the user's sources, in the instrumented build.
     tracing_flags: tuple[str, ...] = ()
 
     @property
     def sanitizer_flags(self) -> list[str]:
         if not self.sanitize:
             return []
-        # -fno-sanitize-recover would turn suppressions off, so halt_on_error does its job.
+        # -fno-sanitize-recover would disable suppressions, so halt_on_error is used instead.
         return [f"-fsanitize={','.join(self.sanitize)}"]
 
     @property
     def sanitizers(self) -> set[str]:
-        """Those of `sanitize`, and any that `flags` turns on or off."""
+        """The enabled sanitizers: those in `sanitize`, as modified by `flags`."""
         return sanitizers.enabled(toolchain.expanded(self.compile_flags, self.root))
 
     @property
@@ -77,7 +77,7 @@ class BuildSettings:
 
 class Program(NamedTuple):
     path: Path
-    digest: str  # of what went into it. It is the same wherever the project is checked out.
+    digest: str  # of the build's inputs; the same wherever the project is checked out
     objects: tuple[Path, ...] = ()
     libraries: tuple[str, ...] = ()  # the names of the prebuilt files that the user links
 
@@ -92,7 +92,7 @@ _shared: ContextVar[dict[BuildSettings, Program]] = ContextVar("programs")
 
 @contextmanager
 def sharing_programs() -> Iterator[None]:
-    """Meanwhile each program is brought up to date only once, however many kernels it serves."""
+    """Within this context, build each program at most once, however many kernels it serves."""
     token = _shared.set({})
     try:
         yield
@@ -101,7 +101,7 @@ def sharing_programs() -> Iterator[None]:
 
 
 def program(build_settings: BuildSettings) -> Program:
-    """Brings the program up to date, looking at its inputs afresh."""
+    """Return the program, recompiling any source whose inputs have changed."""
     shared = _shared.get({})
     if build_settings not in shared:
         shared[build_settings] = _built(build_settings)
@@ -165,7 +165,10 @@ def _command(build_settings: BuildSettings, source: str) -> list[str]:
 
 
 def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
-    """The runtime gets no sanitizers, which would slow it and report its reads of the guards."""
+    """Return the command and source for each file of the runtime.
+
+    The runtime gets no sanitizers, which would slow it and report its reads of the guards.
+    """
     names = ["core", "runner"]
     defaults = []
     if not build_settings.bare_metal:
@@ -178,7 +181,7 @@ def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
             defaults.append("-DKFUZZ_GUARD=4096")
     if build_settings.tracing_flags:
         names.append("trace")
-        # Its results are not judged, so it needs no wide guards and no poisoned stack.
+        # Its results are not checked, so it needs no wide guards and no poisoned stack.
         defaults = ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_TRACE"]
     defines = [f"-D{define}" for define in build_settings.defines]
     # Of two definitions of a macro the last counts, so the user's follow ours.
@@ -219,7 +222,7 @@ def _compiled(
 def _linked(
     build_settings: BuildSettings, linker: tuple[str, ...], objects: list[_Object], folder: Path
 ) -> Program:
-    """Links every time, since only the linker knows which library `-l` names now."""
+    """Link the program. This is never cached: only the linker knows which file `-l` names now."""
     root = build_settings.root
     fresh, dependency_file = folder / "linking", folder / "linking.d"
     command = [*linker, *_link_flags(build_settings, objects), "-o", str(fresh)]
@@ -261,8 +264,10 @@ def _link_flags(build_settings: BuildSettings, objects: list[_Object]) -> list[s
 
 
 def _own_files(read: list[Path], options: list[str], root: Path) -> list[Path]:
-    """Of the files that the linker read, those in the project and those that the options name. The
-    rest are the system's, and an update to one machine's C library should not part it from others.
+    """Return the files read by the linker that are in the project or named in the options.
+
+    The rest belong to the system. They are left out so that updating one machine's C library does
+    not make its digest differ from other machines'.
     """
     named = toolchain.named_files(options, root)
     if not read:  # the linker is too old to say
@@ -280,7 +285,7 @@ def _own_files(read: list[Path], options: list[str], root: Path) -> list[Path]:
 
 
 def _portable(text: str, root: Path) -> str:
-    """The text without the places where kfuzz is installed and the project is checked out."""
+    """Remove the paths of kfuzz's installation and of the project's checkout from the text."""
     text = text.replace(str(RUNTIME), "{runtime}")
     return re.sub(rf'(^|^-\w+|["=,]){re.escape(str(root))}(?=[/"]|$)', r"\1.", text)
 

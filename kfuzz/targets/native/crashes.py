@@ -17,8 +17,8 @@ FRAMES_SHOWN = 16
 _ASAN = re.compile(r"(?:ERROR|WARNING(?=: Thread)): (\w+Sanitizer): (data race|[\w-]+)")
 _UBSAN = re.compile(r"(?<![^\n:])([^\n:]+:\d+)(?::\d+)?: runtime error: (.*)")
 _REPORTED_FRAME = re.compile(r"#\d+ 0x\w+ in (\S+) (.*)")
-# clang links a sanitizer into the program, so its frames lie among the user's. Its static
-# functions, such as printf_common, are told by their file.
+# clang links a sanitizer into the program, so its frames are mixed with the user's. Its static
+# functions, such as printf_common, are recognised by their file.
 _SANITIZER_FUNCTION = re.compile(r"(?:\w+ )?_{2,3}(?:interceptor|sanitizer|(?:a|ub|t|l)san)")
 _SANITIZER_FILE = re.compile(
     r"compiler-rt/|libsanitizer/|(?:^|/)(?:sanitizer|(?:a|ub|t|l)san)_\w+\.(?:cpp|cc|inc)\b"
@@ -35,8 +35,11 @@ class Frame(NamedTuple):
 
 
 def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: float) -> Fault:
-    """Addresses can be resolved to `frames` only in a program that kfuzz built. For any other
-    program, the frames come from the sanitizer's report."""
+    """Return the Fault for a runner that crashed or timed out.
+
+    Addresses can be resolved to `frames` only in a program that kfuzz built. For any other program,
+    the frames come from the sanitizer's report.
+    """
     if not frames:
         reported = map(Frame._make, _REPORTED_FRAME.findall(printed))
         frames = tuple(frame for frame in reported if not frame.is_sanitizers)
@@ -68,7 +71,10 @@ def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: flo
 
 
 def overrun(reply: Reply, at: str = "", stack: str = "") -> Fault:
-    """The site names no function, since one buffer that is too small is overrun in many."""
+    """Return the Fault for an overrun.
+
+    The site names no function, since many functions may overrun one buffer that is too small.
+    """
     verb = reply.message.partition(" ")[0]
     return Fault(reply.message + at, "overrun", f"{verb} {reply.subject}", stack)
 
@@ -79,7 +85,7 @@ def hang(seconds: float, stack: str) -> Fault:
 
 
 def _without_noise(printed: str) -> str:
-    """What was printed, less a sanitizer's raw frames and its dump of shadow memory."""
+    """Return the output without a sanitizer's raw frames and its dump of shadow memory."""
     report = printed.partition("Shadow bytes around")[0]
     noise = re.compile(r"\s*(#\d+ 0x\w+ +\(|=+$|$|SUMMARY|HINT|\(longjmp|.* by thread T\d+ here:)")
     lines = [re.sub(r"^==\d+==", "", line) for line in report.splitlines() if not noise.match(line)]

@@ -18,7 +18,7 @@ _SYSTEM_HEADERS = "/usr/"
 
 
 def command_for(build_settings: BuildSettings) -> list[str]:
-    """A gcov reads only the files of its own compiler's release."""
+    """Return the gcov command that matches the compiler, since gcov reads no other's files."""
     compiler, root = build_settings.compiler, build_settings.root
     is_clang = "clang" in toolchain.version(compiler, root).lower()
     name = "llvm-cov" if is_clang else "gcov"
@@ -34,7 +34,7 @@ def command_for(build_settings: BuildSettings) -> list[str]:
 def read(
     command: Sequence[str], objects: Sequence[Path], counts: Path, root: Path
 ) -> dict[str, SourceCoverage]:
-    """`counts` is the folder into which the program wrote its .gcda files."""
+    """Run gcov and return each source's coverage. `counts` is the folder of .gcda files."""
     notes = [each.with_suffix(".gcno") for each in objects if each.with_suffix(".gcno").exists()]
     for each in notes:
         (counts / each.name).symlink_to(each.absolute())
@@ -71,7 +71,7 @@ def read(
 
 
 def _parsed(listing: str) -> SourceCoverage:
-    """A line is listed again for each instance of a template or an inline function."""
+    """Parse one file's listing. Each instance of a template or inline function repeats lines."""
     source = SourceCoverage()
     line = branch = 0
     starting: list[tuple[str, bool]] = []

@@ -54,7 +54,7 @@ class Link:
         self._tokens: deque[bytes] = deque()
 
     def send(self, *bodies: list[Piece]) -> None:
-        """Sends one request for each body, and discards what was printed so far."""
+        """Send one request for each body, and discard what was printed so far."""
         # A kernel cannot print a token that it does not know, so it cannot forge a reply.
         self._tokens = deque(os.urandom(4) for _ in bodies)
         self._unsent.clear()
@@ -64,7 +64,7 @@ class Link:
         self._write()
 
     def receive(self, seconds: float, last: bool = True) -> Reply:
-        """The oldest request's next reply. Raises TimeoutError, Ended or Damaged."""
+        """Return the next reply to the oldest request, or raise TimeoutError, Ended or Damaged."""
         deadline = time.monotonic() + seconds
         begun = False
         while True:
@@ -88,7 +88,7 @@ class Link:
         return (self._printed + unparsed).decode(errors="replace")
 
     def ending(self, seconds: float) -> str:
-        """Reads the command's remaining output, and says how the command ended, if it has."""
+        """Read the command's remaining output, and describe how the command ended, if it has."""
         deadline = time.monotonic() + seconds
         while self._open and self._transfer(deadline):
             pass
@@ -105,7 +105,7 @@ class Link:
             return f"killed by signal {-code}"
 
     def finish(self, seconds: float) -> None:
-        """Closes the command's input, and waits for it to end."""
+        """Close the command's input, and wait for it to end."""
         assert self._process.stdin
         self._process.stdin.close()
         self.ending(seconds)
@@ -116,7 +116,7 @@ class Link:
             self._process.kill()  # it may have left the group
 
     def _transfer(self, deadline: float) -> bool:
-        """Waits for the pipes once, then reads and writes. False if the deadline had passed."""
+        """Wait for the pipes once, then read and write. Return False if the deadline had passed."""
         left = deadline - time.monotonic()
         if self._unsent:
             self._poll.register(self._in, select.POLLOUT)

@@ -13,7 +13,7 @@ _VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 
 
 def enabled(flags: Iterable[str]) -> set[str]:
-    """The sanitizers that a compiler's options leave on."""
+    """Return the sanitizers that a compiler's options leave enabled."""
     names: set[str] = set()
     for flag in flags:
         option, _, listed = flag.partition("=")
@@ -27,10 +27,10 @@ def enabled(flags: Iterable[str]) -> set[str]:
 
 
 def environment() -> dict[str, str]:
-    """The variables for a runner that kfuzz built, with the user's own options kept."""
+    """Return the environment for a runner that kfuzz built, keeping the user's own options."""
     given = {name: os.environ.get(name, "") for name in _VARIABLES}
-    # A sanitizer takes long to name its frames, and addr2line's answer can be kept. But a
-    # suppression that names a function matches only if the sanitizer names them itself.
+    # A sanitizer is slow to symbolize its frames, whereas addr2line's answers can be cached. But a
+    # suppression that names a function matches only if the sanitizer symbolizes them itself.
     symbolize = any("suppressions" in options for options in given.values())
     return {
         name: ":".join(filter(None, [f"symbolize={symbolize:d}", options, _REQUIRED]))
@@ -39,5 +39,5 @@ def environment() -> dict[str, str]:
 
 
 def may_have_died_at_start(ending: str, printed: str) -> bool:
-    """Whether a runner ended as in google/sanitizers issue 1614, which strikes at random."""
+    """Whether a runner died as in google/sanitizers issue 1614, which happens at random."""
     return ending in ("killed by SIGSEGV", "exit status 139") or "Sanitizer" in printed

@@ -14,7 +14,8 @@ from kfuzz.core.errors import UsageError
 
 # The assembler reads these files, so the preprocessor's output does not show what they hold.
 _ASSEMBLER_INCLUDE = re.compile(r'\.(?:incbin|include)\b[\s\\"]*([^"\\\n]*)')
-# Or a source that uses these would never be the same twice. clang 14 lacks SOURCE_DATE_EPOCH.
+# Without these, a source that uses the macros would preprocess differently every time. clang 14
+# lacks SOURCE_DATE_EPOCH.
 _TIMELESS = ('-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""')
 
 
@@ -36,7 +37,7 @@ def version(compiler: Sequence[str], root: Path) -> str:
 
 
 def preprocessed(command: Sequence[str], source: str, root: Path) -> str | None:
-    """The source with its headers, as the compiler finds them now. None if that fails."""
+    """Return the preprocessed source, or None if preprocessing fails."""
     if source.endswith(".s"):  # plain assembly is not preprocessed
         with suppress(OSError):
             return (root / source).read_text(errors="backslashreplace")
@@ -50,11 +51,14 @@ def assembler_includes(text: str) -> list[str]:
 
 
 def plan(command: Sequence[str], source: str, root: Path) -> str:
-    """The programs and options that would compile the source, and the state of each file that
-    they name: the compiler proper, the assembler, a plugin or a list of functions to leave out."""
+    """Return a fingerprint of the tools and options that would compile the source.
+
+    It includes the change time of each file that they name, such as the compiler proper, the
+    assembler, a plugin or an ignore list.
+    """
     # -pipe keeps temporary files, whose names differ every time, out of the answer.
     answer = tool([*command, "-###", "-pipe", "-c", source, "-o", os.devnull], root).stderr
-    # What remains is the file in which gcc hands on -I options, whose effect `preprocessed` shows.
+    # Drop the temporary file in which gcc passes on -I options. `preprocessed` shows their effect.
     answer = re.sub(r'"?@\S*/cc\w{6}"?', "", answer)
     files = named_files([*command, *_words(answer)], root)
     programs = [command[0], *(line.split()[0] for line in answer.splitlines() if line.strip())]
@@ -65,7 +69,7 @@ def plan(command: Sequence[str], source: str, root: Path) -> str:
 
 
 def expanded(words: Iterable[str], root: Path, within: tuple[str, ...] = ()) -> list[str]:
-    """The options, with the words of each @file in its place."""
+    """Return the options, with each @file replaced by its contents."""
     result = []
     for word in words:
         if word.startswith("@") and word not in within and os.path.isfile(root / word[1:]):  # noqa: PTH113
@@ -77,14 +81,14 @@ def expanded(words: Iterable[str], root: Path, within: tuple[str, ...] = ()) -> 
 
 
 def named_files(words: Iterable[str], root: Path) -> list[Path]:
-    """The files among options such as `lib.a`, `-Tboard.ld` and `-Wl,--script=board.ld`."""
+    """Return the files named in options such as `lib.a`, `-Tboard.ld` or `-Wl,--script=a.ld`."""
     parts = (part for word in words for part in re.split(r"^-T|[=,@]", word))
-    # Unlike Path.is_file, this takes a word that is too long to be a name.
+    # Unlike Path.is_file, this does not raise on a word that is too long to be a file name.
     return [root / part for part in parts if os.path.isfile(root / part)]  # noqa: PTH113
 
 
 def linked_files(dependency_file: Path, root: Path) -> list[Path]:
-    """What the linker says that it read. Each file has a line `name:` in its Make rules."""
+    """Return the files that the linker read, from the `name:` lines of its Make rules."""
     if not dependency_file.exists():
         return []
     names = re.findall(r"^(.+):$", os.fsdecode(_read(dependency_file)), re.MULTILINE)
@@ -106,5 +110,5 @@ def _read(file: Path) -> bytes:
 def _words(text: str) -> list[str]:
     try:
         return shlex.split(text)
-    except ValueError:  # a lone quote, which compilers let pass
+    except ValueError:  # an unmatched quote, which compilers accept
         return text.split()

@@ -1,6 +1,6 @@
-"""A second build of a C target, which reports its edges, its comparisons and its lines.
+"""A second, instrumented build of a C target, which reports edges, comparisons and lines.
 
-Instrumenting the first build would change the very code that is judged.
+Instrumenting the first build would change the code under test.
 """
 
 import re
@@ -22,8 +22,8 @@ from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Request
 from kfuzz.targets.supervised import CONFIRM_FACTOR, WARM_UP_FACTOR, Timeout
 
-MAX_WORK = 2**23  # of a case that is traced
-SLOWDOWN = 2  # beside a build with sanitizers, at the most
+MAX_WORK = 2**23  # larger cases are not traced
+SLOWDOWN = 2  # the worst case, relative to a build with sanitizers
 MAX_HANGS = 3
 EXIT_SECONDS, LAST_WORDS_SECONDS = 30.0, 2.0
 _COMPARISON = struct.Struct("<3I2H2q")
@@ -50,7 +50,7 @@ class TracingBuild:
         return bool(self._gcov)
 
     def has_news(self, edges: set[int]) -> bool:
-        """gcov takes a while, and without a new edge it would show no new line."""
+        """Whether gcov, which is slow, is worth running. Only a new edge can add a line."""
         return self.can_count and not edges <= self._counted_edges
 
     def add_counts(self, folder: Path, edges: set[int]) -> None:
@@ -65,9 +65,10 @@ class TracingBuild:
 
 
 def _built(settings: BuildSettings, has_libraries: bool) -> Program:
-    """Without optimisation each comparison of the source is one in the program.
+    """Build the tracing program, at -O0 if possible and otherwise at -O1.
 
-    But some code builds only with it, such as a C99 `inline` function with no outside definition.
+    At -O0 each comparison in the source is one in the program. But some code builds only with
+    optimisation, such as a C99 `inline` function with no external definition.
     """
     is_clang = "clang" in toolchain.version(settings.compiler, settings.root).lower()
     hooks = "trace-pc,trace-cmp,no-prune" if is_clang else "trace-pc,trace-cmp"
@@ -93,8 +94,8 @@ class NativeTracer:
         self._link: Link | None = None
         self._cleanup = ExitStack()
         self._counts = Path()
-        self._edges: set[int] = set()  # that the process has taken
-        self._awaited: float | None = None  # the seconds for a reply that has not been read
+        self._edges: set[int] = set()  # those that the process has taken
+        self._awaited: float | None = None  # the timeout of the pending reply, if there is one
         self._calls = self._hangs = 0
 
     def trace(self, case: Case) -> CallTrace | None:
@@ -102,7 +103,7 @@ class NativeTracer:
         return self._receive()
 
     def count(self, case: Case) -> None:
-        """The reply is read only later, so the call runs beside the next case's."""
+        """Send a case for coverage. The reply is read later, so it overlaps with the next case."""
         self._receive()
         self._calls += 1
         self._send(case, tight=self._calls % 2 == 0, comparisons=False)

@@ -25,7 +25,7 @@ MESSAGE_SHOWN = 4000  # characters of what a tool printed
 
 class Build(NamedTuple):
     model: Path
-    digest: str  # of what went into it. It is the same wherever the project is checked out.
+    digest: str  # of the build's inputs; the same wherever the project is checked out
     ports: dict[str, Port]
 
 
@@ -39,7 +39,7 @@ def require(program: str, package: str) -> None:
 
 
 def source_files(patterns: Sequence[str], root: Path) -> list[str]:
-    """In the order of the patterns, since a package must come before the modules that use it."""
+    """Expand the patterns in order, since a package must come before the modules that use it."""
     files: list[str] = []
     for pattern in patterns:
         # Unlike Path.glob, this takes absolute patterns too.
@@ -65,7 +65,7 @@ def cache_folder(root: Path) -> Path:
 
 @contextmanager
 def work_folder(root: Path) -> Iterator[Path]:
-    """An empty folder in the cache, relative to `root`. One process at a time has such a folder."""
+    """Lock the cache, and yield an empty temporary folder in it, relative to `root`."""
     cache = cache_folder(root)
     with writing(cache), filelock.FileLock(cache / "lock"):
         for old in cache.glob("model-*"):
@@ -76,7 +76,7 @@ def work_folder(root: Path) -> Iterator[Path]:
 
 
 def call(command: Sequence[str], folder: Path) -> str:
-    """Returns what it printed."""
+    """Run a build tool and return its output, or raise a UsageError if it fails."""
     done = toolchain.tool(command, folder)
     printed = (done.stdout + done.stderr).strip()
     if done.returncode:

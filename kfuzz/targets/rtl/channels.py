@@ -1,4 +1,4 @@
-"""The testbench's two ends of a valid/ready handshake, and the stalls that they make."""
+"""The testbench's sender and receiver for a valid/ready handshake, with random stalls."""
 
 from collections.abc import Iterable, Sequence
 from random import Random
@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from kfuzz.core.errors import Fault
 
-# The first words of a channel always wait. So a design that cannot bear a stall fails on the
-# smallest cases too, and its finding shrinks all the way.
+# The first words of a channel always stall. A design that mishandles stalls then fails on the
+# smallest cases too, so its finding shrinks all the way.
 ALWAYS_STALLED = 2
 STALLED_SHARES = (0.05, 0.2, 0.5)  # of a channel's words. Each simulation takes one of these.
 SHORT_STALL = 2  # cycles, at most
@@ -19,10 +19,10 @@ class Pins(Protocol):
     """The top module's ports, in one simulator."""
 
     def read(self, port: str) -> tuple[int, int]:
-        """Its bits at the latest rising edge, and a mask of those that were X or Z."""
+        """Return the port's bits at the latest rising edge, and a mask of its X and Z bits."""
 
     def write(self, port: str, bits: int) -> None:
-        """The design sees them at the next rising edge."""
+        """Set an input port. The design sees the value at the next rising edge."""
 
     async def edge(self) -> None: ...
 
@@ -31,13 +31,16 @@ class Pins(Protocol):
 
 class Handshake(NamedTuple):
     valid: str
-    ready: str | None  # None on a channel that cannot be held up
+    ready: str | None  # None on a channel without backpressure
     payload: tuple[str, ...]
 
 
 class Stalls:
-    """How long each word of one channel waits. A word's wait does not depend on later words, nor
-    on other channels, so a case that is cut short keeps the stalls of what is left."""
+    """Draws how long each word of one channel stalls.
+
+    A word's stall depends neither on later words nor on other channels, so a shortened case keeps
+    the stalls of its remaining words.
+    """
 
     def __init__(self, seed: int, channel: str, enabled: bool) -> None:
         self._random = Random(f"{seed} {channel}")
@@ -58,7 +61,7 @@ class Stalls:
 
 
 def is_high(pins: Pins, port: str) -> bool:
-    """For a port that steers the testbench, which cannot go on if it is X or Z."""
+    """Read a control port. Raise Fault if it is X or Z, since the testbench cannot continue."""
     bits, undefined = pins.read(port)
     if undefined:
         raise Fault(f"{port} is X or Z in cycle {pins.cycle()}", "undefined", port)
@@ -69,7 +72,7 @@ class Sender:
     def __init__(
         self, pins: Pins, ports: Handshake, stalls: Stalls, words: Sequence[tuple[int, ...]]
     ) -> None:
-        """Each word has a number for each port of the payload."""
+        """Each word holds one integer for each port of the payload."""
         self._pins, self._ports, self._stalls, self._words = pins, ports, stalls, words
         self._sent = self._wait = 0
         self.is_done = False
@@ -124,7 +127,7 @@ class Receiver:
         word = [self._pins.read(port) for port in self._ports.payload]
         if self._offered is not None and word != self._offered:
             raise self._broken(f"{' or '.join(self._ports.payload)} changed")
-        # Only cycles with a word on offer count, or a slow design would never meet a stall.
+        # Only cycles with valid high count, or a slow design would never see a stall.
         if self._wait:
             self._offered = word
             self._wait -= 1

@@ -20,11 +20,11 @@ from kfuzz.targets.rtl.messages import CYCLE_LIMIT, Fill, Job, Port, Setup
 from kfuzz.targets.rtl.words import bits_of, packed, unpacked
 
 RESET_CYCLES = 4
-LAST_CYCLES = 4  # after the testbench returns, in which a late assertion or a spare word may show
+LAST_CYCLES = 4  # run after the testbench returns, to catch a late assertion or an extra word
 
-# The start of its ports' names, or the names of its valid port, its ready port and its data ports.
+# The prefix of a stream's port names, or the names of its valid, ready and data ports.
 Stream: TypeAlias = str | tuple[str, str | None, *tuple[str, ...]]
-# A number of words, or that and the number of lanes in each.
+# A number of words, or (words, lanes per word).
 Count: TypeAlias = int | tuple[int, int]
 
 
@@ -121,7 +121,10 @@ class Design:
     # The next four are for testbench.py and the simulators, and not for users.
 
     def _cycle_limit(self) -> int:
-        """The design is not to blame for the cycles that kfuzz held it up."""
+        """Return the last cycle allowed.
+
+        Stalls that kfuzz inserted do not count as the design's.
+        """
         stalled = sum(each.total for each in self._stalls.values())
         return RESET_CYCLES + 1 + self._job.max_cycles + stalled + LAST_CYCLES
 
@@ -159,7 +162,7 @@ class Design:
         return self._port(name)
 
     def _filled(self, port: str, bits: int, undefined: int) -> int:
-        """An X is no fault yet, since it may be in a lane that the testbench throws away."""
+        """Fill in the X bits. An X is not a bug yet, as the testbench may discard its lane."""
         if not undefined:
             return bits
         self._undefined_ports[port] = None

@@ -34,7 +34,7 @@ def version() -> str:
 
 
 def options(settings: RtlSettings) -> list[str]:
-    """Those that the user's keys give."""
+    """Return the iverilog options that come from the user's settings."""
     return [
         *("-s", settings.top),
         *(f"-I{folder}" for folder in settings.include),
@@ -45,7 +45,7 @@ def options(settings: RtlSettings) -> list[str]:
 
 
 def build(settings: RtlSettings, root: Path) -> Build:
-    """Compiles every time, which takes about as long as finding out whether it must."""
+    """Compile the design. Nothing is cached, as checking a cache would take about as long."""
     tool_version = version()
     sources = building.source_files(settings.sources, root)
     waveform = str(RUNTIME / "waveform.v")
@@ -57,7 +57,7 @@ def build(settings: RtlSettings, root: Path) -> Build:
             printed = call(["iverilog", *ours, *options(settings), waveform, *sources], root)
         except UsageError as error:
             raise UsageError(f"{error}{_about_byte_order_marks(sources, root)}") from None
-        # Icarus only warns of these, and would go on to test another design than was meant.
+        # Icarus only warns about these, and would go on to test the wrong design.
         if mistake := _NOT_FOUND.search(printed):
             raise UsageError(f"iverilog cannot build the design:\n{mistake[0]}")
         folder = root / relative
@@ -70,7 +70,7 @@ def build(settings: RtlSettings, root: Path) -> Build:
 
 
 def command(setup: Setup, top: str) -> tuple[list[str], dict[str, str]]:
-    """The command that serves jobs, and what it adds to the environment."""
+    """Return the command that serves jobs, and its extra environment variables."""
     config = importlib.import_module("cocotb_tools.config")
     libpython = importlib.import_module("find_libpython").find_libpython()
     if libpython is None:
@@ -99,7 +99,7 @@ def command(setup: Setup, top: str) -> tuple[list[str], dict[str, str]]:
 
 
 def _about_byte_order_marks(sources: list[str], root: Path) -> str:
-    """Icarus may pass over such a file without a word, and then miss its modules."""
+    """Return a hint if a source has a byte order mark, as Icarus may silently skip that file."""
     for name in sources:
         with suppress(OSError):
             if (root / name).read_bytes().startswith(codecs.BOM_UTF8):
@@ -108,7 +108,7 @@ def _about_byte_order_marks(sources: list[str], root: Path) -> str:
 
 
 def _ports(model: str, top: str) -> dict[str, Port]:
-    """They follow the top module's scope, which is the one that names no parent."""
+    """Parse the top module's ports, which follow the one scope that has no parent."""
     name = re.escape(top)
     scope = re.search(rf'\.scope module, "{name}" "{name}" \d+ \d+;\n((?:[ \t].*\n)*)', model)
     found = _PORT.findall(scope[1] if scope else "")

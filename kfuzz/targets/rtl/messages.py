@@ -9,7 +9,7 @@ from kfuzz.core.case import Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError
 
 PIPE_VARIABLE = "KFUZZ_RTL_PIPE"  # holds the file descriptor of the process's end
-RESET_ENDED = "\x1ekfuzz: the reset has ended\n"  # printed, to place it among the design's words
+RESET_ENDED = "\x1ekfuzz: the reset has ended\n"  # marks the end of reset in the output
 CYCLE_LIMIT = "cycle limit"  # the site of a hang that was counted in cycles
 
 
@@ -24,7 +24,7 @@ class Reset(NamedTuple):
 
 
 class Fill(IntEnum):
-    """What stands in for each X bit. The numbers are those of Verilator's `randReset`."""
+    """The value substituted for each X bit. The numbers are those of Verilator's `randReset`."""
 
     ZEROS = 0
     ONES = 1
@@ -33,7 +33,7 @@ class Fill(IntEnum):
 
 @dataclass(frozen=True)
 class Setup:
-    model: Path  # what the build made
+    model: Path  # the compiled design
     ports: dict[str, Port]
     clock: str
     reset: Reset | None
@@ -61,15 +61,15 @@ class Job:
 
 class Reply(NamedTuple):
     outcome: Tensors | Fault | Refusal | UsageError
-    undefined_ports: tuple[str, ...] = ()  # from which the testbench read an X or a Z
-    is_kept: bool = False  # whether the next job will run in this simulation, put back to power-up
+    undefined_ports: tuple[str, ...] = ()  # the ports from which the testbench read X or Z
+    is_kept: bool = False  # whether the next job reuses this simulation, restored to power-up
 
 
 class Discard:
-    """Asks for a simulation that was kept to be ended, so that the next job gets a new one."""
+    """A request to end a kept simulation, so that the next job gets a new one."""
 
 
 class Ended(NamedTuple):
-    """Comes in place of a reply, if the simulation ended before the testbench did."""
+    """Sent in place of a reply if the simulation ended before the testbench did."""
 
     exit_code: int = 0  # negative for a signal

@@ -1,9 +1,9 @@
 """The cocotb test that serves kfuzz's jobs. Only the simulator imports this.
 
-Every job starts from power-up, where registers and memories are X. The simulator itself stays
-there, and a fork of it runs the jobs. After a job that went well, the fork puts the design's
-variables back and takes the next. After any other it ends, as it does at `$fatal` or `$finish`, and
-the simulator forks again.
+Every job starts from power-up, where registers and memories are X. The simulator itself stays in
+that state, and a fork of it runs the jobs. After a successful job, the fork restores the design's
+variables and takes the next. After any other it exits, as it does at `$fatal` or `$finish`, and the
+simulator forks again.
 """
 
 import gc
@@ -51,7 +51,7 @@ class CocotbPins:
         await self._edge
 
     def cycle(self) -> int:
-        """The clock starts low, and rises in the middle of each period."""
+        """Return the number of rising edges so far. The clock starts low and rises mid-period."""
         return int(get_sim_time("ns") - self._began + PERIOD_NS // 2) // PERIOD_NS
 
     def count_from_now(self) -> None:
@@ -81,7 +81,7 @@ async def _serve(dut: Any) -> None:
 
 
 def _continue_in_forks(pipe: Connection) -> None:
-    """Returns only in a fork, and makes another whenever that has ended."""
+    """Fork, and fork again whenever the child exits. Only the children return from this."""
     gc.freeze()  # or a collection in a fork would touch, and so copy, every page
     while child := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -102,7 +102,7 @@ def _next_job(pipe: Connection) -> Job:
 
 
 async def _count_cycles(pipe: Connection, pins: CocotbPins, design: Design) -> None:
-    """A task of its own, since the testbench may be waiting for any trigger of cocotb's."""
+    """Report a hang at the cycle limit. A separate task, as the testbench may await anything."""
     while (left := design._cycle_limit() - pins.cycle()) > 0:
         await Timer(left * PERIOD_NS, "ns")
     _send_last(pipe, testbench.reply(design, design._hang()))

@@ -1,4 +1,4 @@
-"""The process that holds a design which Verilator has compiled, and serves kfuzz's jobs."""
+"""The process that loads a design compiled by Verilator, and serves kfuzz's jobs."""
 
 import ctypes
 import os
@@ -15,10 +15,10 @@ class _Stopped(BaseException):
 
 
 class VerilatorPins:
-    """A new model, through the functions of runtime/model.cpp.
+    """The pins of a new Verilator model, driven through the functions of runtime/model.cpp.
 
-    Between cycles it rests just before a rising edge. So a read gives what a register would take
-    at that edge, as it does in cocotb. The edge itself comes at the start of the next cycle.
+    Between cycles the model rests just before a rising edge, so a read gives what a register would
+    sample at that edge, as in cocotb. The edge itself comes at the start of the next cycle.
     """
 
     def __init__(self, library: ctypes.CDLL, setup: Setup, job: Job) -> None:
@@ -38,8 +38,11 @@ class VerilatorPins:
         self.design = Design(self, setup, job)
 
     def _settle_before_reset(self, setup: Setup) -> None:
-        """Verilator sees no edge in a first value. But a register behind a gated clock gets its
-        asynchronous reset only from an edge."""
+        """Evaluate the design once with reset inactive, so that asserting it makes an edge.
+
+        Verilator sees no edge in a signal's first value, and a register behind a gated clock gets
+        its asynchronous reset only from an edge.
+        """
         for name, port in setup.ports.items():
             if port.is_input:
                 self._memory[name][:] = bytes(len(self._memory[name]))
@@ -74,13 +77,13 @@ class VerilatorPins:
         return self._cycle
 
     def heed_stops(self) -> None:
-        """Until the reset has ended, an assertion may fail on what the registers first held."""
+        """Start honouring assertions. During reset they may fail on uninitialised registers."""
         self._forget_stops()
         self._heeds_stops = True
 
 
 def _bytes_of(width: int) -> int:
-    """Verilator keeps a port in the least integer type that holds it, or in 32-bit words."""
+    """Return a port's size in Verilator: the smallest integer type that fits, or 32-bit words."""
     for size in (1, 2, 4, 8):
         if width <= 8 * size:
             return size

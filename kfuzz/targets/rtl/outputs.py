@@ -1,4 +1,4 @@
-"""Makes tensors of what a testbench returned, and compares two simulations of one case."""
+"""Converts a testbench's results to tensors, and compares two simulations of one case."""
 
 import numpy as np
 
@@ -11,7 +11,10 @@ Outcome = Tensors | Fault
 
 
 def shaped(returned: Tensors, expected: dict[str, Expected], buffers: Buffers) -> Outcome:
-    """In the shapes and types of the case's outputs. Nothing is taken from their values."""
+    """Convert the results to the expected shapes and dtypes, or return a Fault.
+
+    The expected values themselves are never read.
+    """
     outputs = dict(returned)
     for name in returned.keys() & expected.keys():
         array, like = returned[name], expected[name].value
@@ -36,7 +39,7 @@ def shaped(returned: Tensors, expected: dict[str, Expected], buffers: Buffers) -
 
 
 def _from_bits(array: Array, like: Array) -> Array:
-    """A port has no sign and no format, so an integer stands for an element's bits."""
+    """Reinterpret integers as the bits of `like`'s dtype, since a port has no sign or format."""
     if array.dtype == object:
         array = np.asarray(array % 2 ** (8 * like.itemsize))
     return array.astype(f"u{like.itemsize}").view(like.dtype)
@@ -51,7 +54,7 @@ def are_same(a: Outcome, b: Outcome) -> bool:
 
 
 def difference(a: Outcome, b: Outcome) -> str:
-    """What differs between two outcomes that are not the same."""
+    """Describe what differs between two outcomes that are not the same."""
     if isinstance(a, dict) and isinstance(b, dict):
         for name in a.keys() & b.keys():
             if a[name].shape != b[name].shape or a[name].dtype != b[name].dtype:

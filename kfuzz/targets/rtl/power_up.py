@@ -1,7 +1,7 @@
-"""Saves what a design's variables hold at power-up, and puts that back between jobs.
+"""Saves a design's variables at power-up, and restores them between jobs.
 
-This runs inside Icarus Verilog, and calls its VPI, the C interface of IEEE 1800. cocotb's own
-handles would not do, as they do not tell a variable from a net.
+This runs inside Icarus Verilog and calls its VPI, the C interface of IEEE 1800. cocotb's own
+handles are not enough, as they do not distinguish a variable from a net.
 """
 
 import ctypes
@@ -11,7 +11,7 @@ from itertools import islice
 # With more variables and memory words than this, a fork of the simulator is quicker.
 MAX_VALUES = 10_000
 
-# The numbers of vpi_user.h and sv_vpi_user.h.
+# Constants from vpi_user.h and sv_vpi_user.h.
 _TYPE, _AUTOMATIC = 1, 50
 _BINARY_TEXT, _NO_DELAY = 1, 1
 _MEMORY, _MEMORY_WORD, _NET, _REG, _INTERNAL_SCOPE, _VARIABLES = 29, 30, 36, 48, 92, 100
@@ -25,13 +25,13 @@ class _Value(ctypes.Structure):
 
 class PowerUpState:
     def __init__(self, top: str) -> None:
-        # PyDLL keeps Python's lock during a call, which makes the call cheaper.
+        # PyDLL holds the GIL during a call, which makes the call cheaper.
         vpi = self._vpi = ctypes.PyDLL(None)  # type: ignore[arg-type, unused-ignore]
         for function in (vpi.vpi_handle_by_name, vpi.vpi_iterate, vpi.vpi_scan):
             function.restype = ctypes.c_void_p
         root = ctypes.c_void_p(vpi.vpi_handle_by_name(top.encode(), None))
         variables = list(islice(self._variables(root), MAX_VALUES + 1))
-        # A real, a string or a queue cannot be put back as bits.
+        # A real, a string or a queue cannot be restored from bits.
         self.can_restore = len(variables) <= MAX_VALUES and all(
             vpi.vpi_get(_TYPE, each) in _MADE_OF_BITS for each in variables
         )
@@ -54,7 +54,7 @@ class PowerUpState:
             words = self._members(_MEMORY_WORD, memory)
             yield from (word for word in words if self._vpi.vpi_get(_TYPE, word) != _NET)
         for inner in self._members(_INTERNAL_SCOPE, scope):
-            if self._vpi.vpi_get(_AUTOMATIC, inner) != 1:  # which keeps nothing between calls
+            if self._vpi.vpi_get(_AUTOMATIC, inner) != 1:  # automatic scopes keep no state
                 yield from self._variables(inner)
 
     def _members(self, kind: int, parent: ctypes.c_void_p) -> Iterator[ctypes.c_void_p]:

@@ -26,9 +26,9 @@ from kfuzz.targets.rtl.messages import (
 from kfuzz.targets.supervised import ProcessGroup
 
 START_SECONDS = 300.0
-PRINTED_READ = 2**26  # bytes of one job's messages, in which a failed assertion is looked for
+PRINTED_READ = 2**26  # bytes of one job's output that are searched for a failed assertion
 PRINTED_SHOWN = 2000
-# Icarus ends a report with a time and a scope, which tell it from what the design itself prints.
+# Icarus ends a report with a time and a scope, which distinguish it from the design's own output.
 _REST_OF_REPORT = r".*\n(?:(?!.*(?:ERROR|FATAL): ).*\n){0,20}? +Time: \d+ +Scope: "
 # As Verilator and Icarus report an assertion, $error or $fatal. Verilator reports $stop so too.
 # A report need not start its line, since the design may have left one open with $write.
@@ -79,7 +79,7 @@ class SimulatorProcess:
         self._cleanup.close()
 
     def printed(self) -> str:
-        """During the latest job."""
+        """Return the end of what was printed during the latest job."""
         return self._after_reset()[-8 * PRINTED_SHOWN :]
 
     def discard_history(self) -> None:
@@ -116,7 +116,7 @@ class SimulatorProcess:
         return answer
 
     def _exchange(self, message: object, seconds: float) -> Any:
-        """The answer, or None if there is none in time."""
+        """Send a message and return the answer, or None on a timeout."""
         try:
             self._pipe.send(message)
             if self._pipe.poll(min(seconds, 1e6)):
@@ -130,7 +130,7 @@ class SimulatorProcess:
             return Ended(self._process.returncode or 0)
 
     def _after_reset(self) -> str:
-        """Before the reset has ended, an assertion may fail on what the registers first held."""
+        """Return the output since reset ended. Earlier assertions may fail on unset registers."""
         size = min(os.fstat(self._output.fileno()).st_size, PRINTED_READ)
         printed = os.pread(self._output.fileno(), size, 0).decode(errors="replace")
         return printed.split(RESET_ENDED, 1)[-1]
@@ -141,7 +141,7 @@ class SimulatorProcess:
 
 def _assertion_fault(report: re.Match[str]) -> Fault:
     place, message = report["place"].removeprefix("./"), report["message"].strip()
-    if "did not converge" in message:  # Verilator's words for a loop without a register
+    if "did not converge" in message:  # Verilator's message for a combinational loop
         return Fault(f"the logic does not settle, at {place}: {message}", "crash", place)
     reason = f"an assertion failed at {place}" + (f": {message[:500]}" if message else "")
     return Fault(reason, "assertion", place)

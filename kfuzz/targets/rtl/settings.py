@@ -1,4 +1,4 @@
-"""How a design is built and driven: the table `rtl` of a target."""
+"""The settings for building and driving a design: a target's `rtl` table."""
 
 from typing import Annotated
 
@@ -18,6 +18,6 @@ class RtlSettings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     parameters: dict[str, int | str] = {}  # of the top module
     flags: tuple[str, ...] = ()  # for verilator or iverilog
     clock: Text | None = None  # by default, found by its name
-    reset: Text | bool = True  # with ! before it if it is active low. True: found by its name.
+    reset: Text | bool = True  # prefix ! if active low; True finds the port by its name
     max_cycles: Annotated[int, msgspec.Meta(ge=1)] | Text | None = None
     stalls: bool = True

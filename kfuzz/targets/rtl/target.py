@@ -30,8 +30,8 @@ from kfuzz.targets.rtl.process import SimulatorProcess
 from kfuzz.targets.rtl.settings import VERILATOR, RtlSettings
 from kfuzz.targets.supervised import Supervised, Timeout
 
-# Hangs are counted in cycles. This is for a simulator whose time stands still, and its work is
-# the cycles that the case is allowed.
+# Hangs are normally counted in cycles. This timeout catches a simulator whose time stops advancing,
+# and its work is the case's cycle limit.
 RTL_TIMEOUT = Timeout(5.0, work=10_000)
 # Without `max_cycles`, a case gets some cycles, and more for each multiply-add and each element.
 MIN_CYCLES, CYCLES_PER_ITEM = 1000, 16
@@ -73,7 +73,7 @@ class RtlTarget(Supervised):
         return {"code": self.built().digest, "testbench": self._testbench_digest}
 
     def built(self) -> Build:
-        """Built when first needed, so that every restart of one run tests the same design."""
+        """Return the build, made on first use and kept so that restarts test the same design."""
         if not (self._built and self._built.model.exists()):
             with error_context(f"targets.{self.name}.rtl"):
                 self._built = self.simulator.build(self.settings, self.root)
@@ -98,7 +98,10 @@ class RtlTarget(Supervised):
             self.reset()
 
     def write_waveform(self, case: Case, path: Path) -> bool:
-        """Of the simulation in which the case fails, if it does. False if there is none to show."""
+        """Write the waveform of the case's failing simulation, or of its last one if it passes.
+
+        Return False if there is no waveform to write.
+        """
         self.decisive_job = None
         try:
             with suppress(Fault, Refusal):
@@ -184,7 +187,7 @@ class _Simulator:
     def _defined(
         self, job: Job, expected: dict[str, Expected], seconds: float, usual: Tensors | None = None
     ) -> Outcome:
-        """The job's outcome, or a fault if that changes with what stands in for X."""
+        """Return the job's outcome, or a Fault if it depends on the value substituted for X."""
         first = self._simulate(job, expected, seconds)
         may_be_undefined = bool(first.undefined_ports) or not self.target.simulator.HAS_X
         is_usual = usual is not None and outputs.are_same(first.outcome, usual)
@@ -209,8 +212,8 @@ class _Simulator:
         had_history = self.process.has_history
         simulation = self._simulate_once(job, expected, seconds)
         if had_history and self.alive and _is_wrong(simulation.outcome, expected):
-            # Not all can be put back, such as a process that waits in the middle of its block. So
-            # a failure counts only in a simulation that has run nothing else.
+            # Some state cannot be restored, such as a process that waits in the middle of its
+            # block. So a failure counts only in a simulation that has run nothing else.
             self.process.discard_history()
             return self._simulate_once(job, expected, seconds)
         return simulation
@@ -264,8 +267,11 @@ def _is_wrong(outcome: Outcome, expected: dict[str, Expected]) -> bool:
 
 
 def _seed(case: Case) -> int:
-    """From the first element of each input. So stalls vary even on a design of one fixed size, and
-    yet they stay the same while shrinking cuts the axes and clears the other elements."""
+    """Derive the simulation's seed from the first element of each input.
+
+    Stalls then vary even on a design of one fixed size, yet stay the same while shrinking cuts the
+    axes and clears the other elements.
+    """
     return zlib.crc32(
         b"".join(np.ravel(case.inputs[name])[:1].tobytes() for name in sorted(case.inputs))
     )

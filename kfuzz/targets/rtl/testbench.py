@@ -23,7 +23,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def connect() -> tuple[Connection, Setup, Function]:
-    """Tells kfuzz what the testbench takes. If it cannot be loaded, says why and exits."""
+    """Load the testbench and send kfuzz its arguments. On failure, send the error and exit."""
     pipe = Connection(int(os.environ[PIPE_VARIABLE]))
     setup: Setup = pipe.recv()
     try:
@@ -37,7 +37,7 @@ def connect() -> tuple[Connection, Setup, Function]:
 
 
 def flush() -> None:
-    """Python's buffers, and the simulator's for its messages and its waveform."""
+    """Flush Python's buffers, and the simulator's buffers for messages and the waveform."""
     sys.stdout.flush()
     sys.stderr.flush()
     _LIBC.fflush(None)
@@ -55,7 +55,7 @@ async def run(
         await design._finish()
         outputs = result if isinstance(result, dict) else {"y": result}
         return reply(design, {str(name): np.asarray(each) for name, each in outputs.items()})
-    # These are made anew, since kfuzz could not unpickle a subclass of the testbench's own.
+    # These are rebuilt, since kfuzz could not unpickle a subclass that the testbench defines.
     except Refusal as refusal:
         return reply(design, Refusal(str(refusal)))
     except Fault as fault:

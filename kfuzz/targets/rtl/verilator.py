@@ -25,7 +25,7 @@ _OPTIONS = (
 )
 _COMPILE = ("-std=gnu++17", "-O1", "-w", "-fPIC", "-fvisibility=hidden", "-DVL_TIME_CONTEXT")
 _LIBRARY = ("verilated", "verilated_threads", "verilated_vcd_c")
-# An unpacked array has another form, and is left out.
+# An unpacked array is declared differently, so it does not match.
 _PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(\w+),(-?\d+),(-?\d+)")
 
 
@@ -41,7 +41,7 @@ def version() -> str:
 
 
 def options(settings: RtlSettings) -> list[str]:
-    """Those that the user's keys give."""
+    """Return the Verilator options that come from the user's settings."""
     return [
         *("--top-module", settings.top),
         *(f"-I{folder}" for folder in settings.include),
@@ -52,8 +52,11 @@ def options(settings: RtlSettings) -> list[str]:
 
 
 def build(settings: RtlSettings, root: Path) -> Build:
-    """Verilator runs every time, since only it knows which files the design reads. The slow step
-    is the C++ compiler, which runs only if Verilator has written something new."""
+    """Build the design as a shared library.
+
+    Verilator runs every time, since only it knows which files the design reads. The slow step is
+    the C++ compiler, which runs only if Verilator's output has changed.
+    """
     tool_version = version()
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     building.require(compiler[0], "g++")
@@ -83,12 +86,12 @@ def build(settings: RtlSettings, root: Path) -> Build:
 
 
 def command(setup: Setup, top: str) -> tuple[list[str], dict[str, str]]:
-    """The command that serves jobs, and what it adds to the environment."""
+    """Return the command that serves jobs, and its extra environment variables."""
     return [sys.executable, "-P", "-m", "kfuzz.targets.rtl.on_verilator"], {}
 
 
 def _compile(command: list[str], folder: Path, members: list[str], library: Path) -> None:
-    """As one file, since reading Verilator's headers is most of the work for a small design.
+    """Compile the model as one file, since parsing Verilator's headers dominates small designs.
 
     Verilator's own makefile is not used, as it refuses a folder with a space in its path.
     """
@@ -101,8 +104,11 @@ def _compile(command: list[str], folder: Path, members: list[str], library: Path
 
 
 def _library(command: list[str], key: str) -> Path:
-    """Verilator's run-time library, which takes longer to compile than a small design does. It is
-    the same for every project, so it is kept in the user's cache."""
+    """Return Verilator's compiled run-time library, building it on first use.
+
+    It takes longer to compile than a small design and is the same for every project, so it is kept
+    in the user's cache.
+    """
     folder = platformdirs.user_cache_path("kfuzz") / "verilator"
     library = folder / f"{key[:16]}.o"
     with writing(folder):
@@ -117,6 +123,6 @@ def _library(command: list[str], key: str) -> Path:
 
 
 def _verilog_name(member: str) -> str:
-    """Verilator marks a C++ keyword, and spells in hex what C++ does not allow in a name."""
+    """Undo Verilator's name mangling: a prefix on C++ keywords, and hex for special characters."""
     name = member.removeprefix("__SYM__")
     return re.sub(r"__0([0-9A-Fa-f]{2})", lambda code: chr(int(code[1], 16)), name)

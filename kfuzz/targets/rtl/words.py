@@ -10,7 +10,7 @@ from kfuzz.core.errors import UsageError
 
 
 def bits_of(value: int, width: int, port: str) -> int:
-    """The value in two's complement. It may be signed or unsigned."""
+    """Return a signed or unsigned value as `width` bits of two's complement."""
     if not -(1 << width - 1) <= value < 1 << width:
         raise UsageError(
             f"{value} does not fit in {width} bits of {port}. If the design cannot take such a "
@@ -20,7 +20,7 @@ def bits_of(value: int, width: int, port: str) -> int:
 
 
 def packed(values: Any, width: int, port: str) -> list[int]:
-    """A word for each number of a list, or for each row of a matrix."""
+    """Pack a list into one word per number, or a matrix into one word per row."""
     array = _integers(values)
     if array.ndim > 2:
         raise UsageError(
@@ -40,7 +40,7 @@ def packed(values: Any, width: int, port: str) -> list[int]:
 
 
 def unpacked(words: list[int], lanes: int | None, width: int, port: str, signed: bool) -> Array:
-    """A number for each word, or with `lanes`, a row for each."""
+    """Unpack words into one number each or, with `lanes`, into one row each."""
     lane_width = _lane_width(1 if lanes is None else lanes, width, port)
     mask = (1 << lane_width) - 1
     values = [word >> shift & mask for word in words for shift in range(0, width, lane_width)]
@@ -58,7 +58,7 @@ def _integers(values: Any) -> Array:
         return array
     if array.dtype == np.float64 and not isinstance(values, np.ndarray):
         return np.array(values, object)  # NumPy makes floats of some wide Python integers
-    return array.view(f"u{array.itemsize}")  # a float goes as its bits
+    return array.view(f"u{array.itemsize}")  # a float is sent as its bits
 
 
 def _lane_width(lanes: int, width: int, port: str) -> int:

@@ -15,7 +15,7 @@ extern "C" {
 
 typedef enum {
   KFUZZ_OK,
-  KFUZZ_UNSUPPORTED, /* counted apart from passes */
+  KFUZZ_UNSUPPORTED, /* counted separately from passes */
   KFUZZ_ERROR        /* a finding, on a case that the target claims to support */
 } kfuzz_status;
 
@@ -26,7 +26,7 @@ typedef enum {
   KFUZZ_FLOAT8_E4M3FN, KFUZZ_FLOAT8_E5M2, KFUZZ_FLOAT8_E8M0FNU
 } kfuzz_dtype;
 
-/* A tensor whose elements have under eight bits comes packed. Its shape is that of its bytes. */
+/* A tensor of sub-byte elements is packed, and its shape is that of the packed bytes. */
 typedef struct {
   kfuzz_dtype dtype;
   int32_t rank;
@@ -44,21 +44,21 @@ int32_t kfuzz_int(kfuzz_call *call, const char *name);
 double kfuzz_float(kfuzz_call *call, const char *name);
 /* An item of a parameter that is a list: kfuzz_item(call, "perm", 2) is the value of "perm2". */
 int32_t kfuzz_item(kfuzz_call *call, const char *name, int32_t index);
-/* Tests a word: kfuzz_is(call, "dtype", "int8"), or kfuzz_is(call, "kernel", "nn.conv2d"). */
+/* Tests a string: kfuzz_is(call, "dtype", "int8"), or kfuzz_is(call, "kernel", "nn.conv2d"). */
 int kfuzz_is(kfuzz_call *call, const char *name, const char *word);
 
 /* For an optional input that is absent, the data and the shape are NULL. */
 const void *kfuzz_input(kfuzz_call *call, const char *name);
 void *kfuzz_output(kfuzz_call *call, const char *name);
 const kfuzz_shape *kfuzz_shape_of(kfuzz_call *call, const char *name);
-/* The elements from one index of an axis to the next. Only a target with `views` needs this. */
+/* The stride of an axis, in elements. Only a target with `views` needs this. */
 int32_t kfuzz_stride(kfuzz_call *call, const char *name, int32_t axis);
 
-/* Exactly this many poisoned bytes, until kfuzz_run() returns. Ask as often as you need, and with
- * the library's own size query: a generous buffer hides real bugs. */
+/* Allocates exactly this many poisoned bytes, valid until kfuzz_run() returns. Call it as often
+ * as you need, with the library's own size query: an oversized buffer hides real bugs. */
 void *kfuzz_scratch(kfuzz_call *call, size_t bytes);
 
-/* Gives a status its reason: return kfuzz_because(call, KFUZZ_UNSUPPORTED, "no dilation"); */
+/* Attaches a reason to a status: return kfuzz_because(call, KFUZZ_UNSUPPORTED, "no dilation"); */
 kfuzz_status kfuzz_because(kfuzz_call *call, kfuzz_status status, const char *reason);
 
 #ifdef __cplusplus

@@ -30,7 +30,7 @@ static void append_number(kfuzz_call *call, size_t number) {
   append(call, first);
 }
 
-/* The first problem stands, since later ones tend to follow from it. */
+/* Records the outcome, unless a problem is already recorded: later ones tend to follow from it. */
 static int conclude(kfuzz_call *call, int outcome, const char *subject, const char *message) {
   if (call->outcome > KFUZZ_ERROR) return 0;
   call->outcome = outcome;
@@ -53,13 +53,13 @@ kfuzz_status kfuzz_because(kfuzz_call *call, kfuzz_status status, const char *re
 
 /* ---- Named values ---- */
 
-/* What follows `word` in `text`, if that is how `text` starts. */
+/* Returns what follows `word` in `text`, or NULL if `text` does not start with it. */
 static const char *after(const char *text, const char *word) {
   while (*word && *word == *text) word++, text++;
   return *word ? NULL : text;
 }
 
-/* `ending` is "=", or for a property of a tensor such as ".view=". */
+/* Looks up a value. `ending` is "=", or a tensor's property such as ".view=". */
 static const char *value_or_null(kfuzz_call *call, const char *name, const char *ending) {
   const char *text = call->values;
   while (*text) {
@@ -148,7 +148,7 @@ static kfuzz_buffer *allocate(kfuzz_call *call, size_t bytes) {
   free(buffer);
   return NULL;
 #else
-  /* The records lie at the far end, out of an overrun's way. */
+  /* The records are at the far end of the arena, where an overrun is unlikely to reach them. */
   size_t record = (sizeof *buffer + 7) / 8 * 8;
   if (bytes + record > (size_t)(call->high - call->low)) return NULL;
   call->high -= record;
@@ -171,7 +171,7 @@ static int32_t next_number(const char **text) {
   return (int32_t)(number & INT32_MAX);
 }
 
-/* A tensor with a view comes flat, with "x.view=RANK,DIMS...,STRIDES..." among the values. */
+/* A tensor with a view is sent flat, with "x.view=RANK,DIMS...,STRIDES..." among the values. */
 static const char *view_of(kfuzz_call *call, const kfuzz_buffer *buffer) {
   return value_or_null(call, buffer->spec.name, ".view=");
 }
@@ -297,7 +297,7 @@ uint32_t kfuzz_checksum(uint32_t sum, const void *data, size_t bytes) {
   const unsigned char *next = (const unsigned char *)data;
   uint32_t low = sum & 0xFFFF, high = sum >> 16;
   while (bytes) {
-    size_t run = bytes < 5552 ? bytes : 5552; /* the most that cannot overflow */
+    size_t run = bytes < 5552 ? bytes : 5552; /* the longest run that cannot overflow */
     for (bytes -= run; run; run--) high += low += *next++;
     low %= 65521;
     high %= 65521;
@@ -336,13 +336,13 @@ static uint32_t fingerprint(const kfuzz_buffer *buffer) {
   return kfuzz_checksum(1, buffer->data, buffer->spec.shape.bytes);
 }
 
-/* So that a local variable which is never set differs between the two poisons too. */
+/* Poisons the stack, so that an uninitialised local variable differs between the two runs. */
 static void poison_stack(unsigned char poison) {
   volatile size_t words[KFUZZ_STACK_POISON / sizeof(size_t)];
   for (size_t i = 0; i < sizeof words / sizeof *words; i++) words[i] = (size_t)-1 / 255 * poison;
 }
 
-/* An output that was written in place is moved to its own buffer, and its input may have changed. */
+/* Copies an in-place output to its own buffer, and accepts the change to its input. */
 static void collect_in_place(kfuzz_buffer *input, kfuzz_buffer *output) {
   for (size_t i = 0; i < output->spec.shape.bytes; i++) output->data[i] = input->data[i];
   input->checksum = fingerprint(input);

@@ -20,8 +20,9 @@ extern "C" {
 #endif
 #define KFUZZ_ROOMY 64 /* the alignment of every buffer, unless the call is `tight` */
 
-/* A case is run once with each in its outputs, and the other in all other memory, so that a copy of
- * scratch is not taken for an unwritten output. No real result equals both; 0xFF is NaN in a float. */
+/* Each case runs twice, with one poison in its outputs and the other in all other memory, so
+ * that a copy of scratch is not mistaken for an unwritten output. No real result equals both.
+ * Bytes of 0xFF make a float NaN. */
 #define KFUZZ_FIRST_POISON 0x5A
 #define KFUZZ_SECOND_POISON 0xFF
 
@@ -38,7 +39,7 @@ typedef enum { KFUZZ_INPUT, KFUZZ_OUTPUT, KFUZZ_ABSENT, KFUZZ_SCRATCH } kfuzz_ro
 typedef struct {
   const char *name;
   kfuzz_role role;
-  size_t align;    /* the least that the kernel must cope with; a power of two */
+  size_t align;    /* the minimum that the kernel must handle; a power of two */
   size_t overread; /* bytes past the end that it may read, but not write */
   kfuzz_shape shape;
 } kfuzz_spec;
@@ -57,15 +58,15 @@ struct kfuzz_call {
   /* "kernel=nn.conv2d dtype=int8 stride_h=2 ...". A float is # and its 16 hex digits. */
   const char *values;
   size_t scratch_align, scratch_overread;
-  /* Optional. Called at once on KFUZZ_UNKNOWN_NAME or KFUZZ_NO_ROOM, and need not return. If it
-   * does, the adapter goes on with a 1 or a NULL. */
+  /* Optional. Called immediately on KFUZZ_UNKNOWN_NAME or KFUZZ_NO_ROOM, and need not return. If
+   * it does, the adapter continues with a 1 or a NULL. */
   void (*stuck)(kfuzz_call *call);
 
   /* The result. */
   int outcome;
   const char *subject; /* the buffer or the name that the outcome is about, or "" */
   char message[160];
-  kfuzz_buffer *buffers; /* in the order of adding */
+  kfuzz_buffer *buffers; /* in the order added */
   size_t used;           /* bytes of the arena */
 
   unsigned char poison, filler;
@@ -76,7 +77,8 @@ struct kfuzz_call {
 
 /* In a `tight` call each buffer has the alignment of its spec, and no more. */
 void kfuzz_begin(kfuzz_call *call, void *arena, size_t bytes, unsigned char poison, int tight);
-/* A poisoned buffer, into which the caller copies an input. NULL if there is no room. */
+/* Adds a poisoned buffer, into which the caller copies an input. Returns NULL if there is no
+ * room. */
 kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec);
 /* Calls kfuzz_run, checks the guards and the inputs, and returns the outcome. */
 int kfuzz_invoke(kfuzz_call *call);

@@ -17,7 +17,7 @@
 #include "kfuzz_runner.h"
 
 #define MOST_FRAMES 48
-/* A sanitizer's library looks these up by name, whatever -fvisibility and -flto would hide. */
+/* The sanitizers look these up by name, so -fvisibility and -flto must not hide them. */
 #define HOOK __attribute__((used, visibility("default")))
 #define NAMED(signal) {signal, "killed by " #signal}
 
@@ -63,7 +63,7 @@ static int note_load_address(struct dl_phdr_info *program, size_t size, void *un
   return 1;
 }
 
-/* The frames that lie in this program, as addr2line takes them. */
+/* Collects the stack frames that are in this program, as addresses for addr2line. */
 static size_t trace(uintptr_t *addresses) {
   extern char __executable_start, etext;
   void *frames[MOST_FRAMES];
@@ -71,8 +71,8 @@ static size_t trace(uintptr_t *addresses) {
   int depth = backtrace(frames, MOST_FRAMES), interrupted = -1;
   dl_iterate_phdr(note_load_address, NULL);
   for (int i = 0; i < depth; i++) {
-    /* A return address is stepped back into its call. The one that a signal interrupted, which
-     * follows our handler and the system's trampoline, is exact. */
+    /* Subtract 1 from a return address, so that it points into the call. The interrupted
+     * address, which follows our handler and the system's trampoline, is already exact. */
     if ((char *)frames[i] >= &__executable_start && (char *)frames[i] < &etext)
       addresses[count++] = (uintptr_t)frames[i] - load_address - (i != interrupted);
     else if (count && interrupted < 0)
@@ -126,7 +126,7 @@ static void catch_deaths(void) {
   setrlimit(RLIMIT_CORE, &no_core);
   runner = getpid();
   atexit(on_exit_call);
-  trace(addresses); /* the first one loads a library, which a signal handler must not */
+  trace(addresses); /* the first call loads a library, which a signal handler must not do */
 }
 
 /* A report ends in abort(), whose handler above gives the stack. */
@@ -151,13 +151,14 @@ size_t __asan_get_report_access_size(void);
 void *__asan_region_is_poisoned(void *start, size_t bytes);
 
 HOOK void __asan_on_error(void) {
-  /* A wide access may start inside its buffer, and the first byte outside says more. */
+  /* A wide access may start inside its buffer, so report the first byte outside it. */
   void *start = __asan_get_report_address();
   void *outside = __asan_region_is_poisoned(start, __asan_get_report_access_size());
   kfuzz_bad_access(outside ? outside : start, __asan_get_report_access_type());
 }
 
-/* Larger blocks are fresh from the system, and calloc() counts on their being zero. */
+/* Poisons small heap blocks. Larger ones come fresh from the system, and calloc() relies on
+ * their being zero. */
 HOOK void __sanitizer_malloc_hook(const volatile void *block, size_t bytes) {
   if (heap_poison >= 0 && bytes <= 32768) memset((void *)(uintptr_t)block, heap_poison, bytes);
 }
@@ -170,7 +171,7 @@ int main(void) {
   static char arena[1 << 26];
 #endif
   static const kfuzz_port port = {read_some, write_some, arena, sizeof arena, watch};
-  /* The kernel keeps its printf and its getchar, but neither reaches our streams. */
+  /* The kernel can still use printf and getchar, but neither touches the protocol's streams. */
   requests = fdopen(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "rb");
   replies = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
   if (!requests || replies < 0) return 1;

@@ -22,7 +22,7 @@ static char text[KFUZZ_TEXT];
 static uint32_t token, checksum;
 static int ended, calling;
 
-/* ---- The stream. Small pieces are gathered, since each hook may cost a trap or a packet. ---- */
+/* ---- The stream. Small writes are buffered, since each may cost a trap or a packet. ---- */
 
 #ifndef KFUZZ_CHUNK
 #define KFUZZ_CHUNK 256
@@ -94,7 +94,7 @@ static void reply(int outcome, const char *subject, const char *message) {
 }
 
 #ifdef KFUZZ_TRACE
-/* The tracing build is not judged, so its trace takes the place of the outputs. */
+/* The tracing build's outputs are not checked, so it sends its trace instead. */
 static void reply_with_results(void) {
   kfuzz_trace trace = kfuzz_trace_end();
   size_t edges = trace.edge_count * sizeof *trace.new_edges;
@@ -150,7 +150,7 @@ static void watch(uint32_t milliseconds) {
   if (port->watch) port->watch(milliseconds, call.filler);
 }
 
-/* The adapter cannot go on, and freestanding C cannot leave it. So serve from where we are. */
+/* The adapter cannot continue, and freestanding C has no longjmp, so keep serving from here. */
 static void stuck(kfuzz_call *current) {
   watch(0);
   reply(current->outcome, current->subject, current->message);
@@ -169,7 +169,8 @@ static int is_placement(uint32_t align, uint32_t overread) {
   return align && !(align & (align - 1)) && align <= MOST_PADDING && overread <= MOST_PADDING;
 }
 
-/* The checksum comes last, by when a damaged size would have had gigabytes filled or awaited. */
+/* Validates a tensor's header. The checksum comes too late to stop a corrupt size from making
+ * the runner fill or wait for gigabytes. */
 static int is_tensor(const uint32_t *words) {
   static const unsigned char element_bytes[] = {1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 2, 1, 1, 1};
   uint32_t role = words[0], dtype = words[4], rank = words[5];

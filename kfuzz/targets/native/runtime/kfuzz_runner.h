@@ -1,5 +1,6 @@
-/* The runner answers kfuzz over any stream of bytes. A port gives it that stream and some memory:
- * kfuzz_posix.c is the port for an operating system, and a bare board has its own. */
+/* The runner answers kfuzz over any stream of bytes. A port gives it that stream and some
+ * memory: kfuzz_posix.c is the port for an operating system, and a bare-metal board needs its
+ * own. */
 #ifndef KFUZZ_RUNNER_H
 #define KFUZZ_RUNNER_H
 
@@ -15,19 +16,20 @@ typedef struct {
   size_t (*write)(const void *data, size_t bytes);
   void *arena; /* for a case's tensors and scratch. A case that does not fit is refused. */
   size_t arena_bytes;
-  /* Optional. Called with the timeout before the adapter is, and with 0 after. */
+  /* Optional. Called with the timeout before the adapter runs, and with 0 afterwards. */
   void (*watch)(uint32_t milliseconds, unsigned char poison);
 } kfuzz_port;
 
-/* Returns when the stream ends. After an unknown name or a lack of room it serves from within the
- * adapter, whose buffers are gone, so `read` had better exit or halt than return 0. */
+/* Serves requests until the stream ends. After an unknown name or a lack of room it serves from
+ * within the adapter, whose buffers are freed, so `read` should exit or halt rather than return
+ * 0. */
 void kfuzz_serve(const kfuzz_port *port);
 
-/* For a fault handler or a watchdog, which then halts or resets. The cause is a fixed text, such as
- * "BusFault". The addresses are the stack, innermost first, and may be none. */
+/* Call these from a fault handler or a watchdog, then halt or reset. The cause is a fixed text,
+ * such as "BusFault". The addresses are the stack, innermost first, and may be empty. */
 void kfuzz_crashed(const char *cause, const uintptr_t *addresses, size_t count);
 void kfuzz_timed_out(const uintptr_t *addresses, size_t count);
-/* For a sanitizer or a memory protection unit, before kfuzz_crashed: names the buffer. */
+/* Call this from a sanitizer or an MPU handler, before kfuzz_crashed, to name the buffer. */
 void kfuzz_bad_access(const void *address, int is_write);
 
 #ifdef __cplusplus

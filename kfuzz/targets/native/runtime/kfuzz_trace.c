@@ -5,7 +5,7 @@
 #ifdef KFUZZ_TRACE
 #include <stdlib.h>
 
-#define EDGES (1u << 20) /* an edge is known by a hash of its two blocks */
+#define EDGES (1u << 20) /* an edge is identified by a hash of its two blocks */
 #define MOST_NEW_EDGES 65536
 #define MOST_COMPARISONS 2048
 #define MOST_SWITCH_CASES 32
@@ -18,9 +18,9 @@ static unsigned char is_taken[EDGES];
 static uint32_t new_edges[MOST_NEW_EDGES], new_count;
 static kfuzz_comparison comparisons[MOST_COMPARISONS], *latest;
 static uint32_t comparison_count;
-static uint16_t *number_at; /* by site: 1 + the comparison's place, or 0 */
+static uint16_t *number_at; /* by site: 1 + the comparison's index, or 0 */
 static __thread uint32_t previous;
-static __thread int comparing; /* a kernel's other threads would come in no fixed order */
+static __thread int comparing; /* one thread only, as the others' order is not repeatable */
 
 void kfuzz_trace_begin(int with_comparisons) {
   if (!number_at) number_at = (uint16_t *)calloc((size_t)(&etext - &__executable_start), 2);
@@ -61,7 +61,7 @@ static kfuzz_comparison *added(uint32_t site, uint32_t switch_case, int is_const
   return &comparisons[comparison_count++];
 }
 
-/* Of a comparison that is made many times, the closest pair is kept. */
+/* Records the outcome. If a comparison is made many times, the closest operands are kept. */
 static void note(kfuzz_comparison *each, int64_t a, int64_t b) {
   each->outcomes |= a < b ? LESS : a == b ? EQUAL : GREATER;
   if (llabs(a - b) < llabs(each->a - each->b)) each->a = a, each->b = b;

@@ -1,15 +1,15 @@
-/* Between the runner and kfuzz_trace.c. Adapters do not include this. */
+/* The interface between the runner and kfuzz_trace.c. Adapters do not include this. */
 #ifndef KFUZZ_TRACE_H
 #define KFUZZ_TRACE_H
 
 #include <stdint.h>
 
 typedef struct {
-  uint32_t site;        /* its place in the program */
+  uint32_t site;        /* its address in the program */
   uint32_t switch_case; /* counted from 1, or 0 for a plain comparison */
-  uint32_t next_block;  /* where the code went on, or 0 if another comparison came first */
+  uint32_t next_block;  /* the block that ran next, or 0 if another comparison came first */
   uint16_t outcomes;
-  uint16_t is_constant; /* whether `a` is written in the code */
+  uint16_t is_constant; /* whether `a` is a compile-time constant */
   int64_t a, b;
 } kfuzz_comparison;
 
