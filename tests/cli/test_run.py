@@ -35,6 +35,7 @@ def test_a_wrong_kernel_is_found_shrunk_replayed_and_mended(folder):
     assert "FIXED" in folder.kfuzz("replay", "out", "--target", "mine:swaps_pads").stdout
 
 
+@pytest.mark.slow
 def test_a_finding_is_not_fixed_while_its_original_fails(folder):
     folder.kfuzz(*POOL, "mine:swaps_pads", "--fail-fast", "-j1", status=1)
     patch = "def patched(x, **p): return (right if x.size == 1 else swaps_pads)(x, **p)"
@@ -87,6 +88,7 @@ def test_two_files_of_one_name_stay_apart(folder):
     folder.kfuzz(*POOL, *sides, "--fail-fast", "-j1", status=1)
 
 
+@pytest.mark.slow
 def test_two_targets_that_both_raise_do_not_agree(folder):
     folder.write("other.py", USER_KERNELS)
     sides = ("mine:raises", "--against", "other:raises")
@@ -97,6 +99,7 @@ def test_threads_that_an_import_starts_are_alive(folder):
     folder.kfuzz(*POOL, "mine:threaded", "--cases", 5)
 
 
+@pytest.mark.slow
 def test_a_failure_that_does_not_repeat_is_labelled_and_never_called_fixed(folder):
     assert "did not repeat" in folder.kfuzz(*POOL, "mine:once", "--cases", 50, status=1).stdout
     done = folder.kfuzz("replay", "out", "--target", "mine:once", status=2)

@@ -69,6 +69,7 @@ def installed(module):
     )
 
 
+@slow
 def test_shapes_run_in_a_format_that_the_target_has_or_are_left_out(folder):
     project(folder)
     done = folder.kfuzz(*RUN, "--from", "cases.jsonl")
@@ -94,6 +95,7 @@ def test_a_fault_of_size_names_its_layer_and_shrinks(folder):
     folder.kfuzz("replay", "out", status=1)
 
 
+@slow
 def test_a_whole_case_runs_with_its_own_data(folder):
     inputs = {"x": tensor([7, 7], "float32", [1, 2]), "weight": tensor([7, 49], "float32", [1, 2])}
     project(folder, "odd", [{"kernel": "nn.fully_connected", "inputs": inputs}])

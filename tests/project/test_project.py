@@ -209,6 +209,7 @@ def test_a_finding_cannot_make_kfuzz_run_anything(folder, command):
     assert (folder.path / "sprung").exists()
 
 
+@slow
 def test_an_added_kernel_shrinks_replays_and_exports(folder):
     folder.kfuzz("init", "--example", "operator")
     folder.kfuzz(*RUN, 200, status=1)
@@ -248,6 +249,7 @@ kfuzz.add_target("t", lambda x, at: {"a": x[at] * 0.33333, "b": x[at % 4]}, kern
 """
 
 
+@slow
 def test_a_variant_on_which_the_reference_fails_is_passed_over(folder):
     folder.write("ops.py", GATHER)
     folder.write("kfuzz.toml", 'plugins = "ops.py"')

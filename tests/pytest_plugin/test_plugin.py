@@ -57,6 +57,7 @@ def test_each_run_has_a_new_seed_even_in_ci(folder, monkeypatch):
     assert folder.summary("a")["seed"] != folder.summary("b")["seed"]
 
 
+@pytest.mark.slow
 def test_a_target_that_refuses_everything_does_not_pass(folder):
     folder.write("test_mine.py", TEST.format(target='"mine:refuses", cases=5'))
     assert "not today" in folder.pytest(status=2).stdout

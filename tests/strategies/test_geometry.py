@@ -30,6 +30,7 @@ def test_one_parameter_reaches_its_limits_and_shrinks_by_single_steps(strategy, 
     assert least(strategy(max_value=200), lambda each: each > 20) == 21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_window_shrinks_to_just_what_is_asked(seed):
     found = least(windows(), lambda w: w.w.ins > 0 and w.w.stride > 1, seed)

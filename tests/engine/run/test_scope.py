@@ -31,6 +31,7 @@ def new_triggers(nights):
     return [each["trigger"]["needs"] for each in new]
 
 
+@slow
 def test_a_given_layer_that_fails_is_accepted_or_new(nights):
     name = accept_long(nights)
     given = give(nights, wide=12, narrow=5)

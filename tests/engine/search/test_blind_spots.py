@@ -33,6 +33,7 @@ def test_a_sum_of_2_to_the_30_is_judged_unless_a_left_shift_would_overflow(round
     assert not is_judged or expected.outputs["y"].value.item() == 127
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("promise", ["out_w >= 1", "span_w <= extent_w", "window-fits-w"])
 def test_a_promise_may_take_in_a_rule_of_the_kernel(folder, promise):
     folder.write("mine.py", "import numpy\ndef conv(**arguments):\n    return numpy.zeros(1)\n")

@@ -23,6 +23,7 @@ def configure(folder, keys):
     folder.write("kfuzz.toml", target + keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "where", "sent"),
     [

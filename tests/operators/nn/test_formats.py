@@ -173,6 +173,7 @@ def test_a_format_brings_along_the_extras_that_it_needs(folder):
     run(folder, cases=20)
 
 
+@slow
 @pytest.mark.parametrize(
     ("supports", "sent"),
     [
@@ -205,6 +206,7 @@ def test_a_sum_of_the_usual_width_overflows_if_the_target_says_how(folder, forma
     run(folder, cases=100, status=1)
 
 
+@slow
 def test_targets_share_a_preset_of_the_users_own(folder):
     shared = '[presets.Ours]\npreset = "tosa"\nrounding = "floor"\naverage_rounding = "floor"\n'
     project(folder, "layer('floor')", f'preset = "ours"\n{INTEGERS}{shared}')

@@ -68,6 +68,7 @@ def test_the_reference_is_the_exact_sum(case):
     assert y.astype(float).tolist() == exact.astype(y.dtype).astype(float).tolist()
 
 
+@pytest.mark.slow
 def test_any_order_passes_and_a_narrow_sum_shows_where_float32_is_promised(folder):
     folder.write("mine.py", IN_PYTHON)
     target = '[targets.t]\nkernels = "nn.matmul"\npython = "mine:backward_in_its_own_type"\n'
