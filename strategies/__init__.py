@@ -1,4 +1,4 @@
-"""Hypothesis strategies for your own `@given` tests: of windows, and of whole valid cases.
+"""Hypothesis strategies for your own `@given` tests: sliding windows, and whole valid cases.
 
 @given(windows(stride=range(1, 4), ins=0))
 def test_output_size(window): ...

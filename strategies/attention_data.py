@@ -1,7 +1,7 @@
-"""Tensors for attention, by recipe.
+"""Generates the input tensors of attention, following the case's data recipe.
 
-Among many keys of like weight, one too many or too few is lost in the rounding. So where a row is
-long for its format, only a few keys have weight, and they are those at the edges.
+If many keys have similar weights, rounding error hides one key too many or too few. So when a row
+is long for its format's precision, only a few keys get any weight, and those lie at the edges.
 """
 
 import numpy as np
@@ -21,9 +21,9 @@ from kfuzz.strategies.data import (
 )
 
 RECIPES = ("uniform", "small", "onehot", "rising", "negative", "extremes", "dense", "specials")
-WEIGHTLESS = -60.0  # a score so far below the others that its key adds nothing in any format
+WEIGHTLESS = -60.0  # a score this far below the others gives its key no weight in any format
 FEW_KEYS = 5
-FEW_TERMS = 2  # of a query, beside the one that sets the level of its scores
+FEW_TERMS = 2  # nonzero terms of a query, besides the one that sets its base score
 
 
 @np.errstate(over="ignore")
@@ -35,7 +35,8 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
     if recipe == "dense":
         q = q / (facts["scale"] * facts["head_size"] ** 0.5)
     elif recipe == "onehot":
-        # Each column of `y` is exactly 0 unless its query sees the one key that has a value there.
+        # Each column of the output is exactly 0 unless its query attends to the one key that has a
+        # nonzero value in that column.
         q = np.zeros(q_shape)
         keys = choose(rng, (*kv_shape[:2], 1, kv_shape[3]), _edge_keys(facts, rng))
         v = (np.arange(kv_shape[2])[:, None] == keys) * nonzero(rng, kv_shape, 4) * 16
@@ -45,7 +46,7 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
             v = nonzero(rng, kv_shape, 3)
         elif recipe == "rising":
             v = positions(kv_shape, 13) * choose(rng, (*kv_shape[:3], 1), (1, -1))
-        elif recipe == "negative":  # of one sign, so that a result near 0 is plainly wrong
+        elif recipe == "negative":  # all of one sign, so a result near 0 is clearly wrong
             v = 1 + np.abs(v)
     tensors = {"q": q, "k": k, "v": v}
     if recipe == "specials":
@@ -55,7 +56,7 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
 
 
 def _edge_keys(facts: Facts, rng: Rng) -> Array:
-    """The last key, some at the edges of tiles, and those on both sides of the causal edge."""
+    """Return the last key, some keys at tile edges, and those around the causal boundary."""
     length = facts["kv_length"]
     keys = [length - 1, *np.flatnonzero(edges_first(rng, 1, length, 3))]
     if facts["causal"]:
@@ -68,10 +69,10 @@ def _edge_keys(facts: Facts, rng: Rng) -> Array:
 def _with_chosen_scores(
     facts: Facts, rng: Rng, form: Format, q: Array, k: Array
 ) -> tuple[Array, Array]:
-    """One column of `q` and `k` sets each key's level, and the others vary the scores around it."""
+    """Return `q` and `k` with one column setting each key's base score, and the rest as noise."""
     size, scale = facts["head_size"], facts["scale"]
     terms = size - 1
-    if size**2 * form.unit > 0.01:  # the bound on a longer sum would be too wide
+    if size**2 * form.unit > 0.01:  # the error bound of a longer sum would be too loose
         terms = FEW_TERMS
         q = q * edges_first(rng, q.size // size, size, terms).reshape(q.shape)
     q = q / (scale * max(terms, 1) ** 0.5)
@@ -90,7 +91,7 @@ def _levels(facts: Facts, rng: Rng, form: Format, shape: Shape) -> Array:
     levels = rng.standard_normal(shape) * 0.7
     if recipe == "rising":  # each key outweighs those before it, so the running maximum moves
         levels = 0.2 * levels + 2 * (np.cumsum(has_weight) - has_weight.sum() // 2)
-    elif recipe == "negative":  # below a padding key's 0, or below where exp gives 0
+    elif recipe == "negative":  # below a padding key's score of 0, or where exp underflows
         levels = levels + choose(rng, (), (-10, -20, -120))
     elif recipe == "extremes":  # past where exp overflows
         far = (2e4, -2e4) if facts["dtype"] == "float32" else ()
@@ -99,7 +100,10 @@ def _levels(facts: Facts, rng: Rng, form: Format, shape: Shape) -> Array:
 
 
 def _add_specials(rng: Rng, form: Format, tensors: Tensors) -> None:
-    """An infinity or a NaN goes to one head, and must not reach another."""
+    """Add special values to one tensor, with at most one infinity or NaN.
+
+    That value affects only one head or query, so a leak into the others is visible.
+    """
     name = str(rng.choice(list(tensors)))
     finite = (-0.0, 0.0, form.tiny, -form.tiny / 64)
     values = tensors[name] = sprinkle(rng, tensors[name], finite, 0.1)
@@ -109,7 +113,7 @@ def _add_specials(rng: Rng, form: Format, tensors: Tensors) -> None:
 
 
 def _mask(facts: Facts, rng: Rng) -> Array:
-    """Random keys, or padding at either end. Nearly every query is left a key."""
+    """Return a random mask, or one that pads either end. Most leave every query a key."""
     queries, keys = facts["q_length"], facts["kv_length"]
     batch = facts["batch"] if facts["mask_per_batch"] else 1
     shape = (batch, facts["heads"] if facts["mask_per_head"] else 1, queries, keys)

@@ -1,4 +1,4 @@
-"""Tensors for float matrix products whose factors have scales. Each has a row for each sum."""
+"""Generates the tensors of scaled float matrix products. Each has one row per dot product."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from kfuzz.refs.blocks import MXINT8_STEP
 from kfuzz.refs.nn_formats import BLOCK_FORMATS, FORMATS, Format
 from kfuzz.strategies.data import Rng, Shape, choose, edges_first, either_target, integers, nonzero
 
-POWERS = (0.5, 1, 2)  # near each other, so that a sum of few terms stays exact
+POWERS = (0.5, 1, 2)  # close together, so that a short sum stays exact
 FEWEST_TERMS = 3
 MAX_HALVINGS = 10  # so that a scale stays a normal float16
 _EXACT = ("small", "position", "cancel", "ties")
@@ -17,13 +17,17 @@ _EXACT = ("small", "position", "cancel", "ties")
 def scaled_by_block(
     facts: Facts, rng: Rng, form: Format, x: Array, weight_shape: Shape
 ) -> dict[str, Array]:
-    """The weight and all scales. `x`, of [rows, terms], is made sparse where a sum is long."""
+    """Return the weight, all scales, and `x`.
+
+    `x` has the shape [rows, terms]. It is replaced by sparse integers if the sums should be exact.
+    """
     (rows, terms), recipe = x.shape, facts["data"]
     is_exact = recipe in _EXACT or terms**2 * form.unit > 0.1
     weight = _codes(rng, facts["weight_dtype"], weight_shape, recipe)
     blocks = (weight_shape[0], facts["blocks"])
     scale = _scales(rng, blocks, is_exact or facts["block_scales"] == "float8_e8m0fnu", is_exact)
-    # As in ggml's Q4_0, which divides by the signed largest weight. MX and NVFP4 have no sign.
+    # ggml's Q4_0 divides by the weight of largest magnitude, so its scales can be negative. MX and
+    # NVFP4 scales cannot.
     if facts["block_scales"] == "float" and not either_target(facts, "positive_block_scales"):
         scale = scale * choose(rng, blocks, (1, -1))
     tensors = {"weight": weight}
@@ -31,7 +35,7 @@ def scaled_by_block(
         tensors["block_zero_point"] = choose(rng, blocks, (8, 8, 8, 7, 0, 15, *range(16)))
     typical = max(float(np.abs(weight).mean()), 1)
     is_mxint8 = facts["weight_dtype"] == "int8" and facts["block_scales"] == "float8_e8m0fnu"
-    # Bring the real weights near 1, as the recipes take them to be.
+    # Bring the dequantised weights near 1, which the data recipes assume.
     exponent = round(np.log2(typical * (MXINT8_STEP if is_mxint8 else 1)))
     tensors["block_scale"] = scale * 2.0 ** -min(exponent, MAX_HALVINGS)
     if facts["dtype"].startswith("float8"):
@@ -43,14 +47,14 @@ def scaled_by_block(
 
 
 def tensor_scales(facts: Facts, rng: Rng, columns: int) -> Tensors:
-    """Those of an fp8 product: one for the input, and one for the weight or each of its rows."""
+    """Return an fp8 product's scales: one for the input, and the weight's per tensor or row."""
     is_exact = facts["data"] in _EXACT
     of_weight = _scales(rng, (1 if facts["per_tensor"] else columns,), is_exact, is_exact)
     return {"input_scale": _scales(rng, (1,), is_exact, is_exact), "weight_scale": of_weight}
 
 
 def _codes(rng: Rng, name: str, shape: Shape, recipe: str) -> Array:
-    """Every finite value of a narrow format is as likely as any other."""
+    """Return quantised weights. In fp4 and fp6, all finite values are equally likely."""
     dtype = DTYPES[name]
     if recipe == "extremes":
         return choose(rng, shape, (dtype.lowest, dtype.highest))

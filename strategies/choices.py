@@ -17,12 +17,13 @@ from hypothesis.strategies import SearchStrategy
 T = TypeVar("T")
 
 TABLE_SIZE = 256
-# How often, in percent, a parameter leaves its plainest value. A high share reaches relations among
-# many parameters, and a low one reaches the faults that need a feature to be off. The highest comes
-# first, since its table lists every value and so gives shrinking the finest steps.
+# How often, in percent, a parameter differs from its simplest value. A high rate finds bugs that
+# need several parameters together, and a low rate finds bugs that need a feature to be off. The
+# highest rate comes first, since its table lists every value and so lets shrinking take small
+# steps.
 OFF_DEFAULT_PERCENTS = (85, 70, 70, 50, 50, 50, 30, 30, 20, 10)
 USUAL_OFF_DEFAULT = 50
-_SMALL_PLACES = (1, 1, 1, 2, 2, 3, 4)  # counted from the plainest value, which is at 0
+_SMALL_PLACES = (1, 1, 1, 2, 2, 3, 4)  # indices into the values, of which the simplest is at 0
 
 
 class _Redraw(Enum):
@@ -38,7 +39,7 @@ def _places(count: int) -> SearchStrategy[int]:
 
 
 def pick(draw: st.DrawFn, options: Sequence[T]) -> T:
-    """One of the options. Repeat one to make it likelier."""
+    """Draw one of the options. Repeat an option to make it more likely."""
     if len(options) == 1:
         return options[0]
     return options[draw(_places(len(options)))]
@@ -53,9 +54,9 @@ def chances(percent: int) -> SearchStrategy[bool]:
 def amount(
     draw: st.DrawFn, values: Sequence[int], off_default: int, related: Sequence[int] = ()
 ) -> int:
-    """The first of these rising values, or else a small, a related, the largest or any one.
+    """Draw one of the ascending `values`: the first, or a small, related, largest or random one.
 
-    `off_default` is how often, in percent, it is not the first.
+    `off_default` is how often, in percent, the result is not the first value.
     """
     if len(values) == 1:
         return values[0]
@@ -63,7 +64,8 @@ def amount(
     if isinstance(entry, int):
         return entry
     if entry is _Redraw.ANY:
-        # The places past the end make the largest value, where limits bite, one draw in four.
+        # Indices past the end select the largest value, which tests the limits, in a quarter of the
+        # draws.
         place = pick(draw, range(1, len(values) + len(values) // 3))
         return values[min(place, len(values) - 1)]
     return pick(draw, [each for each in related if each in values] or _small(values))

@@ -28,7 +28,7 @@ def _propose(proposal: Proposal) -> None:
     if is_long(long, "kernel_h", "kernel_w") and not proposal.chance(30):
         proposal.set(
             "dtype", proposal.pick(("int8", "uint8"))
-        )  # a bf16 sum goes tap by tap, and is slow
+        )  # bf16 is summed tap by tap, which is slow
     else:
         proposal.set_any("dtype")
     proposal.set_any("data")
@@ -72,13 +72,13 @@ def _byte_constants(proposal: Proposal) -> None:
         all_unsigned = proposal["dtype"] == "uint8" and not proposal["has_bias"]
         signed = proposal.set("weight_const_signed", all_unsigned or proposal.chance(50))
         weight = byte(-128, 127) if signed else byte(0, 255)
-        high_byte = 256 if proposal.chance(5) else 0  # which must have no effect
+        high_byte = 256 if proposal.chance(5) else 0  # the kernel must ignore the high byte
         proposal.set("weight_const", weight + high_byte)
     if proposal.has("out_dtype"):
         proposal.set("out_dtype", "uint8" if proposal["relu"] and proposal.chance(50) else "int8")
     if proposal.has("rshift"):
         taps = proposal["kernel_h"] * proposal["kernel_w"]
-        full = round(math.log2(max(abs(weight), 1) * math.sqrt(taps)))  # fits full-range data
+        full = round(math.log2(max(abs(weight), 1) * math.sqrt(taps)))  # suits full-range data
         way = proposal.below(20)
         if way < 3:
             proposal.set("rshift", 0)
@@ -94,7 +94,8 @@ def _propose_packed(proposal: Proposal, *, same_pad: bool) -> None:
     _propose(proposal)
     if proposal.chance(20):
         proposal.set("channels", proposal.pick(proposal.space.allowed["channels"][:32]))
-    # The rows must divide evenly, and how many bands they make depends on their factors.
+    # The height must be a whole number of strides. The factors of that number decide how many bands
+    # the image is packed into.
     stride, kernel = proposal["stride_h"], proposal["kernel_h"]
     rows = max(proposal["height"] // stride, 1) * proposal.pick((1, 1, 1, 2, 3, 4, 8))
     rows = max(rows, 1 if same_pad else math.ceil(kernel / stride))

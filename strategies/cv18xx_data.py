@@ -1,7 +1,7 @@
-"""Tensors for the CV18xx kernels, by recipe.
+"""Generates the input tensors of the CV18xx kernels, following the case's data recipe.
 
-A saturated output hides whatever went wrong before it. So 8-bit data is sized to the case's shift
-and number of taps, and only the `extremes` recipe sets out to saturate.
+A saturated output hides any earlier error. So 8-bit data is scaled to suit the case's shift and
+number of taps, and only the `extremes` recipe saturates on purpose.
 """
 
 import math
@@ -92,7 +92,7 @@ def _bytes(
         weight = (nonzero(rng, weight_shape, 3) * weight_step).clip(-128, 128 - weight_step)
         bias = (integers(rng, bias_shape, -9, 9) << half).clip(-32768, 32768 - (1 << half))
     elif recipe == "extremes":
-        # One value throughout makes the longest run of one sign.
+        # A constant tensor gives the longest run of products with the same sign.
         uniform = rng.random() < 0.5
         x = np.broadcast_to(choose(rng, (1,) if uniform else x_shape, (low, high, high)), x_shape)
         weight = choose(rng, (1,) if uniform else weight_shape, (-128, 127))
@@ -107,7 +107,7 @@ def _bytes(
         weight = signs * integers(rng, weight_shape, 126, 127)
     elif recipe == "specials":
         if signed and rng.random() < 0.5:
-            x = -1 - np.abs(x).clip(0, 127)  # below any fill or starting maximum of 0
+            x = -1 - np.abs(x).clip(0, 127)  # below a fill value or initial maximum of 0
         x = sprinkle(rng, x, (low, high, low + 1, -1 if signed else 128), 0.2)
         x = sprinkle(rng, x, (low,), float(choose(rng, (), (0, 0, 0.9))))
         weight = sprinkle(rng, weight, (-128, 127, 0, -1), 0.2)
@@ -115,7 +115,7 @@ def _bytes(
 
 
 def _amplitudes(facts: Facts, rng: Rng, has_weight: bool) -> tuple[int, int]:
-    """The largest x and weight for which a typical sum, once shifted, is about 50."""
+    """Return the max magnitudes of x and weight for which a typical shifted sum is about 50."""
     if "rshift" not in facts:
         return 128, 1
     taps = facts["taps"]
@@ -149,13 +149,13 @@ def _bf16(
         weight = choose(rng, weight_shape, (1, 1, -1, 2, 3, 0.5))
         bias = choose(rng, bias_shape, (0.5, -0.5, 256, -256, 257, 1 + 2.0**-16, 2.0**-20))
     elif recipe == "extremes" and rng.random() < 0.5:
-        # On the very edges: the largest bf16 and half its last place, and the smallest normals.
+        # Exact boundaries: the largest bf16 and half its ULP, or the smallest normals.
         edges = (BF16_MAX, 2.0**119, 2.0**120, 0) if rng.random() < 0.6 else (TINY, 1.5 * TINY, 0)
         x = sprinkle(rng, np.zeros(x_shape), edges, min(4 / facts["taps"], 1)) * np.sign(x)
         weight = choose(rng, weight_shape, (1, 1, 1, -1, 0.5))
         bias = choose(rng, bias_shape, edges) * np.sign(bias)
     elif recipe == "extremes":
-        # Near overflow or near underflow, where products and partial sums cross the edge.
+        # Near overflow or underflow, so that products and partial sums cross the limit.
         edge = float(choose(rng, (), (BF16_MAX / 2, 4 * TINY)))
         x = np.clip(x, -2, 2) * edge
         bias = np.clip(bias, -2, 2) * edge
@@ -165,12 +165,12 @@ def _bf16(
         weight = choose(rng, weight_shape, (1, 1, -1))
         bias = choose(rng, bias_shape, (2.0**24, -(2.0**24), 1, 3))
     elif recipe == "specials" and facts.get("has_weight") and rng.random() < 0.2:
-        # Subnormal weights, under inputs that are large enough to lift them.
+        # Subnormal weights, with inputs large enough to make the products normal.
         x, weight, bias = x * 2.0**120, weight * TINY, bias / 64
     elif recipe == "specials":
         if rng.random() < 0.3:
-            x = -np.abs(x)  # below any fill or starting maximum of 0
-        # A subnormal shows only beside zeros, or when a large factor lifts it.
+            x = -np.abs(x)  # below a fill value or initial maximum of 0
+        # A subnormal is visible only among zeros, or when multiplied by a large factor.
         specials = SPECIALS[3:] if rng.random() < 0.5 else SPECIALS
         x = sprinkle(rng, x, (*specials, -BF16_MAX), float(choose(rng, (), (0.05, 0.3, 1))))
         weight = sprinkle(rng, weight, (*specials, 2.0**120), float(choose(rng, (), (0, 0.1, 0.5))))

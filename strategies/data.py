@@ -1,4 +1,4 @@
-"""Recipes for tensors. Each returns float64 or int64 values, for the caller to scale and cast."""
+"""Building blocks of the data recipes. Values are float64 or int64, for the caller to cast."""
 
 import math
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ Rng: TypeAlias = np.random.Generator
 
 
 def integers(rng: Rng, shape: Shape, low: int, high: int) -> Array:
-    """Evenly spread from low to high, both included."""
+    """Return uniform random integers from `low` to `high`, inclusive."""
     values = np.asarray(rng.random(shape) * (high - low + 1)).astype(np.int64)
     values += low
     return values
 
 
 def nonzero(rng: Rng, shape: Shape, most: int) -> Array:
-    """From -most to most, without 0, so that every tap counts."""
+    """Return random integers up to the given magnitude, excluding 0 so that every tap counts."""
     values = integers(rng, shape, -most, most - 1)
     result: Array = values + (values >= 0)
     return result
@@ -32,12 +32,12 @@ def choose(rng: Rng, shape: Shape, values: Sequence[float] | Array) -> Array:
 
 
 def positions(shape: Shape, period: int) -> Array:
-    """1, 2, 3, ..., so that a wrong value says which element was read."""
+    """Return 1, 2, 3, ... repeating, so that a wrong output shows which element was read."""
     return (np.arange(math.prod(shape)) % period + 1).reshape(shape)
 
 
 def one_hot(rng: Rng, shape: Shape, axes: int = 2) -> Array:
-    """A single 1 among the last `axes` axes, at another place for each leading index."""
+    """Return zeros with a single random 1 in the last `axes` axes, for each leading index."""
     size = math.prod(shape[-axes:])
     places = integers(rng, (*shape[:-axes], 1), 0, size - 1)
     hot: Array = (np.arange(size) == places).astype(np.int64).reshape(shape)
@@ -45,10 +45,10 @@ def one_hot(rng: Rng, shape: Shape, axes: int = 2) -> Array:
 
 
 def edges_first(rng: Rng, rows: int, length: int, count: int) -> Array:
-    """[rows, length] flags, of which `count` are set in each row.
+    """Return a boolean array of shape [rows, length] with `count` elements set in each row.
 
-    The last place is always among them. Up to half of the others are those that kernels miss: the
-    first, the last few, and the two sides of every sixteenth edge.
+    The last element is always set. Up to half of the others are at positions that kernels tend to
+    miss: the first, the last few, and both sides of each multiple of 16.
     """
     places = np.arange(length)
     is_edge = (places >= length - 3) | np.isin(places % 16, (0, 15))

@@ -20,7 +20,7 @@ from kfuzz.strategies.data import Rng, Shape, choose, integers, nonzero, positio
 from kfuzz.strategies.proposal import Proposal
 
 RECIPES = ("uniform", "small", "position", "extremes")
-SMALL_PLACES = (0, 0, 1, 1, 2, 3, 4, 6)  # among a length's values
+SMALL_PLACES = (0, 0, 1, 1, 2, 3, 4, 6)  # indices into a length's allowed values
 
 
 def default_knobs(space: Space) -> SearchStrategy[Facts]:
@@ -28,7 +28,7 @@ def default_knobs(space: Space) -> SearchStrategy[Facts]:
 
 
 def completing(own: SearchStrategy[Mapping[str, Any]], space: Space) -> SearchStrategy[Facts]:
-    """A user's strategy, with each knob that it leaves out drawn as by default."""
+    """Extend a user's strategy, so that the knobs it leaves out are drawn in the default way."""
     return _knobs(space, own)
 
 
@@ -41,12 +41,12 @@ def _knobs(draw: st.DrawFn, space: Space, own: SearchStrategy[Mapping[str, Any]]
     for name, knob in signature.knobs.items():
         if name not in given and name not in signature.axes and knob.has_effect(proposal.point):
             _draw_knob(proposal, knob, off_default)
-    # Only now is it known which axes a shape of varying rank has.
+    # The rank is known only now, and with it the axes that exist.
     axes = (signature.knobs[name] for name in sorted(signature.axes - given.keys()))
     _draw_lengths(proposal, [knob.name for knob in axes if knob.has_effect(proposal.point)])
     for name, knob in signature.knobs.items():
         if name not in given and knob.when and not knob.when.names.isdisjoint(signature.axes):
-            _draw_knob(proposal, knob, off_default)  # a length has decided whether it has an effect
+            _draw_knob(proposal, knob, off_default)  # whether it applies depends on a length
     for each in signature.lists.values():
         if each.axes_of and each.items[0] not in given:
             _draw_axis_numbers(proposal, each)
@@ -67,7 +67,7 @@ def _draw_knob(proposal: Proposal, knob: Knob, off_default: int) -> None:
 
 
 def _draw_lengths(proposal: Proposal, names: Sequence[str]) -> None:
-    """Most are small. Some lie at the edge of a tile, or else one alone is long."""
+    """Draw axis lengths. Most are small, but some lie at a tile edge, or a single one is long."""
     long = proposal.long_axis(names, 10) if names else None
     for name in names:
         values = proposal.space.allowed[name]
@@ -84,7 +84,7 @@ def _is_length(signature: Signature, knob: str) -> bool:
 
 
 def _draw_axis_numbers(proposal: Proposal, numbers: KnobList) -> None:
-    """A permutation of a shape's axes, or else some of them in rising order."""
+    """Draw a permutation of a shape's axes, or a sorted subset of them."""
     rank = proposal[proposal.space.signature.lists[str(numbers.axes_of)].length]
     order = proposal.draw(st.permutations(range(rank)))
     if not numbers.follows:
@@ -93,7 +93,7 @@ def _draw_axis_numbers(proposal: Proposal, numbers: KnobList) -> None:
 
 
 def _read(signature: Signature, example: object) -> Facts:
-    """The knobs that an example of the user's strategy sets."""
+    """Validate an example from the user's strategy, and return the knobs that it sets."""
     if not isinstance(example, Mapping):
         raise UsageError(f"must give a dict of knobs, but gave {repr(example)[:80]}")
     point: Facts = {}
@@ -110,13 +110,13 @@ def _read(signature: Signature, example: object) -> Facts:
 
 
 def default_values(rng: Rng, dtype: DType, shape: Shape, recipe: str, has_bound: bool) -> Array:
-    """`has_bound` says that the oracle admits rounding errors."""
+    """Generate an input tensor by `recipe`. `has_bound` means the oracle allows rounding error."""
     if recipe == "position":
         return positions(shape, 100)
     if recipe == "small":
         return integers(rng, shape, -3 if dtype.is_signed else 0, 3)
     if not dtype.is_integer:
-        # Without a bound, only whole numbers will do, whose sums are the same in any order.
+        # An exact comparison needs small integers, whose sum is the same in any order.
         return np.asarray(rng.standard_normal(shape)) if has_bound else nonzero(rng, shape, 8)
     low, high = int(dtype.lowest), int(dtype.highest)
     if recipe == "extremes":

@@ -1,4 +1,4 @@
-"""Draws a case's number formats, and the zero points and the clamp that go with them."""
+"""Draws a case's number formats, with matching zero points and output clamp."""
 
 from collections.abc import Collection
 
@@ -10,9 +10,9 @@ _OF_WEIGHTS = ("weight_zero_point", "b_zero_point")
 
 
 def draw_formats(proposal: Proposal) -> Collection[str]:
-    """Only some formats go together, so each is drawn from those that the earlier ones leave.
+    """Draw the formats and quantisation knobs, and return the names of the format knobs.
 
-    Returns the knobs that it has drawn.
+    Only some formats go together, so each is drawn from those that suit the earlier choices.
     """
     choices = choices_of_extras(proposal.space)
     names = tuple(choices[0]) if choices else ()
@@ -21,7 +21,7 @@ def draw_formats(proposal: Proposal) -> Collection[str]:
         if len(values) == 1:
             proposal.set(name, values[0])
             continue
-        if name != "dtype":  # the plainest keeps a fair share, however many others there are
+        if name != "dtype":  # keep the simplest format common, however many there are
             values += values[:1] * (len(values) // 3)
         value = proposal.set(name, proposal.pick(values))
         choices = [each for each in choices if each[name] == value]
@@ -40,7 +40,7 @@ def draw_formats(proposal: Proposal) -> Collection[str]:
 
 
 def draw_overflowing_sum(proposal: Proposal) -> int | None:
-    """Now and then for int16, data and a number of terms that take a sum past 32 bits."""
+    """Occasionally set up an int16 sum that exceeds 32 bits, and return its number of terms."""
     if proposal["dtype"] != "int16" or not proposal.has("weight_format") or not proposal.chance(10):
         return None
     proposal.set("data", "extremes")
@@ -64,19 +64,19 @@ def _draw_zero_point(proposal: Proposal, knob: str) -> None:
 
 
 def draw_output_range(proposal: Proposal) -> None:
-    """The output's zero point, if it has one, and a clamp that mostly leaves room around that."""
+    """Draw the output's zero point, if any, and a clamp that usually leaves room around it."""
     knobs = proposal.space.knobs
     lowest, highest = (knobs[name].default_at(proposal.point) for name in ("act_min", "act_max"))
     zero = middle = (lowest + highest + 1) // 2
     if _has_effect(proposal, "output_zero_point"):
-        # At either end, half of the outputs saturate unless a bias lifts them.
+        # With the zero point at either end, half of the outputs saturate unless a bias moves them.
         ends = (-128, 127) if proposal.chance(12) else (0, 0, 1, -1, proposal.between(-64, 64))
         zero = proposal.set("output_zero_point", middle + proposal.pick(ends))
     low, high = lowest, highest
     if proposal.chance(30):
         low = proposal.pick((low, zero, lowest + 1, proposal.between(lowest, min(zero, middle))))
         high = proposal.pick((high, proposal.between(max(zero, middle), highest)))
-    elif proposal.chance(2):  # a clamp that leaves the zero point out
+    elif proposal.chance(2):  # a clamp range that excludes the zero point
         low, high = sorted(proposal.between(lowest, highest) for _ in range(2))
     low = proposal.set("act_min", low)
     proposal.set("act_max", max(high, low))

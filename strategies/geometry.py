@@ -1,7 +1,7 @@
 """Strategies for sliding windows: one parameter, one axis, and both axes.
 
-The default limits are those that every CV18xx chip takes. Each strategy shrinks toward the plainest
-window, which has a kernel, stride and dilation of 1, and no padding or insertion.
+The default limits are those that every CV18xx chip accepts. Each strategy shrinks toward the
+simplest window, which has a kernel, stride and dilation of 1, and no padding or insertion.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ DILATIONS = range(1, 16)
 PADS = range(16)
 INSERTIONS = range(15)
 _KERNEL_WEIGHTS = {1: 36, 2: 36, 3: 72, 4: 18, 5: 36, 7: 18}  # and 1 for any other size
-_COMMON_STRIDES = (1, 1, 1, 2, 2, None)  # None: that of the kernel, as in pooling
+_COMMON_STRIDES = (1, 1, 1, 2, 2, None)  # None means the kernel size, as in pooling
 _COMMON_PADDINGS = ("none", "none", "centred", "centred", "trailing")
 # Each draw takes time, so these two are drawn as a pair.
 _COMMON_SLIDES = list(product(_COMMON_STRIDES, _COMMON_PADDINGS))
@@ -113,12 +113,12 @@ def windows(
 
 @st.composite
 def common_windows(draw: st.DrawFn) -> Window:
-    """Windows as networks have them, for which kernels keep fast paths."""
+    """Windows that are common in real networks, for which kernels have fast paths."""
     sizes = pick(draw, _COMMON_KERNELS)
     stride, padding = pick(draw, _COMMON_SLIDES)
 
     def axis(kernel: int) -> Axis:
-        # SAME pads by kernel - 1 in all, or by less where the stride leaves some over.
+        # SAME pads by kernel - 1 in total, or by less if the stride leaves a remainder.
         total = {"none": 0, "centred": kernel - 1, "trailing": max(kernel - 2, 1)}[padding]
         return Axis(kernel, stride or kernel, pad_before=total // 2, pad_after=total - total // 2)
 
@@ -127,7 +127,7 @@ def common_windows(draw: st.DrawFn) -> Window:
 
 @st.composite
 def tuned_windows(draw: st.DrawFn) -> Window:
-    """The few square windows for which nearly every library has code of its own."""
+    """The few square windows for which nearly every library has specialised code."""
     kernel, stride, dilation, is_padded = pick(draw, _TUNED)
     pad = (kernel - 1) * dilation // 2 if is_padded else 0
     axis = Axis(kernel, stride, dilation, pad, pad)
@@ -191,7 +191,7 @@ def _between(name: str, min_value: int, max_value: int, least: int) -> range:
 
 
 def _checked(name: str, option: Option, least: int) -> _Checked:
-    """A strategy, or rising values that can be hashed."""
+    """Validate an option, and return it as a strategy or a hashable ascending sequence."""
     if isinstance(option, SearchStrategy):
         return option
     values: Sequence[int] = ()

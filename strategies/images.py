@@ -1,7 +1,7 @@
-"""Draws a sliding window and the image under it, for any kernel that has one.
+"""Draws a sliding window and the size of its input image, for any kernel that has one.
 
-Most faults need a relation between two or three parameters, and no more than a tiny tensor. So
-most cases are tiny, and a few make one axis long while the others stay short.
+Most bugs need a relation between two or three parameters, and only a tiny tensor. So most cases are
+tiny, and a few make one axis long while the others stay short.
 """
 
 import math
@@ -17,21 +17,21 @@ from kfuzz.refs.window import Axis, Window
 from kfuzz.strategies.geometry import KERNEL_SIZES, axes, common_windows, tuned_windows, windows
 from kfuzz.strategies.proposal import LONGEST, Proposal
 
-# Above this many multiply-adds a channel, a case rarely gets a tile's worth of channels as well.
+# Above this many multiply-adds per channel, a case rarely also gets a full tile of channels.
 HEAVY_PLANE = 200
 TILED_PERCENT = {
     "d": 2,
     "h": 5,
     "w": 12,
 }  # how often the number of outputs lies at the edge of a tile
-SAME_PERCENT = 15  # how often any window is padded as frameworks pad
-SHORT_KERNELS = (1, 2, 3)  # beside a long axis
+SAME_PERCENT = 15  # how often an arbitrary window gets SAME padding
+SHORT_KERNELS = (1, 2, 3)  # the kernel sizes of a case that has a long axis
 MAX_KERNEL_IN_3D = 5
 _PLAINEST = Axis()
 
 
 class AxisNames(NamedTuple):
-    """What a kernel calls the quantities of one spatial axis."""
+    """The names of the knobs that describe one spatial axis."""
 
     letter: str
     size: str
@@ -39,7 +39,7 @@ class AxisNames(NamedTuple):
     after: str
 
     def spell(self, text: str) -> str:
-        """Fills `{a}`, `{size}`, `{before}` and `{after}` in a text written for any axis."""
+        """Substitute this axis's names for `{a}`, `{size}`, `{before}` and `{after}` in `text`."""
         return text.format(a=self.letter, size=self.size, before=self.before, after=self.after)
 
 
@@ -52,7 +52,7 @@ TWO_PADS = (AxisNames("h", "height", "pad_h", "pad_h"), AxisNames("w", "width", 
 
 
 def spatial_axes(names: Container[str]) -> tuple[AxisNames, ...]:
-    """Those of a standard operator that has these knobs: from one axis to three."""
+    """Return the one to three spatial axes of a standard operator with these knob names."""
     return tuple(axis for axis in SIX_PADS if axis.size in names)
 
 
@@ -66,7 +66,7 @@ class LongAxis(NamedTuple):
 def draw_long_axis(
     proposal: Proposal, knobs: Sequence[str], percent: int, longest: Mapping[str, int] | None = None
 ) -> LongAxis | None:
-    """`longest` is for the axes whose limit is not the usual one."""
+    """Choose a knob to make long, in `percent` of cases. `longest` overrides its max length."""
     knob = proposal.long_axis(knobs, percent)
     if knob is None:
         return None
@@ -85,10 +85,10 @@ def draw_window(
     most_values: int | None = None,
     tuned_percent: int = 0,
 ) -> None:
-    """Sets each axis's window and size, and then the counts of channels, filters or images.
+    """Draw each axis's window and size, and then the counts of channels, filters or images.
 
-    With `most_values`, steps and pads are drawn from only so many of their first values.
-    `tuned_percent` is how many more of the windows are those that libraries have special code for.
+    `most_values` limits strides, dilations and pads to that many of their smallest values.
+    `tuned_percent` is how often to draw a window for which libraries have specialised code.
     """
     is_short = not is_long(long, "kernel_d", "kernel_h", "kernel_w")
     is_tuned = is_short and tuned_percent > 0 and proposal.chance(tuned_percent)
@@ -131,7 +131,7 @@ def draw_count(proposal: Proposal, knob: str, long: LongAxis | None, heavy: bool
 
 
 def axis_at(facts: Facts, names: AxisNames) -> Axis:
-    """A parameter that the kernel lacks has its plainest value."""
+    """Return the window along one axis. Parameters that the kernel lacks take their defaults."""
     return Axis(*map(facts.get, _knobs(names), _PLAINEST))
 
 
@@ -140,13 +140,13 @@ def window_at(facts: Facts, names: tuple[AxisNames, ...] = FOUR_PADS) -> Window:
 
 
 def axes_at(facts: Facts) -> tuple[Axis, ...]:
-    """The window of a standard operator, with however many axes it has."""
+    """Return the window of a standard operator, as one `Axis` per spatial axis."""
     return tuple(axis_at(facts, each) for each in spatial_axes(facts))
 
 
 @cache
 def _knobs(names: AxisNames) -> tuple[str, ...]:
-    """In the order of `Axis`."""
+    """Return the names of an axis's knobs, in the order of the fields of `Axis`."""
     a = names.letter
     return (
         *(f"kernel_{a}", f"stride_{a}", f"dilation_{a}"),
@@ -185,7 +185,7 @@ def _with_same_padding(axis: Axis) -> Axis:
 
 
 def _move_off_common(proposal: Proposal, names: tuple[AxisNames, ...]) -> None:
-    """Moves a parameter or two, to catch a dispatch to a fast path that does not look at them."""
+    """Change up to two parameters, to catch a fast path whose dispatch forgets to check them."""
     knobs = [knob for each in names for knob in _knobs(each)[1:] if proposal.has(knob)]
     for _ in range(proposal.pick((0, 0, 1, 1, 1, 2))):
         knob = proposal.pick(knobs)
@@ -193,7 +193,7 @@ def _move_off_common(proposal: Proposal, names: tuple[AxisNames, ...]) -> None:
 
 
 def _narrow_axis(proposal: Proposal, names: AxisNames) -> LongAxis:
-    """An image that is narrower than its window, which unrolled code tends to take for granted."""
+    """Make the image narrower than its window, which unrolled code often fails to handle."""
     axis = axis_at(proposal.point, names)
     size = proposal.between(1, axis.span - 1)
     lacking = max(axis.span - axis.extent(size), 0)
@@ -204,7 +204,7 @@ def _narrow_axis(proposal: Proposal, names: AxisNames) -> LongAxis:
 
 def _draw_size(proposal: Proposal, names: AxisNames, axis: Axis, long: LongAxis | None) -> int:
     def size_for(extent: int) -> int:
-        """The least size that reaches this extent, once padded and spread."""
+        """Return the smallest size that reaches this extent after padding and insertion."""
         return max(1, math.ceil((extent - axis.extent(1)) / (axis.ins + 1)) + 1)
 
     if long and long.knob == names.size:

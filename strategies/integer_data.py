@@ -1,4 +1,4 @@
-"""Integer tensors for the standard operators, by recipe."""
+"""Generates integer tensors for the standard operators, following the case's data recipe."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,15 +22,15 @@ from kfuzz.strategies.fitting import draws_extremes, fitted, most_sum, overflowi
 
 
 class Codes(NamedTuple):
-    """The values that a tensor may hold."""
+    """The range of quantised values that a tensor may hold."""
 
     low: int
     high: int
-    zero: int  # the one that stands for a real 0
+    zero: int  # the zero point
 
 
 def image(facts: Facts, rng: Rng, shape: Shape) -> Array:
-    """The input of a pool."""
+    """Generate the input of a pooling operator."""
     recipe, info = facts["data"], np.iinfo(facts["dtype"])
     low, high = int(info.min), int(info.max)
     x = integers(rng, shape, low, high)
@@ -59,10 +59,10 @@ def product(
     sums_of: Callable[[Array, Array], Array],
     has_weights: bool = True,
 ) -> Tensors:
-    """`x`, `weight`, `bias` and the scales. The weight's shape has an axis of filters first.
+    """Generate `x`, `weight`, `bias` and the scales of a quantised product.
 
-    `sums_of(x, weight)` gives a row of sums for each channel of the output. Without `has_weights`
-    both factors are activations, in which -128 is nothing unusual.
+    The weight's first axis is the filters. `sums_of(x, weight)` returns one row of sums per output
+    channel. If `has_weights` is false, both operands are activations, and so may contain -128.
     """
     recipe, extremes = facts["data"], draws_extremes(facts, rng)
     of_x, of_weight = _operand_codes(facts, zeros, has_lowest=extremes or not has_weights)
@@ -89,7 +89,7 @@ def _operand_codes(facts: Facts, zeros: tuple[int, int], has_lowest: bool) -> tu
     of_weight = Codes(int(weight_dtype.lowest), int(weight_dtype.highest), zeros[1])
     if dtype.name == "uint8" and weight_dtype.name == "int8":
         narrow_x = either_target(facts, "reduce_activations")
-        # Padding holds the zero point. If that needs all 8 bits, the weights must give one up.
+        # Padding holds the zero point. If that needs all 8 bits, limit the weights to 7 instead.
         if either_target(facts, "reduce_range") or (narrow_x and of_x.zero > 127):
             return of_x, of_weight._replace(low=-64, high=63)
         if narrow_x:
@@ -116,7 +116,7 @@ def _operands(
         sizes = weight - weight_zero if rng.random() < 0.5 else 1
         weight = weight_zero + one_hot(rng, weight_shape, len(weight_shape) - 1) * sizes
     elif recipe == "extremes":
-        # One value throughout makes the longest run of one sign.
+        # A constant tensor gives the longest run of products with the same sign.
         uniform = rng.random() < 0.5
         x = choose(rng, (1,) if uniform else x_shape, (low, high)) + 0 * x
         weight = choose(rng, (1,) if uniform else weight_shape, (least, most)) + 0 * weight
@@ -134,7 +134,7 @@ def _operands(
 
 
 def _small_enough(x: Array, weight: Array, most_product: int) -> tuple[Array, Array]:
-    """Halves the larger factor until no product is past the most. Nothing becomes 0."""
+    """Halve the larger operand until no product exceeds the limit. Nonzero values stay nonzero."""
     factors, sizes = [x, weight], [int(np.abs(each).max()) for each in (x, weight)]
     while sizes[0] * sizes[1] > most_product and max(sizes) > 1:
         larger = sizes.index(max(sizes))

@@ -9,20 +9,21 @@ from kfuzz.strategies.choices import TABLE_SIZE
 from kfuzz.strategies.formats import draw_formats, draw_overflowing_sum
 from kfuzz.strategies.proposal import Proposal, Proposals
 
-TILES = (4, 8, 16, 32, 64, 128)  # the usual ones, for a target that declares none
+TILES = (4, 8, 16, 32, 64, 128)  # common tile sizes, for a target that declares none
 SMALL = (1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 9)
 LONG = (256, 512, 1024, 1024, 1024, 2048, 4096, 8192)
 MULTIPLES = (1, 1, 1, 1, 2, 2, 3, 4)
 OFFSETS = (0, 0, 1, 1, 1, -1, -1, 2, 3, None, None)  # None is anywhere within the next tile
-# How many axes lie at the edge of a tile, in hundredths of the cases. The rest have one long axis.
+# How many axes lie at a tile edge, with one entry per percent of cases. The remaining cases have
+# one long axis.
 EDGE_COUNTS = (*[0] * 38, *[1] * 31, *[2] * 13, *[3] * 6)
-# Sizes are cut to this much work, but for the one case in so many that spans large tiles.
+# Sizes are reduced to fit this much work, except in a few cases that span large tiles.
 USUAL_WORK, LARGE_PERCENT = 2**18, 10
 HEAD_SIZES = (8, 16, 16, 32, 32, 40, 64, 64, 80, 96, 128, 256)
 
 
 def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
-    """Most are small. Returns their product."""
+    """Draw the sizes of `axes`, which are mostly small, and return their product."""
     sizes = {axis: proposal.pick(SMALL) for axis in axes}
     place, most = proposal.below(100), USUAL_WORK
     if place < len(EDGE_COUNTS):
@@ -46,7 +47,7 @@ def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
         sizes[largest] = sizes[largest] // 2 + 1  # 129 becomes 65, and so stays past an edge
     for axis, size in sizes.items():
         allowed = proposal.space.allowed[axis]
-        # Under a low limit most sizes would be cut to that limit, and few would lie below it.
+        # With a low limit, clipping would put most sizes at the limit and few below it.
         if size > allowed[-1] and len(allowed) <= TABLE_SIZE and proposal.chance(60):
             sizes[axis] = proposal.pick(allowed)
     return math.prod(proposal.set(axis, size) for axis, size in sizes.items())
@@ -120,7 +121,7 @@ def _attention(proposal: Proposal) -> None:
 
 
 def _draw_scale(proposal: Proposal) -> None:
-    """Often the one that is nearest to the usual 1 / sqrt(head_size)."""
+    """Draw attention's scale, which is often the value nearest to 1 / sqrt(head_size)."""
     if proposal.chance(40):
         scales = sorted(proposal.space.allowed["scale"])
         proposal.set("scale", nearest(scales, 0.9999 / math.sqrt(proposal["head_size"])))

@@ -1,4 +1,4 @@
-"""Tensors for matrix products, by recipe. Each operand is made with a row for each sum."""
+"""Generates the tensors of matrix products. Each operand is built with one row per dot product."""
 
 import math
 
@@ -9,7 +9,7 @@ from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.strategies import block_data, integer_data, nn_data
 from kfuzz.strategies.data import Rng, Shape, edges_first, nonzero
 
-MAX_LAST = 16  # the size of the last term of an exact sum
+MAX_LAST = 16  # the max magnitude of the last term of an exact sum
 _OF_X, _OF_WEIGHT = ("x", "input_block_scale"), ("weight", "block_scale", "block_zero_point")
 
 
@@ -66,7 +66,7 @@ def _flat(shape: Shape) -> tuple[int, int]:
 
 def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tensors:
     form, recipe, terms = nn_data.data_format(facts), facts["data"], x_shape[-1]
-    # The bound for a sum grows as the square of its length, and would then hide a whole term.
+    # A sum's error bound grows with the square of its length, until it hides a missing term.
     summed = FORMATS["float16"] if form.digits < FORMATS["bfloat16"].digits else form
     is_long = terms**2 * summed.unit > 0.1
     if recipe == "small" or (is_long and recipe in ("uniform", "position", "cancel")):
@@ -80,15 +80,15 @@ def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tens
 
 
 def _exact(rng: Rng, form: Format, x_shape: Shape, weight_shape: Shape) -> dict[str, Array]:
-    """Whole numbers whose partial sums all fit in the format, with as few zeros as can be."""
+    """Return integer operands whose partial sums are all exact, with as few zeros as possible."""
     rows, terms = x_shape
     most_last = min(MAX_LAST, 2**form.digits // 8)
     room = 2**form.digits - 2 * most_last
     most = min(max(math.isqrt(room // terms), 1), 3)
     x, weight = nonzero(rng, x_shape, most), nonzero(rng, weight_shape, most)
     if terms > room:
-        # About half of the terms have each sign, and only those of one sign add up.
+        # About half of the terms have each sign, and a partial sum is at most those of one sign.
         x = x * edges_first(rng, rows, terms, room * 3 // 2)
-    if most < 3:  # or a dropped tail of ones would often add up to nothing
+    if most < 3:  # otherwise a dropped tail of 1s and -1s would often sum to 0
         x[:, -1] = nonzero(rng, (rows,), max(most_last // most, 1))
     return {"x": x, "weight": weight, "bias": nonzero(rng, weight_shape[:1], min(most_last, 8))}

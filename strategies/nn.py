@@ -20,10 +20,10 @@ LONG_AXES = (
     *("channels", "group_channels", "group_filters", "groups", "height", "width") * 2,
     *("kernel_h", "kernel_w", "batch", "depth", "kernel_d"),
 )
-# The sizes of vectors and of channel blocks, at which libraries switch to other code.
+# Vector widths and channel block sizes, at which libraries switch code paths.
 BLOCKS = (4, 4, 8, 8, 16, 16, 32, 64)
-# Steps and pads may reach 255, but long ones are costly and leave most windows empty. So most cases
-# draw from only this many of their values.
+# Strides, dilations and pads may reach 255, but large ones are slow and leave most windows empty.
+# So most cases draw from only this many of their smallest values.
 SHORT = 8
 TUNED_PERCENT = 25
 
@@ -57,17 +57,17 @@ def _propose(proposal: Proposal) -> None:
 
 
 def _asked(proposal: Proposal, *facts: str) -> bool:
-    """Whether a limit or a condition speaks of one of these facts."""
+    """Return whether a limit or a condition mentions one of these facts."""
     return any(not check.names.isdisjoint(facts) for check in proposal.space.checks)
 
 
 def _required(proposal: Proposal, flag: str) -> bool:
-    """Whether a limit or a condition is that this fact is true."""
+    """Return whether a limit or a condition requires this fact to be true."""
     return any(check.name == flag for check in proposal.space.checks)
 
 
 def _padding(proposal: Proposal) -> str | None:
-    """Few pads are SAME by luck, so a space that may want them gets them by construction."""
+    """Choose "same", "valid" or arbitrary (None) padding. Random pads are rarely SAME by chance."""
     for kind in ("same", "valid"):
         if _required(proposal, f"{kind}_padding"):
             return kind
@@ -82,7 +82,7 @@ def _set_pads(proposal: Proposal, names: AxisNames, total: int) -> None:
 
 
 def _fit_axis(proposal: Proposal, names: AxisNames, padding: str | None) -> int:
-    """Make one axis's pads and size suit the kind of padding. Returns its number of outputs."""
+    """Adjust one axis's pads and size to the padding mode, and return its number of outputs."""
     axis, size = axis_at(proposal.point, names), proposal[names.size]
     if padding == "same":
         _set_pads(proposal, names, max(axis.span - 1 - (size - 1) % axis.stride, 0))
@@ -90,7 +90,7 @@ def _fit_axis(proposal: Proposal, names: AxisNames, padding: str | None) -> int:
         _set_pads(proposal, names, 0)
         size = proposal.set(names.size, max(size, axis.span + proposal.below(2 * axis.stride)))
     else:
-        # A window that lies in padding tests little else, so only a few are left there.
+        # A window that lies wholly in the padding tests little else, so keep those rare.
         rare = proposal.chance(25)
         for pad in (names.before, names.after):
             barred = pad == names.after and proposal.point.get("ceil_mode")
@@ -104,7 +104,10 @@ def _fit_axis(proposal: Proposal, names: AxisNames, padding: str | None) -> int:
 
 
 def _fit_transposed_axis(proposal: Proposal, names: AxisNames, padding: str | None) -> int:
-    """The drawn window is that of the convolution which this one undoes. Returns the size."""
+    """Adjust one axis of a transposed convolution, and return its input size.
+
+    The window was drawn for the corresponding forward convolution.
+    """
     axis, output_pad = axis_at(proposal.point, names), f"output_pad_{names.letter}"
     size = int(
         proposal.set(
@@ -126,7 +129,10 @@ def _fit_transposed_axis(proposal: Proposal, names: AxisNames, padding: str | No
 
 
 def _tflite_output(proposal: Proposal, axis: Axis, size: int, padding: str) -> int:
-    """The size that Keras gives a transposed convolution, or another that leads back to `size`."""
+    """Return an output size for a transposed convolution of an input of this `size`.
+
+    It is usually the one that Keras uses, and otherwise any that convolves back to `size`.
+    """
     least = (size - 1) * axis.stride + (1 if padding == "same" else axis.span)
     if proposal.chance(25):
         return least + proposal.below(axis.stride)
@@ -140,7 +146,7 @@ def _draw_channels(proposal: Proposal, knob: str, long: LongAxis | None, work: i
 
 
 def _draw_groups(proposal: Proposal, long: LongAxis | None, plane: int) -> int:
-    """A dense, a depthwise or a grouped convolution. Returns the weights under one tap."""
+    """Draw a dense, depthwise or grouped convolution, and return the number of weights per tap."""
     kind = proposal.pick(("dense", "dense", "dense", "depthwise", "depthwise", "grouped"))
     if len(proposal.space.allowed["groups"]) == 1 and proposal.set("groups", 1) == 1:
         kind = "dense"

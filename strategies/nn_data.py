@@ -1,4 +1,4 @@
-"""Tensors for the standard operators, by recipe."""
+"""Generates the tensors of the standard convolutions and pools, following the data recipe."""
 
 from functools import partial
 
@@ -48,7 +48,7 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
 
 
 def _by_channel(facts: Facts, weight: Array) -> Array:
-    """A transposed convolution's weight has its channels first."""
+    """Reorder a weight from filters first to channels first, as a transposed convolution needs."""
     grouped = weight.reshape(facts["groups"], -1, *weight.shape[1:])
     return grouped.swapaxes(1, 2).reshape(facts["channels"], -1, *weight.shape[2:])
 
@@ -66,7 +66,7 @@ def _sums_by_filter(facts: Facts, x: Array, weight: Array) -> Array:
 
 
 def data_format(facts: Facts) -> Format:
-    """What the recipes aim at: the digits in which a sum is exact, and the range of both ends."""
+    """Return the precision and range that the data recipes aim at, for this input and output."""
     form = FORMATS[facts["dtype"]]
     output = FORMATS[facts["y_dtype"]] if "y_dtype" in facts else form
     is_fp8 = form.dtype.itemsize == 1
@@ -82,7 +82,7 @@ def in_their_formats(facts: Facts, values: dict[str, Array]) -> Tensors:
     tensors = {}
     for name, each in values.items():
         form = FORMATS[facts.get(names[name], "float32")]
-        # In fp8, too many would overflow.
+        # Saturate in fp8, where too many values would otherwise overflow.
         tensors[name] = form.cast(each) if form.dtype.itemsize == 1 else each.astype(form.dtype)
     return tensors
 
@@ -90,13 +90,13 @@ def in_their_formats(facts: Facts, values: dict[str, Array]) -> Tensors:
 def floats(
     recipe: str, rng: Rng, form: Format, terms: int, x_shape: Shape, weight_shape: Shape | None
 ) -> dict[str, Array]:
-    """`x`, `weight` and `bias` for sums of so many terms. A pool has no `weight_shape`."""
+    """Generate `x`, `weight` and `bias` for sums of `terms` terms. Pools pass no `weight_shape`."""
     has_weight, weight_shape = weight_shape is not None, weight_shape or (1, 1, 1, 1)
     whole, tiny, largest = 2**form.digits, form.tiny, form.largest
     bias_shape = weight_shape[:1]
     x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))
     if form.dtype.itemsize == 1 and recipe in ("uniform", "dense", "onehot") and rng.random() < 0.8:
-        # fp8 has so few exponents that ordinary data reaches both of its ends.
+        # fp8's range is so small that real data reaches both ends of it.
         x *= choose(rng, (), (tiny, 4 * tiny, largest / 4, largest, largest))
     if recipe == "small":
         # Whole numbers, sparse enough that even a long sum is exact in the data's own type.
@@ -107,14 +107,14 @@ def floats(
         x = positions(x_shape, min(251, max(whole // terms, 7)))
         weight, bias = nonzero(rng, weight_shape, 2), positions(bias_shape, 13)
     elif recipe == "onehot" and has_weight:
-        # One product an output: its rounding shows, and so does the tap that was read.
+        # With one product per output, both its rounding and the tap that was read are visible.
         weight = one_hot(rng, weight_shape, len(weight_shape) - 1) * (
             weight if rng.random() < 0.5 else 1
         )
     elif recipe == "onehot":
         x = x * one_hot(rng, x_shape, len(x_shape) - 2)
     elif recipe == "ties":
-        # Whole numbers that fill the format, so that an odd sum of two lies on a tie.
+        # Integers that use the full precision, so that an odd sum of two lies on a tie.
         x = nonzero(rng, x_shape, whole - 1)
         x = np.where(rng.random(x_shape) < 3 / terms, x, 0)
         weight, bias = choose(rng, weight_shape, (1, 1, -1, 3)), nonzero(rng, bias_shape, whole)
@@ -132,7 +132,7 @@ def floats(
         weight, bias = choose(rng, weight_shape, (1, -1)), nonzero(rng, bias_shape, 3)
     elif recipe == "specials":
         if rng.random() < 0.5:
-            x = -np.abs(x)  # below any padding or starting maximum of 0
+            x = -np.abs(x)  # below a padding value or initial maximum of 0
         finite = (-0.0, 0.0, tiny, -tiny, tiny / 2, -tiny / 64)
         specials = finite if rng.random() < 0.4 else (*finite, np.inf, -np.inf, np.nan, -largest)
         x = sprinkle(rng, x, specials, float(choose(rng, (), (0, 0.03, 0.1, 0.3, 1))))

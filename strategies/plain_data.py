@@ -1,4 +1,4 @@
-"""Tensors for the operators that multiply no two tensors, by recipe."""
+"""Generates the tensors of elementwise, reduction and layout operators, by data recipe."""
 
 import math
 
@@ -22,13 +22,13 @@ RECIPES = (
     *("uniform", "small", "position", "negative", "ties"),
     *("large", "tiny", "extremes", "specials"),
 )
-# Where activations have a corner, or their usual implementations change from one way to another.
+# Inputs at which activations have a corner, or at which common implementations switch method.
 CORNERS = (0, 3, -3, 6, 0.5, 1, -1, 0.625, 4, 5, 9, -9, 11, 17, -17, 88, -88, -104)
 
 
 def shape_of(facts: Facts, name: str = "shape") -> Shape:
     rank = facts[f"{name}_len" if f"{name}_len" in facts else "a_shape_len"]  # parts share a rank
-    if f"{name}_1" in facts:  # it is counted from its end
+    if f"{name}_1" in facts:  # the axes are numbered from the end
         return tuple(facts[f"{name}_{i}"] for i in range(rank, 0, -1))
     return tuple(facts[f"{name}{i}"] for i in range(rank))
 
@@ -72,7 +72,7 @@ def _floats(rng: Rng, form: Format, shape: Shape, recipe: str) -> Array:
         return integers(rng, shape, -3, 3)
     if recipe == "position":
         return positions(shape, min(2**form.digits - 5, 2039))
-    if recipe == "negative":  # below any maximum that starts at 0
+    if recipe == "negative":  # below a running maximum that starts at 0
         return np.asarray(-np.abs(x) * 2 - choose(rng, (), (0.25, 1, 20, 200)))
     if recipe == "ties":
         return choose(rng, shape, integers(rng, (3,), -4, 4) / 2)
@@ -87,7 +87,7 @@ def _floats(rng: Rng, form: Format, shape: Shape, recipe: str) -> Array:
         finite = (-0.0, 0.0, form.tiny, -form.tiny / 2, *CORNERS)
         specials = finite if rng.random() < 0.4 else (*finite[:4], np.inf, -np.inf, np.nan)
         return sprinkle(rng, x, specials, float(choose(rng, (), (0.03, 0.1, 0.3, 1))))
-    if recipe == "every":  # float32 has too many, so these spread over its exponents
+    if recipe == "every":  # float32 has too many values, so sample across exponents
         return np.ldexp(x, integers(rng, shape, -30, 8))
     return x * choose(rng, (), (1, 1, 4))
 
@@ -97,10 +97,10 @@ def fill_x(rng: Rng, facts: Facts) -> Tensors:
 
 
 def fill_parts(rng: Rng, facts: Facts) -> Tensors:
-    """The operands of a binary operator, or the parts of a concatenation."""
+    """Generate the operands of a binary operator, or the parts of a concatenation."""
     tensors = {}
     for place, name in enumerate("abc" if "has_c" in facts else "ab"):
-        # Later ones differ from the first, or taking one for another would not show.
+        # The operands must differ, or a kernel that mixed them up would still pass.
         recipe = "uniform" if place and rng.random() < 0.5 else facts["data"]
         tensors[name] = values(rng, facts["dtype"], shape_of(facts, f"{name}_shape"), recipe)
     return tensors
@@ -119,7 +119,11 @@ def fill_activation(rng: Rng, facts: Facts) -> Tensors:
 
 
 def fill_sum(rng: Rng, facts: Facts) -> Tensors:
-    """A long float sum gets whole numbers that add up exactly, as its bound would hide a term."""
+    """Generate the input of a sum or a mean.
+
+    A long float sum gets integers that add up exactly, since its error bound would hide a missing
+    term.
+    """
     x, terms, form = fill_x(rng, facts)["x"], facts["terms"], FORMATS.get(facts["dtype"])
     axes = [facts[f"axes{i}"] for i in range(facts["axes_len"])]
     is_valid = len(set(axes)) == len(axes) and max(axes) < x.ndim
@@ -136,7 +140,7 @@ def fill_sum(rng: Rng, facts: Facts) -> Tensors:
 
 
 def fill_search(rng: Rng, facts: Facts) -> Tensors:
-    """For a maximum or a softmax. Often the largest of a long row lies at its end."""
+    """Generate the input of a max or a softmax. Rows are often sorted, to put the max at an end."""
     x = fill_x(rng, facts)["x"]
     axis = facts["axis" if "axis" in facts else "axes0"]
     if axis < x.ndim and facts["data"] in ("uniform", "negative") and rng.random() < 0.5:
@@ -170,7 +174,7 @@ def fill_image(rng: Rng, facts: Facts) -> Tensors:
 
 @np.errstate(over="ignore")
 def fill_conversion(rng: Rng, facts: Facts) -> Tensors:
-    """A float that will be an integer spreads over that type's range, and often lies on a tie."""
+    """Generate the input of a conversion. Floats span the output's range, or lie on its ties."""
     x, wanted, recipe = fill_x(rng, facts)["x"], DTYPES[facts["to_dtype"]], facts["data"]
     if DTYPES[facts["dtype"]].is_integer or recipe in ("extremes", "specials", "tiny", "small"):
         return {"x": x}

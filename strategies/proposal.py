@@ -1,4 +1,4 @@
-"""The knobs of one case, while a kernel's strategy draws them."""
+"""Holds the knobs of one case while a kernel's strategy draws them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,15 +15,15 @@ from kfuzz.strategies.choices import chances, pick
 T = TypeVar("T")
 
 LONGEST = 4096
-_COPIES = 10  # of each option in a table that also has other outcomes, to make its shares finer
+_COPIES = 10  # copies of each option in `pick_or_none`, for finer probabilities
 VECTOR_WIDTHS = (4, 8, 16, 32, 64)
 _MULTIPLES_AND_OFFSETS = list(product((1, 1, 1, 2, 2, 3), (0, 1, 1, -1, 2, 3)))
 
 
 class Proposal:
-    """Each knob starts at its default, and is kept to the values that the space allows.
+    """The knobs of a case being drawn. Each starts at its default, and keeps to allowed values.
 
-    Every choice is a Hypothesis draw whose first outcome is the plainest, so that it shrinks.
+    Every choice is a Hypothesis draw whose first outcome is the simplest, so that it shrinks.
     """
 
     def __init__(self, draw: st.DrawFn, space: Space) -> None:
@@ -43,7 +43,7 @@ class Proposal:
         return pick(self.draw, options)
 
     def pick_or_none(self, options: Sequence[T], none_percent: int) -> T | None:
-        """What `chance` and then `pick` would give, in one draw."""
+        """Return None in `none_percent` of calls, and otherwise an option. Uses a single draw."""
         nones = round(len(options) * _COPIES * none_percent / (100 - none_percent))
         place = self.below(len(options) * _COPIES + nones) // _COPIES
         return options[place] if place < len(options) else None
@@ -55,7 +55,7 @@ class Proposal:
         return self.between(0, limit - 1)
 
     def set(self, knob: str, wanted: Any) -> Any:
-        """Gives the knob this value, or the nearest that the space allows."""
+        """Set the knob to the allowed value nearest to `wanted`, and return that value."""
         value = self.point[knob] = nearest(self.space.allowed[knob], wanted)
         return value
 
@@ -63,14 +63,14 @@ class Proposal:
         return self.set(knob, self.pick(self.space.allowed[knob]))
 
     def around_tile(self, fact: str) -> int:
-        """A size next to a multiple of one of the target's tiles, or of a common vector width."""
+        """Draw a size near a multiple of one of the target's tiles, or of a vector width."""
         tiles = self.space.tiles(fact)
         tile = self.pick(tiles if tiles and not self.chance(30) else VECTOR_WIDTHS)
         multiple, offset = self.pick(_MULTIPLES_AND_OFFSETS)
         return max(1, tile * multiple + offset)
 
     def long_axis(self, knobs: Sequence[str], percent: int) -> str | None:
-        """The one axis to make long, if any. It may be that the space leaves it no choice."""
+        """Choose one axis to make long, or None. An axis that can only be long is always chosen."""
         present = [knob for knob in knobs if self.has(knob)]
         for knob in present:
             if self.space.allowed[knob][0] > 128:
@@ -78,7 +78,7 @@ class Proposal:
         return self.pick(present) if self.chance(percent) else None
 
     def long_length(self, knob: str, most: int = LONGEST) -> int:
-        """A length up to the knob's limit: evenly spread in scale, or next to a power of two."""
+        """Draw a length up to the knob's limit: log-uniform, or near a power of two."""
         most = min(most, self.space.allowed[knob][-1])
         power = 2 ** self.between(4, most.bit_length())
         if self.chance(65):
@@ -88,7 +88,7 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Proposals:
-    """A kernel's strategy, made of a function that sets the knobs of one proposal."""
+    """A kernel's strategy, built from a function that sets the knobs of one proposal."""
 
     propose: Callable[[Proposal], None]
 

@@ -12,13 +12,13 @@ from kfuzz.strategies.proposal import Proposal, Proposals
 
 SMALL = (1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 7)
 RANKS = (1, 2, 2, 3, 3, 4, 4, 5)
-MAX_ELEMENTS = 20_000  # of the usual case
+MAX_ELEMENTS = 20_000  # in a typical case
 LONGEST_ROW = 8192
 EVERY_VALUE = 2**16
 
 
 def _proposals(propose: Callable[[Proposal], None]) -> Proposals:
-    """The formats and the other words and flags come first, and the scales last."""
+    """Return a strategy that draws the formats, modes and flags, and then calls `propose`."""
 
     def whole(proposal: Proposal) -> None:
         drawn = draw_formats(proposal)
@@ -36,7 +36,7 @@ def _rank(proposal: Proposal, length: str) -> int:
 
 
 def _lengths(proposal: Proposal, rank: int, row: int = -1) -> list[int]:
-    """Most are small. One, and most often the `row`, may be long or lie at the edge of a tile."""
+    """Draw a mostly small shape. One axis, usually `row`, may be long or lie at a tile edge."""
     shape = [proposal.pick(SMALL) for _ in range(rank)]
     kind = proposal.pick(("small", "small", "small", "edge", "edge", "edge", "two edges", "long"))
     axis = row % rank if proposal.chance(65) else proposal.below(rank)
@@ -54,7 +54,7 @@ def _lengths(proposal: Proposal, rank: int, row: int = -1) -> list[int]:
 
 
 def _set(proposal: Proposal, name: str, values: Sequence[int]) -> list[int]:
-    """Returns the values that the space has allowed."""
+    """Set a list of knobs to the nearest allowed values, and return those values."""
     each = proposal.space.signature.lists[name]
     for knob, value in each.holding(values).items():
         proposal.set(knob, value)
@@ -62,7 +62,7 @@ def _set(proposal: Proposal, name: str, values: Sequence[int]) -> list[int]:
 
 
 def _draw_shape(proposal: Proposal, name: str = "shape") -> list[int]:
-    """And the `axis` of a kernel that has one, which is the likeliest to be long."""
+    """Draw a shape, and the kernel's `axis` if it has one. That axis is the most often long."""
     rank, row = _rank(proposal, f"{name}_len"), -1
     if proposal.has("axis"):
         row = proposal.set("axis", proposal.pick((rank - 1, *range(rank))))
@@ -70,7 +70,7 @@ def _draw_shape(proposal: Proposal, name: str = "shape") -> list[int]:
 
 
 def _set_scale(proposal: Proposal, knob: str, wanted: float) -> None:
-    """Near a scale that leaves few outputs on the clamp."""
+    """Set a scale near `wanted`, which the caller chooses so that few outputs saturate."""
     scales = sorted(proposal.space.allowed[knob])
     proposal.set(knob, nearest(scales, wanted * proposal.pick((1, 1, 0.6, 0.8, 1.5))))
 
@@ -80,7 +80,7 @@ def _is_quantized(proposal: Proposal, knob: str) -> bool:
 
 
 def _steps(proposal: Proposal) -> int:
-    """From the middle of the integer type to either end."""
+    """Return half the integer range: 128 for int8, 32768 for int16."""
     return 2**15 if proposal["dtype"] == "int16" else 2**7
 
 
@@ -124,7 +124,7 @@ def _activation(proposal: Proposal) -> None:
 
 
 def _set_usual_output(proposal: Proposal, is_signed: bool) -> None:
-    """What converters give a function whose values lie from 0, or from -1, to 1."""
+    """Set the output quantisation that model converters use for the range [0, 1] or [-1, 1]."""
     is_whole_byte = proposal["dtype"] == "int8" and not is_signed
     proposal.set("output_scale", 1 / _steps(proposal) / (2 if is_whole_byte else 1))
     proposal.set("output_zero_point", -128 if is_whole_byte else 0)
@@ -144,7 +144,7 @@ def _reduction(proposal: Proposal) -> None:
         _set_scale(
             proposal, "output_scale", proposal["input_scale"] * proposal.pick((grows, grows**0.5))
         )
-        if grows == 1 and proposal.chance(40):  # which has a path of its own
+        if grows == 1 and proposal.chance(40):  # equal scales have their own code path
             proposal.set("output_scale", proposal["input_scale"])
             proposal.set("output_zero_point", proposal["input_zero_point"])
 

@@ -1,7 +1,7 @@
 """Draws the knobs of the Zynq kernels.
 
-The drivers change their ways only at large sizes: thousands of filters or channels, or rows of
-131,072 values. A case gets there cheaply by making one axis long while the others stay tiny.
+The drivers switch code paths only at large sizes: thousands of filters or channels, or rows of
+131,072 values. A case reaches those cheaply by making one axis long while the others stay tiny.
 """
 
 import math
@@ -55,17 +55,17 @@ def _plane(proposal: Proposal, long: LongAxis | None) -> None:
 
 
 def _board(proposal: Proposal, filters: str) -> None:
-    """A small board splits at a few dozen filters, where the real one takes thousands."""
+    """Sometimes draw a small board, which splits layers at dozens of filters, not thousands."""
     if len(proposal.space.allowed["filter_cap"]) == 1 or not proposal.chance(40):
         return
     block = 4 * proposal.set("column", proposal.pick((4, 2, 8)))
     facts = proposal.space.facts(proposal.point)
-    least = math.ceil(facts["depth"] / (16 * block))  # blocks, below which not one filter fits
+    least = math.ceil(facts["depth"] / (16 * block))  # the blocks that one filter needs
     proposal.set("filter_cap", block * max(least, proposal.pick((2, 3, 4, 8, 1))))
     capacity = proposal.space.facts(proposal.point)["capacity"]
     if proposal.chance(50) and facts["work"] < 2000:
         if proposal.has("groups") and proposal["groups"] > 1:
-            blocks = proposal.pick((1, 1, 2, 3))  # that one group's filters take
+            blocks = proposal.pick((1, 1, 2, 3))  # blocks taken by one group's filters
             proposal.set(
                 "groups", proposal.between(2, min(3 * capacity // (blocks * block) + 2, 40))
             )
@@ -103,7 +103,7 @@ def _fc(proposal: Proposal) -> None:
 def _deconv(proposal: Proposal) -> None:
     long = _draw_options(proposal, "channels", "filters")
     _plane(proposal, long)
-    # Frameworks mostly use a square kernel that is a multiple of the stride, and V1 takes no other.
+    # Frameworks mostly use a square kernel that is a multiple of the stride. V1 accepts no other.
     regular = bool(proposal.space.limits.rules) or proposal.chance(50)
     stride = kernel = pad = 0
     for a, size in (("h", "height"), ("w", "width")):

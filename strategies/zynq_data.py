@@ -1,7 +1,7 @@
-"""Tensors for the Zynq kernels, by recipe.
+"""Generates the input tensors of the Zynq kernels, following the case's data recipe.
 
-Quantisation noise hides small faults: among 2,000 random taps, a dropped one is within it. So most
-recipes make data that int8 holds without loss, which the oracle then compares exactly.
+Quantisation noise hides small errors, such as one dropped tap among 2,000. So most recipes generate
+data that int8 holds without loss, which the oracle can then compare exactly.
 """
 
 import math
@@ -21,7 +21,7 @@ from kfuzz.strategies.data import (
     sprinkle,
 )
 
-# In a longer sum, every term is made the same size, so that float16's 11 bits still show each one.
+# In sums longer than this all terms have the same magnitude, so that float16's 11 bits show each.
 LONG_SUM = 48
 
 
@@ -49,7 +49,7 @@ def fill(signature: Signature, rng: Rng, facts: Facts) -> Tensors:
 
 
 def _with_full_range(rng: Rng, levels: Array, axes: int) -> Array:
-    """Levels of int8, with 127 or -127 among the last `axes` axes, so that the step is 1."""
+    """Put 127 or -127 somewhere in the last `axes` axes, so that the quantisation step is 1."""
     return np.where(one_hot(rng, levels.shape, axes), np.copysign(127, levels), levels)
 
 

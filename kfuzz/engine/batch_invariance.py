@@ -1,4 +1,4 @@
-"""Checks a target's promise that a row's result has the same bits whatever else is in the batch."""
+"""Checks batch invariance: a row's result must not depend on the rest of the batch."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -22,7 +22,10 @@ def variance(
     y: Array,
     expected: Expected,
 ) -> Failure | None:
-    """Runs parts of a case that gave `y`. Those that the target does not support are left out."""
+    """Rerun parts of a case's batch alone, and return a failure if their bits differ from `y`.
+
+    Parts that the target does not support are skipped.
+    """
     if kernel.batch_parts is None:
         return None
     parts = (
@@ -32,7 +35,7 @@ def variance(
     supported = (part for part in parts if not space.broken_rules(part[1].facts))
     for words, part, index in islice(supported, MAX_PARTS):
         got = run(part)
-        # A part that is wrong in itself shows another fault, which the search finds as such.
+        # A part that is simply wrong shows a different bug, which the search will find by itself.
         if not isinstance(got, dict) or compare({"y": _share(expected, index)}, got):
             continue
         apart = y.copy()
@@ -53,7 +56,7 @@ def _share(expected: Expected, index: Any) -> Expected:
 
 @np.errstate(invalid="ignore")
 def _difference(apart: Array, together: Array) -> Difference | None:
-    """One NaN is as good as another."""
+    """Return where the bits of two outputs differ, or None. All NaNs count as equal."""
     values = apart.astype(np.float64)
     wrong = (bits(apart) != bits(together)) & ~(np.isnan(values) & np.isnan(together))
     return (

@@ -1,4 +1,4 @@
-"""A kernel, a target, and what the target is held against. It judges one case at a time."""
+"""Runs one case on a target, and checks the result against the reference or another target."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,14 +26,14 @@ Outcome = Tensors | Refusal | Fault
 @dataclass(frozen=True)
 class Verdict:
     failure: Failure | None = None
-    refused: str | None = None  # the reason, for a case that was not judged
+    refused: str | None = None  # the reason, if the case was not checked
     events: dict[str, bool] = field(default_factory=dict)
     outcome: Outcome | None = None
-    expected: dict[str, Expected] = field(default_factory=dict)  # by the reference
+    expected: dict[str, Expected] = field(default_factory=dict)  # from the reference
 
     @property
     def has_returned(self) -> bool:
-        """Whether the target's call came to an end, be it with a wrong result or a refusal."""
+        """Whether the target's call returned, even if with a wrong result or a refusal."""
         return isinstance(self.outcome, dict | Refusal | FaultWithOutputs)
 
 
@@ -48,10 +48,11 @@ def outcome(target: Target, case: Case) -> Outcome:
 class Comparison:
     kernel: Kernel
     target: Target
-    against: Target | None = None  # in the reference's place
-    defects: tuple[str, ...] | None = None  # those left in the target, unless it is as shipped
-    known_issues: tuple[KnownIssue, ...] = ()  # the user's; a model has its vendor's
-    # Whether `against` is another build of the user's code, whose cases the target must still take.
+    against: Target | None = None  # a target to compare with, instead of the reference
+    defects: tuple[str, ...] | None = None  # the vendor defects left enabled, or None for all
+    known_issues: tuple[KnownIssue, ...] = ()  # the user's; a model brings its vendor's
+    # Whether `against` is another build of the user's code. The target must then still support the
+    # cases that this build supports.
     against_own_build: bool = False
 
     @cached_property
@@ -105,7 +106,7 @@ class Comparison:
             self.reset()
 
     def check_breaks(self, facts: Facts, breaks: str | None) -> None:
-        """A file says that its case breaks this rule. For this target it may not."""
+        """Raise UsageError unless the case really breaks the rule `breaks` on this target."""
         rules = [rule.name for rule in self.space.rules]
         if breaks and breaks not in rules:
             raise UsageError(f"breaks: {unknown(f'rule of {self.target.name}', breaks, rules)}")
@@ -114,7 +115,7 @@ class Comparison:
             raise UsageError(f"breaks: on {self.target.name} the case does not break {breaks}")
 
     def judge(self, case: Case, breaks: str | None = None) -> Verdict:
-        """`breaks` names the rule that a negative case breaks. Then only a refusal passes."""
+        """Run and check a case. A negative case names its rule in `breaks`, and must be refused."""
         verdict = self._judge_once(case, breaks)
         is_right = verdict.failure is None and verdict.refused is None
         if is_right and isinstance(verdict.outcome, dict) and self._is_batch_invariant:
@@ -138,7 +139,7 @@ class Comparison:
             reference = expectation(self.kernel, case, self.target)
             if self.against:
                 return self._judge_against(self.against, case, got, reference)
-        except Refusal as refusal:  # the data has no meaning, or none that the target promises
+        except Refusal as refusal:  # the result is undefined, at least for this target
             return Verdict(refused=f"reference: {refusal}", outcome=got)
         failure = failure_of(self.kernel, reference.outputs, got)
         return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
@@ -152,7 +153,7 @@ class Comparison:
             return None
         try:
             expected = expectation(self.kernel, case, self.target).outputs
-        except Refusal:  # no target has to take data that has no meaning
+        except Refusal:  # no target has to accept data whose result is undefined
             return None
         other = outcome(self.against, case)
         if not isinstance(other, dict) or _malformed(other, expected):
@@ -165,12 +166,12 @@ class Comparison:
     ) -> Verdict:
         their_bounds = self.kernel.expect(case, against).outputs
         other = outcome(against, case)
-        # A model is meant to fault exactly where the real thing does.
+        # A device model should fail on exactly the cases on which the real device does.
         models = {(side.modelled_by or side).name for side in self.sides}
         failure = None
         is_mirrored = self.model is not None and len(models) == 1
         if isinstance(other, dict) and not is_mirrored:
-            # Outputs of the wrong shape or type can stand for no reference.
+            # Outputs of the wrong shape or type cannot serve as a reference.
             wrong = _malformed(other, reference.outputs)
             if wrong and isinstance(got, dict) and not _malformed(got, reference.outputs):
                 return Verdict(refused=f"{against.name}: {wrong.message}", outcome=got)
@@ -179,7 +180,7 @@ class Comparison:
                 message = f"{against.name} faults, and the target differs: {other}"
                 failure = Failure("unmatched-fault", message, other.site, other.stack)
         elif isinstance(other, dict):
-            # Two targets that agree in everything are alike, whatever else may be wrong with both.
+            # If both targets give identical outputs, skip the kernel's own checks of them.
             expected = _from_other(other, reference.outputs, their_bounds)
             if isinstance(got, dict) and are_alike(got, other):
                 failure = compare(expected, got)
@@ -192,7 +193,7 @@ class Comparison:
         return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
 
     def judge_after(self, earlier: Sequence[Case], case: Case, breaks: str | None) -> Verdict:
-        """In a fresh target, which makes these calls first."""
+        """Check a case in a freshly started target, after running the `earlier` cases in it."""
         self.reset()
         for each in earlier:
             outcome(self.target, each)
@@ -234,7 +235,7 @@ def _not_refused(got: Outcome, rule: str) -> Failure | None:
 def _from_other(
     outputs: Tensors, ours: dict[str, Expected], theirs: dict[str, Expected]
 ) -> dict[str, Expected]:
-    """Another target's outputs as the expected ones, as far apart as both sides' bounds allow."""
+    """Return another target's outputs as the expected ones, with both sides' tolerances."""
     expected = dict(ours)
     for name in ours.keys() & outputs.keys():
         value, sides = outputs[name], (ours[name], theirs[name])
@@ -252,14 +253,14 @@ def _from_other(
 
 
 def are_alike(a: Outcome | None, b: Outcome) -> bool:
-    """Whether two targets gave the same bits, or faults of one kind."""
+    """Return whether two targets gave the same bits, or failed with the same kind of fault."""
     if isinstance(a, dict) and isinstance(b, dict):
         return compare({name: Expected(array) for name, array in b.items()}, a) is None
     return isinstance(a, Fault) and isinstance(b, Fault) and a.kind == b.kind
 
 
 def _common(ours: Limits, theirs: Limits) -> Limits:
-    """What both targets support. The other's own facts get a prefix, to keep them apart."""
+    """Return the limits that both targets meet. The other target's facts get a prefix."""
     if ours == theirs:
         return ours
 
@@ -269,7 +270,7 @@ def _common(ours: Limits, theirs: Limits) -> Limits:
     def renamed(text: str) -> str:
         return parse(text).renamed(prefixed).text
 
-    # The target under test never promised to refuse what only the other one lacks.
+    # The target under test does not have to refuse cases that only the other one lacks.
     rules = (Rule(f"other-{r.name}", renamed(r.condition), enforced=False) for r in theirs.rules)
     own = {rule.condition for rule in ours.rules}
     their_facts = {prefixed(name): renamed(text) for name, text in theirs.facts.items()}

@@ -29,10 +29,10 @@ def parse_finding(document: Any) -> Finding:
 
 
 def check_finding(finding: Finding) -> None:
-    """Check what the types of its fields leave open, and bring an older one up to date."""
+    """Validate what the field types cannot express, and upgrade a finding from an older release."""
     for field, names in (("id", [finding.id]), ("replaces", finding.replaces)):
         for name in names:
-            if not re.fullmatch(r"\w[\w.+-]{0,199}", name):  # it names files
+            if not re.fullmatch(r"\w[\w.+-]{0,199}", name):  # ids are used as file names
                 raise UsageError(f"{field}: {name[:80]!r} must be letters, digits and . + - _")
     upgrade_finding(finding)
     if trigger := finding.trigger:
@@ -55,7 +55,7 @@ def check_finding(finding: Finding) -> None:
     for field, facts in (("facts", finding.facts), ("earlier_facts", finding.earlier_facts)):
         converted(facts, dict[str, bool | int | float | str | None], field)
     converted(finding.trace.get("jobs", []), list[Any], "trace.jobs")
-    if re.search("[\ud800-\udfff]", finding.script):  # it is written out as a file of UTF-8
+    if re.search("[\ud800-\udfff]", finding.script):  # it will be written to a UTF-8 file
         raise UsageError("script: is not Unicode text")
 
 
@@ -71,7 +71,7 @@ def read_finding(path: Path) -> Finding:
 
 
 def finding_files(path: Path) -> list[Path]:
-    """The file itself, or the findings in a run folder, a corpus or any other folder."""
+    """Return the path itself if it is a file, or else the finding files under that folder."""
     try:
         return sorted(_within(path)) if path.is_dir() else [path]
     except OSError as error:

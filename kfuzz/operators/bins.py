@@ -1,4 +1,4 @@
-"""Makes a kernel's coverage bins of its declaration."""
+"""Builds a kernel's coverage bins from its declaration."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ FEW_VALUES = 6
 
 
 def bins_of(declared: Bins | Sequence[str], signature: Signature) -> Bins:
-    """A list of conditions comes on top of bins for each knob and for each pair of parameters."""
+    """Return a kernel's bins. A list of conditions is added to default bins for knobs and pairs."""
     if isinstance(declared, Bins):
         _check_descriptions(declared.descriptions)
         return declared if declared.shared else _checked(declared, signature)
@@ -36,7 +36,7 @@ def _check_descriptions(descriptions: Mapping[str, str]) -> None:
 
 
 def _checked(bins: Bins, signature: Signature) -> Bins:
-    """With terms on lists written out. Each bin keeps the user's words as its name."""
+    """Validate the bins, and expand conditions on lists. Bin names stay as the user wrote them."""
 
     def standard(text: str) -> str:
         return read_expression(text, signature, signature.names).text

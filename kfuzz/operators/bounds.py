@@ -1,6 +1,6 @@
-"""What a float sum may come to, in any order of summation.
+"""Error bounds for float sums that hold for any order of summation.
 
-docs/reference/tolerances.md derives it.
+They are derived in docs/reference/tolerances.md.
 """
 
 import math
@@ -16,27 +16,27 @@ from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.operators.kernel import Oracle, Settings
 from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
 
-# Of an average, beyond those of its sum: a reciprocal and a product for each axis, of which the
-# last is the output's own, and the conversion of the count.
+# The roundings that an average adds to those of its sum: converting the count, and a reciprocal and
+# a product per axis. The last product is not counted, as it is the rounding of the output.
 DIVISION_ROUNDINGS = 4
 
-Clamp: TypeAlias = tuple[float, float]  # the least output and the greatest
+Clamp: TypeAlias = tuple[float, float]  # the min and max output
 
 
 class Sums(NamedTuple):
-    """For each output, what is known of the finite terms that it adds up."""
+    """Statistics of the finite terms that are summed into each output."""
 
     total: Array
     magnitude: Array  # the sum of their absolute values
-    terms: Array  # the number of those that are not 0, since adding 0 rounds nothing
-    lost: Array | float  # what they may be off by if the inputs are flushed or rounded
+    terms: Array  # the number of nonzero terms, since adding 0 is exact
+    lost: Array | float  # the error from flushing or rounding the inputs
     quantum: float  # a power of two that divides every term
-    infinite: Array | None  # 0, or what the terms that are not finite add up to
-    unsure: Array  # where an infinity may meet a factor of 0, and give NaN instead
+    infinite: Array | None  # the sum of the non-finite terms, or 0 if there are none
+    unsure: Array  # True where an infinity may be multiplied by 0, giving NaN
 
 
 def quantum(values: Array) -> float:
-    """The largest power of two that divides all these finite values."""
+    """Return the largest power of two that divides all these finite values."""
     fractions, exponents = np.frexp(values[values != 0])
     digits = (fractions * 2.0**53).astype(np.int64)
     return float(np.ldexp(digits & -digits, exponents - 53).min(initial=math.inf))
@@ -51,11 +51,11 @@ def linear_sums(
     narrow: Format | None = None,
     tiny: float | None = None,
 ) -> Sums:
-    """The terms of `apply(x, weight) + bias`, where `apply` sums products.
+    """Return statistics of the terms of `apply(x, weight) + bias`, where `apply` sums products.
 
-    Along the output's `padded_axes`, any weight may meet padding as well as `x`. The two may be
-    rounded to a `narrow` format first, each up, down or not at all. A value below `tiny` may be
-    taken for 0, and by default that goes by the format of `x`.
+    Along the output's `padded_axes`, any weight may be multiplied by padding as well as by `x`. If
+    `narrow` is given, each operand may first be rounded up or down to that format, or left as it
+    is. Values below `tiny` may be flushed to 0. Its default depends on the format of `x`.
     """
     tiny = FORMATS[x.dtype.name].flushed_below if tiny is None else tiny
     given = [
@@ -82,7 +82,7 @@ def linear_sums(
     if narrow:
         moves = [rounding_moves(each, narrow) for each in sizes[:2]]
         moved = apply(moves[0], sizes[1]) + apply(sizes[0] + moves[0], moves[1])
-        lost, magnitude = lost + moved, magnitude + 2 * moved  # twice, since it may all be one sign
+        lost, magnitude = lost + moved, magnitude + 2 * moved  # twice, as all may have one sign
         if max(sizes[0].max(), sizes[1].max()) > narrow.largest:  # it may become infinite
             too_large = (np.where(each > narrow.largest, np.nan, 1) for each in sizes[:2])
             unsure = unsure | np.isnan(apply(*too_large))
@@ -92,7 +92,7 @@ def linear_sums(
 
 
 def rounding_moves(sizes: Array, narrow: Format) -> Array:
-    """The distance to the further neighbour, or 0 for a value that the format has."""
+    """Return the max error of rounding each value up or down to `narrow`: 0 if it is exact."""
     step = narrow.step(sizes)
     below = sizes % step
     return np.where(below == 0, 0, np.maximum(below, step - below))
@@ -101,7 +101,7 @@ def rounding_moves(sizes: Array, narrow: Format) -> Array:
 def sum_bounds(
     sums: Sums, form: Format, wide: Format, divisor: Array | None = None, clamp: Clamp | None = None
 ) -> Expected:
-    """The sums, or their quotients, with the least and the most that each output may be.
+    """Return the expected sums, divided by `divisor` if given, with their lower and upper bounds.
 
     `form` is the output's format, and `wide` the accumulator's.
     """
@@ -109,9 +109,9 @@ def sum_bounds(
     # A narrow format is usually emulated, so that each step rounds to float32 first.
     first = single.unit if wide.digits < single.digits else 2.0**-52
     unit = wide.unit + 2 * first
-    # No partial sum is larger than all the terms of one sign.
+    # No partial sum exceeds the sum of all the terms of one sign.
     peak = (sums.magnitude + np.abs(sums.total)) / 2
-    # In the output's own format the last rounding is the output's, which is applied below.
+    # If the accumulator has the output's format, its last rounding is the one applied below.
     roundings = np.maximum(sums.terms - 1, 0) if wide == form else sums.terms
     exact = (peak <= sums.quantum * 2.0**wide.digits) | (sums.terms <= 1)
     total, magnitude, smallest = sums.total, sums.magnitude, np.array(sums.quantum)
@@ -122,7 +122,7 @@ def sum_bounds(
         total, magnitude = total / divisor, magnitude / divisor
         smallest = np.where(shifts, smallest / divisor, 0)
     growth = np.where(exact, 0, np.expm1(roundings * math.log1p(unit)) + 2 * first)
-    # Each product and each sum may be flushed, unless all of them are multiples of a normal.
+    # Each product and partial sum may be flushed, unless all are multiples of a normal number.
     steps = sums.terms if divisor is None else sums.terms + 1
     underflow = np.where((smallest < wide.tiny) & (sums.terms > 0), 2 * steps * wide.tiny, 0)
     error = growth * magnitude + (underflow + sums.lost) * (1 + growth)
@@ -131,7 +131,7 @@ def sum_bounds(
     )
     value = form.rounded(total)
     anything = sums.unsure | (peak * (1 + growth) > wide.largest)
-    if divisor is not None:  # so large that its reciprocal is subnormal
+    if divisor is not None:  # a huge divisor has a subnormal reciprocal
         anything = anything | (divisor * wide.tiny > 1)
     if sums.infinite is not None:
         special = sums.infinite != 0
@@ -148,8 +148,11 @@ def _clamped(value: Array, low: Array, high: Array, form: Format, clamp: Clamp |
 
 
 def selected(value: Array, form: Format, clamp: Clamp | None = None) -> Expected:
-    """A maximum: exact, but for the sign of 0, for subnormals, infinities and NaN."""
-    # Where subnormals compare as 0, any one of them may be taken for the largest.
+    """Return the bounds of an output that is selected from the inputs, such as a maximum.
+
+    It must be exact, apart from the sign of 0, subnormals, infinities and NaN.
+    """
+    # If subnormals compare equal to 0, any of them may be selected as the largest.
     small = np.abs(value) < form.flushed_below
     below_normal = form.tiny * (1 - 2 * form.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
@@ -159,7 +162,7 @@ def selected(value: Array, form: Format, clamp: Clamp | None = None) -> Expected
 
 
 def allow_flush_and_saturation(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
-    """A subnormal may be flushed, and an infinity clamped to the largest finite value."""
+    """Widen bounds to let subnormals flush and infinities saturate, where the format may."""
     tiny, largest = form.flushed_below, form.largest if form.may_saturate else np.inf
     low = np.where((low > 0) & (low < tiny), 0, np.minimum(low, largest))
     high = np.where((high < 0) & (high > -tiny), 0, np.maximum(high, -largest))
@@ -167,7 +170,7 @@ def allow_flush_and_saturation(low: Array, high: Array, form: Format) -> tuple[A
 
 
 def allow_any_where(expected: Expected, anything: Array | bool) -> Expected:
-    """The same, but with any output admitted where `anything` is true."""
+    """Return `expected` with any output allowed where `anything` is true."""
     if not np.any(anything):
         return expected
     value, low, high = expected.value, expected.low, expected.high
@@ -178,23 +181,23 @@ def allow_any_where(expected: Expected, anything: Array | bool) -> Expected:
 
 
 def accumulator_format(dtype: np.dtype[Any], settings: Settings) -> Format:
-    """The narrowest format in which the target may add up this type."""
+    """Return the narrowest format in which the target may accumulate this type."""
     if settings.get("accumulator") == "float32":
         return FORMATS["float32"]
-    return FORMATS["float16" if dtype.itemsize == 1 else dtype.name]  # nothing adds in fp8
+    return FORMATS["float16" if dtype.itemsize == 1 else dtype.name]  # no target accumulates in fp8
 
 
 def input_format(dtype: np.dtype[Any], settings: Settings) -> Format | None:
-    """The narrower format to which the target may round factors of this type, if there is one."""
+    """Return the narrower format to which the target may round operands of this type, or None."""
     return INPUT_FORMATS.get(settings.get("input_precision", "")) if dtype == np.float32 else None
 
 
 def sum_of_products(reference: Callable[..., Array]) -> Oracle:
-    """The oracle of a float operator with two inputs, whose outputs are sums of their products.
+    """Return an oracle for a float operator whose outputs are sums of products of its two inputs.
 
-    `reference(**inputs, **params)` is given float64 arrays. Any order of summation passes. A target
-    whose setting `accumulator` is "float32" may not add in a narrower format. One whose setting
-    `input_precision` is "tf32" or "bfloat16" may round float32 inputs to that.
+    `reference(**inputs, **params)` is called with float64 arrays. Any order of summation passes. If
+    the target's setting `accumulator` is "float32", it may not accumulate in a narrower format. If
+    its `input_precision` is "tf32" or "bfloat16", it may round float32 inputs to that format.
     """
 
     @np.errstate(all="ignore")

@@ -1,4 +1,7 @@
-"""Calls a declaration's functions, and checks what they give. Their mistakes are no findings."""
+"""Calls the functions in a kernel's declaration, and validates their results.
+
+A mistake in one of them is reported as the user's error, never as a finding against the target.
+"""
 
 import traceback
 from collections.abc import Callable, Mapping
@@ -26,7 +29,10 @@ AN_OUTPUT = (
 
 
 def call_user_code(what: str, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-    """`what` is the function's role, such as "the reference of my.resize"."""
+    """Call a user's function, and turn an unexpected exception into `ReferenceFailed`.
+
+    `what` names the function in the message, such as "the reference of my.resize".
+    """
     try:
         return function(*args, **named)
     except (Refusal, UsageError):
@@ -51,7 +57,7 @@ def _failure(what: str, error: Exception, arguments: Params | None = None) -> Re
 def filled(
     signature: Signature, fill: Fill | None, has_bound: bool, facts: Facts, rng: np.random.Generator
 ) -> Tensors:
-    """A case's inputs: those that `fill` gives, and the others by the case's recipe."""
+    """Generate a case's inputs. Any that `fill` leaves out follow the case's data recipe."""
     what = f"fill of {signature.name}"
     given = call_user_code(f"the {what}", fill, rng, dict(facts)) if fill else {}
     if not isinstance(given, Mapping) or not given.keys() <= signature.inputs.keys():
@@ -113,7 +119,7 @@ def checked_batch_parts(name: str, parts: BatchParts, case: CaseWithFacts) -> li
 
 
 def checked_binding(what: str, binding: Binding, signature: Signature) -> Binding:
-    """With its limits as a function, and with its conditions in their standard form."""
+    """Return the binding with validated results, and `supports` as a function of the release."""
 
     def lines(case: CaseWithFacts) -> list[str]:
         given = call_user_code(f"the lines of {what}", binding.lines, case)
@@ -137,7 +143,7 @@ def checked_binding(what: str, binding: Binding, signature: Signature) -> Bindin
 
 
 def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
-    """With its conditions in their standard form, and each of its names known."""
+    """Validate a target's limits, and return them with their conditions in standard form."""
     with error_context(what):
         if not isinstance(limits, Limits):
             raise UsageError("must be a kfuzz.Limits")
@@ -164,7 +170,7 @@ def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
 
 @dataclass(frozen=True)
 class ReferenceOracle:
-    """Holds a target to what `reference` gives, exactly or to within what `error` gives."""
+    """An oracle that expects the result of `reference`, exactly or within the bound `error`."""
 
     signature: Signature
     reference: Callable[..., Any]
@@ -216,7 +222,7 @@ class ReferenceOracle:
 @np.errstate(invalid="ignore")
 def _within(value: Array, error: Array | float) -> Expected:
     wide = value.astype(np.float64)
-    # Any NaN will do for a NaN, and only an open interval says so.
+    # An expected NaN must match any NaN, and only an unbounded interval allows that.
     is_nan = np.isnan(wide)
     return Expected(
         value, np.where(is_nan, -np.inf, wide - error), np.where(is_nan, np.inf, wide + error)

@@ -1,4 +1,4 @@
-"""The settings by which a target says how its library quantises."""
+"""The target settings that describe how a library quantises and rounds."""
 
 from typing import Any
 
@@ -7,22 +7,23 @@ from kfuzz.refs.quantization import ONCE, TWICE
 
 Choices = dict[str, tuple[Any, ...]]
 
-# Of every kernel that requantises int32 sums by a multiplier.
+# The settings of every kernel that requantises int32 sums by a multiplier.
 REQUANTIZATION: Choices = {
-    # "any" admits each way to round to the nearest, and a float32 product too.
+    # "any" allows every round-to-nearest method, and also a float32 product.
     "rounding": ("double", "single", "any", "double-upward", *list(ONCE)[1:]),
-    # Whether it takes any multiplier from 0, a shift of -31, a weight of -128 and sums that wrap.
+    # Whether the target accepts any multiplier from 0 up, a shift of -31, a weight of -128, and
+    # sums that wrap.
     "extremes": (False, True),
 }
-# Of the standard operators that multiply two tensors.
+# The settings of the standard operators that multiply two tensors.
 PRODUCTS: Choices = {
     **REQUANTIZATION,
     "scales": ("multiplier", "float", "shift"),
-    "scale_precision": ("float32", "float64"),  # in which float scales are applied
-    "wide_multiplier_bits": (16, 32),  # of the multiplier by which int16's wide sums are scaled
+    "scale_precision": ("float32", "float64"),  # the precision in which scales are applied
+    "wide_multiplier_bits": (16, 32),  # the width of the multiplier for int16's wide sums
     "accumulator_bits": ("usual", *range(12, 65)),
     "overflow": ("avoided", "wrap", "saturate"),
-    # Which of int8 weights and uint8 activations have only 7 bits. True means the weights.
+    # Whether int8 weights (True) or uint8 activations are limited to 7 bits.
     "reduce_range": (False, True, "activations"),
     "sum_fits_shift": (False, True),  # whether a 32-bit sum must lie within 2^(30 - shift)
     "float8_overflow": ("any", "saturate", "overflow"),
@@ -33,7 +34,7 @@ AVERAGE: Choices = {
     "average_rounding": ("half-away", "any", *(name for name in ONCE if name != "half-away"))
 }
 
-# The other ways to compute, by the words in which a finding names them.
+# Alternative roundings that may explain a mismatch, keyed by their description in a finding.
 ROUNDINGS: dict[str, dict[str, Any]] = {
     "double rounding": {"rounding": "double"},
     "single rounding": {"rounding": "single"},
@@ -43,7 +44,7 @@ ROUNDINGS: dict[str, dict[str, Any]] = {
     "rounding down": {"rounding": "floor"},
     "rounding toward zero": {"rounding": "toward-zero"},
 }
-# Elsewhere these two stand for another rounding, which has its own name.
+# Double rounding applies only here. Elsewhere it equals a rounding that has its own entry.
 _CAN_ROUND_TWICE = {"when": "scale_kind == 'multiplier' and not wide_sums"}
 OF_PRODUCTS: dict[str, dict[str, Any]] = {
     words: changes | (_CAN_ROUND_TWICE if changes["rounding"] in TWICE else {})

@@ -50,15 +50,15 @@ def add_requantized_kernel(
     recipes: Sequence[str] = RECIPES,
     **arguments: Any,
 ) -> None:
-    """Declares an operator whose int32 sums are requantised to int8, as those of `nn.conv2d` are.
+    """Declare an operator whose int32 sums are requantised to int8, like those of `nn.conv2d`.
 
-    `sums(**inputs, **params)` gives the exact sums. Its integer inputs arrive as int64.
+    `sums(**inputs, **params)` returns the exact sums. Its integer inputs arrive as int64.
 
     The operator gains the inputs `multiplier` and `shift`, with a value for each of the `channels`
-    along the output's `axis`, or one for all. With `bias`, it gains an optional one of that shape.
+    along the output's `axis`, or one for all. With `bias`, it gains an optional bias of that shape.
     It also gains the parameters `output_zero_point`, `act_min` and `act_max`, and the settings
-    `rounding` and `extremes`. kfuzz fits all those to the sums. The other arguments are those of
-    `add_kernel`.
+    `rounding` and `extremes`. kfuzz fits the new inputs to the sums, so that few outputs saturate.
+    The other arguments are those of `add_kernel`.
     """
     if clashes := [each for each in _SUPPLIED if each in arguments]:
         raise UsageError(f"add_requantized_kernel({name!r}): supplies {clashes[0]} itself")
@@ -106,7 +106,7 @@ def _drawn(draw: st.DrawFn, knobs: SearchStrategy[Facts], space: Space) -> Facts
 
 
 def _bins(plain: Bins, channels: str | int, bias: bool) -> Bins:
-    """The default bins of a clamp lie at the ends of its range, where every output saturates."""
+    """Add requantisation bins, in place of default clamp bins in which every output saturates."""
     groups = {name: each for name, each in plain.groups.items() if name not in _KNOBS}
     likely = requantization.likely_events("True", str(channels), "has_bias" if bias else "False")
     return replace(

@@ -1,4 +1,4 @@
-"""What happened to the data of a float case, for coverage and triage."""
+"""Detects the data events of float cases, for coverage and triage."""
 
 import numpy as np
 

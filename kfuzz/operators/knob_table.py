@@ -1,4 +1,4 @@
-"""Turns the terms of a declaration into knobs, with the lists and rules that they imply."""
+"""Turns the `knobs` argument of `add_kernel` into knobs, with the lists and rules they imply."""
 
 import keyword
 import re
@@ -67,7 +67,7 @@ class KnobTable:
         )
 
     def _condition(self, text: str) -> Condition:
-        """Knobs take effect in their order, so a condition may name only earlier ones."""
+        """Parse a knob's condition. It may name only earlier knobs, since knobs apply in order."""
         earlier = Signature("", self.knobs, lists=list(self.lists.values()))
         return read_expression(text, earlier, earlier.names)
 
@@ -171,7 +171,7 @@ def _checked(values: Sequence[Any]) -> Sequence[Any]:
 
 
 def _in_order(given: Sequence[Any]) -> Values:
-    """Numbers in a plain tuple may come in any order, and the one nearest to 0 is the default."""
+    """Turn a plain sequence into `Values`. A tuple of numbers defaults to the one nearest 0."""
     values = _checked(given)
     if isinstance(values, range) or isinstance(values[0], str):
         return Values(values)

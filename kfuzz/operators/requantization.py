@@ -1,4 +1,4 @@
-"""Judges integer sums that are brought back to a narrow output, for every kernel with that step."""
+"""The requantisation step of the oracles: from exact integer sums to a narrow output."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,20 +23,20 @@ UNUSUAL = (
 )
 OUT_OF_RANGE = "the scale or the sums lie outside what a kernel of this format must take"
 PAST_SHIFT = "a sum is past 2^(30 - shift), which sum_fits_shift = true rules out"
-WIDE_BITS = 48  # of the sums that go with an int64 bias, as TensorFlow Lite and TOSA limit them
+WIDE_BITS = 48  # the accumulator width with an int64 bias, as in TensorFlow Lite and TOSA
 MAX_WIDE_SHIFT = 7
 FLOAT_ROUNDINGS = 5
-FLOAT64 = Format(np.dtype(np.float64), 52, 2.0**-1022, np.inf)  # a digit is left for our own error
-# What stands for a double rounding, where there is no multiplier of 31 bits or no sum of 32.
+FLOAT64 = Format(np.dtype(np.float64), 52, 2.0**-1022, np.inf)  # one bit is left for our own error
+# The rounding that replaces double rounding if there is no 31-bit multiplier or 32-bit sum.
 _ROUNDED_ONCE = {"float": "half-even", "shift": "single", "multiplier": "single"}
 
 
 class IntegerSums(NamedTuple):
     products: Array  # exact, and without the bias
-    axis: int  # along which the channels lie
-    reach: int  # the most that a partial sum of the products can be
+    axis: int  # the channel axis
+    reach: int  # an upper bound on the magnitude of any partial sum of the products
     has_usual_weights: bool = True
-    # The sum of the terms' sizes. It is needed only where a saturating sum may overflow.
+    # The sum of the terms' magnitudes. Needed only if a saturating sum may overflow.
     magnitude: Array | None = None
 
 
@@ -48,7 +48,7 @@ def clamp_knobs(when: str | None) -> dict[str, Values]:
 
 
 def facts_of_settings(settings: Settings) -> dict[str, str]:
-    """What the data recipes need to know of a target."""
+    """Return the facts that tell the data recipes about a target's settings."""
     facts = {name: "True" for name in ("extremes", "sum_fits_shift") if settings.get(name)}
     if reduced := settings.get("reduce_range"):
         facts["reduce_activations" if reduced == "activations" else "reduce_range"] = "True"
@@ -62,7 +62,7 @@ def facts_of_settings(settings: Settings) -> dict[str, str]:
 
 
 def likely_events(when: str, channels: str, has_bias: str = "True") -> dict[str, str]:
-    """The events of `requantized`, each with the condition under which it is likely."""
+    """Return the events of `requantized`, each with a condition under which it is likely."""
     likely = {
         "clamps_low": "act_min > -20",
         "clamps_high": "act_max < 20",
@@ -140,7 +140,7 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
 
 
 def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expectation:
-    """The sums as they are, with any bias, in int32."""
+    """Return the expected int32 output of a kernel that adds its bias but does not requantise."""
     quantization = quantization_of(case.facts, settings)
     bias = _along_channels(case.inputs, sums)["bias"]
     total = sums.products + bias
@@ -155,7 +155,7 @@ def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expe
 
 
 def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:
-    """The inputs that have a value for each channel or one for all, shaped to fit the sums."""
+    """Return the bias and scale inputs, reshaped to broadcast along the sums' channel axis."""
     along = [1] * sums.products.ndim
     along[sums.axis] = -1
     given = {"bias": np.zeros(1, np.int64), "bias_shift": np.zeros(1, np.int64)}
@@ -169,7 +169,7 @@ def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:
 
 
 def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
-    """The scale, whether its inputs mean anything, and whether a converter could have made them."""
+    """Return the scale, whether its inputs are valid, and whether a model converter emits such."""
     if "multiplier" in given:
         multiplier, shift = given["multiplier"], given["shift"]
         most = MAX_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT
@@ -186,7 +186,7 @@ def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
         return Scale.of_shift(shift.clip(-30, 62)), bool(is_defined), True
     factors = [given[f"{name}_scale"] for name in ("input", "weight", "output")]
     combined = _combined(given, np.float32)
-    # ONNX Runtime and QNNPACK take no more than this.
+    # This is the range that ONNX Runtime and QNNPACK accept.
     is_defined = (combined >= 2.0**-32) & (combined < 256)
     is_normal = all(each.min() > 2.0**-48 and each.max() < 2.0**24 for each in factors)
     inside = np.nan_to_num(combined).clip(0, 2.0**23)  # beyond which a float32 has no fraction
@@ -201,7 +201,7 @@ def _combined(given: Tensors, dtype: type) -> Array:
 
 
 def _fits(sums: IntegerSums, bias: Array, quantization: Quantization, settings: Settings) -> bool:
-    """Whether the sums cannot overflow, or the target has said what then becomes of them."""
+    """Return whether the sums cannot overflow, or the target declares its overflow behaviour."""
     # Kernels add the bias first or last.
     most = 1 << (quantization.accumulator_bits - 1)
     return bool(_overflow_is_declared(settings) or sums.reach + np.abs(bias).max() < most)
@@ -217,7 +217,10 @@ def _overflow_is_declared(settings: Settings) -> bool:
 
 
 def _saturated_ends(sums: IntegerSums, bias: Array, quantization: Quantization) -> list[Array]:
-    """A running sum that saturates ends lowest if the positive terms come first, and so on."""
+    """Return the min and max result of a saturating sum over all orders, if the target saturates.
+
+    The min comes from adding the positive terms first, and the max from adding them last.
+    """
     if not quantization.saturates or sums.magnitude is None:
         return []
     total, magnitude = sums.products + bias, sums.magnitude + np.abs(bias)
@@ -245,26 +248,27 @@ def _with_float_scales(
     zero: int,
     form: Format,
 ) -> list[Array]:
-    """The least and the most that arithmetic in this format gives, in whichever order."""
+    """Return the min and max result of applying float scales in this format, in any order."""
     total = how.accumulated(sums)
     exact, size = total * scale.value, (np.abs(total - bias) + np.abs(bias)) * scale.value
     low, high = _in_floats(exact, size, form, how.rounding)
-    # With powers of two, and with few enough bits, no step rounds. Then a tie has one right answer.
+    # With power-of-two scales and a small enough sum, every step is exact, so a tie has only one
+    # correct result.
     factors = (np.frexp(given[f"{name}_scale"])[0] == 0.5 for name in ("input", "weight", "output"))
     is_exact = np.all(np.broadcast_arrays(*factors), axis=0) & (
         size + 256 < 2**form.digits * scale.value
     )
-    if zero % 2 and how.rounding == "half-even":  # some add the zero point before they round
+    if zero % 2 and how.rounding == "half-even":  # some kernels add the zero point first
         is_exact = is_exact & (exact % 1 != 0.5)
     value = how.scaled(total, scale)
     return [np.where(is_exact, value, low), np.where(is_exact, value, high)]
 
 
 def _in_floats(exact: Array, size: Array, form: Format, rounding: str) -> tuple[Array, Array]:
-    """The least and the most that the whole number can be, with ties going either way.
+    """Return the min and max integer result of scaling in floats, with ties rounded either way.
 
-    The sum, the scale's product and quotient, and the result each round once, and adding the zero
-    point before the last rounding may cost a step of the format at 256.
+    The sum, the scale's product and quotient, and the result are each rounded once. Adding the zero
+    point before the last rounding may cost one more ULP of 256.
     """
     error = (size * FLOAT_ROUNDINGS + 512) * form.unit
     if rounding in ("floor", "toward-zero"):

@@ -1,4 +1,4 @@
-"""The terms in which `add_kernel` is told of knobs and inputs, where a plain tuple will not do."""
+"""The classes that describe knobs and inputs to `add_kernel`, where a tuple is not enough."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -7,29 +7,30 @@ from typing import Any, TypeAlias
 
 @dataclass(frozen=True)
 class Values:
-    """A knob's values, as a range or with the simplest first, and what else is special about it."""
+    """The values of a knob, as a range or with the simplest first, and the knob's options."""
 
     values: Sequence[Any]
     _: KW_ONLY
-    default: Any = None  # if not given, 0 for a range that has it, and else the first value
-    when: str | None = None  # elsewhere the knob has no effect, and is held at its default
-    # Whether a case has it as a parameter. By default it does, unless a required input gives it.
+    default: Any = None  # if omitted: 0 for a range that contains it, otherwise the first value
+    when: str | None = None  # if false, the knob has no effect and is held at its default
+    # Whether it is one of a case's parameters. By default it is, unless a required input's shape or
+    # dtype determines it.
     parameter: bool | None = None
-    option: bool = False  # it chooses a code path, and is drawn only for a target that reads it
-    stored: str | None = None  # elsewhere an input's shape gives it, and case files leave it out
-    codes: tuple[int, ...] = ()  # for a bit pattern: plain values for shrinking to try
-    # By condition, the default of the cases that meet it. The first that holds counts.
+    option: bool = False  # it selects a code path, and is drawn only for a target that reads it
+    stored: str | None = None  # if false, an input's shape gives it, and case files omit it
+    codes: tuple[int, ...] = ()  # for a bit pattern: simple values for shrinking to try
+    # Other defaults, keyed by the condition under which each applies. The first match wins.
     default_where: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ListOf:
-    """A list of whole numbers: a part of a shape, written `"*name"` there, or else a parameter."""
+    """A list of integers: either part of a shape, where it is written `"*name"`, or a parameter."""
 
     values: range
     _: KW_ONLY
-    length: range | str  # its possible lengths, or the name of a shape that it is as long as
-    from_end: bool = False  # lines up with other such lists at its end, as broadcast shapes do
+    length: range | str  # its possible lengths, or the name of a shape of the same length
+    from_end: bool = False  # align it with other such lists at the end, as in broadcasting
     # The names of its knobs, if not `<name>_len`, and `<name>0`, `<name>1` and so on.
     length_name: str | None = None
     item_name: str | None = None
@@ -37,14 +38,14 @@ class ListOf:
 
 @dataclass(frozen=True)
 class AxisOf:
-    """A parameter that is the number of one axis of a shape, counted from 0."""
+    """A parameter that is the index of one axis of a shape, counted from 0."""
 
     shape: str
 
 
 @dataclass(frozen=True)
 class AxesOf:
-    """A parameter that lists one or more axes of a shape, in rising order."""
+    """A parameter that lists one or more axes of a shape, in ascending order."""
 
     shape: str
 
@@ -58,13 +59,14 @@ class PermutationOf:
 
 @dataclass(frozen=True)
 class Tensor:
-    """An input. `(dtype, shape)` is short for one with nothing else to say."""
+    """An input tensor. The tuple `(dtype, shape)` is short for one that has no other options."""
 
     dtype: str  # a dtype's name, a knob, or an expression such as "'int32' if wide else dtype"
     shape: Sequence[int | str]  # numbers, knobs, facts, products of knobs, and one "*list" at most
     _: KW_ONLY
     when: str | None = None  # a flag or a condition, for an input that a case may lack
-    # Of four axes: by default OIHW for an input named weight, and else NCHW. "plain" is no image.
+    # The layout of a 4-D tensor. The default is OIHW for an input named weight, and otherwise NCHW.
+    # Use "plain" for a tensor that is not an image.
     order: str | None = None
     transposed: str | None = None  # a flag that swaps its last two axes
 

@@ -10,7 +10,7 @@ from kfuzz.strategies.images import AxisNames
 Knobs: TypeAlias = dict[str, KnobTerm]
 
 SIZE = range(1, 2**20 + 1)  # of any one axis
-STEP = range(1, 256)  # a stride or a dilation: what a byte holds
+STEP = range(1, 256)  # a stride or a dilation, which must fit in a byte
 GAP = range(256)  # a pad or an insertion
 FLAG = (False, True)
 
@@ -20,7 +20,7 @@ def knobs_of(term: KnobTerm, *names: str) -> Knobs:
 
 
 def window_facts(axes: tuple[AxisNames, ...], knobs: Collection[str]) -> dict[str, str]:
-    """The facts of a window, leaving out the terms for which the kernel has no knob."""
+    """Return the facts of a window, omitting the terms for which the kernel has no knob."""
     facts = {}
     for axis in axes:
         a = axis.letter

@@ -64,7 +64,7 @@ _PER_AXIS_CROSSES = (
 
 
 def _one_off(axes: tuple[AxisNames, ...], names: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each fast path as it is, and with each other parameter alone off its usual value."""
+    """Yield a bin for each common fast path, and for each variant with one parameter changed."""
     for kernel, stride in ((1, 1), (1, 2), (2, 2), (3, 1), (3, 2), (5, 1)):
         usual: dict[str, int] = {}
         for axis in axes:
@@ -114,7 +114,7 @@ WINDOW_CROSSES = tuple(
 
 
 def window_relations(axes: tuple[AxisNames, ...], names: Collection[str]) -> tuple[str, ...]:
-    """Conditions that a fault on both axes, or on every side, needs in order to be one finding."""
+    """Return conditions for triggers, so that a bug on several axes or sides is one finding."""
 
     def any_of(*knobs: str) -> str:
         present = [knob for knob in dict.fromkeys(knobs) if knob in names]

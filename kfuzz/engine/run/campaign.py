@@ -21,13 +21,13 @@ from kfuzz.engine.search.cases import CaseSource
 
 DEFAULT_CASES = 1000
 MIN_GRACE, MAX_GRACE = 2.0, 10.0
-AHEAD = 16  # units handed out, for each worker, beyond the oldest that is still running
-TIMED_AHEAD = 8  # fewer, since results decide whose turn it is
+AHEAD = 16  # units queued per worker, counting from the oldest one still running
+TIMED_AHEAD = 8  # fewer in a timed run, where results decide which subject runs next
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Cases for each subject, or else seconds for the whole run."""
+    """How long a run lasts: a number of cases per subject, or seconds for the whole run."""
 
     cases: int = DEFAULT_CASES
     seconds: float | None = None
@@ -36,12 +36,12 @@ class Budget:
 
     @property
     def grace(self) -> float:
-        """For shrinking a finding, and again for its triage, once a timed run is over."""
+        """The extra seconds for shrinking a finding, and again for triage, after time is up."""
         return min(max((self.seconds or 0) / 2, MIN_GRACE), MAX_GRACE)
 
     @property
     def known_seconds(self) -> float:
-        """For shrinking one known defect. A short run must not spend itself on those."""
+        """The seconds for shrinking one known defect, kept low so as not to fill a short run."""
         return min(self.seconds / 100, BACKSTOP_SECONDS) if self.seconds else BACKSTOP_SECONDS
 
 
@@ -60,13 +60,13 @@ class Campaign:
     seed: int
     budget: Budget
     remembered: Sequence[Finding] = ()  # accepted and earlier findings, which are replayed first
-    # Whether all its shards go into one run folder, as pytest's items do. Only one of them then
-    # needs to list the bins and to report on the remembered findings.
+    # Whether all shards write to one run folder, as pytest's items do. If so, only one of them
+    # needs to list the bins and report the remembered findings.
     shards_share_a_folder: bool = False
-    learned: Mapping[str, Learned] = field(default_factory=dict)  # by the key of a subject
-    # How many cases the user gave. Each is a unit of its own, which runs whatever the budget.
+    learned: Mapping[str, Learned] = field(default_factory=dict)  # by subject key
+    # The number of cases that the user gave. Each is its own unit, and runs whatever the budget.
     given: Mapping[Subject, int] = field(default_factory=dict)
-    corpus: str | None = None  # the folder that gets each new finding as soon as it is seen
+    corpus: str | None = None  # the folder in which each new finding is stored at once
 
 
 RunUnit: TypeAlias = Callable[[Unit, Path | None], UnitResult]
@@ -79,10 +79,10 @@ def run_campaign(
     drafts: Path | None,
     workers: Workers = THIS_PROCESS,
 ) -> None:
-    """Records results in the units' order, so that the number of workers changes none of them.
+    """Run a campaign's units, and pass each result to `record`.
 
-    `run_unit` must pickle, if the workers are other processes. It writes new findings into `drafts`
-    at once.
+    Results are recorded in unit order, so they do not depend on the number of workers. `run_unit`
+    writes new findings into `drafts` at once. It must be picklable if the workers are processes.
     """
     turns = Turns(campaign.subjects)
     waiting = chain(_given_units(campaign), _units(campaign, workers.size, turns))
@@ -105,7 +105,7 @@ def run_campaign(
 
 
 def _remembered(campaign: Campaign, subject: Subject) -> tuple[Finding, ...]:
-    """Return a subject's remembered findings, less the drafts of this run's other shards.
+    """Return a subject's remembered findings, without the drafts of this run's other shards.
 
     A shard's results would otherwise depend on which shards had started before it.
     """
@@ -145,7 +145,7 @@ def _given_units(campaign: Campaign) -> Iterator[Unit]:
 
 
 def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
-    """Each subject's first unit, then each one's second, and so on. A timed run skips some."""
+    """Yield the units round-robin over the subjects. A timed run skips some turns."""
     budget = campaign.budget
     subjects = _in_order(campaign.subjects)
     shard, shards = budget.shard
@@ -192,7 +192,7 @@ def _unless_late(run_unit: RunUnit, unit: Unit, drafts: Path | None) -> UnitResu
 
 
 class DefectShrinker:
-    """Shrinks one case of each vendor defect that a run meets. The units only count the rest."""
+    """Shrinks one case of each vendor defect that a run hits. Units only count the other cases."""
 
     def __init__(
         self,

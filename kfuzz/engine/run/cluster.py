@@ -19,12 +19,13 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def _on_worker(function: Callable[..., Any], *args: Any) -> Any:
-    # Dask's workers are daemons, which Python forbids to have the children that guard targets.
+    # Dask's workers are daemons, and Python does not let a daemon start the child processes in
+    # which targets run.
     multiprocessing.current_process().daemon = False
     # Dask's own threads use the `random` module, and Hypothesis blames whichever strategy it is
     # drawing from at that moment.
     warnings.filterwarnings("ignore", "Do not use the `random` module inside strategies")
-    with _ONE_AT_A_TIME:  # a worker has several threads, and a target has one child
+    with _ONE_AT_A_TIME:  # a worker has several threads, but a target has one child process
         return function(*args)
 
 
@@ -66,7 +67,7 @@ def connect(address: str) -> Iterator[Workers]:
                 raise UsageError(f"the Dask scheduler at {address} has no worker") from None
             versions = client.run(version, "kfuzz")
         for worker, theirs in versions.items():
-            if theirs != version("kfuzz"):  # it would make other cases from the same seed
+            if theirs != version("kfuzz"):  # it would generate different cases from the same seed
                 raise UsageError(
                     f"the Dask worker {worker} has kfuzz {theirs}, and this is {version('kfuzz')}"
                 )
@@ -76,7 +77,7 @@ def connect(address: str) -> Iterator[Workers]:
 
 
 def _result(client: Any, future: Any) -> Any:
-    """Dask itself waits for ever for a worker to join, if it has lost them all."""
+    """Wait for a future, but raise if the cluster has no workers left. Dask would wait forever."""
     last_seen = time.monotonic()
     while not future.done():
         with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""Notices a target that compiles each new form, and has not said so with `jit`."""
+"""Detects a target that seems to compile for each new shape or parameter, but lacks `jit`."""
 
 import time
 from collections import deque
@@ -7,9 +7,9 @@ from statistics import median
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.engine.comparison import Comparison
 
-CASES = 5  # the last so many that gave outputs are run again
-MIN_SECONDS = 0.015  # of a case. Below this, `jit` would gain little
-FACTOR = 3  # by which a form must be quicker the second time
+CASES = 5  # how many of the latest successful cases are run again
+MIN_SECONDS = 0.015  # per case; below this, `jit` would gain little
+FACTOR = 3  # how much faster the second run must be
 
 
 class CompileWatch:
@@ -21,8 +21,9 @@ class CompileWatch:
         self._timed.append((case, seconds))
 
     def seems_to_compile(self) -> bool:
-        """Whether slow cases are far quicker a second time, with new data."""
-        # A process's first call is slow in any target, and an earlier process's code is gone.
+        """Return whether slow cases run much faster a second time, with new data."""
+        # Skip the process's first call, which is slow in any target, and calls to earlier
+        # processes, whose compiled code is gone.
         calls = self.comparison.target.earlier_calls()[1:]
         timed = [(case, seconds) for case, seconds in self._timed if case in calls]
         if len(timed) < CASES // 2 + 1 or median(each for _, each in timed) < MIN_SECONDS:

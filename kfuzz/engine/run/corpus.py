@@ -34,7 +34,7 @@ DRAFT = ".draft.json"
 
 
 def read_accepted(given: Path | None, usual: Path) -> list[KnownIssue]:
-    """The usual folder need not exist."""
+    """Read the accepted findings from `given`, or from the default folder, which may be missing."""
     if given and not given.is_dir():
         raise UsageError(f"{given}: is not a folder of accepted findings")
     findings = [read_finding(file) for file in json_files(given or usual)]
@@ -53,7 +53,7 @@ class Corpus:
         return (self.path / "findings").is_dir()
 
     def findings(self) -> list[Finding]:
-        """Return one finding for each id. A draft is newer than the record that it stands for."""
+        """Return one finding per id. A draft takes precedence, since it is newer."""
         by_id: dict[str, Finding] = {}
         files = json_files(self.path / "findings")
         for file in sorted(files, key=lambda file: file.name.endswith(DRAFT)):
@@ -67,7 +67,7 @@ class Corpus:
         return list(by_id.values())
 
     def learned(self) -> dict[str, Learned]:
-        """By the key of a subject. A damaged file only costs the time to learn it again."""
+        """Return the explorer's saved state by subject key. Damaged files are just relearned."""
         learned = {}
         for file in sorted(self.path.glob("learned/*.json")):
             with suppress(UsageError):
@@ -75,7 +75,7 @@ class Corpus:
         return learned
 
     def history(self) -> tuple[list[PastRun], list[str]]:
-        """The runs, and a note for each that is damaged: a trend is no reason to stop."""
+        """Return the recent runs, and a note for each damaged file, which is not worth an error."""
         nights, notes = [], []
         for file in sorted(self.path.glob("history/*.json"))[-NIGHTS_SHOWN:]:
             try:
@@ -92,7 +92,7 @@ class Corpus:
                 (self.path / name).mkdir(parents=True, exist_ok=True)
 
     def add_draft(self, finding: Finding) -> None:
-        """Store a finding whose run has not ended, unless the corpus has its case as failing."""
+        """Store a finding mid-run, unless the corpus already has its case as failing."""
         held = self._recorded(finding.id)
         if held is None or held.fixed or (held.case, held.after) != (finding.case, finding.after):
             write_json(self._file(finding.id, DRAFT), finding)
@@ -114,14 +114,14 @@ class Corpus:
         kept = replace(finding, known=[], reason="", replaces=[])
         kept.first_seen = kept.first_seen or today
         if not kept.lapsed_acceptance and (held := self._recorded(finding.id)):
-            kept.lapsed_acceptance = held.lapsed_acceptance  # or it would be in force again
+            kept.lapsed_acceptance = held.lapsed_acceptance  # or the acceptance would apply again
         write_json(self._file(finding.id), kept)
         self.discard_draft(finding.id)
 
     def _drop(self, name: str, is_replaced: bool) -> None:
-        """Remove a finding that another now stands for.
+        """Remove a finding that was merged into another.
 
-        A finished one that only falls under the other's trigger stays, since it may be another bug.
+        A finished finding that merely matches the other's trigger stays, as it may be another bug.
         """
         self.discard_draft(name)
         held = self._recorded(name)
@@ -134,7 +134,7 @@ class Corpus:
     def record(
         self, summary: Summary, findings: Sequence[Finding], run_id: str, merged: Iterable[str] = ()
     ) -> None:
-        """Store a run's findings, in the place of those that were `merged` into them.
+        """Store a run's findings, replacing those that were `merged` into them.
 
         A fixed finding stays, so that it is reported again if the bug comes back.
         """
@@ -173,7 +173,7 @@ def replay_key(finding: Finding) -> str:
 
 
 def with_past(finding: Finding, earlier: Finding | None) -> Finding:
-    """Return a finding with the age of the `earlier` one that had its id."""
+    """Return the finding with the history of the `earlier` one that had the same id."""
     if earlier is None:
         return finding
     return replace(
@@ -187,9 +187,9 @@ def with_past(finding: Finding, earlier: Finding | None) -> Finding:
 def remembered(accepted: Sequence[KnownIssue], corpus: Corpus | None) -> tuple[Finding, ...]:
     """Return the findings that a run replays first: the accepted ones, and those of the corpus.
 
-    An acceptance lapses once its bug has been fixed, so that the bug's return fails a run. Until
-    then it stands in for its twin in the corpus, unless that has another case, which it may not
-    cover.
+    An acceptance lapses once its bug is fixed, so that a regression fails the run. Until then it
+    replaces the corpus finding with the same id, unless that has a different case, which the
+    acceptance may not cover.
     """
     earlier = {finding.id: finding for finding in (corpus.findings() if corpus else [])}
     in_force = []

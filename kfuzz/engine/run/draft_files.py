@@ -11,7 +11,7 @@ from kfuzz.engine.run.corpus import Corpus
 
 @dataclass(frozen=True)
 class DraftFiles:
-    folder: Path | None = None  # the run's own
+    folder: Path | None = None  # the run's findings folder
     corpus: Corpus | None = None
 
     def save(self, finding: Finding) -> None:
@@ -23,7 +23,8 @@ class DraftFiles:
             self.corpus.add_draft(finding)
 
     def discard(self, finding: Finding) -> None:
-        # The corpus comes first, because the run finds a killed worker's drafts by its own folder.
+        # Remove the corpus's copy first. If this worker is killed in between, the run can still
+        # find the draft in its own folder and clean up.
         if self.corpus:
             self.corpus.discard_draft(finding.id)
         if self.folder:

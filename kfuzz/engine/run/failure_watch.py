@@ -17,9 +17,9 @@ MESSAGE_SHOWN = 200  # characters
 class FailureWatch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._versions: dict[Path, int] = {}  # when each file was written, as it was last read
+        self._versions: dict[Path, int] = {}  # each file's mtime when it was last read
         self._drafts: set[Path] = set()
-        # Every worker that meets a bug drafts it, each under another name.
+        # Each worker that hits a bug writes its own draft, under a different name.
         self._announced: set[tuple[str, ...]] = set()
 
     def news(self) -> Iterator[str]:
@@ -35,7 +35,7 @@ class FailureWatch:
                 yield "More cases failed in other ways, which the summary will list."
 
     def is_diagnosing(self, finished: Collection[str]) -> bool:
-        """Return whether a draft awaits diagnosis. `finished` has the ids that the run holds."""
+        """Return whether a draft awaits diagnosis. `finished` holds the ids already recorded."""
         return any(file.stem not in finished and file.exists() for file in self._drafts)
 
     def _changed(self) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""A run's folder. It is valid at every moment, and has one writer."""
+"""Writes a run's folder, which has a single writer and is valid at every moment."""
 
 import os
 import secrets
@@ -45,13 +45,13 @@ def default_path(seed: int) -> Path:
 
 
 def set_aside_earlier_run(path: Path) -> None:
-    """Call this first, so that a run which cannot start leaves nothing that looks like a pass."""
+    """Move an earlier run's files away, so that a failure to start cannot look like a pass."""
     if os.path.exists(path / "run.json"):  # noqa: PTH110 (unlike Path.exists, it never raises)
         _cleared(path).release()
 
 
 def _cleared(path: Path) -> filelock.BaseFileLock:
-    """Locks the folder, and moves any run that it holds into earlier/."""
+    """Lock the folder, move any run in it to earlier/, and return the lock."""
     lock = filelock.FileLock(path / ".lock")
     with writing(path):
         check_is_no_corpus(path)
@@ -81,7 +81,7 @@ class RunFolder:
         corpus: Corpus | None = None,
         plan: str = "",
     ) -> None:
-        """`replay` gives the command that replays a finding from its file."""
+        """`replay` returns the command that replays a finding from its file."""
         self.path, self.drafts = path, path / "findings"
         self.seed, self.replay, self.shard = seed, replay, shard
         self.merge, self.corpus = Merge(), corpus
@@ -97,9 +97,9 @@ class RunFolder:
             check_writable(corpus)
         elif corpus and not is_writable(corpus):  # a shard may be given a read-only copy
             self.corpus = None
-        self.span: tuple[str, float] | None = None  # when and how long, for work done elsewhere
+        self.span: tuple[str, float] | None = None  # start and duration, if merged from other runs
         self.started = self.checkpointed = time.time()
-        self.id = secrets.token_hex(4)  # tells it from another run of the same seed and second
+        self.id = secrets.token_hex(4)  # distinguishes runs with the same seed and start time
         self.lock = _cleared(path)
         with writing(path):
             self.drafts.mkdir(exist_ok=True)
@@ -114,13 +114,16 @@ class RunFolder:
         if unseen or time.time() > self.checkpointed + CHECKPOINT_SECONDS:
             self._write("running")
         for finding in unseen:
-            if self.corpus and not finding.known:  # a remote worker could not store it
+            if self.corpus and not finding.known:  # a remote worker cannot store it itself
                 self.corpus.add_draft(finding)
 
     def close(
         self, status: str, problems: Sequence[str], reports: Mapping[str, Render]
     ) -> tuple[Summary, list[Finding]]:
-        """Units that never ended may have left counts and findings, which the run keeps."""
+        """Finish the run: update the corpus, write the reports and release the lock.
+
+        If the run is incomplete, it keeps the counts and findings of its unfinished units.
+        """
         unfinished = take_progress(self.drafts)
         for tally in unfinished if status != "complete" else ():
             self.merge.add(UnitResult(tally, []))
@@ -137,7 +140,7 @@ class RunFolder:
         summary, findings = self._write(status, problems)
         try:
             self._update_corpus(summary, findings, left_over)
-        except UsageError as error:  # such as a full disk. No report may then say "passed".
+        except UsageError as error:  # such as a full disk, after which no report may say "passed"
             summary, findings = self._write("incomplete", [*problems, str(error)])
         with writing(self.path):
             self._write_variants(findings)
@@ -154,7 +157,11 @@ class RunFolder:
     def _update_corpus(
         self, summary: Summary, findings: Sequence[Finding], left_over: Sequence[Finding]
     ) -> None:
-        """`left_over` are drafts of units that --fail-fast cut off. Another bug's draft stays."""
+        """Record the run in the corpus.
+
+        `left_over` holds drafts from units that --fail-fast cut off. Those that duplicate a
+        reported finding are discarded.
+        """
         if self.corpus is None:
             return
         for draft in left_over:
@@ -177,7 +184,7 @@ class RunFolder:
         for finding in findings:
             file = self.file_of(finding)
             finding.replay = shlex.join(self.replay(finding, file))
-            # A worker's draft may stand in the file, but nothing is missing from it.
+            # While running, leave an existing file alone: a worker's draft is already complete.
             if status != "running" or not file.exists():
                 write_json(file, finding)
         tallies = sorted(self.merge.tallies.values(), key=lambda tally: repr(tally.subject))
@@ -189,7 +196,7 @@ class RunFolder:
             tally.defect_hits = dict(sorted(tally.defect_hits.items()))
         started = datetime.fromtimestamp(self.started, UTC).isoformat(timespec="seconds")
         started, seconds = self.span or (started, round(time.time() - self.started, 3))
-        # A fault that is found again under its id is not fixed, whatever its old case does.
+        # A bug that was found again under the same id is not fixed, even if its old case passes.
         fixed = [
             f for name, f in sorted(self.merge.fixed.items()) if name not in self.merge.candidates
         ]

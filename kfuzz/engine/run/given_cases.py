@@ -1,4 +1,4 @@
-"""Runs a case that the user gave, which may be thousands of times as large as a drawn one."""
+"""Runs a case that the user gave, which may be thousands of times larger than a generated one."""
 
 from collections.abc import Sequence
 from random import Random
@@ -12,7 +12,7 @@ from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.search.cases import CaseSource, ChosenCase
 from kfuzz.engine.search.given import Given
 
-SMALL_ENOUGH = 2**16  # multiply-adds or elements, from which shrinking can go on
+SMALL_ENOUGH = 2**16  # multiply-adds or elements; normal shrinking takes over below this
 
 
 def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:
@@ -24,7 +24,7 @@ def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:
 
 
 def state_of(given: Given, verdict: Verdict, finding: Finding | None) -> str:
-    """Return what became of a given case. `finding` is the one that its failure counts toward."""
+    """Return the result of a given case as text. `finding` is the one its failure belongs to."""
     if verdict.refused is not None:
         return f"{LEFT_OUT}it was refused: {verdict.refused[:200]}"
     state = FAILED if verdict.failure else PASSED
@@ -36,10 +36,10 @@ def state_of(given: Given, verdict: Verdict, finding: Finding | None) -> str:
 
 
 def reduced(log: TrialLog, trial: Trial, findings: Sequence[Finding]) -> Trial:
-    """Cut a failure's axes, with new data each time, for as long as it shows the same bug.
+    """Cut down a large failing case, with new data each time, while it shows the same bug.
 
-    Shrinking proper starts by saving the case, and then tries it hundreds of times. A cut must not
-    move the failure under one of the `findings`, which would then hide it.
+    This comes before normal shrinking, which saves the case and runs it hundreds of times. A cut
+    must not move the failure into the trigger of one of the `findings`, which would hide it.
     """
     assert trial.symptom is not None
     comparison, space, case = log.comparison, log.comparison.space, trial.case

@@ -1,4 +1,4 @@
-"""Merges the results of units. The outcome does not depend on the order in which they come."""
+"""Merges the results of units. The outcome does not depend on the order in which they arrive."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -25,8 +25,8 @@ from kfuzz.engine.diagnose.joining import joined, joined_symptoms, mark_related,
 class Merge:
     def __init__(self) -> None:
         self.tallies: dict[Subject, Tally] = {}
-        self.candidates: dict[str, Finding] = {}  # the best of each id
-        self.subjects: dict[str, Subject] = {}  # where that one came from
+        self.candidates: dict[str, Finding] = {}  # the best finding for each id
+        self.subjects: dict[str, Subject] = {}  # the subject that each candidate came from
         self.fixed: dict[str, Finding] = {}
         self.targets: dict[str, Identity] = {}
         self._layers: dict[str, dict[str, dict[str, str]]] = {}  # by target, file and name
@@ -35,7 +35,7 @@ class Merge:
     def add(self, result: UnitResult) -> None:
         subject = result.tally.subject
         self.tallies.setdefault(subject, Tally(subject)).add(result.tally)
-        # One finding stands for a defect on every kernel and chip, so each keeps its own count.
+        # One finding covers a defect on every kernel and chip, so count its hits per subject too.
         defect_hits = {each.id: each.hits for each in result.findings if each.is_vendors}
         self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
@@ -53,7 +53,10 @@ class Merge:
     def add_layers(
         self, layers: Mapping[str, Mapping[str, str]], subjects: Collection[Subject]
     ) -> None:
-        """`subjects` say which file they are from. If from several, their names say so already."""
+        """Add the results of a network's layers, under the file name that `subjects` give.
+
+        If the layers come from several files, their names already include the file.
+        """
         for target, states in layers.items():
             files = {
                 Path(file).name  # its folder may differ from one machine to the next
@@ -65,7 +68,7 @@ class Merge:
 
     @property
     def layers(self) -> dict[str, dict[str, str]]:
-        """By target and name. Two files often use the same names, so then each has its file's."""
+        """The layers' results by target and name. With several files, names get a file prefix."""
         layers: dict[str, dict[str, str]] = {}
         for target, by_file in self._layers.items():
             for file, states in sorted(by_file.items()):
@@ -75,7 +78,7 @@ class Merge:
         return layers
 
     def add_finding(self, finding: Finding) -> bool:
-        """Returns whether it is now the one that stands for its id."""
+        """Add a finding, and return whether it is now the best one with its id."""
         held = self.candidates.get(finding.id)
         better = held is None or _preference(finding) < _preference(held)
         best = finding if better or held is None else held
@@ -91,15 +94,15 @@ class Merge:
         return better
 
     def put_shrunk(self, finding: Finding) -> None:
-        """A known defect is shrunk apart from the units, which go on counting it."""
+        """Replace a known defect with its shrunk version, keeping the hits counted meanwhile."""
         hits = self.candidates[finding.id].hits
         self.candidates[finding.id] = msgspec.structs.replace(finding, hits=hits)
 
     def findings(self) -> list[Finding]:
-        """One for each bug, the new ones first. Units may state one bug in different words."""
+        """Return one finding per bug, new ones first. Units may describe one bug differently."""
         kept: list[Finding] = []
         for finding in sorted(self.candidates.values(), key=_size):
-            # Joining may widen a trigger, which can then take in a finding that was kept apart.
+            # Joining may widen a trigger, which may then cover a finding that was separate so far.
             while pair := _first_joined(kept, finding):
                 place, finding = pair
                 del kept[place]
@@ -116,7 +119,7 @@ def _add_states(held: dict[str, str], states: Mapping[str, str]) -> None:
 
 
 def _how_little_known(state: str) -> tuple[int, str]:
-    """Each kernel's units know only of that kernel's layers."""
+    """Sort key: the most informative state first. A unit knows only its own kernel's layers."""
     order = {FAILED: 0, PASSED: 1, NOT_RUN: 3}
     is_elsewhere = state.endswith(NOT_ASKED)
     return order.get(state.partition(":")[0], 4 if is_elsewhere else 2), state
@@ -130,12 +133,12 @@ def _preference(finding: Finding) -> tuple[object, ...]:
     origin = finding.origin or Origin(0, 0)
     if finding.is_vendors:  # the first in the units' order is the one that gets shrunk
         return (origin.index // UNIT_CASES, finding.case.kernel, finding.target, origin)
-    # Runs may differ in what they accept. What is new in one of them is new in their merge.
+    # Runs may accept different findings. One that is new in any run is new in the merge.
     return (bool(finding.known), finding.id not in finding.replaces, *_size(finding), origin)
 
 
 def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
-    """One from an earlier run comes first, and so keeps its identity."""
+    """Sort key: finished findings first, then those of earlier runs, which so keep their ids."""
     needs = len(finding.trigger.needs) if finding.trigger else 0
     unfinished = (finding.provisional, not finding.shrunk)
     return *unfinished, not finding.first_seen, finding.elements, needs, finding.id

@@ -18,7 +18,7 @@ from kfuzz.engine.run.merge import Merge
 
 MISFITS_SHOWN = UNREPLAYED_SHOWN = 3
 
-SHOWN = 20  # missing shards
+SHOWN = 20  # how many missing shards are listed
 
 
 def read_summary(folder: Path) -> Summary:
@@ -29,7 +29,7 @@ def read_summary(folder: Path) -> Summary:
 
 
 def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
-    """A run's summary, and its findings as they were before it merged them."""
+    """Return a run's summary, and its findings as they were before the run merged them."""
     summary = read_summary(folder)
     with error_context(folder / "run.json"):
         for index, finding in enumerate(summary.fixed):
@@ -38,7 +38,7 @@ def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
     files = (*json_files(folder / "findings"), *json_files(folder / "variants"))
     # A killed run has findings that its summary does not list yet.
     findings = {}
-    for file in files:  # a variant takes the place of what merging made of it
+    for file in files:  # a variant replaces the merged finding of the same id
         try:
             findings[file.stem] = read_finding(file)
         except UsageError as error:
@@ -70,11 +70,14 @@ def _gaps(parts: dict[Path, Summary]) -> list[str]:
 
 
 def _misfits(parts: dict[Path, Summary]) -> Iterator[str]:
-    """Why shards that claim to be of one run are not. Those of 0.1 have only their plan to tell."""
+    """Yield the differences in version, settings or build between shards of the same run.
+
+    Shards written by release 0.1 can be told apart only by their plan.
+    """
     shards = [(path, summary) for path, summary in parts.items() if summary.shard]
     for (path, one), (other_path, other) in combinations(shards, 2):
         if (one.seed, one.plan) != (other.seed, other.plan):
-            continue  # each run then lacks shards, unless both are whole
+            continue  # different runs, whose missing shards are reported elsewhere
         differences = ["the version of kfuzz"] if one.version != other.version else []
         for name in sorted(one.targets.keys() & other.targets.keys()):
             ours, theirs = (s.targets[name].settings | s.targets[name].build for s in (one, other))
@@ -86,9 +89,9 @@ def _misfits(parts: dict[Path, Summary]) -> Iterator[str]:
 
 
 def _unreplayed(stored: Sequence[Finding], merge: Merge) -> list[str]:
-    """Return the ids of a corpus's findings that would fail a run, for all that the merge knows.
+    """Return the ids of corpus findings that no merged run replayed, and so may still fail.
 
-    As in a run, only those of the merged kernels and targets count.
+    As in a run, only findings of the merged kernels and targets count.
     """
     reported = merge.candidates.values()
     replayed = {key for tally in merge.tallies.values() for key in tally.replayed}
@@ -106,7 +109,7 @@ def _unreplayed(stored: Sequence[Finding], merge: Merge) -> list[str]:
 
 
 def _corpus_problems(corpus: Corpus, merge: Merge) -> list[str]:
-    """Return why the merge is no pass, if its runs did not have this corpus."""
+    """Return the problems that fail the merge if its runs did not use this corpus."""
     try:
         names = _unreplayed(corpus.findings(), merge)
     except UsageError as error:
@@ -123,7 +126,7 @@ def _corpus_problems(corpus: Corpus, merge: Merge) -> list[str]:
 def merge_folders(
     folders: Sequence[Path], out: Path, corpus: Path | None, reports: Mapping[str, Render]
 ) -> tuple[Summary, list[Finding]]:
-    """What can be read is merged. A folder that cannot makes the result incomplete."""
+    """Merge run folders into `out`. An unreadable folder makes the result incomplete."""
     parts, findings = {}, {}
     problems: list[str] = []
     for path in dict.fromkeys(folders):
@@ -145,7 +148,7 @@ def merge_folders(
 
     first = min(parts.values(), key=lambda summary: summary.started)
     folder = RunFolder(out, first.seed, replay_command, corpus=Corpus(corpus) if corpus else None)
-    # Merging the same runs again must not add a night to the history.
+    # Derive the id from the runs, so that merging them again adds no second history entry.
     runs = sorted((each.started, each.seconds, each.plan) for each in parts.values())
     folder.id = hashlib.sha256(repr(runs).encode()).hexdigest()[:8]
     folder.span = first.started, max(summary.seconds for summary in parts.values())

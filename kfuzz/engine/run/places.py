@@ -9,7 +9,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import writing
 from kfuzz.engine.run.corpus import Corpus
 
-# What the next run into a folder moves to earlier/.
+# The files and folders that the next run into the same folder moves to earlier/.
 RUN_CONTENTS = (
     *("run.json", "findings", "variants", "fixed"),
     *("report.html", "junit.xml", "summary.md"),

@@ -1,4 +1,4 @@
-"""The counts of units that are under way, so that a run which is cut short can report them."""
+"""Saves the counts of running units, so that an interrupted run can report them."""
 
 import secrets
 import shutil
@@ -21,7 +21,7 @@ def progress_folder(drafts: Path) -> Path:
 
 @contextmanager
 def saving_progress(tally: Tally, drafts: Path | None) -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each case. The file stays only if the unit never ends."""
+    """Yield a function to call after each case. Its file is removed if the unit finishes."""
     if drafts is None:
         yield lambda: None
         return
@@ -42,7 +42,7 @@ def saving_progress(tally: Tally, drafts: Path | None) -> Iterator[Callable[[], 
     try:
         yield save_now_and_then
     except BaseException:
-        with suppress(UsageError):  # what ended the unit matters more
+        with suppress(UsageError):  # the original error matters more
             save()
         raise
     file.unlink(missing_ok=True)
@@ -63,7 +63,7 @@ def cases_under_way(drafts: Path) -> int:
 
 
 def take_progress(drafts: Path) -> list[Tally]:
-    """The tallies of the units that never ended. Their files are removed."""
+    """Return the tallies of the units that never finished, and remove their files."""
     folder = progress_folder(drafts)
     tallies = [converted(read_document(file), Tally) for file in sorted(folder.glob("*.json"))]
     shutil.rmtree(folder, ignore_errors=True)

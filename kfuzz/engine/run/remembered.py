@@ -25,9 +25,9 @@ class Remembered:
         self._replayed: dict[tuple[str, bool], list[Replayed]] = {}
 
     def sorted_out(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
-        """Return those that still fail, and those that were fixed since they were last replayed.
+        """Replay findings, and return those that still fail and those that are newly fixed.
 
-        Each case that fails is covered by an acceptance, or else belongs to a new finding here.
+        Each failing case is either covered by an acceptance, or returned as a new finding.
         """
         accepted = [each for each in findings if each.known and self._is_in_force(each)]
         accepted_ids = {each.id for each in findings if each.known}
@@ -48,7 +48,7 @@ class Remembered:
     def _results(self, stored: Finding) -> list[Replayed]:
         key = stored.id, bool(stored.known)
         if key not in self._replayed:
-            # A run that was killed did not get to see whether its draft repeats.
+            # A killed run had no chance to check whether its draft reproduces.
             retry = is_undiagnosed(stored) and bool(stored.origin) and not stored.fixed
             with error_context(f"the earlier finding {stored.id}"):
                 results = replay_each(self.comparison, stored, retry, not stored.known)
@@ -60,11 +60,11 @@ class Remembered:
         return [now for now in failures if now and not now.is_vendors]
 
     def _is_in_force(self, accepted: Finding) -> bool:
-        """Return whether an accepted finding's own case still fails as it was accepted to."""
+        """Return whether an accepted finding's own case still fails in the accepted way."""
         return not accepted.repeats or any(accepts(accepted, f) for f in self._failures(accepted))
 
     def _is_fixed(self, stored: Finding) -> bool:
-        """Return whether no case fails. For one that did not repeat, only a refusal shows that."""
+        """Return whether no case fails. A flaky finding is fixed only once it is refused."""
         if not stored.repeats and (stored.known or self._results(stored)[0].refused is None):
             return False
         return not self._failures(stored)
@@ -87,7 +87,7 @@ class Remembered:
 
     def _still_failing(self, stored: Finding, now: Finding) -> Finding:
         finding = replace(self._current(stored), regression=stored.fixed or stored.regression)
-        if stored.fixed:  # its message may say how it was refused meanwhile
+        if stored.fixed:  # the stored message may describe a refusal
             finding.message = now.message
         finding.repeats = now.repeats
         return self._retried(finding)
@@ -101,7 +101,7 @@ class Remembered:
         return finding
 
     def _retried(self, finding: Finding) -> Finding:
-        """Note on a finding that does not repeat how it fared this time."""
+        """Add a note with the result of this retry, if the finding is flaky."""
         if finding.repeats:
             return finding
         result = self._results(finding)[0]
@@ -121,13 +121,13 @@ def _is_excused(now: Finding, stored: Finding, accepted: Sequence[Finding]) -> b
     covering = [each for each in accepted if accepts(each, now)]
     if stored.known or not now.repeats:
         return bool(covering)
-    # A second bug that was found inside a loose trigger stays new.
+    # A second bug stays new, even if it was found inside an overly broad trigger.
     seen = replace(now, trigger=stored.trigger)
     return any(len(each.after) != len(now.after) or takes_in(each, seen) for each in covering)
 
 
 def _apart(now: Finding, accepted_ids: set[str]) -> Finding:
-    """Return a draft for a failure that is not the one of the finding whose case showed it."""
+    """Return a separate draft for a stored case that now fails in a different way."""
     name = f"{now.id}-{now.kind}"
     if name in accepted_ids:
         name = finding_id(now, now.case)

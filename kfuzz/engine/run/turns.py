@@ -1,14 +1,15 @@
-"""Shares out the time of a timed run, so that most of it goes where bins are still open."""
+"""Divides a timed run's time, so that most goes to the subjects that still have coverage holes."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from kfuzz.core.results import Subject, Tally
 
-# A subject with no bin left to hit still gets one turn in so many, since a bin can hide a fault.
+# A subject with no holes still gets one turn in this many, since a bin that was hit can still hide
+# a bug.
 TURNS_WHEN_CLOSED = 4
-# Each unit aims at its own stretch of the bins. After this many without a new hit, what is still
-# open is too rare to spend the run on.
+# Each unit aims at its own slice of the bins. After this many units without a new hit, the
+# remaining holes are too rare to spend the run on.
 MAX_IDLE_UNITS = 12
 
 
@@ -19,7 +20,7 @@ class Turns:
         self.idle_units: Counter[Subject] = Counter()
 
     def add(self, tally: Tally) -> None:
-        """A subject's first tally lists its bins."""
+        """Record a unit's hits. A subject's first tally also lists its holes."""
         holes = self.holes.setdefault(tally.subject, set(tally.holes))
         if holes.isdisjoint(tally.hits):
             self.idle_units[tally.subject] += 1

@@ -37,13 +37,13 @@ from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
 from kfuzz.engine.search.given import Given
 from kfuzz.space.space import Space
 
-ROUND = 34  # cases between two looks at the coverage
-# A bug that is easy to hit would be shrunk anew in every unit. So each unit also knows the
-# findings of the first few. Any worker can work those out for itself, and does so only once it
-# meets a failure, which keeps results the same however the units are shared out.
+ROUND = 34  # cases between updates of the coverage counts
+# A bug that is easy to hit would be shrunk again in every unit. So each unit also knows the
+# findings of this many initial units. A worker recomputes them when it first sees a failure, which
+# keeps results independent of how units are assigned to workers.
 EARLY_UNITS = 3
-# A short run has few units to find out that only some cases of an accepted hang still hang. So the
-# first unit runs this many of those cases whatever they do, and then one in so many.
+# A short run has few units in which to notice that only some cases of an accepted hang still hang.
+# So the first unit always runs the first 8 such cases, and then every third.
 FIRST_HANGS, HANG_INTERVAL = 8, 3
 COMPILING_BACKSTOP_SECONDS = 600.0  # one compilation may take seconds
 
@@ -68,7 +68,7 @@ class UnitRunner:
         self._remembered = Remembered(comparison, subject.target)
 
     def run(self, unit: Unit, drafts: Path | None = None) -> UnitResult:
-        """New findings are also written into `drafts` at once, in case the unit never ends."""
+        """Run one unit. New findings are written to `drafts` at once, in case it never finishes."""
         target, code = self.comparison.target, {}
         tracer, compiled_before = target.tracer(), self.comparison.compilations
         try:
@@ -84,7 +84,7 @@ class UnitRunner:
             if unit.given is None:
                 self.comparison.between_units()
             else:
-                self.comparison.reset()  # or it would keep the large case among its calls
+                self.comparison.reset()  # or the large case would stay in the call history
         running.log.trials.clear()  # or their tensors would wait for a full garbage collection
         tally = running.tally
         tally.compilations = self.comparison.compilations - compiled_before
@@ -92,7 +92,7 @@ class UnitRunner:
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
             self._early_findings[unit.seed, unit.index] = list(running.new.found.values())
         found = {finding.id: finding for finding in still_failing if unit.is_first}
-        # A bug may come back under its old id by another case than the one that is stored.
+        # A bug may come back under its old id, but with a different case from the stored one.
         past = {each.id: each for each in unit.remembered}
         for name, finding in running.new.found.items():
             found[name] = finding if finding.first_seen else with_past(finding, past.get(name))
@@ -104,10 +104,10 @@ class UnitRunner:
         return UnitResult(tally, findings, fixed, self.targets, code, layers)
 
     def explorer(self, unit: Unit, key: str) -> Explorer | None:
-        """It is kept from unit to unit, so that it need not learn again what it has learnt."""
+        """Return the explorer, if any. It is kept between units, with what it has learnt."""
         has_valid = self.search_space.valid.space.breaks is None
         is_stale = self._explorer is None or self._explorer.key != key
-        # Each case that it chose would be a new form.
+        # With `jit`, every case that the explorer chose would cost a compilation.
         may_explore = has_valid and not self.search_space.jit
         if may_explore and is_stale and (tracer := self.comparison.target.tracer()):
             earlier = unit.learned.points if unit.learned else []
@@ -115,9 +115,9 @@ class UnitRunner:
         return self._explorer
 
     def early_findings(self, unit: Unit) -> Iterator[Finding]:
-        # A timed run does not repeat anyway, and has no time to work them out again.
+        # A timed run is not reproducible anyway, and has no time to recompute them.
         is_timed = unit.seconds or unit.deadline
-        # A small case is far cheaper to diagnose than a given one, so those draw on the first too.
+        # Given cases use the first unit's findings too, as small cases are far cheaper to diagnose.
         for index in range(min(unit.index, EARLY_UNITS) if unit.given is None else 1):
             if (unit.seed, index) not in self._early_findings and not is_timed:
                 self.run(
@@ -133,7 +133,7 @@ class UnitRunner:
 
 
 class _RunningUnit:
-    """One unit, as it runs."""
+    """The state of one unit while it runs."""
 
     def __init__(
         self, runner: UnitRunner, unit: Unit, drafts: Path | None, still_failing: list[Finding]
@@ -149,7 +149,7 @@ class _RunningUnit:
         self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
-        self.hang_leads: Counter[ExpectedHang] = Counter()  # tried cases that hung, less the rest
+        self.hang_leads: Counter[ExpectedHang] = Counter()  # hangs minus non-hangs
         self.hangs_met: Counter[ExpectedHang] = Counter()
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
         self.log = TrialLog(self.comparison)
@@ -175,7 +175,7 @@ class _RunningUnit:
         if self.explorer is None:
             yield from searched
             return
-        # They take turns in tens, so that a short unit has both and neighbours stay together.
+        # Alternate in ten rounds, so that a short unit has both kinds and neighbours stay together.
         explored = self.explorer.cases(self.unit.index, self.deadline)
         while True:
             yield from islice(explored, CASES_A_UNIT // 10)
@@ -228,7 +228,7 @@ class _RunningUnit:
             self.tally.learned = self.explorer.learned()
         if unit.is_first and not self.comparison.jit:
             self.tally.seems_to_compile = self.compile_watch.seems_to_compile()
-        if unit.is_first or (unit.index == 0 and not self._given):  # also when it is run again
+        if unit.is_first or (unit.index == 0 and not self._given):  # including a rerun
             self._finish_drafts()
         if given := self._given:
             for finding in (*self.new.found.values(), *self.known.values()):
@@ -243,7 +243,7 @@ class _RunningUnit:
             self.layers = dict.fromkeys(given.names, state_of(given, verdict, finding))
 
     def _record(self, trial: Trial, space: Space, origin: Origin) -> Finding | None:
-        """Count a failure toward its finding, and return that."""
+        """Count a failure toward its finding, and return that finding."""
         history = self.comparison.target.earlier_calls()  # before any other trial adds to it
         if known := known_issues(self.comparison, trial.case, trial.breaks, trial.verdict):
             counted = [self._count_known(issue, trial, origin) for issue in known]
@@ -262,7 +262,7 @@ class _RunningUnit:
         finding = self.new.record(trial, space, origin, history)
         is_outside = finding and whole.symptom and not covers(finding, whole.symptom, whole.facts)
         if self._given and is_outside and finding and finding.trigger and not finding.after:
-            finding.trigger = replace(finding.trigger, confidence="partial")  # it is in no log
+            finding.trigger = replace(finding.trigger, confidence="partial")  # given case missed
         self._mark_indirect(origin)
         if waiting and waiting.id not in self.new.found:
             if finding and not finding.known:
@@ -271,9 +271,10 @@ class _RunningUnit:
         return finding
 
     def _mark_indirect(self, origin: Origin | None, own: Collection[str] = ()) -> None:
-        """Mark the findings that only the diagnosis of the case at `origin` has met.
+        """Mark the findings that were seen only while diagnosing the case at `origin`.
 
-        `own` are the ids of findings which have no hits although a stored case showed them.
+        `own` holds the ids of findings that a stored case showed directly, though they have no
+        hits.
         """
         for each in self.new.found.values():
             is_own = each.hits or any(name in own for name in (each.id, *each.replaces))
@@ -291,9 +292,9 @@ class _RunningUnit:
         return first
 
     def _finish_drafts(self) -> None:
-        """Diagnose the remembered findings that never were, if their cases fail now.
+        """Diagnose the remembered findings that have no diagnosis yet, if their cases fail now.
 
-        Their run was killed, or they did not repeat then.
+        Either their run was killed, or they did not reproduce at the time.
         """
         for old in self.new.remembered:
             if self._has_enough or (old.repeats and not is_undiagnosed(old)):
@@ -313,7 +314,7 @@ class _RunningUnit:
             self._mark_indirect(old.origin, own)
 
     def _count_known(self, issue: KnownIssue, trial: Trial, origin: Origin) -> Finding:
-        """A run shrinks one case of a vendor's defect. Of a user's issue, it keeps the smallest."""
+        """Count a hit of a known issue. Keep a vendor defect's first case, or else the smallest."""
         if issue.source is Source.VENDOR and issue.name in self.known:
             self.known[issue.name].hits += 1
             return self.known[issue.name]
@@ -335,10 +336,10 @@ class _RunningUnit:
     def _judge_expected_hang(
         self, case: CaseWithFacts, breaks: str | None, expected: ExpectedHang
     ) -> Verdict:
-        """Skip the case only while most of those that this unit tried for the same cause hung.
+        """Run a case that is expected to hang, or skip it if most like it in this unit have hung.
 
-        An acceptance may be stale or too wide, and would then hide other bugs. Each unit finds that
-        out for itself, so that its result does not depend on what its worker ran before.
+        An acceptance may be stale or too broad, and would then hide other bugs. Each unit checks
+        this for itself, so that its result does not depend on what its worker ran before.
         """
         self.hangs_met[expected] = met = self.hangs_met[expected] + 1
         is_sampled = self.unit.index == 0 and (met <= FIRST_HANGS or met % HANG_INTERVAL == 0)
@@ -349,7 +350,7 @@ class _RunningUnit:
         failure = verdict.failure
         if failure and failure.kind == "hang":
             self.hang_leads[expected] += 1
-            # A shortened timeout proves no hang, so this case stays unchecked like those after it.
+            # A shortened timeout does not prove a hang, so this case counts as unchecked.
             return verdict if failure.site else Verdict(refused=f"it hangs {expected.cause}")
         if verdict.refused is None:
             self.hang_leads[expected] -= 1

@@ -1,1 +1,1 @@
-"""Which case comes next, and which coverage bins the cases have hit."""
+"""Chooses the next case, and tracks which coverage bins the cases have hit."""

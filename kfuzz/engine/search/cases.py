@@ -1,11 +1,11 @@
 """Chooses the cases of one unit of work.
 
-Every case starts from one that Hypothesis drew. A draw costs as much as a small case's whole trial,
-so each serves up to four cases. It is run as it is. Then its sizes and windows are run with the
-*modes* of earlier draws, which are all the other knobs, such as the type and the kind of data. Most
-of those cases are also moved into a coverage bin by the solver.
+Every case starts from a Hypothesis draw. A draw costs as much as running a small case, so each is
+used for up to four cases. First it is run unchanged. Then its sizes and windows are combined with
+the *modes* of earlier draws, meaning all the other knobs, such as the dtype and the data recipe.
+The solver also moves most of those combinations into a coverage bin.
 
-A target that compiles gets the few forms of `forms.py` instead, each with several kinds of data.
+A target that compiles gets a few forms from `forms.py` instead, each with several data recipes.
 """
 
 from collections import Counter, deque
@@ -31,21 +31,21 @@ from kfuzz.space.space import Space
 
 NEGATIVE_SHARE = 0.5
 AIMS_A_UNIT = 60
-MIN_REACHABLE = 12  # of a unit's stretch of bins, which is longer if it must be
-# The share of cases that are run just as they were drawn. More would be slower, and fewer would
-# leave too few different geometries.
+MIN_REACHABLE = 12  # a unit's slice of bins is extended until it has this many reachable ones
+# The share of cases that are run exactly as drawn. More would be slower, and fewer would give too
+# few different geometries.
 DRAWN_SHARE = 0.28
 SMALL_WORK = 2**12  # a larger case takes longer to run than a new one does to draw
-MAX_DERIVED = 3  # cases made from one draw, beside itself
-AIMED_SHARE = 0.85  # of those, while there are bins to aim at
+MAX_DERIVED = 3  # extra cases derived from one draw
+AIMED_SHARE = 0.85  # of derived cases, while there are bins to aim at
 NEAR_GIVEN_SHARE = 0.5  # in a run with a model, or a list of cases
-FOLLOWED_SHARE = 0.1  # of the small cases, by their neighbours
+FOLLOWED_SHARE = 0.1  # of small cases are followed by their neighbours
 NEIGHBOURS = 3
-NEW_DATA_SHARE = 0.15  # of those
+NEW_DATA_SHARE = 0.15  # of neighbours change only the data
 SOLVER_TRIES = 20
 AIM_TRIES = 3
-# Under conditions on the data, the misses in a row after which a unit goes back to knobs that have
-# met them, and after which it settles for a case that it already has.
+# With conditions on the data: after this many consecutive misses a unit retries knobs that worked
+# before, and after this many it repeats an earlier case.
 MISSES_TO_REFILL, MISSES_TO_REPEAT = 10, 40
 REFILLS = 5
 EARLIER_KEPT = 16  # not all, since cases may be large
@@ -61,16 +61,16 @@ class CaseSource(StrEnum):
     NEIGHBOUR = "neighbour"  # the case before it, with one thing changed
     REFILLED = "refilled"  # an earlier case with new data, which costs no compilation
     REPEATED = "repeated"  # no new data was found that meets the run's conditions
-    EXPLORED = "explored"  # the solver moved a case toward a path of the target's own code
+    EXPLORED = "explored"  # the solver moved a case toward a path in the target's code
     CORPUS = "corpus"  # it reached new code in an earlier run
     GIVEN = "given"  # a layer of the user's network, or one of the user's cases
-    NEAR_GIVEN = "near-given"  # one of those, made smaller and changed a little
+    NEAR_GIVEN = "near-given"  # a given case, made smaller and changed slightly
     NEGATIVE = "negative"  # it breaks one rule on purpose
 
 
 class ChosenCase(NamedTuple):
     case: CaseWithFacts
-    space: Space  # that it lies in, which says what rule it breaks
+    space: Space  # the space that it lies in, which says which rule it breaks, if any
     source: CaseSource
 
 
@@ -90,25 +90,25 @@ class SearchSpace:
     valid: Region
     negative: tuple[Region, ...]  # each breaks one rule
     conditions: tuple[Condition, ...] = ()  # the user's
-    wanted_data: WantedData | None = None  # for those of them that are on the data
+    wanted_data: WantedData | None = None  # generates data for the conditions on data
     users_bins: Mapping[str, str] | None = None
-    has_neighbours: bool = False  # which only a target that can keep state needs
+    has_neighbours: bool = False  # needed only if the target can keep state between calls
     given: tuple[Given, ...] = ()
     jit: bool = False  # whether each new form costs a compilation
 
     @cached_property
     def coverage(self) -> Coverage:
-        # Narrow conditions rule out most bins, and each of those costs every try.
+        # Narrow conditions make most bins unreachable, and each of those uses up every try.
         tries = 2 if self.conditions else REACH_TRIES
         return Coverage(self.kernel, self.valid.space, tries, self.users_bins)
 
     @cached_property
     def forms(self) -> Callable[[str], Forms]:
-        """By the key of a run. They are kept from unit to unit, so as to be planned only once."""
+        """A function from a run's key to its forms, cached so that they are planned only once."""
         return lru_cache(maxsize=1)(partial(Forms, self.coverage, self.valid))
 
     def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
-        """None if no data for these knobs is found that meets the user's conditions."""
+        """Generate data for these knobs, or return None if none meets the user's conditions."""
         if self.wanted_data:
             return self.wanted_data.case_at(facts, seed)
         return self.kernel.signature.case(facts, self.kernel.strategy.tensors(facts, seed))
@@ -126,7 +126,7 @@ class SearchSpace:
         return next(filter(None, attempts), None)
 
     def moved_into(self, region: Region, start: Facts, rng: Random, tries: int) -> Facts:
-        """A point of the region, as near to `start` as the solver finds one."""
+        """Return a point of the region, as close to `start` as the solver can find."""
         starts = [start] * min(tries, AIM_TRIES)
         return self.kernel.strategy.sample(region.space, rng, tries, starts) or region.example
 
@@ -134,7 +134,7 @@ class SearchSpace:
 def search(
     search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str]
 ) -> Iterator[ChosenCase]:
-    """Cases without end. The caller keeps `hits` up to date with the bins that they fell in."""
+    """Yield cases forever. The caller must keep `hits` updated with the bins that they hit."""
     rng = Random(f"{run_key} {unit}")
     attempts = _attempts(search_space, run_key, unit, hits, rng)
     if search_space.wanted_data:
@@ -148,9 +148,9 @@ def _despite_misses(
     attempts: Iterator[ChosenCase | None],
     rng: Random,
 ) -> Iterator[ChosenCase]:
-    """Yield the attempts that succeed, and fall back on earlier ones where the data is rare.
+    """Yield the attempts that succeed, and fall back on earlier ones if suitable data is rare.
 
-    It raises UsageError only if it has yielded nothing, so a unit that gives up loses no hits.
+    This raises UsageError only if it has yielded nothing, so a unit that gives up loses no hits.
     """
     space = search_space.valid.space
     found: deque[CaseWithFacts] = deque(maxlen=EARLIER_KEPT)
@@ -200,7 +200,7 @@ def _attempts(
 def _points(
     search_space: SearchSpace, valid: Iterator[tuple[Facts, CaseSource]], rng: Random
 ) -> Iterator[_Point]:
-    """The valid points, mixed with those that break a rule and those like the user's cases."""
+    """Yield the valid points, mixed with negative ones and variants of the user's cases."""
     strategy = search_space.kernel.strategy
     # The user's conditions may leave nothing but negative cases.
     has_valid = search_space.valid.space.breaks is None
@@ -220,9 +220,9 @@ def _points(
 def _with_many_fills(
     search_space: SearchSpace, points: Iterator[_Point], rng: Random
 ) -> Iterator[ChosenCase | None]:
-    """A unit's cases are shared evenly among its forms and one neighbour of the last of them.
+    """Divide a unit's cases evenly among its forms and one neighbour of the last form.
 
-    That neighbour may meet code that was compiled for the form before it, and is wrong for it.
+    The neighbour catches a target that wrongly reuses the code compiled for the previous form.
     """
     valid, forms, turn = search_space.valid.space, FORMS_A_UNIT + 1, 0
     for point in points:
@@ -242,7 +242,7 @@ def _with_many_fills(
 def _filled(
     search_space: SearchSpace, point: _Point, fills: int, rng: Random
 ) -> Iterator[ChosenCase | None]:
-    """The point by its own recipe, and then by the others that the space allows there."""
+    """Yield `fills` cases for a point, cycling through the data recipes, starting with its own."""
     space, source = point.space, point.source
     others = [
         space.facts(point.facts | {name: value})
@@ -260,7 +260,7 @@ def _filled(
 
 
 def near_given(search_space: SearchSpace, given: Given, drawn: Facts, rng: Random) -> Facts:
-    """A cheap case that is like the given one. Half of them have the modes of the drawn case."""
+    """Return a cheap variant of the given case. Half take their modes from the `drawn` case."""
     valid, space = search_space.valid, search_space.valid.space
     most_work = search_space.kernel.strategy.most_work >> rng.randrange(1, 7)
     start = smaller(space, given.facts, most_work, rng)
@@ -279,7 +279,7 @@ def _modes(space: Space) -> list[str]:
 def _neighbours(
     search_space: SearchSpace, facts: Facts, seed: int, rng: Random
 ) -> Iterator[ChosenCase]:
-    """Each differs from the one before it in one knob, or else in its data alone."""
+    """Yield cases that each differ from the previous one in one knob, or only in their data."""
     space = search_space.valid.space
     for _ in range(NEIGHBOURS):
         other = _donor(search_space, rng)
@@ -290,7 +290,10 @@ def _neighbours(
 
 
 def _donor(search_space: SearchSpace, rng: Random) -> Facts | None:
-    """Whose value a neighbour takes, as a user's strategy may leave out some on purpose."""
+    """Draw a case for a neighbour to copy a value from, if the strategy is the user's own.
+
+    A user's strategy may leave out some values on purpose.
+    """
     strategy = search_space.kernel.strategy
     return strategy.sample(search_space.valid.space, rng, 1) if strategy.is_users else None
 
@@ -330,11 +333,11 @@ def valid_points(
 def _aims(
     search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str]
 ) -> Iterator[Region]:
-    """Where to move a case for each bin that falls to this unit, and that it has not hit yet.
+    """Yield a region to aim at for each bin that is assigned to this unit and not yet hit.
 
-    Units share no feedback, so that workers and shards change no result. They share one order of
-    the rare bins instead, and each takes the next stretch of it. Any common bin that is still open
-    after that comes last. A stretch is longer where narrow limits rule out nearly all of it.
+    Units share no feedback, so that results do not depend on workers or shards. Instead they share
+    one ordering of the rare bins, and each takes the next slice of it. The slice is extended if
+    narrow limits make most of it unreachable. Common bins that are still not hit come last.
     """
     coverage = search_space.coverage
     rare = [each for each in coverage.bins if each not in coverage.common]

@@ -1,4 +1,4 @@
-"""Which bins count in a run's total, and what keeps its cases out of the others."""
+"""Decides which bins count toward a run's coverage, and why the others are unreachable."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,8 +21,8 @@ from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.regions import MAX_FOOTPRINT, MAX_WORK
 from kfuzz.space.space import Space
 
-# Fewer than for a bin within the cap. Nearly every bin that gets this far is impossible, and so
-# costs every try.
+# Fewer tries than for a bin within the size limit. Nearly every bin that gets this far is
+# impossible, and so uses up every try.
 TRIES = 3
 RULES_NAMED = 3
 # A run's conditions are taken to exclude an event if they make it this many times harder to find.
@@ -31,7 +31,7 @@ RARER_UNDER_CONDITIONS = 40
 
 class Census:
     def __init__(self, search_space: SearchSpace, whole: Space) -> None:
-        """`whole` has the target's limits, but neither the run's conditions nor its cap on work."""
+        """`whole` has the target's limits, but not the run's conditions or its size limit."""
         self.search_space, self.whole = search_space, whole
         on_knobs, on_data = parted(whole, search_space.conditions)
         # Under `--where EVENT`, a run draws only the knobs for which that event is likely.
@@ -39,7 +39,7 @@ class Census:
         is_aimed = all(aim.holds(search_space.valid.example) for aim in aims)
         self.conditions = [*on_knobs, *(aims if is_aimed else ())]
         self.obstacle = cache(self._obstacle)
-        # From the group of each bin, by its name, to the reason for each that is waived.
+        # Maps {bin name: group} to {bin name: reason} for the bins that are waived.
         self.waive: Callable[[Mapping[str, str]], dict[str, str]] = lambda groups: {}
 
     @property
@@ -47,16 +47,16 @@ class Census:
         return self.search_space.coverage
 
     def fill(self, tally: Tally, in_full: bool, until: float) -> None:
-        """Lists the bins that the tally's cases hit and, `in_full`, all the others."""
+        """Add the bins that were hit to the tally. With `in_full`, also classify all the others."""
         hit = (each for each in self.coverage.measured if each.name in tally.hits)
-        # An event may also happen by luck where no case can be aimed at it. If it counted then,
-        # the total would differ from seed to seed.
+        # An event may happen by luck even if no case can be aimed at it. Counting it then would
+        # make the total differ from seed to seed.
         tally.bins = {b.name: b.group for b in hit if b.group != EVENTS or self.coverage.example(b)}
         tally.users_bins = dict(self.search_space.users_bins or {})
         if not in_full:
             return
-        # The last bins are the likeliest to lie beyond the cap, so they come before time is up.
-        # Events cost the most to look into, so they wait until the others are done.
+        # The last bins are the most likely to exceed the size limit, so classify them before time
+        # runs out. Events are the most expensive, so they come after all the others.
         last_first = self.coverage.measured[::-1]
         for each in sorted(last_first, key=lambda b: b.group == EVENTS):
             if each.name in tally.bins:
@@ -72,9 +72,9 @@ class Census:
         tally.waived = self.waive(tally.groups)
 
     def _event_obstacle(self, event: Bin, of_aim: Obstacle | None, until: float) -> Obstacle | None:
-        """Check that a run with `--where EVENT` would find data for it, as reports suggest one.
+        """Check that a run with `--where EVENT` would find data, since reports suggest that run.
 
-        `of_aim` is what keeps cases away from the knobs under which the event is likely.
+        `of_aim` is the obstacle, if any, to the knob values under which the event is likely.
         """
         data = self.search_space.wanted_data
         if data is None or (of_aim and of_aim.cause is Cause.LIMIT):
@@ -117,7 +117,7 @@ class Census:
 
     @cached_property
     def _uncapped(self) -> Space:
-        """Still within what any run may draw, so that `--where` can reach what is found here."""
+        """The space without this run's size limit, but within the one that `--where` can reach."""
         return self.whole.narrowed(f"work <= {MAX_WORK}", f"footprint <= {MAX_FOOTPRINT}")
 
     @cached_property
@@ -142,12 +142,15 @@ class Census:
         return Obstacle(Cause.LIMIT, wanted.group, self._rules_about(wanted, space))
 
     def _starts(self, wanted: Bin) -> list[Facts]:
-        """A drawn case that is in the bin already spares the solver its work."""
+        """Return starting points for the solver, preferring a drawn case that is in the bin."""
         drawn = self._without_conditions.drawn
         return [each for each in drawn if wanted.aim.value(each)][:1] or drawn[:TRIES]
 
     def _rules_about(self, wanted: Bin, space: Space) -> str:
-        """Those that name a knob to which the bin leaves no value, or else one of its facts."""
+        """Return the rules that probably exclude a bin, as text.
+
+        These mention a knob for which the bin leaves no value, or failing that, any of its facts.
+        """
         emptied = {name for name, values in space.allowed.items() if not values}
         names = emptied or wanted.aim.names
         rules = (*space.limits.rules, *space.signature.rules)

@@ -1,4 +1,4 @@
-"""What the traced calls have shown of a target's comparisons, as conditions on a case's facts."""
+"""Models the comparisons traced in a target's code as conditions on a case's facts."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,20 +22,20 @@ OPERATORS = {
     EQUAL | GREATER: ">=",
     LESS | GREATER: "!=",
 }
-CALLS_STUDIED = 32  # of those that made a comparison, to work out its operands
+CALLS_STUDIED = 32  # calls per comparison that are used to infer its operands
 TILES = (2, 4, 8, 16, 32, 64)
-NEAR_SITES = 32  # before the test of a flag, among which it may have been set
-MAX_STEPS = 8  # comparisons on the way to another that a case is held to
-# Until a comparison has been reached this often, most that came before it do so only by chance.
-# Of those, only the ones that seldom go that way are taken to lead to it.
+NEAR_SITES = 32  # how far back to look for the comparison that set a flag
+MAX_STEPS = 8  # the max number of earlier comparisons that constrain a case
+# Until a comparison has been reached this often, most branches that always preceded it did so by
+# chance. So only those that are seldom taken are assumed to lead to it.
 ENOUGH_CALLS, SELDOM = 5, 0.6
 
-Way = tuple[Site, int]  # a comparison, and the block with which the code went on
+Way = tuple[Site, int]  # a branch: a comparison, and the basic block that ran next
 
 
 class Call(NamedTuple):
     facts: Facts
-    row: Array  # of `Operands`
+    row: Array  # from `Operands.row`
     comparisons: dict[Site, Compared]
     ways: frozenset[Way]
 
@@ -45,12 +45,12 @@ class SiteRecord:
     calls: list[Call] = field(default_factory=list)
     outcomes: int = 0
     leads_to: dict[int, int] = field(default_factory=dict)  # the outcomes for each next block
-    always_after: frozenset[Way] = frozenset()  # the ways that all of its calls went
-    guesses: tuple[int, list[str], list[str]] | None = None  # after how many calls, and each side's
+    always_after: frozenset[Way] = frozenset()  # the branches that all of its calls took
+    guesses: tuple[int, list[str], list[str]] | None = None  # call count, left and right
 
     @property
     def is_open(self) -> bool:
-        """Whether the code may have a way from here that no call has gone."""
+        """Whether this comparison may have a branch that no call has taken."""
         return len(self.leads_to) < 2 and self.outcomes < ANY_OUTCOME
 
 
@@ -77,16 +77,16 @@ class CodeMap:
         return call
 
     def condition(self, site: Site, outcomes: int, rng: Random) -> str | None:
-        """One under which the comparison may have one of these outcomes."""
+        """Return a condition that may give the comparison one of these outcomes, or None."""
         lefts, rights = self._guesses(site)
         if not (lefts and rights and outcomes in OPERATORS):
             return None
-        # The earlier guesses are the plainer ones.
+        # Favour the earlier guesses, which are simpler.
         left, right = (min(rng.choices(each, k=2), key=each.index) for each in (lefts, rights))
         return f"{left} {OPERATORS[outcomes]} {right}"
 
     def way_to(self, site: Site, call: Call, rng: Random) -> list[str]:
-        """Conditions that seem to lead to the comparison, the nearest to it first."""
+        """Return conditions that seem to lead to the comparison, the nearest one first."""
         record, conditions = self.sites[site], []
         for earlier in self.before(site, call):
             way = earlier, _next_block(earlier, call.comparisons[earlier])
@@ -99,20 +99,20 @@ class CodeMap:
         return conditions
 
     def same_way(self, site: Site, call: Call, rng: Random) -> list[str]:
-        """The condition, if one is known, for going on from the comparison as this call did."""
+        """Return the condition for taking the same branch as this call, or [] if unknown."""
         outcomes = self.sites[site].leads_to[_next_block(site, call.comparisons[site])]
         condition = self.condition(site, outcomes, rng)
         return [condition] if condition else []
 
     def before(self, site: Site, call: Call) -> list[Site]:
-        """The comparisons that the call made before this one, the latest first."""
+        """Return the comparisons that the call made before this one, the latest first."""
         sites = list(call.comparisons)
         return sites[: sites.index(site)][::-1]
 
     def _guesses(self, site: Site) -> tuple[list[str], list[str]]:
         record = self.sites[site]
         count = len(record.calls)
-        # Once many calls agree, only as many again could change much.
+        # After many calls, guess again only when their number has doubled.
         if record.guesses is None or count > record.guesses[0] * (1 + (count > CALLS_STUDIED)):
             half = CALLS_STUDIED // 2
             calls = record.calls[:half] + record.calls[half:][-half:]
@@ -144,11 +144,11 @@ class CodeMap:
         return self.operands.guesses(rows, a - b), ["0"]
 
     def _stored_comparisons(self, site: Site, calls: list[Call], flags: Array) -> Iterator[str]:
-        """Earlier comparisons whose result a flag may hold, as after `is_3x3 = size == 3`."""
+        """Yield earlier comparisons whose result a flag may hold, as in `is_3x3 = size == 3`."""
         for earlier in self.before(site, calls[0])[:NEAR_SITES]:
             pairs = [call.comparisons.get(earlier) for call in calls]
             made = [each for each in pairs if each]
-            # One that the code branches on is followed as a step of the way instead.
+            # A comparison that the code branches on is handled by `way_to` instead.
             is_stored = len(self.sites[earlier].leads_to) == 1 and not earlier[1]
             if len(made) < len(pairs) or not is_stored or _is_flag(made):
                 continue
@@ -174,5 +174,5 @@ def _ways(comparisons: dict[Site, Compared]) -> Iterator[Way]:
 
 
 def _next_block(site: Site, compared: Compared) -> int:
-    """A case of a switch has none of its own, and goes one way if it is equal."""
+    """Return the block that ran next. A switch case has none, so use 1 if it matched, or 0."""
     return int(bool(compared.outcomes & EQUAL)) if site[1] else compared.next_block

@@ -18,10 +18,10 @@ from kfuzz.space.truth import ConditionSet, truth_table
 REACH_TRIES = 8
 DRAWN_EXAMPLES = 40
 LARGE_FOOTPRINT = 2**16
-# A case for a bin may do this much work, or this many times what the cheapest one found does.
+# A case aimed at a bin may do this much work, or this many times that of the cheapest one found.
 CHEAP_WORK, SLACK = 2**16, 4
-EVENTS, USERS, ALL_TILES = "data", "your own", "tiles together"  # groups
-TILES_OF = "tiles of"  # how the group of each fact's declared tiles is named
+EVENTS, USERS, ALL_TILES = "data", "your own", "tiles together"  # names of bin groups
+TILES_OF = "tiles of"  # the prefix of the group for each fact's declared tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,8 @@ class Bin:
     group: str
     name: str
     condition: Condition
-    aim: Condition  # on knobs: what a case must meet to have a chance of hitting it
-    parts: tuple["Bin", ...] = ()  # the bins that it is a cross of
+    aim: Condition  # the condition on knobs that gives a case a chance of hitting it
+    parts: tuple["Bin", ...] = ()  # for a cross, the bins that it combines
 
 
 class Coverage:
@@ -43,7 +43,7 @@ class Coverage:
         tries: int = REACH_TRIES,
         users: Mapping[str, str] | None = None,
     ) -> None:
-        """`users` has the condition of each bin from the configuration, by its name."""
+        """`users` maps the name of each bin in the configuration to its condition."""
         self.kernel, self.space, self.tries = kernel, space, tries
         declared = {**kernel.bins.groups, **space.limits.bins, **dict(_limit_groups(space))}
         groups = {group: self._group(group, given) for group, given in declared.items()}
@@ -63,7 +63,8 @@ class Coverage:
         users = users or {}
         self.bins = [each for each in distinct.values() if each.name not in users]
         self.bins += self._group(USERS, users)
-        # Cases that span tiles in every way are costly, so they are counted but not aimed at.
+        # Cases that span several tiles on every axis are slow, so count them but do not aim at
+        # them.
         taken = {each.name for each in self.bins}
         spans = self._group(ALL_TILES, [text for text in _spans(space) if text not in taken])
         self.measured = [*self.bins, *spans]
@@ -75,7 +76,7 @@ class Coverage:
         return [each for each in bins if self.space.can_evaluate(each.condition)]
 
     def hits(self, cases: Sequence[Facts]) -> Counter[str]:
-        """How many of these cases, given by their facts and events, fall in each bin."""
+        """Count how many of these cases, given as their facts and events, fall in each bin."""
         if not cases:
             return Counter()
         counts = self._conditions.table(cases).sum(axis=1).tolist()
@@ -87,7 +88,7 @@ class Coverage:
 
     @cached_property
     def drawn(self) -> list[Facts]:
-        """Cases of the space, the cheapest first. Most bins have an example among them."""
+        """A sample of the space, cheapest first. Most bins have an example in it."""
         rng = Random(0)
         points = islice(self.kernel.strategy.draws(self.space, rng), DRAWN_EXAMPLES)
         cases = (solve(self.space, point, rng) for point in points)
@@ -99,7 +100,7 @@ class Coverage:
 
     @cached_property
     def common(self) -> frozenset[Bin]:
-        """The bins that draws soon hit without any aim. An event needs luck with the data too."""
+        """The bins that random draws soon hit. Events are excluded, as they depend on the data."""
         counts = zip(self.bins, self._drawn_table.sum(axis=1), strict=True)
         return frozenset(each for each, count in counts if count > 1 and each.group != EVENTS)
 
@@ -109,7 +110,7 @@ class Coverage:
         return {each: self.drawn[row.argmax()] for each, row in rows if row.any()}
 
     def _example(self, wanted: Bin) -> Facts | None:
-        """A case that is aimed at the bin; None if the limits or conditions rule it out."""
+        """Return a case aimed at the bin, or None if the limits or conditions rule it out."""
         if wanted in self._drawn_examples:
             return self._drawn_examples[wanted]
         if not all(map(self.example, wanted.parts)):
@@ -117,12 +118,12 @@ class Coverage:
         rng = Random(0)
         # The last tries start from new draws, which a strategy can shape to suit the bin.
         starts = rng.sample(self.drawn, min(self.tries * 3 // 4, len(self.drawn)))
-        # From a case that is large already, the solver seldom finds room for more, and slowly.
+        # Try large cases last: the solver is slow on them, and seldom finds room to grow.
         starts.sort(key=lambda facts: facts["footprint"] > LARGE_FOOTPRINT)
         return self.kernel.strategy.sample(self.space.narrowed(wanted.aim), rng, self.tries, starts)
 
     def _region(self, wanted: Bin) -> Region | None:
-        """Where to draw a cheap case for a bin; None if the limits or conditions rule it out."""
+        """Return a region of cheap cases for a bin, or None if the bin is unreachable."""
         example = self.example(wanted)
         if example is None:
             return None
@@ -148,7 +149,8 @@ def _crossed(group: str, cell: Sequence[Bin]) -> Bin:
 def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
     bounds = (parse(rule.condition).bound for rule in space.rules)
     limits = [each for each in bounds if each and each.operator == "<=" and each.number >= 0]
-    # Some limits, as one on bytes, are met only in steps. The target brings bins for those.
+    # Some limits, such as one in bytes, cannot be met exactly. The target has its own bins for
+    # those.
     own = (parse(text).bound for texts in space.limits.bins.values() for text in texts)
     has_own_bin = {each.name for each in own if each}
     yield "limits", [f"{name} == {most}" for name, _, most in limits if name not in has_own_bin]
@@ -160,7 +162,7 @@ def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
 
 
 def _spans(space: Space) -> list[str]:
-    """Bins for cases that have a second tile, or a partial third one, in every tiled fact."""
+    """Return bins for cases with a second tile, or a partial third one, on every tiled axis."""
     tiles = {fact: max(sizes) for fact, sizes in space.limits.tiles.items() if sizes}
     if len(tiles) < 2:
         return []

@@ -1,8 +1,8 @@
-"""Chooses cases by what a target's own code does, to reach the paths that it has for special ones.
+"""Coverage-guided search: traces a target's code, and chooses cases that reach its special paths.
 
-Its cases form one sequence, which follows from the seed, the build and the corpus alone. Each unit
-takes its own stretch, and a worker that lacks the earlier ones traces them again for itself. So the
-search learns, and yet no result depends on who ran what.
+The cases form one sequence that depends only on the seed, the build and the corpus. Each unit takes
+its own slice, and a worker that has not seen the earlier cases traces them again. So the search
+learns, but no result depends on which worker ran what.
 """
 
 import time
@@ -21,15 +21,15 @@ from kfuzz.space.knobs import Role
 
 CASES_A_UNIT = 60  # while it is still learning
 MAX_CASES = 30 * CASES_A_UNIT
-FIRST_DRAWS = 20  # before any comparison is aimed at
-IDLE_DRAWS = 20  # with nothing left to aim at, after which it has learnt what it can
-DRAW_EVERY = 8  # cases, since a draw shows what no comparison of integers does
-FEW_CALLS = 24  # that have made a comparison
-MAX_TRIES = 40  # at one comparison
-# For one whose operands are no known function of the facts, such as a clamp's.
+FIRST_DRAWS = 20  # random draws before aiming at any comparison
+IDLE_DRAWS = 20  # learning stops after this many draws with no new edge and nothing to aim at
+DRAW_EVERY = 8  # cases, since random draws reach paths that integer comparisons do not reveal
+FEW_CALLS = 24  # below this many calls, a guess at a comparison's operands is unreliable
+MAX_TRIES = 40  # per comparison
+# The tries for a comparison whose operands are no known function of the facts, such as a clamp.
 MAX_BLIND_TRIES = 8
 SOLVER_TRIES = 2
-VARIED_A_UNIT = 20  # once it has learnt: cases that vary within the paths that it found
+VARIED_A_UNIT = 20  # after learning: cases per unit that vary within the paths found
 MAX_KEPT = 300
 OUTCOMES = (EQUAL, LESS, GREATER)
 
@@ -54,13 +54,13 @@ class Explorer:
         self._edges: set[int] = set()
         self._tries: Counter[Site] = Counter()
         self._impossible: set[str] = set()
-        self._reached: list[tuple[Site, Call]] = []  # where an aimed case went a new way
+        self._reached: list[tuple[Site, Call]] = []  # where an aimed case took a new branch
         self._draws = valid_points(search_space, iter(()), Random(f"{key} explorer's draws"))
         self._learning = self._learn()
         self._paths: list[tuple[list[str], Facts]] | None = None
 
     def cases(self, unit: int, deadline: float) -> Iterator[ChosenCase]:
-        """Those that fall to this unit."""
+        """Yield this unit's slice of the cases."""
         for position in range(unit * CASES_A_UNIT, (unit + 1) * CASES_A_UNIT):
             case = None
             while len(self.steps) <= position and (case := next(self._learning, None)):
@@ -89,7 +89,7 @@ class Explorer:
             self._trace(case, site)
             self.steps.append(_Step(facts, seed, source))
             if len(self.steps) % CASES_A_UNIT == 0:
-                self.tracer.close()  # so that what a call leaves behind is the same for any worker
+                self.tracer.close()  # so that leftover state is the same on every worker
             yield case
             if len(self.steps) == MAX_CASES:
                 break
@@ -98,7 +98,7 @@ class Explorer:
     def _trace(self, case: CaseWithFacts, aim: Site | None) -> None:
         trace = self.tracer.trace(case)
         if trace is None:
-            if aim:  # that way seems to crash, and the judged call will show it
+            if aim:  # that path seems to crash, which the checked call will show
                 self._tries[aim] += MAX_BLIND_TRIES
             return
         was_open = aim is not None and self.map.sites[aim].is_open
@@ -110,7 +110,7 @@ class Explorer:
             self._reached.append((aim, call))
 
     def _points(self) -> Iterator[tuple[Facts, CaseSource, Site | None]]:
-        """Each with the comparison at which it is aimed."""
+        """Yield points, each with its source and the comparison that it aims at, if any."""
         for point in list(self.untried):
             if facts := self._admitted(point):
                 self.untried.remove(point)
@@ -129,7 +129,7 @@ class Explorer:
                 return
 
     def _admitted(self, point: Facts) -> Facts | None:
-        """A stored point may be of another release, or lie outside this run's conditions."""
+        """Return a stored point's facts, or None if this release or run does not allow it."""
         knobs = self.space.knobs
         for name, value in point.items():
             if name not in knobs or type(value) is not type(knobs[name].default):
@@ -140,7 +140,7 @@ class Explorer:
         return facts if self.space.admits(facts) else None
 
     def _aimed(self) -> tuple[Facts, Site] | None:
-        """A point for the open comparison that has had the fewest tries, and is then the newest."""
+        """Return a point aimed at the least tried open comparison, preferring the newest."""
         sites = [site for site, record in reversed(self.map.sites.items()) if record.is_open]
         while sites := [site for site in sites if self._tries[site] < MAX_TRIES]:
             site = min(sites, key=self._tries.__getitem__)
@@ -150,14 +150,14 @@ class Explorer:
             goal = self._goal(site)
             facts = self._meeting(goal, site, call) if goal else None
             if facts is None and len(calls) < FEW_CALLS:
-                # The guess may be wrong, and another case that gets there will tell.
+                # The guess may be wrong, and another case that reaches this site will test it.
                 facts = self._solved(self.map.way_to(site, call, self.rng), self._mixed(call.facts))
             if facts:
                 return facts, site
         return None
 
     def _goal(self, site: Site) -> str | None:
-        """A condition under which the comparison may come out in a new way."""
+        """Return a condition that may give the comparison a new outcome."""
         seen = self.map.sites[site].outcomes
         unseen = [each for each in OUTCOMES if not seen & each]
         if site[1]:  # a case of a switch
@@ -168,7 +168,7 @@ class Explorer:
         return condition
 
     def _meeting(self, goal: str, site: Site, call: Call) -> Facts | None:
-        """A point that goes the call's way to the comparison, and meets the goal there."""
+        """Return a point that follows the call's path to the comparison, and meets the goal."""
         if goal in self._impossible:
             return None
         way = self.map.way_to(site, call, self.rng)
@@ -193,7 +193,7 @@ class Explorer:
         return strategy.sample(space, rng or self.rng, SOLVER_TRIES, [start] * SOLVER_TRIES)
 
     def _varied(self, unit: int) -> Iterator[ChosenCase]:
-        """Reaching a path once does not test it, so these are new draws that are moved into one."""
+        """Yield new draws moved into the paths found, as one visit does not test a path."""
         if self._paths is None:
             self._paths = self._deepest_paths()
         rng = Random(f"{self.key} varied {unit}")
@@ -205,7 +205,7 @@ class Explorer:
                 yield ChosenCase(case, self.space, CaseSource.EXPLORED)
 
     def _deepest_paths(self) -> list[tuple[list[str], Facts]]:
-        """The conditions of each path that had to be aimed at, unless it only leads to another."""
+        """Return the conditions of each path found by aiming, except prefixes of other paths."""
         paths = []
         for site, call in self._reached:
             conditions = self.map.same_way(site, call, self.rng)

@@ -1,10 +1,9 @@
-"""Chooses few forms that each fall in many bins, for a target that compiles each form anew.
+"""Chooses a few forms that each hit many bins, for a target that compiles each new form.
 
-A *form* is all of a case but its tensors' values. Each starts from a Hypothesis draw. The solver
-then moves it into one open bin after another, without leaving those that it was moved into before.
-
-The forms of a run are one sequence, which depends on no verdict. Each unit takes its stretch, so
-that workers and shards change no result.
+A *form* is everything about a case except its tensors' values. Each starts from a Hypothesis draw.
+The solver then moves it into one unhit bin after another, while keeping it in the earlier ones. A
+run's forms are one sequence that does not depend on any result. Each unit takes its own slice, so
+results do not depend on workers or shards.
 """
 
 from collections import Counter
@@ -19,9 +18,9 @@ from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
 FORMS_A_UNIT = 13
-# After so many, all bins are open again. So a worker need not plan the rounds before its own.
+# All bins count as unhit again after this many forms, so a worker need not plan earlier rounds.
 FORMS_A_ROUND = 10 * FORMS_A_UNIT
-FORMS_AN_EVENT = 3  # since a form that is aimed at one only has a chance of it
+FORMS_AN_EVENT = 3  # since a form aimed at an event may still miss it
 MAX_SOLVES = 30  # for one form
 SOLVER_TRIES = 3
 MOVES = 4  # a bin that is further away is left to another form
@@ -33,7 +32,7 @@ class Forms:
         self._round: _Round | None = None
 
     def of_unit(self, unit: int) -> Iterator[tuple[Facts, bool]]:
-        """Without end. With each form's facts comes whether they are just as they were drawn."""
+        """Yield forms forever, each as its facts and whether they are exactly as drawn."""
         for place in count(unit * FORMS_A_UNIT):
             number, index = divmod(place, FORMS_A_ROUND)
             key = f"{self.run_key} round {number}"
@@ -49,9 +48,9 @@ class _Round:
         self.draws = self.strategy.draws(valid.space, self.rng)
         self.forms: list[tuple[Facts, bool]] = []
         bins = self.rng.sample(coverage.bins, len(coverage.bins))
-        # A tile's edge is the likeliest place for a fault. Common bins are soon hit on the way.
+        # Tile edges come first, as bugs are most likely there. Common bins are soon hit anyway.
         bins.sort(key=lambda each: (not each.group.startswith(TILES_OF), each in coverage.common))
-        # How many more forms each bin wants.
+        # How many more forms each bin needs.
         self.open = Counter({each: FORMS_AN_EVENT if each.group == EVENTS else 1 for each in bins})
 
     def form(self, index: int) -> tuple[Facts, bool]:
@@ -81,7 +80,7 @@ class _Round:
         return facts
 
     def _moved_into_first_bin(self, drawn: Facts) -> tuple[Space, Facts]:
-        """With the space that keeps the form in that bin."""
+        """Move a draw into the first reachable unhit bin. Return its space and the facts."""
         space, example = self.valid.space, self.valid.example
         for each in list(self.open):
             if found := self.coverage.example(each):

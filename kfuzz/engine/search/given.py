@@ -1,4 +1,4 @@
-"""The cases that the user gave, at their true sizes, and small ones that are like them."""
+"""The cases that the user gave, at their real sizes, and small variants of them."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Given:
 
 
 def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
-    """With some axes cut until it is cheap. A long one keeps its remainder by 16."""
+    """Shorten axes until the case is cheap. A long axis keeps its remainder modulo 16."""
     for _ in range(MAX_STEPS):
         long = sorted(name for name in space.signature.axes if facts[name] > 3)
         if not long or max(facts["work"], facts["footprint"] // 2) <= most_work:
@@ -29,7 +29,7 @@ def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
         (name,) = rng.choices(long, [math.log2(facts[each]) ** 2 for each in long])
         length = facts[name]
         half = length // 32 * 16 + length % 16 if length > 32 else rng.randint(2, length - 1)
-        # Another input may have the same length, which must then stay the same.
+        # Another axis may have to keep the same length as this one.
         twins = [each for each in long if facts[each] == length]
         for names in ([name], twins):
             moved = space.facts(facts | dict.fromkeys(names, half))

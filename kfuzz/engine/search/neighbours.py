@@ -1,7 +1,7 @@
-"""A *neighbour* is a case with one thing changed, which runs right after the case itself.
+"""A *neighbour* is a case with one thing changed, which runs right after the original.
 
-A kernel that keeps something between calls, under a key that leaves that thing out, then uses it
-where it no longer holds. Two cases that are drawn apart next to never share such a key.
+It catches a kernel that caches something between calls, under a key that omits the changed value.
+Two independently drawn cases almost never share such a key.
 """
 
 from random import Random
@@ -10,13 +10,17 @@ from kfuzz.core.case import Facts
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.space import Space
 
-# Keys are mostly made of shapes, so a parameter is the likeliest to have been left out.
+# Cache keys mostly consist of shapes, so a parameter is the most likely omission.
 WEIGHTS = {Role.PARAM: 4, Role.ITEM: 4, Role.OPTION: 2, Role.SHAPE: 1, Role.RECIPE: 0}
 TRIES = 8
 
 
 def neighbour(space: Space, facts: Facts, rng: Random, other: Facts | None = None) -> Facts | None:
-    """With `other`, the new value is that case's. Otherwise it is the next one up or down."""
+    """Return the case with one knob changed, or None if no valid change is found.
+
+    The new value comes from `other` if that is given. Otherwise a quantity moves one step up or
+    down.
+    """
     knobs = [
         knob
         for name, knob in space.knobs.items()

@@ -1,4 +1,4 @@
-"""Works out which expression over a case's facts gives a number that the target's code compared."""
+"""Infers which expression over a case's facts gives a number that the target's code compared."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -17,7 +17,7 @@ MAX_GUESSES = 24
 
 class Operands:
     def __init__(self, space: Space) -> None:
-        """A *term* is a fact that is a number or a flag and can vary, or the test of a word."""
+        """Collect the *terms*: numeric or boolean facts that vary, and tests of string knobs."""
         varied = {
             name
             for name, knob in space.knobs.items()
@@ -35,11 +35,11 @@ class Operands:
         self._values = [parse(term).value for term in self.terms]
 
     def row(self, facts: Facts) -> Array:
-        """The terms' values in one case."""
+        """Return the terms' values in one case."""
         return np.array([min(int(value(facts)), 2**31) for value in self._values], np.int64)
 
     def guesses(self, rows: Array, numbers: Array) -> list[str]:
-        """The simplest expressions that give these numbers in these cases. Several may."""
+        """Return the simplest expressions that evaluate to these numbers in these cases."""
         tiers = (self._terms, self._of_one_term, self._of_two_terms, self._of_three_terms)
         for tier in tiers:
             found = []
@@ -52,7 +52,7 @@ class Operands:
         return []
 
     def _where(self, columns: Array, wanted: Array | int) -> Iterator[tuple[str, ...]]:
-        """The terms of each column that has the wanted values. The first axis is the cases."""
+        """Yield the terms of each column that has the wanted values. Axis 0 is the cases."""
         for places in np.argwhere((columns == wanted).all(axis=0)).tolist():
             yield tuple(self.terms[place] for place in places)
 
@@ -64,7 +64,7 @@ class Operands:
 
     def _remainders(self, rows: Array, wanted: Array, names: Sequence[str]) -> Iterator[str]:
         for modulus in (each for each in MODULI if each > wanted.max()):
-            # One that has never wrapped is no better a guess than its term, which has been made.
+            # A remainder that has never wrapped equals its term, which was already guessed.
             fits = (rows % modulus == wanted).all(axis=0) & (rows >= modulus).any(axis=0)
             yield from (f"{names[place]} % {modulus}" for place in np.flatnonzero(fits).tolist())
 

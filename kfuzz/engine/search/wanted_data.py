@@ -1,6 +1,7 @@
-"""Makes data that meets conditions on it, such as `negative_tie` or `max(x) < 0`.
+"""Generates data that meets conditions on it, such as `negative_tie` or `max(x) < 0`.
 
-The solver moves only knobs. So values are edited to suit, and for an event data is drawn again.
+The solver changes only knobs. So tensor values are edited to meet a condition, and are redrawn
+until an event occurs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,8 @@ from kfuzz.space.regions import Region, region
 from kfuzz.space.space import Space
 from kfuzz.space.truth import meeting
 
-FILLS = 3  # of one set of knobs
-MAX_MISSES = 400  # sets of knobs in a row, before the conditions are taken to be unreachable
+FILLS = 3  # data draws per set of knobs
+MAX_MISSES = 400  # consecutive sets of knobs, before the conditions count as unreachable
 # A run spends this many sets of knobs, or this much work, on each event that it cannot reach.
 EXAMPLE_ATTEMPTS, EXAMPLE_WORK = 300, 2**24
 
@@ -28,14 +29,14 @@ EXAMPLE_ATTEMPTS, EXAMPLE_WORK = 300, 2**24
 def parted(
     space: Space, conditions: Sequence[Condition]
 ) -> tuple[list[Condition], list[Condition]]:
-    """The conditions on knobs and facts, and those on the data."""
+    """Split conditions into those on knobs and facts, and those on the data."""
     parts = [part for condition in conditions for part in condition.conjuncts]
     on_data = [part for part in parts if not space.can_evaluate(part)]
     return [part for part in parts if part not in on_data], on_data
 
 
 def likely_where(kernel: Kernel, space: Space, on_data: Sequence[Condition]) -> list[Condition]:
-    """For each event among the conditions, the knobs under which it is likely."""
+    """Return, for each event in the conditions, a condition on knobs that makes it likely."""
     events = kernel.bins.events
     named = (each for each in on_data if each.names <= events.keys())
     # Of `a or b`, either will do. `not a` needs no aim.
@@ -45,7 +46,7 @@ def likely_where(kernel: Kernel, space: Space, on_data: Sequence[Condition]) -> 
 
 
 def region_under(kernel: Kernel, space: Space, conditions: Sequence[Condition]) -> Region | None:
-    """Where to draw cases for a run's conditions, of which some may be on the data."""
+    """Return the region to draw from under a run's conditions, some of which may be on the data."""
     on_knobs, on_data = parted(space, conditions)
     aims = likely_where(kernel, space, on_data)
     if aims and (aimed := region(space, kernel.strategy, [*on_knobs, *aims])):
@@ -54,7 +55,7 @@ def region_under(kernel: Kernel, space: Space, conditions: Sequence[Condition]) 
 
 
 def with_edits(case: CaseWithFacts, on_data: Sequence[Condition], rng: Random) -> CaseWithFacts:
-    """The case with its values edited to meet those conditions that are on one input each."""
+    """Return the case with its values edited to meet the conditions on single inputs."""
     inputs = dict(case.inputs)
 
     def holds(condition: Condition, name: str, array: Array) -> bool:
@@ -73,7 +74,7 @@ def with_edits(case: CaseWithFacts, on_data: Sequence[Condition], rng: Random) -
 
 @dataclass
 class WantedData:
-    """Makes cases that meet a run's conditions on the data. It is false if there are none."""
+    """Generates cases that meet a run's conditions on the data. It is falsy if there are none."""
 
     kernel: Kernel
     target: Target

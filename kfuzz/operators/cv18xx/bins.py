@@ -67,7 +67,8 @@ _SPECIAL_EVENTS = dict.fromkeys(
     f"{BF16} and data == 'specials'",
 )
 _LONG_RUN = "dtype == 'uint8' and data == 'extremes' and ins_val == -1"
-# Only 255 * 255 wraps within what local memory holds, and only with most taps on inserted fill.
+# Within the size of local memory, only 255 * 255 products can wrap the accumulator, and only if
+# most taps read inserted fill values.
 _WRAP = (
     f"{_LONG_RUN} and 182 < kernel_h < 200 and 182 < kernel_w < 200 and ins_h > 2 and ins_w > 2 "
     "and rshift > 24 and "
@@ -92,12 +93,12 @@ MAX_EVENTS = _SPECIAL_EVENTS | {
 
 
 def wrapping_events(largest_weight: str) -> dict[str, str]:
-    """For a sum that can wrap its accumulator, given the condition that every weight is 255."""
+    """Return the events of a sum that can wrap. `largest_weight` is true if all weights are 255."""
     return SUM_EVENTS | {"accumulator_wraps": _WRAP + largest_weight}
 
 
 def _tuned_kernels(knobs: Collection[str]) -> dict[str, str]:
-    """The windows of real networks, with the modes on that their special code tends to drop."""
+    """Return bins for common windows, combined with the modes that fast paths tend to forget."""
     plain = "dilation_h == dilation_w == 1 and ins_h == ins_w == ins_last_h == ins_last_w == 0"
     modes = {"int8": "ins_val != 0", "uint8": "ins_val != 0", "bfloat16": "ins_fp == 16256"}
     if "out_dtype" in knobs:

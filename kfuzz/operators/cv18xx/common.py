@@ -59,7 +59,7 @@ def add_chip_kernel(
         inputs=inputs,
         knobs=knobs,
         facts={**chip_facts(knobs), **(facts or {})},
-        # The kernel library takes the output's size on trust; only a packing works it out.
+        # The kernel library does not validate the output size. Only the packed kernels compute it.
         rules=window_fits(enforced=name in PACKED),
         oracle=oracle,
         strategy=strategy,

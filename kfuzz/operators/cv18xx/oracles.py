@@ -1,4 +1,4 @@
-"""What each CV18xx kernel should give, and what happened to its data on the way."""
+"""The oracles of the CV18xx kernels: expected outputs, and data events for coverage."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kfuzz.strategies.images import window_at
 
 
 def low_byte(value: int, signed: bool) -> int:
-    """The low byte of `value`, as a number."""
+    """Return the low byte of `value`, as a signed or unsigned number."""
     return (value + 128) % 256 - 128 if signed else value % 256
 
 
@@ -89,7 +89,7 @@ def max_pool(case: CaseWithFacts, settings: Settings) -> Expectation:
         events = _special_events(x)
     else:
         signed = dtype_of(x).is_signed
-        # The chip reads the default of 0 as "lowest", so that padding never wins unasked.
+        # The chip treats the default fill of 0 as -128, so that by default padding never wins.
         fill = -128 if signed and p["ins_val"] == 0 else low_byte(p["ins_val"], signed)
         y = refs.max_pool(x, window_at(case.facts), fill=fill)
         events = {"lowest_maximum": bool(y.min() == (-128 if signed else 0))}

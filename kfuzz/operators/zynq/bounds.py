@@ -1,8 +1,8 @@
-"""How far a Zynq result may lie from the real one. Every term is derived; none is tuned.
+"""Error bounds for the Zynq kernels. Every term is derived, and none is tuned.
 
 Each function bounds the error of a value just before it is stored. Rounding is monotonic, so the
-stored value lies between the roundings of the two ends. On data that quantises without loss only
-float32's error is left, both ends round to the same float16, and the comparison is exact.
+stored value lies between the rounded bounds. If the data quantises without loss, only float32's
+error is left. Both bounds then round to the same float16, and the comparison is exact.
 """
 
 from collections.abc import Callable
@@ -15,11 +15,11 @@ from kfuzz.core.oracle import Expected
 from kfuzz.devices.zynq.drivers import Arithmetic
 
 SINGLE = 2.0**-24  # the relative error of one float32 rounding
-HALF = 2.0**-11  # and of one float16 rounding; truncation doubles it
+HALF = 2.0**-11  # the relative error of one float16 rounding; truncation doubles it
 HALF_TINY = 2.0**-24  # the spacing of float16's subnormals
 HALF_MAX = 65504.0
-# Two scale pairs, their product, the filter's ratio, its scale, the sum's conversion, the
-# multiplication and the addition.
+# The float32 roundings in one output: two scale pairs, their product, the filter's ratio, its
+# scale, the sum's conversion, the multiplication and the addition.
 CONV_ROUNDINGS = 8
 
 Linear = Callable[[Array, Array], Array]  # an operator, from image and weights to NCHW sums
@@ -27,7 +27,7 @@ Linear = Callable[[Array, Array], Array]  # an operator, from image and weights 
 
 @dataclass(frozen=True)
 class Affine:
-    """Each filter's `sum * scale + bias`, with the errors that folding them in float32 leaves."""
+    """Each filter's `sum * scale + bias`, with the errors from folding them in float32."""
 
     scale: Array
     bias: Array
@@ -36,7 +36,7 @@ class Affine:
 
 
 def stored(exact: Array, error: Array | float, relu: bool, dtype: type = np.float16) -> Expected:
-    """Where the result or its error is not a number, anything passes."""
+    """Return the bounds of a stored result. A NaN or an unbounded error allows any value."""
     unknown = np.isnan(exact + error) | np.isinf(error)
     ends = np.stack([exact, exact - error, exact + error])
     rounded: Array = (np.maximum(ends, 0) if relu else ends).astype(dtype)
@@ -55,14 +55,14 @@ def _fits_half(values: Array) -> Array:
 
 
 def _truncation_error(values: Array, error: Array) -> Array:
-    """The whole error of values that are known to within `error`, once truncated to float16."""
+    """Return the total error of values known to within `error`, after truncation to float16."""
     size = np.abs(values) + error
     loss = np.where(size <= HALF_MAX, np.maximum(2 * HALF * size, HALF_TINY), np.inf)
     return np.where(_fits_half(values) & (error == 0), 0, error + loss)
 
 
 def _quantisation_error(values: Array, largest: Array) -> Array:
-    """Each value's distance from the nearest multiple of `largest / 127`."""
+    """Return each value's distance from the nearest multiple of `largest / 127`."""
     error: Array = values * 127 / np.where(largest > 0, largest, 1)
     error -= np.rint(error)
     # Near a tie, float32's error in the scaling can send a value to the farther level.
@@ -74,7 +74,8 @@ def _weight_error(weight: Array, arithmetic: Arithmetic, in_parts: bool) -> Arra
     sizes = np.abs(weight)
     own = sizes.max(axis=(1, 2, 3), keepdims=True)
     if in_parts:
-        # Each part has a step of its own. Only weights of 0 and +-m are safe with all of them.
+        # Each part has its own quantisation step. Only a filter whose nonzero weights all have the
+        # same magnitude is exact under every step.
         ternary = ((sizes == own) | (sizes == 0)).all(axis=(1, 2, 3), keepdims=True)
         return np.broadcast_to(np.where(ternary, 0, own / 127 * (0.5 + 2.0**-14)), weight.shape)
     steps = []
@@ -87,9 +88,12 @@ def _weight_error(weight: Array, arithmetic: Arithmetic, in_parts: bool) -> Arra
 
 
 def _half_scale_error(weight: Array, affine: Affine, lossless: bool) -> Array:
-    """A job holds `scale * m / M` in float16: the filter's largest weight over the job's."""
+    """Return the error of the filter scales that a job stores in float16.
+
+    A job stores `scale * m / M`, where m is the filter's largest weight and M the job's.
+    """
     own = np.abs(weight).max(axis=(1, 2, 3))
-    share = np.where(own > 0, own / own.max(), 1)  # the least that it can be, in any job
+    share = np.where(own > 0, own / own.max(), 1)  # the min of m / M over all possible jobs
     powers_of_two = np.frexp(share)[0] == 0.5
     exact = powers_of_two & _fits_half(affine.scale) & _fits_half(affine.scale * share)
     if lossless and exact.all() and not affine.scale_error.any():
@@ -108,9 +112,9 @@ def quantised_dot(
     arithmetic: Arithmetic,
     partial_sums: Callable[[], Array] | None = None,
 ) -> tuple[Array, Array]:
-    """The real result and its error, for a PE that takes both operands to int8.
+    """Return the exact result and its error bound, for a PE that quantises both operands to int8.
 
-    For an operator that is summed in parts, `partial_sums` bounds the sum over any run of channels.
+    If the channels are summed in parts, `partial_sums` bounds the sum over any range of channels.
     """
     sums = linear(x, weight)
     x_error = _quantisation_error(x, np.abs(x).max())
@@ -148,7 +152,10 @@ def quantised_dot(
 
 
 def half_dot(linear: Linear, x: Array, weight: Array, affine: Affine) -> tuple[Array, Array]:
-    """For a PE that adds in float32, with the scale folded into float16 weights."""
+    """Return the exact result and its error bound, for a PE that accumulates in float32.
+
+    The scale is folded into float16 weights.
+    """
     folded = weight * affine.scale[:, None, None, None]
     folding_error = np.abs(weight) * affine.scale_error[:, None, None, None]
     folding_error += np.abs(folded - folded.astype(np.float32))
@@ -163,7 +170,7 @@ def half_dot(linear: Linear, x: Array, weight: Array, affine: Affine) -> tuple[A
 
 
 def mean_error(mean: Array, mean_size: Array, area: int) -> Array:
-    """For a float32 sum of `area` values, times the nearest float16 to 1 / area."""
+    """Return the error bound of a float32 sum of `area` values times 1 / area in float16."""
     reciprocal = np.array(1 / area)
     off = 0 if _fits_half(reciprocal) else max(HALF, HALF_TINY / 2 * area) + SINGLE
     error: Array = np.abs(mean) * off + area * SINGLE * mean_size * (1 + off)

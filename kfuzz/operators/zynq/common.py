@@ -47,9 +47,11 @@ def add_zynq_kernel(
     limits: Limits = drivers.ROWS,
     tight_pairs: bool = True,
 ) -> None:
-    """The fact `depth` is the number of products in one output, and `filters` its channels.
+    """Declare a Zynq kernel.
 
-    Without `tight_pairs`, an output is a part of a larger image, whose scale pair it hands on.
+    `facts` must give `depth`, the number of products per output, and `filters`, the number of
+    output channels. Pass `tight_pairs=False` if an output is part of a larger image, whose scale
+    pair it inherits.
     """
     padded = "extent_h * extent_w" if "extent_h" in facts else "height * width"
     add_kernel(

@@ -1,4 +1,4 @@
-"""The Zynq kernels that work on each element alone."""
+"""The elementwise Zynq kernels."""
 
 from kfuzz.operators.terms import Tensor
 from kfuzz.operators.window import FLAG, SIZE

@@ -1,4 +1,4 @@
-"""What each Zynq operator should give: its float64 reference, inside the bound for the target."""
+"""The oracles of the Zynq kernels: a float64 reference, with error bounds for the target."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ from kfuzz.refs.window import Axis, Window, taps
 
 BATCH_NORM = ("bn_scale", "bn_bias", "bn_mean", "bn_variance")
 
-quietly = np.errstate(all="ignore")  # overflow is a result like any other here
+quietly = np.errstate(all="ignore")  # overflow is a valid result here
 
 
 def _window(case: Case, kernel: tuple[int, ...]) -> Window:
@@ -40,7 +40,7 @@ def _affine(case: Case, inputs: Tensors, filters: int) -> Affine:
     bn_scale, shift, mean, variance = (inputs[name] for name in BATCH_NORM)
     epsilon = float(np.float32(case.params["epsilon"]))
     scale, offset = refs.fold_batch_norm(bias, bn_scale, shift, mean, variance, epsilon)
-    # A sum, a root and a quotient make the scale; a difference, a product and a sum the offset.
+    # The scale takes three roundings (add, square root, divide), and the offset three more.
     offset_error = 6 * SINGLE * (np.abs(shift) + np.abs((bias - mean) * scale))
     return Affine(scale, offset, 3 * SINGLE * np.abs(scale), offset_error)
 
@@ -78,7 +78,7 @@ def _quantised(
 
 
 def _widest_run(x: Array, weight: Array, window: Window) -> Array:
-    """For each output, the largest magnitude of its sum over any run of channels."""
+    """Return, for each output, the largest magnitude of its sum over any range of channels."""
     totals = np.einsum("ijnchw,ocij->cnohw", taps(x, window, 0), weight).cumsum(axis=0)
     widest: Array = totals.max(axis=0, initial=0) - totals.min(axis=0, initial=0)
     return widest
@@ -105,7 +105,7 @@ def deconv(case: Case, settings: Settings) -> Expectation:
 
 @quietly
 def dwconv(case: Case, settings: Settings) -> Expectation:
-    """`zynq.scale` is this with one weight of 1 for each channel."""
+    """The oracle of `zynq.dwconv`, and of `zynq.scale`, which is the same with weights of 1."""
     inputs = _real(case)
     x = inputs["x"]
     weight = inputs.get("weight", np.ones((x.shape[1], 1, 1, 1)))
@@ -125,7 +125,7 @@ def pool(case: Case, settings: Settings) -> Expectation:
 
 @quietly
 def ew_add(case: Case, settings: Settings) -> Expectation:
-    # float32 has over twice float16's digits, so rounding through it changes no sum.
+    # float32 has more than twice float16's precision, so rounding twice changes no sum.
     inputs = _real(case)
     return _result(case, inputs["x0"] + inputs["x1"], 0)
 
@@ -147,12 +147,12 @@ def split(case: Case, settings: Settings) -> Expectation:
 
 @quietly
 def check_pairs(outputs: Tensors, tight: bool = True) -> None:
-    """An output's pair is (m / 127, 127 / m), where m is its largest magnitude.
+    """Check each output's scale pair, which must be (m / 127, 127 / m) for its max magnitude m.
 
-    The next convolution quantises by it, and clips whatever exceeds m. A pair that is not `tight`
-    may have a larger m. A target need not report pairs at all.
+    The next convolution quantises with this pair, and clips whatever exceeds m. If not `tight`, m
+    may be larger. A target does not have to report pairs at all.
     """
-    slack = 1 + 4 * SINGLE  # a pair may be made from another, with a rounding in each
+    slack = 1 + 4 * SINGLE  # a pair may be derived from another, and both are rounded
     for name, y in outputs.items():
         pair = outputs.get(f"{name}.scale")
         if pair is None:

@@ -1,4 +1,4 @@
-"""Joining and cutting images by channel: `parts` of them, the ith with `part<i>` channels."""
+"""Concat and split by channel, with `parts` parts of `part<i>` channels each."""
 
 from kfuzz.operators.terms import ListOf, Values
 from kfuzz.operators.window import SIZE
@@ -10,7 +10,7 @@ from kfuzz.strategies.zynq import MAX_PARTS, PARTS
 _COUNTS = range(1, MAX_PARTS + 1)
 # The first part is always there.
 _IS_THERE = {part: f"parts > {i}" if i else None for i, part in enumerate(PARTS)}
-# A part that is not there is held at 1, which the last term takes off again.
+# An absent part keeps its default of 1 channel, which the last term subtracts again.
 _FACTS = {"channels": f"{' + '.join(PARTS)} - ({MAX_PARTS} - parts)", **SAME_SHAPE}
 
 add_zynq_kernel(
