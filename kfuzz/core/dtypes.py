@@ -60,8 +60,8 @@ def _float(scalar: type, c_type: str, wire_code: int) -> DType:
 
 
 DTYPES = {
-    each.name: each
-    for each in (
+    dtype.name: dtype
+    for dtype in (
         _integer("int8", wire_code=0),
         _integer("int16", wire_code=1),
         _integer("int32", wire_code=2),
@@ -84,7 +84,7 @@ DTYPES = {
         _float(ml_dtypes.float4_e2m1fn, "uint8_t", PACKED),
     )
 }
-BY_NUMPY = {each.numpy: each for each in DTYPES.values()}
+BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
 
 
 def dtype_of(values: np.ndarray[Any, Any] | np.generic) -> DType:

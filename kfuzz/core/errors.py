@@ -67,10 +67,10 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     names = sorted(known)
     wanted = name[:200].lower()
     # "depthwise" is far from "cv18xx.depthwise" by edit distance, but is what people type.
-    near = [each for each in names if each.endswith(f".{wanted}")]
-    near = near or difflib.get_close_matches(wanted, names, n=1, cutoff=0.5)
-    if near:
-        hint = f"Did you mean {' or '.join(map(repr, near))}?"
+    matches = [other for other in names if other.endswith(f".{wanted}")]
+    matches = matches or difflib.get_close_matches(wanted, names, n=1, cutoff=0.5)
+    if matches:
+        hint = f"Did you mean {' or '.join(map(repr, matches))}?"
     else:
         hint = f"Choose from: {', '.join(names)}." if names else "There are none."
     return UsageError(f"unknown {what} {name[:80]!r}. {hint}")

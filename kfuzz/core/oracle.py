@@ -56,19 +56,19 @@ def bits(array: Array) -> Array:
 
 def blind_share(expected: dict[str, Expected]) -> float:
     """Return the share of the outputs that are saturated or unchecked, and so show no bug."""
-    blind = total = 0
+    masked = total = 0
     for want in expected.values():
         value, dtype = want.value, dtype_of(want.value)
         total += value.size
-        is_blind: Any = False
+        is_masked: Any = False
         if dtype.is_integer and want.clamp != NO_CLAMP:
             lowest, highest = want.clamp or (dtype.lowest, dtype.highest)
-            is_blind = (value == lowest) | (value == highest)
+            is_masked = (value == lowest) | (value == highest)
         if want.low is not None:
-            is_open = (want.low == -np.inf) & (want.high == np.inf)
-            is_blind = np.broadcast_to(is_blind | is_open, value.shape)
-        blind += int(np.count_nonzero(is_blind))
-    return blind / total if total else 0.0
+            is_unchecked = (want.low == -np.inf) & (want.high == np.inf)
+            is_masked = np.broadcast_to(is_masked | is_unchecked, value.shape)
+        masked += int(np.count_nonzero(is_masked))
+    return masked / total if total else 0.0
 
 
 @np.errstate(all="ignore")

@@ -179,7 +179,7 @@ class Tally(msgspec.Struct):
     @property
     def groups(self) -> dict[str, str]:
         """The group of every bin, whether or not it counts."""
-        return {name: each.group for name, each in self.obstacles.items()} | self.bins
+        return {name: obstacle.group for name, obstacle in self.obstacles.items()} | self.bins
 
     def add(self, other: "Tally") -> None:
         self.cases += other.cases
@@ -214,7 +214,7 @@ class Tally(msgspec.Struct):
         for name, obstacle in both:
             if name not in reachable:
                 self.obstacles.setdefault(name, obstacle)
-        left_out = {name for name, each in self.obstacles.items() if not each.counts}
+        left_out = {name for name, obstacle in self.obstacles.items() if not obstacle.counts}
         self.bins = {k: v for k, v in (self.bins | other.bins).items() if k not in left_out}
         self.users_bins = self.users_bins | other.users_bins
         self.waived = self.waived | other.waived
@@ -241,7 +241,7 @@ def added_up(tallies: Sequence[Tally]) -> Tally:
 def bin_counts(tallies: Sequence[Tally]) -> tuple[int, int]:
     """Return the number of bins hit by any of the runs, and the total number of bins."""
     totals = [added_up(group) for group in by_kernel_and_target(tallies)]
-    return sum(each.bins_hit for each in totals), sum(each.total_bins for each in totals)
+    return sum(total.bins_hit for total in totals), sum(total.total_bins for total in totals)
 
 
 class Identity(msgspec.Struct):

@@ -16,7 +16,7 @@ def stopping_on_signals() -> Iterator[None]:
     Python drops an exception that is raised in a fork hook, a finaliser or a garbage collector
     callback. An interrupt that is dropped there is raised again a moment later.
     """
-    taken = [each for each in STOP_SIGNALS if signal.getsignal(each) is signal.SIG_DFL]
+    taken = [number for number in STOP_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
     usual_hook = sys.unraisablehook
 
     def retry(dropped: "sys.UnraisableHookArgs") -> None:
@@ -27,16 +27,16 @@ def stopping_on_signals() -> Iterator[None]:
         else:
             usual_hook(dropped)
 
-    for each in taken:
-        signal.signal(each, signal.default_int_handler)
+    for number in taken:
+        signal.signal(number, signal.default_int_handler)
     sys.unraisablehook = retry
     try:
         yield
     finally:
         sys.unraisablehook = usual_hook
-        for each in taken:
-            if signal.getsignal(each) is signal.default_int_handler:
-                signal.signal(each, signal.SIG_DFL)
+        for number in taken:
+            if signal.getsignal(number) is signal.default_int_handler:
+                signal.signal(number, signal.SIG_DFL)
 
 
 def _interrupt_unless_ignored(*_: object) -> None:

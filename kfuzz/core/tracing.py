@@ -66,7 +66,7 @@ class CodeCoverage(msgspec.Struct):
     @property
     def line_counts(self) -> tuple[int, int]:
         """The lines that ran, and the total."""
-        lines = [has_run for each in self.files.values() for has_run in each.lines.values()]
+        lines = [has_run for source in self.files.values() for has_run in source.lines.values()]
         return sum(lines), len(lines)
 
 

@@ -10,8 +10,8 @@ from kfuzz.core.case import Facts
 from kfuzz.space.conditions import Condition
 from kfuzz.space.space import Space
 
-MAX_KEPT = 512
-_kept: dict[tuple[Any, ...], tuple[Facts, ...]] = {}
+MAX_CACHED = 512
+_cache: dict[tuple[Any, ...], tuple[Facts, ...]] = {}
 
 
 def valid_choices(space: Space, knobs: Sequence[str]) -> tuple[Facts, ...]:
@@ -20,16 +20,16 @@ def valid_choices(space: Space, knobs: Sequence[str]) -> tuple[Facts, ...]:
     `knobs` must be in the kernel's order, and include every knob that decides whether one of them
     has an effect.
     """
-    checks = tuple(each for each in space.checks if space.support(each) <= set(knobs))
+    checks = tuple(check for check in space.checks if space.support(check) <= set(knobs))
     key = (space.signature, checks, *((name, space.allowed[name]) for name in knobs))
-    if key not in _kept:
-        if len(_kept) >= MAX_KEPT:
-            _kept.clear()
-        _kept[key] = tuple(_extended(space, {}, knobs, checks))
-    return _kept[key]
+    if key not in _cache:
+        if len(_cache) >= MAX_CACHED:
+            _cache.clear()
+        _cache[key] = tuple(_extend(space, {}, knobs, checks))
+    return _cache[key]
 
 
-def _extended(
+def _extend(
     space: Space, point: Facts, knobs: Sequence[str], checks: Sequence[Condition]
 ) -> Iterator[Facts]:
     if not knobs:
@@ -39,10 +39,12 @@ def _extended(
     values = space.allowed[knob.name]
     if not knob.has_effect(point):
         values = [knob.default] if knob.default in values else []
-    due = [each for each in checks if space.support(each).isdisjoint(later)]
-    waiting = [each for each in checks if each not in due]
+    due = [check for check in checks if space.support(check).isdisjoint(later)]
+    waiting = [check for check in checks if check not in due]
     for value in values:
         longer = point | {knob.name: value}
-        facts = longer if all(each.names <= longer.keys() for each in due) else space.facts(longer)
-        if all(each.value(facts) for each in due):
-            yield from _extended(space, longer, later, waiting)
+        facts = (
+            longer if all(check.names <= longer.keys() for check in due) else space.facts(longer)
+        )
+        if all(check.value(facts) for check in due):
+            yield from _extend(space, longer, later, waiting)

@@ -94,7 +94,7 @@ class Expression:
     def words(self) -> frozenset[str]:
         """The string literals in the expression, such as int8."""
         constants = (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
-        return frozenset(each for each in constants if isinstance(each, str))
+        return frozenset(constant for constant in constants if isinstance(constant, str))
 
     @cached_property
     def value(self) -> Evaluate:
@@ -122,7 +122,7 @@ class Expression:
                 return (*Expression(left).factors, *Expression(right).factors)
             case ast.IfExp(test, ast.Constant(1) as one, whole):
                 parts = Expression(whole).factors
-                return tuple(Expression(ast.IfExp(test, one, each.tree)) for each in parts)
+                return tuple(Expression(ast.IfExp(test, one, part.tree)) for part in parts)
         return (self,)
 
     @property
@@ -294,12 +294,14 @@ def parse_expression(text: str) -> Expression:
 
 def all_of(*conditions: Condition | str) -> Condition:
     """Return the conjunction of the conditions."""
-    parts = [parse(each) if isinstance(each, str) else each for each in conditions]
+    parts = [
+        parse(condition) if isinstance(condition, str) else condition for condition in conditions
+    ]
     if len(parts) <= 1:
         return parts[0] if parts else parse("True")
     texts = (f"({part})" if _binds_loosely(part.tree) else part.text for part in parts)
     joined = Condition(ast.BoolOp(ast.And(), [part.tree for part in parts]), " and ".join(texts))
-    joined.conjuncts = tuple(each for part in parts for each in part.conjuncts)
+    joined.conjuncts = tuple(conjunct for part in parts for conjunct in part.conjuncts)
     return joined
 
 

@@ -117,7 +117,7 @@ def evaluator(node: ast.expr, columns: bool) -> Evaluate:
         case ast.Call(func=ast.Name(id=name), args=[left, right], keywords=[]) if name in FUNCTIONS:
             return _binary(FUNCTIONS[name], left, right, columns)
         case ast.Call(ast.Name("min" | "max" as function), [ast.Name(name)], []):
-            end = operator.attrgetter("least" if function == "min" else "greatest")
+            end = operator.attrgetter("minimum" if function == "min" else "maximum")
             return _of_input(name, lambda values, _: end(values), math.nan, columns)
         case ast.Call(ast.Name("max"), [ast.Call(ast.Name("abs"), [ast.Name(name)], [])], []):
             return _of_input(name, lambda values, _: values.magnitude, math.nan, columns)
@@ -135,7 +135,7 @@ def evaluator(node: ast.expr, columns: bool) -> Evaluate:
     raise _not_allowed(node)
 
 
-def _chosen(operation: _Operation, columns: bool) -> Callable[..., Any]:
+def _select(operation: _Operation, columns: bool) -> Callable[..., Any]:
     over_values, over_columns = operation
     return over_columns if columns else over_values
 
@@ -148,7 +148,7 @@ def _not_allowed(node: ast.expr) -> UsageError:
 
 
 def _undefined(error: Exception, *operands: ast.expr) -> UsageError:
-    named = " and ".join(repr(ast.unparse(each)[:200]) for each in operands)
+    named = " and ".join(repr(ast.unparse(operand)[:200]) for operand in operands)
     why = "a word, a fraction or a number that is too large"
     if isinstance(error, OverflowError):
         why = "a number that is too large"
@@ -156,7 +156,7 @@ def _undefined(error: Exception, *operands: ast.expr) -> UsageError:
 
 
 def _unary(operation: _Operation, operand: ast.expr, columns: bool) -> Evaluate:
-    apply, inner = _chosen(operation, columns), evaluator(operand, columns)
+    apply, inner = _select(operation, columns), evaluator(operand, columns)
 
     def evaluate(facts: Mapping[str, Any]) -> Any:
         try:
@@ -168,7 +168,7 @@ def _unary(operation: _Operation, operand: ast.expr, columns: bool) -> Evaluate:
 
 
 def _binary(operation: _Operation, left: ast.expr, right: ast.expr, columns: bool) -> Evaluate:
-    apply, a, b = _chosen(operation, columns), evaluator(left, columns), evaluator(right, columns)
+    apply, a, b = _select(operation, columns), evaluator(left, columns), evaluator(right, columns)
     constant = right.value if isinstance(right, ast.Constant) else None
 
     def evaluate(facts: Mapping[str, Any]) -> Any:

@@ -23,16 +23,16 @@ class InputValues:
             return self._array.astype(np.float64).reshape(-1) * 1.0
 
     @cached_property
-    def least(self) -> float:
+    def minimum(self) -> float:
         return float(np.fmin.reduce(self._numbers))
 
     @cached_property
-    def greatest(self) -> float:
+    def maximum(self) -> float:
         return float(np.fmax.reduce(self._numbers))
 
     @property
     def magnitude(self) -> float:
-        return max(abs(self.least), abs(self.greatest))
+        return max(abs(self.minimum), abs(self.maximum))
 
     def has(self, value: float) -> bool:
         return bool((self._numbers == value).any())
@@ -72,10 +72,10 @@ def _edits(values: Array, number: float, rng: Random) -> Iterator[Array]:
 
     The edits change one element, then those equal to `number`, then all on one side of it.
     """
-    near = [number + rng.choice((-1, 1)) * rng.randint(1, 100), number, number + 1, number - 1]
-    rng.shuffle(near)
+    nearby = [number + rng.choice((-1, 1)) * rng.randint(1, 100), number, number + 1, number - 1]
+    rng.shuffle(nearby)
     place = rng.randrange(values.size)
-    for value in near:
+    for value in nearby:
         planted = values.copy()
         planted.flat[place] = value
         yield planted

@@ -81,7 +81,7 @@ class Input:
     def factored_shape(self, facts: Facts) -> tuple[int, ...]:
         varying = self.varying_axes
         absent = varying.items[facts[varying.length] :] if varying else ()
-        return tuple(1 if each.name in absent else each.value(facts) for each in self.factors)
+        return tuple(1 if factor.name in absent else factor.value(facts) for factor in self.factors)
 
     def factored(self, array: Array, facts: Facts) -> Array:
         plain = array.swapaxes(-2, -1) if self.is_transposed(facts) else array

@@ -87,7 +87,7 @@ class Knob:
         elif value in self.values:
             return self.values[self.values.index(value)]  # so that 1 becomes True
         else:
-            allowed = f"one of {', '.join(str(each).lower() for each in self.values)}"
+            allowed = f"one of {', '.join(str(choice).lower() for choice in self.values)}"
         raise UsageError(f"{field}: is {repr(value)[:80]}, but must be {allowed}")
 
 

@@ -17,38 +17,38 @@ class ListTerms(ast.NodeTransformer):
         self.signature = signature
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        each = self._list(node.value)
+        seq = self._list(node.value)
         self.generic_visit(node)
-        return syntax_tree(self._item(each, node.slice)) if each else node
+        return syntax_tree(self._item(seq, node.slice)) if seq else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:
-            case ast.Call(ast.Name(function), [argument], []) if each := self._list(argument):
+            case ast.Call(ast.Name(function), [argument], []) if seq := self._list(argument):
                 if function == "len":
-                    return ast.Name(each.length)
+                    return ast.Name(seq.length)
                 if function == "sum":
-                    return syntax_tree(" + ".join(self._items_or(each, 0)))
+                    return syntax_tree(" + ".join(self._items_or(seq, 0)))
                 if function == "prod":
-                    return syntax_tree(" * ".join(self._items_or(each, 1)))
+                    return syntax_tree(" * ".join(self._items_or(seq, 1)))
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         match node:
-            case ast.Compare(left, [ast.In() | ast.NotIn()], [right]) if each := self._list(right):
+            case ast.Compare(left, [ast.In() | ast.NotIn()], [right]) if seq := self._list(right):
                 tests = (
-                    f"{each.length} > {index} and {item} == ({ast.unparse(left)})"
-                    for index, item in enumerate(each.items)
+                    f"{seq.length} > {index} and {item} == ({ast.unparse(left)})"
+                    for index, item in enumerate(seq.items)
                 )
                 text = " or ".join(tests)
             case ast.Compare(
                 left, [ast.Eq() | ast.NotEq()], [ast.List(values) | ast.Tuple(values)]
             ):
-                if not (each := self._list(left)):
+                if not (seq := self._list(left)):
                     return node
-                if len(values) > len(each.items):
-                    raise UsageError(f"{each.name} has at most {len(each.items)} items")
-                knobs = each.holding([f"({ast.unparse(value)})" for value in values])
+                if len(values) > len(seq.items):
+                    raise UsageError(f"{seq.name} has at most {len(seq.items)} items")
+                knobs = seq.holding([f"({ast.unparse(value)})" for value in values])
                 text = " and ".join(f"{name} == {value}" for name, value in knobs.items())
             case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
                 ours, theirs = self._list(left), self._list(right)
@@ -67,34 +67,34 @@ class ListTerms(ast.NodeTransformer):
     def _list(self, node: ast.expr) -> KnobList | None:
         return self.signature.lists.get(node.id) if isinstance(node, ast.Name) else None
 
-    def _items_or(self, each: KnobList, neutral: int) -> list[str]:
+    def _items_or(self, seq: KnobList, neutral: int) -> list[str]:
         return [
             item
             if self.signature.defaults[item] == neutral
-            else f"({item} if {each.length} > {index} else {neutral})"
-            for index, item in enumerate(each.items)
+            else f"({item} if {seq.length} > {index} else {neutral})"
+            for index, item in enumerate(seq.items)
         ]
 
-    def _item(self, each: KnobList, index: ast.expr) -> str:
+    def _item(self, seq: KnobList, index: ast.expr) -> str:
         number = whole_number(index)
         if number is None:
             position = f"({ast.unparse(index)})"
-            if each.from_end:
-                position = f"{each.length} - 1 - {position}"
-            return self._chosen(each, position)
-        if not -len(each.items) <= number < len(each.items):
-            raise UsageError(f"{each.name} has at most {len(each.items)} items")
-        if each.from_end and number < 0:
-            return each.items[-number - 1]
-        if each.from_end:
-            return self._chosen(each, f"{each.length} - {number + 1}")
+            if seq.from_end:
+                position = f"{seq.length} - 1 - {position}"
+            return self._item_at(seq, position)
+        if not -len(seq.items) <= number < len(seq.items):
+            raise UsageError(f"{seq.name} has at most {len(seq.items)} items")
+        if seq.from_end and number < 0:
+            return seq.items[-number - 1]
+        if seq.from_end:
+            return self._item_at(seq, f"{seq.length} - {number + 1}")
         if number >= 0:
-            return each.items[number]
-        if number == -1 and f"{each.name}_last" in self.signature.facts:
-            return f"{each.name}_last"
-        return self._chosen(each, f"{each.length} - {-number}")
+            return seq.items[number]
+        if number == -1 and f"{seq.name}_last" in self.signature.facts:
+            return f"{seq.name}_last"
+        return self._item_at(seq, f"{seq.length} - {-number}")
 
-    def _chosen(self, each: KnobList, position: str) -> str:
+    def _item_at(self, seq: KnobList, position: str) -> str:
         """Return an expression that selects the item whose knob is at `position`."""
-        choices = (f"{item} if {position} == {i} else " for i, item in enumerate(each.items))
-        return "".join(choices) + repr(self.signature.defaults[each.items[0]])
+        choices = (f"{item} if {position} == {i} else " for i, item in enumerate(seq.items))
+        return "".join(choices) + repr(self.signature.defaults[seq.items[0]])

@@ -20,7 +20,9 @@ def missing_format(space: Space, conditions: Sequence[Condition], target: str) -
     knobs = set(choices[0])
 
     def about_formats(given: Sequence[Condition]) -> list[Condition]:
-        parts = (part for each in given for part in each.conjuncts if whole.can_evaluate(part))
+        parts = (
+            part for condition in given for part in condition.conjuncts if whole.can_evaluate(part)
+        )
         return [part for part in parts if whole.support(part) <= knobs]
 
     limits = about_formats([parse(rule.condition) for rule in own_rules(space)])
@@ -32,7 +34,9 @@ def missing_format(space: Space, conditions: Sequence[Condition], target: str) -
     asked = all_of(*wanted)
     if unasked := choices_of_extras(whole.narrowed(*wanted, *limits)):
         lacking = {n: e for n, e in signature.extras.items() if n not in space.limits.extras}
-        names = min(([n for n, e in lacking.items() if e.holds(each)] for each in unasked), key=len)
+        names = min(
+            ([n for n, e in lacking.items() if e.holds(choice)] for choice in unasked), key=len
+        )
         return (
             f"found no case of {signature.name} on {target} that satisfies {asked.text!r}, since "
             f"it has not asked for such cases. Add extras = {json.dumps(names)} to its table."
@@ -45,7 +49,7 @@ def missing_format(space: Space, conditions: Sequence[Condition], target: str) -
     has = "that it has" if is_ours else "that kfuzz has"
     return (
         f"found no case of {signature.name} on {target} that satisfies {asked.text!r}. "
-        f"The nearest {has} is: {_spelled(whole, asked, nearest)}"
+        f"The nearest {has} is: {_describe(whole, asked, nearest)}"
     )
 
 
@@ -60,10 +64,10 @@ def _distance(space: Space, wanted: Sequence[Condition], facts: Facts) -> tuple[
     absent = [part for part in unmet if part.words.isdisjoint(words)]
     extras = space.signature.extras.values()
     rare = [part for part in absent if any(names_extra(part, e, space.signature) for e in extras)]
-    return len(unmet), len(rare), len(absent), sum(bool(each.value(facts)) for each in extras)
+    return len(unmet), len(rare), len(absent), sum(bool(extra.value(facts)) for extra in extras)
 
 
-def _spelled(space: Space, asked: Condition, facts: Facts) -> str:
+def _describe(space: Space, asked: Condition, facts: Facts) -> str:
     """Write as a condition the names in `asked`, and other string knobs not at their default."""
     moved = (name for name, knob in space.knobs.items() if facts[name] != knob.default)
     names = [name for name in space.sources if name in asked.names]

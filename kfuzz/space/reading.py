@@ -30,9 +30,10 @@ def facts_of(signature: Signature, case: Case) -> Facts:
         if spec.name in case.inputs and spec.has_product:  # another input may have given a factor
             _read_input(signature, spec, case.inputs[spec.name], point)
     _read_choices(signature, case.inputs, point)
-    for name, each in signature.list_params.items():
-        if name in case.params or not each.follows:  # only a shape can give a missing one's length
-            point |= read_list(signature, each, case.params.get(name), point, f"params.{name}")
+    for name, knob_list in signature.list_params.items():
+        # A list that follows a shape may be left out, since the shape gives its length.
+        if name in case.params or not knob_list.follows:
+            point |= read_list(signature, knob_list, case.params.get(name), point, f"params.{name}")
     facts = signature.completed(point)
     for spec in signature.inputs.values():
         _check_input(signature, spec, case.inputs, facts)
@@ -51,13 +52,16 @@ def check_input_names(signature: Signature, names: Iterable[str]) -> None:
             raise UsageError(f"inputs: {unknown('input', name, signature.inputs)}")
 
 
-def read_list(signature: Signature, each: KnobList, values: Any, point: Facts, field: str) -> Facts:
+def read_list(
+    signature: Signature, knob_list: KnobList, values: Any, point: Facts, field: str
+) -> Facts:
     """Validate a list and return its knobs. Its length must match any length in `point`."""
-    lengths = [point[each.length]] if each.length in point else signature.knobs[each.length].values
+    length = knob_list.length
+    lengths = [point[length]] if length in point else signature.knobs[length].values
     if not isinstance(values, list | tuple) or len(values) not in lengths:
         count = f"{lengths[0]} to {lengths[-1]}" if len(lengths) > 1 else lengths[0]
         raise UsageError(f"{field}: must be a list of {count} integers")
-    knobs = each.holding(values)
+    knobs = knob_list.holding(values)
     return {name: signature.knobs[name].checked(value, field) for name, value in knobs.items()}
 
 
@@ -115,11 +119,13 @@ def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -
     for axis, length in zip(axes, array.shape, strict=True):
         # In a product, the length determines the last factor.
         *known, last = axis.factors
-        unread = (knobs.get(each.text) for each in known if each.text not in point)
+        unread = (knobs.get(factor.text) for factor in known if factor.text not in point)
         if any(knob and knob.role is Role.SHAPE for knob in unread):
             continue
         if last.name and last.name in knobs and last.name not in point:
-            share = length // math.prod(each.value(signature.defaults | point) for each in known)
+            share = length // math.prod(
+                factor.value(signature.defaults | point) for factor in known
+            )
             point[last.name] = knobs[last.name].checked(max(share, 1), f"{field}.shape ({last})")
 
 
@@ -130,7 +136,7 @@ def _check_input(signature: Signature, spec: Input, inputs: Tensors, facts: Fact
             raise UsageError(f"{field}: is missing")
         return
     if not spec.present(facts):
-        together = (name for name, each in signature.inputs.items() if each.when == spec.when)
+        together = (name for name, other in signature.inputs.items() if other.when == spec.when)
         missing = ", ".join(name for name in together if name not in inputs)
         raise UsageError(f"{field}: needs {missing or spec.when}")
     array, shape = inputs[spec.name], spec.shape_at(facts)
@@ -140,6 +146,6 @@ def _check_input(signature: Signature, spec: Input, inputs: Tensors, facts: Fact
         needed = f"{spec.written_shape} = {list(shape)}"
         if spec.is_transposed(facts):
             needed += f", given {spec.transposed}"
-        for name, each in signature.list_params.items():
-            needed += f", given {name} of {each.values_at(facts)}"
+        for name, knob_list in signature.list_params.items():
+            needed += f", given {name} of {knob_list.values_at(facts)}"
         raise UsageError(f"{field}.shape: is {list(array.shape)}, but must be {needed}")

@@ -20,7 +20,9 @@ def from_record(
 ) -> CaseWithFacts:
     """Decode a record, and check it against every rule of its kernel except `breaks`."""
     check_input_names(signature, record.inputs)  # first, so unknown tensors are never expanded
-    inputs = {name: tensors.decode(each, f"inputs.{name}") for name, each in record.inputs.items()}
+    inputs = {
+        name: tensors.decode(tensor, f"inputs.{name}") for name, tensor in record.inputs.items()
+    }
     return checked_case(signature, Case(signature.name, record.params, inputs), breaks)
 
 
@@ -33,13 +35,13 @@ def checked_case(signature: Signature, case: Case, breaks: str | None = None) ->
             # A table of formats is too long to read as one condition.
             spelled = f" ({rule.condition})" if len(rule.condition) <= 200 else ""
             raise UsageError(f"params: breaks the rule {rule.name}{spelled}: {values}")
-    for fact, most, unit in (
+    for fact, limit, unit in (
         ("work", MAX_WORK, "multiply-adds"),
         ("footprint", MAX_FOOTPRINT, "elements once padded"),
     ):
-        if facts[fact] > most:
+        if facts[fact] > limit:
             raise UsageError(
                 f"inputs and params: the case is too large, at {facts[fact]} {unit}; "
-                f"the limit is {most}"
+                f"the limit is {limit}"
             )
     return signature.case(facts, case.inputs)

@@ -30,21 +30,25 @@ class Signature:
         """`facts` must include `work`, such as multiply-adds, and `footprint`, in elements."""
         self.name = name
         self.knobs = {knob.name: knob for knob in knobs}
-        self.inputs = {each.name: each for each in inputs}
+        self.inputs = {spec.name: spec for spec in inputs}
         self.facts = dict(facts or {})
         self.rules = tuple(rules)
-        self.lists = {each.name: each for each in lists}
+        self.lists = {knob_list.name: knob_list for knob_list in lists}
         self.extras = dict(extras or {})
         self.names = frozenset(self.knobs) | frozenset(self.facts)
         self.params = {k.name: k for k in knobs if k.role in (Role.PARAM, Role.OPTION)}
-        self.list_params = {each.name: each for each in lists if each.is_parameter}
+        self.list_params = {
+            knob_list.name: knob_list for knob_list in lists if knob_list.is_parameter
+        }
         self.defaults = {knob.name: knob.default for knob in knobs}
 
     @cached_property
     def axes(self) -> frozenset[str]:
         """The names of the knobs that are axis lengths of inputs."""
         factors = (factor for spec in self.inputs.values() for factor in spec.factors)
-        return frozenset(each.name for each in factors if each.name and each.name in self.knobs)
+        return frozenset(
+            factor.name for factor in factors if factor.name and factor.name in self.knobs
+        )
 
     @cached_property
     def knobs_of_extras(self) -> frozenset[str]:
@@ -111,7 +115,7 @@ class Signature:
         return self._list_values(facts) | params
 
     def _list_values(self, facts: Facts) -> Params:
-        return {name: each.values_at(facts) for name, each in self.list_params.items()}
+        return {name: knob_list.values_at(facts) for name, knob_list in self.list_params.items()}
 
     def completed(self, point: Facts) -> Facts:
         """Return all facts for these knob values, with the other knobs at their defaults."""
@@ -137,16 +141,17 @@ class Signature:
         one.
         """
         changes: Facts = {}
-        for each in self.lists.values():
-            values = [facts[name] for name in each.items[: facts[each.length]]]
-            if each.axes_of == shape.name:
+        for knob_list in self.lists.values():
+            values = [facts[name] for name in knob_list.items[: facts[knob_list.length]]]
+            if knob_list.axes_of == shape.name:
                 values = [axis - 1 if axis > index else axis for axis in values if axis != index]
-            elif each.length == shape.length or (each.from_end and shape.from_end):
+            elif knob_list.length == shape.length or (knob_list.from_end and shape.from_end):
                 del values[index : index + 1]
             else:
                 continue
-            changes |= {name: self.defaults[name] for name in each.items}
-            changes |= dict(zip(each.items, values, strict=False)) | {each.length: len(values)}
+            changes |= {name: self.defaults[name] for name in knob_list.items}
+            changes |= dict(zip(knob_list.items, values, strict=False))
+            changes[knob_list.length] = len(values)
         for knob in self.knobs.values():
             if knob.axis_of == shape.name and facts[knob.name] > index:
                 changes[knob.name] = facts[knob.name] - 1

@@ -20,8 +20,8 @@ from kfuzz.space.space import MAX_SCAN, Space, nearest
 
 MAX_MOVES = 10
 MAX_RESTARTS = 2
-NEAR = 40  # values tried at the start of a knob's range, and on each side of its current value
-_EXPONENTS = np.linspace(0, 1, 2 * NEAR)
+WINDOW = 40  # values tried at the start of a knob's range, and on each side of its current value
+_EXPONENTS = np.linspace(0, 1, 2 * WINDOW)
 
 
 class _Move(NamedTuple):
@@ -41,9 +41,9 @@ def solve(
         point[name] = given[name] if given[name] in values else nearest(values, given[name])
     # Knobs at a conditional default follow it, so a full-range clamp stays so if the dtype changes.
     followers = {
-        name: each
-        for name, each in space.knobs.items()
-        if each.other_defaults and name not in keep and given[name] == each.default_at(given)
+        name: knob
+        for name, knob in space.knobs.items()
+        if knob.other_defaults and name not in keep and given[name] == knob.default_at(given)
     }
     last, restarts = None, 0
     for _ in range(moves + space.moves_for_a_dtype):
@@ -89,7 +89,7 @@ class _Step:
     def best_move(self, knobs: list[str]) -> _Move | None:
         best = None
         for knob in knobs:
-            values = self._mending(knob)
+            values = self._fixing_values(knob)
             if len(values):
                 move = self._choose(knob, values)
                 best = move if best is None or move.conflicts < best.conflicts else best
@@ -97,24 +97,24 @@ class _Step:
                     break
         return best
 
-    def _mending(self, knob: str) -> Array:
+    def _fixing_values(self, knob: str) -> Array:
         """Return values of the knob that satisfy the goal."""
         allowed, current = self.space.allowed[knob], self.point[knob]
-        values = _some(allowed, current)
+        values = _sample_values(allowed, current)
         if len(values) == len(allowed):
-            return self._meeting(knob, values)
+            return self._satisfying(knob, values)
         # Most values were skipped, so scan the gaps across which the goal flips. An equality may
         # hold at no sampled value, but its two sides cross between two of them.
         turning = self._column(self.goal.crossing, knob, values)
         turns = np.flatnonzero(turning[1:] != turning[:-1])
         gaps = [range(values[i], values[i + 1], allowed[1] - allowed[0]) for i in turns[:2]]
-        between = [_every(gap) for gap in gaps if 1 < len(gap) <= MAX_SCAN]
+        between = [_as_array(gap) for gap in gaps if 1 < len(gap) <= MAX_SCAN]
         if not self.goal.is_equality and not between:
             found: Array = values[turning]
             return found
-        return self._meeting(knob, _distinct(np.concatenate([values, *between])))
+        return self._satisfying(knob, _distinct(np.concatenate([values, *between])))
 
-    def _meeting(self, knob: str, values: Array) -> Array:
+    def _satisfying(self, knob: str, values: Array) -> Array:
         found: Array = values[self._column(self.goal, knob, values)]
         return found
 
@@ -123,7 +123,7 @@ class _Step:
         if values.dtype.kind == "i":
             values = values[np.argsort(np.abs(values - self.point[knob]), kind="stable")]
             values = np.concatenate(
-                [values[: 4 * NEAR], values[4 * NEAR :: len(values) // NEAR + 1]]
+                [values[: 4 * WINDOW], values[4 * WINDOW :: len(values) // WINDOW + 1]]
             )
         affected = [check for check in self.held if knob in self.space.support(check)]
         columns = self._columns(affected, knob, values)
@@ -158,19 +158,19 @@ def _distinct(values: Array) -> Array:
     return distinct
 
 
-def _every(values: Sequence[Any]) -> Array:
+def _as_array(values: Sequence[Any]) -> Array:
     if isinstance(values, range):
         return np.arange(values.start, values.stop, values.step)
     return np.array(values)
 
 
 @lru_cache(maxsize=1024)
-def _some(values: Sequence[Any], current: Any) -> Array:
+def _sample_values(values: Sequence[Any], current: Any) -> Array:
     """Sample a knob's values: the first, those near `current`, and log-spaced others."""
-    if not isinstance(values, range) or len(values) <= 2 * NEAR:
-        return _every(values)
+    if not isinstance(values, range) or len(values) <= 2 * WINDOW:
+        return _as_array(values)
     here = values.index(current)
     spread = (len(values) ** _EXPONENTS).round().astype(int) - 1
-    places = np.concatenate([np.arange(NEAR), np.arange(here - NEAR, here + NEAR), spread])
+    places = np.concatenate([np.arange(WINDOW), np.arange(here - WINDOW, here + WINDOW), spread])
     chosen: Array = values.start + values.step * _distinct(places.clip(0, len(values) - 1))
     return chosen

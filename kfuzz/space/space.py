@@ -39,7 +39,7 @@ class Space:
         self.reads = dict(self.sources)  # the same, plus the intermediate facts
         for name, expr in self.derived:
             self.sources[name] = self.support(expr)
-            self.reads[name] = frozenset([name]).union(*(self.reads[each] for each in expr.names))
+            self.reads[name] = frozenset([name]).union(*(self.reads[used] for used in expr.names))
         constants: Facts = {}
         for name, expr in self.derived:
             if not self.sources[name]:
@@ -61,7 +61,7 @@ class Space:
         self._simplify_checks()
         # Each range that depends on the dtype, such as a zero point's, costs the solver a move.
         ranges = (k for k in self.knobs.values() if k.is_quantity and k.values[0] < 0 and k.when)
-        self.moves_for_a_dtype = sum(map(self._is_checked_beside_dtype, ranges))
+        self.moves_for_a_dtype = sum(map(self._is_checked_with_dtype, ranges))
 
     def support(self, expr: Expression) -> frozenset[str]:
         if expr not in self._supports:
@@ -78,8 +78,8 @@ class Space:
     def narrowed(self, *conditions: Condition | str) -> "Space":
         space = copy.copy(self)
         space.allowed = dict(self.allowed)
-        for each in conditions:
-            space._require(parse(each) if isinstance(each, str) else each)
+        for condition in conditions:
+            space._require(parse(condition) if isinstance(condition, str) else condition)
         return space
 
     def without(self, rules: Collection[Rule] = (), breaks: Rule | None = None) -> "Space":
@@ -124,7 +124,7 @@ class Space:
                     continue
             self.checks += (part,)
 
-    def _is_checked_beside_dtype(self, knob: Knob) -> bool:
+    def _is_checked_with_dtype(self, knob: Knob) -> bool:
         return any({knob.name, "dtype"} <= check.names for check in self.checks)
 
     def _simplify_checks(self) -> None:
@@ -138,8 +138,8 @@ class Space:
             before = self.checks, dict(self.allowed)
             self.checks = ()
             for check in before[0]:
-                truths = {each: self._truth(each) for each in check.disjuncts}
-                possible = [each for each, truth in truths.items() if truth is not False]
+                truths = {option: self._truth(option) for option in check.disjuncts}
+                possible = [option for option, truth in truths.items() if truth is not False]
                 if len(truths) > 1 and True in truths.values():
                     continue
                 if len(truths) > 1 and len(possible) == 1:

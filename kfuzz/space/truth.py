@@ -12,10 +12,12 @@ class ConditionSet:
     """A set of conditions whose shared parts are evaluated only once."""
 
     def __init__(self, conditions: Sequence[Condition]) -> None:
-        self._parts = list(dict.fromkeys(part for each in conditions for part in each.conjuncts))
+        self._parts = list(
+            dict.fromkeys(part for condition in conditions for part in condition.conjuncts)
+        )
         row_of = {part: row for row, part in enumerate(self._parts)}
         # The rows of each condition's parts, padded with an extra row that is always true.
-        widest = max((len(each.conjuncts) for each in conditions), default=1)
+        widest = max((len(condition.conjuncts) for condition in conditions), default=1)
         self._rows = np.full((len(conditions), widest), len(self._parts))
         for rows, condition in zip(self._rows, conditions, strict=True):
             rows[: len(condition.conjuncts)] = [row_of[part] for part in condition.conjuncts]
@@ -27,7 +29,7 @@ class ConditionSet:
         A name that a case lacks, such as another dtype's event, is false.
         """
         columns = {
-            name: np.array([each.get(name, False) for each in cases]) for name in self._names
+            name: np.array([facts.get(name, False) for facts in cases]) for name in self._names
         }
         holds = np.ones((len(self._parts) + 1, len(cases)), bool)
         with np.errstate(all="ignore"):

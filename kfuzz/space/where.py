@@ -30,7 +30,7 @@ def read_condition(
         tree = ast.BoolOp(ast.And(), tree.elts)
     words = {*words_of([space.signature]), *other_words}
     inputs = set() if events is None else space.signature.inputs.keys() - space.sources.keys()
-    tree = _resolved(tree, space.signature, [*space.sources, *(events or ()), *inputs], words)
+    tree = _resolve(tree, space.signature, [*space.sources, *(events or ()), *inputs], words)
     _check_input_terms(tree, inputs)
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):  # noqa: SIM102
@@ -51,7 +51,7 @@ def read_expression(text: str, signature: Signature, names: Collection[str]) -> 
     tree = syntax_tree(text)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if not all(name in names or name in FUNCTIONS for name in used):
-        tree = _resolved(tree, signature, names, words_of([signature]))
+        tree = _resolve(tree, signature, names, words_of([signature]))
         text = ast.unparse(tree)
     _check_input_terms(tree, inputs=())
     return parse(text)
@@ -67,7 +67,7 @@ def words_of(signatures: Iterable[Signature]) -> set[str]:
     return words
 
 
-def _resolved(
+def _resolve(
     tree: ast.expr, signature: Signature, names: Collection[str], words: set[str]
 ) -> ast.expr:
     """Resolve bare words and list terms, leaving only constants and `names`."""
@@ -77,9 +77,9 @@ def _resolved(
             knob = signature.knobs.get(node.left.id) if isinstance(node.left, ast.Name) else None
             if knob and isinstance(knob.default, str):
                 for side in node.comparators:
-                    for each in ast.walk(side):
-                        if isinstance(each, ast.Name) and each.id not in {*names, *words}:
-                            raise unknown(f"value of {knob.name}", each.id, knob.values)
+                    for term in ast.walk(side):
+                        if isinstance(term, ast.Name) and term.id not in {*names, *words}:
+                            raise unknown(f"value of {knob.name}", term.id, knob.values)
             return self.generic_visit(node)
 
         def visit_BinOp(self, node: ast.BinOp) -> ast.AST:

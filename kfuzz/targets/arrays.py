@@ -79,10 +79,10 @@ def poison_empty_arrays() -> None:
     """
     if "numba" not in sys.modules:  # Numba cannot compile calls to the replacements
         for name in ("empty", "empty_like"):
-            setattr(np, name, _poisoning(getattr(np, name)))
+            setattr(np, name, _wrap_with_poison(getattr(np, name)))
 
 
-def _poisoning(make: Callable[..., Array]) -> Callable[..., Array]:
+def _wrap_with_poison(make: Callable[..., Array]) -> Callable[..., Array]:
     @functools.wraps(make)
     def make_poisoned(*args: Any, **kwargs: Any) -> Array:
         array = make(*args, **kwargs)

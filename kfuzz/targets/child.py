@@ -38,7 +38,7 @@ class Imports(NamedTuple):
 
     @classmethod
     def none(cls) -> "Imports":
-        variables = (each for each in os.environ.items() if each[0] != "PYTEST_CURRENT_TEST")
+        variables = (item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST")
         return cls(tuple(sorted(variables)))
 
     @classmethod

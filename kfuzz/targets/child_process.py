@@ -79,7 +79,7 @@ class ChildProcess:
         (status, their_status), (pipe, their_pipe) = Pipe(), Pipe()
         self._status, self.pipe = map(self._cleanup.enter_context, (status, pipe))
         with their_status, their_pipe:
-            files = [each.fileno() for each in (their_status, their_pipe, self.output, self.stack)]
+            files = [file.fileno() for file in (their_status, their_pipe, self.output, self.stack)]
             if self.parcel:
                 imports = _imports.get(self._key) or self._likely_imports(self.parcel)
                 template.spawn(files, imports)

@@ -123,7 +123,7 @@ class Guarded(Supervised):
             return
         files = sources.user_modules()
         behind = sources.files_behind(self.inner.function, self.inner.root)
-        names = {each.name for each in state if Path(files[each.module]).resolve() in behind}
+        names = {patch.name for patch in state if Path(files[patch.module]).resolve() in behind}
         if names:
             warnings.warn(
                 f"kfuzz: the target {self.name} runs in a fresh interpreter, without what this "
@@ -136,11 +136,11 @@ class Guarded(Supervised):
         """Start the child for a run, in which other workers may start the same target."""
         if self._root and not self.board and self._identity is None:
             self._may_be_exclusive, self._hold = True, Hold.SHARED
-        self._alone_if_it_fails(super().start)
+        self._retry_alone(super().start)
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         try:
-            outputs, first_error = self._alone_if_it_fails(lambda: self._run(case, trace))
+            outputs, first_error = self._retry_alone(lambda: self._run(case, trace))
         except Fault as fault:
             if fault.kind not in ABORTED and self._may_be_exclusive:
                 self._try_sharing(case)
@@ -173,7 +173,7 @@ class Guarded(Supervised):
                 ) from None
             raise
 
-    def _alone_if_it_fails(self, action: Callable[[], _T]) -> tuple[_T, Exception | None]:
+    def _retry_alone(self, action: Callable[[], _T]) -> tuple[_T, Exception | None]:
         """Run the action, and if it fails, retry it with the device to itself.
 
         Return its result, and the first error if there was a retry.

@@ -11,13 +11,13 @@ LARGE = 2**20  # bytes
 def send(pipe: Connection, message: Any) -> None:
     large: list[memoryview] = []
 
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+    def is_in_band(buffer: pickle.PickleBuffer) -> bool:
         if (data := buffer.raw()).nbytes >= LARGE:
             large.append(data)
         return data.nbytes < LARGE
 
-    pickled = pickle.dumps(message, protocol=5, buffer_callback=stays_inside)
-    pipe.send((pickled, [each.nbytes for each in large]))
+    pickled = pickle.dumps(message, protocol=5, buffer_callback=is_in_band)
+    pipe.send((pickled, [buffer.nbytes for buffer in large]))
     for data in large:
         while data:
             data = data[os.write(pipe.fileno(), data) :]

@@ -19,7 +19,7 @@ class Parameters:
     def split(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Return the arguments to pass by position, and those to pass by name."""
         by_name = dict(arguments)
-        return [by_name.pop(each.name, each.default) for each in self.positional], by_name
+        return [by_name.pop(param.name, param.default) for param in self.positional], by_name
 
     def not_supplied(self, error: BaseException) -> str | None:
         """Return the argument that the decorator failed to supply, if that caused the error."""
@@ -34,8 +34,8 @@ def parameters_of(function: Callable[..., Any], offered: Collection[str]) -> Par
     if outer.takes is not None:
         return outer
     # A decorator with **kwargs passes them on, so the wrapped function's parameters count too.
-    named = {each.name for each in _named(_listed(function, follow_wrapped=False) or [])}
-    passed_on = [each for each in inner.positional if each.name in offered and not named]
+    named = {param.name for param in _named(_inspect(function, follow_wrapped=False) or [])}
+    passed_on = [param for param in inner.positional if param.name in offered and not named]
     return Parameters(
         None if inner.takes is None else inner.takes | named,
         outer.required | inner.required.intersection(offered),
@@ -45,19 +45,19 @@ def parameters_of(function: Callable[..., Any], offered: Collection[str]) -> Par
 
 
 def _read(function: Callable[..., Any], follow_wrapped: bool) -> Parameters:
-    listed = _listed(function, follow_wrapped)
+    listed = _inspect(function, follow_wrapped)
     if listed is None:
         return Parameters()
     named = _named(listed)
-    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in listed)
+    takes_any = any(param.kind is Parameter.VAR_KEYWORD for param in listed)
     return Parameters(
-        None if takes_any else {each.name for each in named},
-        {each.name for each in named if each.default is Parameter.empty},
-        [each for each in named if each.kind is Parameter.POSITIONAL_ONLY],
+        None if takes_any else {param.name for param in named},
+        {param.name for param in named if param.default is Parameter.empty},
+        [param for param in named if param.kind is Parameter.POSITIONAL_ONLY],
     )
 
 
-def _listed(function: Callable[..., Any], follow_wrapped: bool) -> list[Parameter] | None:
+def _inspect(function: Callable[..., Any], follow_wrapped: bool) -> list[Parameter] | None:
     try:
         return list(inspect.signature(function, follow_wrapped=follow_wrapped).parameters.values())
     except (ValueError, TypeError):  # a compiled function may have no signature
@@ -66,4 +66,4 @@ def _listed(function: Callable[..., Any], follow_wrapped: bool) -> list[Paramete
 
 def _named(listed: list[Parameter]) -> list[Parameter]:
     starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-    return [each for each in listed if each.kind not in starred]
+    return [param for param in listed if param.kind not in starred]

@@ -68,7 +68,7 @@ def changes(files: Mapping[str, str], root: Path) -> tuple[list[Patch], list[Pat
                 if (old is _MISSING and not is_dict) or _are_same(old, value):
                     continue
                 sources = [file, files.get(_home_of(owner), file)]
-                is_state = any({holder, key} & _state_names(each) for each in sources)
+                is_state = any({holder, key} & _state_names(source) for source in sources)
                 found.append((Patch(module, holder, key, value), (id(owner), key), is_state))
     # Several modules may have imported one object, and only one of them has the code that sets it.
     state = {place for _, place, is_state in found if is_state}
@@ -100,7 +100,7 @@ def _are_same(old: object, new: object) -> bool:
 
 
 @cache
-def _parsed(file: str) -> ast.Module:
+def _parse_file(file: str) -> ast.Module:
     try:
         return ast.parse(Path(file).read_bytes())
     except (OSError, SyntaxError, ValueError):  # it was edited after it was imported
@@ -110,8 +110,8 @@ def _parsed(file: str) -> ast.Module:
 @cache
 def _literals(file: str) -> dict[str, dict[Any, Any]]:
     """Return the constants that a module sets once, as the baseline if none was recorded."""
-    statements = [each for each in _parsed(file).body if not isinstance(each, ast.FunctionDef)]
-    names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
+    statements = [stmt for stmt in _parse_file(file).body if not isinstance(stmt, ast.FunctionDef)]
+    names = (node for stmt in statements for node in ast.walk(stmt) if isinstance(node, ast.Name))
     stores = Counter(node.id for node in names if isinstance(node.ctx, ast.Store))
     constants = {}
     for statement in statements:
@@ -126,12 +126,12 @@ def _literals(file: str) -> dict[str, dict[Any, Any]]:
 @cache
 def _state_names(file: str) -> set[str]:
     """Return the globals and attributes that a module's functions assign, other than in tests."""
-    functions = (each for each in ast.walk(_parsed(file)) if isinstance(each, ast.FunctionDef))
+    functions = (node for node in ast.walk(_parse_file(file)) if isinstance(node, ast.FunctionDef))
     return {
         name
         for function in functions
         if not function.name.startswith(("test", "setup", "__init__"))
-        and not any("fixture" in ast.unparse(each) for each in function.decorator_list)
+        and not any("fixture" in ast.unparse(decorator) for decorator in function.decorator_list)
         for name in _assigned_by(function)
     }
 

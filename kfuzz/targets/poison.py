@@ -30,7 +30,7 @@ class Weighed(NamedTuple):
 
     first_is_right: bool
     second_is_right: bool
-    differ_where_open: bool  # in an unchecked output
+    differ_where_unchecked: bool  # in an unchecked output
 
 
 def weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Weighed:
@@ -38,9 +38,9 @@ def weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Wei
     if not all(rights):
         return Weighed(*rights, False)
     differences = (
-        (bits(first[name]) != bits(second[name])) & (each.low == -np.inf) & (each.high == np.inf)
-        for name, each in expected.items()
-        if each.low is not None
+        (bits(first[name]) != bits(second[name])) & (want.low == -np.inf) & (want.high == np.inf)
+        for name, want in expected.items()
+        if want.low is not None
     )
     return Weighed(*rights, any(map(np.any, differences)))
 
@@ -59,13 +59,13 @@ def settle(
     # Both can be right and yet differ: a float kernel may add in another order when unaligned. But
     # even an unchecked output must not depend on memory outside the inputs.
     are_right = weighed.first_is_right and weighed.second_is_right
-    if are_right and not weighed.differ_where_open:
+    if are_right and not weighed.differ_where_unchecked:
         return first
     wrong = second if weighed.first_is_right else first
     for name in first.keys() & second.keys():
         if first[name].shape != second[name].shape:
             return wrong
-        unwritten = _poisoned(first[name], FIRST) & _poisoned(second[name], SECOND)
+        unwritten = _holds_poison(first[name], FIRST) & _holds_poison(second[name], SECOND)
         count = int(unwritten.sum())
         if count:
             poison = FIRST if wrong is first else SECOND
@@ -94,5 +94,5 @@ def same(a: Tensors, b: Tensors) -> bool:
     )
 
 
-def _poisoned(array: Array, poison: int) -> Array:
+def _holds_poison(array: Array, poison: int) -> Array:
     return np.asarray(bits(array) == int.from_bytes(bytes([poison]) * array.itemsize))

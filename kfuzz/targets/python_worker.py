@@ -78,9 +78,9 @@ class PythonWorker:
         return identity_of(self.function, self.root, self._module) if self._module else {}
 
     def call(self, request: Request, trace: object) -> list[Tensors]:
-        results = [self._call(request, Arrays(*each)) for each in request.calls]
+        results = [self._call(request, Arrays(*setting)) for setting in request.calls]
         # Pickle sends one object once, however often it is listed.
-        are_same = all(poison.same(results[0], each) for each in results[1:])
+        are_same = all(poison.same(results[0], result) for result in results[1:])
         return results[:1] * len(results) if are_same else results
 
     def _unknown_argument(self, name: str) -> UsageError:
@@ -90,8 +90,8 @@ class PythonWorker:
     def _call(self, request: Request, arrays: Arrays) -> Tensors:
         assert callable(self.function)
         given = {
-            name: self.packing.packed(each) if self.packing else each
-            for name, each in request.inputs.items()
+            name: self.packing.packed(array) if self.packing else array
+            for name, array in request.inputs.items()
         }
         views = request.views
         inputs = {n: arrays.copy(n, array, views.get(n, DENSE)) for n, array in given.items()}
@@ -139,9 +139,9 @@ class PythonWorker:
             arguments["out"] = out
         if self.packing:  # packed bytes do not show the shapes
             narrow = {
-                name: each for name, each in request.inputs.items() if dtype_of(each).is_packed
+                name: array for name, array in request.inputs.items() if dtype_of(array).is_packed
             }
-            arguments |= {f"{name}_shape": each.shape for name, each in narrow.items()}
+            arguments |= {f"{name}_shape": array.shape for name, array in narrow.items()}
         takes = self._parameters.takes
         if takes is None:
             withheld = request.unasked - self._parameters.required

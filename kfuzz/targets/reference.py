@@ -26,4 +26,4 @@ class Reference(Target):
         case = with_facts(kernel.signature, case)
         if broken := kernel.signature.broken_rules(case.facts):
             raise Refusal(f"breaks the rule {broken[0].name} ({broken[0].condition})")
-        return {name: each.value for name, each in kernel.expect(case, self).outputs.items()}
+        return {name: want.value for name, want in kernel.expect(case, self).outputs.items()}

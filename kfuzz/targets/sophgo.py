@@ -84,7 +84,7 @@ class _Runtime:
         self._context = self._library.CVI_RT_RegisterKernel(self._handle, _QUEUE_BYTES)
         table = Context.from_address(self._context).operations
         prototype = CFUNCTYPE(None, c_void_p, c_void_p)
-        self._operations = {each: prototype(table[each]) for each in Operation}
+        self._operations = {operation: prototype(table[operation]) for operation in Operation}
         self._poison = self._allocate(LANE_BYTES)
         ctypes.memset(self._library.CVI_RT_MemGetVAddr(self._poison), POISON, LANE_BYTES)
 

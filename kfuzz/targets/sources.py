@@ -53,7 +53,7 @@ def modules_of(function: Callable[..., Any]) -> list[ModuleType]:
     """Return the modules that define a function and any function that it wraps."""
     while isinstance(function, partial):
         function = function.func
-    names = [getattr(each, "__module__", "") for each in (function, inspect.unwrap(function))]
+    names = [getattr(layer, "__module__", "") for layer in (function, inspect.unwrap(function))]
     return [sys.modules[name] for name in dict.fromkeys(names) if name in sys.modules]
 
 
@@ -85,7 +85,9 @@ def _file_digests(modules: Sequence[ModuleType], root: Path) -> dict[Path, bytes
     It follows the import statements. `sys.modules` would not do, as it also holds whichever other
     tests pytest happened to collect.
     """
-    waiting = [_Source(file, each.__package__ or "") for each in modules if (file := file_of(each))]
+    waiting = [
+        _Source(file, module.__package__ or "") for module in modules if (file := file_of(module))
+    ]
     digests: dict[Path, bytes] = {}
     while waiting:
         file, package = waiting.pop()
@@ -94,7 +96,7 @@ def _file_digests(modules: Sequence[ModuleType], root: Path) -> dict[Path, bytes
         data = file.read_bytes()
         digests[file] = hashlib.sha256(data).digest()
         for name in _imported_names(data, package) if file.suffix == ".py" else ():
-            waiting += [each for each in _sources(name) if is_own(name, each.file, root)]
+            waiting += [source for source in _sources(name) if is_own(name, source.file, root)]
     return digests
 
 

@@ -108,15 +108,15 @@ class Supervised(Target):
         return tuple(self._calls)[:-1]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        brief = self._known_to_hang and self.short_timeouts
+        is_short = self._known_to_hang and self.short_timeouts
         # The first try is the long one, since ending a process loses what it has compiled.
         try:
-            return self._call(case, trace, self._brief_limit if brief else self._full_limit)
+            return self._call(case, trace, self._short_limit if is_short else self._full_limit)
         except Fault as fault:
             if not self.is_timeout(fault):
                 raise
             hang = Fault(fault.reason + self.hang_advice(), "hang", fault.site, fault.stack)
-        if self._known_to_hang and not brief:
+        if self._known_to_hang and not is_short:
             raise hang
         # The machine may only have stalled, so try again. The earlier calls are repeated first,
         # because they may be what causes the hang.
@@ -124,7 +124,7 @@ class Supervised(Target):
             with suppress(Refusal, Fault):
                 self._call(earlier, None, self._full_limit)
         try:
-            return self._call(case, trace, self._brief_limit if brief else self._retry_limit)
+            return self._call(case, trace, self._short_limit if is_short else self._retry_limit)
         except Fault as fault:
             if not self.is_timeout(fault):
                 raise
@@ -179,11 +179,11 @@ class Supervised(Target):
     def _retry_limit(self, usual: float) -> float:
         return min(max(usual, 2 * self._slowest_seconds), self._full_limit(usual))
 
-    def _brief_limit(self, usual: float) -> float:
+    def _short_limit(self, usual: float) -> float:
         wanted = max(HEADROOM * self._slowest_share, MIN_SHARE)
         # At most half the usual timeout, unless a good call has come close to needing that.
-        most = max(2 * self._slowest_share, 0.5)
-        seconds = min(wanted, most) * usual
+        max_share = max(2 * self._slowest_share, 0.5)
+        seconds = min(wanted, max_share) * usual
         if len(self._calls) == 1 and self._warm_up_seconds:
             seconds = max(seconds, 2 * self._warm_up_seconds)
         return max(min(seconds, self._full_limit(usual)), MIN_SECONDS)

@@ -72,7 +72,7 @@ class Parcel(NamedTuple):
         """Find a module for `sys.meta_path`. A package may exist only as a name made by pytest."""
         if name in self.files:
             return importlib.util.spec_from_file_location(name, self.files[name])
-        if any(each.startswith(f"{name}.") for each in self.files):
+        if any(module.startswith(f"{name}.") for module in self.files):
             return PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
         return None
 

@@ -104,11 +104,11 @@ def program(build_settings: BuildSettings) -> Program:
     """Return the program, recompiling any source whose inputs have changed."""
     shared = _shared.get({})
     if build_settings not in shared:
-        shared[build_settings] = _built(build_settings)
+        shared[build_settings] = _build(build_settings)
     return shared[build_settings]
 
 
-def _built(build_settings: BuildSettings) -> Program:
+def _build(build_settings: BuildSettings) -> Program:
     if "memory" in build_settings.sanitizers:
         raise UsageError(
             f"targets.{build_settings.name}.sanitize: kfuzz cannot use MemorySanitizer, which "
@@ -123,15 +123,15 @@ def _built(build_settings: BuildSettings) -> Program:
         with filelock.FileLock(folder / "lock"):
             jobs = [
                 *_runtime_jobs(build_settings),
-                *((_command(build_settings, each), each) for each in sources),
+                *((_command(build_settings, source), source) for source in sources),
             ]
             with ThreadPoolExecutor(os.cpu_count()) as threads:
                 objects = list(
-                    threads.map(lambda job: _compiled(build_settings, folder, *job), jobs)
+                    threads.map(lambda job: _compile(build_settings, folder, *job), jobs)
                 )
             has_cxx = any(source.endswith(CXX_SUFFIXES) for source in sources)
             linker = build_settings.cxx if has_cxx else build_settings.compiler
-            return _linked(build_settings, linker, objects, folder)
+            return _link(build_settings, linker, objects, folder)
 
 
 def _sources(build_settings: BuildSettings) -> list[str]:
@@ -189,10 +189,10 @@ def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
     command += ["-O2", "-g", "-w"]
     if build_settings.sanitizers:
         command.append("-fno-sanitize=all")
-    return [(command, str(RUNTIME / f"kfuzz_{each}.c")) for each in names]
+    return [(command, str(RUNTIME / f"kfuzz_{name}.c")) for name in names]
 
 
-def _compiled(
+def _compile(
     build_settings: BuildSettings, folder: Path, command: list[str], source: str
 ) -> _Object:
     root = build_settings.root
@@ -210,16 +210,16 @@ def _compiled(
         # An object is not kept if its inputs are unknown, or were edited while it was compiled.
         if text is not None and not included and inputs() == (text, plan):
             stamp.write_text(_digest(text, plan))
-    places = [root, *(root / each for each in build_settings.include)]
+    places = [root, *(root / directory for directory in build_settings.include)]
     files = [file for place in places for file in toolchain.named_files(included, place)]
     # Line markers hold the paths of headers, and a comment shifts them.
     code = re.sub(r'^(# \d+ ".*|[ \t]*)\n', "", text or "", flags=re.MULTILINE)
     options = toolchain.expanded(command, root)
-    portable = [_portable(each, root) for each in (*options, code)]
+    portable = [_portable(part, root) for part in (*options, code)]
     return _Object(built, _digest(portable, [toolchain.file_digest(file) for file in files]))
 
 
-def _linked(
+def _link(
     build_settings: BuildSettings, linker: tuple[str, ...], objects: list[_Object], folder: Path
 ) -> Program:
     """Link the program. This is never cached: only the linker knows which file `-l` names now."""
@@ -237,13 +237,13 @@ def _linked(
     read = toolchain.linked_files(dependency_file, root)
     files = _own_files(read, options, root)
     digest = _digest(
-        [toolchain.version(each, root) for each in (build_settings.compiler, linker)],
-        [each.digest for each in objects],
+        [toolchain.version(tool, root) for tool in (build_settings.compiler, linker)],
+        [obj.digest for obj in objects],
         [_portable(option, root) for option in options],
         sorted({toolchain.file_digest(file) for file in files}),
     )
     libraries = sorted({file.name for file in files if _LIBRARY.search(file.name)})
-    return Program(path, digest, tuple(each.path for each in objects), tuple(libraries))
+    return Program(path, digest, tuple(obj.path for obj in objects), tuple(libraries))
 
 
 def _link_flags(build_settings: BuildSettings, objects: list[_Object]) -> list[str]:
@@ -252,10 +252,12 @@ def _link_flags(build_settings: BuildSettings, objects: list[_Object]) -> list[s
         # Where vm.mmap_rnd_bits is 32, one start in four puts a position-independent program where
         # older AddressSanitizers keep their heap (google/sanitizers issue 1614).
         flags.append("-no-pie")
-    flags += [*build_settings.flags, *(str(each.path) for each in objects), *build_settings.link]
+    flags += [*build_settings.flags, *(str(obj.path) for obj in objects), *build_settings.link]
     # An rpath lets the program find each shared library in the folder that it was linked from.
-    shared = [each for each in build_settings.link if re.search(r"^[^-].*\.so(\.\d+)*$", each)]
-    flags += [f"-Wl,-rpath,{(build_settings.root / each).resolve().parent}" for each in shared]
+    shared = [flag for flag in build_settings.link if re.search(r"^[^-].*\.so(\.\d+)*$", flag)]
+    flags += [
+        f"-Wl,-rpath,{(build_settings.root / library).resolve().parent}" for library in shared
+    ]
     if not build_settings.bare_metal:
         # This drops functions that the adapter never calls, so the link succeeds even if they
         # refer to parts of a library that are not among the sources.

@@ -30,7 +30,7 @@ class Frame(NamedTuple):
     place: str
 
     @property
-    def is_sanitizers(self) -> bool:
+    def in_sanitizer(self) -> bool:
         return bool(_SANITIZER_FUNCTION.match(self.function) or _SANITIZER_FILE.search(self.place))
 
 
@@ -42,7 +42,7 @@ def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: flo
     """
     if not frames:
         reported = map(Frame._make, _REPORTED_FRAME.findall(printed))
-        frames = tuple(frame for frame in reported if not frame.is_sanitizers)
+        frames = tuple(frame for frame in reported if not frame.in_sanitizer)
     if frames:
         # The site names the function and not the line, so an edit nearby keeps the finding's id.
         within = f" in {frames[0].function}"
@@ -115,5 +115,5 @@ def frames_at(
         for frame in frames
         if Path(frame.place).parent != build.RUNTIME
         and frame.function != "??"
-        and not frame.is_sanitizers
+        and not frame.in_sanitizer
     )

@@ -35,25 +35,25 @@ def read(
     command: Sequence[str], objects: Sequence[Path], counts: Path, root: Path
 ) -> dict[str, SourceCoverage]:
     """Run gcov and return each source's coverage. `counts` is the folder of .gcda files."""
-    notes = [each.with_suffix(".gcno") for each in objects if each.with_suffix(".gcno").exists()]
-    for each in notes:
-        (counts / each.name).symlink_to(each.absolute())
+    notes = [obj.with_suffix(".gcno") for obj in objects if obj.with_suffix(".gcno").exists()]
+    for note in notes:
+        (counts / note.name).symlink_to(note.absolute())
     files: dict[str, SourceCoverage] = {}
 
-    def listed(*options: str) -> str:
+    def run_gcov(*options: str) -> str:
         options += ("--stdout", "--branch-probabilities", "--branch-counts")
-        paths = (str(counts / each.name) for each in notes)
+        paths = (str(counts / note.name) for note in notes)
         done = toolchain.tool([*command, *options, *paths], root)
         if done.returncode or not any(counts.glob("*.gcda")):
             reason = done.stderr.strip()[:300] or "no counts were written"
             raise UsageError(f"gcov failed: {reason}")
         return done.stdout
 
-    text = listed()
+    text = run_gcov()
     mangled = [name for name, _ in _FUNCTION.findall(text)]
     symbols = {}
     if any(name.startswith("_Z") for name in mangled):
-        text = listed("--demangled-names")
+        text = run_gcov("--demangled-names")
         demangled = (name for name, _ in _FUNCTION.findall(text))
         symbols = dict(zip(demangled, mangled, strict=True))
     for section in re.split(r"^\s*-:\s*0:Source:", text, flags=re.MULTILINE)[1:]:
@@ -63,14 +63,14 @@ def read(
         if path.parent == RUNTIME or (str(path).startswith(_SYSTEM_HEADERS) and not is_own):
             continue
         # gcov lists nothing of a file that is not there, such as the template that `#line` names.
-        if (source := _parsed(listing)).lines or not path.exists():
+        if (source := _parse_listing(listing)).lines or not path.exists():
             shown = str(path.relative_to(root)) if is_own else os.path.normpath(name)
             source.symbols = {n: symbols[n] for n in source.functions if symbols.get(n, n) != n}
             files.setdefault(shown, SourceCoverage()).add(source)
     return files
 
 
-def _parsed(listing: str) -> SourceCoverage:
+def _parse_listing(listing: str) -> SourceCoverage:
     """Parse one file's listing. Each instance of a template or inline function repeats lines."""
     source = SourceCoverage()
     line = branch = 0

@@ -16,7 +16,7 @@ from kfuzz.core.errors import UsageError
 _ASSEMBLER_INCLUDE = re.compile(r'\.(?:incbin|include)\b[\s\\"]*([^"\\\n]*)')
 # Without these, a source that uses the macros would preprocess differently every time. clang 14
 # lacks SOURCE_DATE_EPOCH.
-_TIMELESS = ('-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""')
+_BLANK_TIME_MACROS = ('-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""')
 
 
 def tool(command: Sequence[str], folder: Path) -> subprocess.CompletedProcess[str]:
@@ -42,7 +42,7 @@ def preprocessed(command: Sequence[str], source: str, root: Path) -> str | None:
         with suppress(OSError):
             return (root / source).read_text(errors="backslashreplace")
         return None
-    done = tool([*command, "-w", *_TIMELESS, "-E", source], root)
+    done = tool([*command, "-w", *_BLANK_TIME_MACROS, "-E", source], root)
     return None if done.returncode else done.stdout
 
 

@@ -25,7 +25,7 @@ from kfuzz.targets.supervised import CONFIRM_FACTOR, WARM_UP_FACTOR, Timeout
 MAX_WORK = 2**23  # larger cases are not traced
 SLOWDOWN = 2  # the worst case, relative to a build with sanitizers
 MAX_HANGS = 3
-EXIT_SECONDS, LAST_WORDS_SECONDS = 30.0, 2.0
+EXIT_SECONDS, CRASH_EXIT_SECONDS = 30.0, 2.0
 _COMPARISON = struct.Struct("<3I2H2q")
 _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
 
@@ -33,14 +33,14 @@ _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
 class TracingBuild:
     """The program, and the lines that its processes have run so far."""
 
-    def __init__(self, settings: BuildSettings, judged: Program, timeout: Timeout) -> None:
+    def __init__(self, settings: BuildSettings, tested: Program, timeout: Timeout) -> None:
         self.root, self.timeout = settings.root, timeout
-        self.coverage = CodeCoverage(judged.digest, libraries=list(judged.libraries))
+        self.coverage = CodeCoverage(tested.digest, libraries=list(tested.libraries))
         self.program: Program | None = None
         self._gcov: list[str] = []
         self._counted_edges: set[int] = set()
         try:
-            self.program = _built(settings, bool(judged.libraries))
+            self.program = _build_for_tracing(settings, bool(tested.libraries))
             self._gcov = gcov.command_for(settings)
         except UsageError as error:
             self.coverage.problem = " ".join(str(error).split())[:400]
@@ -49,7 +49,7 @@ class TracingBuild:
     def can_count(self) -> bool:
         return bool(self._gcov)
 
-    def has_news(self, edges: set[int]) -> bool:
+    def has_new_edges(self, edges: set[int]) -> bool:
         """Whether gcov, which is slow, is worth running. Only a new edge can add a line."""
         return self.can_count and not edges <= self._counted_edges
 
@@ -64,7 +64,7 @@ class TracingBuild:
             self._counted_edges |= edges
 
 
-def _built(settings: BuildSettings, has_libraries: bool) -> Program:
+def _build_for_tracing(settings: BuildSettings, has_libraries: bool) -> Program:
     """Build the tracing program, at -O0 if possible and otherwise at -O1.
 
     At -O0 each comparison in the source is one in the program. But some code builds only with
@@ -110,7 +110,7 @@ class NativeTracer:
 
     def coverage(self) -> CodeCoverage:
         self._receive()
-        if self._link and self.built.has_news(self._edges):
+        if self._link and self.built.has_new_edges(self._edges):
             self._link.finish(EXIT_SECONDS)
             self.built.add_counts(self._counts, self._edges)
         self.close()
@@ -132,9 +132,9 @@ class NativeTracer:
             if self._link is None:
                 self._awaited = max(self._awaited, WARM_UP_FACTOR * self.built.timeout.seconds)
             body = request.body(poison.FIRST, tight, self._awaited, comparisons=comparisons)
-            self._started(self.built.program).send(body)
+            self._start(self.built.program).send(body)
 
-    def _started(self, program: Program) -> Link:
+    def _start(self, program: Program) -> Link:
         if self._link is None:
             self._counts = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
             env = {"GCOV_PREFIX": str(self._counts), "GCOV_PREFIX_STRIP": "99"}
@@ -156,17 +156,17 @@ class NativeTracer:
         if outcome not in _RETURNED:
             self._hangs += outcome == Outcome.TIMED_OUT
             if self._calls and self.built.can_count:
-                self._link.finish(LAST_WORDS_SECONDS)
+                self._link.finish(CRASH_EXIT_SECONDS)
                 if any(self._counts.iterdir()):
                     self.built.add_counts(self._counts, self._edges)
             self.close()
             return None
-        trace = _decoded(data)
+        trace = _decode_trace(data)
         self._edges.update(trace.edges)
         return trace
 
 
-def _decoded(data: bytes) -> CallTrace:
+def _decode_trace(data: bytes) -> CallTrace:
     (count,) = struct.unpack_from("<I", data)
     edges = struct.unpack_from(f"<{count}I", data, 4)
     records = _COMPARISON.iter_unpack(data[4 + 4 * count :])

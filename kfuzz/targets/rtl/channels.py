@@ -154,4 +154,4 @@ class Receiver:
 
 
 def unfinished(channels: Iterable[Sender | Receiver]) -> list[Sender | Receiver]:
-    return [each for each in channels if not each.is_done]
+    return [channel for channel in channels if not channel.is_done]

@@ -48,7 +48,7 @@ class Design:
 
     def __getitem__(self, port: str) -> int:
         self._port(port)
-        return self._filled(port, *self._pins.read(port))
+        return self._fill_undefined(port, *self._pins.read(port))
 
     def __setitem__(self, port: str, value: Any) -> None:
         (bits,) = packed([value], self._input(port).width, port)
@@ -125,7 +125,7 @@ class Design:
 
         Stalls that kfuzz inserted do not count as the design's.
         """
-        stalled = sum(each.total for each in self._stalls.values())
+        stalled = sum(stalls.total for stalls in self._stalls.values())
         return RESET_CYCLES + 1 + self._job.max_cycles + stalled + LAST_CYCLES
 
     def _hang(self) -> Fault:
@@ -161,7 +161,7 @@ class Design:
             raise UsageError(f"{name} is no input of the design, so the testbench cannot set it")
         return self._port(name)
 
-    def _filled(self, port: str, bits: int, undefined: int) -> int:
+    def _fill_undefined(self, port: str, bits: int, undefined: int) -> int:
         """Fill in the X bits. An X is not a bug yet, as the testbench may discard its lane."""
         if not undefined:
             return bits
@@ -239,11 +239,11 @@ class Design:
     ) -> None:
         port = channel.payload[-1]
         for word, (address,) in zip(receiver.words, addresses, strict=True):
-            if response := self._filled(port, *word[-1]):
+            if response := self._fill_undefined(port, *word[-1]):
                 raise Fault(f"{port} is {response} for address {address:#x}", "error", port)
 
     def _values(self, receiver: Receiver, port: str, count: Count, signed: bool) -> Array:
-        words = [self._filled(port, *word[0]) for word in receiver.words]
+        words = [self._fill_undefined(port, *word[0]) for word in receiver.words]
         return unpacked(words, _words_and_lanes(count)[1], self._port(port).width, port, signed)
 
     def _sender(self, ports: Handshake, words: Sequence[tuple[int, ...]]) -> Sender:

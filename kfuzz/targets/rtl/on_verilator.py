@@ -33,7 +33,7 @@ class VerilatorPins:
         self._settle_before_reset(setup)
         self._unwritten: dict[str, int] = {}
         self._cycle = self._last_cycle = 0
-        self._heeds_stops = False
+        self._stops_enabled = False
         self._forget_stops = library.kfuzz_forget_stops
         self.design = Design(self, setup, job)
 
@@ -70,16 +70,16 @@ class VerilatorPins:
         self._unwritten.clear()
         self._clock[0] = 0
         self._cycle += 1
-        if self._step() and self._heeds_stops:
+        if self._step() and self._stops_enabled:
             raise _Stopped
 
     def cycle(self) -> int:
         return self._cycle
 
-    def heed_stops(self) -> None:
+    def enable_stops(self) -> None:
         """Start honouring assertions. During reset they may fail on uninitialised registers."""
         self._forget_stops()
-        self._heeds_stops = True
+        self._stops_enabled = True
 
 
 def _bytes_of(width: int) -> int:
@@ -94,7 +94,7 @@ def _simulate(
     library: ctypes.CDLL, setup: Setup, function: testbench.Function, job: Job
 ) -> Reply | Ended:
     pins = VerilatorPins(library, setup, job)
-    coroutine = testbench.run(function, pins.design, job, pins.heed_stops)
+    coroutine = testbench.run(function, pins.design, job, pins.enable_stops)
     try:
         # Nothing here ever suspends a coroutine, so one step runs it to its end.
         coroutine.send(None)

@@ -18,7 +18,7 @@ def shaped(returned: Tensors, expected: dict[str, Expected], buffers: Buffers) -
     outputs = dict(returned)
     for name in returned.keys() & expected.keys():
         array, like = returned[name], expected[name].value
-        if array.dtype.kind in "OSU" and not all(isinstance(each, int) for each in array.flat):
+        if array.dtype.kind in "OSU" and not all(isinstance(value, int) for value in array.flat):
             return Fault(f"the testbench returned no numbers for {name}", "missing-output", name)
         shape = tuple(like.shape[axis] for axis in buffers.axes(None, like.ndim))
         # Axes may be merged or split, as a port's words are, but not swapped.
@@ -63,5 +63,5 @@ def difference(a: Outcome, b: Outcome) -> str:
             if len(places):
                 first = f"{name}{places[0].tolist()}"
                 return f"{len(places)} of {a[name].size} elements of {name}, first {first}"
-    faults = [each for each in (a, b) if isinstance(each, Fault)]
+    faults = [outcome for outcome in (a, b) if isinstance(outcome, Fault)]
     return f"whether {faults[0].reason.partition('. ')[0]}" if faults else "the outputs"

@@ -33,7 +33,7 @@ class PowerUpState:
         variables = list(islice(self._variables(root), MAX_VALUES + 1))
         # A real, a string or a queue cannot be restored from bits.
         self.can_restore = len(variables) <= MAX_VALUES and all(
-            vpi.vpi_get(_TYPE, each) in _MADE_OF_BITS for each in variables
+            vpi.vpi_get(_TYPE, variable) in _MADE_OF_BITS for variable in variables
         )
         self._saved = []
         for variable in variables if self.can_restore else ():

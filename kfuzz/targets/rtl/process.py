@@ -95,7 +95,7 @@ class SimulatorProcess:
         self.has_history = isinstance(answer, Reply) and answer.is_kept
         if answer is None:
             reason = f"the simulator gave no result after {seconds:.1f} s"
-            raise Fault(reason, "hang", stack=self._last_words())
+            raise Fault(reason, "hang", stack=self._output_tail())
         undefined = answer.undefined_ports if isinstance(answer, Reply) else ()
         if assertion := _ASSERTION.search(self._after_reset()):
             return Reply(_assertion_fault(assertion), undefined)
@@ -105,14 +105,14 @@ class SimulatorProcess:
             cause = f"the simulator was killed: {signal.strsignal(-answer.exit_code)}"
         else:
             cause = "the simulation ended before the testbench did"
-        return Reply(Fault(cause, "crash", cause, self._last_words()))
+        return Reply(Fault(cause, "crash", cause, self._output_tail()))
 
     def _greet(self, setup: Setup) -> Testbench:
         answer = self._exchange(setup, START_SECONDS)
         if isinstance(answer, UsageError):
             raise answer
         if not isinstance(answer, Testbench):
-            raise UsageError(f"the simulator did not start\n{self._last_words()}".strip())
+            raise UsageError(f"the simulator did not start\n{self._output_tail()}".strip())
         return answer
 
     def _exchange(self, message: object, seconds: float) -> Any:
@@ -135,7 +135,7 @@ class SimulatorProcess:
         printed = os.pread(self._output.fileno(), size, 0).decode(errors="replace")
         return printed.split(RESET_ENDED, 1)[-1]
 
-    def _last_words(self) -> str:
+    def _output_tail(self) -> str:
         return self.printed().strip()[-PRINTED_SHOWN:]
 
 

@@ -168,13 +168,13 @@ class _Simulator:
         job = Job(self._arguments(case, facts), cycles, _seed(case), False, Fill.ONES)
         seconds = timeout(cycles)
 
-        plain = self._defined(job, expected, seconds)
+        plain = self._simulate_checking_x(job, expected, seconds)
         if isinstance(plain, Fault):
             raise plain
         if not target.settings.stalls or compare(expected, plain):
             return plain
         job = replace(job, stalls=True, fill=Fill.RANDOM)
-        stalled = self._defined(job, expected, seconds, usual=plain)
+        stalled = self._simulate_checking_x(job, expected, seconds, usual=plain)
         if isinstance(stalled, Fault):
             stalled.reason = f"only with stalls: {stalled.reason}"
             raise stalled
@@ -184,7 +184,7 @@ class _Simulator:
             raise FaultWithOutputs(reason, "mismatch", "stalls", stalled)
         return plain
 
-    def _defined(
+    def _simulate_checking_x(
         self, job: Job, expected: dict[str, Expected], seconds: float, usual: Tensors | None = None
     ) -> Outcome:
         """Return the job's outcome, or a Fault if it depends on the value substituted for X."""
@@ -257,8 +257,8 @@ class _Simulator:
         given = self.target.settings.max_cycles
         if isinstance(given, str):
             return max(int(parse(given).value(facts)), 1)
-        tensors = [*case.inputs.values(), *(each.value for each in expected.values())]
-        items = max(int(facts["work"]), 0) + sum(each.size for each in tensors)
+        tensors = [*case.inputs.values(), *(want.value for want in expected.values())]
+        items = max(int(facts["work"]), 0) + sum(tensor.size for tensor in tensors)
         return given or MIN_CYCLES + CYCLES_PER_ITEM * items
 
 

@@ -54,14 +54,14 @@ async def run(
         result = await function(design, **job.arguments)
         await design._finish()
         outputs = result if isinstance(result, dict) else {"y": result}
-        return reply(design, {str(name): np.asarray(each) for name, each in outputs.items()})
+        return reply(design, {str(name): np.asarray(value) for name, value in outputs.items()})
     # These are rebuilt, since kfuzz could not unpickle a subclass that the testbench defines.
     except Refusal as refusal:
         return reply(design, Refusal(str(refusal)))
     except Fault as fault:
         return reply(design, Fault(fault.reason, fault.kind, fault.site, fault.stack))
     except UsageError as error:
-        places = [f"{each.filename}, line {each.lineno}: " for each in _users_frames(error)]
+        places = [f"{frame.filename}, line {frame.lineno}: " for frame in _users_frames(error)]
         return reply(design, UsageError(f"{''.join(places[-1:])}{error}"))
     except (Exception, SystemExit) as error:
         return reply(design, _fault(error))
@@ -84,28 +84,30 @@ def _load(name: str) -> tuple[Function, Testbench]:
         # Not from cached bytecode, which misses an edit that keeps the size within one second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        lines = [f" ({each.filename}, line {each.lineno})" for each in _users_frames(error)]
+        lines = [f" ({frame.filename}, line {frame.lineno})" for frame in _users_frames(error)]
         problem = f"{type(error).__name__}: {error}{''.join(lines[:1])}"
         raise UsageError(f"cannot import {file}: {problem}") from None
     if not hasattr(module, attribute):
-        functions = [key for key, each in vars(module).items() if inspect.iscoroutinefunction(each)]
+        functions = [
+            key for key, value in vars(module).items() if inspect.iscoroutinefunction(value)
+        ]
         raise unknown(f"function of {file}", attribute, functions)
     function = getattr(module, attribute)
     if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
         raise UsageError(f"{name} must begin as `async def {attribute}(design, ...)`")
     _, *parameters = inspect.signature(function).parameters.values()
     named = (
-        each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        param for param in parameters if param.kind not in (param.VAR_POSITIONAL, param.VAR_KEYWORD)
     )
-    arguments = {each.name: each.default is each.empty for each in named}
+    arguments = {param.name: param.default is param.empty for param in named}
     return function, Testbench(arguments, code_digest([module], Path.cwd()))
 
 
 def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
     stack = traceback.extract_tb(error.__traceback__)
-    frames = [each for each in stack if Path(each.filename).parent != Path(__file__).parent]
-    for each in frames:
-        each.filename = each.filename.removeprefix(f"{Path.cwd()}/")
+    frames = [frame for frame in stack if Path(frame.filename).parent != Path(__file__).parent]
+    for frame in frames:
+        frame.filename = frame.filename.removeprefix(f"{Path.cwd()}/")
     return frames
 
 

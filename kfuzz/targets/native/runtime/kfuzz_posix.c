@@ -16,7 +16,7 @@
 
 #include "kfuzz_runner.h"
 
-#define MOST_FRAMES 48
+#define MAX_FRAMES 48
 /* The sanitizers look these up by name, so -fvisibility and -flto must not hide them. */
 #define HOOK __attribute__((used, visibility("default")))
 #define NAMED(signal) {signal, "killed by " #signal}
@@ -66,9 +66,9 @@ static int note_load_address(struct dl_phdr_info *program, size_t size, void *un
 /* Collects the stack frames that are in this program, as addresses for addr2line. */
 static size_t trace(uintptr_t *addresses) {
   extern char __executable_start, etext;
-  void *frames[MOST_FRAMES];
+  void *frames[MAX_FRAMES];
   size_t count = 0;
-  int depth = backtrace(frames, MOST_FRAMES), interrupted = -1;
+  int depth = backtrace(frames, MAX_FRAMES), interrupted = -1;
   dl_iterate_phdr(note_load_address, NULL);
   for (int i = 0; i < depth; i++) {
     /* Subtract 1 from a return address, so that it points into the call. The interrupted
@@ -89,7 +89,7 @@ void __gcov_dump(void);
 #endif
 
 static void on_signal(int number) {
-  uintptr_t addresses[MOST_FRAMES];
+  uintptr_t addresses[MAX_FRAMES];
   size_t count = trace(addresses), i = 0;
   while (fatal[i].number != number) i++;
   if (getpid() != runner) {
@@ -105,7 +105,7 @@ static void on_signal(int number) {
 }
 
 static void on_exit_call(void) {
-  uintptr_t addresses[MOST_FRAMES];
+  uintptr_t addresses[MAX_FRAMES];
   if (getpid() == runner) kfuzz_crashed("called exit()", addresses, trace(addresses));
 }
 
@@ -114,7 +114,7 @@ static void catch_deaths(void) {
   stack_t stack;
   struct sigaction action;
   struct rlimit no_core = {0, 0};
-  uintptr_t addresses[MOST_FRAMES];
+  uintptr_t addresses[MAX_FRAMES];
   memset(&stack, 0, sizeof stack);
   stack.ss_sp = spare;
   stack.ss_size = sizeof spare;

@@ -9,8 +9,8 @@
 #ifndef KFUZZ_TEXT
 #define KFUZZ_TEXT 4096 /* bytes for one case's names and values */
 #endif
-#define MOST_TENSORS 64
-#define MOST_PADDING (1ul << 20) /* bytes of alignment, or of over-read */
+#define MAX_TENSORS 64
+#define MAX_PADDING (1ul << 20) /* bytes of alignment, or of over-read */
 
 enum { ASK_HELLO, ASK_CALL };
 enum { TIGHT = 1, ANNOUNCE = 2, COMPARISONS = 4 };
@@ -122,7 +122,7 @@ static void reply_with_results(void) {
 }
 #endif
 
-static void last_words(int outcome, const char *cause, const uintptr_t *addresses, size_t count) {
+static void report_death(int outcome, const char *cause, const uintptr_t *addresses, size_t count) {
   int blamed = call.outcome == KFUZZ_OVERRUN;
   if (!calling) return;
   calling = 0;
@@ -132,11 +132,11 @@ static void last_words(int outcome, const char *cause, const uintptr_t *addresse
 }
 
 void kfuzz_crashed(const char *cause, const uintptr_t *addresses, size_t count) {
-  last_words(CRASHED, cause, addresses, count);
+  report_death(CRASHED, cause, addresses, count);
 }
 
 void kfuzz_timed_out(const uintptr_t *addresses, size_t count) {
-  last_words(TIMED_OUT, "", addresses, count);
+  report_death(TIMED_OUT, "", addresses, count);
 }
 
 void kfuzz_bad_access(const void *address, int is_write) {
@@ -166,7 +166,7 @@ static void skip(size_t bytes) {
 }
 
 static int is_placement(uint32_t align, uint32_t overread) {
-  return align && !(align & (align - 1)) && align <= MOST_PADDING && overread <= MOST_PADDING;
+  return align && !(align & (align - 1)) && align <= MAX_PADDING && overread <= MAX_PADDING;
 }
 
 /* Validates a tensor's header. The checksum comes too late to stop a corrupt size from making
@@ -217,7 +217,7 @@ static void answer_call(void) {
   call.values = text;
   call.scratch_align = head[SCRATCH_ALIGN];
   call.scratch_overread = head[SCRATCH_OVERREAD];
-  intact = head[TEXT_BYTES] < sizeof text && head[TENSORS] <= MOST_TENSORS &&
+  intact = head[TEXT_BYTES] < sizeof text && head[TENSORS] <= MAX_TENSORS &&
            is_placement(head[SCRATCH_ALIGN], head[SCRATCH_OVERREAD]);
   if (intact) {
     get(text, head[TEXT_BYTES]);

@@ -6,17 +6,17 @@
 #include <stdlib.h>
 
 #define EDGES (1u << 20) /* an edge is identified by a hash of its two blocks */
-#define MOST_NEW_EDGES 65536
-#define MOST_COMPARISONS 2048
-#define MOST_SWITCH_CASES 32
+#define MAX_NEW_EDGES 65536
+#define MAX_COMPARISONS 2048
+#define MAX_SWITCH_CASES 32
 #define HERE ((uint32_t)((char *)__builtin_return_address(0) - &__executable_start))
 
 enum { LESS = 1, EQUAL = 2, GREATER = 4, BOTH_WAYS = 8 };
 
 extern char __executable_start, etext;
 static unsigned char is_taken[EDGES];
-static uint32_t new_edges[MOST_NEW_EDGES], new_count;
-static kfuzz_comparison comparisons[MOST_COMPARISONS], *latest;
+static uint32_t new_edges[MAX_NEW_EDGES], new_count;
+static kfuzz_comparison comparisons[MAX_COMPARISONS], *latest;
 static uint32_t comparison_count;
 static uint16_t *number_at; /* by site: 1 + the comparison's index, or 0 */
 static __thread uint32_t previous;
@@ -33,7 +33,7 @@ void kfuzz_trace_begin(int with_comparisons) {
 
 kfuzz_trace kfuzz_trace_end(void) {
   kfuzz_trace trace = {new_edges, comparisons, new_count, comparison_count};
-  if (trace.edge_count > MOST_NEW_EDGES) trace.edge_count = MOST_NEW_EDGES;
+  if (trace.edge_count > MAX_NEW_EDGES) trace.edge_count = MAX_NEW_EDGES;
   comparing = 0;
   return trace;
 }
@@ -44,7 +44,7 @@ void __sanitizer_cov_trace_pc(void) {
   if (!is_taken[edge]) {
     uint32_t place = __atomic_fetch_add(&new_count, 1, __ATOMIC_RELAXED);
     is_taken[edge] = 1;
-    if (place < MOST_NEW_EDGES) new_edges[place] = edge;
+    if (place < MAX_NEW_EDGES) new_edges[place] = edge;
   }
   if (comparing && latest) {
     if (!latest->next_block) latest->next_block = block;
@@ -56,15 +56,15 @@ void __sanitizer_cov_trace_pc(void) {
 static kfuzz_comparison *added(uint32_t site, uint32_t switch_case, int is_constant, int64_t a,
                                int64_t b) {
   kfuzz_comparison fresh = {site, switch_case, 0, 0, (uint16_t)is_constant, a, b};
-  if (comparison_count == MOST_COMPARISONS) return NULL;
+  if (comparison_count == MAX_COMPARISONS) return NULL;
   comparisons[comparison_count] = fresh;
   return &comparisons[comparison_count++];
 }
 
 /* Records the outcome. If a comparison is made many times, the closest operands are kept. */
-static void note(kfuzz_comparison *each, int64_t a, int64_t b) {
-  each->outcomes |= a < b ? LESS : a == b ? EQUAL : GREATER;
-  if (llabs(a - b) < llabs(each->a - each->b)) each->a = a, each->b = b;
+static void note(kfuzz_comparison *entry, int64_t a, int64_t b) {
+  entry->outcomes |= a < b ? LESS : a == b ? EQUAL : GREATER;
+  if (llabs(a - b) < llabs(entry->a - entry->b)) entry->a = a, entry->b = b;
 }
 
 /* A larger number is likely to be an address, which differs from run to run. */
@@ -97,7 +97,7 @@ void __sanitizer_cov_trace_switch(uint64_t value, uint64_t *cases) {
   if (!comparing) return;
   latest = NULL;
   while (first < comparison_count && comparisons[first].site != site) first++;
-  for (uint32_t i = 0; i < cases[0] && i < MOST_SWITCH_CASES; i++) {
+  for (uint32_t i = 0; i < cases[0] && i < MAX_SWITCH_CASES; i++) {
     int64_t a = (int32_t)cases[2 + i], b = (int32_t)value;
     if (first + i == comparison_count && !added(site, i + 1, 1, a, b)) return;
     note(&comparisons[first + i], a, b);
