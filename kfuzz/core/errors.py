@@ -51,14 +51,14 @@ def explained(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         detail = f" ({error})" if str(error) else ""
-        return f"ran out of memory{detail}. Allow kfuzz more, or give it smaller cases."
+        return f"ran out of memory{detail}. Give kfuzz more memory, or use smaller cases."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return (
-        f"unexpected {type(error).__name__}: {str(error)[:500]}{place}. This is no finding, and "
-        "may be a bug in kfuzz. Set KFUZZ_TRACEBACK=1 to see how it came about."
+        f"unexpected {type(error).__name__}: {str(error)[:500]}{place}. This is not a finding, "
+        "and may be a bug in kfuzz. Set KFUZZ_TRACEBACK=1 to see the traceback."
     )
 
 

@@ -312,7 +312,7 @@ class Summary(msgspec.Struct, kw_only=True):
 def nothing_checked(tallies: Sequence[Tally]) -> str | None:
     """Return why the run checked too little to count as a pass, or None if it checked enough."""
     if not tallies:
-        return "no case was checked: none falls to this run, since a unit has 100"
+        return "no case was checked: this run got none, since cases are shared out in units of 100"
     for tally in tallies:
         if tally.refused and tally.cases == tally.negative:
             return (

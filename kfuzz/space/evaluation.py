@@ -149,10 +149,10 @@ def _not_allowed(node: ast.expr) -> UsageError:
 
 def _undefined(error: Exception, *operands: ast.expr) -> UsageError:
     named = " and ".join(repr(ast.unparse(operand)[:200]) for operand in operands)
-    why = "a word, a fraction or a number that is too large"
+    why = "a string, a fraction or a number that is too large"
     if isinstance(error, OverflowError):
         why = "a number that is too large"
-    return UsageError(f"a condition cannot be worked out from {named}: it meets {why}")
+    return UsageError(f"a condition cannot be evaluated on {named}: it involves {why}")
 
 
 def _unary(operation: _Operation, operand: ast.expr, columns: bool) -> Evaluate:

@@ -55,7 +55,7 @@ class ListTerms(ast.NodeTransformer):
                 if not (ours and theirs):
                     return node
                 if ours.from_end != theirs.from_end:
-                    raise UsageError(f"{ours.name} and {theirs.name} cannot be compared as wholes")
+                    raise UsageError(f"{ours.name} and {theirs.name} must be compared item by item")
                 pairs = enumerate(zip(ours.items, theirs.items, strict=False))
                 same = (f"({ours.length} <= {index} or {a} == {b})" for index, (a, b) in pairs)
                 text = " and ".join([f"{ours.length} == {theirs.length}", *same])

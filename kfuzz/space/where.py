@@ -141,7 +141,7 @@ def _check_whole_numbers(tree: ast.expr, sample: Facts) -> None:
                 if _is_fractional(node, sample):
                     raise UsageError(
                         f"in the condition {ast.unparse(tree)[:200]!r}, {function} takes only "
-                        "whole numbers, written without a point"
+                        "whole numbers, written without a decimal point"
                     )
 
 

@@ -42,7 +42,7 @@ def test_a_condition_that_cannot_be_worked_out(text, message):
 
 @pytest.mark.parametrize("text", ["dtype > 3", "-dtype", f"dtype * {2**40}", "gcd(4, 2.0)"])
 def test_a_stored_trigger_that_cannot_be_worked_out(text):
-    with pytest.raises(UsageError, match="cannot be worked out"):
+    with pytest.raises(UsageError, match="cannot be evaluated on"):
         parse(text).holds({"dtype": "int8"})
 
 

@@ -158,7 +158,9 @@ class Design:
         if name == self._setup.clock:
             raise UsageError(f"{name} is the clock, which kfuzz drives. Use design.tick()")
         if not self._port(name).is_input:
-            raise UsageError(f"{name} is no input of the design, so the testbench cannot set it")
+            raise UsageError(
+                f"{name} is not an input of the design, so the testbench cannot set it"
+            )
         return self._port(name)
 
     def _fill_undefined(self, port: str, bits: int, undefined: int) -> int:
@@ -190,7 +192,9 @@ class Design:
         ports = Handshake(stream[0], stream[1], stream[2:])
         for name in (ports.valid, *ports.payload):
             if self._port(name).is_input != is_input:
-                raise UsageError(f"{name} is no {'input' if is_input else 'output'} of the design")
+                raise UsageError(
+                    f"{name} is not an {'input' if is_input else 'output'} of the design"
+                )
         if ports.ready is not None and self._port(ports.ready).is_input == is_input:
             raise UsageError(f"{ports.ready} must go the other way from {ports.valid}")
         return ports

@@ -35,7 +35,7 @@ def _single_inputs(ports: Mapping[str, Port]) -> list[str]:
 
 def _given(ports: Mapping[str, Port], name: str) -> str:
     if name not in _single_inputs(ports):
-        raise unknown("input of one bit", name, _single_inputs(ports))
+        raise unknown("1-bit input", name, _single_inputs(ports))
     return name
 
 
