@@ -1,4 +1,4 @@
-"""Every model's vendor defects, by name."""
+"""The vendor defects of all device models, by name."""
 
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.devices.cv18xx import Cv18xx

@@ -1,4 +1,4 @@
-"""What each driver hands to its device for a case, so that a testbench can load the same."""
+"""Records what a driver sends to its device for a case, so that a testbench can replay it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,7 +18,11 @@ from kfuzz.devices.zynq.mobile.v1_registers import PES, SCALE_PARAMETER
 
 
 def jobs(model: Model, case: Case, align: int) -> list[Job]:
-    """Each job has a memory of its own, in which buffers start at multiples of `align` bytes."""
+    """Return the buffers and register writes of each job that the driver submits for `case`.
+
+    Each job has its own address space. In a Zynq job, buffers start at multiples of `align` bytes.
+    A CV18xx job has one buffer, which is all of global memory.
+    """
     if isinstance(model, Cv18xx):
         recorder = _CommandRecorder(model)
         driver.run(case, recorder, model.chip.lanes, model.defects, None)
@@ -80,6 +84,7 @@ class _RegisterRecorder:
 
 
 def _zynq_job(traced: dict[str, Any], align: int, has_register_map: bool) -> Job:
+    """Assign addresses to the buffers of a traced job, and turn its fields into writes."""
     pe = traced["pe"]
     buffers = {}
     end = 0

@@ -1,4 +1,4 @@
-/* A faster twin of `_accumulate` in bf16.py, which says what it computes. It is optional. */
+/* An optional, faster version of `_accumulate` in bf16.py, which documents the arithmetic. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <float.h>

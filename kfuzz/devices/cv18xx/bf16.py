@@ -1,7 +1,7 @@
 """The device's bf16 arithmetic: float32 sums that round toward zero, with no subnormals.
 
 Sums are held in float64, where a product of two bf16 values is exact and nothing overflows. NaN
-marks a value that has gone out of range: it spreads as the device's sticky overflow does.
+marks a value that has overflowed float32, because it propagates like the device's sticky overflow.
 """
 
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ try:
 except ImportError:  # kfuzz was installed without a compiler
     IS_COMPILED = False
 
-SATURATED = 0x7F7F  # the answer to any overflow, Inf or NaN, whatever its sign
+SATURATED = 0x7F7F  # the output for any overflow, Inf or NaN, of either sign
 _NAN = 0x7FC0
 _EXPONENT = 0x7F80
 _SMALLEST = float(np.finfo(np.float32).smallest_normal)
 _LARGEST = float(np.finfo(np.float32).max)
-_FLOAT32_BITS = np.int64(-(2**29))  # the bits of a float64 that a float32 has too
+_FLOAT32_BITS = np.int64(-(2**29))  # a mask that truncates a float64 to float32's precision
 
 # Products are formed this many at a time, so that they stay in the cache.
 _BLOCK = 2**14
@@ -51,7 +51,7 @@ def to_bits(values: Array) -> Array:
 
 
 def divide(bits: int, count: int) -> int:
-    """The host's division of a bf16 by a count. Unlike the device, it keeps subnormals and NaN."""
+    """Divide a bf16 by a count as the host does, which keeps subnormals and NaN."""
     with np.errstate(all="ignore"):
         quotient = np.array([bits << 16], np.uint32).view(np.float32) / np.float32(count)
     if np.isnan(quotient[0]):
@@ -60,7 +60,10 @@ def divide(bits: int, count: int) -> int:
 
 
 def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool) -> Array:
-    """Sum (kh, kw, planes, oh, ow) windows times (kh, kw, planes) weights, and give bf16 bits."""
+    """Return the bf16 bits of each window's weighted sum.
+
+    `windows` has the shape (kh, kw, planes, oh, ow), and `weights` has the shape (kh, kw, planes).
+    """
     kh, kw, *shape = windows.shape
     total: Array = np.zeros(shape).ravel()
     weights = weights.astype(np.float64)[..., None, None]
@@ -70,7 +73,7 @@ def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool)
             total = _accumulate(total, products.reshape(-1, total.size))
         if bias is not None:
             addend = bias.astype(np.float64)
-            addend[np.isnan(addend)] = np.nan  # a NaN's payload must not upset the rounding
+            addend[np.isnan(addend)] = np.nan  # a NaN's payload must not affect the rounding
             total = _accumulate(total, addend.repeat(total.size // bias.size)[None])
     bits = to_bits(total.reshape(shape).astype(np.float32))
     if relu:
@@ -79,7 +82,7 @@ def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool)
 
 
 def _tap_blocks(kh: int, kw: int, outputs: int) -> Iterator[tuple[slice, slice]]:
-    """Runs of taps in the device's order, which is row by row."""
+    """Yield blocks of kernel positions (taps) in the device's order, which is row by row."""
     taps = max(_BLOCK // outputs, 1)
     rows = taps // kw if 0 < kw <= taps else 1  # a truncated kernel can be empty
     for row in range(0, kh, rows):
@@ -88,14 +91,15 @@ def _tap_blocks(kh: int, kw: int, outputs: int) -> Iterator[tuple[slice, slice]]
 
 
 def _accumulate(total: Array, products: Array) -> Array:
-    """Add each row of products in turn. Both arrays may be overwritten."""
+    """Add each row of `products` to `total` in turn. Both arrays may be overwritten."""
     if IS_COMPILED:
         _compiled_accumulate(total, products)
         return total
     _in_range(products)
     if total.size < _FEW_OUTPUTS:
-        # Adding and masking takes two calls a tap where `_add` takes a dozen, and is nearly always
-        # the same. So do that, check all the steps at once, and redo only from the first bad one.
+        # Adding and masking takes two NumPy calls per tap instead of the dozen in `_add`, and
+        # nearly always gives the same result. So do that first, check all the steps with one
+        # `_add`, and redo only the steps after the first wrong one.
         sums = np.concatenate([total[None], products])
         previous = sums[0]
         for row, bits in zip(sums[1:], sums[1:].view(np.int64), strict=True):
@@ -103,7 +107,7 @@ def _accumulate(total: Array, products: Array) -> Array:
             bits &= _FLOAT32_BITS
             previous = row
         exact = _add(sums[:-1], products)
-        # Nothing that follows an overflow matters, so no later step of that output is wrong.
+        # Overflow is sticky, so the later steps of an output that has overflowed need no check.
         overflowed = np.logical_or.accumulate(np.isnan(exact))
         wrong = ((exact != sums[1:]) & ~overflowed).any(axis=1)
         first = wrong.argmax() if wrong.any() else len(products) - 1
@@ -115,10 +119,10 @@ def _accumulate(total: Array, products: Array) -> Array:
 
 
 def _add(a: Array, b: Array) -> Array:
-    """`a + b`, rounded toward zero to the precision of a float32."""
+    """Return `a + b`, rounded toward zero to the precision of a float32."""
     total = a + b
     bits = total.view(np.int64)
-    # Where float64 lost a tiny operand of the other sign, the true sum is just nearer to zero.
+    # Where float64 lost a tiny operand of the other sign, the true sum is slightly closer to zero.
     # Subtracting 1 from the bits of those sums gives the next float64 toward zero.
     lost_operand = ((total == a) | (total == b)) & (a * b < 0)
     bits -= lost_operand
@@ -127,7 +131,7 @@ def _add(a: Array, b: Array) -> Array:
 
 
 def _in_range(values: Array) -> Array:
-    """Flush what is too small for a normal float32, and mark what is too large. In place."""
+    """Flush float32 subnormals to zero and replace overflows with NaN, in place."""
     size = np.abs(values)
     values[size < _SMALLEST] = 0
     values[size >= _LARGEST] = np.nan

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-LANE_BYTES = 32768  # local memory of one lane
-ALIGNMENT = 16  # of an aligned tensor's channels, in bytes
+LANE_BYTES = 32768  # the size of one lane's local memory
+ALIGNMENT = 16  # each channel of an aligned tensor starts at a multiple of this many bytes
 MAX_PAD = 15
 MAX_RSHIFT = 31
-MAX_EXTENT = 4063  # of h and w, in inputs, weights and outputs alike
-MAX_COUNT = 4095  # of n and c
+MAX_EXTENT = 4063  # the largest height or width of an input, a weight or an output
+MAX_COUNT = 4095  # the largest batch size or channel count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Chip:
     name: str
     lanes: int
     max_stride: int
-    max_ins: int  # of ins and ins_last
+    max_ins: int  # applies to both ins and ins_last
     max_dilation: int
 
 

@@ -1,4 +1,4 @@
-"""All that passes from the host to a device: descriptors, and the bytes of global memory."""
+"""The interface between the host and a device: commands, and the tensors that they describe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ import numpy as np
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.devices.cv18xx.chips import ALIGNMENT, LANE_BYTES
 
-# What memory holds until it is written: 100 as a byte and 1.7e22 as a bf16. A NaN would be a
-# worse choice, since the device turns it into 0x7F7F, which many correct outputs equal.
+# The byte that fills unwritten memory. It reads as 100 in int8 and 1.7e22 in bf16. A NaN would be
+# a worse choice, since the device turns it into 0x7F7F, which many correct outputs equal.
 POISON = 0x64
 
 Quad: TypeAlias = tuple[int, int, int, int]  # in n, c, h, w order
@@ -20,9 +20,9 @@ Quad: TypeAlias = tuple[int, int, int, int]  # in n, c, h, w order
 
 @dataclass(frozen=True, eq=False)
 class Format:
-    size: int  # of one element, in bytes
-    dtype: np.dtype[Any]  # what the host sees
-    stored: np.dtype[Any]  # what the device sees: a bf16 is only its bits
+    size: int  # bytes per element
+    dtype: np.dtype[Any]  # the element type on the host
+    stored: np.dtype[Any]  # the element type on the device, where a bf16 is a uint16
 
 
 INT8 = Format(1, np.dtype(np.int8), np.dtype(np.int8))
@@ -57,7 +57,7 @@ class Local(NamedTuple):
         return self.lane * LANE_BYTES + self.offset
 
     def end(self, lanes: int) -> int:
-        """The offset just past the last byte that it touches in any lane."""
+        """Return the offset just past the tensor's last byte in any lane."""
         (n, c, h, w), (step_n, step_c, step_h, step_w) = self.shape, self.stride
         rounds = (self.lane + c - 1) // lanes
         return self.offset + (n - 1) * step_n + rounds * step_c + (h - 1) * step_h + w * step_w
@@ -75,7 +75,7 @@ class Axis(NamedTuple):
     ins_last: int
 
     def extent(self, size: int) -> int:
-        """The length of an input of `size` elements after insertion and padding."""
+        """Return the length of an input of `size` elements after insertion and padding."""
         return size + (size - 1) * self.ins + self.ins_last + self.pad_before + self.pad_after
 
     def outputs(self, size: int) -> int:
@@ -99,14 +99,16 @@ class Store(NamedTuple):
 
 
 class Compute(NamedTuple):
+    """A command that runs the depthwise, average pool or max pool unit on local memory."""
+
     unit: Unit
     y: Local  # the device does not check its height and width against the window
     x: Local
     rows: Axis
     columns: Axis
-    fill: int  # ins_val or ins_fp, by the format of x
+    fill: int  # ins_val for an 8-bit x, and ins_fp for a bf16 x
     weight: Local | None = None
-    constant: int = 0  # every tap's weight where there is no tensor: a byte, or a bf16's bits
+    constant: int = 0  # used for every weight if `weight` is None: a byte, or a bf16's bits
     constant_signed: bool = False
     bias: Local | None = None
     rshift: int = 0
@@ -117,7 +119,7 @@ Command: TypeAlias = Load | Store | Compute
 
 
 def described(command: Command) -> dict[str, str | int]:
-    """For a trace: its name, and each field as a number or a line of text."""
+    """Return a command's name and fields for a trace, each as a number or a line of text."""
     name = command.unit.value if isinstance(command, Compute) else type(command).__name__.lower()
     fields: dict[str, str | int] = {"command": name}
     for field, value in command._asdict().items():
@@ -133,11 +135,14 @@ def described(command: Command) -> dict[str, str | int]:
 
 class Backend(Protocol):
     def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
-        """Run the commands in order, from poisoned local memory, changing `memory` in place."""
+        """Run the commands in order, updating `memory` in place. Local memory starts poisoned."""
 
 
 class Rejected(Refusal):
-    """A repaired device refuses an illegal command. `fault` is what the shipped device does."""
+    """A fixed device's refusal of an illegal command.
+
+    `fault` is what the vendor's device raises for the same command.
+    """
 
     def __init__(self, reason: str, fault: Fault | None = None) -> None:
         super().__init__(reason)
@@ -156,7 +161,7 @@ def local_strides(shape: Quad, format: Format, lanes: int, *, align: bool = True
 
 
 def local_reach(commands: Sequence[Command], lanes: int) -> tuple[int, int]:
-    """How many lanes the commands touch, and how many bytes from the start of each."""
+    """Return how many lanes the commands use, and how many bytes at the start of each lane."""
     tensors = [field for command in commands for field in command if type(field) is Local]
     widest = max(tensor.lane + tensor.shape[1] for tensor in tensors)
     return min(widest, lanes), aligned(max(tensor.end(lanes) for tensor in tensors))

@@ -1,4 +1,4 @@
-"""The catalogue of CV18xx defects. Search for a name to find the one place where it acts."""
+"""The vendor defects of CV18xx. Search for a defect's name to find the code that models it."""
 
 from kfuzz.core.known_issue import vendor_defect
 
@@ -116,5 +116,5 @@ _HOST = (
 )
 
 CATALOGUE = _DEVICE + _HOST
-# These live in our port of the packing, so they can be repaired over the vendor's simulator too.
+# These are in our port of the packing, so they can also be fixed on the vendor's simulator.
 HOST_DEFECTS = frozenset(defect.name for defect in _HOST)

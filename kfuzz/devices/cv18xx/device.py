@@ -1,4 +1,4 @@
-"""The device. It gets commands and global memory, and never the case."""
+"""The CV18xx device model, which sees only commands and global memory, and never the case."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ class Device:
         self.chip, self.defects = chip, defects
 
     def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
-        # The library sees every command before the device runs the first.
+        # The vendor's library checks every command before the device runs the first one.
         queue = [
             registers.encode(each, self.chip, self.defects) if type(each) is Compute else each
             for each in commands

@@ -1,4 +1,4 @@
-"""The host driver: it turns a case into commands and bytes, for the model or the simulator."""
+"""The host driver, which turns a case into commands and bytes for the model or the simulator."""
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class _Call:
         self.columns = _axis(self.params, kw, "w", "pad_left", "pad_right")
 
     def run_unpacked(self) -> Array:
-        """One command over tensors that lie in local memory as they are."""
+        """Run the kernel as one command, with each tensor loaded into local memory unchanged."""
         program = self.program
         n, c, h, w = self.x.shape
         out_h, out_w = self.rows.outputs(h), self.columns.outputs(w)
@@ -77,7 +77,7 @@ class _Call:
         return program.read(result)
 
     def run_packed(self) -> Array:
-        """A depthwise over bands of rows, each in a lane of its own."""
+        """Run a depthwise convolution on bands of rows, with one band in each lane."""
         _, c, h, w = self.x.shape
         has_bias, eu_align = self.bias is not None, bool(self.params["eu_align"])
         image = Image(self.format, c, h, w, self.rows, self.columns, has_bias, eu_align)
@@ -85,9 +85,9 @@ class _Call:
         plan = _PACKINGS[self.kernel](packing)
         if self.trace is not None:
             self.trace["plan"] = {name: list(value) for name, value in plan._asdict().items()}
-        # Once the packing has reported success, its caller can no longer refuse the case. So a
-        # flawed plan is a fault even on a repaired device, which lets each defect of the packing
-        # be found without the device's defects.
+        # Once the packing has reported success, its caller can no longer refuse the case. So an
+        # invalid plan is a fault even on a fixed device. This lets a run find each defect of the
+        # packing while the device's defects are switched off.
         try:
             return self._run_plan(plan)
         except LocalMemoryFull as full:
@@ -107,7 +107,7 @@ class _Call:
         self._compute(Unit.DEPTHWISE, x, y, copies=bands)
         packed = program.store(y)
 
-        # A channel's bands now lie end to end, and its garbage rows come last.
+        # A channel's bands are now contiguous, and its garbage rows come last.
         shape = (1, channels, max(self.rows.outputs(height), 0), plan.output_shape[3])
         channel_step = bands * packed.stride[1]
         result = packed._replace(shape=shape, stride=(channel_step, channel_step, packed.stride[2]))
@@ -142,7 +142,7 @@ class _Call:
             self.program.commands.append(Load(source, x._replace(shape=shape, lane=i * lanes)))
 
     def _reload(self, valid: Global) -> Global:
-        """Bring only the valid rows back to local memory, as a next layer would want them."""
+        """Load only the valid rows back into local memory, as the next layer would need them."""
         program = self.program
         if valid.shape[2] > MAX_EXTENT:
             raise Refusal(f"cannot reload {valid.shape[2]} rows: the limit is {MAX_EXTENT}")
@@ -150,7 +150,7 @@ class _Call:
         try:
             local = program.allocate(valid.shape, valid.format, align=False)
         except LocalMemoryFull as full:
-            # Reloading is our own way to unpack, so this is not a fault of the vendor's plan.
+            # Reloading is our own way to unpack, so this is not a bug in the vendor's plan.
             raise Refusal(f"cannot reload the output: {full}") from None
         program.commands.append(Load(valid, local))
         return program.store(local)
@@ -212,7 +212,10 @@ def _axis(params: Params, kernel: int, letter: str, before: str, after: str) -> 
 
 
 def _bias_planes(bias: Array, bf16: bool) -> Array:
-    """Each value's two halves, as two rows: the low half first for int16, the high for float32."""
+    """Split each bias into two halves, and return them as two rows.
+
+    The low half comes first for int16, and the high half comes first for float32.
+    """
     if bf16:
         low_then_high = bias.view(np.uint16).reshape(-1, 2).T
         return low_then_high[::-1]

@@ -1,4 +1,4 @@
-"""What each chip supports of the five CV18xx kernels."""
+"""Each chip's limits for the five CV18xx kernels."""
 
 from functools import cache
 
@@ -15,7 +15,7 @@ PACKED = (SAME, SAME_PAD)
 
 @cache
 def chip_limits(chip: Chip, kernel: str) -> Limits:
-    """The cases of `kernel` that are legal on `chip` and fit in its local memory."""
+    """Return the limits within which `kernel` is legal on `chip` and fits in its local memory."""
     facts = {"lanes": str(chip.lanes), "element": "2 if dtype == 'bfloat16' else 1"}
     rules = []
     if kernel in PACKED:
@@ -42,7 +42,7 @@ def chip_limits(chip: Chip, kernel: str) -> Limits:
 
 
 def _largest(chip: Chip, kernel: str) -> dict[str, int]:
-    """The most that each register field holds, by the fact that goes into it."""
+    """Return the largest legal value of each fact that goes into a register field."""
     largest = dict.fromkeys(("stride_h", "stride_w"), chip.max_stride)
     if kernel not in PACKED:
         largest |= dict.fromkeys(("pad_top", "pad_bottom"), chips.MAX_PAD)

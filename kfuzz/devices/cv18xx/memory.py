@@ -1,4 +1,4 @@
-"""Local memory: a run of bytes in each lane, reached only through descriptors."""
+"""The device's local memory: a byte array for each lane, accessed through tensor descriptors."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from kfuzz.devices.cv18xx.commands import POISON, Local
 
 class LocalMemory:
     def __init__(self, lanes: int, size: int) -> None:
-        """Only the first `size` bytes of each lane exist, since poisoning whole lanes is slow."""
+        """Allocate only the first `size` bytes of each lane, since filling whole lanes is slow."""
         self._lanes, self._size = lanes, size
         self._bytes = bytearray([POISON]) * (lanes * size)
 
@@ -24,7 +24,10 @@ class LocalMemory:
         view[channels] = values
 
     def _locate(self, tensor: Local) -> tuple[Array, tuple[Any, ...]]:
-        """A view by (n, round, lane, h, w), and the index that picks out the channels."""
+        """Return a view of shape (n, round, lane, h, w), and the index of the tensor's channels.
+
+        Channels go to the lanes in turn, and a round is one pass over all the lanes.
+        """
         (n, c, h, w), (step_n, step_c, step_h, step_w) = tensor.shape, tensor.stride
         first, last = tensor.lane, tensor.lane + c
         rounds = -(-last // self._lanes)

@@ -20,7 +20,7 @@ class Cv18xx(Model):
     catalogue = CATALOGUE
 
     def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
-        """`defects` are those left in. By default that is all, as the vendor shipped it."""
+        """Create a model with only the named `defects`, or by default with all of them."""
         self.chip, self.name = chip, chip.name
         self.defects = Defects(_NAMES if defects is None else defects)
         if unknown_names := self.defects.present - _NAMES:

@@ -11,7 +11,7 @@ _U32 = 2**32  # the vendor's shapes and strides are unsigned, so negative ones w
 
 
 class Image(NamedTuple):
-    """What a packing is asked to cut up."""
+    """The input and window of a depthwise convolution that is to be packed."""
 
     format: Format
     channels: int
@@ -24,6 +24,8 @@ class Image(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The shapes and strides that a packing chooses."""
+
     load_shape: Quad
     load_stride: Quad
     source_shape: Quad  # n counts loads, each of which fills the next c lanes
@@ -34,14 +36,14 @@ class Plan(NamedTuple):
 
 
 class Packing:
-    """Plans one image."""
+    """Plans how to cut one image into bands."""
 
     def __init__(self, image: Image, lanes: int, defects: Defects) -> None:
         self.image, self.lanes, self.defects = image, lanes, defects
-        self.flawed = False  # whether a defect let through a plan that should not run
+        self.flawed = False  # True if a defect accepted a plan that should have been refused
 
     def same(self) -> Plan:
-        """Bands of equal height that tile the image. Each channel ends in garbage rows."""
+        """Plan bands of equal height that tile the image. Each channel may end in garbage rows."""
         height, stride = self.image.height, self.image.rows.stride
         if height % stride:
             raise Refusal(f"stride_h {stride} does not divide the height, {height}")
@@ -49,7 +51,7 @@ class Packing:
         return self._plan(bands, height // stride // bands, height // bands)
 
     def same_pad(self) -> Plan:
-        """Bands that share out the valid output rows, so that there is no garbage."""
+        """Plan bands that divide the valid output rows equally, so that no row is garbage."""
         image, stride = self.image, self.image.rows.stride
         travel = image.height - image.rows.kernel
         if travel % stride:
@@ -67,7 +69,7 @@ class Packing:
 
         # The vendor loads all bands at once, with one stride between them. That works only if it
         # is the true distance between bands, and also leads from a channel's last band to the
-        # next channel's first. Otherwise the repair uses one load for each channel.
+        # next channel's first. Otherwise the fix uses one load for each channel.
         step = band_out * stride
         wrong_band = bands > 1 and vendor_step != step
         wrong_channel = image.channels > 1 and bands * vendor_step != image.height
@@ -80,14 +82,14 @@ class Packing:
         return plan
 
     def _bands(self, out_rows: int) -> int:
-        """The most bands to a channel that fit the lanes and share the output rows equally."""
+        """Return the largest number of bands per channel that fits and divides `out_rows`."""
         channels = self.image.channels
         if channels > self.lanes:
             raise Refusal(f"{channels} channels do not fit {self.lanes} lanes")
         return next(d for d in range(self.lanes // channels, 0, -1) if out_rows % d == 0)
 
     def _plan(self, bands: int, band_out: int, step: int) -> Plan:
-        """Bands that start `step` rows apart and give `band_out` output rows each."""
+        """Plan bands that start `step` rows apart and give `band_out` output rows each."""
         image, rows, columns = self.image, self.image.rows, self.image.columns
         packed = image.channels * bands
         shape = (1, packed, (band_out - 1) * rows.stride + rows.kernel, image.width)
@@ -121,7 +123,7 @@ class Packing:
         return plan
 
     def _why_too_large(self, plan: Plan) -> str | None:
-        """The limit that a band exceeds, or None if it fits."""
+        """Describe the limit that a band exceeds, or return None if it fits."""
         planes = [shape[2:] for shape in (plan.load_shape, plan.weight_shape, plan.output_shape)]
         longest = max(max(h, w) for h, w in planes)
         if longest > MAX_EXTENT:

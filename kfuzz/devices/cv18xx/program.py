@@ -1,4 +1,4 @@
-"""The host's bookkeeping for one submission: both allocators, and the queue of commands."""
+"""The host's state for one submission: the local and global allocators, and the command queue."""
 
 import math
 
@@ -35,7 +35,7 @@ class Program:
         self._lane_used = 0
 
     def allocate(self, shape: Quad, format: Format, *, align: bool = True) -> Local:
-        """Take the same span of every lane, however few channels there are."""
+        """Reserve the same byte range in every lane, even if the tensor has fewer channels."""
         stride = local_strides(shape, format, self.lanes, align=align)
         tensor = Local(self._lane_used, format, shape, stride)
         self._lane_used += aligned(shape[0] * stride[0])
@@ -65,7 +65,7 @@ class Program:
         return destination
 
     def read(self, tensor: Global) -> Array:
-        """A copy of what global memory holds there."""
+        """Return a copy of a tensor in global memory."""
         format = tensor.format
         strides = (*tensor.stride, format.size)
         view = np.ndarray(tensor.shape, format.stored, self.memory, tensor.address, strides)

@@ -1,4 +1,4 @@
-"""What the kernel library does as it queues a command: check it, and pack it into registers."""
+"""Models how the vendor's kernel library checks a command and packs it into registers."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
@@ -13,7 +13,7 @@ from kfuzz.devices.cv18xx.commands import BF16, INT8, UINT8, Axis, Compute, Reje
 class Library(NamedTuple):
     """How one chip's kernel library differs from the others."""
 
-    checks_window: bool  # stride, pad and insertion; a max pool's pads are never checked
+    checks_window: bool  # whether it checks strides, insertions and pads (but not a max pool's)
     drops: bool  # whether a command that fails a check is dropped; if not, the library aborts
     stride_bits: int
     rshift_bits: int
@@ -25,14 +25,14 @@ LIBRARIES = {
     "cv181x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
     "cv180x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
 }
-_WINDOW_FIELD_BITS = 4  # of each pad, each insertion and dilation - 1, on every chip
+_WINDOW_FIELD_BITS = 4  # the width of the fields for pads, insertions and dilation - 1
 _KERNEL_BITS = 12
 
 
 class Breach(NamedTuple):
     """A rule that a command breaks."""
 
-    what: str  # holds no numbers, so that it can be a fault's site
+    what: str  # contains no numbers, because it becomes part of a fault's site
     detail: str
 
     def __str__(self) -> str:
@@ -40,7 +40,11 @@ class Breach(NamedTuple):
 
 
 def encode(command: Compute, chip: Chip, defects: Defects) -> Compute:
-    """The command as the device will see it."""
+    """Check a command, and return it as the device will see it.
+
+    An illegal command raises `Fault` or is truncated, as in the vendor's library. If the defect
+    responsible is fixed, it raises `Refusal` instead.
+    """
     library = LIBRARIES[chip.name]
     over_limits = list(_over_limits(command, chip))
     bad_tensors = list(_bad_tensors(command))
@@ -122,7 +126,7 @@ def _unsupported(command: Compute, chip: Chip) -> Iterator[Breach]:
 
 def _with_derived_fields(command: Compute) -> Compute:
     if command.unit is Unit.MAX and command.x.format is INT8 and command.fill == 0:
-        return command._replace(fill=-128)  # the library takes 0 for "not set"
+        return command._replace(fill=-128)  # the library treats 0 as "not set"
     if command.unit is Unit.AVERAGE and command.x.format is BF16:
         # The device has no divider, so the library divides the constant beforehand.
         taps = (command.rows.kernel % 2**16) * (command.columns.kernel % 2**16)

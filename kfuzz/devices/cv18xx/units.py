@@ -1,4 +1,4 @@
-"""The depthwise, average and max units. Each reads registers and local memory, and nothing else."""
+"""The depthwise, average pool and max pool units, which read only registers and local memory."""
 
 from collections.abc import Iterator
 
@@ -11,13 +11,13 @@ from kfuzz.devices.cv18xx import bf16
 from kfuzz.devices.cv18xx.commands import BF16, INT8, POISON, Axis, Compute, Unit
 from kfuzz.devices.cv18xx.memory import LocalMemory
 
-# Insertion can make an image 256 times larger, so only this many elements are spread out at once.
+# Insertion can make an image 256 times larger, so expand about this many elements at a time.
 _SPREAD_AT_ONCE = 2**22
 
 
 def execute(command: Compute, memory: LocalMemory, defects: Defects) -> None:
     x = memory.read(command.x)
-    x = x.reshape(-1, *x.shape[2:])  # every (n, c) plane is worked on alone
+    x = x.reshape(-1, *x.shape[2:])  # each (n, c) plane is independent
     y = np.empty((len(x), *command.y.shape[2:]), command.y.format.stored)
     if command.unit is Unit.MAX and command.x.format is BF16:
         _max_bf16(command, x, y)
@@ -63,7 +63,7 @@ def _sum_8bit(command: Compute, x: Array, y: Array, memory: LocalMemory) -> None
 
 
 def _shift_right(total: Array, rshift: int) -> Array:
-    """Divide by a power of two, with ties going up."""
+    """Divide by 2**rshift, rounding ties up."""
     halves = total >> (rshift - 1) % 32
     rounded: Array = (halves >> 1) + (halves & 1)
     if rshift > 32 and rounded.size > 4:
@@ -79,7 +79,7 @@ def _sum_bf16(command: Compute, x: Array, y: Array, memory: LocalMemory, defects
     fill = bf16.VALUES[command.fill]
     filled = command.rows.extent(h) > h or command.columns.extent(w) > w
     if command.fill and filled and "bf16-fill-integer" in defects:
-        fill = command.fill  # with all its 16 bits: it is never rounded to a bf16
+        fill = command.fill  # the integer keeps all 16 bits, and is never rounded to a bf16
     weights = bf16.VALUES.take(_weights(command, memory, command.constant, np.uint16))
     bias = None
     if command.bias is not None:
@@ -102,7 +102,7 @@ def _per_plane(command: Compute, channels: Array) -> Array:
 
 
 def _weights(command: Compute, memory: LocalMemory, constant: int, dtype: type) -> Array:
-    """Each tap's weight, as (kh, kw, planes)."""
+    """Return the weight at each kernel position (tap), with the shape (kh, kw, planes)."""
     if command.weight is not None:
         return _per_plane(command, memory.read(command.weight)[0].astype(dtype)).transpose(1, 2, 0)
     n, c, _, _ = command.x.shape
@@ -113,12 +113,12 @@ def _weights(command: Compute, memory: LocalMemory, constant: int, dtype: type) 
 
 
 def _windows(command: Compute, x: Array, fill: float) -> Iterator[tuple[slice, Array]]:
-    """Yields a slice of the planes, and a (kh, kw, planes, oh, ow) view of what each tap reads."""
+    """Yield chunks of planes, each as a slice and a (kh, kw, planes, oh, ow) window view."""
     rows, columns = command.rows, command.columns
     (count, h, w), (_, _, out_h, out_w) = x.shape, command.y.shape
     height, width = rows.extent(h), columns.extent(w)
     # If a pad or an insertion was truncated, the output is too large for the image. Windows then
-    # run on into the next row, and off the end into memory that holds anything.
+    # run on into the next row, and off the end into uninitialised memory.
     size = height * width
     pitch = max(size, _last_read(rows, out_h) * width + _last_read(columns, out_w) + 1)
     if pitch - size > _SPREAD_AT_ONCE:
@@ -139,7 +139,7 @@ def _windows(command: Compute, x: Array, fill: float) -> Iterator[tuple[slice, A
 
 
 def _positions(axis: Axis, size: int) -> slice:
-    """Where the input's own elements land."""
+    """Return the positions of the input's elements after insertion and padding."""
     step = axis.ins + 1
     return slice(axis.pad_before, axis.pad_before + (size - 1) * step + 1, step)
 

@@ -1,1 +1,1 @@
-"""Models of Paddle-Lite's three Zynq drivers, over the processing elements that they share."""
+"""Models of Paddle-Lite's three Zynq drivers, and the processing elements (PEs) they share."""

@@ -1,7 +1,7 @@
-"""What each Zynq driver takes, the sizes at which it changes its ways, and how it computes.
+"""The limits, coverage bins and arithmetic of each Zynq driver.
 
-The limits are those that the vendor's operators state. They leave in the cases that a driver
-accepts and then gets wrong, even where its repair is to refuse them.
+The limits are those that the vendor's operators state. They include the cases that a driver accepts
+and then gets wrong, even where the fix is to refuse them.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from kfuzz.core.limits import Limits, Rule
 
 @dataclass(frozen=True, kw_only=True)
 class Arithmetic:
-    """What an oracle needs to know of a driver. The defaults admit any of the usual ways."""
+    """How a driver computes, as far as its oracle needs to know. The defaults allow every way."""
 
     per_tensor: bool = True  # one quantisation step may serve all the filters
     per_filter: bool = True  # each filter may have a step of its own
@@ -29,6 +29,7 @@ class Driver:
 
 
 def _edge(fact: str, limit: object) -> tuple[str, ...]:
+    """Return the conditions that `fact` is at `limit`, one past it, and further past it."""
     return (f"{fact} == {limit}", f"{fact} == {limit} + 1", f"{fact} > {limit} + 1")
 
 
@@ -43,7 +44,7 @@ _ROW_BINS = {
 }
 ROWS = Limits(facts=_ROW_FACTS, tiles={"channels": (16,)}, bins=_ROW_BINS)
 
-# The maximum of nothing has no meaning, and frameworks disagree on it.
+# The maximum of a window that holds only padding is undefined, and frameworks disagree on it.
 _NO_EMPTY_MAXIMUM = Rule(
     "no-empty-maximum", "mode == 'avg' or (pad_h < kernel_h and pad_w < kernel_w)", enforced=False
 )
@@ -54,7 +55,7 @@ POOL = ROWS + Limits(
 )
 
 _KD_FILTERS = ROWS + Limits(
-    # A case file may describe a larger board, but none is drawn.
+    # A case file may describe a larger board, but kfuzz never generates one.
     rules=(Rule("board-size", "column <= 8 and filter_cap <= 2048", enforced=False),),
     facts={
         "block": "4 * column",
@@ -130,7 +131,11 @@ _PLAIN_FC = Limits(rules=(Rule("no-relu", "not relu"),))
 
 
 def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Limits:
-    """`words` is what the line buffer must hold for a whole output row."""
+    """Return the facts and bins of a kernel that runs on V1's conv PE.
+
+    Each argument is an expression. `words` is the line buffer space that a whole output row needs,
+    and `words_less_one` is the same for one column fewer.
+    """
     return ROWS + Limits(
         facts={
             "capacity": f"min(2048, 2048 // (up({depth}, 16) // 16) * 32)",

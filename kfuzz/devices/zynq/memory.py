@@ -9,8 +9,8 @@ import numpy.typing as npt
 from kfuzz.core.case import Array
 from kfuzz.core.errors import Fault
 
-POISON = 0x64  # as float16 it reads 1124, which no case is likely to expect
-# Buffers lie this far apart, so that any stray address still names the buffer it came from.
+POISON = 0x64  # fills unwritten memory; as float16 it is 1124, an unlikely correct output
+# Buffers are this far apart, so that an address past the end of one still identifies it.
 _SPACING = 2**40
 
 
@@ -26,7 +26,10 @@ class Memory:
         self._buffers: list[_Buffer] = []
 
     def allocate(self, name: str, size: int, *, zeroed: bool = False) -> int:
-        """The address of `size` new bytes. `name` goes into faults, so keep numbers out of it."""
+        """Allocate `size` bytes and return their address.
+
+        `name` becomes the site of faults in this buffer, so it must contain no numbers.
+        """
         if size < 0:
             raise Fault(f"{name} is allocated with {size} bytes", "out-of-bounds", name)
         data = np.empty(size, np.uint8)
@@ -35,7 +38,7 @@ class Memory:
         return len(self._buffers) * _SPACING
 
     def place(self, name: str, array: Array, spare: int = 0) -> int:
-        """A new buffer that holds the array, and then `spare` zero bytes."""
+        """Allocate a copy of `array` followed by `spare` zero bytes, and return its address."""
         address = self.allocate(name, array.nbytes + spare, zeroed=True)
         self.write(address, array)
         return address
@@ -44,7 +47,7 @@ class Memory:
         self._buffer(address).freed = True
 
     def view(self, address: int, dtype: npt.DTypeLike, count: int) -> Array:
-        """`count` elements, to read or to write."""
+        """Return a writable view of `count` elements. An invalid access raises `Fault`."""
         buffer, start = self._buffer(address), address % _SPACING
         end = start + count * np.dtype(dtype).itemsize
         if buffer.freed:
@@ -69,12 +72,12 @@ class Memory:
 
 
 def up(n: int, multiple: int) -> int:
-    """`n` rounded up to a multiple. The defect catalogues write this as `up(n, multiple)` too."""
+    """Round `n` up to a multiple. The defect descriptions use the same notation."""
     return -(-n // multiple) * multiple
 
 
 class Image(NamedTuple):
-    """Where an image lies: rows of pixels of interleaved channels. Pitches are in elements."""
+    """The address and layout of an image in HWC order. Pitches are in elements."""
 
     address: int
     height: int
@@ -88,7 +91,7 @@ class Image(NamedTuple):
     def with_padded_rows(
         cls, address: int, height: int, width: int, channels: int, dtype: type = np.float16
     ) -> "Image":
-        """The layout of KD and V1: dense pixels, in rows padded to 16 elements."""
+        """Return an image in the layout of KD and V1, which pad each row to 16 elements."""
         return cls(address, height, width, channels, up(width * channels, 16), channels, dtype)
 
     @property
@@ -96,7 +99,7 @@ class Image(NamedTuple):
         return self.height * self.row_pitch * np.dtype(self.dtype).itemsize
 
     def rows(self, memory: Memory) -> Array:
-        """[height, row_pitch], padding included."""
+        """Return a view of shape [height, row_pitch], which includes the padding."""
         if min(self.height, self.width, self.channels) < 1:
             shape = f"{self.channels}x{self.height}x{self.width}"
             raise Fault(f"a job has an image of {shape}", "invalid-job", "empty image")
@@ -107,12 +110,12 @@ class Image(NamedTuple):
         )
 
     def pixels(self, memory: Memory) -> Array:
-        """[height, width, channels], to read or to write."""
+        """Return a writable view of shape [height, width, channels]."""
         used = self.rows(memory)[:, : self.width * self.pixel_pitch]
         return used.reshape(self.height, self.width, self.pixel_pitch)[:, :, : self.channels]
 
     def store(self, memory: Memory, pixels: Array) -> None:
-        """Write [height, width, channels], and zeros in all padding."""
+        """Write `pixels`, of shape [height, width, channels], and zero all the padding."""
         self.rows(memory)[...] = 0
         self.pixels(memory)[...] = pixels
 

@@ -1,7 +1,7 @@
-"""The arithmetic of the processing elements, which the three generations share.
+"""The arithmetic of the processing elements (PEs), which the three drivers share.
 
-All of it is assumed: the hardware is unpublished. A generation decodes a job's fields and buffers
-into the arguments here. Each PE writes its output image, and returns that image's scale pair.
+All of it is assumed, because the hardware is unpublished. Each driver's device model decodes a job
+into the arguments of a function here, which writes the output image and returns its scale pair.
 """
 
 from typing import NamedTuple
@@ -26,14 +26,17 @@ class WindowAxis(NamedTuple):
 
 @np.errstate(all="ignore")
 def pair(values: Array) -> Array:
-    """(m / 127, 127 / m) in float32, where m is the largest magnitude."""
+    """Return the scale pair (m / 127, 127 / m) in float32, where m is the largest magnitude."""
     largest = np.abs(values.astype(np.float32, copy=False)).max()
     return np.array([largest / np.float32(127), np.float32(127) / largest])
 
 
 @np.errstate(all="ignore")
 def quantise(values: Array, factor: Array) -> Array:
-    """`values * factor` as whole float32 numbers: ties go away from zero, and NaN becomes 0."""
+    """Round `values * factor` to whole float32 numbers from -127 to 127.
+
+    Ties round away from zero, and NaN becomes 0.
+    """
     scaled = values.astype(np.float32, copy=False) * factor
     rounded = np.trunc(scaled + np.copysign(np.float32(0.5), scaled))
     rounded[np.isnan(rounded)] = 0
@@ -44,7 +47,10 @@ def quantise(values: Array, factor: Array) -> Array:
 def _windows(
     pixels: Array, rows: WindowAxis, columns: WindowAxis, out: Image, fill: float
 ) -> Array:
-    """[out_h, out_w, kernel_h, kernel_w, channels]. The job's output size is used unchecked."""
+    """Return a view of the windows, of shape [out_h, out_w, kernel_h, kernel_w, channels].
+
+    The job's output size is not checked. Windows that run past the image read `fill`.
+    """
     height, width, channels = pixels.shape
     reach = [
         max(axis.pad + size, (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1)
@@ -73,7 +79,7 @@ def _finish(memory: Memory, out: Image, values: Array, relu: bool) -> Array:
 
 
 def _sum_in_row_order(terms: Array) -> Array:
-    """Over the two kernel axes of a window view, in float32, one tap after another."""
+    """Sum each window in float32, one element at a time and row by row."""
     out_h, out_w, rows, columns, channels = terms.shape
     if rows * columns > out_h * out_w * channels:  # the same sums, in fewer NumPy calls
         return np.add.accumulate(terms.reshape(out_h, out_w, -1, channels), axis=2)[:, :, -1]
@@ -99,7 +105,11 @@ def conv(
     bias: Array,
     relu: bool,
 ) -> Array:
-    """`filters` is whole numbers: [out.channels, kernel_h, kernel_w, image.channels / groups]."""
+    """Quantise the image to int8, convolve it, and apply the scale and bias.
+
+    `filters` holds whole numbers, with the shape [out.channels, kernel_h, kernel_w, image.channels
+    / groups].
+    """
     out.rows(memory)  # a job that cannot store its result faults before any work
     quantised = quantise(image.pixels(memory), image_pair[1]).astype(np.float64)
     windows = _windows(quantised, rows, columns, out, 0)
@@ -125,7 +135,10 @@ def dwconv(
     bias: Array,
     relu: bool,
 ) -> Array:
-    """`filters` is float16 [kernel_h, kernel_w, channels]. Nothing is quantised."""
+    """Run a depthwise convolution in float32, without quantising.
+
+    `filters` is float16, with the shape [kernel_h, kernel_w, channels].
+    """
     out.rows(memory)  # a job that cannot store its result faults before any work
     windows = _windows(image.pixels(memory).astype(np.float32), rows, columns, out, 0)
     sums = _sum_in_row_order(windows * filters.astype(np.float32))
@@ -134,7 +147,7 @@ def dwconv(
 
 @np.errstate(all="ignore")
 def scale(memory: Memory, image: Image, out: Image, *, factors: Array, bias: Array) -> Array:
-    """`factors` and `bias` broadcast against [height, width, channels]."""
+    """Compute `image * factors + bias`, where both broadcast to [height, width, channels]."""
     scaled = image.pixels(memory).astype(np.float32) * factors.astype(np.float32)
     return _finish(memory, out, scaled + bias.astype(np.float32), relu=False)
 
@@ -149,7 +162,10 @@ def pool(
     *,
     reciprocal: Array | None,
 ) -> Array:
-    """The sum times a float16 `reciprocal`. Without one, the maximum, which ignores padding."""
+    """Multiply each window's sum by the float16 `reciprocal`, or take its maximum if that is None.
+
+    The maximum ignores padding.
+    """
     out.rows(memory)  # a job that cannot store its result faults before any work
     pixels = image.pixels(memory).astype(np.float32)
     if reciprocal is None:
@@ -164,7 +180,7 @@ def pool(
 def element_wise(
     memory: Memory, images: tuple[Image, Image], out: Image, *, coefficients: Array, relu: bool
 ) -> Array:
-    """`c0 * x0 + c1 * x1`, with two float16 coefficients."""
+    """Compute `c0 * x0 + c1 * x1`, where `coefficients` holds c0 and c1 in float16."""
     first, second = (image.pixels(memory).astype(np.float32) for image in images)
     c0, c1 = coefficients.astype(np.float32)
     return _finish(memory, out, c0 * first + c1 * second, relu)
@@ -172,5 +188,5 @@ def element_wise(
 
 @np.errstate(all="ignore")
 def bypass(memory: Memory, source: Image, out: Image) -> Array:
-    """Converts between float16 and float32. It knows no shape, so give each side as one row."""
+    """Convert between float16 and float32. This PE has no shapes, so pass each image as one row."""
     return _finish(memory, out, source.pixels(memory), relu=False)

@@ -1,4 +1,4 @@
-"""Lowers a deep, one-column convolution to runs of channels, whose results are then added."""
+"""Lowers a one-column convolution with many channels to a sum over runs of channels."""
 
 import math
 from itertools import pairwise
@@ -15,7 +15,7 @@ from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count
 from kfuzz.devices.zynq.memory import Image, up
 
 MAX_CHANNELS = 2047
-_SPARE_FLOATS = 4  # the driver leaves 16 zero bytes behind each tensor
+_SPARE_FLOATS = 4  # the driver leaves 16 zero bytes after each tensor
 
 
 def applies(image: Image) -> bool:
@@ -63,7 +63,10 @@ def _weights(layer: Layer, run: range, defects: Defects) -> Array:
 
 
 def _image(program: Program, x: Tensor, run: range) -> Tensor:
-    """One row can be read where it lies. More must be copied, since a job cannot skip channels."""
+    """Return one run of the input's channels as an image.
+
+    An image of one row is read in place. A taller one is copied, since a job cannot skip channels.
+    """
     whole = x.image
     if whole.height == 1 or "cs-rows" in program.defects:
         address = whole.address + 2 * run.start
@@ -72,7 +75,10 @@ def _image(program: Program, x: Tensor, run: range) -> Tensor:
 
 
 def _lower_run(program: Program, layer: Layer, x: Tensor, run: range, runs: int) -> Tensor:
-    """The partial result of one run. `layer` has that run's weights, and the whole bias."""
+    """Queue the jobs of one run of channels, and return its partial sum.
+
+    `layer` has that run's weights, and the whole bias.
+    """
     defects, board = program.defects, program.board
     if layer.filters != len(run) and "cs-index" in defects:
         layer = _with_scales_copied_per_channel(layer, len(run))
@@ -102,7 +108,7 @@ def _lower_run(program: Program, layer: Layer, x: Tensor, run: range, runs: int)
 
 
 def _with_scales_copied_per_channel(layer: Layer, channels: int) -> Layer:
-    """The vendor copies one scale and bias for each channel, but reads one for each filter."""
+    """Model `cs-index`: one scale and bias is copied per channel, but one is read per filter."""
     if not channels <= layer.filters <= channels + _SPARE_FLOATS:
         reason = f"{channels} scales are copied for {layer.filters} filters"
         raise Fault(reason, "out-of-bounds", "scales of a channel split")

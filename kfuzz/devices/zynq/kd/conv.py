@@ -16,7 +16,10 @@ FILTER_TOO_LONG = "one filter has more weights than the conv PE can hold"
 
 
 def with_one_dilation(layer: Layer, defects: Defects) -> Layer:
-    """A job has one dilation for both axes, and takes it from `layer.rows`."""
+    """Return an equivalent layer that has the same dilation on both axes.
+
+    A job has only one dilation field, which is taken from `layer.rows`.
+    """
     if layer.rows.dilation == layer.columns.dilation or "dilation-w" in defects:
         return layer
     # Dilation has no effect along an axis with a single tap.
@@ -53,7 +56,10 @@ def split_filters(layer: Layer, capacity: int) -> list[Layer]:
 
 
 def results_for(program: Program, parts: list[Layer], out: Tensor) -> list[Tensor]:
-    """A lone job writes the output itself. Several need a buffer each, and then a join."""
+    """Return the tensor that each part's job writes.
+
+    A single job writes `out` directly. Several jobs get a buffer each, which the caller joins.
+    """
     if len(parts) == 1:
         return [out]
     return [program.result(p.out_h, p.out_w, p.filters, "output piece") for p in parts]
@@ -62,7 +68,7 @@ def results_for(program: Program, parts: list[Layer], out: Tensor) -> list[Tenso
 def _pack_groups(
     program: Program, layer: Layer, x: Tensor, capacity: int
 ) -> Iterator[tuple[Layer, Tensor]]:
-    """Each job's filters and image. A group that overfills a job has its filters split."""
+    """Yield each job's filters and input. A group that exceeds the capacity is split by filter."""
     groups = layer.groups
     filters, channels = layer.filters // groups, layer.weight.shape[1]
     slots = up(filters, program.board.block)
@@ -81,7 +87,10 @@ def _pack_groups(
 
 
 def _groups_per_pack(groups: int, slots: int, capacity: int, defects: Defects) -> int:
-    """The driver shares the groups evenly among an estimated number of packs."""
+    """Return the number of groups in a pack.
+
+    The driver estimates the number of packs, and divides the groups evenly among them.
+    """
     packs, left_over = divmod(groups * slots, capacity)
     if slots > capacity:
         if "pack-large-group" in defects:
@@ -91,7 +100,7 @@ def _groups_per_pack(groups: int, slots: int, capacity: int, defects: Defects) -
             raise _empty_pack(groups - (packs - 1))
         return 1
     if left_over:
-        # The driver searches for the least n with slots * (groups + n - 1) // n <= capacity.
+        # The driver searches for the smallest n with slots * (groups + n - 1) // n <= capacity.
         packs = slots * (groups - 1) // (capacity - slots + 1) + 1
     per_pack = math.ceil(groups / packs)
     last = groups - (packs - 1) * per_pack

@@ -1,4 +1,4 @@
-"""The catalogue of KD defects. Search for a name to find the one place where it acts."""
+"""The vendor defects of KD. Search for a defect's name to find the code that models it."""
 
 from kfuzz.core.known_issue import vendor_defect
 

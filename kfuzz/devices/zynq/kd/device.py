@@ -1,4 +1,4 @@
-"""Decodes a job for its PE. The device sees only the fields and the memory, and trusts both."""
+"""The KD device, which decodes a job for its PE. It sees only the job's fields and the memory."""
 
 import math
 
@@ -62,7 +62,7 @@ def _conv(job: Job, fields: ConvFields, memory: Memory, board: Board) -> Array:
 
 
 def _conv_filters(address: int, fields: ConvFields, memory: Memory, board: Board) -> Array:
-    """[filters, kernel_h, kernel_w, channels of a group], out of the PE's filter slots."""
+    """Unpack a filter buffer to the shape [filters, kernel_h, kernel_w, channels per group]."""
     groups, per_group = fields.group_num, fields.filter_num // fields.group_num
     shape = (fields.kernel_h, fields.kernel_w, fields.image_channels // groups)
     depth = math.prod(shape)
@@ -98,7 +98,7 @@ def _reach(axis: WindowAxis, size: int, outputs: int) -> int:
 
 
 def _scale(job: Job, fields: ScaleFields, memory: Memory) -> Array:
-    """The PE runs along a row, and starts its two tables again whenever they end."""
+    """Run a scale job. The PE moves along a row, and wraps around its scale and bias tables."""
     image = input_image(job)._replace(row_pitch=fields.wc_alignment)
     period = fields.channel_alignment
     entry = np.arange(image.width * image.channels).reshape(image.width, -1) % period

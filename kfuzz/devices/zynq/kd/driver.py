@@ -1,4 +1,4 @@
-"""The host driver: it picks a lowering for a case, and returns the tensor that the jobs write."""
+"""The KD host driver, which chooses a lowering for a case and queues its jobs."""
 
 import numpy as np
 

@@ -44,7 +44,7 @@ def lower(program: Program, layer: Layer, x: Tensor, out: Tensor, *, split: bool
 
 
 def _one_channel_per_filter(program: Program, layer: Layer, x: Tensor) -> Tensor:
-    """The PE pairs filter i with channel i, so a channel is repeated for each of its filters."""
+    """Repeat each channel once for each of its filters, since the PE pairs them one to one."""
     image = x.image
     area = (image.height + 2 * layer.rows.pad) * (image.width + 2 * layer.columns.pad)
     if (layer.filters - image.channels) * area > MAX_ADDED_WORK:
@@ -54,7 +54,7 @@ def _one_channel_per_filter(program: Program, layer: Layer, x: Tensor) -> Tensor
 
 
 def _channels_per_piece(image: Image, kernel_h: int, defects: Defects) -> int:
-    """The pieces are equal, so their number must divide the channels."""
+    """Return the largest divisor of the channel count that fits the line buffer, or else 1."""
     channels = image.channels
     fewest = math.ceil(image.width * channels * kernel_h / LINE_BUFFER)
     if fewest > channels and "dw-split-endless" in defects:
@@ -67,7 +67,7 @@ def _channels_per_piece(image: Image, kernel_h: int, defects: Defects) -> int:
 
 
 def _piece(program: Program, layer: Layer, image: Image) -> Tensor:
-    """Room for the result of one piece of the input."""
+    """Allocate the output for one piece of the input."""
     piece = program.result(layer.out_h, layer.out_w, image.channels, "output piece")
     if piece.image.nbytes > image.nbytes and "dw-split-output-size" in program.defects:
         address = program.memory.allocate("output piece", image.nbytes)

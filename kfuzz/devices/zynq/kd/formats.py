@@ -12,7 +12,7 @@ from kfuzz.devices.zynq.memory import up
 
 
 def _half_rule(exponent: int) -> tuple[int, int]:
-    """The float16 bits of 2**exponent, and how many bits of a float32 mantissa are dropped."""
+    """Return the float16 bits of 2**exponent, and how many float32 mantissa bits are dropped."""
     if exponent < -24:
         return 0, 23
     if exponent < -14:
@@ -29,7 +29,7 @@ _BASE[256:] |= 0x8000  # both tables are indexed by the sign and the exponent to
 
 
 def half(values: Array) -> Array:
-    """float32 to float16 as the driver does it: toward zero, where NumPy rounds to nearest."""
+    """Convert float32 to float16 toward zero, as the driver does. NumPy rounds to nearest."""
     bits = values.view(np.uint32)
     top = bits >> 23
     halves: Array = _BASE[top] + ((bits & 0x7FFFFF) >> _DROPPED[top])
@@ -37,7 +37,7 @@ def half(values: Array) -> Array:
 
 
 def tile(values: Array) -> Array:
-    """Each row as float16, repeated until it ends on a multiple of 16, one row after another."""
+    """Convert each row to float16, repeat it up to a multiple of 16 values, and join the rows."""
     length = values.shape[-1]
     rows = half(values).reshape(-1, 1, length)
     return rows.repeat(16 // math.gcd(length, 16), axis=1).ravel()
@@ -45,18 +45,18 @@ def tile(values: Array) -> Array:
 
 class Quantised(NamedTuple):
     filters: Array  # int8 [filters, depth], each in HWC order
-    pair: Array  # of the job's largest weight
-    ratios: Array  # each filter's largest weight over the job's
+    pair: Array  # the scale pair of all the job's weights
+    ratios: Array  # each filter's largest magnitude divided by the job's
 
 
 def quantise(weight: Array, defects: Defects) -> Quantised:
-    """Scales each filter so that its largest weight is 127. The filter's ratio undoes that."""
+    """Quantise each filter so that its largest magnitude is 127. Its ratio corrects for that."""
     flat = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
     peaks = np.abs(flat).max(axis=1)
     filters = pes.quantise(flat, np.float32(127) / peaks[:, None]).astype(np.int8)
     peak = peaks.max()
     if peak == 0 and "zero-filters" in defects:
-        # The signs are those recorded on x86, spelt out so that every machine gives these bytes.
+        # The signs are those recorded on x86, written out so that every machine gives these bytes.
         return Quantised(
             filters, np.array([-0.0, -np.inf], np.float32), np.full_like(peaks, -np.nan)
         )
@@ -77,12 +77,16 @@ def conv_filter(filters: Array, groups: int, block: int) -> Array:
 
 
 def scale_bias(scale: Array, bias: Array) -> Array:
-    """The form that the conv PE reads."""
+    """Return the table that the conv PE reads: the tiled biases, and then the tiled scales."""
     return tile(np.array([bias, scale]))
 
 
 def float32_scale_bias(scale: Array, bias: Array) -> Array:
-    """An older form: four biases, then their four scales, padded to eight filters."""
+    """Return the table in an older float32 layout, which the defect `cs-format` writes.
+
+    Every four biases are followed by their four scales, and the filters are padded to a multiple of
+    eight.
+    """
     table = np.zeros((2, up(len(scale), 8)), np.float32)
     table[1] = 1
     table[:, : len(scale)] = bias, scale
@@ -90,7 +94,10 @@ def float32_scale_bias(scale: Array, bias: Array) -> Array:
 
 
 def dwconv_filter(weight: Array, scale: Array) -> Array:
-    """float16 [kernel_h, kernel_w, filters padded to 16]. The PE has no scale, so it goes here."""
+    """Lay out depthwise weights as float16 [kernel_h, kernel_w, filters padded to 16].
+
+    The scale is multiplied into the weights, because the PE cannot apply one.
+    """
     filters, _, kernel_h, kernel_w = weight.shape
     taps = np.zeros((kernel_h, kernel_w, up(filters, 16)), np.float16)
     taps[:, :, :filters] = half(weight[:, 0].transpose(1, 2, 0) * scale)

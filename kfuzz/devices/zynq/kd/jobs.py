@@ -1,4 +1,4 @@
-"""What the host and the device agree on: the board's constants and the job descriptors."""
+"""The interface between the KD host and device: the board's constants and the job descriptors."""
 
 from typing import NamedTuple, TypeAlias
 
@@ -6,18 +6,18 @@ from kfuzz.devices.zynq.memory import up
 
 
 class Board(NamedTuple):
-    """What a board reports at start-up. The defaults are those compiled into the driver."""
+    """The constants that a board reports at start-up. The defaults are the driver's own."""
 
     filter_cap: int = 2048
     column: int = 4
 
     @property
     def block(self) -> int:
-        """Each group of a job takes a whole number of blocks of this many filter slots."""
+        """The number of filter slots in a block. Each group of a job takes whole blocks."""
         return 4 * self.column
 
     def capacity(self, depth: int) -> int:
-        """The filter slots of one job, when a filter has `depth` weights."""
+        """Return how many filters of `depth` weights one job can hold."""
         return min(self.filter_cap, self.filter_cap // (up(depth, 16) // 16) * self.block)
 
 
@@ -74,9 +74,9 @@ Fields: TypeAlias = ConvFields | DwconvFields | ScaleFields | AddFields
 
 
 class Job(NamedTuple):
-    """The type of `fields` selects the PE. Everything else is an address."""
+    """One piece of work for a PE, which the type of `fields` selects. The rest are addresses."""
 
     fields: Fields
-    buffers: dict[str, int]  # what it reads, by name
+    buffers: dict[str, int]  # the input buffers, by name
     out: int
     out_scale: int

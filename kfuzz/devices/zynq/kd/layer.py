@@ -1,4 +1,4 @@
-"""A convolution as the host holds it: batch norm folded in, and ready to be cut into jobs."""
+"""The host's form of a convolution, with any batch norm folded in, before it is cut into jobs."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ MAX_ADDED_WORK = 2**25
 
 
 class Layer(NamedTuple):
-    """`y = conv(x, weight) * scale + bias`, then relu if it is set."""
+    """A layer that computes `conv(x, weight) * scale + bias`, followed by an optional relu."""
 
     weight: Array  # [filters, channels of a group, kernel_h, kernel_w]
     scale: Array
@@ -30,7 +30,7 @@ class Layer(NamedTuple):
 
     @classmethod
     def of(cls, case: Case, defects: Defects) -> "Layer":
-        """An fc has no window parameters: it is a convolution whose kernel covers the image."""
+        """Build the layer of a case. An fc becomes a convolution whose kernel covers the image."""
         weight = case.inputs["weight"]
         kernel_h, kernel_w = weight.shape[2:]
         rows, columns = _axis(case, "h", kernel_h), _axis(case, "w", kernel_w)
@@ -51,14 +51,17 @@ class Layer(NamedTuple):
         return math.prod(self.weight.shape[1:])
 
     def part(self, first: int, count: int, groups: int = 1) -> "Layer":
-        """Up to `count` consecutive filters, as a layer of their own."""
+        """Return a layer of up to `count` consecutive filters, starting at `first`."""
         span = slice(first, first + count)
         return self._replace(
             weight=self.weight[span], scale=self.scale[span], bias=self.bias[span], groups=groups
         )
 
     def with_dilation(self, dilation: int) -> "Layer":
-        """The same layer at a dilation that divides its own, by putting zeros between the taps."""
+        """Return an equivalent layer with this dilation, by putting zeros between the taps.
+
+        `dilation` must divide the layer's own on each axis that has more than one tap.
+        """
         axes = (self.rows, self.columns)
         down, across = (axis.dilation // dilation if axis.kernel > 1 else 1 for axis in axes)
         rows, columns = (
@@ -73,7 +76,7 @@ class Layer(NamedTuple):
         return self._replace(weight=weight, rows=rows, columns=columns)
 
     def strides(self, defects: Defects) -> tuple[int, int]:
-        """A job's `stride_h` and `stride_w`, for either PE."""
+        """Return a conv or dwconv job's `stride_h` and `stride_w`, which a defect may swap."""
         stride_h, stride_w = self.rows.stride, self.columns.stride
         if stride_h != stride_w and "stride-swap" in defects:
             return stride_w, stride_h
@@ -90,7 +93,10 @@ def _axis(case: Case, letter: str, kernel: int) -> WindowAxis:
 
 
 def _fold(case: Case, defects: Defects) -> tuple[Array, Array]:
-    """One scale and one bias for each filter. Every step rounds to float32, as the driver's do."""
+    """Fold any batch norm into one scale and one bias for each filter.
+
+    Every step rounds to float32, as it does in the driver.
+    """
     given = case.inputs
     zeros = np.zeros(len(given["weight"]), np.float32)
     ones = zeros + 1

@@ -25,7 +25,7 @@ class ZynqKd(Model):
     catalogue = CATALOGUE
 
     def __init__(self, defects: Iterable[str] | None = None) -> None:
-        """`defects` are those left in. By default that is all, as the vendor shipped it."""
+        """Create a model with only the named `defects`, or by default with all of them."""
         self.defects = Defects(_NAMES if defects is None else defects)
         if unknown_names := self.defects.present - _NAMES:
             raise unknown("defect", min(unknown_names), _NAMES)
@@ -36,7 +36,7 @@ class ZynqKd(Model):
     def limits(self, kernel: str) -> Limits:
         return KD.limits[kernel]
 
-    @np.errstate(all="ignore")  # the driver divides by zero and overflows without a word
+    @np.errstate(all="ignore")  # the vendor's driver divides by zero and overflows silently
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         if case.kernel not in self.kernels:
             raise Refusal(f"{self.name} has no {case.kernel}")

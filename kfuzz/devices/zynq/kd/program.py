@@ -1,4 +1,4 @@
-"""The host's side of one call: its tensors, its steps in order, and the copies the CPU makes."""
+"""The KD host's state for one call: its tensors, its queue of jobs, and the CPU's copies."""
 
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ _PE_NAMES = {ConvFields: "conv", DwconvFields: "dwconv", ScaleFields: "scale"}
 
 class Tensor(NamedTuple):
     image: Image
-    pair: int  # the address of its two float32 scales
+    pair: int  # the address of its scale pair
 
 
 class _Join(NamedTuple):
@@ -35,12 +35,12 @@ def check_job_count(jobs: int) -> None:
 
 
 def dense(image: Image) -> Image:
-    """The same memory, taken to have no padding after its rows."""
+    """Return the same image, reinterpreted as having no padding after its rows."""
     return image._replace(row_pitch=image.width * image.channels)
 
 
 def has_row_gaps(image: Image) -> bool:
-    """Whether any row would start elsewhere if the padding were ignored."""
+    """Return True if ignoring the row padding would move the start of any row."""
     return image.height > 1 and image.row_pitch != image.width * image.channels
 
 
@@ -52,19 +52,19 @@ class Program:
         self._constants: dict[int, Array] = {}  # by address, for the trace
 
     def constant(self, name: str, values: Array, size: int | None = None) -> int:
-        """The address of a buffer that holds the values. By default its size in bytes is theirs."""
+        """Copy `values` to a new buffer, of `size` bytes if given, and return its address."""
         address = self.memory.allocate(name, values.nbytes if size is None else size)
         self.memory.write(address, values)
         self._constants[address] = values
         return address
 
     def load(self, x: Array) -> Tensor:
-        """The operator's NCHW input, with the pair that the layer before would have written."""
+        """Place an NCHW input in memory, with the scale pair that the previous layer would give."""
         pair = self.constant("input scale", pes.pair(x))
         return Tensor(self.copy(x[0].transpose(1, 2, 0)), pair)
 
     def copy(self, pixels: Array) -> Image:
-        """A new input image that holds [height, width, channels]."""
+        """Copy `pixels`, of shape [height, width, channels], to a new input image."""
         height, width, channels = pixels.shape
         # The channel split reads parts of this buffer as images of their own. The row padding of
         # such a part can reach 15 values past the end, so 16 more are allocated.
@@ -80,7 +80,7 @@ class Program:
         return Tensor(image, self.memory.allocate("output scale", 8))
 
     def scatter(self, x: Tensor, first: int, count: int) -> Tensor:
-        """Some channels as an image of their own. It keeps the pair of the whole."""
+        """Copy `count` channels to a new image, which keeps the scale pair of `x`."""
         memory, source = self.memory, x.image
         address = memory.allocate(
             "input piece", 2 * source.height * up(source.width * count, 16), zeroed=True
@@ -95,7 +95,7 @@ class Program:
         self._steps.append(job)
 
     def join(self, pieces: list[Tensor], out: Tensor) -> None:
-        """Once the jobs so far have run, the CPU lays their results side by side in `out`."""
+        """Queue a step in which the CPU concatenates the channels of `pieces` into `out`."""
         self._steps.append(_Join(pieces, out))
 
     def run(self) -> None:
@@ -116,7 +116,10 @@ class Program:
         memory.write(out.pair, np.array([step, np.float32(1) / step]))
 
     def traced_jobs(self) -> list[dict[str, Any]]:
-        """The jobs and their operands. Adds are left out: their operands are not computed yet."""
+        """Return the jobs and their operands for a trace.
+
+        Additions are left out, because their operands have not been computed yet.
+        """
         jobs = (step for step in self._steps if isinstance(step, Job))
         return [self._traced(job) for job in jobs if not isinstance(job.fields, AddFields)]
 

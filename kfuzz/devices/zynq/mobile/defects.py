@@ -1,4 +1,4 @@
-"""The catalogue of V1 and V2 defects. Search for a name to find the one place where it acts."""
+"""The vendor defects of V1 and V2. Search for a defect's name to find the code that models it."""
 
 from kfuzz.core.known_issue import vendor_defect
 
@@ -210,5 +210,5 @@ V2_CATALOGUE = (
     *_SHARED,
 )
 
-# These change a job but no output, pair or fault, so fuzzing cannot find them.
+# These change a job but no output or scale pair, and cause no fault, so fuzzing cannot find them.
 TRACE_ONLY = frozenset({"zero-filter", "v2-scratch-swapped", "v2-groups-ignored"})

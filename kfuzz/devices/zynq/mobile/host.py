@@ -1,4 +1,4 @@
-"""What the host does alike in V1 and V2: it allocates, queues jobs and copies channels."""
+"""The host code that V1 and V2 share: allocating buffers, queueing jobs and copying channels."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -11,19 +11,19 @@ from kfuzz.core.target import Defects, Trace
 from kfuzz.devices.zynq import pes
 from kfuzz.devices.zynq.memory import Image, Memory
 
-# Padding can make a buffer a thousand times its tensor: V2 spends 4 KiB on a lone weight. This
-# limit is the model's own, and keeps such a case from exhausting the machine that fuzzes it.
+# Padding can make a buffer a thousand times larger than its tensor: V2 uses 4 KiB for one weight.
+# This limit belongs to the model, and keeps such a case from exhausting the fuzzer's memory.
 MEMORY_BYTES = 512 * 2**20
 
 
 class Tensor(NamedTuple):
     image: Image
-    pair: Array  # float32 (m / 127, 127 / m). Whatever writes the image fills this in place.
+    pair: Array  # the scale pair, which is updated in place when the image is written
 
 
 class Job(NamedTuple):
     pe: str
-    fields: dict[str, int]  # all but the addresses
+    fields: dict[str, int]  # every field except the addresses
     addresses: dict[str, int]  # by buffer, "result" included
     inputs: dict[str, type]  # the buffers that a trace shows, and their element types
     result: Tensor
@@ -42,7 +42,7 @@ class Host:
         defects: Defects,
         trace: Trace | None,
     ) -> None:
-        """`launch` runs a job to its end, and returns the pair of what it wrote."""
+        """Create a host. `launch` runs a job to completion and returns its output's scale pair."""
         self.memory, self.layout, self.defects = memory, layout, defects
         self._launch, self._trace = launch, trace
         self._queue: list[Job] = []
@@ -59,24 +59,24 @@ class Host:
     def tensor(
         self, name: str, shape: Sequence[int], dtype: type = np.float16, *, zeroed: bool = True
     ) -> Tensor:
-        """A new image of (height, width, channels)."""
+        """Allocate an image whose `shape` is (height, width, channels)."""
         height, width, channels = shape
         image = self.layout(0, height, width, channels, dtype)
         address = self.allocate(name, image.nbytes, zeroed=zeroed)
         return Tensor(image._replace(address=address), np.zeros(2, np.float32))
 
     def place(self, name: str, pixels: Array) -> Image:
-        """Lay out [height, width, channels] for a PE."""
+        """Copy `pixels`, of shape [height, width, channels], to a new image for a PE."""
         image = self.tensor(name, pixels.shape, pixels.dtype.type).image
         image.pixels(self.memory)[...] = pixels
         return image
 
     def feed(self, name: str, x: Array) -> Tensor:
-        """An NCHW input as the PE before it would have left it."""
+        """Place an NCHW input in memory, with the scale pair that the previous PE would give."""
         return Tensor(self.place(name, interleaved(x)), pes.pair(x))
 
     def queue(self, job: Job) -> None:
-        """Jobs are queued before any runs, so that the trace has them all even if one faults."""
+        """Queue and trace a job. It runs later, so the trace is complete even if a job faults."""
         self._queue.append(job)
         if self._trace is not None:
             buffers = {
@@ -91,7 +91,7 @@ class Host:
             job.result.pair[:] = self._launch(job)
 
     def concat(self, parts: Sequence[Tensor], out: Tensor) -> None:
-        """Copy the parts' channels side by side. Padding is left as it was."""
+        """Concatenate the parts' channels into `out`, leaving its padding unchanged."""
         pixels = [part.image.pixels(self.memory) for part in parts]
         np.concatenate(pixels, axis=2, out=out.image.pixels(self.memory))
         step = np.max([part.pair[0] for part in parts])
@@ -107,12 +107,12 @@ Operator: TypeAlias = Callable[[Host, Case], dict[str, Tensor]]
 
 
 def interleaved(x: Array) -> Array:
-    """NCHW with a batch of one, as [height, width, channels]."""
+    """Convert an NCHW tensor with a batch of one to [height, width, channels]."""
     return x.squeeze(0).transpose(1, 2, 0)
 
 
 def concat(host: Host, case: Case) -> dict[str, Tensor]:
-    """The one operator that both generations lower alike. It needs no PE."""
+    """Run `zynq.concat` on the host. It needs no PE, and is the same in V1 and V2."""
     parts = [host.feed("image", case.inputs[f"x{i}"]) for i in range(len(case.inputs))]
     first = parts[0].image
     channels = sum(part.image.channels for part in parts)

@@ -24,7 +24,7 @@ class _Mobile(Model):
     operators: Mapping[str, Operator]
 
     def __init__(self, defects: Iterable[str] | None = None) -> None:
-        """`defects` are those left in. By default that is all, as the vendor shipped it."""
+        """Create a model with only the named `defects`, or by default with all of them."""
         self.name, self.arithmetic = self.driver.name, asdict(self.driver.arithmetic)
         self.kernels = tuple(self.driver.limits)
         names = frozenset(defect.name for defect in self.catalogue)
@@ -39,7 +39,7 @@ class _Mobile(Model):
         return self.driver.limits[kernel]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        # Each case opens the device afresh, so that no result depends on an earlier case.
+        # Each case reopens the device, so that no result depends on an earlier case.
         host = self._open(Memory(), trace)
         if case.kernel not in self.operators:
             raise Refusal(f"{self.name} has no {case.kernel}")

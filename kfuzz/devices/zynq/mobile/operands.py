@@ -16,7 +16,10 @@ HALF_ONE = 0x3C00
 
 
 class Convolution(NamedTuple):
-    """When it is split, each part keeps the scale pairs of the whole, so no result changes."""
+    """The operands of a convolution.
+
+    When it is split, each part keeps the scale pairs of the whole, so the results do not change.
+    """
 
     pixels: Array  # [height, width, channels]
     image_pair: Array
@@ -39,7 +42,7 @@ class Convolution(NamedTuple):
         return len(self.filters) // self.groups
 
     def packs(self, most_groups: int) -> Iterator["Convolution"]:
-        """Cut between groups. Each pack has only its own channels of the image."""
+        """Split into packs of whole groups, each with only its own channels of the image."""
         if self.groups <= most_groups:
             yield self
             return
@@ -51,7 +54,7 @@ class Convolution(NamedTuple):
             )
 
     def runs(self, most_filters: int) -> Iterator["Convolution"]:
-        """Cut between the filters of a single group. Each run sees the whole image."""
+        """Split a single group into runs of filters, each of which reads the whole image."""
         if len(self.filters) <= most_filters:
             yield self
             return
@@ -88,7 +91,7 @@ def conv(case: Case, defects: Defects) -> Convolution:
 
 
 def fc(case: Case, defects: Defects) -> Convolution:
-    """A convolution whose kernel covers the image."""
+    """Return the operands of an fc, as a convolution whose kernel covers the image."""
     if case.params["relu"]:
         raise Refusal("the fc operator has no relu")
     weight = case.inputs["weight"]
@@ -129,7 +132,7 @@ def pool(case: Case, defects: Defects) -> Pooling:
     area = rows.kernel * columns.kernel
     reciprocal = int(np.float16(1 / area).view(np.uint16))
     shipped = _half_without_special_cases(np.float32(1 / area))
-    # Up to 16384 they differ only for 8283 and 12153, which float32 has rounded to a tie.
+    # For areas up to 16384, they differ only at 8283 and 12153, where float32 rounds to a tie.
     if shipped != reciprocal and "pool-reciprocal-range" in defects:
         reciprocal = shipped
     average = case.params["mode"] == "avg"
@@ -137,7 +140,10 @@ def pool(case: Case, defects: Defects) -> Pooling:
 
 
 def _half_without_special_cases(positive: np.float32) -> int:
-    """The vendor's conversion. Below 2**-14 its exponent underflows, and then sets the sign bit."""
+    """Convert to float16 bits as the vendor does.
+
+    Below 2**-14 the exponent underflows, and for smaller values still it sets the sign bit.
+    """
     bits = int(positive.view(np.uint32))
     exponent, fraction = (bits >> 23) - 112, bits & 0x7FFFFF
     return ((exponent << 10 | fraction >> 13) + (fraction >> 12 & 1)) & 0xFFFF

@@ -24,7 +24,7 @@ _INPUTS: dict[str, type] = {"image": np.float16, "filter": np.int8, "bias_scale"
 
 
 def queue(host: Host, conv: Convolution, out: Tensor, *, deconv: bool = False) -> list[Tensor]:
-    """Queue the jobs, and return what each will write. `gather` then completes `out`."""
+    """Queue the jobs and return their outputs. After they run, `gather` joins those into `out`."""
     defects, count = host.defects, len(conv.filters)
     most_filters = capacity(filter_bytes(conv))
     if most_filters == 0:
@@ -95,12 +95,12 @@ def _unfolded_groups_that_fit(conv: Convolution) -> int:
 
 
 def _row_room(kernel_h: int) -> int:
-    """The elements that the line buffer has for each input row. One word of a row is spare."""
+    """Return how many elements of each input row the line buffer holds, less one spare word."""
     return (BUFFER_WORDS // kernel_h - 1) * WORD
 
 
 def _columns_that_fit(conv: Convolution) -> int:
-    """The most output columns whose input the line buffer holds at once."""
+    """Return the largest number of output columns whose input fits in the line buffer."""
     pixels = _row_room(conv.rows.kernel) // int(conv.pixels.shape[2])
     return max((pixels - conv.columns.kernel) // conv.columns.stride + 1, 0)
 
@@ -114,7 +114,7 @@ def _block_width(conv: Convolution, out_width: int, defects: Defects) -> int:
 
 
 def _prog_full_count(length: int, defects: Defects) -> int:
-    """The threshold of the filter FIFO, which is filled two filters at a time."""
+    """Return the threshold of the filter FIFO, which is filled two filters at a time."""
     pairs = BUFFER_WORDS // (2 * length // WORD)
     count = min(max(pairs - 1, 0), 1022)
     if pairs == 0 and "prog-full-underflow" in defects:

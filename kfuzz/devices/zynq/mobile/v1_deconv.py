@@ -1,7 +1,7 @@
 """V1's deconvolution: a stride-1 convolution for each row phase, then a merge on the host.
 
-With stride s, an output pixel meets only every sth tap of the kernel. Which taps depends on its
-row and column modulo s, its phases. The s column phases share a job, as s times the filters.
+With stride s, an output pixel uses only every sth tap of the kernel. Its row and column modulo s,
+called its phases, decide which taps. The s column phases share one job with s times the filters.
 """
 
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from kfuzz.devices.zynq.pes import WindowAxis
 class _Axis(NamedTuple):
     """How a deconvolution's pad, which shortens the output, is applied along one axis."""
 
-    window: WindowAxis  # of a phase's convolution
+    window: WindowAxis  # the window of each phase's convolution
     crop: int  # input pixels at each end that reach no output
     omit: int  # merged pixels to drop at each end
 
@@ -42,7 +42,7 @@ def deconv(host: Host, case: Case) -> dict[str, Tensor]:
     whole = whole._replace(pixels=_trimmed(whole.pixels, rows.crop, columns.crop))
     phases = _row_phases(whole, stride)
 
-    # The host trusts this size to be the output's. With a pad defect left in, it is not.
+    # The host assumes that this size equals the output's, which the two pad defects make untrue.
     shape = phases[0].out_shape
     height, width, _ = shape
     merged = Image.with_padded_rows(
@@ -88,7 +88,7 @@ def _out_plane(case: Case) -> tuple[int, int]:
 
 
 def _pads(case: Case, defects: Defects) -> tuple[int, int]:
-    """The pads that the lowering acts on."""
+    """Return the pads that the lowering uses, which the two pad defects can change."""
     pad_h, pad_w = case.params["pad_h"], case.params["pad_w"]
     kernel, stride = case.inputs["weight"].shape[2], case.params["stride_h"]
     if pad_h != pad_w and "deconv-pad-h-ignored" in defects:

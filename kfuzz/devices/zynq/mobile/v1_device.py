@@ -1,4 +1,4 @@
-"""The V1 device: a register file, and four PEs that read only it and memory."""
+"""The V1 device: a register file, and four PEs that read only the registers and memory."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from kfuzz.devices.zynq.mobile import v1_registers as registers
 from kfuzz.devices.zynq.mobile.v1_registers import PES, bits_pair, halves, pair_bits
 from kfuzz.devices.zynq.pes import WindowAxis
 
-# One PE's registers as a command finds them: fields by name, and addresses by buffer.
+# One PE's register values when its command is written: fields by name, and addresses by buffer.
 Latched: TypeAlias = dict[str, int]
 
 _STARTED_BY = {pe.fields[pe.command]: name for name, pe in PES.items()}
@@ -64,7 +64,7 @@ def _check_conv_limits(job: Latched) -> None:
     if count > most:
         reason = f"a job has {count} filters, but the filter capacity is {most}"
         raise Fault(reason, "invalid-job", "filter capacity")
-    # The first advance is the usual one less the pad, so it is larger only if it has wrapped.
+    # The first advance is the usual one minus the pad, so it is larger only if it has wrapped.
     usual_advance = job["conv_image_amount_per_row_mul_win"]
     _check_not_wrapped(job, "conv_image_amount_per_row_mul_win_f", usual_advance)
     _check_not_wrapped(job, "conv_prog_full_cnt", layout.BUFFER_WORDS)

@@ -105,7 +105,7 @@ def bypass(host: Host, case: Case) -> dict[str, Tensor]:
 
 
 def split(host: Host, case: Case) -> dict[str, Tensor]:
-    """Every output takes the input's pair, which bounds it but may not be tight."""
+    """Split an image by channel. Each output keeps the input's scale pair, which may be loose."""
     x = host.feed("image", case.inputs["x"])
     ends = np.cumsum(case.params["sections"])
     sections = np.split(x.image.pixels(host.memory), ends[:-1], axis=2)

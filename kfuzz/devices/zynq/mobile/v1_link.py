@@ -10,7 +10,7 @@ from kfuzz.devices.zynq.mobile.host import Job
 from kfuzz.devices.zynq.mobile.v1_registers import INTERRUPT, PES, SCALE_PARAMETER, WORD, bits_pair
 
 # The vendor polls 6,000,000 times. A modelled PE finishes within the write that starts it, so a
-# few reads reach the same verdict.
+# few reads give the same result.
 POLLS = 16
 
 
@@ -23,12 +23,15 @@ class RegisterFile(Protocol):
 class Link:
     def __init__(self, registers: RegisterFile) -> None:
         self._registers = registers
-        self._failed: set[str] = set()  # nothing clears this short of opening the device again
+        self._failed: set[str] = set()  # PEs that timed out; only reopening the device clears them
 
     def call(
         self, name: str, fields: Mapping[str, int], addresses: Mapping[str, int]
     ) -> tuple[int, Array | None]:
-        """0 or -EIO, and the result's pair unless the PE was never started."""
+        """Run one job on the PE `name`, and return the status and the result's scale pair.
+
+        The status is 0 or -EIO. The pair is None if an earlier timeout kept the PE from starting.
+        """
         if name in self._failed:
             return -errno.EIO, None
         pe, write = PES[name], self._registers.write

@@ -7,7 +7,7 @@ import numpy as np
 from kfuzz.core.case import Array
 
 INTERRUPT = 0x000
-SCALE_PARAMETER = 0x080  # the pair of the last result, with element 0 in the high half
+SCALE_PARAMETER = 0x080  # the last result's scale pair, with element 0 in the high half
 
 LOW = 2**32 - 1
 WORD = 2**64 - 1
@@ -18,10 +18,12 @@ AVERAGE = 1 << 16  # in pooling_mode_reciprocal
 
 
 class Pe(NamedTuple):
-    interrupt: int  # what it raises when it is done
-    command: str  # a write to this field starts it
-    addresses: dict[str, int]  # offsets, by buffer
-    fields: dict[str, int]  # offsets, by name
+    """The registers of one PE."""
+
+    interrupt: int  # the value of the interrupt register when a job is done
+    command: str  # the field whose write starts a job
+    addresses: dict[str, int]  # the offset of each buffer's address register
+    fields: dict[str, int]  # the offset of each field's register
 
 
 PES = {
@@ -94,7 +96,7 @@ PES = {
         },
     ),
     "ew": Pe(
-        # The vendor defines 0x10 for it but has always waited for 8, so we take the line as shared.
+        # The vendor defines 0x10 for this PE but waits for 8, so we assume it shares that line.
         interrupt=8,
         command="ew_cmd",
         addresses={"image0": 0xF08, "image1": 0xF10, "result": 0xF18},
@@ -110,17 +112,17 @@ PES = {
 
 
 def from_halves(low: int, high: int) -> int:
-    """One register value from its two 32-bit halves."""
+    """Combine two 32-bit halves into one register value."""
     return (low & LOW) | ((high & LOW) << 32)
 
 
 def halves(value: int) -> tuple[int, int]:
-    """The low and the high 32 bits of a register value."""
+    """Return the low and the high 32 bits of a register value."""
     return value & LOW, value >> 32
 
 
 def pair_bits(pair: Array) -> int:
-    """Two float32 values, with the first in the low half."""
+    """Pack two float32 values into a register value, with the first in the low half."""
     return from_halves(*pair.view(np.uint32).tolist())
 
 

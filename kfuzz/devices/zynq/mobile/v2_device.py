@@ -21,7 +21,7 @@ class Device:
         self._memory = memory
 
     def run(self, pe: str, fields: Arguments, addresses: Arguments) -> Array:
-        """Write the result, and return its pair."""
+        """Run one job, and return the scale pair of the result that it wrote."""
         return _DECODERS[pe](self._memory, {**fields, **addresses})
 
 
@@ -31,7 +31,7 @@ def _image(job: Arguments, name: str) -> Image:
 
 
 def _window(job: Arguments, channels: int) -> tuple[Image, Image, WindowAxis, WindowAxis]:
-    """The input, an output of so many channels, and the window's two axes."""
+    """Return a job's input, its output with `channels` channels, and its window's two axes."""
     image = _image(job, "image")
     rows = WindowAxis(job["kernel_height"], job["kernel_stride_h"], job["image_pad_height"])
     columns = WindowAxis(job["kernel_width"], job["kernel_stride_w"], job["image_pad_width"])
@@ -85,7 +85,7 @@ def _ew(memory: Memory, job: Arguments) -> Array:
 
 
 def _bypass(memory: Memory, job: Arguments) -> Array:
-    """Converts the whole buffer in memory order, whatever the layout types claim."""
+    """Convert the whole buffer in memory order, ignoring the job's layout types."""
     image = _image(job, "image")
     length = image.height * image.row_pitch
 

@@ -50,7 +50,7 @@ def fc(host: Host, case: Case) -> dict[str, Tensor]:
 
 
 def _conv_job(host: Host, conv: Convolution, groups: int) -> Job:
-    """`groups` is the number that the PE is told of: the convolution's own, or 1."""
+    """Build a conv job. `groups` is the group count sent to the PE: `conv.groups`, or 1."""
     image, count = host.place("image", conv.pixels), len(conv.filters)
     room = stored_filters(count, image.channels // groups)
     out = _output(host, conv.out_shape, room)
@@ -83,7 +83,7 @@ def _conv_job(host: Host, conv: Convolution, groups: int) -> Job:
 
 
 def _place_filters(host: Host, conv: Convolution, room: int, groups: int) -> int:
-    """The weights stay float32. The PE quantises them."""
+    """Lay out the weights in float32, which the PE quantises, and return their address."""
     count, kernel_h, kernel_w, channels = conv.filters.shape
     shape = (room, kernel_h, kernel_w, stored_channels(conv.pixels.shape[2] // groups))
     address = host.allocate("filter", 4 * math.prod(shape))
@@ -134,7 +134,10 @@ def bypass(host: Host, case: Case) -> dict[str, Tensor]:
 
 
 def _output(host: Host, shape: tuple[int, ...], channel_room: int) -> Tensor:
-    """Sized for an even height, and for `channel_room` channels whatever the pixels' pitch."""
+    """Allocate an output with room for an even height and for `channel_room` channels.
+
+    The pixel pitch depends only on `shape`, so the buffer can be larger than the image.
+    """
     height, width, channels = shape
     address = host.allocate("output", 2 * up(height, 2) * width * stored_channels(channel_room))
     return Tensor(layout.image(address, height, width, channels), np.zeros(2, np.float32))

@@ -1,17 +1,17 @@
-"""V2's alignment: it pads each pixel's channels, where V1 pads each row."""
+"""V2's memory layout, which pads each pixel's channels where V1 pads each row."""
 
 import numpy as np
 
 from kfuzz.devices.zynq.memory import Image, up
 
-MULTIPLIERS = 1024  # shared out between the lanes of a pixel and the filters that work at once
+MULTIPLIERS = 1024  # the number of lanes times the number of filters computed in parallel
 MAX_LANES = 128
 FLOAT16, FLOAT32 = 0, 1  # a bypass's data types
-HWC, CHW = 0, 1  # and its layout types
+HWC, CHW = 0, 1  # a bypass's layout types
 
 
 def lanes(channels: int) -> int:
-    """How many channels are worked on at once."""
+    """Return how many channels the PE processes in parallel."""
     for count in (16, 32, 64):
         if channels <= count:
             return count
