@@ -44,8 +44,8 @@ VALUES = _decoding_table()
 
 def to_bits(values: Array) -> Array:
     """Round float32 values to bf16, nearest and ties to even. Inf and NaN saturate."""
-    wide = values.view(np.uint32)
-    bits = ((wide + (0x7FFF + ((wide >> 16) & 1))) >> 16).astype(np.uint16)
+    float32_bits = values.view(np.uint32)
+    bits = ((float32_bits + (0x7FFF + ((float32_bits >> 16) & 1))) >> 16).astype(np.uint16)
     bits[(bits & _EXPONENT) == _EXPONENT] = SATURATED
     return bits
 

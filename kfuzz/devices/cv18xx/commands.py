@@ -28,7 +28,7 @@ class Format:
 INT8 = Format(1, np.dtype(np.int8), np.dtype(np.int8))
 UINT8 = Format(1, np.dtype(np.uint8), np.dtype(np.uint8))
 BF16 = Format(2, np.dtype(ml_dtypes.bfloat16), np.dtype(np.uint16))
-FORMATS = {each.dtype: each for each in (INT8, UINT8, BF16)}
+FORMATS = {format.dtype: format for format in (INT8, UINT8, BF16)}
 
 
 class Global(NamedTuple):
@@ -118,7 +118,7 @@ class Compute(NamedTuple):
 Command: TypeAlias = Load | Store | Compute
 
 
-def described(command: Command) -> dict[str, str | int]:
+def trace_fields(command: Command) -> dict[str, str | int]:
     """Return a command's name and fields for a trace, each as a number or a line of text."""
     name = command.unit.value if isinstance(command, Compute) else type(command).__name__.lower()
     fields: dict[str, str | int] = {"command": name}
@@ -127,7 +127,7 @@ def described(command: Command) -> dict[str, str | int]:
             tensor = f"{value.format.dtype}{list(value.shape)}"
             fields[field] = f"{tensor} at {value.address}, strides {list(value.stride)}"
         elif isinstance(value, Axis):
-            fields[field] = ", ".join(f"{key} {each}" for key, each in value._asdict().items())
+            fields[field] = ", ".join(f"{key} {number}" for key, number in value._asdict().items())
         elif isinstance(value, int):
             fields[field] = int(value)
     return fields

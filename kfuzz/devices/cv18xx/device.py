@@ -20,8 +20,10 @@ class Device:
     def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
         # The vendor's library checks every command before the device runs the first one.
         queue = [
-            registers.encode(each, self.chip, self.defects) if type(each) is Compute else each
-            for each in commands
+            registers.encode(command, self.chip, self.defects)
+            if type(command) is Compute
+            else command
+            for command in commands
         ]
         lanes, size = local_reach(queue, self.chip.lanes)
         if size > LANE_BYTES:

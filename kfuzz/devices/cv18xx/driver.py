@@ -21,7 +21,7 @@ from kfuzz.devices.cv18xx.commands import (
     Local,
     Rejected,
     Unit,
-    described,
+    trace_fields,
 )
 from kfuzz.devices.cv18xx.packing import Image, Packing, Plan
 from kfuzz.devices.cv18xx.program import LocalMemoryFull, Program
@@ -93,7 +93,7 @@ class _Call:
         except LocalMemoryFull as full:
             raise Fault(f"the packing's plan cannot run: {full}", "crash", "allocator") from None
         except Rejected as rejected:
-            if packing.flawed and rejected.fault:
+            if packing.plan_is_invalid and rejected.fault:
                 raise rejected.fault from None
             raise
 
@@ -121,7 +121,7 @@ class _Call:
 
     def _submit(self) -> None:
         if self.trace is not None:
-            self.trace["commands"] = [described(command) for command in self.program.commands]
+            self.trace["commands"] = [trace_fields(command) for command in self.program.commands]
         self.backend.submit(self.program.commands, self.program.memory)
 
     def _load_bands(self, plan: Plan, x: Local) -> None:

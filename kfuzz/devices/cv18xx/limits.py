@@ -24,7 +24,8 @@ def chip_limits(chip: Chip, kernel: str) -> Limits:
     else:
         facts |= _plain_facts(kernel)
     rules += [
-        Rule(f"{name}-limit", f"{name} <= {most}") for name, most in _largest(chip, kernel).items()
+        Rule(f"{name}-limit", f"{name} <= {limit}")
+        for name, limit in _field_limits(chip, kernel).items()
     ]
     rules.append(Rule("local-memory", f"lane_bytes <= {chips.LANE_BYTES}"))
     if kernel in (DEPTHWISE, *PACKED):
@@ -41,7 +42,7 @@ def chip_limits(chip: Chip, kernel: str) -> Limits:
     )
 
 
-def _largest(chip: Chip, kernel: str) -> dict[str, int]:
+def _field_limits(chip: Chip, kernel: str) -> dict[str, int]:
     """Return the largest legal value of each fact that goes into a register field."""
     largest = dict.fromkeys(("stride_h", "stride_w"), chip.max_stride)
     if kernel not in PACKED:

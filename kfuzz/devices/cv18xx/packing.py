@@ -40,7 +40,7 @@ class Packing:
 
     def __init__(self, image: Image, lanes: int, defects: Defects) -> None:
         self.image, self.lanes, self.defects = image, lanes, defects
-        self.flawed = False  # True if a defect accepted a plan that should have been refused
+        self.plan_is_invalid = False  # True if a defect let an invalid plan through
 
     def same(self) -> Plan:
         """Plan bands of equal height that tile the image. Each channel may end in garbage rows."""
@@ -101,7 +101,7 @@ class Packing:
         unaligned = not image.eu_align and shape[2] * row % ALIGNMENT != 0
         if unaligned and "packing-unaligned-strides" in self.defects:
             stride = local_strides(shape, image.format, self.lanes, align=False)
-            self.flawed = True
+            self.plan_is_invalid = True
 
         plan = Plan(
             load_shape=shape,
@@ -115,11 +115,11 @@ class Packing:
         if travel < 0 or rows.kernel > image.height:
             if "packing-no-kernel-check" not in self.defects:
                 raise Refusal("the kernel is larger than the padded image")
-            self.flawed = True
+            self.plan_is_invalid = True
         elif reason := self._why_too_large(plan):
             if "packing-no-capacity-check" not in self.defects:
                 raise Refusal(reason)
-            self.flawed = True
+            self.plan_is_invalid = True
         return plan
 
     def _why_too_large(self, plan: Plan) -> str | None:

@@ -29,7 +29,7 @@ _WINDOW_FIELD_BITS = 4  # the width of the fields for pads, insertions and dilat
 _KERNEL_BITS = 12
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
     """A rule that a command breaks."""
 
     what: str  # contains no numbers, because it becomes part of a fault's site
@@ -50,9 +50,9 @@ def encode(command: Compute, chip: Chip, defects: Defects) -> Compute:
     bad_tensors = list(_bad_tensors(command))
     if bad_tensors:
         _reject(command, bad_tensors[0], defects, drop=library.drops)
-    for breach in over_limits:
-        if library.checks_window and _is_checked(breach, command.unit):
-            _reject(command, breach, defects, drop=library.drops)
+    for violation in over_limits:
+        if library.checks_window and _is_checked(violation, command.unit):
+            _reject(command, violation, defects, drop=library.drops)
 
     encoded = _with_derived_fields(command)
     if over_limits:
@@ -66,62 +66,64 @@ def encode(command: Compute, chip: Chip, defects: Defects) -> Compute:
     return encoded
 
 
-def _reject(command: Compute, breach: Breach, defects: Defects, *, drop: bool) -> NoReturn:
+def _reject(command: Compute, violation: Violation, defects: Defects, *, drop: bool) -> NoReturn:
     unit = command.unit.value
     if drop:
-        fault = Fault(f"the {unit} command was dropped: {breach}", "dropped", unit)
+        fault = Fault(f"the {unit} command was dropped: {violation}", "dropped", unit)
         defect = "illegal-dropped"
     else:
-        fault = Fault(f"the {unit} command aborted: {breach}", "crash", f"{unit}: {breach.what}")
+        fault = Fault(
+            f"the {unit} command aborted: {violation}", "crash", f"{unit}: {violation.what}"
+        )
         defect = "illegal-aborts"
     if defect in defects:
         raise fault
-    raise Rejected(f"{unit}: {breach}", fault)
+    raise Rejected(f"{unit}: {violation}", fault)
 
 
-def _bad_tensors(command: Compute) -> Iterator[Breach]:
+def _bad_tensors(command: Compute) -> Iterator[Violation]:
     for name, tensor in (("input", command.x), ("weight", command.weight), ("output", command.y)):
         if tensor is not None:
             n, c, h, w = tensor.shape
             if 0 in tensor.shape or max(n, c) > MAX_COUNT or max(h, w) > MAX_EXTENT:
                 bounds = f"n and c from 1 to {MAX_COUNT}, h and w from 1 to {MAX_EXTENT}"
-                yield Breach(f"{name} shape", f"{tensor.shape} must have {bounds}")
+                yield Violation(f"{name} shape", f"{tensor.shape} must have {bounds}")
     if command.x.stride[1] % ALIGNMENT:
-        yield Breach("input stride", f"{command.x.stride[1]} is not a multiple of {ALIGNMENT}")
+        yield Violation("input stride", f"{command.x.stride[1]} is not a multiple of {ALIGNMENT}")
 
 
-def _over_limits(command: Compute, chip: Chip) -> Iterator[Breach]:
+def _over_limits(command: Compute, chip: Chip) -> Iterator[Violation]:
     for axis in (command.rows, command.columns):
-        for what, value, most in (
+        for what, value, limit in (
             ("stride", axis.stride, chip.max_stride),
             ("pad", max(axis.pad_before, axis.pad_after), MAX_PAD),
             ("insertion", max(axis.ins, axis.ins_last), chip.max_ins),
             ("dilation", axis.dilation, chip.max_dilation),
             ("kernel size", axis.kernel, MAX_EXTENT),
         ):
-            if value > most:
-                yield Breach(what, f"{value} is over the limit of {most}")
+            if value > limit:
+                yield Violation(what, f"{value} is over the limit of {limit}")
     if command.rshift > MAX_RSHIFT:
-        yield Breach("rshift", f"{command.rshift} is over the limit of {MAX_RSHIFT}")
+        yield Violation("rshift", f"{command.rshift} is over the limit of {MAX_RSHIFT}")
 
 
-def _is_checked(breach: Breach, unit: Unit) -> bool:
-    if breach.what == "pad":
+def _is_checked(violation: Violation, unit: Unit) -> bool:
+    if violation.what == "pad":
         return unit is not Unit.MAX
-    return breach.what in ("stride", "insertion")
+    return violation.what in ("stride", "insertion")
 
 
-def _unsupported(command: Compute, chip: Chip) -> Iterator[Breach]:
+def _unsupported(command: Compute, chip: Chip) -> Iterator[Violation]:
     dilation = max(command.rows.dilation, command.columns.dilation)
     if command.weight and dilation > chip.max_dilation:  # with a constant, 16 works
-        yield Breach("dilation", f"is over the limit of {chip.max_dilation}")
+        yield Violation("dilation", f"is over the limit of {chip.max_dilation}")
     if command.unit is not Unit.DEPTHWISE or command.x.format is BF16:
         return
     if command.y.format is UINT8 and not command.relu:
-        yield Breach("unsigned output", "needs relu")
+        yield Violation("unsigned output", "needs relu")
     has_signed_operand = command.weight or command.constant_signed or command.bias
     if command.x.format is UINT8 and not has_signed_operand:
-        yield Breach("unsigned input", "needs a signed weight or a bias")
+        yield Violation("unsigned input", "needs a signed weight or a bias")
 
 
 def _with_derived_fields(command: Compute) -> Compute:

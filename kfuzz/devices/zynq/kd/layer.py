@@ -97,15 +97,15 @@ def _fold(case: Case, defects: Defects) -> tuple[Array, Array]:
 
     Every step rounds to float32, as it does in the driver.
     """
-    given = case.inputs
-    zeros = np.zeros(len(given["weight"]), np.float32)
+    inputs = case.inputs
+    zeros = np.zeros(len(inputs["weight"]), np.float32)
     ones = zeros + 1
-    scale, bias = given.get("scale", ones), given.get("bias", zeros)
-    if "bn_scale" in given:
-        deviation = np.sqrt(given["bn_variance"] + np.float32(case.params["epsilon"]))
-        scale = given["bn_scale"] / deviation
-        return scale, given["bn_bias"] + (bias - given["bn_mean"]) * scale
-    has_either = "bias" in given or "scale" in given
+    scale, bias = inputs.get("scale", ones), inputs.get("bias", zeros)
+    if "bn_scale" in inputs:
+        deviation = np.sqrt(inputs["bn_variance"] + np.float32(case.params["epsilon"]))
+        scale = inputs["bn_scale"] / deviation
+        return scale, inputs["bn_bias"] + (bias - inputs["bn_mean"]) * scale
+    has_either = "bias" in inputs or "scale" in inputs
     if case.params.get("force_bn_fold") and has_either and "bias-dropped" in defects:
         return ones, zeros
     return scale, bias

@@ -41,25 +41,25 @@ class Convolution(NamedTuple):
     def group_filters(self) -> int:
         return len(self.filters) // self.groups
 
-    def packs(self, most_groups: int) -> Iterator["Convolution"]:
+    def packs(self, max_groups: int) -> Iterator["Convolution"]:
         """Split into packs of whole groups, each with only its own channels of the image."""
-        if self.groups <= most_groups:
+        if self.groups <= max_groups:
             yield self
             return
         channels, filters = self.filters.shape[3], self.group_filters
-        for first in range(0, self.groups, most_groups):
-            end = min(first + most_groups, self.groups)
+        for first in range(0, self.groups, max_groups):
+            end = min(first + max_groups, self.groups)
             yield self._with_filters(first * filters, end * filters)._replace(
                 pixels=self.pixels[:, :, first * channels : end * channels], groups=end - first
             )
 
-    def runs(self, most_filters: int) -> Iterator["Convolution"]:
+    def runs(self, max_filters: int) -> Iterator["Convolution"]:
         """Split a single group into runs of filters, each of which reads the whole image."""
-        if len(self.filters) <= most_filters:
+        if len(self.filters) <= max_filters:
             yield self
             return
-        for first in range(0, len(self.filters), most_filters):
-            yield self._with_filters(first, first + most_filters)
+        for first in range(0, len(self.filters), max_filters):
+            yield self._with_filters(first, first + max_filters)
 
     def _with_filters(self, first: int, end: int) -> "Convolution":
         return self._replace(

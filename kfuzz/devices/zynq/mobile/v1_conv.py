@@ -26,20 +26,20 @@ _INPUTS: dict[str, type] = {"image": np.float16, "filter": np.int8, "bias_scale"
 def queue(host: Host, conv: Convolution, out: Tensor, *, deconv: bool = False) -> list[Tensor]:
     """Queue the jobs and return their outputs. After they run, `gather` joins those into `out`."""
     defects, count = host.defects, len(conv.filters)
-    most_filters = capacity(filter_bytes(conv))
-    if most_filters == 0:
+    max_filters = capacity(filter_bytes(conv))
+    if max_filters == 0:
         if "filter-too-long" in defects:
             reason = "the host divides the filters among jobs that hold none"
             raise Fault(reason, "division-by-zero", "filter capacity")
         raise Refusal(f"a filter may have at most {BUFFER_WORDS * WORD} weights")
 
-    most_groups = max(most_filters // conv.group_filters, 1)
-    if count > most_filters and (deconv or conv.groups > 1) and "over-capacity" in defects:
-        most_groups, most_filters = conv.groups, count
+    max_groups = max(max_filters // conv.group_filters, 1)
+    if count > max_filters and (deconv or conv.groups > 1) and "over-capacity" in defects:
+        max_groups, max_filters = conv.groups, count
 
     if _columns_that_fit(conv) == 0:
         if "window-too-large" not in defects:
-            most_groups = min(most_groups, _unfolded_groups_that_fit(conv))
+            max_groups = min(max_groups, _unfolded_groups_that_fit(conv))
             conv = _unfolded(conv)
         elif out.image.width > 1:  # with a single column the vendor launches the job regardless
             reason = "the host divides the output row into blocks of no columns"
@@ -48,11 +48,11 @@ def queue(host: Host, conv: Convolution, out: Tensor, *, deconv: bool = False) -
     if conv.rows.pad > ROWS_AT_ONCE * conv.rows.stride and "pad-underflow" not in defects:
         conv = _with_rows_padded(conv)
 
-    single_job = conv.groups <= most_groups and count <= most_filters
+    single_job = conv.groups <= max_groups and count <= max_filters
     parts = []
-    for pack in conv.packs(most_groups):
+    for pack in conv.packs(max_groups):
         image = host.place("image", pack.pixels)
-        for run in pack.runs(most_filters):
+        for run in pack.runs(max_filters):
             part = out if single_job else host.tensor("partial output", run.out_shape, zeroed=False)
             host.queue(_job(host, run, image, part))
             parts.append(part)

@@ -58,8 +58,8 @@ def deconv(host: Host, case: Case) -> dict[str, Tensor]:
     ]
     destination = merged.pixels(host.memory)  # an overrun faults here, before any job runs
     host.run_queue()
-    for each, result in zip(parts, results, strict=True):
-        v1_conv.gather(host, each, result)
+    for phase_parts, result in zip(parts, results, strict=True):
+        v1_conv.gather(host, phase_parts, result)
 
     if stride > 1:
         # The kernel is flipped, so the last job has the first row.
@@ -109,8 +109,8 @@ def _row_phases(whole: Convolution, stride: int) -> list[Convolution]:
     by_phase = by_phase.transpose(2, 4, 0, 1, 3, 5)[:, ::-1]
     bias, scale = np.tile(whole.bias, stride), np.tile(whole.scale, stride)
     return [
-        whole._replace(filters=each.reshape(-1, taps, taps, channels), bias=bias, scale=scale)
-        for each in by_phase
+        whole._replace(filters=phase.reshape(-1, taps, taps, channels), bias=bias, scale=scale)
+        for phase in by_phase
     ]
 
 
@@ -120,7 +120,7 @@ def _trimmed(pixels: Array, rows: int, columns: int) -> Array:
 
 
 def _merged_pair(results: list[Tensor], defects: Defects) -> Array:
-    largest = results[np.argmax([each.pair[0] for each in results])].pair
+    largest = results[np.argmax([result.pair[0] for result in results])].pair
     last = results[-1].pair
     if last[0] != largest[0] and "deconv-scale-last-wins" in defects:
         return last

@@ -60,9 +60,9 @@ def _check_conv_limits(job: Latched) -> None:
     if words > layout.BUFFER_WORDS:
         reason = f"a block needs {words} words, but the line buffer has {layout.BUFFER_WORDS}"
         raise Fault(reason, "invalid-job", "line buffer")
-    count, most = job["conv_filter_number"], layout.capacity(job["conv_filter_amount_all"])
-    if count > most:
-        reason = f"a job has {count} filters, but the filter capacity is {most}"
+    count, limit = job["conv_filter_number"], layout.capacity(job["conv_filter_amount_all"])
+    if count > limit:
+        reason = f"a job has {count} filters, but the filter capacity is {limit}"
         raise Fault(reason, "invalid-job", "filter capacity")
     # The first advance is the usual one minus the pad, so it is larger only if it has wrapped.
     usual_advance = job["conv_image_amount_per_row_mul_win"]
@@ -70,8 +70,8 @@ def _check_conv_limits(job: Latched) -> None:
     _check_not_wrapped(job, "conv_prog_full_cnt", layout.BUFFER_WORDS)
 
 
-def _check_not_wrapped(job: Latched, name: str, most: int) -> None:
-    if job[name] > most:
+def _check_not_wrapped(job: Latched, name: str, limit: int) -> None:
+    if job[name] > limit:
         raise Fault(f"{name} has wrapped to {job[name]:#x}", "invalid-job", name)
 
 
