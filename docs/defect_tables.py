@@ -23,10 +23,10 @@ BEGIN = "<!-- Begin defect tables. `make docs` writes them from defects.py: do n
 END = "<!-- End defect tables. -->"
 COLUMNS = (
     "Defect",
-    "It strikes when",
+    "Triggers when",
     "What goes wrong",
     "With `--fix`, the model",
-    "Where it is in the vendor's code",
+    "Vendor code",
 )
 
 
