@@ -35,15 +35,15 @@ def main() -> None:
 def _run() -> None:
     # Exit at once on a signal during imports. An import may swallow a KeyboardInterrupt or turn it
     # into another error, and there are no results to save yet.
-    usual = {each: signal.getsignal(each) for each in STOP_SIGNALS}
-    for each, handler in usual.items():
+    handlers = {signum: signal.getsignal(signum) for signum in STOP_SIGNALS}
+    for signum, handler in handlers.items():
         # It is ignored under nohup, and in a shell's background job.
         if handler is not signal.SIG_IGN:
-            signal.signal(each, lambda *_: os._exit(INTERRUPTED))
+            signal.signal(signum, lambda *_: os._exit(INTERRUPTED))
     from kfuzz.cli.commands import run_command
 
-    for each, handler in usual.items():
-        signal.signal(each, handler)
+    for signum, handler in handlers.items():
+        signal.signal(signum, handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a target's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     with stopping_on_signals():

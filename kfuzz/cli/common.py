@@ -114,5 +114,5 @@ def conclude(
     for problem in summary.problems:
         complain(problem)
     say(verdict)
-    by_hand = summary.status == "interrupted" and not (summary.new or summary.problems)
-    raise typer.Exit(130 if by_hand else summary.exit_status)
+    only_interrupted = summary.status == "interrupted" and not (summary.new or summary.problems)
+    raise typer.Exit(130 if only_interrupted else summary.exit_status)

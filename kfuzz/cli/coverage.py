@@ -22,7 +22,7 @@ FORMATS = {"text": ".txt", "csv": ".csv", "ucis": ".xml", "lcov": ".info"}
 
 def coverage(
     folders: Annotated[list[Path], typer.Argument(metavar="RUN_FOLDER...")],
-    form: Annotated[
+    output_format: Annotated[
         str | None,
         typer.Option(
             "--format",
@@ -39,8 +39,8 @@ def coverage(
     ] = None,
 ) -> None:
     """Merge the coverage of runs, and explain each bin that no case hit."""
-    form = _format(form, out)
-    least = None if fail_under is None else _percent(fail_under)
+    output_format = _format(output_format, out)
+    min_percent = None if fail_under is None else _percent(fail_under)
     runs, notes = _read(folders)
     tallies = [tally for summary in runs.values() for tally in summary.tallies]
     project = current_project()
@@ -52,11 +52,11 @@ def coverage(
 
     sections = holes.covered(tallies)
     lines_run, changes = code.merged(list(runs.values()))
-    if form == "ucis":
+    if output_format == "ucis":
         document = ucis.as_ucis(sections, runs)
-    elif form == "csv":
+    elif output_format == "csv":
         document = coverage_text.as_csv(sections)
-    elif form == "text":
+    elif output_format == "text":
         document = coverage_text.as_text(sections) + code.as_text(lines_run)
     elif not (document := code.as_lcov(lines_run)):
         why = " ".join(code.sentences(lines_run)) or "Only a target with `sources` has them."
@@ -70,18 +70,18 @@ def coverage(
 
     lines = [*notes, *changes, *holes.notes(list(runs.values())), *narrowings(tallies)]
     verdict = coverage_text.totals(tallies, sections)
-    is_too_low = least is not None and 100 * hit < least * total
+    is_too_low = min_percent is not None and 100 * hit < min_percent * total
     if is_too_low:
-        verdict = f"Under {least:g}%: {verdict}"
+        verdict = f"Under {min_percent:g}%: {verdict}"
     for line in (*lines, verdict):
-        typer.echo(printable(line), err=form != "text" and not out)
+        typer.echo(printable(line), err=output_format != "text" and not out)
     raise typer.Exit(1 if is_too_low else 0)
 
 
 def _format(given: str | None, out: Path | None) -> str:
     if given is None:
         ending = out.suffix.lower() if out else ""
-        return next((name for name, each in FORMATS.items() if each == ending), "text")
+        return next((name for name, suffix in FORMATS.items() if suffix == ending), "text")
     if given.lower() not in FORMATS:
         raise unknown("format", given, FORMATS)
     return given.lower()
@@ -103,8 +103,10 @@ def _read(folders: Sequence[Path]) -> tuple[dict[str, Summary], list[str]]:
     notes = []
     for path in dict.fromkeys(folders):
         summary = read_summary(path.parent if path.name == "run.json" else path)
-        if twin := next((name for name, each in runs.items() if _is_twin(each, summary)), None):
-            notes.append(f"{path} holds the same cases as {twin}, and is counted once.")
+        if duplicate := next(
+            (name for name, earlier in runs.items() if _is_duplicate(earlier, summary)), None
+        ):
+            notes.append(f"{path} holds the same cases as {duplicate}, and is counted once.")
             continue
         runs[str(path)] = summary
         if summary.status != "complete":
@@ -112,5 +114,5 @@ def _read(folders: Sequence[Path]) -> tuple[dict[str, Summary], list[str]]:
     return runs, notes
 
 
-def _is_twin(one: Summary, other: Summary) -> bool:
+def _is_duplicate(one: Summary, other: Summary) -> bool:
     return (one.seed, one.shard, one.tallies) == (other.seed, other.shard, other.tallies)

@@ -38,7 +38,7 @@ def read_cases(path: Path) -> Iterator[tuple[str, CaseRecord, Finding | None]]:
         raise UsageError(f"{path}: holds no case")
 
 
-def _grouped(tensors: Tensors) -> dict[str, Any]:
+def _group_tensors(tensors: Tensors) -> dict[str, Any]:
     """Arrange a target's tensors for printing: `y` under "outputs", and `y.scale` under "scale"."""
     line: dict[str, Any] = {"outputs": {}}
     for name, array in tensors.items():
@@ -85,7 +85,7 @@ def evaluate(
                 traced: Trace = {}
                 line: dict[str, Any]
                 try:
-                    line = _grouped(device.run(case, traced if trace else None))
+                    line = _group_tensors(device.run(case, traced if trace else None))
                 except Refusal as refusal:
                     line = {"refused": str(refusal) or "no reason given"}
                 except Fault as fault:

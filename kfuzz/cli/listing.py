@@ -29,7 +29,7 @@ def show(
 ) -> None:
     """List the kernels, the targets and the known vendor defects."""
     wanted = name and name.lower()
-    families = {each.partition(".")[0] for each in KERNELS}
+    families = {kernel_name.partition(".")[0] for kernel_name in KERNELS}
     targets = [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]
     if not wanted:
         _section("Kernels, by family", _families())
@@ -138,10 +138,10 @@ def _input(spec: Input) -> str:
     return text
 
 
-def _list(each: KnobList, signature: Signature) -> str:
-    lengths = signature.knobs[each.length].values
-    names = ", ".join(each.items[:2])
-    order = ", counted from its end" if each.from_end else ""
+def _list(knob_list: KnobList, signature: Signature) -> str:
+    lengths = signature.knobs[knob_list.length].values
+    names = ", ".join(knob_list.items[:2])
+    order = ", counted from its end" if knob_list.from_end else ""
     return f"a list of {lengths[0]} to {lengths[-1]} integers: {names} and so on{order}"
 
 
@@ -150,9 +150,11 @@ def _values(knob: Knob) -> str:
     text = f"{span[0]}..{span[-1]}" if isinstance(span, range) else ", ".join(map(str, span))
     if isinstance(knob.default, float) and len(span) > MAX_LISTED:
         text = f"any number; {len(span)} from {min(span):.3g} to {max(span):.3g} are drawn"
-    where = "".join(f"; only where {each}" for each in (knob.when, knob.stored) if each)
-    possible = [(each, value) for each, value in knob.other_defaults if each.names]
-    others = "".join(f", or {value} where {each}" for each, value in possible)
+    where = "".join(
+        f"; only where {condition}" for condition in (knob.when, knob.stored) if condition
+    )
+    possible = [(condition, value) for condition, value in knob.other_defaults if condition.names]
+    others = "".join(f", or {value} where {condition}" for condition, value in possible)
     return f"{text}; default {knob.default}{others}{where}"
 
 
@@ -161,10 +163,14 @@ def _kernel(kernel: Kernel) -> None:
     say(f"{kernel.name}: {kernel.summary}\n")
     _section("Inputs", ((name, _input(spec)) for name, spec in signature.inputs.items()))
     params = [(name, _values(knob)) for name, knob in signature.params.items()]
-    params += [(name, _list(each, signature)) for name, each in signature.list_params.items()]
+    params += [
+        (name, _list(knob_list, signature)) for name, knob_list in signature.list_params.items()
+    ]
     _section("Parameters", params)
-    shapes = (each for each in signature.lists.values() if not each.is_parameter)
-    _section("Parts of shapes", ((each.name, _list(each, signature)) for each in shapes))
+    shapes = (knob_list for knob_list in signature.lists.values() if not knob_list.is_parameter)
+    _section(
+        "Parts of shapes", ((knob_list.name, _list(knob_list, signature)) for knob_list in shapes)
+    )
     others = [(n, _values(k)) for n, k in signature.knobs.items() if n not in signature.params]
     last_items = {f"{name}_last": f"{name}[-1]" for name in signature.lists}
     others += [(name, last_items.get(name, fact.text)) for name, fact in signature.facts.items()]
@@ -173,7 +179,7 @@ def _kernel(kernel: Kernel) -> None:
         "Settings of a target",
         ((n, spelled(v).lower()) for n, v in kernel.settings.items()),
     )
-    extras = ((name, each.text) for name, each in signature.extras.items())
+    extras = ((name, extra.text) for name, extra in signature.extras.items())
     _section("Extras, drawn only for a target that lists them in extras or names them", extras)
     _section("Rules", map(_rule, signature.rules))
 

@@ -64,7 +64,9 @@ def _comparison(
         say(f"With --fix, the model {model} stands in for {name}.")
         return _comparison(record, finding, model, against, fix, limits)
     if finding and finding.defects is not None and not target:
-        defects = tuple(each for each in finding.defects if defects is None or each in defects)
+        defects = tuple(
+            defect for defect in finding.defects if defects is None or defect in defects
+        )
     return open_comparison(Subject(record.kernel, name, against, defects, limits))
 
 

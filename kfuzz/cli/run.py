@@ -166,11 +166,11 @@ def run(
         say(f"Left out: {reason}")
     if len(shown) < len(reasons):
         say(f"Left out: {len(reasons) - len(shown)} more, which --verbose lists")
-    given = {each: len(runner_of(each).search_space.given) for each in subjects}
-    most_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES) + sum(given.values())
-    jobs = min(jobs or cores(), MAX_JOBS if limit else most_units)
+    given = {subject: len(runner_of(subject).search_space.given) for subject in subjects}
+    max_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES) + sum(given.values())
+    jobs = min(jobs or cores(), MAX_JOBS if limit else max_units)
 
-    exclusive = [each.target for each in subjects if catalogue.board_of(each.target)]
+    exclusive = [subject.target for subject in subjects if catalogue.board_of(subject.target)]
     if exclusive and scheduler:
         raise UsageError(f"{exclusive[0]} is exclusive, which a cluster's machines cannot honour")
     if len(exclusive) == len(subjects):  # any more workers would only wait for their turn

@@ -102,7 +102,7 @@ def judge(
         if got is None or isinstance(got, Refusal):
             continue
         mask = int(manifest.cases[index].bins, 16)
-        hits.update(each for bit, each in enumerate(manifest.bins) if mask >> bit & 1)
+        hits.update(bin_name for bit, bin_name in enumerate(manifest.bins) if mask >> bit & 1)
         judged[index] = comparison.space.with_facts(entry.case)
         failure = failure_of(kernel, entry.expected, got)
         tally.count_outputs(0 if failure else blind_share(entry.expected))
@@ -125,16 +125,18 @@ def judge(
     tally.sources = {"suite": tally.cases}
 
     def finding_of(members: list[int], verdict: Verdict, known: list[KnownIssue]) -> Finding:
-        least, *others = members
+        smallest, *others = members
         is_vendors = any(issue.source is Source.VENDOR for issue in known)
         side = Comparison(kernel, model) if model and is_vendors else comparison
-        finding = draft(side, judged[least], verdict, None, None, known)
+        finding = draft(side, judged[smallest], verdict, None, None, known)
         finding.hits = len(members)
         names = [manifest.cases[index].name for index in sorted(others)]
         alike = f" Failing alike: {listed(names)}." if others else ""
-        finding.notes = [f"This is {manifest.cases[least].name}.{alike}"]
+        finding.notes = [f"This is {manifest.cases[smallest].name}.{alike}"]
         outputs = verdict.outcome if isinstance(verdict.outcome, dict) else None
-        finding.notes += kernel.notes(judged[least], kernel.settings_of(comparison.target), outputs)
+        finding.notes += kernel.notes(
+            judged[smallest], kernel.settings_of(comparison.target), outputs
+        )
         return finding
 
     def passing(index: int) -> Trial:
@@ -143,7 +145,7 @@ def judge(
 
     findings = []
     coverage = Coverage(kernel, comparison.space)
-    passed = [index for index in judged if all(index not in each for each in groups.values())]
+    passed = [index for index in judged if all(index not in members for members in groups.values())]
     has_new = any(isinstance(cause, Symptom) for cause in groups)
     passes = list(map(passing, passed if has_new else ()))
     for cause, verdicts in groups.items():
@@ -166,7 +168,7 @@ def judge(
             )
             if group.needs:
                 needs = in_reading_order(comparison.space, group.needs)
-                inside = len(members) + int(meeting(needs, [each.facts for each in passes]).sum())
+                inside = len(members) + int(meeting(needs, [trial.facts for trial in passes]).sum())
                 finding.notes.append(
                     f"It fails in {len(members)} of the {inside} cases where {all_of(*needs)}."
                 )
@@ -220,7 +222,7 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
     archived = manifest.written_as == "npz"
     file = path / (npz.FILE if archived else jsonl.FILE) if path.is_dir() else path
     lines = npz.read(file) if archived else list(jsonl.read(file))
-    names = [each.name for each in manifest.cases]
+    names = [listing.name for listing in manifest.cases]
     if jsonl.digest(lines) != manifest.digest or [line.name for line in lines] != names:
         raise UsageError(f"{file}: its cases are not those that {listing} lists. Export it again.")
     with error_context(listing):
@@ -229,7 +231,7 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
         kernel = comparison_for(manifest.kernel, "reference").kernel
     with error_context(file):
         pairs = zip(lines, manifest.cases, strict=True)
-        entries = [jsonl.entry_of(kernel.signature, line, each.why) for line, each in pairs]
+        entries = [jsonl.entry_of(kernel.signature, line, listing.why) for line, listing in pairs]
     buffers = Buffers(manifest.layout, image_order=kernel.signature.image_order)
     return kernel, Suite(manifest, kernel.signature, entries, buffers)
 
@@ -242,15 +244,15 @@ def check_outputs(
     manifest = suite.manifest
     if outputs.resolve() == path.resolve():
         raise UsageError(f"{outputs}: is the suite itself. Give the outputs that came back for it.")
-    came = returned.read(outputs, suite, width or manifest.width)
-    problems = came.problems[:NAMES_SHOWN]
-    if more := len(came.problems) - len(problems):
+    results = returned.read(outputs, suite, width or manifest.width)
+    problems = results.problems[:NAMES_SHOWN]
+    if more := len(results.problems) - len(problems):
         problems.append(f"{outputs}: has {more} more such problems")
-    if not came.outcomes:
+    if not results.outcomes:
         example = f"{manifest.cases[0].name}.{next(iter(suite.entries[0].expected))}"
         named = f", such as {example}.bin or {example}.hex" if outputs.is_dir() else ""
         raise UsageError("\n".join([f"{outputs}: has no output to check{named}", *problems]))
-    if missing := [name for name, _ in suite if name not in came.outcomes]:
+    if missing := [name for name, _ in suite if name not in results.outcomes]:
         problems.append(f"{outputs}: lacks whole outputs for {listed(missing)}")
     # A replay on a built-in target would wrongly report the board's bug as fixed.
     target = catalogue.OFFLINE if catalogue.is_built_in(manifest.target) else manifest.target
@@ -258,12 +260,12 @@ def check_outputs(
     model = None if manifest.written_as == "hex" else catalogue.model_of(manifest.target)
     is_named = manifest.target in (*catalogue.MODELS, *catalogue.USER_TARGETS)
     made_for = comparison_for(kernel.name, manifest.target if is_named else "reference")
-    absent = OfflineTarget(target, made_for.target)
+    offline = OfflineTarget(target, made_for.target)
     configured = made_for.known_issues if target == made_for.target.name else ()
-    comparison = Comparison(kernel, absent, known_issues=configured)
+    comparison = Comparison(kernel, offline, known_issues=configured)
     accepted = list(_acceptances(Subject(kernel.name, target)))
     allowed = allowed_untested(target, allow_untested)
-    result = judge(comparison, suite, came.outcomes, model, allowed, accepted)
+    result = judge(comparison, suite, results.outcomes, model, allowed, accepted)
 
     def replay(finding: Finding, file: Path) -> list[str]:
         command = replay_command(finding, file)

@@ -20,7 +20,7 @@ from kfuzz.space.truth import truth_table
 
 VALUES_TRIED = 6  # the most common values of each knob
 THRESHOLDS = (2, 4, 8, 32)
-BROADEST = 0.05  # drop combinations that more of the cases meet, since any suite has them
+MAX_SHARE = 0.05  # drop combinations that more of the cases meet, since any suite has them
 # A combination's starting score. One case may miss a bug because of its data, so each case that
 # meets the combination only halves the score. Scores are integers, so their sums are exact in any
 # order and on any machine.
@@ -43,7 +43,7 @@ class Combinations:
         `common_geometries` are the geometries for which a kernel is likely to have a fast path.
         """
         self.size = len(cases)
-        made = Counter(_made_up(coverage, cases, common_geometries, count, rng))
+        made = Counter(_random_combinations(coverage, cases, common_geometries, count, rng))
         length = math.ceil(self.size / 8)
         packed = b"".join(members.to_bytes(length, "little") for members in made)
         self._members = np.frombuffer(packed, np.uint8).reshape(-1, length)
@@ -69,7 +69,7 @@ class Combinations:
         return total
 
 
-def _made_up(
+def _random_combinations(
     coverage: Coverage,
     cases: Sequence[Facts],
     common_geometries: Sequence[Condition],
@@ -87,13 +87,13 @@ def _made_up(
 
     def is_mode(condition: Condition) -> bool:
         knobs = (space.sources.get(name, frozenset()) for name in condition.names)
-        return all(each.isdisjoint(space.sources["work"]) for each in knobs)
+        return all(sources.isdisjoint(space.sources["work"]) for sources in knobs)
 
     declared = (*coverage.uncrossed, *coverage.events, *coverage.relations)
-    conditions = list(dict.fromkeys((*declared, *map(parse, _about_knobs(space, cases)))))
+    conditions = list(dict.fromkeys((*declared, *map(parse, _knob_conditions(space, cases)))))
     modes = sets(list(filter(is_mode, conditions)))
-    paths = sets([each for each in conditions if not is_mode(each)])
-    bins = sets([each.condition for each in coverage.bins])
+    paths = sets([condition for condition in conditions if not is_mode(condition)])
+    bins = sets([coverage_bin.condition for coverage_bin in coverage.bins])
     # Each row gives the first condition's pool, how many paths and how many modes to add, and the
     # row's relative frequency.
     shapes = (
@@ -108,22 +108,22 @@ def _made_up(
         for among, times in ((paths, more_paths), (modes, more_modes)):
             for _ in range(rng.choice(times) if among else 0):
                 narrower = (members & rng.choice(among) for _ in range(TRIES))
-                members = next((each for each in narrower if 0 < each < members), members)
-        if members.bit_count() <= BROADEST * len(cases):
+                members = next((subset for subset in narrower if 0 < subset < members), members)
+        if members.bit_count() <= MAX_SHARE * len(cases):
             yield members
 
 
-def _about_knobs(space: Space, cases: Sequence[Facts]) -> Iterator[str]:
+def _knob_conditions(space: Space, cases: Sequence[Facts]) -> Iterator[str]:
     """Yield simple conditions on each knob: its most common values, and a few thresholds."""
     for name, knob in space.knobs.items():
-        usual = Counter(facts[name] for facts in cases).most_common()
+        by_frequency = Counter(facts[name] for facts in cases).most_common()
         if isinstance(knob.default, float):
             continue
         if not isinstance(knob.values, range):
-            yield from (f"{name} == {value!r}" for value, _ in usual)
+            yield from (f"{name} == {value!r}" for value, _ in by_frequency)
             continue
         yield from (
-            f"{name} == {value}" for value, n in usual[:VALUES_TRIED] if n > len(cases) / 50
+            f"{name} == {value}" for value, n in by_frequency[:VALUES_TRIED] if n > len(cases) / 50
         )
         if not knob.codes:
             yield from (f"{name} > {limit}" for limit in (knob.default, *THRESHOLDS))

@@ -87,7 +87,7 @@ def _outcome(line: Any) -> Tensors | Refusal | Fault:
     return tensors
 
 
-def _wanted(suite: Suite) -> dict[str, tuple[str, str, Array]]:
+def _expected_by_file(suite: Suite) -> dict[str, tuple[str, str, Array]]:
     """Map each output's file name, without its suffix, to its case, name and expected value."""
     return {
         # FAT file systems may change names to upper case.
@@ -98,16 +98,16 @@ def _wanted(suite: Suite) -> dict[str, tuple[str, str, Array]]:
 
 
 def _from_archive(path: Path, suite: Suite) -> Returned:
-    wanted, parts, problems = _wanted(suite), {}, []
+    wanted, parts, problems = _expected_by_file(suite), {}, []
     for key, array in npz.arrays_in(path).items():
         if found := wanted.pop(key.replace("/", ".").lower(), None):
-            parts[found[:2]] = _typed(array, found[2])
+            parts[found[:2]] = _restore_dtype(array, found[2])
         else:
             problems.append(f"{path}: {key[:80]} is no output of the suite")
-    return _assembled(suite, dict(parts), problems)
+    return _group_by_case(suite, dict(parts), problems)
 
 
-def _typed(array: Array, like: Array) -> Array:
+def _restore_dtype(array: Array, like: Array) -> Array:
     """Return the array as little-endian, reinterpreted as `like`'s dtype if it holds raw bits.
 
     NumPy files store a type such as bfloat16 as unsigned integers or as a void type.
@@ -118,7 +118,7 @@ def _typed(array: Array, like: Array) -> Array:
 
 
 def _from_folder(path: Path, suite: Suite, width: int) -> Returned:
-    wanted, problems = _wanted(suite), []
+    wanted, problems = _expected_by_file(suite), []
     parts: dict[tuple[str, str], Array | Fault] = {}
     for file in _visible_files(path):
         inner = file.relative_to(path)
@@ -132,27 +132,27 @@ def _from_folder(path: Path, suite: Suite, width: int) -> Returned:
                 parts[found[:2]] = _from_file(file, suite, found[1], found[2], width // 8)
             except UsageError as error:
                 problems.append(str(error))
-    return _assembled(suite, parts, problems)
+    return _group_by_case(suite, parts, problems)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
-    for each in entries(folder):
-        if each.name.startswith("."):
+    for child in entries(folder):
+        if child.name.startswith("."):
             continue
-        if not each.is_dir():
-            yield each
-        elif not each.is_symlink():
-            yield from _visible_files(each)
+        if not child.is_dir():
+            yield child
+        elif not child.is_symlink():
+            yield from _visible_files(child)
 
 
-def _assembled(
+def _group_by_case(
     suite: Suite, parts: dict[tuple[str, str], Array | Fault], problems: list[str]
 ) -> Returned:
     """Group the outputs by case, leaving out any case that lacks one."""
     returned = Returned(problems=problems)
     for case, entry in suite:
         got = {name: parts[case, name] for name in entry.expected if (case, name) in parts}
-        arrays = {name: each for name, each in got.items() if not isinstance(each, Fault)}
+        arrays = {name: part for name, part in got.items() if not isinstance(part, Fault)}
         if len(got) == len(entry.expected):
             returned.outcomes[case] = next(
                 (e for e in got.values() if isinstance(e, Fault)), arrays
@@ -166,7 +166,7 @@ def _from_file(file: Path, suite: Suite, name: str, like: Array, size: int) -> A
             raise UsageError(f"{file}: is not a plain file")
         if file.suffix.lower() == ".npy":
             with file.open("rb") as opened:
-                return _typed(npz.read_array(opened), like)
+                return _restore_dtype(npz.read_array(opened), like)
         data = file.read_bytes()
     needed = f"{like.dtype} {list(like.shape)} takes"
     unknown = bytes(like.nbytes)
@@ -220,7 +220,7 @@ def _words(text: str, size: int) -> list[str]:
     return [words[at] for at in sorted(words)]
 
 
-def _blanked(comment: re.Match[str]) -> str:
+def _blank_comment(comment: re.Match[str]) -> str:
     """Replace a comment with white space, keeping its line breaks.
 
     An unclosed comment is kept, so that it is later reported as invalid hex.
@@ -229,6 +229,6 @@ def _blanked(comment: re.Match[str]) -> str:
 
 
 def _tokens(text: str) -> Iterator[tuple[str, str]]:
-    plain = _COMMENT.sub(_blanked, text)
+    plain = _COMMENT.sub(_blank_comment, text)
     for number, line in enumerate(plain.splitlines(), 1):
         yield from ((f"line {number}", token) for token in line.split())

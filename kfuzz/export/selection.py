@@ -71,20 +71,20 @@ def select(
     search_space: SearchSpace,
     target: Target,
     seed: int,
-    most_cases: int,
-    most_bytes: float = math.inf,
+    max_cases: int,
+    max_bytes: float = math.inf,
     given: Sequence[tuple[Entry, Facts]] = (),
 ) -> Selection:
     """Choose a suite's cases within a limit on their number and on their total bytes.
 
     The `given` entries come first, and count toward both limits.
     """
-    room, spare = most_cases - len(given), most_bytes - sum(entry.size for entry, _ in given)
+    room, spare = max_cases - len(given), max_bytes - sum(entry.size for entry, _ in given)
     pool = _Pool(search_space, target, Random(f"export {seed} {search_space.kernel.name}"))
     pool.fill(room)
     bins = search_space.coverage.bins
-    cases = [*(facts for _, facts in given), *(each.facts for each in pool.candidates)]
-    hits = truth_table([each.condition for each in bins], cases).T
+    cases = [*(facts for _, facts in given), *(candidate.facts for candidate in pool.candidates)]
+    hits = truth_table([coverage_bin.condition for coverage_bin in bins], cases).T
     count = min(COMBINATIONS_A_CASE * room, MAX_COMBINATIONS)
     combinations = Combinations(
         search_space.coverage, cases, pool.common_geometries, count, pool.rng
@@ -93,25 +93,27 @@ def select(
     for row in rows:
         combinations.meet(row)
 
-    sizes = np.array([0] * len(given) + [each.size for each in pool.candidates])
-    appeal = np.array([0] * len(given) + [0.25 + each.clarity for each in pool.candidates])
+    sizes = np.array([0] * len(given) + [candidate.size for candidate in pool.candidates])
+    appeal = np.array(
+        [0] * len(given) + [0.25 + candidate.clarity for candidate in pool.candidates]
+    )
     model = Comparison(search_space.kernel, target).model
     repaired = model and model.keeping(())
-    holes, usual = ~hits[rows].any(axis=0), hits.sum(axis=0)
-    while room > 0 and len(among := np.flatnonzero((appeal > 0) & (sizes <= spare))):
+    holes, bin_totals = ~hits[rows].any(axis=0), hits.sum(axis=0)
+    while room > 0 and len(eligible := np.flatnonzero((appeal > 0) & (sizes <= spare))):
         # While there are holes, combinations only rank the cases that close some.
-        gains = combinations.gains[among] / (combinations.gains[among].max() + 1) + 0.05
-        if (closes := hits[np.ix_(among, holes)].sum(axis=1)).any():
+        gains = combinations.gains[eligible] / (combinations.gains[eligible].max() + 1) + 0.05
+        if (closes := hits[np.ix_(eligible, holes)].sum(axis=1)).any():
             gains *= closes
-        costs = min(TYPICAL_BYTES, spare / room) + sizes[among]
-        row = int(among[np.argmax(gains * appeal[among] / costs)])
+        costs = min(TYPICAL_BYTES, spare / room) + sizes[eligible]
+        row = int(eligible[np.argmax(gains * appeal[eligible] / costs)])
         appeal[row] = 0
         chosen = pool.candidates[row - len(given)]
         entry, _ = pool.entry(chosen.point, chosen.seed)
         # A device may refuse cases that are within its limits, and a refused case checks nothing.
         if repaired and isinstance(outcome(repaired, entry.case), Refusal):
             continue
-        columns = sorted(np.flatnonzero(hits[row] & holes), key=usual.__getitem__)
+        columns = sorted(np.flatnonzero(hits[row] & holes), key=bin_totals.__getitem__)
         closed = [bins[column].name for column in columns]
         recipes = [cases[row][name] for name in search_space.valid.space.recipes]
         why = _why(closed, combinations.meet(row), recipes)
@@ -120,15 +122,19 @@ def select(
         holes &= ~hits[row]
         room, spare = room - 1, spare - entry.size
     if not entries:
-        least = min(each.size for each in pool.candidates)
-        if least <= most_bytes:
+        smallest = min(candidate.size for candidate in pool.candidates)
+        if smallest <= max_bytes:
             raise UsageError(f"{target.name} refuses every case that was found for the suite")
-        raise UsageError(f"no case fits in {most_bytes} bytes: the smallest found takes {least}")
-    kept = [i for i, each in enumerate(bins) if usual[i] or search_space.coverage.example(each)]
+        raise UsageError(f"no case fits in {max_bytes} bytes: the smallest found takes {smallest}")
+    kept = [
+        i
+        for i, coverage_bin in enumerate(bins)
+        if bin_totals[i] or search_space.coverage.example(coverage_bin)
+    ]
     return Selection(entries, [bins[i] for i in kept], hits[np.ix_(rows, kept)])
 
 
-def just(given: Sequence[tuple[Entry, Facts]]) -> Selection:
+def only_given(given: Sequence[tuple[Entry, Facts]]) -> Selection:
     """Return a selection of only the given entries, with no coverage data."""
     return Selection([entry for entry, _ in given], [], np.zeros((len(given), 0), bool))
 
@@ -145,7 +151,7 @@ def _why(closed: list[str], combinations: int, recipes: list[object]) -> str:
 
 def _clarity(entry: Entry) -> float:
     """Score from 0 to 1 how visible an error would be. Saturation and loose bounds hide errors."""
-    plain = total = 0
+    informative = total = 0
     for want in entry.expected.values():
         codes = bits(want.value)
         if want.low is not None and want.high is not None:
@@ -153,10 +159,10 @@ def _clarity(entry: Entry) -> float:
                 width = want.high.astype(float) - want.low.astype(float)
                 codes = codes[width <= np.abs(want.value.astype(float))]
         counts = np.sort(np.unique(codes, return_counts=True)[1])
-        plain += int(counts[:-1].sum())
+        informative += int(counts[:-1].sum())
         total += want.value.size
     # The factor of 3 allows for a ReLU, which correctly makes half of the outputs equal.
-    return min(3 * plain / max(total, 1), 1) * plain / (plain + 4)
+    return min(3 * informative / max(total, 1), 1) * informative / (informative + 4)
 
 
 class _Pool:
@@ -183,13 +189,17 @@ class _Pool:
             if region := coverage.region(Bin("geometries", geometry.text, geometry, geometry)):
                 for _ in range(3 * AIMED):
                     self._draw(region)
-        hits = coverage.hits([each.facts for each in self.candidates])
+        hits = coverage.hits([candidate.facts for candidate in self.candidates])
         wanted = min(max(AIMED * room // 300, 2), AIMED)
-        rare = sorted(coverage.bins, key=lambda each: hits[each.name])
-        regions = ((each, coverage.region(each)) for each in rare if hits[each.name] < wanted)
+        rare = sorted(coverage.bins, key=lambda coverage_bin: hits[coverage_bin.name])
+        regions = (
+            (coverage_bin, coverage.region(coverage_bin))
+            for coverage_bin in rare
+            if hits[coverage_bin.name] < wanted
+        )
         # A small suite has no room for every rare bin.
-        for each, region in islice(((b, r) for b, r in regions if r), 4 * room):
-            self._aim(each, region, wanted - hits[each.name])
+        for coverage_bin, region in islice(((b, r) for b, r in regions if r), 4 * room):
+            self._aim(coverage_bin, region, wanted - hits[coverage_bin.name])
 
     def _common_geometries(self) -> list[Condition]:
         """Return the geometries that the strategy draws most often, as real networks use them.
@@ -198,10 +208,10 @@ class _Pool:
         """
         space = self.search_space.valid.space
         knobs = sorted(k for k in space.sources["work"] if space.knobs[k].role is Role.PARAM)
-        usual = Counter(tuple(each.facts[k] for k in knobs) for each in self.candidates)
+        counts = Counter(tuple(candidate.facts[k] for k in knobs) for candidate in self.candidates)
         return [
             all_of(*(f"{knob} == {value!r}" for knob, value in zip(knobs, values, strict=True)))
-            for values, count in usual.most_common(MAX_COMMON if knobs else 0)
+            for values, count in counts.most_common(MAX_COMMON if knobs else 0)
             if count > COMMON_SHARE * len(self.candidates)
         ]
 

@@ -54,7 +54,7 @@ def check_free(path: Path, as_file: bool) -> None:
         if as_file:
             held = {path: ""} if path.exists() and path.stat().st_size else {}
         else:
-            files = (each for each in files_under(path) if each != listing)
+            files = (child for child in files_under(path) if child != listing)
             held = {file: file.relative_to(path).as_posix() for file in files}
         for file, name in held.items():
             if not (name in ours and file.is_file() and _sha256(file.read_bytes()) == ours[name]):

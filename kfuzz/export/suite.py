@@ -80,7 +80,7 @@ class Suite:
     buffers: Buffers
 
     def __iter__(self) -> Iterator[tuple[str, Entry]]:
-        return zip((each.name for each in self.manifest.cases), self.entries, strict=True)
+        return zip((listing.name for listing in self.manifest.cases), self.entries, strict=True)
 
     def arranged(self, name: str, role: str, array: Array) -> Array:
         order = self.signature.inputs[name].order if role == "input" else None
@@ -115,32 +115,32 @@ def portable(want: Expected) -> Expected:
     with np.errstate(all="ignore"):
         low, high = (np.broadcast_to(end, value.shape) for end in (want.low, want.high))
         if dtype_of(value).is_integer:
-            low, high = _whole_bounds(value, low, high)
+            low, high = _integer_bounds(value, low, high)
             needless = bool(((low == value) & (high == value)).all())
         else:
-            low, high = _at_least(low, value.dtype), -_at_least(-high, value.dtype)
+            low, high = _round_up(low, value.dtype), -_round_up(-high, value.dtype)
             # Keep bounds of zero: they accept both +0 and -0, and an exact comparison does not.
             needless = bool(((low == value) & (high == value) & (value != 0)).all())
     return Expected(value) if needless else Expected(value, low, high)
 
 
-def _whole_bounds(value: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def _integer_bounds(value: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """Round the bounds inward to the output's integer dtype. An empty range becomes the value."""
     if low.dtype != value.dtype or high.dtype != value.dtype:
         dtype = dtype_of(value)
         # Must not round up as a float.
-        most = min(dtype.highest, np.nextafter(dtype.highest + 1.0, 0))
+        highest = min(dtype.highest, np.nextafter(dtype.highest + 1.0, 0))
         low = np.maximum(np.ceil(low.astype(float)), dtype.lowest)
-        high = np.minimum(np.floor(high.astype(float)), most)
-    some = low <= high  # False for NaN
-    low, high = (np.where(some, end, value).astype(value.dtype) for end in (low, high))
+        high = np.minimum(np.floor(high.astype(float)), highest)
+    is_nonempty = low <= high  # False for NaN
+    low, high = (np.where(is_nonempty, end, value).astype(value.dtype) for end in (low, high))
     return low, high
 
 
-def _at_least(bound: Array, dtype: np.dtype) -> Array:
+def _round_up(bound: Array, dtype: np.dtype) -> Array:
     """Round each bound up to the nearest value of the float type `dtype`."""
-    near = bound.astype(dtype)
-    codes = bits(near)
-    above = np.where(np.signbit(near), codes - 1, codes + 1)
-    rounded: Array = np.where(near.astype(np.float64) < bound, above, codes).view(dtype)
+    nearest = bound.astype(dtype)
+    codes = bits(nearest)
+    above = np.where(np.signbit(nearest), codes - 1, codes + 1)
+    rounded: Array = np.where(nearest.astype(np.float64) < bound, above, codes).view(dtype)
     return rounded

@@ -25,7 +25,7 @@ from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data
 from kfuzz.export import store
 from kfuzz.export.formats import Files, c, hex, jsonl, npz
-from kfuzz.export.selection import Selection, entry_of, just, select
+from kfuzz.export.selection import Selection, entry_of, only_given, select
 from kfuzz.export.suite import FORMAT, Entry, Listing, Manifest, Suite, checked_name
 from kfuzz.output.layers import by_state, in_words
 from kfuzz.project import catalogue
@@ -53,7 +53,7 @@ class ExportRequest:
     cases: int
     target: str | None = None
     where: Sequence[str] = ()
-    most_bytes: float = math.inf
+    max_bytes: float = math.inf
     findings: Sequence[Path] = ()
     only_findings: bool = False
     width: int = 8
@@ -68,13 +68,17 @@ def comparison_for(kernel: str, target: str, where: Sequence[str] = ()) -> Compa
     return open_comparison(subjects_of(Request(names, [target], where=where))[0])
 
 
-def _usual_target(kernel: str, format: str) -> str:
+def _default_target(kernel: str, format: str) -> str:
     """Return the target to export for when --target is not given.
 
     The user's own target is preferred, because a suite with another layout or other dtypes would
     fail on it.
     """
-    own = [name for name, each in catalogue.USER_TARGETS.items() if kernel in each.kernels]
+    own = [
+        name
+        for name, user_target in catalogue.USER_TARGETS.items()
+        if kernel in user_target.kernels
+    ]
     if len(own) > 1:
         raise UsageError(f"say with --target whose suite it is: {', '.join(own)} or reference")
     devices = [name for name, model in catalogue.MODELS.items() if kernel in model.kernels]
@@ -87,7 +91,7 @@ def export(request: ExportRequest) -> Manifest:
     if request.format == "jsonl" and suffix in (".json", ".npz"):
         raise UsageError(f"--out {out}: kfuzz reads such a file in another way. Name it .jsonl.")
     name = comparison_for(request.kernel, "reference").kernel.name
-    target = request.target or _usual_target(name, request.format)
+    target = request.target or _default_target(name, request.format)
     comparison = comparison_for(name, target, request.where)
     store.check_free(out, as_file)  # fail early; it is checked again on writing
     suite = _suite(request, comparison)
@@ -115,15 +119,17 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     wanted = wanted_data(kernel, target, space, conditions)
     search_space = SearchSpace(kernel, valid, (), tuple(conditions), wanted)
     notes: list[str] = []
-    given = _given(request, comparison, search_space, notes)
-    layers = _layers(request, comparison, search_space, notes)
+    given = _finding_entries(request, comparison, search_space, notes)
+    layers = _layer_entries(request, comparison, search_space, notes)
     given += layers
     if layers and len(given) > request.cases:
         raise UsageError(f"--cases {request.cases} is less than the {len(given)} that were given")
-    if layers and (size := sum(entry.size for entry, _ in given)) > request.most_bytes:
-        raise UsageError(f"--bytes {request.most_bytes} is less than the {size} that were given")
-    budget = (request.seed, request.cases, request.most_bytes)
-    chosen = just(given) if request.only_findings else select(search_space, target, *budget, given)
+    if layers and (size := sum(entry.size for entry, _ in given)) > request.max_bytes:
+        raise UsageError(f"--bytes {request.max_bytes} is less than the {size} that were given")
+    budget = (request.seed, request.cases, request.max_bytes)
+    chosen = (
+        only_given(given) if request.only_findings else select(search_space, target, *budget, given)
+    )
     for name, _, _ in chain.from_iterable(entry.tensors() for entry in chosen.entries):
         checked_name(name, "tensor")
     buffers = target.buffers if request.format in ("c", "hex") else Buffers()
@@ -134,21 +140,25 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
         target=target.name,
         written_as=request.format,
         seed=request.seed,
-        where=[each.text for each in conditions],
+        where=[condition.text for condition in conditions],
         layout=buffers.layout,
         width=request.width,
         bytes=sum(entry.size for entry in chosen.entries),
-        uncovered=[each.name for each, hit in zip(chosen.bins, covered, strict=True) if not hit],
+        uncovered=[
+            coverage_bin.name
+            for coverage_bin, hit in zip(chosen.bins, covered, strict=True)
+            if not hit
+        ],
         notes=notes,
         cases=list(_listings(chosen)),
-        bins={each.name: each.group for each in chosen.bins},
+        bins={coverage_bin.name: coverage_bin.group for coverage_bin in chosen.bins},
     )
     suite = Suite(manifest, kernel.signature, chosen.entries, buffers)
     manifest.digest = jsonl.digest(jsonl.lines(suite))
     return suite
 
 
-def _layers(
+def _layer_entries(
     request: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
 ) -> list[tuple[Entry, Facts]]:
     """Return an entry for each distinct layer or case of this kernel in --model or --from.
@@ -159,12 +169,12 @@ def _layers(
     subject = Subject(kernel.name, target.name, model=request.model, cases_from=request.cases_from)
     given, states = given_cases(subject, kernel, space, parted(space, search_space.conditions)[0])
     entries = []
-    for each in given:
-        if each.facts["work"] > MAX_WORK or kernel.signature.elements(each.facts) > MAX_ELEMENTS:
-            states |= dict.fromkeys(each.names, f"{LEFT_OUT}it is too large for a suite")
+    for layer in given:
+        if layer.facts["work"] > MAX_WORK or kernel.signature.elements(layer.facts) > MAX_ELEMENTS:
+            states |= dict.fromkeys(layer.names, f"{LEFT_OUT}it is too large for a suite")
         else:
-            case = given_case(comparison, each, str(request.seed)).case
-            entries.append(entry_of(search_space, target, case, f"layer {each.names[0]}"))
+            case = given_case(comparison, layer, str(request.seed)).case
+            entries.append(entry_of(search_space, target, case, f"layer {layer.names[0]}"))
     for state, names in by_state(states).items():
         if state.startswith(LEFT_OUT) and not state.endswith(NOT_ASKED):
             notes.append(f"{', '.join(names)}: {in_words(state)}.")
@@ -182,7 +192,7 @@ def _listings(chosen: Selection) -> Iterator[Listing]:
         yield Listing(f"case_{index:03}", entry.why, entry.size, f"{mask:x}")
 
 
-def _given(
+def _finding_entries(
     request: ExportRequest, comparison: Comparison, search_space: SearchSpace, notes: list[str]
 ) -> list[tuple[Entry, Facts]]:
     """Return entries for the findings named by --finding.
@@ -196,9 +206,11 @@ def _given(
             if (identity := repr(finding.case)) in seen:
                 continue
             with error_context(file):
-                case = _usable(comparison, finding, finding.case)
-                original = finding.original and _usable(comparison, finding, finding.original)
-                earlier = [_usable(comparison, finding, each) for each in finding.after]
+                case = _case_or_reason(comparison, finding, finding.case)
+                original = finding.original and _case_or_reason(
+                    comparison, finding, finding.original
+                )
+                earlier = [_case_or_reason(comparison, finding, record) for record in finding.after]
             if isinstance(case, str):
                 if not path.is_dir():
                     raise UsageError(f"{file}: {case}")
@@ -208,9 +220,9 @@ def _given(
             seen.add(identity)
             why = f"a call that comes before the finding {finding.id}"
             cases += [
-                entry_of(search_space, comparison.target, each, why)
-                for each in earlier
-                if isinstance(each, CaseWithFacts)
+                entry_of(search_space, comparison.target, call, why)
+                for call in earlier
+                if isinstance(call, CaseWithFacts)
             ]
             cases.append(entry_of(search_space, comparison.target, case, f"finding {finding.id}"))
             if isinstance(original, CaseWithFacts):
@@ -224,10 +236,10 @@ def _given(
     size = sum(entry.size for entry, _ in cases)
     if len(cases) > request.cases:
         raise UsageError(f"--cases {request.cases} is less than the {len(cases)} of the findings")
-    if size > request.most_bytes:
-        raise UsageError(f"--bytes {request.most_bytes} is less than the {size} of the findings")
+    if size > request.max_bytes:
+        raise UsageError(f"--bytes {request.max_bytes} is less than the {size} of the findings")
     for entry, facts in originals:
-        if len(cases) < request.cases and size + entry.size <= request.most_bytes:
+        if len(cases) < request.cases and size + entry.size <= request.max_bytes:
             cases.append((entry, facts))
             size += entry.size
         else:
@@ -235,7 +247,9 @@ def _given(
     return cases
 
 
-def _usable(comparison: Comparison, finding: Finding, record: CaseRecord) -> CaseWithFacts | str:
+def _case_or_reason(
+    comparison: Comparison, finding: Finding, record: CaseRecord
+) -> CaseWithFacts | str:
     """Return the case, or the reason why the suite cannot include it."""
     if record.kernel != comparison.kernel.name:
         return f"is a finding of {record.kernel}, not of {comparison.kernel.name}"

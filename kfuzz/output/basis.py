@@ -24,22 +24,22 @@ def basis_of_run(summary: Summary) -> list[str]:
 def basis(tallies: Sequence[Tally]) -> list[str]:
     """Return lines on the conditions, refusals, unchecked outputs, worst error and compilations."""
     lines = list(narrowings(tallies))
-    if tried := [each for each in tallies if each.valid or each.refused]:
+    if tried := [tally for tally in tallies if tally.valid or tally.refused]:
         lines.append(_line("Cases refused", tried, lambda t: (t.refused, t.valid + t.refused)))
-    if measured := [each for each in tallies if each.blind is not None and each.valid]:
+    if measured := [tally for tally in tallies if tally.blind is not None and tally.valid]:
         title = "Saturated or unchecked outputs"
         lines.append(_line(title, measured, lambda t: (t.blind or 0, WHOLE * t.valid)))
-    if errors := [each for each in tallies if each.worst_ulps is not None]:
-        worst = max(errors, key=lambda each: each.worst_ulps or 0)
+    if errors := [tally for tally in tallies if tally.worst_ulps is not None]:
+        worst = max(errors, key=lambda tally: tally.worst_ulps or 0)
         size = f"{worst.worst_ulps:g} units of the last place"
         lines.append(f"Worst error of a function: {size}, for {_name(worst)}.")
     return [*lines, *_compilations(tallies)]
 
 
 def _compilations(tallies: Sequence[Tally]) -> Iterator[str]:
-    if compiled := [each for each in tallies if each.compilations]:
-        count = sum(each.compilations for each in compiled)
-        cases = sum(each.cases + each.refused for each in compiled)
+    if compiled := [tally for tally in tallies if tally.compilations]:
+        count = sum(tally.compilations for tally in compiled)
+        cases = sum(tally.cases + tally.refused for tally in compiled)
         failed = " and for diagnosing their failures" if any(t.failed for t in compiled) else ""
         yield f"Compilations: {count:,}, for {counted(cases, 'case')}{failed}."
     for target in dict.fromkeys(t.subject.target for t in tallies if t.seems_to_compile):
@@ -54,7 +54,7 @@ def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
     narrowed: dict[tuple[str, ...], list[Tally]] = {}
     pairs = by_kernel_and_target(tallies)
     for runs in pairs:
-        tested = [set(_conditions(each)) for each in runs if each.valid]
+        tested = [set(_conditions(tally)) for tally in runs if tally.valid]
         for conditions in dict.fromkeys(map(_conditions, runs)):
             # "Only" would be false if another run, with fewer conditions, went further.
             if conditions and not any(other < set(conditions) for other in tested):
@@ -88,10 +88,10 @@ def _line(
         return float(sum(parts) / max(sum(wholes), 1))
 
     worst = max(tallies, key=lambda tally: share([tally]))
-    total, most = _percent(share(tallies)), _percent(share([worst]))
-    if most == total:
+    total, worst_text = _percent(share(tallies)), _percent(share([worst]))
+    if worst_text == total:
         return f"{title}: {total}."
-    return f"{title}: {total}, and {most} for {_name(worst)}."
+    return f"{title}: {total}, and {worst_text} for {_name(worst)}."
 
 
 def _name(tally: Tally) -> str:

@@ -24,18 +24,26 @@ STACK_LINES = 4
 
 def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Iterator[str]:
     """Yield the paragraphs of the summary. The last one is the verdict."""
-    new = [each for each in findings if not each.known]
-    accepted = [each for each in findings if each.known and not each.is_vendors]
-    vendors = [each for each in findings if each.is_vendors]
+    new = [finding for finding in findings if not finding.known]
+    accepted = [finding for finding in findings if finding.known and not finding.is_vendors]
+    vendors = [finding for finding in findings if finding.is_vendors]
     shown = _to_show(new or accepted or vendors)
     paragraphs = [
         by_format.lines(summary.tallies, findings),
-        _tested(summary.tallies),
+        _tested_lines(summary.tallies),
         [_case(shown)] if shown else [],
         [
-            *_some([_line(each) for each in new if each is not shown], NEW_SHOWN, "new"),
-            *_some([_line(each) for each in accepted if each is not shown], OTHERS_SHOWN, "known"),
-            *_some([text.fixed(each) for each in summary.fixed], OTHERS_SHOWN, "fixed"),
+            *_first_lines(
+                [_line(finding) for finding in new if finding is not shown], NEW_SHOWN, "new"
+            ),
+            *_first_lines(
+                [_line(finding) for finding in accepted if finding is not shown],
+                OTHERS_SHOWN,
+                "known",
+            ),
+            *_first_lines(
+                [text.fixed(finding) for finding in summary.fixed], OTHERS_SHOWN, "fixed"
+            ),
             *_vendor_defects(vendors, shown),
         ],
         [*summary.notes, *text.cautions(summary.tallies, OTHERS_SHOWN), *basis_of_run(summary)],
@@ -45,15 +53,15 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
     yield text.verdict(summary, folder)
 
 
-def _tested(tallies: Sequence[Tally]) -> list[str]:
+def _tested_lines(tallies: Sequence[Tally]) -> list[str]:
     if not tallies:
         return []
     totals = [added_up(runs) for runs in by_kernel_and_target(tallies)]
     if len(totals) <= ROWS_SHOWN:
         lines = [text.table(tallies)]
     else:
-        kernels = {each.subject.kernel for each in tallies}
-        targets = sorted({text.subject_name(each.subject) for each in tallies})
+        kernels = {tally.subject.kernel for tally in tallies}
+        targets = sorted({text.subject_name(tally.subject) for tally in tallies})
         hit, total = bin_counts(tallies)
         sentence = (
             f"Tested {counted(len(kernels), 'kernel')} on {', '.join(targets)}. "
@@ -62,9 +70,9 @@ def _tested(tallies: Sequence[Tally]) -> list[str]:
         lines = textwrap.wrap(sentence, WIDTH, break_on_hyphens=False)
     capped = [
         name
-        for each in totals
-        for name in each.holes
-        if name in each.obstacles and each.obstacles[name].cause is Cause.CAP
+        for tally in totals
+        for name in tally.holes
+        if name in tally.obstacles and tally.obstacles[name].cause is Cause.CAP
     ]
     if capped:
         lines.append(f"The size limit keeps every case out of {counted(len(capped), 'bin')}.")
@@ -104,18 +112,20 @@ def _line(finding: Finding) -> str:
     return textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _some(lines: list[str], most: int, noun: str) -> list[str]:
+def _first_lines(lines: list[str], limit: int, noun: str) -> list[str]:
     """Return the first few lines, and a line that counts the rest."""
-    if len(lines) <= most + 1:
+    if len(lines) <= limit + 1:
         return lines
-    return [*lines[:most], f"And {len(lines) - most:,} more {noun}."]
+    return [*lines[:limit], f"And {len(lines) - limit:,} more {noun}."]
 
 
 def _vendor_defects(vendors: Sequence[Finding], shown: Finding | None) -> list[str]:
-    others = sorted((each for each in vendors if each is not shown), key=lambda each: -each.hits)
+    others = sorted(
+        (finding for finding in vendors if finding is not shown), key=lambda finding: -finding.hits
+    )
     if not others:
         return []
-    names = ", ".join(each.id for each in others[:OTHERS_SHOWN])
+    names = ", ".join(finding.id for finding in others[:OTHERS_SHOWN])
     if len(others) > OTHERS_SHOWN:
         names += f" and {len(others) - OTHERS_SHOWN} more"
     line = f"Also met these known vendor defects, which fail no run: {names}."

@@ -86,7 +86,9 @@ def cards(
             places.setdefault(finding.id, []).append(place)
 
     gone = (Status.FIXED, Status.REFUSED)
-    failing = [each for status, group in groups.items() if status not in gone for each in group]
+    failing = [
+        finding for status, group in groups.items() if status not in gone for finding in group
+    ]
     formats = formats_by_finding([pairing.tally for pairing in pairings], failing)
 
     def card(finding: Finding, status: Status) -> Card:
@@ -97,7 +99,9 @@ def cards(
             finding, status, places.get(finding.id, [own]), formats.get(finding.id, Formats([], []))
         )
 
-    return {status: [card(each, status) for each in group] for status, group in groups.items()}
+    return {
+        status: [card(finding, status) for finding in group] for status, group in groups.items()
+    }
 
 
 def trace_parts(trace: dict[str, Any]) -> Iterator[tuple[str, list[tuple[str, str]]]]:

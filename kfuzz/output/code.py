@@ -28,34 +28,34 @@ def merged(summaries: Sequence[Summary]) -> tuple[dict[str, CodeCoverage], list[
     """
     code: dict[str, CodeCoverage] = {}
     changed = set()
-    for summary in sorted(summaries, key=lambda each: each.started):
-        for target, each in summary.code.items():
-            if code.setdefault(target, CodeCoverage(each.digest)).digest != each.digest:
+    for summary in sorted(summaries, key=lambda run: run.started):
+        for target, coverage in summary.code.items():
+            if code.setdefault(target, CodeCoverage(coverage.digest)).digest != coverage.digest:
                 changed.add(target)
-            code[target].add(each)
+            code[target].add(coverage)
     note = "The code of {} changed between the runs, so only its last version's lines count."
     return code, [note.format(target) for target in sorted(changed)]
 
 
 def sentences(code: Mapping[str, CodeCoverage]) -> Iterator[str]:
     """Yield a sentence for each target that says how many of its lines ran."""
-    for target, each in code.items():
-        run, total = each.line_counts
-        if each.problem:
-            yield f"Lines run in {target}: not measured, as {each.problem.rstrip('.')}."
+    for target, coverage in code.items():
+        run, total = coverage.line_counts
+        if coverage.problem:
+            yield f"Lines run in {target}: not measured, as {coverage.problem.rstrip('.')}."
         elif total:
-            unread = ", ".join(name for name, source in each.files.items() if not source.lines)
+            unread = ", ".join(name for name, source in coverage.files.items() if not source.lines)
             apart = f", not counting {unread}, which cannot be read" if unread else ""
             share = f"{run:,} of {total:,} ({100 * run // total}%)"
-            if each.libraries:
+            if coverage.libraries:
                 share += " of its sources alone"
-                apart += f". Prebuilt code was not measured: {', '.join(each.libraries)}"
+                apart += f". Prebuilt code was not measured: {', '.join(coverage.libraries)}"
             yield f"Lines run in {target}: {share}{apart}."
 
 
 def missed(code: CodeCoverage) -> list[Missed]:
-    every = (_missed(name, source) for name, source in sorted(code.files.items()))
-    return [each for each in every if each.functions or each.line_ranges or each.branch_lines]
+    files = (_missed(name, source) for name, source in sorted(code.files.items()))
+    return [file for file in files if file.functions or file.line_ranges or file.branch_lines]
 
 
 def _missed(name: str, source: SourceCoverage) -> Missed:
@@ -72,12 +72,14 @@ def _missed(name: str, source: SourceCoverage) -> Missed:
         first, *rest = group
         if not has_run:
             ranges.append(f"{first}-{rest[-1]}" if rest else str(first))
-    functions = sorted((line, each) for each, (line, ran) in source.functions.items() if not ran)
+    functions = sorted(
+        (line, function) for function, (line, ran) in source.functions.items() if not ran
+    )
     return Missed(
         name,
         sum(source.lines.values()),
         len(source.lines),
-        [f"{each} (line {line})" for line, each in functions],
+        [f"{function} (line {line})" for line, function in functions],
         ranges,
         [str(n) for n in in_called if source.lines[n] and not all(source.branches.get(n, ()))],
     )
@@ -85,9 +87,9 @@ def _missed(name: str, source: SourceCoverage) -> Missed:
 
 def as_text(code: Mapping[str, CodeCoverage]) -> str:
     lines = []
-    for target, each in code.items():
-        lines += ["", *sentences({target: each})]
-        for file in missed(each):
+    for target, coverage in code.items():
+        lines += ["", *sentences({target: coverage})]
+        for file in missed(coverage):
             lines.append(f"  {file.file}: {file.lines_run:,} of {file.lines:,}")
             parts = {
                 "Functions that never ran": file.functions,
@@ -104,8 +106,8 @@ def as_lcov(code: Mapping[str, CodeCoverage]) -> str:
     Every count is 0 or 1, because execution counts mean little under fuzzing.
     """
     lines = []
-    for target, each in code.items():
-        for name, source in sorted(each.files.items()):
+    for target, coverage in code.items():
+        for name, source in sorted(coverage.files.items()):
             lines += [f"TN:{target.replace('-', '_')}", f"SF:{name}", *_records(source)]
     return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
 
@@ -113,7 +115,9 @@ def as_lcov(code: Mapping[str, CodeCoverage]) -> str:
 def _records(source: SourceCoverage) -> Iterator[str]:
     # Use symbol names. lcov cuts a name at its first comma, so it would merge overloads whose names
     # include their parameter lists.
-    named = ((source.symbols.get(name, name), each) for name, each in source.functions.items())
+    named = (
+        (source.symbols.get(name, name), function) for name, function in source.functions.items()
+    )
     functions = sorted(named, key=lambda pair: pair[1])
     yield from (f"FN:{line},{name}" for name, (line, _) in functions)
     yield from (f"FNDA:{int(has_run)},{name}" for name, (_, has_run) in functions)

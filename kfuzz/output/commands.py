@@ -47,7 +47,7 @@ def file_argument(command: Command, finding: Finding) -> FileArgument | None:
 
 def offered(finding: Finding) -> list[Command]:
     commands = (replay(finding), _replay_repaired(finding), finish(finding), _accept(finding))
-    return [each for each in commands if each]
+    return [command for command in commands if command]
 
 
 def replay(finding: Finding) -> Command | None:
@@ -80,7 +80,7 @@ def _replay_repaired(finding: Finding) -> Command | None:
     if not finding.is_vendors or words[:2] != ["kfuzz", "replay"] or "--target" in words:
         return None
     repairs = [word for name in finding.known for word in ("--fix", name)]
-    return Command("Replay it with the repair", _joined([*words, *repairs]))
+    return Command("Replay it with the repair", _shell_join([*words, *repairs]))
 
 
 def accept_without_trigger(finding: Finding) -> Command | None:
@@ -108,7 +108,7 @@ def _accept(finding: Finding) -> Command | None:
     elif finding.trigger.is_empty:
         label += f". Its trigger has no condition, so this accepts every {finding.kind}"
         words += ["--where", ANY_CASE]
-    return Command(label, _joined([*words, "--reason", REASON_PLACEHOLDER]))
+    return Command(label, _shell_join([*words, "--reason", REASON_PLACEHOLDER]))
 
 
 def _cases_like(finding: Finding) -> str:
@@ -141,15 +141,15 @@ def _pasteable(command: str) -> str:
     """Return the command, requoted if it has unprintable characters."""
     if printable(command) != command:
         with suppress(ValueError):
-            return _joined(shlex.split(command))
+            return _shell_join(shlex.split(command))
     return command
 
 
-def _joined(words: Sequence[str]) -> str:
-    return " ".join(map(_quoted, words))
+def _shell_join(words: Sequence[str]) -> str:
+    return " ".join(map(_shell_quote, words))
 
 
-def _quoted(word: str) -> str:
+def _shell_quote(word: str) -> str:
     """Quote a word for the shell, using $'...' if it has unprintable characters.
 
     Reports escape characters such as a tab, and a shell decodes escapes only inside $'...'.

@@ -18,13 +18,13 @@ HEADINGS = {Status.HOLE: "HOLE", Status.WAIVED: "WAIVED", Status.RULED_OUT: "RUL
 
 
 def as_text(sections: Sequence[Covered]) -> str:
-    return printable("".join(f"{line}\n" for each in sections for line in _section(each)))
+    return printable("".join(f"{line}\n" for section in sections for line in _section(section)))
 
 
 def totals(tallies: Sequence[Tally], sections: Sequence[Covered]) -> str:
     hit, total = bin_counts(tallies)
     share = percent(hit / total if total else 0)
-    rows = [row for each in sections for row in each.rows]
+    rows = [row for section in sections for row in section.rows]
     return f"{hit:,} of {counted(total, 'bin')} hit ({share}){_others(rows)}."
 
 
@@ -47,20 +47,20 @@ def _section(section: Covered) -> Iterator[str]:
     rows.sort(key=lambda row: reasons[row.status, row.why])
     for (status, why), group in groupby(rows, key=lambda row: (row.status, row.why)):
         yield ""
-        yield _wrapped(f"{HEADINGS[status]}  {why}", 2, 4)
+        yield _wrap(f"{HEADINGS[status]}  {why}", 2, 4)
         for row in group:
             yield f"    {row.name}  [{row.group}]"
             if row.meaning != row.name:
-                yield _wrapped(f"means  {row.meaning}", 6, 13)
+                yield _wrap(f"means  {row.meaning}", 6, 13)
             if row.command:
                 yield f"      run    {row.command}"
     if needless := sorted(tally.waived.keys() & tally.hits.keys()):
         yield ""
-        yield _wrapped(f"Waived, but hit all the same: {'; '.join(needless)}", 2, 4)
+        yield _wrap(f"Waived, but hit all the same: {'; '.join(needless)}", 2, 4)
     yield ""
 
 
-def _wrapped(text: str, first: int, rest: int) -> str:
+def _wrap(text: str, first: int, rest: int) -> str:
     return textwrap.fill(
         text,
         WIDTH,

@@ -91,7 +91,7 @@ class Window:
             row = order.index(self.rows.role(y))
             for x, column in columns:
                 places[order[max(row, column)]].append((y, x))
-        return {role: self._marks(each) for role, each in places.items() if each}
+        return {role: self._marks(cells) for role, cells in places.items() if cells}
 
     def taps(self) -> str:
         columns = self.columns.taps()
@@ -248,7 +248,9 @@ def heat_maps(plane: Plane, expected: str = "Expected", actual: str = "Actual") 
 
 def cell_width(maps: Sequence[HeatMap]) -> int:
     """Return the width in characters that all cells share, so that the maps' columns line up."""
-    return max((len(cell.text) for each in maps for row in each.rows for cell in row), default=1)
+    return max(
+        (len(cell.text) for heat_map in maps for row in heat_map.rows for cell in row), default=1
+    )
 
 
 def _heat_map(

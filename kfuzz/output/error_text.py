@@ -73,12 +73,13 @@ def pattern(finding: Finding) -> str:
 
 
 def points(finding: Finding) -> list[str]:
-    mismatch, form = finding.mismatch, terms(finding).point
+    mismatch, template = finding.mismatch, terms(finding).point
     if mismatch is None:
         return []
     return [
-        f"{mismatch.output}{each.index}: {form.format(expected=each.expected, actual=each.actual)}"
-        for each in mismatch.points
+        f"{mismatch.output}{point.index}: "
+        + template.format(expected=point.expected, actual=point.actual)
+        for point in mismatch.points
     ]
 
 

@@ -82,7 +82,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "related", related(finding)
     for calls, record in earlier_calls(finding):
         yield "after", f"{calls}: {call(record)}"
-    yield "params", _changed(finding.case)
+    yield "params", _changed_params(finding.case)
     for name, tensor in finding.case.inputs.items():
         yield name, tensor_line(tensor)
     yield "error", error_text.error(finding)
@@ -99,7 +99,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.stack:
         yield "stack", finding.stack
     if finding.origin:
-        yield "seen", _seen(finding.origin, finding.hits)
+        yield "seen", _where_seen(finding.origin, finding.hits)
     if finding.script:
         yield "script", "report.html and the .py file beside the finding show it without kfuzz"
     if finding.replay:
@@ -113,7 +113,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "replay", finding.replay
 
 
-def _seen(origin: Origin, hits: int) -> str:
+def _where_seen(origin: Origin, hits: int) -> str:
     case = f"case {origin.index + 1:,} of seed {origin.seed}"
     if origin.indirect:
         also = f"in {counted(hits, 'case')}, and " if hits else ""
@@ -144,7 +144,7 @@ def earlier_calls(finding: Finding) -> list[tuple[str, CaseRecord]]:
 
 def call(record: CaseRecord) -> str:
     inputs = (f"{name} {tensor_line(tensor)}" for name, tensor in record.inputs.items())
-    return "; ".join([f"params {_changed(record)}", *inputs])
+    return "; ".join([f"params {_changed_params(record)}", *inputs])
 
 
 def parameters(record: CaseRecord) -> tuple[list[str], list[str]]:
@@ -174,7 +174,7 @@ def _value(knob: Knob | None, value: object) -> str:
     return str(float(f"{value:.6g}") if isinstance(value, float) else value)
 
 
-def _changed(record: CaseRecord) -> str:
+def _changed_params(record: CaseRecord) -> str:
     return " ".join(parameters(record)[0]) or "all at their defaults"
 
 

@@ -78,22 +78,22 @@ def covered(tallies: Sequence[Tally]) -> list[Covered]:
         kernel = KERNELS.get(total.subject.kernel)
         meanings = total.users_bins
         if kernel:
-            events = {name: _undescribed(aim) for name, aim in kernel.bins.events.items()}
+            events = {name: _default_description(aim) for name, aim in kernel.bins.events.items()}
             meanings = {**kernel.bins.named, **events, **kernel.bins.descriptions, **meanings}
         bins = sorted(total.groups.items(), key=lambda pair: pair[::-1])
         rows = [_row(name, group, meanings.get(name, name), total, runs) for name, group in bins]
         sections.append(Covered(total, rows))
-    return sorted(sections, key=lambda each: each.title)
+    return sorted(sections, key=lambda section: section.title)
 
 
 def notes(summaries: Sequence[Summary]) -> list[str]:
     """Return notes on the coverage data that older runs did not record."""
-    if any(each.version.startswith("0.1.") for each in summaries):
+    if any(summary.version.startswith("0.1.") for summary in summaries):
         return ["Release 0.1 did not record the bins that it ruled out, even for their work."]
     return []
 
 
-def _undescribed(aim: str) -> str:
+def _default_description(aim: str) -> str:
     return f"An event that the operator's oracle reports, most likely where {aim}."
 
 
@@ -175,10 +175,10 @@ def _command(name: str, obstacle: Obstacle | None, runs: Sequence[Tally]) -> str
     for condition in subject.where if able and is_measured else ():
         words += ["--where", condition]
     cases = LARGE_CASES if obstacle and obstacle.cause is Cause.CAP else CLOSING_CASES
-    return " ".join(map(_quoted, [*words, "--where", name, "--cases", str(cases)]))
+    return " ".join(map(_shell_quote, [*words, "--where", name, "--cases", str(cases)]))
 
 
-def _quoted(word: str) -> str:
+def _shell_quote(word: str) -> str:
     """Quote a word for the shell, preferring double quotes if it contains single ones.
 
     `shlex.quote` would turn `dtype == 'int8'` into an unreadable run of quotes.

@@ -117,7 +117,10 @@ def _grids(pairings: Sequence[Pairing]) -> list[tuple[list[str], list[str]]]:
     for pairing in pairings:
         families.setdefault(pairing.kernel.partition(".")[0], []).append(pairing)
     return [
-        (sorted({each.kernel for each in family}), sorted({each.target for each in family}))
+        (
+            sorted({pairing.kernel for pairing in family}),
+            sorted({pairing.target for pairing in family}),
+        )
         for family in families.values()
     ]
 

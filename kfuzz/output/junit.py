@@ -40,7 +40,9 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
 
     XML cannot represent most of them, and ElementTree would write them anyway.
     """
-    element = SubElement(parent, tag, {name: printable(each) for name, each in attributes.items()})
+    element = SubElement(
+        parent, tag, {name: printable(value) for name, value in attributes.items()}
+    )
     element.text = printable(text) or None
     return element
 

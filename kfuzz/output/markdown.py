@@ -132,9 +132,9 @@ def _one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def _fence(text: str, least: int) -> str:
+def _fence(text: str, min_length: int) -> str:
     """Return a fence longer than any run of backticks in the text, so the text cannot close it."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "`" * max([min_length, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(text: str) -> str:

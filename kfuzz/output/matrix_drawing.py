@@ -16,11 +16,11 @@ from kfuzz.core.tensors import MAX_ELEMENTS
 from kfuzz.output.overview import clipped
 from kfuzz.output.trigger_text import shown_trigger
 
-LONGEST = 264
-LARGEST_CELL = 24
+MAX_SIDE = 264
+MAX_CELL = 24
 THIN_CELL, THIN_SIDE = 12, 48  # a short side is stretched to the smaller of these two sizes
-THINNEST_REGION = 3
-CLOSEST_LINES = 5
+MIN_REGION = 3
+MIN_LINE_GAP = 5
 DIGIT, LINE_HEIGHT = 7, 14  # a label's digit width and line height
 MAX_REGIONS = 512  # more than kfuzz ever records
 MAX_INNER = 3
@@ -44,7 +44,7 @@ class Side(NamedTuple):
     @property
     def tiles_per_line(self) -> int:
         """The number of tiles between grid lines: more than 1 if the lines would be too close."""
-        crowding = CLOSEST_LINES / self.at(self.tile) if self.tile else 1
+        crowding = MIN_LINE_GAP / self.at(self.tile) if self.tile else 1
         return 1 << max(math.ceil(math.log2(crowding)), 0)
 
     @property
@@ -62,11 +62,11 @@ class Side(NamedTuple):
             marks = marks[:: 1 << max(math.ceil(math.log2(room / self.at(marks[1]))), 0)]
         elif self.at(start_of_error) < room:
             marks = [start_of_error]
-        return [(_short(self.at(each)), each) for each in marks]
+        return [(_short(self.at(mark)), mark) for mark in marks]
 
     def span(self, start: int, count: int) -> tuple[float, float]:
         """Return a region's start and length in pixels, widened if it is too thin to see."""
-        size = max(self.at(count), THINNEST_REGION)
+        size = max(self.at(count), MIN_REGION)
         return self.at(start) - (size - self.at(count)) / 2, size
 
     @property
@@ -121,12 +121,12 @@ def pictures(finding: Finding) -> list[Picture]:
     Anything with a single element is not drawn.
     """
     matrix = finding.mismatch.matrix if finding.mismatch else None
-    if finding.mismatch is None or matrix is None or not _is_sound(matrix):
+    if finding.mismatch is None or matrix is None or not _is_consistent(matrix):
         return []
     trigger = shown_trigger(finding)
     matrix = _with_tiles_of(matrix, [*chain(trigger.needs, *trigger.also)] if trigger else [])
-    inner = [_inner(each) for each in matrix.inner[:MAX_INNER] if each.length > 1]
-    if all(each.length == 1 for each in matrix.axes):
+    inner = [_inner(axis) for axis in matrix.inner[:MAX_INNER] if axis.length > 1]
+    if all(axis.length == 1 for axis in matrix.axes):
         return inner
     return [_output(matrix, finding.mismatch.output), *inner]
 
@@ -145,33 +145,35 @@ def _with_tiles_of(matrix: Matrix, conditions: list[str]) -> Matrix:
     return replace(matrix, axes=axes, inner=list(filter(stands, matrix.inner)))
 
 
-def _is_sound(matrix: Matrix) -> bool:
+def _is_consistent(matrix: Matrix) -> bool:
     """Return whether the matrix is consistent enough to draw. Its file may be corrupt."""
     if len(matrix.axes) not in (1, 2) or not 0 < len(matrix.regions) <= MAX_REGIONS:
         return False
-    if not all(1 <= each.length <= MAX_ELEMENTS for each in (*matrix.axes, *matrix.inner)):
+    if not all(1 <= axis.length <= MAX_ELEMENTS for axis in (*matrix.axes, *matrix.inner)):
         return False
     if any(len(region) != 4 for region in matrix.regions):
         return False
-    height, width = [1, *(each.length for each in matrix.axes)][-2:]
+    height, width = [1, *(axis.length for axis in matrix.axes)][-2:]
     return all(
-        0 <= top < top + high <= height and 0 <= left < left + wide <= width
-        for top, left, high, wide in matrix.regions
+        0 <= top < top + row_count <= height and 0 <= left < left + column_count <= width
+        for top, left, row_count, column_count in matrix.regions
     )
 
 
 def _output(matrix: Matrix, name: str) -> Picture:
-    cell = min(LARGEST_CELL, LONGEST / max(each.length for each in matrix.axes))
+    cell = min(MAX_CELL, MAX_SIDE / max(axis.length for axis in matrix.axes))
     sides = [
-        Side(each, round(max(each.length * cell, min(each.length * THIN_CELL, THIN_SIDE), 20)))
-        for each in matrix.axes
+        Side(axis, round(max(axis.length * cell, min(axis.length * THIN_CELL, THIN_SIDE), 20)))
+        for axis in matrix.axes
     ]
-    rows, columns = [Side(MatrixAxis("row", 1), LARGEST_CELL), *sides][-2:]
+    rows, columns = [Side(MatrixAxis("row", 1), MAX_CELL), *sides][-2:]
     regions = []
-    for top, left, high, wide in matrix.regions:
-        x, width, y, height = map(_short, (*columns.span(left, wide), *rows.span(top, high)))
+    for top, left, row_count, column_count in matrix.regions:
+        x, width, y, height = map(
+            _short, (*columns.span(left, column_count), *rows.span(top, row_count))
+        )
         regions.append(f"M{x} {y}h{width}v{height}h-{width}z")
-    captions = [text for each in sides if (text := each.grid_in_words())]
+    captions = [text for side in sides if (text := side.grid_in_words())]
     if matrix.block > 1:
         captions.append(
             f"The error is scattered, so each block of {matrix.block} by {matrix.block} is marked "
@@ -180,7 +182,7 @@ def _output(matrix: Matrix, name: str) -> Picture:
     subscripts = clipped(", ".join([*map(str, matrix.index), *(":" for _ in sides)]), NAME_SHOWN)
     first_row, first_column = matrix.regions[0][:2]
     return Picture(
-        f"{name}[{subscripts}]: {' by '.join(each.title for each in sides)}",
+        f"{name}[{subscripts}]: {' by '.join(side.title for side in sides)}",
         columns.pixels,
         rows.pixels,
         "".join(regions),
@@ -192,8 +194,8 @@ def _output(matrix: Matrix, name: str) -> Picture:
 
 
 def _inner(axis: MatrixAxis) -> Picture:
-    side = Side(axis, min(axis.length * LARGEST_CELL, LONGEST))
-    across = Side(MatrixAxis("row", 1), LARGEST_CELL)
+    side = Side(axis, min(axis.length * MAX_CELL, MAX_SIDE))
+    across = Side(MatrixAxis("row", 1), MAX_CELL)
     captions, tail = [side.grid_in_words("element")], ""
     if side.tile and side.tile < axis.length and (rest := axis.length % side.tile):
         x, width = map(_short, side.span(axis.length - rest, rest))
@@ -212,8 +214,8 @@ def _label_width(side: Side) -> int:
 
 
 def _grid(rows: Side, columns: Side) -> str:
-    across = (f"M0 {_short(rows.at(each))}H{columns.pixels}" for each in rows.edges)
-    down = (f"M{_short(columns.at(each))} 0V{rows.pixels}" for each in columns.edges)
+    across = (f"M0 {_short(rows.at(edge))}H{columns.pixels}" for edge in rows.edges)
+    down = (f"M{_short(columns.at(edge))} 0V{rows.pixels}" for edge in columns.edges)
     return "".join((*across, *down))
 
 

@@ -62,8 +62,10 @@ def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
         return found.setdefault(subject, Pairing(Tally(subject)))
 
     for tally in summary.tallies:
-        each = tally.subject
-        pairing(Subject(each.kernel, each.target, each.against, each.defects)).tally.add(tally)
+        tested = tally.subject
+        pairing(Subject(tested.kernel, tested.target, tested.against, tested.defects)).tally.add(
+            tally
+        )
     for finding in findings:
         pairing(subject_of(finding, list(found))).findings.append(finding)
     return list(found.values())
@@ -90,11 +92,11 @@ def met(pairing: Pairing, findings: Sequence[Finding]) -> list[tuple[Finding, in
     """
     hits = pairing.tally.defect_hits
     own = [
-        (each, None if each.is_vendors else each.hits)
-        for each in pairing.findings
-        if each.id not in hits
+        (finding, None if finding.is_vendors else finding.hits)
+        for finding in pairing.findings
+        if finding.id not in hits
     ]
-    return [*own, *((each, hits[each.id]) for each in findings if each.id in hits)]
+    return [*own, *((finding, hits[finding.id]) for finding in findings if finding.id in hits)]
 
 
 def refusal(fixed: Finding) -> str | None:
@@ -106,11 +108,13 @@ def refusal(fixed: Finding) -> str | None:
 
 def by_status(summary: Summary, findings: Sequence[Finding]) -> dict[Status, list[Finding]]:
     return {
-        Status.NEW: [each for each in findings if not each.known],
-        Status.FIXED: [each for each in summary.fixed if refusal(each) is None],
-        Status.REFUSED: [each for each in summary.fixed if refusal(each) is not None],
-        Status.ACCEPTED: [each for each in findings if each.known and not each.is_vendors],
-        Status.VENDORS: [each for each in findings if each.is_vendors],
+        Status.NEW: [finding for finding in findings if not finding.known],
+        Status.FIXED: [finding for finding in summary.fixed if refusal(finding) is None],
+        Status.REFUSED: [finding for finding in summary.fixed if refusal(finding) is not None],
+        Status.ACCEPTED: [
+            finding for finding in findings if finding.known and not finding.is_vendors
+        ],
+        Status.VENDORS: [finding for finding in findings if finding.is_vendors],
     }
 
 
@@ -163,12 +167,12 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def clipped(text: str, most: int = MESSAGE_SHOWN) -> str:
+def clipped(text: str, max_length: int = MESSAGE_SHOWN) -> str:
     """Shorten a long text by cutting out its middle.
 
     Both ends are kept, because a Python stack has its cause last and a native one has it first.
     """
-    if len(text) <= most:
+    if len(text) <= max_length:
         return text
-    half = most // 2
+    half = max_length // 2
     return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"

@@ -50,7 +50,7 @@ def _summary(array: Array) -> str:
     distinct = codes.view(flat.dtype)
     common_text = tensors.number(distinct[common])
 
-    def located(place: int) -> str:
+    def value_and_indices(place: int) -> str:
         where = _places(np.flatnonzero(bits == codes[place]), array.shape)
         return f"{tensors.number(distinct[place])} at {where}"
 
@@ -58,7 +58,7 @@ def _summary(array: Array) -> str:
         return f"all {common_text}"
     if len(codes) <= MAX_EXCEPTIONS + 1:
         first_seen = dict.fromkeys(code_of_run.tolist())
-        exceptions = "; ".join(located(place) for place in first_seen if place != common)
+        exceptions = "; ".join(value_and_indices(place) for place in first_seen if place != common)
         return f"{common_text}, except {exceptions}"
     if 2 * counts[common] > flat.size:
         others = np.flatnonzero(bits != codes[common])
@@ -69,7 +69,11 @@ def _summary(array: Array) -> str:
         parts = [f"{lead} {_rows(flat[others[:HEAD]])} ..."]
     else:
         parts = [f"{_rows(flat[:HEAD])} ..."]
-    parts += (f"{label}{located(place)}" for label, place in _extremes(distinct) if place != common)
+    parts += (
+        f"{label}{value_and_indices(place)}"
+        for label, place in _extremes(distinct)
+        if place != common
+    )
     return "; ".join(parts)
 
 

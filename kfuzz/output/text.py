@@ -50,17 +50,19 @@ def report(summary: Summary, findings: Sequence[Finding], folder: Path) -> Itera
         )
     else:
         yield from map(describe, known)
-    yield from (describe(each) for each in findings if each.known and not each.is_vendors)
+    yield from (
+        describe(finding) for finding in findings if finding.known and not finding.is_vendors
+    )
     for finding in summary.fixed:
         yield printable(fixed(finding))
     yield from (describe(finding) for finding in findings if not finding.known)
     yield from map(printable, summary.notes)
-    if rests_on := basis_of_run(summary):
-        yield printable("\n".join(rests_on))
+    if basis_lines := basis_of_run(summary):
+        yield printable("\n".join(basis_lines))
     yield verdict(summary, folder)
 
 
-def cautions(tallies: Sequence[Tally], most_refusals: int | None = None) -> list[str]:
+def cautions(tallies: Sequence[Tally], max_refusals: int | None = None) -> list[str]:
     """Return lines on the negative cases, and on targets that refused many cases."""
     lines = []
     if negative := [tally for tally in tallies if tally.subject.negative]:
@@ -68,7 +70,7 @@ def cautions(tallies: Sequence[Tally], most_refusals: int | None = None) -> list
     often = [t for t in tallies if t.cases and t.refused > t.cases // OFTEN_REFUSED]
     if often:
         lines.append("Often refused, the first time because:")
-    shown = often[:most_refusals]
+    shown = often[:max_refusals]
     for t in shown:
         reason = " ".join(t.refusal.split())[:200]
         lines.append(f"  {t.subject.kernel} on {t.subject.target}: {reason}")
@@ -119,7 +121,7 @@ def table(tallies: Sequence[Tally]) -> str:
     rows = [["kernel", "target", "cases", "failed", "refused", "bins hit"]]
     for runs in by_kernel_and_target(tallies):
         total = added_up(runs)
-        names = ", ".join(dict.fromkeys(subject_name(each.subject) for each in runs))
+        names = ", ".join(dict.fromkeys(subject_name(tally.subject) for tally in runs))
         if total.subject.limits:
             names += f" (limits of {total.subject.limits})"
         counts = (f"{n:,}" for n in (total.cases, total.failed, total.refused))

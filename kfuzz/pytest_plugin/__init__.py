@@ -69,7 +69,7 @@ class Session:
         self._check_options()
         given = getattr(config, "workerinput", {})
         self.is_worker = bool(given)
-        self.records = not (given or any(config.getoption(each, False) for each in _IDLE))
+        self.records = not (given or any(config.getoption(option, False) for option in _IDLE))
         self.workers: int = given["workercount"] if given.get("kfuzz_spread") else 1
         # These two are JSON. Workers need not share the controller's disk.
         self.failures: str = given["kfuzz_failures"] if given else self._read_failures()
@@ -90,7 +90,7 @@ class Session:
     def _read_failures(self) -> str:
         cache = getattr(self.config, "cache", None)
         reruns = any(
-            self.config.getoption(each, False) for each in ("lf", "failedfirst", "stepwise")
+            self.config.getoption(option, False) for option in ("lf", "failedfirst", "stepwise")
         )
         return cache.get(FAILURES_KEY, "") if cache and reruns else ""
 
@@ -191,7 +191,9 @@ class Session:
         self._begin(ids)
 
     def _begin(self, ids: Sequence[str]) -> None:
-        self.fuzz_items = sum(f"[{ITEM_TAG}" in each or f"-{ITEM_TAG}" in each for each in ids)
+        self.fuzz_items = sum(
+            f"[{ITEM_TAG}" in node_id or f"-{ITEM_TAG}" in node_id for node_id in ids
+        )
         if self.fuzz_items and self.records and not self.recorder:
             self._stop_on_sigterm()
             self._open_recorder()

@@ -61,7 +61,7 @@ def fuzz_test(
     if place is None and "PYTEST_CURRENT_TEST" in os.environ:
         raise UsageError(misuse.INSIDE_A_TEST)
     if inspect.isfunction(kernel):
-        raise UsageError(f"fuzz_test takes a kernel's name, and is not a decorator. {misuse.FORM}")
+        raise UsageError(f"fuzz_test takes a kernel's name, and is not a decorator. {misuse.USAGE}")
     misuse.check_name("kernel", kernel, 'one name or pattern, such as "nn.*"')
     for name, value, wanted in (
         ("against", against, 'a target\'s name or "module:function"'),
@@ -77,7 +77,7 @@ def fuzz_test(
     if target is not None:
         misuse.check_target(target)
         targets.append(target if isinstance(target, str) else _UNNAMED)
-    files = _beside(place, "model", model), _beside(place, "cases_from", cases_from)
+    files = _resolve_path(place, "model", model), _resolve_path(place, "cases_from", cases_from)
     asked = Request(
         [kernel],
         targets,
@@ -93,21 +93,21 @@ def fuzz_test(
     try:
         subjects = subjects_of(asked)
     except UsageError as error:  # its advice refers to command-line options
-        raise UsageError(f"{error}\nThis is a fuzz_test. {misuse.FORM}") from None
+        raise UsageError(f"{error}\nThis is a fuzz_test. {misuse.USAGE}") from None
     test = FuzzTest(subjects, target if callable(target) else None, cases)
     if place:
         _uncollected[test] = place
     return _test_function(test)
 
 
-def _beside(place: misuse.Place | None, name: str, path: object) -> str | None:
+def _resolve_path(place: misuse.Place | None, name: str, path: object) -> str | None:
     """Resolve a path against the test file's folder if it exists there, else the working folder."""
     if path is None:
         return None
     if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"{name} must be the path of a file. {misuse.FORM}")
-    near = Path(place[0]).parent / path if place else Path(path)
-    return str(near if near.exists() else Path(path).absolute())
+        raise UsageError(f"{name} must be the path of a file. {misuse.USAGE}")
+    relative = Path(place[0]).parent / path if place else Path(path)
+    return str(relative if relative.exists() else Path(path).absolute())
 
 
 def _test_function(test: "FuzzTest") -> Callable[..., None]:
@@ -162,13 +162,13 @@ class FuzzTest:
         name, subjects = metafunc.definition.nodeid, self.subjects
         if self.function:
             target = _name_of(self.function) or name
-            subjects = [msgspec.structs.replace(each, target=target) for each in subjects]
-        subjects = [_with_given(each, metafunc.config) for each in subjects]
+            subjects = [msgspec.structs.replace(subject, target=target) for subject in subjects]
+        subjects = [_with_given(subject, metafunc.config) for subject in subjects]
         budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
         count = _part_count(budget, session.workers, len(subjects))
         failures = read_failures(session.failures).of_test(name)
         if failures:  # pytest reruns by id, so keep the earlier parts even if -n has changed
-            before = max(each.parts for each in failures)
+            before = max(failure.parts for failure in failures)
             count = before if metafunc.config.getoption("lf") else max(count, before)
         parts: dict[str, Part | Replay] = {}
         for subject in subjects:
@@ -178,13 +178,17 @@ class FuzzTest:
                     parts[f"{REPLAY_TAG}{number}{label}"] = Replay(subject, file, finding)
                 continue
             for number in range(1, count + 1):
-                own = (each for each in failures if (each.subject, each.part) == (subject, number))
+                own = (
+                    failure
+                    for failure in failures
+                    if (failure.subject, failure.part) == (subject, number)
+                )
                 parts[f"{ITEM_TAG}{number}{label}"] = Part(
                     name,
                     subject,
                     replace(budget, shard=(number, count)),
                     siblings=count * len(subjects),
-                    failed=[finding for each in own for finding in each.findings],
+                    failed=[finding for failure in own for finding in failure.findings],
                 )
         # The parameter is not in the function's signature, so that with the plugin off the function
         # still runs and can explain the problem.
@@ -240,8 +244,8 @@ def _warn_of_uncollected(config: pytest.Config, files: set[Path]) -> None:
     places = list(dict.fromkeys(_uncollected.values()))
     _uncollected.clear()
     # pytest does not look into the classes of a file from which tests are picked by name.
-    picked = (each.partition("::")[0] for each in config.args if "::" in each)
-    files = files - {(config.invocation_params.dir / each).resolve() for each in picked}
+    picked = (argument.partition("::")[0] for argument in config.args if "::" in argument)
+    files = files - {(config.invocation_params.dir / path).resolve() for path in picked}
     for file, line in places:
         # A test defined in any other module may belong to a file that this session does not
         # collect.
@@ -260,13 +264,13 @@ def keep_replays(config: pytest.Config, items: list[pytest.Item]) -> None:
     """
     replays = {item: part for item in items if isinstance(part := _part_of(item), Replay)}
     best: dict[Path, Replay] = {}
-    for each in sorted(replays.values(), key=lambda each: each.fit):
-        best[each.file] = each
+    for candidate in sorted(replays.values(), key=lambda replay: replay.fit):
+        best[candidate.file] = candidate
     # A finding that fits no test keeps one item, which fails and says so.
     kept = [
         item
-        for item, each in replays.items()
-        if each is best[each.file] or each.fit == best[each.file].fit > 0
+        for item, replay in replays.items()
+        if replay is best[replay.file] or replay.fit == best[replay.file].fit > 0
     ]
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = kept

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from kfuzz.core.errors import UsageError
 
-FORM = """Bind it to a name that starts with `test_`, at the top of a test file:
+USAGE = """Bind it to a name that starts with `test_`, at the top of a test file:
 
     test_pool = kfuzz.fuzz_test("nn.max_pool2d", target=my_pool, where="stride_h <= 2")"""
 
@@ -20,7 +20,7 @@ To cover several targets, make a test for each, at the top of the test file:
     for name, pool in {"fast": fast_pool, "small": small_pool}.items():
         globals()[f"test_{name}"] = kfuzz.fuzz_test("nn.max_pool2d", target=pool)"""
 
-NEVER_COLLECTED = f"pytest did not collect this fuzz_test, so it tests nothing. {FORM}"
+NEVER_COLLECTED = f"pytest did not collect this fuzz_test, so it tests nothing. {USAGE}"
 
 PLUGIN_IS_OFF = (
     "a fuzz test needs kfuzz's pytest plugin, which is off. Remove `-p no:kfuzz`, or add "
@@ -44,7 +44,7 @@ def explaining_wrong_calls(function: Callable[_P, _R]) -> Callable[_P, _R]:
             raise UsageError(
                 f"fuzz_test: {error}. It takes {', '.join(signature.parameters)}. The seed and "
                 f"the time are options of pytest: --kfuzz-seed and --kfuzz-time. A target's keys, "
-                f"such as arrays and jit, go to kfuzz.add_target. {FORM}"
+                f"such as arrays and jit, go to kfuzz.add_target. {USAGE}"
             ) from None
         try:
             return function(*args, **keywords)
@@ -63,7 +63,7 @@ def called_directly(arguments: tuple[object, ...]) -> UsageError:
         cause = "fuzz_test is not a decorator."
     else:
         cause = "The result of fuzz_test is for pytest to collect, and cannot be called."
-    return UsageError(f"{cause} {FORM}")
+    return UsageError(f"{cause} {USAGE}")
 
 
 def _wrong(name: str, value: object, wanted: str) -> UsageError:
@@ -75,7 +75,7 @@ def _wrong(name: str, value: object, wanted: str) -> UsageError:
         shown = f"the function {value.__name__}"
     else:
         shown = f"{value!r:.80}"
-    return UsageError(f"fuzz_test: {name} must be {wanted}, not {shown}. {FORM}")
+    return UsageError(f"fuzz_test: {name} must be {wanted}, not {shown}. {USAGE}")
 
 
 def check_name(name: str, value: object, wanted: str) -> None:
@@ -98,8 +98,8 @@ def strings(name: str, value: Any, wanted: str) -> list[str]:
         return []
     several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
     items: list[Any] = list(value) if several else [value]
-    for each in items:
-        check_name(name, each, f"{wanted}, or a list of them")
+    for item in items:
+        check_name(name, item, f"{wanted}, or a list of them")
     return items
 
 

@@ -47,7 +47,7 @@ class Failures(msgspec.Struct):
     items: dict[str, Failure] = {}  # by pytest's id
 
     def of_test(self, test: str) -> list[Failure]:
-        return [each for each in self.items.values() if each.test == test]
+        return [failure for failure in self.items.values() if failure.test == test]
 
     def update(self, report: pytest.TestReport, outcome: Outcome | None, seed: int) -> None:
         """Record or forget a failed item, in step with pytest's own list of failures."""
@@ -61,7 +61,11 @@ class Failures(msgspec.Struct):
                 failure.parts = outcome.parts
                 # A finding that did not repeat cannot be replayed. Reusing the seed may hit it
                 # again.
-                new = [each for each in outcome.result.findings if not each.known and each.repeats]
+                new = [
+                    finding
+                    for finding in outcome.result.findings
+                    if not finding.known and finding.repeats
+                ]
                 if new or outcome.ended:
                     failure.subject, failure.findings = outcome.result.tally.subject, new
 

@@ -58,8 +58,8 @@ class Part:
         # The share of refused cases is checked over the whole run, so that the verdict does not
         # depend on -n. One of several parts fails here only if it checked no valid case and had
         # many refusals, since a few refusals in a short last part mean nothing.
-        telling = tally.cases == tally.negative and tally.refused >= UNIT_CASES // 4
-        if (telling or self.budget.shard == (1, 1)) and (unchecked := nothing_checked([tally])):
+        all_refused = tally.cases == tally.negative and tally.refused >= UNIT_CASES // 4
+        if (all_refused or self.budget.shard == (1, 1)) and (unchecked := nothing_checked([tally])):
             raise UsageError(unchecked)
         return None
 
@@ -75,7 +75,10 @@ class Part:
             budget = replace(budget, seconds=share)
         stored = decode_json(session.earlier, Earlier)
         in_corpus = {finding.id for finding in stored.findings if not finding.known}
-        earlier = [*stored.findings, *(each for each in self.failed if each.id not in in_corpus)]
+        earlier = [
+            *stored.findings,
+            *(finding for finding in self.failed if finding.id not in in_corpus),
+        ]
         # The controller creates the corpus, and stores the findings of workers that cannot see it.
         sees_corpus = session.drafts and stored.corpus and Corpus(Path(stored.corpus)).exists
         # The first unit of part 1 lists the bins and replays earlier findings. If another part has

@@ -69,12 +69,12 @@ def _uninterrupted() -> Iterator[None]:
     """Ignore stop signals, so that a second Ctrl-C or CI's SIGTERM cannot truncate the reports."""
     ours = threading.current_thread() is threading.main_thread()
     stops = STOP_SIGNALS if ours else ()
-    handlers = {each: signal.signal(each, signal.SIG_IGN) for each in stops}
+    handlers = {signum: signal.signal(signum, signal.SIG_IGN) for signum in stops}
     try:
         yield
     finally:
-        for each, handler in handlers.items():
-            signal.signal(each, signal.SIG_DFL if handler is None else handler)
+        for signum, handler in handlers.items():
+            signal.signal(signum, signal.SIG_DFL if handler is None else handler)
 
 
 def clear_after_error(out: Path) -> None:
@@ -101,18 +101,18 @@ class Recorder:
             clear_after_error(out)
             pytest.exit(f"kfuzz: {explained(error)}", pytest.ExitCode.INTERRUPTED)
 
-    def _near(self, path: Path) -> Path:
+    def _relative(self, path: Path) -> Path:
         return Path(os.path.relpath(path, self.here)) if path.is_relative_to(self.here) else path
 
     def _replay_command(self, finding: Finding, file: Path) -> list[str]:
         configured = finding.target in current_project().config.targets
         elsewhere = config_file.find(self.here) != config_file.find(config_file.start or self.here)
         if catalogue.is_built_in(finding.target) or (configured and not elsewhere):
-            return replay_command(finding, self._near(file))
+            return replay_command(finding, self._relative(file))
         # Only the test knows how to reach its target.
         test = self.test_files.get(finding.target)
-        tests = [str(self._near(self.root / test))] if test else []
-        return ["pytest", *tests, f"--kfuzz-replay={self._near(file)}"]
+        tests = [str(self._relative(self.root / test))] if test else []
+        return ["pytest", *tests, f"--kfuzz-replay={self._relative(file)}"]
 
     def add(self, report: pytest.TestReport, encoded: str | None) -> None:
         outcome = self.add_outcome(encoded) if encoded else None
@@ -150,7 +150,7 @@ class Recorder:
                 problems, status = self._close(complete)
             except Exception as error:
                 problems, status = [*self.problems, explained(error)], 2
-        self.paragraphs += [printable(f"error: {each}") for each in dict.fromkeys(problems)]
+        self.paragraphs += [printable(f"error: {problem}") for problem in dict.fromkeys(problems)]
         return status
 
     def _close(self, complete: bool) -> tuple[list[str], int]:
@@ -162,7 +162,7 @@ class Recorder:
         summary, findings = self.folder.close(
             "incomplete" if problems else status, problems, REPORTS
         )
-        self.paragraphs = list(text.report(summary, findings, self._near(self.folder.path)))
+        self.paragraphs = list(text.report(summary, findings, self._relative(self.folder.path)))
         return summary.problems, summary.exit_status
 
     def _shrink_known(self) -> None:

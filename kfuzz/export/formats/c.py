@@ -42,15 +42,15 @@ def files(suite: Suite) -> Files:
         for name, entry in suite
     ]
     names = ("kernel", *signature.given)
-    most = max(len(tensors) for *_, tensors in cases)
-    data = max(sum(map(_room, tensors)) for *_, tensors in cases)
+    max_tensors = max(len(tensors) for *_, tensors in cases)
+    data = max(sum(map(_buffer_bytes, tensors)) for *_, tensors in cases)
     text = sum(len(name) + 1 for name in names) + max(len(v.encode()) for _, _, v, _ in cases) + 2
-    suite.manifest.peak_ram = data + most * (2 * GUARD + RECORD) + text
+    suite.manifest.peak_ram = data + max_tensors * (2 * GUARD + RECORD) + text
     context = {
         "manifest": suite.manifest,
         "cases": cases,
         "names": " ".join(names),
-        "most_tensors": most,
+        "max_tensors": max_tensors,
         "data_bytes": data,
         "text_bytes": text,
         "record": RECORD,
@@ -98,7 +98,7 @@ def _tensors(suite: Suite, entry: Entry) -> Iterator[_Tensor]:
         )
 
 
-def _room(tensor: _Tensor) -> int:
+def _buffer_bytes(tensor: _Tensor) -> int:
     size = max((array.nbytes for array in tensor.arrays.values()), default=0)
     return size + tensor.overread + max(2 * tensor.align, ROOMY)
 

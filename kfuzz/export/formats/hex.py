@@ -19,7 +19,7 @@ END = 0xFFFF  # the offset that ends a list of register writes
 def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
     size, table = suite.manifest.width // 8, _Table(suite)
     offsets: dict[str, int] = {}
-    most = {"JOB_WRITES": 1, "JOB_WORDS": 1}
+    maxima = {"JOB_WRITES": 1, "JOB_WORDS": 1}
     for name, entry in suite:
         for tensor, role, array in entry.tensors():
             packed = f"{array.dtype}, packed as " if dtype_of(array).is_packed else ""
@@ -32,10 +32,10 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
             yield f"{name}/job{index}.memory.hex", _text(_memory(job, size))
             yield f"{name}/job{index}.registers.hex", _text(_registers(job, offsets))
             ends = (-(-(at + array.nbytes) // size) for at, array in job.buffers.values())
-            most["JOB_WORDS"] = max(most["JOB_WORDS"], *ends)
-            most["JOB_WRITES"] = max(most["JOB_WRITES"], len(job.writes) + 1)
+            maxima["JOB_WORDS"] = max(maxima["JOB_WORDS"], *ends)
+            maxima["JOB_WRITES"] = max(maxima["JOB_WRITES"], len(job.writes) + 1)
     for tensor in table.tensors:
-        most[f"WORDS_{tensor}"] = max(1, *(table.words(entry, tensor) for entry in suite.entries))
+        maxima[f"WORDS_{tensor}"] = max(1, *(table.words(entry, tensor) for entry in suite.entries))
     taken: set[str] = set()
 
     def constants(prefix: str, values: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -45,7 +45,7 @@ def files(suite: Suite, jobs_of: Callable[[Case], Sequence[Job]]) -> Files:
         manifest=suite.manifest,
         params=constants("P_", ((name, index) for index, name in enumerate(table.names))),
         choices=constants("V_", table.choices()),
-        most=constants("MAX_", most.items()),
+        maxima=constants("MAX_", maxima.items()),
         registers=constants("R_", offsets.items()),
     )
     yield "suite.vh", header.encode()

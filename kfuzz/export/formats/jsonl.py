@@ -52,16 +52,16 @@ def lines(suite: Suite) -> Iterator[Line]:
 
 
 def render(suite: Suite) -> bytes:
-    return _encoded(lines(suite))
+    return _encode_lines(lines(suite))
 
 
 def digest(cases: Iterable[Line]) -> str:
     in_order = (msgspec.to_builtins(line, order="sorted") for line in cases)
-    return hashlib.sha256(_encoded(in_order)).hexdigest()
+    return hashlib.sha256(_encode_lines(in_order)).hexdigest()
 
 
-def _encoded(records: Iterable[object]) -> bytes:
-    return b"".join(encode_json(each) + b"\n" for each in records)
+def _encode_lines(records: Iterable[object]) -> bytes:
+    return b"".join(encode_json(record) + b"\n" for record in records)
 
 
 def read(path: Path) -> Iterator[Line]:

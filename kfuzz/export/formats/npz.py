@@ -23,7 +23,7 @@ from kfuzz.export.suite import Suite, label
 FILE = "cases.npz"  # in a suite that is a folder
 # The errors that a corrupt file can raise. NumPy allocates whatever a header claims (MemoryError),
 # and zipfile raises RuntimeError for an encrypted archive.
-_DAMAGE = (
+_CORRUPTION_ERRORS = (
     *(ValueError, LookupError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError),
     *(OverflowError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError),
 )
@@ -56,7 +56,7 @@ def loading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
-    except _DAMAGE as error:
+    except _CORRUPTION_ERRORS as error:
         raise UsageError(f"{path}: is truncated or damaged: {str(error)[:200]}") from None
 
 

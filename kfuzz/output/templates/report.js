@@ -60,8 +60,8 @@ const cards = all(".finding").map((element) => ({
 
 function soughtText(element) {
   const clone = element.cloneNode(true);
-  for (const each of all(".unsought, dt, button", clone)) each.replaceWith(" ");
-  for (const each of all("dd, span, small", clone)) each.append(" ");
+  for (const node of all(".unsought, dt, button", clone)) node.replaceWith(" ");
+  for (const node of all("dd, span, small", clone)) node.append(" ");
   return clone.textContent.toLowerCase();
 }
 

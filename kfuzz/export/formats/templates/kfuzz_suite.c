@@ -18,7 +18,7 @@ int kfuzz_suite_dump;
 
 static uint64_t arena[(KFUZZ_SUITE_ARENA + 7) / 8];
 static char values_text[KFUZZ_SUITE_TEXT];
-static size_t most_used;
+static size_t peak_used;
 
 /* In the order of kfuzz_dtype. `infinity` is a float's bits for +inf, and 0 for an integer. */
 static const struct {
@@ -227,8 +227,8 @@ static void spell_values(const char *values) {
   *next = 0;
 }
 
-/* stuck() is called when the adapter's request for a buffer fails. The adapter is likely to use the
- * null pointer anyway, so jump out of it where longjmp is available. */
+/* stuck() is called when the adapter's request for a name or a buffer fails. The adapter is likely
+ * to use the result anyway, so jump out of it where longjmp is available. */
 #if __STDC_HOSTED__
 static jmp_buf way_out;
 
@@ -255,7 +255,7 @@ static kfuzz_verdict try_case(kfuzz_call *call, const kfuzz_tensor *tensors, int
   for (int i = 0; i < count; i++) add(call, tensors + i);
   call->stuck = stuck;
   invoke(call);
-  if (call->used > most_used) most_used = call->used;
+  if (call->used > peak_used) peak_used = call->used;
   if (call->outcome == KFUZZ_UNSUPPORTED) return KFUZZ_SKIPPED;
   if (call->outcome != KFUZZ_OK) return KFUZZ_FAILED;
   for (int i = 0; i < count; i++)
@@ -326,7 +326,7 @@ int kfuzz_suite_run(void) {
     say_number(counts[KFUZZ_PASSED]), say(" passed, ");
     say_number(counts[KFUZZ_FAILED]), say(" failed, ");
     say_number(counts[KFUZZ_SKIPPED]), say(" skipped. The arena held at most ");
-    say_number(most_used), say(" of its "), say_number(sizeof arena), say(" bytes.\n");
+    say_number(peak_used), say(" of its "), say_number(sizeof arena), say(" bytes.\n");
     if (counts[KFUZZ_SKIPPED] == KFUZZ_SUITE_COUNT) say("FAILED: no case was checked\n");
   }
   return counts[KFUZZ_FAILED] ? 1 : counts[KFUZZ_PASSED] ? 0 : 2;

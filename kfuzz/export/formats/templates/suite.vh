@@ -15,7 +15,7 @@ localparam {{ name }} = {{ value }};
 {% endfor %}
 
 // The most that any case needs.
-{% for name, value in most %}
+{% for name, value in maxima %}
 localparam {{ name }} = {{ value }};
 {% endfor %}
 
