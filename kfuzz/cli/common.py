@@ -20,27 +20,29 @@ Target = Annotated[
     typer.Option("--target", metavar="T", help="A target's name, or module:function."),
 ]
 Against = Annotated[
-    str | None, typer.Option(metavar="T", help="Another target, in the reference's place.")
+    str | None, typer.Option(metavar="T", help="Compare with this target, not the reference.")
 ]
 Fix = Annotated[
     list[str] | None,
-    typer.Option(metavar="DEFECT|all", help="Repair a vendor defect in the models. Repeatable."),
+    typer.Option(metavar="DEFECT|all", help="Fix a vendor defect in the models. Repeatable."),
 ]
 OnlyDefect = Annotated[
-    str | None, typer.Option(metavar="DEFECT", help="Repair every vendor defect but this one.")
+    str | None, typer.Option(metavar="DEFECT", help="Fix every vendor defect except this one.")
 ]
 LimitsOf = Annotated[
     str | None,
-    typer.Option("--limits", metavar="T", help="Give a Python target this built-in one's limits."),
+    typer.Option(
+        "--limits", metavar="T", help="Apply this built-in target's limits to a Python target."
+    ),
 ]
 Model = Annotated[
     str | None,
-    typer.Option(metavar="FILE", help="Also the layers of this ONNX or TensorFlow Lite model."),
+    typer.Option(metavar="FILE", help="Add the layers of this ONNX or TensorFlow Lite model."),
 ]
 CasesFrom = Annotated[
     str | None,
     typer.Option(
-        "--from", metavar="CASES.jsonl", help="Also these cases, or cases of these shapes."
+        "--from", metavar="CASES.jsonl", help="Add these cases, or cases of these shapes."
     ),
 ]
 AllowUntested = Annotated[
@@ -54,7 +56,7 @@ AllowUntested = Annotated[
 ]
 CorpusFolder = Annotated[
     Path | None,
-    typer.Option("--corpus", metavar="DIR", help="Carries findings and history between runs."),
+    typer.Option("--corpus", metavar="DIR", help="Keep findings and history here between runs."),
 ]
 AcceptedFolder = Annotated[
     Path | None,

@@ -27,11 +27,11 @@ def coverage(
         typer.Option(
             "--format",
             metavar="text|csv|ucis|lcov",
-            help="Default: by the ending of --out, or text.",
+            help="Default: from the suffix of --out, or text.",
         ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="A file, in place of standard output.")
+        Path | None, typer.Option(metavar="PATH", help="Write to this file, not standard output.")
     ] = None,
     fail_under: Annotated[
         str | None,
@@ -48,7 +48,7 @@ def coverage(
         bring_up_to_date(tally, project.config)
     hit, total = bin_counts(tallies)
     if not total:
-        raise UsageError(f"no bin is counted in {', '.join(runs)}, so there is no coverage to give")
+        raise UsageError(f"no bin is counted in {', '.join(runs)}, so there is no coverage")
 
     sections = holes.covered(tallies)
     lines_run, changes = code.merged(list(runs.values()))

@@ -19,7 +19,7 @@ from kfuzz.output.text import HOLES_SHOWN
 DEFAULT_CASES, MAX_CASES = 300, 20_000
 
 Width = Annotated[
-    int | None, typer.Option(metavar="BITS", help="Of a word in hex files: a multiple of 8.")
+    int | None, typer.Option(metavar="BITS", help="Word width of hex files: a multiple of 8.")
 ]
 
 
@@ -31,25 +31,25 @@ def export(
     ],
     target: Annotated[
         str | None,
-        typer.Option(metavar="T", help="Whose limits, arithmetic and layout to follow."),
+        typer.Option(metavar="T", help="Use this target's limits, arithmetic and layout."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N")] = 0,
     cases: Annotated[
-        int, typer.Option(min=1, max=MAX_CASES, metavar="N", help="The most in the suite.")
+        int, typer.Option(min=1, max=MAX_CASES, metavar="N", help="The maximum number of cases.")
     ] = DEFAULT_CASES,
     where: Annotated[
         list[str] | None,
         typer.Option(metavar="CONDITION", help="Such as 'stride_h <= 2'. Repeatable."),
     ] = None,
     budget: Annotated[
-        str | None, typer.Option("--bytes", metavar="64K", help="The most for all its tensors.")
+        str | None, typer.Option("--bytes", metavar="64K", help="The maximum size of all tensors.")
     ] = None,
     finding: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="Add a finding, or a folder's. Repeatable."),
+        typer.Option(metavar="PATH", help="Add a finding, or a folder of them. Repeatable."),
     ] = None,
     only_findings: Annotated[
-        bool, typer.Option("--only-findings", help="Add no other case.")
+        bool, typer.Option("--only-findings", help="Export only the findings' cases.")
     ] = False,
     width: Width = None,
     model: Model = None,
@@ -97,7 +97,7 @@ def export(
 
 
 def check(
-    suite: Annotated[Path, typer.Argument(metavar="SUITE", help="As `kfuzz export` wrote it.")],
+    suite: Annotated[Path, typer.Argument(metavar="SUITE", help="A suite from `kfuzz export`.")],
     outputs: Annotated[
         Path,
         typer.Argument(metavar="OUTPUTS", help="A folder of files, JSON Lines, or NAME.npz."),

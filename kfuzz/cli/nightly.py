@@ -28,7 +28,7 @@ from kfuzz.space.where import read_condition
 
 def accept(
     path: Annotated[Path, typer.Argument(metavar="FINDING")],
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it may stay, for the report.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it is acceptable, for reports.")],
     where: Annotated[
         list[str] | None,
         typer.Option(metavar="CONDITION", help="The cases that it covers. Default: its trigger."),
@@ -41,11 +41,11 @@ def accept(
     path = after_move(path)
     finding, accepted = read_finding(path), accepted or current_project().accepted
     if reason.strip() in ("", REASON_PLACEHOLDER):
-        raise UsageError("--reason must say why the finding may stay, in your own words")
+        raise UsageError("--reason must say why the finding is acceptable, in your own words")
     if finding.is_vendors:
-        raise UsageError(f"{path}: is a known vendor defect, which fails no run")
+        raise UsageError(f"{path}: is a known vendor defect, which never fails a run")
     if finding.fixed:
-        raise UsageError(f"{path}: is fixed, and accepting it would hide the bug's return")
+        raise UsageError(f"{path}: is fixed, and accepting it would hide a regression")
     if finding.provisional:
         finish = finish_command(shlex.join(replay_command(finding, path)))
         raise UsageError(

@@ -161,7 +161,11 @@ def shrink(
     limits: common.LimitsOf = None,
     seconds: Annotated[
         str,
-        typer.Option("--time", metavar="60s", help="For shrinking, and again for the trigger."),
+        typer.Option(
+            "--time",
+            metavar="60s",
+            help="Time limit for shrinking, and again for finding the trigger.",
+        ),
     ] = "60s",
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the finding.")] = Path(
         "reports/shrunk"

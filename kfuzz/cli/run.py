@@ -107,18 +107,26 @@ def run(
     cases: Annotated[
         int | None,
         typer.Option(
-            min=1, metavar="N", help=f"For each kernel and target. Default: {DEFAULT_CASES}."
+            min=1, metavar="N", help=f"Cases per kernel and target. Default: {DEFAULT_CASES}."
         ),
     ] = None,
     seconds: Annotated[
-        str | None, typer.Option("--time", metavar="30s", help="For the whole run: 30s, 10m or 2h.")
+        str | None,
+        typer.Option("--time", metavar="30s", help="Time for the whole run: 30s, 10m or 2h."),
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option("-j", "--jobs", min=1, max=MAX_JOBS, metavar="N", help="Default: one a core."),
+        typer.Option(
+            "-j",
+            "--jobs",
+            min=1,
+            max=MAX_JOBS,
+            metavar="N",
+            help="Worker processes. Default: one per core.",
+        ),
     ] = None,
     shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Do the Ith of N shares, counting from 1.")
+        str | None, typer.Option(metavar="I/N", help="Run shard I of N, counting from 1.")
     ] = None,
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", help="Stop at the first new finding.")

@@ -131,7 +131,7 @@ def judge(
         finding = draft(side, judged[smallest], verdict, None, None, known)
         finding.hits = len(members)
         names = [manifest.cases[index].name for index in sorted(others)]
-        alike = f" Failing alike: {listed(names)}." if others else ""
+        alike = f" Failing the same way: {listed(names)}." if others else ""
         finding.notes = [f"This is {manifest.cases[smallest].name}.{alike}"]
         outputs = verdict.outcome if isinstance(verdict.outcome, dict) else None
         finding.notes += kernel.notes(
@@ -253,7 +253,7 @@ def check_outputs(
         named = f", such as {example}.bin or {example}.hex" if outputs.is_dir() else ""
         raise UsageError("\n".join([f"{outputs}: has no output to check{named}", *problems]))
     if missing := [name for name, _ in suite if name not in results.outcomes]:
-        problems.append(f"{outputs}: lacks whole outputs for {listed(missing)}")
+        problems.append(f"{outputs}: has missing or incomplete outputs for {listed(missing)}")
     # A replay on a built-in target would wrongly report the board's bug as fixed.
     target = catalogue.OFFLINE if catalogue.is_built_in(manifest.target) else manifest.target
     # A hex suite tests the user's own RTL, so vendor defects do not excuse its failures.

@@ -53,7 +53,7 @@ def _from_lines(path: Path, suite: Suite) -> Returned:
         if "name" not in line and len(lines) != len(names):
             raise UsageError(
                 f"{path}: the suite has {len(names)} cases, but this has {len(lines)}, and a line "
-                'without a "name" is matched to its case only by its place'
+                'without a "name" is matched to its case only by its position'
             )
         name = line["name"] if "name" in line else names[index]
         if name not in names:
@@ -103,7 +103,7 @@ def _from_archive(path: Path, suite: Suite) -> Returned:
         if found := wanted.pop(key.replace("/", ".").lower(), None):
             parts[found[:2]] = _restore_dtype(array, found[2])
         else:
-            problems.append(f"{path}: {key[:80]} is no output of the suite")
+            problems.append(f"{path}: {key[:80]} is not an output of the suite")
     return _group_by_case(suite, dict(parts), problems)
 
 

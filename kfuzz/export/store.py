@@ -58,7 +58,11 @@ def check_free(path: Path, as_file: bool) -> None:
             held = {file: file.relative_to(path).as_posix() for file in files}
         for file, name in held.items():
             if not (name in ours and file.is_file() and _sha256(file.read_bytes()) == ours[name]):
-                what = "has changed since it was exported" if name in ours else "is not of a suite"
+                what = (
+                    "has changed since it was exported"
+                    if name in ours
+                    else "is not part of a suite"
+                )
                 raise UsageError(
                     f"--out {path}: {file} {what}, and would be lost. Move it, or export elsewhere."
                 )

@@ -80,7 +80,7 @@ def _default_target(kernel: str, format: str) -> str:
         if kernel in user_target.kernels
     ]
     if len(own) > 1:
-        raise UsageError(f"say with --target whose suite it is: {', '.join(own)} or reference")
+        raise UsageError(f"choose the suite's target with --target: {', '.join(own)} or reference")
     devices = [name for name, model in catalogue.MODELS.items() if kernel in model.kernels]
     return [*own, *(devices if format == "hex" else ()), "reference"][0]
 
@@ -89,7 +89,7 @@ def export(request: ExportRequest) -> Manifest:
     out, suffix = request.out, request.out.suffix.lower()
     as_file = request.format == "jsonl" or (request.format, suffix) == ("npz", ".npz")
     if request.format == "jsonl" and suffix in (".json", ".npz"):
-        raise UsageError(f"--out {out}: kfuzz reads such a file in another way. Name it .jsonl.")
+        raise UsageError(f"--out {out}: this suffix means another format. Name the file .jsonl.")
     name = comparison_for(request.kernel, "reference").kernel.name
     target = request.target or _default_target(name, request.format)
     comparison = comparison_for(name, target, request.where)
@@ -235,9 +235,13 @@ def _finding_entries(
         )
     size = sum(entry.size for entry, _ in cases)
     if len(cases) > request.cases:
-        raise UsageError(f"--cases {request.cases} is less than the {len(cases)} of the findings")
+        raise UsageError(
+            f"--cases {request.cases} is less than the {len(cases)} that the findings need"
+        )
     if size > request.max_bytes:
-        raise UsageError(f"--bytes {request.max_bytes} is less than the {size} of the findings")
+        raise UsageError(
+            f"--bytes {request.max_bytes} is less than the {size} that the findings need"
+        )
     for entry, facts in originals:
         if len(cases) < request.cases and size + entry.size <= request.max_bytes:
             cases.append((entry, facts))

@@ -31,7 +31,7 @@ def basis(tallies: Sequence[Tally]) -> list[str]:
         lines.append(_line(title, measured, lambda t: (t.blind or 0, WHOLE * t.valid)))
     if errors := [tally for tally in tallies if tally.worst_ulps is not None]:
         worst = max(errors, key=lambda tally: tally.worst_ulps or 0)
-        size = f"{worst.worst_ulps:g} units of the last place"
+        size = f"{worst.worst_ulps:g} ULP"
         lines.append(f"Worst error of a function: {size}, for {_name(worst)}.")
     return [*lines, *_compilations(tallies)]
 

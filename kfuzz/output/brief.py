@@ -128,7 +128,7 @@ def _vendor_defects(vendors: Sequence[Finding], shown: Finding | None) -> list[s
     names = ", ".join(finding.id for finding in others[:OTHERS_SHOWN])
     if len(others) > OTHERS_SHOWN:
         names += f" and {len(others) - OTHERS_SHOWN} more"
-    line = f"Also met these known vendor defects, which fail no run: {names}."
+    line = f"Also hit these known vendor defects, which do not fail the run: {names}."
     return textwrap.wrap(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
@@ -138,7 +138,9 @@ def _next_steps(summary: Summary, findings: Sequence[Finding], folder: Path) -> 
     if any(finding.repeats for finding in new):
         steps.append("Fix the bug, and run its replay command to see that it has gone.")
     if not all(finding.repeats for finding in new):
-        steps.append("A failure that does not repeat may be a race, or a read of unset memory.")
+        steps.append(
+            "A failure that does not repeat may be a race, or a read of uninitialised memory."
+        )
     if len(findings) > 1:
         steps.append(f"Read every finding in {folder / 'report.html'}, or add --verbose.")
     hit, total = bin_counts(summary.tallies)

@@ -80,7 +80,7 @@ def _replay_repaired(finding: Finding) -> Command | None:
     if not finding.is_vendors or words[:2] != ["kfuzz", "replay"] or "--target" in words:
         return None
     repairs = [word for name in finding.known for word in ("--fix", name)]
-    return Command("Replay it with the repair", _shell_join([*words, *repairs]))
+    return Command("Replay it with the defect fixed", _shell_join([*words, *repairs]))
 
 
 def accept_without_trigger(finding: Finding) -> Command | None:
@@ -98,7 +98,7 @@ def _accept(finding: Finding) -> Command | None:
     files = (word for word in _words(finding) if word.endswith(f"{finding.id}.json"))
     if (file := next(files, None)) is None:
         return None
-    label = "Accept it, so that it fails no run. Write your own reason"
+    label = "Accept it, so that it no longer fails runs. Write your own reason"
     words = ["kfuzz", "accept", path_argument(file.removeprefix(PYTEST_OPTION))]
     if not finding.repeats:
         label += ". This covers only failures that do not repeat"

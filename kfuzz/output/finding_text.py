@@ -18,7 +18,9 @@ from kfuzz.space.signature import Signature
 
 WIDTH = 100
 CALLS_SHOWN = 6
-PROVISIONAL = "it was cut short, so the case may not be the smallest, and the trigger may be wrong"
+PROVISIONAL = (
+    "diagnosis stopped early, so the case may not be the smallest, and the trigger may be wrong"
+)
 FINISH_IN_PYTEST = "run the test again with --kfuzz-cases in place of --kfuzz-time"
 STATEFUL = "the case fails in a fresh process but passes when repeated, so calls leave state behind"
 
@@ -101,7 +103,7 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.origin:
         yield "seen", _where_seen(finding.origin, finding.hits)
     if finding.script:
-        yield "script", "report.html and the .py file beside the finding show it without kfuzz"
+        yield "script", "report.html and the .py file beside the finding reproduce it without kfuzz"
     if finding.replay:
         if is_provisional(finding):
             by_command = finding.replay.startswith("kfuzz replay")

@@ -89,7 +89,9 @@ def covered(tallies: Sequence[Tally]) -> list[Covered]:
 def notes(summaries: Sequence[Summary]) -> list[str]:
     """Return notes on the coverage data that older runs did not record."""
     if any(summary.version.startswith("0.1.") for summary in summaries):
-        return ["Release 0.1 did not record the bins that it ruled out, even for their work."]
+        return [
+            "Release 0.1 did not record the bins that it ruled out, even those over the size limit."
+        ]
     return []
 
 
@@ -131,8 +133,8 @@ def _too_few(total: Tally) -> str:
 def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
     if obstacle.cause is Cause.CAP:
         return (
-            "The size limit: kfuzz found only cases that are larger than a run draws unasked. "
-            f"One has a work of {obstacle.detail}."
+            "The size limit: kfuzz found only cases that are larger than a run normally draws. "
+            f"One has work = {obstacle.detail}."
         )
     if obstacle.cause is Cause.CONDITION:
         narrowed = (run.subject.where for run in runs if name in run.obstacles)
@@ -150,7 +152,7 @@ def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
         )
     if obstacle.cause is Cause.UNMEASURED:
         return "Not measured: the bin was declared, or changed, after the run."
-    rules = f" These bear on it: {obstacle.detail}." if obstacle.detail else ""
+    rules = f" The relevant rules: {obstacle.detail}." if obstacle.detail else ""
     return f"A limit: kfuzz found no case for it that the kernel and the target allow.{rules}"
 
 

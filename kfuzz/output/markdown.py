@@ -55,7 +55,7 @@ def _paragraphs(summary: Summary, findings: Sequence[Finding]) -> Iterator[str]:
             yield f"### {status.value.capitalize()}"
             yield _list([_in_brief(finding) for finding in group])
     if vendors := len(groups[Status.VENDORS]):
-        yield f"The run also met {counted(vendors, 'known vendor defect')}: see `report.html`."
+        yield f"The run also hit {counted(vendors, 'known vendor defect')}: see `report.html`."
 
 
 def _totals(summary: Summary, findings: Sequence[Finding]) -> str:

@@ -94,9 +94,7 @@ def fixed(finding: Finding) -> str:
         text += f", {finding.message}"
     text += "."
     if finding.known:
-        text += (
-            " Delete its file of acceptance: without a corpus, that would hide the bug's return."
-        )
+        text += " Delete its acceptance file: without a corpus, that would hide a regression."
     return text
 
 
@@ -145,4 +143,4 @@ def _holes(tallies: Sequence[Tally], folder: Path) -> str:
     if rest := len(holes) - len(lines):
         lines.append(f"  and {rest:,} more")
     command = shlex.join(["kfuzz", "coverage", str(folder)])
-    return "\n".join(["Bins not hit:", *lines, f"To have each explained: {command}"])
+    return "\n".join(["Bins not hit:", *lines, f"To see why: {command}"])

@@ -163,7 +163,7 @@ def covered(finding: Finding) -> Iterator[str]:
     broken = f", if the case breaks the rule {finding.breaks}" if finding.breaks else ""
     only = broken + (f", after {earlier_needs(trigger)}" if finding.after else "")
     if trigger.off_by_one:
-        only += ", if every error is of one step"
+        only += ", if every error is off by one"
     if not finding.repeats:
         only += ", if the failure does not repeat"
     # Only `kfuzz accept` sets `first_seen`. A [[known]] entry covers one kind, at every site.

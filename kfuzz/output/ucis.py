@@ -89,4 +89,4 @@ def _time(stamp: str) -> str:
     try:
         return datetime.fromisoformat(stamp).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
     except (ValueError, OverflowError):
-        raise UsageError(f"a run's `started` is {stamp[:80]!r}, which is no time") from None
+        raise UsageError(f"a run's `started` is {stamp[:80]!r}, which is not a timestamp") from None

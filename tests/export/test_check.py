@@ -144,7 +144,7 @@ def test_no_missing_damaged_or_extra_file_is_a_pass(here, suite):
     reasons = (
         *("bytes, but", "middle of a word", "words, but", "words, but", "wider than 8 bits"),
         *("line 1: '-3' is not", "no word at the address 1", "a second file", "is not named for"),
-        "lacks whole outputs for case_000, case_001, case_002",
+        "has missing or incomplete outputs for case_000, case_001, case_002",
     )
     assert all(r in p for r, p in zip(reasons, summary["problems"], strict=True)), summary
     assert (summary["cases"], summary["status"]) == (CASES - 8, "incomplete")
@@ -153,7 +153,7 @@ def test_no_missing_damaged_or_extra_file_is_a_pass(here, suite):
 @pytest.mark.parametrize(
     ("alter", "reason"),
     [
-        (lambda lines: lines[1:], "matched to its case only by its place"),
+        (lambda lines: lines[1:], "matched to its case only by its position"),
         (lambda lines: [], "has no output to check"),
         (lambda lines: [{"refused": "no"}] * CASES, f"all {CASES} were refused"),
         (lambda lines: [lines[0] | {"name": "case_000"}] * CASES, "is there twice"),

@@ -99,8 +99,8 @@ def test_an_export_replaces_an_earlier_suite_and_nothing_else(here):
     here.write("s.jsonl", "edited")
     before = contents(here.path)
     for format, out, reason in (
-        ("c", suite, "adapter.c is not of a suite"),
-        ("jsonl", "notes", "notes is not of a suite"),
+        ("c", suite, "adapter.c is not part of a suite"),
+        ("jsonl", "notes", "notes is not part of a suite"),
         ("jsonl", "s.jsonl", "has changed since"),
         ("jsonl", "s", "is a file"),
         ("hex", "notes", "is a folder"),

@@ -182,7 +182,7 @@ def test_all_that_accepting_would_cover_is_printed(report):
 def test_all_that_an_acceptance_covers_is_printed(report, beside):
     found = with_many_parts(accepted)
     said, lines = report(*beside, found), list(trigger_text.accepted_lines(found))
-    assert lines[1] == "Accepted where width == 11 and batch > 1, if every error is of one step"
+    assert lines[1] == "Accepted where width == 11 and batch > 1, if every error is off by one"
     assert len(lines) == 13
     assert [line for line in lines if line.removeprefix("Accepted ") not in said] == []
 

@@ -4,17 +4,17 @@ localparam CASES = {{ manifest.cases|length }};
 localparam WIDTH = {{ manifest.width }};  // bits in a word, whose low bits hold its first byte
 localparam PARAMS = {{ params|length }};  // 64-bit words in params.hex; read a float with $bitstoreal
 
-// Places in params.hex. A tensor that a case lacks has no words.
+// Indices into params.hex. A tensor that a case lacks has no words.
 {% for name, value in params %}
 localparam {{ name }} = {{ value }};
 {% endfor %}
 
-// The values of parameters that are words.
+// The codes of enumerated parameters.
 {% for name, value in choices %}
 localparam {{ name }} = {{ value }};
 {% endfor %}
 
-// The most that any case needs.
+// The maximum sizes over all cases.
 {% for name, value in maxima %}
 localparam {{ name }} = {{ value }};
 {% endfor %}
