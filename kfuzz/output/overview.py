@@ -63,9 +63,8 @@ def pairings(summary: Summary, findings: Sequence[Finding]) -> list[Pairing]:
 
     for tally in summary.tallies:
         tested = tally.subject
-        pairing(Subject(tested.kernel, tested.target, tested.against, tested.defects)).tally.add(
-            tally
-        )
+        without_conditions = Subject(tested.kernel, tested.target, tested.against, tested.defects)
+        pairing(without_conditions).tally.add(tally)
     for finding in findings:
         pairing(subject_of(finding, list(found))).findings.append(finding)
     return list(found.values())
