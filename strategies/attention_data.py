@@ -28,7 +28,7 @@ FEW_TERMS = 2  # nonzero terms of a query, besides the one that sets its base sc
 
 @np.errstate(over="ignore")
 def fill(rng: Rng, facts: Facts) -> Tensors:
-    form, recipe = FORMATS[facts["dtype"]], facts["data"]
+    data_format, recipe = FORMATS[facts["dtype"]], facts["data"]
     q_shape = (facts["batch"], facts["heads"], facts["q_length"], facts["head_size"])
     kv_shape = (facts["batch"], facts["kv_heads"], facts["kv_length"], facts["head_size"])
     q, k, v = (rng.standard_normal(shape) for shape in (q_shape, kv_shape, kv_shape))
@@ -41,7 +41,7 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
         keys = choose(rng, (*kv_shape[:2], 1, kv_shape[3]), _edge_keys(facts, rng))
         v = (np.arange(kv_shape[2])[:, None] == keys) * nonzero(rng, kv_shape, 4) * 16
     else:
-        q, k = _with_chosen_scores(facts, rng, form, q, k)
+        q, k = _with_chosen_scores(facts, rng, data_format, q, k)
         if recipe == "small":
             v = nonzero(rng, kv_shape, 3)
         elif recipe == "rising":
@@ -50,8 +50,8 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
             v = 1 + np.abs(v)
     tensors = {"q": q, "k": k, "v": v}
     if recipe == "specials":
-        _add_specials(rng, form, tensors)
-    tensors = {name: each.astype(form.dtype) for name, each in tensors.items()}
+        _add_specials(rng, data_format, tensors)
+    tensors = {name: tensor.astype(data_format.dtype) for name, tensor in tensors.items()}
     return tensors | {"mask": _mask(facts, rng)} if facts["has_mask"] else tensors
 
 
@@ -67,25 +67,25 @@ def _edge_keys(facts: Facts, rng: Rng) -> Array:
 
 
 def _with_chosen_scores(
-    facts: Facts, rng: Rng, form: Format, q: Array, k: Array
+    facts: Facts, rng: Rng, data_format: Format, q: Array, k: Array
 ) -> tuple[Array, Array]:
     """Return `q` and `k` with one column setting each key's base score, and the rest as noise."""
     size, scale = facts["head_size"], facts["scale"]
     terms = size - 1
-    if size**2 * form.unit > 0.01:  # the error bound of a longer sum would be too loose
+    if size**2 * data_format.unit > 0.01:  # the error bound of a longer sum would be too loose
         terms = FEW_TERMS
         q = q * edges_first(rng, q.size // size, size, terms).reshape(q.shape)
     q = q / (scale * max(terms, 1) ** 0.5)
     column = int(integers(rng, (), 0, max(size - 2, 0)))
     q[..., column] = choose(rng, q.shape[:-1], (1, 1.25, 1.5, 2) if size == 1 else (1,))
-    k[..., column] = _levels(facts, rng, form, k.shape[:-1]) / scale
+    k[..., column] = _levels(facts, rng, data_format, k.shape[:-1]) / scale
     return q, k
 
 
-def _levels(facts: Facts, rng: Rng, form: Format, shape: Shape) -> Array:
+def _levels(facts: Facts, rng: Rng, data_format: Format, shape: Shape) -> Array:
     length, recipe = facts["kv_length"], facts["data"]
     has_weight = np.ones(length, bool)
-    if length > FEW_KEYS and length**2 * form.unit > 0.002:
+    if length > FEW_KEYS and length**2 * data_format.unit > 0.002:
         has_weight[1:] = False  # every query sees the first key
         has_weight[_edge_keys(facts, rng)] = True
     levels = rng.standard_normal(shape) * 0.7
@@ -99,13 +99,13 @@ def _levels(facts: Facts, rng: Rng, form: Format, shape: Shape) -> Array:
     return np.where(has_weight, levels, levels.min() + WEIGHTLESS)
 
 
-def _add_specials(rng: Rng, form: Format, tensors: Tensors) -> None:
+def _add_specials(rng: Rng, data_format: Format, tensors: Tensors) -> None:
     """Add special values to one tensor, with at most one infinity or NaN.
 
     That value affects only one head or query, so a leak into the others is visible.
     """
     name = str(rng.choice(list(tensors)))
-    finite = (-0.0, 0.0, form.tiny, -form.tiny / 64)
+    finite = (-0.0, 0.0, data_format.tiny, -data_format.tiny / 64)
     values = tensors[name] = sprinkle(rng, tensors[name], finite, 0.1)
     parts = values.shape[0] * values.shape[1] * (values.shape[2] if name == "q" else 1)
     if parts > 1:

@@ -9,20 +9,20 @@ from kfuzz.refs.nn_formats import BLOCK_FORMATS, FORMATS, Format
 from kfuzz.strategies.data import Rng, Shape, choose, edges_first, either_target, integers, nonzero
 
 POWERS = (0.5, 1, 2)  # close together, so that a short sum stays exact
-FEWEST_TERMS = 3
+MIN_TERMS = 3
 MAX_HALVINGS = 10  # so that a scale stays a normal float16
 _EXACT = ("small", "position", "cancel", "ties")
 
 
 def scaled_by_block(
-    facts: Facts, rng: Rng, form: Format, x: Array, weight_shape: Shape
+    facts: Facts, rng: Rng, data_format: Format, x: Array, weight_shape: Shape
 ) -> dict[str, Array]:
     """Return the weight, all scales, and `x`.
 
     `x` has the shape [rows, terms]. It is replaced by sparse integers if the sums should be exact.
     """
     (rows, terms), recipe = x.shape, facts["data"]
-    is_exact = recipe in _EXACT or terms**2 * form.unit > 0.1
+    is_exact = recipe in _EXACT or terms**2 * data_format.unit > 0.1
     weight = _codes(rng, facts["weight_dtype"], weight_shape, recipe)
     blocks = (weight_shape[0], facts["blocks"])
     scale = _scales(rng, blocks, is_exact or facts["block_scales"] == "float8_e8m0fnu", is_exact)
@@ -41,7 +41,7 @@ def scaled_by_block(
     if facts["dtype"].startswith("float8"):
         tensors["input_block_scale"] = _scales(rng, (rows, facts["blocks"]), True, is_exact)
     if is_exact and recipe not in ("extremes", "specials"):
-        count = max(int(2**form.digits / (8 * typical)), FEWEST_TERMS)
+        count = max(int(2**data_format.digits / (8 * typical)), MIN_TERMS)
         x = nonzero(rng, x.shape, 2) * edges_first(rng, rows, terms, count)
     return tensors | {"x": x}
 
@@ -59,8 +59,8 @@ def _codes(rng: Rng, name: str, shape: Shape, recipe: str) -> Array:
     if recipe == "extremes":
         return choose(rng, shape, (dtype.lowest, dtype.highest))
     if dtype.is_integer:
-        most = 7 if recipe == "small" and name == "int8" else dtype.highest
-        return integers(rng, shape, int(max(dtype.lowest, -most - 1)), int(most))
+        highest = 7 if recipe == "small" and name == "int8" else dtype.highest
+        return integers(rng, shape, int(max(dtype.lowest, -highest - 1)), int(highest))
     if name in BLOCK_FORMATS or recipe == "specials":
         every = np.arange(2**dtype.bits, dtype=np.uint8).view(dtype.numpy).astype(np.float64)
         return choose(rng, shape, every[np.isfinite(every)])

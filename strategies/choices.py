@@ -68,7 +68,7 @@ def amount(
         # draws.
         place = pick(draw, range(1, len(values) + len(values) // 3))
         return values[min(place, len(values) - 1)]
-    return pick(draw, [each for each in related if each in values] or _small(values))
+    return pick(draw, [value for value in related if value in values] or _small(values))
 
 
 def _small(values: Sequence[int]) -> list[int]:

@@ -67,18 +67,18 @@ def _bytes(
     recipe, signed = facts["data"], facts["dtype"] == "int8"
     low, high = (-128, 127) if signed else (0, 255)
     shift = min(facts.get("rshift", 0), 31)
-    x_most, weight_most = _amplitudes(facts, rng, weight_shape is not None)
+    x_max, weight_max = _amplitudes(facts, rng, weight_shape is not None)
     weight_shape = weight_shape or (1, 1, 1, 1)
     bias_shape = (facts["channels"],)
 
-    x = integers(rng, x_shape, max(low, -x_most), min(high, x_most if signed else 2 * x_most))
-    weight = nonzero(rng, weight_shape, weight_most)
+    x = integers(rng, x_shape, max(low, -x_max), min(high, x_max if signed else 2 * x_max))
+    weight = nonzero(rng, weight_shape, weight_max)
     bias = nonzero(rng, bias_shape, min(40 << shift, 32767))
     if recipe == "small":
         x = integers(rng, x_shape, -3 if signed else 0, 3)
         weight = nonzero(rng, weight_shape, 2)
     elif recipe == "position":
-        x = positions(x_shape, min(high, max(x_most, 7)))
+        x = positions(x_shape, min(high, max(x_max, 7)))
     elif recipe == "onehot":
         # The output is then one element of the window, so even a long kernel needs no shift.
         x = integers(rng, x_shape, low, high)
@@ -126,8 +126,8 @@ def _amplitudes(facts: Facts, rng: Rng, has_weight: bool) -> tuple[int, int]:
     if not has_weight:
         constant = abs(facts.get("weight_const", 0) + facts.get("avg_const", 0)) % 256
         return int(min(max(product / max(constant, 1), 2), 128)), 1
-    x_most = min(max(product ** (0.4 + 0.6 * rng.random()), 2), 128)
-    return int(x_most), int(min(max(product / max(x_most, abs(facts["ins_val"])), 1), 127))
+    x_max = min(max(product ** (0.4 + 0.6 * rng.random()), 2), 128)
+    return int(x_max), int(min(max(product / max(x_max, abs(facts["ins_val"])), 1), 127))
 
 
 def _bf16(

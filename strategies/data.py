@@ -19,9 +19,9 @@ def integers(rng: Rng, shape: Shape, low: int, high: int) -> Array:
     return values
 
 
-def nonzero(rng: Rng, shape: Shape, most: int) -> Array:
+def nonzero(rng: Rng, shape: Shape, max_magnitude: int) -> Array:
     """Return random integers up to the given magnitude, excluding 0 so that every tap counts."""
-    values = integers(rng, shape, -most, most - 1)
+    values = integers(rng, shape, -max_magnitude, max_magnitude - 1)
     result: Array = values + (values >= 0)
     return result
 

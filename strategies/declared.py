@@ -47,9 +47,9 @@ def _knobs(draw: st.DrawFn, space: Space, own: SearchStrategy[Mapping[str, Any]]
     for name, knob in signature.knobs.items():
         if name not in given and knob.when and not knob.when.names.isdisjoint(signature.axes):
             _draw_knob(proposal, knob, off_default)  # whether it applies depends on a length
-    for each in signature.lists.values():
-        if each.axes_of and each.items[0] not in given:
-            _draw_axis_numbers(proposal, each)
+    for knob_list in signature.lists.values():
+        if knob_list.axes_of and knob_list.items[0] not in given:
+            _draw_axis_numbers(proposal, knob_list)
     return proposal.point
 
 
@@ -80,7 +80,7 @@ def _draw_lengths(proposal: Proposal, names: Sequence[str]) -> None:
 
 
 def _is_length(signature: Signature, knob: str) -> bool:
-    return any(each.length == knob for each in signature.lists.values())
+    return any(knob_list.length == knob for knob_list in signature.lists.values())
 
 
 def _draw_axis_numbers(proposal: Proposal, numbers: KnobList) -> None:
@@ -101,9 +101,9 @@ def _read(signature: Signature, example: object) -> Facts:
         if name in signature.knobs:
             point[name] = signature.knobs[name].checked(value, name)
         elif name in signature.lists:
-            each = signature.lists[name]
-            point |= {item: signature.defaults[item] for item in each.items}
-            point |= read_list(signature, each, value, point, name)
+            knob_list = signature.lists[name]
+            point |= {item: signature.defaults[item] for item in knob_list.items}
+            point |= read_list(signature, knob_list, value, point, name)
         else:
             raise unknown("knob", str(name), [*signature.knobs, *signature.lists])
     return point

@@ -19,7 +19,7 @@ def draws_extremes(facts: Facts, rng: Rng) -> bool:
     return bool(facts.get("extremes", False) and rng.random() < 0.3)
 
 
-def most_sum(facts: Facts) -> int:
+def max_sum(facts: Facts) -> int:
     """Return the max magnitude of the sum of products, and of the bias, that avoids overflow."""
     bits = int(facts.get("accumulator_bits", 48 if facts.get("wide_sums") else 32))
     return 1 << (min(bits, 48 if facts.get("wide_sums") else 32) - 3)
@@ -30,7 +30,7 @@ def overflowing_bias(facts: Facts, rng: Rng, sums: Array) -> Array | None:
 
     Without a bias, 8-bit products would need about 100,000 terms to overflow 32 bits.
     """
-    end = 4 * most_sum(facts)
+    end = 4 * max_sum(facts)
     is_wider = end < 2 ** (int(facts.get("accumulator_bits", 0)) - 1)  # no bias can overflow it
     can_overflow = facts.get("sums_may_overflow") and facts.get("has_bias") and not is_wider
     if not can_overflow or facts["data"] == "ties" or rng.random() < 0.7:
@@ -40,19 +40,19 @@ def overflowing_bias(facts: Facts, rng: Rng, sums: Array) -> Array | None:
     return bias.clip(-end, end - 1)
 
 
-def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
+def fit_bias_and_scales(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
     """Return `bias` and the scale inputs, fitted to `sums`, which has one row per channel."""
     kind = facts.get("scale_kind", "multiplier")
     if facts.get("sums_may_overflow"):
-        sums = sums.clip(-4 * most_sum(facts), 4 * most_sum(facts))
-    low, high = _calibrated(rng, sums)
+        sums = sums.clip(-4 * max_sum(facts), 4 * max_sum(facts))
+    low, high = _calibration_range(rng, sums)
     bias = overflowing_bias(facts, rng, sums)
     if bias is None:
         bias = _bias(facts, rng, low, high) * facts.get("has_bias", False)
     tensors = _in_8_bits(facts, bias) if facts.get("bias_format") == "int8" else {}
     if tensors:
         bias = tensors["bias"] << tensors["bias_shift"]
-    is_full = _fill_accumulator(facts, rng, low, high)
+    is_full = _full_channels(facts, rng, low, high)
     if is_full.any():
         sizes = integers(rng, low.shape, 2**30, 7 * 2**28) * choose(rng, low.shape, (1, -1))
         bias = np.where(is_full, sizes, bias)
@@ -84,24 +84,24 @@ def fitted(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> Tensors:
             bias = sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15)
     # A fact that starts with `other_` is a limit of the target that this one is compared with.
     if facts.get("sum_fits_shift", facts.get("other_sum_fits_shift")):
-        shift = np.minimum(shift, _most_shift(facts, sums, bias))
+        shift = np.minimum(shift, _max_shifts(facts, sums, bias))
     if divisor := facts.get("scale_divisor", facts.get("other_scale_divisor")):
         multiplier = _from_scales(multiplier, divisor)
     return {"bias": bias, "multiplier": multiplier, "shift": shift}
 
 
-def _most_shift(facts: Facts, sums: Array, bias: Array) -> Array:
+def _max_shifts(facts: Facts, sums: Array, bias: Array) -> Array:
     """Return the largest shift for which each channel's sums lie within 2^(30 - shift)."""
     largest = np.abs(sums + bias[:, None]).max(axis=1)
     if facts.get("per_tensor"):
         largest = largest.max(keepdims=True)
-    most: Array = 30 - np.frexp(largest)[1].astype(np.int64)
-    return most.clip(min=-30)
+    max_shift: Array = 30 - np.frexp(largest)[1].astype(np.int64)
+    return max_shift.clip(min=-30)
 
 
-def _fill_accumulator(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
+def _full_channels(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
     """Choose the channels whose bias will take their sums above 30 bits. Usually there are none."""
-    is_plain = facts.get("scale_kind", "multiplier") == "multiplier" and most_sum(facts) == 2**29
+    is_plain = facts.get("scale_kind", "multiplier") == "multiplier" and max_sum(facts) == 2**29
     has_bias = facts.get("has_bias") and facts.get("bias_format") != "int8"
     # Leave room for the products, and for a zero point that the kernel folds into the bias.
     is_narrow = DTYPES[facts.get("dtype", "int8")].bits == 8
@@ -113,7 +113,7 @@ def _fill_accumulator(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
     return is_full
 
 
-def _calibrated(rng: Rng, sums: Array) -> tuple[Array, Array]:
+def _calibration_range(rng: Rng, sums: Array) -> tuple[Array, Array]:
     """Return the min and max sum that each channel's scale is fitted to."""
     low, high = sums.min(axis=1), sums.max(axis=1)
     if sums.shape[1] > 1 or rng.random() < 0.3:
@@ -132,17 +132,17 @@ def _room(facts: Facts) -> tuple[int, int]:
 
 def _bias(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
     """Return a bias that moves each filter's sums into the output's unsaturated range."""
-    (below, above), most = _room(facts), most_sum(facts)
+    (below, above), max_bias = _room(facts), max_sum(facts)
     width = np.maximum(high - low, 4)
     is_rare = not facts.get("wide_sums")  # a 64-bit bias has more bits to exercise
     share = {"specials": 0.3 if is_rare else 0.8, "uniform": 0 if is_rare else 0.2}
     if rng.random() < share.get(facts["data"], 0):  # a bias far larger than the products
-        return nonzero(rng, low.shape, most) >> integers(
-            rng, low.shape, 0, most.bit_length() // 3 + 2
+        return nonzero(rng, low.shape, max_bias) >> integers(
+            rng, low.shape, 0, max_bias.bit_length() // 3 + 2
         )
     centred = -low - width * below // max(below + above, 1)
     bias: Array = centred + (width * rng.uniform(-0.2, 0.2, low.shape)).round().astype(np.int64)
-    return bias.clip(-most, most)
+    return bias.clip(-max_bias, max_bias)
 
 
 def _in_8_bits(facts: Facts, bias: Array) -> Tensors:
@@ -187,7 +187,7 @@ def _as_floats(rng: Rng, scale: Array, has_ties: bool) -> Tensors:
     """Split `scale` into input, weight and output scales. Powers of two keep ties exact."""
     of_input, of_output = 2.0 ** integers(rng, (2, 1), -8, 1)
     if not has_ties and rng.random() < 0.8:
-        of_input, of_output = (each * rng.uniform(1, 2) for each in (of_input, of_output))
+        of_input, of_output = (factor * rng.uniform(1, 2) for factor in (of_input, of_output))
     of_weight = scale * of_output / of_input
     return {"input_scale": of_input, "weight_scale": of_weight, "output_scale": of_output}
 

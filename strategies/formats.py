@@ -17,14 +17,14 @@ def draw_formats(proposal: Proposal) -> Collection[str]:
     choices = choices_of_extras(proposal.space)
     names = tuple(choices[0]) if choices else ()
     for name in names:
-        values = list(dict.fromkeys(each[name] for each in choices))
+        values = list(dict.fromkeys(choice[name] for choice in choices))
         if len(values) == 1:
             proposal.set(name, values[0])
             continue
         if name != "dtype":  # keep the simplest format common, however many there are
             values += values[:1] * (len(values) // 3)
         value = proposal.set(name, proposal.pick(values))
-        choices = [each for each in choices if each[name] == value]
+        choices = [choice for choice in choices if choice[name] == value]
     if "dtype" not in names:
         proposal.set_any("dtype")
     if _has_effect(proposal, "block_size"):

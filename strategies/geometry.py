@@ -35,26 +35,26 @@ _COMMON_KERNELS = (*[(1, 1), (2, 2), (5, 5)] * 2, *[(3, 3)] * 5, (1, 3), (3, 1),
 
 def strides(*, min_value: int = STRIDES[0], max_value: int = STRIDES[-1]) -> SearchStrategy[int]:
     """Steps from one window to the next, along one axis."""
-    return amounts(_between("strides", min_value, max_value, least=1))
+    return amounts(_between("strides", min_value, max_value, minimum=1))
 
 
 def dilations(
     *, min_value: int = DILATIONS[0], max_value: int = DILATIONS[-1]
 ) -> SearchStrategy[int]:
     """Steps from one tap of a window to the next, along one axis. 1 means no dilation."""
-    return amounts(_between("dilations", min_value, max_value, least=1))
+    return amounts(_between("dilations", min_value, max_value, minimum=1))
 
 
 def pads(*, min_value: int = PADS[0], max_value: int = PADS[-1]) -> SearchStrategy[int]:
     """Numbers of fill elements at one end of an axis."""
-    return amounts(_between("pads", min_value, max_value, least=0))
+    return amounts(_between("pads", min_value, max_value, minimum=0))
 
 
 def insertions(
     *, min_value: int = INSERTIONS[0], max_value: int = INSERTIONS[-1]
 ) -> SearchStrategy[int]:
     """Numbers of fill elements between neighbours along one axis, or after the last one."""
-    return amounts(_between("insertions", min_value, max_value, least=0))
+    return amounts(_between("insertions", min_value, max_value, minimum=0))
 
 
 def axes(
@@ -72,15 +72,15 @@ def axes(
     A range is drawn as `strides`, `dilations`, `pads` and `insertions` draw theirs, and also at the
     values where parameters meet, such as a pad as long as the window. A strategy is used as it is.
     """
-    sizes = _checked("kernel", kernel, least=1)
+    sizes = _validate_option("kernel", kernel, minimum=1)
     return _axes(
         sizes if isinstance(sizes, SearchStrategy) else _kernel_sizes(sizes),
-        _checked("stride", stride, least=1),
-        _checked("dilation", dilation, least=1),
-        _checked("pad_before", pad_before, least=0),
-        _checked("pad_after", pad_after, least=0),
-        _checked("ins", ins, least=0),
-        _checked("ins_last", ins_last, least=0),
+        _validate_option("stride", stride, minimum=1),
+        _validate_option("dilation", dilation, minimum=1),
+        _validate_option("pad_before", pad_before, minimum=0),
+        _validate_option("pad_after", pad_after, minimum=0),
+        _validate_option("ins", ins, minimum=0),
+        _validate_option("ins_last", ins_last, minimum=0),
     )
 
 
@@ -179,18 +179,18 @@ def _kernel_sizes(values: Sequence[int]) -> SearchStrategy[int]:
     return st.sampled_from(usual) | st.sampled_from(values)
 
 
-def _between(name: str, min_value: int, max_value: int, least: int) -> range:
+def _between(name: str, min_value: int, max_value: int, minimum: int) -> range:
     if not (isinstance(min_value, int) and isinstance(max_value, int)):
         raise InvalidArgument(f"{name}() takes whole numbers, not {min_value!r} and {max_value!r}")
-    if not least <= min_value <= max_value:
+    if not minimum <= min_value <= max_value:
         raise InvalidArgument(
-            f"{name}() needs {least} <= min_value <= max_value, "
+            f"{name}() needs {minimum} <= min_value <= max_value, "
             f"but min_value={min_value} and max_value={max_value}"
         )
     return range(min_value, max_value + 1)
 
 
-def _checked(name: str, option: Option, least: int) -> _Checked:
+def _validate_option(name: str, option: Option, minimum: int) -> _Checked:
     """Validate an option, and return it as a strategy or a hashable ascending sequence."""
     if isinstance(option, SearchStrategy):
         return option
@@ -199,11 +199,11 @@ def _checked(name: str, option: Option, least: int) -> _Checked:
         values = (option,)
     elif isinstance(option, range):
         values = option if option.step > 0 else option[::-1]
-    elif isinstance(option, Sequence) and all(isinstance(each, int) for each in option):
+    elif isinstance(option, Sequence) and all(isinstance(value, int) for value in option):
         values = tuple(sorted(set(option)))
-    if not values or values[0] < least:
+    if not values or values[0] < minimum:
         raise InvalidArgument(
-            f"{name}={option!r} must be a whole number from {least} up, a range or list of them "
+            f"{name}={option!r} must be a whole number from {minimum} up, a range or list of them "
             "that is not empty, or a strategy"
         )
     return values

@@ -27,7 +27,7 @@ TILED_PERCENT = {
 SAME_PERCENT = 15  # how often an arbitrary window gets SAME padding
 SHORT_KERNELS = (1, 2, 3)  # the kernel sizes of a case that has a long axis
 MAX_KERNEL_IN_3D = 5
-_PLAINEST = Axis()
+_DEFAULT_AXIS = Axis()
 
 
 class AxisNames(NamedTuple):
@@ -82,12 +82,12 @@ def draw_window(
     names: tuple[AxisNames, ...],
     long: LongAxis | None,
     counts: tuple[str, ...] = (),
-    most_values: int | None = None,
+    max_values: int | None = None,
     tuned_percent: int = 0,
 ) -> None:
     """Draw each axis's window and size, and then the counts of channels, filters or images.
 
-    `most_values` limits strides, dilations and pads to that many of their smallest values.
+    `max_values` limits strides, dilations and pads to that many of their smallest values.
     `tuned_percent` is how often to draw a window for which libraries have specialised code.
     """
     is_short = not is_long(long, "kernel_d", "kernel_h", "kernel_w")
@@ -98,12 +98,12 @@ def draw_window(
         h, w = proposal.draw(tuned_windows() if is_tuned else common_windows())
         window = (h, h, w)[-len(names) :]
     else:
-        options = (_options(proposal, each, long, most_values) for each in names)
+        options = (_options(proposal, axis_names, long, max_values) for axis_names in names)
         window = proposal.draw(_window_within(*options))
         if proposal.chance(SAME_PERCENT):
             window = tuple(map(_with_same_padding, window))
-    for each, axis in zip(names, window, strict=True):
-        for knob, value in zip(_knobs(each), axis, strict=True):
+    for axis_names, axis in zip(names, window, strict=True):
+        for knob, value in zip(_knobs(axis_names), axis, strict=True):
             if proposal.has(knob):
                 proposal.set(knob, value)
     if is_common:
@@ -111,9 +111,9 @@ def draw_window(
     if is_tuned and not long and proposal.chance(30):
         long = _narrow_axis(proposal, proposal.pick(names))
     work = 1
-    for each in names:
-        axis = axis_at(proposal.point, each)
-        work *= axis.outputs(_draw_size(proposal, each, axis, long)) * axis.kernel
+    for axis_names in names:
+        axis = axis_at(proposal.point, axis_names)
+        work *= axis.outputs(_draw_size(proposal, axis_names, axis, long)) * axis.kernel
     for knob in filter(proposal.has, counts):
         work *= draw_count(proposal, knob, long, heavy=work > HEAVY_PLANE)
 
@@ -132,16 +132,16 @@ def draw_count(proposal: Proposal, knob: str, long: LongAxis | None, heavy: bool
 
 def axis_at(facts: Facts, names: AxisNames) -> Axis:
     """Return the window along one axis. Parameters that the kernel lacks take their defaults."""
-    return Axis(*map(facts.get, _knobs(names), _PLAINEST))
+    return Axis(*map(facts.get, _knobs(names), _DEFAULT_AXIS))
 
 
 def window_at(facts: Facts, names: tuple[AxisNames, ...] = FOUR_PADS) -> Window:
-    return Window(*(axis_at(facts, each) for each in names))
+    return Window(*(axis_at(facts, axis_names) for axis_names in names))
 
 
 def axes_at(facts: Facts) -> tuple[Axis, ...]:
     """Return the window of a standard operator, as one `Axis` per spatial axis."""
-    return tuple(axis_at(facts, each) for each in spatial_axes(facts))
+    return tuple(axis_at(facts, axis_names) for axis_names in spatial_axes(facts))
 
 
 @cache
@@ -158,13 +158,13 @@ _Options: TypeAlias = tuple[Sequence[int], ...]  # the valid values of each fiel
 
 
 def _options(
-    proposal: Proposal, names: AxisNames, long: LongAxis | None, most_values: int | None
+    proposal: Proposal, names: AxisNames, long: LongAxis | None, max_values: int | None
 ) -> _Options:
     kernel, *others = _knobs(names)
     allowed = proposal.space.allowed
     stride, dilation, before, after, ins, ins_last = (
-        allowed[knob][:most_values] if knob in allowed else (plainest,)
-        for knob, plainest in zip(others, _PLAINEST[1:], strict=True)
+        allowed[knob][:max_values] if knob in allowed else (plainest,)
+        for knob, plainest in zip(others, _DEFAULT_AXIS[1:], strict=True)
     )
     sizes: Sequence[int] = SHORT_KERNELS if long else KERNEL_SIZES
     if proposal.has("depth"):  # the work grows as the cube
@@ -176,8 +176,8 @@ def _options(
 
 @lru_cache(maxsize=1024)
 def _window_within(*options: _Options) -> SearchStrategy[Sequence[Axis]]:
-    each = [axes(**dict(zip(Axis._fields, fields, strict=True))) for fields in options]
-    return windows(h=each[0], w=each[1]) if len(each) == 2 else st.tuples(*each)
+    per_axis = [axes(**dict(zip(Axis._fields, fields, strict=True))) for fields in options]
+    return windows(h=per_axis[0], w=per_axis[1]) if len(per_axis) == 2 else st.tuples(*per_axis)
 
 
 def _with_same_padding(axis: Axis) -> Axis:
@@ -186,7 +186,7 @@ def _with_same_padding(axis: Axis) -> Axis:
 
 def _move_off_common(proposal: Proposal, names: tuple[AxisNames, ...]) -> None:
     """Change up to two parameters, to catch a fast path whose dispatch forgets to check them."""
-    knobs = [knob for each in names for knob in _knobs(each)[1:] if proposal.has(knob)]
+    knobs = [knob for axis_names in names for knob in _knobs(axis_names)[1:] if proposal.has(knob)]
     for _ in range(proposal.pick((0, 0, 1, 1, 1, 2))):
         knob = proposal.pick(knobs)
         proposal.set(knob, proposal[knob] + proposal.pick((1, 1, 1, -1, 2)))

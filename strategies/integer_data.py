@@ -18,7 +18,7 @@ from kfuzz.strategies.data import (
     positions,
     sprinkle,
 )
-from kfuzz.strategies.fitting import draws_extremes, fitted, most_sum, overflowing_bias
+from kfuzz.strategies.fitting import draws_extremes, fit_bias_and_scales, max_sum, overflowing_bias
 
 
 class Codes(NamedTuple):
@@ -70,15 +70,15 @@ def product(
     x, weight = x - zeros[0], weight - zeros[1]
     may_overflow = facts.get("sums_may_overflow") and rng.random() < 0.5
     if not may_overflow:
-        x, weight = _small_enough(x, weight, most_sum(facts) // weight[0].size)
+        x, weight = _small_enough(x, weight, max_sum(facts) // weight[0].size)
     tensors = {"x": x + zeros[0], "weight": (weight + zeros[1]).clip(of_weight.low, of_weight.high)}
     sums = sums_of(x, tensors["weight"] - zeros[1]).astype(np.int64)
     if facts["out_dtype"] != "int32":
-        return tensors | fitted(facts, rng, sums, extremes)
+        return tensors | fit_bias_and_scales(facts, rng, sums, extremes)
     bias = overflowing_bias(facts, rng, sums)
     if bias is None:
-        most = most_sum(facts) if recipe in ("extremes", "specials") else 1000
-        bias = nonzero(rng, shapes[1][:1], min(most, most_sum(facts)))
+        max_bias = max_sum(facts) if recipe in ("extremes", "specials") else 1000
+        bias = nonzero(rng, shapes[1][:1], min(max_bias, max_sum(facts)))
     return tensors | {"bias": bias}
 
 
@@ -102,13 +102,16 @@ def _operand_codes(facts: Facts, zeros: tuple[int, int], has_lowest: bool) -> tu
 def _operands(
     recipe: str, rng: Rng, of_x: Codes, of_weight: Codes, x_shape: Shape, weight_shape: Shape
 ) -> tuple[Array, Array]:
-    (low, high, zero), (least, most, weight_zero) = of_x, of_weight
-    x, weight = integers(rng, x_shape, low, high), integers(rng, weight_shape, least, most - 1)
+    (low, high, zero), (weight_low, weight_high, weight_zero) = of_x, of_weight
+    x, weight = (
+        integers(rng, x_shape, low, high),
+        integers(rng, weight_shape, weight_low, weight_high - 1),
+    )
     weight += weight >= weight_zero  # so that every tap counts
     if recipe in ("small", "ties"):
         # Small sums need little or no right shift, so that a difference of 1 shows.
-        near = int(choose(rng, (), (1, 3, 3, 12)))
-        x = integers(rng, x_shape, max(zero - near, low), min(zero + near, high))
+        spread = int(choose(rng, (), (1, 3, 3, 12)))
+        x = integers(rng, x_shape, max(zero - spread, low), min(zero + spread, high))
         weight = weight_zero + nonzero(rng, weight_shape, 2 if recipe == "small" else 5)
     elif recipe == "position":
         x, weight = positions(x_shape, 127), weight_zero + nonzero(rng, weight_shape, 2)
@@ -119,24 +122,28 @@ def _operands(
         # A constant tensor gives the longest run of products with the same sign.
         uniform = rng.random() < 0.5
         x = choose(rng, (1,) if uniform else x_shape, (low, high)) + 0 * x
-        weight = choose(rng, (1,) if uniform else weight_shape, (least, most)) + 0 * weight
+        weight = (
+            choose(rng, (1,) if uniform else weight_shape, (weight_low, weight_high)) + 0 * weight
+        )
     elif recipe == "cancel":
         # Large products of alternating sign, so that a partial sum is far above the result.
         x = integers(rng, x_shape, 0, 3) + (high - 3 if 2 * zero < low + high else low)
         inward = integers(rng, weight_shape, 0, 1)
-        weight = np.where(positions(weight_shape, 2) == 1, least + inward, most - inward)
+        weight = np.where(
+            positions(weight_shape, 2) == 1, weight_low + inward, weight_high - inward
+        )
     elif recipe == "specials":
         specials = (low, high, zero, 0, (low + high) // 2)
         x = sprinkle(rng, x, specials, float(choose(rng, (), (0.2, 0.9))))
         near_zero = (weight_zero, weight_zero + 1, weight_zero - 1)
-        weight = sprinkle(rng, weight, (least, most, *near_zero), 0.3)
-    return x, weight.clip(least, most)
+        weight = sprinkle(rng, weight, (weight_low, weight_high, *near_zero), 0.3)
+    return x, weight.clip(weight_low, weight_high)
 
 
-def _small_enough(x: Array, weight: Array, most_product: int) -> tuple[Array, Array]:
+def _small_enough(x: Array, weight: Array, max_product: int) -> tuple[Array, Array]:
     """Halve the larger operand until no product exceeds the limit. Nonzero values stay nonzero."""
-    factors, sizes = [x, weight], [int(np.abs(each).max()) for each in (x, weight)]
-    while sizes[0] * sizes[1] > most_product and max(sizes) > 1:
+    factors, sizes = [x, weight], [int(np.abs(factor).max()) for factor in (x, weight)]
+    while sizes[0] * sizes[1] > max_product and max(sizes) > 1:
         larger = sizes.index(max(sizes))
         factors[larger] = np.sign(factors[larger]) * ((np.abs(factors[larger]) + 1) // 2)
         sizes[larger] = (sizes[larger] + 1) // 2

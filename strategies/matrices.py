@@ -25,13 +25,13 @@ HEAD_SIZES = (8, 16, 16, 32, 32, 40, 64, 64, 80, 96, 128, 256)
 def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
     """Draw the sizes of `axes`, which are mostly small, and return their product."""
     sizes = {axis: proposal.pick(SMALL) for axis in axes}
-    place, most = proposal.below(100), USUAL_WORK
+    place, max_work = proposal.below(100), USUAL_WORK
     if place < len(EDGE_COUNTS):
         first = proposal.below(len(axes))
         for axis in (*axes[first:], *axes[:first])[: EDGE_COUNTS[place]]:
             sizes[axis] = _near_edge(proposal, axis, TILES)
         if EDGE_COUNTS[place] == len(axes) and proposal.chance(LARGE_PERCENT):
-            most *= 16
+            max_work *= 16
     else:
         long = summed if proposal.chance(70) else proposal.pick(axes)
         sizes[long] = _near_edge(proposal, "", LONG if long == summed else LONG[:3], multiples=(1,))
@@ -42,7 +42,7 @@ def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
         sizes[summed] = terms
     if proposal.point.get("block_scales", "none") != "none" and proposal.chance(60):
         sizes[summed] = _near_edge(proposal, "", (proposal["block_size"],))
-    while math.prod(sizes.values()) > most:
+    while math.prod(sizes.values()) > max_work:
         largest = max(axes, key=sizes.__getitem__)
         sizes[largest] = sizes[largest] // 2 + 1  # 129 becomes 65, and so stays past an edge
     for axis, size in sizes.items():

@@ -65,30 +65,30 @@ def _flat(shape: Shape) -> tuple[int, int]:
 
 
 def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tensors:
-    form, recipe, terms = nn_data.data_format(facts), facts["data"], x_shape[-1]
+    data_format, recipe, terms = nn_data.data_format(facts), facts["data"], x_shape[-1]
     # A sum's error bound grows with the square of its length, until it hides a missing term.
-    summed = FORMATS["float16"] if form.digits < FORMATS["bfloat16"].digits else form
+    summed = FORMATS["float16"] if data_format.digits < FORMATS["bfloat16"].digits else data_format
     is_long = terms**2 * summed.unit > 0.1
     if recipe == "small" or (is_long and recipe in ("uniform", "position", "cancel")):
-        values = _exact(rng, form, x_shape, weight_shape)
+        values = _exact(rng, data_format, x_shape, weight_shape)
     else:
-        values = nn_data.floats(recipe, rng, form, terms, x_shape, weight_shape)
+        values = nn_data.floats(recipe, rng, data_format, terms, x_shape, weight_shape)
     if facts["block_scales"] == "none":
         return nn_data.in_their_formats(facts, values)
-    scaled = block_data.scaled_by_block(facts, rng, form, values["x"], weight_shape)
+    scaled = block_data.scaled_by_block(facts, rng, data_format, values["x"], weight_shape)
     return scaled | nn_data.in_their_formats(facts, {"x": scaled["x"], "bias": values["bias"]})
 
 
-def _exact(rng: Rng, form: Format, x_shape: Shape, weight_shape: Shape) -> dict[str, Array]:
+def _exact(rng: Rng, data_format: Format, x_shape: Shape, weight_shape: Shape) -> dict[str, Array]:
     """Return integer operands whose partial sums are all exact, with as few zeros as possible."""
     rows, terms = x_shape
-    most_last = min(MAX_LAST, 2**form.digits // 8)
-    room = 2**form.digits - 2 * most_last
-    most = min(max(math.isqrt(room // terms), 1), 3)
-    x, weight = nonzero(rng, x_shape, most), nonzero(rng, weight_shape, most)
+    max_last = min(MAX_LAST, 2**data_format.digits // 8)
+    room = 2**data_format.digits - 2 * max_last
+    max_value = min(max(math.isqrt(room // terms), 1), 3)
+    x, weight = nonzero(rng, x_shape, max_value), nonzero(rng, weight_shape, max_value)
     if terms > room:
         # About half of the terms have each sign, and a partial sum is at most those of one sign.
         x = x * edges_first(rng, rows, terms, room * 3 // 2)
-    if most < 3:  # otherwise a dropped tail of 1s and -1s would often sum to 0
-        x[:, -1] = nonzero(rng, (rows,), max(most_last // most, 1))
-    return {"x": x, "weight": weight, "bias": nonzero(rng, weight_shape[:1], min(most_last, 8))}
+    if max_value < 3:  # otherwise a dropped tail of 1s and -1s would often sum to 0
+        x[:, -1] = nonzero(rng, (rows,), max(max_last // max_value, 1))
+    return {"x": x, "weight": weight, "bias": nonzero(rng, weight_shape[:1], min(max_last, 8))}

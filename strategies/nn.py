@@ -37,8 +37,8 @@ def _propose(proposal: Proposal) -> None:
     if terms := draw_overflowing_sum(proposal):
         long = LongAxis("kernel_w" if _wants_depthwise(proposal) else "group_channels", terms)
     axes = spatial_axes(proposal.point)
-    most_values = None if proposal.chance(8) else SHORT
-    draw_window(proposal, axes, long, most_values=most_values, tuned_percent=TUNED_PERCENT)
+    max_values = None if proposal.chance(8) else SHORT
+    draw_window(proposal, axes, long, max_values=max_values, tuned_percent=TUNED_PERCENT)
     padding = _padding(proposal)
     if proposal.has("ceil_mode"):
         proposal.set("ceil_mode", not padding and proposal.chance(45))
@@ -56,12 +56,12 @@ def _propose(proposal: Proposal) -> None:
     draw_count(proposal, "batch", long, heavy=plane > 10 * HEAVY_PLANE)
 
 
-def _asked(proposal: Proposal, *facts: str) -> bool:
+def _is_mentioned(proposal: Proposal, *facts: str) -> bool:
     """Return whether a limit or a condition mentions one of these facts."""
     return any(not check.names.isdisjoint(facts) for check in proposal.space.checks)
 
 
-def _required(proposal: Proposal, flag: str) -> bool:
+def _is_required(proposal: Proposal, flag: str) -> bool:
     """Return whether a limit or a condition requires this fact to be true."""
     return any(check.name == flag for check in proposal.space.checks)
 
@@ -69,9 +69,9 @@ def _required(proposal: Proposal, flag: str) -> bool:
 def _padding(proposal: Proposal) -> str | None:
     """Choose "same", "valid" or arbitrary (None) padding. Random pads are rarely SAME by chance."""
     for kind in ("same", "valid"):
-        if _required(proposal, f"{kind}_padding"):
+        if _is_required(proposal, f"{kind}_padding"):
             return kind
-    if _asked(proposal, "same_padding", "valid_padding") or proposal.chance(12):
+    if _is_mentioned(proposal, "same_padding", "valid_padding") or proposal.chance(12):
         return proposal.pick(("valid", "same", "same"))
     return None
 
@@ -120,8 +120,10 @@ def _fit_transposed_axis(proposal: Proposal, names: AxisNames, padding: str | No
         _set_pads(proposal, names, max(full - out, 0))
         proposal.set(output_pad, max(out - full, 0))
         return size
-    most = max(axis.stride, axis.dilation) - 1
-    full += proposal.set(output_pad, proposal.pick((0, 0, most, proposal.between(0, most))))
+    max_output_pad = max(axis.stride, axis.dilation) - 1
+    full += proposal.set(
+        output_pad, proposal.pick((0, 0, max_output_pad, proposal.between(0, max_output_pad)))
+    )
     if axis.pad_before + axis.pad_after >= full:
         before = proposal.set(names.before, proposal.below(full))
         proposal.set(names.after, proposal.below(full - before))
@@ -133,10 +135,10 @@ def _tflite_output(proposal: Proposal, axis: Axis, size: int, padding: str) -> i
 
     It is usually the one that Keras uses, and otherwise any that convolves back to `size`.
     """
-    least = (size - 1) * axis.stride + (1 if padding == "same" else axis.span)
+    min_output = (size - 1) * axis.stride + (1 if padding == "same" else axis.span)
     if proposal.chance(25):
-        return least + proposal.below(axis.stride)
-    return max(size * axis.stride, least)
+        return min_output + proposal.below(axis.stride)
+    return max(size * axis.stride, min_output)
 
 
 def _draw_channels(proposal: Proposal, knob: str, long: LongAxis | None, work: int) -> int:
@@ -171,7 +173,11 @@ def _draw_groups(proposal: Proposal, long: LongAxis | None, plane: int) -> int:
 
 def _wants_depthwise(proposal: Proposal) -> bool:
     one_channel = proposal.space.allowed["group_channels"][-1] == 1
-    return one_channel or _required(proposal, "depthwise") or _asked(proposal, "depth_multiplier")
+    return (
+        one_channel
+        or _is_required(proposal, "depthwise")
+        or _is_mentioned(proposal, "depth_multiplier")
+    )
 
 
 WINDOWED = Proposals(_propose)

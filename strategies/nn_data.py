@@ -67,12 +67,15 @@ def _sums_by_filter(facts: Facts, x: Array, weight: Array) -> Array:
 
 def data_format(facts: Facts) -> Format:
     """Return the precision and range that the data recipes aim at, for this input and output."""
-    form = FORMATS[facts["dtype"]]
-    output = FORMATS[facts["y_dtype"]] if "y_dtype" in facts else form
-    is_fp8 = form.dtype.itemsize == 1
-    digits = min(output.digits, FORMATS["float16"].digits if is_fp8 else form.digits)
+    input_format = FORMATS[facts["dtype"]]
+    output = FORMATS[facts["y_dtype"]] if "y_dtype" in facts else input_format
+    is_fp8 = input_format.dtype.itemsize == 1
+    digits = min(output.digits, FORMATS["float16"].digits if is_fp8 else input_format.digits)
     return Format(
-        form.dtype, digits, max(form.tiny, output.tiny), min(form.largest, output.largest)
+        input_format.dtype,
+        digits,
+        max(input_format.tiny, output.tiny),
+        min(input_format.largest, output.largest),
     )
 
 
@@ -80,22 +83,35 @@ def data_format(facts: Facts) -> Format:
 def in_their_formats(facts: Facts, values: dict[str, Array]) -> Tensors:
     names = {"x": "dtype", "weight": "weight_dtype", "bias": "bias_dtype"}
     tensors = {}
-    for name, each in values.items():
-        form = FORMATS[facts.get(names[name], "float32")]
+    for name, array in values.items():
+        tensor_format = FORMATS[facts.get(names[name], "float32")]
         # Saturate in fp8, where too many values would otherwise overflow.
-        tensors[name] = form.cast(each) if form.dtype.itemsize == 1 else each.astype(form.dtype)
+        tensors[name] = (
+            tensor_format.cast(array)
+            if tensor_format.dtype.itemsize == 1
+            else array.astype(tensor_format.dtype)
+        )
     return tensors
 
 
 def floats(
-    recipe: str, rng: Rng, form: Format, terms: int, x_shape: Shape, weight_shape: Shape | None
+    recipe: str,
+    rng: Rng,
+    number_format: Format,
+    terms: int,
+    x_shape: Shape,
+    weight_shape: Shape | None,
 ) -> dict[str, Array]:
     """Generate `x`, `weight` and `bias` for sums of `terms` terms. Pools pass no `weight_shape`."""
     has_weight, weight_shape = weight_shape is not None, weight_shape or (1, 1, 1, 1)
-    whole, tiny, largest = 2**form.digits, form.tiny, form.largest
+    whole, tiny, largest = 2**number_format.digits, number_format.tiny, number_format.largest
     bias_shape = weight_shape[:1]
     x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))
-    if form.dtype.itemsize == 1 and recipe in ("uniform", "dense", "onehot") and rng.random() < 0.8:
+    if (
+        number_format.dtype.itemsize == 1
+        and recipe in ("uniform", "dense", "onehot")
+        and rng.random() < 0.8
+    ):
         # fp8's range is so small that real data reaches both ends of it.
         x *= choose(rng, (), (tiny, 4 * tiny, largest / 4, largest, largest))
     if recipe == "small":
@@ -121,7 +137,7 @@ def floats(
     elif recipe == "extremes":
         # Runs of one sign near overflow, past what float16 holds, or near underflow.
         edge = float(choose(rng, (), (largest / 2, largest / 4 / terms, 2.0**14, 4 * tiny)))
-        x, weight, bias = (np.clip(each, -2, 2) for each in (x, weight, bias))
+        x, weight, bias = (np.clip(array, -2, 2) for array in (x, weight, bias))
         if rng.random() < 0.5:
             x, weight = np.abs(x) * choose(rng, (), (1, -1)), np.abs(weight)
         x, bias = x * edge, bias * edge

@@ -66,12 +66,12 @@ def _integers(rng: Rng, dtype: DType, shape: Shape, recipe: str) -> Array:
     return sprinkle(rng, x, (low, low + 1, high, high - 1, 0), shares.get(recipe, 0))
 
 
-def _floats(rng: Rng, form: Format, shape: Shape, recipe: str) -> Array:
+def _floats(rng: Rng, data_format: Format, shape: Shape, recipe: str) -> Array:
     x: Array = np.asarray(rng.standard_normal(shape))
     if recipe == "small":
         return integers(rng, shape, -3, 3)
     if recipe == "position":
-        return positions(shape, min(2**form.digits - 5, 2039))
+        return positions(shape, min(2**data_format.digits - 5, 2039))
     if recipe == "negative":  # below a running maximum that starts at 0
         return np.asarray(-np.abs(x) * 2 - choose(rng, (), (0.25, 1, 20, 200)))
     if recipe == "ties":
@@ -81,10 +81,10 @@ def _floats(rng: Rng, form: Format, shape: Shape, recipe: str) -> Array:
     if recipe == "tiny":  # so small that an epsilon matters
         return x * 2.0 ** -integers(rng, (), 5, 12)
     if recipe == "extremes":
-        sizes = form.largest / 2, math.sqrt(form.largest), 4 * form.tiny
+        sizes = data_format.largest / 2, math.sqrt(data_format.largest), 4 * data_format.tiny
         return np.asarray(x.clip(-2, 2) * choose(rng, (), sizes))
     if recipe == "specials":
-        finite = (-0.0, 0.0, form.tiny, -form.tiny / 2, *CORNERS)
+        finite = (-0.0, 0.0, data_format.tiny, -data_format.tiny / 2, *CORNERS)
         specials = finite if rng.random() < 0.4 else (*finite[:4], np.inf, -np.inf, np.nan)
         return sprinkle(rng, x, specials, float(choose(rng, (), (0.03, 0.1, 0.3, 1))))
     if recipe == "every":  # float32 has too many values, so sample across exponents
@@ -124,17 +124,19 @@ def fill_sum(rng: Rng, facts: Facts) -> Tensors:
     A long float sum gets integers that add up exactly, since its error bound would hide a missing
     term.
     """
-    x, terms, form = fill_x(rng, facts)["x"], facts["terms"], FORMATS.get(facts["dtype"])
+    x, terms, data_format = fill_x(rng, facts)["x"], facts["terms"], FORMATS.get(facts["dtype"])
     axes = [facts[f"axes{i}"] for i in range(facts["axes_len"])]
     is_valid = len(set(axes)) == len(axes) and max(axes) < x.ndim
     if (
-        not (form and is_valid)
-        or terms**2 * form.unit < 0.1
+        not (data_format and is_valid)
+        or terms**2 * data_format.unit < 0.1
         or facts["data"] in ("extremes", "specials")
     ):
         return {"x": x}
     rows = x.size // terms
-    exact = nonzero(rng, (rows, terms), 3) * edges_first(rng, rows, terms, 2**form.digits // 4)
+    exact = nonzero(rng, (rows, terms), 3) * edges_first(
+        rng, rows, terms, 2**data_format.digits // 4
+    )
     ends = range(x.ndim - len(axes), x.ndim)
     return {"x": np.moveaxis(exact.reshape(np.moveaxis(x, axes, ends).shape), ends, axes)}
 
@@ -180,8 +182,8 @@ def fill_conversion(rng: Rng, facts: Facts) -> Tensors:
         return {"x": x}
     if not wanted.is_integer:
         narrow = FORMATS[wanted.name]
-        near = narrow.rounded(x.astype(np.float64))
-        return {"x": near + narrow.step(near) / 2 if recipe == "ties" else x}
+        rounded = narrow.rounded(x.astype(np.float64))
+        return {"x": rounded + narrow.step(rounded) / 2 if recipe == "ties" else x}
     low, high = max(wanted.lowest, -(2**15)), min(wanted.highest, 2**15)
     codes = rng.uniform(low, high, x.shape) * (1.5 if recipe == "large" and "scale" in facts else 1)
     codes = np.floor(codes / 2) + 0.5 if recipe == "ties" else codes

@@ -77,13 +77,13 @@ class Proposal:
                 return knob
         return self.pick(present) if self.chance(percent) else None
 
-    def long_length(self, knob: str, most: int = LONGEST) -> int:
+    def long_length(self, knob: str, max_length: int = LONGEST) -> int:
         """Draw a length up to the knob's limit: log-uniform, or near a power of two."""
-        most = min(most, self.space.allowed[knob][-1])
-        power = 2 ** self.between(4, most.bit_length())
+        max_length = min(max_length, self.space.allowed[knob][-1])
+        power = 2 ** self.between(4, max_length.bit_length())
         if self.chance(65):
-            return int(min(most, power + self.between(-1, 2)))
-        return min(most, self.between(power // 2, power))
+            return int(min(max_length, power + self.between(-1, 2)))
+        return min(max_length, self.between(power // 2, power))
 
 
 @dataclass(frozen=True)

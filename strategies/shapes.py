@@ -48,17 +48,17 @@ def _lengths(proposal: Proposal, rank: int, row: int = -1) -> list[int]:
     if kind == "two edges":
         shape[proposal.below(rank)] = proposal.around_tile("")
     while math.prod(shape) > MAX_ELEMENTS:
-        others = [each for each in range(rank) if each != axis and shape[each] > 1]
+        others = [other for other in range(rank) if other != axis and shape[other] > 1]
         shape[max(others, key=shape.__getitem__, default=axis)] //= 2
     return shape
 
 
 def _set(proposal: Proposal, name: str, values: Sequence[int]) -> list[int]:
     """Set a list of knobs to the nearest allowed values, and return those values."""
-    each = proposal.space.signature.lists[name]
-    for knob, value in each.holding(values).items():
+    knob_list = proposal.space.signature.lists[name]
+    for knob, value in knob_list.holding(values).items():
         proposal.set(knob, value)
-    return each.values_at(proposal.point)
+    return knob_list.values_at(proposal.point)
 
 
 def _draw_shape(proposal: Proposal, name: str = "shape") -> list[int]:
@@ -79,7 +79,7 @@ def _is_quantized(proposal: Proposal, knob: str) -> bool:
     return proposal.has(knob) and proposal.space.knobs[knob].has_effect(proposal.point)
 
 
-def _steps(proposal: Proposal) -> int:
+def _half_range(proposal: Proposal) -> int:
     """Return half the integer range: 128 for int8, 32768 for int16."""
     return 2**15 if proposal["dtype"] == "int16" else 2**7
 
@@ -100,11 +100,11 @@ def _binary(proposal: Proposal) -> None:
     _set(proposal, "a_shape", shapes[0])
     _set(proposal, "b_shape", shapes[1])
     if _is_quantized(proposal, "output_scale"):
-        a, b = (proposal.pick((2, 4, 8, 8, 30)) / _steps(proposal) for _ in range(2))
+        a, b = (proposal.pick((2, 4, 8, 8, 30)) / _half_range(proposal) for _ in range(2))
         _set_scale(proposal, "a_scale", a)
         _set_scale(proposal, "b_scale", b)
         is_product = proposal.space.signature.name.endswith("mul")
-        _set_scale(proposal, "output_scale", a * b * _steps(proposal) if is_product else a + b)
+        _set_scale(proposal, "output_scale", a * b * _half_range(proposal) if is_product else a + b)
 
 
 def _activation(proposal: Proposal) -> None:
@@ -116,9 +116,9 @@ def _activation(proposal: Proposal) -> None:
     if _is_quantized(proposal, "output_scale"):
         function = proposal["function"]
         reach = proposal.pick((2, 4) if function == "exp" else (2, 4, 8, 8, 16))
-        _set_scale(proposal, "input_scale", reach / _steps(proposal))
+        _set_scale(proposal, "input_scale", reach / _half_range(proposal))
         tops = {"sigmoid": 1, "tanh": 1, "exp": math.exp(reach), "rsqrt": 4, "relu6": min(reach, 6)}
-        _set_scale(proposal, "output_scale", tops.get(function, reach) / _steps(proposal))
+        _set_scale(proposal, "output_scale", tops.get(function, reach) / _half_range(proposal))
         if function in ("sigmoid", "tanh") and proposal.chance(60):
             _set_usual_output(proposal, is_signed=function == "tanh")
 
@@ -126,7 +126,7 @@ def _activation(proposal: Proposal) -> None:
 def _set_usual_output(proposal: Proposal, is_signed: bool) -> None:
     """Set the output quantisation that model converters use for the range [0, 1] or [-1, 1]."""
     is_whole_byte = proposal["dtype"] == "int8" and not is_signed
-    proposal.set("output_scale", 1 / _steps(proposal) / (2 if is_whole_byte else 1))
+    proposal.set("output_scale", 1 / _half_range(proposal) / (2 if is_whole_byte else 1))
     proposal.set("output_zero_point", -128 if is_whole_byte else 0)
 
 
@@ -138,7 +138,7 @@ def _reduction(proposal: Proposal) -> None:
     shape = _set(proposal, "shape", _lengths(proposal, rank, proposal.pick(axes)))
     _set(proposal, "axes", axes)
     if _is_quantized(proposal, "output_scale"):
-        _set_scale(proposal, "input_scale", proposal.pick((1, 8)) / _steps(proposal))
+        _set_scale(proposal, "input_scale", proposal.pick((1, 8)) / _half_range(proposal))
         terms = math.prod(shape[axis] for axis in axes if axis < len(shape))
         grows = terms if proposal.space.signature.name.endswith("sum") else 1
         _set_scale(
@@ -152,7 +152,7 @@ def _reduction(proposal: Proposal) -> None:
 def _rows(proposal: Proposal) -> None:
     _draw_shape(proposal)
     if _is_quantized(proposal, "input_scale"):
-        _set_scale(proposal, "input_scale", proposal.pick((1, 4, 8, 16)) / _steps(proposal))
+        _set_scale(proposal, "input_scale", proposal.pick((1, 4, 8, 16)) / _half_range(proposal))
 
 
 def _transpose(proposal: Proposal) -> None:
@@ -179,8 +179,8 @@ def _slice(proposal: Proposal) -> None:
         is_whole = proposal.chance(35)
         starts.append(0 if is_whole or proposal.chance(30) else proposal.below(length))
         steps.append(1 if is_whole else proposal.pick((1, 1, 1, 2, 2, 3, 5)))
-        most = (length - 1 - starts[-1]) // steps[-1] + 1
-        sizes.append(most if is_whole or proposal.chance(50) else proposal.between(1, most))
+        max_size = (length - 1 - starts[-1]) // steps[-1] + 1
+        sizes.append(max_size if is_whole or proposal.chance(50) else proposal.between(1, max_size))
     for name, values in (("starts", starts), ("sizes", sizes), ("steps", steps)):
         _set(proposal, name, values)
 

@@ -60,8 +60,8 @@ def _board(proposal: Proposal, filters: str) -> None:
         return
     block = 4 * proposal.set("column", proposal.pick((4, 2, 8)))
     facts = proposal.space.facts(proposal.point)
-    least = math.ceil(facts["depth"] / (16 * block))  # the blocks that one filter needs
-    proposal.set("filter_cap", block * max(least, proposal.pick((2, 3, 4, 8, 1))))
+    min_blocks = math.ceil(facts["depth"] / (16 * block))  # the blocks that one filter needs
+    proposal.set("filter_cap", block * max(min_blocks, proposal.pick((2, 3, 4, 8, 1))))
     capacity = proposal.space.facts(proposal.point)["capacity"]
     if proposal.chance(50) and facts["work"] < 2000:
         if proposal.has("groups") and proposal["groups"] > 1:

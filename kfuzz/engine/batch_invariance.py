@@ -14,7 +14,7 @@ from kfuzz.space.space import Space
 MAX_PARTS = 4  # each costs a call
 
 
-def variance(
+def check_batch_invariance(
     kernel: Kernel,
     space: Space,
     run: Callable[[Case], object],

@@ -13,7 +13,7 @@ from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected, Failure, compare
 from kfuzz.core.target import Model, Target
-from kfuzz.engine.batch_invariance import variance
+from kfuzz.engine.batch_invariance import check_batch_invariance
 from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import without_other_extras
@@ -121,7 +121,8 @@ class Comparison:
         if is_right and isinstance(verdict.outcome, dict) and self._is_batch_invariant:
             run = partial(outcome, self.target)
             right = verdict.outcome["y"], verdict.expected["y"]
-            return replace(verdict, failure=variance(self.kernel, self.space, run, case, *right))
+            failure = check_batch_invariance(self.kernel, self.space, run, case, *right)
+            return replace(verdict, failure=failure)
         return verdict
 
     @cached_property
@@ -195,8 +196,8 @@ class Comparison:
     def judge_after(self, earlier: Sequence[Case], case: Case, breaks: str | None) -> Verdict:
         """Check a case in a freshly started target, after running the `earlier` cases in it."""
         self.reset()
-        for each in earlier:
-            outcome(self.target, each)
+        for earlier_case in earlier:
+            outcome(self.target, earlier_case)
         return self.judge(case, breaks)
 
 

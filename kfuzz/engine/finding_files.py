@@ -47,7 +47,7 @@ def check_finding(finding: Finding) -> None:
                 raise UsageError("case.kernel: differs from the finding's")
     if finding.original and finding.original.kernel != finding.case.kernel:
         raise UsageError("original.kernel: differs from case.kernel")
-    if any(each.kernel != finding.case.kernel for each in finding.after):
+    if any(record.kernel != finding.case.kernel for record in finding.after):
         raise UsageError("after: has a kernel that differs from case.kernel")
     _check_tensors(finding.case, "case")
     for index, record in enumerate(finding.after):
@@ -83,5 +83,5 @@ def _within(folder: Path) -> list[Path]:
         return json_files(folder / "findings")
     if (folder / "findings").is_dir() and (folder / "history").is_dir():  # a corpus
         return json_files(folder / "findings")
-    inner = [each for each in entries(folder) if each.is_dir() and not each.is_symlink()]
-    return [*json_files(folder), *(file for each in inner for file in _within(each))]
+    inner = [entry for entry in entries(folder) if entry.is_dir() and not entry.is_symlink()]
+    return [*json_files(folder), *(file for subfolder in inner for file in _within(subfolder))]

@@ -59,12 +59,12 @@ def linear_sums(
     """
     tiny = FORMATS[x.dtype.name].flushed_below if tiny is None else tiny
     given = [
-        each.astype(np.float64) for each in (x, weight, np.zeros(()) if bias is None else bias)
+        array.astype(np.float64) for array in (x, weight, np.zeros(()) if bias is None else bias)
     ]
     x, weight, bias = given
     infinite, unsure = None, np.array(False)
-    if not all(np.isfinite(each).all() for each in given):
-        x, weight, bias = (np.where(np.isfinite(each), each, 0) for each in given)
+    if not all(np.isfinite(array).all() for array in given):
+        x, weight, bias = (np.where(np.isfinite(array), array, 0) for array in given)
         whole = apply(given[0], given[1]) + given[2]
         infinite = np.where(np.isfinite(whole), 0, whole)
         # A subnormal factor may be flushed, and padding may be multiplied or skipped.
@@ -74,17 +74,17 @@ def linear_sums(
     sizes = np.abs(x), np.abs(weight), np.abs(bias)
     magnitude = apply(sizes[0], sizes[1]) + sizes[2]
     lost: Array | float = 0.0
-    quanta = [quantum(each) for each in (x, weight, bias)]
+    quanta = [quantum(array) for array in (x, weight, bias)]
     if min(quanta) < tiny:
-        small = [np.where(each < tiny, each, 0) for each in sizes]
-        if any(each.any() for each in small):
+        small = [np.where(size < tiny, size, 0) for size in sizes]
+        if any(size.any() for size in small):
             lost = apply(small[0], sizes[1]) + apply(sizes[0], small[1]) + small[2]
     if narrow:
-        moves = [rounding_moves(each, narrow) for each in sizes[:2]]
+        moves = [rounding_moves(size, narrow) for size in sizes[:2]]
         moved = apply(moves[0], sizes[1]) + apply(sizes[0] + moves[0], moves[1])
         lost, magnitude = lost + moved, magnitude + 2 * moved  # twice, as all may have one sign
         if max(sizes[0].max(), sizes[1].max()) > narrow.largest:  # it may become infinite
-            too_large = (np.where(each > narrow.largest, np.nan, 1) for each in sizes[:2])
+            too_large = (np.where(size > narrow.largest, np.nan, 1) for size in sizes[:2])
             unsure = unsure | np.isnan(apply(*too_large))
     count = apply(x != 0, weight != 0) + (bias != 0)
     common = min(quanta[0] * quanta[1], quanta[2])
@@ -99,21 +99,25 @@ def rounding_moves(sizes: Array, narrow: Format) -> Array:
 
 
 def sum_bounds(
-    sums: Sums, form: Format, wide: Format, divisor: Array | None = None, clamp: Clamp | None = None
+    sums: Sums,
+    output_format: Format,
+    sum_format: Format,
+    divisor: Array | None = None,
+    clamp: Clamp | None = None,
 ) -> Expected:
     """Return the expected sums, divided by `divisor` if given, with their lower and upper bounds.
 
-    `form` is the output's format, and `wide` the accumulator's.
+    `sum_format` is the format of the accumulator.
     """
     single = FORMATS["float32"]
     # A narrow format is usually emulated, so that each step rounds to float32 first.
-    first = single.unit if wide.digits < single.digits else 2.0**-52
-    unit = wide.unit + 2 * first
+    first = single.unit if sum_format.digits < single.digits else 2.0**-52
+    unit = sum_format.unit + 2 * first
     # No partial sum exceeds the sum of all the terms of one sign.
     peak = (sums.magnitude + np.abs(sums.total)) / 2
     # If the accumulator has the output's format, its last rounding is the one applied below.
-    roundings = np.maximum(sums.terms - 1, 0) if wide == form else sums.terms
-    exact = (peak <= sums.quantum * 2.0**wide.digits) | (sums.terms <= 1)
+    roundings = np.maximum(sums.terms - 1, 0) if sum_format == output_format else sums.terms
+    exact = (peak <= sums.quantum * 2.0**sum_format.digits) | (sums.terms <= 1)
     total, magnitude, smallest = sums.total, sums.magnitude, np.array(sums.quantum)
     if divisor is not None:
         shifts = divisor & (divisor - 1) == 0
@@ -124,46 +128,60 @@ def sum_bounds(
     growth = np.where(exact, 0, np.expm1(roundings * math.log1p(unit)) + 2 * first)
     # Each product and partial sum may be flushed, unless all are multiples of a normal number.
     steps = sums.terms if divisor is None else sums.terms + 1
-    underflow = np.where((smallest < wide.tiny) & (sums.terms > 0), 2 * steps * wide.tiny, 0)
+    underflow = np.where(
+        (smallest < sum_format.tiny) & (sums.terms > 0), 2 * steps * sum_format.tiny, 0
+    )
     error = growth * magnitude + (underflow + sums.lost) * (1 + growth)
     low, high = allow_flush_and_saturation(
-        form.rounded(total - error), form.rounded(total + error), form
+        output_format.rounded(total - error), output_format.rounded(total + error), output_format
     )
-    value = form.rounded(total)
-    anything = sums.unsure | (peak * (1 + growth) > wide.largest)
+    value = output_format.rounded(total)
+    anything = sums.unsure | (peak * (1 + growth) > sum_format.largest)
     if divisor is not None:  # a huge divisor has a subnormal reciprocal
-        anything = anything | (divisor * wide.tiny > 1)
+        anything = anything | (divisor * sum_format.tiny > 1)
     if sums.infinite is not None:
         special = sums.infinite != 0
         value = np.where(special, sums.infinite, value)
-        ends = allow_flush_and_saturation(value, value, form)
+        ends = allow_flush_and_saturation(value, value, output_format)
         low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
-    return allow_any_where(_clamped(value, low, high, form, clamp), anything | np.isnan(value))
+    return allow_any_where(
+        _clamped(value, low, high, output_format, clamp), anything | np.isnan(value)
+    )
 
 
-def _clamped(value: Array, low: Array, high: Array, form: Format, clamp: Clamp | None) -> Expected:
+def _clamped(
+    value: Array, low: Array, high: Array, output_format: Format, clamp: Clamp | None
+) -> Expected:
     if clamp:
-        value, low, high = (each.clip(*clamp) for each in (value, low, high))
-    return Expected(value.astype(form.dtype), low, high)
+        value, low, high = (array.clip(*clamp) for array in (value, low, high))
+    return Expected(value.astype(output_format.dtype), low, high)
 
 
-def selected(value: Array, form: Format, clamp: Clamp | None = None) -> Expected:
+def selected(value: Array, output_format: Format, clamp: Clamp | None = None) -> Expected:
     """Return the bounds of an output that is selected from the inputs, such as a maximum.
 
     It must be exact, apart from the sign of 0, subnormals, infinities and NaN.
     """
     # If subnormals compare equal to 0, any of them may be selected as the largest.
-    small = np.abs(value) < form.flushed_below
-    below_normal = form.tiny * (1 - 2 * form.unit)
+    small = np.abs(value) < output_format.flushed_below
+    below_normal = output_format.tiny * (1 - 2 * output_format.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
     return allow_any_where(
-        _clamped(value, *allow_flush_and_saturation(low, high, form), form, clamp), np.isnan(value)
+        _clamped(
+            value, *allow_flush_and_saturation(low, high, output_format), output_format, clamp
+        ),
+        np.isnan(value),
     )
 
 
-def allow_flush_and_saturation(low: Array, high: Array, form: Format) -> tuple[Array, Array]:
+def allow_flush_and_saturation(
+    low: Array, high: Array, output_format: Format
+) -> tuple[Array, Array]:
     """Widen bounds to let subnormals flush and infinities saturate, where the format may."""
-    tiny, largest = form.flushed_below, form.largest if form.may_saturate else np.inf
+    tiny, largest = (
+        output_format.flushed_below,
+        output_format.largest if output_format.may_saturate else np.inf,
+    )
     low = np.where((low > 0) & (low < tiny), 0, np.minimum(low, largest))
     high = np.where((high < 0) & (high > -tiny), 0, np.maximum(high, -largest))
     return low, high

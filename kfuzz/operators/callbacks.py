@@ -110,7 +110,7 @@ def checked_notes(name: str, notes: Notes, *args: Any) -> list[str]:
     given = call_user_code(f"notes of {name}", notes, *args)
     if not isinstance(given, list | tuple):
         raise UsageError(f"notes of {name}: must return a list of sentences")
-    return [str(each) for each in given]
+    return [str(note) for note in given]
 
 
 def checked_batch_parts(name: str, parts: BatchParts, case: CaseWithFacts) -> list[BatchPart]:
@@ -208,7 +208,7 @@ class ReferenceOracle:
 
     def notes(self, case: CaseWithFacts, settings: Settings, outputs: Tensors | None) -> list[str]:
         dtypes = (BY_NUMPY.get(array.dtype) for array in (outputs or {}).values())
-        if not self.error and any(each and not each.is_integer for each in dtypes):
+        if not self.error and any(dtype and not dtype.is_integer for dtype in dtypes):
             return ["Floats are compared exactly, since this kernel was added without `error`."]
         return []
 
@@ -221,9 +221,9 @@ class ReferenceOracle:
 
 @np.errstate(invalid="ignore")
 def _within(value: Array, error: Array | float) -> Expected:
-    wide = value.astype(np.float64)
+    exact = value.astype(np.float64)
     # An expected NaN must match any NaN, and only an unbounded interval allows that.
-    is_nan = np.isnan(wide)
+    is_nan = np.isnan(exact)
     return Expected(
-        value, np.where(is_nan, -np.inf, wide - error), np.where(is_nan, np.inf, wide + error)
+        value, np.where(is_nan, -np.inf, exact - error), np.where(is_nan, np.inf, exact + error)
     )

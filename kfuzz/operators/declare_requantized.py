@@ -23,7 +23,7 @@ from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 from kfuzz.strategies.declared import RECIPES
-from kfuzz.strategies.fitting import draws_extremes, fitted
+from kfuzz.strategies.fitting import draws_extremes, fit_bias_and_scales
 from kfuzz.strategies.formats import draw_output_range
 from kfuzz.strategies.proposal import Proposal
 
@@ -60,9 +60,9 @@ def add_requantized_kernel(
     `rounding` and `extremes`. kfuzz fits the new inputs to the sums, so that few outputs saturate.
     The other arguments are those of `add_kernel`.
     """
-    if clashes := [each for each in _SUPPLIED if each in arguments]:
+    if clashes := [key for key in _SUPPLIED if key in arguments]:
         raise UsageError(f"add_requantized_kernel({name!r}): supplies {clashes[0]} itself")
-    if clashes := [each for each in (*_INPUTS, *_KNOBS) if each in inputs or each in knobs]:
+    if clashes := [key for key in (*_INPUTS, *_KNOBS) if key in inputs or key in knobs]:
         raise UsageError(f"add_requantized_kernel({name!r}): declares {clashes[0]} itself")
     step = _Requantized(name, sums, axis)
     arguments.setdefault("summary", (sums.__doc__ or "your own").strip().partition("\n")[0])
@@ -107,7 +107,7 @@ def _drawn(draw: st.DrawFn, knobs: SearchStrategy[Facts], space: Space) -> Facts
 
 def _bins(plain: Bins, channels: str | int, bias: bool) -> Bins:
     """Add requantisation bins, in place of default clamp bins in which every output saturates."""
-    groups = {name: each for name, each in plain.groups.items() if name not in _KNOBS}
+    groups = {name: group for name, group in plain.groups.items() if name not in _KNOBS}
     likely = requantization.likely_events("True", str(channels), "has_bias" if bias else "False")
     return replace(
         plain,
@@ -138,8 +138,8 @@ class _Requantized:
         except Refusal:
             return tensors
         rows = np.moveaxis(sums, self.axis, 0).reshape(len(tensors["multiplier"]), -1)
-        chosen = fitted(facts, rng, rows, draws_extremes(facts, rng))
-        return tensors | {n: each.astype(np.int32) for n, each in chosen.items() if n in tensors}
+        chosen = fit_bias_and_scales(facts, rng, rows, draws_extremes(facts, rng))
+        return tensors | {n: array.astype(np.int32) for n, array in chosen.items() if n in tensors}
 
     def _sums(self, case: CaseWithFacts) -> Array:
         signature, what = KERNELS[self.name].signature, f"the sums of {self.name}"
@@ -148,7 +148,7 @@ class _Requantized:
             for name, array in case.inputs.items()
         }
         given = dict.fromkeys(signature.inputs) | inputs | signature.arguments(case)
-        own = {name: each for name, each in given.items() if name not in (*_INPUTS, *_KNOBS)}
+        own = {name: value for name, value in given.items() if name not in (*_INPUTS, *_KNOBS)}
         sums, count = (
             np.asarray(call_user_code(what, self.sums, **own)),
             len(case.inputs["multiplier"]),

@@ -42,11 +42,11 @@ class KnobTable:
                 self._add_values(name, _in_order(term))
 
     def _add_values(self, name: str, term: Values) -> None:
-        values = _checked(term.values)
-        default = _plainest(values) if term.default is None else term.default
-        for each in (default, *term.default_where.values()):
-            if each not in values:
-                raise UsageError(f"the default {each!r} is not among its values")
+        values = _validate_values(term.values)
+        default = _default_value(values) if term.default is None else term.default
+        for value in (default, *term.default_where.values()):
+            if value not in values:
+                raise UsageError(f"the default {value!r} is not among its values")
         is_parameter = (
             name not in self.read_off_inputs if term.parameter is None else term.parameter
         )
@@ -85,8 +85,8 @@ class KnobTable:
             length = self._add_length(term.length_name or f"{name}_len", term.length, role)
         stem, count = term.item_name or name, length.values[-1]
         items = [f"{stem}_{i + 1}" if term.from_end else f"{stem}{i}" for i in range(count)]
-        values = _checked(term.values)
-        self._add_items(items, length, values, [_plainest(values)] * count, role)
+        values = _validate_values(term.values)
+        self._add_items(items, length, values, [_default_value(values)] * count, role)
         self.lists[name] = KnobList(
             name, length.name, tuple(items), is_parameter, term.from_end, follows
         )
@@ -145,7 +145,7 @@ class KnobTable:
         return next(knob for knob in self.knobs if knob.name == name)
 
     def _shape(self, name: str) -> KnobList:
-        shapes = {n: each for n, each in self.lists.items() if not each.is_parameter}
+        shapes = {n: knob_list for n, knob_list in self.lists.items() if not knob_list.is_parameter}
         if name not in shapes:
             raise UsageError(f"{unknown('shape', name, shapes)} A shape must be declared first.")
         if shapes[name].from_end:
@@ -159,10 +159,10 @@ def is_word(text: object) -> bool:
     return bool(re.fullmatch(r"[a-z][a-z0-9_]*", text)) and not keyword.iskeyword(text)
 
 
-def _checked(values: Sequence[Any]) -> Sequence[Any]:
+def _validate_values(values: Sequence[Any]) -> Sequence[Any]:
     if isinstance(values, range) and values and values.step > 0:
         return values
-    are_alike = isinstance(values, list | tuple) and len({type(each) for each in values}) == 1
+    are_alike = isinstance(values, list | tuple) and len({type(value) for value in values}) == 1
     if are_alike and (isinstance(values[0], int | float) or all(map(is_word, values))):
         return tuple(dict.fromkeys(values))
     raise UsageError(
@@ -172,11 +172,11 @@ def _checked(values: Sequence[Any]) -> Sequence[Any]:
 
 def _in_order(given: Sequence[Any]) -> Values:
     """Turn a plain sequence into `Values`. A tuple of numbers defaults to the one nearest 0."""
-    values = _checked(given)
+    values = _validate_values(given)
     if isinstance(values, range) or isinstance(values[0], str):
         return Values(values)
     return Values(tuple(sorted(values)), default=min(values, key=abs))
 
 
-def _plainest(values: Sequence[Any]) -> Any:
+def _default_value(values: Sequence[Any]) -> Any:
     return 0 if isinstance(values, range) and 0 in values else values[0]

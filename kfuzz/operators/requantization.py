@@ -100,16 +100,16 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
     zero, dtype = p["output_zero_point"], facts.get("y_dtype", "int8")
     in_float64 = "weight_scale" in given and settings["scale_precision"] == "float64"
     if in_float64 and is_defined:
-        scale = Scale.of_float(_combined(given, np.float64))
+        scale = Scale.of_float(_combined_scale(given, np.float64))
     value = quantization.scaled(total, scale)
     y, events = clamped(nn_int8.wrap32(value + zero), p, dtype)
-    ends = _saturated_ends(sums, bias, quantization)
+    ends = _saturating_sum_bounds(sums, bias, quantization)
     ways = [value, *(quantization.scaled(end, scale) for end in ends)]
     if settings["rounding"] == "any":
         ways += _rounded_in_any_way(total, scale, quantization, "multiplier" in given)
     if "weight_scale" in given:
-        form = FLOAT64 if in_float64 else FORMATS["float32"]
-        ways += _with_float_scales(total, bias, given, scale, quantization, zero, form)
+        scale_format = FLOAT64 if in_float64 else FORMATS["float32"]
+        ways += _with_float_scales(total, bias, given, scale, quantization, zero, scale_format)
     if len(ways) > 1:
         admitted = (np.array(ways) + zero).clip(p["act_min"], p["act_max"])
         y = replace(y, low=admitted.min(axis=0), high=admitted.max(axis=0))
@@ -145,7 +145,7 @@ def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expe
     bias = _along_channels(case.inputs, sums)["bias"]
     total = sums.products + bias
     y = Expected(quantization.accumulated(total).astype(np.int32))
-    if ends := _saturated_ends(sums, bias, quantization):
+    if ends := _saturating_sum_bounds(sums, bias, quantization):
         y = replace(y, low=ends[0].astype(float), high=ends[1].astype(float))
     is_ordinary = sums.has_usual_weights and _fits(sums, bias, quantization, settings)
     judged = settings["extremes"] or is_ordinary
@@ -165,15 +165,15 @@ def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:
     for name in ("input_scale", "weight_scale", "output_scale"):
         if name in inputs:
             given[name] = inputs[name]
-    return {name: each.reshape(along) for name, each in given.items()}
+    return {name: array.reshape(along) for name, array in given.items()}
 
 
 def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
     """Return the scale, whether its inputs are valid, and whether a model converter emits such."""
     if "multiplier" in given:
         multiplier, shift = given["multiplier"], given["shift"]
-        most = MAX_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT
-        inside = shift.clip(nn_int8.MIN_SHIFT, most)
+        max_shift = MAX_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT
+        inside = shift.clip(nn_int8.MIN_SHIFT, max_shift)
         is_defined = multiplier.min() >= 0 and (shift == inside).all()
         is_ordinary = multiplier.min() >= 2**30 and shift.min() >= -30
         return Scale.of_multiplier(multiplier, inside), bool(is_defined), bool(is_ordinary)
@@ -185,16 +185,16 @@ def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
         )
         return Scale.of_shift(shift.clip(-30, 62)), bool(is_defined), True
     factors = [given[f"{name}_scale"] for name in ("input", "weight", "output")]
-    combined = _combined(given, np.float32)
+    combined = _combined_scale(given, np.float32)
     # This is the range that ONNX Runtime and QNNPACK accept.
     is_defined = (combined >= 2.0**-32) & (combined < 256)
-    is_normal = all(each.min() > 2.0**-48 and each.max() < 2.0**24 for each in factors)
+    is_normal = all(factor.min() > 2.0**-48 and factor.max() < 2.0**24 for factor in factors)
     inside = np.nan_to_num(combined).clip(0, 2.0**23)  # beyond which a float32 has no fraction
     return Scale.of_float(inside), bool(is_normal and is_defined.all()), True
 
 
 @np.errstate(all="ignore")
-def _combined(given: Tensors, dtype: type) -> Array:
+def _combined_scale(given: Tensors, dtype: type) -> Array:
     combined: Array = given["input_scale"].astype(dtype) * given["weight_scale"]
     combined /= given["output_scale"]
     return combined
@@ -203,8 +203,8 @@ def _combined(given: Tensors, dtype: type) -> Array:
 def _fits(sums: IntegerSums, bias: Array, quantization: Quantization, settings: Settings) -> bool:
     """Return whether the sums cannot overflow, or the target declares its overflow behaviour."""
     # Kernels add the bias first or last.
-    most = 1 << (quantization.accumulator_bits - 1)
-    return bool(_overflow_is_declared(settings) or sums.reach + np.abs(bias).max() < most)
+    limit = 1 << (quantization.accumulator_bits - 1)
+    return bool(_overflow_is_declared(settings) or sums.reach + np.abs(bias).max() < limit)
 
 
 def _fits_shift(sums: Array, scale: Scale) -> bool:
@@ -216,7 +216,9 @@ def _overflow_is_declared(settings: Settings) -> bool:
     return bool(settings.get("overflow", "avoided") != "avoided")
 
 
-def _saturated_ends(sums: IntegerSums, bias: Array, quantization: Quantization) -> list[Array]:
+def _saturating_sum_bounds(
+    sums: IntegerSums, bias: Array, quantization: Quantization
+) -> list[Array]:
     """Return the min and max result of a saturating sum over all orders, if the target saturates.
 
     The min comes from adding the positive terms first, and the max from adding them last.
@@ -246,17 +248,17 @@ def _with_float_scales(
     scale: Scale,
     how: Quantization,
     zero: int,
-    form: Format,
+    scale_format: Format,
 ) -> list[Array]:
     """Return the min and max result of applying float scales in this format, in any order."""
     total = how.accumulated(sums)
     exact, size = total * scale.value, (np.abs(total - bias) + np.abs(bias)) * scale.value
-    low, high = _in_floats(exact, size, form, how.rounding)
+    low, high = _in_floats(exact, size, scale_format, how.rounding)
     # With power-of-two scales and a small enough sum, every step is exact, so a tie has only one
     # correct result.
     factors = (np.frexp(given[f"{name}_scale"])[0] == 0.5 for name in ("input", "weight", "output"))
     is_exact = np.all(np.broadcast_arrays(*factors), axis=0) & (
-        size + 256 < 2**form.digits * scale.value
+        size + 256 < 2**scale_format.digits * scale.value
     )
     if zero % 2 and how.rounding == "half-even":  # some kernels add the zero point first
         is_exact = is_exact & (exact % 1 != 0.5)
@@ -264,13 +266,15 @@ def _with_float_scales(
     return [np.where(is_exact, value, low), np.where(is_exact, value, high)]
 
 
-def _in_floats(exact: Array, size: Array, form: Format, rounding: str) -> tuple[Array, Array]:
+def _in_floats(
+    exact: Array, size: Array, scale_format: Format, rounding: str
+) -> tuple[Array, Array]:
     """Return the min and max integer result of scaling in floats, with ties rounded either way.
 
     The sum, the scale's product and quotient, and the result are each rounded once. Adding the zero
     point before the last rounding may cost one more ULP of 256.
     """
-    error = (size * FLOAT_ROUNDINGS + 512) * form.unit
+    error = (size * FLOAT_ROUNDINGS + 512) * scale_format.unit
     if rounding in ("floor", "toward-zero"):
         cut = np.floor if rounding == "floor" else np.trunc
         return cut(exact - error), cut(exact + error)

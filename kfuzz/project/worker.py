@@ -116,7 +116,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
     supports = [text for each in own if each for text in each.supports(comparison.kernel)]
     runner = UnitRunner(subject, comparison, search_space, targets, supports, layers)
-    runner.census.waive = partial(bins.waived, config, subject.kernel, subject.target)
+    runner.bin_reachability.waive = partial(bins.waived, config, subject.kernel, subject.target)
     return runner
 
 

@@ -164,7 +164,7 @@ def test_an_event_that_is_hit_by_luck_leaves_the_total_as_it_is():
     runner = runner_of(Subject("nn.conv2d", "reference", where=("data == uniform",)))
     plain, lucky = Tally(runner.subject), Tally(runner.subject, hits={"sum_past_16_bits": 1})
     for tally in (plain, lucky):
-        runner.census.fill(tally, in_full=True, until=float("inf"))
+        runner.bin_reachability.fill(tally, in_full=True, until=float("inf"))
     assert lucky.bins == plain.bins
     assert "negative_sum" in plain.bins
 

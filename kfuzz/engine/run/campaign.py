@@ -88,9 +88,9 @@ def run_campaign(
     waiting = chain(_given_units(campaign), _units(campaign, workers.size, turns))
     running: deque[Future[UnitResult | None]] = deque()
     ahead = TIMED_AHEAD if campaign.budget.seconds else AHEAD
-    most_running = ahead * workers.size if workers.size > 1 else 1
+    max_running = ahead * workers.size if workers.size > 1 else 1
     while True:
-        for unit in islice(waiting, most_running - len(running)):
+        for unit in islice(waiting, max_running - len(running)):
             running.append(workers.submit(_unless_late, run_unit, unit, drafts))
         if not running:
             return

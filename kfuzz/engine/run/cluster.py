@@ -43,15 +43,15 @@ def connect(address: str) -> Iterator[Workers]:
 
     class Task:
         def __init__(self, *call: Any) -> None:
-            with _explained():
+            with _as_usage_error():
                 self.future = client.submit(_on_worker, *call, pure=False)
 
         def result(self) -> Any:
-            with _explained():
+            with _as_usage_error():
                 return _result(client, self.future)
 
     @contextmanager
-    def _explained() -> Iterator[None]:
+    def _as_usage_error() -> Iterator[None]:
         try:
             yield
         except (UsageError, KeyboardInterrupt):
@@ -60,7 +60,7 @@ def connect(address: str) -> Iterator[Workers]:
             raise UsageError(f"the Dask cluster failed: {type(error).__name__}: {error}") from None
 
     with client:
-        with _explained():
+        with _as_usage_error():
             try:
                 client.wait_for_workers(1, timeout=CONNECT_SECONDS)
             except TimeoutError:

@@ -26,7 +26,7 @@ class CompileWatch:
         # processes, whose compiled code is gone.
         calls = self.comparison.target.earlier_calls()[1:]
         timed = [(case, seconds) for case, seconds in self._timed if case in calls]
-        if len(timed) < CASES // 2 + 1 or median(each for _, each in timed) < MIN_SECONDS:
+        if len(timed) < CASES // 2 + 1 or median(duration for _, duration in timed) < MIN_SECONDS:
             return False
         kernel, slow_again = self.comparison.kernel, 0
         for case, seconds in timed:

@@ -47,10 +47,10 @@ def default_path(seed: int) -> Path:
 def set_aside_earlier_run(path: Path) -> None:
     """Move an earlier run's files away, so that a failure to start cannot look like a pass."""
     if os.path.exists(path / "run.json"):  # noqa: PTH110 (unlike Path.exists, it never raises)
-        _cleared(path).release()
+        _lock_and_clear(path).release()
 
 
-def _cleared(path: Path) -> filelock.BaseFileLock:
+def _lock_and_clear(path: Path) -> filelock.BaseFileLock:
     """Lock the folder, move any run in it to earlier/, and return the lock."""
     lock = filelock.FileLock(path / ".lock")
     with writing(path):
@@ -63,7 +63,7 @@ def _cleared(path: Path) -> filelock.BaseFileLock:
         shutil.rmtree(progress_folder(path / "findings"), ignore_errors=True)
         if (path / "run.json").exists() or any(path.glob("findings/*")):
             numbered = (path / "earlier" / str(n) for n in count(1))
-            place = next(each for each in numbered if not each.exists())
+            place = next(folder for folder in numbered if not folder.exists())
             place.mkdir(parents=True)
             for name in RUN_CONTENTS:
                 if (path / name).exists():
@@ -100,7 +100,7 @@ class RunFolder:
         self.span: tuple[str, float] | None = None  # start and duration, if merged from other runs
         self.started = self.checkpointed = time.time()
         self.id = secrets.token_hex(4)  # distinguishes runs with the same seed and start time
-        self.lock = _cleared(path)
+        self.lock = _lock_and_clear(path)
         with writing(path):
             self.drafts.mkdir(exist_ok=True)
         self._write("running")
@@ -228,7 +228,9 @@ class RunFolder:
             problems=list(problems),
             notes=self.notes,
             history=self.history,
-            unmerged={name: each.hits for name, each in sorted(self.merge.candidates.items())},
+            unmerged={
+                name: candidate.hits for name, candidate in sorted(self.merge.candidates.items())
+            },
             tallies=tallies,
             layers=dict(sorted(self.merge.layers.items())),
             code=dict(sorted(self.merge.code.items())),

@@ -17,9 +17,9 @@ SMALL_ENOUGH = 2**16  # multiply-adds or elements; normal shrinking takes over b
 
 def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:
     case = given.case or _case_at(comparison, given.facts, Random(key).getrandbits(32))
-    most_work = max(case.facts["work"], comparison.kernel.strategy.most_work)
-    most_footprint = max(case.facts["footprint"], 2 * most_work)
-    space = comparison.space.narrowed(f"work <= {most_work}", f"footprint <= {most_footprint}")
+    max_work = max(case.facts["work"], comparison.kernel.strategy.most_work)
+    max_footprint = max(case.facts["footprint"], 2 * max_work)
+    space = comparison.space.narrowed(f"work <= {max_work}", f"footprint <= {max_footprint}")
     return ChosenCase(case, space, CaseSource.GIVEN)
 
 
@@ -35,7 +35,7 @@ def state_of(given: Given, verdict: Verdict, finding: Finding | None) -> str:
     return f"{state}: {', '.join(remarks)}" if remarks else state
 
 
-def reduced(log: TrialLog, trial: Trial, findings: Sequence[Finding]) -> Trial:
+def cut_down(log: TrialLog, trial: Trial, findings: Sequence[Finding]) -> Trial:
     """Cut down a large failing case, with new data each time, while it shows the same bug.
 
     This comes before normal shrinking, which saves the case and runs it hundreds of times. A cut
@@ -48,7 +48,7 @@ def reduced(log: TrialLog, trial: Trial, findings: Sequence[Finding]) -> Trial:
     while max(case.facts["work"], case.facts["footprint"]) > SMALL_ENOUGH:
         longest_first = sorted(space.signature.axes, key=lambda name: (-case.facts[name], name))
         cuts = ((name, by) for by in (16, 2) for name in longest_first if case.facts[name] >= by)
-        cut = next((each for each in cuts if each not in stuck), None)
+        cut = next((option for option in cuts if option not in stuck), None)
         if cut is None:
             break
         name, by = cut

@@ -36,7 +36,9 @@ class Merge:
         subject = result.tally.subject
         self.tallies.setdefault(subject, Tally(subject)).add(result.tally)
         # One finding covers a defect on every kernel and chip, so count its hits per subject too.
-        defect_hits = {each.id: each.hits for each in result.findings if each.is_vendors}
+        defect_hits = {
+            finding.id: finding.hits for finding in result.findings if finding.is_vendors
+        }
         self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
         self.add_code(result.code)
@@ -47,8 +49,8 @@ class Merge:
                 self.subjects[finding.id] = subject
 
     def add_code(self, code: Mapping[str, CodeCoverage]) -> None:
-        for target, each in code.items():
-            self.code.setdefault(target, CodeCoverage()).add(each)
+        for target, coverage in code.items():
+            self.code.setdefault(target, CodeCoverage()).add(coverage)
 
     def add_layers(
         self, layers: Mapping[str, Mapping[str, str]], subjects: Collection[Subject]
@@ -60,8 +62,9 @@ class Merge:
         for target, states in layers.items():
             files = {
                 Path(file).name  # its folder may differ from one machine to the next
-                for each in subjects
-                if plain_name(each.target) == target and (file := each.model or each.cases_from)
+                for subject in subjects
+                if plain_name(subject.target) == target
+                and (file := subject.model or subject.cases_from)
             }
             by_file = self._layers.setdefault(target, {})
             _add_states(by_file.setdefault(files.pop() if len(files) == 1 else "", {}), states)
@@ -126,7 +129,7 @@ def _how_little_known(state: str) -> tuple[int, str]:
 
 
 def _layer(*findings: Finding) -> str:
-    return min((each.layer for each in findings if each.layer), default="")
+    return min((finding.layer for finding in findings if finding.layer), default="")
 
 
 def _preference(finding: Finding) -> tuple[object, ...]:
@@ -147,7 +150,7 @@ def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
 def _first_joined(kept: list[Finding], finding: Finding) -> tuple[int, Finding] | None:
     for place, other in enumerate(kept):
         if both := joined(*sorted((other, finding), key=_size)):
-            days = (each.first_seen for each in (other, finding) if each.first_seen)
+            days = (part.first_seen for part in (other, finding) if part.first_seen)
             return place, msgspec.structs.replace(
                 both,
                 layer=_layer(other, finding),

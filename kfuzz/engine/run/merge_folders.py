@@ -16,7 +16,7 @@ from kfuzz.engine.run.corpus import Corpus, replay_key
 from kfuzz.engine.run.folder import Render, RunFolder, set_aside_earlier_run
 from kfuzz.engine.run.merge import Merge
 
-MISFITS_SHOWN = UNREPLAYED_SHOWN = 3
+MISMATCHES_SHOWN = UNREPLAYED_SHOWN = 3
 
 SHOWN = 20  # how many missing shards are listed
 
@@ -69,7 +69,7 @@ def _gaps(parts: dict[Path, Summary]) -> list[str]:
     return gaps
 
 
-def _misfits(parts: dict[Path, Summary]) -> Iterator[str]:
+def _shard_mismatches(parts: dict[Path, Summary]) -> Iterator[str]:
     """Yield the differences in version, settings or build between shards of the same run.
 
     Shards written by release 0.1 can be told apart only by their plan.
@@ -96,8 +96,10 @@ def _unreplayed(stored: Sequence[Finding], merge: Merge) -> list[str]:
     reported = merge.candidates.values()
     replayed = {key for tally in merge.tallies.values() for key in tally.replayed}
     replayed.update(map(replay_key, (*reported, *merge.fixed.values())))
-    new = {name for each in reported if not each.known for name in (each.id, *each.replaces)}
-    honoured = {each.id: acceptance_of(each) for each in reported if each.known}
+    new = {
+        name for report in reported if not report.known for name in (report.id, *report.replaces)
+    }
+    honoured = {report.id: acceptance_of(report) for report in reported if report.known}
     names = []
     for finding in stored:
         if finding.id in new or not any(subject.owns(finding) for subject in merge.tallies):
@@ -144,19 +146,19 @@ def merge_folders(
         if seen.setdefault(key, path) != path and summary.tallies:
             raise UsageError(f"{seen[key]} and {path} hold the same cases, which would count twice")
     problems += _gaps(parts)
-    problems += islice(_misfits(parts), MISFITS_SHOWN)
+    problems += islice(_shard_mismatches(parts), MISMATCHES_SHOWN)
 
     first = min(parts.values(), key=lambda summary: summary.started)
     folder = RunFolder(out, first.seed, replay_command, corpus=Corpus(corpus) if corpus else None)
     # Derive the id from the runs, so that merging them again adds no second history entry.
-    runs = sorted((each.started, each.seconds, each.plan) for each in parts.values())
+    runs = sorted((part.started, part.seconds, part.plan) for part in parts.values())
     folder.id = hashlib.sha256(repr(runs).encode()).hexdigest()[:8]
     folder.span = first.started, max(summary.seconds for summary in parts.values())
     if len(seeds := sorted({summary.seed for summary in parts.values()})) > 1:
         folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")
     for summary in sorted(parts.values(), key=lambda each: each.started):
         folder.merge.add_code(summary.code)
-        folder.merge.add_layers(summary.layers, [each.subject for each in summary.tallies])
+        folder.merge.add_layers(summary.layers, [tally.subject for tally in summary.tallies])
     for path, summary in parts.items():
         folder.notes += [note for note in summary.notes if note not in folder.notes]
         for tally in summary.tallies:

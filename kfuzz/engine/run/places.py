@@ -22,7 +22,7 @@ def check_apart(out: Path, corpus: Corpus) -> None:
 
     One may otherwise lie inside the other, as with `--out reports --corpus reports/corpus`.
     """
-    run, store = (Path(os.path.realpath(each)) for each in (out, corpus.path))
+    run, store = (Path(os.path.realpath(path)) for path in (out, corpus.path))
     if run == store or _is_in(store, run, RUN_CONTENTS) or _is_in(run, store, CORPUS_FOLDERS):
         raise UsageError(
             f"the output folder {out} and the corpus {corpus.path} overlap, so a run would lose "

@@ -24,20 +24,22 @@ class Remembered:
         # An accepted finding and one of the corpus may share an id.
         self._replayed: dict[tuple[str, bool], list[Replayed]] = {}
 
-    def sorted_out(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    def replay(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
         """Replay findings, and return those that still fail and those that are newly fixed.
 
         Each failing case is either covered by an acceptance, or returned as a new finding.
         """
-        accepted = [each for each in findings if each.known and self._is_in_force(each)]
-        accepted_ids = {each.id for each in findings if each.known}
-        still_failing = {each.id: self._retried(self._current(each)) for each in accepted}
+        accepted = [finding for finding in findings if finding.known and self._is_in_force(finding)]
+        accepted_ids = {finding.id for finding in findings if finding.known}
+        still_failing = {
+            finding.id: self._with_retry_note(self._current(finding)) for finding in accepted
+        }
         fixed = []
         for stored in findings:
             is_twin = not stored.known and stored.id in accepted_ids
             if new := self._new_failure(stored, accepted):
                 if is_twin or stored.known or not has_symptom_of(stored, new.symptom):
-                    finding = _apart(new, accepted_ids)
+                    finding = _separate_draft(new, accepted_ids)
                     still_failing.setdefault(finding.id, finding)
                 else:
                     still_failing[stored.id] = self._still_failing(stored, new)
@@ -75,7 +77,11 @@ class Remembered:
             if stored.known or self._is_fixed(stored):
                 return None
             is_known = users_issue(self.comparison, facts_of(stored), stored.kind)
-            return None if is_known or any(accepts(each, stored) for each in accepted) else stored
+            return (
+                None
+                if is_known or any(accepts(acceptance, stored) for acceptance in accepted)
+                else stored
+            )
         for result in self._results(stored):
             now = result.failure
             if now and result.is_supported and not _is_excused(now, stored, accepted):
@@ -90,17 +96,19 @@ class Remembered:
         if stored.fixed:  # the stored message may describe a refusal
             finding.message = now.message
         finding.repeats = now.repeats
-        return self._retried(finding)
+        return self._with_retry_note(finding)
 
     def _fixed(self, stored: Finding) -> Finding:
         finding = replace(self._current(stored), fixed=True, regression=False)
-        if refused := next((each.refused for each in self._results(stored) if each.refused), None):
+        if refused := next(
+            (result.refused for result in self._results(stored) if result.refused), None
+        ):
             finding.message = f"now refused: {refused}"
         if stored.known:
             finding.lapsed_acceptance = acceptance_of(stored)
         return finding
 
-    def _retried(self, finding: Finding) -> Finding:
+    def _with_retry_note(self, finding: Finding) -> Finding:
         """Add a note with the result of this retry, if the finding is flaky."""
         if finding.repeats:
             return finding
@@ -118,15 +126,18 @@ def _is_excused(now: Finding, stored: Finding, accepted: Sequence[Finding]) -> b
     """Return whether a known issue or an accepted finding covers a case that still fails."""
     if now.known:
         return True
-    covering = [each for each in accepted if accepts(each, now)]
+    covering = [acceptance for acceptance in accepted if accepts(acceptance, now)]
     if stored.known or not now.repeats:
         return bool(covering)
     # A second bug stays new, even if it was found inside an overly broad trigger.
     seen = replace(now, trigger=stored.trigger)
-    return any(len(each.after) != len(now.after) or takes_in(each, seen) for each in covering)
+    return any(
+        len(acceptance.after) != len(now.after) or takes_in(acceptance, seen)
+        for acceptance in covering
+    )
 
 
-def _apart(now: Finding, accepted_ids: set[str]) -> Finding:
+def _separate_draft(now: Finding, accepted_ids: set[str]) -> Finding:
     """Return a separate draft for a stored case that now fails in a different way."""
     name = f"{now.id}-{now.kind}"
     if name in accepted_ids:

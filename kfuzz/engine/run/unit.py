@@ -27,12 +27,12 @@ from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
 from kfuzz.engine.run.corpus import Corpus, replay_key, with_past
 from kfuzz.engine.run.draft_files import DraftFiles
-from kfuzz.engine.run.given_cases import given_case, reduced, state_of
+from kfuzz.engine.run.given_cases import cut_down, given_case, state_of
 from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.run.remembered import Remembered
+from kfuzz.engine.search.bin_reachability import BinReachability
 from kfuzz.engine.search.cases import ChosenCase, SearchSpace, search
-from kfuzz.engine.search.census import Census
 from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
 from kfuzz.engine.search.given import Given
 from kfuzz.space.space import Space
@@ -60,9 +60,9 @@ class UnitRunner:
     ) -> None:
         """`targets`, `supports` and the states of `layers` are only passed on to the results."""
         self.targets, self.layers = dict(targets or {}), dict(layers or {})
-        self.narrowed_by = [*(each.text for each in search_space.conditions), *supports]
+        self.narrowed_by = [*(condition.text for condition in search_space.conditions), *supports]
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
-        self.census = Census(search_space, comparison.space)
+        self.bin_reachability = BinReachability(search_space, comparison.space)
         self._early_findings: dict[tuple[int, int], list[Finding]] = {}
         self._explorer: Explorer | None = None
         self._remembered = Remembered(comparison, subject.target)
@@ -72,7 +72,7 @@ class UnitRunner:
         target, code = self.comparison.target, {}
         tracer, compiled_before = target.tracer(), self.comparison.compilations
         try:
-            still_failing, fixed = self._remembered.sorted_out(unit.remembered)
+            still_failing, fixed = self._remembered.replay(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
             with saving_progress(running.tally, drafts) as save_progress:
                 running.run(save_progress, tracer)
@@ -88,12 +88,12 @@ class UnitRunner:
         running.log.trials.clear()  # or their tensors would wait for a full garbage collection
         tally = running.tally
         tally.compilations = self.comparison.compilations - compiled_before
-        self.census.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
+        self.bin_reachability.fill(tally, unit.is_first, time.time() + (unit.seconds or math.inf))
         if unit.index < EARLY_UNITS and tally.cases + tally.refused == UNIT_CASES:
             self._early_findings[unit.seed, unit.index] = list(running.new.found.values())
         found = {finding.id: finding for finding in still_failing if unit.is_first}
         # A bug may come back under its old id, but with a different case from the stored one.
-        past = {each.id: each for each in unit.remembered}
+        past = {finding.id: finding for finding in unit.remembered}
         for name, finding in running.new.found.items():
             found[name] = finding if finding.first_seen else with_past(finding, past.get(name))
         findings = [*found.values(), *running.known.values()]
@@ -236,7 +236,7 @@ class _RunningUnit:
 
     @property
     def _has_enough(self) -> bool:
-        return self.unit.fail_fast and not all(each.known for each in self.new.found.values())
+        return self.unit.fail_fast and not all(finding.known for finding in self.new.found.values())
 
     def _note_layers(self, verdict: Verdict, finding: Finding | None = None) -> None:
         if given := self._given:
@@ -258,7 +258,7 @@ class _RunningUnit:
         if self._given and not self._given.case:
             findings = self.new.explainers()
             if explaining(self.log, trial, findings) is None:
-                trial = reduced(self.log, trial, findings)
+                trial = cut_down(self.log, trial, findings)
         finding = self.new.record(trial, space, origin, history)
         is_outside = finding and whole.symptom and not covers(finding, whole.symptom, whole.facts)
         if self._given and is_outside and finding and finding.trigger and not finding.after:
@@ -276,10 +276,10 @@ class _RunningUnit:
         `own` holds the ids of findings that a stored case showed directly, though they have no
         hits.
         """
-        for each in self.new.found.values():
-            is_own = each.hits or any(name in own for name in (each.id, *each.replaces))
-            if origin and each.origin == origin and not is_own:
-                each.origin = replace(origin, indirect=True)
+        for finding in self.new.found.values():
+            is_own = finding.hits or any(name in own for name in (finding.id, *finding.replaces))
+            if origin and finding.origin == origin and not is_own:
+                finding.origin = replace(origin, indirect=True)
 
     def _save_while_waiting(
         self, trial: Trial, origin: Origin, history: Sequence[Case]

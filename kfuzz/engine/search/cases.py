@@ -21,7 +21,7 @@ from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.results import UNIT_CASES
 from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
 from kfuzz.engine.search.forms import FORMS_A_UNIT, Forms
-from kfuzz.engine.search.given import Given, changed, smaller
+from kfuzz.engine.search.given import Given, mutate, shorten_axes
 from kfuzz.engine.search.neighbours import neighbour
 from kfuzz.engine.search.wanted_data import MAX_MISSES, WantedData
 from kfuzz.operators.kernel import Kernel
@@ -227,19 +227,19 @@ def _with_many_fills(
     valid, forms, turn = search_space.valid.space, FORMS_A_UNIT + 1, 0
     for point in points:
         if point.source is CaseSource.NEGATIVE:  # it is refused whatever its data
-            yield from _filled(search_space, point, 1, rng)
+            yield from _cases_at_point(search_space, point, 1, rng)
             continue
         in_turn = [point]
         if turn % forms == FORMS_A_UNIT - 1:
-            near = neighbour(valid, point.facts, rng, _donor(search_space, rng)) or point.facts
-            in_turn.append(_Point(near, valid, CaseSource.NEIGHBOUR))
-        for each in in_turn:
+            variant = neighbour(valid, point.facts, rng, _donor(search_space, rng)) or point.facts
+            in_turn.append(_Point(variant, valid, CaseSource.NEIGHBOUR))
+        for form_point in in_turn:
             fills = UNIT_CASES * (turn + 1) // forms - UNIT_CASES * turn // forms
-            yield from _filled(search_space, each, fills, rng)
+            yield from _cases_at_point(search_space, form_point, fills, rng)
             turn += 1
 
 
-def _filled(
+def _cases_at_point(
     search_space: SearchSpace, point: _Point, fills: int, rng: Random
 ) -> Iterator[ChosenCase | None]:
     """Yield `fills` cases for a point, cycling through the data recipes, starting with its own."""
@@ -262,13 +262,13 @@ def _filled(
 def near_given(search_space: SearchSpace, given: Given, drawn: Facts, rng: Random) -> Facts:
     """Return a cheap variant of the given case. Half take their modes from the `drawn` case."""
     valid, space = search_space.valid, search_space.valid.space
-    most_work = search_space.kernel.strategy.most_work >> rng.randrange(1, 7)
-    start = smaller(space, given.facts, most_work, rng)
+    max_work = search_space.kernel.strategy.most_work >> rng.randrange(1, 7)
+    start = shorten_axes(space, given.facts, max_work, rng)
     modes = _modes(space) if rng.random() < 0.5 else space.recipes
     start = search_space.moved_into(
         valid, start | {name: drawn[name] for name in modes}, rng, AIM_TRIES
     )
-    return changed(space, start, rng)
+    return mutate(space, start, rng)
 
 
 def _modes(space: Space) -> list[str]:
@@ -340,20 +340,20 @@ def _aims(
     narrow limits make most of it unreachable. Common bins that are still not hit come last.
     """
     coverage = search_space.coverage
-    rare = [each for each in coverage.bins if each not in coverage.common]
+    rare = [bin_ for bin_ in coverage.bins if bin_ not in coverage.common]
     Random(run_key).shuffle(rare)
     start = unit * AIMS_A_UNIT % max(len(rare), 1)
-    common = [each for each in coverage.bins if each in coverage.common]
+    common = [bin_ for bin_ in coverage.bins if bin_ in coverage.common]
     Random(f"{run_key} {unit}").shuffle(common)
     reachable = 0
-    for place, each in enumerate(rare[start:] + rare[:start]):
+    for place, bin_ in enumerate(rare[start:] + rare[:start]):
         if place >= AIMS_A_UNIT and reachable >= MIN_REACHABLE:
             break
-        if hits[each.name]:
+        if hits[bin_.name]:
             reachable += 1
-        elif region := coverage.region(each):
+        elif region := coverage.region(bin_):
             reachable += 1
             yield region
-    for each in common:
-        if not hits[each.name] and (region := coverage.region(each)):
+    for bin_ in common:
+        if not hits[bin_.name] and (region := coverage.region(bin_)):
             yield region

@@ -24,7 +24,7 @@ OPERATORS = {
 }
 CALLS_STUDIED = 32  # calls per comparison that are used to infer its operands
 TILES = (2, 4, 8, 16, 32, 64)
-NEAR_SITES = 32  # how far back to look for the comparison that set a flag
+FLAG_LOOKBACK = 32  # how far back to look for the comparison that set a flag
 MAX_STEPS = 8  # the max number of earlier comparisons that constrain a case
 # Until a comparison has been reached this often, most branches that always preceded it did so by
 # chance. So only those that are seldom taken are assumed to lead to it.
@@ -82,7 +82,9 @@ class CodeMap:
         if not (lefts and rights and outcomes in OPERATORS):
             return None
         # Favour the earlier guesses, which are simpler.
-        left, right = (min(rng.choices(each, k=2), key=each.index) for each in (lefts, rights))
+        left, right = (
+            min(rng.choices(options, k=2), key=options.index) for options in (lefts, rights)
+        )
         return f"{left} {OPERATORS[outcomes]} {right}"
 
     def way_to(self, site: Site, call: Call, rng: Random) -> list[str]:
@@ -91,8 +93,8 @@ class CodeMap:
         for earlier in self.before(site, call):
             way = earlier, _next_block(earlier, call.comparisons[earlier])
             share = self.way_counts[way] / len(self.sites[earlier].calls)
-            most_share = 1 if len(record.calls) >= ENOUGH_CALLS else SELDOM
-            if way in record.always_after and share < most_share:
+            max_share = 1 if len(record.calls) >= ENOUGH_CALLS else SELDOM
+            if way in record.always_after and share < max_share:
                 conditions += self.same_way(earlier, call, rng)
             if len(conditions) == MAX_STEPS:
                 break
@@ -122,18 +124,18 @@ class CodeMap:
     def _sides(self, site: Site, calls: list[Call]) -> tuple[list[str], list[str]]:
         rows = np.array([call.row for call in calls])
         pairs = [call.comparisons[site] for call in calls]
-        a, b = np.array([each.a for each in pairs]), np.array([each.b for each in pairs])
+        a, b = np.array([pair.a for pair in pairs]), np.array([pair.b for pair in pairs])
         if pairs[0].is_constant:
             # No code compares a remainder with a number that it cannot reach.
             guesses = self.operands.guesses(rows, b)
             if _is_flag(pairs):
                 guesses = [*self._stored_comparisons(site, calls, b), *guesses]
             if a[0] == 0 and b.min() > 0:  # it may be a remainder that has never wrapped
-                moduli = [each for each in TILES if each > b.max()]
-                names = [each for each in guesses if each.isidentifier()][:3]
+                moduli = [tile for tile in TILES if tile > b.max()]
+                names = [guess for guess in guesses if guess.isidentifier()][:3]
                 guesses += [f"{name} % {modulus}" for name in names for modulus in moduli]
-            return [str(a[0])], [each for each in guesses if _can_reach(each, int(a[0]))]
-        lefts, rights = (self.operands.guesses(rows, each) for each in (a, b))
+            return [str(a[0])], [guess for guess in guesses if _can_reach(guess, int(a[0]))]
+        lefts, rights = (self.operands.guesses(rows, side) for side in (a, b))
         # A variable that never changes, such as a tile's size, is as good as a constant.
         if not lefts and a.min() == a.max():
             lefts = [str(a[0])]
@@ -145,21 +147,21 @@ class CodeMap:
 
     def _stored_comparisons(self, site: Site, calls: list[Call], flags: Array) -> Iterator[str]:
         """Yield earlier comparisons whose result a flag may hold, as in `is_3x3 = size == 3`."""
-        for earlier in self.before(site, calls[0])[:NEAR_SITES]:
+        for earlier in self.before(site, calls[0])[:FLAG_LOOKBACK]:
             pairs = [call.comparisons.get(earlier) for call in calls]
-            made = [each for each in pairs if each]
+            made = [pair for pair in pairs if pair]
             # A comparison that the code branches on is handled by `way_to` instead.
             is_stored = len(self.sites[earlier].leads_to) == 1 and not earlier[1]
             if len(made) < len(pairs) or not is_stored or _is_flag(made):
                 continue
             lefts, rights = self._guesses(earlier)
             for outcomes, operator in OPERATORS.items() if lefts and rights else ():
-                if [bool(each.outcomes & outcomes) for each in made] == flags.tolist():
+                if [bool(pair.outcomes & outcomes) for pair in made] == flags.tolist():
                     yield f"({lefts[0]} {operator} {rights[0]})"
 
 
 def _is_flag(pairs: list[Compared]) -> bool:
-    return all(each.is_constant and each.a == 0 and each.b in (0, 1) for each in pairs)
+    return all(pair.is_constant and pair.a == 0 and pair.b in (0, 1) for pair in pairs)
 
 
 def _can_reach(guess: str, number: int) -> bool:

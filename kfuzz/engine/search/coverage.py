@@ -47,10 +47,10 @@ class Coverage:
         self.kernel, self.space, self.tries = kernel, space, tries
         declared = {**kernel.bins.groups, **space.limits.bins, **dict(_limit_groups(space))}
         groups = {group: self._group(group, given) for group, given in declared.items()}
-        self.uncrossed = [each.condition for bins in groups.values() for each in bins]
+        self.uncrossed = [bin_.condition for bins in groups.values() for bin_ in bins]
         self.events = [parse(event) for event in kernel.bins.events]
         self.relations = list(filter(space.can_evaluate, map(parse, kernel.bins.relations)))
-        bins = [each for group in groups.values() for each in group]
+        bins = [bin_ for group in groups.values() for bin_ in group]
         for names in kernel.bins.crosses:
             cells = product(*(groups.get(name, ()) for name in names))
             bins += [_crossed(" x ".join(names), cell) for cell in cells]
@@ -58,14 +58,14 @@ class Coverage:
             if space.can_evaluate(parse(aim)):
                 bins.append(Bin(EVENTS, event, parse(event), parse(aim)))
         distinct: dict[Condition, Bin] = {}
-        for each in bins:
-            distinct.setdefault(each.condition, each)
+        for bin_ in bins:
+            distinct.setdefault(bin_.condition, bin_)
         users = users or {}
-        self.bins = [each for each in distinct.values() if each.name not in users]
+        self.bins = [bin_ for bin_ in distinct.values() if bin_.name not in users]
         self.bins += self._group(USERS, users)
         # Cases that span several tiles on every axis are slow, so count them but do not aim at
         # them.
-        taken = {each.name for each in self.bins}
+        taken = {bin_.name for bin_ in self.bins}
         spans = self._group(ALL_TILES, [text for text in _spans(space) if text not in taken])
         self.measured = [*self.bins, *spans]
         self.example, self.region = cache(self._example), cache(self._region)
@@ -73,7 +73,7 @@ class Coverage:
     def _group(self, group: str, given: Sequence[str] | Mapping[str, str]) -> list[Bin]:
         named = given if isinstance(given, Mapping) else {text: text for text in given}
         bins = (Bin(group, name, parse(text), parse(text)) for name, text in named.items())
-        return [each for each in bins if self.space.can_evaluate(each.condition)]
+        return [bin_ for bin_ in bins if self.space.can_evaluate(bin_.condition)]
 
     def hits(self, cases: Sequence[Facts]) -> Counter[str]:
         """Count how many of these cases, given as their facts and events, fall in each bin."""
@@ -84,7 +84,7 @@ class Coverage:
 
     @cached_property
     def _conditions(self) -> ConditionSet:
-        return ConditionSet([each.condition for each in self.measured])
+        return ConditionSet([bin_.condition for bin_ in self.measured])
 
     @cached_property
     def drawn(self) -> list[Facts]:
@@ -96,18 +96,18 @@ class Coverage:
 
     @cached_property
     def _drawn_table(self) -> Array:
-        return truth_table([each.aim for each in self.bins], self.drawn)
+        return truth_table([bin_.aim for bin_ in self.bins], self.drawn)
 
     @cached_property
     def common(self) -> frozenset[Bin]:
         """The bins that random draws soon hit. Events are excluded, as they depend on the data."""
         counts = zip(self.bins, self._drawn_table.sum(axis=1), strict=True)
-        return frozenset(each for each, count in counts if count > 1 and each.group != EVENTS)
+        return frozenset(bin_ for bin_, count in counts if count > 1 and bin_.group != EVENTS)
 
     @cached_property
     def _drawn_examples(self) -> dict[Bin, Facts]:
         rows = zip(self.bins, self._drawn_table, strict=True)
-        return {each: self.drawn[row.argmax()] for each, row in rows if row.any()}
+        return {bin_: self.drawn[row.argmax()] for bin_, row in rows if row.any()}
 
     def _example(self, wanted: Bin) -> Facts | None:
         """Return a case aimed at the bin, or None if the limits or conditions rule it out."""
@@ -142,18 +142,18 @@ class Coverage:
 
 
 def _crossed(group: str, cell: Sequence[Bin]) -> Bin:
-    condition = all_of(*(each.condition for each in cell))
+    condition = all_of(*(bin_.condition for bin_ in cell))
     return Bin(group, condition.text, condition, condition, tuple(cell))
 
 
 def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
     bounds = (parse(rule.condition).bound for rule in space.rules)
-    limits = [each for each in bounds if each and each.operator == "<=" and each.number >= 0]
+    limits = [bound for bound in bounds if bound and bound.operator == "<=" and bound.number >= 0]
     # Some limits, such as one in bytes, cannot be met exactly. The target has its own bins for
     # those.
     own = (parse(text).bound for texts in space.limits.bins.values() for text in texts)
-    has_own_bin = {each.name for each in own if each}
-    yield "limits", [f"{name} == {most}" for name, _, most in limits if name not in has_own_bin]
+    has_own_bin = {bound.name for bound in own if bound}
+    yield "limits", [f"{name} == {limit}" for name, _, limit in limits if name not in has_own_bin]
     for fact, tiles in space.limits.tiles.items():
         edges = ("{0} == {1} - 1", "{0} == {1}", "{0} == {1} + 1", "{0} == 2 * {1}")
         past_two = "{0} > 2 * {1} and {0} % {1} != 0"
@@ -166,5 +166,7 @@ def _spans(space: Space) -> list[str]:
     tiles = {fact: max(sizes) for fact, sizes in space.limits.tiles.items() if sizes}
     if len(tiles) < 2:
         return []
-    forms = ("{0} > {1}", "{0} > 2 * {1} and {0} % {1} != 0")
-    return [" and ".join(form.format(*each) for each in tiles.items()) for form in forms]
+    templates = ("{0} > {1}", "{0} > 2 * {1} and {0} % {1} != 0")
+    return [
+        " and ".join(template.format(*item) for item in tiles.items()) for template in templates
+    ]

@@ -27,7 +27,7 @@ DRAW_EVERY = 8  # cases, since random draws reach paths that integer comparisons
 FEW_CALLS = 24  # below this many calls, a guess at a comparison's operands is unreliable
 MAX_TRIES = 40  # per comparison
 # The tries for a comparison whose operands are no known function of the facts, such as a clamp.
-MAX_BLIND_TRIES = 8
+MAX_UNGUIDED_TRIES = 8
 SOLVER_TRIES = 2
 VARIED_A_UNIT = 20  # after learning: cases per unit that vary within the paths found
 MAX_KEPT = 300
@@ -67,7 +67,7 @@ class Explorer:
                 if time.time() > deadline:
                     return
             if position >= len(self.steps):
-                yield from self._varied(unit)
+                yield from self._path_variants(unit)
                 return
             facts, seed, source = self.steps[position]
             if case := case or self.search_space.try_case(facts, seed):
@@ -99,7 +99,7 @@ class Explorer:
         trace = self.tracer.trace(case)
         if trace is None:
             if aim:  # that path seems to crash, which the checked call will show
-                self._tries[aim] += MAX_BLIND_TRIES
+                self._tries[aim] += MAX_UNGUIDED_TRIES
             return
         was_open = aim is not None and self.map.sites[aim].is_open
         call = self.map.add(case.facts, trace.comparisons)
@@ -112,14 +112,14 @@ class Explorer:
     def _points(self) -> Iterator[tuple[Facts, CaseSource, Site | None]]:
         """Yield points, each with its source and the comparison that it aims at, if any."""
         for point in list(self.untried):
-            if facts := self._admitted(point):
+            if facts := self._facts_if_allowed(point):
                 self.untried.remove(point)
                 yield facts, CaseSource.CORPUS, None
         idle = 0
         for number in count():
             known = len(self._edges)
             may_aim = number >= FIRST_DRAWS and (number % DRAW_EVERY or idle)
-            if may_aim and (aimed := self._aimed()):
+            if may_aim and (aimed := self._next_aimed_point()):
                 idle = 0
                 yield aimed[0], CaseSource.EXPLORED, aimed[1]
                 continue
@@ -128,7 +128,7 @@ class Explorer:
             if idle == IDLE_DRAWS:
                 return
 
-    def _admitted(self, point: Facts) -> Facts | None:
+    def _facts_if_allowed(self, point: Facts) -> Facts | None:
         """Return a stored point's facts, or None if this release or run does not allow it."""
         knobs = self.space.knobs
         for name, value in point.items():
@@ -139,7 +139,7 @@ class Explorer:
         facts = self.space.facts(point)
         return facts if self.space.admits(facts) else None
 
-    def _aimed(self) -> tuple[Facts, Site] | None:
+    def _next_aimed_point(self) -> tuple[Facts, Site] | None:
         """Return a point aimed at the least tried open comparison, preferring the newest."""
         sites = [site for site, record in reversed(self.map.sites.items()) if record.is_open]
         while sites := [site for site in sites if self._tries[site] < MAX_TRIES]:
@@ -148,10 +148,12 @@ class Explorer:
             calls = self.map.sites[site].calls
             call = self.rng.choice(calls[-8:])
             goal = self._goal(site)
-            facts = self._meeting(goal, site, call) if goal else None
+            facts = self._solve_for_goal(goal, site, call) if goal else None
             if facts is None and len(calls) < FEW_CALLS:
                 # The guess may be wrong, and another case that reaches this site will test it.
-                facts = self._solved(self.map.way_to(site, call, self.rng), self._mixed(call.facts))
+                facts = self._solve(
+                    self.map.way_to(site, call, self.rng), self._mix_with_draw(call.facts)
+                )
             if facts:
                 return facts, site
         return None
@@ -159,40 +161,40 @@ class Explorer:
     def _goal(self, site: Site) -> str | None:
         """Return a condition that may give the comparison a new outcome."""
         seen = self.map.sites[site].outcomes
-        unseen = [each for each in OUTCOMES if not seen & each]
+        unseen = [outcome for outcome in OUTCOMES if not seen & outcome]
         if site[1]:  # a case of a switch
             unseen = unseen[:1]
         condition = self.map.condition(site, unseen[self._tries[site] // 2 % len(unseen)], self.rng)
         if condition is None:
-            self._tries[site] += MAX_TRIES // MAX_BLIND_TRIES
+            self._tries[site] += MAX_TRIES // MAX_UNGUIDED_TRIES
         return condition
 
-    def _meeting(self, goal: str, site: Site, call: Call) -> Facts | None:
+    def _solve_for_goal(self, goal: str, site: Site, call: Call) -> Facts | None:
         """Return a point that follows the call's path to the comparison, and meets the goal."""
         if goal in self._impossible:
             return None
         way = self.map.way_to(site, call, self.rng)
         # A start that is partly a new draw shows which of several guesses is right.
-        start = self._mixed(call.facts) if self._tries[site] > 1 else call.facts
-        if facts := self._solved([goal, *way], start):
+        start = self._mix_with_draw(call.facts) if self._tries[site] > 1 else call.facts
+        if facts := self._solve([goal, *way], start):
             return facts
-        if facts := self._solved([goal, *way[: self.rng.randrange(len(way) + 1)]], call.facts):
+        if facts := self._solve([goal, *way[: self.rng.randrange(len(way) + 1)]], call.facts):
             return facts
-        if not self._solved([goal], self.search_space.valid.example):
+        if not self._solve([goal], self.search_space.valid.example):
             self._impossible.add(goal)
         return None
 
-    def _mixed(self, facts: Facts) -> Facts:
+    def _mix_with_draw(self, facts: Facts) -> Facts:
         (drawn, _), share = next(self._draws), self.rng.choice((0.2, 0.5, 0.8))
         return facts | {name: drawn[name] for name in self.space.knobs if self.rng.random() < share}
 
-    def _solved(
+    def _solve(
         self, conditions: Sequence[str], start: Facts, rng: Random | None = None
     ) -> Facts | None:
         space, strategy = self.space.narrowed(*conditions), self.search_space.kernel.strategy
         return strategy.sample(space, rng or self.rng, SOLVER_TRIES, [start] * SOLVER_TRIES)
 
-    def _varied(self, unit: int) -> Iterator[ChosenCase]:
+    def _path_variants(self, unit: int) -> Iterator[ChosenCase]:
         """Yield new draws moved into the paths found, as one visit does not test a path."""
         if self._paths is None:
             self._paths = self._deepest_paths()
@@ -200,7 +202,7 @@ class Explorer:
         draws = valid_points(self.search_space, iter(()), rng)
         for _ in range(min(VARIED_A_UNIT, 2 * len(self._paths))):
             conditions, example = rng.choice(self._paths)
-            facts = self._solved(conditions, next(draws)[0], rng) or example
+            facts = self._solve(conditions, next(draws)[0], rng) or example
             if case := self.search_space.try_case(facts, rng.getrandbits(32)):
                 yield ChosenCase(case, self.space, CaseSource.EXPLORED)
 

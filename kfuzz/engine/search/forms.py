@@ -51,7 +51,7 @@ class _Round:
         # Tile edges come first, as bugs are most likely there. Common bins are soon hit anyway.
         bins.sort(key=lambda each: (not each.group.startswith(TILES_OF), each in coverage.common))
         # How many more forms each bin needs.
-        self.open = Counter({each: FORMS_AN_EVENT if each.group == EVENTS else 1 for each in bins})
+        self.open = Counter({bin_: FORMS_AN_EVENT if bin_.group == EVENTS else 1 for bin_ in bins})
 
     def form(self, index: int) -> tuple[Facts, bool]:
         while len(self.forms) <= index:
@@ -65,13 +65,13 @@ class _Round:
         space, facts = self._moved_into_first_bin(drawn)
         hit = self._open_bins_at(facts)
         solves = 0
-        for each in self.open:
+        for bin_ in self.open:
             if solves == MAX_SOLVES:
                 break
-            if each in hit:
+            if bin_ in hit:
                 continue
-            narrower = space.narrowed(each.aim)
-            if narrower.plainly_empty or not self.coverage.example(each):
+            narrower = space.narrowed(bin_.aim)
+            if narrower.plainly_empty or not self.coverage.example(bin_):
                 continue
             solves += 1
             moved = solve(narrower, facts, self.rng, moves=MOVES)
@@ -82,13 +82,13 @@ class _Round:
     def _moved_into_first_bin(self, drawn: Facts) -> tuple[Space, Facts]:
         """Move a draw into the first reachable unhit bin. Return its space and the facts."""
         space, example = self.valid.space, self.valid.example
-        for each in list(self.open):
-            if found := self.coverage.example(each):
-                space, example = space.narrowed(each.aim), found
+        for bin_ in list(self.open):
+            if found := self.coverage.example(bin_):
+                space, example = space.narrowed(bin_.aim), found
                 break
-            del self.open[each]  # the limits or the conditions rule it out
+            del self.open[bin_]  # the limits or the conditions rule it out
         facts = self.strategy.sample(space, self.rng, SOLVER_TRIES, [drawn] * SOLVER_TRIES)
         return space, facts or example
 
     def _open_bins_at(self, facts: Facts) -> list[Bin]:
-        return [each for each in self.open if each.aim.value(facts)]
+        return [bin_ for bin_ in self.open if bin_.aim.value(facts)]

@@ -20,17 +20,17 @@ class Given:
     remark: str = ""  # how it differs from what the user gave
 
 
-def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
+def shorten_axes(space: Space, facts: Facts, max_work: int, rng: Random) -> Facts:
     """Shorten axes until the case is cheap. A long axis keeps its remainder modulo 16."""
     for _ in range(MAX_STEPS):
         long = sorted(name for name in space.signature.axes if facts[name] > 3)
-        if not long or max(facts["work"], facts["footprint"] // 2) <= most_work:
+        if not long or max(facts["work"], facts["footprint"] // 2) <= max_work:
             break
-        (name,) = rng.choices(long, [math.log2(facts[each]) ** 2 for each in long])
+        (name,) = rng.choices(long, [math.log2(facts[axis]) ** 2 for axis in long])
         length = facts[name]
         half = length // 32 * 16 + length % 16 if length > 32 else rng.randint(2, length - 1)
         # Another axis may have to keep the same length as this one.
-        twins = [each for each in long if facts[each] == length]
+        twins = [axis for axis in long if facts[axis] == length]
         for names in ([name], twins):
             moved = space.facts(facts | dict.fromkeys(names, half))
             if space.signature.admits(moved):
@@ -39,7 +39,7 @@ def smaller(space: Space, facts: Facts, most_work: int, rng: Random) -> Facts:
     return facts
 
 
-def changed(space: Space, facts: Facts, rng: Random) -> Facts:
+def mutate(space: Space, facts: Facts, rng: Random) -> Facts:
     for _ in range(rng.randint(0, MAX_CHANGES)):
         facts = neighbour(space, facts, rng) or facts
     return facts

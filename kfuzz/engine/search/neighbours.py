@@ -40,7 +40,7 @@ def _other_value(space: Space, knob: Knob, facts: Facts, rng: Random) -> object:
     if isinstance(value, float) and value in values:
         values = sorted(values)
     elif not knob.is_quantity:
-        return rng.choice([each for each in values if each != value])
+        return rng.choice([other for other in values if other != value])
     place = values.index(value)
     step = 1 if place == 0 else -1 if place == len(values) - 1 else rng.choice((1, -1))
     return values[place + step]

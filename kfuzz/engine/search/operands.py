@@ -63,7 +63,7 @@ class Operands:
             yield from self._remainders(rows, wanted, self.terms)
 
     def _remainders(self, rows: Array, wanted: Array, names: Sequence[str]) -> Iterator[str]:
-        for modulus in (each for each in MODULI if each > wanted.max()):
+        for modulus in (number for number in MODULI if number > wanted.max()):
             # A remainder that has never wrapped equals its term, which was already guessed.
             fits = (rows % modulus == wanted).all(axis=0) & (rows >= modulus).any(axis=0)
             yield from (f"{names[place]} % {modulus}" for place in np.flatnonzero(fits).tolist())

@@ -38,9 +38,13 @@ def parted(
 def likely_where(kernel: Kernel, space: Space, on_data: Sequence[Condition]) -> list[Condition]:
     """Return, for each event in the conditions, a condition on knobs that makes it likely."""
     events = kernel.bins.events
-    named = (each for each in on_data if each.names <= events.keys())
+    named = (condition for condition in on_data if condition.names <= events.keys())
     # Of `a or b`, either will do. `not a` needs no aim.
-    wanted = (min(each.names) for each in named if not each.value(dict.fromkeys(each.names, False)))
+    wanted = (
+        min(condition.names)
+        for condition in named
+        if not condition.value(dict.fromkeys(condition.names, False))
+    )
     aims = (parse(events[event]) for event in wanted)
     return [aim for aim in aims if space.can_evaluate(aim)]
 

@@ -83,7 +83,7 @@ def _weight_error(weight: Array, arithmetic: Arithmetic, in_parts: bool) -> Arra
         steps.append(own)
     if arithmetic.per_tensor:
         steps.append(own.max())
-    error: Array = np.maximum.reduce([_quantisation_error(weight, each) for each in steps])
+    error: Array = np.maximum.reduce([_quantisation_error(weight, step) for step in steps])
     return error
 
 

@@ -16,7 +16,7 @@ from kfuzz.refs.window import Axis, Window, taps
 
 BATCH_NORM = ("bn_scale", "bn_bias", "bn_mean", "bn_variance")
 
-quietly = np.errstate(all="ignore")  # overflow is a valid result here
+_ignore_float_errors = np.errstate(all="ignore")  # overflow is a valid result here
 
 
 def _window(case: Case, kernel: tuple[int, ...]) -> Window:
@@ -70,8 +70,8 @@ def _quantised(
     inputs = _real(case)
     x, weight = inputs["x"], inputs["weight"]
     arithmetic = Arithmetic(**settings)
-    most, partial_sums = arithmetic.split_channels, None
-    if window and most and x.shape[1] == weight.shape[1] > most and x.shape[3] == 1:
+    max_channels, partial_sums = arithmetic.split_channels, None
+    if window and max_channels and x.shape[1] == weight.shape[1] > max_channels and x.shape[3] == 1:
         partial_sums = partial(_widest_run, x, weight, window)
     affine = _affine(case, inputs, len(weight))
     return _result(case, *bounds.quantised_dot(linear, x, weight, affine, arithmetic, partial_sums))
@@ -84,26 +84,26 @@ def _widest_run(x: Array, weight: Array, window: Window) -> Array:
     return widest
 
 
-@quietly
+@_ignore_float_errors
 def conv(case: Case, settings: Settings) -> Expectation:
     window = _window(case, case.inputs["weight"].shape[2:])
     linear = partial(refs.conv2d, window=window, groups=case.params["groups"])
     return _quantised(case, settings, linear, window)
 
 
-@quietly
+@_ignore_float_errors
 def fc(case: Case, settings: Settings) -> Expectation:
     window = _window(case, case.inputs["weight"].shape[2:])
     return _quantised(case, settings, partial(refs.conv2d, window=window), None)
 
 
-@quietly
+@_ignore_float_errors
 def deconv(case: Case, settings: Settings) -> Expectation:
     window = _window(case, case.inputs["weight"].shape[2:])
     return _quantised(case, settings, partial(refs.conv_transpose2d, window=window), None)
 
 
-@quietly
+@_ignore_float_errors
 def dwconv(case: Case, settings: Settings) -> Expectation:
     """The oracle of `zynq.dwconv`, and of `zynq.scale`, which is the same with weights of 1."""
     inputs = _real(case)
@@ -113,7 +113,7 @@ def dwconv(case: Case, settings: Settings) -> Expectation:
     return _result(case, *bounds.half_dot(linear, x, weight, _affine(case, inputs, len(weight))))
 
 
-@quietly
+@_ignore_float_errors
 def pool(case: Case, settings: Settings) -> Expectation:
     x, kernel = case.inputs["x"], (case.params["kernel_h"], case.params["kernel_w"])
     window = _window(case, kernel)
@@ -123,14 +123,14 @@ def pool(case: Case, settings: Settings) -> Expectation:
     return _result(case, mean, bounds.mean_error(mean, mean_size, kernel[0] * kernel[1]))
 
 
-@quietly
+@_ignore_float_errors
 def ew_add(case: Case, settings: Settings) -> Expectation:
     # float32 has more than twice float16's precision, so rounding twice changes no sum.
     inputs = _real(case)
     return _result(case, inputs["x0"] + inputs["x1"], 0)
 
 
-@quietly
+@_ignore_float_errors
 def bypass(case: Case, settings: Settings) -> Expectation:
     return _result(case, _real(case)["x"], 0, np.dtype(case.params["out_dtype"]).type)
 
@@ -145,7 +145,7 @@ def split(case: Case, settings: Settings) -> Expectation:
     return Expectation({f"y{i}": Expected(part.copy()) for i, part in enumerate(parts)})
 
 
-@quietly
+@_ignore_float_errors
 def check_pairs(outputs: Tensors, tight: bool = True) -> None:
     """Check each output's scale pair, which must be (m / 127, 127 / m) for its max magnitude m.
 

@@ -29,7 +29,7 @@ RULES_NAMED = 3
 RARER_UNDER_CONDITIONS = 40
 
 
-class Census:
+class BinReachability:
     def __init__(self, search_space: SearchSpace, whole: Space) -> None:
         """`whole` has the target's limits, but not the run's conditions or its size limit."""
         self.search_space, self.whole = search_space, whole
@@ -48,7 +48,7 @@ class Census:
 
     def fill(self, tally: Tally, in_full: bool, until: float) -> None:
         """Add the bins that were hit to the tally. With `in_full`, also classify all the others."""
-        hit = (each for each in self.coverage.measured if each.name in tally.hits)
+        hit = (bin_ for bin_ in self.coverage.measured if bin_.name in tally.hits)
         # An event may happen by luck even if no case can be aimed at it. Counting it then would
         # make the total differ from seed to seed.
         tally.bins = {b.name: b.group for b in hit if b.group != EVENTS or self.coverage.example(b)}
@@ -58,17 +58,17 @@ class Census:
         # The last bins are the most likely to exceed the size limit, so classify them before time
         # runs out. Events are the most expensive, so they come after all the others.
         last_first = self.coverage.measured[::-1]
-        for each in sorted(last_first, key=lambda b: b.group == EVENTS):
-            if each.name in tally.bins:
+        for bin_ in sorted(last_first, key=lambda b: b.group == EVENTS):
+            if bin_.name in tally.bins:
                 continue
             is_late = time.time() > until
-            obstacle = Obstacle(Cause.UNSURE, each.group) if is_late else self.obstacle(each)
-            if each.group == EVENTS and not is_late:
-                obstacle = self._event_obstacle(each, obstacle, until)
+            obstacle = Obstacle(Cause.UNSURE, bin_.group) if is_late else self.obstacle(bin_)
+            if bin_.group == EVENTS and not is_late:
+                obstacle = self._event_obstacle(bin_, obstacle, until)
             if obstacle:
-                tally.obstacles[each.name] = obstacle
+                tally.obstacles[bin_.name] = obstacle
             if obstacle is None or obstacle.counts:
-                tally.bins[each.name] = each.group
+                tally.bins[bin_.name] = bin_.group
         tally.waived = self.waive(tally.groups)
 
     def _event_obstacle(self, event: Bin, of_aim: Obstacle | None, until: float) -> Obstacle | None:
@@ -116,13 +116,13 @@ class Census:
         return None
 
     @cached_property
-    def _uncapped(self) -> Space:
+    def _without_size_limit(self) -> Space:
         """The space without this run's size limit, but within the one that `--where` can reach."""
         return self.whole.narrowed(f"work <= {MAX_WORK}", f"footprint <= {MAX_FOOTPRINT}")
 
     @cached_property
     def _without_conditions(self) -> Coverage:
-        return Coverage(self.coverage.kernel, self._uncapped, TRIES)
+        return Coverage(self.coverage.kernel, self._without_size_limit, TRIES)
 
     def _obstacle(self, wanted: Bin) -> Obstacle | None:
         if self.coverage.example(wanted):
@@ -130,7 +130,7 @@ class Census:
         for part in filter(None, map(self.obstacle, wanted.parts)):
             if part.cause is Cause.LIMIT:
                 return Obstacle(Cause.LIMIT, wanted.group, part.detail)
-        space = self._uncapped.narrowed(wanted.aim)
+        space = self._without_size_limit.narrowed(wanted.aim)
         sample = self.coverage.kernel.strategy.sample
         starts = self.coverage.drawn[:TRIES]
         if found := sample(space.narrowed(*self.conditions), Random(0), TRIES, starts):
@@ -144,7 +144,7 @@ class Census:
     def _starts(self, wanted: Bin) -> list[Facts]:
         """Return starting points for the solver, preferring a drawn case that is in the bin."""
         drawn = self._without_conditions.drawn
-        return [each for each in drawn if wanted.aim.value(each)][:1] or drawn[:TRIES]
+        return [facts for facts in drawn if wanted.aim.value(facts)][:1] or drawn[:TRIES]
 
     def _rules_about(self, wanted: Bin, space: Space) -> str:
         """Return the rules that probably exclude a bin, as text.
