@@ -238,7 +238,7 @@ def _two_floats(case: CaseWithFacts) -> list[tuple[str, Array]]:
     dtypes = {array.dtype.name for array in case.inputs.values()}
     if len(case.inputs) != 2 or len(dtypes) != 1 or not dtypes <= FORMATS.keys():
         raise UsageError(
-            f"sum_of_products judges two inputs of one type among {', '.join(FORMATS)}, "
+            f"sum_of_products needs two inputs of one type among {', '.join(FORMATS)}, "
             f"which {case.kernel} does not have"
         )
     return sorted(case.inputs.items(), key=lambda item: item[0])

@@ -72,7 +72,7 @@ def filled(
         else:
             values = np.asarray(default_values(rng, dtype, shape, facts["data"], has_bound))
         if values.shape != shape:
-            raise UsageError(f"{what}: {name} must be {list(shape)}")
+            raise UsageError(f"{what}: {name} must have the shape {list(shape)}")
         tensors[name] = values.astype(dtype.numpy)  # a copy, since `fill` may reuse its buffers
     return tensors
 

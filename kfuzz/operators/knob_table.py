@@ -166,7 +166,7 @@ def _validate_values(values: Sequence[Any]) -> Sequence[Any]:
     if are_alike and (isinstance(values[0], int | float) or all(map(is_word, values))):
         return tuple(dict.fromkeys(values))
     raise UsageError(
-        "must be a rising range, or a tuple of flags, of integers, of lower-case words or of floats"
+        "must be an ascending range, or a tuple of booleans, integers, floats or lower-case words"
     )
 
 

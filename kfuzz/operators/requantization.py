@@ -18,10 +18,10 @@ from kfuzz.refs.quantization import TWICE, Quantization, Scale
 Events = dict[str, bool]
 CLAMP_IN_ORDER = Rule("clamp-in-order", "act_min <= act_max", enforced=False)
 UNUSUAL = (
-    "a multiplier below 2^30, a shift below -30, a weight of -128 or an int32 overflow is judged "
-    "only with extremes = true, and a negative multiplier or a shift outside -31 to 30 never"
+    "a multiplier below 2^30, a shift below -30, a weight of -128 or an int32 overflow is checked "
+    "only with extremes = true, and a negative multiplier or a shift outside -31 to 30 never is"
 )
-OUT_OF_RANGE = "the scale or the sums lie outside what a kernel of this format must take"
+OUT_OF_RANGE = "the scale or the sums are outside the range that this format must support"
 PAST_SHIFT = "a sum is past 2^(30 - shift), which sum_fits_shift = true rules out"
 WIDE_BITS = 48  # the accumulator width with an int64 bias, as in TensorFlow Lite and TOSA
 MAX_WIDE_SHIFT = 7

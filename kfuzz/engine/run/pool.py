@@ -44,7 +44,7 @@ def pool(jobs: int) -> Iterator[Workers]:
     try:
         yield Workers(executor.submit, jobs)
     except BrokenProcessPool:
-        raise UsageError("a worker was killed, perhaps for want of memory") from None
+        raise UsageError("a worker was killed, perhaps because memory ran out") from None
     finally:
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
