@@ -103,10 +103,8 @@ def _operands(
     recipe: str, rng: Rng, of_x: Codes, of_weight: Codes, x_shape: Shape, weight_shape: Shape
 ) -> tuple[Array, Array]:
     (low, high, zero), (weight_low, weight_high, weight_zero) = of_x, of_weight
-    x, weight = (
-        integers(rng, x_shape, low, high),
-        integers(rng, weight_shape, weight_low, weight_high - 1),
-    )
+    x = integers(rng, x_shape, low, high)
+    weight = integers(rng, weight_shape, weight_low, weight_high - 1)
     weight += weight >= weight_zero  # so that every tap counts
     if recipe in ("small", "ties"):
         # Small sums need little or no right shift, so that a difference of 1 shows.

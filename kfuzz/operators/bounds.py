@@ -166,22 +166,16 @@ def selected(value: Array, output_format: Format, clamp: Clamp | None = None) ->
     small = np.abs(value) < output_format.flushed_below
     below_normal = output_format.tiny * (1 - 2 * output_format.unit)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
-    return allow_any_where(
-        _clamped(
-            value, *allow_flush_and_saturation(low, high, output_format), output_format, clamp
-        ),
-        np.isnan(value),
-    )
+    low, high = allow_flush_and_saturation(low, high, output_format)
+    return allow_any_where(_clamped(value, low, high, output_format, clamp), np.isnan(value))
 
 
 def allow_flush_and_saturation(
     low: Array, high: Array, output_format: Format
 ) -> tuple[Array, Array]:
     """Widen bounds to let subnormals flush and infinities saturate, where the format may."""
-    tiny, largest = (
-        output_format.flushed_below,
-        output_format.largest if output_format.may_saturate else np.inf,
-    )
+    tiny = output_format.flushed_below
+    largest = output_format.largest if output_format.may_saturate else np.inf
     low = np.where((low > 0) & (low < tiny), 0, np.minimum(low, largest))
     high = np.where((high < 0) & (high > -tiny), 0, np.maximum(high, -largest))
     return low, high
