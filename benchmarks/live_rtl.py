@@ -31,7 +31,7 @@ class Rates(NamedTuple):
 
 def _comparison(folder: Path) -> Comparison:
     kernel = kernel_named("nn.matmul")
-    entry = read_config(folder / "kfuzz.toml").targets["systolic"]
+    entry = read_config(folder / "kfuzz.toml")[0].targets["systolic"]
     target = UserTarget("systolic", entry, folder, lambda _, each: each.limits).open(kernel)
     target.start()
     return Comparison(kernel, target)

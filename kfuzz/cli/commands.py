@@ -2,7 +2,18 @@
 
 import typer
 
-from kfuzz.cli import common, coverage, evaluate, export, listing, nightly, replay, run, start
+from kfuzz.cli import (
+    common,
+    coverage,
+    evaluate,
+    export,
+    listing,
+    nightly,
+    replay,
+    run,
+    schema,
+    start,
+)
 from kfuzz.core.errors import UsageError
 
 app = typer.Typer(
@@ -28,6 +39,7 @@ app.command("accept")(nightly.accept)
 app.command("report")(nightly.report)
 app.command("coverage")(coverage.coverage)
 app.command("list")(listing.show)
+app.command("schema")(schema.schema)
 app.command("setup")(listing.setup)
 
 

@@ -139,7 +139,7 @@ def build(
     if target and target.lower() not in buildable:
         raise unknown("target with sources", target, buildable)
     chosen = [buildable[target.lower()]] if target else list(buildable.values())
-    if not chosen and any(each.entry.rtl for each in catalogue.USER_TARGETS.values()):
+    if not chosen and any(each.language == "RTL" for each in catalogue.USER_TARGETS.values()):
         raise UsageError("this is for C targets. `kfuzz run` builds an RTL design when it must.")
     if not chosen:
         raise UsageError("no target in kfuzz.toml has sources. `kfuzz init` writes one.")

@@ -45,6 +45,6 @@ def add_target(
     name: str, function: Callable[..., Any], *, kernels: str | Sequence[str], **keys: Any
 ) -> None:
     """Give a name to a device model or any other Python target. `keys` are those of kfuzz.toml."""
-    entry = target_entry(name, {"kernels": kernels, **keys})
+    entry = target_entry(name, {"kernels": kernels, **keys}, has_function=True)
     catalogue.declare(name, entry, Path.cwd(), function)
     _opened.cache_clear()

@@ -12,7 +12,7 @@ from kfuzz.engine.search.coverage import USERS, Coverage
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
-from kfuzz.project.config import BinEntry, Config, WaiverEntry
+from kfuzz.project.entries import BinEntry, Config, WaiverEntry
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.conditions import syntax_tree
 from kfuzz.space.space import Space

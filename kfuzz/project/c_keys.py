@@ -1,4 +1,4 @@
-"""Reads a target's keys for how its C code is built, and how it takes its tensors."""
+"""Turns a C or RTL target's keys into its build settings and its buffer layout."""
 
 import os
 import re
@@ -11,16 +11,14 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.packing import Packing
 from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
-from kfuzz.project.config import TargetEntry
+from kfuzz.project.entries import CommandEntry, RtlEntry, SourcesEntry
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.output_names import sampled_output_names
 
 SANITIZERS = ("address", "undefined")
 
 
-def build_settings_of(name: str, entry: TargetEntry, root: Path) -> BuildSettings | None:
-    if not entry.sources:
-        return None
+def build_settings_of(name: str, entry: SourcesEntry, root: Path) -> BuildSettings:
     sanitize = not entry.bare_metal if entry.sanitize is None else entry.sanitize
     if isinstance(sanitize, bool):
         sanitize = SANITIZERS if sanitize else ()
@@ -39,29 +37,37 @@ def build_settings_of(name: str, entry: TargetEntry, root: Path) -> BuildSetting
         entry.flags,
         entry.cxx_flags,
         entry.link,
-        tuple(each.lower() for each in sanitize),
+        tuple(sanitizer.lower() for sanitizer in sanitize),
         entry.bare_metal,
     )
 
 
 def buffers_of(
-    entry: TargetEntry, table: str, kernel: Kernel, settings: Settings, kernels: Sequence[str]
+    entry: CommandEntry | RtlEntry,
+    table: str,
+    kernel: Kernel,
+    settings: Settings,
+    kernels: Sequence[str],
 ) -> Buffers:
-    """`table` names the entry in a message, and `kernels` are all those of the target."""
+    """Return how the target takes the tensors of `kernel`.
+
+    `table` names the entry in error messages. `kernels` are all the target's kernels.
+    """
     layout, weights = entry.layout.upper(), entry.weights and entry.weights.upper()
     if layout not in LAYOUTS:
         raise UsageError(f"{table}.layout: must be {' or '.join(LAYOUTS)}")
     if weights is not None and weights not in WEIGHT_LAYOUTS:
         raise UsageError(f"{table}.weights: must be one of {', '.join(WEIGHT_LAYOUTS)}")
-    _check_buffer_names(f"{table}.align", entry.align, kernels)
-    for size in [entry.align] if isinstance(entry.align, int) else entry.align.values():
+    align, overread = (entry.align, entry.overread) if isinstance(entry, CommandEntry) else ({}, {})
+    _check_buffer_names(f"{table}.align", align, kernels)
+    for size in [align] if isinstance(align, int) else align.values():
         if size.bit_count() != 1:
             raise UsageError(f"{table}.align: {size} is not a power of two")
-    _check_buffer_names(f"{table}.overread", entry.overread, kernels)
+    _check_buffer_names(f"{table}.overread", overread, kernels)
     if not kernel.signature.has_images:
         layout, weights = LAYOUTS[0], None
     packing, order = Packing.of_settings(settings), kernel.signature.image_order
-    return Buffers(layout, weights, entry.align, entry.overread, packing, order)
+    return Buffers(layout, weights, align, overread, packing, order)
 
 
 def _check_buffer_names(key: str, given: Mapping[str, int] | int, kernels: Sequence[str]) -> None:

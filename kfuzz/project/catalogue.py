@@ -16,7 +16,8 @@ from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
-from kfuzz.project.config import BrokenTarget, TargetEntry
+from kfuzz.project.config import BrokenTarget
+from kfuzz.project.entries import TargetEntry
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.user_target import UserTarget
 from kfuzz.targets.frameworks import FRAMEWORKS
@@ -100,7 +101,7 @@ def named_by_file(name: str | None, option: str) -> str:
     if not is_python(name):
         return target_name(name)
     for declared in USER_TARGETS.values():
-        if plain_name(declared.entry.python or "") == plain_name(name):
+        if plain_name(declared.python or "") == plain_name(name):
             return declared.name
     raise UsageError(
         f"names the target {name!r}, and kfuzz runs no code because a file names it. "

@@ -1,10 +1,10 @@
-"""Reads kfuzz.toml or [tool.kfuzz] into records. docs/reference/configuration.md gives each key."""
+"""Reads kfuzz.toml or [tool.kfuzz] into the structs of entries.py."""
 
 import re
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,116 +12,28 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import converted, error_context, read_toml
 from kfuzz.core.presets import PRESETS
 from kfuzz.operators.registry import is_built_in
+from kfuzz.project.entries import (
+    COMMAND_LINE_KEYS,
+    KERNEL_KEYS,
+    LIST_KEYS,
+    TARGET_KEYS,
+    WAIVER_LIST_KEYS,
+    BinEntry,
+    CommandEntry,
+    Config,
+    KnownEntry,
+    PythonEntry,
+    RtlEntry,
+    SourcesEntry,
+    TargetEntry,
+    WaiverEntry,
+    keys_of,
+)
 from kfuzz.targets.rtl.settings import SIMULATORS, RtlSettings
 
-Size = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
-Bytes = Annotated[int, msgspec.Meta(ge=0, le=4096)]
-Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
-Presets = dict[str, dict[str, Any]]  # the user's own, each with its keys
+Presets = dict[str, dict[str, Any]]  # the keys of each [presets.NAME] table
 Entry = TypeVar("Entry", bound=msgspec.Struct)
 
-
-class TargetEntry(msgspec.Struct, kw_only=True):
-    kernels: tuple[str, ...]
-    preset: str | None = None  # a built-in one. The user's own are merged in as the file is read.
-    supports: tuple[str, ...] = ()
-    enforces: tuple[str, ...] = ()
-    extras: tuple[str, ...] = ()
-    views: tuple[str, ...] = ()
-    per_kernel: dict[str, Any] = {}  # by pattern, keys that only some of its kernels have
-    limits: str | None = None
-    tiles: dict[str, tuple[Size, ...] | Size] = {}
-    timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86_400)] | None = None
-    exclusive: bool | str = False
-    allow_untested: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
-    jit: bool = False
-
-    python: str | None = None
-    arrays: str = "numpy"
-    start_method: str | None = None
-
-    rtl: RtlSettings | None = None
-
-    command: tuple[str, ...] = ()
-    layout: str = "NCHW"
-    weights: str | None = None
-    align: dict[str, Bytes] | Bytes = {}
-    overread: dict[str, Bytes] | Bytes = {}
-
-    sources: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    defines: tuple[str, ...] = ()
-    compiler: tuple[str, ...] = ()
-    cxx: tuple[str, ...] = ()
-    flags: tuple[str, ...] = ()
-    cxx_flags: tuple[str, ...] = ()
-    link: tuple[str, ...] = ()
-    sanitize: tuple[str, ...] | bool | None = None
-    bare_metal: bool = False
-    feedback: bool = True
-
-    settings: dict[str, Any] = {}  # every other key, for the kernels to check
-    # The settings that came from a preset, which may be meant for another target's kernels.
-    shared: tuple[str, ...] = ()
-
-
-class KnownEntry(msgspec.Struct, kw_only=True):
-    kernel: str
-    target: str
-    kind: str = "mismatch"
-    where: Annotated[str, msgspec.Meta(min_length=1)]
-    reason: Annotated[str, msgspec.Meta(min_length=1)]
-
-
-class BinEntry(msgspec.Struct, kw_only=True):
-    kernel: str
-    target: str | None = None  # by default, any
-    name: str = ""  # by default, its condition
-    where: Text
-
-
-class WaiverEntry(msgspec.Struct, kw_only=True):
-    kernel: str
-    target: str | None = None
-    bins: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
-    reason: Text
-
-
-class Config(msgspec.Struct, kw_only=True):
-    plugins: tuple[str, ...] = ()
-    corpus: str | None = None
-    accepted: str | None = None
-    targets: dict[str, TargetEntry] = {}
-    known: tuple[KnownEntry, ...] = ()
-    bins: tuple[BinEntry, ...] = ()
-    waivers: tuple[WaiverEntry, ...] = ()
-
-
-# `rtl` is a target's key only as a table, so a user's kernel may have a setting of that name.
-TARGET_KEYS = tuple(
-    key for key in TargetEntry.__struct_fields__ if key not in ("settings", "shared", "rtl")
-)
-# Those that may differ between a target's kernels, as settings may.
-KERNEL_KEYS = (
-    *("preset", "supports", "enforces", "extras", "views", "limits", "tiles", "timeout"),
-    *("jit", "python", "arrays", "start_method", "layout", "weights", "align", "overread"),
-)
-# One string stands for a list of one or, where it reads as a command line, for its words.
-_LISTS = (
-    "kernels",
-    "supports",
-    "enforces",
-    "extras",
-    "views",
-    "sources",
-    "include",
-    "defines",
-    "sanitize",
-    "plugins",
-)
-_WAIVER_LISTS = ("bins", "groups")
-_WORDS = ("command", "compiler", "cxx", "flags", "cxx_flags", "link")
 _REMOVED_KEYS = {
     "edition": 'was removed in kfuzz 0.3. Delete it. A pattern such as "nn.*" now means every '
     "kernel that it matches, so give full names in `kernels` if your target has only some of them.",
@@ -129,14 +41,14 @@ _REMOVED_KEYS = {
 
 
 class BrokenTarget(NamedTuple):
-    """A target whose declaration has a mistake. That stops only what would use the target."""
+    """A target whose table has a mistake. Only the commands that would use it fail."""
 
     problem: str
     kernels: tuple[str, ...]  # its patterns, or none if even they cannot be read
 
 
 def read_config(path: Path) -> tuple[Config, dict[str, BrokenTarget]]:
-    """Return the configuration, and apart from it the targets whose tables cannot be read."""
+    """Return the configuration, and separately the targets whose tables are invalid."""
     document = read_toml(path)
     with error_context(path):
         if path.name == "pyproject.toml":
@@ -156,8 +68,8 @@ def read_config(path: Path) -> tuple[Config, dict[str, BrokenTarget]]:
                 config.targets[name] = target_entry(name, table, presets)
             except UsageError as error:
                 broken[name] = BrokenTarget(f"{path}: {error}", _patterns_in(table))
-        for each in bins:
-            each.name = each.name.strip() or each.where
+        for entry in bins:
+            entry.name = entry.name.strip() or entry.where
         config.known, config.bins, config.waivers = known, bins, waivers
     return config, broken
 
@@ -165,35 +77,55 @@ def read_config(path: Path) -> tuple[Config, dict[str, BrokenTarget]]:
 def _patterns_in(table: Any) -> tuple[str, ...]:
     given = table.get("kernels") if isinstance(table, dict) else None
     patterns: list[Any] = given if isinstance(given, list) else [given]
-    return tuple(patterns) if all(isinstance(each, str) for each in patterns) else ()
+    return tuple(patterns) if all(isinstance(pattern, str) for pattern in patterns) else ()
 
 
-def target_entry(name: str, table: Any, presets: Presets | None = None) -> TargetEntry:
+def target_entry(
+    name: str, table: Any, presets: Presets | None = None, has_function: bool = False
+) -> TargetEntry:
+    """Return a target's table as the struct of its kind.
+
+    `has_function` is true for `kfuzz.add_target`, whose function is not among the keys.
+    """
     key = f"targets.{name}"
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):  # it names folders
-        raise UsageError(f"{key}: a target's name is letters, digits, - and _")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):  # it becomes a folder's name
+        raise UsageError(f"{key}: a target's name may have only letters, digits, - and _")
     own = _fields(table, key)
     fields = _with_presets(own, key, presets or {})
-    rtl = fields.pop("rtl") if isinstance(fields.get("rtl"), dict) else None
-    settings = {each: fields.pop(each) for each in list(fields) if each not in TARGET_KEYS}
     if "kernels" not in fields:
-        hint = ", with an s" if "kernel" in settings else ""
+        hint = ", with an s" if "kernel" in fields else ""
         raise UsageError(f'{key}: needs the key kernels{hint}, such as kernels = ["nn.conv2d"]')
-    for each, value in settings.items():
-        if isinstance(value, dict) and ("." in each or is_built_in(each)):
-            example = f'[{key}.per_kernel."{each if "." in each else "nn.add"}"]'
-            raise UsageError(f"{key}.{each}: a kernel's own keys go in a table such as {example}")
     _lower_tables(fields, key)
-    entry = converted(fields, TargetEntry, key)
-    if rtl is not None:
-        entry.rtl = _rtl_settings(rtl, f"{key}.rtl")
-    entry.settings, entry.shared = settings, tuple(each for each in settings if each not in own)
-    tables = _table(entry.per_kernel, f"{key}.per_kernel", _lower)
-    entry.per_kernel = {
+    tables = _table(fields.get("per_kernel", {}), f"{key}.per_kernel", _lower)
+    fields["per_kernel"] = {
         pattern: _kernel_fields(pattern, table, key, presets or {})
         for pattern, table in tables.items()
     }
+    kind = _kind_of(fields, has_function)
+    if kind is RtlEntry:
+        fields["rtl"] = _rtl_settings(fields["rtl"], f"{key}.rtl")
+    settings = {field: fields.pop(field) for field in list(fields) if field not in keys_of(kind)}
+    for field, value in settings.items():
+        if isinstance(value, dict) and ("." in field or is_built_in(field)):
+            example = f'[{key}.per_kernel."{field if "." in field else "nn.add"}"]'
+            raise UsageError(f"{key}.{field}: a kernel's own keys go in a table such as {example}")
+    entry = converted(fields, kind, key)
+    entry.settings = settings
+    entry.from_preset = tuple(field for field in settings if field not in own)
     return entry
+
+
+def _kind_of(fields: dict[str, Any], has_function: bool) -> type[TargetEntry]:
+    """Return the struct for a target, going by the key that says how its code is run."""
+    if isinstance(fields.get("rtl"), dict):
+        return RtlEntry
+    tables = (fields, *fields["per_kernel"].values())
+    if has_function or any(table.get("python") for table in tables):
+        return PythonEntry
+    if fields.get("sources"):
+        return SourcesEntry
+    # Having no such key is reported later, so that a misspelling of one can be named first.
+    return CommandEntry if fields.get("command") else TargetEntry
 
 
 def _rtl_settings(table: dict[str, Any], key: str) -> RtlSettings:
@@ -216,12 +148,13 @@ def _rtl_settings(table: dict[str, Any], key: str) -> RtlSettings:
 
 
 def _lower_tables(fields: dict[str, Any], key: str) -> None:
-    for each in ("tiles", "align", "overread"):
-        if isinstance(fields.get(each), dict):
-            fields[each] = _table(fields[each], f"{key}.{each}", _lower)
+    for name in ("tiles", "align", "overread"):
+        if isinstance(fields.get(name), dict):
+            fields[name] = _table(fields[name], f"{key}.{name}", _lower)
 
 
 def _kernel_fields(pattern: str, table: Any, target_key: str, presets: Presets) -> dict[str, Any]:
+    """Return the keys of one `per_kernel` table, each converted to its type."""
     key = f'{target_key}.per_kernel."{pattern}"'
     fields = _with_presets(_fields(table, key), key, presets)
     _lower_tables(fields, key)
@@ -234,22 +167,28 @@ def _kernel_fields(pattern: str, table: Any, target_key: str, presets: Presets) 
             raise UsageError(
                 f'{key}.{name}: is a table. Write a kernel\'s name in quotes, as in "nn.add"'
             )
-    keys = {name: value for name, value in fields.items() if name in KERNEL_KEYS}
-    checked = converted({"kernels": (), **keys}, TargetEntry, key)
-    return fields | {name: getattr(checked, name) for name in keys}
+    return fields | {
+        name: converted(value, TARGET_KEYS[name].type, f"{key}.{name}")
+        for name, value in fields.items()
+        if name in KERNEL_KEYS
+    }
 
 
 def overridden(entry: TargetEntry, fields: dict[str, Any]) -> TargetEntry:
-    """With the keys of one `per_kernel` table. Conditions and extras add to the target's own."""
-    keys = {name: value for name, value in fields.items() if name in KERNEL_KEYS}
+    """Return `entry` with one `per_kernel` table applied.
+
+    Conditions and extras add to the target's own. Every other key replaces the target's.
+    """
+    allowed = set(KERNEL_KEYS).intersection(keys_of(type(entry)))
+    keys = {name: value for name, value in fields.items() if name in allowed}
     for name in keys.keys() & {"supports", "enforces", "extras"}:
         keys[name] = (*getattr(entry, name), *keys[name])
-    settings = {name: value for name, value in fields.items() if name not in KERNEL_KEYS}
+    settings = {name: value for name, value in fields.items() if name not in allowed}
     return msgspec.structs.replace(entry, **keys, settings=entry.settings | settings)
 
 
 def _with_presets(fields: dict[str, Any], key: str, presets: Presets) -> dict[str, Any]:
-    """The keys, over those of the user's preset, which may name a further one."""
+    """Return `fields` on top of the user's preset that they name, which may name another."""
     seen: list[str] = []
     while isinstance(name := fields.get("preset"), str):
         name = name.lower()
@@ -273,9 +212,9 @@ def _entries(name: str, tables: Any, record: type[Entry]) -> tuple[Entry, ...]:
     for number, table in enumerate(tables):
         key = f"{name}[{number}]"
         fields = _fields(table, key, record.__struct_fields__)
-        for each in _WAIVER_LISTS:
-            if isinstance(fields.get(each), str):
-                fields[each] = [fields[each]]
+        for field in WAIVER_LIST_KEYS:
+            if isinstance(fields.get(field), str):
+                fields[field] = [fields[field]]
         entries.append(converted(fields, record, key))
     return tuple(entries)
 
@@ -285,6 +224,7 @@ def _lower(name: str) -> str:
 
 
 def _table(value: Any, key: str, spelling: Callable[[str], str]) -> dict[str, Any]:
+    """Return a TOML table with each key normalised by `spelling`."""
     if not isinstance(value, dict):
         raise UsageError(f"{key or 'tool.kfuzz'}: must be a table")
     table: dict[str, Any] = {}
@@ -296,6 +236,7 @@ def _table(value: Any, key: str, spelling: Callable[[str], str]) -> dict[str, An
 
 
 def _fields(value: Any, key: str, allowed: Iterable[str] | None = None) -> dict[str, Any]:
+    """Return a table's keys in snake case, with each string that stands for a list expanded."""
     fields = _table(value, key, lambda name: name.lower().replace("-", "_"))
     for name, item in fields.items():
         with error_context(f"{key}.{name}".lstrip(".")):
@@ -303,9 +244,9 @@ def _fields(value: Any, key: str, allowed: Iterable[str] | None = None) -> dict[
                 raise UsageError(_REMOVED_KEYS[name])
             if allowed and name not in allowed:
                 raise unknown("key", name, allowed)
-            if isinstance(item, str) and name in _LISTS:
+            if isinstance(item, str) and name in LIST_KEYS:
                 fields[name] = [item]
-            elif isinstance(item, str) and name in _WORDS:
+            elif isinstance(item, str) and name in COMMAND_LINE_KEYS:
                 fields[name] = _words(item)
             if "\\x00" in repr(item):
                 raise UsageError("holds a NUL character")

@@ -15,7 +15,8 @@ from kfuzz.core.target_names import plain_name
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.bins import check_bins
-from kfuzz.project.config import BrokenTarget, Config, KnownEntry, read_config
+from kfuzz.project.config import BrokenTarget, read_config
+from kfuzz.project.entries import Config, KnownEntry
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition

@@ -12,6 +12,7 @@ from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
+from kfuzz.project.entries import CommandEntry, RtlEntry
 from kfuzz.project.given.files import layers_in
 from kfuzz.project.given.layer import Layer
 from kfuzz.project.patterns import kernels_matching
@@ -114,11 +115,11 @@ def _code_of(target: str) -> object:
     own = catalogue.USER_TARGETS.get(target)
     if own is None:
         return plain_name(target)
-    if own.language == "Python":
-        return own.function or plain_name(own.entry.python or target)
-    if own.entry.rtl:
+    if isinstance(own.entry, RtlEntry):
         return own.entry.rtl
-    return own.build_settings and replace(own.build_settings, name=""), own.entry.command
+    if isinstance(own.entry, CommandEntry):
+        return own.build_settings and replace(own.build_settings, name=""), own.entry.command
+    return own.function or plain_name(own.python or target)
 
 
 def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:

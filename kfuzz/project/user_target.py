@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
 from msgspec.structs import replace as replace_keys
 
 from kfuzz.core.buffers import Buffers
@@ -22,9 +23,20 @@ from kfuzz.core.target import Target
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.c_keys import buffers_of, build_settings_of
-from kfuzz.project.config import TARGET_KEYS, Config, TargetEntry, overridden
+from kfuzz.project.config import overridden
+from kfuzz.project.enforced import enforced_rule
+from kfuzz.project.entries import (
+    TARGET_KEYS,
+    TARGET_KINDS,
+    CommandEntry,
+    Config,
+    PythonEntry,
+    RtlEntry,
+    SourcesEntry,
+    TargetEntry,
+    keys_of,
+)
 from kfuzz.project.patterns import kernels_matching
-from kfuzz.project.promises import promise
 from kfuzz.project.views import limits_of_views, offered_views, spelled_view
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import can_draw_any, extras_asked_by
@@ -40,20 +52,19 @@ from kfuzz.targets.rtl.settings import RtlSettings
 from kfuzz.targets.rtl.target import RTL_TIMEOUT, RtlTarget
 from kfuzz.targets.supervised import Timeout
 
-TIMEOUTS = {"C": Timeout(1.0, work=2**20), "Python": guard.PYTHON_TIMEOUT, "RTL": RTL_TIMEOUT}
-COMMAND_TIMEOUT = Timeout(5.0, work=2**17)  # room for an emulator, or a slow line
-
-_BUILD_KEYS = TARGET_KEYS[TARGET_KEYS.index("include") :]
-_C_KEYS = ("sources", "command", "layout", "weights", "align", "overread", *_BUILD_KEYS)
-_NOT_RTL_KEYS = ("python", "views", *(key for key in _C_KEYS if key not in ("layout", "weights")))
+C_TIMEOUT = Timeout(1.0, work=2**20)
+COMMAND_TIMEOUT = Timeout(5.0, work=2**17)  # allows for an emulator, or a slow connection
+_DEFAULTS = asdict(PythonEntry(kernels=())) | asdict(SourcesEntry(kernels=()))
 
 
 @dataclass(frozen=True)
 class UserTarget:
+    """A target from kfuzz.toml or `kfuzz.add_target`."""
+
     name: str
     entry: TargetEntry
     root: Path
-    limits_of: Callable[[str, Kernel], Limits]  # a built-in target's
+    limits_of: Callable[[str, Kernel], Limits]  # returns a built-in target's limits
     function: Callable[..., Any] | None = None
     table: str = ""  # the `per_kernel` table whose keys are being checked
 
@@ -67,14 +78,19 @@ class UserTarget:
 
     @property
     def language(self) -> str:
-        if self.entry.rtl:
-            return "RTL"
-        tables = self.entry.per_kernel.values()
-        is_python = self.function or self.entry.python or any("python" in each for each in tables)
-        return "Python" if is_python else "C"
+        return self.entry.language
+
+    @property
+    def python(self) -> str | None:
+        """The function that the key `python` names, if this is a Python target."""
+        return self.entry.python if isinstance(self.entry, PythonEntry) else None
+
+    @property
+    def _views(self) -> tuple[str, ...]:
+        return self.entry.views if isinstance(self.entry, PythonEntry | CommandEntry) else ()
 
     def of_kernel(self, kernel: str) -> "UserTarget":
-        """With the keys of each `per_kernel` table that the kernel matches, the last on top."""
+        """Return this target with each matching `per_kernel` table applied, in order."""
         if not self.entry.per_kernel:
             return self
         entry = replace_keys(self.entry, per_kernel={})
@@ -84,7 +100,7 @@ class UserTarget:
         return replace(self, entry=entry)
 
     def _matching(self, pattern: str) -> tuple[str, ...]:
-        """Which of its kernels the pattern of a `per_kernel` table stands for."""
+        """Return the target's kernels that the pattern of a `per_kernel` table matches."""
         with self._at(f'per_kernel."{pattern}"'):
             matched = kernels_matching(pattern)
             if own := tuple(name for name in self.kernels if name in matched):
@@ -100,58 +116,33 @@ class UserTarget:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The keys that the user gave, as JSON holds them."""
-        given, blank = (
-            json.loads(encode_json(each)) for each in (self.entry, TargetEntry(kernels=()))
-        )
-        settings: dict[str, Any] = given.pop("settings")
-        del given["shared"]
-        return {key: value for key, value in given.items() if value != blank[key]} | settings
+        """The keys that differ from their defaults, and the settings, as JSON values."""
+        given = {key: getattr(self.entry, key) for key in keys_of(type(self.entry))}
+        given |= self.entry.settings
+        changed = {key: value for key, value in given.items() if not _is_default(key, value)}
+        settings: dict[str, Any] = json.loads(encode_json(changed))
+        return settings
 
     def supports(self, kernel: Kernel) -> list[str]:
-        """The conditions by which the user has left out a part of this kernel."""
+        """Return the conditions under `supports` and `enforces` that apply to this kernel."""
         space = Space(kernel.signature, self.open(kernel).limits(kernel.name))
         entry = self.of_kernel(kernel.name).entry
         texts = (*entry.supports, *entry.enforces)
-        return [each for text in texts for each in self._standard(text, space)]
+        return [condition for text in texts for condition in self._conditions(text, space)]
 
     def check(self) -> None:
+        """Raise UsageError for the first mistake in the target's keys, naming the key."""
         for pattern, fields in self.entry.per_kernel.items():
             self._with_only(pattern, fields).check()
-        entry, blank = self.entry, TargetEntry(kernels=())
         self._check_settings()
         self._check_extras()
         self._check_views()
-        if self.language == "Python":
-            stray, why = _C_KEYS, "is for C targets, and this one is Python"
-        elif entry.rtl:
-            stray, why = _NOT_RTL_KEYS, "is not for a target with the table rtl"
-            self._require(not self.function, "rtl", "cannot go with a Python function")
-            self._check_max_cycles(entry.rtl.max_cycles)
-        elif entry.sources or entry.command:
-            stray, why = () if entry.sources else _BUILD_KEYS, "needs sources to build"
-        else:
-            raise UsageError(
-                f"targets.{self.name}: needs one of python, sources and command, or the table rtl"
-            )
-        for key in stray:
-            self._require(getattr(entry, key) == getattr(blank, key), key, why)
-        for key in () if self.language == "Python" else ("arrays", "start_method"):
-            why = f"is for Python targets, and this one is {self.language}"
-            self._require(getattr(entry, key) == getattr(blank, key), key, why)
-        named = any(PROGRAM in word for word in entry.command)
-        self._require(":" in (entry.python or ":"), "python", "must be module:function")
-        self._require(bool(entry.sources) or not named, "command", f"has {PROGRAM}, but no sources")
-        self._require(
-            named or not (entry.sources and entry.command),
-            "command",
-            f"would not run what sources builds. Write {PROGRAM} for that, or leave out sources",
-        )
-        self._require(bool(entry.command) or not entry.bare_metal, "bare_metal", "needs a command")
-        plain = bool(re.fullmatch(r"[\w-]{1,64}", self.board or "board"))
-        self._require(plain, "exclusive", "must be true, or a name of letters, digits, - and _")
+        self._check_kind()
+        self._check_code()
+        is_name = bool(re.fullmatch(r"[\w-]{1,64}", self.board or "board"))
+        self._require(is_name, "exclusive", "must be true, or a name of letters, digits, - and _")
         limits = {name: self.open(KERNELS[name]).limits(name) for name in self.kernels}
-        listed = [*map(str.lower, entry.extras)]
+        listed = [*map(str.lower, self.entry.extras)]
         drawn = (can_draw_any(listed, KERNELS[name].signature, limits[name]) for name in limits)
         self._require(
             not listed or any(drawn),
@@ -160,32 +151,72 @@ class UserTarget:
             "rule out",
         )
 
+    def _check_kind(self) -> None:
+        """Check that the target is of some kind, and sets no key of another kind."""
+        if type(self.entry) not in TARGET_KINDS:
+            raise UsageError(
+                f"targets.{self.name}: needs one of python, sources and command, or the table rtl"
+            )
+        for key, value in self.entry.settings.items():
+            # A default is harmless, and lets targets of several kinds share a preset.
+            if key in TARGET_KEYS and not _is_default(key, value):
+                languages = dict.fromkeys(k.language for k in TARGET_KINDS if key in keys_of(k))
+                with self._at(key):
+                    if self.language in languages:
+                        raise UsageError("needs sources to build")
+                    raise UsageError(
+                        f"is for {' and '.join(languages)} targets, and this one is {self.language}"
+                    )
+
+    def _check_code(self) -> None:
+        """Check the keys that say how the target's code is run."""
+        match self.entry:
+            case PythonEntry(python=python):
+                self._require(":" in (python or ":"), "python", "must be module:function")
+            case RtlEntry(rtl=rtl):
+                self._require(not self.function, "rtl", "cannot go with a Python function")
+                self._check_max_cycles(rtl.max_cycles)
+            case SourcesEntry(command=command, bare_metal=bare_metal):
+                self._require(
+                    not command or any(PROGRAM in word for word in command),
+                    "command",
+                    f"would not run what sources builds. Write {PROGRAM} for that, "
+                    "or leave out sources",
+                )
+                self._require(bool(command) or not bare_metal, "bare_metal", "needs a command")
+            case CommandEntry(command=command):
+                has_program = any(PROGRAM in word for word in command)
+                self._require(not has_program, "command", f"has {PROGRAM}, but no sources")
+
     def _with_only(self, pattern: str, fields: dict[str, Any]) -> "UserTarget":
-        """The target as one `per_kernel` table alone declares it, to find that table's mistakes."""
-        entry = self.entry
-        python = entry.python or ("any:function" if self.language == "Python" else None)
-        code = TargetEntry(kernels=self._matching(pattern), python=python, rtl=entry.rtl)
-        if self.language == "C":
-            code = replace_keys(code, command=("any",))
-        elif "python" in fields and (self.function or entry.sources or entry.command):
-            raise UsageError(f"targets.{self.name}: has other code than `python` for {pattern}")
-        own = overridden(replace_keys(code, limits=entry.limits, preset=entry.preset), fields)
+        """Return a target with only one `per_kernel` table, so that its errors name that table."""
+        entry, kernels = self.entry, self._matching(pattern)
+        bare: TargetEntry
+        if isinstance(entry, RtlEntry):
+            bare = RtlEntry(kernels=kernels, rtl=entry.rtl)
+        elif isinstance(entry, PythonEntry):
+            has_c = entry.settings.get("sources") or entry.settings.get("command")
+            if "python" in fields and (self.function or has_c):
+                raise UsageError(f"targets.{self.name}: has other code than `python` for {pattern}")
+            bare = PythonEntry(kernels=kernels, python=entry.python or "any:function")
+        else:
+            bare = CommandEntry(kernels=kernels, command=("any",))
+        own = overridden(replace_keys(bare, limits=entry.limits, preset=entry.preset), fields)
         return replace(self, entry=own, table=f'.per_kernel."{pattern}"')
 
     def open(self, kernel: Kernel, extras: tuple[str, ...] = ()) -> Target:
-        return self.of_kernel(kernel.name)._open(kernel, extras, self.language)
+        """Return the target for one kernel. Nothing is built or started yet."""
+        return self.of_kernel(kernel.name)._open(kernel, extras)
 
-    def _open(self, kernel: Kernel, extras: tuple[str, ...], language: str) -> Target:
+    def _open(self, kernel: Kernel, extras: tuple[str, ...]) -> Target:
         entry = self.entry
-        if language == "Python" and not (self.function or entry.python):
-            raise UsageError(f"targets.{self.name}: needs the key python for {kernel.name}")
         keys = PRESETS.get(entry.preset or "", {}) | entry.settings
-        given = {name: _folded(value) for name, value in keys.items() if name in kernel.settings}
+        given = {name: _lowered(value) for name, value in keys.items() if name in kernel.settings}
         arithmetic = kernel.default_settings | given
         limits = self._limits(kernel, kernel.configure(arithmetic) + Limits(extras=extras))
-        timeout = COMMAND_TIMEOUT if entry.command else TIMEOUTS[self.language]
-        timeout = Timeout(entry.timeout, timeout.work) if entry.timeout else timeout
-        if function := self.function or entry.python:
+        if isinstance(entry, PythonEntry):
+            if not (function := self.function or entry.python):
+                raise UsageError(f"targets.{self.name}: needs the key python for {kernel.name}")
             inner = PythonTarget(self.name, function, kernel, limits, self.root)
             inner.arithmetic, inner.jit = arithmetic, entry.jit
             with self._at("arrays"):
@@ -196,23 +227,34 @@ class UserTarget:
             method = entry.start_method and entry.start_method.lower()
             is_known = method in (None, guard.SPAWN, guard.FORK)
             self._require(is_known, "start_method", 'must be "spawn" or "fork"')
+            timeout = self._timeout(guard.PYTHON_TIMEOUT)
             return guard.Guarded(inner, kernel.signature, timeout, self.board, method)
+        assert isinstance(entry, CommandEntry | RtlEntry)  # `check` rejects a target of no kind
         table = f"targets.{self.name}{self.table}"
         buffers = buffers_of(entry, table, kernel, arithmetic, self.kernels)
         common = (self.name, kernel, limits, buffers, self.root)
         target: Target
-        if entry.rtl:
-            target = RtlTarget(*common, entry.rtl, timeout, self.board)
+        if isinstance(entry, RtlEntry):
+            target = RtlTarget(*common, entry.rtl, self._timeout(RTL_TIMEOUT), self.board)
         else:
-            # A second process would disturb a board, and another machine's files are out of reach.
-            feedback = entry.feedback and not (entry.command or self.board)
+            # Feedback needs a second process and its files. That would disturb a board, and the
+            # files of a command may be on another machine.
+            is_local = not (entry.command or self.board)
+            feedback = isinstance(entry, SourcesEntry) and entry.feedback and is_local
+            timeout = self._timeout(COMMAND_TIMEOUT if entry.command else C_TIMEOUT)
             code = (self.build_settings, entry.command)
             target = Native(*common, *code, timeout, self.board, feedback)
         target.arithmetic, target.jit = arithmetic, entry.jit
         return target
 
+    def _timeout(self, default: Timeout) -> Timeout:
+        return Timeout(self.entry.timeout, default.work) if self.entry.timeout else default
+
     @cached_property
     def build_settings(self) -> BuildSettings | None:
+        """How kfuzz builds the target, or None if it has no C sources."""
+        if not isinstance(self.entry, SourcesEntry):
+            return None
         return build_settings_of(self.name, self.entry, self.root)
 
     def _at(self, key: str) -> Any:
@@ -227,8 +269,8 @@ class UserTarget:
             return
         with self._at("rtl.max_cycles"):
             for signature in (KERNELS[name].signature for name in self.kernels):
-                if strange := parse(given).names - set(signature.names):
-                    raise unknown(f"name of {signature.name}", min(strange), signature.names)
+                if unknown_names := parse(given).names - set(signature.names):
+                    raise unknown(f"name of {signature.name}", min(unknown_names), signature.names)
                 if not isinstance(parse(given).value(signature.completed({})), int | float):
                     raise UsageError("must give a number")
 
@@ -236,13 +278,15 @@ class UserTarget:
         offered = {n: v for name in self.kernels for n, v in KERNELS[name].settings.items()}
         if clashes := sorted(offered.keys() & set(TARGET_KEYS)):
             raise UsageError(
-                f"a kernel's setting cannot be named {clashes[0]}, as a target's key is"
+                f"a kernel's setting cannot be named {clashes[0]}, because a target has that key"
             )
         for key, value in self.entry.settings.items():
-            with self._at(f"preset: {key}" if key in self.entry.shared else key):
+            if key in TARGET_KEYS:  # it is of another kind of target, which `_check_kind` reports
+                continue
+            with self._at(f"preset: {key}" if key in self.entry.from_preset else key):
                 if key not in offered:
                     others = [k.name for k in KERNELS.values() if key in k.settings]
-                    if others and key in self.entry.shared:
+                    if others and key in self.entry.from_preset:
                         continue
                     if others:
                         raise UsageError(f"applies only to {', '.join(others)}")
@@ -253,7 +297,7 @@ class UserTarget:
                     if key in Config.__struct_fields__:
                         raise UsageError("belongs at the top of the file, above every table")
                     raise unknown("key", key, [*TARGET_KEYS, *offered])
-                if not any(v == _folded(value) and type(v) is type(value) for v in offered[key]):
+                if not any(v == _lowered(value) and type(v) is type(value) for v in offered[key]):
                     choices = spelled(offered[key]).lower()
                     raise UsageError(f"is {repr(value)[:80]}, but must be one of {choices}")
 
@@ -267,48 +311,54 @@ class UserTarget:
     def _extras(
         self, kernel: Kernel, rules: Sequence[Rule], asked: Sequence[str]
     ) -> tuple[str, ...]:
-        """Those that it lists, those that they need, and those that its conditions ask for."""
+        """Return the extras that the target lists, that its conditions name, or that these need."""
         conditions = [parse(rule.condition) for rule in rules]
         listed = [*map(str.lower, self.entry.extras), *asked]
         space = Space(kernel.signature, Limits())
         return extras_asked_by(conditions, space, listed)
 
     def _limits(self, kernel: Kernel, more: Limits) -> Limits:
-        limits = self._base(kernel) + more
-        limits += limits_of_views(kernel, self.entry.views, has_output=self.language == "C")
+        limits = self._base_limits(kernel) + more
+        limits += limits_of_views(kernel, self._views, has_output=self.language == "C")
         space = Space(kernel.signature, limits)
-        rules = []
+        rules: list[Rule] = []
         for key, enforced in (("supports", False), ("enforces", True)):
             for text in getattr(self.entry, key):
                 with self._at(key):
-                    for each in self._standard(text, space):
-                        rules.append(promise(kernel, each) if enforced else Rule(each, each, False))
-        if (self.entry.weights or "").upper() == "1HWO":
+                    rules += (
+                        enforced_rule(kernel, part) if enforced else Rule(part, part, False)
+                        for part in self._conditions(text, space)
+                    )
+        weights = self.entry.weights if isinstance(self.entry, CommandEntry | RtlEntry) else None
+        if (weights or "").upper() == "1HWO":
             rules += _one_input_channel(kernel.signature)
         tiles = {}
         for fact, sizes in self.entry.tiles.items():
             with self._at(f"tiles.{fact}"):
-                if self._standard(f"{fact} > 0", space):
+                if self._conditions(f"{fact} > 0", space):
                     tiles[fact] = (sizes,) if isinstance(sizes, int) else sizes
         extras = self._extras(kernel, rules, more.extras)
         return limits + Limits(tuple(rules), tiles=tiles, extras=extras)
 
     def _check_views(self) -> None:
         offered = {view for name in self.kernels for view in offered_views(KERNELS[name])}
-        if unknown_names := set(map(spelled_view, self.entry.views)) - offered:
+        if unknown_names := set(map(spelled_view, self._views)) - offered:
             self._require(bool(offered), "views", f"{', '.join(self.kernels)} has none")
             with self._at("views"):
                 raise unknown("view", min(unknown_names), offered)
 
-    def _base(self, kernel: Kernel) -> Limits:
+    def _base_limits(self, kernel: Kernel) -> Limits:
         if not self.entry.limits:
-            # The user has said what the target refuses, and has not promised a chip's refusals.
+            # Only `enforces` says what the target must refuse, and not the default limits.
             return kernel.limits.borrowed(enforced=False)
         with self._at("limits"):
             return self.limits_of(self.entry.limits, kernel).borrowed()
 
-    def _standard(self, text: str, space: Space) -> list[str]:
-        """Nothing, for a condition that is meant for another of the target's kernels."""
+    def _conditions(self, text: str, space: Space) -> list[str]:
+        """Return a condition, or the rule that it names, in canonical form.
+
+        The list is empty if the condition is meant for another of the target's kernels.
+        """
         if any(
             rule.name == text for name in self.kernels for rule in KERNELS[name].signature.rules
         ):
@@ -319,14 +369,14 @@ class UserTarget:
         except UsageError as error:
             for other in map(KERNELS.__getitem__, self.kernels):
                 with suppress(UsageError):
-                    standard = read_condition(text, Space(other.signature, other.limits), words)
-                    if not space.can_evaluate(standard):
+                    condition = read_condition(text, Space(other.signature, other.limits), words)
+                    if not space.can_evaluate(condition):
                         return []
             raise UsageError(f"{error} (for {space.signature.name})") from None
 
 
 def _one_input_channel(signature: Signature) -> Iterator[Rule]:
-    """The weight layout 1HWO has no axis for a filter's input channels."""
+    """Yield the rule that a filter has one input channel, as the layout 1HWO requires."""
     for spec in signature.inputs.values():
         if signature.has_images and spec.is_image and "I" in spec.order:
             length = spec.axes_at(signature.defaults)[spec.order.index("I")]
@@ -334,5 +384,9 @@ def _one_input_channel(signature: Signature) -> Iterator[Rule]:
                 yield Rule("1HWO", f"{length} == 1", enforced=False)
 
 
-def _folded(value: Any) -> Any:
+def _is_default(key: str, value: Any) -> bool:
+    return key in _DEFAULTS and _DEFAULTS[key] == (tuple(value) if type(value) is list else value)
+
+
+def _lowered(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value

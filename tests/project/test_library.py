@@ -55,7 +55,7 @@ def test_each_kernel_has_the_shared_keys_and_its_own(folder):
         ('[targets.lib.per_kernel."nn.minimum"]\nflags = "-O2"', "is the same for all"),
         ('[targets.lib.per_kernel."nn.minimum"]\nulps = 3', '"nn.minimum".ulps: applies only to'),
         ('[targets.lib.per_kernel."nn.minimum"]\nsupports = "perm0 == 1"', "perm0"),
-        ('[targets.lib.per_kernel."nn.minimum"]\nlayout = "NHWC"', "is for C targets"),
+        ('[targets.lib.per_kernel."nn.minimum"]\nlayout = "NHWC"', "is for C and RTL targets"),
         ('[targets.lib.per_kernel."nn.minimum"]\ntimeout = "long"', "timeout"),
     ],
 )

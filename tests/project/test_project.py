@@ -138,7 +138,7 @@ def test_a_prebuilt_library(folder, library):
         (f"{POOL}tiles.chanels = 3", "targets.pool.tiles.chanels: unknown name"),
         (f"{POOL}timeout = '3s'", "targets.pool.timeout: Expected `float"),
         (f"{POOL}supports = 'strid_h < 3'", "targets.pool.supports: unknown name"),
-        (f"{POOL}layout = 'NHWC'", "targets.pool.layout: is for C targets"),
+        (f"{POOL}layout = 'NHWC'", "targets.pool.layout: is for C and RTL targets"),
         (f"{POOL}rounding = 'single'", "targets.pool.rounding: applies only to nn."),
         (f"{POOL}limits = 'zynq-v1'", "targets.pool.limits: zynq-v1 does not run"),
         (f"{IN_C}rounding = 'up'", "targets.c.rounding: is 'up', but must be one of double"),

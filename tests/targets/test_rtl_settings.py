@@ -28,7 +28,7 @@ def test_init_explains_a_bad_combination(folder, words, message):
     [
         (TARGET + RTL + "supports = []", "rtl.supports: is a key of the target, so it goes above"),
         (TARGET + 'top = "unit"\n' + RTL, "top: belongs under [targets.unit.rtl]"),
-        (TARGET + 'python = "a:b"\n' + RTL, "python: is not for a target with the table rtl"),
+        (TARGET + 'python = "a:b"\n' + RTL, "python: is for Python targets, and this one is RTL"),
         (TARGET + RTL + 'max_cycles = "9 * wrok"', "Did you mean 'work'?"),
         (TARGET + RTL + 'max_cycles = "dtype"', "must give a number"),
         (TARGET + RTL + 'testbench = "bench"', "must be file.py:function"),

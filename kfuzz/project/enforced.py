@@ -1,4 +1,4 @@
-"""Works out which of a kernel's own rules a target's `enforces` promises to check."""
+"""Turns a condition under a target's `enforces` into a rule."""
 
 from functools import cache
 from random import Random
@@ -13,8 +13,11 @@ TRIES = 12
 
 
 @cache
-def promise(kernel: Kernel, text: str) -> Rule:
-    """It covers a rule if no case is found that breaks the rule and yet meets the condition."""
+def enforced_rule(kernel: Kernel, text: str) -> Rule:
+    """Return the condition as a rule, with the names of the kernel's own rules that it implies.
+
+    It implies a rule if the solver finds no case that meets the condition and breaks that rule.
+    """
     signature, condition = kernel.signature, parse(text)
     space = Space(signature, Limits())
     if not space.can_evaluate(condition):
