@@ -1,4 +1,4 @@
-"""Activations and normalisations over the real numbers, in float64."""
+"""Element-wise functions and normalisations over the real numbers, in float64."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from kfuzz.refs.window import Array
+
+# Operators of two tensors, which broadcast. A minimum or a maximum with a NaN is NaN.
+ARITHMETIC: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+CHOICES: dict[str, np.ufunc] = {"minimum": np.minimum, "maximum": np.maximum}
 
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from kfuzz.refs.window import Array, Axis
+from kfuzz.refs.window import Array, Axis, tap_axes, taps
 
 
 def scatter2d(
@@ -71,3 +72,15 @@ def tap_counts(
         counts.append(((first <= places) & (places < end)).sum(axis=1))
     every: Array = reduce(np.multiply.outer, counts)
     return every
+
+
+def window_sums(x: Array, window: Sequence[Axis], dtype: DTypeLike = np.float64) -> Array:
+    """Return the sum of each window, which an average pool divides by `tap_counts`."""
+    sums: Array = taps(x, window, 0).sum(axis=tap_axes(window), dtype=dtype)
+    return sums
+
+
+def window_maxima(x: Array, window: Sequence[Axis]) -> Array:
+    """Return the maximum of each window. Padding counts as minus infinity."""
+    maxima: Array = taps(x.astype(np.float64), window, -np.inf).max(axis=tap_axes(window))
+    return maxima

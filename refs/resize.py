@@ -38,3 +38,9 @@ def bilinear(x: Array, out_h: int, out_w: int, coordinates: str) -> Array:
         first, second, weight = bilinear_sources(y.shape[-1], outputs, coordinates)
         y = (y[..., first] * (1 - weight) + y[..., second] * weight).swapaxes(-2, -1)
     return y
+
+
+def pixels_at(x: Array, rows: Array, columns: Array) -> Array:
+    """Resize an NCHW image by its nearest pixels, given each axis's `nearest_sources`."""
+    y: Array = x[:, :, rows][..., columns]
+    return y

@@ -10,11 +10,12 @@ from typing import Annotated
 import typer
 
 from kfuzz.cli.common import say
-from kfuzz.cli.rtl_starter import STAND_INS, rtl_starter
+from kfuzz.cli.rtl_starter import rtl_starter
 from kfuzz.cli.starter import starter
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import writing
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.parts import parts_of
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project import catalogue, config_file
 from kfuzz.project.patterns import kernels_matching
@@ -95,7 +96,7 @@ def _rtl_project(
     files = rtl_starter(kernels[0], simulator, interface)
     advice = "Put your design into top.sv, drive it in testbench.py, and say in kfuzz.toml what it "
     advice += "supports."
-    if kernels[0].name not in STAND_INS:
+    if not parts_of(kernels[0].name).rtl:
         advice += f"\n{kernels[0].name} has no stand-in, so until then every case is refused."
     return files, advice
 

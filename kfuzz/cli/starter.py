@@ -1,10 +1,10 @@
-"""The files of a new project, made from the templates in starters/."""
+"""The files of a new project, made from the frames in starters/ and each kernel's template."""
 
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 
@@ -12,14 +12,15 @@ from kfuzz.core.choices import spelled
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.operators.kernel import Kernel
-from kfuzz.operators.nn.common import AXES
+from kfuzz.operators.nn.window.knobs import AXES
+from kfuzz.operators.parts import TEMPLATE_FOLDER, parts_of
 from kfuzz.project import config_file
 from kfuzz.space.knobs import Role
 from kfuzz.space.signature import Signature
 
 STARTERS = Path(__file__).with_name("starters")
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(STARTERS),
+    loader=jinja2.FileSystemLoader([STARTERS, TEMPLATE_FOLDER]),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -31,48 +32,6 @@ BOARDS = {"qemu-m55": ("port.c", "cortex_m55.c", "cortex_m55.ld")}
 # What a kernel is likely to work on in blocks: the first of these that are axes of its inputs.
 TILED_AXES = (("m", "k", "n"), ("q_length", "kv_length", "head_size"), ("channels", "filters"))
 EXAMPLE_TILE = 16
-
-
-class StandIn(NamedTuple):
-    """A plain loop that holds the place of the user's kernel."""
-
-    template: str  # NAME.c.jinja
-    supports: list[str]  # the cases that the loop takes
-
-
-_FLOAT32 = "dtype == float32"
-_INT8, _ALL_INT8 = "dtype == int8", "dtype == out_dtype == int8"
-_NEAREST = ("mode == nearest", "coordinates == asymmetric")
-_NO_INSERTION = "ins_h == ins_w == ins_last_h == ins_last_w == 0"
-STAND_INS = {
-    **{f"nn.conv{n}d": StandIn("convolution", [_FLOAT32]) for n in AXES},
-    "nn.conv_transpose2d": StandIn("convolution", [_FLOAT32]),
-    **{f"nn.avg_pool{n}d": StandIn("avg_pool", [_FLOAT32, "not ceil_mode"]) for n in AXES},
-    **{f"nn.max_pool{n}d": StandIn("max_pool", [_FLOAT32]) for n in AXES},
-    "nn.matmul": StandIn("matmul", [_FLOAT32]),
-    "nn.fully_connected": StandIn("fully_connected", [_FLOAT32]),
-    "nn.attention": StandIn("attention", [_FLOAT32]),
-    **{
-        f"nn.{name}": StandIn(template, [_FLOAT32])
-        for template, names in {
-            "binary": "add sub mul minimum maximum",
-            "activation": "activation",
-            "reduction": "reduce_sum reduce_mean reduce_max argmax",
-            "normalization": "softmax layer_norm rms_norm",
-            "layout": "transpose pad concat slice gather",
-        }.items()
-        for name in names.split()
-    },
-    "nn.resize2d": StandIn("conversion", [_FLOAT32, *_NEAREST]),
-    "nn.quantize": StandIn("conversion", ["to_dtype == int8"]),
-    "nn.dequantize": StandIn("conversion", [_INT8]),
-    "nn.cast": StandIn("conversion", ["dtype == to_dtype == float32"]),
-    "cv18xx.depthwise": StandIn("cv18xx_sum", [_ALL_INT8, "has_weight", _NO_INSERTION]),
-    "cv18xx.depthwise_same": StandIn("cv18xx_sum", [_ALL_INT8]),
-    "cv18xx.depthwise_same_pad": StandIn("cv18xx_sum", [_ALL_INT8]),
-    "cv18xx.avg_pool": StandIn("cv18xx_sum", [_INT8, _NO_INSERTION]),
-    "cv18xx.max_pool": StandIn("cv18xx_max", [_INT8]),
-}
 
 
 def starter(kernels: Sequence[Kernel], language: str, board: str | None) -> dict[str, bytes]:
@@ -114,7 +73,7 @@ def rendered(template: str, values: Mapping[str, Any]) -> bytes:
 def _about(kernel: Kernel) -> dict[str, Any]:
     """What the templates need, for the kernel's plainest dtype."""
     signature = kernel.signature
-    stand_in = STAND_INS.get(kernel.name)
+    stand_in = parts_of(kernel.name).c
     present = {name: True for name in signature.knobs if name.startswith("has_")}
     plain = signature.completed(present)
     knobs = [
@@ -137,7 +96,7 @@ def _about(kernel: Kernel) -> dict[str, Any]:
     weight = signature.inputs.get("weight")
     return {
         "kernel": kernel.name,
-        "template": f"{stand_in.template if stand_in else 'adapter'}.c",
+        "template": stand_in.template if stand_in else "adapter.c",
         "function": f"run_{kernel.name.replace('.', '_')}",
         "signature": signature,
         "settings": kernel.settings,

@@ -14,7 +14,7 @@ from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.results import Subject
-from kfuzz.operators.nn.facts import tflite_padding
+from kfuzz.operators.nn.window.facts import tflite_padding
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.given.files import layers_in
 from kfuzz.project.given.fitting import given_cases

@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, need, tensor
 
 import kfuzz
-from kfuzz.cli.starter import STAND_INS
+from kfuzz.operators.built_in import MODULE_OF
 
 slow = pytest.mark.slow
 RUN = ("run", "-j1", "--seed", 1, "--out", "out", "--cases")
@@ -61,7 +61,7 @@ def test_the_other_examples_find_their_fault_under_pytest(folder, example, need)
 @pytest.mark.parametrize(
     "words",
     [
-        *((kernel,) for kernel in STAND_INS if not kernel.startswith("nn.")),
+        *((kernel,) for kernel in MODULE_OF if kernel.startswith("cv18xx.")),
         ("nn.conv2d",),
         ("nn.softmax", "--language", "C++"),
         ("--language", "C++"),

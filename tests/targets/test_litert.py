@@ -12,7 +12,7 @@ import pytest
 import kfuzz
 from kfuzz.core.case import Case
 from kfuzz.core.oracle import Expected
-from kfuzz.operators.nn.litert_scales import activation, scales
+from kfuzz.operators.nn.frameworks.litert_scales import activation, scales
 from kfuzz.operators.registry import KERNELS
 from kfuzz.space.reading import with_facts
 from kfuzz.targets.frameworks.litert import LiteRT

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kfuzz.operators.cv18xx import oracles
+from kfuzz.operators.cv18xx import oracles, starters
 from kfuzz.operators.cv18xx.bins import BF16, BYTE, SUM_EVENTS, wrapping_events
 from kfuzz.operators.cv18xx.common import (
     FILL,
@@ -14,6 +14,7 @@ from kfuzz.operators.cv18xx.common import (
     add_chip_kernel,
     bf16_bits,
 )
+from kfuzz.operators.parts import PARTS
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
@@ -89,3 +90,5 @@ add_chip_kernel(
     strategy=strategies.SAME_PAD,
     events=SUM_EVENTS,
 )
+
+PARTS.update(starters.DEPTHWISE)

@@ -1,6 +1,6 @@
 """Average and max pooling."""
 
-from kfuzz.operators.cv18xx import oracles
+from kfuzz.operators.cv18xx import oracles, starters
 from kfuzz.operators.cv18xx.bins import BYTE, MAX_EVENTS, wrapping_events
 from kfuzz.operators.cv18xx.common import (
     FILL,
@@ -12,6 +12,7 @@ from kfuzz.operators.cv18xx.common import (
     add_chip_kernel,
     bf16_bits,
 )
+from kfuzz.operators.parts import PARTS
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import SIZE, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
@@ -44,3 +45,5 @@ add_chip_kernel(
     strategy=strategies.PLAIN,
     events=MAX_EVENTS,
 )
+
+PARTS.update(starters.POOLS)

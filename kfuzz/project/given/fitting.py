@@ -14,8 +14,9 @@ from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, NOT_RUN, Subject
 from kfuzz.engine.search.given import Given
 from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.model_nodes import LeftOut
 from kfuzz.project.given.files import layers_of
-from kfuzz.project.given.layer import Layer, LeftOut
+from kfuzz.project.given.layer import Layer
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.extras import NO_EXTRA
 from kfuzz.space.knobs import Role

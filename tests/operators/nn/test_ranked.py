@@ -91,8 +91,8 @@ def test_a_run_declares_only_the_kernels_that_it_needs():
         "import kfuzz.strategies, sys; kfuzz.strategies.nn_cases('nn.softmax'); print(*sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert "kfuzz.operators.nn.normalization" in done.stdout.split()
-    assert "kfuzz.operators.nn.convolution" not in done.stdout.split()
+    assert "kfuzz.operators.nn.norm.softmax" in done.stdout.split()
+    assert "kfuzz.operators.nn.conv.convolution" not in done.stdout.split()
 
 
 @pytest.mark.parametrize(("name", "module"), MODULE_OF.items())

@@ -1,0 +1,109 @@
+"""The oracle of attention, which holds for any order in which a kernel does the work.
+
+It carries an interval through three steps: the scores, the weights, and the weighted sum.
+docs/reference/tolerances.md derives it.
+"""
+
+import math
+
+import numpy as np
+
+from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.oracle import Expectation, Expected
+from kfuzz.operators.bounds import allow_any_where, allow_flush_and_saturation
+from kfuzz.operators.kernel import Settings
+from kfuzz.operators.nn.shared.softmax_bounds import (
+    LARGEST_EXPONENT,
+    Arithmetic,
+    arithmetic_of,
+    growth_of_division,
+    softmax_weights,
+)
+from kfuzz.refs.matrix import attention, for_each_head, score_bias
+from kfuzz.refs.nn_formats import FORMATS
+
+# A scale's root and its product, on both q and k; the score; and the change to base 2.
+SCORE_ROUNDINGS = 7
+
+
+@np.errstate(all="ignore")
+def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, arithmetic = case.params, arithmetic_of(case.inputs["q"], settings)
+    output_format, mask = arithmetic.output_format, case.inputs.get("mask")
+    given = [case.inputs[name].astype(np.float64) for name in "qkv"]
+    value = attention(
+        given[0], given[1], given[2], p["scale"], p["causal"], p["causal_offset"], mask
+    )
+    given[1:] = (for_each_head(each, given[0]) for each in given[1:])
+    q, k, v = (np.where(np.isfinite(each), each, 0) for each in given)
+    bias = score_bias(q.shape[2], k.shape[2], p["causal"], p["causal_offset"], mask)
+    is_seen = np.isfinite(bias)
+
+    scores, errors, overflows = _scores(q, k, p["scale"], np.where(is_seen, bias, 0), arithmetic)
+    scores = np.where(is_seen, scores, -np.inf)
+    top = scores.max(axis=-1, keepdims=True)
+    low, high = _weighted_sums(*softmax_weights(scores, errors, top, arithmetic), v, arithmetic)
+
+    # A kernel may multiply a masked value by 0, so one that is not finite spoils its whole head.
+    in_head = ~np.isfinite(given[1] + given[2]).all(axis=(2, 3), keepdims=True)
+    in_row = ~np.isfinite(given[0]).all(axis=3, keepdims=True) | ~(bias < np.inf).all(
+        -1, keepdims=True
+    )
+    too_large = np.abs(v).sum(axis=2, keepdims=True) > arithmetic.accumulator.largest / 2
+    anything = in_head | in_row | overflows | too_large | ~(2 * np.abs(top) < output_format.largest)
+    y = Expected(
+        output_format.rounded(value).astype(output_format.dtype),
+        *allow_flush_and_saturation(
+            output_format.rounded(low), output_format.rounded(high), output_format
+        ),
+    )
+    tops = top[np.isfinite(top)]
+    events = {
+        "special_input": bool(in_head.any() or in_row.any()),
+        "exp_overflows_float16": bool((tops > math.log(FORMATS["float16"].largest)).any()),
+        "exp_overflows": bool((tops > LARGEST_EXPONENT).any()),
+        "exp_underflows": bool((tops < -LARGEST_EXPONENT).any()),
+        "negative_scores": bool((tops < 0).any()),
+        "maximum_rises": bool((top > scores[..., :1]).any()),
+        "first_key_masked": bool((~is_seen[..., 0] & is_seen.any(axis=-1)).any()),
+        "query_sees_nothing": not is_seen.any(axis=-1).all(),
+    }
+    return Expectation({"y": allow_any_where(y, anything)}, events)
+
+
+def _scores(
+    q: Array, k: Array, scale: float, bias: Array, arithmetic: Arithmetic
+) -> tuple[Array, Array, Array]:
+    """The scores, how far off each may be, and the rows in which one may overflow."""
+    output_format, accumulator, stored, summed = arithmetic
+    k = k.swapaxes(-2, -1)
+    sizes, larger = (np.abs(q), np.abs(k)), max(scale, 1)
+    magnitude = sizes[0] @ sizes[1]
+    terms = np.count_nonzero(q, axis=-1, keepdims=True)
+    growth = np.expm1(terms * math.log1p(summed) + SCORE_ROUNDINGS * math.log1p(stored))
+    errors = growth * scale * magnitude + 3 * stored * np.abs(bias)
+    errors += (
+        2 * larger * (terms * accumulator.tiny + output_format.tiny)
+    )  # products and sums may be flushed
+    # So may an input, before or after it is scaled.
+    small = [np.where(each * min(scale, 1) < 2 * output_format.tiny, each, 0) for each in sizes]
+    if any(each.any() for each in small):
+        errors += scale * (small[0] @ sizes[1] + sizes[0] @ small[1])
+    largest = np.maximum(magnitude.max(axis=-1, keepdims=True), sizes[0].max(-1, keepdims=True))
+    largest = np.maximum(largest, sizes[1].max(axis=(2, 3), keepdims=True))
+    overflows = 2 * larger * largest * (1 + growth) > output_format.largest
+    return scale * (q @ k) + bias, errors, overflows
+
+
+def _weighted_sums(
+    least: Array, most: Array, counted: Array, v: Array, arithmetic: Arithmetic
+) -> tuple[Array, Array]:
+    """Positive and negative values are summed apart, so that a sum of one sign keeps it."""
+    output_format, accumulator, _, _ = arithmetic
+    growth = growth_of_division(counted, v.shape[2], arithmetic)
+    normal = np.where(np.abs(v) < output_format.tiny, 0, v)  # a subnormal value may be flushed
+    terms = (most > 0).astype(np.float64) @ (v != 0)
+    flushed = terms * 2 * (accumulator.tiny + output_format.unit * output_format.tiny)
+    low = least @ np.maximum(normal, 0) / growth - most @ np.maximum(-v, 0) * growth
+    high = most @ np.maximum(v, 0) * growth - least @ np.maximum(-normal, 0) / growth
+    return low - flushed, high + flushed

@@ -1,0 +1,1 @@
+"""Convolution along one, two or three axes, and transposed convolution."""

@@ -1,0 +1,1 @@
+"""Operators that change a tensor's number format: quantise, dequantise and cast."""

@@ -1,0 +1,1 @@
+"""Operators that compute each output from the elements at the same index."""

@@ -1,0 +1,212 @@
+"""Element-wise operators of two tensors, which broadcast as in NumPy."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.limits import Rule
+from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
+from kfuzz.operators.bounds import selected
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.float_events import float_events
+from kfuzz.operators.kernel import Bins, Settings
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
+from kfuzz.operators.nn.elementwise import binary_bindings
+from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
+from kfuzz.operators.nn.shared.formats import ACTIVATION, FUSED, clamp_knobs, clamp_rules
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.products import CLAMPS
+from kfuzz.operators.nn.shared.ulp_bounds import (
+    STEP_SETTING,
+    UNDER_ONE_STEP,
+    allowed_steps,
+    codes_within,
+    floats_between,
+    maybe_flushed,
+    real_values,
+)
+from kfuzz.operators.nn.shared.variable_rank import (
+    INTEGER_TYPES,
+    MAX_RANK,
+    PLAIN_DTYPES,
+    QUANTIZED,
+    QUANTIZED_DTYPES,
+    QUANTIZED_TYPES,
+    SPECIAL_EVENTS,
+    quantized_knobs,
+    row_bins,
+    tail_bins,
+    variable_rank_bins,
+)
+from kfuzz.operators.nn.shared.views import in_place_only_if, view_knobs
+from kfuzz.operators.parts import PARTS, CStarter, Parts, RtlStarter
+from kfuzz.operators.terms import ListOf, Values
+from kfuzz.operators.window import SIZE
+from kfuzz.operators.window_bins import Groups
+from kfuzz.refs.functions import ARITHMETIC, CHOICES
+from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.strategies import plain_data, shapes
+
+_INPUTS = {"a": ("dtype", ("*a_shape",)), "b": ("dtype", ("*b_shape",))}
+_INT16 = "dtype == 'int16'"
+
+_SHAPE = ListOf(SIZE, length=range(MAX_RANK + 1), from_end=True)
+# Each axis of both inputs, counted from the end. One that an input lacks reads as 1.
+_AXES = [(f"a_shape_{i}", f"b_shape_{i}") for i in range(1, MAX_RANK + 1)]
+_BROADCAST = Rule(
+    "shapes-broadcast",
+    " and ".join(f"({a} == {b} or {a} == 1 or {b} == 1)" for a, b in _AXES),
+    enforced=False,
+)
+_FACTS = {
+    "rank": "max(a_shape_len, b_shape_len)",
+    "row": "max(a_shape_1, b_shape_1)",  # the output's last axis
+    "outputs": " * ".join(f"max({a}, {b})" for a, b in _AXES),
+    "a_elements": "prod(a_shape)",
+    "b_elements": "prod(b_shape)",
+    "a_is_broadcast": "a_elements < outputs",
+    "b_is_broadcast": "b_elements < outputs",
+    "work": "outputs",
+    "footprint": "outputs",
+}
+_GROUPS: Groups = {
+    "rank": [f"rank == {rank}" for rank in range(MAX_RANK + 1)],
+    "row": row_bins("row"),
+    "tails": tail_bins("row"),
+    "broadcast": [
+        "not a_is_broadcast and not b_is_broadcast",
+        *(f"prod({name}_shape) == 1 and outputs > 1" for name in "ab"),
+        *(f"{name}_is_broadcast and prod({name}_shape) > 1" for name in "ab"),
+        "a_is_broadcast and b_is_broadcast",
+    ],
+    "broadcast axis": [
+        f"{one} == 1 and {other} > 1 and prod({one[:-2]}) > 1"
+        for pair in _AXES
+        for one, other in (pair, pair[::-1])
+    ],
+    "ranks": [
+        "a_shape_len < b_shape_len",
+        "a_shape_len > b_shape_len",
+        "a_shape_len == 0",
+        "b_shape_len == 0",
+    ],
+}
+_IN_PLACE = in_place_only_if("not a_is_broadcast and a_shape_len >= b_shape_len")
+_OPTIONS = VARIABLE_RANK_OPTIONS | view_knobs(several_inputs=True, in_place=True)
+_ONNX_NAMES = {
+    "add": ("Add", "Sum"),
+    "sub": ("Sub",),
+    "mul": ("Mul",),
+    "minimum": ("Min",),
+    "maximum": ("Max",),
+}
+
+
+@np.errstate(all="ignore")
+def _expect_arithmetic(operation: np.ufunc, case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, a, b = case.params, case.inputs["a"], case.inputs["b"]
+    if a.dtype.name not in FORMATS:
+        real = operation(real_values(case, "a", "a"), real_values(case, "b", "b"))
+        steps = allowed_steps(settings, UNDER_ONE_STEP)
+        return Expectation({"y": codes_within(real, p, a.dtype.name, steps)})
+    output_format, clamp = FORMATS[a.dtype.name], CLAMPS[p["activation"]] or (-np.inf, np.inf)
+    operands = product(maybe_flushed(a, output_format), maybe_flushed(b, output_format))
+    # float64 has over twice the digits, so rounding its result again gives the nearest.
+    results = np.array([operation(*each) for each in operands]).clip(*clamp)
+    y = floats_between(results[0], results.min(axis=0), results.max(axis=0), output_format)
+    return Expectation({"y": y}, float_events(a))
+
+
+@np.errstate(all="ignore")
+def _expect_choice(operation: np.ufunc, case: CaseWithFacts, settings: Settings) -> Expectation:
+    a, b = case.inputs["a"], case.inputs["b"]
+    if a.dtype.name not in FORMATS:
+        return Expectation({"y": Expected(np.asarray(operation(a, b)), clamp=NO_CLAMP)})
+    value = np.asarray(operation(a.astype(np.float64), b.astype(np.float64)))
+    return Expectation({"y": selected(value, FORMATS[a.dtype.name])}, float_events(a))
+
+
+def _bins(dtypes: Sequence[str]) -> Bins:
+    return variable_rank_bins(
+        dtypes,
+        _GROUPS,
+        crosses=[
+            ("broadcast", "dtype"),
+            ("broadcast", "tails"),
+            ("tails", "dtype"),
+            ("broadcast", "rank"),
+        ],
+        events=SPECIAL_EVENTS,
+        relations=["a_is_broadcast or b_is_broadcast", "a_shape_len != b_shape_len"],
+    )
+
+
+def _read_onnx(kernel: str, node: OnnxNode) -> Operation:
+    if len(node.inputs) != 2:
+        raise LeftOut("it does not have two inputs")
+    return f"nn.{kernel}", node.operands("a", "b"), {}
+
+
+def _read_tflite(kernel: str, node: TfliteNode) -> Operation:
+    return f"nn.{kernel}", {"a": node.shape(0), "b": node.shape(1)}, {}
+
+
+def _parts(name: str, rtl_values: Sequence[str] = ()) -> Parts:
+    operands = {"a": "outputs", "b": "outputs"}
+    return Parts(
+        onnx=dict.fromkeys(_ONNX_NAMES[name], partial(_read_onnx, name)),
+        tflite={name.upper(): partial(_read_tflite, name)},
+        c=CStarter("nn/elementwise/binary.c"),
+        rtl=RtlStarter("nn/elementwise/binary.sv", rtl_values, operands, ["dtype == int8"]),
+    )
+
+
+for _name, _operation in ARITHMETIC.items():
+    add_kernel(
+        f"nn.{_name}",
+        summary=f"{_operation.__name__} two tensors, which broadcast",
+        inputs=_INPUTS,
+        knobs={
+            "dtype": QUANTIZED_DTYPES,
+            "a_shape": _SHAPE,
+            "b_shape": _SHAPE,
+            **quantized_knobs("a", "b", "output"),
+            **clamp_knobs(QUANTIZED, _INT16, "False"),
+            "activation": Values(ACTIVATION.values, when=FLOAT),
+            **_OPTIONS,
+        },
+        facts=_FACTS,
+        rules=[_BROADCAST, *clamp_rules(_INT16, "False"), _IN_PLACE],
+        extras=dtype_extras(QUANTIZED_TYPES) | {"activation": FUSED},
+        oracle=partial(_expect_arithmetic, _operation),
+        settings=STEP_SETTING,
+        strategy=shapes.BINARY,
+        fill=plain_data.fill_parts,
+        recipes=plain_data.RECIPES,
+        bins=_bins(QUANTIZED_DTYPES),
+        frameworks=binary_bindings.arithmetic(_name),
+    )
+    PARTS[f"nn.{_name}"] = _parts(
+        _name, ["a_zero_point", "b_zero_point", "output_zero_point", "act_min", "act_max"]
+    )
+
+for _name, _operation in CHOICES.items():
+    add_kernel(
+        f"nn.{_name}",
+        summary=f"the {_name} of two tensors, which broadcast",
+        inputs=_INPUTS,
+        knobs={"dtype": PLAIN_DTYPES, "a_shape": _SHAPE, "b_shape": _SHAPE, **_OPTIONS},
+        facts=_FACTS,
+        rules=[_BROADCAST, _IN_PLACE],
+        extras=dtype_extras(INTEGER_TYPES),
+        oracle=partial(_expect_choice, _operation),
+        strategy=shapes.BINARY,
+        fill=plain_data.fill_parts,
+        recipes=plain_data.RECIPES,
+        bins=_bins(PLAIN_DTYPES),
+        frameworks=binary_bindings.choice(_name),
+    )
+    PARTS[f"nn.{_name}"] = _parts(_name)

@@ -1,0 +1,130 @@
+"""Joins two or three tensors along an axis."""
+
+from functools import partial
+
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.limits import unenforced
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
+from kfuzz.operators.nn.frameworks.output_shape import output_shape
+from kfuzz.operators.nn.layout.exact import (
+    EVERY_AXIS,
+    LAYOUT_RECIPES,
+    LAYOUT_STARTER,
+    expect_exactly,
+)
+from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.variable_rank import (
+    INTEGER_TYPES,
+    PLAIN_DTYPES,
+    SHAPE,
+    shape_groups,
+    tail_bins,
+    variable_rank_bins,
+)
+from kfuzz.operators.nn.shared.views import view_knobs
+from kfuzz.operators.parts import PARTS, Parts
+from kfuzz.operators.terms import AxisOf, ListOf
+from kfuzz.operators.window import SIZE
+from kfuzz.refs import layout
+from kfuzz.strategies import plain_data, shapes
+
+_LIKE_A = ListOf(SIZE, length="a_shape")
+
+
+def _torch_call(case: CaseWithFacts) -> str:
+    return f"torch.cat([{', '.join(case.inputs)}], {{axis}})"
+
+
+def _litert_lines(case: CaseWithFacts) -> list[str]:
+    return on_litert.operator_lines(
+        case, "CONCATENATION", f'"ConcatenationOptions", axis={case.params["axis"]}'
+    )
+
+
+def _tosa_lines(case: CaseWithFacts) -> list[str]:
+    parts = ", ".join(case.inputs)
+    return [f'y = run("CONCAT", [{parts}], {output_shape(case)}, {case.params["axis"]})']
+
+
+def _jax_call(case: CaseWithFacts) -> str:
+    return f"jnp.concatenate([{', '.join(case.inputs)}], {{axis}})"
+
+
+def _read_onnx(node: OnnxNode) -> Operation:
+    if len(node.inputs) not in (2, 3):
+        raise LeftOut("it does not have two or three inputs")
+    return "nn.concat", node.operands("a", "b", "c"), {"axis": node.axis(0)}
+
+
+def _read_tflite(node: TfliteNode) -> Operation:
+    if (count := node.operator.InputsLength()) not in (2, 3):
+        raise LeftOut("it does not have two or three inputs")
+    axis = node.options("Concatenation").Axis() % len(node.shape(0))
+    return "nn.concat", {"abc"[i]: node.shape(i) for i in range(count)}, {"axis": axis}
+
+
+add_kernel(
+    "nn.concat",
+    summary="join two or three tensors along an axis",
+    inputs={name: ("dtype", (f"*{name}_shape",)) for name in "abc"},
+    optional=["c"],
+    knobs={
+        "dtype": PLAIN_DTYPES,
+        "a_shape": SHAPE,
+        "b_shape": _LIKE_A,
+        "c_shape": _LIKE_A,
+        "axis": AxisOf("a_shape"),
+        **VARIABLE_RANK_OPTIONS,
+        **view_knobs(several_inputs=True),
+    },
+    facts={
+        "joins_last": "axis == a_shape_len - 1",
+        "a_length": "a_shape[axis]",
+        "b_length": "b_shape[axis]",
+        "outputs": "prod(a_shape) + prod(b_shape) + prod(c_shape) * has_c",
+    },
+    rules=unenforced(
+        {
+            "b-fits": " and ".join(
+                f"(axis == {i} or b_shape{i} == a_shape{i})" for i in EVERY_AXIS
+            ),
+            "c-fits": " and ".join(
+                f"(axis == {i} or c_shape{i} == a_shape{i} or not has_c)" for i in EVERY_AXIS
+            ),
+        }
+    ),
+    extras=dtype_extras(INTEGER_TYPES),
+    oracle=partial(expect_exactly, layout.concat),
+    strategy=shapes.CONCAT,
+    fill=plain_data.fill_parts,
+    recipes=LAYOUT_RECIPES,
+    bins=variable_rank_bins(
+        PLAIN_DTYPES,
+        groups={
+            **shape_groups("a_shape"),
+            "axis": [
+                f"a_shape_len == {r + 1} and axis == {axis}"
+                for r in EVERY_AXIS
+                for axis in range(r + 1)
+            ],
+            "tails": tail_bins("a_shape_last"),
+            "parts": ["has_c", "not has_c"],
+            "lengths": [f"a_shape[axis] {test} b_shape[axis]" for test in ("<", "==", ">")],
+        },
+        crosses=[("axis", "parts"), ("tails", "dtype"), ("lengths", "parts")],
+        relations=["a_shape[axis] != b_shape[axis]"],
+    ),
+    frameworks={
+        "onnxruntime": on_onnx.binding(partial(on_onnx.along_axis, "Concat"), extras=INTEGER_TYPES),
+        "torch": on_torch.binding(_torch_call, extras=INTEGER_TYPES),
+        **on_litert.bindings(_litert_lines, on_litert.NO_16_BIT_FLOATS, extras=INTEGER_TYPES),
+        "tosa": on_tosa.binding(_tosa_lines, extras=INTEGER_TYPES),
+        "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
+    },
+)
+PARTS["nn.concat"] = Parts(
+    onnx={"Concat": _read_onnx}, tflite={"CONCATENATION": _read_tflite}, c=LAYOUT_STARTER
+)

@@ -1,0 +1,100 @@
+"""Takes the slices of a tensor at some indices of one axis."""
+
+import math
+from functools import partial
+
+from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.errors import Refusal
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.model_nodes import OnnxNode, Operation
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
+from kfuzz.operators.nn.frameworks.output_shape import output_shape
+from kfuzz.operators.nn.layout.exact import LAYOUT_RECIPES, LAYOUT_STARTER, expect_exactly
+from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.variable_rank import (
+    AXIS_FACTS,
+    AXIS_GROUPS,
+    INTEGER_TYPES,
+    ONE_INPUT,
+    PLAIN_DTYPES,
+    SHAPE,
+    variable_rank_bins,
+)
+from kfuzz.operators.nn.shared.views import view_knobs
+from kfuzz.operators.parts import PARTS, Parts
+from kfuzz.operators.terms import AxisOf, ListOf
+from kfuzz.operators.window import SIZE
+from kfuzz.refs import layout
+from kfuzz.strategies import plain_data, shapes
+
+
+def _checked_gather(x: Array, indices: Array, axis: int) -> Array:
+    if indices.min() < 0 or indices.max() >= x.shape[axis]:
+        raise Refusal("an index lies outside its axis")
+    return layout.gather(x, indices, axis)
+
+
+def _torch_call(case: CaseWithFacts) -> str:
+    shape, axis = case.inputs["x"].shape, case.params["axis"]
+    result = (*shape[:axis], *case.inputs["indices"].shape, *shape[axis + 1 :])
+    return f"x.index_select({axis}, indices.flatten()).reshape({result})"
+
+
+def _litert_lines(case: CaseWithFacts) -> list[str]:
+    options = f'"GatherOptions", axis={case.params["axis"]}'
+    return on_litert.operator_lines(
+        case, "GATHER", options, codes={"indices": on_litert.UNQUANTIZED}
+    )
+
+
+def _tosa_lines(case: CaseWithFacts) -> list[str]:
+    shape, axis, count = case.inputs["x"].shape, case.params["axis"], case.inputs["indices"].size
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    return [
+        f"x, indices = x.reshape({outer}, -1, {inner}), np.tile(indices.ravel(), ({outer}, 1))",
+        f'y = run("GATHER", [x, indices], {(outer, count, inner)}).reshape({output_shape(case)})',
+    ]
+
+
+def _read_onnx(node: OnnxNode) -> Operation:
+    return "nn.gather", node.operands("x", "indices"), {"axis": node.axis(0)}
+
+
+add_kernel(
+    "nn.gather",
+    summary="take the slices at some indices of an axis",
+    inputs=ONE_INPUT | {"indices": ("int32", ("*index_shape",))},
+    knobs={
+        "dtype": PLAIN_DTYPES,
+        "shape": SHAPE,
+        "axis": AxisOf("shape"),
+        "index_shape": ListOf(SIZE, length=range(3)),
+        **VARIABLE_RANK_OPTIONS,
+        **view_knobs(several_inputs=True),
+    },
+    facts={
+        **AXIS_FACTS,
+        "outputs": "prod(shape) // terms * prod(index_shape)",
+        "work": "outputs + prod(shape)",
+        "footprint": "work",
+    },
+    extras=dtype_extras(INTEGER_TYPES),
+    oracle=partial(expect_exactly, _checked_gather),
+    strategy=shapes.GATHER,
+    fill=plain_data.fill_gather,
+    recipes=LAYOUT_RECIPES,
+    bins=variable_rank_bins(
+        PLAIN_DTYPES,
+        groups=AXIS_GROUPS | {"indices": [f"index_shape_len == {rank}" for rank in range(3)]},
+        crosses=[("inner", "dtype"), ("indices", "rank")],
+    ),
+    frameworks={
+        "onnxruntime": on_onnx.binding(partial(on_onnx.along_axis, "Gather"), extras=INTEGER_TYPES),
+        "torch": on_torch.binding(_torch_call, extras=INTEGER_TYPES),
+        **on_litert.bindings(_litert_lines, on_litert.NO_16_BIT_FLOATS, extras=["int8"]),
+        "tosa": on_tosa.binding(_tosa_lines, extras=INTEGER_TYPES),
+        "jax": on_jax.binding("jnp.take(x, indices, {axis})", extras=INTEGER_TYPES),
+    },
+)
+PARTS["nn.gather"] = Parts(onnx={"Gather": _read_onnx}, c=LAYOUT_STARTER)

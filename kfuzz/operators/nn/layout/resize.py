@@ -1,0 +1,217 @@
+"""Resizes an image, by its nearest pixel or bilinearly."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
+from kfuzz.operators.bounds import allow_any_where
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.kernel import Settings
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
+from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.ulp_bounds import (
+    STEP_SETTING,
+    allowed_steps,
+    codes_within,
+    floats_between,
+)
+from kfuzz.operators.nn.shared.variable_rank import (
+    QUANTIZED_DTYPES,
+    QUANTIZED_TYPES,
+    tail_bins,
+    variable_rank_bins,
+)
+from kfuzz.operators.nn.shared.views import view_knobs
+from kfuzz.operators.parts import FLOAT32_ONLY, PARTS, CStarter, Parts
+from kfuzz.operators.window import SIZE, knobs_of
+from kfuzz.refs import resize
+from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.strategies import plain_data, shapes
+
+POSITION_ROUNDINGS = 4  # in float32: the ratio, the product, and an offset on each side of it
+BLEND_ROUNDINGS = 8  # along each axis: a weight, its complement, a product and a sum
+WEIGHT_BITS = 10  # of an integer kernel's fixed-point ratio, as in TensorFlow Lite
+_SIZES = (("height", "out_h"), ("width", "out_w"))
+_TORCH_MODES = {
+    ("nearest", "asymmetric"): 'mode="nearest"',
+    ("nearest", "half_pixel"): 'mode="nearest-exact"',
+    ("bilinear", "half_pixel"): 'mode="bilinear"',
+    ("bilinear", "align_corners"): 'mode="bilinear", align_corners=True',
+}
+_TOSA_RULES = [
+    "mode != 'nearest' or coordinates != 'asymmetric'",  # it has no floor
+    "coordinates != 'align_corners' or (min(height, width) > 1 and min(out_h, out_w) > 1)",
+    "height < 8 * out_h and width < 8 * out_w and max(out_h, out_w) <= 1024",
+]
+
+
+@np.errstate(all="ignore")
+def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
+    y = _nearest(case) if case.params["mode"] == "nearest" else _bilinear(case, settings)
+    return Expectation({"y": y})
+
+
+def _nearest(case: CaseWithFacts) -> Expected:
+    """On the border between two pixels, a ratio that was rounded may lead to either."""
+    x, choices = case.inputs["x"], []
+    for size, outputs in ((case.facts[a], case.facts[b]) for a, b in _SIZES):
+        sources, on_border = resize.nearest_sources(size, outputs, case.params["coordinates"])
+        # A power of two is an exact ratio. Libraries break the ties of align_corners both ways.
+        is_power = math.frexp(size / outputs)[0] == 0.5
+        is_exact = is_power and case.params["coordinates"] != "align_corners"
+        choices.append([sources, (sources - (on_border & (not is_exact))).clip(min=0)])
+    candidates = [resize.pixels_at(x, rows, columns) for rows, columns in product(*choices)]
+    values = np.array(candidates).astype(np.float64)
+    if all(each.tobytes() == candidates[0].tobytes() for each in candidates):
+        return Expected(candidates[0], clamp=NO_CLAMP)
+    y = Expected(candidates[0], values.min(axis=0), values.max(axis=0))
+    return allow_any_where(y, np.asarray(np.isnan(values).any(axis=0)))
+
+
+def _bilinear(case: CaseWithFacts, settings: Settings) -> Expected:
+    p, x = case.params, case.inputs["x"].astype(np.float64)
+    dtype, arguments = case.facts["dtype"], (p["out_h"], p["out_w"], p["coordinates"])
+    value = resize.bilinear(x, *arguments)
+    # An error in a position moves the output by at most that share of the plane's range.
+    spread: Array = np.ptp(x, axis=(2, 3), keepdims=True)
+    if dtype not in FORMATS:
+        drift = (p["out_h"] + p["out_w"] + 2) * 2.0 ** -(WEIGHT_BITS + 1)
+        steps = allowed_steps(settings, 1) + drift * spread
+        return codes_within(value, {"output_scale": 1, "output_zero_point": 0}, dtype, steps)
+    output_format, largest = FORMATS[dtype], np.abs(x).max(axis=(2, 3), keepdims=True)
+    drift = POSITION_ROUNDINGS * FORMATS["float32"].unit * (sum(x.shape[2:]) + 2)
+    error = drift * spread + BLEND_ROUNDINGS * (output_format.unit * largest + output_format.tiny)
+    y = floats_between(value, value - error, value + error, output_format)
+    return allow_any_where(y, ~(2 * largest < output_format.largest))
+
+
+def _onnx_lines(case: CaseWithFacts) -> list[str]:
+    facts = case.facts
+    attributes = {
+        "mode": '"nearest"' if facts["mode"] == "nearest" else '"linear"',
+        "coordinate_transformation_mode": f'"{facts["coordinates"]}"',
+        "nearest_mode": '"floor"'
+        if facts["coordinates"] == "asymmetric"
+        else '"round_prefer_ceil"',
+    }
+    sizes = [facts[name] for name in ("batch", "channels", "out_h", "out_w")]
+    return on_onnx.graph_lines(
+        case, [on_onnx.node("Resize", ["x", "", "", "sizes"], "y", **attributes)], sizes=str(sizes)
+    )
+
+
+def _torch_call(case: CaseWithFacts) -> str:
+    mode = _TORCH_MODES[case.params["mode"], case.params["coordinates"]]
+    return f"F.interpolate(x, ({{out_h}}, {{out_w}}), {mode})"
+
+
+def _litert_lines(case: CaseWithFacts) -> list[str]:
+    facts = case.facts
+    kind = "NearestNeighbor" if facts["mode"] == "nearest" else "Bilinear"
+    operator = "RESIZE_NEAREST_NEIGHBOR" if facts["mode"] == "nearest" else "RESIZE_BILINEAR"
+    options = f'"Resize{kind}Options", alignCorners={facts["coordinates"] == "align_corners"}, '
+    options += f"halfPixelCenters={facts['coordinates'] == 'half_pixel'}"
+    shape = tuple(facts[name] for name in ("batch", "out_h", "out_w", "channels"))
+    lines = on_litert.operator_lines(
+        case, operator, options, {"size": on_litert.int32_operand(shape[1:3])}, shape=shape
+    )
+    return ["x = x.transpose(0, 2, 3, 1)", *lines, "y = y.transpose(0, 3, 1, 2)"]
+
+
+def _tosa_lines(case: CaseWithFacts) -> list[str]:
+    """An output at `i` reads the input at `(i * step + offset) / unit`."""
+    facts, scales, offsets, borders = case.facts, [], [], []
+    for size, outputs in ((facts["height"], facts["out_h"]), (facts["width"], facts["out_w"])):
+        unit, step, offset = 2 * outputs, 2 * size, 0
+        if facts["coordinates"] == "half_pixel":
+            offset = size - outputs
+        elif facts["coordinates"] == "align_corners":
+            unit, step = outputs - 1, size - 1
+        scales += [unit, step]
+        offsets.append(offset)
+        borders.append((outputs - 1) * step + offset - (size - 1) * unit)
+    shape = [facts[name] for name in ("batch", "out_h", "out_w", "channels")]
+    return [
+        f"inputs = [x.transpose(0, 2, 3, 1), {scales}, {offsets}, {borders}]",
+        f'y = run("RESIZE", inputs, {shape}, ts.ResizeMode.{facts["mode"].upper()})',
+        "y = y.transpose(0, 3, 1, 2)",
+    ]
+
+
+add_kernel(
+    "nn.resize2d",
+    summary="resize an image, by its nearest pixel or bilinearly",
+    inputs={"x": ("dtype", ("batch", "channels", "height", "width"))},
+    knobs={
+        "dtype": QUANTIZED_DTYPES,
+        **knobs_of(SIZE, "batch", "channels", "height", "width", "out_h", "out_w"),
+        "mode": ("nearest", "bilinear"),
+        "coordinates": ("asymmetric", "half_pixel", "align_corners"),
+        **VARIABLE_RANK_OPTIONS,
+        **view_knobs(),
+    },
+    facts={
+        "outputs": "batch * channels * out_h * out_w",
+        "work": "4 * outputs",
+        "footprint": "batch * channels * max(height, out_h) * max(width, out_w)",
+    },
+    extras=dtype_extras(QUANTIZED_TYPES),
+    oracle=oracle,
+    settings=STEP_SETTING,
+    strategy=shapes.RESIZE,
+    fill=plain_data.fill_image,
+    recipes=("uniform", "small", "position", "negative", "large"),
+    bins=variable_rank_bins(
+        QUANTIZED_DTYPES,
+        groups={
+            "mode": ["mode == 'nearest'", "mode == 'bilinear'"],
+            "coordinates": [
+                f"coordinates == {e!r}" for e in ("asymmetric", "half_pixel", "align_corners")
+            ],
+            "ratio": [
+                text.format(size=size, out=out)
+                for size, out in _SIZES
+                for text in (
+                    *("{size} == 1 < {out}", "{out} == 1 < {size}", "{out} == {size} > 1"),
+                    *(
+                        "{out} == 2 * {size} > 2",
+                        "1 < {out} < {size}",
+                        "{out} > {size} and {out} % {size} != 0",
+                    ),
+                )
+            ],
+            "channels": ["channels == 1", *tail_bins("channels")],
+            "batch": ["batch == 1", "batch > 1"],
+        },
+        crosses=[
+            ("mode", "coordinates", "ratio"),
+            ("mode", "channels", "dtype"),
+            ("mode", "batch"),
+        ],
+        relations=["out_h < height or out_w < width", "out_h > height or out_w > width"],
+    ),
+    frameworks={
+        "onnxruntime": on_onnx.binding(_onnx_lines, extras=["int8"]),
+        "torch": on_torch.binding(
+            _torch_call, "coordinates != ('align_corners' if mode == 'nearest' else 'asymmetric')"
+        ),
+        **on_litert.bindings(
+            _litert_lines,
+            on_litert.NO_16_BIT_FLOATS,
+            extras=QUANTIZED_TYPES,
+            micro_rules=["mode == 'nearest' or dtype != 'int16'"],
+        ),
+        "tosa": on_tosa.binding(_tosa_lines, *_TOSA_RULES),
+        "jax": on_jax.binding(
+            'jax.image.resize(x, (*x.shape[:2], {out_h}, {out_w}), "{mode}", antialias=False)',
+            "coordinates == 'half_pixel'",
+        ),
+    },
+)
+PARTS["nn.resize2d"] = Parts(
+    c=CStarter("nn/layout/resize.c", [FLOAT32_ONLY, "mode == nearest", "coordinates == asymmetric"])
+)

@@ -1,0 +1,1 @@
+"""Matrix products: matmul and the fully connected layer."""

@@ -1,0 +1,121 @@
+"""Declares the fully connected layer."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.oracle import Expectation
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.kernel import BatchPart, Settings
+from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz.operators.nn.matmul import fully_connected_bindings
+from kfuzz.operators.nn.matmul.bands import expect_in_bands, fill_in_bands
+from kfuzz.operators.nn.matmul.matrix_product import (
+    MATRIX_CONVENTIONS,
+    MATRIX_RECIPES,
+    MATRIX_SETTINGS,
+    product_bins,
+    rows_by_rows,
+)
+from kfuzz.operators.nn.shared.batch_parts import parts_along
+from kfuzz.operators.nn.shared.formats import PRODUCT_DTYPES, limits_of_settings, product_formats
+from kfuzz.operators.nn.shared.options import MATMUL_OPTIONS
+from kfuzz.operators.nn.shared.products import Product, expect_product
+from kfuzz.operators.nn.shared.tiles import MAX_TILED_WORK, mode_groups
+from kfuzz.operators.nn.shared.views import view_knobs
+from kfuzz.operators.parts import PARTS, RAW_INT8_SUMS, CStarter, Parts, RtlStarter
+from kfuzz.operators.terms import Tensor
+from kfuzz.operators.window import SIZE, knobs_of
+from kfuzz.strategies.matrices import FULLY_CONNECTED
+from kfuzz.strategies.matrix_data import fill_fully_connected
+
+ZERO_POINTS = ("input_zero_point", "weight_zero_point")
+_FORMATS = product_formats(
+    zero_points=ZERO_POINTS, channels="filters", matrices=(["batch"], ["filters"], "channels")
+)
+
+
+def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
+    zero_points = case.params["input_zero_point"], case.params["weight_zero_point"]
+    x, weight = case.inputs["x"], case.inputs["weight"]
+    product = Product(rows_by_rows, x, weight, zero_points, case.facts["channels"])
+    return expect_product(case, product, settings)
+
+
+def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
+    return parts_along(case, "row", {"x": -2, "input_block_scale": -2}, -2, case.facts["batch"])
+
+
+def _read_onnx(node: OnnxNode) -> Operation:
+    x, weight = node.shape(0), node.shape(1)
+    x = x[::-1] if node.attributes.get("transA") else x
+    weight = weight if node.attributes.get("transB") else weight[::-1]
+    bias = {"bias": weight[:1]} if node.has(2) else {}
+    return "nn.fully_connected", {"x": x, "weight": weight} | bias, {}
+
+
+def _read_tflite(node: TfliteNode) -> Operation:
+    filters, channels = weight = node.shape(1)
+    shapes = {"x": (math.prod(node.shape(0)) // channels, channels), "weight": weight}
+    return "nn.fully_connected", shapes | ({"bias": (filters,)} if node.has(2) else {}), {}
+
+
+add_kernel(
+    "nn.fully_connected",
+    summary="a fully connected layer, with an optional bias",
+    inputs={
+        "x": Tensor("dtype", ("batch", "channels"), order="plain"),
+        "weight": Tensor("weight_dtype", ("filters", "channels"), order="plain"),
+        **_FORMATS.inputs,
+    },
+    knobs={
+        "dtype": PRODUCT_DTYPES,
+        **knobs_of(SIZE, "batch", "channels", "filters"),
+        **_FORMATS.knobs,
+        **MATMUL_OPTIONS,
+        **view_knobs(several_inputs=True),
+    },
+    extras=_FORMATS.extras,
+    facts={
+        **_FORMATS.facts,
+        "outputs": "batch * filters",
+        "work": "outputs * channels",
+        "footprint": "(batch + filters) * channels + outputs",
+    },
+    rules=_FORMATS.rules,
+    oracle=partial(expect_in_bands, oracle),
+    settings=MATRIX_SETTINGS,
+    configure=limits_of_settings,
+    conventions=MATRIX_CONVENTIONS,
+    batch_parts=batch_parts,
+    output_axes={"row": "batch", "column": "filters"},
+    strategy=FULLY_CONNECTED,
+    fill=partial(fill_in_bands, fill_fully_connected),
+    recipes=MATRIX_RECIPES,
+    most_work=MAX_TILED_WORK,
+    bins=product_bins(
+        ("batch", "channels", "filters"),
+        _FORMATS,
+        ZERO_POINTS,
+        {
+            **mode_groups(PRODUCT_DTYPES, MATMUL_OPTIONS),
+            "bias": ["has_bias", "not has_bias"],
+            "input zero point": ["input_zero_point != 0"],
+        },
+        crosses=[("tails", "bias"), ("dtype", "bias"), ("tails", "input zero point")],
+        has_bias="has_bias",
+    ),
+    frameworks=fully_connected_bindings.BINDINGS,
+)
+PARTS["nn.fully_connected"] = Parts(
+    onnx={"Gemm": _read_onnx},
+    tflite={"FULLY_CONNECTED": _read_tflite},
+    c=CStarter("nn/matmul/fully_connected.c"),
+    rtl=RtlStarter(
+        "nn/matmul/fully_connected.sv",
+        ["batch", "channels", "filters", "input_zero_point", "has_bias"],
+        {"x": "batch * channels", "weight": "filters * channels", "bias": "filters"},
+        [RAW_INT8_SUMS],
+    ),
+)

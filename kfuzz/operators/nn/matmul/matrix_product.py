@@ -1,0 +1,84 @@
+"""The recipes, settings and bins that matmul and the fully connected layer share."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from kfuzz.operators import conventions
+from kfuzz.operators.event_descriptions import descriptions_of
+from kfuzz.operators.kernel import Bins
+from kfuzz.operators.nn.shared.dtypes import FLOAT
+from kfuzz.operators.nn.shared.format_bins import (
+    FORMAT_CROSSES,
+    SPECIAL_EVENTS_WITH_FP8,
+    format_groups,
+    product_events,
+)
+from kfuzz.operators.nn.shared.formats import INTEGER, REQUANTIZED, Formats
+from kfuzz.operators.nn.shared.products import PRODUCT_RECIPES
+from kfuzz.operators.nn.shared.settings import PRECISIONS, PRODUCT_SETTINGS
+from kfuzz.operators.nn.shared.tiles import tile_groups
+from kfuzz.operators.window_bins import Groups
+from kfuzz.refs.matrix import matmul
+
+MATRIX_RECIPES = (*PRODUCT_RECIPES, "dense")
+MATRIX_SETTINGS = conventions.PRODUCTS | PRODUCT_SETTINGS | {"signed_block_scales": (True, False)}
+MATRIX_CONVENTIONS = conventions.OF_PRODUCTS | PRECISIONS
+
+rows_by_rows = partial(matmul, transpose_b=True)  # the summed axis is the last of both factors
+
+
+def product_bins(
+    axes: Sequence[str],
+    formats: Formats,
+    zero_points: Sequence[str],
+    modes: Groups,
+    crosses: Sequence[Sequence[str]],
+    relations: Sequence[str] = (),
+    has_bias: str = "True",
+) -> Bins:
+    """`axes` are the names of the rows, the terms of a sum, and the columns."""
+    m, k, n = axes
+    groups = tile_groups(axes, k) | modes | format_groups(formats, (k, n))
+    groups["shape"] = [
+        f"{m} == 1 and {n} > 16 and {k} > 16",
+        f"{n} == 1 and {m} > 16 and {k} > 16",
+        f"{k} == 1 and {m} > 4 and {n} > 4",
+        f"{m} == {k} == {n} > 1",
+        f"1 < {m} < {k} < {n}",
+        f"{m} > {k} > {n} > 1",
+    ]
+    groups["integer output"] = [
+        f"{REQUANTIZED} and not per_tensor",
+        "per_tensor",
+        "out_dtype == 'int32'",
+    ]
+    groups["zero points"] = [
+        *(f"{name} == {value}" for name in zero_points for value in (-128, 127, 255)),
+        " and ".join(f"{name} != 0" for name in zero_points),
+        *("output_zero_point < 0", "output_zero_point > 0", "act_min > -128", "act_max < 127"),
+    ]
+    usual = [
+        ("tails", "dtype"),
+        ("tails", "code path"),
+        ("tails", "integer output"),
+        ("shape", "dtype"),
+        *FORMAT_CROSSES,
+        ("weight format", "blocks"),
+    ]
+    events = SPECIAL_EVENTS_WITH_FP8 | product_events(k, n, has_bias)
+    return Bins(
+        groups=groups,
+        crosses=[*usual, *crosses],
+        events=events,
+        descriptions=descriptions_of(events),
+        relations=[
+            *relations,
+            f"{m} != {n}",
+            f"{m} != {k}",
+            f"{k} != {n}",
+            FLOAT,
+            INTEGER,
+            f"{k} % block_size != 0",
+        ],
+        growable=axes,
+    )

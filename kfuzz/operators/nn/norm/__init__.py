@@ -1,0 +1,1 @@
+"""Operators that normalise each row: softmax, layer norm and RMS norm."""

@@ -1,0 +1,1 @@
+"""Average and max pooling, along one, two or three axes."""

@@ -1,0 +1,1 @@
+"""Operators that add up or search along axes."""

@@ -1,0 +1,235 @@
+"""Sums, means and maxima over any set of axes."""
+
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from kfuzz.core.case import CaseWithFacts
+from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
+from kfuzz.operators.bounds import (
+    accumulator_format,
+    allow_any_where,
+    linear_sums,
+    selected,
+    sum_bounds,
+)
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.float_events import float_events, sum_events
+from kfuzz.operators.kernel import Binding, Settings
+from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
+from kfuzz.operators.nn.frameworks.output_shape import output_shape
+from kfuzz.operators.nn.reduce.coverage import (
+    KEEP_GROUP,
+    MAXIMUM_EVENTS,
+    REDUCTION_CROSSES,
+    maximum_events,
+)
+from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
+from kfuzz.operators.nn.shared.ulp_bounds import (
+    STEP_SETTING,
+    allowed_steps,
+    codes_within,
+    real_values,
+)
+from kfuzz.operators.nn.shared.variable_rank import (
+    AXIS_GROUPS,
+    INTEGER_TYPES,
+    MAX_RANK,
+    ONE_INPUT,
+    PLAIN_DTYPES,
+    QUANTIZED_DTYPES,
+    QUANTIZED_TYPES,
+    SHAPE,
+    SHAPE_FACTS,
+    SPECIAL_EVENTS,
+    quantized_knobs,
+    row_bins,
+    shape_groups,
+    tail_bins,
+    variable_rank_bins,
+)
+from kfuzz.operators.nn.shared.views import view_knobs
+from kfuzz.operators.parts import PARTS, CStarter, Parts
+from kfuzz.operators.terms import AxesOf, KnobTerm
+from kfuzz.operators.window import FLAG
+from kfuzz.operators.window_bins import Groups
+from kfuzz.refs import reductions
+from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.strategies import plain_data, shapes
+
+_KNOBS: dict[str, KnobTerm] = {"shape": SHAPE, "axes": AxesOf("shape"), "keep_dims": FLAG}
+_FACTS = {
+    "terms": " * ".join(f"(shape{axis} if {axis} in axes else 1)" for axis in range(MAX_RANK)),
+    "outputs": "prod(shape) // terms",
+    "reduces_last": "axes[-1] == shape_len - 1",
+}
+_GROUPS: Groups = {
+    **shape_groups(),
+    **KEEP_GROUP,
+    "axes": [
+        f"shape_len == {rank} and axes == {list(axes)}"
+        for rank in range(1, MAX_RANK + 1)
+        for count in range(1, rank + 1)
+        for axes in combinations(range(rank), count)
+    ],
+    "terms": row_bins("terms"),
+    "tails": tail_bins("terms"),
+    "inner": AXIS_GROUPS["inner"],
+}
+
+
+@np.errstate(all="ignore")
+def _expect_sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, x, terms = case.params, case.inputs["x"], case.facts["terms"]
+    axes, keep_dims = p["axes"], p["keep_dims"]
+    if x.dtype.name not in FORMATS:
+        reference = reductions.reduce_mean if is_mean else reductions.reduce_sum
+        real = reference(real_values(case, "x", "input"), axes, keep_dims)
+        y = codes_within(real, p, x.dtype.name, allowed_steps(settings, 1))
+        return Expectation({"y": allow_any_where(y, terms * 2 ** (8 * x.itemsize) >= 2**31)})
+    sums = linear_sums(
+        lambda values, one: reductions.reduce_sum(values * one, axes, keep_dims),
+        x,
+        np.ones((), x.dtype),
+        None,
+    )
+    accumulator = accumulator_format(x.dtype, settings)
+    y = sum_bounds(sums, FORMATS[x.dtype.name], accumulator, np.array(terms) if is_mean else None)
+    return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
+
+
+@np.errstate(all="ignore")
+def _expect_maximum(case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, x = case.params, case.inputs["x"]
+    top = reductions.reduce_max(x, p["axes"], p["keep_dims"])
+    output_format = FORMATS.get(x.dtype.name)
+    y = (
+        selected(top, output_format)
+        if output_format
+        else Expected(top.astype(x.dtype), clamp=NO_CLAMP)
+    )
+    return Expectation({"y": y}, maximum_events(x, tuple(p["axes"])))
+
+
+def _onnx_lines(operator: str, case: CaseWithFacts) -> list[str]:
+    reduces = on_onnx.node(operator, ["x", "axes"], keepdims=str(int(case.params["keep_dims"])))
+    return on_onnx.graph_lines(case, [reduces], axes=str(case.params["axes"]))
+
+
+def _litert_lines(operator: str, case: CaseWithFacts) -> list[str]:
+    options = f'"ReducerOptions", keepDims={case.params["keep_dims"]}'
+    return on_litert.operator_lines(
+        case, operator, options, {"axes": on_litert.int32_operand(case.params["axes"])}
+    )
+
+
+def _tosa_lines(operator: str, case: CaseWithFacts) -> list[str]:
+    shape, lines = list(case.inputs["x"].shape), []
+    for axis in case.params["axes"]:
+        shape[axis] = 1
+        attributes = f"{axis}, {on_tosa.NAN}" if operator == "REDUCE_MAX" else axis
+        lines.append(f'x = run("{operator}", [x], {shape}, {attributes})')
+    return [*lines, f"y = x.reshape({output_shape(case)})"]
+
+
+def _sum_bindings(name: str) -> dict[str, Binding]:
+    """Return the bindings of "sum" or "mean". TOSA has no mean."""
+    tosa = {"tosa": on_tosa.binding(partial(_tosa_lines, "REDUCE_SUM"))}
+    return {
+        "onnxruntime": on_onnx.binding(partial(_onnx_lines, f"Reduce{name.title()}")),
+        "torch": on_torch.binding(f"x.{name}({{axes}}, keepdim={{keep_dims}})"),
+        **on_litert.bindings(
+            partial(_litert_lines, name.upper()), on_litert.NO_16_BIT_FLOATS, extras=QUANTIZED_TYPES
+        ),
+        **(tosa if name == "sum" else {}),
+        "jax": on_jax.binding(f"jnp.{name}(x, {{axes}}, keepdims={{keep_dims}})"),
+    }
+
+
+def _read_onnx(kernel: str, node: OnnxNode) -> Operation:
+    rank = len(node.shape(0))
+    axes = node.constant(1) if node.has(1) else node.attributes.get("axes", range(rank))
+    params = {"axes": sorted(axis % rank for axis in axes), "keep_dims": node.keeps_dims()}
+    return f"nn.reduce_{kernel}", {"x": node.shape(0)}, params
+
+
+def _read_tflite(kernel: str, node: TfliteNode) -> Operation:
+    axes = sorted({axis % len(node.shape(0)) for axis in node.constant(1)})
+    params = {"axes": axes, "keep_dims": node.options("Reducer").KeepDims()}
+    return f"nn.reduce_{kernel}", {"x": node.shape(0)}, params
+
+
+def _parts(name: str, tflite_operator: str) -> Parts:
+    return Parts(
+        onnx={f"Reduce{name.title()}": partial(_read_onnx, name)},
+        tflite={tflite_operator: partial(_read_tflite, name)},
+        c=CStarter("nn/reduce/reduction.c"),
+    )
+
+
+for _name in ("sum", "mean"):
+    add_kernel(
+        f"nn.reduce_{_name}",
+        summary=f"the {_name} over some axes",
+        inputs=ONE_INPUT,
+        knobs={
+            "dtype": QUANTIZED_DTYPES,
+            **_KNOBS,
+            **quantized_knobs("input", "output"),
+            **VARIABLE_RANK_OPTIONS,
+            **view_knobs(),
+        },
+        facts={**SHAPE_FACTS, **_FACTS},
+        extras=dtype_extras(QUANTIZED_TYPES),
+        oracle=partial(_expect_sum, _name == "mean"),
+        settings=FLOAT_SETTINGS | STEP_SETTING,
+        strategy=shapes.REDUCTION,
+        fill=plain_data.fill_sum,
+        recipes=plain_data.RECIPES,
+        bins=variable_rank_bins(
+            QUANTIZED_DTYPES,
+            groups=_GROUPS,
+            crosses=REDUCTION_CROSSES,
+            events=SPECIAL_EVENTS | {"judged_exactly": f"{FLOAT} and data == 'small'"},
+            relations=["axes_len == shape_len"],
+        ),
+        frameworks=_sum_bindings(_name),
+    )
+    PARTS[f"nn.reduce_{_name}"] = _parts(_name, _name.upper())
+
+add_kernel(
+    "nn.reduce_max",
+    summary="the maximum over some axes",
+    inputs=ONE_INPUT,
+    knobs={"dtype": PLAIN_DTYPES, **_KNOBS, **VARIABLE_RANK_OPTIONS, **view_knobs()},
+    facts={**SHAPE_FACTS, **_FACTS},
+    extras=dtype_extras(INTEGER_TYPES),
+    oracle=_expect_maximum,
+    strategy=shapes.REDUCTION,
+    fill=plain_data.fill_search,
+    recipes=plain_data.RECIPES,
+    bins=variable_rank_bins(
+        PLAIN_DTYPES,
+        groups=_GROUPS,
+        crosses=REDUCTION_CROSSES,
+        events=MAXIMUM_EVENTS,
+        relations=["axes_len == shape_len"],
+    ),
+    frameworks={
+        "onnxruntime": on_onnx.binding(partial(_onnx_lines, "ReduceMax"), extras=["int8", "int32"]),
+        "torch": on_torch.binding("x.amax({axes}, keepdim={keep_dims})", extras=INTEGER_TYPES),
+        **on_litert.bindings(
+            partial(_litert_lines, "REDUCE_MAX"),
+            on_litert.NO_16_BIT_FLOATS,
+            extras=QUANTIZED_TYPES,
+            micro_rules=["dtype != 'int16'"],
+        ),
+        "tosa": on_tosa.binding(partial(_tosa_lines, "REDUCE_MAX"), extras=INTEGER_TYPES),
+        "jax": on_jax.binding("jnp.max(x, {axes}, keepdims={keep_dims})", extras=INTEGER_TYPES),
+    },
+)
+PARTS["nn.reduce_max"] = _parts("max", "REDUCE_MAX")

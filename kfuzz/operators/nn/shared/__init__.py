@@ -1,0 +1,1 @@
+"""What several families of standard operators share: knobs, bins and bounds."""

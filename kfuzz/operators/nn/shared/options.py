@@ -1,0 +1,36 @@
+"""Options: knobs that choose a framework's code path. Each is drawn only if a binding names it."""
+
+from collections.abc import Mapping
+
+from kfuzz.operators.terms import Values
+from kfuzz.operators.window import FLAG
+
+WINDOW_OPTIONS = {
+    # Together, these select every version of ONNX's convolutions and pools since opset 7.
+    "opset": Values((19, 18, 11, 10, 7, 22), option=True),
+    "ort_optimize": Values(FLAG, option=True),
+    "memory_format": Values(("contiguous", "channels_last"), option=True),
+    "mkldnn": Values(FLAG, option=True),
+    "resolver": Values(("reference", "optimized", "xnnpack"), option=True),
+    "quantized_engine": Values(("x86", "fbgemm", "onednn", "qnnpack"), option=True),
+}
+MATMUL_OPTIONS = {
+    **{name: option for name, option in WINDOW_OPTIONS.items() if name != "memory_format"},
+    "fed_weights": Values(FLAG, option=True),
+}
+VARIABLE_RANK_OPTIONS = {
+    "ort_optimize": WINDOW_OPTIONS["ort_optimize"],
+    "resolver": WINDOW_OPTIONS["resolver"],
+    # Whether the first input's axes lie in memory in reverse order.
+    "reversed_axes": Values(FLAG, option=True),
+}
+
+
+def code_path_bins(options: Mapping[str, Values]) -> list[str]:
+    """Return a bin for each value of each option, except its first.
+
+    A target that does not read an option holds it at that value, so its bin would say nothing.
+    """
+    return [
+        f"{name} == {value!r}" for name, option in options.items() for value in option.values[1:]
+    ]

@@ -1,0 +1,44 @@
+"""The size limit and the coverage bins of kernels that work in tiles, such as matmul."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from kfuzz.operators.nn.shared.dtypes import dtype_bins
+from kfuzz.operators.nn.shared.options import code_path_bins
+from kfuzz.operators.terms import Values
+from kfuzz.operators.window_bins import Groups
+from kfuzz.strategies.matrices import TILES
+
+# Enough for a case with a second tile of 128 along every axis. Few cases come near it.
+MAX_TILED_WORK = 2**22
+
+
+def _has_partial_tile(tile: int, *axes: str) -> str:
+    """Each of these axes has a whole tile, and then a partial one."""
+    return " and ".join(f"{axis} > {tile} and {axis} % {tile} != 0" for axis in axes)
+
+
+def tile_groups(axes: Sequence[str], summed: str) -> Groups:
+    """The group "tails" is a coarse view of the others, to cross with a kernel's modes."""
+    groups: Groups = {}
+    for axis in axes:
+        edges = (f"{axis} == {tile + offset}" for tile in TILES for offset in (-1, 0, 1))
+        groups[axis] = [f"{axis} == 1", *edges, f"{axis} == 256", _has_partial_tile(256, axis)]
+    long_edges = (f"{summed} == {edge + offset}" for edge in (512, 1024) for offset in (-1, 0, 1))
+    long_sums = [_has_partial_tile(1024, summed), f"{summed} > 2048 and {summed} % 2 == 1"]
+    groups["long sums"] = [*long_edges, *long_sums, _has_partial_tile(4096, summed)]
+    pairs = [
+        _has_partial_tile(tile, *pair) for pair in combinations(axes, 2) for tile in (16, 64, 128)
+    ]
+    whole = [" and ".join(f"{a} > {t} and {a} % {t} == 0" for a in axes) for t in (8, 32)]
+    groups["several tiles"] = [*pairs, *(_has_partial_tile(tile, *axes) for tile in TILES), *whole]
+    groups["tails"] = [
+        *(_has_partial_tile(tile, axis) for axis in axes for tile in (16, 128)),
+        long_sums[0],
+        _has_partial_tile(32, *axes),
+    ]
+    return groups
+
+
+def mode_groups(dtypes: Sequence[str], options: Mapping[str, Values]) -> Groups:
+    return {"dtype": dtype_bins(dtypes), "code path": code_path_bins(options)}

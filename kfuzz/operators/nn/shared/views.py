@@ -1,0 +1,19 @@
+"""The knobs that say how a standard operator's tensors lie in memory."""
+
+from kfuzz.core.limits import Rule
+from kfuzz.core.views import DENSE, IN_PLACE, VIEWS
+from kfuzz.operators.terms import Values
+
+
+def view_knobs(*, several_inputs: bool = False, in_place: bool = False) -> dict[str, Values]:
+    """Return `view` and `view_of`. With `in_place`, `y` may share the first input's memory."""
+    views = [view for view in VIEWS if in_place or view != IN_PLACE]
+    viewed = ("first", "second", "output", "all") if several_inputs else ("first", "output", "all")
+    return {
+        "view": Values(views, option=True),
+        "view_of": Values(viewed, option=True, when=f"view not in {(DENSE, IN_PLACE)}"),
+    }
+
+
+def in_place_only_if(condition: str) -> Rule:
+    return Rule("output-fits-in-place", f"view != {IN_PLACE!r} or ({condition})", enforced=False)
