@@ -270,25 +270,25 @@ def _spread(values: Iterable[float]) -> str:
 def figures(results: Sequence[Measured]) -> list[tuple[str, str]]:
     found = [each for each in results if each.findings]
     rows = [
-        ("Faults that the run never found", share(not each.findings for each in results)),
-        ("Found faults that give exactly one finding", share(e.findings == 1 for e in found)),
-        ("Found faults whose `needs` agrees", share(each.agrees for each in found)),
-        ("CPU seconds to shrink and triage", _spread(each.seconds for each in found)),
-        ("Input elements once shrunk", _spread(each.elements for each in found)),
+        ("Bugs not found", share(not each.findings for each in results)),
+        ("Found bugs that give exactly one finding", share(e.findings == 1 for e in found)),
+        ("Found bugs whose trigger agrees", share(each.agrees for each in found)),
+        ("CPU seconds to shrink and diagnose", _spread(each.seconds for each in found)),
+        ("Input elements after shrinking", _spread(each.elements for each in found)),
     ]
     if compiled := [each.compilations for each in found if each.compilations]:
-        rows.append(("Compilations to shrink and triage", _spread(compiled)))
+        rows.append(("Compilations to shrink and diagnose", _spread(compiled)))
     if same := [each.same_case for each in found if each.same_case is not None]:
-        rows.append(("Faults that two seeds shrink to the same case", share(same)))
+        rows.append(("Bugs that two seeds shrink to the same case", share(same)))
     return rows
 
 
 def figures_of_five(results: Sequence[MeasuredFive]) -> list[tuple[str, str]]:
     exact = (each.findings == each.shown == 5 for each in results)
     return [
-        ("Findings for five faults in one target", _spread(each.findings for each in results)),
-        ("Of the five, those that a shrunk case shows", _spread(each.shown for each in results)),
-        ("Targets with five findings that show all five", share(exact)),
+        ("Findings", _spread(each.findings for each in results)),
+        ("Bugs that a shrunk case reproduces", _spread(each.shown for each in results)),
+        ("Targets with five findings that reproduce all five bugs", share(exact)),
     ]
 
 

@@ -73,9 +73,9 @@ def measure(seed: int) -> MeasuredPair:
 def figures(results: Sequence[MeasuredPair]) -> list[tuple[str, str]]:
     hidden, acceptances = (sum(getattr(r, n) for r in results) for n in ("hidden", "acceptances"))
     return [
-        ("Pairs of unrelated faults that are merged", share(each.merged for each in results)),
+        ("Pairs that are merged into one finding", share(each.merged for each in results)),
         ("Pairs that give exactly two findings", share(each.findings == 2 for each in results)),
-        ("Acceptances of one fault that hide the other", f"{hidden} of {acceptances}"),
+        ("Accepted bugs that hide the other bug", f"{hidden} of {acceptances}"),
     ]
 
 

@@ -1,62 +1,63 @@
-"""Runs the same streams of cases on an earlier release, taken from git, and on this code."""
+"""Runs the detection benchmark on the previous release, taken from git, or on the working tree."""
 
 import io
 import json
 import os
 import subprocess
 import sys
+import sysconfig
 import tarfile
-import tempfile
+import tomllib
 from pathlib import Path
+from typing import Any
+
+from detection import Stream
+from planted import DEVICES
 
 ROOT = Path(__file__).parent.parent
-RELEASE_0_1 = "f4450af"
-# Each tree has its own `detection` module, and its own copy of the planted faults.
+PREVIOUS, PREVIOUS_COMMIT = "0.2", "bbf3051"
+# Each tree has its own `detection` module, and its own copy of the planted bugs.
 STREAM = """
-import dataclasses, json, sys, detection
-result = detection.stream("kfuzz", sys.argv[1], sys.argv[2], int(sys.argv[3]))
+import dataclasses, json, pathlib, sys, detection, kfuzz
+assert pathlib.Path.cwd() in pathlib.Path(kfuzz.__file__).resolve().parents, kfuzz.__file__
+result = detection.stream("kfuzz", *json.loads(sys.argv[1]))
 print(json.dumps(dataclasses.asdict(result)))
 """
-START_UP = """
-import atexit, time, kfuzz.cli
-peak = lambda: open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
-atexit.register(lambda: print(time.process_time(), peak()))
-kfuzz.cli.main()
-"""
 
 
-def unpack(commit: str, folder: Path) -> None:
-    """Lays the release out as an installed package is, so that it imports from `folder`."""
-    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True)
+def _pyproject(tree: Path) -> dict[str, Any]:
+    return tomllib.loads((tree / "pyproject.toml").read_text(encoding="utf-8"))
+
+
+def current() -> str:
+    """Return the working tree's version, such as "0.3" for 0.3.0."""
+    return str(_pyproject(ROOT)["project"]["version"]).removesuffix(".0")
+
+
+def install_previous(folder: Path) -> None:
+    """Unpack and build the previous release, so that it imports from `folder`."""
+    command = ["git", "archive", PREVIOUS_COMMIT]
+    archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
+    # Without its C extensions the release would fall back on NumPy, and seem slower than it is.
+    compiler = ["cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
+    for extension in _pyproject(folder)["tool"]["setuptools"]["ext-modules"]:
+        (source,) = extension["sources"]
+        library = Path(source).with_suffix(".abi3.so")
+        flags = extension["extra-compile-args"]
+        subprocess.run([*compiler, *flags, source, "-o", library], cwd=folder, check=True)
     for name in ("refs", "strategies"):
         (folder / name).rename(folder / "kfuzz" / name)
 
 
-def stream(tree: Path, kernel: str, target: str, seed: int) -> dict:
-    """In a fresh process, so that neither side starts with anything prepared."""
+def stream(tree: Path, kernel: str, seed: int, cases: int) -> Stream:
+    """Run kfuzz from `tree` in a new process, so that neither release starts with warm caches."""
     done = subprocess.run(
-        [sys.executable, "-c", STREAM, kernel, target, str(seed)],
+        [sys.executable, "-c", STREAM, json.dumps([kernel, DEVICES[kernel], seed, cases])],
         cwd=tree,
         env=os.environ | {"PYTHONPATH": str(tree / "benchmarks")},
-        capture_output=True,
+        stdout=subprocess.PIPE,
         check=True,
     )
-    return json.loads(done.stdout)
-
-
-def start_up(tree: Path, kernel: str, target: str) -> tuple[float, int]:
-    """The CPU seconds and the peak memory of a run of one case."""
-    with tempfile.TemporaryDirectory() as out:
-        words = ["run", kernel, "--target", target, "--cases", "1", "--seed", "1", "--out", out]
-        done = subprocess.run(
-            [sys.executable, "-c", START_UP, *words],
-            cwd=tree,
-            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},  # an install has compiled modules
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-    seconds, peak = done.stdout.split()[-2:]
-    return float(seconds), int(peak)
+    return Stream(**json.loads(done.stdout))

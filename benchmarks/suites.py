@@ -112,7 +112,7 @@ def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
     )
     sets = {
         f"{CASES} exported cases": exported,
-        "Only those that close the coverage": [e for e in exported if e.why.startswith("covers")],
+        "Only those chosen to cover the bins": [e for e in exported if e.why.startswith("covers")],
         f"{CASES} cases as `kfuzz run` draws them": [
             entry_of(search_space, target, case, "")[0] for case in drawn
         ],
