@@ -11,6 +11,7 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import write_atomically, writing
 from kfuzz.core.printable import printable
 from kfuzz.core.results import Summary, bin_counts
+from kfuzz.core.upgrade import missing_coverage_notes
 from kfuzz.engine.run.merge_folders import read_summary
 from kfuzz.output import code, coverage_text, holes, ucis
 from kfuzz.output.basis import narrowings
@@ -68,7 +69,7 @@ def coverage(
     else:
         typer.echo(document, nl=False)
 
-    lines = [*notes, *changes, *holes.notes(list(runs.values())), *narrowings(tallies)]
+    lines = [*notes, *changes, *missing_coverage_notes(runs.values()), *narrowings(tallies)]
     verdict = coverage_text.totals(tallies, sections)
     is_too_low = min_percent is not None and 100 * hit < min_percent * total
     if is_too_low:

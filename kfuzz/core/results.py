@@ -15,7 +15,6 @@ from kfuzz.core.tracing import CodeCoverage
 FORMAT = 1
 # Cases per unit of work. It is fixed so that results do not depend on the workers or shards.
 UNIT_CASES = 100
-UNRECORDED = "unrecorded"  # the source of cases from a run of release 0.1
 # The largest share of a kernel's cases that may be refused or uninformative in a run that passes.
 ALLOW_UNTESTED = 0.9
 # With fewer cases than this, all could be uninformative by chance.
@@ -203,8 +202,7 @@ class Tally(msgspec.Struct):
         self.hits = dict(Counter(self.hits) + Counter(other.hits))
         self.refusals = dict(sorted((Counter(self.refusals) + Counter(other.refusals)).items()))
         self.defect_hits = dict(Counter(self.defect_hits) + Counter(other.defect_hits))
-        sources = other.sources or {UNRECORDED: other.cases}
-        self.sources = dict(Counter(self.sources) + Counter(sources))
+        self.sources = dict(Counter(self.sources) + Counter(other.sources))
 
     def _add_bins(self, other: "Tally") -> None:
         reachable = {name for t in (self, other) for name in t.bins if name not in t.obstacles}

@@ -54,8 +54,8 @@ def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
     narrowed: dict[tuple[str, ...], list[Tally]] = {}
     pairs = by_kernel_and_target(tallies)
     for runs in pairs:
-        tested = [set(_conditions(tally)) for tally in runs if tally.valid]
-        for conditions in dict.fromkeys(map(_conditions, runs)):
+        tested = [set(tally.narrowed_by) for tally in runs if tally.valid]
+        for conditions in dict.fromkeys(tuple(tally.narrowed_by) for tally in runs):
             # "Only" would be false if another run, with fewer conditions, went further.
             if conditions and not any(other < set(conditions) for other in tested):
                 narrowed.setdefault(conditions, []).append(runs[0])
@@ -68,14 +68,6 @@ def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
         yield f"Tested only where: {text}{scope}."
     if len(narrowed) > NARROWINGS_SHOWN:
         yield f"And {len(narrowed) - NARROWINGS_SHOWN} more sets of conditions, in run.json."
-
-
-def _conditions(tally: Tally) -> tuple[str, ...]:
-    """Return the conditions that restricted a tally's cases.
-
-    Runs stored by release 0.1 have only the conditions from their command line.
-    """
-    return tuple(tally.narrowed_by or tally.subject.where)
 
 
 def _line(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kfuzz.core.finding import Finding, Plane
+from kfuzz.core.upgrade import may_be_cropped, plane_axes
 from kfuzz.operators.registry import KERNELS
 
 CELLS_SHOWN = 20  # along each axis of the window's drawing
-_PLANE_OF_0_1 = 12  # release 0.1 cropped heat maps to this many rows and columns
 SHADES = 4  # on each side of zero; the style sheet has a class for each
 _SIDES = {"h": ("height", "pad_top", "pad_bottom"), "w": ("width", "pad_left", "pad_right")}
 _IMAGE_AXES = ("image", "channel", "row", "column")
@@ -172,12 +172,12 @@ class MapAxis(NamedTuple):
 
     name: str
     shown: range
-    length: int | None  # release 0.1 did not store it
+    length: int | None  # None if the finding does not record it
 
     @property
     def cropped(self) -> bool:
         if self.length is None:
-            return len(self.shown) >= _PLANE_OF_0_1
+            return may_be_cropped(len(self.shown))
         return len(self.shown) < self.length
 
 
@@ -198,7 +198,7 @@ def slice_shown(finding: Finding) -> Slice | None:
     if plane is None or not plane.expected or sum(map(len, plane.expected)) < 2:
         return None
     rank = len(plane.corner)
-    axes = plane.axes or [rank - 2, rank - 1]
+    axes = plane_axes(plane)
     if len(axes) > 2 or not all(0 <= axis < rank for axis in axes):  # the file is damaged
         return None
     kernel = KERNELS.get(finding.case.kernel)

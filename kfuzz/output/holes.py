@@ -10,7 +10,6 @@ from kfuzz.core.results import (
     FEWEST_TO_JUDGE,
     Cause,
     Obstacle,
-    Summary,
     Tally,
     added_up,
     by_kernel_and_target,
@@ -84,15 +83,6 @@ def covered(tallies: Sequence[Tally]) -> list[Covered]:
         rows = [_row(name, group, meanings.get(name, name), total, runs) for name, group in bins]
         sections.append(Covered(total, rows))
     return sorted(sections, key=lambda section: section.title)
-
-
-def notes(summaries: Sequence[Summary]) -> list[str]:
-    """Return notes on the coverage data that older runs did not record."""
-    if any(summary.version.startswith("0.1.") for summary in summaries):
-        return [
-            "Release 0.1 did not record the bins that it ruled out, even those over the size limit."
-        ]
-    return []
 
 
 def _default_description(aim: str) -> str:

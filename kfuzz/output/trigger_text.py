@@ -6,6 +6,7 @@ from kfuzz.core.bad_access import function_of, is_bad_access
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding, OtherSymptom, Symptom, Trigger
 from kfuzz.core.nouns import counted
+from kfuzz.core.upgrade import shown_conditions
 from kfuzz.space.conditions import all_of
 
 NO_TRIGGER = "no conditions were found that tell its failing cases from passing ones"
@@ -64,7 +65,7 @@ def rows(finding: Finding) -> Iterator[tuple[str, str]]:
         if trigger and trigger.check:
             yield "checked", how_well(trigger)
     elif trigger:
-        yield "needs" if _shown(trigger.needs) else "trigger", needs(trigger)
+        yield "needs" if shown_conditions(trigger.needs) else "trigger", needs(trigger)
         yield from (("or", _conjunction(conditions)) for conditions in trigger.also)
         if finding.after:
             yield "earlier", earlier_needs(trigger)
@@ -80,7 +81,7 @@ def in_one_line(finding: Finding) -> str:
     trigger = shown_trigger(finding)
     if trigger is None:
         return ""
-    if _shown(trigger.needs):
+    if shown_conditions(trigger.needs):
         text = "needs " + ", or ".join(map(_conjunction, (trigger.needs, *trigger.also)))
     else:
         text = _without_conditions(trigger)
@@ -96,13 +97,8 @@ def joined(conditions: Sequence[str]) -> str:
         return " and ".join(conditions)
 
 
-def _shown(conditions: Sequence[str]) -> list[str]:
-    # Release 0.1 stored "off_by_one" as a condition. The error pattern already reports it.
-    return [text for text in conditions if text != "off_by_one"]
-
-
 def _conjunction(conditions: Sequence[str]) -> str:
-    return joined(_shown(conditions)) if _shown(conditions) else "any case"
+    return joined(shown_conditions(conditions)) if shown_conditions(conditions) else "any case"
 
 
 def _among(trigger: Trigger) -> str:
@@ -119,7 +115,7 @@ def _without_conditions(trigger: Trigger) -> str:
 
 def needs(trigger: Trigger) -> str:
     """Return a trigger's conditions and, after a semicolon, what the bug does not depend on."""
-    if not _shown(trigger.needs):
+    if not shown_conditions(trigger.needs):
         return _without_conditions(trigger) + _among(trigger)
     text = _conjunction(trigger.needs) + _among(trigger)
     # Most knobs play no part in a bug, so they are only counted. These few are named, because a
@@ -212,7 +208,7 @@ def earlier_needs(trigger: Trigger) -> str:
 def also_shows(finding: Finding, other: OtherSymptom) -> str:
     trigger, where = shown_trigger(finding), "in other cases"
     # The symptom's conditions came from the trigger, so omit them if that was refuted.
-    if trigger and _shown(other.needs) and other.needs != trigger.needs:
+    if trigger and shown_conditions(other.needs) and other.needs != trigger.needs:
         where = f"where {_conjunction(other.needs)}"
     return f"shows as {other.kind} {where}: {' '.join(other.message.split())[:300]}"
 

@@ -11,6 +11,7 @@ from kfuzz.core.finding import Finding, replay_command
 from kfuzz.core.known_issue import acceptance_of
 from kfuzz.core.nouns import counted
 from kfuzz.core.results import FORMAT, Summary, UnitResult
+from kfuzz.core.upgrade import upgrade_summary
 from kfuzz.engine.finding_files import check_finding, read_finding
 from kfuzz.engine.run.corpus import Corpus, replay_key
 from kfuzz.engine.run.folder import Render, RunFolder, set_aside_earlier_run
@@ -25,7 +26,9 @@ def read_summary(folder: Path) -> Summary:
     document = read_document(folder / "run.json")
     with error_context(folder / "run.json"):
         check_format(document, "run", FORMAT)
-        return converted(document, Summary)
+        summary = converted(document, Summary)
+    upgrade_summary(summary)
+    return summary
 
 
 def _read(folder: Path, problems: list[str]) -> tuple[Summary, list[Finding]]:
