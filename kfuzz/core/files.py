@@ -15,13 +15,12 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from kfuzz.core.errors import UsageError
+from kfuzz.core.size_limits import MAX_JSON_CHARACTERS, MAX_TOML_CHARACTERS, MAX_TOML_KEY_PARTS
 
 T = TypeVar("T")
 
-MAX_TEXT = 2**27  # characters in one line of cases, or in one whole document
-MAX_TOML = 2**18
-# tomllib takes time and memory by the square of the parts in a dotted key.
-_LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){64}""")
+_KEY_PART = r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*)"""
+_LONG_KEY = re.compile(f"{_KEY_PART}{{{MAX_TOML_KEY_PARTS}}}")
 
 
 @contextmanager
@@ -86,8 +85,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parse(text: str) -> Any:
-    if len(text) > MAX_TEXT:
-        raise UsageError(f"is longer than the limit of {MAX_TEXT} characters")
+    if len(text) > MAX_JSON_CHARACTERS:
+        raise UsageError(f"is longer than the limit of {MAX_JSON_CHARACTERS} characters")
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -102,13 +101,13 @@ def _parse(text: str) -> Any:
 
 def read_document(path: Path) -> Any:
     with error_context(path), _reading(), _open(path) as file:
-        return _parse(file.read(MAX_TEXT + 1))
+        return _parse(file.read(MAX_JSON_CHARACTERS + 1))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     with error_context(path), _reading(), _open(path) as file:
-        if len(text := file.read(MAX_TOML + 1)) > MAX_TOML:
-            raise UsageError(f"is longer than the limit of {MAX_TOML} characters")
+        if len(text := file.read(MAX_TOML_CHARACTERS + 1)) > MAX_TOML_CHARACTERS:
+            raise UsageError(f"is longer than the limit of {MAX_TOML_CHARACTERS} characters")
         if _LONG_KEY.search(text):
             raise UsageError("is nested too deeply")
         try:
@@ -127,7 +126,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
         for number in count(1):
             place = f"{path}, line {number}"
             with error_context(place), _reading():
-                line = file.readline(MAX_TEXT + 1)
+                line = file.readline(MAX_JSON_CHARACTERS + 1)
                 if not line:
                     return
                 if line.isspace():

@@ -9,9 +9,8 @@ import numpy as np
 from kfuzz.core.case import Array
 from kfuzz.core.dtypes import BY_NUMPY, DTYPES, dtype_of
 from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_RANK
 
-MAX_ELEMENTS = 2**26
-MAX_RANK = 8
 # Above this many elements, a tensor whose values do not matter is stored as a seed, not as hex.
 BULKY = 4096
 PLAIN_SEED = 1

@@ -17,6 +17,7 @@ from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding
 from kfuzz.core.jobs import Job
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, Subject
+from kfuzz.core.size_limits import MAX_EXPORTED_ELEMENTS, MAX_GENERATED_WORK
 from kfuzz.devices import stimulus
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.finding_files import finding_files, read_finding
@@ -36,12 +37,11 @@ from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.subjects import Request, subjects_of
 from kfuzz.project.worker import open_comparison
 from kfuzz.space.records import from_record
-from kfuzz.space.regions import MAX_WORK, nothing_satisfies
+from kfuzz.space.regions import nothing_satisfies
 from kfuzz.space.where import read_condition
 
 FORMATS = ("jsonl", "npz", "c", "hex")
 BUFFER_ALIGN = 64
-MAX_ELEMENTS = 2**23  # in a layer's inputs, so that its line of JSON can be read back
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,10 @@ def _layer_entries(
     given, states = given_cases(subject, kernel, space, parted(space, search_space.conditions)[0])
     entries = []
     for layer in given:
-        if layer.facts["work"] > MAX_WORK or kernel.signature.elements(layer.facts) > MAX_ELEMENTS:
+        if (
+            layer.facts["work"] > MAX_GENERATED_WORK
+            or kernel.signature.elements(layer.facts) > MAX_EXPORTED_ELEMENTS
+        ):
             states |= dict.fromkeys(layer.names, f"{LEFT_OUT}it is too large for a suite")
         else:
             case = given_case(comparison, layer, str(request.seed)).case

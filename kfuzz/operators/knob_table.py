@@ -8,13 +8,12 @@ from typing import Any
 
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.limits import Rule
+from kfuzz.core.size_limits import MAX_LIST_ITEMS
 from kfuzz.operators.terms import AxesOf, AxisOf, KnobTerm, ListOf, PermutationOf, Values
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.knobs import Knob, KnobList, Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.where import read_expression
-
-MAX_ITEMS = 16
 
 
 class KnobTable:
@@ -114,8 +113,10 @@ class KnobTable:
 
     def _add_length(self, name: str, lengths: range, role: Role) -> Knob:
         is_range = isinstance(lengths, range) and lengths and lengths.step == 1
-        if not is_range or not (lengths[0] >= 0 and 1 <= lengths[-1] <= MAX_ITEMS):
-            raise UsageError(f"length must be a shape's name, or a range within 0 to {MAX_ITEMS}")
+        if not is_range or not (lengths[0] >= 0 and 1 <= lengths[-1] <= MAX_LIST_ITEMS):
+            raise UsageError(
+                f"length must be a shape's name, or a range within 0 to {MAX_LIST_ITEMS}"
+            )
         self.knobs.append(Knob(name, lengths, lengths[0], role))
         return self.knobs[-1]
 

@@ -8,7 +8,7 @@ from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
-from kfuzz.core.tensors import MAX_RANK
+from kfuzz.core.size_limits import MAX_RANK
 from kfuzz.operators.knob_table import KnobTable, is_word
 from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor, Values
 from kfuzz.space.conditions import Condition, Expression, parse_expression

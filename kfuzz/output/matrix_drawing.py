@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from kfuzz.core.finding import Finding, Matrix, MatrixAxis
 from kfuzz.core.nouns import counted
-from kfuzz.core.tensors import MAX_ELEMENTS
+from kfuzz.core.size_limits import MAX_ELEMENTS
 from kfuzz.output.overview import clipped
 from kfuzz.output.trigger_text import shown_trigger
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from kfuzz.core.finding import Finding
-from kfuzz.core.nouns import counted
+from kfuzz.core.nouns import counted, plural_of
 from kfuzz.core.results import Subject, Summary, Tally, bin_counts
 from kfuzz.output.text import subject_name
 
@@ -122,7 +122,11 @@ def totals(summary: Summary, findings: Sequence[Finding]) -> list[tuple[Status, 
     counts = {status: len(group) for status, group in by_status(summary, findings).items()}
     counts[Status.NEW] = len(summary.new)  # includes findings whose files are missing
     return [
-        (status, count, status.value + ("s" if status is Status.VENDORS and count > 1 else ""))
+        (
+            status,
+            count,
+            plural_of(status.value) if status is Status.VENDORS and count > 1 else status.value,
+        )
         for status, count in counts.items()
         if count or status in (Status.NEW, Status.FIXED)
     ]

@@ -12,10 +12,8 @@ from typing import Any, NamedTuple, Self
 
 from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError
+from kfuzz.core.size_limits import MAX_CONDITION_CHARACTERS, MAX_CONDITION_DEPTH
 from kfuzz.space.evaluation import Evaluate, evaluator
-
-MAX_LENGTH = 4000
-MAX_DEPTH = 100
 
 _SYMBOLS: dict[type[ast.cmpop], str] = {
     ast.Eq: "==",
@@ -264,19 +262,19 @@ class Condition(Expression):
 
 
 def syntax_tree(text: str) -> ast.expr:
-    if len(text) > MAX_LENGTH:
-        raise UsageError(f"a condition may have at most {MAX_LENGTH} characters")
+    if len(text) > MAX_CONDITION_CHARACTERS:
+        raise UsageError(f"a condition may have at most {MAX_CONDITION_CHARACTERS} characters")
     try:
         tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else "it cannot be parsed"
         raise UsageError(f"cannot read the condition {text[:200]!r}: {reason}") from None
     level: list[ast.AST] = [tree]
-    for _ in range(MAX_DEPTH):
+    for _ in range(MAX_CONDITION_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
         if not level:
             return tree
-    raise UsageError(f"a condition may nest at most {MAX_DEPTH} deep")
+    raise UsageError(f"a condition may nest at most {MAX_CONDITION_DEPTH} deep")
 
 
 @lru_cache(maxsize=16384)

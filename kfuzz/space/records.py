@@ -4,9 +4,9 @@ from kfuzz.core import tensors
 from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
+from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_WORK
 from kfuzz.space.conditions import parse
 from kfuzz.space.reading import check_input_names, facts_of
-from kfuzz.space.regions import MAX_FOOTPRINT, MAX_WORK
 from kfuzz.space.signature import Signature
 
 
@@ -37,7 +37,7 @@ def checked_case(signature: Signature, case: Case, breaks: str | None = None) ->
             raise UsageError(f"params: breaks the rule {rule.name}{spelled}: {values}")
     for fact, limit, unit in (
         ("work", MAX_WORK, "multiply-adds"),
-        ("footprint", MAX_FOOTPRINT, "elements once padded"),
+        ("footprint", MAX_ELEMENTS, "elements once padded"),
     ):
         if facts[fact] > limit:
             raise UsageError(

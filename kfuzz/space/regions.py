@@ -6,14 +6,13 @@ from random import Random
 
 from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError
+from kfuzz.core.size_limits import MAX_GENERATED_ELEMENTS, MAX_GENERATED_WORK
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.extras import own_rules
 from kfuzz.space.nearest import missing_format
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 
-# The size limits of any case: multiply-adds, and elements after padding.
-MAX_WORK, MAX_FOOTPRINT = 2**28, 2**26
 SEARCH_TRIES = 40
 
 
@@ -27,8 +26,8 @@ class Region:
 
 def region(space: Space, strategy: Strategy, conditions: Sequence[Condition]) -> Region | None:
     """Narrow the space by the conditions and by the smallest size limit that leaves a case."""
-    for work in (strategy.most_work, 2**23, MAX_WORK):
-        footprint = min(2 * work, MAX_FOOTPRINT)
+    for work in (strategy.most_work, 2**23, MAX_GENERATED_WORK):
+        footprint = min(2 * work, MAX_GENERATED_ELEMENTS)
         narrowed = space.narrowed(*conditions, f"work <= {work}", f"footprint <= {footprint}")
         if example := strategy.sample(narrowed, Random(0), SEARCH_TRIES):
             return Region(narrowed, example)

@@ -143,7 +143,9 @@ def with_params(**params):
         (with_x(seed=1), "exactly one of hex and seed"),
         (with_x(hex=None, seed=1, shape=[1, 10**6, 10**6, 3]), "inputs.x.shape: a tensor may have"),
         (
-            with_x(hex=None, seed=1, shape=[1, 1, 999, 999]).replace(": 1, ", ": 500, ", 1),
+            with_x(hex=None, seed=1, shape=[1, 1, 999, 999])
+            .replace('"kernel_h": 1', '"kernel_h": 500')
+            .replace('"kernel_w": 2', '"kernel_w": 500'),
             "too large",
         ),
     ],

@@ -13,6 +13,7 @@ import numpy as np
 
 from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.size_limits import MAX_RANK
 from kfuzz.engine.diagnose.trials import EARLIER
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, parse
@@ -39,7 +40,6 @@ _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24
 MAX_RELATED_SOURCES = 8
 MAX_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
 MAX_VALUES = 3  # of one input, that conditions may name
-MAX_RANK = 8  # a number with so few values is an axis or a rank, which has no tiles
 MAX_LISTED = 16  # a float with more values, as a scale has, is bounded instead of ruled out
 _OPPOSITES = ({"positive", "negative"}, {"low", "high"}, {"overflows", "underflows"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}

@@ -13,6 +13,7 @@ from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.files import encode_json
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source
+from kfuzz.core.size_limits import MAX_GENERATED_ELEMENTS
 from kfuzz.core.target import Trace
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
@@ -20,7 +21,6 @@ from kfuzz.engine.diagnose import describe
 from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.space.input_values import without_values
 from kfuzz.space.records import from_record, to_record
-from kfuzz.space.regions import MAX_FOOTPRINT
 from kfuzz.space.space import Space
 
 
@@ -116,4 +116,6 @@ def space_around(comparison: Comparison, case: CaseWithFacts, breaks: str | None
     for name, knob in space.knobs.items():
         if facts[name] not in knob.values:  # a float may be any number, and the bug may need it
             space.allowed[name] = (*space.allowed[name], facts[name])
-    return space.narrowed(f"work <= {max(facts['work'], 2**18)}", f"footprint <= {MAX_FOOTPRINT}")
+    return space.narrowed(
+        f"work <= {max(facts['work'], 2**18)}", f"footprint <= {MAX_GENERATED_ELEMENTS}"
+    )

@@ -8,6 +8,7 @@ from random import Random
 
 from kfuzz.core.case import Facts
 from kfuzz.core.results import Cause, Obstacle, Tally
+from kfuzz.core.size_limits import MAX_GENERATED_ELEMENTS, MAX_GENERATED_WORK
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.coverage import EVENTS, Bin, Coverage
 from kfuzz.engine.search.wanted_data import (
@@ -18,7 +19,6 @@ from kfuzz.engine.search.wanted_data import (
     wanted_data,
 )
 from kfuzz.space.conditions import Condition, parse
-from kfuzz.space.regions import MAX_FOOTPRINT, MAX_WORK
 from kfuzz.space.space import Space
 
 # Fewer tries than for a bin within the size limit. Nearly every bin that gets this far is
@@ -118,7 +118,9 @@ class BinReachability:
     @cached_property
     def _without_size_limit(self) -> Space:
         """The space without this run's size limit, but within the one that `--where` can reach."""
-        return self.whole.narrowed(f"work <= {MAX_WORK}", f"footprint <= {MAX_FOOTPRINT}")
+        return self.whole.narrowed(
+            f"work <= {MAX_GENERATED_WORK}", f"footprint <= {MAX_GENERATED_ELEMENTS}"
+        )
 
     @cached_property
     def _without_conditions(self) -> Coverage:

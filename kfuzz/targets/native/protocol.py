@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfuzz.core import tensors
 from kfuzz.core.buffers import Buffers, c_values
 from kfuzz.core.case import Array, Case, Facts, Tensors
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.size_limits import MAX_RANK
 from kfuzz.core.views import IN_PLACE, Placement, placement
 from kfuzz.space.signature import Signature
 from kfuzz.targets.poison import other_poison
@@ -24,7 +24,7 @@ HELLO: list[Piece] = [struct.pack("<I", 0)]
 MAX_ADDRESSES = 256
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
-_TENSOR = struct.Struct(f"<{6 + tensors.MAX_RANK}I")
+_TENSOR = struct.Struct(f"<{6 + MAX_RANK}I")
 
 
 class Outcome(IntEnum):
@@ -85,7 +85,7 @@ class Request:
         values = c_values(signature.name, [*signature.given, *unsent], facts | unsent)
         for name, array, role in named:
             if array is None:
-                self._parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + tensors.MAX_RANK)))
+                self._parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + MAX_RANK)))
                 continue
             array = buffers.arranged(
                 array, signature.inputs[name].order if role == _INPUT else None
@@ -105,7 +105,7 @@ class Request:
         shape = (place.block_size,) if place else array.shape
         margins = buffers.align_of(name, array.itemsize), buffers.overread_of(name)
         size, code = math.prod(shape) * array.itemsize, dtype_of(array).wire_code
-        dims = shape + (0,) * (tensors.MAX_RANK - len(shape))
+        dims = shape + (0,) * (MAX_RANK - len(shape))
         self._parts.append(_TENSOR.pack(role, *margins, size, code, len(shape), *dims))
         if role == _INPUT:
             self._parts.append((place, array) if place else array.reshape(-1).view(np.uint8).data)
