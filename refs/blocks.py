@@ -8,12 +8,12 @@ MXINT8_STEP = 2.0**-6  # beside a power-of-two scale, an int8 element has six fr
 
 
 def spread_over_blocks(values: Array, block_size: int, length: int) -> Array:
-    """One value for each block, repeated for its elements. The last block may be partial."""
+    """Repeat each block's value for its elements. The last block may be partial."""
     return values.astype(np.float64).repeat(block_size, axis=-1)[..., :length]
 
 
 def element_scales(elements: Array, scale: Array, block_size: int) -> Array:
-    """What each element's code is multiplied by."""
+    """Return the factor by which each element's code is multiplied."""
     is_mxint8 = elements.dtype == np.int8 and scale.dtype.name == "float8_e8m0fnu"
     step = MXINT8_STEP if is_mxint8 else 1.0
     return spread_over_blocks(scale, block_size, elements.shape[-1]) * step

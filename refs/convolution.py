@@ -9,12 +9,12 @@ from kfuzz.refs.window import Array, Axis, Window, taps
 
 
 def conv2d(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
-    """`weight` is [filters, channels / groups, kernel_h, kernel_w]. Padding is 0."""
+    """Convolve `x` with `weight`: [filters, channels / groups, kernel_h, kernel_w]. Pads are 0."""
     return convolve(x, weight, window, groups)
 
 
 def convolve(x: Array, weight: Array, window: Sequence[Axis], groups: int = 1) -> Array:
-    """As `conv2d`, along any number of axes."""
+    """Convolve as `conv2d` does, along any number of axes."""
     view, rank = taps(x.astype(np.float64, copy=False), window, 0), len(window)
     batch, _, *outputs = view.shape[rank:]
     by_channel = view.transpose(rank, rank + 1, *range(rank), *range(rank + 2, view.ndim))
@@ -43,13 +43,13 @@ def conv_transpose2d(x: Array, weight: Array, window: Window) -> Array:
 
 
 def avg_pool2d(x: Array, window: Window) -> Array:
-    """Padding counts as zeros, so every window has the same divisor."""
+    """Return each window's mean. Padding counts as zeros, so all have the same divisor."""
     y: Array = taps(x.astype(np.float64, copy=False), window, 0).mean(axis=(0, 1))
     return y
 
 
 def max_pool2d(x: Array, window: Window) -> Array:
-    """Padding is ignored: it counts as minus infinity."""
+    """Return each window's maximum. Padding counts as minus infinity."""
     y: Array = taps(x.astype(np.float64, copy=False), window, -np.inf).max(axis=(0, 1))
     return y
 

@@ -18,7 +18,7 @@ def bf16_from_bits(bits: int) -> np.float32:
 
 
 def flush(values: Array) -> Array:
-    """Subnormals and -0 become +0. NaN stays."""
+    """Replace subnormals and -0 by +0. NaN stays."""
     return np.where(np.abs(values) < FLOAT32_TINY, np.float32(0), values)
 
 

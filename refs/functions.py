@@ -36,7 +36,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def activation(x: Array, function: str, alpha: float = 0.0) -> Array:
-    """`alpha` is the slope of `leaky_relu` below 0."""
+    """Apply an activation function. `alpha` is the slope of `leaky_relu` below 0."""
     values = x.astype(np.float64)
     if function == "leaky_relu":
         return np.where(values < 0, alpha * values, values)
@@ -51,7 +51,7 @@ def softmax(x: Array, axis: int = -1) -> Array:
 
 
 def rms_norm(x: Array, weight: Array, epsilon: float) -> Array:
-    """Over the last axis."""
+    """Normalise the last axis by its root mean square."""
     values = x.astype(np.float64)
     mean_square = np.square(values).mean(axis=-1, keepdims=True)
     y: Array = values / np.sqrt(mean_square + epsilon) * weight.astype(np.float64)
@@ -59,7 +59,7 @@ def rms_norm(x: Array, weight: Array, epsilon: float) -> Array:
 
 
 def layer_norm(x: Array, weight: Array, bias: Array | None, epsilon: float) -> Array:
-    """Over the last axis. The variance is divided by the axis's length."""
+    """Centre and normalise the last axis. The variance is divided by the axis's length."""
     values = x.astype(np.float64)
     y = rms_norm(values - values.mean(axis=-1, keepdims=True), weight, epsilon)
     return y if bias is None else y + bias.astype(np.float64)

@@ -17,7 +17,7 @@ def matmul(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = Fa
 
 
 def fully_connected(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    """[batch, channels] and [filters, channels] give [batch, filters]."""
+    """Return `x @ weight.T + bias`, for [batch, channels] and [filters, channels]."""
     sums = matmul(x, weight, transpose_b=True)
     return sums if bias is None else sums + bias.astype(np.float64)
 

@@ -32,7 +32,7 @@ def scatter2d(
 
 
 def _overlap_add(parts: Array, axis: Axis, output_pad: int) -> Array:
-    """From [..., tap, input] to [..., output]."""
+    """Add each tap's products at their output positions: [..., tap, input] to [..., output]."""
     reach = (parts.shape[-1] - 1) * axis.stride + 1
     full = np.zeros((*parts.shape[:-2], reach + axis.span - 1 + output_pad))
     for tap in range(axis.kernel):

@@ -23,24 +23,24 @@ class Format(NamedTuple):
 
     @property
     def unit(self) -> float:
-        """The most by which rounding to nearest is off, relative to the value."""
+        """The unit roundoff: the largest relative error of rounding to nearest."""
         return 2.0**-self.digits
 
     def step(self, values: Array) -> Array:
-        """The distance between the two numbers of the format that each value lies between."""
+        """Return the ULP of each value: the distance between its two neighbours in the format."""
         exponent = np.frexp(np.maximum(np.abs(values), self.tiny))[1]
         result: Array = np.ldexp(1.0, exponent - self.digits)
         return result
 
     def rounded(self, values: Array) -> Array:
-        """To nearest even, still in float64. A cast to bfloat16 would round twice."""
+        """Round to nearest even, and stay in float64. A cast to bfloat16 would round twice."""
         step = self.step(values)
         near = np.rint(values / step) * step
         result: Array = np.where(np.abs(near) > self.largest, np.copysign(np.inf, near), near)
         return result
 
     def cast(self, values: Array) -> Array:
-        """In the format's own dtype, where a finite value that is too large becomes the largest."""
+        """Convert to the format's dtype. A finite value that is too large saturates."""
         inside = np.where(np.isfinite(values), values.clip(-self.largest, self.largest), values)
         with np.errstate(invalid="ignore"):
             return self.rounded(inside).astype(self.dtype)

@@ -21,7 +21,7 @@ def requantize_double(sums: Array, multiplier: Array, shift: Array) -> Array:
 
 
 def requantize_double_upward(sums: Array, multiplier: Array, shift: Array) -> Array:
-    """Rounded twice, with both ties upward, as a vector unit's rounding shift has them."""
+    """Requantise with two roundings whose ties both go up, as a vector unit's shift does."""
     right = np.maximum(-shift, 0)
     half = (1 << right) >> 1  # 0 where there is no right shift
     result: Array = (_upper_half(sums, multiplier, shift) + half) >> right

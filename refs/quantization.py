@@ -14,14 +14,14 @@ from kfuzz.refs.window import Array
 
 
 class Scale(NamedTuple):
-    """`multiplier / 2**right_shift`, in which every way to give a scale is exact."""
+    """A scale as `multiplier / 2**right_shift`, which holds every kind of scale exactly."""
 
     multiplier: Array
     right_shift: Array
 
     @classmethod
     def of_multiplier(cls, multiplier: Array, shift: Array) -> "Scale":
-        """As TensorFlow Lite gives it: a fraction of 31 bits, and an exponent."""
+        """Make a scale from TensorFlow Lite's form: a fraction of 31 bits, and an exponent."""
         return cls(multiplier, 31 - shift)
 
     @classmethod
@@ -47,7 +47,7 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Quantization:
-    """All that a library decides between its exact sums and its outputs."""
+    """The choices that a library makes between its exact sums and its outputs."""
 
     rounding: str = "double"  # one of ROUNDINGS
     accumulator_bits: int = 32
@@ -78,7 +78,7 @@ class Quantization:
 
 
 def divided(values: Array, divisor: Array, rounding: str) -> Array:
-    """Whole quotients, rounded once. The divisors are positive."""
+    """Divide by positive integers, and round once to an integer."""
     floor, remainder = values // divisor, values % divisor
     past_half, is_tie = remainder > divisor - remainder, remainder == divisor - remainder
     goes_up = ONCE[rounding](past_half, is_tie, floor, remainder)

@@ -6,7 +6,10 @@ from kfuzz.refs.window import Array
 
 
 def source_positions(size: int, outputs: int, coordinates: str) -> tuple[Array, int]:
-    """As numerators and their denominator. An input pixel's centre is a whole number."""
+    """Return each output's position in the input, as numerators and their denominator.
+
+    An input pixel's centre is a whole number.
+    """
     places = np.arange(outputs)
     if coordinates == "align_corners":
         return places * (size - 1), max(outputs - 1, 1)
@@ -32,7 +35,7 @@ def bilinear_sources(size: int, outputs: int, coordinates: str) -> tuple[Array, 
 
 
 def bilinear(x: Array, out_h: int, out_w: int, coordinates: str) -> Array:
-    """NCHW, in float64."""
+    """Resize an NCHW image bilinearly, in float64."""
     y = x.astype(np.float64)
     for outputs in (out_w, out_h):
         first, second, weight = bilinear_sources(y.shape[-1], outputs, coordinates)

@@ -17,7 +17,7 @@ _FIXED = {"batch": 1, "pad_top": 0, "dilation_h": 1, "dilation_w": 1}
 
 
 def rtl_starter(kernel: Kernel, simulator: str, interface: str) -> dict[str, bytes]:
-    """The project's files by name, with the one that should hold the user's design first."""
+    """Return the project's files by name. The first should hold the user's design."""
     if simulator not in SIMULATORS:
         raise unknown("simulator", simulator, SIMULATORS)
     interface = interface.replace("_", "-")

@@ -90,7 +90,7 @@ def _chosen(patterns: list[str] | None) -> list[Kernel]:
 def _rtl_project(
     kernels: list[Kernel], simulator: str, interface: str
 ) -> tuple[dict[str, bytes], str]:
-    """Its files, and what to do with them."""
+    """Return an RTL project's files, and advice on what to do with them."""
     if len(kernels) > 1:
         raise UsageError(f"--sim takes one kernel, and these are {len(kernels)}")
     files = rtl_starter(kernels[0], simulator, interface)

@@ -35,7 +35,7 @@ EXAMPLE_TILE = 16
 
 
 def starter(kernels: Sequence[Kernel], language: str, board: str | None) -> dict[str, bytes]:
-    """The project's files by name, with those that should call the user's kernels first."""
+    """Return the project's files by name. Those that should call the user's kernels come first."""
     if language not in SUFFIXES:
         raise unknown("language", language, SUFFIXES)
     if board and board not in BOARDS:
@@ -71,7 +71,7 @@ def rendered(template: str, values: Mapping[str, Any]) -> bytes:
 
 
 def _about(kernel: Kernel) -> dict[str, Any]:
-    """What the templates need, for the kernel's plainest dtype."""
+    """Return the values that the templates need, for the kernel's default dtype."""
     signature = kernel.signature
     stand_in = parts_of(kernel.name).c
     present = {name: True for name in signature.knobs if name.startswith("has_")}

@@ -41,10 +41,10 @@ class Bins:
     descriptions: Mapping[str, str] = field(default_factory=dict)
     # Further conditions in which triage may state a trigger, such as "any pad at all".
     relations: Sequence[str] = ()
-    # Sizes that triage raises, to give a fault room to show under other parameters.
+    # Sizes that triage raises, to give a bug room to show under other parameters.
     growable: Sequence[str] = ()
     # Common uses of the kernel, each in words and as a condition. A finding says which of them
-    # reach its fault.
+    # reach its bug.
     usages: Mapping[str, str] = field(default_factory=dict)
     # For bins that several kernels share: one that names a fact which this kernel and its target
     # lack is left out. Otherwise such a name is a mistake.
@@ -74,7 +74,7 @@ class Binding:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kernel:
-    """What `add_kernel` makes of a declaration. Its docstring explains the parts."""
+    """A declared operator. The docstring of `add_kernel` explains the fields."""
 
     signature: Signature
     summary: str
@@ -103,7 +103,7 @@ class Kernel:
         return {**self.default_settings, **target.arithmetic}
 
     def expect(self, case: Case, target: Target) -> Expectation:
-        """What this target should give for this case, and how closely."""
+        """Return what this target should give for this case, and how closely."""
         expected = self.expect_under(with_facts(self.signature, case), self.settings_of(target))
         # Shrinking tries values such as a multiplier of 0. On those, not even a crash may count.
         if expected.unjudged and not target.takes_any_values:
@@ -111,7 +111,7 @@ class Kernel:
         return expected
 
     def expect_under(self, case: CaseWithFacts, settings: Settings) -> Expectation:
-        """A framework's code paths differ, so its key `where` has further settings by condition."""
+        """Run the oracle. The setting `where` adds further settings by condition."""
         for text, more in settings.get("where", {}).items():
             if parse(text).holds(case.facts | {"kernel": self.name}):
                 settings = {**settings, **more}
@@ -120,5 +120,5 @@ class Kernel:
 
 @lru_cache(maxsize=1)
 def expectation(kernel: Kernel, case: Case, target: Target) -> Expectation:
-    """A C target needs the outputs' shapes, just before the oracle needs their values."""
+    """Return `kernel.expect`, cached, since a target may need the outputs' shapes first."""
     return kernel.expect(case, target)

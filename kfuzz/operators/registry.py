@@ -12,7 +12,7 @@ BUILT_IN_FAMILIES = ("cv18xx", "zynq", "nn")
 
 
 class _Kernels(MutableMapping[str, Kernel]):
-    """The built-in ones come first. Each is declared when it is first looked up."""
+    """Kernels by name. The built-in ones come first, and each is declared on first use."""
 
     def __init__(self) -> None:
         self.declared: dict[str, Kernel] = {}
@@ -42,7 +42,7 @@ KERNELS = _Kernels()
 
 
 def check_new_name(name: str) -> None:
-    """Later releases add to the built-in families, so a user's kernel must be in another."""
+    """Reject a user's name in a built-in family, since later releases add to those."""
     if name in MODULE_OF:
         importlib.import_module(MODULE_OF[name])  # which does nothing if that module is the caller
         if name not in KERNELS.declared:

@@ -25,7 +25,7 @@ def layers_of(subject: Subject) -> list[Layer]:
 
 
 def layers_in(model: str | None, cases_from: str | None) -> list[Layer]:
-    """Each has a name of its own."""
+    """Return the layers of a model or of a list of cases, each under a unique name."""
     if model is not None and cases_from is not None:
         raise UsageError("give --model or --from, not both")
     if model is None and cases_from is None:
@@ -63,7 +63,7 @@ def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer
 
 
 def _listed(path: Path) -> Iterator[Layer]:
-    """A case whose tensors have neither `hex` nor `seed` gives only their shapes."""
+    """Yield each case as a layer. One with neither `hex` nor `seed` gives only its shapes."""
     for count, (place, value) in enumerate(read_lines(path)):
         with error_context(place):
             if count == MAX_LAYERS:
@@ -89,7 +89,7 @@ def _listed(path: Path) -> Iterator[Layer]:
 
 
 def _with_dtypes(case: Any) -> Any:
-    """A shape alone may be a bare list, and needs no dtype."""
+    """Complete the tensors that are given as a bare list, or as a shape with no dtype."""
     if not (isinstance(case, dict) and isinstance(case.get("inputs"), dict)):
         return case
     inputs = {}

@@ -27,14 +27,14 @@ from kfuzz.space.space import Space
 
 MAX_WORK, MAX_ELEMENTS = 2**33, 2**27
 TRIES = 12
-# Under it a float sum is exact however long it is, so that one lost term shows.
+# With this recipe a float sum is exact however long it is, so that one lost term shows.
 EXACT_RECIPE = "small"
 
 
 def given_cases(
     subject: Subject, kernel: Kernel, space: Space, conditions: Sequence[Condition]
 ) -> tuple[list[Given], dict[str, str]]:
-    """The distinct ones, and what is known so far of each layer of the file.
+    """Return the file's distinct cases for this kernel, and the state of each layer so far.
 
     `space` has the target's limits, and `conditions` are the run's.
     """
@@ -78,7 +78,7 @@ def _fitted(
 
 
 def _other_format(layer: Layer, facts: Facts) -> str:
-    """Nothing, if the case has the layer's own formats."""
+    """Return a remark if the case's formats differ from the layer's, and otherwise nothing."""
     if layer.dtype and facts.get("dtype", layer.dtype) != layer.dtype:
         return f"in {facts['dtype']}, not {layer.dtype}"
     if _has_other_weights(layer, facts):
@@ -94,9 +94,10 @@ def _has_other_weights(layer: Layer, facts: Facts) -> bool:
 def _filled_in(
     layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition]
 ) -> Facts:
-    """The layer's sizes and parameters, in its own formats if the target has those.
+    """Return the facts of a case with the layer's sizes and parameters.
 
-    What the layer leaves open, such as its zero points, is drawn.
+    It has the layer's formats if the target does. What the layer leaves open, such as its zero
+    points, is drawn.
     """
     if any(math.prod(shape) > MAX_ELEMENTS for shape in layer.shapes.values()):
         raise LeftOut(f"an input is past the limit of {MAX_ELEMENTS:,} elements")
@@ -141,7 +142,10 @@ def _drawn_around(own: Facts, kernel: Kernel, space: Space, rng: Random) -> Fact
 
 
 def _solved(space: Space, start: Facts, own: Facts, rng: Random) -> Facts | None:
-    """A float, such as an epsilon, may be any number and not only one of those that are drawn."""
+    """Return a valid case that keeps the layer's `own` knobs, or None.
+
+    A float knob, such as an epsilon, may be any number, and not only one of those that are drawn.
+    """
     facts = solve(space, start, rng, keep=own)
     floats = {name: value for name, value in own.items() if isinstance(value, float)}
     if facts is None or any(facts[name] != own[name] for name in own.keys() - floats.keys()):
@@ -151,7 +155,7 @@ def _solved(space: Space, start: Facts, own: Facts, rng: Random) -> Facts | None
 
 
 def _plain_modes(kernel: Kernel, drawn: Facts) -> Facts:
-    """No extra and no narrow clamp, unless the target leaves no choice."""
+    """Return knobs for a case with no extra and no narrow clamp, which the solver starts from."""
     signature = kernel.signature
     recipes = signature.knobs["data"].values
     is_float = "dtype" in drawn and not DTYPES[drawn["dtype"]].is_integer
@@ -165,7 +169,7 @@ def _plain_modes(kernel: Kernel, drawn: Facts) -> Facts:
 
 
 def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
-    """Those that its shapes and parameters decide."""
+    """Return the knobs that a layer's shapes and parameters decide."""
     signature = kernel.signature
     flags = {
         s.when.name: n in layer.shapes
@@ -202,7 +206,10 @@ def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
 def _why_not(
     space: Space, facts: Facts, conditions: Sequence[Condition], own: Facts | None = None
 ) -> str:
-    """With `own`, only a condition on those knobs counts, as any other could have been met."""
+    """Return the reason why the space has no case with these facts.
+
+    With `own`, only a condition on those knobs counts, since any other could have been met.
+    """
     for reason, each in (
         *((_limit_in_words(rule), parse(rule.condition)) for rule in space.limits.rules),
         *((f"the run is limited to {each.text[:200]}", each) for each in conditions),
@@ -213,7 +220,7 @@ def _why_not(
 
 
 def _limit_in_words(rule: Rule) -> str:
-    """A rule that a setting gave rise to is told by that setting, which is what the user wrote."""
+    """Describe a target's rule. One that comes from a setting is described by that setting."""
     if rule.name.startswith(NO_EXTRA):
         return f"the target does not list the extra {rule.name.removeprefix(NO_EXTRA)}"
     if rule.name == "same-or-valid":

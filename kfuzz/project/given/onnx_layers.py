@@ -72,7 +72,7 @@ def _small_constants(graph: Any) -> dict[str, list[Any]]:
 
 
 def _drop_weights_and_fix_batch(graph: Any) -> None:
-    """Working out the shapes copies the model twice. A batch of no fixed size is taken as 1."""
+    """Drop the weights, which shape inference would copy twice, and set an open batch to 1."""
     for each in graph.initializer:
         if math.prod(each.dims) > MAX_CONSTANT:
             for name in ("raw_data", "float_data", "int32_data"):

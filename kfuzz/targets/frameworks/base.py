@@ -38,7 +38,7 @@ class Request(NamedTuple):
 
 
 class Framework(SplitTarget):
-    """It runs each kernel that is declared with a binding for it."""
+    """A target that runs each kernel that has a binding for it."""
 
     # The distributions that provide it, as a pattern. The extra has the target's own name.
     distributions: str
@@ -52,7 +52,7 @@ class Framework(SplitTarget):
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
-        """Working these out declares every kernel, which a run of one need not."""
+        """The kernels that have a binding. This is lazy, since it declares every kernel."""
         return tuple(name for name, each in self.catalogue.items() if self.name in each.frameworks)
 
     def limits(self, kernel: str) -> Limits:
@@ -142,7 +142,7 @@ class Framework(SplitTarget):
         return self.catalogue[kernel].frameworks[self.name]
 
     def _lines(self, case: Case) -> list[str]:
-        """A case from a file may lie outside the limits, as a newer release's opset does."""
+        """Return the binding's lines, or refuse a case outside its limits, as a file may hold."""
         signature = self.catalogue[case.kernel].signature
         if case.kernel not in self._spaces:
             limits = without_other_extras(signature, self.limits(case.kernel))
@@ -163,7 +163,7 @@ def _in_format(output: Array, wanted: np.dtype[Any]) -> Array:
 
 @cache
 def _installed(pattern: str) -> tuple[tuple[str, str], ...]:
-    """The first on the path, which is the one that an import finds."""
+    """Return the name and version of the first matching distribution, which an import finds."""
     for each in metadata.distributions():
         if re.fullmatch(pattern, each.name or "", re.IGNORECASE):
             return ((each.name, each.version),)

@@ -54,7 +54,10 @@ class Jax(Framework):
         ]
 
     def _execute(self, request: Request, names: dict[str, Any]) -> None:
-        """JAX knows a function by its identity, so defining it for each case would compile it."""
+        """Run a case, and reuse the function of an earlier one with the same source and shapes.
+
+        JAX caches by a function's identity, so a new definition would be compiled again.
+        """
         assert self._names is not None
         definition, _, call = request.source.rpartition("\n\n")
         key = (definition, *((each.shape, each.dtype) for each in request.inputs.values()))
@@ -70,7 +73,7 @@ class Jax(Framework):
 
 
 def _in_own_type(name: str, array: Array) -> str:
-    """NumPy does this, since a conversion in JAX would be compiled too."""
+    """Return an expression that converts an input to its dtype in NumPy. JAX would compile it."""
     if array.dtype.name == "bfloat16":  # `astype` would change the bits of a NaN
         return f"np.int16({name}.view(np.int32) >> 16).view(jnp.bfloat16)"
     return f"{name}.astype(jnp.{array.dtype.name})"

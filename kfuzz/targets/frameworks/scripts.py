@@ -37,7 +37,7 @@ def unpack(shape, dtype, text):
 
 
 def portable(array: Array) -> Array:
-    """In a type that NumPy has on its own. float32 holds every narrower float."""
+    """Return the array in a dtype that plain NumPy has. float32 holds every narrower float."""
     dtype = dtype_of(array)
     if dtype.in_numpy:
         return array
@@ -53,7 +53,7 @@ def program(
     case: Case,
     expected: Mapping[str, Expected],
 ) -> str:
-    """The script, or nothing if an input is too large to write down and follows no pattern."""
+    """Return the script, or nothing if an input is too large to list and follows no pattern."""
     inputs = [_assignment(name, array) for name, array in case.inputs.items()]
     if not all(inputs):
         return ""
@@ -97,7 +97,7 @@ def _check(name: str, wanted: Expected) -> list[str]:
 
 
 def _assignment(name: str, given: Array) -> str:
-    """Python that makes the array, in the shortest form that fits; nothing if none does."""
+    """Return Python that makes the array, in the shortest form that fits, or nothing."""
     array = portable(given)
     shape, dtype, flat = array.shape, f"np.{array.dtype.name}", array.ravel()
     places = np.flatnonzero(bits(flat))
@@ -126,6 +126,6 @@ def _list(values: Array) -> str:
 
 
 def _number(value: np.generic) -> str:
-    """The fewest digits that give the same value in its own type."""
+    """Return the fewest digits that give the same value in its own type."""
     text = str(value).replace("inf", "np.inf").replace("nan", "np.nan")
     return text if text == "-0.0" else text.removesuffix(".0")

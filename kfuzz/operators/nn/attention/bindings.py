@@ -70,7 +70,10 @@ def _torch_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _torch_mask_lines(facts: Facts) -> list[str]:
-    """`is_causal` has no offset, and may not be set beside a mask. So the mask holds the edge."""
+    """Return the lines that set `mask`, which also holds the causal edge.
+
+    PyTorch's `is_causal` has no offset, and may not be set together with a mask.
+    """
     size = f"{facts['q_length']}, {facts['kv_length']}"
     seen = f"torch.ones({size}, dtype=torch.bool).tril({facts['causal_offset']})"
     if not facts["has_mask"]:

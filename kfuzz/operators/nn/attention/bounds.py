@@ -44,7 +44,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     top = scores.max(axis=-1, keepdims=True)
     low, high = _weighted_sums(*softmax_weights(scores, errors, top, arithmetic), v, arithmetic)
 
-    # A kernel may multiply a masked value by 0, so one that is not finite spoils its whole head.
+    # A kernel may multiply a masked value by 0, so an infinity or a NaN corrupts its whole head.
     in_head = ~np.isfinite(given[1] + given[2]).all(axis=(2, 3), keepdims=True)
     in_row = ~np.isfinite(given[0]).all(axis=3, keepdims=True) | ~(bias < np.inf).all(
         -1, keepdims=True
@@ -74,7 +74,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 def _scores(
     q: Array, k: Array, scale: float, bias: Array, arithmetic: Arithmetic
 ) -> tuple[Array, Array, Array]:
-    """The scores, how far off each may be, and the rows in which one may overflow."""
+    """Return the scores, the error bound of each, and the rows in which one may overflow."""
     output_format, accumulator, stored, summed = arithmetic
     k = k.swapaxes(-2, -1)
     sizes, larger = (np.abs(q), np.abs(k)), max(scale, 1)
@@ -96,14 +96,17 @@ def _scores(
 
 
 def _weighted_sums(
-    least: Array, most: Array, counted: Array, v: Array, arithmetic: Arithmetic
+    min_weights: Array, max_weights: Array, counted: Array, v: Array, arithmetic: Arithmetic
 ) -> tuple[Array, Array]:
-    """Positive and negative values are summed apart, so that a sum of one sign keeps it."""
+    """Return the lower and upper bounds of the outputs, given those of the weights.
+
+    Positive and negative values are summed separately, so that a sum of one sign keeps its sign.
+    """
     output_format, accumulator, _, _ = arithmetic
     growth = growth_of_division(counted, v.shape[2], arithmetic)
     normal = np.where(np.abs(v) < output_format.tiny, 0, v)  # a subnormal value may be flushed
-    terms = (most > 0).astype(np.float64) @ (v != 0)
+    terms = (max_weights > 0).astype(np.float64) @ (v != 0)
     flushed = terms * 2 * (accumulator.tiny + output_format.unit * output_format.tiny)
-    low = least @ np.maximum(normal, 0) / growth - most @ np.maximum(-v, 0) * growth
-    high = most @ np.maximum(v, 0) * growth - least @ np.maximum(-normal, 0) / growth
+    low = min_weights @ np.maximum(normal, 0) / growth - max_weights @ np.maximum(-v, 0) * growth
+    high = max_weights @ np.maximum(v, 0) * growth - min_weights @ np.maximum(-normal, 0) / growth
     return low - flushed, high + flushed

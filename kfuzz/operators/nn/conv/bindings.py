@@ -246,7 +246,7 @@ def _jax_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _jax_transposed_lines(case: CaseWithFacts) -> list[str]:
-    """`lax.conv_transpose` has no groups, so this makes the call that it would make."""
+    """Return the call that `lax.conv_transpose` would make, but with groups, which it lacks."""
     facts = case.facts
     by_axis = zip(
         per_axis(facts, "span"), pad_pairs(facts), per_axis(facts, "output_pad"), strict=True

@@ -78,7 +78,7 @@ def _expect_codes(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def _expect_reals(case: CaseWithFacts, settings: Settings) -> Expectation:
-    """A kernel may scale the code and the zero point apart."""
+    """Return the dequantised values. A kernel may scale the code and the zero point separately."""
     p, codes = case.params, case.inputs["x"].astype(np.float64)
     value = dequantize(codes, p["scale"], p["zero_point"])
     is_power = math.frexp(p["scale"])[0] == 0.5

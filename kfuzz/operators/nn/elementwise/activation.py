@@ -51,7 +51,7 @@ from kfuzz.strategies import plain_data, shapes
 
 FUNCTIONS = (*ACTIVATIONS, "leaky_relu")
 EXACT = ("relu", "relu6")
-# Each is x times a factor from 0 to 1, and libraries get that factor right only to its place at 1.
+# Each is x times a factor from 0 to 1, which libraries compute only to an ULP of 1.
 GATED = ("gelu", "gelu_tanh", "silu", "hard_swish")
 USUAL_ULPS = {"float32": 8, "float16": 2, "bfloat16": 2}
 USUAL_STEPS = {"int8": 1.5, "int16": 32}
@@ -90,7 +90,10 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def _interpolation_error(x: Array, p: Params) -> Array:
-    """In steps, for a table over all int16 codes. It is large only at a sharp bend."""
+    """Return the error of interpolating in a table over all int16 codes, in output steps.
+
+    It is large only where the function bends sharply.
+    """
     codes = np.arange(-(2**15) - TABLE_SPACING, 2**15 + 2 * TABLE_SPACING + 1, TABLE_SPACING)
     table = activation(codes * p["input_scale"], p["function"]) / p["output_scale"]
     bends = np.abs(np.diff(np.nan_to_num(table, nan=2**15).clip(-(2**15), 2**15), 2))
@@ -128,12 +131,12 @@ def _expect_floats(case: CaseWithFacts, output_format: Format, settings: Setting
 
 
 def _error_unit(function: str, x: Array, value: Array, output_format: Format) -> Array:
-    """The unit in which each output's error is measured."""
+    """Return the ULP in which each output's error is measured."""
     size = np.abs(value)
     if function in GATED:
         size = np.maximum(size, np.abs(x))
     unit = output_format.step(np.minimum(size, output_format.largest))
-    # The two roundings in `x * log2(e)` can cost 2 * x places, which is 8 of these units.
+    # The two roundings in `x * log2(e)` can cost 2 * x ULPs, which is 8 of these units.
     if function == "exp":
         return np.asarray(unit * (1 + np.abs(x).clip(max=128) / 4))
     return np.maximum(unit, output_format.tiny / 2)  # a subnormal on the way may be flushed

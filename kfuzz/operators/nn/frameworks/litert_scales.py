@@ -13,7 +13,7 @@ import numpy as np
 from kfuzz.core.case import Array, Facts
 from kfuzz.core.errors import Refusal
 
-# The one that strategies draw for. It fills all 31 bits, and leaves 1/2, 5/8 and 3/4 exact.
+# The divisor of drawn multipliers. It fills all 31 bits, and leaves 1/2, 5/8 and 3/4 exact.
 DIVISOR = 15
 # The output's scale is the divisor times the input's, so their digits must fit in a float32.
 DIGITS = 12
@@ -32,7 +32,10 @@ class Scales(NamedTuple):
 
 
 def activation(low: int, high: int, zero: int, dtype: str = "int8") -> tuple[str, float]:
-    """The activation for no clamp or one from the zero point up, and the output scale it needs."""
+    """Return the fused activation that gives a clamp, and the output scale that it needs.
+
+    The clamp must be the dtype's whole range, or start at the zero point.
+    """
     ends = np.iinfo(dtype)
     if (low, high) == (ends.min, ends.max):
         return "NONE", 1.0
@@ -40,7 +43,10 @@ def activation(low: int, high: int, zero: int, dtype: str = "int8") -> tuple[str
 
 
 def scales(multiplier: Array, shift: Array, wanted_scale: float) -> Scales:
-    """The output's scale lies within a part in 4,096 of `near`."""
+    """Return scales that give these multipliers, with one weight scale for each filter.
+
+    The output's scale lies within a part in 4,096 of `wanted_scale`.
+    """
     _check_range(multiplier, shift)
     divisor = _divisor(multiplier)
     fraction, exponent = math.frexp(wanted_scale / divisor)
@@ -50,9 +56,9 @@ def scales(multiplier: Array, shift: Array, wanted_scale: float) -> Scales:
 
 
 def tensor_scales(multiplier: Array, shift: Array, wanted_scale: float) -> Scales:
-    """For a matrix product with one multiplier. The output's scale lies close to `near`.
+    """Return scales that give a single multiplier, with the output's close to `wanted_scale`.
 
-    There the interpreter rounds `input_scale * weight_scale` to float32, so the input's is 1.
+    Here the interpreter rounds `input_scale * weight_scale` to float32, so the input's scale is 1.
     """
     _check_range(multiplier, shift)
     steps = np.arange(-NEIGHBOURS, NEIGHBOURS, dtype=np.int32)
@@ -84,7 +90,7 @@ def _divisor(multiplier: Array) -> int:
 
 
 def fused_activation(facts: Facts) -> tuple[str, float]:
-    """The activation of a case in any dtype, and the output scale that it needs."""
+    """Return a case's fused activation, in any dtype, and the output scale that it needs."""
     if facts["dtype"] == "float32":
         return facts["activation"].upper(), 1.0
     return activation(

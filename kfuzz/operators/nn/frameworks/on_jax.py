@@ -31,7 +31,7 @@ WEIGHTED_RULES = product_rules(("input_zero_point", "weight_zero_point"), "has_b
 
 
 def output_type(facts: Facts) -> list[str]:
-    """The argument that asks a product for another format than that of its inputs."""
+    """Return the argument that sets a product's output format, if that differs from its inputs'."""
     if facts["out_dtype"] == "same":
         return []
     return [f"preferred_element_type=jnp.{facts['y_dtype']}"]

@@ -33,7 +33,7 @@ PRODUCT_RULES = {
 
 
 def quantization(facts: Facts, prefix: str) -> str:
-    """A tensor's scales and zero point. Where the kernel has none, any that are equal will do."""
+    """Return a tensor's scales and zero point. For a kernel that has none, they are 1 and 0."""
     if facts["dtype"] not in ("int8", "int16"):
         return UNQUANTIZED
     return f"[{facts.get(f'{prefix}_scale', 1.0)}], {facts.get(f'{prefix}_zero_point', 0)}"
@@ -52,7 +52,11 @@ def operator_lines(
     codes: Mapping[str, str] | None = None,
     shape: tuple[int, ...] | None = None,
 ) -> list[str]:
-    """`options` are the arguments of `table`. `codes` and `shape` replace the usual ones."""
+    """Return the lines that run one operator on the case's inputs, followed by `constants`.
+
+    `options` are the arguments of `table`. `codes` replaces the quantisation of some tensors, and
+    `shape` replaces the output's shape.
+    """
     facts = case.facts
     prefixes = {name: "input" if name == "x" else name for name in case.inputs} | {"y": "output"}
     codes = {name: quantization(facts, each) for name, each in prefixes.items()} | dict(codes or {})

@@ -14,7 +14,7 @@ OPSET = 21  # of a kernel that has no option `opset`
 
 _SCALES = ("input_scale", "weight_scale", "output_scale")
 FIRST_WITH_OPSET = {22: (1, 21), 23: (1, 23), 24: (1, 24)}
-# The newest that every supported release reads. By default onnx writes its own newest.
+# The newest IR version that every supported release reads. onnx would write its own newest.
 IR_VERSION = 10
 
 FLOAT_ONLY = "dtype in ('float32', 'float16')"
@@ -29,7 +29,7 @@ QUANTIZED_RULES = {
 def node(
     operator: str, inputs: Sequence[str], outputs: Sequence[str] = ("y",), **attributes: object
 ) -> str:
-    """Attributes that are 0 are left to their defaults."""
+    """Return the expression that makes a node. Attributes that are 0 are left out."""
     arguments = [repr(each).replace("'", '"') for each in (operator, list(inputs), list(outputs))]
     arguments += [f"{name}={value}" for name, value in attributes.items() if value]
     return f"helper.make_node({', '.join(arguments)})"
@@ -60,7 +60,10 @@ def model_lines(
 def product_lines(
     facts: Facts, nodes: Sequence[str], tensors: Sequence[str], zero_points: Sequence[str] = ()
 ) -> list[str]:
-    """`zero_points` are those of the two factors, and then of any output that has one."""
+    """Return the lines that run a convolution or a matrix product.
+
+    `zero_points` names those of the two factors, and then that of the output if it has one.
+    """
     # Only constant weights are packed ahead of time, or moved to the blocked layout.
     fed = 1 if facts["ort_optimize"] else len(tensors)
     dtypes = (facts[name] for name in ("dtype", "weight_dtype", "y_dtype")[: len(zero_points)])
@@ -74,13 +77,13 @@ def product_lines(
 
 
 def quantized_inputs(factors: Sequence[str], zero_points: Sequence[str]) -> list[str]:
-    """Those of a QLinear operator, in its order."""
+    """Return the names of a QLinear operator's inputs, in its order."""
     triples = zip((*factors, ""), _SCALES, zero_points, strict=True)
     return [name for triple in triples for name in triple if name]
 
 
 def _session_lines(opset: int, optimize: bool, domains: Sequence[str]) -> list[str]:
-    """They run `graph` on `feeds`."""
+    """Return the lines that run `graph` on `feeds`."""
     level = "ORT_ENABLE_ALL" if optimize else "ORT_DISABLE_ALL"
     return [
         f'opsets = [helper.make_opsetid("", {opset})]',
@@ -96,7 +99,10 @@ def _session_lines(opset: int, optimize: bool, domains: Sequence[str]) -> list[s
 
 
 def window_attributes(facts: Facts) -> dict[str, Any]:
-    """Those off their defaults. An older opset rejects even the default of one that it lacks."""
+    """Return the attributes of a convolution or a pool that differ from their defaults.
+
+    An older opset rejects an attribute that it lacks, even at the default value.
+    """
     axes = spatial_axes(facts)
     pads = [*(facts[axis.before] for axis in axes), *(facts[axis.after] for axis in axes)]
     optional = {
@@ -125,7 +131,7 @@ def supports(rules: Mapping[str, str]) -> Callable[[Release | None], dict[str, s
 def graph_lines(
     case: CaseWithFacts, nodes: Sequence[str], opset: int = OPSET, **constants: str
 ) -> list[str]:
-    """Each constant is given as the arguments of `np.array`."""
+    """Return the lines that run these nodes. Each constant is the arguments of `np.array`."""
     domains = ["com.microsoft"] if any("com.microsoft" in each for each in nodes) else []
     return [
         *(f"{name} = np.array({text})" for name, text in constants.items()),

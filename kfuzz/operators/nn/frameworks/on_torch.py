@@ -22,7 +22,7 @@ _CHANNELS_LAST = {2: "channels_last", 3: "channels_last_3d"}
 
 
 def quantized_lines(function: str, facts: Facts, arguments: Sequence[object] = ()) -> list[str]:
-    """A call of one of `torch.ops.quantized`, which take their bias as real numbers."""
+    """Return the lines that call one of `torch.ops.quantized`, whose bias is in real numbers."""
     if facts["per_tensor"]:
         weight = "torch._make_per_tensor_quantized_tensor(weight, weight_scale.item(), 0)"
     else:
@@ -81,7 +81,10 @@ def window_call(function: str, facts: Facts, tensors: list[str], pads: list[int]
 
 
 def _window_arguments(facts: Facts, pads: list[int]) -> dict[str, object]:
-    """Those off their defaults. Pooling has other defaults than ours, so it gets a few more."""
+    """Return the arguments of a convolution or a pool that differ from their defaults.
+
+    PyTorch's pools have other defaults than kfuzz's, so a pool always gets its stride.
+    """
     pools, ones = "groups" not in facts, [1] * len(pads)
     optional = {
         "kernel_size": (per_axis(facts, "kernel") if pools else None, None),

@@ -56,7 +56,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def _nearest(case: CaseWithFacts) -> Expected:
-    """On the border between two pixels, a ratio that was rounded may lead to either."""
+    """Return the nearest pixels. On the border between two, a rounded ratio may lead to either."""
     x, choices = case.inputs["x"], []
     for size, outputs in ((case.facts[a], case.facts[b]) for a, b in _SIZES):
         sources, on_border = resize.nearest_sources(size, outputs, case.params["coordinates"])
@@ -123,7 +123,7 @@ def _litert_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _tosa_lines(case: CaseWithFacts) -> list[str]:
-    """An output at `i` reads the input at `(i * step + offset) / unit`."""
+    """Return the lines for RESIZE, whose output `i` is at `(i * step + offset) / unit`."""
     facts, scales, offsets, borders = case.facts, [], [], []
     for size, outputs in ((facts["height"], facts["out_h"]), (facts["width"], facts["out_w"])):
         unit, step, offset = 2 * outputs, 2 * size, 0

@@ -23,7 +23,7 @@ def _band_filters(facts: Facts) -> int:
 
 
 def _select_filters(tensors: Tensors, filters: int, index: Array | slice) -> Tensors:
-    """With these filters of each tensor that has a value or a row for every filter."""
+    """Index the filters of each tensor that has a value or a row for every filter."""
     return {
         name: each[index] if name not in _NOT_PER_FILTER and len(each) == filters else each
         for name, each in tensors.items()
@@ -31,7 +31,7 @@ def _select_filters(tensors: Tensors, filters: int, index: Array | slice) -> Ten
 
 
 def fill_in_bands(fill: Callable[[Rng, Facts], Tensors], rng: Rng, facts: Facts) -> Tensors:
-    """Each filter is a random one of a single band's, whose scales have been fitted to it."""
+    """Fill one band, and make each filter a random one of that band's, along with its scales."""
     count = _band_filters(facts)
     if facts["filters"] <= count:
         return fill(rng, facts)

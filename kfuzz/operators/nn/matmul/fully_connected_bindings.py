@@ -41,7 +41,10 @@ def _onnx_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _onnx_blocked_lines(facts: Facts) -> list[str]:
-    """MatMulNBits takes whole blocks, two codes to a byte, and each row from a new byte."""
+    """Return the lines for MatMulNBits. It takes whole blocks, and two codes to a byte.
+
+    Each row starts in a new byte.
+    """
     filters, channels, blocks, size = (
         facts[n] for n in ("filters", "channels", "blocks", "block_size")
     )
@@ -112,7 +115,7 @@ def _litert_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _jax_lines(case: CaseWithFacts) -> list[str]:
-    """Unlike `jnp.matmul`, `lax.dot_general` takes factors of two types as they are."""
+    """Return a call of `lax.dot_general`, which unlike `jnp.matmul` does not promote dtypes."""
     axes, y_dtype = (((1,), (1,)), ((), ())), case.facts["y_dtype"]
     lines = [f"y = lax.dot_general(x, weight, {axes}, preferred_element_type=jnp.{y_dtype})"]
     if case.facts["has_bias"]:

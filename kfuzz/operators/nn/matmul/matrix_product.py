@@ -36,7 +36,7 @@ def product_bins(
     relations: Sequence[str] = (),
     has_bias: str = "True",
 ) -> Bins:
-    """`axes` are the names of the rows, the terms of a sum, and the columns."""
+    """Return a matrix product's bins. `axes` names the rows, the summed axis and the columns."""
     m, k, n = axes
     groups = tile_groups(axes, k) | modes | format_groups(formats, (k, n))
     groups["shape"] = [

@@ -17,7 +17,7 @@ LITERT_OPTIONS = ("resolver", "fed_weights")
 def onnx_integer_product(
     facts: Facts, factors: Sequence[str], zero_points: list[str], output: str = "y"
 ) -> str:
-    """`zero_points` gains that of the output, if it has one."""
+    """Return the node of an integer product, and append any output zero point to `zero_points`."""
     if facts["out_dtype"] == "int32":
         return on_onnx.node("MatMulInteger", [*factors, *zero_points], [output])
     zero_points.append("output_zero_point")
@@ -36,7 +36,7 @@ def torch_product_lines(facts: Facts, names: list[str], call: str) -> list[str]:
 def litert_scales_of(
     case: CaseWithFacts, wanted_scale: float
 ) -> tuple[list[float], list[float], list[float]]:
-    """Those of the two factors, and of the output."""
+    """Return the scales of the two factors and of the output."""
     if "weight_scale" in case.inputs:
         x, weight, y = (case.inputs[f"{n}_scale"].tolist() for n in ("input", "weight", "output"))
         return x, weight, y
@@ -48,7 +48,7 @@ def litert_scales_of(
 
 
 def litert_run_lines(operator: str, facts: Facts, operands: Mapping[str, str]) -> list[str]:
-    """Each operand is given as its array, scales and zero point."""
+    """Return the lines that run the operator. Each operand is its array, scales and zero point."""
     fed = ", ".join(f'"{name}"' for name in list(operands)[: 2 if facts["fed_weights"] else 1])
     resolver = on_litert.RESOLVERS[facts["resolver"]]
     packed = ["    int4=True,"] if facts["weight_format"] == "int4" else []

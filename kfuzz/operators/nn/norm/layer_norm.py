@@ -72,7 +72,11 @@ def _norm_bounds(
     output_format: Format,
     accumulator: Format,
 ) -> tuple[Expected, Array]:
-    """The variance may be that of centred values, or the mean square less the mean's square."""
+    """Return the bounds of a norm's outputs, and each row's variance.
+
+    A kernel may compute the variance from centred values, or as the mean square less the square of
+    the mean.
+    """
 
     def mean_of(values: Array) -> Array:
         return np.asarray(values.mean(axis=-1, keepdims=True))

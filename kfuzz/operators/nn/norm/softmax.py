@@ -67,15 +67,15 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
             # The errors of all the exponentials add up in the total, which is 1 over the maximum.
             steps = steps + EXP_STEPS * x.shape[axis] * real * real.max(axis, keepdims=True)
         y = codes_within(real, SOFTMAX_OUTPUTS[x.dtype.name], x.dtype.name, steps)
-        # Of the exponentials, where the largest is 1. Fixed-point kernels have few bits for it.
+        # The sum of the exponentials, whose largest is 1. Fixed-point kernels have few bits for it.
         total = 1 / real.max(axis).min()
         return Expectation({"y": y}, {name: bool(total >= n) for name, n in TOTALS.items()})
     arithmetic = arithmetic_of(x, settings)
     output_format, scores = arithmetic.output_format, np.moveaxis(x.astype(np.float64), axis, -1)
     top = scores.max(axis=-1, keepdims=True)
-    least, most, counted = softmax_weights(scores, np.zeros(1), top, arithmetic)
+    min_weights, max_weights, counted = softmax_weights(scores, np.zeros(1), top, arithmetic)
     growth = growth_of_division(counted, scores.shape[-1], arithmetic)
-    low, high = least / growth - output_format.tiny, most * growth + output_format.tiny
+    low, high = min_weights / growth - output_format.tiny, max_weights * growth + output_format.tiny
     low, high = (np.moveaxis(each, -1, axis) for each in (low.clip(min=0), high))
     y = floats_between(functions.softmax(x, axis), low, high, output_format)
     sizes = np.where(scores == -np.inf, 0, np.abs(scores))

@@ -90,7 +90,7 @@ def _torch_binding(kind: str, axes: Axes, rules: dict[str, str]) -> Binding:
 
 
 def _torch_pad_rules(axes: Axes, unless: str) -> dict[str, str]:
-    """Rules that leave nothing to add to the input, for where that would change the result."""
+    """Return rules under which PyTorch takes all the padding itself, unless a condition holds."""
     conditions = {
         "equal-pads-{a}": f"{{before}} == {{after}} or {unless}",
         "pads-to-half-kernel-{a}": f"2 * {{before}} <= kernel_{{a}} or {unless}",
@@ -185,7 +185,7 @@ def _tosa_lines(operator: str, case: CaseWithFacts) -> list[str]:
 
 
 def _overhangs(facts: Facts) -> list[int]:
-    """How far ceil mode's last window reaches past the end pad of each axis."""
+    """Return how far ceil mode's last window reaches past the end pad of each axis."""
     by_axis = zip(
         *(per_axis(facts, name) for name in ("out", "stride", "span", "extent")), strict=True
     )
@@ -193,7 +193,7 @@ def _overhangs(facts: Facts) -> list[int]:
 
 
 def _jax_reduce_window(facts: Facts, arguments: str, pads: list[tuple[int, int]]) -> str:
-    """JAX has no ceil mode, so the end pad grows to hold the last window."""
+    """Return a call of `lax.reduce_window`. In place of ceil mode, it gets longer end pads."""
     ends = zip(pads, _overhangs(facts), strict=True)
     padding = [(0, 0), (0, 0), *((before, after + more) for (before, after), more in ends)]
     kernel, strides, dilations = (

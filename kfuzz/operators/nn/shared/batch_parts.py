@@ -12,9 +12,9 @@ from kfuzz.operators.kernel import BatchPart
 def parts_along(
     case: CaseWithFacts, noun: str, input_axes: Mapping[str, int], output_axis: int, length: int
 ) -> Iterator[BatchPart]:
-    """Parts of a batch that lies along one axis, counted from the end, of `y` and of some inputs.
+    """Yield parts of a batch that lies along one axis of `y` and of some inputs.
 
-    The larger parts are for a target that does not take the smaller ones.
+    Axes are counted from the end. The larger parts are for a target that refuses the smaller ones.
     """
     if length == 1:
         return

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 FLOATS = ("float32", "float16", "bfloat16")
 INT8 = "dtype == 'int8'"
 FLOAT = f"dtype in {FLOATS}"
-# Where the output has the input's type and the kernel has a clamp, that it cuts nothing off.
+# The clamp is the dtype's whole range. These are for an output that has the input's dtype.
 NO_LOW_CLAMP = "act_min == (0 if dtype == 'uint8' else -32768 if dtype == 'int16' else -128)"
 NO_HIGH_CLAMP = "act_max == (255 if dtype == 'uint8' else 32767 if dtype == 'int16' else 127)"
 

@@ -32,7 +32,7 @@ SPECIAL_EVENTS_WITH_FP8["inf_input"] += " and dtype != 'float8_e4m3fn'"  # which
 
 
 def format_groups(formats: Formats, sizes: tuple[str, ...] = ()) -> dict[str, list[str]]:
-    """`sizes` are those of the weight: the terms of one sum, and then the filters."""
+    """Return bins for the formats. `sizes` names the terms of one sum, and then the filters."""
     groups = {}
     for knob, group in _CHOICES.items():
         if isinstance(term := formats.knobs.get(knob), Values):
@@ -68,7 +68,7 @@ def format_groups(formats: Formats, sizes: tuple[str, ...] = ()) -> dict[str, li
 
 
 def product_events(terms: str, channels: str, has_bias: str) -> dict[str, str]:
-    """Those of a product's sums, each with the condition under which it is likely."""
+    """Return the events of a product's sums, each with the condition under which it is likely."""
     long_run = f"data == 'extremes' and {terms} > 3"
     likely = likely_events(f"{REQUANTIZED} and scale_kind == 'multiplier'", channels, has_bias)
     of_any_scale = likely_events(REQUANTIZED, channels, has_bias)

@@ -29,7 +29,7 @@ _ZERO_POINT = range(-128, 256)
 
 
 class Formats(NamedTuple):
-    """A kernel's share of the arguments of `add_kernel`."""
+    """The arguments of `add_kernel` that describe a kernel's number formats."""
 
     knobs: Knobs
     inputs: dict[str, Tensor]
@@ -39,7 +39,10 @@ class Formats(NamedTuple):
 
 
 def clamp_knobs(when: str, int16: str, uint8: str) -> Knobs:
-    """`int16` and `uint8` are the conditions under which the output has that type."""
+    """Return `act_min` and `act_max`, which have an effect under the condition `when`.
+
+    `int16` and `uint8` are the conditions under which the output has that type.
+    """
     every = range(-(2**15), 2**15)
     lows, highs = {int16: -(2**15), uint8: 0}, {int16: 2**15 - 1, uint8: 255}
     return {
@@ -49,7 +52,7 @@ def clamp_knobs(when: str, int16: str, uint8: str) -> Knobs:
 
 
 def clamp_rules(int16: str, uint8: str) -> list[Rule]:
-    """The knobs' own range is that of int16."""
+    """Return the rules that narrow the clamp from int16's range to that of the output's type."""
     ranges = {
         "int8-clamp": f"{int16} or {uint8} or (-128 <= act_min <= 127 and -128 <= act_max <= 127)",
         "uint8-clamp": f"not ({uint8}) or (0 <= act_min <= 255 and 0 <= act_max <= 255)",
@@ -64,9 +67,11 @@ def product_formats(
     has_bias: bool = True,
     matrices: tuple[Sequence[str], Sequence[str], str] | None = None,
 ) -> Formats:
-    """`zero_points` names those of the two factors, and `channels` the outputs that have a scale.
+    """Return the knobs, inputs, facts, rules and extras of a product's number formats.
 
-    A matrix product also gives each factor's shape without the summed axis, and then that axis.
+    `zero_points` names those of the two factors, and `channels` is the number of output channels.
+    For a matrix product, `matrices` has each factor's shape without the summed axis, and then that
+    axis.
     """
     wide_out = "(dtype == 'int16' or out_dtype == 'int16')"
     unsigned_out = "(dtype == 'uint8' and out_dtype == 'same')"
@@ -151,7 +156,7 @@ _BLOCK_KNOBS: Knobs = {
 
 
 def _block_inputs(rows: Sequence[str], columns: Sequence[str]) -> dict[str, Tensor]:
-    """Whichever way a factor is stored, its scales have the blocks of one sum side by side."""
+    """Return the inputs that scale by block. Their last axis is the blocks of one sum."""
     scale_dtype = "dtype if block_scales in ('none', 'float') else block_scales"
     of_input, of_weight = (*rows, "blocks"), (*columns, "blocks")
     return {

@@ -28,7 +28,7 @@ PRODUCT_RECIPES = (
 )
 
 CLAMPS: dict[str, Clamp | None] = {"none": None, "relu": (0, np.inf), "relu6": (0, 6)}
-NEGATIVE_SCALES = "a negative block scale is not judged, since signed_block_scales is false"
+NEGATIVE_SCALES = "a negative block scale is unchecked, since signed_block_scales is false"
 
 
 class Product(NamedTuple):
@@ -36,7 +36,7 @@ class Product(NamedTuple):
     x: Array
     weight: Array
     zero_points: tuple[int, int]
-    terms: int  # the most in one sum
+    terms: int  # the largest number in one sum
     axis: int = -1  # the output's channels
     padded_axes: tuple[int, ...] = ()  # those of the output along which a weight may meet padding
     has_weights: bool = True  # or else both factors are activations, which use their whole range
@@ -51,7 +51,10 @@ def expect_product(case: CaseWithFacts, product: Product, settings: Settings) ->
 
 
 def _integer_sums(case: CaseWithFacts, product: Product, settings: Settings) -> IntegerSums:
-    """Padding holds the zero point. float64 holds these sums exactly, and multiplies faster."""
+    """Return the exact sums of an integer product, in which padding holds the zero point.
+
+    They are computed in float64, which holds them exactly and multiplies faster.
+    """
     x_zero, weight_zero = product.zero_points
     x, weight = (each.astype(np.int64) for each in (product.x, product.weight))
     how = quantization_of(case.facts, settings)
@@ -106,7 +109,7 @@ def _expect_floats(case: CaseWithFacts, product: Product, settings: Settings) ->
 
 
 def _accumulator(of_inputs: Format, of_output: Format, settings: Settings) -> Format:
-    """The narrowest in which the target may add: that of its inputs, or else of its output."""
+    """Return the narrowest format in which the target may accumulate."""
     is_fp8 = of_inputs.dtype.itemsize == 1
     if is_fp8 and of_output.dtype == np.float32 and settings["accumulator"] == "any":
         return INPUT_FORMATS["tf32"]  # some matrix units keep only 14 bits of an fp8 sum

@@ -16,7 +16,7 @@ from kfuzz.refs.nn_formats import FORMATS, Format
 
 _SCALES = ("block_scale", "input_block_scale", "input_scale", "weight_scale")
 MIN_SCALE, MAX_SCALE = 2.0**-14, 2.0**14  # every 16-bit float holds these as normal numbers
-UNUSUAL_SCALES = "a scale whose size is below 2^-14 or above 2^14 is not judged"
+UNUSUAL_SCALES = "a scale whose magnitude is below 2^-14 or above 2^14 is unchecked"
 SCALE_ROUNDINGS = 3  # one for each scale, and one for their product
 
 _times = partial(matmul, transpose_b=True)
@@ -30,7 +30,7 @@ def has_usual_scales(inputs: Tensors) -> bool:
 def scaled_sums(
     case: CaseWithFacts, x: Array, weight: Array, accumulator: Format, narrow: Format | None
 ) -> Sums:
-    """`x` and `weight` each have a row for each sum. `accumulator` is the accumulator's format."""
+    """Return the terms of `x @ weight.T`, with both factors scaled and any bias added."""
     factor_format, inputs = FORMATS[x.dtype.name], case.inputs
     x_scale, weight_scale = _scales(inputs, x, weight, case.params["block_size"])
     left, right = x.astype(np.float64), weight.astype(np.float64)
@@ -72,7 +72,7 @@ def scaled_sums(
 
 
 def _scales(inputs: Tensors, x: Array, weight: Array, block_size: int) -> tuple[Array, Array]:
-    """What each factor's elements are multiplied by."""
+    """Return the scale of each element of `x`, and of `weight`."""
     if "weight_scale" in inputs:
         of_x, of_weight = (inputs[f"{n}_scale"].astype(np.float64) for n in ("input", "weight"))
         return of_x, of_weight[:, None]

@@ -45,7 +45,10 @@ def arithmetic_of(q: Array, settings: Settings) -> Arithmetic:
 def softmax_weights(
     scores: Array, errors: Array, top: Array, arithmetic: Arithmetic
 ) -> tuple[Array, Array, Array]:
-    """The least and the most that each key's share may be, and how many keys of a row count."""
+    """Return the lower and upper bounds of each softmax weight, and each row's count of keys.
+
+    Keys of negligible weight are not counted.
+    """
     output_format, _, stored, summed = arithmetic
     keys = scores.shape[-1]
     distance = np.where(scores > -np.inf, np.abs(scores) + np.abs(top) + math.log(keys), 0)
@@ -64,14 +67,16 @@ def softmax_weights(
     total = high.sum(axis=-1, keepdims=True)
     others_high = total * (1 + 2.0**-48) - high
     others_low = np.maximum(low.sum(axis=-1, keepdims=True) * (1 - 2.0**-48) - low, 0)
-    least = np.where(low > 0, low / (low + others_high), 0)
+    min_weights = np.where(low > 0, low / (low + others_high), 0)
     # A share may underflow in float64 too, and then the highest score's interval decides.
-    most = np.where(high > 0, high / (high + others_low), (scores > -np.inf) * (others_low == 0))
-    return least, most, counted
+    max_weights = np.where(
+        high > 0, high / (high + others_low), (scores > -np.inf) * (others_low == 0)
+    )
+    return min_weights, max_weights, counted
 
 
 def growth_of_division(counted: Array, keys: int, arithmetic: Arithmetic) -> Array:
-    """The factor by which summing a row's weights, and dividing by that, may be off."""
+    """Return the factor by which a kernel may be off in summing a row's weights and dividing."""
     exponent = -KEY_ROUNDINGS * (counted - 1) * math.log1p(-arithmetic.summed)
     exponent -= OUTPUT_ROUNDINGS * math.log1p(-arithmetic.stored)
     # A kernel may divide by its running sum at every key, in float32.

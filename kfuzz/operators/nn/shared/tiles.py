@@ -14,12 +14,12 @@ MAX_TILED_WORK = 2**22
 
 
 def _has_partial_tile(tile: int, *axes: str) -> str:
-    """Each of these axes has a whole tile, and then a partial one."""
+    """Return the condition that each of these axes has a whole tile, and then a partial one."""
     return " and ".join(f"{axis} > {tile} and {axis} % {tile} != 0" for axis in axes)
 
 
 def tile_groups(axes: Sequence[str], summed: str) -> Groups:
-    """The group "tails" is a coarse view of the others, to cross with a kernel's modes."""
+    """Return bins around the usual tile sizes. The group "tails" is a coarse one, for crosses."""
     groups: Groups = {}
     for axis in axes:
         edges = (f"{axis} == {tile + offset}" for tile in TILES for offset in (-1, 0, 1))

@@ -17,8 +17,8 @@ LARGEST_SCALED = 2**29  # as for a product, whose scaled sum must fit in 32 bits
 
 
 def floats_between(value: Array, low: Array, high: Array, float_format: Format) -> Expected:
-    """What a real value in this interval may round to. Where it is NaN, anything passes."""
-    # A subnormal result may be flushed before it would be rounded up to the least normal number.
+    """Return the floats to which a real value in this interval may round. For NaN, any passes."""
+    # A subnormal result may be flushed before it would be rounded up to the smallest normal.
     low = np.where((low > 0) & (low < float_format.flushed_below), 0, low)
     high = np.where((high < 0) & (high > -float_format.flushed_below), 0, high)
     ends = allow_flush_and_saturation(
@@ -29,7 +29,7 @@ def floats_between(value: Array, low: Array, high: Array, float_format: Format) 
 
 
 def maybe_flushed(x: Array, float_format: Format) -> list[Array]:
-    """The values in float64, and again with subnormals as 0 if there are any."""
+    """Return the values in float64, and again with subnormals as 0 if there are any."""
     values = x.astype(np.float64)
     is_subnormal = (values != 0) & (np.abs(values) < float_format.tiny)
     return [values, np.where(is_subnormal, 0 * values, values)] if is_subnormal.any() else [values]
@@ -42,13 +42,13 @@ def real_values(case: CaseWithFacts, tensor: str, prefix: str) -> Array:
 
 
 def allowed_steps(settings: Settings, usual: float) -> float:
-    """A target that declares 0 must give the nearest code, with a tie going either way."""
+    """Return the error that the setting `steps` allows. With 0, only a tie may go either way."""
     steps = settings["steps"]
     return usual if steps == "usual" else max(steps, 0.5 + 2.0**-20)
 
 
 def codes_within(real: Array, p: Params, dtype: str, steps: float | Array) -> Expected:
-    """The codes within so many steps of the real values, under the output's scale and clamp."""
+    """Return the codes within `steps` of the real values, under the output's scale and clamp."""
     ends = int(DTYPES[dtype].lowest), int(DTYPES[dtype].highest)
     clamp = p.get("act_min", ends[0]), p.get("act_max", ends[1])
     exact = np.asarray(real / p["output_scale"] + p["output_zero_point"])

@@ -21,7 +21,7 @@ QUANTIZED_DTYPES = (*FLOATS, *QUANTIZED_TYPES)
 PLAIN_DTYPES = (*FLOATS, *INTEGER_TYPES)
 QUANTIZED = "dtype in ('int8', 'int16')"
 _TILES = (4, 8, 16, 32, 64)
-# Those that are drawn: 1, and three to each power of two, all float32 numbers.
+# The scales that are drawn: 1, and three in each power of two. All are float32 numbers.
 SCALES = (
     1.0,
     *(
@@ -40,7 +40,7 @@ SPECIAL_EVENTS = dict.fromkeys(
 
 
 def quantized_knobs(*tensors: str) -> dict[str, KnobTerm]:
-    """A tensor's real value is `(code - zero_point) * scale`."""
+    """Return a scale and a zero point for each tensor: `real = (code - zero_point) * scale`."""
     knobs: dict[str, KnobTerm] = {}
     for name in tensors:
         knobs |= {f"{name}_scale": Values(SCALES, when=QUANTIZED), f"{name}_zero_point": ZERO_POINT}
@@ -48,14 +48,14 @@ def quantized_knobs(*tensors: str) -> dict[str, KnobTerm]:
 
 
 def row_bins(length: str) -> list[str]:
-    """For the axis along which a kernel's inner loop runs."""
+    """Return bins for the length of the axis along which a kernel's inner loop runs."""
     edges = (f"{length} == {tile + offset}" for tile in _TILES for offset in (-1, 0, 1))
     long = (f"{length} > {least} and {length} % 2 == 1" for least in (128, 1024, 4096))
     return [f"{length} == 1", *edges, *long, f"{length} > 128 and {length} % 64 == 0"]
 
 
 def tail_bins(length: str) -> list[str]:
-    """A coarse view of `row_bins`, to cross with a kernel's modes."""
+    """Return a coarse version of `row_bins`, to cross with other groups."""
     return [f"1 < {length} < 4", f"{length} > 16 and {length} % 8 != 0", f"{length} % 16 == 0"]
 
 

@@ -119,7 +119,7 @@ def _whole_window_groups(axes: Axes) -> Groups:
 
 
 def _tuned_kernels() -> dict[str, str]:
-    """The convolutions that libraries unroll, at the edges that such code tends to forget."""
+    """Return bins for the convolutions that libraries unroll, at the edges they tend to miss."""
     undilated = "dilation_h == dilation_w == 1"
     edges = {
         "at stride 1": f"{undilated} and stride_h == stride_w == 1 and height > 2 and width > 2",

@@ -20,7 +20,7 @@ Axes: TypeAlias = Sequence[AxisNames]
 
 
 def joined(axes: Axes, text: str, joint: str = "and") -> str:
-    """The text of each axis, with `joint` between them."""
+    """Spell `text` for each axis, and join the results with `joint`."""
     return f" {joint} ".join(f"({axis.spell(text)})" for axis in axes)
 
 
@@ -81,10 +81,10 @@ def undilated(axes: Axes) -> str:
 
 
 def tflite_padding(knobs: Collection[str]) -> dict[str, str]:
-    """Rules that leave only the windows that TensorFlow Lite's SAME and VALID padding can state."""
+    """Return rules that leave only the windows that TensorFlow Lite's SAME and VALID can state."""
     is_transposed = "output_pad_h" in knobs
     axes, same = spatial_axes(knobs), _SAME_BACK if is_transposed else _SAME
-    # One term for each pad, since the solver mends a condition by moving a single knob.
+    # One term for each pad, since the solver repairs a condition by moving a single knob.
     terms = [f"(valid_padding or {axis.spell(text)})" for axis in axes for text in same]
     rules = {"same-or-valid": " and ".join(terms)}
     if is_transposed or "groups" not in knobs:
@@ -97,7 +97,7 @@ def tflite_padding(knobs: Collection[str]) -> dict[str, str]:
 
 
 def tflite_usages(knobs: Collection[str]) -> dict[str, str]:
-    """SAME and VALID padding, each as a condition with one term for each pad."""
+    """Return SAME and VALID padding, each as a condition with one term for each pad."""
     is_transposed = "output_pad_h" in knobs
     rules = [text for name, text in tflite_padding(knobs).items() if name != "same-or-valid"]
     kinds = {

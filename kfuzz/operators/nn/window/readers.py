@@ -30,7 +30,7 @@ def kernel_params(kernel: Sequence[int]) -> Params:
 
 
 def same_pads(size: int, kernel: int, stride: int, dilation: int) -> tuple[int, int]:
-    """Those that give `size / stride` outputs, with an odd one at the end."""
+    """Return the pads that give `ceil(size / stride)` outputs, with any odd element at the end."""
     total = max((math.ceil(size / stride) - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
     return total // 2, total - total // 2
 
