@@ -18,11 +18,13 @@ class LeftOut(Exception):
 
 @dataclass(frozen=True)
 class OnnxNode:
-    """A node's inputs are numbered from 0. `shapes` and `constants` are the whole graph's."""
+    """A node's inputs are numbered from 0. The tables by name are the whole graph's."""
 
     inputs: list[str]
+    output: str  # the first
     attributes: dict[str, Any]
     shapes: dict[str, Shape]
+    dtypes: dict[str, str | None]
     constants: dict[str, list[Any]]
     opset: int
 
@@ -33,6 +35,11 @@ class OnnxNode:
         if not self.has(index) or self.inputs[index] not in self.shapes:
             raise LeftOut("the shape of an input is not fixed")
         return self.shapes[self.inputs[index]]
+
+    def output_shape(self) -> Shape:
+        if self.output not in self.shapes:
+            raise LeftOut("the shape of its output is not fixed")
+        return self.shapes[self.output]
 
     def operands(self, *names: str) -> dict[str, Shape]:
         """Return the inputs' shapes under these names. All but the first may be absent."""

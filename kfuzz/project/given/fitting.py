@@ -176,7 +176,14 @@ def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
         for n, s in signature.inputs.items()
         if s.when and s.when.name in signature.knobs
     }
-    plainest = signature.completed({name: flag for name, flag in flags.items() if name})
+    # A word, such as `mask_kind`, may decide the dtype of an input.
+    words = {
+        name: value
+        for name, value in layer.params.items()
+        if isinstance(value, str) and name in signature.knobs
+        if value in signature.knobs[name].values
+    }
+    plainest = signature.completed({name: flag for name, flag in flags.items() if name} | words)
     # What only a quantised case has, such as its multipliers, is made anew. Arrays with strides of
     # 0 take no memory.
     inputs = {

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -86,10 +87,10 @@ def _layers(graph: Any, constants: dict[str, list[Any]], opset: int) -> Iterator
     get_attribute_value = import_module("onnx.helper").get_attribute_value
     readers = {name: reader for parts in standard_parts() for name, reader in parts.onnx.items()}
     shapes = {each.name: tuple(each.dims) for each in graph.initializer}
-    dtypes = {each.name: each.data_type for each in graph.initializer}
+    dtypes = {each.name: _dtype_name(each.data_type) for each in graph.initializer}
     for each in (*graph.input, *graph.value_info, *graph.output):
         tensor = each.type.tensor_type
-        dtypes[each.name] = tensor.elem_type
+        dtypes[each.name] = _dtype_name(tensor.elem_type)
         if tensor.HasField("shape") and all(dim.dim_value > 0 for dim in tensor.shape.dim):
             shapes[each.name] = tuple(dim.dim_value for dim in tensor.shape.dim)
     for node in graph.node:
@@ -107,8 +108,9 @@ def _layers(graph: Any, constants: dict[str, list[Any]], opset: int) -> Iterator
         inputs = [inputs[i] for i in _OPERANDS.get(operator, range(len(inputs))) if i < len(inputs)]
         attributes = {each.name: get_attribute_value(each) for each in node.attribute}
         try:
-            operation = readers[operator](OnnxNode(inputs, attributes, shapes, constants, opset))
-            dtype, weight_dtype, *_ = *(_dtype_name(dtypes.get(each)) for each in inputs), None
+            given = OnnxNode(inputs, node.output[0], attributes, shapes, dtypes, constants, opset)
+            operation = readers[operator](given)
+            dtype, weight_dtype, *_ = *map(dtypes.get, inputs), None
             yield Layer(name, *operation, dtype, weight_dtype)
         except LeftOut as reason:
             yield Layer(name, left_out=str(reason))
@@ -116,8 +118,10 @@ def _layers(graph: Any, constants: dict[str, list[Any]], opset: int) -> Iterator
             yield Layer(name, left_out="its attributes do not fit its inputs")
 
 
-def _dtype_name(code: int | None) -> str | None:
-    if not code:
+@cache
+def _dtype_name(code: int) -> str | None:
+    data_type = import_module("onnx").TensorProto.DataType
+    if not code or code not in data_type.values():  # a newer ONNX may have written the model
         return None
-    name = import_module("onnx").TensorProto.DataType.Name(code).lower()
+    name = data_type.Name(code).lower()
     return _DTYPES.get(name) or re.sub(r"^(float\d)e", r"\1_e", name)

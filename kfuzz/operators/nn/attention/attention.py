@@ -7,7 +7,7 @@ from kfuzz.core.case import CaseWithFacts
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.event_descriptions import descriptions_of
 from kfuzz.operators.kernel import BatchPart, Bins
-from kfuzz.operators.nn.attention import bindings, bounds
+from kfuzz.operators.nn.attention import bindings, bounds, readers
 from kfuzz.operators.nn.shared.batch_parts import parts_along
 from kfuzz.operators.nn.shared.dtypes import FLOATS
 from kfuzz.operators.nn.shared.settings import PRECISIONS, PRODUCT_SETTINGS
@@ -144,4 +144,6 @@ add_kernel(
     bins=_BINS,
     frameworks=bindings.BINDINGS,
 )
-PARTS["nn.attention"] = Parts(c=CStarter("nn/attention/attention.c"))
+PARTS["nn.attention"] = Parts(
+    onnx={"Attention": readers.read_onnx}, c=CStarter("nn/attention/attention.c")
+)

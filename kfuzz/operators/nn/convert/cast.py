@@ -8,6 +8,7 @@ from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
 from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Settings
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
 from kfuzz.operators.nn.convert.coverage import CODES, CONVERSION_GROUPS
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS
@@ -70,6 +71,12 @@ def _tosa_lines(case: CaseWithFacts) -> list[str]:
     return [f'y = run("CAST", [x], x.shape, dtype="{case.params["to_dtype"]}")']
 
 
+def _read_onnx(node: OnnxNode) -> Operation:
+    if not {node.dtypes.get(node.inputs[0]), node.dtypes.get(node.output)} <= {*EVERY_DTYPE}:
+        raise LeftOut("it casts from or to a dtype that nn.cast lacks")
+    return "nn.cast", {"x": node.shape(0)}, {"to_dtype": node.dtypes[node.output]}
+
+
 add_kernel(
     "nn.cast",
     summary="one number format to another",
@@ -105,4 +112,7 @@ add_kernel(
         "jax": on_jax.binding("x.astype(jnp.{to_dtype})"),
     },
 )
-PARTS["nn.cast"] = Parts(c=CStarter("nn/convert/conversion.c", ["dtype == to_dtype == float32"]))
+PARTS["nn.cast"] = Parts(
+    onnx={"Cast": _read_onnx},
+    c=CStarter("nn/convert/conversion.c", ["dtype == to_dtype == float32"]),
+)

@@ -13,6 +13,7 @@ from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Binding, Settings
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
 from kfuzz.operators.nn.convert.coverage import CODES, CONVERSION_GROUPS
 from kfuzz.operators.nn.frameworks import on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOATS
@@ -107,6 +108,22 @@ def _litert_lines(operator: str, case: CaseWithFacts) -> list[str]:
     return on_litert.operator_lines(case, operator, None, codes={"x": of_x, "y": of_y})
 
 
+def _per_tensor_input(node: OnnxNode) -> dict[str, tuple[int, ...]]:
+    if math.prod(node.shape(1)) != 1:
+        raise LeftOut("it has more than one scale")
+    return {"x": node.shape(0)}
+
+
+def _read_onnx_quantize(node: OnnxNode) -> Operation:
+    if (dtype := node.dtypes.get(node.output)) not in CODES:
+        raise LeftOut(f"its output is not one of {', '.join(CODES)}")
+    return "nn.quantize", _per_tensor_input(node), {"to_dtype": dtype}
+
+
+def _read_onnx_dequantize(node: OnnxNode) -> Operation:
+    return "nn.dequantize", _per_tensor_input(node), {}
+
+
 add_kernel(
     "nn.quantize",
     summary="float32 to integer codes, with a scale and a zero point",
@@ -143,7 +160,10 @@ add_kernel(
         ),
     },
 )
-PARTS["nn.quantize"] = Parts(c=CStarter("nn/convert/conversion.c", ["to_dtype == int8"]))
+PARTS["nn.quantize"] = Parts(
+    onnx={"QuantizeLinear": _read_onnx_quantize},
+    c=CStarter("nn/convert/conversion.c", ["to_dtype == int8"]),
+)
 
 add_kernel(
     "nn.dequantize",
@@ -176,4 +196,7 @@ add_kernel(
         **on_litert.bindings(partial(_litert_lines, "DEQUANTIZE")),
     },
 )
-PARTS["nn.dequantize"] = Parts(c=CStarter("nn/convert/conversion.c", ["dtype == int8"]))
+PARTS["nn.dequantize"] = Parts(
+    onnx={"DequantizeLinear": _read_onnx_dequantize},
+    c=CStarter("nn/convert/conversion.c", ["dtype == int8"]),
+)

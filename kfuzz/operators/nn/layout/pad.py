@@ -6,7 +6,7 @@ from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Refusal
 from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.model_nodes import Operation, TfliteNode
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.layout.exact import (
@@ -80,6 +80,18 @@ def _jax_call(case: CaseWithFacts) -> str:
     return f"jnp.pad(x, {pads}, constant_values={{value}})"
 
 
+def _read_onnx(node: OnnxNode) -> Operation:
+    if node.attributes.get("mode", b"constant") != b"constant":
+        raise LeftOut("it does not pad with a constant")
+    rank = len(node.shape(0))
+    pads = node.attributes["pads"] if node.opset < 11 else node.constant(1)
+    axes = node.constant(3) if node.has(3) else range(rank)
+    before, after = [0] * rank, [0] * rank
+    for axis, first, last in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        before[axis], after[axis] = first, last
+    return "nn.pad", {"x": node.shape(0)}, {"pads_before": before, "pads_after": after}
+
+
 def _read_tflite(node: TfliteNode) -> Operation:
     pads = node.constant(1)
     return "nn.pad", {"x": node.shape(0)}, {"pads_before": pads[::2], "pads_after": pads[1::2]}
@@ -143,4 +155,4 @@ add_kernel(
         "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.pad"] = Parts(tflite={"PAD": _read_tflite}, c=LAYOUT_STARTER)
+PARTS["nn.pad"] = Parts(onnx={"Pad": _read_onnx}, tflite={"PAD": _read_tflite}, c=LAYOUT_STARTER)

@@ -10,6 +10,7 @@ from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
 from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Settings
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
@@ -36,6 +37,13 @@ POSITION_ROUNDINGS = 4  # in float32: the ratio, the product, and an offset on e
 BLEND_ROUNDINGS = 8  # along each axis: a weight, its complement, a product and a sum
 WEIGHT_BITS = 10  # of an integer kernel's fixed-point ratio, as in TensorFlow Lite
 _SIZES = (("height", "out_h"), ("width", "out_w"))
+_ONNX_MODES = {b"nearest": "nearest", b"linear": "bilinear"}
+# For each kind of coordinates, how kfuzz rounds a position to its nearest pixel.
+_ONNX_NEAREST_MODES = {
+    b"asymmetric": b"floor",
+    b"half_pixel": b"round_prefer_ceil",
+    b"align_corners": b"round_prefer_ceil",
+}
 _TORCH_MODES = {
     ("nearest", "asymmetric"): 'mode="nearest"',
     ("nearest", "half_pixel"): 'mode="nearest-exact"',
@@ -142,6 +150,27 @@ def _tosa_lines(case: CaseWithFacts) -> list[str]:
     ]
 
 
+def _read_onnx(node: OnnxNode) -> Operation:
+    x, y, given = node.shape(0), node.output_shape(), node.attributes
+    if len(x) != 4 or x[:2] != y[:2]:
+        raise LeftOut("it does not resize just the height and width of an NCHW image")
+    mode = _ONNX_MODES.get(given.get("mode", b"nearest"))
+    if mode is None or given.get("antialias"):
+        raise LeftOut("it is neither plain nearest nor plain bilinear")
+    coordinates = given.get("coordinate_transformation_mode", b"half_pixel")
+    rounding = given.get("nearest_mode", b"round_prefer_floor")
+    if node.opset < 11:  # which has neither attribute
+        coordinates, rounding = b"asymmetric", b"floor"
+    if coordinates == b"pytorch_half_pixel" and min(y[2:]) > 1:  # only one output would differ
+        coordinates = b"half_pixel"
+    if coordinates not in _ONNX_NEAREST_MODES or (
+        mode == "nearest" and rounding != _ONNX_NEAREST_MODES[coordinates]
+    ):
+        raise LeftOut("it places its pixels in a way that kfuzz lacks")
+    params = {"out_h": y[2], "out_w": y[3], "mode": mode, "coordinates": coordinates.decode()}
+    return "nn.resize2d", {"x": x}, params
+
+
 add_kernel(
     "nn.resize2d",
     summary="resize an image, by its nearest pixel or bilinearly",
@@ -213,5 +242,8 @@ add_kernel(
     },
 )
 PARTS["nn.resize2d"] = Parts(
-    c=CStarter("nn/layout/resize.c", [FLOAT32_ONLY, "mode == nearest", "coordinates == asymmetric"])
+    onnx={"Resize": _read_onnx},
+    c=CStarter(
+        "nn/layout/resize.c", [FLOAT32_ONLY, "mode == nearest", "coordinates == asymmetric"]
+    ),
 )

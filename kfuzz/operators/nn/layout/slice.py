@@ -5,6 +5,7 @@ from functools import partial
 from kfuzz.core.case import CaseWithFacts
 from kfuzz.core.limits import unenforced
 from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.layout.exact import (
     EVERY_AXIS,
@@ -75,6 +76,26 @@ def _jax_call(case: CaseWithFacts) -> str:
     return f"lax.slice(x, {{starts}}, {ends}, {{steps}})"
 
 
+def _read_onnx(node: OnnxNode) -> Operation:
+    if node.opset < 10:
+        starts, ends = node.attributes["starts"], node.attributes["ends"]
+    else:
+        starts, ends = node.constant(1), node.constant(2)
+    axes = node.constant(3) if node.has(3) else node.attributes.get("axes", range(len(starts)))
+    steps = node.constant(4) if node.has(4) else [1] * len(starts)
+    taken = [range(length) for length in node.shape(0)]
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        taken[axis] = taken[axis][start:end:step]
+    if not all(indices and indices.step > 0 for indices in taken):
+        raise LeftOut("it is empty, or runs backwards")
+    params = {
+        "starts": [indices.start for indices in taken],
+        "sizes": [len(indices) for indices in taken],
+        "steps": [indices.step for indices in taken],
+    }
+    return "nn.slice", {"x": node.shape(0)}, params
+
+
 add_kernel(
     "nn.slice",
     summary="take evenly spaced elements along each axis",
@@ -137,4 +158,4 @@ add_kernel(
         "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.slice"] = Parts(c=LAYOUT_STARTER)
+PARTS["nn.slice"] = Parts(onnx={"Slice": _read_onnx}, c=LAYOUT_STARTER)
