@@ -11,7 +11,7 @@ from kfuzz.refs.window import Array
 
 class Format(NamedTuple):
     dtype: np.dtype[Any]
-    digits: int  # binary, the implicit one included
+    precision: int  # in bits, the implicit one included
     tiny: float  # the smallest normal
     largest: float
     may_flush: bool = True  # whether a correct kernel may take a subnormal for 0
@@ -22,14 +22,14 @@ class Format(NamedTuple):
         return self.tiny if self.may_flush else 0.0
 
     @property
-    def unit(self) -> float:
-        """The unit roundoff: the largest relative error of rounding to nearest."""
-        return 2.0**-self.digits
+    def unit_roundoff(self) -> float:
+        """The largest relative error of rounding to nearest."""
+        return 2.0**-self.precision
 
     def step(self, values: Array) -> Array:
         """Return the ULP of each value: the distance between its two neighbours in the format."""
         exponent = np.frexp(np.maximum(np.abs(values), self.tiny))[1]
-        result: Array = np.ldexp(1.0, exponent - self.digits)
+        result: Array = np.ldexp(1.0, exponent - self.precision)
         return result
 
     def rounded(self, values: Array) -> Array:

@@ -72,7 +72,7 @@ def _with_chosen_scores(
     """Return `q` and `k` with one column setting each key's base score, and the rest as noise."""
     size, scale = facts["head_size"], facts["scale"]
     terms = size - 1
-    if size**2 * data_format.unit > 0.01:  # the error bound of a longer sum would be too loose
+    if size**2 * data_format.unit_roundoff > 0.01:  # the error bound of a longer sum would be too loose
         terms = FEW_TERMS
         q = q * edges_first(rng, q.size // size, size, terms).reshape(q.shape)
     q = q / (scale * max(terms, 1) ** 0.5)
@@ -85,7 +85,7 @@ def _with_chosen_scores(
 def _levels(facts: Facts, rng: Rng, data_format: Format, shape: Shape) -> Array:
     length, recipe = facts["kv_length"], facts["data"]
     has_weight = np.ones(length, bool)
-    if length > FEW_KEYS and length**2 * data_format.unit > 0.002:
+    if length > FEW_KEYS and length**2 * data_format.unit_roundoff > 0.002:
         has_weight[1:] = False  # every query sees the first key
         has_weight[_edge_keys(facts, rng)] = True
     levels = rng.standard_normal(shape) * 0.7

@@ -22,7 +22,7 @@ def scaled_by_block(
     `x` has the shape [rows, terms]. It is replaced by sparse integers if the sums should be exact.
     """
     (rows, terms), recipe = x.shape, facts["data"]
-    is_exact = recipe in _EXACT or terms**2 * data_format.unit > 0.1
+    is_exact = recipe in _EXACT or terms**2 * data_format.unit_roundoff > 0.1
     weight = _codes(rng, facts["weight_dtype"], weight_shape, recipe)
     blocks = (weight_shape[0], facts["blocks"])
     scale = _scales(rng, blocks, is_exact or facts["block_scales"] == "float8_e8m0fnu", is_exact)
@@ -41,7 +41,7 @@ def scaled_by_block(
     if facts["dtype"].startswith("float8"):
         tensors["input_block_scale"] = _scales(rng, (rows, facts["blocks"]), True, is_exact)
     if is_exact and recipe not in ("extremes", "specials"):
-        count = max(int(2**data_format.digits / (8 * typical)), MIN_TERMS)
+        count = max(int(2**data_format.precision / (8 * typical)), MIN_TERMS)
         x = nonzero(rng, x.shape, 2) * edges_first(rng, rows, terms, count)
     return tensors | {"x": x}
 

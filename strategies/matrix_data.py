@@ -67,8 +67,8 @@ def _flat(shape: Shape) -> tuple[int, int]:
 def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tensors:
     data_format, recipe, terms = nn_data.data_format(facts), facts["data"], x_shape[-1]
     # A sum's error bound grows with the square of its length, until it hides a missing term.
-    summed = FORMATS["float16"] if data_format.digits < FORMATS["bfloat16"].digits else data_format
-    is_long = terms**2 * summed.unit > 0.1
+    summed = FORMATS["float16"] if data_format.precision < FORMATS["bfloat16"].precision else data_format
+    is_long = terms**2 * summed.unit_roundoff > 0.1
     if recipe == "small" or (is_long and recipe in ("uniform", "position", "cancel")):
         values = _exact(rng, data_format, x_shape, weight_shape)
     else:
@@ -82,8 +82,8 @@ def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tens
 def _exact(rng: Rng, data_format: Format, x_shape: Shape, weight_shape: Shape) -> dict[str, Array]:
     """Return integer operands whose partial sums are all exact, with as few zeros as possible."""
     rows, terms = x_shape
-    max_last = min(MAX_LAST, 2**data_format.digits // 8)
-    room = 2**data_format.digits - 2 * max_last
+    max_last = min(MAX_LAST, 2**data_format.precision // 8)
+    room = 2**data_format.precision - 2 * max_last
     max_value = min(max(math.isqrt(room // terms), 1), 3)
     x, weight = nonzero(rng, x_shape, max_value), nonzero(rng, weight_shape, max_value)
     if terms > room:

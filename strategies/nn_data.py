@@ -70,7 +70,7 @@ def data_format(facts: Facts) -> Format:
     input_format = FORMATS[facts["dtype"]]
     output = FORMATS[facts["y_dtype"]] if "y_dtype" in facts else input_format
     is_fp8 = input_format.dtype.itemsize == 1
-    digits = min(output.digits, FORMATS["float16"].digits if is_fp8 else input_format.digits)
+    digits = min(output.precision, FORMATS["float16"].precision if is_fp8 else input_format.precision)
     return Format(
         input_format.dtype,
         digits,
@@ -104,7 +104,7 @@ def floats(
 ) -> dict[str, Array]:
     """Generate `x`, `weight` and `bias` for sums of `terms` terms. Pools pass no `weight_shape`."""
     has_weight, weight_shape = weight_shape is not None, weight_shape or (1, 1, 1, 1)
-    whole, tiny, largest = 2**number_format.digits, number_format.tiny, number_format.largest
+    whole, tiny, largest = 2**number_format.precision, number_format.tiny, number_format.largest
     bias_shape = weight_shape[:1]
     x, weight, bias = (rng.standard_normal(shape) for shape in (x_shape, weight_shape, bias_shape))
     if (

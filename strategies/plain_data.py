@@ -71,7 +71,7 @@ def _floats(rng: Rng, data_format: Format, shape: Shape, recipe: str) -> Array:
     if recipe == "small":
         return integers(rng, shape, -3, 3)
     if recipe == "position":
-        return positions(shape, min(2**data_format.digits - 5, 2039))
+        return positions(shape, min(2**data_format.precision - 5, 2039))
     if recipe == "negative":  # below a running maximum that starts at 0
         return np.asarray(-np.abs(x) * 2 - choose(rng, (), (0.25, 1, 20, 200)))
     if recipe == "ties":
@@ -129,13 +129,13 @@ def fill_sum(rng: Rng, facts: Facts) -> Tensors:
     is_valid = len(set(axes)) == len(axes) and max(axes) < x.ndim
     if (
         not (data_format and is_valid)
-        or terms**2 * data_format.unit < 0.1
+        or terms**2 * data_format.unit_roundoff < 0.1
         or facts["data"] in ("extremes", "specials")
     ):
         return {"x": x}
     rows = x.size // terms
     exact = nonzero(rng, (rows, terms), 3) * edges_first(
-        rng, rows, terms, 2**data_format.digits // 4
+        rng, rows, terms, 2**data_format.precision // 4
     )
     ends = range(x.ndim - len(axes), x.ndim)
     return {"x": np.moveaxis(exact.reshape(np.moveaxis(x, axes, ends).shape), ends, axes)}

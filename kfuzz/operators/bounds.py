@@ -111,13 +111,13 @@ def sum_bounds(
     """
     single = FORMATS["float32"]
     # A narrow format is usually emulated, so that each step rounds to float32 first.
-    first = single.unit if sum_format.digits < single.digits else 2.0**-52
-    unit = sum_format.unit + 2 * first
+    first = single.unit_roundoff if sum_format.precision < single.precision else 2.0**-52
+    unit = sum_format.unit_roundoff + 2 * first
     # No partial sum exceeds the sum of all the terms of one sign.
     peak = (sums.magnitude + np.abs(sums.total)) / 2
     # If the accumulator has the output's format, its last rounding is the one applied below.
     roundings = np.maximum(sums.terms - 1, 0) if sum_format == output_format else sums.terms
-    exact = (peak <= sums.quantum * 2.0**sum_format.digits) | (sums.terms <= 1)
+    exact = (peak <= sums.quantum * 2.0**sum_format.precision) | (sums.terms <= 1)
     total, magnitude, smallest = sums.total, sums.magnitude, np.array(sums.quantum)
     if divisor is not None:
         shifts = divisor & (divisor - 1) == 0
@@ -164,7 +164,7 @@ def selected(value: Array, output_format: Format, clamp: Clamp | None = None) ->
     """
     # If subnormals compare equal to 0, any of them may be selected as the largest.
     small = np.abs(value) < output_format.flushed_below
-    below_normal = output_format.tiny * (1 - 2 * output_format.unit)
+    below_normal = output_format.tiny * (1 - 2 * output_format.unit_roundoff)
     low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
     low, high = allow_flush_and_saturation(low, high, output_format)
     return allow_any_where(_clamped(value, low, high, output_format, clamp), np.isnan(value))

@@ -258,7 +258,7 @@ def _with_float_scales(
     # correct result.
     factors = (np.frexp(given[f"{name}_scale"])[0] == 0.5 for name in ("input", "weight", "output"))
     is_exact = np.all(np.broadcast_arrays(*factors), axis=0) & (
-        size + 256 < 2**scale_format.digits * scale.value
+        size + 256 < 2**scale_format.precision * scale.value
     )
     if zero % 2 and how.rounding == "half-even":  # some kernels add the zero point first
         is_exact = is_exact & (exact % 1 != 0.5)
@@ -274,7 +274,7 @@ def _in_floats(
     The sum, the scale's product and quotient, and the result are each rounded once. Adding the zero
     point before the last rounding may cost one more ULP of 256.
     """
-    error = (size * FLOAT_ROUNDINGS + 512) * scale_format.unit
+    error = (size * FLOAT_ROUNDINGS + 512) * scale_format.unit_roundoff
     if rounding in ("floor", "toward-zero"):
         cut = np.floor if rounding == "floor" else np.trunc
         return cut(exact - error), cut(exact + error)

@@ -106,7 +106,7 @@ def _weighted_sums(
     growth = growth_of_division(counted, v.shape[2], arithmetic)
     normal = np.where(np.abs(v) < output_format.tiny, 0, v)  # a subnormal value may be flushed
     terms = (max_weights > 0).astype(np.float64) @ (v != 0)
-    flushed = terms * 2 * (accumulator.tiny + output_format.unit * output_format.tiny)
+    flushed = terms * 2 * (accumulator.tiny + output_format.unit_roundoff * output_format.tiny)
     low = min_weights @ np.maximum(normal, 0) / growth - max_weights @ np.maximum(-v, 0) * growth
     high = max_weights @ np.maximum(v, 0) * growth - min_weights @ np.maximum(-normal, 0) / growth
     return low - flushed, high + flushed

@@ -67,7 +67,7 @@ def _expect_codes(case: CaseWithFacts, settings: Settings) -> Expectation:
     x = np.where(is_defined, x, 0)
     value = quantize(x, scale, zero_point, dtype.name, ties if ties in TIES else "half-even")
     exact = x / scale
-    error = (np.abs(exact) * DIVISION_ROUNDINGS + 256) * _FLOAT32.unit
+    error = (np.abs(exact) * DIVISION_ROUNDINGS + 256) * _FLOAT32.unit_roundoff
     ends = np.ceil(exact - error - 0.5), np.floor(exact + error + 0.5)
     low, high = ((end + zero_point).clip(dtype.lowest, dtype.highest) for end in ends)
     is_tie, is_power_of_two = exact % 1 == 0.5, math.frexp(scale)[0] == 0.5
@@ -83,7 +83,11 @@ def _expect_reals(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, codes = case.params, case.inputs["x"].astype(np.float64)
     value = dequantize(codes, p["scale"], p["zero_point"])
     is_power = math.frexp(p["scale"])[0] == 0.5
-    error = 0 if is_power else (np.abs(codes) + abs(p["zero_point"])) * p["scale"] * _FLOAT32.unit
+    error = (
+        0
+        if is_power
+        else (np.abs(codes) + abs(p["zero_point"])) * p["scale"] * _FLOAT32.unit_roundoff
+    )
     return Expectation({"y": floats_between(value, value - error, value + error, _FLOAT32)})
 
 

@@ -91,8 +91,10 @@ def _bilinear(case: CaseWithFacts, settings: Settings) -> Expected:
         steps = allowed_steps(settings, 1) + drift * spread
         return codes_within(value, {"output_scale": 1, "output_zero_point": 0}, dtype, steps)
     output_format, largest = FORMATS[dtype], np.abs(x).max(axis=(2, 3), keepdims=True)
-    drift = POSITION_ROUNDINGS * FORMATS["float32"].unit * (sum(x.shape[2:]) + 2)
-    error = drift * spread + BLEND_ROUNDINGS * (output_format.unit * largest + output_format.tiny)
+    drift = POSITION_ROUNDINGS * FORMATS["float32"].unit_roundoff * (sum(x.shape[2:]) + 2)
+    error = drift * spread + BLEND_ROUNDINGS * (
+        output_format.unit_roundoff * largest + output_format.tiny
+    )
     y = floats_between(value, value - error, value + error, output_format)
     return allow_any_where(y, ~(2 * largest < output_format.largest))
 

@@ -81,10 +81,12 @@ def _norm_bounds(
     def mean_of(values: Array) -> Array:
         return np.asarray(values.mean(axis=-1, keepdims=True))
 
-    length, unit = x.shape[-1], output_format.unit + FORMATS["float32"].unit
+    length, unit = x.shape[-1], output_format.unit_roundoff + FORMATS["float32"].unit_roundoff
     # Adding 0 rounds nothing, but a centred value is seldom 0.
     terms = length if is_centred else np.count_nonzero(x, axis=-1, keepdims=True)
-    growth = np.expm1((terms + STATISTIC_ROUNDINGS) * math.log1p(accumulator.unit * (1 + 2.0**-11)))
+    growth = np.expm1(
+        (terms + STATISTIC_ROUNDINGS) * math.log1p(accumulator.unit_roundoff * (1 + 2.0**-11))
+    )
     mean, square = mean_of(x) * is_centred, mean_of(x * x)
     mean_error = (
         growth * mean_of(np.abs(x)) + unit * np.abs(mean)

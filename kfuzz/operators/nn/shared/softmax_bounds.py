@@ -35,10 +35,15 @@ class Arithmetic(NamedTuple):
 def arithmetic_of(q: Array, settings: Settings) -> Arithmetic:
     output_format, accumulator = FORMATS[q.dtype.name], accumulator_format(q.dtype, settings)
     narrow = input_format(q.dtype, settings)
-    stored = 2 * narrow.unit if narrow else output_format.unit  # a matrix unit may truncate
+    stored = (
+        2 * narrow.unit_roundoff if narrow else output_format.unit_roundoff
+    )  # a matrix unit may truncate
     # A narrow format is usually emulated, so that each step rounds to float32 first.
     return Arithmetic(
-        output_format, accumulator, stored + _FLOAT32.unit, accumulator.unit * (1 + 2.0**-11)
+        output_format,
+        accumulator,
+        stored + _FLOAT32.unit_roundoff,
+        accumulator.unit_roundoff * (1 + 2.0**-11),
     )
 
 
@@ -62,7 +67,9 @@ def softmax_weights(
     total = high.sum(axis=-1, keepdims=True) * by_exp
     # A subnormal weight may be flushed, or rounded up by far more than a normal one.
     low = np.where(counts & (low > 2 * output_format.tiny * total), low / by_exp, 0)
-    high = high * by_exp + np.minimum(3 * high, 8 * output_format.unit * output_format.tiny * total)
+    high = high * by_exp + np.minimum(
+        3 * high, 8 * output_format.unit_roundoff * output_format.tiny * total
+    )
     high = np.where(counts, high, 2 * high * math.exp(min(keys * summed, LARGEST_EXPONENT)))
     total = high.sum(axis=-1, keepdims=True)
     others_high = total * (1 + 2.0**-48) - high
@@ -80,5 +87,7 @@ def growth_of_division(counted: Array, keys: int, arithmetic: Arithmetic) -> Arr
     exponent = -KEY_ROUNDINGS * (counted - 1) * math.log1p(-arithmetic.summed)
     exponent -= OUTPUT_ROUNDINGS * math.log1p(-arithmetic.stored)
     # A kernel may divide by its running sum at every key, in float32.
-    growth: Array = np.exp(np.minimum(exponent + 3 * keys * _FLOAT32.unit, LARGEST_EXPONENT))
+    growth: Array = np.exp(
+        np.minimum(exponent + 3 * keys * _FLOAT32.unit_roundoff, LARGEST_EXPONENT)
+    )
     return growth
