@@ -72,7 +72,7 @@ def _with_chosen_scores(
     """Return `q` and `k` with one column setting each key's base score, and the rest as noise."""
     size, scale = facts["head_size"], facts["scale"]
     terms = size - 1
-    if size**2 * data_format.unit_roundoff > 0.01:  # the error bound of a longer sum would be too loose
+    if size**2 * data_format.unit_roundoff > 0.01:  # a longer sum's error bound is too loose
         terms = FEW_TERMS
         q = q * edges_first(rng, q.size // size, size, terms).reshape(q.shape)
     q = q / (scale * max(terms, 1) ** 0.5)

@@ -67,7 +67,8 @@ def _flat(shape: Shape) -> tuple[int, int]:
 def _floats(facts: Facts, rng: Rng, x_shape: Shape, weight_shape: Shape) -> Tensors:
     data_format, recipe, terms = nn_data.data_format(facts), facts["data"], x_shape[-1]
     # A sum's error bound grows with the square of its length, until it hides a missing term.
-    summed = FORMATS["float16"] if data_format.precision < FORMATS["bfloat16"].precision else data_format
+    is_fp8 = data_format.precision < FORMATS["bfloat16"].precision
+    summed = FORMATS["float16"] if is_fp8 else data_format
     is_long = terms**2 * summed.unit_roundoff > 0.1
     if recipe == "small" or (is_long and recipe in ("uniform", "position", "cancel")):
         values = _exact(rng, data_format, x_shape, weight_shape)

@@ -70,7 +70,7 @@ def data_format(facts: Facts) -> Format:
     input_format = FORMATS[facts["dtype"]]
     output = FORMATS[facts["y_dtype"]] if "y_dtype" in facts else input_format
     is_fp8 = input_format.dtype.itemsize == 1
-    digits = min(output.precision, FORMATS["float16"].precision if is_fp8 else input_format.precision)
+    digits = min(output.precision, (FORMATS["float16"] if is_fp8 else input_format).precision)
     return Format(
         input_format.dtype,
         digits,
