@@ -24,9 +24,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/python .ci/layers.py
 
-# Rewrites the tables of vendor defects in docs/ from the records in kfuzz/devices, and the schema.
+# Rewrites the tables in docs/ of vendor defects, operators and framework support, and the schema.
 docs: $(READY)
 	$(BIN)/python docs/defect_tables.py
+	$(BIN)/python docs/operator_tables.py
 	$(BIN)/kfuzz schema > kfuzz.schema.json
 
 # The steps of .github/workflows/nightly.yml, one shard after another. The merge gives the verdict.
