@@ -1,4 +1,4 @@
-"""The two tests that an engineer would write without kfuzz.
+"""The baselines: two random tests that an engineer would write without kfuzz.
 
 Both draw from the ranges that the vendor's depthwise test has before it pins them, and leave out
 cases that the device cannot run. They use the same reference, oracle and target as kfuzz does.
@@ -53,7 +53,7 @@ def _point(space: Space, between: Between) -> Facts | None:
     return facts if space.admits(facts) else None
 
 
-def _specimen(
+def _case(
     space: Space, facts: Facts, tensor: Callable[[np.dtype, tuple[int, ...]], Array]
 ) -> CaseWithFacts:
     inputs = {
@@ -65,7 +65,7 @@ def _specimen(
 
 
 def uniform(space: Space, run_seed: int, cases: int, check: Check) -> None:
-    """Integers over their whole range, and floats in [-5, 5], as the vendor's generator has it."""
+    """Draw integers from their whole range and floats from [-5, 5], as the vendor's test does."""
     choices, rng = Random(run_seed), np.random.default_rng(run_seed)
 
     def tensor(dtype: np.dtype, shape: tuple[int, ...]) -> Array:
@@ -75,7 +75,7 @@ def uniform(space: Space, run_seed: int, cases: int, check: Check) -> None:
 
     while cases:
         if facts := _point(space, choices.randint):
-            check(_specimen(space, facts, tensor))
+            check(_case(space, facts, tensor))
             cases -= 1
 
 
@@ -102,6 +102,6 @@ def hypothesis_arrays(space: Space, run_seed: int, cases: int, check: Check) -> 
         facts = _point(space, lambda low, high: data.draw(st.integers(low, high)))
         assume(facts)
         assert facts is not None
-        check(_specimen(space, facts, tensor))
+        check(_case(space, facts, tensor))
 
     test()

@@ -1,4 +1,4 @@
-"""What `jit = true` saves: compilations on a target that only counts them, and time on Pallas."""
+"""Measures what `jit = true` saves: compilations on a Python target, and time on Pallas."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from typing import Any
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "pallas"
 CASES, SECONDS = 1000, 60
-FAULT_SEEDS = range(21, 31)  # the earlier ones were in view while triage was tuned
+BUG_SEEDS = range(21, 31)  # diagnosis was tuned on earlier seeds
 MASK = "    a = jnp.where(jax.lax.broadcasted_iota(jnp.int32, a.shape, 1) < terms_left, a, 0)\n"
 OTHER_MASK = (
     "    b = jnp.where(jax.lax.broadcasted_iota(jnp.int32, b.shape, 0) < terms_left, b, 0)\n"
@@ -53,7 +53,7 @@ def _run_python(kernel: str, function: str, keys: str, seed: int, cases: int) ->
 
 
 def coverage(kernel: str, seed: int) -> tuple[int, float]:
-    """The compilations, and the share of a plain run's bins that they hit."""
+    """Return a `jit` run's compilations, and its share of the bins that a plain run hits."""
     plain, few = (_run_python(kernel, "right", keys, seed, CASES) for keys in ("", "jit = true"))
     theirs, ours = (
         run["tallies"][0]["hits"].keys() & run["tallies"][0]["bins"].keys() for run in (plain, few)
@@ -61,17 +61,17 @@ def coverage(kernel: str, seed: int) -> tuple[int, float]:
     return few["compilations"], len(ours & theirs) / len(theirs)
 
 
-def tile_fault(kernel: str, seed: int) -> tuple[int, bool]:
-    """The compilations of a run of 100 cases, and whether it gave just the right finding."""
+def tile_bug(kernel: str, seed: int) -> tuple[int, bool]:
+    """Return the compilations for 100 cases, and whether they gave only the exact finding."""
     axis = TILED[kernel]
     run = _run_python(kernel, "wrong", f"jit = true\ntiles = {{ {axis} = 128 }}", seed, 100)
-    said = [(each["facts"][axis], each["trigger"]["needs"]) for each in run["findings"]]
-    return run["compilations"], said == [(129, [f"{axis} > 128"])]
+    reported = [(each["facts"][axis], each["trigger"]["needs"]) for each in run["findings"]]
+    return run["compilations"], reported == [(129, [f"{axis} > 128"])]
 
 
 def row(kernel: str, seeds: range) -> tuple[object, ...]:
     counts, shares = zip(*(coverage(kernel, seed) for seed in seeds), strict=True)
-    spent, are_right = zip(*(tile_fault(kernel, seed) for seed in FAULT_SEEDS), strict=True)
+    spent, are_right = zip(*(tile_bug(kernel, seed) for seed in BUG_SEEDS), strict=True)
     return (
         f"`{kernel}`",
         max(counts),
@@ -82,7 +82,7 @@ def row(kernel: str, seeds: range) -> tuple[object, ...]:
 
 
 def pallas_speed(seed: int) -> float:
-    """The mended example's cases a second with `jit`, over those without."""
+    """Return the fixed example's cases a second with `jit`, relative to without."""
     rates = []
     for jit in ("true", "false"):
         with tempfile.TemporaryDirectory() as name:

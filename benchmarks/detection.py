@@ -1,9 +1,9 @@
-"""How soon each tool finds each planted fault.
+"""Measures how soon each tool finds each planted bug.
 
-No tool's cases depend on the target until it fails. So one stream of cases serves all of a kernel's
-faults: the clock runs while the tool draws a case and checks it on the correct target, and stops
-while the faulty targets are tried. Each stream pays for its own preparation, except that
-conditions stay parsed from one stream to the next.
+A tool's cases do not depend on the target until one fails, so one stream of cases serves all the
+bugs of a kernel. The clock runs while the tool draws a case and checks it on the correct target,
+and stops while the bugs are tried. Each stream's time includes its own setup, except that parsed
+conditions stay cached between streams.
 """
 
 import time
@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import baselines
-from faults import FAULTS
-from planted import DEVICES, harmed
+from faults.devices import BUGS
+from faults.planted import DEVICES, buggy_output
 
 from kfuzz.core.case import Case, CaseWithFacts, Tensors
 from kfuzz.core.oracle import compare
@@ -35,13 +35,13 @@ class Stream:
     false_alarms: int = 0
 
 
-def repaired(kernel: str) -> Subject:
+def fixed_model(kernel: str) -> Subject:
     return Subject(kernel, DEVICES[kernel], defects=())
 
 
 def stream(tool: str, kernel: str, target: str, seed: int, cases: int = CASES) -> Stream:
     result = Stream()
-    hidden = [f for f in FAULTS if f.kernel == kernel and DEVICES[kernel] == target]
+    hidden = [f for f in BUGS if f.kernel == kernel and DEVICES[kernel] == target]
     started = time.process_time()
 
     def judge(comparison: Comparison, case: Case) -> Verdict:
@@ -54,23 +54,23 @@ def stream(tool: str, kernel: str, target: str, seed: int, cases: int = CASES) -
         result.cases += 1
         result.false_alarms += verdict.failure is not None
         if isinstance(verdict.outcome, dict):
-            try_faults(comparison, case, verdict.outcome)
+            try_bugs(comparison, case, verdict.outcome)
         for name in model.defects.consulted - result.defects.keys():
             if Comparison(comparison.kernel, model.keeping([name])).judge(case).failure:
                 result.defects[name] = result.cases
         started = time.process_time()
         return verdict
 
-    def try_faults(comparison: Comparison, case: Case, outputs: Tensors) -> None:
+    def try_bugs(comparison: Comparison, case: Case, outputs: Tensors) -> None:
         facts = facts_of(comparison.kernel.signature, case)
-        for fault in [each for each in hidden if each.strikes(facts)]:
-            y = harmed(fault, case, outputs["y"])
+        for bug in [each for each in hidden if each.triggers(facts)]:
+            y = buggy_output(bug.wrong, case, outputs["y"])
             changed = y.tobytes() != outputs["y"].tobytes()
             if changed and compare(
                 comparison.kernel.expect(case, comparison.target).outputs, {"y": y}
             ):
-                result.found[fault.name] = (result.cases, result.seconds)
-                hidden.remove(fault)
+                result.found[bug.name] = (result.cases, result.seconds)
+                hidden.remove(bug)
 
     _drive(tool, Subject(kernel, target, defects=()), seed, cases, judge)
     return result

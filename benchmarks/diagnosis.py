@@ -1,10 +1,11 @@
-"""The findings that planted faults give. The tests of triage use this."""
+"""Runs kfuzz on planted bugs and returns the findings, for the tests of diagnosis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from detection import repaired
-from planted import Faulty, Planted
+from detection import fixed_model
+from faults.planted import Planted
+from faults.target import BuggyTarget
 
 from kfuzz.core.finding import Finding
 from kfuzz.core.results import UNIT_CASES, Unit
@@ -20,19 +21,19 @@ class Diagnosed:
     findings: list[Finding]
 
 
-def diagnose(faults: Sequence[Planted], seed: int, cases: int) -> Diagnosed:
-    subject = repaired(faults[0].kernel)
+def diagnose(bugs: Sequence[Planted], seed: int, cases: int) -> Diagnosed:
+    subject = fixed_model(bugs[0].kernel)
     plain = runner_of(subject)
-    comparison = Comparison(plain.comparison.kernel, Faulty(plain.comparison.target, faults))
+    comparison = Comparison(plain.comparison.kernel, BuggyTarget(plain.comparison.target, bugs))
     runner, merge = UnitRunner(subject, comparison, plain.search_space), Merge()
     for index in range(cases // UNIT_CASES):
         merge.add(runner.run(Unit(subject, seed, index)))
     return Diagnosed(merge.findings())
 
 
-def shown_by(fault: Planted, findings: Sequence[Finding]) -> bool:
-    """Whether one of the shrunk cases fails with this fault alone."""
-    plain = runner_of(repaired(fault.kernel)).comparison
-    alone = Comparison(plain.kernel, Faulty(plain.target, [fault]))
+def shown_by(bug: Planted, findings: Sequence[Finding]) -> bool:
+    """Return whether one of the shrunk cases fails with this bug alone."""
+    plain = runner_of(fixed_model(bug.kernel)).comparison
+    alone = Comparison(plain.kernel, BuggyTarget(plain.target, [bug]))
     cases = (from_record(plain.kernel.signature, finding.case) for finding in findings)
     return any(alone.judge(case).failure for case in cases)

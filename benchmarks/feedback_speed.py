@@ -1,4 +1,4 @@
-"""The C example's cases a second with feedback from its code, over those without."""
+"""Measures the speed of the C example with coverage feedback, relative to without."""
 
 import resource
 import shutil
@@ -13,7 +13,7 @@ CASES = 3000
 
 
 def _seconds(folder: Path, seed: int, cases: int) -> tuple[float, float]:
-    """On the clock, and of CPU."""
+    """Return a run's wall-clock and CPU seconds."""
     words = ["run", "-j1", "--seed", str(seed), "--cases", str(cases), "--out", "out"]
     began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(
@@ -24,7 +24,7 @@ def _seconds(folder: Path, seed: int, cases: int) -> tuple[float, float]:
 
 
 def ratios(seeds: range) -> list[tuple[float, float]]:
-    """For each seed, by the clock and by CPU time. Each is a whole command, once it is built."""
+    """Return each seed's wall-clock and CPU ratios, for a whole command without the build."""
     with tempfile.TemporaryDirectory() as name:
         folders = [Path(shutil.copytree(EXAMPLE, f"{name}/{each}")) for each in ("false", "true")]
         for folder in folders:

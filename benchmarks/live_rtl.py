@@ -1,7 +1,7 @@
-"""Cases a second of a live cocotb simulator, over those of one that is started for each case.
+"""Measures the speed of a live cocotb simulator, relative to one started for each case.
 
-Both run the same cases of the mended RTL example, already compiled, and take turns, so that the
-machine's load falls on both alike. Run this file to print the figures.
+Both run the same cases of the RTL example, with its bug fixed and already compiled. They alternate,
+so that other load on the machine slows both alike. Run this file to print the figures.
 """
 
 import shutil
@@ -23,7 +23,7 @@ CASES = 20
 
 
 class Rates(NamedTuple):
-    """In cases a second."""
+    """The cases a second of each simulator."""
 
     live: float
     restarted: float
@@ -51,12 +51,12 @@ def _seconds(comparison: Comparison, case: Case) -> float:
     began = time.perf_counter()
     verdict = comparison.judge(case)
     if verdict.failure or verdict.refused:
-        raise RuntimeError(f"the mended example does not pass: {verdict}")
+        raise RuntimeError(f"the fixed example does not pass: {verdict}")
     return time.perf_counter() - began
 
 
 def rates(seeds: range, simulator: str = "cocotb") -> list[Rates]:
-    """For each seed."""
+    """Return the rates for each seed."""
     results = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(shutil.copytree(EXAMPLE, f"{name}/rtl"))

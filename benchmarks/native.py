@@ -1,4 +1,4 @@
-"""The C example behind the runner, with sanitizers, against the same kernel called in process."""
+"""Measures the speed of the C example with sanitizers, relative to a direct call."""
 
 import ctypes
 import shutil
@@ -28,7 +28,7 @@ FIELDS = (
 
 
 class InProcess(Target):
-    """One call through ctypes, at -O2, with no guard, poison or sanitizer."""
+    """Calls the kernel once through ctypes, at -O2, with no guard bytes, poison or sanitizer."""
 
     def __init__(self, library: Path, like: Target, runner: UnitRunner) -> None:
         self.name, self.kernels, self.arithmetic = like.name, like.kernels, like.arithmetic
@@ -55,7 +55,7 @@ class InProcess(Target):
 
 
 def ratios(seeds: range) -> list[float]:
-    """For each seed, the runner's cases a second over those in process. Units take turns."""
+    """Return the ratio of speeds for each seed. The two targets alternate, unit by unit."""
     with tempfile.TemporaryDirectory() as name:
         config_file.start = folder = Path(shutil.copytree(EXAMPLE, name, dirs_exist_ok=True))
         source, library = folder / "depthwise.c", folder / "depthwise.so"
@@ -77,7 +77,7 @@ def ratios(seeds: range) -> list[float]:
             assert (tally.cases, tally.failed) == (unit.cases, 0)
             return time.perf_counter() - began
 
-        for index in range(UNITS):  # the bins' regions are worked out once, and both share them
+        for index in range(UNITS):  # warm up the bins' regions, which both targets share
             seconds(direct, Unit(subject, 0, index))
         times = [
             [

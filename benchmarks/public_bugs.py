@@ -2,9 +2,9 @@
 
 Each bug gets one default run. Its triggers are then judged on fresh cases, which diagnosis had no
 part in choosing. The set stays held out only while nobody tunes diagnosis on it, so the default
-output has totals alone. `--details` and the modules that define the bugs give the particulars.
+output has totals alone. `--details` and the modules that define the bugs show the single bugs.
 
-The bugs were chosen for their spread and for being found by release 0.2, before any was diagnosed.
+The bugs were chosen for their variety and for being found by release 0.2, before any was diagnosed.
 Each keeps its report's mechanism, and its docstring says what was scaled down or assumed.
 """
 
@@ -20,10 +20,8 @@ from random import Random
 from statistics import median
 from typing import NamedTuple
 
-import public_bugs_library
-import public_bugs_matrix
-import public_bugs_windows
-from public_bugs_base import Bug, Keys, search_space_of
+from faults.public import library, matrix, windows
+from faults.public.base import Bug, Keys, search_space_of
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.finding import Finding, Trigger
@@ -36,9 +34,9 @@ from kfuzz.engine.search.neighbours import neighbour
 from kfuzz.space.conditions import parse
 
 BUGS = (
-    *public_bugs_windows.BUGS.bugs,
-    *public_bugs_matrix.BUGS.bugs,
-    *public_bugs_library.BUGS.bugs,
+    *windows.BUGS.bugs,
+    *matrix.BUGS.bugs,
+    *library.BUGS.bugs,
 )
 RUN_CASES = 1000
 DRAWN_CASES = 2000
@@ -54,11 +52,11 @@ class FreshCase(NamedTuple):
 
 @dataclass(frozen=True)
 class TriggerScore:
-    """How one finding's trigger fared on the fresh cases."""
+    """The score of one finding's trigger on the fresh cases."""
 
     text: str
     confidence: str  # "confirmed", "partial" or "absent"
-    left_out: int = 0  # failing cases of which the trigger does not hold
+    left_out: int = 0  # failing cases that do not meet the trigger
     # Of the drawn cases inside the trigger, if any. Steered cases would inflate it.
     failing_share: float | None = None
 
@@ -172,8 +170,8 @@ def _count(flags: Iterable[object]) -> str:
 def figures(results: Sequence[Measured]) -> list[tuple[str, str]]:
     """Return the totals as rows of a label and a figure.
 
-    A bug's trigger is that of its finding with the most hits. The last three rows take in the
-    triggers of all findings, each held to every failing case of its bug.
+    A bug's trigger is that of its finding with the most hits. The last three rows include the
+    triggers of all findings, each checked on every failing case of its bug.
     """
     found = [result.triggers for result in results if result.triggers]
     printed = [score for scores in found for score in scores if score.confidence != "absent"]

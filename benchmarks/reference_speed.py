@@ -1,4 +1,4 @@
-"""The references against a C loop nest, on the largest case of the vendor's test."""
+"""Times the references and a C loop nest on the largest case of the vendor's test."""
 
 import ctypes
 import subprocess
@@ -31,7 +31,7 @@ def _ratio(loop: Callable[..., None], x: Array, weight: Array, ours: Callable[[]
 
 
 def ratios() -> dict[str, float]:
-    """How many times as fast as C the reference is."""
+    """Return each reference's speed, relative to C."""
     with tempfile.TemporaryDirectory() as folder:
         source, built = Path(__file__).with_name("loop_nest.c"), Path(folder, "loop_nest.so")
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built, "-lm"], check=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from detection import Stream
-from planted import DEVICES
+from faults.planted import DEVICES
 
 ROOT = Path(__file__).parent.parent
 PREVIOUS, PREVIOUS_COMMIT = "0.2", "bbf3051"

@@ -1,4 +1,4 @@
-"""Scaling and memory, of the command as users run it; and coverage."""
+"""Measures the scaling and memory of `kfuzz run`, and the coverage that it reaches."""
 
 import json
 import subprocess
@@ -11,7 +11,7 @@ from kfuzz.project.worker import runner_of
 
 LONG_RUN = 10_000
 COVERAGE_CASES = 1000
-# getrusage would not do: a child's figure starts from that of the process that launched it.
+# getrusage is unsuitable, since a child's peak starts from its parent's.
 _REPORTING_PEAK = """
 import atexit, kfuzz.cli
 atexit.register(lambda: print(open("/proc/self/status").read()))
@@ -20,7 +20,7 @@ kfuzz.cli.main()
 
 
 def _run(seed: int, cases: int, jobs: int) -> tuple[float, int]:
-    """The run's seconds, and its peak memory."""
+    """Return the run's seconds and peak memory."""
     with tempfile.TemporaryDirectory() as out:
         words = (
             f"run cv18xx.depthwise --target cv183x --fix all --seed {seed} --cases {cases} -j{jobs}"
@@ -32,7 +32,7 @@ def _run(seed: int, cases: int, jobs: int) -> tuple[float, int]:
 
 
 def scaling_and_memory(seed: int) -> tuple[float, float]:
-    """Two workers' speed over one's, and a long run's memory over that of a tenth of it."""
+    """Return two workers' speed relative to one's, and memory relative to a tenth of the run."""
     one, long_memory = _run(seed, LONG_RUN, 1)
     two, _ = _run(seed, LONG_RUN, 2)
     _, short_memory = _run(seed, LONG_RUN // 10, 1)
@@ -40,7 +40,7 @@ def scaling_and_memory(seed: int) -> tuple[float, float]:
 
 
 def coverage(subject: Subject, seed: int) -> float:
-    """The share of bins hit. A longer run starts with the same cases, so it hits no fewer."""
+    """Return the share of bins hit. The run stops early once it has hit them all."""
     tally = Tally(subject)
     for index in range(COVERAGE_CASES // UNIT_CASES):
         tally.add(runner_of(subject).run(Unit(subject, seed, index, is_first=not index)).tally)

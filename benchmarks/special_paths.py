@@ -1,4 +1,4 @@
-"""How many special paths of a made-up C convolution a default run reaches, beside libFuzzer.
+"""Measures how many special paths of a generated C convolution kfuzz and libFuzzer reach.
 
 `python benchmarks/special_paths.py SEED...` prints the paths that a run misses.
 """
@@ -14,7 +14,7 @@ from typing import NamedTuple
 PATHS, CASES = 20, 2000
 MAX_WORK = 2**18
 SOURCES = Path(__file__).with_name("convolution_paths")
-# What a path's conditions are made from: values that tuned libraries single out, and odd ones.
+# Values for a path's conditions: those that libraries have fast paths for, and some unusual ones.
 VALUES = {
     "batch": (1, 1, 2, 3, 4),
     "groups": (1, 1, 1, 2, 3, 4, 8, 16, 24),
@@ -39,11 +39,11 @@ supports = "dtype == float32"
 
 class Reached(NamedTuple):
     paths: set[int]
-    seconds: float  # of CPU, with the build left out
+    seconds: float  # of CPU, without the build
 
 
 def _witness(rng: Random) -> dict[str, int]:
-    """A valid case, so that the conditions which are read off it can all be met."""
+    """Draw a valid case. Conditions derived from it can therefore all be met at once."""
     while True:
         p = {name: rng.choice(values) for name, values in VALUES.items()}
         for axis, size, pads in (("h", "height", "top bottom"), ("w", "width", "left right")):
@@ -59,7 +59,7 @@ def _witness(rng: Random) -> dict[str, int]:
 
 
 def _condition(p: dict[str, int], rng: Random) -> tuple[str, set[str]]:
-    """One that the witness meets, in a form that both C and Python read, and its names."""
+    """Return a condition that `p` meets, valid in both C and Python, and the names in it."""
     while True:
         a, b = rng.sample(NAMES, 2)
         size, other = rng.sample(SIZES, 2)
@@ -77,13 +77,13 @@ def _condition(p: dict[str, int], rng: Random) -> tuple[str, set[str]]:
                 p[size] * p[other] > 64,
             ),
         ]
-        text, names, is_telling = rng.choice(forms)
-        if is_telling:
+        text, names, is_selective = rng.choice(forms)
+        if is_selective:
             return text, names
 
 
-def made_up_paths(seed: int) -> list[str]:
-    """Each has two to five conditions, and no earlier one takes all its cases."""
+def generated_paths(seed: int) -> list[str]:
+    """Generate paths of two to five conditions each. No earlier path shadows a later one."""
     rng, paths = Random(seed), []
     while len(paths) < PATHS:
         witness, conditions, named = _witness(rng), [], set()
@@ -101,7 +101,7 @@ def made_up_paths(seed: int) -> list[str]:
 def _write(folder: Path, seed: int) -> None:
     for source in SOURCES.iterdir():
         (folder / source.name).write_text(source.read_text())
-    tests = (f"if ({each}) reached({n});\nelse " for n, each in enumerate(made_up_paths(seed)))
+    tests = (f"if ({each}) reached({n});\nelse " for n, each in enumerate(generated_paths(seed)))
     (folder / "paths.h").write_text("".join(tests) + "{}\n")
 
 
@@ -129,7 +129,7 @@ def by_libfuzzer(seed: int, seconds: float) -> Reached:
         _write(folder, seed)
         flags = ["-O1", "-g", "-fsanitize=fuzzer,address,undefined", "harness.c", "-lm"]
         subprocess.run(["clang", *flags, "-o", "fuzzer"], cwd=folder, check=True)
-        # A limit on CPU time, since its own is on the clock, which a busy machine would shorten.
+        # Limit CPU time, since libFuzzer's own limit is wall-clock time, which depends on load.
         options = f"-seed={seed + 1} -use_value_profile=1 -max_len=32"
         script = f"ulimit -t {round(seconds)}; ./fuzzer {options}; true"
         return _reached(folder, ["sh", "-c", script])
@@ -139,6 +139,6 @@ if __name__ == "__main__":
     for number in map(int, sys.argv[1:]):
         found = by_kfuzz(number)
         print(f"seed {number}: {len(found.paths)} of {PATHS} in {found.seconds:.1f} s", flush=True)
-        for place, path in enumerate(made_up_paths(number)):
+        for place, path in enumerate(generated_paths(number)):
             if place not in found.paths:
                 print(f"    {path}")

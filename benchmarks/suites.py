@@ -1,4 +1,4 @@
-"""How many faults an exported suite catches: the planted ones, and others made up at random."""
+"""Measures how many planted and generated bugs an exported suite catches."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from itertools import islice
 from random import Random
 
 import numpy as np
-from faults import FAULTS, FLIP, NO_FILL
-from planted import (
+from faults.devices import BUGS, FLIP, NO_FILL
+from faults.planted import (
     DEVICES,
     Planted,
-    harmed,
+    buggy_output,
     last_column,
     last_row,
     only,
@@ -32,10 +32,10 @@ from kfuzz.space.conditions import all_of
 
 KERNEL = "cv18xx.depthwise"
 CASES = 300
-PLANTED = [fault for fault in FAULTS if fault.kernel == KERNEL]
-MADE_UP = 200
+PLANTED = [bug for bug in BUGS if bug.kernel == KERNEL]
+GENERATED = 200
 
-# A made-up fault is one of these errors, in a path that two or three of the conditions lead to.
+# A generated bug is one of these errors, behind two or three random conditions.
 ERRORS = (
     ("True", only(last_column, unwritten)),
     ("True", only(last_row, unwritten)),
@@ -78,31 +78,31 @@ def _search_space() -> tuple[SearchSpace, Target]:
 
 
 @cache
-def made_up(seed: int) -> list[Planted]:
-    """New ones for each seed. Each lies on a path that a valid case takes, but may do no harm."""
+def generated(seed: int) -> list[Planted]:
+    """Generate a seed's bugs. A valid case reaches each, but may still get the right output."""
     rng, (search_space, _) = Random(f"faults {seed}"), _search_space()
-    faults: list[Planted] = []
-    while len(faults) < MADE_UP:
+    bugs: list[Planted] = []
+    while len(bugs) < GENERATED:
         needs, error = rng.choice(ERRORS)
         when = all_of(needs, *(_condition(rng) for _ in range(rng.choice((2, 2, 3)))))
         if search_space.kernel.strategy.sample(search_space.valid.space.narrowed(when), rng, 4):
-            faults.append(Planted(f"{len(faults)}: {when}", "made up", when, error))
-    return faults
+            bugs.append(Planted(f"{len(bugs)}: {when}", "generated", when, error))
+    return bugs
 
 
-def missed(faults: Sequence[Planted], entries: Sequence[Entry]) -> list[str]:
-    def caught(fault: Planted) -> bool:
-        for each in (entry for entry in entries if fault.strikes(entry.case.facts)):
-            y = harmed(fault, each.case, each.expected["y"].value)
+def missed(bugs: Sequence[Planted], entries: Sequence[Entry]) -> list[str]:
+    def caught(bug: Planted) -> bool:
+        for each in (entry for entry in entries if bug.triggers(entry.case.facts)):
+            y = buggy_output(bug.wrong, each.case, each.expected["y"].value)
             if compare(each.expected, {"y": y}):
                 return True
         return False
 
-    return [fault.name for fault in faults if not caught(fault)]
+    return [bug.name for bug in bugs if not caught(bug)]
 
 
 def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
-    """For each set of cases: its bytes, and the planted and the made-up faults that it misses."""
+    """Return the bytes of each set of cases, and the planted and generated bugs that it misses."""
     search_space, target = _search_space()
     exported = select(search_space, target, seed, CASES).entries
     drawn = (
@@ -118,6 +118,6 @@ def measure(seed: int) -> dict[str, tuple[int, list[str], list[str]]]:
         ],
     }
     return {
-        name: (sum(e.size for e in each), missed(PLANTED, each), missed(made_up(seed), each))
+        name: (sum(e.size for e in each), missed(PLANTED, each), missed(generated(seed), each))
         for name, each in sets.items()
     }

@@ -1,4 +1,4 @@
-/* The same job under libFuzzer: a valid case within the same cap on work, run and then checked. */
+/* libFuzzer's harness: it runs and checks a valid case, within the same size limit as kfuzz. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ static int outputs(int *size, int kernel, int stride, int dilation, int pads) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  /* One byte for each size, and 0 gives the least. Each range just takes in what the paths need. */
+  /* One byte for each size, where 0 is the smallest. Each range just fits the paths. */
   uint8_t b[16] = {0};
   memcpy(b, data, size < sizeof b ? size : sizeof b);
   layer_sizes l = {b[0] % 4 + 1, b[1] % 32 + 1, b[2] % 64 + 1, b[3] % 32 + 1, b[4] % 32 + 1,

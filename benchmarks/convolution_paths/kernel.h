@@ -18,7 +18,7 @@
 
 typedef struct { SIZES(FIELD) } layer_sizes;
 
-/* Only a call that is judged counts, and kfuzz's tracing build has no sanitizer. */
+/* Only checked calls count, and kfuzz's tracing build has no sanitizer. */
 static void reached(int path) {
 #if defined __SANITIZE_ADDRESS__ || defined IN_LIBFUZZER
   char name[32];

@@ -27,7 +27,7 @@ SECTIONS = {
     "pairs": Section(diagnosis.pairs, {"diagnosis": False}),
     "public": Section(diagnosis.public, {"diagnosis": False}),
     "tiled": Section(jit.tiled, {"diagnosis": True}),
-    "jit": Section(jit.generated_bugs, {"diagnosis": False}),
+    "jit": Section(jit.generated, {"diagnosis": False}),
     "pallas": Section(jit.pallas, {}),
     "export": Section(search.exported_suites, {"selection of cases": True}),
     "speed": Section(speed.ratios, {}),

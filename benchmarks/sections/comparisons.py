@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 import detection
 import release
 from detection import CASES, TOOLS, Stream
-from faults import FAULTS
-from planted import DEVICES, Planted
+from faults.devices import BUGS
+from faults.planted import DEVICES, Planted
 from results import Table, table
 
 from sections.common import SEEDS, Figures, in_parallel
 
-FOUND = f"Bugs found on most seeds, of {len(FAULTS)}"
+FOUND = f"Bugs found on most seeds, of {len(BUGS)}"
 MEDIAN_CASES = "Cases until the median bug is found"
 
 
@@ -39,10 +39,10 @@ class Runs:
         return median(s.cases / s.seconds for s in self.streams[kernel])
 
     def found(self) -> list[Planted]:
-        return [bug for bug in FAULTS if self.cases(bug) < math.inf]
+        return [bug for bug in BUGS if self.cases(bug) < math.inf]
 
     def median_cases(self) -> float:
-        return median(map(self.cases, FAULTS))
+        return median(map(self.cases, BUGS))
 
     def vendor_defects(self) -> int:
         by_seed = zip(*self.streams.values(), strict=True)
@@ -81,10 +81,10 @@ def baselines() -> Figures:
         tool: plot.Curve([*map(run.cases, run.found())], CASES) for tool, run in tools.items()
     }
     by_time = {
-        tool: plot.Curve([*map(run.seconds, run.found())], max(map(run.seconds, FAULTS)))
+        tool: plot.Curve([*map(run.seconds, run.found())], max(map(run.seconds, BUGS)))
         for tool, run in tools.items()
     }
-    plot.draw({"cases": by_cases, "CPU seconds": by_time}, len(FAULTS))
+    plot.draw({"cases": by_cases, "CPU seconds": by_time}, len(BUGS))
 
 
 def _hardest_bugs(ours: Runs, others: Sequence[Runs]) -> Table:
@@ -93,13 +93,13 @@ def _hardest_bugs(ours: Runs, others: Sequence[Runs]) -> Table:
     def baseline_seconds(bug: Planted) -> float:
         return min(run.seconds(bug) for run in others)
 
-    tenth = math.ceil(len(FAULTS) / 10)
-    reached = [bug for bug in FAULTS if any(run.cases(bug) < math.inf for run in others)]
+    tenth = math.ceil(len(BUGS) / 10)
+    reached = [bug for bug in BUGS if any(run.cases(bug) < math.inf for run in others)]
     rows = []
     for label, bugs, key in (
-        ("for the faster baseline", FAULTS, baseline_seconds),
+        ("for the faster baseline", BUGS, baseline_seconds),
         ("for the faster baseline, of those that it finds", reached, baseline_seconds),
-        ("for kfuzz", FAULTS, ours.seconds),
+        ("for kfuzz", BUGS, ours.seconds),
     ):
         hardest = sorted(bugs, key=key)[-tenth:]
         ratio = sum(map(baseline_seconds, hardest)) / sum(map(ours.seconds, hardest))
@@ -127,7 +127,7 @@ def previous_release(seeds: range = SEEDS, cases: int = CASES) -> Figures:
         ("", *trees),
         (FOUND, *(len(run.found()) for run in runs)),
         (
-            f"Bugs found, summed over the seeds, of {len(FAULTS) * len(seeds)}",
+            f"Bugs found, summed over the seeds, of {len(BUGS) * len(seeds)}",
             *(sum(len(s.found) for s in run.all_streams()) for run in runs),
         ),
         (MEDIAN_CASES, *(run.median_cases() for run in runs)),

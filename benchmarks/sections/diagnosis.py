@@ -1,7 +1,7 @@
 """Sections that measure diagnosis: one finding for each bug, with the right trigger."""
 
-import made_up
-import made_up_pairs
+import generated_bugs
+import generated_pairs
 import public_bugs
 from results import table
 
@@ -15,21 +15,23 @@ PAIRS = 200
 
 def single_bugs() -> Figures:
     jobs = ((FIRST_GENERATED + index, 1, index < RUN_TWICE) for index in range(SINGLE_BUGS))
-    results = list(in_parallel(made_up.measure, jobs).values())
-    yield table(("One bug in a target", "Count, or median and range"), *made_up.figures(results))
+    results = list(in_parallel(generated_bugs.measure, jobs).values())
+    yield table(
+        ("One bug in a target", "Count, or median and range"), *generated_bugs.figures(results)
+    )
 
 
 def fives() -> Figures:
     jobs = ((FIRST_GENERATED + index, 1) for index in range(FIVES))
-    results = list(in_parallel(made_up.measure_five, jobs).values())
+    results = list(in_parallel(generated_bugs.measure_five, jobs).values())
     header = ("Five bugs in a target", "Count, or median and range")
-    yield table(header, *made_up.figures_of_five(results))
+    yield table(header, *generated_bugs.figures_of_five(results))
 
 
 def pairs() -> Figures:
     jobs = ((FIRST_GENERATED + index,) for index in range(PAIRS))
-    results = list(in_parallel(made_up_pairs.measure, jobs).values())
-    yield table(("Two bugs in a target", "Count"), *made_up_pairs.figures(results))
+    results = list(in_parallel(generated_pairs.measure, jobs).values())
+    yield table(("Two bugs in a target", "Count"), *generated_pairs.figures(results))
 
 
 def public() -> Figures:

@@ -4,7 +4,7 @@ from itertools import product
 from statistics import median
 
 import compilations
-import made_up
+import generated_bugs
 from results import table
 
 from sections.common import FIRST_GENERATED, SEEDS, Figures, in_parallel
@@ -24,10 +24,12 @@ def tiled() -> Figures:
     yield table(header, *rows.values())
 
 
-def generated_bugs() -> Figures:
+def generated() -> Figures:
     jobs = ((FIRST_GENERATED + index, 1, False, True) for index in range(GENERATED_BUGS))
-    results = list(in_parallel(made_up.measure, jobs).values())
-    yield table(("With `jit = true`", "Count, or median and range"), *made_up.figures(results))
+    results = list(in_parallel(generated_bugs.measure, jobs).values())
+    yield table(
+        ("With `jit = true`", "Count, or median and range"), *generated_bugs.figures(results)
+    )
 
 
 def pallas() -> Figures:

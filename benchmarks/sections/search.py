@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from itertools import product
 from statistics import median
 
-import blind_spots
 import detection
 import operator_runs
 import resources
 import special_paths
 import suites
-from planted import Planted
+from faults import blind_spots
+from faults.planted import Planted
 from results import table
 
 from kfuzz.project import catalogue
@@ -66,7 +66,7 @@ def coverage() -> Figures:
 
 
 def _operator_bugs(name: str, heading: str, group: Callable[[Planted], str]) -> Figures:
-    bugs = operator_runs.SETS[name].FAULTS
+    bugs = operator_runs.SETS[name].BUGS
     jobs = ((name, index, seed) for seed in OPERATOR_SEEDS for index in range(len(bugs)))
     results = in_parallel(operator_runs.counted, jobs)
     rows = []
@@ -147,7 +147,7 @@ def exported_suites() -> Figures:
         counts = [total - len(missed) for missed in misses]
         return f"{median(counts):g} ({min(counts)} to {max(counts)})"
 
-    planted, generated = len(suites.PLANTED), suites.MADE_UP
+    planted, generated = len(suites.PLANTED), suites.GENERATED
     rows = []
     for name in next(iter(results)):
         sizes, fixed, random = zip(*(result[name] for result in results), strict=True)

@@ -2,9 +2,9 @@
 
 import pytest
 from diagnosis import diagnose, shown_by
-from faults import FAULTS, FIVE
+from faults.devices import BUGS, FIVE
 
-PLANTED = {fault.name: fault for fault in FAULTS}
+PLANTED = {fault.name: fault for fault in BUGS}
 
 
 @pytest.mark.parametrize(

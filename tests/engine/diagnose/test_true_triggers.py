@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compilations import tile_fault
+from compilations import tile_bug
 
 import kfuzz
 from kfuzz.space.conditions import all_of
@@ -94,7 +94,7 @@ def test_what_leaves_an_output_unchecked_is_not_taken_for_the_trigger(planted, s
 
 @pytest.mark.parametrize("seed", [3, 6, 11])
 def test_a_form_that_passes_by_chance_adds_no_condition_and_few_compilations(seed):
-    compiled, is_exact = tile_fault("nn.conv2d", seed)
+    compiled, is_exact = tile_bug("nn.conv2d", seed)
     assert is_exact
     assert compiled < 100
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from blind_spots import SPOTS, first_failing_case
+from faults.blind_spots import SPOTS, first_failing_case
 
 import kfuzz
 from kfuzz.operators.registry import KERNELS

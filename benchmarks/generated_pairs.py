@@ -1,6 +1,6 @@
-"""Checks that two unrelated made-up faults in one target stay apart, and that neither hides.
+"""Checks that two unrelated generated bugs in one target are reported separately.
 
-`python benchmarks/made_up_pairs.py 0 20` prints a line for each of the pairs 0 to 19.
+`python benchmarks/generated_pairs.py 0 20` prints a line for each of the pairs 0 to 19.
 """
 
 import argparse
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
-from made_up import CASES, described, run, share, shown_by
-from made_up_faults import MadeUp, comparison_with, make_up_several, plain_runner
+from faults.generated.bugs import GeneratedBug, comparison_with, generate_several, plain_runner
+from generated_bugs import CASES, described, run, share, shown_by
 from msgspec.structs import replace
 
 from kfuzz.core.finding import ACCEPTED, Finding
@@ -23,9 +23,9 @@ FIRST_NIGHT, SECOND_NIGHT = 1, 2  # the runs' seeds
 class MeasuredPair:
     line: str
     findings: int
-    merged: bool  # a fault that the run finds when it is alone has no finding of its own
-    acceptances: int  # of one fault's findings, after which the other fault's cases still failed
-    hidden: int  # those after which no new finding showed the other fault
+    merged: bool  # a bug that a run finds when planted alone has no finding of its own
+    acceptances: int  # of one bug's findings, after which the other bug's cases still failed
+    hidden: int  # those after which no new finding reproduced the other bug
 
 
 def _accepted(findings: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -34,37 +34,39 @@ def _accepted(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     return tuple(replace(f, known=[ACCEPTED], reason="later") for f in usable if not f.provisional)
 
 
-def _is_reported(fault: MadeUp, faults: Sequence[MadeUp], accepted: tuple[Finding, ...]) -> bool:
-    """Return whether the second night's run has a new finding whose case shows this fault."""
-    plain = plain_runner(fault.kernel)
-    runner = UnitRunner(plain.subject, comparison_with(faults), plain.search_space)
+def _is_reported(
+    bug: GeneratedBug, bugs: Sequence[GeneratedBug], accepted: tuple[Finding, ...]
+) -> bool:
+    """Return whether the second night's run has a new finding whose case reproduces this bug."""
+    plain = plain_runner(bug.kernel)
+    runner = UnitRunner(plain.subject, comparison_with(bugs), plain.search_space)
     for index in range(CASES // UNIT_CASES):
         unit = Unit(plain.subject, SECOND_NIGHT, index, is_first=index == 0, remembered=accepted)
-        if any(not each.known and shown_by(fault, each) for each in runner.run(unit).findings):
+        if any(not each.known and shown_by(bug, each) for each in runner.run(unit).findings):
             return True
     return False
 
 
 def measure(seed: int) -> MeasuredPair:
-    faults = make_up_several(2, seed)
-    findings, _ = run(faults, FIRST_NIGHT)
-    shows = [{i for i, fault in enumerate(faults) if shown_by(fault, each)} for each in findings]
+    bugs = generate_several(2, seed)
+    findings, _ = run(bugs, FIRST_NIGHT)
+    shows = [{i for i, bug in enumerate(bugs) if shown_by(bug, each)} for each in findings]
     merged, acceptances, hidden, remarks = False, 0, 0, []
     for own, other in ((0, 1), (1, 0)):
-        if {own} not in shows and run([faults[own]], FIRST_NIGHT)[0]:
+        if {own} not in shows and run([bugs[own]], FIRST_NIGHT)[0]:
             merged = True
             remarks.append(f"MERGED {own}")
         accepted = _accepted(
             [f for f, shown in zip(findings, shows, strict=True) if shown == {own}]
         )
-        if accepted and _is_reported(faults[other], faults, accepted):
+        if accepted and _is_reported(bugs[other], bugs, accepted):
             acceptances += 1
-        elif accepted and _is_reported(faults[other], [faults[other]], ()):
+        elif accepted and _is_reported(bugs[other], [bugs[other]], ()):
             acceptances, hidden = acceptances + 1, hidden + 1
             remarks.append(f"HIDDEN {other}")
     lines = [
-        " | ".join([f"{seed} {faults[0].kernel}", f"{len(findings)} found", *remarks]),
-        *(f"fault {index} {fault}" for index, fault in enumerate(faults)),
+        " | ".join([f"{seed} {bugs[0].kernel}", f"{len(findings)} found", *remarks]),
+        *(f"bug {index} {bug}" for index, bug in enumerate(bugs)),
         *(f"shows {sorted(s)}: {described(f)}" for s, f in zip(shows, findings, strict=True)),
     ]
     return MeasuredPair("\n    ".join(lines), len(findings), merged, acceptances, hidden)

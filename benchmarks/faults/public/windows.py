@@ -4,8 +4,8 @@ These are held out: do not read them while tuning diagnosis. See public_bugs.py.
 """
 
 import numpy as np
-from public_bugs_base import BugList, read_flat, reference, stored_in
 
+from faults.public.base import BugList, read_flat, reference, stored_in
 from kfuzz.core.case import Array, CaseWithFacts, Facts
 from kfuzz.core.errors import Fault
 from kfuzz.refs import nn, window

@@ -4,8 +4,8 @@ These are held out: do not read them while tuning diagnosis. See public_bugs.py.
 """
 
 import numpy as np
-from public_bugs_base import BugList, reference
 
+from faults.public.base import BugList, reference
 from kfuzz.core.case import Array, CaseWithFacts
 
 BUGS = BugList()

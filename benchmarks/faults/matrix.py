@@ -1,12 +1,12 @@
-"""Planted faults of matmul, fully connected and attention, of the kinds that public reports give."""
+"""Planted bugs of matmul, fully connected and attention, of kinds seen in public reports."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from planted import Planted, Run, Wrong, only, reading, tail, unwritten, using
 
+from faults.planted import Planted, Run, Wrong, only, reading, tail, unwritten, using
 from kfuzz import refs
 from kfuzz.core.case import Array, Case, Facts
 from kfuzz.operators.registry import KERNELS
@@ -16,14 +16,14 @@ MM = partial(Planted, kernel="nn.matmul")
 FC = partial(Planted, kernel="nn.fully_connected")
 AT = partial(Planted, kernel="nn.attention")
 INT8 = "dtype == 'int8'"
-# What the target of a fault promises, by the fault's kind.
+# The target's settings for each kind of bug.
 SETTINGS = {"accumulator": {"accumulator": "float32"}, "batch": {"batch_invariant": True}}
 EXTRAS = ("int8", "int32", "per_tensor", "weight_zero_point", "mask", "causal_offset")
 
 
-def keys_of(fault: Planted) -> dict[str, Any]:
-    """Those that the target of a fault would have in kfuzz.toml."""
-    return {"extras": EXTRAS, **SETTINGS.get(fault.kind, {})}
+def keys_of(bug: Planted) -> dict[str, Any]:
+    """Return the keys that the bug's target would have in kfuzz.toml."""
+    return {"extras": EXTRAS, **SETTINGS.get(bug.kind, {})}
 
 
 def facts(case: Case) -> Facts:
@@ -31,7 +31,7 @@ def facts(case: Case) -> Facts:
 
 
 def dropping(terms: Callable[[Array, int], Array]) -> Wrong:
-    """Leaves some terms out of every sum. `terms` is given their places, and their number."""
+    """Leave some terms out of every sum. `terms` gets the indices of all terms, and their count."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         name = "a" if "a" in case.inputs else "x"
@@ -62,13 +62,13 @@ def last_tile(axis: int, tile: int) -> Callable[[Array, Any], Any]:
 
 
 def untransposed(array: Array) -> Array:
-    """The same memory, read with the other axis's stride."""
+    """Read the same memory with the other axis's stride."""
     *batch, rows, columns = array.shape
     return array.reshape(*batch, columns, rows).swapaxes(-1, -2)
 
 
 def flat_batches(case: Case, run: Run, y: Array) -> Array:
-    """Takes matrix `i % count` of b, which is right only if the axes that it lacks come first."""
+    """Use matrix `i % count` of b, which is right only if its broadcast axes come first."""
     b, batch = case.inputs["b"], y.shape[:-2]
     matrices = b.reshape(-1, *b.shape[-2:])
     taken = matrices[np.arange(np.prod(batch, dtype=int)) % len(matrices)]
@@ -81,7 +81,7 @@ def first_matrix(array: Array) -> Array:
 
 
 def narrow_partial_sums(case: Case, run: Run, y: Array) -> Array:
-    """Stores the sum in the output after each 64 terms."""
+    """Store the sum in the output after each 64 terms."""
     x, weight = case.inputs["x"], case.inputs["weight"]
     total = case.inputs.get("bias", np.zeros(1)).astype(y.dtype)
     for start in range(0, x.shape[1], 64):
@@ -91,7 +91,7 @@ def narrow_partial_sums(case: Case, run: Run, y: Array) -> Array:
 
 
 def halves_summed_apart(case: Case, run: Run, y: Array) -> Array:
-    """A single row is split between two threads. That is right, but has other bits."""
+    """Split a single row between two threads, which is accurate but changes the bits."""
     x, weight = case.inputs["x"], case.inputs["weight"]
     halves = (refs.fully_connected(x[:, i::2], weight[:, i::2]).astype(y.dtype) for i in (0, 1))
     return next(halves) + next(halves)
@@ -103,7 +103,7 @@ def bias_for_each_split(case: Case, run: Run, y: Array) -> Array:
 
 
 def pairs_saturate(case: Case, run: Run, y: Array) -> Array:
-    """As pmaddubsw does, with `x` moved to unsigned."""
+    """Saturate pairs of products as pmaddubsw does, with `x` offset to unsigned."""
     x, weight = case.inputs["x"].astype(int) + 128, case.inputs["weight"].astype(int)
     even = x.shape[1] // 2 * 2
     pairs = sum(x[:, None, i:even:2] * weight[None, :, i:even:2] for i in (0, 1))
@@ -111,7 +111,7 @@ def pairs_saturate(case: Case, run: Run, y: Array) -> Array:
 
 
 def masking(seen: Callable[[Array, Array, Facts], Array]) -> Wrong:
-    """Attention in which `seen(query, key, facts)` stands for the causal rule."""
+    """Return attention in which `seen(query, key, facts)` replaces the causal rule."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         known, (q, k, v) = facts(case), (case.inputs[name] for name in "qkv")
@@ -132,7 +132,7 @@ def causal(query: Array, key: Array, known: Facts) -> Array:
 
 
 def softmax_by(weights_of: Callable[[Array], tuple[Array, Array]]) -> Wrong:
-    """From the scores, `weights_of` gives each key's weight, and what to divide their sum by."""
+    """Return attention in which `weights_of(scores)` gives the keys' weights and the divisor."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         known, (q, k, v) = facts(case), (case.inputs[name].astype(float) for name in "qkv")
@@ -174,7 +174,7 @@ def sum_not_rescaled(scores: Array) -> tuple[Array, Array]:
 
 
 def first_block_masked(scores: Array) -> tuple[Array, Array]:
-    """Minus infinity less itself is NaN."""
+    """Give NaN for a fully masked first block, as -inf minus -inf does."""
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     return weights, _sum(weights) + 0 * scores[..., :16].max(-1, keepdims=True)
 
@@ -195,7 +195,7 @@ def whole_vectors(q: Array) -> Array:
 
 
 # fmt: off
-FAULTS = (
+BUGS = (
     MM("last columns unwritten", "tile", "n > 16", only(last_tile(-1, 16), unwritten)),
     MM("last rows unwritten past 128", "tile", "m > 128", only(last_tile(-2, 128), unwritten)),
     MM("corner tile unwritten", "tile", "m > 32 and n > 32", only(corner(32), unwritten)),

@@ -1,9 +1,10 @@
-"""The planted faults, by the kinds that public bug reports of real kernels fall into."""
+"""Planted bugs of the CV18xx and Zynq kernels, grouped by the kinds seen in public reports."""
 
 from functools import partial
 
 import numpy as np
-from arithmetic import (
+
+from faults.arithmetic import (
     StaleBias,
     adding,
     pairs_saturate,
@@ -12,9 +13,8 @@ from arithmetic import (
     summing,
     ties_away,
 )
-from planted import Planted as P
-from planted import last_column, last_row, only, reading, tail, unwritten, using, zeroed
-
+from faults.planted import Planted as P
+from faults.planted import last_column, last_row, only, reading, tail, unwritten, using, zeroed
 from kfuzz.operators.cv18xx.bins import BF16, BYTE
 
 PLAIN = "dilation_h * dilation_w == 1 and ins_h + ins_w == 0"
@@ -26,7 +26,7 @@ CONV = partial(P, kernel="zynq.conv")
 POOL = partial(P, kernel="zynq.pool")
 
 # fmt: off
-FAULTS = (
+BUGS = (
     P("pads taken as equal", "padding", "pad_top != pad_bottom", using(pad_top="pad_bottom")),
     P("pad clamped to the kernel", "padding", "pad_left >= span_w", using(pad_left="span_w - 1")),
     P("three-bit pad", "padding", "pad_top > 7", using(pad_top="pad_top % 8")),
@@ -94,7 +94,7 @@ FAULTS = (
 )
 # fmt: on
 
-# Unrelated faults for one target, to see whether a run tells them apart.
+# Unrelated bugs for one target, to see whether a run tells them apart.
 FIVE = (
     "one dilation",
     "third image",

@@ -1,4 +1,4 @@
-"""What a made-up fault does: to values, to memory, or to a later call."""
+"""The effects of generated bugs: on values, on memory, or on a later call."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,32 +6,40 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from planted import Planted, Wrong, harmed, last_column, only, reading, tail, unwritten, using
 
+from faults.planted import (
+    Wrong,
+    buggy_output,
+    last_column,
+    only,
+    reading,
+    tail,
+    unwritten,
+    using,
+)
 from kfuzz.core.case import Array, Case
 from kfuzz.core.errors import Fault, FaultWithOutputs
 from kfuzz.core.oracle import bits
 from kfuzz.space.signature import Signature
 from kfuzz.targets import poison
 
-GUARD_BYTES = (16, 64, 256)  # an access further out than the guard is the sanitizer's to report
+GUARD_BYTES = (16, 64, 256)  # the sanitizer reports any access beyond the guard
 FUNCTIONS = ("inner_loop", "pack_rows", "store_tile", "edge_columns")
 
 
 @dataclass(frozen=True)
 class Effect:
     name: str
-    # From the case, its right `y` and the call that left something behind, to the faulty `y`.
+    # Takes the case, its correct `y` and the call that left state behind. Returns the buggy `y`.
     apply: Callable[[Case, Array, Case | None], Array]
 
 
 def _effect(name: str, wrong: Wrong) -> Effect:
-    planted = Planted(name, "made up", "True", wrong)
-    return Effect(name, lambda case, y, earlier: harmed(planted, case, y))
+    return Effect(name, lambda case, y, earlier: buggy_output(wrong, case, y))
 
 
 def _reading(name: str, alter: Callable[[Array], Array]) -> Wrong:
-    """A call without that input comes to no harm."""
+    """Compute with one input altered, if the call has that input."""
     wrong = reading(name, alter)
     return lambda case, run, y: wrong(case, run, y) if name in case.inputs else y
 
@@ -50,14 +58,14 @@ def _without_last(array: Array) -> Array:
 
 
 def _one_too_low(case: Case, run: object, y: Array) -> Array:
-    """As when a shift rounds down. A float loses the lower half of its bits instead."""
+    """Round integers down to even, and clear the low bits of floats."""
     if y.dtype.kind in "iu":
         return y - y % 2
     half = 4 * y.itemsize - 3
     return (bits(y) >> half << half).view(y.dtype)
 
 
-# What a parameter is taken for.
+# Parameters, and the wrong expressions that replace them.
 MISREAD = (
     {"stride_w": "stride_h"},
     {"stride_h": "1"},
@@ -120,13 +128,13 @@ def _column_tail(tile: int) -> Callable[[Array, dict], object]:
 
 
 class _Place(NamedTuple):
-    """A line of the C source that the fault would lie in."""
+    """The bug's line in an imaginary C source."""
 
     function: str
     line: int
 
-    def fault(self, reason: str, kind: str, site: str) -> Fault:
-        """As `targets.native.crashes` words it. An overrun's site names no function."""
+    def error(self, reason: str, kind: str, site: str) -> Fault:
+        """Word an error as `targets.native.crashes` does. An overrun's site names no function."""
         within, place = f" in {self.function}", f"kernel.c:{self.line}"
         stack = f"{self.function} at {place}\nkernel at kernel.c:900\nkfuzz_run at adapter.c:31"
         if reason.startswith("undefined"):
@@ -136,7 +144,7 @@ class _Place(NamedTuple):
 
     def overrun(self, verb: str, name: str, array: Array, excess: int = 0) -> Fault:
         reason = f"{verb} past the end of {name}, at byte {array.nbytes + excess} of {array.nbytes}"
-        return self.fault(reason, "overrun", f"{verb} {name}")
+        return self.error(reason, "overrun", f"{verb} {name}")
 
 
 def in_memory(rng: Random, signature: Signature) -> Effect:
@@ -148,7 +156,7 @@ def in_memory(rng: Random, signature: Signature) -> Effect:
     def writes_past(case: Case, y: Array, earlier: Case | None) -> Array:
         raise place.overrun("wrote", "y", y)
 
-    def spoils_guard(case: Case, y: Array, earlier: Case | None) -> Array:
+    def corrupts_guard(case: Case, y: Array, earlier: Case | None) -> Array:
         """Without a sanitizer, this is seen only after the call, and so has no stack."""
         raise Fault(
             f"wrote past the end of y, at byte {y.nbytes} of {y.nbytes}", "overrun", "wrote y"
@@ -160,7 +168,7 @@ def in_memory(rng: Random, signature: Signature) -> Effect:
         if excess < guard:
             raise place.overrun("read", source, x, excess)
         kind = "heap-buffer-overflow"
-        raise place.fault(f"AddressSanitizer: {kind}", "sanitizer", kind)
+        raise place.error(f"AddressSanitizer: {kind}", "sanitizer", kind)
 
     def reads_next_row(case: Case, y: Array, earlier: Case | None) -> Array:
         """The first plane is read a row late, which leaves the buffer if it is the only one."""
@@ -182,20 +190,20 @@ def in_memory(rng: Random, signature: Signature) -> Effect:
         raise FaultWithOutputs(reason, "unwritten", "y", {"y": y})
 
     def crashes(case: Case, y: Array, earlier: Case | None) -> Array:
-        raise place.fault(f"killed by {signal}", "crash", f"killed by {signal}")
+        raise place.error(f"killed by {signal}", "crash", f"killed by {signal}")
 
     def overflows(case: Case, y: Array, earlier: Case | None) -> Array:
         reason = (
             f"undefined behaviour at kernel.c:{place.line}: signed integer overflow: "
             f"2147483647 + {y.size} cannot be represented in type 'int'"
         )
-        raise place.fault(reason, "sanitizer", "signed integer")
+        raise place.error(reason, "sanitizer", "signed integer")
 
     far = Effect(f"reads past {source}: overrun, or sanitizer from {guard} bytes", reads_far)
     return rng.choice(
         (
             Effect("writes past y", writes_past),
-            Effect("writes past y, with no stack", spoils_guard),
+            Effect("writes past y, with no stack", corrupts_guard),
             far,
             far,
             Effect(f"reads {source} a row late: overrun or mismatch", reads_next_row),

@@ -1,22 +1,19 @@
-"""What a planted fault is, and the ways in which one alters a correct kernel."""
+"""A planted bug, written as a condition and a wrong computation, and helpers to build those."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import kfuzz
-from kfuzz.core.case import Array, Case, Facts, Params, Tensors
-from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import bits
-from kfuzz.core.target import Target, Trace
+from kfuzz.core.case import Array, Case, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.operators.registry import KERNELS
 from kfuzz.space.conditions import parse
 from kfuzz.space.reading import facts_of
 
 Run = Callable[[Case], Tensors]
-# From the case, the correct kernel and its result, to the faulty kernel's `y`.
+# Takes the case, the correct kernel and its `y`, and returns the buggy kernel's `y`.
 Wrong = Callable[[Case, Run, Array], Array]
 
 DEVICES = {
@@ -31,50 +28,32 @@ DEVICES = {
 class Planted:
     name: str
     kind: str
-    when: str  # the faulty code runs only for these cases, and even then may do no harm
+    when: str  # the buggy code runs only for these cases, and may still give the right output
     wrong: Wrong
     kernel: str = "cv18xx.depthwise"
 
-    def strikes(self, facts: Facts) -> bool:
+    def triggers(self, facts: Facts) -> bool:
         return bool(parse(self.when).value(facts))
 
-
-class Faulty(Target):
-    """A repaired model with faults planted in it."""
-
-    def __init__(self, model: Target, faults: Sequence[Planted]) -> None:
-        self.model, self.faults = model, faults
-        self.name, self.kernels, self.arithmetic = "faulty", model.kernels, model.arithmetic
-
-    def limits(self, kernel: str) -> Limits:
-        return self.model.limits(kernel)
-
-    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        right = self.model.run(case)["y"]
-        y = right.copy()
-        facts = facts_of(KERNELS[case.kernel].signature, case)
-        for fault in self.faults:
-            if fault.strikes(facts):
-                wrong = harmed(fault, case, right)
-                np.copyto(y, wrong, where=bits(wrong) != bits(right))
-        return {"y": y}
+    def output(self, case: CaseWithFacts, correct: Array) -> Array:
+        return buggy_output(self.wrong, case, correct) if self.triggers(case.facts) else correct
 
 
-def harmed(fault: Planted, case: Case, y: Array) -> Array:
-    """Whatever the fault computes, it lands in an output buffer of the right size."""
+def buggy_output(wrong: Wrong, case: Case, y: Array) -> Array:
+    """Return what `wrong` computes, cropped or padded with zeros to the shape of `y`."""
     try:
         with np.errstate(all="ignore"):
-            wrong = fault.wrong(case, kfuzz.evaluate, y)
-    except kfuzz.UsageError:  # the faulty parameters leave no output at all
+            result = wrong(case, kfuzz.evaluate, y)
+    except kfuzz.UsageError:  # the wrong parameters leave no output at all
         return np.zeros_like(y)
     buffer = np.zeros_like(y)
-    common = tuple(map(slice, map(min, y.shape, wrong.shape)))
-    buffer[common] = wrong[common]
+    common = tuple(map(slice, map(min, y.shape, result.shape)))
+    buffer[common] = result[common]
     return buffer
 
 
 def using(**sources: str) -> Wrong:
-    """Computes with some parameters replaced, each by an expression over the true facts."""
+    """Compute with some parameters replaced, each by an expression over the true facts."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         facts = facts_of(KERNELS[case.kernel].signature, case)
@@ -85,7 +64,7 @@ def using(**sources: str) -> Wrong:
 
 
 def reading(name: str, alter: Callable[[Array], Any]) -> Wrong:
-    """Computes with one input altered."""
+    """Compute with one input altered."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         array = case.inputs[name]
@@ -96,11 +75,11 @@ def reading(name: str, alter: Callable[[Array], Any]) -> Wrong:
 
 
 def only(part: Callable[[Array, Params], Any], inner: Wrong) -> Wrong:
-    """The fault reaches only the part of `y` that `part` indexes."""
+    """Apply `inner` only to the part of `y` that `part` indexes."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         mixed, index = y.copy(), part(y, case.params)
-        mixed[index] = harmed(Planted("", "", "", inner), case, y)[index]
+        mixed[index] = buggy_output(inner, case, y)[index]
         return mixed
 
     return wrong
@@ -119,7 +98,7 @@ def zeroed(index: Any) -> Callable[[Array], Array]:
 
 
 def tail(axis: int, tile: int) -> Callable[[Array, Params], Any]:
-    """What is left of an axis after its whole tiles."""
+    """Index the part of an axis that follows its last whole tile."""
     return lambda y, params: (*[slice(None)] * axis, slice(y.shape[axis] // tile * tile, None))
 
 

@@ -1,6 +1,7 @@
-"""Faults from public reports that need more than bins to be found, each in a Python target.
+"""Bugs from public reports that coverage bins alone do not find.
 
-`python benchmarks/blind_spots.py [WORDS...]` prints the case at which each of ten seeds finds them.
+Each is a real Python target and not a `BuggyTarget`, since some depend on how kfuzz lays out memory
+or sends invalid cases. Run this file, with words from a bug's name, to see when ten seeds find it.
 """
 
 import sys
@@ -28,13 +29,14 @@ def correct(kernel: str, arguments: dict[str, Any], **changes: Any) -> np.ndarra
 
 
 def _beside(flat: np.ndarray, step: int) -> Any:
-    """The element next to the first, wherever that lies. `as_strided` does not take bfloat16."""
+    """Read the element `step` away from the first, even out of bounds."""
+    # `as_strided` does not accept bfloat16.
     bits = as_strided(flat.view(f"u{flat.itemsize}"), (2,), (step * flat.itemsize,))
     return bits[1:].copy().view(flat.dtype)[0]
 
 
 def stale_table(**p: Any) -> np.ndarray:
-    """It keeps the last output's size, under a key that leaves out the output padding."""
+    """Cache the last output's size, under a key that leaves out the output padding."""
     key = (p["x"].shape, p["weight"].shape, *(p[n] for n in sorted(p) if n.startswith(_WINDOW)))
     if key not in _shapes:
         _shapes.clear()
@@ -57,7 +59,7 @@ def size_check_without_dilation(**p: Any) -> np.ndarray:
 
 
 def reads_before_the_image(**p: Any) -> np.ndarray:
-    """Where the first window steps over the whole row, it takes the element before that."""
+    """Read the element before the image, if the first window steps over the whole row."""
     x, y = p["x"], correct("nn.max_pool2d", p)
     columns = np.arange(p["kernel_w"]) * p["dilation_w"] - p["pad_left"]
     is_inside = (columns >= 0) & (columns < x.shape[3])
@@ -67,7 +69,7 @@ def reads_before_the_image(**p: Any) -> np.ndarray:
 
 
 def rounds_in_32_bits(**p: Any) -> np.ndarray:
-    """A single rounding shifts by one bit less first, and keeps that in an int32."""
+    """Keep the intermediate value of a single rounding, which has one more bit, in an int32."""
     if "multiplier" not in p:
         return correct("nn.conv2d", p)
     x = p["x"].astype(np.float32) - p["input_zero_point"]
@@ -92,7 +94,7 @@ def dense_3x3_ignores_dilation_2(**p: Any) -> np.ndarray:
 
 
 def depthwise_3x3_reads_a_second_column(**p: Any) -> np.ndarray:
-    """Its unrolled code takes the middle tap to lie within the image."""
+    """Assume, in the unrolled path, that the middle tap lies within the image."""
     x, y = p["x"], correct("nn.conv2d", p)
     is_unrolled = p["weight"].shape == (x.shape[1], 1, 3, 3) and p["pad_top"] <= 1
     is_unrolled &= p["dilation_h"] == p["dilation_w"] == 1

@@ -6,8 +6,8 @@ These are held out: do not read them while tuning diagnosis. See public_bugs.py.
 import math
 
 import numpy as np
-from public_bugs_base import BugList, read_flat, reference
 
+from faults.public.base import BugList, read_flat, reference
 from kfuzz.core.case import Array, CaseWithFacts
 
 BUGS = BugList()

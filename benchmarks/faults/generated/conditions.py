@@ -1,4 +1,4 @@
-"""When a made-up fault strikes: clauses of the sort that an `if` in a kernel has."""
+"""The conditions of generated bugs: clauses like those in a kernel's `if` statements."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.space.conditions import parse
 
-DATA_SHARE = 0.2  # of conditions, have a clause about the data
+DATA_SHARE = 0.2  # the share of conditions with a clause about the data
 
 SIZES = (
     *("channels", "filters", "group_channels", "group_filters", "height", "width"),
@@ -95,12 +95,12 @@ def _about_data(source: str) -> list[Clause]:
     ]
 
 
-def _above(least: int) -> Callable[[Array], object]:
-    return lambda array: int(array.max()) >= least
+def _above(minimum: int) -> Callable[[Array], object]:
+    return lambda array: int(array.max()) >= minimum
 
 
 def _forms(rng: Random) -> Sequence[Sequence[str]]:
-    """Each form of clause, for every name that it suits."""
+    """Return candidate clauses, grouped by their form."""
     tile, edge = rng.choice((2, 3, 4, 4, 8, 8, 16, 32)), rng.choice((4, 6, 8, 12, 16, 32, 64, 128))
     remainder = rng.choice(("!= 0", "!= 0", "== 0", "== 1", f"== {tile - 1}"))
     side, few = rng.choice((">", ">", ">=", "<")), rng.choice((1, 1, 2, 3, 4))
@@ -118,7 +118,7 @@ def _forms(rng: Random) -> Sequence[Sequence[str]]:
 
 
 def clauses(rng: Random, count: int, facts: Collection[str], inputs: Sequence[str]) -> list[Clause]:
-    """No two of them share a name. One about the data comes last, as it costs the most to test."""
+    """Draw clauses that share no name. A clause on the data comes last, as it is slowest."""
     about_data = [each for each in _about_data(inputs[0]) if each.input in inputs]
     chosen = [rng.choice(about_data)] if rng.random() < DATA_SHARE else []
     while len(chosen) < count:

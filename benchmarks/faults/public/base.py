@@ -1,20 +1,17 @@
-"""The record of a bug from a public report, and a target that has one such bug."""
+"""The record of a bug from a public report, and helpers for writing one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from operator_runs import _plain
 
-from kfuzz.core.case import Array, Case, CaseWithFacts, Tensors
-from kfuzz.core.limits import Limits
-from kfuzz.core.target import Target, Trace
+from faults.correct import correct_kernel
+from faults.target import BuggyTarget
+from kfuzz.core.case import Array, Case, CaseWithFacts
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.search.cases import SearchSpace
-from kfuzz.operators.kernel import expectation
 from kfuzz.operators.registry import KERNELS
-from kfuzz.space.reading import with_facts
 from kfuzz.targets.reference import Reference
 
 # Takes a case and a copy of its correct output, and returns the output of the buggy kernel.
@@ -25,7 +22,7 @@ _REFERENCE = Reference(KERNELS)
 
 
 def search_space_of(kernel: str, keys: Keys) -> SearchSpace:
-    return _plain(kernel, keys)[1]
+    return correct_kernel(kernel, keys)[1]
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,13 @@ class Bug:
         return search_space_of(self.kernel, self.keys)
 
     def comparison(self) -> Comparison:
-        """Return a new target that has this bug, held against the reference."""
-        correct = _plain(self.kernel, self.keys)[0]
-        return replace(correct, target=BuggyTarget(self, correct.target))
+        """Return a new target that has this bug, compared with the reference."""
+        correct = correct_kernel(self.kernel, self.keys)[0]
+        return replace(correct, target=BuggyTarget(correct.target, [self]))
+
+    def output(self, case: CaseWithFacts, correct: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.compute(case, correct.copy()).astype(correct.dtype)
 
 
 @dataclass
@@ -61,24 +62,6 @@ class BugList:
             return compute
 
         return register
-
-
-class BuggyTarget(Target):
-    """An in-process target that is correct but for one bug."""
-
-    def __init__(self, bug: Bug, correct: Target) -> None:
-        self.bug, self.correct = bug, correct
-        self.name, self.kernels, self.arithmetic = "buggy", (bug.kernel,), correct.arithmetic
-
-    def limits(self, kernel: str) -> Limits:
-        return self.correct.limits(kernel)
-
-    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        kernel = KERNELS[case.kernel]
-        y = expectation(kernel, case, self).outputs["y"].value  # cached, for the comparison
-        case = with_facts(kernel.signature, case)
-        with np.errstate(all="ignore"):
-            return {"y": self.bug.compute(case, y.copy()).astype(y.dtype)}
 
 
 def reference(case: Case, **changes: Any) -> Array:

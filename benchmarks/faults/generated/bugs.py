@@ -1,6 +1,6 @@
-"""Faults made afresh from a seed, and the target that has them.
+"""Generates bugs from a seed, and plants them in a target that keeps state.
 
-They are shaped after the bugs of real kernels, and not after what kfuzz is able to name.
+They are modelled on the bugs of real kernels, and not on the conditions that kfuzz can report.
 """
 
 from collections import Counter
@@ -10,23 +10,21 @@ from enum import StrEnum
 from functools import cache
 from itertools import islice
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
-from made_up_conditions import Clause, clauses, meets, written
-from made_up_effects import Effect, in_memory, in_state, in_values
 
+from faults.generated.conditions import Clause, clauses, meets, written
+from faults.generated.effects import Effect, in_memory, in_state, in_values
+from faults.target import BuggyTarget, Plantable
 from kfuzz.core.case import Array, Case, CaseWithFacts, Tensors, form_of
 from kfuzz.core.errors import Fault, FaultWithOutputs
-from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import bits
 from kfuzz.core.results import UNIT_CASES, Subject
-from kfuzz.core.target import Model, Target, Trace
+from kfuzz.core.target import Trace
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import search
-from kfuzz.operators.kernel import expectation
 from kfuzz.project.worker import runner_of
-from kfuzz.space.reading import with_facts
 
 NN = ("conv2d", "conv_transpose2d", "avg_pool2d", "max_pool2d", "matmul")
 SUBJECTS = {
@@ -37,12 +35,12 @@ SUBJECTS = {
     },
     **{name: Subject(name, "zynq-v1", defects=()) for name in ("zynq.conv", "zynq.pool")},
 }
-# A fault is kept if it shows in a sample of a run's cases, but its condition is not the usual one.
+# A bug is kept if it fails some of a sample of a run's cases, and its condition is not too common.
 SAMPLE_CASES = 500
 MIN_SHOWN = 2
-MAX_TRIED = 20  # cases that meet the condition, among which it must show that often
+MAX_TRIED = 20  # cases that meet the condition, among which MIN_SHOWN must fail
 MAX_MET = 0.6
-MAX_MET_AMONG_SEVERAL = 0.2  # or one would hide the rest
+MAX_MET_AMONG_SEVERAL = 0.2  # otherwise one bug would hide the rest
 
 
 class Family(StrEnum):
@@ -56,7 +54,7 @@ EFFECTS = {Family.VALUES: in_values, Family.MEMORY: in_memory, Family.STATE: in_
 
 
 class Lasts(StrEnum):
-    """How long what a call left behind stays."""
+    """How long the state that a call leaves behind lasts."""
 
     ONE_CALL = "for one call"
     UNTIL_USED = "until it is used"
@@ -64,12 +62,12 @@ class Lasts(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class MadeUp:
+class GeneratedBug:
     kernel: str
     family: Family
-    when: Sequence[Clause]  # the faulty code runs for these calls, and even then may do no harm
+    when: Sequence[Clause]  # the buggy code runs for these calls, and may still be right
     effect: Effect
-    after: Sequence[Clause] = ()  # for a fault in state: the calls that leave something behind
+    after: Sequence[Clause] = ()  # for a bug in state: the calls that leave state behind
     lasts: Lasts = Lasts.UNTIL_RESET
 
     def __str__(self) -> str:
@@ -81,30 +79,39 @@ class MadeUp:
         return {name for clause in (*self.when, *self.after) for name in clause.names}
 
     def step(self, case: CaseWithFacts, left: Case | None) -> tuple[bool, Case | None]:
-        """Given the call whose state is left: whether it strikes now, and whose is left then."""
-        strikes = (left is not None or not self.after) and meets(self.when, case)
+        """Return whether the bug triggers on this call, and the call whose state remains after it.
+
+        `left` is the call whose state remained before this one.
+        """
+        triggers = (left is not None or not self.after) and meets(self.when, case)
         if self.after and meets(self.after, case):
-            return strikes, case
-        is_gone = self.lasts is Lasts.ONE_CALL or (strikes and self.lasts is Lasts.UNTIL_USED)
-        return strikes, None if is_gone else left
+            return triggers, case
+        is_gone = self.lasts is Lasts.ONE_CALL or (triggers and self.lasts is Lasts.UNTIL_USED)
+        return triggers, None if is_gone else left
 
 
-class Faulty(Target):
-    """A correct kernel with made-up faults in it."""
+class _Triggered(NamedTuple):
+    """A bug's effect on one call, given the earlier call whose state remains."""
 
-    def __init__(self, faults: Sequence[MadeUp]) -> None:
-        correct = plain_runner(faults[0].kernel).comparison
-        self.faults, self.kernel, self.correct = faults, correct.kernel, correct.target
-        self.name, self.kernels = "faulty", (self.kernel.name,)
-        self.arithmetic = self.correct.arithmetic
+    effect: Effect
+    earlier: Case | None
+
+    def output(self, case: CaseWithFacts, correct: Array) -> Array:
+        return self.effect.apply(case, correct, self.earlier)
+
+
+class StatefulTarget(BuggyTarget):
+    """A target with generated bugs. Like a C target, it keeps state until a reset or a crash."""
+
+    def __init__(self, bugs: Sequence[GeneratedBug]) -> None:
+        correct = plain_runner(bugs[0].kernel).comparison
+        super().__init__(correct.target, ())
+        self.generated, self.kernel = bugs, correct.kernel
         self.reset()
-
-    def limits(self, kernel: str) -> Limits:
-        return self.correct.limits(kernel)
 
     def reset(self) -> None:
         self.calls: list[Case] = []
-        self.left: dict[MadeUp, Case | None] = dict.fromkeys(self.faults)
+        self.left: dict[GeneratedBug, Case | None] = dict.fromkeys(self.generated)
         self.has_died = False
         self.compiled: set[Hashable] = set()
 
@@ -118,41 +125,35 @@ class Faulty(Target):
         if self.jit and form_of(case) not in self.compiled:
             self.compiled.add(form_of(case))
             self.compilations += 1
-        right = self._right(case)
-        case, y = with_facts(self.kernel.signature, case), right.copy()
-        earlier, striking = dict(self.left), []
-        for fault in self.faults:
-            strikes, self.left[fault] = fault.step(case, earlier[fault])
-            if strikes:
-                striking.append(fault)
         try:
-            for fault in striking:
-                wrong = fault.effect.apply(case, right, earlier[fault])
-                np.copyto(y, wrong, where=bits(wrong) != bits(right))
+            return super().run(case, trace)
         except Fault as error:
             self.has_died = not isinstance(error, FaultWithOutputs)
             raise
-        return {"y": y}
 
-    def _right(self, case: Case) -> Array:
-        if isinstance(self.correct, Model):
-            return self.correct.run(case)["y"]
-        return expectation(self.kernel, case, self).outputs["y"].value  # cached for the judge
+    def active_bugs(self, case: CaseWithFacts) -> Sequence[Plantable]:
+        active = []
+        for bug in self.generated:
+            earlier = self.left[bug]
+            triggers, self.left[bug] = bug.step(case, earlier)
+            if triggers:
+                active.append(_Triggered(bug.effect, earlier))
+        return active
 
 
 def plain_runner(kernel: str) -> UnitRunner:
     return runner_of(SUBJECTS[kernel])
 
 
-def comparison_with(faults: Sequence[MadeUp], jit: bool = False) -> Comparison:
-    target = Faulty(faults)
+def comparison_with(bugs: Sequence[GeneratedBug], jit: bool = False) -> Comparison:
+    target = StatefulTarget(bugs)
     target.jit = jit
     return Comparison(target.kernel, target)
 
 
 @cache
 def sample(kernel: str) -> list[CaseWithFacts]:
-    """Cases as a run draws them, from a seed that no run uses."""
+    """Return cases as a run draws them, from a seed that no run uses."""
     space = plain_runner(kernel).search_space
     return [
         chosen.case
@@ -161,34 +162,34 @@ def sample(kernel: str) -> list[CaseWithFacts]:
     ]
 
 
-def make_up(seed: int, kernel: str | None = None) -> MadeUp:
+def generate(seed: int, kernel: str | None = None) -> GeneratedBug:
     rng = Random(f"fault {seed}")
     kernel = kernel or rng.choice(list(SUBJECTS))
     return next(each for each in _proposals(rng, kernel, MAX_MET) if _shows(each, ()))
 
 
-def make_up_several(count: int, seed: int) -> list[MadeUp]:
-    """No two have a name in common, and each shows on cases that meet none of the others."""
+def generate_several(count: int, seed: int) -> list[GeneratedBug]:
+    """Generate bugs whose conditions share no name, and which each fail on cases of their own."""
     rng = Random(f"{'five' if count == 5 else count} {seed}")
-    # A matmul has too few names for many faults.
+    # A matmul has too few names for many bugs.
     kernel = rng.choice([name for name in SUBJECTS if name != "nn.matmul" or count == 2])
     while True:
-        faults: list[MadeUp] = []
+        bugs: list[GeneratedBug] = []
         for _ in range(count):
-            for fault in islice(_proposals(rng, kernel, MAX_MET_AMONG_SEVERAL), 100):
-                if all(_unrelated(fault, each) for each in faults) and _shows(fault, faults):
-                    faults.append(fault)
+            for bug in islice(_proposals(rng, kernel, MAX_MET_AMONG_SEVERAL), 100):
+                if all(_unrelated(bug, each) for each in bugs) and _shows(bug, bugs):
+                    bugs.append(bug)
                     break
-        if len(faults) == count and all(_shows(each, set(faults) - {each}) for each in faults):
-            return faults
+        if len(bugs) == count and all(_shows(each, set(bugs) - {each}) for each in bugs):
+            return bugs
 
 
-def _unrelated(one: MadeUp, other: MadeUp) -> bool:
+def _unrelated(one: GeneratedBug, other: GeneratedBug) -> bool:
     return one.names.isdisjoint(other.names) and one.effect.name != other.effect.name
 
 
-def _proposals(rng: Random, kernel: str, max_met: float) -> Iterator[MadeUp]:
-    """The family and the number of clauses are drawn once, so that rejections do not skew them."""
+def _proposals(rng: Random, kernel: str, max_met: float) -> Iterator[GeneratedBug]:
+    """Yield candidate bugs. The family and clause count are drawn once, to avoid bias."""
     signature, cases = plain_runner(kernel).comparison.kernel.signature, sample(kernel)
     (family,) = rng.choices(list(SHARES), list(SHARES.values()))
     names = {*signature.knobs, *signature.facts}
@@ -206,14 +207,14 @@ def _proposals(rng: Random, kernel: str, max_met: float) -> Iterator[MadeUp]:
     while True:
         after = condition(rng.choice((1, 1, 2))) if family is Family.STATE else ()
         effect = EFFECTS[family](rng, signature)
-        yield MadeUp(kernel, family, condition(count), effect, after, rng.choice(list(Lasts)))
+        yield GeneratedBug(kernel, family, condition(count), effect, after, rng.choice(list(Lasts)))
 
 
-def _shows(fault: MadeUp, others: Sequence[MadeUp] | set[MadeUp]) -> bool:
-    comparison = comparison_with([fault])
+def _shows(bug: GeneratedBug, others: Sequence[GeneratedBug] | set[GeneratedBug]) -> bool:
+    comparison = comparison_with([bug])
     alone = (
         (earlier, case)
-        for earlier, case in _strikes(fault)
+        for earlier, case in _triggering_cases(bug)
         if not any(meets(other.when, case) for other in others)
     )
     failing = (
@@ -224,11 +225,11 @@ def _shows(fault: MadeUp, others: Sequence[MadeUp] | set[MadeUp]) -> bool:
     return len(list(islice(failing, MIN_SHOWN))) == MIN_SHOWN
 
 
-def _strikes(fault: MadeUp) -> Iterator[tuple[list[Case], CaseWithFacts]]:
-    """The sample's cases that reach the faulty code, each with any call that it needs before it."""
+def _triggering_cases(bug: GeneratedBug) -> Iterator[tuple[list[Case], CaseWithFacts]]:
+    """Yield the sample's cases that reach the buggy code, each with any earlier call it needs."""
     left = None
-    for index, case in enumerate(sample(fault.kernel)):
+    for index, case in enumerate(sample(bug.kernel)):
         earlier = left if index % UNIT_CASES else None
-        strikes, left = fault.step(case, earlier)
-        if strikes:
+        triggers, left = bug.step(case, earlier)
+        if triggers:
             yield [earlier] if earlier else [], case

@@ -1,13 +1,13 @@
-"""Planted faults of the narrow, wide and scaled formats. A fault's kind is its family of formats."""
+"""Planted bugs of the narrow, wide and scaled formats. A bug's kind is its family of formats."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from matrix_faults import dropping, facts
-from planted import Planted, Run, Wrong, only, reading, using
 
+from faults.matrix import dropping, facts
+from faults.planted import Planted, Run, Wrong, only, reading, using
 from kfuzz.core.case import Array, Case
 from kfuzz.operators.registry import KERNELS
 from kfuzz.refs.nn_formats import FORMATS
@@ -34,12 +34,12 @@ KEYS: dict[str, dict[str, Any]] = {
 }
 
 
-def keys_of(fault: Planted) -> dict[str, Any]:
-    return KEYS[fault.kind]
+def keys_of(bug: Planted) -> dict[str, Any]:
+    return KEYS[bug.kind]
 
 
 def codes(alter: Callable[[Array], Array]) -> Wrong:
-    """Alters the weight as the flat run of nibbles that memory holds."""
+    """Alter the weight as a flat sequence of nibbles, in memory order."""
     return reading(
         "weight", lambda w: alter(w.view(np.uint8).ravel()).view(w.dtype).reshape(w.shape)
     )
@@ -72,7 +72,7 @@ def as_int8(alter: Callable[[Array], Array]) -> Wrong:
 
 
 def computing(**settings: Any) -> Wrong:
-    """Computes as a target with other settings would."""
+    """Compute as a target with other settings would."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         kernel = KERNELS[case.kernel]
@@ -91,7 +91,7 @@ def padded_with_code_zero(case: Case, run: Run, y: Array) -> Array:
 
 
 def saturated(alter: Wrong) -> Wrong:
-    """For a target whose fp8 outputs saturate, where the plain reference overflows."""
+    """Adapt a bug to a target whose fp8 outputs saturate where the default reference overflows."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         return alter(
@@ -131,7 +131,7 @@ def through_bfloat16(case: Case, run: Run, y: Array) -> Array:
 
 
 # fmt: off
-FAULTS = (
+BUGS = (
     CONV("nibbles swapped in depthwise", "int4", f"{INT4} and depthwise and groups > 1", codes(pairs_swapped)),
     CONV("last of an odd count dropped", "int4", INT4, codes(last_dropped)),
     FC("odd rows start half a byte early", "int4", INT4, reading("weight", rows_from_whole_bytes)),

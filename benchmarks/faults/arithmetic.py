@@ -1,10 +1,10 @@
-"""Faulty arithmetic for the CV18xx depthwise: kernels that go wrong between window and output."""
+"""Versions of the CV18xx depthwise kernel with bugs in accumulation, shifting or rounding."""
 
 from collections.abc import Callable
 
 import numpy as np
-from planted import Run, Wrong
 
+from faults.planted import Run, Wrong
 from kfuzz.core.case import Array, Case
 from kfuzz.operators.cv18xx.oracles import low_byte
 from kfuzz.operators.registry import KERNELS
@@ -16,7 +16,7 @@ from kfuzz.strategies.images import window_at
 
 
 def _terms(case: Case, flush_weights: bool = True) -> tuple[Array, Array]:
-    """Every product, as [tap, n, c, h, w], and the bias."""
+    """Return every product, as [tap, n, c, h, w], and the bias."""
     p, x = case.params, case.inputs["x"]
     constant: float
     if x.dtype == formats.BFLOAT16:
@@ -36,7 +36,7 @@ def _terms(case: Case, flush_weights: bool = True) -> tuple[Array, Array]:
 
 
 def summing(add: Callable[[Array, Array], Array]) -> Wrong:
-    """An 8-bit kernel that gets from products and bias to the accumulator in its own way."""
+    """Return an 8-bit kernel that accumulates its products and bias with `add`."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         p = case.params
@@ -46,7 +46,7 @@ def summing(add: Callable[[Array, Array], Array]) -> Wrong:
 
 
 def shifting(shift: Callable[[Array, int], Array]) -> Wrong:
-    """An 8-bit kernel that shifts its accumulator in its own way."""
+    """Return an 8-bit kernel that shifts its accumulator with `shift`."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         products, bias = _terms(case)
@@ -57,7 +57,7 @@ def shifting(shift: Callable[[Array, int], Array]) -> Wrong:
 
 
 def pairs_saturate(products: Array, bias: Array) -> Array:
-    """As x86's multiply-add of bytes does."""
+    """Saturate each pair of products to 16 bits, as x86's multiply-add of bytes does."""
     pairs = np.add.reduceat(products, np.arange(0, len(products), 2))
     total: Array = pairs.clip(-(2**15), 2**15 - 1).sum(axis=0) + bias
     return total
@@ -70,7 +70,7 @@ def adding(
     flush_weights: bool = True,
     overflow_sticks: bool = True,
 ) -> Wrong:
-    """A bf16 kernel with one of its steps replaced."""
+    """Return a bf16 kernel with one of its steps replaced."""
 
     def wrong(case: Case, run: Run, y: Array) -> Array:
         products, bias = _terms(case, flush_weights)
@@ -97,7 +97,7 @@ def signed_saturation(sums: Array, relu: bool) -> Array:
 
 
 class StaleBias:
-    """A kernel that leaves the last call's bias in place when a call of that width has none."""
+    """A kernel that reuses the last call's bias when a call with as many channels has none."""
 
     def __init__(self) -> None:
         self.bias: Array | None = None

@@ -1,6 +1,6 @@
-"""What kfuzz makes of made-up faults: how many findings, how true a `needs`, and how soon.
+"""Measures diagnosis on generated bugs: the number of findings, their triggers, and the cost.
 
-`python benchmarks/made_up.py 0 40` prints a line for each of the faults 0 to 39.
+`python benchmarks/generated_bugs.py 0 40` prints a line for each of the bugs 0 to 39.
 """
 
 import argparse
@@ -15,8 +15,15 @@ from statistics import median
 from typing import Any, NamedTuple
 from unittest import mock
 
-from made_up_conditions import Clause, meets
-from made_up_faults import MadeUp, comparison_with, make_up, make_up_several, plain_runner, sample
+from faults.generated.bugs import (
+    GeneratedBug,
+    comparison_with,
+    generate,
+    generate_several,
+    plain_runner,
+    sample,
+)
+from faults.generated.conditions import Clause, meets
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.casefile import CaseRecord
@@ -31,19 +38,19 @@ from kfuzz.space.conditions import parse
 from kfuzz.space.records import from_record
 
 CASES = 1000
-# Fresh cases: steered into the planted condition, steered into what kfuzz says, and as drawn.
-INTO_PLANTED, INTO_SAID, AS_DRAWN = 120, 90, 30
+# Fresh cases: steered into the planted condition, steered into the reported trigger, and unsteered.
+INTO_PLANTED, INTO_REPORTED, AS_DRAWN = 120, 90, 30
 SOLVER_TRIES = 4
-FILLS = 8  # tries at data that meets a clause
+FILLS = 8  # attempts to draw data that meets a clause
 AGREES = 0.95
 
-Said = Sequence[Sequence[str]]  # it holds if all the conditions of any one of these do
+Reported = Sequence[Sequence[str]]  # a trigger: alternatives, each a list of conditions
 
 
 class Agreement(NamedTuple):
     failing: int  # fresh cases that really fail
-    covered: int  # those of them that meet what kfuzz says
-    meeting: int  # fresh cases that meet what kfuzz says
+    covered: int  # those of them that meet the reported trigger
+    meeting: int  # fresh cases that meet the reported trigger
     planted: int  # those of them that meet the planted condition
 
     @property
@@ -57,33 +64,33 @@ class Agreement(NamedTuple):
 
 @dataclass
 class Measured:
-    """One fault's run. Agreement and size are those of the finding with the most hits."""
+    """The result of one bug's run. Agreement and size describe the finding with the most hits."""
 
     line: str
     findings: int
     agrees: bool = False
-    seconds: float | None = None  # of CPU, to shrink and triage the first finding
+    seconds: float | None = None  # of CPU, to shrink and diagnose the first finding
     elements: int | None = None
-    same_case: bool | None = None  # None unless a second run was made, and found it too
-    compilations: int | None = None  # to shrink and triage the first finding, under `jit`
+    same_case: bool | None = None  # None unless a second run also found the bug
+    compilations: int | None = None  # to shrink and diagnose the first finding, under `jit`
 
 
 @dataclass
 class MeasuredFive:
     line: str
     findings: int
-    shown: int  # faults that some finding's shrunk case shows alone
+    shown: int  # bugs that some finding's shrunk case reproduces when planted alone
 
 
 def run(
-    faults: Sequence[MadeUp], seed: int, compilations: list[int] | None = None
+    bugs: Sequence[GeneratedBug], seed: int, compilations: list[int] | None = None
 ) -> tuple[list[Finding], list[float]]:
-    """The findings, most hits first, and the CPU seconds of each diagnosis.
+    """Return a run's findings, most hits first, and the CPU seconds of each diagnosis.
 
-    Given a list for the `compilations` of each diagnosis, the target has `jit`.
+    If `compilations` is a list, the target has `jit`, and each diagnosis appends its count.
     """
-    plain, merge, seconds = plain_runner(faults[0].kernel), Merge(), []
-    comparison = comparison_with(faults, jit=compilations is not None)
+    plain, merge, seconds = plain_runner(bugs[0].kernel), Merge(), []
+    comparison = comparison_with(bugs, jit=compilations is not None)
     search_space = replace(plain.search_space, jit=True) if comparison.jit else plain.search_space
     runner = UnitRunner(plain.subject, comparison, search_space)
     record = NewFindings.record
@@ -113,7 +120,7 @@ def _starts(kernel: str) -> list[Facts]:
 def _steered(
     kernel: str, texts: Iterable[str], about_data: Sequence[Clause], count: int, rng: Random
 ) -> Iterator[CaseWithFacts]:
-    """The solver meets the conditions on parameters. Data is drawn again until it suits."""
+    """Yield cases that meet the conditions, by solving for parameters and redrawing data."""
     search_space = plain_runner(kernel).search_space
     strategy, space = search_space.kernel.strategy, search_space.valid.space
     parts = (part for text in texts for part in parse(text).conjuncts)
@@ -140,20 +147,23 @@ def _into(kernel: str, planted: Sequence[Clause], count: int, rng: Random) -> li
 def _agreement(
     kernel: str,
     planted: Sequence[Clause],
-    said: Said,
+    reported: Reported,
     trial: Callable[[CaseWithFacts], tuple[Verdict, bool]],
     rng: Random,
 ) -> Agreement:
-    """`trial` gives a case's own verdict, and whether the fault showed."""
+    """Compare a reported trigger with the planted condition, on fresh cases.
+
+    `trial` returns a case's own verdict, and whether the bug caused a failure.
+    """
     cases = [*_into(kernel, planted, INTO_PLANTED, rng), *_steered(kernel, (), (), AS_DRAWN, rng)]
-    for texts in said:
-        cases += _steered(kernel, texts, (), INTO_SAID // len(said), rng)
+    for texts in reported:
+        cases += _steered(kernel, texts, (), INTO_REPORTED // len(reported), rng)
     failing = covered = meeting = inside = 0
     for case in cases:
         verdict, fails = trial(case)
         if verdict.refused is None:
             facts = observed(case, verdict)
-            holds = any(all(parse(text).holds(facts) for text in texts) for texts in said)
+            holds = any(all(parse(text).holds(facts) for text in texts) for texts in reported)
             failing += fails
             covered += fails and holds
             meeting += holds
@@ -161,18 +171,18 @@ def _agreement(
     return Agreement(failing, covered, meeting, inside)
 
 
-def agreements(fault: MadeUp, finding: Finding, rng: Random) -> list[Agreement]:
-    """That of `needs`, and for a fault in state, that of the conditions on the earlier call."""
+def agreements(bug: GeneratedBug, finding: Finding, rng: Random) -> list[Agreement]:
+    """Score the trigger and, for a bug in state, also its conditions on the earlier call."""
     if finding.trigger is None:
         return []
-    comparison, kernel = comparison_with([fault]), fault.kernel
+    comparison, kernel = comparison_with([bug]), bug.kernel
 
     def partners(planted: Sequence[Clause]) -> Iterator[CaseWithFacts]:
         cases = [*_into(kernel, planted, 40, rng), *sample(kernel)]
         return cycle(islice((case for case in cases if meets(planted, case)), 40))
 
     def as_last(case: CaseWithFacts) -> tuple[Verdict, bool]:
-        verdict = comparison.judge_after([next(firsts)] if fault.after else [], case, None)
+        verdict = comparison.judge_after([next(firsts)] if bug.after else [], case, None)
         return verdict, verdict.failure is not None
 
     def as_first(case: CaseWithFacts) -> tuple[Verdict, bool]:
@@ -180,12 +190,12 @@ def agreements(fault: MadeUp, finding: Finding, rng: Random) -> list[Agreement]:
         return verdict, comparison.judge(next(lasts)).failure is not None
 
     needs = [finding.trigger.needs, *finding.trigger.also]
-    if not fault.after:
-        return [_agreement(kernel, fault.when, needs, as_last, rng)]
-    firsts, lasts = partners(fault.after), partners(fault.when)
+    if not bug.after:
+        return [_agreement(kernel, bug.when, needs, as_last, rng)]
+    firsts, lasts = partners(bug.after), partners(bug.when)
     return [
-        _agreement(kernel, fault.when, needs, as_last, rng),
-        _agreement(kernel, fault.after, [getattr(finding.trigger, "earlier", [])], as_first, rng),
+        _agreement(kernel, bug.when, needs, as_last, rng),
+        _agreement(kernel, bug.after, [getattr(finding.trigger, "earlier", [])], as_first, rng),
     ]
 
 
@@ -194,7 +204,7 @@ def _case(record: CaseRecord) -> CaseWithFacts:
 
 
 def _changed(record: CaseRecord) -> str:
-    """The knobs that are off their defaults."""
+    """Describe the knobs that differ from their defaults."""
     signature, facts = plain_runner(record.kernel).comparison.kernel.signature, _case(record).facts
     changed = (name for name, value in signature.defaults.items() if facts[name] != value)
     return " ".join(f"{name}={facts[name]}" for name in changed)
@@ -212,14 +222,14 @@ def described(finding: Finding) -> str:
 
 
 def measure(seed: int, run_seed: int = 1, twice: bool = False, jit: bool = False) -> Measured:
-    """With `twice`, a run from the next seed shows whether shrinking ends in the same case."""
-    fault = make_up(seed)
+    """Run one bug. With `twice`, also check whether the next seed shrinks to the same case."""
+    bug = generate(seed)
     compilations: list[int] = []
-    findings, seconds = run([fault], run_seed, compilations if jit else None)
-    head = f"{seed} {fault.kernel} {fault}"
+    findings, seconds = run([bug], run_seed, compilations if jit else None)
+    head = f"{seed} {bug.kernel} {bug}"
     if not findings:
         return Measured(f"{head} | NOT FOUND", 0)
-    judged = agreements(fault, findings[0], Random(f"fresh {seed} {run_seed}"))
+    judged = agreements(bug, findings[0], Random(f"fresh {seed} {run_seed}"))
     agrees = bool(judged) and all(each.agrees for each in judged)
     parts = [
         head,
@@ -230,7 +240,7 @@ def measure(seed: int, run_seed: int = 1, twice: bool = False, jit: bool = False
         *map(described, findings),
     ]
     same_case = None
-    if twice and (again := run([fault], run_seed + 1)[0]):
+    if twice and (again := run([bug], run_seed + 1)[0]):
         same_case = again[0].case == findings[0].case
         parts.append("same case" if same_case else f"OTHER CASE {described(again[0])}")
     line = " | ".join(parts)
@@ -238,20 +248,20 @@ def measure(seed: int, run_seed: int = 1, twice: bool = False, jit: bool = False
     return Measured(line, len(findings), agrees, *sizes, same_case, next(iter(compilations), None))
 
 
-def shown_by(fault: MadeUp, finding: Finding) -> bool:
-    """Whether the finding's shrunk case fails with this fault alone."""
+def shown_by(bug: GeneratedBug, finding: Finding) -> bool:
+    """Return whether the finding's shrunk case fails with this bug alone."""
     earlier = [_case(each) for each in finding.after]
-    return bool(comparison_with([fault]).judge_after(earlier, _case(finding.case), None).failure)
+    return bool(comparison_with([bug]).judge_after(earlier, _case(finding.case), None).failure)
 
 
 def measure_five(seed: int, run_seed: int = 1) -> MeasuredFive:
-    faults = make_up_several(5, seed)
-    findings, seconds = run(faults, run_seed)
-    shows = [[i for i, fault in enumerate(faults) if shown_by(fault, each)] for each in findings]
+    bugs = generate_several(5, seed)
+    findings, seconds = run(bugs, run_seed)
+    shows = [[i for i, bug in enumerate(bugs) if shown_by(bug, each)] for each in findings]
     shown = len({index for each in shows for index in each})
     lines = [
-        f"{seed} {faults[0].kernel} | {len(findings)} found | {shown} shown | {sum(seconds):.1f} s",
-        *(f"fault {index} {fault}" for index, fault in enumerate(faults)),
+        f"{seed} {bugs[0].kernel} | {len(findings)} found | {shown} shown | {sum(seconds):.1f} s",
+        *(f"bug {index} {bug}" for index, bug in enumerate(bugs)),
         *(f"shows {s}: {described(each)}" for s, each in zip(shows, findings, strict=True)),
     ]
     return MeasuredFive("\n    ".join(lines), len(findings), shown)
@@ -294,12 +304,12 @@ def figures_of_five(results: Sequence[MeasuredFive]) -> list[tuple[str, str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("start", type=int, help="the first fault's seed")
-    parser.add_argument("stop", type=int, help="one more than the last fault's seed")
+    parser.add_argument("start", type=int, help="the first bug's seed")
+    parser.add_argument("stop", type=int, help="one more than the last bug's seed")
     kinds = parser.add_mutually_exclusive_group()
-    kinds.add_argument("--five", action="store_true", help="five faults in each target")
+    kinds.add_argument("--five", action="store_true", help="five bugs in each target")
     kinds.add_argument("--twice", action="store_true", help="compare two runs' shrunk cases")
-    kinds.add_argument("--jit", action="store_true", help="as if each form cost a compilation")
+    kinds.add_argument("--jit", action="store_true", help="count compilations, as with jit = true")
     parser.add_argument("--run-seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()

@@ -1,0 +1,1 @@
+"""The sets of bugs that the benchmark plants, and the target that it plants them in."""

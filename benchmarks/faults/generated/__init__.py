@@ -1,0 +1,1 @@
+"""Bugs generated from a seed: a random condition with a random effect."""
