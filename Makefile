@@ -38,6 +38,7 @@ nightly: $(READY)
 	done
 	$(BIN)/kfuzz report reports/nightly-$(SEED)/shard-* --corpus $(CORPUS) --out reports/nightly
 
+# Measures SECTIONS, or every section. Updates benchmarks/results.json and the figures in the docs.
 bench: $(READY)
 	$(BIN)/pip install --quiet --disable-pip-version-check matplotlib
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
