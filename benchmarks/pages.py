@@ -29,10 +29,9 @@ def rendered(name: str, result: Result | None) -> str:
     command = f"`make bench SECTIONS={name}`"
     if result is None:
         return f"No figures are stored yet. {command} measures them."
-    caption = [f"Measured on release {result.release}."]
+    caption = [f"{command}, on release {result.release}."]
     for part, tuned in result.tuned.items():
         caption.append(f"The {part} was {'' if tuned else 'not '}tuned on this set.")
-    caption.append(f"To measure again: {command}.")
     return "\n\n".join([*map(markdown, result.tables), *result.notes, " ".join(caption)])
 
 
@@ -60,7 +59,7 @@ def updated(page: str, results: Mapping[str, Result]) -> str:
             text = headline(results["detection"])
         else:
             text = rendered(name, results.get(name))
-        return f"{begin}\n{text}\n\n{end}"
+        return f"{begin}{text}\n{end}"
 
     return BLOCK.sub(block, page)
 
