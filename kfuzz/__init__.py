@@ -15,7 +15,18 @@ if TYPE_CHECKING:
     from kfuzz.operators.declare import add_kernel
     from kfuzz.operators.declare_requantized import add_requantized_kernel
     from kfuzz.operators.kernel import Binding, Bins
-    from kfuzz.operators.terms import AxesOf, AxisOf, ListOf, PermutationOf, Tensor, Values
+    from kfuzz.operators.terms import (
+        AxesOf,
+        AxisOf,
+        Floats,
+        Indices,
+        Lengths,
+        ListOf,
+        Partition,
+        PermutationOf,
+        Tensor,
+        Values,
+    )
     from kfuzz.project.api import add_target, evaluate
     from kfuzz.pytest_plugin.items import fuzz_test
     from kfuzz.targets.rtl.design import Design
@@ -31,8 +42,12 @@ __all__ = [
     "Expectation",
     "Expected",
     "Fault",
+    "Floats",
+    "Indices",
+    "Lengths",
     "Limits",
     "ListOf",
+    "Partition",
     "PermutationOf",
     "Refusal",
     "Rule",
@@ -58,8 +73,12 @@ _HOMES = {
     "Expectation": "core.oracle",
     "Expected": "core.oracle",
     "Fault": "core.errors",
+    "Floats": "operators.terms",
+    "Indices": "operators.terms",
+    "Lengths": "operators.terms",
     "Limits": "core.limits",
     "ListOf": "operators.terms",
+    "Partition": "operators.terms",
     "PermutationOf": "operators.terms",
     "Refusal": "core.errors",
     "Rule": "core.limits",

@@ -133,6 +133,8 @@ def _input(spec: Input) -> str:
     text = f"{spec.written_shape} of {spec.dtype if spec.dtype.names else spec.dtype.value({})}"
     if spec.when:
         text += "; optional" if spec.when.name else f"; only where {spec.when}"
+    if spec.domain:
+        text += f"; {spec.domain.describe(None)}"
     if spec.transposed:
         text += f"; its last two axes swapped where {spec.transposed}"
     return text
@@ -162,6 +164,9 @@ def _kernel(kernel: Kernel) -> None:
     signature = kernel.signature
     say(f"{kernel.name}: {kernel.summary}\n")
     _section("Inputs", ((name, _input(spec)) for name, spec in signature.inputs.items()))
+    outputs = {name: _input(spec) for name, spec in signature.outputs.items()}
+    outputs |= dict.fromkeys(signature.mutated, "the input, updated in place")
+    _section("Outputs", outputs.items())
     params = [(name, _values(knob)) for name, knob in signature.params.items()]
     params += [
         (name, _list(knob_list, signature)) for name, knob_list in signature.list_params.items()

@@ -25,6 +25,7 @@ class Buffers:
     overread: Mapping[str, int] | int = field(default_factory=dict)  # bytes past the end
     packing: Packing = field(default_factory=Packing)
     image_order: str = "NCHW"  # axis order of the case's outputs; NCW or NCDHW for some kernels
+    output_orders: Mapping[str, str] = field(default_factory=dict)  # of those that declare one
 
     @property
     def scratch(self) -> tuple[int, int]:
@@ -37,12 +38,11 @@ class Buffers:
     def overread_of(self, name: str) -> int:
         return self.overread if isinstance(self.overread, int) else self.overread.get(name, 0)
 
-    def axes(self, order: str | None, rank: int) -> tuple[int, ...]:
-        """Return the permutation from the case's axis order to the kernel's.
+    def order_of(self, output: str) -> str:
+        return self.output_orders.get(output, self.image_order)
 
-        `order` is an input's `Input.order`, or None for an output.
-        """
-        order = order or self.image_order
+    def axes(self, order: str, rank: int) -> tuple[int, ...]:
+        """Return the permutation from a tensor's axis order in the case to the kernel's."""
         if order == PLAIN or rank != len(order):
             return tuple(range(rank))
         wanted = self.layout if order.startswith("NC") else self.weights
@@ -51,14 +51,14 @@ class Buffers:
         # In a layout's name, HW stands for however many spatial axes there are.
         return tuple(map(order.index, wanted.replace("1", "I").replace("HW", order[2:])))
 
-    def arranged(self, array: Array, order: str | None = None) -> Array:
+    def arranged(self, array: Array, order: str) -> Array:
         """Return the array as it lies in the kernel's memory: transposed, then packed."""
         moved = np.asarray(array.transpose(self.axes(order, array.ndim)), order="C")
         return self.packing.packed(moved)
 
-    def restored(self, flat: Array, shape: tuple[int, ...]) -> Array:
+    def restored(self, output: str, flat: Array, shape: tuple[int, ...]) -> Array:
         """Convert an output from the kernel's flat layout to the case's shape and axis order."""
-        axes = self.axes(None, len(shape))
+        axes = self.axes(self.order_of(output), len(shape))
         written = flat.reshape([shape[axis] for axis in axes])
         return np.asarray(written.transpose(np.argsort(axes).tolist()), order="C")
 

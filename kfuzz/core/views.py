@@ -57,18 +57,19 @@ def placement(view: str, shape: Sequence[int]) -> Placement:
     return Placement(tuple(shape), tuple(strides), size)
 
 
-def views_of(case: Case, options: Collection[str]) -> dict[str, str]:
+def views_of(case: Case, options: Collection[str], output: str) -> dict[str, str]:
     """Return the view of each tensor that is not dense, for a target that reads these options.
 
-    The output `y` is `in_place` if it shares memory with the first input. Packed inputs are always
+    The `output` is `in_place` if it shares memory with the first input. Packed inputs are always
     dense.
     """
     view = case.params.get("view", DENSE) if "view" in options else DENSE
     if view == DENSE:
         return {}
     if view == IN_PLACE:
-        return {"y": view}
+        return {output: view}
     inputs = list(case.inputs)
-    names = {"first": inputs[:1], "second": inputs[1:2], "output": ["y"], "all": [*inputs, "y"]}
+    names = {"first": inputs[:1], "second": inputs[1:2], "output": [output]}
+    names["all"] = [*inputs, output]
     packed = {name for name, array in case.inputs.items() if dtype_of(array).is_packed}
     return {name: view for name in names[case.params["view_of"]] if name not in packed}

@@ -28,6 +28,7 @@ def check_batch_invariance(
     """
     if kernel.batch_parts is None:
         return None
+    name = kernel.signature.main_output
     parts = (
         (words, space.with_facts(Case(case.kernel, case.params, inputs)), index)
         for words, inputs, index in kernel.batch_parts(space.with_facts(case))
@@ -36,13 +37,13 @@ def check_batch_invariance(
     for words, part, index in islice(supported, MAX_PARTS):
         got = run(part)
         # A part that is simply wrong shows a different bug, which the search will find by itself.
-        if not isinstance(got, dict) or compare({"y": _share(expected, index)}, got):
+        if not isinstance(got, dict) or compare({name: _share(expected, index)}, got):
             continue
         apart = y.copy()
-        apart[index] = got["y"]
-        if difference := _difference(apart, y):
+        apart[index] = got[name]
+        if difference := _difference(name, apart, y):
             count = np.count_nonzero(difference.wrong)
-            message = f"{count} of {y.size} elements of y have other bits when run as {words}"
+            message = f"{count} of {y.size} elements of {name} have other bits when run as {words}"
             return Failure("batch-variance", message, difference=difference)
     return None
 
@@ -55,10 +56,10 @@ def _share(expected: Expected, index: Any) -> Expected:
 
 
 @np.errstate(invalid="ignore")
-def _difference(apart: Array, together: Array) -> Difference | None:
+def _difference(name: str, apart: Array, together: Array) -> Difference | None:
     """Return where the bits of two outputs differ, or None. All NaNs count as equal."""
     values = apart.astype(np.float64)
     wrong = (bits(apart) != bits(together)) & ~(np.isnan(values) & np.isnan(together))
     return (
-        Difference("y", Expected(apart, values, values), together, wrong) if wrong.any() else None
+        Difference(name, Expected(apart, values, values), together, wrong) if wrong.any() else None
     )

@@ -120,7 +120,8 @@ class Comparison:
         is_right = verdict.failure is None and verdict.refused is None
         if is_right and isinstance(verdict.outcome, dict) and self._is_batch_invariant:
             run = partial(outcome, self.target)
-            right = verdict.outcome["y"], verdict.expected["y"]
+            name = self.kernel.signature.main_output
+            right = verdict.outcome[name], verdict.expected[name]
             failure = check_batch_invariance(self.kernel, self.space, run, case, *right)
             return replace(verdict, failure=failure)
         return verdict

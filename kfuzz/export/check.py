@@ -232,8 +232,14 @@ def read_suite(path: Path) -> tuple[Kernel, Suite]:
     with error_context(file):
         pairs = zip(lines, manifest.cases, strict=True)
         entries = [jsonl.entry_of(kernel.signature, line, listing.why) for line, listing in pairs]
-    buffers = Buffers(manifest.layout, image_order=kernel.signature.image_order)
-    return kernel, Suite(manifest, kernel.signature, entries, buffers)
+    signature = kernel.signature
+    buffers = Buffers(
+        manifest.layout,
+        manifest.weights,
+        image_order=signature.image_order,
+        output_orders=signature.output_orders,
+    )
+    return kernel, Suite(manifest, signature, entries, buffers)
 
 
 def check_outputs(

@@ -185,11 +185,11 @@ def _from_file(file: Path, suite: Suite, name: str, like: Array, size: int) -> A
         elif len(data) != like.nbytes:
             raise UsageError(f"has {len(data)} bytes, but {needed} {like.nbytes}")
     if any(unknown):
-        mask = suite.buffers.restored(np.frombuffer(unknown, f"u{like.itemsize}"), like.shape)
+        mask = suite.buffers.restored(name, np.frombuffer(unknown, f"u{like.itemsize}"), like.shape)
         first = np.argwhere(mask)[0].tolist()
         reason = f"{np.count_nonzero(mask)} of {mask.size} elements of {name} have x or z bits"
         return Fault(f"{reason}, first {name}{first}", "undefined", name)
-    return suite.buffers.restored(np.frombuffer(data, like.dtype), like.shape)
+    return suite.buffers.restored(name, np.frombuffer(data, like.dtype), like.shape)
 
 
 def _words(text: str, size: int) -> list[str]:

@@ -61,6 +61,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     seed: int
     where: list[str] = []
     layout: str = "NCHW"
+    weights: str | None = None  # the weights' layout, if the target has one
     width: Annotated[int, msgspec.Meta(ge=8, le=MAX_WIDTH, multiple_of=8)] = 8  # bits per hex word
     bytes: int
     peak_ram: int | None = None  # bytes that a C suite's buffers need
@@ -82,9 +83,11 @@ class Suite:
     def __iter__(self) -> Iterator[tuple[str, Entry]]:
         return zip((listing.name for listing in self.manifest.cases), self.entries, strict=True)
 
+    def order_of(self, name: str, role: str) -> str:
+        return self.signature.inputs[name].order if role == "input" else self.buffers.order_of(name)
+
     def arranged(self, name: str, role: str, array: Array) -> Array:
-        order = self.signature.inputs[name].order if role == "input" else None
-        return self.buffers.arranged(array, order)
+        return self.buffers.arranged(array, self.order_of(name, role))
 
 
 def label(name: str, role: str) -> str:

@@ -142,6 +142,7 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
         seed=request.seed,
         where=[condition.text for condition in conditions],
         layout=buffers.layout,
+        weights=buffers.weights,
         width=request.width,
         bytes=sum(entry.size for entry in chosen.entries),
         uncovered=[

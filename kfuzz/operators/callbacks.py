@@ -16,6 +16,7 @@ from kfuzz.core.errors import Fault, ReferenceFailed, Refusal, UsageError, unkno
 from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected
+from kfuzz.core.outputs import by_name
 from kfuzz.operators.kernel import BatchPart, BatchParts, Binding, Notes, Oracle, Release, Settings
 from kfuzz.space.signature import Signature
 from kfuzz.space.where import read_expression
@@ -69,11 +70,16 @@ def filled(
         dtype, shape = DTYPES[spec.dtype_at(facts)], spec.shape_at(facts)
         if name in given:
             values = np.array(given[name], order="C", copy=None, ndmin=min(len(shape), 1))
+        elif spec.domain:
+            values = spec.domain.generate(rng, dtype, shape, facts).astype(dtype.numpy)
+            values = spec.domain.repair(values, facts)
         else:
             values = np.asarray(default_values(rng, dtype, shape, facts["data"], has_bound))
         if values.shape != shape:
             raise UsageError(f"{what}: {name} must have the shape {list(shape)}")
         tensors[name] = values.astype(dtype.numpy)  # a copy, since `fill` may reuse its buffers
+        if name in given and spec.domain and not spec.domain.contains(tensors[name], facts):
+            raise UsageError(f"{what}: the values of {name} must be {spec.domain.describe(facts)}")
     return tensors
 
 
@@ -95,6 +101,24 @@ def checked_oracle(
     # NumPy's own booleans cannot be written to a file.
     events = {event: bool(happened) for event, happened in result.events.items()}
     return Expectation(result.outputs, events, result.unjudged)
+
+
+def as_declared(
+    signature: Signature, oracle: Oracle, case: CaseWithFacts, settings: Settings
+) -> Expectation:
+    """Return the oracle's result, after checking it against the declared outputs."""
+    result, facts = oracle(case, settings), case.facts
+    declared = {name: spec for name, spec in signature.outputs.items() if spec.present(facts)}
+    for name in (*declared, *(result.outputs if signature.declares_outputs else ())):
+        spec, want = declared.get(name), result.outputs.get(name)
+        needed = f"{spec.dtype_at(facts)}{list(spec.shape_at(facts))}" if spec else "absent"
+        given = f"{want.value.dtype}{list(want.value.shape)}" if want else "absent"
+        if given != needed:
+            raise UsageError(
+                f"the output {name} of {signature.name} is declared as {needed}, but its "
+                f"reference or oracle makes it {given}, with {case.params}"
+            )
+    return result
 
 
 def checked_outputs(name: str, check: Callable[[Tensors], None], outputs: Tensors) -> None:
@@ -178,11 +202,15 @@ class ReferenceOracle:
 
     def __call__(self, case: CaseWithFacts, settings: Settings) -> Expectation:
         kernel = self.signature.name
-        values = self._result("reference", self.reference, case)
-        if not isinstance(values, dict):
-            values = {"y": values}
-        errors = self._result("error", self.error, case) if self.error else {}
-        if not isinstance(errors, dict):
+        mutated = self.signature.mutated_at(case.facts)
+        result, inputs = self._call("reference", self.reference, case)
+        returned = self.signature.returned_at(case.facts)
+        values = {} if result is None and mutated else by_name(result, returned)
+        values |= {name: inputs[name] for name in mutated}
+        errors = self._call("error", self.error, case)[0] if self.error else {}
+        if isinstance(errors, tuple) and len(returned) > 1:
+            errors = by_name(errors, returned + mutated)
+        elif not isinstance(errors, dict):
             errors = dict.fromkeys(values, errors)
         if unknown_names := errors.keys() - values.keys():
             unknown_name = str(unknown_names.pop())
@@ -212,11 +240,15 @@ class ReferenceOracle:
             return ["Floats are compared exactly, since this kernel was added without `error`."]
         return []
 
-    def _result(self, role: str, function: Callable[..., Any], case: CaseWithFacts) -> Any:
+    def _call(
+        self, role: str, function: Callable[..., Any], case: CaseWithFacts
+    ) -> tuple[Any, Tensors]:
+        """Return the function's result, and its own copies of the inputs as it left them."""
         absent = dict.fromkeys(self.signature.inputs)
         inputs = {name: array.copy() for name, array in case.inputs.items()}
         what = f"the {role} of {self.signature.name}"
-        return call_user_code(what, function, **absent | inputs | self.signature.arguments(case))
+        arguments = absent | inputs | self.signature.arguments(case)
+        return call_user_code(what, function, **arguments), inputs
 
 
 @np.errstate(invalid="ignore")

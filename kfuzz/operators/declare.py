@@ -15,6 +15,7 @@ from kfuzz.operators.bins import bins_of
 from kfuzz.operators.callbacks import (
     Fill,
     ReferenceOracle,
+    as_declared,
     call_user_code,
     checked_batch_parts,
     checked_binding,
@@ -37,7 +38,7 @@ from kfuzz.operators.kernel import (
 from kfuzz.operators.knob_table import is_word
 from kfuzz.operators.registry import KERNELS, check_new_name
 from kfuzz.operators.signatures import signature_of
-from kfuzz.operators.terms import InputTerm, KnobTerm
+from kfuzz.operators.terms import InputTerm, KnobTerm, TensorTerm
 from kfuzz.space.knobs import Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
@@ -54,6 +55,8 @@ def add_kernel(
     reference: Callable[..., Any] | None = None,
     *,
     inputs: Mapping[str, InputTerm],
+    outputs: Mapping[str, TensorTerm] | None = None,
+    mutates: Sequence[str] = (),
     knobs: Mapping[str, KnobTerm] | None = None,
     optional: Collection[str] = (),
     facts: Mapping[str, str] | None = None,
@@ -80,7 +83,10 @@ def add_kernel(
     """Declares an operator, named `family.operator`.
 
     What it takes:
-        inputs: each tensor, as `(dtype, shape)` or a `Tensor`.
+        inputs: each tensor, as `(dtype, shape)`, a `Tensor`, or a domain such as `Indices`.
+        outputs: each tensor that it returns, in order, as `(dtype, shape)` or a `Tensor`. Without
+            this, the outputs are whatever the reference gives, and a single one is named `y`.
+        mutates: the inputs that it updates in place. The final contents of each are an output.
         knobs: the values of each size and parameter.
         optional: the inputs that a case may lack. Each gets a flag, such as `has_bias`.
         facts: further names for conditions, each an expression over earlier ones.
@@ -88,8 +94,8 @@ def add_kernel(
         extras: by name, conditions that a case meets only for a target that asks for them.
 
     What it should give, by one of:
-        reference: `reference(**inputs, **params)` gives the output, or a dict of them. With
-            `error`, which is called alike, an output may be off by as much as that gives.
+        reference: `reference(**inputs, **params)` gives the output, or a tuple or dict of them.
+            With `error`, which is called alike, an output may be off by as much as that gives.
         oracle: `oracle(case, settings)` gives an `Expectation`.
 
     How cases are made:
@@ -133,6 +139,8 @@ def add_kernel(
             facts or {},
             _listed(rules),
             extras or {},
+            outputs,
+            _listed(mutates),
         )
         if reference and not oracle:
             by_reference = ReferenceOracle(signature, reference, error)
@@ -142,6 +150,8 @@ def add_kernel(
             judge = partial(checked_oracle, name, oracle)
         else:
             raise UsageError("give either a reference, with an error if you wish, or an oracle")
+        if signature.outputs:
+            judge = partial(as_declared, signature, judge)
         with error_context("bins"):
             bins = bins_of(bins if isinstance(bins, Bins) else _listed(bins), signature)
         with error_context("frameworks"):

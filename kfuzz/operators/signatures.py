@@ -1,6 +1,6 @@
 """Makes a kernel's signature of its declaration, and says what is wrong with one."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kfuzz.core.buffers import PLAIN
@@ -9,9 +9,10 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.size_limits import MAX_RANK
+from kfuzz.operators.domain_terms import as_tensor, possible_dtypes, with_domain
 from kfuzz.operators.knob_table import KnobTable, is_word
-from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor, Values
-from kfuzz.space.conditions import Condition, Expression, parse_expression
+from kfuzz.operators.terms import DomainTerm, InputTerm, KnobTerm, Tensor, TensorTerm, Values
+from kfuzz.space.conditions import Condition, Expression, parse, parse_expression
 from kfuzz.space.evaluation import FUNCTIONS
 from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList, Role
@@ -32,6 +33,8 @@ def signature_of(
     facts: Mapping[str, str],
     rules: Sequence[str | Rule],
     extras: Mapping[str, str],
+    outputs: Mapping[str, TensorTerm] | None,
+    mutates: Sequence[str],
 ) -> Signature:
     tensors = _tensors(inputs, optional)
     table = KnobTable(_read_off(tensors.values()))
@@ -58,7 +61,10 @@ def signature_of(
     specs = []
     for each, tensor in tensors.items():
         with error_context(f"inputs[{each!r}]"):
-            specs.append(_input(each, tensor, so_far))
+            spec, given = _input(each, tensor, so_far), inputs[each]
+            if isinstance(given, DomainTerm):
+                spec = with_domain(spec, given, so_far)
+            specs.append(spec)
     elements = " + ".join(_element_count(spec) for spec in specs)
     for fact in ("work", "footprint"):
         expressions.setdefault(fact, parse_expression(elements))
@@ -69,8 +75,45 @@ def signature_of(
     for extra, text in extras.items():
         with error_context(f"extras[{extra!r}]"):
             conditions[extra] = _extra(extra, text, so_far)
-    every_rule = [*table.rules, *own_rules]
-    return Signature(name, every_knob, specs, expressions, every_rule, lists, conditions)
+    every_rule = [*table.rules, *_domain_rules(specs), *own_rules]
+    with error_context("mutates"):
+        _check_mutated(mutates, so_far)
+    if outputs is not None and not (outputs or mutates):
+        raise UsageError("outputs: is empty, and no input is listed in mutates")
+    returned = None if outputs is None else _outputs(outputs, so_far)
+    return Signature(
+        name, every_knob, specs, expressions, every_rule, lists, conditions, returned, mutates
+    )
+
+
+def _domain_rules(specs: Iterable[Input]) -> Iterator[Rule]:
+    for spec in specs:
+        for text in spec.domain.rules(_element_count(spec)) if spec.domain else ():
+            condition = parse(f"not ({spec.when}) or {text}" if spec.when else text)
+            yield Rule(f"{spec.name}-has-values", Condition(condition.tree).text, enforced=False)
+
+
+def _check_mutated(names: Sequence[str], signature: Signature) -> None:
+    for name in names:
+        if name not in signature.inputs:
+            raise unknown("input", str(name), signature.inputs)
+        if names.count(name) > 1:
+            raise UsageError(f"{name} is listed twice")
+        if any(dtype.is_packed for dtype in possible_dtypes(signature.inputs[name], signature)):
+            raise UsageError(f"{name} has a dtype of under 8 bits, which an output cannot have")
+
+
+def _outputs(outputs: Mapping[str, TensorTerm], signature: Signature) -> list[Input]:
+    specs = []
+    for name, term in outputs.items():
+        with error_context(f"outputs[{name!r}]"):
+            if name in signature.inputs:
+                raise UsageError("is an input. If it is updated in place, list it in mutates alone")
+            _check_names([name])
+            tensor = _tensor(term)
+            tensor = replace(tensor, order=tensor.order or signature.image_order)
+            specs.append(_input(name, tensor, signature))
+    return specs
 
 
 def _extra(name: str, text: str, signature: Signature) -> Condition:
@@ -109,17 +152,19 @@ def _tensors(inputs: Mapping[str, InputTerm], optional: Collection[str]) -> dict
         raise UsageError(f"optional: {unknown('input', min(unknown_names), inputs)}")
     tensors = {}
     for name, term in inputs.items():
-        match term:
-            case Tensor(str(), [*shape]) if len(shape) <= MAX_RANK:
-                tensor = term
-            case (str(dtype), [*shape]) if len(shape) <= MAX_RANK:
-                tensor = Tensor(dtype, shape)
-            case _:
-                raise UsageError(
-                    f"inputs[{name!r}]: must be a dtype's name and a shape of up to {MAX_RANK} axes"
-                )
+        with error_context(f"inputs[{name!r}]"):
+            tensor = _tensor(as_tensor(term) if isinstance(term, DomainTerm) else term)
         tensors[name] = replace(tensor, when=f"has_{name}") if name in optional else tensor
     return tensors
+
+
+def _tensor(term: TensorTerm) -> Tensor:
+    match term:
+        case Tensor(str(), [*shape]) if len(shape) <= MAX_RANK:
+            return term
+        case (str(dtype), [*shape]) if len(shape) <= MAX_RANK:
+            return Tensor(dtype, shape)
+    raise UsageError(f"must be a dtype's name and a shape of up to {MAX_RANK} axes")
 
 
 def _read_off(tensors: Iterable[Tensor]) -> set[str]:

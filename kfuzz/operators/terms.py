@@ -1,5 +1,6 @@
-"""The classes that describe knobs and inputs to `add_kernel`, where a tuple is not enough."""
+"""The classes that describe knobs and tensors to `add_kernel`, where a tuple is not enough."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
@@ -59,7 +60,7 @@ class PermutationOf:
 
 @dataclass(frozen=True)
 class Tensor:
-    """An input tensor. The tuple `(dtype, shape)` is short for one that has no other options."""
+    """An input or an output. The tuple `(dtype, shape)` is short for one with no options."""
 
     dtype: str  # a dtype's name, a knob, or an expression such as "'int32' if wide else dtype"
     shape: Sequence[int | str]  # numbers, knobs, facts, products of knobs, and one "*list" at most
@@ -71,5 +72,53 @@ class Tensor:
     transposed: str | None = None  # a flag that swaps its last two axes
 
 
+# In the inputs with a value domain below, a shape is as in `Tensor`, or a string of names.
+ShapeTerm: TypeAlias = str | Sequence[int | str]
+
+
+@dataclass(frozen=True)
+class Indices:
+    """An input of indices, from 0 to one less than `below`."""
+
+    shape: ShapeTerm
+    _: KW_ONLY
+    below: int | str  # a number, or an expression over the knobs
+    distinct: bool = False  # whether no index may occur twice
+    dtype: str = "int32"
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """An input of lengths, from 1 to `at_most`."""
+
+    shape: ShapeTerm
+    _: KW_ONLY
+    at_most: int | str
+    dtype: str = "int32"
+
+
+@dataclass(frozen=True)
+class Partition:
+    """An input of group sizes, each 0 or more, that add up to `total` along its last axis."""
+
+    shape: ShapeTerm
+    _: KW_ONLY
+    total: int | str
+    dtype: str = "int32"
+
+
+@dataclass(frozen=True)
+class Floats:
+    """An input of finite floats, from `low` to `high`."""
+
+    shape: ShapeTerm
+    _: KW_ONLY
+    low: float = -math.inf
+    high: float = math.inf
+    dtype: str = "float32"
+
+
+DomainTerm: TypeAlias = Indices | Lengths | Partition | Floats
 KnobTerm: TypeAlias = Sequence[Any] | Values | ListOf | AxisOf | AxesOf | PermutationOf
-InputTerm: TypeAlias = Tensor | tuple[str, Sequence[int | str]]
+TensorTerm: TypeAlias = Tensor | tuple[str, Sequence[int | str]]
+InputTerm: TypeAlias = TensorTerm | DomainTerm

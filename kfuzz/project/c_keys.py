@@ -13,7 +13,7 @@ from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
 from kfuzz.project.entries import CommandEntry, RtlEntry, SourcesEntry
 from kfuzz.targets.native.build import BuildSettings
-from kfuzz.targets.output_names import sampled_output_names
+from kfuzz.targets.output_names import output_names
 
 SANITIZERS = ("address", "undefined")
 
@@ -67,13 +67,14 @@ def buffers_of(
     if not kernel.signature.has_images:
         layout, weights = LAYOUTS[0], None
     packing, order = Packing.of_settings(settings), kernel.signature.image_order
-    return Buffers(layout, weights, align, overread, packing, order)
+    return Buffers(layout, weights, align, overread, packing, order, kernel.signature.output_orders)
 
 
 def _check_buffer_names(key: str, given: Mapping[str, int] | int, kernels: Sequence[str]) -> None:
     if isinstance(given, int):
         return
-    names = {"y", "scratch", *(name for each in kernels for name in KERNELS[each].signature.inputs)}
+    signatures = [KERNELS[kernel].signature for kernel in kernels]
+    names = {"scratch"}.union(*({*known.inputs, *known.returned} for known in signatures))
     outputs = (name for each in kernels for name in _further_outputs(KERNELS[each]))
     while unknown_names := given.keys() - names:
         output = next(outputs, None)
@@ -85,4 +86,4 @@ def _check_buffer_names(key: str, given: Mapping[str, int] | int, kernels: Seque
 def _further_outputs(kernel: Kernel) -> Iterator[str]:
     if not is_built_in(kernel.name):
         limits = kernel.limits + kernel.configure(kernel.default_settings)
-        yield from sampled_output_names(kernel, limits, kernel.default_settings)
+        yield from output_names(kernel, limits, kernel.default_settings)

@@ -121,6 +121,8 @@ def evaluator(node: ast.expr, columns: bool) -> Evaluate:
             return _of_input(name, lambda values, _: end(values), math.nan, columns)
         case ast.Call(ast.Name("max"), [ast.Call(ast.Name("abs"), [ast.Name(name)], [])], []):
             return _of_input(name, lambda values, _: values.magnitude, math.nan, columns)
+        case ast.Call(ast.Name("has_repeats"), [ast.Name(name)], []):
+            return _of_input(name, lambda values, _: values.has_repeats, False, columns)
         case ast.Compare(left=left, ops=ops, comparators=rights):
             links = zip([left, *rights], ops, rights, strict=False)
             return _join(True, [_compare(*link, columns) for link in links], columns)

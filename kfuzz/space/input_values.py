@@ -1,4 +1,4 @@
-"""Conditions on an input's values: `max(x) < 0`, `max(abs(x)) > 9`, `77 in x`."""
+"""Conditions on an input's values: `max(x) < 0`, `max(abs(x)) > 9`, `77 in x` and the like."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -34,6 +34,10 @@ class InputValues:
     def magnitude(self) -> float:
         return max(abs(self.minimum), abs(self.maximum))
 
+    @cached_property
+    def has_repeats(self) -> bool:
+        return len(np.unique(self._numbers)) < self._array.size
+
     def has(self, value: float) -> bool:
         return bool((self._numbers == value).any())
 
@@ -59,12 +63,21 @@ def edited(
     dtype = dtype_of(array)
     with np.errstate(all="ignore"):
         values = array.astype(np.float64)
-        for number in numbers:
-            for edit in _edits(values, number, rng):
-                inside = edit.clip(dtype.lowest, dtype.highest) if dtype.is_integer else edit
-                if holds(candidate := inside.astype(array.dtype)):
-                    return candidate
+        edits = (edit for number in numbers for edit in _edits(values, number, rng))
+        for edit in edits if numbers else _edits_of_repeats(values, rng):
+            inside = edit.clip(dtype.lowest, dtype.highest) if dtype.is_integer else edit
+            if holds(candidate := inside.astype(array.dtype)):
+                return candidate
     return array
+
+
+def _edits_of_repeats(values: Array, rng: Random) -> Iterator[Array]:
+    """Yield the values with one repeated, then with all equal, then with all different."""
+    repeated = values.copy()
+    repeated.flat[rng.randrange(values.size)] = values.flat[0]
+    yield repeated
+    yield np.full_like(values, values.flat[0])
+    yield np.reshape(rng.sample(range(values.size), values.size), values.shape)
 
 
 def _edits(values: Array, number: float, rng: Random) -> Iterator[Array]:

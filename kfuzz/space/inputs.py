@@ -1,4 +1,4 @@
-"""An input tensor of a kernel: its dtype and shape, in terms of the knobs."""
+"""An input or output tensor of a kernel: its dtype and shape, in terms of the knobs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 from kfuzz.core.buffers import PLAIN
 from kfuzz.core.case import Array, Facts
 from kfuzz.space.conditions import Condition, Expression, parse_expression
+from kfuzz.space.domains import Domain
 from kfuzz.space.knobs import KnobList
 
 
@@ -20,6 +21,7 @@ class Input:
     when: Condition | None = None  # for an optional input, when it is present
     order: str = "NCHW"  # the axis order of an image or a weight of that rank, or PLAIN
     transposed: Condition | None = None  # when its last two axes are swapped
+    domain: Domain | None = None  # the values that it may hold, if not all those of its dtype
 
     @cached_property
     def varying_axes(self) -> KnobList | None:

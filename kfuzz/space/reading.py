@@ -43,7 +43,16 @@ def facts_of(signature: Signature, case: Case) -> Facts:
 def with_facts(signature: Signature, case: Case) -> CaseWithFacts:
     if isinstance(case, CaseWithFacts):
         return case
-    return signature.case(facts_of(signature, case), case.inputs)
+    facts = facts_of(signature, case)
+    check_values(signature, case.inputs, facts)
+    return signature.case(facts, case.inputs)
+
+
+def check_values(signature: Signature, inputs: Tensors, facts: Facts) -> None:
+    """Raise a UsageError if an input holds values that lie outside its domain."""
+    for name, domain in signature.domains.items():
+        if name in inputs and not domain.contains(inputs[name], facts):
+            raise UsageError(f"inputs.{name}: the values must be {domain.describe(facts)}")
 
 
 def check_input_names(signature: Signature, names: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
 from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_WORK
 from kfuzz.space.conditions import parse
-from kfuzz.space.reading import check_input_names, facts_of
+from kfuzz.space.reading import check_input_names, check_values, facts_of
 from kfuzz.space.signature import Signature
 
 
@@ -44,4 +44,5 @@ def checked_case(signature: Signature, case: Case, breaks: str | None = None) ->
                 f"inputs and params: the case is too large, at {facts[fact]} {unit}; "
                 f"the limit is {limit}"
             )
+    check_values(signature, case.inputs, facts)
     return signature.case(facts, case.inputs)

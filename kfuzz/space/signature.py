@@ -1,4 +1,4 @@
-"""What a kernel takes, declared so that the engine can read, check, vary and shrink its cases.
+"""What a kernel takes and gives, declared so that the engine can check, vary and shrink its cases.
 
 A *fact* is a knob, or an expression over knobs such as `out_h`.
 """
@@ -11,7 +11,9 @@ from functools import cached_property
 from kfuzz.core.buffers import PLAIN
 from kfuzz.core.case import Case, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.limits import Rule
+from kfuzz.core.outputs import DEFAULT_OUTPUT
 from kfuzz.space.conditions import Condition, Expression, parse
+from kfuzz.space.domains import Domain
 from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList, Role
 
@@ -26,11 +28,22 @@ class Signature:
         rules: Sequence[Rule] = (),
         lists: Sequence[KnobList] = (),
         extras: Mapping[str, Condition] | None = None,
+        outputs: Sequence[Input] | None = None,
+        mutated: Sequence[str] = (),
     ) -> None:
-        """`facts` must include `work`, such as multiply-adds, and `footprint`, in elements."""
+        """`facts` must include `work`, such as multiply-adds, and `footprint`, in elements.
+
+        `outputs` are those that the kernel returns, or None if only its oracle knows them. The
+        `mutated` inputs are updated in place, and each is also an output of the same name.
+        """
         self.name = name
         self.knobs = {knob.name: knob for knob in knobs}
         self.inputs = {spec.name: spec for spec in inputs}
+        self.mutated = tuple(mutated)
+        self.declares_outputs = outputs is not None
+        self.outputs = {spec.name: spec for spec in outputs or ()}
+        self.returned = tuple(self.outputs) if self.declares_outputs else (DEFAULT_OUTPUT,)
+        self.outputs |= {name: self.inputs[name] for name in mutated}
         self.facts = dict(facts or {})
         self.rules = tuple(rules)
         self.lists = {knob_list.name: knob_list for knob_list in lists}
@@ -41,6 +54,25 @@ class Signature:
             knob_list.name: knob_list for knob_list in lists if knob_list.is_parameter
         }
         self.defaults = {knob.name: knob.default for knob in knobs}
+
+    @property
+    def main_output(self) -> str:
+        """The name of the first output, to which views, batch parts and axis names apply."""
+        return (*self.returned, *self.mutated)[0]
+
+    def returned_at(self, facts: Facts) -> tuple[str, ...]:
+        """Return the names of the outputs that a function returns in this case, in order."""
+        return tuple(n for n in self.returned if n not in self.outputs or self._has(n, facts))
+
+    def mutated_at(self, facts: Facts) -> tuple[str, ...]:
+        return tuple(name for name in self.mutated if self._has(name, facts))
+
+    def _has(self, output: str, facts: Facts) -> bool:
+        return self.outputs[output].present(facts)
+
+    @cached_property
+    def domains(self) -> dict[str, Domain]:
+        return {name: spec.domain for name, spec in self.inputs.items() if spec.domain}
 
     @cached_property
     def axes(self) -> frozenset[str]:
@@ -68,8 +100,8 @@ class Signature:
     def has_images(self) -> bool:
         """Whether a 4-D output is NCHW, so that a target's layout applies to it.
 
-        False if any input has a variable rank. Outputs are not declared, so they are assumed to be
-        images unless an input is declared plain and no other is an image.
+        False if any input has a variable rank. Otherwise outputs are assumed to be images, unless
+        an input is declared plain and no other is an image.
         """
         inputs = self.inputs.values()
         if any(spec.varying_axes for spec in inputs):
@@ -82,6 +114,10 @@ class Signature:
         images = (spec.order for spec in self.inputs.values() if spec.is_image)
         return next((order for order in images if order.startswith("NC")), "NCHW")
 
+    @property
+    def output_orders(self) -> dict[str, str]:
+        return {name: spec.order for name, spec in self.outputs.items()}
+
     def admits(self, facts: Facts) -> bool:
         return not self.broken_rules(facts)
 
@@ -92,6 +128,10 @@ class Signature:
         return sum(math.prod(s.shape_at(facts)) for s in self.inputs.values() if s.present(facts))
 
     def case(self, facts: Facts, inputs: Tensors) -> CaseWithFacts:
+        """Return a case. Values that lie outside their input's domain are repaired."""
+        for name, domain in self.domains.items():
+            if name in inputs:
+                inputs = inputs | {name: domain.repair(inputs[name], facts)}
         params = {name: facts[name] for name in self.params}
         return CaseWithFacts(self.name, params | self._list_values(facts), inputs, facts)
 

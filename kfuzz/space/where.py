@@ -94,6 +94,9 @@ def _resolve(
                 case ast.Call(ast.Name("max"), [ast.Call(ast.Name("abs"), [name]) as inner]):
                     inner.args = [self.visit(name)]
                     return node
+                case ast.Call(ast.Name("has_repeats"), [name]):
+                    node.args = [self.visit(name)]
+                    return node
             return self.generic_visit(node)
 
         def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -112,11 +115,11 @@ def _resolve(
 
 
 def _check_input_terms(tree: ast.expr, inputs: Collection[str]) -> None:
-    """Check that inputs, and only inputs, appear in `min(x)`, `max(x)`, `abs(x)` and `1 in x`."""
+    """Check that inputs, and only inputs, appear in terms such as `min(x)` and `1 in x`."""
     as_input: list[ast.AST] = []
     for node in ast.walk(tree):
         match node:
-            case ast.Call(ast.Name("min" | "max" | "abs"), [argument]):
+            case ast.Call(ast.Name("min" | "max" | "abs" | "has_repeats"), [argument]):
                 as_input.append(argument)
             case ast.Compare(_, ops, sides):
                 pairs = zip(ops, sides, strict=True)

@@ -1,4 +1,4 @@
-"""Learns the names of a kernel's outputs, which its declaration does not give."""
+"""Lists the names of a kernel's outputs, by running its oracle if it does not declare them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +12,11 @@ from kfuzz.space.space import Space
 SAMPLES = 50
 
 
-def sampled_output_names(kernel: Kernel, limits: Limits, settings: Settings) -> Iterator[str]:
-    """Yield the output names of some cases within `limits`, with repeats."""
+def output_names(kernel: Kernel, limits: Limits, settings: Settings) -> Iterator[str]:
+    """Yield the output names of cases within `limits`, with repeats."""
+    if kernel.signature.declares_outputs:
+        yield from kernel.signature.outputs
+        return
     space = Space(kernel.signature, limits)
     rng = Random(0)
     for seed in range(SAMPLES):

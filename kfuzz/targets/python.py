@@ -75,7 +75,9 @@ class PythonTarget(SplitTarget):
         return Request(
             case.inputs,
             dict(signature.arguments(case)),
-            views_of(case, self._limits.options),
+            signature.returned_at(facts),
+            signature.mutated_at(facts),
+            views_of(case, self._limits.options, signature.main_output),
             parameters_of_other_extras(signature, (*self._limits.extras, *used)),
             [name for name, value in stored.items() if value != defaults.get(name)],
         )

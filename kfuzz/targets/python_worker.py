@@ -16,6 +16,7 @@ from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.oracle import bits
+from kfuzz.core.outputs import by_name
 from kfuzz.core.packing import Packing
 from kfuzz.core.views import DENSE, IN_PLACE
 from kfuzz.targets import array_libraries, poison
@@ -33,6 +34,8 @@ class Request(NamedTuple):
 
     inputs: Tensors
     arguments: dict[str, Any]
+    returned: tuple[str, ...]  # the names of what the function returns, in order
+    mutated: tuple[str, ...]  # the inputs that it updates in place
     views: Mapping[str, str]
     unasked: frozenset[str]  # parameters of extras that neither the target nor the case uses
     params_set: list[str]  # those that are not at their defaults
@@ -95,7 +98,7 @@ class PythonWorker:
         }
         views = request.views
         inputs = {n: arrays.copy(n, array, views.get(n, DENSE)) for n, array in given.items()}
-        out = next(iter(inputs.values())) if views.get("y") == IN_PLACE else None
+        out = next(iter(inputs.values())) if IN_PLACE in views.values() else None
         convert = partial(array_libraries.to_library, self.array_library)
         tensors = {name: convert(name, array) for name, array in inputs.items()}
         own_out = None if out is None else next(iter(tensors.values()))
@@ -103,7 +106,7 @@ class PythonWorker:
         Arrays.current, ours = arrays, os.getpid()
         try:
             result = self.function(*args, **kwargs)
-            outputs = _tensors(result if out is None else out)
+            outputs = self._outputs(request, result if out is None else out, inputs)
         except Refusal as refusal:
             raise Refusal(str(refusal)) from None  # a subclass might not unpickle in the parent
         except (Fault, OutOfMemory):
@@ -127,9 +130,16 @@ class PythonWorker:
             Arrays.current = None
         arrays.check_guards()
         for name, array in inputs.items():
-            if array is not out and not np.array_equal(bits(array), bits(given[name])):
+            is_read_only = array is not out and name not in request.mutated
+            if is_read_only and not np.array_equal(bits(array), bits(given[name])):
                 raise Fault(f"the target wrote to its input {name}", "modified-input", name)
         return outputs
+
+    def _outputs(self, request: Request, result: Any, inputs: Tensors) -> Tensors:
+        if self.array_library == array_libraries.JAX:  # its arrays cannot be updated in place
+            return _tensors(by_name(result, request.returned + request.mutated))
+        returned = {} if result is None and request.mutated else by_name(result, request.returned)
+        return _tensors(returned | {name: inputs[name] for name in request.mutated})
 
     def _arguments(self, request: Request, inputs: Tensors, out: Array | None) -> dict[str, Any]:
         arguments = dict.fromkeys(self._optional_inputs) | inputs | request.arguments
@@ -155,8 +165,7 @@ class PythonWorker:
         return {name: value for name, value in arguments.items() if name in takes}
 
 
-def _tensors(result: Any) -> Tensors:
-    outputs = result if isinstance(result, dict) else {"y": result}
+def _tensors(outputs: Mapping[str, Any]) -> Tensors:
     try:
         arrays = {str(name): array_libraries.to_numpy(value) for name, value in outputs.items()}
     except MemoryError:

@@ -62,6 +62,8 @@ def candidates(
     if case:
         for name in sorted(case.inputs.keys() - space.sources.keys()):
             costed += _about_values(name, case.inputs[name])
+            if domain := signature.domains.get(name):
+                costed += ((_tidied(text), DECLARED) for text in domain.features(name))
     costs: dict[Condition, float] = {}
     for text, cost in costed:
         condition = parse(text)
@@ -100,6 +102,11 @@ def _in_facts(signature: Signature, condition: Condition) -> Condition:
             if len(each.names) > 2 and name not in ("work", "footprint")
         }
     )
+
+
+def _tidied(text: str) -> str:
+    """Return a condition without needless brackets."""
+    return Condition(parse(text).tree).text
 
 
 def _declared_cost(condition: Condition) -> float:

@@ -57,7 +57,8 @@ def mismatch(difference: Difference, comparison: Comparison, case: CaseWithFacts
 
 
 def _declared_axes(comparison: Comparison, output: str) -> Mapping[str, str]:
-    return comparison.kernel.output_axes if output == "y" else {}
+    kernel = comparison.kernel
+    return kernel.output_axes if output == kernel.signature.main_output else {}
 
 
 def wrong_values(difference: Difference) -> Mismatch:

@@ -140,7 +140,8 @@ class Probes:
     def _edited(self, calls: Calls, plan: Plan) -> Calls:
         pairs: Iterator[tuple[CaseWithFacts, Sequence[Condition]]]
         pairs = zip(calls, plan.on_data, strict=True)
-        return tuple(with_edits(call, on_data, self.rng) for call, on_data in pairs)
+        signature = self.space.signature
+        return tuple(with_edits(signature, call, on_data, self.rng) for call, on_data in pairs)
 
     def _redrawn(self, share: float, smallest: Facts) -> Facts:
         rng, changes = self.rng, {}

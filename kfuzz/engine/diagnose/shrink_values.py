@@ -6,6 +6,7 @@ fixed order, and goes on from the first that fails. That also makes every seed e
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import chain, combinations
 from typing import Any
 
@@ -15,6 +16,7 @@ from kfuzz.core import tensors
 from kfuzz.core.case import Array, CaseWithFacts, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.oracle import bits
+from kfuzz.engine.diagnose.shrink_domains import simplify_within
 from kfuzz.engine.diagnose.shrinker import Shrinker
 
 SINGLY = 48  # the most values of one tensor that are simplified one by one
@@ -88,6 +90,9 @@ class _ValueShrinker:
 
     def _simplify(self, name: str) -> None:
         array = self.inputs[name]
+        if domain := self.shrinker.signature.domains.get(name):
+            simplify_within(domain, self.facts, array, partial(self._replace, name))
+            return
         if array.size > tensors.BULKY:
             plain = tensors.seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
             if tensors.is_plain(array) or self._replace(name, plain):
@@ -141,9 +146,10 @@ class _ValueShrinker:
         return is_new and self._attempt(self.inputs | {name: array})
 
     def _attempt(self, inputs: Tensors) -> bool:
-        failed = self.shrinker.attempt(self._case(inputs))
+        case = self._case(inputs)
+        failed = self.shrinker.attempt(case)
         if failed:
-            self.inputs = inputs
+            self.inputs = case.inputs
         return failed
 
     def _case(self, inputs: Tensors) -> CaseWithFacts:

@@ -123,7 +123,7 @@ class Variants:
         if self.space.can_evaluate(condition):
             facts = solve(self.space.narrowed(condition.negated), case.facts, self.rng)
             return self.refitted(case, facts, tiled=True) if facts else None
-        variant = with_edits(case, [condition.negated], self.rng)
+        variant = with_edits(self.signature, case, [condition.negated], self.rng)
         is_edited = any(variant.inputs[name] is not array for name, array in case.inputs.items())
         return variant if is_edited else None
 

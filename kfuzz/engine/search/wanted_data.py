@@ -17,6 +17,7 @@ from kfuzz.operators.kernel import Kernel, expectation
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.input_values import edited, with_values
 from kfuzz.space.regions import Region, region
+from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 from kfuzz.space.truth import meeting
 
@@ -58,21 +59,28 @@ def region_under(kernel: Kernel, space: Space, conditions: Sequence[Condition]) 
     return region(space, kernel.strategy, on_knobs)
 
 
-def with_edits(case: CaseWithFacts, on_data: Sequence[Condition], rng: Random) -> CaseWithFacts:
+def with_edits(
+    signature: Signature, case: CaseWithFacts, on_data: Sequence[Condition], rng: Random
+) -> CaseWithFacts:
     """Return the case with its values edited to meet the conditions on single inputs."""
     inputs = dict(case.inputs)
 
+    def valid(name: str, array: Array) -> Array:
+        domain = signature.domains.get(name)
+        return domain.repair(array, case.facts) if domain else array
+
     def holds(condition: Condition, name: str, array: Array) -> bool:
-        return condition.holds(with_values(case.facts, inputs | {name: array}))
+        return condition.holds(with_values(case.facts, inputs | {name: valid(name, array)}))
 
     for condition in on_data:
         for name in sorted(condition.names & inputs.keys()):
-            numbers = condition.numbers or [
-                case.facts[n] for n in condition.names & case.facts.keys()
-            ]
+            named = (case.facts[n] for n in sorted(condition.names & case.facts.keys()))
+            numbers = [*condition.numbers, *(n for n in named if isinstance(n, int | float))]
             if "abs(" in condition.text and rng.random() < 0.5:  # either sign will do
                 numbers = [-number for number in numbers]
-            inputs[name] = edited(inputs[name], numbers, partial(holds, condition, name), rng)
+            array = edited(inputs[name], numbers, partial(holds, condition, name), rng)
+            if array is not inputs[name]:
+                inputs[name] = valid(name, array)
     return CaseWithFacts(case.kernel, case.params, inputs, case.facts)
 
 
@@ -95,7 +103,7 @@ class WantedData:
             drawn = kernel.signature.case(
                 facts, kernel.strategy.tensors(facts, rng.getrandbits(32))
             )
-            case = with_edits(drawn, self.conditions, rng)
+            case = with_edits(kernel.signature, drawn, self.conditions, rng)
             with suppress(Refusal):
                 events = expectation(kernel, case, self.target).events
                 if meeting(self.conditions, [with_values(facts | events, case.inputs)])[0]:

@@ -37,11 +37,11 @@ def files(suite: Suite) -> Files:
     yield from ((name, (templates / name).read_bytes()) for name in RUNNER)
 
     signature, buffers = suite.signature, suite.buffers
-    cases = [
-        (name, entry.why, _values(suite, entry), list(_tensors(suite, entry)))
-        for name, entry in suite
-    ]
-    names = ("kernel", *signature.given)
+    cases = []
+    for name, entry in suite:
+        tensors = list(_tensors(suite, entry))
+        cases.append((name, entry.why, _values(suite, entry, tensors), tensors))
+    names = ("kernel", *signature.given, *(f"{name}.in_place" for name in signature.mutated))
     max_tensors = max(len(tensors) for *_, tensors in cases)
     data = max(sum(map(_buffer_bytes, tensors)) for *_, tensors in cases)
     text = sum(len(name) + 1 for name in names) + max(len(v.encode()) for _, _, v, _ in cases) + 2
@@ -62,14 +62,16 @@ def files(suite: Suite) -> Files:
         yield name, TEMPLATES.get_template(f"{name}.jinja").render(context).encode()
 
 
-def _values(suite: Suite, entry: Entry) -> str:
+def _values(suite: Suite, entry: Entry, tensors: list[_Tensor]) -> str:
     """Return the case's values, separated by spaces.
 
     Their names are stored once for the suite, since they would be most of a small case's size.
     """
     kernel, facts = suite.manifest.kernel, entry.case.facts
     pairs = (c_values("", [name], facts).split(" ")[1] for name in suite.signature.given)
-    return " ".join([kernel, *(pair.partition("=")[2] for pair in pairs)])
+    order = [tensor.name for tensor in tensors]  # an input comes before the output of its name
+    places = (str(order.index(name) + 1) for name in suite.signature.mutated)
+    return " ".join([kernel, *(pair.partition("=")[2] for pair in pairs), *places])
 
 
 def _tensors(suite: Suite, entry: Entry) -> Iterator[_Tensor]:
@@ -83,7 +85,7 @@ def _tensors(suite: Suite, entry: Entry) -> Iterator[_Tensor]:
             yield _Tensor(name, role, "int8", (), (), {}, 1, 0)
             continue
         arranged = {part: suite.arranged(name, part, array) for part, array in parts.items()}
-        first, order = next(iter(parts.values())), inputs[name].order if role == "INPUT" else None
+        first, order = next(iter(parts.values())), suite.order_of(name, role.lower())
         if dtype_of(first).is_packed:  # the runner knows only its bytes
             first, order = arranged["input"], PLAIN
         yield _Tensor(

@@ -95,7 +95,7 @@ class _Table:
         self.knobs = {n: k for n, k in signature.knobs.items() if k.role is not Role.RECIPE}
         self.facts = [*self.knobs, *(n for n in signature.facts if type(sample[n]) is not str)]
         self.outputs = list(dict.fromkeys(n for entry in suite.entries for n in entry.expected))
-        self.tensors = [*signature.inputs, *self.outputs]
+        self.tensors = list(dict.fromkeys([*signature.inputs, *self.outputs]))
         self.names = [name for name, _ in self._values(suite.entries[0], 0)]
 
     @staticmethod

@@ -115,7 +115,8 @@ class Framework(SplitTarget):
     def call(self, request: Request, trace: Trace | None) -> Tensors:
         assert self._names is not None
         given = {name: scripts.portable(array) for name, array in request.inputs.items()}
-        names = self._names | given
+        # An input that is also an output may be updated in place.
+        names = self._names | given | {n: given[n].copy() for n in request.outputs if n in given}
         try:
             self._execute(request, names)
         except (MemoryError, OSError) as error:  # the machine's fault, not the framework's

@@ -87,11 +87,12 @@ class Request:
             if array is None:
                 self._parts.append(_TENSOR.pack(_ABSENT, 1, *[0] * (4 + MAX_RANK)))
                 continue
-            array = buffers.arranged(
-                array, signature.inputs[name].order if role == _INPUT else None
-            )
+            order = signature.inputs[name].order if role == _INPUT else buffers.order_of(name)
+            array = buffers.arranged(array, order)
             if views.get(name) == IN_PLACE:
                 values += f" {name}.in_place=1"
+            elif role == _OUTPUT and name in signature.mutated:
+                values += f" {name}.in_place={[n for n, _, _ in named].index(name) + 1}"
             elif name in views:
                 place = self.placements[name] = placement(views[name], array.shape)
                 numbers = (array.ndim, *place.shape, *place.strides)

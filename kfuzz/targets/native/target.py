@@ -28,7 +28,7 @@ from kfuzz.targets.native.build import BuildSettings, Program
 from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
 from kfuzz.targets.native.tracer import NativeTracer, TracingBuild
-from kfuzz.targets.output_names import sampled_output_names
+from kfuzz.targets.output_names import output_names
 from kfuzz.targets.supervised import Supervised, Timeout
 
 PROGRAM = "{program}"  # in a command, stands for what was built
@@ -107,7 +107,7 @@ class Native(Supervised):
         facts = facts_of(signature, case)
         if signature.admits(facts):
             expected = expectation(self.kernel, case, self).outputs
-            views = views_of(case, self._limits.options)
+            views = views_of(case, self._limits.options, signature.main_output)
         else:  # such a negative case has no meaning, and so its outputs have no elements
             empty = Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))
             expected = dict.fromkeys(self._output_names, empty)
@@ -120,8 +120,8 @@ class Native(Supervised):
 
     @cached_property
     def _output_names(self) -> list[str]:
-        names = sampled_output_names(self.kernel, self._limits, self.kernel.settings_of(self))
-        return list(dict.fromkeys(names)) or ["y"]
+        names = output_names(self.kernel, self._limits, self.kernel.settings_of(self))
+        return list(dict.fromkeys(names)) or [self.kernel.signature.main_output]
 
     def launch(self) -> "_Runner":
         return _Runner(self)
@@ -193,7 +193,7 @@ class _Runner:
             if place := placements.get(name):
                 place.check_gaps(name, flat, fill)
                 flat = place.elements(flat).ravel()
-            outputs[name] = self.target.buffers.restored(flat, like.shape)
+            outputs[name] = self.target.buffers.restored(name, flat, like.shape)
         return outputs
 
     def _connect(self) -> None:

@@ -53,6 +53,7 @@ class Job:
     """One simulation, from power-up."""
 
     arguments: dict[str, Any]
+    outputs: tuple[str, ...]  # the names of what the testbench returns, in order
     max_cycles: int
     seed: int
     stalls: bool

@@ -20,7 +20,7 @@ def shaped(returned: Tensors, expected: dict[str, Expected], buffers: Buffers) -
         array, like = returned[name], expected[name].value
         if array.dtype.kind in "OSU" and not all(isinstance(value, int) for value in array.flat):
             return Fault(f"the testbench returned no numbers for {name}", "missing-output", name)
-        shape = tuple(like.shape[axis] for axis in buffers.axes(None, like.ndim))
+        shape = tuple(like.shape[axis] for axis in buffers.axes(buffers.order_of(name), like.ndim))
         # Axes may be merged or split, as a port's words are, but not swapped.
         if array.size != like.size or (array.ndim == like.ndim and array.shape != shape):
             reason = f"the testbench returned {list(array.shape)} for {name}, not {list(shape)}"
@@ -34,7 +34,7 @@ def shaped(returned: Tensors, expected: dict[str, Expected], buffers: Buffers) -
                 reason = f"the testbench returned a value that does not fit {name}'s {width} bits"
                 return Fault(reason, "dtype", name)
             array = _from_bits(array, like)
-        outputs[name] = buffers.restored(array.ravel(), like.shape)
+        outputs[name] = buffers.restored(name, array.ravel(), like.shape)
     return outputs
 
 

@@ -165,7 +165,8 @@ class _Simulator:
         if signature.admits(facts):  # a negative case may have no meaning
             expected = expectation(target.kernel, case, target).outputs
         cycles = self._max_cycles(case, facts, expected)
-        job = Job(self._arguments(case, facts), cycles, _seed(case), False, Fill.ONES)
+        outputs = signature.returned_at(facts) + signature.mutated_at(facts)
+        job = Job(self._arguments(case, facts), outputs, cycles, _seed(case), False, Fill.ONES)
         seconds = timeout(cycles)
 
         plain = self._simulate_checking_x(job, expected, seconds)

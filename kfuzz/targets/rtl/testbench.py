@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
+from kfuzz.core.outputs import by_name
 from kfuzz.targets.rtl.design import Design
 from kfuzz.targets.rtl.messages import PIPE_VARIABLE, RESET_ENDED, Job, Reply, Setup, Testbench
 from kfuzz.targets.sources import code_digest
@@ -53,7 +54,7 @@ async def run(
         os.write(1, RESET_ENDED.encode())
         result = await function(design, **job.arguments)
         await design._finish()
-        outputs = result if isinstance(result, dict) else {"y": result}
+        outputs = by_name(result, job.outputs)
         return reply(design, {str(name): np.asarray(value) for name, value in outputs.items()})
     # These are rebuilt, since kfuzz could not unpickle a subclass that the testbench defines.
     except Refusal as refusal:

@@ -182,11 +182,15 @@ static void read_dims(kfuzz_shape *shape, const char *view) {
   for (int axis = 0; axis < shape->rank; axis++) shape->dims[axis] = next_number(&view);
 }
 
-/* Whether the adapter writes this output over the first input. */
-static int is_in_place(kfuzz_call *call, const kfuzz_buffer *buffer) {
-  return buffer->spec.role == KFUZZ_OUTPUT &&
-         buffer->spec.shape.bytes == call->buffers->spec.shape.bytes &&
-         value_or_null(call, buffer->spec.name, ".in_place=");
+/* Returns the buffer that the adapter writes this one to. That is the buffer itself, unless it is an
+ * output with "NAME.in_place=N" among the values, where N counts the tensors from 1. */
+static kfuzz_buffer *written_to(kfuzz_call *call, kfuzz_buffer *buffer) {
+  kfuzz_buffer *input = call->buffers;
+  const char *place;
+  if (buffer->spec.role != KFUZZ_OUTPUT) return buffer;
+  if (!(place = value_or_null(call, buffer->spec.name, ".in_place="))) return buffer;
+  for (int32_t count = next_number(&place); input && count > 1; count--) input = input->next;
+  return input && input->spec.shape.bytes == buffer->spec.shape.bytes ? input : buffer;
 }
 
 kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
@@ -257,8 +261,7 @@ const void *kfuzz_input(kfuzz_call *call, const char *name) {
 
 void *kfuzz_output(kfuzz_call *call, const char *name) {
   kfuzz_buffer *buffer = find(call, name, BIT(KFUZZ_OUTPUT), "there is no output named ");
-  if (buffer && is_in_place(call, buffer)) return call->buffers->data;
-  return buffer ? buffer->data : NULL;
+  return buffer ? written_to(call, buffer)->data : NULL;
 }
 
 const kfuzz_shape *kfuzz_shape_of(kfuzz_call *call, const char *name) {
@@ -362,7 +365,7 @@ int kfuzz_invoke(kfuzz_call *call) {
     conclude(call, status, "", "");
   for (buffer = call->buffers; buffer; buffer = buffer->next) check_guards(call, buffer);
   for (buffer = call->buffers; buffer; buffer = buffer->next)
-    if (is_in_place(call, buffer)) collect_in_place(call->buffers, buffer);
+    if (written_to(call, buffer) != buffer) collect_in_place(written_to(call, buffer), buffer);
   for (buffer = call->buffers; buffer; buffer = buffer->next)
     if (buffer->checksum != fingerprint(buffer) &&
         conclude(call, KFUZZ_MODIFIED_INPUT, buffer->spec.name, "wrote to its input "))
