@@ -113,10 +113,9 @@ def test_an_exported_c_suite_checks_the_input_that_is_updated(project):
 
 @slow
 def test_the_other_formats_hold_an_input_both_before_and_after(project):
+    same = ("--seed=1", "--target=reference")
     for kind in ("jsonl", "npz", "hex"):
-        project.kfuzz(
-            "export", "my.swap", f"--format={kind}", "--cases=8", "--seed=1", f"--out={kind}"
-        )
+        project.kfuzz("export", "my.swap", f"--format={kind}", "--cases=8", *same, f"--out={kind}")
     archive = np.load(project.path / "npz/cases.npz")
     for case in cases(project.path / "jsonl"):
         rows, slots, cache = (array(case["inputs"][name]) for name in ("rows", "slots", "cache"))

@@ -115,7 +115,7 @@ class Learner:
         return fit.rate(fit.meeting(self.needs)) < min(fit.rate(fit.meeting(own)), LOOSE_RATE)
 
     def _candidates(self, coverage: Coverage, anchor: Trial) -> dict[Condition, float]:
-        space, with_data = self.probes.space, self.probes.fresh_rate < 1
+        space, with_data = self.probes.space, self.probes.may_need_values
         costs = candidates(space, coverage, anchor.facts, anchor.case if with_data else None)
         if len(anchor.calls) == 2:
             first = anchor.calls[0]
@@ -139,7 +139,7 @@ class Learner:
         # Where no condition is on the values, passing fills with equal events make one row.
         rows: dict[Hashable, list[Trial]] = {}
         for trial, shown in judged.items():
-            is_own_row = shown or self.probes.fresh_rate < 1
+            is_own_row = shown or self.probes.may_need_values
             knobs = (knobs_key(self.probes.space.signature, call.facts) for call in trial.calls)
             key = (*knobs, *trial.verdict.events.values())
             rows.setdefault(trial if is_own_row else key, []).append(trial)

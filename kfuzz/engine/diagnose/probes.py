@@ -48,6 +48,15 @@ class Probes:
         self._kept: list[Sequence[str]] = [() for _ in smallest.calls]  # inputs that it needs
         self._draws = draws
 
+    @property
+    def may_need_values(self) -> bool:
+        """Whether the failure may depend on the values of an input.
+
+        New fills prove nothing about a value domain, which often has a single member at the
+        smallest sizes: an index into one row can only be 0.
+        """
+        return self.fresh_rate < 1 or bool(self.space.signature.domains)
+
     def _up_to(self, **limits: int) -> Space:
         calls = self.smallest.calls
         most = {name: max(n, *(4 * c.facts[name] for c in calls)) for name, n in limits.items()}
@@ -112,7 +121,7 @@ class Probes:
 
     def run(self, plan: Plan, thoroughly: bool = True) -> Trial | None:
         """Try the plan on several fills, and return the first trial that shows the bug."""
-        count = 1 + thoroughly + 2 * any(self._kept) + (thoroughly and self.fresh_rate < 1)
+        count = 1 + thoroughly + 2 * any(self._kept) + (thoroughly and self.may_need_values)
         # Once a plan's knobs are paid for, more data is cheap, and makes a pass worth more.
         spare = self.study.log.spare_runs(plan.points, self.study.isolated)
         count = max(count, min(spare, MAX_FILLS))
