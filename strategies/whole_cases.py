@@ -1,6 +1,6 @@
-"""Strategies of whole, valid cases of a kernel.
+"""Hypothesis strategies that generate complete, valid cases of a kernel.
 
-Each takes `where`, a condition as for `kfuzz run --where`, and pins any fact by keyword.
+Each takes `where`, a condition as for `kfuzz run --where`. Any other keyword fixes a fact's value.
 """
 
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ def zynq_cases(kernel: str, *, driver: str, where: str = "", **pins: Any) -> Sea
 
 
 def cases(kernel: str, /, *, where: str = "", **pins: Any) -> SearchStrategy[Case]:
-    """Cases of any kernel, be it built in or added with `kfuzz.add_kernel`."""
+    """Cases of any kernel, whether built in or added with `kfuzz.add_kernel`."""
     if kernel not in _kernels():
         advice = "Import the module that adds a kernel of your own first."
         raise InvalidArgument(f"{unknown('kernel', kernel, _kernels())} {advice}")
@@ -122,10 +122,10 @@ def _cases(draw: st.DrawFn, within: Region, strategy: Strategy) -> Case:
     facts = strategy.sample(within.space, rng, SOLVER_TRIES, starts=[point] * SOLVER_TRIES)
     facts = facts or within.example
     case = within.space.signature.case(facts, strategy.tensors(facts, seed))
-    # A plain case, since a test may change its parameters, and the facts would then be stale.
     signature, limits = within.space.signature, within.space.limits
     # The options of other targets, such as ONNX's opset, are never drawn and mean nothing here.
     taken = {*signature.argument_names, *limits.options}
     taken -= parameters_of_other_extras(signature, limits.extras)
     params = {name: value for name, value in case.params.items() if name in taken}
+    # Without the facts, which would go stale if a test changed the parameters.
     return Case(case.kernel, params, case.inputs)

@@ -1,4 +1,4 @@
-"""Reading JSON from users, and writing files that are never seen half written."""
+"""Reads JSON and TOML with clear errors, and writes files atomically."""
 
 import gzip
 import json
@@ -25,7 +25,7 @@ _LONG_KEY = re.compile(f"{_KEY_PART}{{{MAX_TOML_KEY_PARTS}}}")
 
 @contextmanager
 def error_context(place: object) -> Iterator[None]:
-    """Says where a UsageError came from."""
+    """Prefix the message of any UsageError with `place`, such as a file or a key."""
     try:
         yield
     except UsageError as error:
@@ -51,9 +51,9 @@ def _open(path: Path) -> IO[str]:
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, in order, or nothing if it is missing.
+    """Return a folder's entries in sorted order, or an empty list if it is missing.
 
-    Path.glob would not do, since it takes a folder that it may not read for an empty one.
+    Path.glob is not used, because it treats an unreadable folder as an empty one.
     """
     with error_context(folder), _reading():
         try:
@@ -63,16 +63,16 @@ def entries(folder: Path) -> list[Path]:
 
 
 def json_files(folder: Path) -> list[Path]:
-    return [each for each in entries(folder) if each.name.endswith(".json")]
+    return [path for path in entries(folder) if path.name.endswith(".json")]
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """At any depth. A link is given as it is, and not followed."""
-    for each in entries(folder):
-        if each.is_dir() and not each.is_symlink():
-            yield from files_under(each)
+    """Yield the files under a folder, at any depth. A symlink is yielded and not followed."""
+    for path in entries(folder):
+        if path.is_dir() and not path.is_symlink():
+            yield from files_under(path)
         else:
-            yield each
+            yield path
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -100,6 +100,7 @@ def _parse(text: str) -> Any:
 
 
 def read_document(path: Path) -> Any:
+    """Parse a JSON file, which is gzipped if its name ends in .gz."""
     with error_context(path), _reading(), _open(path) as file:
         return _parse(file.read(MAX_JSON_CHARACTERS + 1))
 
@@ -119,7 +120,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each line of a JSON Lines file that is not blank, with its place."""
+    """Yield the location and the parsed value of each non-blank line of a JSON Lines file."""
     with error_context(path), _reading():
         file = _open(path)
     with file:
@@ -136,6 +137,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def converted(value: Any, record: type[T], field: str = "") -> T:
+    """Convert a parsed value to the type `record`. An error names its path, from `field`."""
     try:
         return msgspec.convert(value, record, str_keys=True)
     except msgspec.ValidationError as error:
@@ -148,6 +150,7 @@ def converted(value: Any, record: type[T], field: str = "") -> T:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn an OSError into a UsageError that names `path`."""
     try:
         yield
     except OSError as error:
@@ -167,7 +170,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 def encode_json(
     record: object, indent: int | None = None, enc_hook: Callable[[Any], Any] | None = None
 ) -> bytes:
-    """Any text comes back whole from `decode_json` and from the readers here."""
+    """Encode a record as JSON. Every string survives a round trip, even an invalid one."""
     try:
         data = msgspec.json.encode(record, enc_hook=enc_hook)
     except UnicodeEncodeError:
@@ -187,6 +190,7 @@ def write_json(path: Path, record: object) -> None:
 
 
 def check_format(document: Any, what: str, newest: int) -> None:
+    """Check that a stored document has a format number from 1 to `newest`."""
     if not isinstance(document, dict) or type(document.get("format")) is not int:
         raise UsageError(f"is not a {what}: it has no format number")
     if document["format"] < 1:

@@ -1,4 +1,4 @@
-"""What a target supports of a kernel. The conditions are text here, and `Space` parses them."""
+"""The cases of a kernel that a target supports. Conditions are text here; `Space` parses them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,12 @@ class Rule:
     condition: str
     # Whether a target is expected to refuse a case that breaks it. `--negative` breaks these.
     enforced: bool = True
-    # The kernel's own rules that it takes in. A case that breaks it may break those too.
+    # The kernel's own rules that it implies. A case that breaks it may break those too.
     covers: tuple[str, ...] = ()
 
 
 def unenforced(conditions: Mapping[str, str]) -> tuple[Rule, ...]:
-    """Rules by name, of which no target is expected to check any."""
+    """Return a rule for each named condition. No target is expected to check these."""
     return tuple(Rule(name, text, enforced=False) for name, text in conditions.items())
 
 
@@ -34,7 +34,7 @@ class Limits:
     tiles: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # Coverage bins of its own: the name of a group, and a condition for each bin.
     bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # The kernel's extras that it takes. The others are never drawn.
+    # The kernel's extras that it supports. The others are never drawn.
     extras: tuple[str, ...] = ()
 
     def __add__(self, more: "Limits") -> "Limits":
@@ -48,6 +48,6 @@ class Limits:
         )
 
     def borrowed(self, enforced: bool = True) -> "Limits":
-        """These limits for another target, which has neither this one's options nor its extras."""
+        """Return these limits for use by another target, without the options and the extras."""
         rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in self.rules)
         return replace(self, rules=rules, options=(), extras=())

@@ -1,4 +1,4 @@
-"""`add_kernel`, by which every operator is declared, be it built in or a user's."""
+"""`add_kernel`, which declares every operator, whether built in or a user's."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -47,7 +47,7 @@ from kfuzz.strategies.declared import RECIPES, completing, default_knobs
 from kfuzz.strategies.proposal import Proposals
 
 KnobStrategy: TypeAlias = SearchStrategy[Mapping[str, Any]]
-MAX_WORK = 2**18
+DEFAULT_MAX_WORK = 2**18
 
 
 def add_kernel(
@@ -66,7 +66,7 @@ def add_kernel(
     strategy: KnobStrategy | Callable[[Space], KnobStrategy] | None = None,
     fill: Fill | None = None,
     recipes: Sequence[str] = RECIPES,
-    most_work: int = MAX_WORK,
+    most_work: int = DEFAULT_MAX_WORK,
     bins: Bins | Sequence[str] = (),
     frameworks: Mapping[str, Binding] | None = None,
     summary: str | None = None,
@@ -80,9 +80,9 @@ def add_kernel(
     batch_parts: BatchParts | None = None,
     output_axes: Mapping[str, str] | None = None,
 ) -> None:
-    """Declares an operator, named `family.operator`.
+    """Declare an operator, named `family.operator`.
 
-    What it takes:
+    Inputs, outputs and parameters:
         inputs: each tensor, as `(dtype, shape)`, a `Tensor`, or a domain such as `Indices`.
         outputs: each tensor that it returns, in order, as `(dtype, shape)` or a `Tensor`. Without
             this, the outputs are whatever the reference gives, and a single one is named `y`.
@@ -93,35 +93,35 @@ def add_kernel(
         rules: conditions that every valid case meets.
         extras: by name, conditions that a case meets only for a target that asks for them.
 
-    What it should give, by one of:
-        reference: `reference(**inputs, **params)` gives the output, or a tuple or dict of them.
-            With `error`, which is called alike, an output may be off by as much as that gives.
-        oracle: `oracle(case, settings)` gives an `Expectation`.
+    The correct output, from one of:
+        reference: `reference(**inputs, **params)` returns the output, or a tuple or dict of them.
+            `error` takes the same arguments, and returns the absolute error that is allowed.
+        oracle: `oracle(case, settings)` returns an `Expectation`.
 
-    How cases are made:
+    How cases are generated:
         strategy: a Hypothesis strategy of dicts of knobs, or a function from the space of a run to
             one. Knobs that it leaves out are drawn from their values.
-        fill: `fill(rng, facts)` gives some or all of the input tensors.
+        fill: `fill(rng, facts)` returns some or all of the input tensors.
         recipes: the values of the fact `data`, by which `fill` can vary its data.
-        most_work: the most that the fact `work` may be, unless a run's conditions ask for more.
+        most_work: the upper limit of the fact `work`, unless a run's conditions ask for more.
         bins: conditions that a run should cover, or a `Bins`.
 
     How targets run it:
         frameworks: a `Binding` for each built-in framework that has the operator.
-        summary: one line for `kfuzz list`. By default, the first of the reference's docstring.
+        summary: one line for `kfuzz list`. By default, the reference's first docstring line.
         limits: the `Limits` of a target that declares none of its own.
         settings: keys that a target may set, each with its values and the default first.
-        configure: from a target's settings to further `Limits`.
-        check_outputs: raises `Fault` if what a target returns beside correct outputs is wrong.
-        notes: `notes(case, settings, outputs)` gives sentences for a finding.
-        conventions: other ways to compute it, each in words and as settings. A finding names one
+        configure: `configure(settings)` returns further `Limits` for a target's settings.
+        check_outputs: raises `Fault` if a target's additional outputs are wrong.
+        notes: `notes(case, settings, outputs)` returns sentences for a finding.
+        conventions: other ways to compute it, each a description with settings. A finding names one
             that matches every output that was tried. The key `when` is a condition that one of
             the failing cases must meet.
-        batch_parts: `batch_parts(case)` gives parts of a case that can be run on their own, each
-            as `(words, inputs, index)`. A target that sets `batch_invariant` must then give the
-            bits of `y[index]`.
-        output_axes: for a finding's words and drawing, what the last axes of `y` are called, each
-            with the fact that is its length.
+        batch_parts: `batch_parts(case)` returns parts of a case that can be run on their own, each
+            as `(description, inputs, index)`. A target that sets `batch_invariant` must then
+            return exactly `y[index]` for that part.
+        output_axes: names for the last axes of `y`, each with the fact that is its length.
+            Findings use them to say where the errors are.
     """
     with error_context(f"add_kernel({name!r})"):
         check_new_name(name)
@@ -144,14 +144,14 @@ def add_kernel(
         )
         if reference and not oracle:
             by_reference = ReferenceOracle(signature, reference, error)
-            judge: Oracle = by_reference
+            full_oracle: Oracle = by_reference
             notes = notes or by_reference.notes
         elif oracle and not (reference or error):
-            judge = partial(checked_oracle, name, oracle)
+            full_oracle = partial(checked_oracle, name, oracle)
         else:
-            raise UsageError("give either a reference, with an error if you wish, or an oracle")
+            raise UsageError("give either a reference, optionally with `error`, or an oracle")
         if signature.outputs:
-            judge = partial(as_declared, signature, judge)
+            full_oracle = partial(as_declared, signature, full_oracle)
         with error_context("bins"):
             bins = bins_of(bins if isinstance(bins, Bins) else _listed(bins), signature)
         with error_context("frameworks"):
@@ -163,15 +163,17 @@ def add_kernel(
             _check_settings(settings)
         if unknown_names := set((output_axes or {}).values()) - signature.names:
             raise UsageError(f"output_axes: {unknown('fact', min(unknown_names), signature.names)}")
-        for words, changes in (conventions or {}).items():
+        for description, changes in (conventions or {}).items():
             if not isinstance(changes, Mapping) or not changes.keys() <= {*settings, "when"}:
-                raise UsageError(f"conventions[{words!r}]: must be a dict of the kernel's settings")
+                raise UsageError(
+                    f"conventions[{description!r}]: must be a dict of the kernel's settings"
+                )
         tensors = partial(filled, signature, fill, bool(error or oracle))
         is_users = not (strategy is None or isinstance(strategy, Proposals))
         KERNELS[name] = Kernel(
             signature=signature,
             summary=summary or _first_line(reference or oracle),
-            oracle=judge,
+            oracle=full_oracle,
             strategy=Strategy(_knob_strategy(strategy), tensors, most_work, is_users),
             bins=bins,
             limits=checked_limits("limits", limits or Limits(), signature),
@@ -187,7 +189,7 @@ def add_kernel(
 
 
 def _listed(given: Iterable[Any]) -> list[Any]:
-    """One string stands for a list of one."""
+    """Return the items as a list. One string counts as one item."""
     return [given] if isinstance(given, str) else list(given)
 
 

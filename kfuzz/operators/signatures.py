@@ -1,4 +1,4 @@
-"""Makes a kernel's signature of its declaration, and says what is wrong with one."""
+"""Builds a kernel's signature from the arguments of `add_kernel`, and checks them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -36,9 +36,10 @@ def signature_of(
     outputs: Mapping[str, TensorTerm] | None,
     mutates: Sequence[str],
 ) -> Signature:
+    """Return the signature. Raises UsageError, naming the argument that is wrong."""
     tensors = _tensors(inputs, optional)
-    table = KnobTable(_read_off(tensors.values()))
-    _check_names([*inputs, *knobs, *facts, *(f"has_{each}" for each in optional)])
+    table = KnobTable(_implied_by_inputs(tensors.values()))
+    _check_names([*inputs, *knobs, *facts, *(f"has_{tensor}" for tensor in optional)])
     for knob, term in knobs.items():
         with error_context(f"knobs[{knob!r}]"):
             if isinstance(term, Values) and term.when:  # it may name a flag, which must come first
@@ -59,9 +60,9 @@ def signature_of(
             expressions[fact] = read_expression(str(text), so_far, so_far.names - {"data"})
     so_far = Signature(name, every_knob, (), expressions, lists=lists)
     specs = []
-    for each, tensor in tensors.items():
-        with error_context(f"inputs[{each!r}]"):
-            spec, given = _input(each, tensor, so_far), inputs[each]
+    for input_name, tensor in tensors.items():
+        with error_context(f"inputs[{input_name!r}]"):
+            spec, given = _input(input_name, tensor, so_far), inputs[input_name]
             if isinstance(given, DomainTerm):
                 spec = with_domain(spec, given, so_far)
             specs.append(spec)
@@ -70,7 +71,7 @@ def signature_of(
         expressions.setdefault(fact, parse_expression(elements))
     so_far = Signature(name, every_knob, specs, expressions, lists=lists)
     with error_context("rules"):
-        own_rules = [_rule(each, so_far) for each in rules]
+        own_rules = [_rule(rule, so_far) for rule in rules]
     conditions = {}
     for extra, text in extras.items():
         with error_context(f"extras[{extra!r}]"):
@@ -118,7 +119,7 @@ def _outputs(outputs: Mapping[str, TensorTerm], signature: Signature) -> list[In
 
 def _extra(name: str, text: str, signature: Signature) -> Condition:
     condition = read_expression(str(text), signature, signature.knobs)
-    subject = condition.conjuncts[0]  # any others say where it counts as an extra
+    subject = condition.conjuncts[0]  # any further ones narrow when it counts as an extra
     if not is_word(name) or len(subject.names) != 1 or subject.value(signature.defaults):
         raise UsageError(
             "must be a lower-case name, with a condition on one knob that its default does not meet"
@@ -127,13 +128,13 @@ def _extra(name: str, text: str, signature: Signature) -> Condition:
 
 
 def _add_flags(table: KnobTable, optional: Collection[str]) -> None:
-    for flag in (f"has_{each}" for each in optional):
+    for flag in (f"has_{tensor}" for tensor in optional):
         if all(knob.name != flag for knob in table.knobs):
             table.add(flag, (False, True))
 
 
 def _element_count(spec: Input) -> str:
-    factors = (each.name or f"({each})" for each in spec.factors if each.text != "1")
+    factors = (factor.name or f"({factor})" for factor in spec.factors if factor.text != "1")
     return " * ".join(factors) or "1"
 
 
@@ -167,11 +168,11 @@ def _tensor(term: TensorTerm) -> Tensor:
     raise UsageError(f"must be a dtype's name and a shape of up to {MAX_RANK} axes")
 
 
-def _read_off(tensors: Iterable[Tensor]) -> set[str]:
-    """The names that inputs give: a flag by being there, and a required one's dtype and lengths.
+def _implied_by_inputs(tensors: Iterable[Tensor]) -> set[str]:
+    """Return the knobs whose values can be read from a case's input tensors.
 
-    An optional input gives only a whole list of lengths, and a single one must be a parameter. In a
-    product, the length gives the last factor.
+    A required input gives its dtype and its lengths. Of a length that is a product, it gives the
+    last factor. An optional input gives its flag and any list of lengths, but no single length.
     """
     names = set()
     for tensor in tensors:
@@ -185,12 +186,12 @@ def _read_off(tensors: Iterable[Tensor]) -> set[str]:
 
 
 def _last_items(signature: Signature) -> dict[str, Expression]:
-    """`shape_last`, so that triage can speak of a last axis whatever the rank."""
-    shapes = (each for each in signature.lists.values() if not each.is_parameter)
+    """Return a fact such as `shape_last` for each shape, so a trigger can name the last axis."""
+    shapes = (shape for shape in signature.lists.values() if not shape.is_parameter)
     return {
-        f"{each.name}_last": read_expression(f"{each.name}[-1]", signature, signature.names)
-        for each in shapes
-        if not each.from_end
+        f"{shape.name}_last": read_expression(f"{shape.name}[-1]", signature, signature.names)
+        for shape in shapes
+        if not shape.from_end
     }
 
 
@@ -198,13 +199,13 @@ def _input(name: str, tensor: Tensor, signature: Signature) -> Input:
     def condition(text: str | None) -> Condition | None:
         return read_expression(text, signature, signature.names) if text else None
 
-    shape = tuple(_axis(each, signature) for each in tensor.shape)
-    lists = [each for each in shape if isinstance(each, KnobList)]
+    shape = tuple(_axis(term, signature) for term in tensor.shape)
+    lists = [axis for axis in shape if isinstance(axis, KnobList)]
     if len(lists) > 1:
         raise UsageError("a shape may have one list at most")
     if lists and len(shape) - 1 + len(lists[0].items) > MAX_RANK:
         raise UsageError(f"a tensor may have at most {MAX_RANK} axes")
-    if tensor.transposed and (len(shape) < 2 or any(each in lists for each in shape[-2:])):
+    if tensor.transposed and (len(shape) < 2 or any(axis in lists for axis in shape[-2:])):
         raise UsageError("transposed: needs a shape that ends in two single axes")
     order = tensor.order or ("OIHW" if name == "weight" else "NCHW")
     if order not in ORDERS:
@@ -223,8 +224,8 @@ def _dtype(text: str, signature: Signature) -> Expression:
     if is_word(text) and text not in signature.facts:
         raise unknown("dtype", text, DTYPES)
     expression = read_expression(text, signature, signature.names)
-    if (plainest := expression.value(signature.completed({}))) not in DTYPES:
-        raise unknown("dtype", str(plainest), DTYPES)
+    if (default := expression.value(signature.completed({}))) not in DTYPES:
+        raise unknown("dtype", str(default), DTYPES)
     return expression
 
 
@@ -232,7 +233,7 @@ def _axis(term: int | str, signature: Signature) -> Expression | KnobList:
     text = str(term)
     axis: Expression | KnobList
     if text.startswith("*"):
-        shapes = [name for name, each in signature.lists.items() if not each.is_parameter]
+        shapes = [name for name, knobs in signature.lists.items() if not knobs.is_parameter]
         if text[1:] not in shapes:
             raise unknown("shape", text[1:], shapes)
         axis = signature.lists[text[1:]]
@@ -241,7 +242,7 @@ def _axis(term: int | str, signature: Signature) -> Expression | KnobList:
         raise unknown("size", text, signature.names)
     else:
         axis = read_expression(text, signature, signature.names)
-        # A length that is worked out is for the kernel's rules to keep positive.
+        # The kernel's rules must keep a computed length positive, so it is not checked here.
         lengths = signature.knobs[text].values if text in signature.knobs else [1]
         lengths = lengths if isinstance(term, str) else [term]
     if not all(type(n) is int and n > 0 for n in (lengths[0], lengths[-1])):

@@ -1,4 +1,4 @@
-"""What Python callers use: evaluating a case, and adding targets of their own."""
+"""The public functions `kfuzz.evaluate` and `kfuzz.add_target`."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -17,9 +17,10 @@ from kfuzz.targets.supervised import Supervised
 
 
 def evaluate(case: Case, target: str = "reference", *, fix: str | Sequence[str] = ()) -> Tensors:
-    """The case's outputs on a target, by name. Parameters that are left out take their defaults.
+    """Run a case on a target, and return its outputs by name.
 
-    Raises Refusal or Fault as the target does, and UsageError for a case that is not valid.
+    Parameters that are left out take their defaults. Raises Refusal or Fault if the target does,
+    and UsageError for an invalid case.
     """
     if case.kernel not in KERNELS or target not in catalogue.BUILT_IN:
         current_project()
@@ -44,7 +45,7 @@ def _opened(target: str, kernel: Kernel, fix: tuple[str, ...]) -> Target:
 def add_target(
     name: str, function: Callable[..., Any], *, kernels: str | Sequence[str], **keys: Any
 ) -> None:
-    """Give a name to a device model or any other Python target. `keys` are those of kfuzz.toml."""
+    """Declare a Python function as a named target. `keys` are the target keys of kfuzz.toml."""
     entry = target_entry(name, {"kernels": kernels, **keys}, has_function=True)
     catalogue.declare(name, entry, Path.cwd(), function)
     _opened.cache_clear()

@@ -1,4 +1,4 @@
-"""The bins and the waivers of the user's configuration, and bins by their names."""
+"""Checks and applies the configuration's `[[bins]]` and `[[waivers]]`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -20,7 +20,7 @@ from kfuzz.space.where import read_condition, words_of
 
 
 def users_bins(config: Config, target: str, space: Space) -> dict[str, str]:
-    """The condition of each, by its name, unless it names a fact that this kernel lacks."""
+    """Return the condition of each user's bin, by name. Skips those on facts the kernel lacks."""
     bins = {}
     for entry in config.bins:
         if _applies(entry, space.signature.name, target):
@@ -30,7 +30,7 @@ def users_bins(config: Config, target: str, space: Space) -> dict[str, str]:
 
 
 def spelled_out(text: str, kernel: Kernel, users: Mapping[str, str]) -> str:
-    """The condition of the bin that has this name. A condition comes back as it is."""
+    """Return the condition of the bin named `text`, or `text` itself if it names no bin."""
     named = kernel.bins.named | dict(users)
     for name, condition in named.items():
         if _folded(name) == _folded(text):
@@ -44,7 +44,7 @@ def spelled_out(text: str, kernel: Kernel, users: Mapping[str, str]) -> str:
 
 
 def waived(config: Config, kernel: str, target: str, bins: Mapping[str, str]) -> dict[str, str]:
-    """The reason for each of these bins that is waived. `bins` gives each one's group."""
+    """Return the reason for each waived bin. `bins` maps each bin's name to its group."""
     reasons = {}
     for entry in config.waivers:
         if _applies(entry, kernel, target):
@@ -56,10 +56,10 @@ def waived(config: Config, kernel: str, target: str, bins: Mapping[str, str]) ->
 
 
 def bring_up_to_date(tally: Tally, config: Config) -> None:
-    """Gives a stored tally the bins and the waivers that the configuration has now."""
+    """Apply the configuration's current bins and waivers to a stored tally."""
     kernel, target = tally.subject.kernel, tally.subject.target
     if kernel not in KERNELS or not (is_python(target) or target in _targets_of(kernel)):
-        return  # it is another project's
+        return  # the tally is from another project
     now = users_bins(config, target, _space(KERNELS[kernel], target, tally.subject.limits))
     for name, condition in tally.users_bins.items():
         if now.get(name) != condition:
@@ -73,15 +73,15 @@ def bring_up_to_date(tally: Tally, config: Config) -> None:
 
 
 def check_bins(
-    config: Config, blaming: Callable[[str | None], AbstractContextManager[None]]
+    config: Config, isolating_errors: Callable[[str | None], AbstractContextManager[None]]
 ) -> None:
-    """Check each bin and waiver. `blaming` is given the target that an entry is for."""
+    """Check each bin and waiver, inside `isolating_errors` of the target that it names."""
     for number, entry in enumerate(config.bins):
-        with blaming(entry.target), error_context(f"bins[{number}]"):
+        with isolating_errors(entry.target), error_context(f"bins[{number}]"):
             _check_bin(entry, config.bins[:number])
     for number, waiver in enumerate(config.waivers):
         if waiver.target or not catalogue.BROKEN_TARGETS:  # it may name a broken target's bin
-            with blaming(waiver.target), error_context(f"waivers[{number}]"):
+            with isolating_errors(waiver.target), error_context(f"waivers[{number}]"):
                 _check_waiver(waiver, config)
 
 
@@ -94,7 +94,7 @@ def _check_bin(entry: BinEntry, earlier: Sequence[BinEntry]) -> None:
             errors.append(f"where: {error} (for {kernel.name})")
             continue
         is_readable = True
-        taken = [each.name for each in earlier if _applies(each, kernel.name, target)]
+        taken = [other.name for other in earlier if _applies(other, kernel.name, target)]
         if entry.name != entry.where:  # `--where` could not tell which was meant
             taken += [*space.sources, *kernel.bins.named, *kernel.bins.events]
         if _folded(entry.name) in map(_folded, taken):
@@ -104,15 +104,16 @@ def _check_bin(entry: BinEntry, earlier: Sequence[BinEntry]) -> None:
 
 
 def _check_waiver(entry: WaiverEntry, config: Config) -> None:
-    """A waiver that matches nothing is a slip of the pen, or has outlived its bin."""
+    """Reject a waiver that matches no bin, since it is either misspelt or stale."""
     if not (entry.bins or entry.groups):
         raise UsageError("needs the key bins or groups, to say what it waives")
     names: set[str] = set()
     groups: set[str] = set()
     for kernel, target, space in _scope(entry):
-        for each in Coverage(kernel, space, users=users_bins(config, target, space)).measured:
-            names.add(each.name)
-            groups.add(each.group)
+        coverage = Coverage(kernel, space, users=users_bins(config, target, space))
+        for measured in coverage.measured:
+            names.add(measured.name)
+            groups.add(measured.group)
         if not (_missing(entry.bins, names) or _missing(entry.groups, groups)):
             return
     if missing := _missing(entry.groups, groups):
@@ -124,11 +125,11 @@ def _check_waiver(entry: WaiverEntry, config: Config) -> None:
 
 def _missing(wanted: Sequence[str], present: set[str]) -> list[str]:
     folded = set(map(_folded, present))
-    return [each for each in wanted if _folded(each) not in folded]
+    return [name for name in wanted if _folded(name) not in folded]
 
 
 def _scope(entry: BinEntry | WaiverEntry) -> Iterator[tuple[Kernel, str, Space]]:
-    """Each kernel and target that the entry is for."""
+    """Yield each kernel and target that the entry applies to, with their space."""
     with error_context("kernel"):
         kernels = kernels_matching(entry.kernel)
     with error_context("target"):
@@ -168,5 +169,5 @@ def _applies(entry: BinEntry | WaiverEntry, kernel: str, target: str) -> bool:
 
 
 def _folded(name: str) -> str:
-    """Letter case, spaces and quotes do not tell two bins apart."""
+    """Return a bin's name in lower case, without spaces or quotes, for comparison."""
     return "".join(name.lower().split()).replace("'", "").replace('"', "")

@@ -75,7 +75,8 @@ def _check_buffer_names(key: str, given: Mapping[str, int] | int, kernels: Seque
         return
     signatures = [KERNELS[kernel].signature for kernel in kernels]
     names = {"scratch"}.union(*({*known.inputs, *known.returned} for known in signatures))
-    outputs = (name for each in kernels for name in _further_outputs(KERNELS[each]))
+    # Lazy, because a kernel that declares no outputs must be run to learn their names.
+    outputs = (name for kernel in kernels for name in _further_outputs(KERNELS[kernel]))
     while unknown_names := given.keys() - names:
         output = next(outputs, None)
         if output is None:

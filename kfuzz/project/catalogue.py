@@ -1,4 +1,4 @@
-"""The targets that have names, and the vendor defects in them."""
+"""Looks up and opens targets by name, and lists the vendor defects in each."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -33,7 +33,8 @@ SIMULATORS = {f"sophgo-{name}": chip for name, chip in CHIPS.items()}
 BUILT_IN = (*MODELS, *SIMULATORS, *FRAMEWORKS, Reference.name)
 DEFECTS: dict[str, KnownIssue] = VENDOR_DEFECTS
 
-OFFLINE = "offline"  # in a finding, what made returned outputs if it is no target of the user's
+# The target in a finding of `kfuzz check`, if the outputs came from no declared target.
+OFFLINE = "offline"
 USER_TARGETS: dict[str, UserTarget] = {}
 BROKEN_TARGETS: dict[str, BrokenTarget] = {}
 
@@ -46,6 +47,7 @@ def check_name(name: str) -> None:
 def declare(
     name: str, entry: TargetEntry, root: Path, function: Callable[..., Any] | None = None
 ) -> None:
+    """Check a user's target and add it to the catalogue."""
     check_name(name)
     declared = UserTarget(name, entry, root, built_in_limits, function)
     declared.check()
@@ -54,7 +56,7 @@ def declare(
 
 
 def check_none_is_broken(kernels: Sequence[str] = ()) -> None:
-    """Raise the error of a broken target that may run one of these kernels, or by default any."""
+    """Raise the error of a broken target that may run one of `kernels`, or any kernel if empty."""
     for problem, patterns in BROKEN_TARGETS.values():
         try:
             own = {name for pattern in patterns for name in kernels_matching(pattern)}
@@ -77,25 +79,29 @@ def built_in_limits(target: str, kernel: Kernel) -> Limits:
 
 
 def limits_of(target: str, kernel: Kernel) -> Limits:
-    """Nothing is imported or started for this. A simulator need not be installed."""
+    """Return a target's limits without importing, starting or needing to install it."""
     name = SIMULATORS[target].name if target in SIMULATORS else target
     return open_target(name, kernel).limits(kernel.name)
 
 
 def target_name(text: str) -> str:
+    """Return the canonical name of a target. Raises UsageError if it is unknown or broken."""
     if is_python(text):
         return text
     if text.lower() in BROKEN_TARGETS:
         raise UsageError(BROKEN_TARGETS[text.lower()].problem)
     names = [*BUILT_IN, *USER_TARGETS, *BROKEN_TARGETS]
     if text.lower() not in names:
-        advice = "Your own is module:function, or has a name in kfuzz.toml."
+        advice = "Give your own target as module:function, or declare it in kfuzz.toml."
         raise UsageError(f"{unknown('target', text, names)} {advice}")
     return text.lower()
 
 
 def named_by_file(name: str | None, option: str) -> str:
-    """A file is data: it may name a built-in or configured target, but never code to run."""
+    """Return the target that a case file or a finding names.
+
+    It must be built in or configured, so that opening a file never runs code of the file's choice.
+    """
     if not name or name == OFFLINE:
         raise UsageError(f"names no target. Give one with {option}.")
     if not is_python(name):
@@ -110,12 +116,12 @@ def named_by_file(name: str | None, option: str) -> str:
 
 
 def model_of(target: str) -> Model | None:
-    """The model that a built-in target is, or that mirrors it."""
+    """Return the device model for a model's name, or for the simulator of the same chip."""
     return MODELS.get(SIMULATORS[target].name if target in SIMULATORS else target)
 
 
 def board_of(target: str) -> str | None:
-    """What an exclusive target must have to itself."""
+    """Return the board that an exclusive target locks, or None for any other target."""
     return USER_TARGETS[target].board if target in USER_TARGETS else None
 
 
@@ -135,6 +141,7 @@ def runs(target: str, kernel: str) -> bool:
 
 
 def repairable(target: str) -> frozenset[str]:
+    """Return the vendor defects that `--fix` can remove from a target."""
     if target in SIMULATORS:  # only the packing is our code
         return frozenset(HOST_DEFECTS)
     return MODELS[target].defects.present if target in MODELS else frozenset()
@@ -143,7 +150,10 @@ def repairable(target: str) -> frozenset[str]:
 def defects_left(
     targets: Sequence[str], fix: Iterable[str], only: str | None
 ) -> Callable[[Sequence[str]], tuple[str, ...] | None]:
-    """Checks `--fix` and `--only-defect`. The result says what they leave in any of the targets."""
+    """Check `--fix` and `--only-defect`, and return a function that applies them.
+
+    Given some targets, the function returns the defects left in them, or None if none was removed.
+    """
     fixed = {name.strip().lower() for text in fix for name in text.split(",")}
     only = only and only.lower()
     if fixed and only:
@@ -170,9 +180,10 @@ def open_target(
     function: Callable[..., Any] | None = None,
     extras: tuple[str, ...] = (),
 ) -> Target:
-    """A module's `name` must come from the user's command line or test.
+    """Return the named target, ready to run one kernel.
 
-    `extras` are those that a run's conditions ask for.
+    A `name` of the form module:function is imported, so it must come from the user's command line
+    or test. `extras` are the extras that the run's conditions ask for.
     """
     if unknown_names := set(defects or ()) - DEFECTS.keys():
         raise unknown("defect", min(unknown_names), DEFECTS)

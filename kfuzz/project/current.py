@@ -1,4 +1,4 @@
-"""What the user's project adds to the catalogue: its kernels, its targets, and known findings."""
+"""Loads the user's project: its plugins, targets, known issues and coverage bins."""
 
 import os
 from collections.abc import Iterator
@@ -25,7 +25,9 @@ from kfuzz.targets.importing import imported
 
 @dataclass(frozen=True)
 class Project:
-    file: Path | None = None  # as messages give it
+    """The configuration in use, and where it was found."""
+
+    file: Path | None = None  # relative to the working folder, for messages
     root: Path = Path()
     config: Config = field(default_factory=Config)
 
@@ -50,12 +52,12 @@ class Project:
 
 
 def current_project() -> Project:
-    """The first call imports the project's plugins, and declares its targets."""
+    """Return the project. The first call imports its plugins and declares its targets."""
     return _project(config_file.find(config_file.start or Path.cwd()))
 
 
 def forget_project() -> None:
-    """The configuration is read again when it is next needed."""
+    """Make the next call of `current_project` read the configuration again."""
     _project.cache_clear()
 
 
@@ -75,8 +77,8 @@ def _project(path: Path | None) -> Project:
         catalogue.BROKEN_TARGETS.update(broken)
 
         @contextmanager
-        def blaming(target: str | None) -> Iterator[None]:
-            """Make an error the target's alone, if it is one of the file's own targets."""
+        def isolating_errors(target: str | None) -> Iterator[None]:
+            """On a UsageError, mark the target as broken. Re-raise if it is not in the file."""
             name = (target or "").lower()
             try:
                 yield
@@ -90,12 +92,12 @@ def _project(path: Path | None) -> Project:
                 catalogue.USER_TARGETS.pop(name, None)
 
         for name, entry in config.targets.items():
-            with blaming(name):
+            with isolating_errors(name):
                 catalogue.declare(name, entry, path.parent)
         for number, known in enumerate(config.known):
-            with blaming(known.target):
+            with isolating_errors(known.target):
                 _check_known(f"known[{number}]", known)
-        check_bins(config, blaming)
+        check_bins(config, isolating_errors)
     return Project(shown, path.parent, config)
 
 

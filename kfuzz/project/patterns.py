@@ -1,4 +1,4 @@
-"""Which kernels a name, or a pattern such as `nn.*`, stands for."""
+"""Expands a kernel's name, or a pattern such as `nn.*`, into kernels."""
 
 import fnmatch
 

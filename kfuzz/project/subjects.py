@@ -1,4 +1,4 @@
-"""Turns what the user asked for into subjects: each a kernel on a target."""
+"""Expands a run's options into subjects. A subject is one kernel on one target."""
 
 import secrets
 from collections import Counter
@@ -20,6 +20,8 @@ from kfuzz.project.patterns import kernels_matching
 
 @dataclass(frozen=True)
 class Request:
+    """What to test, as the command line or a test gives it."""
+
     kernels: Sequence[str] = ()
     targets: Sequence[str] = ()
     against: str | None = None
@@ -38,7 +40,7 @@ def new_seed() -> int:
 
 
 def subjects_of(request: Request) -> list[Subject]:
-    """Each kernel on each target that runs it. Without targets, see `_usual_targets`."""
+    """Return a subject for each requested kernel on each requested target that runs it."""
     current_project()
     kernels = [name for pattern in request.kernels for name in kernels_matching(pattern)]
     if layers := layers_in(request.model, request.cases_from):
@@ -50,14 +52,14 @@ def subjects_of(request: Request) -> list[Subject]:
     if not kernels and any(map(is_python, [*targets, against or ""])):
         raise UsageError("name the kernel that the Python target implements; see `kfuzz list`")
     if limits and not any(map(is_python, [*targets, against or ""])):
-        raise UsageError("--limits is for a Python target; any other has its own")
-    targets = targets or _usual_targets(request, kernels)
+        raise UsageError("--limits is only for a target given as module:function")
+    targets = targets or _default_targets(request, kernels)
     sides = [against] if against else []
     if against:
         others = [target for target in targets if _code_of(target) != _code_of(against)]
         if not others or (others != targets and request.targets):
             raise UsageError(
-                f"a target always agrees with itself, so it cannot be held against {against}"
+                f"a target always agrees with itself, so it cannot be compared with {against}"
             )
         targets = others
     left = catalogue.defects_left([*targets, *sides], request.fix, request.only_defect)
@@ -89,17 +91,17 @@ def subjects_of(request: Request) -> list[Subject]:
 def _for_layers(
     request: Request, kernels: Sequence[str], layers: Sequence[Layer]
 ) -> tuple[Request, list[str]]:
-    """Only the kernels that the file has a layer for."""
+    """Narrow the kernels to those that some layer uses."""
     present = {layer.kernel for layer in layers}
     kept = [name for name in kernels or KERNELS if name in present]
     if not kept:
-        wanted = ", ".join(request.kernels) or "any kernel of kfuzz's"
+        wanted = ", ".join(request.kernels) or "any kernel that kfuzz knows"
         reasons = [*dict.fromkeys(layer.left_out for layer in layers if layer.left_out)][:3]
         why = f". Layers were left out, as {'; and as '.join(reasons)}" if reasons else ""
         raise UsageError(f"{request.model or request.cases_from}: has no layer for {wanted}{why}")
     if kernels or not any(map(is_python, [*request.targets, request.against or ""])):
         return request, kept
-    # A bare function does not say which kernel it is, so the file must leave no doubt.
+    # A module:function target names no kernel, so infer one only if the file has exactly one.
     return (replace(request, kernels=kept), kept) if len(kept) == 1 else (request, [])
 
 
@@ -111,7 +113,7 @@ def allowed_untested(target: str, given: float | None) -> float | None:
 
 
 def _code_of(target: str) -> object:
-    """The same for two names of one Python function, or of one build."""
+    """Return a value that is equal for two targets that run the same function, build or design."""
     own = catalogue.USER_TARGETS.get(target)
     if own is None:
         return plain_name(target)
@@ -122,21 +124,26 @@ def _code_of(target: str) -> object:
     return own.function or plain_name(own.python or target)
 
 
-def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
-    """The user's own, if they run these kernels and nothing asks for a model. Else the models."""
+def _default_targets(request: Request, kernels: Sequence[str]) -> list[str]:
+    """Return the targets of a run that names none.
+
+    These are the user's own that run the kernels. They are the device models if there is no such
+    target, or if the run has `--fix` or `--only-defect`.
+    """
     if not (request.fix or request.only_defect):
-        catalogue.check_none_is_broken(kernels)  # a run that left it out must not pass
+        catalogue.check_none_is_broken(kernels)  # a run must not pass by skipping one
     own = [
         name
-        for name, each in catalogue.USER_TARGETS.items()
-        if set(kernels or each.kernels) & set(each.kernels) and name != request.against
+        for name, target in catalogue.USER_TARGETS.items()
+        if set(kernels or target.kernels) & set(target.kernels) and name != request.against
     ]
     if own and not (request.fix or request.only_defect):
         return own
-    if kernels and not any(set(kernels) & set(each.kernels) for each in catalogue.MODELS.values()):
+    models = catalogue.MODELS.values()
+    if kernels and not any(set(kernels) & set(model.kernels) for model in models):
         if catalogue.USER_TARGETS and not (own or request.against):
             raise UsageError(
-                f"none of your targets runs {', '.join(kernels)}. Add to a target's key kernels, "
+                f"none of your targets runs {', '.join(kernels)}. Add to a target's `kernels`, "
                 "or name another target with --target."
             )
         raise UsageError(
@@ -149,11 +156,11 @@ def _usual_targets(request: Request, kernels: Sequence[str]) -> list[str]:
 
 
 def orphans(findings: Sequence[Finding]) -> list[str]:
-    """A note for each target that has open findings but is gone, as after a change of name."""
+    """Return a note for each target that has open findings but no longer exists."""
     named = {catalogue.OFFLINE, *catalogue.BUILT_IN, *catalogue.USER_TARGETS}
     named |= catalogue.BROKEN_TARGETS.keys()
-    open_findings = (each for each in findings if not (each.fixed or each.known))
-    gone = Counter(each.target for each in open_findings if not is_python(each.target))
+    open_findings = (finding for finding in findings if not (finding.fixed or finding.known))
+    gone = Counter(finding.target for finding in open_findings if not is_python(finding.target))
     return [
         f"Not replayed: {count} of the corpus's findings, whose target {name} no longer exists."
         for name, count in sorted(gone.items())

@@ -37,7 +37,7 @@ from kfuzz.project.entries import (
     keys_of,
 )
 from kfuzz.project.patterns import kernels_matching
-from kfuzz.project.views import limits_of_views, offered_views, spelled_view
+from kfuzz.project.views import canonical_view, limits_of_views, offered_views
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import can_draw_any, extras_asked_by
 from kfuzz.space.signature import Signature
@@ -342,7 +342,7 @@ class UserTarget:
 
     def _check_views(self) -> None:
         offered = {view for name in self.kernels for view in offered_views(KERNELS[name])}
-        if unknown_names := set(map(spelled_view, self._views)) - offered:
+        if unknown_names := set(map(canonical_view, self._views)) - offered:
             self._require(bool(offered), "views", f"{', '.join(self.kernels)} has none")
             with self._at("views"):
                 raise unknown("view", min(unknown_names), offered)

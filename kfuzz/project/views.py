@@ -8,7 +8,8 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import is_built_in
 
 
-def spelled_view(name: str) -> str:
+def canonical_view(name: str) -> str:
+    """Return the canonical spelling of a view's name."""
     return name.lower().replace("-", "_")
 
 
@@ -18,21 +19,24 @@ def offered_views(kernel: Kernel) -> Sequence[str]:
 
 
 def limits_of_views(kernel: Kernel, listed: Sequence[str], has_output: bool) -> Limits:
-    """`has_output` is false for a target that makes its own output, as a Python function does."""
-    asked = set(map(spelled_view, listed)) - {DENSE}
+    """Return the rules and bins that restrict a kernel to the `listed` views.
+
+    `has_output` is false for a target that allocates its own output, as a Python function does.
+    """
+    asked = set(map(canonical_view, listed)) - {DENSE}
     views = [view for view in offered_views(kernel) if view in asked]
     if not views:
         return Limits()
     tensors = kernel.signature.knobs["view_of"].values
     rules = {"views": f"view in {(DENSE, *views)}"}
     if not has_output:
-        tensors = [each for each in tensors if each != "output"]
+        tensors = [tensor for tensor in tensors if tensor != "output"]
         rules["own-output"] = "view_of != 'output'"
     bins = [f"view == {view!r}" for view in (DENSE, *views)]
     bins += [
-        f"view == {view!r} and view_of == {each!r}"
+        f"view == {view!r} and view_of == {tensor!r}"
         for view in views
         if view != IN_PLACE
-        for each in tensors
+        for tensor in tensors
     ]
     return Limits(unenforced(rules), options=("view", "view_of"), bins={"views": tuple(bins)})

@@ -1,4 +1,4 @@
-"""Opens subjects by name, and does their units of work."""
+"""Opens subjects by name and runs their units of work, in any process."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -33,7 +33,8 @@ Function = Callable[..., Any]
 
 
 def open_comparison(subject: Subject, function: Function | None = None) -> Comparison:
-    here = current_project()  # on another machine, this may be the first that it is needed
+    """Open a subject's target, and the target that it is compared with."""
+    project = current_project()  # a cluster's worker may not have loaded it yet
     kernel = kernel_named(subject.kernel)
     options, extras = (kernel, subject.defects, subject.limits), _extras_asked(subject, kernel)
     name = subject.target if function else catalogue.target_name(subject.target)
@@ -44,7 +45,7 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
     boards = [catalogue.board_of(side) for side in (name, subject.against or "")]
     if boards[0] and boards[0] == boards[1]:
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
-    known = here.known_issues(kernel.name, name)
+    known = project.known_issues(kernel.name, name)
     both_own = not any(map(catalogue.is_built_in, (name, subject.against or "reference")))
     return Comparison(kernel, target, against, subject.defects, known, against_own_build=both_own)
 
@@ -55,24 +56,28 @@ def _extras_asked(subject: Subject, kernel: Kernel) -> tuple[str, ...]:
     space = Space(kernel.signature, Limits())
     conditions: list[Condition] = []
     for text in subject.where:
-        with suppress(UsageError):  # it is read again, and then with the target's own names too
+        with suppress(UsageError):  # `open_runner` reads it again, with the target's facts too
             conditions += _read(bins.spelled_out(text, kernel, {}), kernel, space).conjuncts
     return extras_asked_by(conditions, space)
 
 
 def _read(text: str, kernel: Kernel, space: Space) -> Condition:
-    """It may have a word that is meant for another kernel. Only then are they all declared."""
+    """Read a `--where` condition, which may name a value that only another kernel has.
+
+    Importing every kernel to learn those values is slow, so it is done only if the first try fails.
+    """
     with suppress(UsageError):
         return read_condition(text, space, (), kernel.bins.events)
-    words = words_of(each.signature for each in KERNELS.values())
+    words = words_of(other.signature for other in KERNELS.values())
     return read_condition(text, space, words, kernel.bins.events)
 
 
 class Unsuitable(UsageError):
-    """The user's conditions leave nothing of this subject, though they may of another."""
+    """No case of this subject meets the run's conditions. Other subjects may still have some."""
 
 
 def open_runner(subject: Subject, function: Function | None = None) -> UnitRunner:
+    """Open a subject's targets and set up its search. Raises Unsuitable if it has no case."""
     comparison = open_comparison(subject, function)
     space, kernel = comparison.space, comparison.kernel
     config = current_project().config
@@ -94,7 +99,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
     comparison.check_starts()
-    comparison.target.tracer()  # which builds it, once for all the workers
+    comparison.target.tracer()  # build it now, once for all the workers
     functions = [side.identity().get("function") for side in comparison.sides]
     if comparison.against and functions[0] and functions[0] == functions[1]:
         raise UsageError(
@@ -114,7 +119,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     )
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
-    supports = [text for each in own if each for text in each.supports(comparison.kernel)]
+    supports = [text for target in own if target for text in target.supports(comparison.kernel)]
     runner = UnitRunner(subject, comparison, search_space, targets, supports, layers)
     runner.bin_reachability.waive = partial(bins.waived, config, subject.kernel, subject.target)
     return runner
@@ -135,17 +140,17 @@ def runner_of(subject: Subject) -> UnitRunner:
 
 
 def release_targets() -> None:
-    """Ends the processes that were kept between units."""
-    for each in _runners.values():
-        each.comparison.reset()
+    """Stop the target processes that were kept between units."""
+    for runner in _runners.values():
+        runner.comparison.reset()
 
 
 def suitable(
     subjects: Sequence[Subject], open_subject: Callable[[Subject], UnitRunner] = runner_of
 ) -> tuple[list[Subject], list[str]]:
-    """Those of which the conditions leave anything, and why the others are left out.
+    """Return the subjects that have cases under the run's conditions, and why the others do not.
 
-    It is an error if they leave none.
+    Raises UsageError if no subject has any.
     """
     kept, reasons = [], []
     with sharing_programs():
@@ -160,7 +165,7 @@ def suitable(
     return kept, list(dict.fromkeys(reasons))
 
 
-# These open their subject by name, and so can be sent to any process.
+# These open their subject by name, so that they can be sent to any process.
 
 
 def run_unit(unit: Unit, drafts: Path | None) -> UnitResult:
@@ -179,7 +184,7 @@ _latest_run = ""
 
 
 def run_unit_on_cluster(run: str, unit: Unit, drafts: Path | None) -> UnitResult:
-    """A cluster's worker outlives a run, and must not test the next one's code with old builds."""
+    """Run a unit on a cluster's worker, first dropping any builds left from an earlier run."""
     global _latest_run
     if run != _latest_run:
         release_targets()

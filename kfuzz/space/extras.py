@@ -1,6 +1,7 @@
-"""An *extra* is a part of a kernel that is drawn only for a target that asks for it, as a mask is.
+"""Decides which extras a run uses, and rules out the others.
 
-A kernel can then gain inputs, parameters and formats, and still call older targets as they expect.
+An extra is an optional feature of a kernel, such as an attention mask. Only a target that asks for
+it gets cases that use it, so a target need not handle every input, parameter and format.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -15,19 +16,20 @@ from kfuzz.space.knobs import Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
 
-NO_EXTRA = "no-extra-"  # begins the name of each rule against an extra
+NO_EXTRA = "no-extra-"  # the prefix of each rule that rules out an extra
 
 
 def extras_asked_by(
     conditions: Iterable[Condition], space: Space, listed: Collection[str] = ()
 ) -> tuple[str, ...]:
-    """Those that are listed, that a condition names and does not rule out, or that these need.
+    """Return the extras that are `listed`, that the conditions ask for, or that these need.
 
-    So `dtype in (float32, int8)` asks for int8, and `dtype != float16` does not.
+    A condition asks for an extra if it names it and does not rule it out. For example,
+    `dtype in (float32, int8)` asks for int8, and `dtype != float16` does not.
     """
     signature = space.signature
     extras = signature.extras
-    parts = [part for each in conditions for part in each.conjuncts if space.can_evaluate(part)]
+    parts = [part for whole in conditions for part in whole.conjuncts if space.can_evaluate(part)]
     if not (extras and (parts or listed)):
         return ()
     wanted = space.narrowed(*parts)
@@ -40,49 +42,59 @@ def extras_asked_by(
                 asked.add(name)
         elif not wanted.plainly_empty and wanted.narrowed(extra.negated).plainly_empty:
             asked.add(name)
-    needs = [extras[name] for name in extras if name in asked] + _words_of_facts(parts, space)
-    for needy in (*map(wanted.narrowed, needs), wanted):
-        asked |= _further_extras(needy, asked)
+    needs = [extras[name] for name in extras if name in asked] + _named_fact_values(parts, space)
+    for narrowed in (*map(wanted.narrowed, needs), wanted):
+        asked |= _further_extras(narrowed, asked)
     return tuple(name for name in extras if name in asked)
 
 
-def _words_of_facts(parts: Sequence[Condition], space: Space) -> list[Condition]:
-    """Each value that is named for a fact, such as `weight_dtype`.
+def _named_fact_values(parts: Sequence[Condition], space: Space) -> list[Condition]:
+    """Return `fact == value` for each string that the conditions compare with a computed fact.
 
-    It asks for an extra only if no case would have it otherwise: int8 weights need none.
+    Such a value asks for an extra only if no case has it otherwise. For example,
+    `weight_dtype == int8` needs none.
     """
     sample = space.facts({})
     return [
         parse(f"{name} == {word!r}")
         for part in parts
-        for each in part.comparisons
-        for name in sorted(each.names & space.signature.facts.keys())
+        for comparison in part.comparisons
+        for name in sorted(comparison.names & space.signature.facts.keys())
         if isinstance(sample[name], str)
-        for word in sorted(each.words)
+        for word in sorted(comparison.words)
     ]
 
 
 def can_draw_any(names: Collection[str], signature: Signature, limits: Limits) -> bool:
+    """Return whether some case within the limits uses one of the named extras."""
     space = Space(signature, without_other_extras(signature, limits))
     extras = (signature.extras[name] for name in names if name in signature.extras)
     return any(choices_of_extras(space.narrowed(extra)) for extra in extras)
 
 
 def names_extra(part: Condition, extra: Condition, signature: Signature) -> bool:
-    """It names the extra's knob, or a fact that is made of it, and then its word if it has one."""
+    """Return whether a condition mentions an extra.
+
+    It must name the extra's knob. If the extra is a string value, such as a dtype, the condition
+    must compare that string with the knob, or with a fact that is computed from the knob.
+    """
     subject = extra.conjuncts[0]
     if not subject.words:
         return not subject.names.isdisjoint(part.names)
-    for each in part.comparisons:
-        made_of = (signature.facts[name].names for name in each.names if name in signature.facts)
-        is_about = not subject.names.isdisjoint(each.names.union(*made_of))
-        if is_about and not subject.words.isdisjoint(each.words):
+    for comparison in part.comparisons:
+        names = comparison.names
+        made_of = (signature.facts[name].names for name in names if name in signature.facts)
+        is_about = not subject.names.isdisjoint(names.union(*made_of))
+        if is_about and not subject.words.isdisjoint(comparison.words):
             return True
     return False
 
 
 def _further_extras(space: Space, asked: set[str]) -> set[str]:
-    """The fewest with which the space has a case: int4 weights for floats need block scales."""
+    """Return the fewest extras, beyond those asked for, with which the space has a case.
+
+    For example, int4 weights with float inputs need block scales too.
+    """
     extras = space.signature.extras
     lacking = {name: extra for name, extra in extras.items() if name not in asked}
     if choices_of_extras(space.narrowed(*(extra.negated for extra in lacking.values()))):
@@ -95,7 +107,7 @@ def _further_extras(space: Space, asked: set[str]) -> set[str]:
 
 
 def choices_of_extras(space: Space) -> Sequence[Facts]:
-    """The valid combinations of the words and flags that the kernel's extras are about."""
+    """Return the valid combinations of the non-numeric knobs that the extras depend on."""
     if space.plainly_empty:
         return ()
     about = frozenset().union(*map(space.support, space.signature.extras.values()))
@@ -104,7 +116,7 @@ def choices_of_extras(space: Space) -> Sequence[Facts]:
 
 
 def without_other_extras(signature: Signature, limits: Limits) -> Limits:
-    """The limits, with a rule against each extra that they do not list."""
+    """Return the limits, with a rule against each extra that they do not list."""
     lacking = {
         NO_EXTRA + name: extra.negated.text
         for name, extra in signature.extras.items()
@@ -114,13 +126,13 @@ def without_other_extras(signature: Signature, limits: Limits) -> Limits:
 
 
 def own_rules(space: Space) -> list[Rule]:
-    """The target's, without those against the extras that it did not ask for."""
+    """Return the target's rules, without those that only rule out extras."""
     return [rule for rule in space.limits.rules if not rule.name.startswith(NO_EXTRA)]
 
 
 @cache
 def parameters_of_other_extras(signature: Signature, taken: tuple[str, ...]) -> frozenset[str]:
-    """The parameters that cannot leave their defaults unless a further extra is taken."""
+    """Return the parameters that stay at their defaults with only the extras in `taken`."""
     space = Space(signature, without_other_extras(signature, Limits(extras=taken)))
     return frozenset(
         name
@@ -132,7 +144,7 @@ def parameters_of_other_extras(signature: Signature, taken: tuple[str, ...]) -> 
 
 @cache
 def inputs_of_other_extras(signature: Signature, taken: tuple[str, ...]) -> frozenset[str]:
-    """The inputs that no case has unless a further extra is taken."""
+    """Return the inputs that are always absent with only the extras in `taken`."""
     if not signature.extras:
         return frozenset()
     space = Space(signature, without_other_extras(signature, Limits(extras=taken)))

@@ -21,7 +21,9 @@ from kfuzz.targets.split import Call, SplitTarget
 
 
 class PythonTarget(SplitTarget):
-    buffers = Buffers(packing=Packing("none"))  # by default it gets ml_dtypes' arrays
+    """Prepares each call in kfuzz's process, for a `PythonWorker` to make in the child."""
+
+    buffers = Buffers(packing=Packing("none"))  # by default, sub-byte types are not packed
     array_library = array_libraries.NUMPY
 
     def __init__(
@@ -32,7 +34,7 @@ class PythonTarget(SplitTarget):
         limits: Limits,
         root: Path = Path(),
     ) -> None:
-        """A `function` that is given by name is imported only in the child."""
+        """Set up the target. A `function` given by name is imported only in the child process."""
         super().__init__()
         self.name, self.kernels, self.kernel = name, (kernel.name,), kernel
         self.function, self._limits, self.root = function, limits, root.absolute()

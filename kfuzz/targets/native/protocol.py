@@ -1,4 +1,4 @@
-"""The messages between kfuzz and a runner, as docs/reference/protocol.md gives them."""
+"""Encodes requests to a runner and decodes its replies. See docs/reference/protocol.md."""
 
 import math
 import struct
@@ -28,6 +28,8 @@ _TENSOR = struct.Struct(f"<{6 + MAX_RANK}I")
 
 
 class Outcome(IntEnum):
+    """The status code of a reply."""
+
     OK = 0
     UNSUPPORTED = 1
     ERROR = 2
@@ -43,6 +45,8 @@ class Outcome(IntEnum):
 
 
 class Reply(NamedTuple):
+    """One decoded reply of a runner."""
+
     outcome: int
     subject: str  # the buffer or the name that it is about
     message: str
@@ -54,11 +58,11 @@ class Reply(NamedTuple):
 
 
 class Damaged(Exception):
-    """Bytes were changed on their way."""
+    """A message was corrupted in transit."""
 
 
 class Request:
-    """A call of the adapter, less what changes from one try of the case to the next."""
+    """One call of the adapter. `body` adds the fields that differ between tries of a case."""
 
     def __init__(
         self,
@@ -70,11 +74,11 @@ class Request:
         unasked: Collection[str],
         views: Mapping[str, str],
     ) -> None:
-        """`outputs` give only their shapes and types.
+        """Encode a case. Only the shapes and dtypes of `outputs` are used.
 
-        A runner may go by a tensor's place, so the `unasked` inputs are named only as values. A
-        tensor with a view goes as its flat block of memory, and the values say where its elements
-        lie.
+        `unasked` are the inputs of extras that the target lacks. They are sent as values and not
+        as tensors, because a runner may find tensors by position. A tensor with a view is sent as
+        its flat block of memory, with a value that gives its shape and strides.
         """
         self.work = int(facts["work"])
         self.placements: dict[str, Placement] = {}
@@ -119,7 +123,7 @@ class Request:
         announce: bool = False,
         comparisons: bool = False,
     ) -> list[Piece]:
-        """In pieces, so that no large tensor is copied."""
+        """Return the request's bytes, in pieces so that no large tensor is copied."""
         flags = tight | announce << 1 | comparisons << 2
         milliseconds = min(max(int(1000 * seconds), 1), 2**31)
         pieces: list[Piece] = [struct.pack("<4I", 1, poison, flags, milliseconds), self._head]
@@ -135,7 +139,10 @@ class Request:
 
 
 def split_reply(received: bytearray, token: bytes) -> tuple[bytes, Reply | None]:
-    """Takes from `received` what was printed before the reply, and the reply once it is whole."""
+    """Remove and return the text printed before the reply, and the reply if it is complete.
+
+    Raises Damaged if the reply is corrupted.
+    """
     marker = ANSWERING + token
     start = received.find(marker)
     cut = start if start >= 0 else max(len(received) - len(marker), 0)
@@ -155,5 +162,5 @@ def split_reply(received: bytearray, token: bytes) -> tuple[bytes, Reply | None]
         raise Damaged
     del received[: head + length + 4]
     subject, message, data = body[8:].split(b"\0", 2)
-    words = subject.decode(errors="replace"), message.decode(errors="replace")
-    return printed, Reply(outcome, *words, data)
+    texts = subject.decode(errors="replace"), message.decode(errors="replace")
+    return printed, Reply(outcome, *texts, data)

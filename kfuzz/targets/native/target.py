@@ -1,4 +1,4 @@
-"""A C adapter behind the runner: built here, reached through a command, or both."""
+"""A C target: a runner that kfuzz builds, starts with a command, or both."""
 
 import re
 import shlex
@@ -31,12 +31,12 @@ from kfuzz.targets.native.tracer import NativeTracer, TracingBuild
 from kfuzz.targets.output_names import output_names
 from kfuzz.targets.supervised import Supervised, Timeout
 
-PROGRAM = "{program}"  # in a command, stands for what was built
+PROGRAM = "{program}"  # in a command, the path of the runner that kfuzz built
 START_SECONDS = 30.0
-# A sanitizer that dies at one start in four does so this often in a row once in 10^12 times.
-STARTS = 20
-LAST_WORDS_SECONDS = 0.5
-ALARM_SLACK = 1.25  # the runner's own alarm should come first, since it leaves a stack
+# A sanitizer may crash at one start in four. This many crashes in a row has odds of 1 in 10^12.
+MAX_STARTS = 20
+CRASH_OUTPUT_SECONDS = 0.5  # how long a crashed runner may go on printing
+ALARM_SLACK = 1.25  # the runner's own alarm should fire first, since it reports a stack
 
 
 class _Call(NamedTuple):
@@ -47,6 +47,8 @@ class _Call(NamedTuple):
 
 
 class Native(Supervised):
+    """A target whose adapter is called through the runner's protocol."""
+
     is_given_bytes = True
 
     def __init__(
@@ -83,7 +85,7 @@ class Native(Supervised):
         return {"code": program.digest} if program else {}
 
     def program(self) -> Program | None:
-        """Built when first needed, so that every restart of one run tests the same code."""
+        """Return the built runner. It is built once, so that every restart tests the same code."""
         if self.build_settings and not (self._program and self._program.path.exists()):
             self._program = build.program(self.build_settings)
         return self._program
@@ -100,7 +102,11 @@ class Native(Supervised):
         return NativeTracer(self._tracing, lambda case: self.prepared(case).request)
 
     def prepared(self, case: Case) -> "_Call":
-        """The latest is kept, as a tracer makes the same call. Repacking gives other buffers."""
+        """Return the request and the expected outputs for a case.
+
+        The latest result is cached, because the tracer makes the same call. The cache checks the
+        buffers too, because diagnosis may try another packing.
+        """
         if self._latest and self._latest[0] is case and self._latest[1].buffers is self.buffers:
             return self._latest[1]
         signature = self.kernel.signature
@@ -108,11 +114,11 @@ class Native(Supervised):
         if signature.admits(facts):
             expected = expectation(self.kernel, case, self).outputs
             views = views_of(case, self._limits.options, signature.main_output)
-        else:  # such a negative case has no meaning, and so its outputs have no elements
+        else:  # a case that breaks the kernel's rules has no result, so its outputs are empty
             empty = Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))
             expected = dict.fromkeys(self._output_names, empty)
             views = {}
-        shapes = {name: each.value for name, each in expected.items()}
+        shapes = {name: output.value for name, output in expected.items()}
         unasked = inputs_of_other_extras(signature, self._limits.extras)
         request = Request(signature, self.buffers, case, facts, shapes, unasked, views)
         self._latest = case, _Call(facts, expected, self.buffers, request)
@@ -132,6 +138,8 @@ class Native(Supervised):
 
 
 class _Runner:
+    """One running process of the runner, and the connection to it."""
+
     def __init__(self, target: Native) -> None:
         self.target, self.alive = target, True
         self.signature = target.kernel.signature
@@ -146,8 +154,8 @@ class _Runner:
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
         target = self.target
         facts, expected, _, request = target.prepared(case)
-        shapes = {name: each.value for name, each in expected.items()}
-        if len(request.text) > self.most_text:
+        shapes = {name: output.value for name, output in expected.items()}
+        if len(request.text) > self.max_text:
             raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
         seconds = timeout(facts["work"])
 
@@ -155,7 +163,7 @@ class _Runner:
             try:
                 reply = self._reply(seconds)
             except Ended:
-                reply = self._after_silence(request.body(fill, tight, seconds, True), seconds)
+                reply = self._reply_after_exit(request.body(fill, tight, seconds, True), seconds)
             self._raise_for(reply, facts, shapes, seconds)
             return self._outputs(reply.data, shapes, request.placements, fill)
 
@@ -164,14 +172,14 @@ class _Runner:
             return receive(fill, tight)
 
         tries = (poison.FIRST, False), (poison.SECOND, True)
-        if target.command:  # a serial line drops what comes while the board is busy
-            first, second = (run(*each) for each in tries)
+        if target.command:  # one at a time, since a serial line drops bytes while the board is busy
+            first, second = (run(*attempt) for attempt in tries)
         else:
-            self.link.send(*(request.body(*each, seconds) for each in tries))
+            self.link.send(*(request.body(*attempt, seconds) for attempt in tries))
             try:
                 first = receive(*tries[0])
             except (Refusal, Fault):
-                if self.alive:  # or the next case would begin in the middle of this one
+                if self.alive:  # read the second reply, or the next case would get it
                     with suppress(Refusal, Fault):
                         receive(*tries[1])
                 raise
@@ -201,7 +209,7 @@ class _Runner:
         path = str(program.path) if program else PROGRAM
         command = [word.replace(PROGRAM, path) for word in target.command or [PROGRAM]]
         env = sanitizers.environment() if program else {}
-        for _ in range(STARTS):
+        for _ in range(MAX_STARTS):
             try:
                 self.link = Link(command, target.root, env)
             except OSError as error:
@@ -228,10 +236,10 @@ class _Runner:
             problem = f"cannot start: no runner answered within {seconds:.0f} s"
             raise self._error(problem, printed=True) from None
         except Damaged:
-            raise self._error("cannot start: its bytes come damaged, or big-endian") from None
+            raise self._error("cannot start: its reply is corrupted, or big-endian") from None
         if hello.outcome != Outcome.HELLO:
             raise self._error(f"cannot start: it answered a greeting with outcome {hello.outcome}")
-        version, self.most_text = struct.unpack_from("<2I", hello.data.ljust(8, b"\0"))
+        version, self.max_text = struct.unpack_from("<2I", hello.data.ljust(8, b"\0"))
         if version != protocol.VERSION:
             raise self._error(
                 f"has a runner of version {version}, and this kfuzz speaks {protocol.VERSION}"
@@ -249,10 +257,11 @@ class _Runner:
             raise self._error("is behind a connection that changes or drops bytes") from None
         return reply
 
-    def _after_silence(self, body: list[protocol.Piece], seconds: float) -> Reply:
-        """The command ended without a word: by the kernel's doing, or the connection's.
+    def _reply_after_exit(self, body: list[protocol.Piece], seconds: float) -> Reply:
+        """Return a crash for a runner that exited without replying, unless the connection failed.
 
-        It is the kernel's if a fresh runner gets as far as calling it, and ends in the same way.
+        The kernel is to blame if a fresh runner gets as far as calling it, and then exits in the
+        same way. Otherwise this raises UsageError.
         """
         ending = self.link.ending(2)
         lost = self._error(f"lost its connection: {ending}", printed=True)
@@ -303,7 +312,7 @@ class _Runner:
             raise self._error(f"has a mistake in its adapter: {message}{hint}")
         if outcome not in (Outcome.CRASHED, Outcome.TIMED_OUT):
             raise self._error(f"has a runner that answered a call with outcome {outcome}")
-        self.link.ending(LAST_WORDS_SECONDS)
+        self.link.ending(CRASH_OUTPUT_SECONDS)
         raise crashes.fault_of(reply, self._frames(reply), self.printed(), seconds)
 
     def _frames(self, reply: Reply) -> tuple[crashes.Frame, ...]:
@@ -313,5 +322,5 @@ class _Runner:
         return ()
 
     def _error(self, problem: str, printed: bool = False) -> UsageError:
-        words = self.printed().strip()[-crashes.PRINTED_SHOWN :] if printed else ""
-        return UsageError(f"the target {self.target.name} {problem}\n{words}".strip())
+        output = self.printed().strip()[-crashes.PRINTED_SHOWN :] if printed else ""
+        return UsageError(f"the target {self.target.name} {problem}\n{output}".strip())
