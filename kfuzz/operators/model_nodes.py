@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-MAX_TFLITE_RANK = 16
+from kfuzz.core.size_limits import MAX_RANK
 
 Shape: TypeAlias = tuple[int, ...]
 # What a reader returns: a kernel's name, the shapes of its inputs, and its parameters.
@@ -75,7 +75,9 @@ class TfliteNode:
 
     def shape(self, index: int) -> Shape:
         tensor = self.tensor(index)
-        shape = tuple(map(tensor.Shape, range(min(tensor.ShapeLength(), MAX_TFLITE_RANK))))
+        if tensor.ShapeLength() > MAX_RANK:
+            raise LeftOut(f"an input has more than {MAX_RANK} axes")
+        shape = tuple(map(tensor.Shape, range(tensor.ShapeLength())))
         if min(shape, default=1) < 1:
             raise LeftOut("the shape of an input is not fixed")
         return shape
@@ -87,7 +89,7 @@ class TfliteNode:
 
     def constant(self, index: int) -> list[int]:
         buffer = self.model.Buffers(self.tensor(index).Buffer())
-        if not 0 < buffer.DataLength() <= 8 * MAX_TFLITE_RANK:
+        if not 0 < buffer.DataLength() <= 2 * 8 * MAX_RANK:  # at most two int64 pads for each axis
             raise LeftOut("a parameter is not a constant")
         is_int64 = self.tensor(index).Type() == self.schema.TensorType.INT64
         return list(np.frombuffer(buffer.DataAsNumpy(), "<i8" if is_int64 else "<i4").tolist())

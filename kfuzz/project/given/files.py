@@ -12,9 +12,10 @@ from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import error_context, read_lines
 from kfuzz.core.results import Subject
+from kfuzz.core.size_limits import MAX_LAYERS, MAX_MODEL_BYTES
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project.given import onnx_layers, tflite_layers
-from kfuzz.project.given.layer import MAX_BYTES, MAX_LAYERS, Layer
+from kfuzz.project.given.layer import Layer
 
 _READERS = {".onnx": onnx_layers.read, ".tflite": tflite_layers.read}
 LONGEST_NAME = 200
@@ -44,8 +45,8 @@ def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer
         with error_context(path):
             if path.suffix.lower() not in _READERS:
                 raise UsageError(f"a model's name must end in {' or '.join(_READERS)}")
-            if state[0] > MAX_BYTES:
-                raise UsageError(f"is larger than the limit of {MAX_BYTES:,} bytes")
+            if state[0] > MAX_MODEL_BYTES:
+                raise UsageError(f"is larger than the limit of {MAX_MODEL_BYTES:,} bytes")
             layers = _READERS[path.suffix.lower()](path)
     else:
         layers = list(_listed(path))

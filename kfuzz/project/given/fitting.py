@@ -12,6 +12,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, NOT_RUN, Subject
+from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_WORK
 from kfuzz.engine.search.given import Given
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.model_nodes import LeftOut
@@ -25,7 +26,6 @@ from kfuzz.space.records import from_record
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
-MAX_WORK, MAX_ELEMENTS = 2**33, 2**27
 TRIES = 12
 # With this recipe a float sum is exact however long it is, so that one lost term shows.
 EXACT_RECIPE = "small"

@@ -6,9 +6,6 @@ from kfuzz.core.case import Params
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.operators.model_nodes import Shape
 
-MAX_LAYERS = 100_000
-MAX_BYTES = 2**31 - 1  # of a model's file, as its format allows no more
-
 
 @dataclass(frozen=True)
 class Layer:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from kfuzz.core.errors import UsageError
+from kfuzz.core.size_limits import MAX_LAYERS
 from kfuzz.operators.model_nodes import LeftOut, OnnxNode
 from kfuzz.operators.parts import standard_parts
-from kfuzz.project.given.layer import MAX_LAYERS, Layer
+from kfuzz.project.given.layer import Layer
 
 MAX_CONSTANT = 64  # elements of an initializer whose values may decide a shape
 _DTYPES = {"float": "float32", "double": "float64", "float4e2m1": "float4_e2m1fn"}

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from kfuzz.core.errors import UsageError
+from kfuzz.core.size_limits import MAX_LAYERS
 from kfuzz.operators.model_nodes import LeftOut, TfliteNode
 from kfuzz.operators.parts import standard_parts
-from kfuzz.project.given.layer import MAX_LAYERS, Layer
+from kfuzz.project.given.layer import Layer
 
 _NO_WORK = ("RESHAPE", "SHAPE", "SQUEEZE", "EXPAND_DIMS")
 
