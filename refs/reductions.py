@@ -26,3 +26,17 @@ def reduce_max(x: Array, axes: Sequence[int], keep_dims: bool) -> Array:
 def argmax(x: Array, axis: int, keep_dims: bool) -> Array:
     """Return the index of the first maximum, in int32."""
     return np.asarray(x.argmax(axis, keepdims=keep_dims), np.int32)
+
+
+def cumsum(x: Array, axis: int, exclusive: bool = False, reverse: bool = False) -> Array:
+    """Return the running sums along an axis: in float64, or for int32 with wraparound.
+
+    With `exclusive`, each sum leaves out its own element. With `reverse`, it starts from the end.
+    """
+    direction = slice(None, None, -1 if reverse else 1)
+    terms = np.moveaxis(x, axis, 0)[direction]
+    if exclusive:  # subtracting each element from its sum would turn an infinity into NaN
+        terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])
+    dtype = np.int32 if x.dtype == np.int32 else np.float64
+    sums = terms.astype(dtype).cumsum(axis=0, dtype=dtype)
+    return np.ascontiguousarray(np.moveaxis(sums[direction], 0, axis))

@@ -16,6 +16,7 @@ _BY_MODULE = {
     "nn.elementwise.activation": "activation",
     "nn.reduce.reductions": "reduce_sum reduce_mean reduce_max",
     "nn.reduce.argmax": "argmax",
+    "nn.reduce.cumsum": "cumsum",
     "nn.norm.softmax": "softmax",
     "nn.norm.layer_norm": "layer_norm rms_norm",
     "nn.layout.transpose": "transpose",

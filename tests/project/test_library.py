@@ -86,7 +86,7 @@ def test_a_kernel_without_a_function_is_named(folder):
 @pytest.mark.parametrize(
     ("words", "kernels"),
     [
-        (["nn.*"], 35),
+        (["nn.*"], 36),
         (["nn.add", "NN.Gather", "nn.add", "--language", "c++"], 2),
         (["nn.reduce_*", "cv18xx.max_pool", "--language", "python"], 4),
     ],

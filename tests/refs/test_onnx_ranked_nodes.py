@@ -54,6 +54,14 @@ def argmax(test):
     return evaluate("argmax", params, x=test.inputs[0]).astype(np.int64)
 
 
+def cumsum(test):
+    """Most of these tests are in float64, on small whole numbers that float32 holds."""
+    x, axis = test.inputs
+    params = {mode: bool(test.attributes.get(mode)) for mode in ("exclusive", "reverse")}
+    narrow = x.astype(np.float32) if x.dtype == np.float64 else x
+    return evaluate("cumsum", params | {"axis": int(axis) % x.ndim}, x=narrow).astype(x.dtype)
+
+
 def norm(kernel, test):
     """Over several last axes, which are one in memory."""
     x, weight, bias = test.padded_inputs(3)
@@ -141,6 +149,7 @@ OPERATORS = {
     "Swish": partial(activation, "silu"),
     **{f"Reduce{n}": partial(reduction, f"reduce_{n.lower()}") for n in ("Sum", "Mean", "Max")},
     "ArgMax": argmax,
+    "CumSum": cumsum,
     "Softmax": lambda test: evaluate("softmax", {"axis": axis_of(test, -1)}, x=test.inputs[0]),
     "LayerNormalization": partial(norm, "layer_norm"),
     "RMSNormalization": partial(norm, "rms_norm"),

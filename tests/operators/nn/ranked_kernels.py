@@ -53,6 +53,14 @@ def argmax(takes_last=False):
     return quiet(kernel)
 
 
+def cumsum(restarts_every=2**20):
+    def kernel(x, axis):
+        tiles = np.split(x.astype(F32), range(restarts_every, x.shape[axis], restarts_every), axis)
+        return np.concatenate([tile.cumsum(axis) for tile in tiles], axis).astype(x.dtype)
+
+    return quiet(kernel)
+
+
 def sub(swaps_for_scalar=False):
     def kernel(a, b, **_):
         if swaps_for_scalar and a.size == 1 < b.size:

@@ -24,7 +24,7 @@ GAPS = {
     },
     "tosa": {
         NO_OPERATOR: f"conv1d {POOLS_NOT_2D} fully_connected attention reduce_mean softmax "
-        "layer_norm rms_norm quantize dequantize",
+        "cumsum layer_norm rms_norm quantize dequantize",
         NOT_WRITTEN: "conv_transpose2d",
     },
     "ONNX reader": {},
@@ -35,7 +35,7 @@ GAPS = {
     "C starter": {},
     "RTL starter": {
         NOT_WRITTEN: f"conv1d conv3d conv_transpose2d {POOLS_NOT_2D} attention activation "
-        "reduce_sum reduce_mean reduce_max argmax softmax layer_norm rms_norm "
+        "reduce_sum reduce_mean reduce_max argmax cumsum softmax layer_norm rms_norm "
         "transpose pad concat slice gather resize2d quantize dequantize cast"
     },
 }

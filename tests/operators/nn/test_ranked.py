@@ -20,6 +20,7 @@ FAULTS = [
     ("reduce_max", "reduce_max", "start=0"),
     ("reduce_sum", "reduce_sum", "most_terms=1024"),
     ("argmax", "argmax", "takes_last=True"),
+    ("cumsum", "cumsum", "restarts_every=1024"),
     ("sub", "sub", "swaps_for_scalar=True"),
     ("activation", "gelu_tanh", "cubic=0.0447"),
     ("transpose", "transpose", "inverts=True"),

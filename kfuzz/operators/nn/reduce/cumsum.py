@@ -1,0 +1,121 @@
+"""The cumulative sum along an axis. Each output has the bound of the sum that it is."""
+
+from functools import partial
+
+import numpy as np
+
+from kfuzz.core.case import CaseWithFacts, Facts, Tensors
+from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
+from kfuzz.operators.bounds import accumulator_format, linear_sums, sum_bounds
+from kfuzz.operators.declare import add_kernel
+from kfuzz.operators.float_events import float_events, sum_events
+from kfuzz.operators.kernel import Settings
+from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
+from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS, dtype_extras
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
+from kfuzz.operators.nn.shared.variable_rank import (
+    AXIS_FACTS,
+    AXIS_GROUPS,
+    ONE_INPUT,
+    SHAPE,
+    SPECIAL_EVENTS,
+    variable_rank_bins,
+)
+from kfuzz.operators.nn.shared.views import view_knobs
+from kfuzz.operators.parts import PARTS, CStarter, Parts
+from kfuzz.operators.terms import AxisOf
+from kfuzz.operators.window import FLAG, knobs_of
+from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.refs.reductions import cumsum
+from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies.data import Rng
+
+_DTYPES = (*FLOATS, "int32")
+_MODES = ("exclusive", "reverse")
+
+
+@np.errstate(all="ignore")
+def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, x = case.params, case.inputs["x"]
+    scan = partial(cumsum, axis=p["axis"], exclusive=p["exclusive"], reverse=p["reverse"])
+    if x.dtype.name not in FORMATS:
+        return Expectation({"y": Expected(scan(x), clamp=NO_CLAMP)})
+    sums = linear_sums(lambda values, one: scan(values * one), x, np.ones((), x.dtype), None)
+    y = sum_bounds(sums, FORMATS[x.dtype.name], accumulator_format(x.dtype, settings))
+    return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
+
+
+def _fill(rng: Rng, facts: Facts) -> Tensors:
+    """Fill `x` as for a sum over the one axis. If that sum is exact, so is each part of it."""
+    return plain_data.fill_sum(rng, facts | {"axes_len": 1, "axes0": facts["axis"]})
+
+
+def _onnx_lines(case: CaseWithFacts) -> list[str]:
+    node = on_onnx.node("CumSum", ["x", "axis"], "y", **{m: int(case.params[m]) for m in _MODES})
+    return on_onnx.graph_lines(case, [node], axis=str(case.params["axis"]))
+
+
+def _litert_lines(case: CaseWithFacts) -> list[str]:
+    options = '"CumsumOptions", exclusive={exclusive}, reverse={reverse}'.format_map(case.params)
+    axis = on_litert.int32_operand(case.params["axis"])
+    return on_litert.operator_lines(case, "CUMSUM", options, {"axis": axis})
+
+
+def _layer(node: OnnxNode | TfliteNode, exclusive: bool, reverse: bool) -> Operation:
+    shape, axis = node.shape(0), node.constant(1)[0]
+    params = {"axis": axis % len(shape), "exclusive": exclusive, "reverse": reverse}
+    return "nn.cumsum", {"x": shape}, params
+
+
+def _read_onnx(node: OnnxNode) -> Operation:
+    return _layer(node, *(bool(node.attributes.get(mode)) for mode in _MODES))
+
+
+def _read_tflite(node: TfliteNode) -> Operation:
+    options = node.options("Cumsum")
+    return _layer(node, options.Exclusive(), options.Reverse())
+
+
+add_kernel(
+    "nn.cumsum",
+    summary="the cumulative sum along an axis",
+    inputs=ONE_INPUT,
+    knobs={
+        "dtype": _DTYPES,
+        "shape": SHAPE,
+        "axis": AxisOf("shape"),
+        **knobs_of(FLAG, *_MODES),
+        **VARIABLE_RANK_OPTIONS,
+        **view_knobs(),
+    },
+    facts=AXIS_FACTS,
+    extras=dtype_extras(["int32"]) | {mode: mode for mode in _MODES},
+    oracle=oracle,
+    settings=FLOAT_SETTINGS,
+    strategy=shapes.ROWS,
+    fill=_fill,
+    recipes=plain_data.RECIPES,
+    bins=variable_rank_bins(
+        _DTYPES,
+        groups=AXIS_GROUPS | {"mode": [*_MODES, "exclusive and reverse"]},
+        crosses=[("tails", "dtype"), ("inner", "dtype"), ("inner", "tails"), ("mode", "tails")],
+        events=SPECIAL_EVENTS | {"judged_exactly": f"{FLOAT} and data == 'small'"},
+    ),
+    frameworks={
+        "onnxruntime": on_onnx.binding(_onnx_lines, extras=["int32", *_MODES]),
+        # Without `dtype`, PyTorch would return the sums of int32 in int64.
+        "torch": on_torch.binding("x.cumsum({axis}, dtype=x.dtype)", extras=["int32"]),
+        **on_litert.bindings(
+            _litert_lines,
+            on_litert.NO_16_BIT_FLOATS,
+            extras=["int32", *_MODES],
+            micro_rules=["dtype != 'int32'"],
+        ),
+        "jax": on_jax.binding("lax.cumsum(x, {axis}, {reverse})", extras=["int32", "reverse"]),
+    },
+)
+PARTS["nn.cumsum"] = Parts(
+    onnx={"CumSum": _read_onnx}, tflite={"CUMSUM": _read_tflite}, c=CStarter("nn/reduce/cumsum.c")
+)
