@@ -1,1 +1,1 @@
-"""From a failing case to a finding: shrinking, triage, and telling faults apart."""
+"""Turns a failing case into a finding: shrinks it, learns its trigger, and tells bugs apart."""

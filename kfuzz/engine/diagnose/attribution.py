@@ -1,4 +1,4 @@
-"""Finds the earlier finding, if any, that a failure is put down to."""
+"""Finds the earlier finding, if any, that explains a failure."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,8 @@ from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.space.conditions import Condition
 from kfuzz.space.input_values import with_values
 
-MIN_HANG_RATE = 0.5  # of the cases inside a trigger, for the rest of them to be skipped
+# Cases inside a hang's trigger are skipped if at least this share of those tried did hang.
+MIN_HANG_RATE = 0.5
 
 
 def explaining(
@@ -42,7 +43,7 @@ def explaining(
 def _follows_its_cause(
     log: TrialLog, finding: Finding, trial: Trial, history: Sequence[Case]
 ) -> bool:
-    """Return whether a case that passes alone fails after such a call as the finding needs."""
+    """Return whether a case that passes alone fails after the earlier call that a finding needs."""
     trigger, space = stated(finding), log.comparison.space
     if trigger is None:
         return True
@@ -52,7 +53,7 @@ def _follows_its_cause(
     on_earlier = (need.substituted(own) for need in next(terms_of(trigger)) if earlier_names(need))
     needs = [on_own_call(need) for need in on_earlier]
     calls = [call for call in map(space.with_facts, history) if _may_meet(call, needs)]
-    # The state is that of the last such call, or of the first if nothing overwrites it.
+    # The state comes from the last such call, or from the first if nothing overwrites it.
     for call in [*calls[:-4:-1], *calls[:-3][:1]]:
         pair = log.run_patiently((call, trial.case), trial.breaks)
         if pair.symptom and explains(finding, pair.symptom, pair.facts):
@@ -61,14 +62,14 @@ def _follows_its_cause(
 
 
 def _may_meet(call: CaseWithFacts, needs: Sequence[Condition]) -> bool:
-    """Return whether a call meets the conditions, leaving aside any on its events."""
+    """Return whether a call meets the conditions, ignoring any on its events."""
     facts = with_values(call.facts, call.inputs)
     return all(need.holds(facts) for need in needs if need.names <= facts.keys())
 
 
 class ExpectedHang(NamedTuple):
     cause: str  # the words that follow "hang"
-    is_accepted: bool  # or else its finding is new, and fails the run
+    is_accepted: bool  # if False, its finding is new and fails the run
 
 
 def known_to_hang(

@@ -1,7 +1,7 @@
-"""Says where all the failures of one fault lie, in the words of its kernel's `output_axes`.
+"""Describes where all the failures of one bug lie, using the kernel's `output_axes`.
 
-A *claim* is a set of places on one axis, such as its partial last tile. Of the claims that hold of
-every failure, the one that leaves the least room is made. It implies most of the others.
+A *claim* is a set of indices on one axis, such as its partial last tile. Of the claims that hold
+for every failure, the narrowest is reported, since it implies most of the others.
 """
 
 import math
@@ -20,15 +20,15 @@ USUAL_TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3, 6, 12, 24, 48, 96)
 # would meet it less often than this. Shapes are counted, not failures, since triage runs one shape
 # many times with much the same data.
 CHANCE = 1e-3
-MIN_SHAPES = 3  # in which the claim could have been false
-# The share of the failures that must reach a limit such as "the last 3". Any failures have a
-# farthest place, but it means something only if they keep stopping there.
+MIN_SHAPES = 3  # the claim must exclude some index in at least this many output shapes
+# The share of the failures that must reach a limit such as "the last 3". Any set of failures has a
+# farthest index, but it means something only if many of them stop there.
 REACHING = 0.25
 USUALLY = 0.75
 
 
 class Seen(NamedTuple):
-    """One failure, along one axis."""
+    """The wrong indices of one failure along one axis."""
 
     places: Array
     length: int
@@ -37,19 +37,22 @@ class Seen(NamedTuple):
 
 class Claim(NamedTuple):
     text: str
-    allows: Callable[[Array, int], Array]  # which of these places, on an axis of this length
+    allows: Callable[[Array, int], Array]  # (indices, axis length) -> which of them it includes
     tile: int | None = None
 
 
 class Pattern(NamedTuple):
     texts: list[str]
-    tiles: dict[str, int]  # the tile that is spoken of, by the axis's name
+    tiles: dict[str, int]  # the tile size that each claim mentions, by axis name
 
 
 def pattern(
     masks: Sequence[Array], declared: Sequence[str], tiles: Mapping[str, list[int]]
 ) -> Pattern:
-    """`tiles` has, by an axis's name, those that the target or the trigger gives it."""
+    """Return the pattern that the masks of wrong elements share, with at most one claim per axis.
+
+    `tiles` maps an axis name to the tile sizes that the target or the trigger gives it.
+    """
     masks = [each for each in masks if each.ndim >= len(declared)]
     if not masks:
         return Pattern([], {})
@@ -58,7 +61,7 @@ def pattern(
     claims: dict[int, Claim] = {}
     for axis, name in enumerate(names):
         seen = [Seen(along(each, axis), each.shape[axis], each.shape) for each in masks]
-        # A tile of matrices would run across several leading axes, which no kernel's does.
+        # Axis 0 merges all the leading axes, and no kernel tiles across those.
         sizes = list(dict.fromkeys([*tiles.get(name, []), *USUAL_TILES])) if axis else []
         if claim := _most_telling(list(_claims(name, seen, sizes)), seen):
             claims[axis] = claim
@@ -72,7 +75,7 @@ def pattern(
 
 
 def _most_telling(claims: Sequence[Claim], seen: Sequence[Seen]) -> Claim | None:
-    """In a tie, the earlier."""
+    """Return the true claim that is least likely to hold by chance. The earlier one wins a tie."""
     shapes = Counter(length for length, _ in {(each.length, each.shape) for each in seen})
     best, least = None, math.log(CHANCE)
     for claim in claims:
@@ -87,7 +90,7 @@ def _most_telling(claims: Sequence[Claim], seen: Sequence[Seen]) -> Claim | None
 
 
 def _claims(name: str, seen: Sequence[Seen], tiles: Sequence[int]) -> Iterator[Claim]:
-    """The plainest first. They need not be true."""
+    """Yield candidate claims for one axis, simplest first. They need not be true."""
     many = plural_of(name)
     firsts, lasts = ([int(each.places[end]) for each in seen] for end in (0, -1))
     depths = [each.length - first for each, first in zip(seen, firsts, strict=True)]
@@ -120,7 +123,7 @@ def _tile_claims(name: str, seen: Sequence[Seen], tile: int) -> Iterator[Claim]:
         return sum(bool(holds(each)) for each in longer) >= max(REACHING * len(longer), 1)
 
     many = plural_of(name)
-    # What lies in a tile of 16 lies in one of 32 too. It is the tile's only if it reaches the edge.
+    # An error inside a tile of 16 is also inside one of 32, so it must reach the tile's edge.
     if is_usual(lambda each: each.places[0] % tile == 0):
         yield claim(f"the partial last tile of {tile} {many}", lambda at, n: at >= n - n % tile)
         yield claim(f"the last tile of {tile} {many}", lambda at, n: at >= (n - 1) // tile * tile)
@@ -136,7 +139,7 @@ def _tile_claims(name: str, seen: Sequence[Seen], tile: int) -> Iterator[Claim]:
 
 
 def _throughout(masks: Sequence[Array], confined: int, other: int, name: str) -> str:
-    """Whether each matrix that is wrong at all is so along the whole of its other axis."""
+    """Return a suffix such as ", in every row" if the errors span the `other` axis, or else ""."""
     telling = [each for each in masks if each.shape[other] > 1]
     if len({each.shape for each in telling}) < MIN_SHAPES:
         return ""

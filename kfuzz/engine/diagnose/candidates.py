@@ -1,6 +1,6 @@
-"""The conditions in which a trigger may be stated, each with a cost that is less the plainer it is.
+"""Lists the conditions that a trigger may use, each with a cost. Simpler conditions cost less.
 
-A cost is the log-likelihood that a condition must earn to be in a trigger.
+A cost is the log-likelihood that a condition must gain to be included in a trigger.
 """
 
 import math
@@ -26,21 +26,21 @@ from kfuzz.space.where import read_expression
 Costed: TypeAlias = Iterator[tuple[str, float]]
 
 PLAIN = 3.0  # a knob compared with a number
-FOR_EACH_SOURCE = 0.1  # more for a fact, which hides the knobs that it is made of
-DECLARED = 3.7  # a relation or a bin of the kernel's, or an event
+FOR_EACH_SOURCE = 0.1  # extra cost of a derived fact, for each knob that it depends on
+DECLARED = 3.7  # a relation, bin or event that the kernel declares
 ON_VALUES = 4.2
-# A relation between two facts of one axis or one kind costs less than a number for each of them.
-# Among the many others, some fit by chance.
+# Relating two facts of the same axis or kind costs less than comparing each with a number. Other
+# pairs cost more, because there are so many that some fit by chance.
 KINDRED, UNRELATED = 5.0, 7.5
-OF_DECLARED_TILE = 1.2  # by which a condition on a tile that the target declares costs less
+OF_DECLARED_TILE = 1.2  # the discount for a condition on a tile that the target declares
 
 TILES = (2, 4, 8, 16, 32, 64, 128)
 ODD_TILES = (3, 5, 6, 12)
 _EDGES = (*range(17), *(2**k + off for k in range(5, 12) for off in (-1, 0)), 24, 48, 96)
 MAX_RELATED_SOURCES = 8
 MAX_GAP = 4  # in a condition such as `pad_left > pad_right + 1`
-MAX_VALUES = 3  # of one input, that conditions may name
-MAX_LISTED = 16  # a float with more values, as a scale has, is bounded instead of ruled out
+MAX_VALUES = 3  # the max number of one input's values that conditions may name
+MAX_LISTED = 16  # a float knob with more values, such as a scale, gets bounds instead of `!=`
 _OPPOSITES = ({"positive", "negative"}, {"low", "high"}, {"overflows", "underflows"})
 _ACROSS = {"h": "w", "height": "width", "top": "left", "bottom": "right"}
 _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
@@ -49,7 +49,10 @@ _ACROSS |= {columns: rows for rows, columns in _ACROSS.items()}
 def candidates(
     space: Space, coverage: Coverage, facts: Facts, case: CaseWithFacts | None = None
 ) -> dict[Condition, float]:
-    """Conditions that hold of these facts. With their `case`, some are on its values."""
+    """Return the conditions that hold for these facts, with their costs.
+
+    If `case` is given, conditions on its input values are included.
+    """
     costed = [*_about_knobs(space, facts), *_about_facts(space, facts), *_relations(space, facts)]
     signature = space.signature
     for text, cost in _about_any_item(signature, facts):
@@ -68,7 +71,7 @@ def candidates(
     for text, cost in costed:
         condition = parse(text)
         if condition not in costs and condition.holds(facts):
-            # Of two that cost the same, the earlier is preferred.
+            # The tiny increment breaks ties in favour of the earlier condition.
             costs[condition] = cost + 1e-6 * len(costs) - _discount(space, condition)
     for each in relations:
         if each in costs:
@@ -91,7 +94,10 @@ def _discount(space: Space, condition: Condition) -> float:
 
 @lru_cache(maxsize=4096)
 def _in_facts(signature: Signature, condition: Condition) -> Condition:
-    """A term on a list, such as `prod(shape)`, is read item by item. A fact may have its name."""
+    """Replace long expressions in a condition with the names of the facts that equal them.
+
+    A term on a list, such as `prod(shape)`, is expanded item by item, which is hard to read.
+    """
     if not signature.lists or len(condition.names) < 3:
         return condition
     facts = reversed(signature.facts.items())  # so that the first of two equal ones counts
@@ -119,7 +125,7 @@ def varied_knobs(space: Space) -> list[Knob]:
 
 
 def beyond_defaults(knobs: Iterable[Knob], facts: Facts) -> list[Condition]:
-    """For each knob that is off its default, that it is so."""
+    """Return a condition for each knob that is not at its default, such as `stride > 1`."""
     moved = (knob for knob in knobs if facts[knob.name] != knob.default_at(facts))
     return [parse(_beyond_default(knob, facts)) for knob in moved]
 
@@ -151,7 +157,7 @@ def _about_knobs(space: Space, facts: Facts) -> Costed:
                     yield from ((f"{name} {test} {edge!r}", PLAIN + 0.2) for test in "<>")
             elif not knob.codes:
                 yield from ((f"{name} != {other!r}", PLAIN + 0.1) for other in knob.values)
-            # `all` takes in the other values. No others are paired, as each may have its own bug.
+            # `all` includes the other values. Other pairs are left out: each may have its own bug.
             if isinstance(value, str) and value != "all" and "all" in knob.values:
                 yield f"{name} in {(value, 'all')}", PLAIN + 0.05
 
@@ -174,12 +180,15 @@ def _about_facts(space: Space, facts: Facts) -> Costed:
 
 
 def _counts(space: Space, name: str) -> bool:
-    """A number that only a dtype decides, such as an element's size, is better said of that."""
+    """Return whether a fact depends on a numeric knob.
+
+    A number that depends only on a dtype, such as the element size, is better stated as that dtype.
+    """
     return any(space.knobs[source].is_quantity for source in space.sources[name])
 
 
 def _telling_facts(space: Space) -> list[str]:
-    """The total work and size of a case explain nothing."""
+    """Return the derived facts that vary, except total work and size, which explain nothing."""
     names = (name for name, _ in space.derived if name not in ("work", "footprint"))
     varied = {knob.name for knob in varied_knobs(space)}
     return [name for name in names if space.sources[name] & varied]
@@ -250,7 +259,11 @@ def _relations(space: Space, facts: Facts) -> Costed:
 
 
 def _are_kindred(space: Space, a: str, b: str) -> bool:
-    """Whether they are two sides of one thing, or bear on one small fact, as on one axis."""
+    """Return whether two names are closely related.
+
+    They are if they share a prefix, mirror each other as height and width do, or both feed one fact
+    that has few sources, such as the output length on one axis.
+    """
     if a.partition("_")[0] == b.partition("_")[0] or transposed(a) == b:
         return True
     both = space.sources[a] | space.sources[b]
@@ -258,14 +271,14 @@ def _are_kindred(space: Space, a: str, b: str) -> bool:
 
 
 def _about_any_item(signature: Signature, facts: Facts) -> Costed:
-    """A bug may trigger at whichever place of a list has a value, as in `3 in pads`."""
+    """Yield conditions on lists that name no fixed position, as `3 in pads` does."""
     for knob in signature.knobs.values():
-        if knob.axis_of:  # the length of the axis that it numbers
+        if knob.axis_of:  # the knob is an axis number, so test that axis's length
             length = read_expression(f"{knob.axis_of}[{knob.name}]", signature, signature.names)
             for least in sorted({1, length.value(facts) - 1}):
                 yield f"({length}) > {least}", DECLARED
     for each in signature.lists.values():
-        if each.axes_of:  # its items are places themselves
+        if each.axes_of:  # its items are axis numbers
             moved = (f"{each.length} > {i} and {item} != {i}" for i, item in enumerate(each.items))
             yield " or ".join(moved), KINDRED
             continue
@@ -276,7 +289,10 @@ def _about_any_item(signature: Signature, facts: Facts) -> Costed:
 
 
 def _about_events(events: Sequence[str], facts: Facts) -> Costed:
-    """Two that differ in one word, as `positive_tie` and `negative_tie` do, may be one cause."""
+    """Yield a condition for each event, and for each pair of opposite events.
+
+    Opposites, such as `positive_tie` and `negative_tie`, may have one cause.
+    """
     yield from ((event, DECLARED) for event in events)
     for a, b in combinations((event for event in events if event in facts), 2):
         if set(a.split("_")) ^ set(b.split("_")) in _OPPOSITES:
@@ -284,7 +300,11 @@ def _about_events(events: Sequence[str], facts: Facts) -> Costed:
 
 
 def _about_values(name: str, array: Array) -> Costed:
-    """Shrinking has left each value that matters on the edge of what fails."""
+    """Yield conditions on the values of one input.
+
+    The thresholds come from its own values, since shrinking leaves each value that matters at the
+    boundary between passing and failing.
+    """
     for end in ("max", "min"):
         yield from ((f"{end}({name}) {test} 0", ON_VALUES) for test in ("<", ">"))
     is_integer = dtype_of(array).is_integer
@@ -307,7 +327,7 @@ def _about_values(name: str, array: Array) -> Costed:
 
 
 def in_reading_order(space: Space, needs: Sequence[Condition]) -> list[Condition]:
-    """As the kernel declares its names, with conditions on the data last."""
+    """Sort conditions in the order that the kernel declares its names, with those on data last."""
     places = {name: place for place, name in enumerate(space.sources)}
     return sorted(
         needs, key=lambda need: (max(places.get(n, len(places)) for n in need.names), need.text)
@@ -315,5 +335,5 @@ def in_reading_order(space: Space, needs: Sequence[Condition]) -> list[Condition
 
 
 def transposed(name: str) -> str:
-    """The name that says of columns what this one says of rows, and the other way round."""
+    """Return the name with rows and columns swapped: `pad_left` for `pad_top`."""
     return "_".join(_ACROSS.get(word, word) for word in name.split("_"))

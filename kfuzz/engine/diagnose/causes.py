@@ -1,7 +1,7 @@
-"""Tells the conditions that cause a bug from those that may only let it show.
+"""Separates the conditions that cause a bug from those that may only make it visible.
 
-A wrong stride shows only where there is a second window, so `stride_w > 1 and out_w > 1` may fit
-its failures. The first condition is a *cause*. The second is not: another case may do without it.
+A wrong stride shows only if there is a second window, so `stride_w > 1 and out_w > 1` may fit its
+failures. The first condition is a *cause*. The second is not: another case may fail without it.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from kfuzz.engine.diagnose.study import with_call
 from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.space.conditions import Condition
 
-ROOM = 4  # a size that is enough for most bugs to show in
+ROOM = 4  # an axis length at which most bugs are visible
 
 
 class Causes:
@@ -39,7 +39,10 @@ class Causes:
         return list(filter(self.is_cause, needs))
 
     def depends_on(self, failure: Trial, needs: Sequence[Condition]) -> bool | None:
-        """Return whether a failure needs each of these, or None if none can be tried."""
+        """Return whether a failure passes when any one of these conditions is made false.
+
+        Conditions that cannot be tested are ignored. Return None if none can be tested.
+        """
         for need in needs:
             if (failure, need) not in self._passes_without:
                 self._passes_without[failure, need] = self._try_without(failure, need)

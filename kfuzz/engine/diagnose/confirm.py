@@ -1,4 +1,4 @@
-"""Checks a trigger on fresh cases, which had no part in choosing it. That gives its confidence."""
+"""Sets a trigger's confidence by checking it on fresh cases that were not used to learn it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
@@ -13,10 +13,10 @@ Terms: TypeAlias = Sequence[Sequence[Condition]]  # a case is inside if it meets
 
 INSIDE_CASES, INSIDE_STEPS = 40, 500
 OUTSIDE_PLANS, OUTSIDE_STEPS = 300, 3000
-MIN_CONFIRMING = 60  # a search of fewer different knobs outside the trigger confirms nothing
-FEW_PLANS = 5  # that are tried whatever they cost
-# Had the cases outside failed as often as those inside, at least this many would have. So a bug
-# that seldom shows needs a longer search.
+MIN_CONFIRMING = 60  # the min number of knob settings tried outside a trigger to confirm it
+FEW_PLANS = 5  # this many plans are tried whatever they cost
+# To confirm a trigger, at least this many cases outside it must have been expected to fail at the
+# rate seen inside it. A bug that seldom shows therefore needs a longer search.
 MIN_MISSING_FAILURES = 30
 
 
@@ -62,7 +62,7 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
         if log.spent >= began + steps or (dear >= FEW_PLANS and 2 * dear > searched):
             break
         if probes.cost(plan) * MIN_CONFIRMING > steps:
-            # A few dear cases are worth it, while they leave room for enough of the cheap ones.
+            # A few expensive cases are worth running, if enough steps remain for cheap ones.
             if dear >= FEW_PLANS and log.spent > began + steps / 2:
                 continue
             dear += 1
@@ -87,14 +87,14 @@ def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
     A failure that has a finding of its own counts too, since the two findings may be one bug.
     """
     study, count = probes.study, len(probes.smallest.calls)
-    # A single call of a bug in state fails by what some unlogged call left behind.
+    # With a stateful bug, a single call may fail because of state left by an unlogged call.
     failures = filter(study.looks_alike, (t for t in study.log.trials if len(t.calls) >= count))
     is_telling = not all(terms) or check.rate * check.outside >= MIN_MISSING_FAILURES
     return is_telling and all(is_inside(terms, each) for each in failures)
 
 
 def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:
-    """Yield plans at the border, in the whole space, and at far larger sizes, by turns."""
+    """Yield plans outside the trigger, in turn: at its border, anywhere, and at large sizes."""
     borders = []
     for term in terms:
         elsewhere = [all_of(*other).negated for other in terms if other is not term]

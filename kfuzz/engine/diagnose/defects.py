@@ -1,4 +1,4 @@
-"""Shrinks a case of a vendor's defect. Its trigger is in the catalogue, so none is learnt."""
+"""Shrinks a case of a vendor defect. Its trigger is in the catalogue, so none is learnt."""
 
 from kfuzz.core.finding import Finding
 from kfuzz.engine.comparison import Comparison
@@ -14,7 +14,7 @@ DEFECT_STEPS = 600  # a run meets dozens of known defects, and each has a reprod
 
 
 class _DefectStudy(Study):
-    """A trial shows the defect if it fails in any way, and passes once the model is repaired."""
+    """A study in which a trial shows the defect if it fails, but passes on the fixed model."""
 
     def __init__(self, log: TrialLog, space: Space, first: Finding, is_alone: bool) -> None:
         super().__init__(log, space, first.symptom)
@@ -35,19 +35,19 @@ class _DefectStudy(Study):
 def diagnose_known(
     comparison: Comparison, first: Finding, seconds: float = BACKSTOP_SECONDS
 ) -> Finding:
-    """Shrink a vendor defect's case, on the model with that defect alone left in."""
+    """Shrink a vendor defect's case, on a model in which every other defect is fixed."""
     model = comparison.model
     assert model is not None
     alone = comparison.keeping(model, frozenset(first.known))
     case, space = restored(comparison, first)
     verdict = alone.judge(case, first.breaks)
-    if verdict.failure is None:  # it triggers only beside another defect
+    if verdict.failure is None:  # it triggers only together with another defect
         alone, verdict = comparison, comparison.judge(case, first.breaks)
     log = TrialLog(alone)
     log.allow(seconds)
     study = _DefectStudy(log, space, first, is_alone=alone is not comparison)
     smallest = shrink(study, Trial((case,), verdict, first.breaks), DEFECT_STEPS).trial
-    if model is not comparison.target:  # the finding is about the real thing, so it must fail there
+    if model is not comparison.target:  # the case must also fail on the real target
         alone = comparison
         smallest = Trial(
             smallest.calls, comparison.judge(smallest.case, first.breaks), first.breaks

@@ -19,26 +19,26 @@ PLANE = 12  # rows and columns
 JOBS_SHOWN = 3
 COMMANDS_SHOWN = 8  # the last ones, since many loads may come before the one that computes
 MIN_SAMPLES = 8
-AGREEING = 0.95  # of the failures, since a few may be another fault's doing
+AGREEING = 0.95  # the share of failures that must agree; a few may come from another bug
 AXES = ("image", "channel", "row", "column")
 
 
 def observed(case: CaseWithFacts, verdict: Verdict) -> Facts:
-    """A case's facts, with what happened to its data and how it failed."""
+    """Return a case's facts, plus its events, its input values and whether it is off by one."""
     difference = verdict.failure.difference if verdict.failure else None
     facts = case.facts | verdict.events | {"off_by_one": _off_by_one(difference)}
     return with_values(facts, case.inputs)
 
 
 def _off_by_one(difference: Difference | None) -> bool:
-    """Every wrong element is one step from the right one: a unit, or a float's last place."""
+    """Return whether every wrong element is off by 1 for an integer, or by 1 ULP for a float."""
     if difference is None:
         return False
     if difference.expected.low is not None and not dtype_of(difference.actual).is_integer:
         return False
     pair = (difference.actual[difference.wrong], difference.expected.value[difference.wrong])
     got, want = ((a if dtype_of(a).is_integer else bits(a)).astype(np.int64) for a in pair)
-    whole_range = 2 ** (8 * pair[0].itemsize) - 1  # one step from an end wraps to the other
+    whole_range = 2 ** (8 * pair[0].itemsize) - 1  # the distance when a step of 1 wraps around
     distances = np.abs(got - want)
     return bool(distances.min() == 1 and np.isin(distances, (1, whole_range)).all())
 
@@ -62,7 +62,7 @@ def _declared_axes(comparison: Comparison, output: str) -> Mapping[str, str]:
 
 
 def wrong_values(difference: Difference) -> Mismatch:
-    """What can be said without knowing the kernel."""
+    """Return the part of a mismatch that needs no knowledge of the kernel."""
     expected, points = difference.expected, []
     for flat in np.flatnonzero(difference.wrong)[:POINTS_SHOWN]:
         index = tuple(map(int, np.unravel_index(flat, difference.wrong.shape)))
@@ -98,7 +98,7 @@ def _plane(difference: Difference, first: list[int]) -> Plane | None:
 
 
 def _telling_axes(wrong: Array) -> list[int]:
-    """The one or two axes along which the error is most confined. In a tie, the later ones."""
+    """Return the one or two axes along which the error is most confined. Later axes win a tie."""
 
     def share_wrong(axis: int) -> float:
         others = tuple(other for other in range(wrong.ndim) if other != axis)
@@ -109,7 +109,10 @@ def _telling_axes(wrong: Array) -> list[int]:
 
 
 def outline(trace: Trace) -> Trace:
-    """The plan and the first jobs, with each buffer's type and shape in place of its bytes."""
+    """Return a short form of a trace: the plan, the first jobs and the last commands.
+
+    Each buffer is replaced by its dtype and shape.
+    """
     kept = {"plan": trace["plan"]} if "plan" in trace else {}
     if jobs := trace.get("jobs"):
         kept["job_count"] = len(jobs)
@@ -125,10 +128,10 @@ def outline(trace: Trace) -> Trace:
 
 @np.errstate(invalid="ignore")  # a wrong float may be a signalling NaN
 def add_pattern(finding: Finding, differences: list[Difference], comparison: Comparison) -> None:
-    """Adds what these failures of its fault have in common, and the tiles that are then known."""
+    """Add to a finding the pattern that its failures share, and any tiles that this reveals."""
     found, kernel, space = finding.mismatch, comparison.kernel, comparison.space
     assert found is not None
-    # Which elements differ from a part of the batch depends mostly on which part was tried first.
+    # With batch variance, the wrong elements depend mostly on which sub-batch was tried first.
     if len(differences) < MIN_SAMPLES or finding.kind == BATCH_VARIANCE:
         differences = []
     axes = _declared_axes(comparison, found.output)
@@ -154,9 +157,10 @@ def add_pattern(finding: Finding, differences: list[Difference], comparison: Com
 
 
 def _agreed(claims: list[dict[str, bool]], share: float) -> list[str]:
-    """What holds of this share of the failures, and can be seen in at least one.
+    """Return the statements that are true of at least `share` of the failures.
 
-    Each failure gives the statements that are true of it, and whether each could have been false.
+    Each item of `claims` maps the statements true of one failure to whether that failure is real
+    evidence for them. A statement needs such evidence from at least one failure.
     """
     seen = dict.fromkeys(text for each in claims for text, shown in each.items() if shown)
     return [text for text in seen if sum(text in each for each in claims) >= share * len(claims)]
@@ -183,7 +187,10 @@ def _value_claims(difference: Difference) -> Iterator[tuple[str, bool]]:
 
 
 def _named_axes(rank: int, has_images: bool) -> list[tuple[int, str]]:
-    """Where ranks vary, only the last two axes are the same in every case."""
+    """Return the axes that have a name, as (axis, name).
+
+    Where ranks vary, only the last two axes mean the same in every case.
+    """
     if has_images:
         return list(enumerate(AXES)) if rank == len(AXES) else []
     return [(rank - 2, "row"), (rank - 1, "column")] if rank >= 2 else []

@@ -24,7 +24,7 @@ from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition
 from kfuzz.space.space import Space
 
-# Steps end each part of a diagnosis, so that runs repeat. Seconds are a backstop for slow targets.
+# Each phase is limited in steps, so runs are repeatable. Seconds are a backstop for slow targets.
 BACKSTOP_SECONDS = 60.0
 LEARNING_STEPS = 5000
 MAX_CHECKS = 4  # a check that changes the trigger is followed by more learning
@@ -34,13 +34,13 @@ MIN_RATE_OF_EMPTY = 0.8  # "it fails on every case" is a trigger only if that is
 
 @dataclass
 class Diagnoser:
-    """Diagnoses the failures of one space. All that it runs goes into one log."""
+    """Diagnoses the failures of one space, and records all its trials in one log."""
 
     log: TrialLog
     space: Space
     within: Sequence[Condition] = ()  # the run's own conditions
     seconds: float = BACKSTOP_SECONDS  # for shrinking, and again for the trigger
-    effort: float = 1  # by which all steps are multiplied
+    effort: float = 1  # multiplies the step budgets
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -109,14 +109,17 @@ class Diagnoser:
         originals: Sequence[Trial] = (),
         covering: Sequence[Trial] = (),
     ) -> Learner:
-        """Return a learner that has looked at the data. `originals` are unshrunk failures."""
+        """Return a learner for a bug, after testing how much the bug depends on the data.
+
+        `originals` are unshrunk failures. The trigger must also hold for those in `covering`.
+        """
         self.log.allow(self.seconds)
         study.beside_unchecked = smallest.has_unchecked_output
         probes, first = Probes(study, smallest, self.draws), len(self.log.trials)
         with self.log.budget(LEARNING_STEPS * self._effort(study, smallest)):
             probes.look_at_data()
         failures = [smallest, *originals, *covering, *filter(study.shows, self.log.trials[first:])]
-        # What the smallest earlier call leaves behind may be off by one, whatever the bug.
+        # State left by a shrunk earlier call may be off by one whatever the bug, so ignore that.
         is_alone = len(smallest.calls) == 1
         study.off_by_one = is_alone and all(trial.facts["off_by_one"] for trial in failures)
         return Learner(probes, self.coverage, covering)
@@ -148,21 +151,21 @@ class Diagnoser:
         return finding
 
     def _effort(self, study: Study, trial: Trial) -> float:
-        """Allow more steps where even a repeat is dear, or they would buy too few trials."""
+        """Return the budget multiplier, which grows when restarts make each trial expensive."""
         return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (4 * RESTART))
 
     def _shrunk(self, study: Study, trial: Trial) -> Shrunk | None:
-        """Return the smallest trial that fails in a new process, or None if that was chance."""
+        """Return the smallest trial that fails in a new process, or None if none fails again."""
         for _ in range(2):
             smallest, finished = shrink(study, trial, SHRINK_STEPS * self._effort(study, trial))
             if again := self._failing_again(study, smallest):
                 return Shrunk(self.log.keep(again), finished)
             if len(trial.calls) > 1:
                 break
-            # One variant left behind what made another fail. Or a hang shrank into a case that is
-            # only slow, and the target has now learnt to wait longer.
+            # Either one variant left state that made another fail, or a hang shrank to a case that
+            # is only slow, and the target's timeout has since grown.
             study.isolated = study.symptom.kind != "hang"
-        # Shrinking slid into failures that come by chance, but this one may come every time.
+        # Shrinking drifted to intermittent failures, but the original may still fail every time.
         again = self._failing_again(study, trial)
         return Shrunk(self.log.keep(again), finished=False) if again else None
 
@@ -175,7 +178,7 @@ class Diagnoser:
         return trial
 
     def _checked(self, learner: Learner, given: Terms | None) -> tuple[Check | None, bool]:
-        """Learn and check by turns. Return the last check, and whether it searched widely."""
+        """Learn and check in turn. Return the last check, and whether it searched widely."""
         log, probes = self.log, learner.probes
         steps = LEARNING_STEPS * self._effort(learner.study, probes.smallest)
         check, is_wide = None, False
@@ -203,7 +206,7 @@ class Diagnoser:
     def _smallest_inside(
         self, probes: Probes, needs: Sequence[Condition], finding: Finding
     ) -> Finding:
-        """Shrink again, now that the trigger shows where else the bug lies."""
+        """Shrink again within the learnt trigger, which may lead to a smaller case."""
         study, before = probes.study, probes.smallest
         on_knobs = list(filter(self.space.can_evaluate, needs))
         if not on_knobs or len(before.calls) > 1 or not finding.shrunk:
@@ -238,7 +241,7 @@ def _identity(finding: Finding) -> object:
 
 
 def _independent(probes: Probes, terms: Terms, failures: Sequence[Trial]) -> list[str]:
-    """Return the knobs that the trigger does not speak of, and that varied among the failures."""
+    """Return the knobs that the trigger does not involve, and that varied among the failures."""
     own = (need for term in terms for need in term if earlier_names(need) != need.names)
     on_knobs = map(on_own_call, filter(probes.is_on_knobs, own))
     involved = frozenset().union(*map(probes.space.support, on_knobs))

@@ -1,4 +1,4 @@
-"""Writes a failing case up as a finding, and restores the case from a finding."""
+"""Builds a finding from a failing case, and restores the case from a finding."""
 
 import copy
 import hashlib
@@ -58,7 +58,7 @@ def draft(
         finding.id = finding_id(finding, record)
     elif issues[0].source is Source.VENDOR:
         finding.id = "+".join(finding.known)
-    else:  # one finding stands for all that the user's issue covers, wherever it fails
+    else:  # one finding represents every failure that the user's issue covers, at any site
         issue = issues[0]
         finding.reason, finding.trigger = issue.reason, copy.copy(issue.trigger)
         finding.id = finding_id(msgspec.structs.replace(finding, site=""), ("known", issue.name))
@@ -108,7 +108,7 @@ def restored(comparison: Comparison, finding: Finding) -> tuple[CaseWithFacts, S
 
 
 def space_around(comparison: Comparison, case: CaseWithFacts, breaks: str | None) -> Space:
-    """Return the space in which to vary a case from a file, less any limits that it breaks."""
+    """Return the space in which to vary a case from a file, without the limits that it breaks."""
     whole, facts = comparison.space, comparison.space.facts(case.facts)
     broken = whole.broken_rules(facts)
     rule = next((rule for rule in broken if rule.name == breaks), None)

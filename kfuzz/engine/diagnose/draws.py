@@ -8,7 +8,7 @@ from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 
 BACKGROUND = 60  # cases that are drawn at the start
-NEW_SHARE = 0.3  # a draw costs as much as a trial, so the other cases are made of two earlier ones
+NEW_SHARE = 0.3  # a draw costs as much as a trial, so the other cases mix two earlier draws
 
 
 class Draws:

@@ -1,8 +1,8 @@
-"""Chooses the conditions whose conjunction best explains which of some cases failed.
+"""Chooses the conjunction of conditions that best explains which cases failed.
 
-The fit is statistical because the evidence is noisy. A case inside a trigger can miss the bug by
-its data, and one outside it can fail by another bug. So cases fail at one rate inside and at a
-lower one outside, and the score is the log-likelihood of that, less the conditions' costs.
+The fit is statistical because the evidence is noisy. A case inside a trigger can pass because of
+its data, and one outside can fail because of another bug. So the model has one failure rate inside
+and a lower one outside. The score is its log-likelihood minus the conditions' costs.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,15 +14,16 @@ from kfuzz.core.case import Array, Facts
 from kfuzz.space.conditions import Condition
 from kfuzz.space.truth import ConditionSet
 
-# Among thousands of conditions, one explains any single odd case. These keep that from paying.
+# Among thousands of conditions, one will explain any outlier. These limits stop that from scoring.
 MAX_RATE, MIN_STRAY_RATE = 0.96, 0.01
-# A trigger should take in every failure that it can, so each one left outside costs this as well.
+# A trigger should cover every failure that it can, so each one left outside costs this much extra.
 STRAY_COST = 0.7
 # A long trigger is hard to read, and fits by chance. So each further condition costs more.
 FREE_CONDITIONS, CROWDING = 3, 3.0
-PARTS = 48  # of a whole case's weight. Whole numbers add up alike on every machine.
-VOTES = 1000  # of the best trigger
-LENIENCE = 1.5  # scores are divided by it, since the cases are less independent than they assume
+# The integer weight of a whole case. Integer sums are the same on every machine.
+PARTS = 48
+VOTES = 1000  # the weight of the best trigger's vote in `Fit.chances`
+LENIENCE = 1.5  # divides the scores, which assume more independence between cases than there is
 Columns = tuple[int, ...]
 
 
@@ -57,14 +58,14 @@ class Fit:
         return common
 
     def keep_likely(self, needs: Sequence[Condition]) -> None:
-        """Forget the conditions that most failures lack, and inside which most cases pass.
+        """Drop the conditions that most failures lack and under which most cases pass.
 
-        The first alone would not do, as most failures may be those of other bugs.
+        The first test alone is not enough, since most failures may come from other bugs.
         """
         is_tight = self._weighed(self.fails) >= self._weighed(self.passes)
         kept = self.common(True, share=0.5) | is_tight
         kept[list(self._columns(needs))] = True
-        if kept.mean() < 0.9:  # or else it would not pay for itself
+        if kept.mean() < 0.9:  # dropping fewer is not worth rebuilding the table
             self.keep(kept)
 
     def keep(self, kept: Array) -> None:
@@ -73,28 +74,28 @@ class Fit:
         self._set_conditions(list(compress(self.conditions, kept)))
 
     def rule_out(self, conditions: Collection[Condition], rows: Sequence[int]) -> None:
-        """Rule out those of the conditions that some of these cases lack, and no others."""
+        """Exclude each of `conditions` that is false in one of `rows`. Earlier exclusions end."""
         self.costs = self._own_costs.copy()
         for column in np.flatnonzero(~self.table[list(rows)].all(axis=0)):
             if self.conditions[column] in conditions:
                 self.costs[column] = np.inf
 
     def charge(self, conditions: Collection[Condition], cost: float) -> None:
-        """Add to the cost of those of the conditions that the fit still has."""
+        """Add `cost` to each of these conditions that is still in the fit."""
         added = cost * np.array([each in conditions for each in self.conditions])
         self.costs, self._own_costs = self.costs + added, self._own_costs + added
 
     def meeting(self, needs: Sequence[Condition]) -> Array:
-        """For each case, whether it meets all these conditions."""
+        """Return, for each case, whether it meets all these conditions."""
         return self._inside(self._columns(needs))
 
     def rate(self, cases: Array) -> float:
-        """The share of these cases that failed."""
+        """Return the weighted share of these cases that failed."""
         fails = self.fails[cases].sum()
         return float(fails / max(fails + self.passes[cases].sum(), 1))
 
     def best(self, start: Sequence[Condition]) -> list[Condition]:
-        """Climbs from `start`, and from nothing, by dropping conditions and adding others."""
+        """Return the best conjunction found by hill climbing, from `start` and from scratch."""
         allowed = tuple(each for each in self._columns(start) if np.isfinite(self.costs[each]))
         columns = max((self._climb(allowed), self._climb(())), key=self._score)
         return [self.conditions[column] for column in sorted(columns)]
@@ -103,16 +104,16 @@ class Fit:
         return self._score(self._columns(needs))
 
     def additions(self, needs: Sequence[Condition], least: float) -> list[Condition]:
-        """The conditions that score at least so much when added to these, the best first."""
+        """Return the conditions that reach a min score when added to `needs`, best first."""
         scores = self._scores_with_each(self._columns(needs))
         good = np.flatnonzero(scores >= least)
         ranked = good[np.argsort(-scores[good], kind="stable")]
         return [self.conditions[column] for column in ranked]
 
     def chances(self, needs: Sequence[Condition], cases: Sequence[Facts]) -> Array:
-        """How likely each case is to fail, by the vote of these conditions and of their rivals.
+        """Return each case's chance of failing, by a vote of `needs` and its rival triggers.
 
-        A rival lacks up to two of them, and may have one other. Its vote grows with its score.
+        A rival drops up to two of the conditions and may add one. Its vote grows with its score.
         """
         table, columns = self._set.table(cases), self._columns(needs)
         best, votes, total = self._score(columns), np.zeros(len(cases)), 0.0
@@ -120,7 +121,7 @@ class Fit:
             for dropped in combinations(columns, count):
                 rest = tuple(each for each in columns if each not in dropped)
                 scores = np.append(self._scores_with_each(rest), self._score(rest))
-                # In whole numbers, so that every machine adds up the same votes.
+                # Round to integers, so that the sums are the same on every machine.
                 weights = np.round(VOTES * np.exp(np.minimum(scores - best, 0) / LENIENCE))
                 voters = np.flatnonzero(weights[:-1])
                 with_one_more = (weights[voters, None] * table[voters]).sum(axis=0)
@@ -167,7 +168,7 @@ class Fit:
         return scores
 
     def _weighed(self, weights: Array) -> Array:
-        """For each condition, the weight of the cases that meet it.
+        """Return, for each condition, the total weight of the cases that meet it.
 
         A matrix product would start BLAS's threads, which costs more than these few sums.
         """

@@ -25,7 +25,7 @@ from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.engine.diagnose.variants import with_rows_for_columns
 from kfuzz.space.conditions import Condition, all_of
 
-AS_WELL = 0.75  # one trigger fits as well as two if cases fail this share as often in it
+AS_WELL = 0.75  # a merged trigger's min failure rate, relative to the lower of the two rates
 GAP_PROBES = 12
 # The kinds of failure that one wrong index or size can lead to, as the case varies.
 OF_A_WRONG_INDEX = {
@@ -38,7 +38,7 @@ def merged(
     diagnoser: Diagnoser, one: Finding, other: Finding, rest: Sequence[Finding]
 ) -> Finding | None:
     """Return one finding for both, if they are one bug. `one` is the newer, `rest` the others."""
-    # Of two that are as small, the older was free to shrink anywhere, and so has the plainer case.
+    # On a tie, prefer the older: its shrinking was unconstrained, so its case is simpler.
     pair = sorted((other, one), key=lambda f: (f.provisional, f.trigger is None, f.elements))
     if diagnoser.log.timed_out or any(each.known or stated(each) is None for each in pair):
         return None
@@ -74,9 +74,10 @@ def _learnt_beside(diagnoser: Diagnoser, finding: Finding, others: Sequence[Find
 
 
 def _with_sharper_trigger(wide: Finding, narrow: Finding) -> Finding:
-    """Return `wide`, unless it takes in so many passing cases that the narrow trigger says more.
+    """Return `wide`, unless it includes so many passing cases that the narrow trigger says more.
 
-    The wide one then only tells which failures are this bug's, and no acceptance covers it.
+    The wide trigger is then kept as the guess. It attributes failures to this bug, but accepting
+    the finding does not accept them.
     """
     rate = wide.trigger.rate if wide.trigger else 0
     if wide.after or narrow.trigger is None or narrow.trigger.rate < 2 * rate:
@@ -105,7 +106,7 @@ def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial
     with log.budget(LEARNING_STEPS):
         wide = learner.needs
         common = causes.among(wide)
-        if not (has_cause or common):  # both are bugs of the plainest case
+        if not (has_cause or common):  # neither bug needs more than the default case
             return _fails_between(probes, wide, either, 1 / 2)
         if not all(_shares(causes, common, *each) for each in zip(pair, trials, strict=True)):
             return False
@@ -117,17 +118,17 @@ def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial
             return bool(fresh)
         rate = min(trigger.rate for trigger in triggers)
         is_as_sure = sum(fresh.values()) >= AS_WELL * rate * len(fresh)
-        # A bug that seldom shows even inside its triggers says little by passing between them.
+        # If a bug seldom shows even inside its triggers, passes between them are weak evidence.
         return is_as_sure and _fails_between(probes, wide, either, rate**2 / 3)
     return False
 
 
 def _shares(causes: Causes, common: Sequence[Condition], finding: Finding, trial: Trial) -> bool:
-    """Return whether the causes that fit two findings have to do with this one.
+    """Return whether the causes that two findings have in common are relevant to this one.
 
-    If not, they may only fit the failures of further bugs, which are still unknown.
+    If not, they may only fit the failures of other bugs that are still unknown.
     """
-    if finding.trigger is None:  # its guess is too poor to go by
+    if finding.trigger is None:  # its guess is too unreliable to use
         return bool(causes.depends_on(trial, common))
 
     def subjects(needs: Sequence[Condition]) -> set[str]:
@@ -139,10 +140,10 @@ def _shares(causes: Causes, common: Sequence[Condition], finding: Finding, trial
 
 
 def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) -> bool:
-    """Return whether a cause is still among the wide ones, in a weaker form.
+    """Return whether the wide trigger still has a cause, in a weaker form.
 
-    The further a wrong clamp is from the right one, the more data shows it. Each finding of such a
-    bug has its own thresholds on the parameter and on the data.
+    For example, the further a wrong clamp is from the right one, the more data shows it. Each
+    finding of such a bug has its own thresholds on the parameter and on the data.
     """
     if not probes.is_on_knobs(cause):
         return not all(map(probes.is_on_knobs, wide))
@@ -152,7 +153,7 @@ def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) ->
 
 
 def _fails_between(probes: Probes, wide: Sequence[Condition], either: Terms, share: float) -> bool:
-    """Return whether this share fails of the cases that meet only the wide trigger."""
+    """Return whether at least `share` of the cases that meet only the wide trigger fail."""
     if not all(either):
         return True
     gap = [*wide, *(all_of(*term).negated for term in either)]
@@ -163,7 +164,7 @@ def _fails_between(probes: Probes, wide: Sequence[Condition], either: Terms, sha
 
 
 def _are_mirror_images(study: Study, one: Trial, other: Trial) -> bool:
-    """Return whether one case with rows for columns has the other's knobs, and errs alike."""
+    """Return whether one case, transposed, has the other's knobs and fails in the same way."""
     image = study.variants.mirror_image(one.calls)
     if image is None or len(other.calls) > 1:
         return False
@@ -181,10 +182,10 @@ def _are_mirror_images(study: Study, one: Trial, other: Trial) -> bool:
 
 
 def _with_symptom(diagnoser: Diagnoser, broad: Finding, narrow: Finding) -> Finding | None:
-    """Return `broad` with the other's way of failing, if its conjunction fits that too.
+    """Return `broad` with the symptom of `narrow` added, if its trigger explains that too.
 
-    The narrow one must need all that the broad one does, which an unrelated bug has no reason to.
-    But one flag is too little to go by.
+    The narrow case must meet every condition of one term of the broad trigger, which is unlikely
+    for an unrelated bug. A term that is a single flag is too little evidence.
     """
     trigger = broad.trigger
     if trigger is None or broad.after or {broad.kind, narrow.kind} - OF_A_WRONG_INDEX:

@@ -1,6 +1,6 @@
-"""Joins the findings of different units that are one bug, where no case can be run to tell.
+"""Merges findings of the same bug from different units, without running any case.
 
-`identity.py` gives the rule. Here it goes only by what the findings say.
+`identity.py` states the rule. This module applies it using only what the findings record.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def joined(one: Finding, other: Finding) -> Finding | None:
 
 
 def with_terms_of(best: Finding, other: Finding) -> Finding:
-    """Return `best`, and in its trigger any further region in which `other` saw the bug."""
+    """Return `best`, with its trigger extended to any further region where `other` saw the bug."""
     ours, theirs = best.trigger, other.trigger
     if best.known or ours is None or theirs is None or other.id in best.replaces:
         return best
@@ -52,7 +52,7 @@ def have_one_origin(one: Finding, other: Finding) -> bool:
 
 
 def joined_symptoms(*findings: Finding) -> list[OtherSymptom]:
-    """Return each further way of failing once."""
+    """Return the findings' other symptoms, without duplicates."""
     symptoms: dict[tuple[str, ...], OtherSymptom] = {}
     for other in (other for finding in findings for other in finding.other_symptoms):
         symptoms.setdefault((other.kind, other.site, *other.needs), other)
@@ -62,7 +62,7 @@ def joined_symptoms(*findings: Finding) -> list[OtherSymptom]:
 def takes_in(broad: Finding, narrow: Finding) -> bool:
     """Return whether one finding's trigger explains another finding.
 
-    One that needs particular data does not explain one that fails on any.
+    A finding that needs particular data does not explain one that fails on any data.
     """
     if broad.provisional and not narrow.provisional:  # its trigger may be far too broad
         return False
@@ -75,7 +75,10 @@ def takes_in(broad: Finding, narrow: Finding) -> bool:
 
 
 def mark_related(findings: Sequence[Finding]) -> None:
-    """Note in each finding the others that fail alike. Its trigger may then be only a part."""
+    """Record in each finding the others with the same symptom.
+
+    If any of those is new, the trigger may cover only part of the bug, so it is marked partial.
+    """
     ours = [finding for finding in findings if not finding.is_vendors]
     for finding in (each for each in ours if not each.known):
         look_alikes = [
@@ -101,7 +104,7 @@ def _standing_for_both(one: Finding, other: Finding) -> Finding | None:
     for newer, older in ((one, other), (other, one)):
         if older.id in newer.replaces:
             return newer
-        # Its case fails only in some states of the target, and the other one says in which.
+        # The older case fails only in some states of the target, and the newer one says which.
         if newer.after and older.stateful and alike(one.symptom, other.symptom):
             return newer
     if takes_in(one, other):

@@ -13,7 +13,7 @@ from kfuzz.engine.diagnose.scope import meets
 def known_issues(
     comparison: Comparison, case: Case, breaks: str | None, verdict: Verdict
 ) -> list[KnownIssue]:
-    """What explains a failure: vendor defects, or else a user's issue. Nothing if it is new."""
+    """Return the vendor defects that explain a failure, or else a user's issue, or else nothing."""
     if verdict.failure is None:
         return []
     if defects := _defects_behind(comparison, case, breaks, verdict):
@@ -26,7 +26,7 @@ def known_issues(
 
 
 def users_issue(comparison: Comparison, facts: Facts, kind: str) -> KnownIssue | None:
-    """The first of the user's known issues under which such a case may fail in this way."""
+    """Return the user's first known issue that matches these facts and this kind of failure."""
     for issue in comparison.known_issues:
         if issue.kind == kind and meets(issue.trigger, facts):
             return issue
@@ -36,7 +36,10 @@ def users_issue(comparison: Comparison, facts: Facts, kind: str) -> KnownIssue |
 def _defects_behind(
     comparison: Comparison, case: Case, breaks: str | None, verdict: Verdict
 ) -> list[KnownIssue]:
-    """A failure must vanish with every repair, and return with the defect alone left in."""
+    """Return the vendor defects that cause a failure.
+
+    The failure must disappear when every defect is fixed, and return when only these are left in.
+    """
     model = comparison.model
     if model is None or not model.defects.present:
         return []
@@ -55,7 +58,7 @@ def _defects_behind(
         if alone := frozenset(name for name in consulted if fails(frozenset([name]))):
             needed = alone
         else:
-            # Some strike only together: repair each in turn, and keep those that the failure needs.
+            # Some trigger only together: fix each in turn, and keep those that the failure needs.
             for name in sorted(needed):
                 if fails(needed - {name}):
                     needed -= {name}
@@ -63,7 +66,10 @@ def _defects_behind(
 
 
 def _is_as_modelled(model: Model, case: Case, breaks: str | None, verdict: Verdict) -> bool:
-    """A target that is not a model has its defects only if it does exactly what the model does."""
+    """Return whether the target's outcome matches the model's.
+
+    Only then can a failure of a real target be attributed to the model's defects.
+    """
     modelled = outcome(model, case)
     # An invalid case has no right values, and a simulator may fill it from its own heap.
     if breaks and isinstance(modelled, dict):

@@ -1,9 +1,9 @@
-"""Learns what a failure needs, as a few conditions that hold of its smallest case.
+"""Learns a failure's trigger: a few conditions that hold for its smallest case.
 
 The learner fits a conjunction to the log of trials, then plans probes that could prove it wrong:
-inside it, just outside each condition, and wherever a rival predicts otherwise. It runs a probe if
-the doubt about its outcome is worth its cost. A fast target thus gets them all, and one that
-compiles gets the few that decide most.
+inside it, just outside each condition, and wherever a rival trigger predicts otherwise. It runs a
+probe if the outcome is uncertain enough to justify the cost. A fast target thus runs them all, and
+one that compiles runs only the most informative.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -21,24 +21,24 @@ from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.truth import meeting
 
-# A probe is worth this many steps, plus the second number times the chance of a surprise.
+# A probe is worth MIN_WORTH steps, plus WORTH_OF_DOUBT times the chance of an unexpected outcome.
 MIN_WORTH, WORTH_OF_DOUBT = 15, 5000
 STEPS_BETWEEN_FITS = 100
 MAX_PROBES = 300
-MAX_READ = 800  # trials at once. Those of earlier diagnoses are many, and a sample will do
-MIN_TO_PRUNE = 30  # failures, after which the conditions that most of them lack are forgotten
+MAX_READ = 800  # trials read at once; earlier diagnoses leave many, and a sample is enough
+MIN_TO_PRUNE = 30  # after this many failures, the conditions that most of them lack are dropped
 REDRAWN = (0, 0.1, 0.2, 0.2, 0.4, 0.6, 1, 1)  # the share of knobs that each variant draws anew
 NEARLY_ALL, LOOSE_RATE = 0.95, 0.5
-TIGHT_RATE = 0.7  # of the cases that meet the causes fail, if few passes are left to explain
-RIVALS = 4  # tried in the place of each condition
+TIGHT_RATE = 0.7  # if the causes alone give a higher failure rate, few passes need explaining
+RIVALS = 4  # the number of alternatives tried for each condition
 RIVAL_MARGIN = 3.5  # a rival scores at most this much less
-NOT_A_CAUSE = 1.0  # the further cost of a condition that may only let the bug show
-MAX_TESTED = 6  # failures that lack a condition, and are tested for being this bug
+NOT_A_CAUSE = 1.0  # the extra cost of a condition that may only make the bug visible
+MAX_TESTED = 6  # the max number of failures without a condition to test for being this bug
 
 
 class Learner:
     def __init__(self, probes: Probes, coverage: Coverage, covering: Sequence[Trial] = ()) -> None:
-        """The trigger must also hold of the failures in `covering`."""
+        """Start from the smallest case. The trigger must also hold for those in `covering`."""
         self.probes, self.study, self.causes = probes, probes.study, Causes(probes)
         anchors = [probes.smallest, *covering]
         costs: dict[Condition, float] = {}
@@ -55,7 +55,7 @@ class Learner:
         # Shrinking could not move these knobs, which is the first guess at what matters.
         self.needs = [need for need in self._off_default() if need in self.fit]
         self._own_causes = [] if covering else self.causes.among(self.needs)
-        self._read = 0  # trials of the log
+        self._read = 0  # how many of the log's trials have been read
         self._plans: list[Plan] = []
         self._asked: set[Hashable] = set()
         self._probes_left = MAX_PROBES
@@ -96,8 +96,8 @@ class Learner:
             witnesses += more
         if self._is_off_track():
             self.needs = self._own_causes
-        # Some condition fits any odd pass by chance. Each that is given up makes it likelier that
-        # the next is such a one too, or the learner would try them all in turn.
+        # Some condition will fit any outlying pass by chance. So each time one is dropped, the
+        # others like it cost more. Otherwise the learner would try them all in turn.
         has_few_passes = self.fit.rate(self.fit.meeting(self.causes.among(self.needs))) > TIGHT_RATE
         if has_few_passes and self._may_be_refuted & (before - set(self.needs)):
             self.fit.charge(self._may_fit_by_chance - set(self.needs), NOT_A_CAUSE)
@@ -105,9 +105,9 @@ class Learner:
         return set(self.needs) != before
 
     def _is_off_track(self) -> bool:
-        """Return whether the needs fit only by taking in the failures of other bugs.
+        """Return whether the needs fit only because they include the failures of other bugs.
 
-        They then lack a cause of the smallest case, and cases fail less often than with those.
+        They then lack a cause of the smallest case, and have a lower failure rate than its causes.
         """
         fit, own = self.fit, self._own_causes
         if set(own) <= set(self.needs):
@@ -174,7 +174,7 @@ class Learner:
         probes, log = self.probes, self.study.log
         if not self._plans or self._probes_left <= 0:
             return False
-        # What the conditions say of the data is taken to be as in the smallest case.
+        # A plan has no data yet, so assume that its data is like the smallest case's.
         predicted = [probes.smallest.facts | plan.facts for plan in self._plans]
         chances = self.fit.chances(self.needs, predicted)
         costs = np.array([probes.cost(plan) for plan in self._plans])
@@ -213,7 +213,7 @@ class Learner:
             yield from self._plans_against_rivals()
 
     def _telling_sizes(self, need: Condition) -> Iterator[Condition]:
-        """Yield the sizes that tell a threshold or a single value from a tile's tail."""
+        """Yield sizes that distinguish a threshold or a single value from a partial last tile."""
         for name in sorted(need.names):
             value = self.probes.smallest.facts[name]
             if type(value) is int:
@@ -238,7 +238,10 @@ class Learner:
 
 
 def _weight(trial: Trial) -> float:
-    """A pass with nothing but zeros says little, as when every window lies in the padding."""
+    """Return a trial's weight as evidence.
+
+    A pass whose outputs are all zero counts for less: every window may lie in the padding.
+    """
     outputs = trial.verdict.outcome
     if trial.symptom or not isinstance(outputs, dict):
         return trial.weight

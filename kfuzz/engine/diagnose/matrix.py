@@ -10,14 +10,14 @@ from kfuzz.space.conditions import parse
 from kfuzz.space.space import Space
 
 MAX_REGIONS = 128  # which keeps a drawing to about 3 kB
-# `m > 32` is taken for the edge of a tile. `m > 1` and `m > 2` say only that a fault needs room.
+# `m > 32` is read as a tile edge. `m > 1` and `m > 2` only say that a bug needs a few elements.
 EDGE_MULTIPLE = 4
 
 
 def matrix(
     wrong: Array, first: list[int], axes: Mapping[str, str], facts: Facts, space: Space
 ) -> Matrix:
-    """The plane of the `first` wrong element. With one named axis, it is a single row."""
+    """Return the plane that holds the `first` wrong element. With one named axis, it is one row."""
     sides = []
     count = min(2, len(axes), wrong.ndim)
     for (name, fact), length in zip([*axes.items()][-count:], wrong.shape[-count:], strict=True):
@@ -33,14 +33,14 @@ def matrix(
 
 
 def _declared(sizes: Sequence[int], length: int) -> Tile | None:
-    """Of several, the largest that has an edge in the matrix."""
+    """Return the largest declared tile with an edge inside the matrix, or else the smallest."""
     if not sizes:
         return None
     return Tile(max((each for each in sizes if each < length), default=min(sizes)), "target")
 
 
 def _regions(plane: Array, block: int) -> list[list[int]] | None:
-    """Rectangles over each block that has a wrong element. None if it takes too many."""
+    """Return rectangles that cover each block with a wrong element, or None if too many."""
     height, width = plane.shape
     for axis, length in enumerate((height, width)):
         plane = np.logical_or.reduceat(plane, np.arange(0, length, block), axis=axis)
@@ -62,14 +62,17 @@ def _regions(plane: Array, block: int) -> list[list[int]] | None:
 
 
 def triggers_tiles(needs: Sequence[str]) -> dict[str, Tile]:
-    """By fact. A remainder names a tile more surely than a threshold does."""
+    """Return the tile sizes that a trigger's conditions imply, by fact.
+
+    A remainder is better evidence of a tile than a threshold, so it takes precedence.
+    """
     edges, divisors = {}, {}
     for condition in (part for each in needs for part in parse(each).conjuncts):
         if (modulus := condition.modulus) and modulus.divisor > 1:
             divisors[modulus.name] = Tile(modulus.divisor, "trigger", condition.text)
         elif (bound := condition.bound) and bound.operator in (">", ">="):
             least = bound.number + (bound.operator == ">")
-            # The fault needs either one element past a tile, or a whole one.
+            # The bug needs either one element past a tile, or a whole tile.
             for size in (least - 1, least):
                 if size > 0 and size % EDGE_MULTIPLE == 0:
                     edges[bound.name] = Tile(size, "trigger", condition.text)
@@ -79,7 +82,10 @@ def triggers_tiles(needs: Sequence[str]) -> dict[str, Tile]:
 def add_tiles(
     drawn: Matrix, by_fact: Mapping[str, Tile], by_name: Mapping[str, int], space: Space
 ) -> None:
-    """Those of the trigger, `by_fact`, and of the pattern, where the target declares none."""
+    """Set each axis's tile from the trigger (`by_fact`) or the error pattern (`by_name`).
+
+    A tile that the target declares is replaced only by another declared one.
+    """
     for side in drawn.axes:
         named = by_fact.get(side.fact)
         size = by_name.get(side.name)
@@ -94,7 +100,7 @@ def add_tiles(
 def inner_axes(
     by_fact: Mapping[str, Tile], axes: Mapping[str, str], facts: Facts, space: Space
 ) -> list[MatrixAxis]:
-    """Axes that only the inputs have, such as that of a sum, where the trigger names a tile."""
+    """Return the input-only axes, such as a reduction axis, for which the trigger names a tile."""
     signature = space.signature
     outer = {knob for fact in axes.values() for knob in space.sources[fact]}
     outer |= {item for each in signature.lists.values() for item in each.items}

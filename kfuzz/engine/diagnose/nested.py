@@ -1,7 +1,8 @@
-"""Looks for a second bug inside the trigger of one that only some data shows.
+"""Looks for a second bug inside the trigger of a bug that shows only on some data.
 
-Such a trigger covers many cases that pass, and would hide any bug among them. The second bug gives
-itself away by failing on all data up to a sharp edge, where the first one only fades.
+Such a trigger covers many passing cases, and would hide any other bug among them. The second bug is
+recognised because it fails on all data up to a sharp boundary, whereas the first one's failure rate
+falls gradually.
 """
 
 from collections.abc import Iterator
@@ -17,10 +18,11 @@ from kfuzz.engine.diagnose.trials import Trial
 
 NESTED_STEPS = 1000
 EDGE_FILLS = 12  # on each side of an edge
-MIN_TIGHT_RATE = 0.9  # a trigger with fewer failures inside has room for a second bug
+MIN_TIGHT_RATE = 0.9  # a trigger with a lower failure rate may hide a second bug
 
 
 def has_room(finding: Finding) -> bool:
+    """Return whether a finding's trigger is loose enough to hide a second bug."""
     trigger = finding.trigger
     if finding.after or not finding.repeats or finding.provisional:
         return False
@@ -28,7 +30,10 @@ def has_room(finding: Finding) -> bool:
 
 
 def fails_on_any_data(study: Study, trial: Trial) -> bool:
-    """Return whether a failure is worth a closer look. The study then keeps to such failures."""
+    """Return whether a failure is cheap to run and fails on every fill tried.
+
+    From then on, the study counts only failures that do not depend on their data.
+    """
     study.on_any_data = True
     with study.log.budget(NESTED_STEPS):
         return study.log.cost([trial.case.facts]) <= CHEAP and study.fails(trial)
@@ -63,9 +68,9 @@ def _outcomes(study: Study, facts: Facts) -> Iterator[bool | None]:
 
 
 def _only_give_room(shrinker: Shrinker) -> list[str]:
-    """Return the small sizes, if the case fails however those grow.
+    """Return the names of the small sizes, if the case still fails when they grow.
 
-    A few more elements make most bugs show on any data, so these sizes are no sign of a second.
+    A few more elements make most bugs show on any data, so these sizes do not suggest a second bug.
     """
     study, space, facts = shrinker.study, shrinker.space, shrinker.facts
     small = [name for name in study.variants.kernel.bins.growable if facts[name] <= ROOM]

@@ -1,4 +1,4 @@
-"""What can be said of a bug as a whole, from the many cases that were tried for its trigger."""
+"""Adds notes about a bug as a whole, from the cases that were tried to learn its trigger."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ def add_to(
     if finding.breaks or finding.after or not failures:
         return
     settings: list[str] = []
-    # Its outputs are within their bounds already, so any convention would seem to explain it.
+    # With batch variance the outputs are within bounds, so any convention would seem to match.
     if finding.kind != BATCH_VARIANCE:
         passes = [trial for trial in reversed(learner.evidence) if trial.symptom is None]
         evidence = log.comparison, failures[::-1], passes
@@ -49,7 +49,7 @@ def add_to(
 def conventions_met(
     comparison: Comparison, failures: Sequence[Trial], passes: Sequence[Trial]
 ) -> Iterator[str]:
-    """Names a convention only if it explains the failures, and breaks none of the passes."""
+    """Yield a note if another convention explains the failures and breaks none of the passes."""
     kernel, own = comparison.kernel, comparison.kernel.settings_of(comparison.target)
     failures, passes = failures[:MAX_FAILURES], passes[:MAX_PASSES]
 
@@ -61,7 +61,7 @@ def conventions_met(
             expected = kernel.expect_under(trial.case, settings)
         except Refusal:
             return False
-        # Outputs that are not judged would match anything.
+        # Unchecked outputs would match anything.
         is_moot = bool(expected.unjudged) and trial.verdict.failure is not None
         return not is_moot and compare(expected.outputs, outputs) is None
 
@@ -82,7 +82,10 @@ def conventions_met(
 def packing_met(
     comparison: Comparison, failures: Sequence[Trial], passes: Sequence[Trial]
 ) -> Iterator[str]:
-    """Runs the cases again under each other packing, since a wrong one may also read too far."""
+    """Yield a note if the cases pass with another weight packing.
+
+    The cases are run again, since a wrong packing may also read out of bounds.
+    """
     target, trials = comparison.target, [*failures[:MAX_REPACKED], *passes[:MAX_REPACKED]]
     cases = [each.case for each in trials if _has_packed_input(each.case)]
     if not (target.is_given_bytes and failures and _has_packed_input(failures[0].case)):
@@ -110,7 +113,7 @@ def _advice(own: Settings, changes: Settings) -> str:
 
 
 def reach(probes: Probes, needs: Sequence[Condition], failures: Sequence[Trial]) -> Iterator[str]:
-    """Whether the bug can trigger in each of the kernel's common uses."""
+    """Yield a note on whether the bug can trigger in the kernel's common uses."""
     reached: list[str] = []
     missed: list[str] = []
     for words, text in probes.variants.kernel.bins.usages.items():

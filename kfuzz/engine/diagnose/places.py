@@ -1,4 +1,4 @@
-"""Says where one output is wrong, in the words of its kernel's `output_axes`."""
+"""Describes where one output is wrong, using the kernel's `output_axes`."""
 
 import math
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from kfuzz.core.case import Array
 from kfuzz.core.nouns import plural_of
 
 MATRIX, SLICE = "matrix", "slice"
-MAX_LISTED = 4  # places, or runs of them
+MAX_LISTED = 4  # indices, or runs of them
 FEW = 8  # "the last 3" reads better than "from 14 on", but "the last 36" hides an edge at 64
 _ORDINALS = ("first", "second", "third", "fourth")
 
 
 def with_names(wrong: Array, declared: Sequence[str]) -> tuple[Array, list[str]]:
-    """The mask with all its unnamed leading axes as one, and a name for each axis of that.
+    """Return the mask with its unnamed leading axes merged into one, and a name for each axis.
 
-    It always has that first axis, so that outputs of different ranks can be compared.
+    The merged axis is always present, so that outputs of different ranks can be compared.
     """
     names = list(declared[max(len(declared) - wrong.ndim, 0) :])
     whole = MATRIX if len(declared) == 2 and MATRIX not in declared else SLICE
@@ -25,13 +25,16 @@ def with_names(wrong: Array, declared: Sequence[str]) -> tuple[Array, list[str]]
 
 
 def along(wrong: Array, axis: int) -> Array:
-    """The places on one axis at which anything is wrong."""
+    """Return the indices on one axis at which any element is wrong."""
     others = tuple(other for other in range(wrong.ndim) if other != axis)
     return np.flatnonzero(wrong.any(axis=others))
 
 
 def where(wrong: Array, declared: Sequence[str]) -> str:
-    """Empty if the error is spread along every axis, since its count then says all there is."""
+    """Return a phrase that locates the wrong elements, such as "the last 3 columns".
+
+    It is empty if the error spans every axis, since the count of wrong elements then says it all.
+    """
     wrong, names = with_names(wrong, declared)
     places = [along(wrong, axis) for axis in range(wrong.ndim)]
     fills_them = math.prod(map(len, places)) == np.count_nonzero(wrong)
@@ -48,7 +51,7 @@ def where(wrong: Array, declared: Sequence[str]) -> str:
 def _some(name: str, found: list[int], length: int) -> str:
     first, last, count, many = found[0], found[-1], len(found), plural_of(name)
     if count == 1:
-        # These have no index of their own where there are several leading axes.
+        # Use an ordinal, since a matrix or slice has no single index under several leading axes.
         if first == 0 or (name in (MATRIX, SLICE) and first < len(_ORDINALS)):
             return f"the {_ORDINALS[first]} {name}"
         return f"the last {name}" if first == length - 1 else f"{name} {first}"

@@ -18,12 +18,12 @@ from kfuzz.space.conditions import Condition
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
-# The work that a variant may always have: one near a failure, and one that is grown from it.
+# The work that is always allowed for a variant near a failure, and for one grown from it.
 SMALL, LARGE = 20_000, 1_000_000
 FRESH_FILLS = 16
-MAX_FILLS = 12  # of a plan whose first trial is expensive
-SPARE_MOVES = 3  # for the solver. Many rivals cannot be told apart, and would use up any number
-EVENT_FILLS = 5  # tries at data that has an event
+MAX_FILLS = 12  # the max number of fills for a plan whose first trial is expensive
+SPARE_MOVES = 3  # extra solver moves; few, since many plans to separate rivals have no solution
+EVENT_FILLS = 5  # attempts to generate data that has a wanted event
 
 
 class Plan(NamedTuple):
@@ -45,7 +45,8 @@ class Probes:
         self.knobs = varied_knobs(self.space)
         self.starts = [smallest]  # the failures that variants are made from
         self.fresh_rate = 1.0  # the share of new fills on which the smallest case fails
-        self._kept: list[Sequence[str]] = [() for _ in smallest.calls]  # inputs that it needs
+        # For each call, the inputs whose values the failure needs.
+        self._kept: list[Sequence[str]] = [() for _ in smallest.calls]
         self._draws = draws
 
     @property
@@ -96,7 +97,8 @@ class Probes:
     def grown(self, conditions: Sequence[Condition]) -> Plan | None:
         """Plan a variant of a failure in which several sizes are far larger.
 
-        Drawn cases are seldom large on two axes at once, where a limit on a product is passed.
+        Drawn cases are seldom large on two axes at once, so they miss bugs that need a large
+        product.
         """
         space, rng = self._wide_space, self.rng
         *earlier, facts = (call.facts for call in rng.choice(self.starts).calls)
@@ -122,7 +124,7 @@ class Probes:
     def run(self, plan: Plan, thoroughly: bool = True) -> Trial | None:
         """Try the plan on several fills, and return the first trial that shows the bug."""
         count = 1 + thoroughly + 2 * any(self._kept) + (thoroughly and self.may_need_values)
-        # Once a plan's knobs are paid for, more data is cheap, and makes a pass worth more.
+        # Once a plan is compiled, more fills are cheap, and make a pass stronger evidence.
         spare = self.study.log.spare_runs(plan.points, self.study.isolated)
         count = max(count, min(spare, MAX_FILLS))
         fills = (self._edited(calls, plan) for calls in self._fills(plan))
@@ -170,7 +172,7 @@ class Probes:
         conditions: Sequence[Condition],
         aimed: bool = False,
     ) -> Plan | None:
-        """Move the last call into its conditions, and then any earlier call into what is left."""
+        """Move the last call to meet its conditions, then any earlier call to meet the rest."""
         parts = [part for condition in conditions for part in condition.conjuncts]
         own = [part for part in parts if not earlier_names(part)]
         last = self._moved(space, points[-1], [*own, *self.study.within], aimed)

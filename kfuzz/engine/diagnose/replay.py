@@ -14,7 +14,7 @@ from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.scope import covers, facts_of, has_symptom_of, meets
 from kfuzz.space.records import from_record
 
-# A finding that did not repeat is tried this often, or for this long.
+# The limits on retrying a finding that did not repeat: a number of calls, and a time.
 MAX_RETRIES, RETRY_SECONDS = 1000, 10
 
 
@@ -38,14 +38,14 @@ def is_undiagnosed(finding: Finding) -> bool:
 
 
 def accepts(accepted: Finding, now: Finding) -> bool:
-    """Return whether an accepted finding's printed lines cover a replayed failure."""
+    """Return whether an accepted finding's symptoms and trigger cover a replayed failure."""
     if not (accepted.repeats or now.repeats):
         return has_symptom_of(accepted, now.symptom) and meets(accepted.trigger, facts_of(now))
     return len(accepted.after) <= len(now.after) and covers(accepted, now.symptom, facts_of(now))
 
 
 def replay(comparison: Comparison, finding: Finding, accepted: Sequence[Finding] = ()) -> Replayed:
-    """Return a case of the finding that still fails, a new failure before a known one.
+    """Replay a finding and return a case that still fails, preferring a new failure to a known one.
 
     The finding is fixed only if no case fails. If it is accepted, it counts among the `accepted`.
     """
@@ -75,7 +75,7 @@ def replay_each(
 ) -> Iterator[Replayed]:
     """Yield the outcome of each case: the shrunk one, the original, and any other symptom's.
 
-    With `retry`, a case that passes is tried again, as that of a finding that did not repeat is.
+    A passing case is tried repeatedly if `retry` is set, or if the finding did not repeat.
     """
     earlier, space = earlier_calls(comparison, finding), comparison.space
     recipes = {name: finding.facts[name] for name in space.recipes if name in finding.facts}

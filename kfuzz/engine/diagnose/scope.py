@@ -1,4 +1,4 @@
-"""Decides which failures a finding covers: those that its printed lines describe, and no others."""
+"""Decides which failures a finding covers: only those that its printed report describes."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -14,8 +14,8 @@ from kfuzz.space.input_values import with_values
 
 
 def covers(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
-    """Return whether a failure has one of the finding's symptoms, and meets the trigger of that."""
-    if not finding.repeats:  # only running the failure again tells whether it is such a one
+    """Return whether a failure has one of the finding's symptoms and meets that one's trigger."""
+    if not finding.repeats:  # only a rerun can tell whether a failure is intermittent too
         return False
     if alike(symptom, finding.symptom) and meets(finding.trigger, facts):
         return True
@@ -28,7 +28,7 @@ def covers(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
 
 
 def explains(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
-    """Return whether a failure is put down to the finding, which if new may go by a guess."""
+    """Return whether a failure belongs to a finding. A new finding's guess counts as a trigger."""
     if finding.guess and not finding.known and alike(symptom, finding.symptom):
         return meets(finding.guess, facts) or covers(finding, symptom, facts)
     return covers(finding, symptom, facts)
@@ -95,7 +95,7 @@ def on_own_call(condition: Condition) -> Condition:
 
 
 def facts_of(finding: Finding) -> Facts:
-    """Return the facts of a finding's case, with the values that its file keeps apart."""
+    """Return the facts of a finding's case, plus the input values, which are stored separately."""
     facts = _with_values(finding.facts, finding.case)
     if len(finding.after) != 1:
         return facts

@@ -16,8 +16,10 @@ from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.space.conditions import Condition
 
 SHRINK_STEPS = 12_000
-CHEAP = 40  # the dearest trial that a pass will run if it only polishes the result
-MAX_SHRUNK_SINGLY = 4  # calls. A longer sequence is probably a count, and its calls are made alike
+CHEAP = 40  # the max cost of a trial, in steps, for passes that only polish the result
+# The max number of calls that are shrunk one by one. In a longer sequence probably only the count
+# matters, so its calls are made identical.
+MAX_SHRUNK_SINGLY = 4
 
 
 class Pass(NamedTuple):
@@ -38,7 +40,7 @@ KNOB_PASSES = (
 
 class Shrunk(NamedTuple):
     trial: Trial
-    finished: bool  # or else a smaller case may fail too
+    finished: bool  # if False, a smaller case may fail too
 
 
 def shrink(
@@ -51,7 +53,7 @@ def shrink(
             _shrink_sequence(shrinker)
         else:
             run_knob_passes(shrinker)
-        # The values of a very large case can outlast any number of steps, and matter less.
+        # Values matter less, and shrinking those of a very large case can exhaust any budget.
         finished = True
         for place in range(-min(len(shrinker.best.calls), MAX_SHRUNK_SINGLY), 0):
             shrinker.focus(place)
@@ -79,7 +81,7 @@ def run_knob_passes(shrinker: Shrinker) -> None:
 
 
 def _shrink_values(shrinker: Shrinker) -> None:
-    """Plainer values may let the knobs shrink further, and smaller knobs the values."""
+    """Shrink values and knobs in turn, since progress on either may allow more on the other."""
     while True:
         shrinker.look_at_data()
         simplify_values(shrinker)
@@ -90,14 +92,14 @@ def _shrink_values(shrinker: Shrinker) -> None:
 
 
 def _shrink_sequence(shrinker: Shrinker) -> None:
-    """Shrink a failure that needs earlier calls, to the fewest and plainest calls that show it."""
+    """Shrink a failure that needs earlier calls, to the fewest and simplest calls that show it."""
     _drop_calls(shrinker)
     if len(calls := shrinker.best.calls) > MAX_SHRUNK_SINGLY:
         plain = (shrinker.variants.plainest(),) * len(calls)
         if shrinker.attempt_calls(plain) or shrinker.attempt_calls((*plain[1:], calls[-1])):
             _drop_calls(shrinker)
             return
-    # A table that is cached by shape goes stale only for calls of one shape.
+    # Shrink the calls together first: a cache keyed by shape goes stale only if shapes match.
     for together in (True, False):
         count = 1 if together else min(len(shrinker.best.calls), MAX_SHRUNK_SINGLY)
         for place in range(-count, 0):

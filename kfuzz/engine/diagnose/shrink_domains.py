@@ -1,8 +1,8 @@
-"""Simplifies an input that has a value domain, through valid values only.
+"""Simplifies an input that has a value domain, trying only valid values.
 
-Repairing one edit may change other elements, as in a partition, so edits could go round in a
-circle. A candidate is therefore tried only if it is nearer to the simplest values, where the first
-element that differs decides.
+Repairing one edit may change other elements, as in a partition, so edits could cycle. A candidate
+is therefore tried only if it is nearer to the simplest values, judged by the first element whose
+distance differs.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,14 +12,14 @@ import numpy as np
 from kfuzz.core.case import Array, Facts
 from kfuzz.space.domains import Domain
 
-MAX_RUNS = 48  # of elements, that are reset or lowered separately
+MAX_RUNS = 48  # the max number of runs of elements that are reset or lowered separately
 MAX_HALVINGS = 24
 
 
 def simplify_within(
     domain: Domain, facts: Facts, array: Array, fails: Callable[[Array], bool]
 ) -> None:
-    """Call `fails` on simpler and simpler values, going on from each that still fails."""
+    """Call `fails` on ever simpler values, continuing from each one that still fails."""
     simplest = domain.repair(np.zeros_like(array), facts).astype(np.float64).ravel()
     best = array.astype(np.float64).ravel()
 
@@ -40,7 +40,7 @@ def simplify_within(
         runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
     places = np.flatnonzero(best != simplest)
     for place in places.tolist() if len(places) <= MAX_RUNS else ():
-        # Equal values go together too, since a bug may need an index to be repeated.
+        # Equal values are also lowered together, since a bug may need a repeated index.
         for group in _alone_and_with_equals(best, place):
             passing = simplest[place]
             if attempt(group, passing):

@@ -12,10 +12,10 @@ from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
 from kfuzz.space.space import nearest
 
-MAX_WORDS = 3  # plainer values that bisection tries for a knob that is no number
-MAX_SCANNED = 128  # of an axis's lengths, in search of the smallest that the rules allow
-MANY_ELEMENTS = 48  # from which one long axis reads better than several
-FAR_POINTS = 8  # that the solver is asked for, in a leap
+MAX_WORDS = 3  # how many simpler values `bisect_knobs` tries for a non-numeric knob
+MAX_SCANNED = 128  # how many lengths of an axis are scanned for the smallest that the rules allow
+MANY_ELEMENTS = 48  # above this, one long axis reads better than several
+FAR_POINTS = 8  # how many points `leap` asks the solver for
 
 
 def reset_knobs(shrinker: Shrinker) -> None:
@@ -60,7 +60,7 @@ def drop_axis(shrinker: Shrinker) -> None:
 
 
 def merge_axes(shrinker: Shrinker) -> None:
-    """Make one axis of two, for a bug that needs a large product."""
+    """Merge two axes into one, for a bug that needs a large product."""
     facts = shrinker.facts
     long = [knob.name for knob in shrinker.axes if facts[knob.name] > 1]
     if shrinker.signature.elements(facts) > MANY_ELEMENTS:
@@ -80,9 +80,9 @@ def lower_pairs(shrinker: Shrinker) -> None:
 
 
 def leap(shrinker: Shrinker) -> None:
-    """Try the lightest points that meet the trigger, however far they lie from this one.
+    """Try the smallest points that meet the trigger, however far they are from the current case.
 
-    So `group_channels=9` becomes `groups=9` where either fails, and every seed ends alike.
+    So `group_channels=9` becomes `groups=9` if either fails, and every seed gives the same case.
     """
     points = _far_points(shrinker) if shrinker.needs else ()
     admitted = [facts for facts in points if facts and shrinker.space.admits(facts)]
@@ -94,7 +94,7 @@ def leap(shrinker: Shrinker) -> None:
 def _far_points(shrinker: Shrinker) -> Iterator[Facts | None]:
     space, rng, old = shrinker.space, Random(0), shrinker.facts
     yield from (solve(space, {}, rng) for _ in range(FAR_POINTS))
-    # The solver seldom gets from the plainest formats to these, as several move at once.
+    # The solver seldom reaches these formats from the defaults, as several knobs must change.
     if formats := {n: old[n] for n in space.signature.knobs_of_extras if isinstance(old[n], str)}:
         yield from (solve(space, formats, rng) for _ in range(FAR_POINTS // 2))
     if all(transposed(name) in space.knobs for name in space.knobs):
@@ -160,7 +160,10 @@ class _Bisection:
         return self.shrinker.move({self.name: value})
 
     def _lower_to_a_tail(self) -> int | None:
-        """Go to the smallest failing size that is one past a tile, and return the one below it."""
+        """Move to the smallest failing size that is one past a tile.
+
+        Return the next smaller such size, which is assumed to pass, or None if there is none.
+        """
         any(map(self._set, self._allowed_below([tile + 1 for tile in self.tiles])))
         tails = self._tails()
         if tails and (self.value - 1 not in self.tiles or self._set(tails[-1])):
@@ -174,7 +177,7 @@ class _Bisection:
         return self._allowed_below([tile + 1 for tile in (*self._powers(), *self.tiles)])
 
     def _same_remainders(self) -> list[int]:
-        """Return smaller sizes that end as this one does, in the first or the second tile."""
+        """Return smaller sizes with the same remainder as this one, in the first or second tile."""
         ends = [(tile, (self.value - 1) % tile + 1) for tile in self._powers()]
         sizes = self._allowed_below([whole + end for tile, end in ends for whole in (0, tile)])
         return [size for size in sizes if size not in self._tails()]
@@ -186,7 +189,7 @@ class _Bisection:
     def _between(self, start: int | None = None) -> Sequence[int]:
         """Return the allowed values between `start`, or the floor, and the case's own."""
         first = self.allowed.index(self.floor if start is None else start)
-        if self.value not in self.allowed:  # a dtype that moved has closed this knob's gate
+        if self.value not in self.allowed:  # a change of dtype has disabled this knob
             return ()
         last = self.allowed.index(self.value)
         if first < last:
@@ -194,7 +197,7 @@ class _Bisection:
         return self.allowed[last + 1 : first][::-1]
 
     def _bisect(self, values: Sequence[int]) -> None:
-        """Go to the first of these that fails, assuming that all after it fail too."""
+        """Move to the first of these values that fails, assuming that all later ones fail too."""
         while values:
             middle = len(values) // 2
             values = values[:middle] if self._set(values[middle]) else values[middle + 1 :]

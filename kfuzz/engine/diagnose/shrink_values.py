@@ -1,8 +1,9 @@
-"""The shrink pass that simplifies the values of a failing case whose knobs are settled.
+"""The shrink pass that simplifies a failing case's values, once its knobs are shrunk.
 
 Values depend on each other: a bias shows only at a suitable scale. Lowering them one at a time
-therefore sticks wherever the random data began. So it first tries whole sets of plain values, in a
-fixed order, and goes on from the first that fails. That also makes every seed end in one place.
+therefore gets stuck near the original random data. So the pass first tries whole sets of simple
+values, in a fixed order, and continues from the first that fails. That also makes every seed give
+the same result.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -19,9 +20,9 @@ from kfuzz.core.oracle import bits
 from kfuzz.engine.diagnose.shrink_domains import simplify_within
 from kfuzz.engine.diagnose.shrinker import Shrinker
 
-SINGLY = 48  # the most values of one tensor that are simplified one by one
+SINGLY = 48  # the max number of values in one tensor that are simplified one by one
 MAX_PATTERNED = 2  # inputs that hold a pattern at once, while the others are blank
-RAMP = 100  # a ramp starts again after this, which any type holds
+RAMP = 100  # a ramp restarts after this value, which fits in int8
 SEEDED_FILLS = 16
 
 
@@ -32,10 +33,10 @@ def simplify_values(shrinker: Shrinker) -> None:
 class _ValueShrinker:
     def __init__(self, shrinker: Shrinker) -> None:
         self.shrinker, self.facts, self.inputs = shrinker, shrinker.facts, shrinker.case.inputs
-        self.blanks = dict.fromkeys(self.inputs, 0.0)  # the plainest value of each input
+        self.blanks = dict.fromkeys(self.inputs, 0.0)  # the simplest value of each input
 
     def run(self, kept: Sequence[str]) -> None:
-        """`kept` are the inputs whose values the failure is known to need."""
+        """Simplify every input. `kept` names those whose values the failure is known to need."""
         for name in self.inputs:
             self.blanks[name] = self._blank(name)
         is_small = all(array.size <= tensors.BULKY for array in self.inputs.values())
@@ -48,7 +49,7 @@ class _ValueShrinker:
         return any(map(self._attempt, chain(self._plain_starts(kept), self._seeded_starts(kept))))
 
     def _blank(self, name: str) -> float:
-        """0, unless such a case is refused, as one with a multiplier of 0 is."""
+        """Return an input's simplest value: 0, unless that is refused, as a multiplier of 0 is."""
         array = self.inputs[name]
         sizes = np.abs(_numbers(array))
         least = max(sizes[np.isfinite(sizes)].min(initial=2**62), 1)
@@ -108,14 +109,14 @@ class _ValueShrinker:
         return np.flatnonzero(bits(array) != bits(_filled(array, self.blanks[name])))
 
     def _blank_runs(self, name: str) -> None:
-        """Blanks the whole tensor, then halves of it, and so on, as far as a few dozen runs."""
+        """Try to blank the whole tensor, then its halves, and so on, up to a few dozen runs."""
         runs, blank = [self._not_blank(name)], self.blanks[name]
         while 0 < len(runs) <= SINGLY:
             needed = [run for run in runs if len(run) and not self._set(name, run, blank)]
             runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
 
     def _lower(self, name: str, place: int) -> None:
-        """Moves one element to the plainest value that fails, or to the nearest such to blank."""
+        """Set one element to 1, -1 or 2 if that fails, or else bisect toward its blank value."""
         value, dtype = _numbers(self.inputs[name])[place], dtype_of(self.inputs[name])
         for plain in (1, -1, 2) if dtype.is_signed else (1, 2):
             if value == plain or self._set(name, place, plain):

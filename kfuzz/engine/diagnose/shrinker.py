@@ -14,16 +14,16 @@ from kfuzz.space.conditions import Condition
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.solver import solve
 
-# A parameter off its default weighs as much as this many elements, so a case may grow a little to
-# be rid of one.
+# A non-default parameter weighs as much as this many elements, so a case may grow a little in order
+# to drop one.
 FEATURE_WEIGHT = 12
-# Smaller knobs are tried on this many cuts and fills, and on more where the first one costs more.
+# How many sets of data smaller knobs are tried on: more when the first trial is expensive.
 MIN_FILLS, MAX_FILLS = 7, 28
 
 
 class Shrinker:
     def __init__(self, study: Study, best: Trial, needs: Sequence[Condition] = ()) -> None:
-        """`needs` are conditions on the knobs that every variant must meet."""
+        """Start from the failing trial `best`. Every variant's knobs must meet `needs`."""
         self.study, self.variants, self.best = study, study.variants, best
         self.needs, self.space = needs, study.space.narrowed(*needs)
         self.signature = self.space.signature
@@ -32,9 +32,9 @@ class Shrinker:
         self.parameters = [knob for knob in knobs if knob.name not in self.signature.axes]
         self.knobs = self.axes + self.parameters
         self.place = -1  # which of several calls is being shrunk
-        self.together = False  # whether the other calls follow it, in the knobs that were equal
+        self.together = False  # whether knobs that are equal across the calls change together
         self.kept: Sequence[str] = ()  # the inputs whose values the failure needs
-        self.max_cost = math.inf  # dearer moves are skipped
+        self.max_cost = math.inf  # more expensive moves are skipped
         self._passed: set[Hashable] = set()
 
     @property
@@ -63,6 +63,7 @@ class Shrinker:
         return default if default in values else values[0]
 
     def raised(self, knobs: Sequence[Knob]) -> list[Knob]:
+        """Return the knobs that are not yet at their floor."""
         return [knob for knob in knobs if self.facts[knob.name] != self.floor(knob)]
 
     def move(self, changes: Facts) -> bool:
@@ -73,8 +74,8 @@ class Shrinker:
         if any(value not in self.space.allowed[name] for name, value in changes.items()):
             return False
         point = self.variants.with_gates_opened(old, old | changes)
-        # Other knobs may have to follow: a smaller image may no longer hold the kernel. The same
-        # move always leads to the same point, which then need not be paid for twice.
+        # Other knobs may have to change too: a smaller image may no longer hold the kernel. The
+        # seed is fixed so that the same move gives the same point, which is then run only once.
         facts = solve(self.space, point, Random(0), keep=changes)
         return facts is not None and self.move_to(facts)
 
@@ -91,7 +92,7 @@ class Shrinker:
         return failing is not None
 
     def attempt(self, case: CaseWithFacts) -> bool:
-        """Try one variant as it is. It is no evidence for the trigger, as its data is unusual."""
+        """Try one variant as it is. Its data is unusual, so it is not evidence for the trigger."""
         return self.attempt_calls(self._calls_with(case))
 
     def attempt_calls(self, calls: Calls) -> bool:
@@ -107,10 +108,10 @@ class Shrinker:
         return self.weight(facts) < self.weight(self.facts)
 
     def weight(self, facts: Facts) -> tuple[int, ...]:
-        """Order all cases, with no ties, so that there is one smallest.
+        """Return a sort key that orders all cases with no ties, so that there is one smallest.
 
-        Flags and words come first. If one were worth some elements, a case might keep it only
-        because it drops an input, and where shrinking ended would depend on where it began.
+        Non-default flags and options count first. If they could be traded against elements, a case
+        might keep one only because it drops an input, and the result would depend on the start.
         """
         counted = (knob for knob in self.parameters if self._is_feature(knob))
         features = [knob for knob in counted if facts[knob.name] != knob.default]
@@ -122,7 +123,10 @@ class Shrinker:
         return (len(features) - len(numbers), size, long_axes, sum(ranks), *ranks)
 
     def _is_feature(self, knob: Knob) -> bool:
-        """A knob that comes with a dtype is no feature, or no case could move to that dtype."""
+        """Return whether a non-default value of this knob makes a case heavier.
+
+        A knob that comes with a dtype does not, or no case could shrink to that dtype.
+        """
         is_extra = not knob.is_quantity and knob.name in self.signature.knobs_of_extras
         return knob.when is None or knob.role is Role.ITEM or is_extra
 
@@ -134,7 +138,7 @@ class Shrinker:
         yield from tries
 
     def _fills(self, facts: Facts) -> Iterator[CaseWithFacts]:
-        """Yield data for smaller knobs: cuts of the old data, and new data, the likeliest first."""
+        """Yield data for smaller knobs: slices of the old data, and new data, likeliest first."""
         variants, old = self.variants, self.case
         spare = {knob.name: old.facts[knob.name] - facts[knob.name] for knob in self.axes}
         spare = {name: count for name, count in spare.items() if count > 0}
@@ -142,7 +146,7 @@ class Shrinker:
         yield variants.refitted(old, facts)
         if spare:
             yield variants.refitted(old, facts, spare)
-        if needs_all:  # values that suit each other, as for a tie, come from few fills
+        if needs_all:  # random fills seldom give matching values, as a tie needs
             ones = {n: np.ones_like(each) for n, each in variants.refilled(facts).inputs.items()}
             yield self.signature.case(facts, ones)
         while True:
@@ -167,7 +171,7 @@ class Shrinker:
 
 
 def position(knob: Knob, value: Any) -> int:
-    """A float from a file need not be among the knob's values, and then comes after them all."""
+    """Return a value's index among a knob's values. An unlisted float from a file comes last."""
     return knob.values.index(value) if value in knob.values else len(knob.values)
 
 

@@ -1,4 +1,4 @@
-"""Sorts failures by their triggers where no variant can be run, as in a suite that came back."""
+"""Groups failures by trigger when no variant can be run, as with the results of a suite."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,27 +12,27 @@ from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition
 
 MAX_GROUPS = 12
-ANCHORS = 3  # the smallest failure may have two bugs, so a few are tried as a group's first
-# One trigger stands for two unless it fits worse by this much. A bug shows more readily in some
-# places than in others, which two triggers always fit a little better.
+ANCHORS = 3  # the smallest failure may have two bugs, so this many are tried to start a group
+# Two groups are merged unless one trigger scores this much worse than two. A bug's failure rate
+# varies from region to region, so two triggers always fit a little better.
 JOINING_MARGIN = 5.0
 
 
 class Group(NamedTuple):
-    members: list[int]  # places among the failures, in their order
-    needs: list[Condition]  # which they all meet
+    members: list[int]  # indices into the failures, in order
+    needs: list[Condition]  # the conditions that all members meet
     score: float
 
 
 def grouped(coverage: Coverage, failures: Sequence[Trial], passes: Sequence[Trial]) -> list[Group]:
-    """`failures` have one symptom, and come smallest first."""
+    """Group failures by trigger. They must have one symptom, and be sorted smallest first."""
 
     @cache
     def candidates_at(anchor: int) -> dict[Condition, float]:
         return candidates(coverage.space, coverage, failures[anchor].facts, failures[anchor].case)
 
     def fitted(members: Sequence[int], anchor: int, share: float) -> Group:
-        """By a trigger that the anchor meets, of conditions that this share of the members do."""
+        """Fit a trigger from conditions that the anchor and `share` of the members meet."""
         fit = Fit(candidates_at(anchor))
         cases = [*(failures[place] for place in members), *passes]
         failed = [each.verdict.failure is not None for each in cases]

@@ -1,4 +1,4 @@
-"""One bug under study. It says which trials show that bug, as opposed to another one or none."""
+"""Decides which trials show the bug under study, and which show another bug or none."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
@@ -33,14 +33,17 @@ class Study:
         others: Sequence[Finding] = (),
         within: Sequence[Condition] = (),
     ) -> None:
-        """`others` explain the failures inside their triggers. `within` are the run's conditions,
-        of which `space` holds only those on the knobs."""
+        """Start a study of the bug that has this symptom.
+
+        `others` are findings that explain the failures inside their triggers. `within` holds all
+        the run's conditions, whereas `space` applies only those on the knobs.
+        """
         self.log, self.space, self.symptom = log, space, symptom
         self.others, self.within = list(others), within
         self.variants = Variants(log.comparison.kernel, space)
         self.failure_cost = FAILURE_COSTS.get(symptom.kind, 0)
-        self.isolated = False  # each trial gets a new process, so that no earlier one helps it
-        self.off_by_one = False  # the bug errs by one step, so a larger error is another bug's
+        self.isolated = False  # each trial gets a new process, so that no state carries over
+        self.off_by_one = False  # the bug is off by one, so a larger error is another bug's
         self.on_any_data = False  # knobs count as failing only if every fill of them fails
         # The smallest case has unchecked outputs. Passes with such outputs then count, or whatever
         # leaves an output unchecked would seem to fail every time.
@@ -52,10 +55,10 @@ class Study:
         return self.log.run(calls, self.symptom.breaks, self.isolated)
 
     def shows(self, trial: Trial) -> bool | None:
-        """Return True if the trial shows this bug, False if it does not, and None if it cannot say.
+        """Return True if the trial shows this bug, False if it does not, and None if unknown.
 
-        It cannot if it was refused, if another bug may have hidden this one, or if it passed with
-        an unchecked output, which may be just the one that is wrong.
+        It is unknown if the trial was refused, if another bug may have hidden this one, or if it
+        passed with an unchecked output, which may be where the error is.
         """
         if trial.verdict.refused is not None or trial.breaks != self.symptom.breaks:
             return None
@@ -84,7 +87,11 @@ class Study:
         return not (self._is_under(accepted, trial) or self._is_known_issue(trial))
 
     def counts_as(self, trial: Trial) -> bool | None:
-        """Return what a trial is as evidence: as `shows`, less failures that need their data."""
+        """Return a trial's outcome as evidence for the trigger, or None if it is not evidence.
+
+        This is `shows`, except that it leaves out passes inside another finding's trigger and, with
+        `on_any_data`, failures that depend on their data.
+        """
         shows = self.shows(trial)
         # Failures are left out where another finding covers them, so the passes there must be too.
         if shows is False and not trial.symptom and self._is_under(self.others, trial):
@@ -109,7 +116,7 @@ class Study:
         return self._is_known[trial]
 
     def fails(self, trial: Trial) -> bool:
-        """Return whether the shrinker may go on from this trial."""
+        """Return whether the shrinker may continue from this trial."""
         if not self.shows(trial):
             return False
         if not self.on_any_data:
@@ -121,13 +128,15 @@ class Study:
         return self._always_fails[key]
 
     def first_failing(self, tries: Iterable[Calls], at_most: int) -> Trial | None:
-        """Run fills of the same knobs until one shows the bug, and log them as one piece of
-        evidence."""
+        """Run fills of the same knobs until one shows the bug, and return that trial.
+
+        The passing fills share their weight, since they are not independent evidence.
+        """
         passed: list[Trial] = []
         for calls in islice(tries, at_most):
             trial = self.log.keep(self.run(calls))
             if self.fails(trial):
-                # The knobs do reach the bug, so the passes only say something of the data.
+                # The knobs do reach the bug, so the passes are evidence only about the data.
                 for each in passed:
                     each.weight = 1 / (len(passed) + 3)
                 return trial
@@ -137,7 +146,7 @@ class Study:
         return None
 
     def on_drawn_data(self, failure: Trial) -> Trial | None:
-        """Return a failure with the same knobs and such data as a run draws, if there is one."""
+        """Return a failure with the same knobs and normally generated data, if one is found."""
         for recipe in REFILLS * 2:
             calls = tuple(self.variants.refilled(call.facts, recipe) for call in failure.calls)
             trial = self.log.run_patiently(calls, failure.breaks, fresh=False)

@@ -14,10 +14,10 @@ def symptom_of(failure: Failure, breaks: str | None) -> Symptom:
 
 
 def alike(a: Symptom, b: Symptom) -> bool:
-    """Whether they are one way of failing.
+    """Return whether two symptoms count as the same.
 
-    One bad access is an overrun while it stays within a buffer's guard, and a sanitizer's report
-    or a crash further out. So all those are alike, unless they name different code or buffers.
+    One bad access is an overrun while it stays within a buffer's guard, and a sanitizer report or a
+    crash further out. So all those are alike, unless they name different code or buffers.
     """
     if a.breaks != b.breaks:
         return False
@@ -32,19 +32,22 @@ def alike(a: Symptom, b: Symptom) -> bool:
 
 
 def at_one_line(a: Symptom, b: Symptom) -> bool:
-    """Whether both name one line of source. A hang is stopped at any line, which says nothing."""
+    """Return whether both name the same source line. Hangs never do: they stop at any line."""
     return "hang" not in (a.kind, b.kind) and bool(_line(a)) and _line(a) == _line(b)
 
 
 def may_hide(other: Symptom, ours: Symptom) -> bool:
-    """Whether a case that failed in the `other` way may have our bug too, unseen."""
+    """Return whether a failure with the `other` symptom could mask our bug."""
     return not (other.kind == "mismatch" and is_bad_access(ours))
 
 
 def _line(symptom: Symptom) -> list[object]:
-    """With its caller, since unrelated bugs may end in one helper, such as a copy."""
+    """Return a key for the source line at which a failure happened.
+
+    For C it includes the caller, since unrelated bugs may end in one helper, such as a copy.
+    """
     if frames := C_FRAME.findall(symptom.stack):
         return [frames[0], *(function for function, _ in frames[1:2])]
-    if symptom.kind == "exception" and not symptom.stack:  # a framework's, told by its own words
+    if symptom.kind == "exception" and not symptom.stack:  # a framework error, known by its text
         return [symptom.site]
     return _PYTHON_FRAME.findall(symptom.stack)

@@ -1,7 +1,7 @@
 """The log of trials: every case that a unit ran on its target, with its facts, outcome and cost.
 
-Costs are counted in steps, which unlike seconds are the same on every machine. Nothing else in
-diagnosis knows that a target compiles, restarts or is slow: it only sees what a trial would cost.
+Costs are counted in steps, which unlike seconds are the same on every machine. The rest of
+diagnosis does not know whether a target compiles, restarts or is slow: it sees only trial costs.
 """
 
 import math
@@ -35,7 +35,7 @@ FAILURE_COSTS = {"hang": 60} | dict.fromkeys(
 # Where a trial has two calls, the first one's facts have this prefix.
 EARLIER = "earlier_"
 
-Calls: TypeAlias = tuple[CaseWithFacts, ...]  # the last is judged, and any others come before it
+Calls: TypeAlias = tuple[CaseWithFacts, ...]  # the last call is checked; the others run before it
 
 
 class BudgetExhausted(Exception):
@@ -62,7 +62,7 @@ class Trial:
 
     @cached_property
     def facts(self) -> Facts:
-        """All that a condition can read: the knobs, their facts, the events and the values."""
+        """Everything that a condition can read: knobs, derived facts, events and input values."""
         facts = observed(self.case, self.verdict)
         return facts | as_earlier(self.earlier_facts) if len(self.calls) == 2 else facts
 
@@ -89,7 +89,7 @@ class TrialLog:
         """Record a case that the search ran. It is evidence that costs a diagnosis nothing."""
         trial = Trial((case,), verdict, breaks)
         if self.comparison.jit:
-            # A form's first failure counts in full, however many of its fills have passed.
+            # The first failure of a set of knobs has full weight, however many fills passed.
             key = self._form(case.facts), verdict.failure is None
             self._fills[key] = fills = self._fills[key] + 1
             trial.weight = weight_of_fills(fills) - weight_of_fills(fills - 1)
@@ -98,6 +98,7 @@ class TrialLog:
         return trial
 
     def keep(self, trial: Trial) -> Trial:
+        """Record a trial as evidence, and return it."""
         if trial.verdict.failure is None:  # the reference's bounds are most of a trial's memory
             trial.has_unchecked_output  # noqa: B018 (cached while they are there)
             trial.verdict = replace(trial.verdict, expected={})
@@ -114,7 +115,7 @@ class TrialLog:
         return steps
 
     def spare_runs(self, points: Sequence[Facts], fresh: bool = False) -> int:
-        """Return how many more fills of these facts would add a third to the cost of the first."""
+        """Return how many extra fills cost a third as much as compiling for these facts."""
         if fresh or len(points) > 1:  # each starts a process, and compiles again
             return 0
         return (self.cost(points) - self._steps(points)) // (3 * self._steps(points))
@@ -140,7 +141,7 @@ class TrialLog:
             return self.run_patiently(calls, breaks, fresh)
 
     def run_patiently(self, calls: Calls, breaks: str | None, fresh: bool = True) -> Trial:
-        """Run the calls with the target's whole timeout, whatever is left of the budget."""
+        """Run the calls without shortening the timeout, even if the budget is spent."""
         comparison, (*earlier, last) = self.comparison, calls
         cost, events = self.cost([each.facts for each in calls], fresh), {}
         try:
@@ -150,7 +151,7 @@ class TrialLog:
                 verdict = comparison.judge_after(earlier, last, breaks)
             else:
                 verdict = comparison.judge(last, breaks)
-        except (ReferenceFailed, Refusal) as error:  # a cut may leave an index out of range
+        except (ReferenceFailed, Refusal) as error:  # slicing may put an index out of range
             verdict = Verdict(refused=str(error))
         cost += FAILURE_COSTS.get(verdict.failure.kind, 0) if verdict.failure else 0
         self.spent += cost
@@ -183,7 +184,7 @@ class TrialLog:
 
 
 def weight_of_fills(count: int) -> float:
-    """Return what so many fills of the same knobs are worth together, where one is worth 1."""
+    """Return the total weight of `count` fills of the same knobs. One fill weighs 1."""
     return math.cbrt(count)
 
 

@@ -24,7 +24,7 @@ class Variants:
         self.rng = Random(0)
 
     def refilled(self, facts: Facts, recipe: str = "same") -> CaseWithFacts:
-        """The case with new data, by the `same` recipe, the `plain` one, or `any`."""
+        """Return a case with these facts and new data. `recipe` is "same", "plain" or "any"."""
         for knob in map(self.space.knobs.__getitem__, self.space.recipes):
             if recipe != "same":
                 values = self.space.allowed[knob.name]
@@ -36,14 +36,14 @@ class Variants:
         )
 
     def plainest(self) -> CaseWithFacts:
-        """The case of the space that is nearest to the defaults."""
+        """Return the case in the space that is nearest to the defaults."""
         facts = self.kernel.strategy.sample(self.space, self.rng, PLAINEST_TRIES, [{}])
         return self.refilled(facts or self.space.facts({}), "plain")
 
     def refilled_around(
         self, old: CaseWithFacts, kept: Collection[str], facts: Facts, recipe: str = "same"
     ) -> CaseWithFacts:
-        """The case with new data, except for the `kept` inputs, which repeat the old values."""
+        """Return a case with new data, except that the `kept` inputs repeat their old values."""
         case = self.refilled(facts, recipe)
         if not kept:
             return case
@@ -58,10 +58,10 @@ class Variants:
         starts: dict[str, int] | None = None,
         tiled: bool = False,
     ) -> CaseWithFacts:
-        """The case at other facts, keeping what it can of its data.
+        """Return a case with these facts that keeps as much of the old data as it can.
 
-        An axis that gets shorter is cut from the index in `starts`, or from 0. One that gets longer
-        repeats its values if `tiled`, so that whichever the bug needs are in every window.
+        An axis that gets shorter is sliced from the index in `starts`, or from 0. One that gets
+        longer repeats its values if `tiled`, so that the values the bug needs are in every window.
         """
         inputs: Tensors = {}
         fresh: Tensors = {}
@@ -94,7 +94,7 @@ class Variants:
             yield self.signature.case(case.facts, case.inputs | {name: np.full_like(array, end)})
 
     def with_one_axis_less(self, case: CaseWithFacts, space: Space) -> Iterator[CaseWithFacts]:
-        """Where ranks vary, an axis of length 1 can go from any place. The data stays."""
+        """Yield the case with each axis of length 1 removed in turn, keeping the data."""
         signature = self.signature
         for shape in signature.lists.values():
             for index in range(0 if shape.is_parameter else case.facts[shape.length]):
@@ -107,7 +107,7 @@ class Variants:
                     yield signature.case(facts, inputs)
 
     def mirror_image(self, calls: Sequence[CaseWithFacts]) -> CaseWithFacts | None:
-        """The case of a single call with rows for columns, if that is another case of the space."""
+        """Return a single call with rows and columns swapped, if that is another valid case."""
         space, case = self.space, calls[-1]
         if len(calls) > 1 or not all(transposed(name) in space.knobs for name in space.knobs):
             return None
@@ -119,7 +119,7 @@ class Variants:
         return self.signature.case(facts, inputs) if is_valid else None
 
     def without(self, case: CaseWithFacts, condition: Condition) -> CaseWithFacts | None:
-        """The nearest variant of which a condition is false, if one is found."""
+        """Return the nearest variant for which a condition is false, if one is found."""
         if self.space.can_evaluate(condition):
             facts = solve(self.space.narrowed(condition.negated), case.facts, self.rng)
             return self.refitted(case, facts, tiled=True) if facts else None
@@ -128,7 +128,7 @@ class Variants:
         return variant if is_edited else None
 
     def with_gates_opened(self, old: Facts, point: Facts) -> Facts:
-        """Gives a value to each knob that had no effect before, such as a new dtype's constant."""
+        """Return `point` with a value for each newly enabled knob, such as a dtype's constant."""
         gates, knobs, new = self.space.gates, self.space.knobs, self.space.facts(point)
         opened = [
             name

@@ -1,4 +1,4 @@
-"""Puts each of a unit's new failures down to a finding, and makes the findings that are lacking."""
+"""Attributes each of a unit's new failures to a finding, and creates findings where needed."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -24,11 +24,11 @@ from kfuzz.space.conditions import Condition
 from kfuzz.space.records import to_record
 from kfuzz.space.space import Space
 
-# Past this many new findings in a unit, the target is broken in more ways than a reader can use.
+# The max number of new findings in a unit. More would not help the reader.
 MAX_FINDINGS = 12
-MAX_STRAYS = 6  # failures that only diagnosis met, and that a unit diagnoses in their turn
-FOLLOW_UP_STEPS = 40_000  # after which one failure leads to no more of those
-MAX_NESTED = 2  # failures inside each loose trigger that a unit shrinks, to look for a second bug
+MAX_STRAYS = 6  # the max number of failures first seen during diagnosis that a unit diagnoses too
+FOLLOW_UP_STEPS = 40_000  # after this many steps on one failure, its strays are not diagnosed
+MAX_NESTED = 2  # how many failures in each loose trigger are shrunk to look for a second bug
 
 
 class NewFindings:
@@ -42,19 +42,23 @@ class NewFindings:
         only_first: bool = False,
         effort: float = 1,
     ) -> None:
-        """`within` are the run's conditions, and `remembered` earlier runs' findings that still
-        fail. `seconds` gives the time for each part of a diagnosis."""
+        """Start with no findings for this unit.
+
+        `within` holds the run's conditions, and `remembered` the findings of earlier runs that
+        still fail. `seconds` returns the time limit for each phase of a diagnosis.
+        """
         self.log, self.seconds, self.within, self.effort = log, seconds, within, effort
         self.remembered, self.files, self.only_first = remembered, files or DraftFiles(), only_first
         self.earlier: list[Finding] | None = None  # those of the run's first units, once needed
         self.found: dict[str, Finding] = {}  # each with this unit's hits
-        self._made: set[str] = set()  # the ids that were first given here
-        self._outdated: set[str] = set()  # learnt before a bug that fails alike was known
+        self._made: set[str] = set()  # the ids that this unit created
+        self._outdated: set[str] = set()  # ids learnt before a look-alike bug was known
         self._strays = 0
         self._nested: Counter[str] = Counter()
 
     def explainers(self) -> list[Finding]:
-        # One that an earlier run left unfinished explains nothing, so that this run may finish it.
+        # Leave out findings that an earlier run left unfinished, so that this run can finish them.
+        """Return the findings that a new failure may be attributed to."""
         diagnosed = (each for each in self.remembered if not is_undiagnosed(each))
         finished = (each for each in diagnosed if each.known or not each.provisional)
         by_id = {each.id: each for each in (*finished, *(self.earlier or ()), *self.found.values())}
@@ -87,7 +91,7 @@ class NewFindings:
         return self.found.get(finding.id) or explaining(self.log, trial, [*self.found.values()])
 
     def finish(self, old: Finding, trial: Trial, space: Space, history: Sequence[Case]) -> None:
-        """Put a finding that was stored unfinished in the care of a finished one."""
+        """Diagnose a finding that was stored unfinished, and mark the result as replacing it."""
         finding = self.record(trial, space, old.origin, history)
         if finding and not finding.known and finding.id != old.id:
             finding.replaces = [*finding.replaces, old.id]
@@ -97,10 +101,10 @@ class NewFindings:
     def _follow_up(
         self, diagnoser: Diagnoser, seen: list[Trial], start: int, limit: int, origin: Origin | None
     ) -> None:
-        """Diagnose the failures that no finding explains, among all that were just run.
+        """Diagnose the failures among recent trials that no finding explains.
 
-        Each is another bug, or the same one where its trigger is too narrow. They are the trials
-        from `start` on, and `limit` is the log's count of steps at which to give up.
+        Each is another bug, or the same bug where its trigger is too narrow. The trials are `seen`
+        and those in the log from `start` on. Stop once the log has spent `limit` steps.
         """
         tried: set[Trial] = set()
         while self._strays < MAX_STRAYS and self.log.spent < limit and not self.log.timed_out:
@@ -111,7 +115,7 @@ class NewFindings:
                 break
             tried.add(smallest)
             self._strays += 1
-            # Values that were cut or edited may be ones that the operator does not take.
+            # Sliced or edited values may be invalid for the operator, so retry on generated data.
             if stray := smallest if smallest in seen else study.on_drawn_data(smallest):
                 tried.add(stray)
                 alone = Trial((stray.case,), stray.verdict, stray.breaks)
@@ -145,7 +149,8 @@ class NewFindings:
             return None
         comparison, others = self.log.comparison, self.explainers()
         first = draft(comparison, trial.case, trial.verdict, trial.breaks, origin)
-        is_wanted = not (is_stray and self.only_first)  # or else only to widen the first finding
+        # If it is not wanted for itself, it is diagnosed only to widen the first finding.
+        is_wanted = not (is_stray and self.only_first)
         if not is_stray:
             self.files.save(first)
         study = diagnoser.study(first, others)
@@ -208,7 +213,8 @@ class NewFindings:
     ) -> Finding | None:
         """Merge a new finding with each of the `others` that is the same bug, and keep it."""
         rest, parts = list(others), []
-        # Those that fail alike come first, so that the rest meet its final trigger.
+        # Merge those with the same symptom first, so that the rest are compared with the final
+        # trigger.
         for other in sorted(others, key=lambda each: not alike(each.symptom, finding.symptom)):
             if stated(other) is None and not other.known and have_one_origin(finding, other):
                 return other
@@ -224,10 +230,10 @@ class NewFindings:
         return finding
 
     def _add(self, finding: Finding, first: Finding, parts: Sequence[Finding] = ()) -> Finding:
-        """Keep a finding in the place of its `parts`, and return it."""
+        """Store a finding in place of the `parts` that were merged into it, and return it."""
         replaced = {name for part in parts for name in (part.id, *part.replaces)}
         finding = replace(finding, hits=0, replaces=sorted(replaced - self._made), first_seen="")
-        # An earlier finding in the same words did not cover this case, so it is another bug.
+        # An earlier finding with the same id did not cover this case, so this is another bug.
         is_taken = any(each.id == finding.id for each in self.explainers())
         if finding.provisional or (is_taken and finding.id not in replaced):
             finding.id = first.id
