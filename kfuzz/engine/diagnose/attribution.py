@@ -30,14 +30,20 @@ def explaining(
     """Return the finding that explains a failure. `history` are the calls that came before it."""
     symptom = trial.symptom
     assert symptom is not None
-    tightest_first = sorted(findings, key=lambda each: -each.trigger.rate if each.trigger else 1)
+    tightest_first = sorted(
+        findings, key=lambda finding: -finding.trigger.rate if finding.trigger else 1
+    )
     for finding in tightest_first:
         if len(finding.after) < len(trial.calls) and explains(finding, symptom, trial.facts):
             return finding
-    in_state = [each for each in tightest_first if each.after and alike(each.symptom, symptom)]
-    if not (in_state and history) or log.run_patiently((trial.case,), trial.breaks).symptom:
+    stateful = [
+        finding for finding in tightest_first if finding.after and alike(finding.symptom, symptom)
+    ]
+    if not (stateful and history) or log.run_patiently((trial.case,), trial.breaks).symptom:
         return None
-    return next((each for each in in_state if _follows_its_cause(log, each, trial, history)), None)
+    return next(
+        (finding for finding in stateful if _follows_its_cause(log, finding, trial, history)), None
+    )
 
 
 def _follows_its_cause(

@@ -31,7 +31,7 @@ DECLARED = 3.7  # a relation, bin or event that the kernel declares
 ON_VALUES = 4.2
 # Relating two facts of the same axis or kind costs less than comparing each with a number. Other
 # pairs cost more, because there are so many that some fit by chance.
-KINDRED, UNRELATED = 5.0, 7.5
+RELATED, UNRELATED = 5.0, 7.5
 OF_DECLARED_TILE = 1.2  # the discount for a condition on a tile that the target declares
 
 TILES = (2, 4, 8, 16, 32, 64, 128)
@@ -57,25 +57,27 @@ def candidates(
     signature = space.signature
     for text, cost in _about_any_item(signature, facts):
         costed.append((_in_facts(signature, parse(text)).text, cost))
-    declared = [part for each in coverage.uncrossed for part in each.conjuncts]
-    declared = [_in_facts(signature, each) for each in declared]
-    relations = [_in_facts(signature, each) for each in coverage.relations]
-    costed += ((each.text, _declared_cost(each)) for each in (*declared, *relations))
+    declared = [part for bin_condition in coverage.uncrossed for part in bin_condition.conjuncts]
+    declared = [_in_facts(signature, part) for part in declared]
+    relations = [_in_facts(signature, relation) for relation in coverage.relations]
+    costed += ((condition.text, _declared_cost(condition)) for condition in (*declared, *relations))
     costed += _about_events([event.text for event in coverage.events], facts)
     if case:
         for name in sorted(case.inputs.keys() - space.sources.keys()):
             costed += _about_values(name, case.inputs[name])
             if domain := signature.domains.get(name):
-                costed += ((_tidied(text), DECLARED) for text in domain.features(name))
+                costed += (
+                    (_without_extra_brackets(text), DECLARED) for text in domain.features(name)
+                )
     costs: dict[Condition, float] = {}
     for text, cost in costed:
         condition = parse(text)
         if condition not in costs and condition.holds(facts):
             # The tiny increment breaks ties in favour of the earlier condition.
             costs[condition] = cost + 1e-6 * len(costs) - _discount(space, condition)
-    for each in relations:
-        if each in costs:
-            costs[each] = min(costs[each], _declared_cost(each))
+    for relation in relations:
+        if relation in costs:
+            costs[relation] = min(costs[relation], _declared_cost(relation))
     return costs
 
 
@@ -103,14 +105,14 @@ def _in_facts(signature: Signature, condition: Condition) -> Condition:
     facts = reversed(signature.facts.items())  # so that the first of two equal ones counts
     return condition.abbreviated(
         {
-            each.text: name
-            for name, each in facts
-            if len(each.names) > 2 and name not in ("work", "footprint")
+            fact.text: name
+            for name, fact in facts
+            if len(fact.names) > 2 and name not in ("work", "footprint")
         }
     )
 
 
-def _tidied(text: str) -> str:
+def _without_extra_brackets(text: str) -> str:
     """Return a condition without needless brackets."""
     return Condition(parse(text).tree).text
 
@@ -142,7 +144,7 @@ def _beyond_default(knob: Knob, facts: Facts) -> str:
 
 def _about_knobs(space: Space, facts: Facts) -> Costed:
     knobs = varied_knobs(space)
-    yield from ((each.text, PLAIN) for each in beyond_defaults(knobs, facts))
+    yield from ((condition.text, PLAIN) for condition in beyond_defaults(knobs, facts))
     for knob in knobs:
         name, value = knob.name, facts[knob.name]
         if knob.is_quantity:
@@ -167,19 +169,19 @@ def _is_power_of_two(value: float) -> bool:
 
 
 def _about_facts(space: Space, facts: Facts) -> Costed:
-    for name in _telling_facts(space):
+    for name in _useful_facts(space):
         value, sources = facts[name], len(space.sources[name])
         cost = PLAIN + 0.1 + FOR_EACH_SOURCE * sources
         if isinstance(value, bool):
             yield name if value else f"not {name}", cost
         elif isinstance(value, int):
-            if _counts(space, name):
+            if _depends_on_number(space, name):
                 yield from _about_number(space, name, value, cost, is_signed=value < 0)
         else:
             yield f"{name} == {value!r}", cost
 
 
-def _counts(space: Space, name: str) -> bool:
+def _depends_on_number(space: Space, name: str) -> bool:
     """Return whether a fact depends on a numeric knob.
 
     A number that depends only on a dtype, such as the element size, is better stated as that dtype.
@@ -187,7 +189,7 @@ def _counts(space: Space, name: str) -> bool:
     return any(space.knobs[source].is_quantity for source in space.sources[name])
 
 
-def _telling_facts(space: Space) -> list[str]:
+def _useful_facts(space: Space) -> list[str]:
     """Return the derived facts that vary, except total work and size, which explain nothing."""
     names = (name for name, _ in space.derived if name not in ("work", "footprint"))
     varied = {knob.name for knob in varied_knobs(space)}
@@ -210,12 +212,12 @@ def _about_number(space: Space, name: str, value: int, cost: float, is_signed: b
     if is_signed or _has_few_values(space, name):
         return
     for tile in dict.fromkeys((*space.tiles(name), *TILES, *ODD_TILES)):
-        more = 1.5 if tile in ODD_TILES and tile not in space.tiles(name) else 0.3
+        extra_cost = 1.5 if tile in ODD_TILES and tile not in space.tiles(name) else 0.3
         if tile > 2 * value + 8:
             continue
         if value % tile and tile > 2:
-            yield f"{name} % {tile} != 0", cost + more
-        yield f"{name} % {tile} == {value % tile}", cost + more + 0.2
+            yield f"{name} % {tile} != 0", cost + extra_cost
+        yield f"{name} % {tile} == {value % tile}", cost + extra_cost + 0.2
 
 
 def _has_few_values(space: Space, name: str) -> bool:
@@ -228,37 +230,37 @@ def _relations(space: Space, facts: Facts) -> Costed:
     signed = {knob.name for knob in knobs if knob.values[0] < 0}
     derived = [
         name
-        for name in _telling_facts(space)
+        for name in _useful_facts(space)
         if type(facts[name]) is int and len(space.sources[name]) <= MAX_RELATED_SOURCES
-        if _counts(space, name)
+        if _depends_on_number(space, name)
     ]
     for b, a in combinations([*(knob.name for knob in knobs), *derived], 2):
         if (a in signed) != (b in signed):
             continue
-        is_kindred = a in signed or _are_kindred(space, a, b)
-        cost = KINDRED if is_kindred else UNRELATED
+        is_related = a in signed or _are_related(space, a, b)
+        cost = RELATED if is_related else UNRELATED
         cost += FOR_EACH_SOURCE * sum(len(space.sources[n]) for n in (a, b) if n in derived) / 2
-        if abs(facts[a] - facts[b]) == 1 and is_kindred and a not in derived:
+        if abs(facts[a] - facts[b]) == 1 and is_related and a not in derived:
             larger, smaller = (a, b) if facts[a] > facts[b] else (b, a)
             yield f"{larger} == {smaller} + 1", cost + 1.5
-        if 1 < abs(gap := facts[a] - facts[b]) <= MAX_GAP and is_kindred and a not in derived:
+        if 1 < abs(gap := facts[a] - facts[b]) <= MAX_GAP and is_related and a not in derived:
             larger, smaller = (a, b) if gap > 0 else (b, a)
             yield f"{larger} > {smaller} + {abs(gap) - 1}", cost + 1
         if {a, b} <= space.signature.axes and (product := facts[a] * facts[b]) > MAX_GAP:
-            yield f"{b} * {a} > {product - 1}", KINDRED + (0 if transposed(a) == b else 1)
+            yield f"{b} * {a} > {product - 1}", RELATED + (0 if transposed(a) == b else 1)
         if facts[a] == facts[b]:
             tests = ["==", "<=", ">="]
         else:
             tests = ["<", "<=", "!="] if facts[a] < facts[b] else [">", ">=", "!="]
         yield from ((f"{a} {test} {b}", cost) for test in tests)
-        if is_kindred and a not in signed:
+        if is_related and a not in signed:
             for top, bottom in ((a, b), (b, a)):
                 if bottom not in derived and space.knobs[bottom].values[0] > 0:
                     test = "!=" if facts[top] % facts[bottom] else "=="
                     yield f"{top} % {bottom} {test} 0", cost + 1
 
 
-def _are_kindred(space: Space, a: str, b: str) -> bool:
+def _are_related(space: Space, a: str, b: str) -> bool:
     """Return whether two names are closely related.
 
     They are if they share a prefix, mirror each other as height and width do, or both feed one fact
@@ -267,7 +269,10 @@ def _are_kindred(space: Space, a: str, b: str) -> bool:
     if a.partition("_")[0] == b.partition("_")[0] or transposed(a) == b:
         return True
     both = space.sources[a] | space.sources[b]
-    return any(both <= each and len(each) <= MAX_RELATED_SOURCES for each in space.sources.values())
+    return any(
+        both <= sources and len(sources) <= MAX_RELATED_SOURCES
+        for sources in space.sources.values()
+    )
 
 
 def _about_any_item(signature: Signature, facts: Facts) -> Costed:
@@ -275,17 +280,20 @@ def _about_any_item(signature: Signature, facts: Facts) -> Costed:
     for knob in signature.knobs.values():
         if knob.axis_of:  # the knob is an axis number, so test that axis's length
             length = read_expression(f"{knob.axis_of}[{knob.name}]", signature, signature.names)
-            for least in sorted({1, length.value(facts) - 1}):
-                yield f"({length}) > {least}", DECLARED
-    for each in signature.lists.values():
-        if each.axes_of:  # its items are axis numbers
-            moved = (f"{each.length} > {i} and {item} != {i}" for i, item in enumerate(each.items))
-            yield " or ".join(moved), KINDRED
+            for threshold in sorted({1, length.value(facts) - 1}):
+                yield f"({length}) > {threshold}", DECLARED
+    for knob_list in signature.lists.values():
+        if knob_list.axes_of:  # its items are axis numbers
+            moved = (
+                f"{knob_list.length} > {i} and {item} != {i}"
+                for i, item in enumerate(knob_list.items)
+            )
+            yield " or ".join(moved), RELATED
             continue
-        default = signature.defaults[each.items[0]]
-        for value in sorted({value for value in each.values_at(facts) if value > default}):
+        default = signature.defaults[knob_list.items[0]]
+        for value in sorted({value for value in knob_list.values_at(facts) if value > default}):
             for test in (f"== {value}", f"> {value - 1}"):
-                yield " or ".join(f"{item} {test}" for item in each.items), KINDRED
+                yield " or ".join(f"{item} {test}" for item in knob_list.items), RELATED
 
 
 def _about_events(events: Sequence[str], facts: Facts) -> Costed:

@@ -18,8 +18,8 @@ ROOM = 4  # an axis length at which most bugs are visible
 class Causes:
     def __init__(self, probes: Probes) -> None:
         self.probes, space = probes, probes.space
-        self._plainest = space.facts({})
-        self._roomy = space.facts(dict.fromkeys(probes.variants.kernel.bins.growable, ROOM))
+        self._default_facts = space.facts({})
+        self._larger_facts = space.facts(dict.fromkeys(probes.variants.kernel.bins.growable, ROOM))
         self._passes_without: dict[tuple[Trial, Condition], bool | None] = {}
 
     def is_cause(self, need: Condition) -> bool:
@@ -31,9 +31,9 @@ class Causes:
         need = on_own_call(need)
         if need.remainder is not None and need.remainder.value > 0:  # a tile's tail
             return True
-        if need.value(self._plainest):
+        if need.value(self._default_facts):
             return False
-        return need.is_equality or need.remainder is not None or not need.value(self._roomy)
+        return need.is_equality or need.remainder is not None or not need.value(self._larger_facts)
 
     def among(self, needs: Sequence[Condition]) -> list[Condition]:
         return list(filter(self.is_cause, needs))

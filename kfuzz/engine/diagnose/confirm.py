@@ -57,15 +57,15 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
     if not all(terms):
         return True
     study, log = probes.study, probes.study.log
-    began, steps, searched, dear = log.spent, OUTSIDE_STEPS * effort, 0, 0
+    start, steps, searched, expensive = log.spent, OUTSIDE_STEPS * effort, 0, 0
     for plan in filter(None, islice(_plans_outside(probes, terms), OUTSIDE_PLANS)):
-        if log.spent >= began + steps or (dear >= FEW_PLANS and 2 * dear > searched):
+        if log.spent >= start + steps or (expensive >= FEW_PLANS and 2 * expensive > searched):
             break
         if probes.cost(plan) * MIN_CONFIRMING > steps:
             # A few expensive cases are worth running, if enough steps remain for cheap ones.
-            if dear >= FEW_PLANS and log.spent > began + steps / 2:
+            if expensive >= FEW_PLANS and log.spent > start + steps / 2:
                 continue
-            dear += 1
+            expensive += 1
         if check.outside_failed and searched >= MIN_CONFIRMING // 2:
             break
         first = len(log.trials)
@@ -89,8 +89,8 @@ def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
     study, count = probes.study, len(probes.smallest.calls)
     # With a stateful bug, a single call may fail because of state left by an unlogged call.
     failures = filter(study.looks_alike, (t for t in study.log.trials if len(t.calls) >= count))
-    is_telling = not all(terms) or check.rate * check.outside >= MIN_MISSING_FAILURES
-    return is_telling and all(is_inside(terms, each) for each in failures)
+    is_significant = not all(terms) or check.rate * check.outside >= MIN_MISSING_FAILURES
+    return is_significant and all(is_inside(terms, failure) for failure in failures)
 
 
 def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:
@@ -99,7 +99,7 @@ def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:
     for term in terms:
         elsewhere = [all_of(*other).negated for other in terms if other is not term]
         for need in term:
-            rest = [each for each in term if each != need]
+            rest = [kept for kept in term if kept != need]
             borders.append((rest, [need.negated, *elsewhere]))
     for redrawn in cycle((0.3, 0.1, 0.6)):
         for rest, outside in borders:

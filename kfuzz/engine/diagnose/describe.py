@@ -19,7 +19,7 @@ PLANE = 12  # rows and columns
 JOBS_SHOWN = 3
 COMMANDS_SHOWN = 8  # the last ones, since many loads may come before the one that computes
 MIN_SAMPLES = 8
-AGREEING = 0.95  # the share of failures that must agree; a few may come from another bug
+MIN_AGREEMENT = 0.95  # the share of failures that must agree; a few may come from another bug
 AXES = ("image", "channel", "row", "column")
 
 
@@ -77,7 +77,7 @@ def wrong_values(difference: Difference) -> Mismatch:
 def _plane(difference: Difference, first: list[int]) -> Plane | None:
     if not first:
         return None
-    shape, axes = difference.wrong.shape, _telling_axes(difference.wrong)
+    shape, axes = difference.wrong.shape, _most_confined_axes(difference.wrong)
     corner, cut = list(first), [slice(index, index + 1) for index in first]
     for axis in axes:
         corner[axis] = max(min(first[axis] - PLANE // 2, shape[axis] - PLANE), 0)
@@ -97,7 +97,7 @@ def _plane(difference: Difference, first: list[int]) -> Plane | None:
     )
 
 
-def _telling_axes(wrong: Array) -> list[int]:
+def _most_confined_axes(wrong: Array) -> list[int]:
     """Return the one or two axes along which the error is most confined. Later axes win a tie."""
 
     def share_wrong(axis: int) -> float:
@@ -138,32 +138,42 @@ def add_pattern(finding: Finding, differences: list[Difference], comparison: Com
     if not axes:
         has_images = kernel.signature.has_images and not kernel.output_axes
         claims = [
-            dict(_place_claims(each, has_images)) | dict(_value_claims(each))
-            for each in differences
+            dict(_place_claims(difference, has_images)) | dict(_value_claims(difference))
+            for difference in differences
         ]
-        found.pattern = _agreed(claims, AGREEING)
+        found.pattern = _common_claims(claims, MIN_AGREEMENT)
         return
     by_fact = matrix.triggers_tiles(finding.trigger.needs if finding.trigger else [])
     tiles = {name: list(space.tiles(fact)) for name, fact in axes.items()}
     for name, fact in axes.items():
         if fact in by_fact:
             tiles[name].append(by_fact[fact].size)
-    differences = [each for each in differences if each.output == found.output]
-    texts, by_name = axis_patterns.pattern([each.wrong for each in differences], list(axes), tiles)
-    found.pattern = texts + _agreed([dict(_value_claims(each)) for each in differences], 1)
+    differences = [difference for difference in differences if difference.output == found.output]
+    texts, by_name = axis_patterns.pattern(
+        [difference.wrong for difference in differences], list(axes), tiles
+    )
+    found.pattern = texts + _common_claims(
+        [dict(_value_claims(difference)) for difference in differences], 1
+    )
     if found.matrix:
         matrix.add_tiles(found.matrix, by_fact, by_name, space)
         found.matrix.inner = matrix.inner_axes(by_fact, axes, finding.facts, space)
 
 
-def _agreed(claims: list[dict[str, bool]], share: float) -> list[str]:
+def _common_claims(claims: list[dict[str, bool]], share: float) -> list[str]:
     """Return the statements that are true of at least `share` of the failures.
 
     Each item of `claims` maps the statements true of one failure to whether that failure is real
     evidence for them. A statement needs such evidence from at least one failure.
     """
-    seen = dict.fromkeys(text for each in claims for text, shown in each.items() if shown)
-    return [text for text in seen if sum(text in each for each in claims) >= share * len(claims)]
+    seen = dict.fromkeys(
+        text for statements in claims for text, shown in statements.items() if shown
+    )
+    return [
+        text
+        for text in seen
+        if sum(text in statements for statements in claims) >= share * len(claims)
+    ]
 
 
 def _place_claims(difference: Difference, has_images: bool) -> Iterator[tuple[str, bool]]:

@@ -71,7 +71,7 @@ class Diagnoser:
     def diagnose(self, study: Study, trial: Trial, first: Finding) -> Finding:
         """Return the finding for a trial that has failed again. `first` is its draft."""
         self.log.allow(self.seconds)
-        stateful, shrunk = study.isolated, self._shrunk(study, trial)
+        stateful, shrunk = study.isolated, self._shrink_and_repeat(study, trial)
         if shrunk is None:
             return not_repeating(first)
         finding = shrunk_finding(self.log.comparison, shrunk.trial, first)
@@ -127,13 +127,13 @@ class Diagnoser:
     def concluded(self, learner: Learner, finding: Finding, terms: Terms | None = None) -> Finding:
         """Return the finding with a checked trigger: the given `terms`, or else a learnt one."""
         probes, study = learner.probes, learner.study
-        check, is_wide = self._checked(learner, terms)
+        check, is_wide = self._learn_and_check(learner, terms)
         if terms is None:
             terms = [in_reading_order(self.space, learner.needs)]
             finding = self._smallest_inside(probes, learner.needs, finding)
         failures = failures_inside(learner, terms)
         trigger = trigger_of(terms)
-        trigger.within, trigger.check = [each.text for each in self.within], check
+        trigger.within, trigger.check = [condition.text for condition in self.within], check
         trigger.off_by_one = study.off_by_one
         on_knobs = all(probes.is_on_knobs(need) for term in terms for need in term)
         trigger.any_data = on_knobs and probes.fresh_rate >= 0.75
@@ -154,7 +154,7 @@ class Diagnoser:
         """Return the budget multiplier, which grows when restarts make each trial expensive."""
         return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (4 * RESTART))
 
-    def _shrunk(self, study: Study, trial: Trial) -> Shrunk | None:
+    def _shrink_and_repeat(self, study: Study, trial: Trial) -> Shrunk | None:
         """Return the smallest trial that fails in a new process, or None if none fails again."""
         for _ in range(2):
             smallest, finished = shrink(study, trial, SHRINK_STEPS * self._effort(study, trial))
@@ -177,7 +177,7 @@ class Diagnoser:
                 return None
         return trial
 
-    def _checked(self, learner: Learner, given: Terms | None) -> tuple[Check | None, bool]:
+    def _learn_and_check(self, learner: Learner, given: Terms | None) -> tuple[Check | None, bool]:
         """Learn and check in turn. Return the last check, and whether it searched widely."""
         log, probes = self.log, learner.probes
         steps = LEARNING_STEPS * self._effort(learner.study, probes.smallest)
@@ -236,7 +236,7 @@ def _identity(finding: Finding) -> object:
     trigger = stated(finding)
     assert trigger is not None
     if finding.after:
-        return [sorted(each) for each in (trigger.needs, trigger.earlier, trigger.unequal)]
+        return [sorted(texts) for texts in (trigger.needs, trigger.earlier, trigger.unequal)]
     return sorted(trigger.needs), finding.trigger is None
 
 

@@ -112,7 +112,7 @@ def space_around(comparison: Comparison, case: CaseWithFacts, breaks: str | None
     whole, facts = comparison.space, comparison.space.facts(case.facts)
     broken = whole.broken_rules(facts)
     rule = next((rule for rule in broken if rule.name == breaks), None)
-    space = whole.without([each for each in broken if each != rule], breaks=rule)
+    space = whole.without([other for other in broken if other != rule], breaks=rule)
     for name, knob in space.knobs.items():
         if facts[name] not in knob.values:  # a float may be any number, and the bug may need it
             space.allowed[name] = (*space.allowed[name], facts[name])

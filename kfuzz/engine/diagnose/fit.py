@@ -54,7 +54,7 @@ class Fit:
     def common(self, rows: Array | bool, share: float) -> Array:
         """Return, for each condition, whether this share of the failures among the rows meet it."""
         fails = self.fails * rows
-        common: Array = self._weighed(fails) >= share * fails.sum()
+        common: Array = self._sum_weights(fails) >= share * fails.sum()
         return common
 
     def keep_likely(self, needs: Sequence[Condition]) -> None:
@@ -62,7 +62,7 @@ class Fit:
 
         The first test alone is not enough, since most failures may come from other bugs.
         """
-        is_tight = self._weighed(self.fails) >= self._weighed(self.passes)
+        is_tight = self._sum_weights(self.fails) >= self._sum_weights(self.passes)
         kept = self.common(True, share=0.5) | is_tight
         kept[list(self._columns(needs))] = True
         if kept.mean() < 0.9:  # dropping fewer is not worth rebuilding the table
@@ -82,7 +82,7 @@ class Fit:
 
     def charge(self, conditions: Collection[Condition], cost: float) -> None:
         """Add `cost` to each of these conditions that is still in the fit."""
-        added = cost * np.array([each in conditions for each in self.conditions])
+        added = cost * np.array([condition in conditions for condition in self.conditions])
         self.costs, self._own_costs = self.costs + added, self._own_costs + added
 
     def meeting(self, needs: Sequence[Condition]) -> Array:
@@ -96,17 +96,19 @@ class Fit:
 
     def best(self, start: Sequence[Condition]) -> list[Condition]:
         """Return the best conjunction found by hill climbing, from `start` and from scratch."""
-        allowed = tuple(each for each in self._columns(start) if np.isfinite(self.costs[each]))
+        allowed = tuple(
+            column for column in self._columns(start) if np.isfinite(self.costs[column])
+        )
         columns = max((self._climb(allowed), self._climb(())), key=self._score)
         return [self.conditions[column] for column in sorted(columns)]
 
     def score(self, needs: Sequence[Condition]) -> float:
         return self._score(self._columns(needs))
 
-    def additions(self, needs: Sequence[Condition], least: float) -> list[Condition]:
+    def additions(self, needs: Sequence[Condition], min_score: float) -> list[Condition]:
         """Return the conditions that reach a min score when added to `needs`, best first."""
         scores = self._scores_with_each(self._columns(needs))
-        good = np.flatnonzero(scores >= least)
+        good = np.flatnonzero(scores >= min_score)
         ranked = good[np.argsort(-scores[good], kind="stable")]
         return [self.conditions[column] for column in ranked]
 
@@ -119,7 +121,7 @@ class Fit:
         best, votes, total = self._score(columns), np.zeros(len(cases)), 0.0
         for count in range(3):
             for dropped in combinations(columns, count):
-                rest = tuple(each for each in columns if each not in dropped)
+                rest = tuple(column for column in columns if column not in dropped)
                 scores = np.append(self._scores_with_each(rest), self._score(rest))
                 # Round to integers, so that the sums are the same on every machine.
                 weights = np.round(VOTES * np.exp(np.minimum(scores - best, 0) / LENIENCE))
@@ -145,7 +147,7 @@ class Fit:
     def _neighbours(self, columns: Columns) -> Iterator[Columns]:
         for count in range(3):
             for dropped in combinations(columns, count):
-                changed = tuple(each for each in columns if each not in dropped)
+                changed = tuple(column for column in columns if column not in dropped)
                 yield changed
                 for _ in range(2 if self.conditions else 0):
                     changed = (*changed, int(self._scores_with_each(changed).argmax()))
@@ -160,14 +162,17 @@ class Fit:
         key = frozenset(columns)
         if key not in self._likelihoods:
             inside = self._inside(columns)
-            fails, passes = self._weighed(self.fails * inside), self._weighed(self.passes * inside)
+            fails, passes = (
+                self._sum_weights(self.fails * inside),
+                self._sum_weights(self.passes * inside),
+            )
             self._likelihoods[key] = self._log_likelihood(fails, passes)
         cost = self.costs[list(columns)].sum() + _crowding(len(columns) + 1)
         scores: Array = self._likelihoods[key] - self.costs - cost
         scores[list(columns)] = -np.inf
         return scores
 
-    def _weighed(self, weights: Array) -> Array:
+    def _sum_weights(self, weights: Array) -> Array:
         """Return, for each condition, the total weight of the cases that meet it.
 
         A matrix product would start BLAS's threads, which costs more than these few sums.

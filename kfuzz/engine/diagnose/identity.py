@@ -25,10 +25,10 @@ from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.engine.diagnose.variants import with_rows_for_columns
 from kfuzz.space.conditions import Condition, all_of
 
-AS_WELL = 0.75  # a merged trigger's min failure rate, relative to the lower of the two rates
+MIN_RATE_RATIO = 0.75  # a merged trigger's min failure rate, relative to the lower of the two rates
 GAP_PROBES = 12
 # The kinds of failure that one wrong index or size can lead to, as the case varies.
-OF_A_WRONG_INDEX = {
+WRONG_INDEX_KINDS = {
     *("mismatch", "shape", "unwritten", "uninitialised"),
     *("overrun", "sanitizer", "crash", "exception"),
 }
@@ -40,14 +40,14 @@ def merged(
     """Return one finding for both, if they are one bug. `one` is the newer, `rest` the others."""
     # On a tie, prefer the older: its shrinking was unconstrained, so its case is simpler.
     pair = sorted((other, one), key=lambda f: (f.provisional, f.trigger is None, f.elements))
-    if diagnoser.log.timed_out or any(each.known or stated(each) is None for each in pair):
+    if diagnoser.log.timed_out or any(finding.known or stated(finding) is None for finding in pair):
         return None
     if len(one.after) != len(other.after) or one.breaks != other.breaks:
         return None
     if not alike(one.symptom, other.symptom):
         return _with_symptom(diagnoser, *pair) or _with_symptom(diagnoser, *reversed(pair))
     study = diagnoser.study(pair[0], rest)
-    smallest, second = (diagnoser.smallest_of(study, each) for each in pair)
+    smallest, second = (diagnoser.smallest_of(study, finding) for finding in pair)
     if not (study.shows(smallest) and study.shows(second)):
         return None
     learner = diagnoser.learner(study, smallest, covering=[second])
@@ -57,12 +57,12 @@ def merged(
         return _with_sharper_trigger(diagnoser.concluded(learner, both), both)
     if is_one:
         # The older trigger was learnt while the newer one's failures still counted for it.
-        own = (_terms(f) if f is one else _learnt_beside(diagnoser, f, [one, *rest]) for f in pair)
+        own = (_terms(f) if f is one else _relearn_terms(diagnoser, f, [one, *rest]) for f in pair)
         return diagnoser.concluded(learner, both, [term for terms in own for term in terms])
     return None
 
 
-def _learnt_beside(diagnoser: Diagnoser, finding: Finding, others: Sequence[Finding]) -> Terms:
+def _relearn_terms(diagnoser: Diagnoser, finding: Finding, others: Sequence[Finding]) -> Terms:
     study = diagnoser.study(finding, others)
     smallest = diagnoser.smallest_of(study, finding)
     if len(_terms(finding)) == 1 and study.shows(smallest):
@@ -108,16 +108,16 @@ def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial
         common = causes.among(wide)
         if not (has_cause or common):  # neither bug needs more than the default case
             return _fails_between(probes, wide, either, 1 / 2)
-        if not all(_shares(causes, common, *each) for each in zip(pair, trials, strict=True)):
+        if not all(_shares(causes, common, *side) for side in zip(pair, trials, strict=True)):
             return False
         fresh = fresh_inside(probes, [wide])
-        triggers = [each.trigger for each in pair if each.trigger]
+        triggers = [finding.trigger for finding in pair if finding.trigger]
         own = (cause for t in triggers for term in terms_of(t) for cause in causes.among(term))
         lost = (cause for cause in own if not all(cause.holds(trial.facts) for trial in fresh))
         if all(_is_loosened(probes, cause, common) for cause in lost):
             return bool(fresh)
         rate = min(trigger.rate for trigger in triggers)
-        is_as_sure = sum(fresh.values()) >= AS_WELL * rate * len(fresh)
+        is_as_sure = sum(fresh.values()) >= MIN_RATE_RATIO * rate * len(fresh)
         # If a bug seldom shows even inside its triggers, passes between them are weak evidence.
         return is_as_sure and _fails_between(probes, wide, either, rate**2 / 3)
     return False
@@ -133,7 +133,9 @@ def _shares(causes: Causes, common: Sequence[Condition], finding: Finding, trial
 
     def subjects(needs: Sequence[Condition]) -> set[str]:
         names = (name for need in needs for name in on_own_call(need).names)
-        return {each for name in names for each in causes.probes.space.sources.get(name, ["data"])}
+        return {
+            source for name in names for source in causes.probes.space.sources.get(name, ["data"])
+        }
 
     with_causes = filter(causes.among, _terms(finding))
     return bool(common) and all(subjects(term) & subjects(common) for term in with_causes)
@@ -149,7 +151,7 @@ def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) ->
         return not all(map(probes.is_on_knobs, wide))
     is_threshold = not cause.is_equality and cause.remainder is None
     names = on_own_call(cause).names
-    return is_threshold and any(on_own_call(each).names == names for each in wide)
+    return is_threshold and any(on_own_call(need).names == names for need in wide)
 
 
 def _fails_between(probes: Probes, wide: Sequence[Condition], either: Terms, share: float) -> bool:
@@ -159,7 +161,7 @@ def _fails_between(probes: Probes, wide: Sequence[Condition], either: Terms, sha
     gap = [*wide, *(all_of(*term).negated for term in either)]
     plans = islice(filter(None, (probes.drawn(gap) for _ in range(2 * GAP_PROBES))), GAP_PROBES)
     trials = [probes.run(plan) for plan in plans]
-    failed = sum(bool(each and not is_inside(either, each)) for each in trials)
+    failed = sum(bool(trial and not is_inside(either, trial)) for trial in trials)
     return failed >= int(share * len(trials))
 
 
@@ -188,16 +190,16 @@ def _with_symptom(diagnoser: Diagnoser, broad: Finding, narrow: Finding) -> Find
     for an unrelated bug. A term that is a single flag is too little evidence.
     """
     trigger = broad.trigger
-    if trigger is None or broad.after or {broad.kind, narrow.kind} - OF_A_WRONG_INDEX:
+    if trigger is None or broad.after or {broad.kind, narrow.kind} - WRONG_INDEX_KINDS:
         return None
     if broad.provisional:  # its trigger may be far too broad
         return None
     causes = Causes(diagnoser.probes(broad))
     for term in terms_of(trigger):
         own = causes.among(term)
-        is_telling = len(own) > 1 or any(abs(n) > 2 for need in own for n in need.numbers)
-        is_repeated = len(term) > 1 and any(set(term) <= set(each) for each in _terms(narrow))
-        if (is_telling or is_repeated) and all(need.holds(facts_of(narrow)) for need in term):
+        is_specific = len(own) > 1 or any(abs(n) > 2 for need in own for n in need.numbers)
+        is_repeated = len(term) > 1 and any(set(term) <= set(other) for other in _terms(narrow))
+        if (is_specific or is_repeated) and all(need.holds(facts_of(narrow)) for need in term):
             needs = [need.text for need in term]
             shown = OtherSymptom(
                 narrow.kind, narrow.site, narrow.message, narrow.stack, needs, narrow.case

@@ -18,7 +18,7 @@ def joined(one: Finding, other: Finding) -> Finding | None:
     """Return one finding for both, if they are one bug. `one` has the case that is preferred."""
     if one.known or other.known or _subject(one) != _subject(other):
         return None
-    best = _standing_for_both(one, other)
+    best = _representative(one, other)
     if best is None:
         return None
     best = with_terms_of(with_terms_of(best, one), other)
@@ -80,7 +80,7 @@ def mark_related(findings: Sequence[Finding]) -> None:
     If any of those is new, the trigger may cover only part of the bug, so it is marked partial.
     """
     ours = [finding for finding in findings if not finding.is_vendors]
-    for finding in (each for each in ours if not each.known):
+    for finding in (candidate for candidate in ours if not candidate.known):
         look_alikes = [
             other
             for other in ours
@@ -100,7 +100,7 @@ def _fails_on_any_data(finding: Finding) -> bool:
     return bool(finding.trigger and finding.trigger.any_data)
 
 
-def _standing_for_both(one: Finding, other: Finding) -> Finding | None:
+def _representative(one: Finding, other: Finding) -> Finding | None:
     for newer, older in ((one, other), (other, one)):
         if older.id in newer.replaces:
             return newer

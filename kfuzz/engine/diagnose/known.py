@@ -62,7 +62,9 @@ def _defects_behind(
             for name in sorted(needed):
                 if fails(needed - {name}):
                     needed -= {name}
-    return sorted((each for each in model.catalogue if each.name in needed), key=lambda d: d.name)
+    return sorted(
+        (defect for defect in model.catalogue if defect.name in needed), key=lambda d: d.name
+    )
 
 
 def _is_as_modelled(model: Model, case: Case, breaks: str | None, verdict: Verdict) -> bool:

@@ -45,9 +45,9 @@ class Learner:
         for anchor in reversed(anchors):
             costs |= self._candidates(coverage, anchor)
         costs = {c: cost for c, cost in costs.items() if all(c.holds(a.facts) for a in anchors)}
-        self._may_be_refuted = {each for each in costs if not self.causes.is_cause(each)}
+        self._may_be_refuted = {need for need in costs if not self.causes.is_cause(need)}
         # `stride % 8 == 1` counts as a cause, and would stand in for `stride == 1` if it cost less.
-        self._may_fit_by_chance = self._may_be_refuted | {each for each in costs if each.remainder}
+        self._may_fit_by_chance = self._may_be_refuted | {need for need in costs if need.remainder}
         self.fit = Fit(
             {c: cost + NOT_A_CAUSE * (c in self._may_be_refuted) for c, cost in costs.items()}
         )
@@ -90,7 +90,7 @@ class Learner:
         while True:
             self.fit.rule_out(self._may_be_refuted, witnesses)
             self.needs = self.fit.best(self.needs)
-            more = next(filter(None, map(self._refuting, self.needs)), None)
+            more = next(filter(None, map(self._refuting_rows, self.needs)), None)
             if more is None:
                 break
             witnesses += more
@@ -146,7 +146,9 @@ class Learner:
         firsts = [group[0] for group in rows.values()]
         weights = [sum(map(_weight, group)) for group in rows.values()]
         self.evidence += firsts
-        self.fit.add([each.facts for each in firsts], [judged[each] for each in firsts], weights)
+        self.fit.add(
+            [trial.facts for trial in firsts], [judged[trial] for trial in firsts], weights
+        )
 
     def _failures(self, rows: np.ndarray) -> list[Trial]:
         return [self.evidence[row] for row in np.flatnonzero(rows & (self.fit.fails > 0))]
@@ -154,7 +156,7 @@ class Learner:
     def _rest(self, *dropped: Condition) -> list[Condition]:
         return [need for need in self.needs if need not in dropped]
 
-    def _refuting(self, need: Condition) -> list[int]:
+    def _refuting_rows(self, need: Condition) -> list[int]:
         """Return the rows in which the bug shows without a condition that is not a cause.
 
         A failure that lacks the condition may be another bug's. It counts as this one's if it
@@ -207,12 +209,12 @@ class Learner:
                 without = [*self._rest(need), need.negated]
                 yield near(without, 0, self.probes.smallest)
                 yield from (near(without, redrawn) for redrawn in REDRAWN[1:])
-                for size in self._telling_sizes(need):
+                for size in self._distinguishing_sizes(need):
                     yield near([*self._rest(need), size], 0, self.probes.smallest)
         if self.evidence:
             yield from self._plans_against_rivals()
 
-    def _telling_sizes(self, need: Condition) -> Iterator[Condition]:
+    def _distinguishing_sizes(self, need: Condition) -> Iterator[Condition]:
         """Yield sizes that distinguish a threshold or a single value from a partial last tile."""
         for name in sorted(need.names):
             value = self.probes.smallest.facts[name]
@@ -227,10 +229,14 @@ class Learner:
 
     def _plans_against_rivals(self) -> Iterator[Plan | None]:
         """Plan probes where these needs and others that fit nearly as well predict differently."""
-        near, needs, least = self.probes.near, self.needs, self.fit.score(self.needs) - RIVAL_MARGIN
+        near, needs, cutoff = (
+            self.probes.near,
+            self.needs,
+            self.fit.score(self.needs) - RIVAL_MARGIN,
+        )
         for dropped in (*combinations(needs, 1), *combinations(needs, 2)):
             rest, outside = self._rest(*dropped), all_of(*dropped).negated
-            rivals = [each for each in self.fit.additions(rest, least) if each not in dropped]
+            rivals = [rival for rival in self.fit.additions(rest, cutoff) if rival not in dropped]
             for rival in rivals[:RIVALS]:
                 if self._is_new(rival, outside):
                     yield near([*rest, rival, outside], 0.1)

@@ -23,7 +23,7 @@ def matrix(
     for (name, fact), length in zip([*axes.items()][-count:], wrong.shape[-count:], strict=True):
         side = MatrixAxis(name, length)
         if facts.get(fact) == length:  # a user's declaration may be mistaken
-            side.fact, side.tile = fact, _declared(space.tiles(fact), length)
+            side.fact, side.tile = fact, _declared_tile(space.tiles(fact), length)
         sides.append(side)
     index = first[:-count]
     plane, block = np.atleast_2d(wrong[tuple(index)]), 1
@@ -32,11 +32,11 @@ def matrix(
     return Matrix(index, sides, regions, block)
 
 
-def _declared(sizes: Sequence[int], length: int) -> Tile | None:
+def _declared_tile(sizes: Sequence[int], length: int) -> Tile | None:
     """Return the largest declared tile with an edge inside the matrix, or else the smallest."""
     if not sizes:
         return None
-    return Tile(max((each for each in sizes if each < length), default=min(sizes)), "target")
+    return Tile(max((size for size in sizes if size < length), default=min(sizes)), "target")
 
 
 def _regions(plane: Array, block: int) -> list[list[int]] | None:
@@ -67,13 +67,13 @@ def triggers_tiles(needs: Sequence[str]) -> dict[str, Tile]:
     A remainder is better evidence of a tile than a threshold, so it takes precedence.
     """
     edges, divisors = {}, {}
-    for condition in (part for each in needs for part in parse(each).conjuncts):
+    for condition in (part for need in needs for part in parse(need).conjuncts):
         if (modulus := condition.modulus) and modulus.divisor > 1:
             divisors[modulus.name] = Tile(modulus.divisor, "trigger", condition.text)
         elif (bound := condition.bound) and bound.operator in (">", ">="):
-            least = bound.number + (bound.operator == ">")
+            min_value = bound.number + (bound.operator == ">")
             # The bug needs either one element past a tile, or a whole tile.
-            for size in (least - 1, least):
+            for size in (min_value - 1, min_value):
                 if size > 0 and size % EDGE_MULTIPLE == 0:
                     edges[bound.name] = Tile(size, "trigger", condition.text)
     return edges | divisors
@@ -103,14 +103,14 @@ def inner_axes(
     """Return the input-only axes, such as a reduction axis, for which the trigger names a tile."""
     signature = space.signature
     outer = {knob for fact in axes.values() for knob in space.sources[fact]}
-    outer |= {item for each in signature.lists.values() for item in each.items}
+    outer |= {item for knob_list in signature.lists.values() for item in knob_list.items}
     found = []
     for fact, tile in by_fact.items():
         if fact in signature.axes and fact not in outer:
             inputs = [
                 name
                 for name, spec in signature.inputs.items()
-                if spec.present(facts) and any(each.name == fact for each in spec.factors)
+                if spec.present(facts) and any(factor.name == fact for factor in spec.factors)
             ]
             found.append(MatrixAxis(fact, facts[fact], fact, tile, inputs))
     return found

@@ -31,7 +31,7 @@ def add_to(
     log = learner.study.log
     if finding.mismatch:
         found = (trial.verdict.failure for trial in failures[-MAX_PATTERNED:])
-        differences = [each.difference for each in found if each and each.difference]
+        differences = [failure.difference for failure in found if failure and failure.difference]
         describe.add_pattern(finding, differences, log.comparison)
     if finding.breaks or finding.after or not failures:
         return
@@ -62,8 +62,8 @@ def conventions_met(
         except Refusal:
             return False
         # Unchecked outputs would match anything.
-        is_moot = bool(expected.unjudged) and trial.verdict.failure is not None
-        return not is_moot and compare(expected.outputs, outputs) is None
+        is_unchecked = bool(expected.unjudged) and trial.verdict.failure is not None
+        return not is_unchecked and compare(expected.outputs, outputs) is None
 
     for words, convention in kernel.conventions.items():
         changes = {name: value for name, value in convention.items() if name != "when"}
@@ -87,7 +87,7 @@ def packing_met(
     The cases are run again, since a wrong packing may also read out of bounds.
     """
     target, trials = comparison.target, [*failures[:MAX_REPACKED], *passes[:MAX_REPACKED]]
-    cases = [each.case for each in trials if _has_packed_input(each.case)]
+    cases = [trial.case for trial in trials if _has_packed_input(trial.case)]
     if not (target.is_given_bytes and failures and _has_packed_input(failures[0].case)):
         return
     own = target.buffers.packing
@@ -95,7 +95,7 @@ def packing_met(
         if packing == own:
             continue
         with target.repacked(packing):
-            if any(each.failure or each.refused for each in map(comparison.judge, cases)):
+            if any(verdict.failure or verdict.refused for verdict in map(comparison.judge, cases)):
                 continue
         note = f"The outputs match weights packed with {words} in all {len(cases)} cases tried."
         yield note + _advice(own.settings, packing.settings)
@@ -103,7 +103,7 @@ def packing_met(
 
 
 def _has_packed_input(case: Case) -> bool:
-    return any(dtype_of(each).is_packed for each in case.inputs.values())
+    return any(dtype_of(array).is_packed for array in case.inputs.values())
 
 
 def _advice(own: Settings, changes: Settings) -> str:

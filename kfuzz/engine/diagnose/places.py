@@ -41,15 +41,15 @@ def where(wrong: Array, declared: Sequence[str]) -> str:
     parts: list[str] = []
     for name, found, length in reversed(list(zip(names, places, wrong.shape, strict=True))):
         if len(found) < length:
-            parts.append(_some(name, found.tolist(), length))
+            parts.append(_describe_indices(name, found.tolist(), length))
         elif parts and fills_them and length > 1:
             parts.append(f"every {name}")
     text = " of ".join(parts)
     return f"parts of {text}" if text and not fills_them else text
 
 
-def _some(name: str, found: list[int], length: int) -> str:
-    first, last, count, many = found[0], found[-1], len(found), plural_of(name)
+def _describe_indices(name: str, found: list[int], length: int) -> str:
+    first, last, count, plural = found[0], found[-1], len(found), plural_of(name)
     if count == 1:
         # Use an ordinal, since a matrix or slice has no single index under several leading axes.
         if first == 0 or (name in (MATRIX, SLICE) and first < len(_ORDINALS)):
@@ -57,16 +57,16 @@ def _some(name: str, found: list[int], length: int) -> str:
         return f"the last {name}" if first == length - 1 else f"{name} {first}"
     if last - first + 1 == count:
         if first == 0:
-            return f"the first {count} {many}"
+            return f"the first {count} {plural}"
         if last == length - 1:
             is_few = count <= min(FEW, first)
-            return f"the last {count} {many}" if is_few else f"{many} from {first} on"
+            return f"the last {count} {plural}" if is_few else f"{plural} from {first} on"
     if count > MAX_LISTED and len(steps := set(np.diff(found))) == 1 and steps != {1}:
-        return f"{many} {first}, {found[1]}, {found[2]}, ... {last}"
+        return f"{plural} {first}, {found[1]}, {found[2]}, ... {last}"
     items = []
     for run in np.split(found, np.flatnonzero(np.diff(found) > 1) + 1):
         items += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else list(map(str, run))
     if len(items) > MAX_LISTED:
-        return f"{count} {many} between {first} and {last}"
+        return f"{count} {plural} between {first} and {last}"
     listed = " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-    return f"{many} {listed}"
+    return f"{plural} {listed}"

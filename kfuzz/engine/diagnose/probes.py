@@ -60,8 +60,8 @@ class Probes:
 
     def _up_to(self, **limits: int) -> Space:
         calls = self.smallest.calls
-        most = {name: max(n, *(4 * c.facts[name] for c in calls)) for name, n in limits.items()}
-        return self.study.space.narrowed(*(f"{name} <= {n}" for name, n in most.items()))
+        maxima = {name: max(n, *(4 * c.facts[name] for c in calls)) for name, n in limits.items()}
+        return self.study.space.narrowed(*(f"{name} <= {n}" for name, n in maxima.items()))
 
     def look_at_data(self) -> None:
         """Learn how much the failure depends on its values, by filling its case again."""
@@ -81,11 +81,11 @@ class Probes:
     ) -> Plan | None:
         """Plan a variant of a failure, with this share of its knobs drawn anew."""
         start = start or self.rng.choice(self.starts)
-        changes = self._redrawn(redrawn, self.smallest.case.facts)
+        changes = self._redraw_knobs(redrawn, self.smallest.case.facts)
         points = [start.case.facts | changes]
         if len(start.calls) == 2:
             if self.rng.random() < 0.5:  # or else the two calls stay alike wherever they were
-                changes = self._redrawn(redrawn, self.smallest.calls[0].facts)
+                changes = self._redraw_knobs(redrawn, self.smallest.calls[0].facts)
             points.insert(0, start.calls[0].facts | changes)
         return self._plan(self.space, points, conditions)
 
@@ -127,14 +127,14 @@ class Probes:
         # Once a plan is compiled, more fills are cheap, and make a pass stronger evidence.
         spare = self.study.log.spare_runs(plan.points, self.study.isolated)
         count = max(count, min(spare, MAX_FILLS))
-        fills = (self._edited(calls, plan) for calls in self._fills(plan))
+        fills = (self._with_data_edits(calls, plan) for calls in self._fills(plan))
         return self.study.first_failing(fills, count)
 
     def run_once(self, plan: Plan, conditions: Sequence[Condition], recipe: str) -> Trial | None:
         """Try the plan on new data, and return the first trial that meets the conditions."""
         for _ in range(EVENT_FILLS):
             calls = tuple(self.variants.refilled(point, recipe) for point in plan.points)
-            trial = self.study.log.keep(self.study.run(self._edited(calls, plan)))
+            trial = self.study.log.keep(self.study.run(self._with_data_edits(calls, plan)))
             if all(condition.holds(trial.facts) for condition in conditions):
                 return trial
         return None
@@ -148,21 +148,21 @@ class Probes:
         for recipe in chain(self.rng.sample(("plain", "any"), 2), ["same"], cycle(["any"])):
             yield tuple(variants.refilled(point, recipe) for point in plan.points)
 
-    def _edited(self, calls: Calls, plan: Plan) -> Calls:
+    def _with_data_edits(self, calls: Calls, plan: Plan) -> Calls:
         pairs: Iterator[tuple[CaseWithFacts, Sequence[Condition]]]
         pairs = zip(calls, plan.on_data, strict=True)
         signature = self.space.signature
         return tuple(with_edits(signature, call, on_data, self.rng) for call, on_data in pairs)
 
-    def _redrawn(self, share: float, smallest: Facts) -> Facts:
+    def _redraw_knobs(self, share: float, smallest: Facts) -> Facts:
         rng, changes = self.rng, {}
         donor = rng.choice(self._draws.background)
         for knob in self.knobs:
             if rng.random() < share:
-                changes[knob.name], least = donor[knob.name], smallest[knob.name]
+                changes[knob.name], smallest_value = donor[knob.name], smallest[knob.name]
                 # Most drawn values may lie below the one at which the bug begins.
-                if knob.is_quantity and least > knob.default and rng.random() < 0.6:
-                    changes[knob.name] = least + rng.randint(1, abs(least) + 4)
+                if knob.is_quantity and smallest_value > knob.default and rng.random() < 0.6:
+                    changes[knob.name] = smallest_value + rng.randint(1, abs(smallest_value) + 4)
         return changes
 
     def _plan(
@@ -175,22 +175,22 @@ class Probes:
         """Move the last call to meet its conditions, then any earlier call to meet the rest."""
         parts = [part for condition in conditions for part in condition.conjuncts]
         own = [part for part in parts if not earlier_names(part)]
-        last = self._moved(space, points[-1], [*own, *self.study.within], aimed)
+        last = self._nearest_plan(space, points[-1], [*own, *self.study.within], aimed)
         if last is None or len(points) == 1:
             return last
         settled = {name: last.facts[name] for name in space.sources}
         on_earlier = (part.substituted(settled) for part in parts if earlier_names(part))
-        first = self._moved(space, points[0], [*map(on_own_call, on_earlier)], aimed)
+        first = self._nearest_plan(space, points[0], [*map(on_own_call, on_earlier)], aimed)
         return first and Plan(first.points + last.points, first.on_data + last.on_data)
 
-    def _moved(
+    def _nearest_plan(
         self, whole: Space, point: Facts, conditions: Sequence[Condition], aimed: bool
     ) -> Plan | None:
         """Return the nearest point that meets the conditions."""
         on_knobs, on_data = parted(whole, conditions)
         point = {name: value for name, value in point.items() if name in whole.knobs}
         aims = likely_where(self.variants.kernel, whole, on_data) if aimed else []
-        if aims and (plan := self._moved(whole, point, [*conditions, *aims], aimed=False)):
+        if aims and (plan := self._nearest_plan(whole, point, [*conditions, *aims], aimed=False)):
             return plan
         moves = len(on_knobs) + SPARE_MOVES
         facts = solve(whole.narrowed(*on_knobs), point, self.rng, moves=moves)

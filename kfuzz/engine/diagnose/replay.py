@@ -29,7 +29,7 @@ class Replayed:
 
 def earlier_calls(comparison: Comparison, finding: Finding) -> list[Case]:
     with error_context("after"):
-        return [from_record(comparison.kernel.signature, each) for each in finding.after]
+        return [from_record(comparison.kernel.signature, record) for record in finding.after]
 
 
 def is_undiagnosed(finding: Finding) -> bool:
@@ -55,19 +55,19 @@ def replay(comparison: Comparison, finding: Finding, accepted: Sequence[Finding]
     for result in replay_each(comparison, finding):
         results.append(result)
         if (now := result.failure) and not now.known:
-            covering = next((each for each in accepted if accepts(each, now)), None)
+            covering = next((other for other in accepted if accepts(other, now)), None)
             if covering is None:
                 return result
             now.known, now.reason = [ACCEPTED], covering.reason
-    if known := next((each for each in results if each.failure), None):
+    if known := next((result for result in results if result.failure), None):
         return known
     if not finding.repeats:
         seed = f" with seed {finding.origin.seed}" if finding.origin else ""
         raise UsageError(
-            f"passed {sum(each.calls for each in results):,} times, which does not show that it is "
+            f"passed {sum(run.calls for run in results):,} times, which does not show that it is "
             f"fixed: it did not repeat when it was found either. Repeat the run{seed} instead."
         )
-    return Replayed(refused=next((each.refused for each in results if each.refused), None))
+    return Replayed(refused=next((result.refused for result in results if result.refused), None))
 
 
 def replay_each(
@@ -79,7 +79,7 @@ def replay_each(
     """
     earlier, space = earlier_calls(comparison, finding), comparison.space
     recipes = {name: finding.facts[name] for name in space.recipes if name in finding.facts}
-    others = (("other_symptoms", each.case) for each in finding.other_symptoms)
+    others = (("other_symptoms", symptom.case) for symptom in finding.other_symptoms)
     for field, record in (("case", finding.case), ("original", finding.original), *others):
         if record is None:
             continue
@@ -92,7 +92,7 @@ def replay_each(
             yield Replayed(refused=f"the target supports only {broken[0].condition}")
             continue
         tries = MAX_RETRIES if retry or not finding.repeats else 1
-        verdict, calls = _tried(comparison, earlier, case, finding.breaks, tries)
+        verdict, calls = _run_until_failure(comparison, earlier, case, finding.breaks, tries)
         now = None
         if verdict.failure:
             known = known_issues(comparison, case, finding.breaks, verdict)
@@ -103,7 +103,7 @@ def replay_each(
         yield Replayed(now, record is finding.original, verdict.refused, calls, not broken)
 
 
-def _tried(
+def _run_until_failure(
     comparison: Comparison, earlier: Sequence[Case], case: Case, breaks: str | None, tries: int
 ) -> tuple[Verdict, int]:
     """Run a case until it fails or is refused. Return the last verdict, and the number of calls."""

@@ -45,7 +45,7 @@ def covers_case_of(one: Finding, other: Finding) -> bool:
 
 def has_symptom_of(finding: Finding, symptom: Symptom) -> bool:
     others = (Symptom(o.kind, o.site, finding.breaks, o.stack) for o in finding.other_symptoms)
-    return any(alike(symptom, each) for each in (finding.symptom, *others))
+    return any(alike(symptom, own) for own in (finding.symptom, *others))
 
 
 def meets(trigger: Trigger | None, facts: Facts) -> bool:
@@ -53,7 +53,7 @@ def meets(trigger: Trigger | None, facts: Facts) -> bool:
         return False
     if not all(parse(text).holds(facts) for text in trigger.within):
         return False
-    return any(all(each.holds(facts) for each in term) for term in terms_of(trigger))
+    return any(all(need.holds(facts) for need in term) for term in terms_of(trigger))
 
 
 def terms_of(trigger: Trigger) -> Iterator[list[Condition]]:
@@ -103,5 +103,5 @@ def facts_of(finding: Finding) -> Facts:
 
 
 def _with_values(facts: Facts, record: CaseRecord) -> Facts:
-    inputs = {name: tensors.decode(each, name) for name, each in record.inputs.items()}
+    inputs = {name: tensors.decode(tensor, name) for name, tensor in record.inputs.items()}
     return with_values(facts, inputs)

@@ -12,7 +12,7 @@ from kfuzz.space.knobs import Knob
 from kfuzz.space.solver import solve
 from kfuzz.space.space import nearest
 
-MAX_WORDS = 3  # how many simpler values `bisect_knobs` tries for a non-numeric knob
+MAX_OPTIONS_TRIED = 3  # how many simpler values `bisect_knobs` tries for a non-numeric knob
 MAX_SCANNED = 128  # how many lengths of an axis are scanned for the smallest that the rules allow
 MANY_ELEMENTS = 48  # above this, one long axis reads better than several
 FAR_POINTS = 8  # how many points `leap` asks the solver for
@@ -42,7 +42,7 @@ def bisect_knobs(shrinker: Shrinker) -> None:
         if knob.is_quantity and shrinker.facts[knob.name] in shrinker.space.allowed[knob.name]:
             _Bisection(shrinker, knob).run()
         else:
-            values = islice(_lower_values(shrinker, knob), MAX_WORDS)
+            values = islice(_lower_values(shrinker, knob), MAX_OPTIONS_TRIED)
             any(shrinker.move({knob.name: value}) for value in values)
 
 
@@ -115,7 +115,7 @@ def _lower_values(shrinker: Shrinker, knob: Knob) -> Iterator[Any]:
         return
     yield floor
     if not isinstance(knob.values, range):
-        yield from (each for each in knob.values[: position(knob, value)] if each != floor)
+        yield from (other for other in knob.values[: position(knob, value)] if other != floor)
     elif knob.codes:
         yield from knob.codes
     else:
@@ -123,7 +123,7 @@ def _lower_values(shrinker: Shrinker, knob: Knob) -> Iterator[Any]:
         # Small values first, then ever smaller steps down. A power of two keeps a remainder.
         near = [gap - 2**power for power in reversed(range(gap.bit_length()))]
         gaps = dict.fromkeys([1, 2, gap // 2, *near, gap - 3])
-        yield from (floor + sign * each for each in gaps if 0 < each < gap)
+        yield from (floor + sign * step for step in gaps if 0 < step < gap)
         # A rule such as `channels % 9 == 0` may leave none of the usual steps down.
         space, facts = shrinker.space, shrinker.facts
         lower = (n for n in space.allowed[knob.name][:MAX_SCANNED] if floor < n < value)

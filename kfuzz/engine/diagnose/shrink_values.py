@@ -20,7 +20,7 @@ from kfuzz.core.oracle import bits
 from kfuzz.engine.diagnose.shrink_domains import simplify_within
 from kfuzz.engine.diagnose.shrinker import Shrinker
 
-SINGLY = 48  # the max number of values in one tensor that are simplified one by one
+MAX_SIMPLIFIED_SINGLY = 48  # the max number of values in one tensor that are simplified one by one
 MAX_PATTERNED = 2  # inputs that hold a pattern at once, while the others are blank
 RAMP = 100  # a ramp restarts after this value, which fits in int8
 SEEDED_FILLS = 16
@@ -52,8 +52,8 @@ class _ValueShrinker:
         """Return an input's simplest value: 0, unless that is refused, as a multiplier of 0 is."""
         array = self.inputs[name]
         sizes = np.abs(_numbers(array))
-        least = max(sizes[np.isfinite(sizes)].min(initial=2**62), 1)
-        for value in (0, 1, 2 ** (int(least).bit_length() - 1)):
+        min_magnitude = max(sizes[np.isfinite(sizes)].min(initial=2**62), 1)
+        for value in (0, 1, 2 ** (int(min_magnitude).bit_length() - 1)):
             case = self._case(self.inputs | {name: _filled(array, value)})
             if not self.shrinker.is_refused(case):
                 return value
@@ -100,7 +100,7 @@ class _ValueShrinker:
                 return
         self._blank_runs(name)
         places = self._not_blank(name)
-        if not self._set(name, places, 1) and len(places) <= SINGLY:
+        if not self._set(name, places, 1) and len(places) <= MAX_SIMPLIFIED_SINGLY:
             for place in places:
                 self._lower(name, place)
 
@@ -111,7 +111,7 @@ class _ValueShrinker:
     def _blank_runs(self, name: str) -> None:
         """Try to blank the whole tensor, then its halves, and so on, up to a few dozen runs."""
         runs, blank = [self._not_blank(name)], self.blanks[name]
-        while 0 < len(runs) <= SINGLY:
+        while 0 < len(runs) <= MAX_SIMPLIFIED_SINGLY:
             needed = [run for run in runs if len(run) and not self._set(name, run, blank)]
             runs = [half for run in needed if len(run) > 1 for half in np.array_split(run, 2)]
 

@@ -147,7 +147,7 @@ class Shrinker:
         if spare:
             yield variants.refitted(old, facts, spare)
         if needs_all:  # random fills seldom give matching values, as a tie needs
-            ones = {n: np.ones_like(each) for n, each in variants.refilled(facts).inputs.items()}
+            ones = {n: np.ones_like(array) for n, array in variants.refilled(facts).inputs.items()}
             yield self.signature.case(facts, ones)
         while True:
             for recipe in ("plain", "same", "any"):
@@ -159,10 +159,10 @@ class Shrinker:
     def _calls_with(self, variant: CaseWithFacts) -> Calls:
         calls = self.best.calls
         if self.together:
-            calls = tuple(self._following(each, variant) for each in calls)
+            calls = tuple(self._with_same_changes(call, variant) for call in calls)
         return with_call(calls, self.place, variant)
 
-    def _following(self, call: CaseWithFacts, variant: CaseWithFacts) -> CaseWithFacts:
+    def _with_same_changes(self, call: CaseWithFacts, variant: CaseWithFacts) -> CaseWithFacts:
         old, new = self.facts, variant.facts
         names = (knob.name for knob in self.knobs)
         moved = {name: new[name] for name in names if call.facts[name] == old[name] != new[name]}

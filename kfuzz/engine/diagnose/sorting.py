@@ -35,8 +35,8 @@ def grouped(coverage: Coverage, failures: Sequence[Trial], passes: Sequence[Tria
         """Fit a trigger from conditions that the anchor and `share` of the members meet."""
         fit = Fit(candidates_at(anchor))
         cases = [*(failures[place] for place in members), *passes]
-        failed = [each.verdict.failure is not None for each in cases]
-        fit.add([each.facts for each in cases], failed, [1] * len(cases))
+        failed = [trial.verdict.failure is not None for trial in cases]
+        fit.add([trial.facts for trial in cases], failed, [1] * len(cases))
         fit.keep(fit.common(True, share))
         needs = fit.best([])
         inside = [place for place, met in zip(members, fit.meeting(needs), strict=False) if met]
@@ -54,8 +54,10 @@ def grouped(coverage: Coverage, failures: Sequence[Trial], passes: Sequence[Tria
         left = [place for place in left if place not in groups[-1].members]
     while len(groups) > 1:
         unions = [(a, b, whole(a.members + b.members)) for a, b in combinations(groups, 2)]
-        a, b, union = max(unions, key=lambda each: each[2].score - each[0].score - each[1].score)
+        a, b, union = max(
+            unions, key=lambda merge: merge[2].score - merge[0].score - merge[1].score
+        )
         if union.score < a.score + b.score - JOINING_MARGIN:
             break
-        groups = [union, *(each for each in groups if each is not a and each is not b)]
+        groups = [union, *(group for group in groups if group is not a and group is not b)]
     return sorted(groups, key=lambda group: group.members)

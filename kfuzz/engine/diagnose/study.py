@@ -101,10 +101,16 @@ class Study:
         return shows
 
     def _is_under(self, findings: Sequence[Finding], trial: Trial) -> bool:
-        possible = [each for each in findings if len(each.after) < len(trial.calls)]
+        possible = [finding for finding in findings if len(finding.after) < len(trial.calls)]
         if len(trial.calls) > 1:  # a case that fails only in a new process says nothing of a pair
-            possible = [each for each in possible if each.after or each.known or not each.stateful]
-        return any(explains(each, trial.symptom or self.symptom, trial.facts) for each in possible)
+            possible = [
+                finding
+                for finding in possible
+                if finding.after or finding.known or not finding.stateful
+            ]
+        return any(
+            explains(finding, trial.symptom or self.symptom, trial.facts) for finding in possible
+        )
 
     def _is_known_issue(self, trial: Trial) -> bool:
         comparison = self.log.comparison
@@ -124,7 +130,7 @@ class Study:
         key = knobs_key(self.space.signature, trial.case.facts)
         if key not in self._always_fails:
             fills = (self.variants.refilled(trial.case.facts, "plain") for _ in REFILLS)
-            self._always_fails[key] = all(self.shows(self.run((each,))) for each in fills)
+            self._always_fails[key] = all(self.shows(self.run((fill,))) for fill in fills)
         return self._always_fails[key]
 
     def first_failing(self, tries: Iterable[Calls], at_most: int) -> Trial | None:
@@ -137,12 +143,12 @@ class Study:
             trial = self.log.keep(self.run(calls))
             if self.fails(trial):
                 # The knobs do reach the bug, so the passes are evidence only about the data.
-                for each in passed:
-                    each.weight = 1 / (len(passed) + 3)
+                for earlier in passed:
+                    earlier.weight = 1 / (len(passed) + 3)
                 return trial
             passed.append(trial)
-            for each in passed:
-                each.weight = weight_of_fills(len(passed)) / len(passed)
+            for earlier in passed:
+                earlier.weight = weight_of_fills(len(passed)) / len(passed)
         return None
 
     def on_drawn_data(self, failure: Trial) -> Trial | None:
@@ -160,7 +166,7 @@ class Study:
         singles = [(name,) for name in case.inputs] if len(case.inputs) > 1 else []
         for kept in ((), *singles):
             fills = (self.variants.refilled_around(case, kept, case.facts, r) for r in REFILLS)
-            trials = (self.run(with_call(calls, place, each)) for each in fills)
+            trials = (self.run(with_call(calls, place, fill)) for fill in fills)
             failures = islice(filter(self.shows, trials), len(REFILLS) // 2)
             if len(list(failures)) == len(REFILLS) // 2:
                 return kept

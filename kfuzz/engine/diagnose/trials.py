@@ -90,7 +90,7 @@ class TrialLog:
         trial = Trial((case,), verdict, breaks)
         if self.comparison.jit:
             # The first failure of a set of knobs has full weight, however many fills passed.
-            key = self._form(case.facts), verdict.failure is None
+            key = self._compile_key(case.facts), verdict.failure is None
             self._fills[key] = fills = self._fills[key] + 1
             trial.weight = weight_of_fills(fills) - weight_of_fills(fills - 1)
         self._note_compiled(trial, fresh=False)
@@ -110,8 +110,8 @@ class TrialLog:
         fresh = fresh or len(points) > 1
         steps = self._steps(points) + RESTART * fresh
         if self.comparison.jit:
-            forms = set(map(self._form, points))
-            steps += COMPILATION * len(forms if fresh else forms - self._compiled)
+            keys = set(map(self._compile_key, points))
+            steps += COMPILATION * len(keys if fresh else keys - self._compiled)
         return steps
 
     def spare_runs(self, points: Sequence[Facts], fresh: bool = False) -> int:
@@ -126,7 +126,7 @@ class TrialLog:
         return self.cost(points, fresh) - self._steps(points) if fresh or len(calls) > 1 else 0
 
     def _steps(self, points: Sequence[Facts]) -> int:
-        work = sum(max(each["work"], 4 * each["footprint"], 0) for each in points)
+        work = sum(max(point["work"], 4 * point["footprint"], 0) for point in points)
         return int(1 + len(points) // 8 + work // WORK_A_STEP)
 
     def run(self, calls: Calls, breaks: str | None, fresh: bool = False) -> Trial:
@@ -143,7 +143,7 @@ class TrialLog:
     def run_patiently(self, calls: Calls, breaks: str | None, fresh: bool = True) -> Trial:
         """Run the calls without shortening the timeout, even if the budget is spent."""
         comparison, (*earlier, last) = self.comparison, calls
-        cost, events = self.cost([each.facts for each in calls], fresh), {}
+        cost, events = self.cost([call.facts for call in calls], fresh), {}
         try:
             if len(earlier) == 1 and not breaks:
                 events = comparison.kernel.expect(earlier[0], comparison.target).events
@@ -177,9 +177,9 @@ class TrialLog:
         if fresh or len(trial.calls) > 1:
             self._compiled.clear()
         if self.comparison.jit:
-            self._compiled.update(self._form(each.facts) for each in trial.calls)
+            self._compiled.update(self._compile_key(call.facts) for call in trial.calls)
 
-    def _form(self, facts: Facts) -> Hashable:
+    def _compile_key(self, facts: Facts) -> Hashable:
         return knobs_key(self.comparison.space.signature, facts)
 
 

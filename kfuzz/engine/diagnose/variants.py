@@ -130,18 +130,18 @@ class Variants:
     def with_gates_opened(self, old: Facts, point: Facts) -> Facts:
         """Return `point` with a value for each newly enabled knob, such as a dtype's constant."""
         gates, knobs, new = self.space.gates, self.space.knobs, self.space.facts(point)
-        opened = [
+        enabled = [
             name
             for name, gate, _ in gates
             if gate.value(new)
             if not gate.value(old) or knobs[name].default_at(old) != knobs[name].default_at(new)
         ]
-        if not opened:
+        if not enabled:
             return point
         names = sorted({name for _, gate, _ in gates for name in gate.names})
         pinned = self.space.narrowed(*(f"{name} == {new[name]!r}" for name in names))
         drawn = self.kernel.strategy.sample(pinned, Random(0), 2)
-        return point | {name: drawn[name] for name in opened} if drawn else point
+        return point | {name: drawn[name] for name in enabled} if drawn else point
 
 
 def with_rows_for_columns(tensors: Tensors) -> Tensors:

@@ -59,10 +59,15 @@ class NewFindings:
     def explainers(self) -> list[Finding]:
         # Leave out findings that an earlier run left unfinished, so that this run can finish them.
         """Return the findings that a new failure may be attributed to."""
-        diagnosed = (each for each in self.remembered if not is_undiagnosed(each))
-        finished = (each for each in diagnosed if each.known or not each.provisional)
-        by_id = {each.id: each for each in (*finished, *(self.earlier or ()), *self.found.values())}
-        gone = {name for each in by_id.values() for name in each.replaces if name != each.id}
+        diagnosed = (finding for finding in self.remembered if not is_undiagnosed(finding))
+        finished = (finding for finding in diagnosed if finding.known or not finding.provisional)
+        by_id = {
+            finding.id: finding
+            for finding in (*finished, *(self.earlier or ()), *self.found.values())
+        }
+        gone = {
+            name for finding in by_id.values() for name in finding.replaces if name != finding.id
+        }
         return [finding for name, finding in by_id.items() if name not in gone]
 
     def record(
@@ -76,7 +81,7 @@ class NewFindings:
         finding = explaining(self.log, trial, self.explainers(), history)
         is_new = finding is None
         if finding is None:
-            finding = self._diagnosed(diagnoser, trial, origin, history)
+            finding = self._diagnose(diagnoser, trial, origin, history)
         elif nested.has_room(finding):
             finding = self._nested_in(diagnoser, finding, trial, origin) or finding
         if finding is None:
@@ -108,7 +113,7 @@ class NewFindings:
         """
         tried: set[Trial] = set()
         while self._strays < MAX_STRAYS and self.log.spent < limit and not self.log.timed_out:
-            trials = (each for each in chain(seen, self.log.trials[start:]) if each not in tried)
+            trials = (trial for trial in chain(seen, self.log.trials[start:]) if trial not in tried)
             strays = self._unexplained(diagnoser, trials)
             study, smallest = min(strays, key=lambda s: s[1].facts["work"], default=(None, None))
             if study is None or smallest is None:
@@ -119,7 +124,7 @@ class NewFindings:
             if stray := smallest if smallest in seen else study.on_drawn_data(smallest):
                 tried.add(stray)
                 alone = Trial((stray.case,), stray.verdict, stray.breaks)
-                self._diagnosed(diagnoser, alone, origin, stray.calls[:-1], is_stray=True)
+                self._diagnose(diagnoser, alone, origin, stray.calls[:-1], is_stray=True)
         while self._outdated and not self.log.timed_out:
             self._learn_again(diagnoser, min(self._outdated))
         self._outdated.clear()  # the next failure may be of another space
@@ -137,7 +142,7 @@ class NewFindings:
                 if studies[trial.symptom].shows(trial):
                     yield studies[trial.symptom], trial
 
-    def _diagnosed(
+    def _diagnose(
         self,
         diagnoser: Diagnoser,
         trial: Trial,
@@ -165,7 +170,7 @@ class NewFindings:
                 self.files.save(first)
             finding = diagnoser.diagnose(study, again, first)
             if finding.repeats:
-                finding = self._kept(diagnoser, finding, first, others, is_wanted)
+                finding = self._merge_and_add(diagnoser, finding, first, others, is_wanted)
             else:
                 finding = None if is_stray else self._not_repeating(first, trial)
         if finding is None or finding.id != first.id:
@@ -188,7 +193,7 @@ class NewFindings:
             loose.symptom, trial.symptom or loose.symptom
         ):
             return None
-        others = [each for each in self.explainers() if not nested.has_room(each)]
+        others = [other for other in self.explainers() if not nested.has_room(other)]
         study = diagnoser.study(loose, others)
         self.log.allow(diagnoser.seconds)
         if not nested.fails_on_any_data(study, trial):
@@ -201,9 +206,9 @@ class NewFindings:
         finding = diagnoser.diagnose(study, inside, first)
         if not nested.has_own_cause(Causes(diagnoser.probes(loose)), finding, loose):
             return None
-        return self._kept(diagnoser, finding, first, others)
+        return self._merge_and_add(diagnoser, finding, first, others)
 
-    def _kept(
+    def _merge_and_add(
         self,
         diagnoser: Diagnoser,
         finding: Finding,
@@ -215,18 +220,18 @@ class NewFindings:
         rest, parts = list(others), []
         # Merge those with the same symptom first, so that the rest are compared with the final
         # trigger.
-        for other in sorted(others, key=lambda each: not alike(each.symptom, finding.symptom)):
+        for other in sorted(others, key=lambda old: not alike(old.symptom, finding.symptom)):
             if stated(other) is None and not other.known and have_one_origin(finding, other):
                 return other
-            apart = [each for each in rest if each is not other]
+            apart = [old for old in rest if old is not other]
             if both := identity.merged(diagnoser, finding, other, apart):
                 finding, rest = both, apart
                 parts.append(other)
         if not (parts or is_wanted):
             return None
         finding = self._add(finding, first, parts)
-        look_alikes = (each for each in rest if alike(each.symptom, finding.symptom))
-        self._outdated |= {each.id for each in look_alikes} & self._made
+        look_alikes = (old for old in rest if alike(old.symptom, finding.symptom))
+        self._outdated |= {old.id for old in look_alikes} & self._made
         return finding
 
     def _add(self, finding: Finding, first: Finding, parts: Sequence[Finding] = ()) -> Finding:
@@ -234,7 +239,7 @@ class NewFindings:
         replaced = {name for part in parts for name in (part.id, *part.replaces)}
         finding = replace(finding, hits=0, replaces=sorted(replaced - self._made), first_seen="")
         # An earlier finding with the same id did not cover this case, so this is another bug.
-        is_taken = any(each.id == finding.id for each in self.explainers())
+        is_taken = any(other.id == finding.id for other in self.explainers())
         if finding.provisional or (is_taken and finding.id not in replaced):
             finding.id = first.id
         if finding.id not in finding.replaces:
@@ -254,7 +259,7 @@ class NewFindings:
         old = self.found[name]
         if stated(old) is None or old.provisional or (old.trigger and old.trigger.also):
             return
-        study = diagnoser.study(old, [each for each in self.explainers() if each is not old])
+        study = diagnoser.study(old, [other for other in self.explainers() if other is not old])
         smallest = diagnoser.smallest_of(study, old)
         if study.shows(smallest):
             new = diagnoser.concluded(diagnoser.learner(study, smallest), old)
