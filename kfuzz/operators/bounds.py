@@ -98,7 +98,7 @@ def rounding_moves(sizes: Array, narrow: Format) -> Array:
     return np.where(below == 0, 0, np.maximum(below, step - below))
 
 
-def sum_bounds(
+def bounded(
     sums: Sums,
     output_format: Format,
     sum_format: Format,
@@ -222,7 +222,7 @@ def sum_of_products(reference: Callable[..., Array]) -> Oracle:
             return np.asarray(reference(**operands, **case.params))
 
         sums = linear_sums(apply, first, second, None, narrow=input_format(first.dtype, settings))
-        y = sum_bounds(sums, FORMATS[first.dtype.name], accumulator_format(first.dtype, settings))
+        y = bounded(sums, FORMATS[first.dtype.name], accumulator_format(first.dtype, settings))
         return Expectation({"y": y})
 
     return oracle

@@ -10,9 +10,9 @@ from kfuzz.core.oracle import Expectation, Expected
 from kfuzz.operators.bounds import (
     accumulator_format,
     allow_any_where,
+    bounded,
     linear_sums,
     selected,
-    sum_bounds,
 )
 from kfuzz.operators.float_events import float_events, sum_events
 from kfuzz.operators.kernel import Settings
@@ -50,7 +50,7 @@ def average(case: CaseWithFacts, settings: Settings) -> Expectation:
             None,
         )
         output_format, accumulator = FORMATS[x.dtype.name], accumulator_format(x.dtype, settings)
-        y = sum_bounds(terms, output_format, accumulator, divisor, CLAMPS[p["activation"]])
+        y = bounded(terms, output_format, accumulator, divisor, CLAMPS[p["activation"]])
         events = float_events(x) | sum_events(terms.total, y)
     events["empty_window"] = not counts.all()
     return Expectation({"y": allow_any_where(y, counts == 0)}, events)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kfuzz.core.case import CaseWithFacts, Facts, Tensors
 from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, linear_sums, sum_bounds
+from kfuzz.operators.bounds import accumulator_format, bounded, linear_sums
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.float_events import float_events, sum_events
 from kfuzz.operators.kernel import Settings
@@ -43,7 +43,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     if x.dtype.name not in FORMATS:
         return Expectation({"y": Expected(scan(x), clamp=NO_CLAMP)})
     sums = linear_sums(lambda values, one: scan(values * one), x, np.ones((), x.dtype), None)
-    y = sum_bounds(sums, FORMATS[x.dtype.name], accumulator_format(x.dtype, settings))
+    y = bounded(sums, FORMATS[x.dtype.name], accumulator_format(x.dtype, settings))
     return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
 
 

@@ -10,9 +10,9 @@ from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
 from kfuzz.operators.bounds import (
     accumulator_format,
     allow_any_where,
+    bounded,
     linear_sums,
     selected,
-    sum_bounds,
 )
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.float_events import float_events, sum_events
@@ -98,7 +98,7 @@ def _expect_sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expec
         None,
     )
     accumulator = accumulator_format(x.dtype, settings)
-    y = sum_bounds(sums, FORMATS[x.dtype.name], accumulator, np.array(terms) if is_mean else None)
+    y = bounded(sums, FORMATS[x.dtype.name], accumulator, np.array(terms) if is_mean else None)
     return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
 
 

@@ -12,9 +12,9 @@ from kfuzz.operators.bounds import (
     Clamp,
     accumulator_format,
     allow_any_where,
+    bounded,
     input_format,
     linear_sums,
-    sum_bounds,
 )
 from kfuzz.operators.float_events import float_events, sum_events
 from kfuzz.operators.kernel import Settings
@@ -97,7 +97,7 @@ def _expect_floats(case: CaseWithFacts, product: Product, settings: Settings) ->
         sums = scaled_sums(case, x, product.weight, accumulator, narrow)
     else:
         sums = linear_sums(product.apply, x, product.weight, bias, product.padded_axes, narrow)
-    y = sum_bounds(sums, output_format, accumulator, clamp=clamp)
+    y = bounded(sums, output_format, accumulator, clamp=clamp)
     events = float_events(x) | sum_events(sums.total, y)
     events["output_overflows"] = bool((np.abs(sums.total) > output_format.largest).any())
     if not has_usual_scales(inputs):
