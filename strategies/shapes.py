@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from hypothesis import strategies as st
 
@@ -84,7 +85,7 @@ def _half_range(proposal: Proposal) -> int:
     return 2**15 if proposal["dtype"] == "int16" else 2**7
 
 
-def _binary(proposal: Proposal) -> None:
+def _binary(proposal: Proposal, is_product: bool = False) -> None:
     result = _lengths(proposal, proposal.pick(RANKS))
     shapes = [list(result), list(result)]
     kind = proposal.pick(("same", "same", "scalar", "one side", "one side", "one side", "both"))
@@ -103,7 +104,6 @@ def _binary(proposal: Proposal) -> None:
         a, b = (proposal.pick((2, 4, 8, 8, 30)) / _half_range(proposal) for _ in range(2))
         _set_scale(proposal, "a_scale", a)
         _set_scale(proposal, "b_scale", b)
-        is_product = proposal.space.signature.name.endswith("mul")
         _set_scale(proposal, "output_scale", a * b * _half_range(proposal) if is_product else a + b)
 
 
@@ -130,7 +130,7 @@ def _set_usual_output(proposal: Proposal, is_signed: bool) -> None:
     proposal.set("output_zero_point", -128 if is_whole_byte else 0)
 
 
-def _reduction(proposal: Proposal) -> None:
+def _reduction(proposal: Proposal, is_sum: bool = False) -> None:
     rank = _rank(proposal, "shape_len")
     axes = sorted(
         proposal.draw(st.permutations(range(rank)))[: proposal.pick((1, *range(1, rank + 1)))]
@@ -140,7 +140,7 @@ def _reduction(proposal: Proposal) -> None:
     if _is_quantized(proposal, "output_scale"):
         _set_scale(proposal, "input_scale", proposal.pick((1, 8)) / _half_range(proposal))
         terms = math.prod(shape[axis] for axis in axes if axis < len(shape))
-        grows = terms if proposal.space.signature.name.endswith("sum") else 1
+        grows = terms if is_sum else 1
         _set_scale(
             proposal, "output_scale", proposal["input_scale"] * proposal.pick((grows, grows**0.5))
         )
@@ -219,8 +219,10 @@ def _conversion(proposal: Proposal) -> None:
 
 
 BINARY = _proposals(_binary)
+PRODUCT = _proposals(partial(_binary, is_product=True))  # its output scale suits a product
 ACTIVATION = _proposals(_activation)
 REDUCTION = _proposals(_reduction)
+SUM = _proposals(partial(_reduction, is_sum=True))  # its output scale grows with the terms
 ROWS = _proposals(_rows)
 TRANSPOSE = _proposals(_transpose)
 PAD = _proposals(_pad)

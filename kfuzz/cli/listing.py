@@ -15,9 +15,9 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS
 from kfuzz.output.finding_text import WIDTH
 from kfuzz.project import catalogue
-from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList
 from kfuzz.space.signature import Signature
+from kfuzz.space.tensor_spec import TensorSpec
 from kfuzz.targets import sophgo_setup
 from kfuzz.targets.frameworks import FRAMEWORKS
 
@@ -129,7 +129,7 @@ def _rule(rule: Rule) -> tuple[str, str]:
     return ("" if rule.name == rule.condition else rule.name), rule.condition
 
 
-def _input(spec: Input) -> str:
+def _input(spec: TensorSpec) -> str:
     text = f"{spec.written_shape} of {spec.dtype if spec.dtype.names else spec.dtype.value({})}"
     if spec.when:
         text += "; optional" if spec.when.name else f"; only where {spec.when}"

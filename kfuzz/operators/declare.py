@@ -79,6 +79,7 @@ def add_kernel(
     extras: Mapping[str, str] | None = None,
     batch_parts: BatchParts | None = None,
     output_axes: Mapping[str, str] | None = None,
+    exact_recipe: str | None = None,
 ) -> None:
     """Declare an operator, named `family.operator`.
 
@@ -103,6 +104,8 @@ def add_kernel(
             one. Knobs that it leaves out are drawn from their values.
         fill: `fill(rng, facts)` returns some or all of the input tensors.
         recipes: the values of the fact `data`, by which `fill` can vary its data.
+        exact_recipe: a recipe under which a float sum is exact however long it is, so that one
+            lost term shows. A model's float layers get it, in place of the first recipe.
         most_work: the upper limit of the fact `work`, unless a run's conditions ask for more.
         bins: conditions that a run should cover, or a `Bins`.
 
@@ -168,6 +171,8 @@ def add_kernel(
                 raise UsageError(
                     f"conventions[{description!r}]: must be a dict of the kernel's settings"
                 )
+        if exact_recipe is not None and exact_recipe not in recipes:
+            raise UsageError(f"exact_recipe: {unknown('recipe', str(exact_recipe), recipes)}")
         tensors = partial(filled, signature, fill, bool(error or oracle))
         is_users = not (strategy is None or isinstance(strategy, Proposals))
         KERNELS[name] = Kernel(
@@ -185,6 +190,7 @@ def add_kernel(
             frameworks=bindings,
             batch_parts=batch_parts and partial(checked_batch_parts, name, batch_parts),
             output_axes=dict(output_axes or {}),
+            exact_recipe=exact_recipe,
         )
 
 

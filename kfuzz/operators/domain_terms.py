@@ -7,8 +7,8 @@ from kfuzz.core.errors import UsageError
 from kfuzz.operators.terms import DomainTerm, Floats, Indices, Lengths, Partition, Tensor
 from kfuzz.space.conditions import Expression
 from kfuzz.space.domains import Domain, FloatDomain, IndexDomain, LengthDomain, PartitionDomain
-from kfuzz.space.inputs import Input
 from kfuzz.space.signature import Signature
+from kfuzz.space.tensor_spec import TensorSpec
 from kfuzz.space.where import read_expression
 
 INDEX_TYPES = ("int32", "int64")  # they hold any length, so no bound can overflow them
@@ -22,7 +22,7 @@ def as_tensor(term: DomainTerm) -> Tensor:
     return Tensor(term.dtype, shape)
 
 
-def with_domain(spec: Input, term: DomainTerm, signature: Signature) -> Input:
+def with_domain(spec: TensorSpec, term: DomainTerm, signature: Signature) -> TensorSpec:
     if isinstance(term, Floats):
         return replace(spec, domain=_floats(term, possible_dtypes(spec, signature)))
     if any(dtype.name not in INDEX_TYPES for dtype in possible_dtypes(spec, signature)):
@@ -40,7 +40,7 @@ def with_domain(spec: Input, term: DomainTerm, signature: Signature) -> Input:
     return replace(spec, domain=domain)
 
 
-def possible_dtypes(spec: Input, signature: Signature) -> list[DType]:
+def possible_dtypes(spec: TensorSpec, signature: Signature) -> list[DType]:
     """Return the dtypes that a tensor's declaration names, directly or through a knob."""
     names = {spec.dtype_at(signature.completed({}))}
     if spec.dtype.name in signature.knobs:

@@ -90,6 +90,7 @@ class Kernel:
     frameworks: Mapping[str, Binding]
     batch_parts: BatchParts | None
     output_axes: Mapping[str, str]
+    exact_recipe: str | None
 
     @property
     def name(self) -> str:

@@ -14,10 +14,10 @@ from kfuzz.operators.knob_table import KnobTable, is_word
 from kfuzz.operators.terms import DomainTerm, InputTerm, KnobTerm, Tensor, TensorTerm, Values
 from kfuzz.space.conditions import Condition, Expression, parse, parse_expression
 from kfuzz.space.evaluation import FUNCTIONS
-from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList, Role
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
+from kfuzz.space.tensor_spec import TensorSpec
 from kfuzz.space.where import check_types, read_condition, read_expression
 
 _RESERVED = ("data", "kernel", "true", "false", *FUNCTIONS)
@@ -87,7 +87,7 @@ def signature_of(
     )
 
 
-def _domain_rules(specs: Iterable[Input]) -> Iterator[Rule]:
+def _domain_rules(specs: Iterable[TensorSpec]) -> Iterator[Rule]:
     for spec in specs:
         for text in spec.domain.rules(_element_count(spec)) if spec.domain else ():
             condition = parse(f"not ({spec.when}) or {text}" if spec.when else text)
@@ -104,7 +104,7 @@ def _check_mutated(names: Sequence[str], signature: Signature) -> None:
             raise UsageError(f"{name} has a dtype of under 8 bits, which an output cannot have")
 
 
-def _outputs(outputs: Mapping[str, TensorTerm], signature: Signature) -> list[Input]:
+def _outputs(outputs: Mapping[str, TensorTerm], signature: Signature) -> list[TensorSpec]:
     specs = []
     for name, term in outputs.items():
         with error_context(f"outputs[{name!r}]"):
@@ -133,7 +133,7 @@ def _add_flags(table: KnobTable, optional: Collection[str]) -> None:
             table.add(flag, (False, True))
 
 
-def _element_count(spec: Input) -> str:
+def _element_count(spec: TensorSpec) -> str:
     factors = (factor.name or f"({factor})" for factor in spec.factors if factor.text != "1")
     return " * ".join(factors) or "1"
 
@@ -195,7 +195,7 @@ def _last_items(signature: Signature) -> dict[str, Expression]:
     }
 
 
-def _input(name: str, tensor: Tensor, signature: Signature) -> Input:
+def _input(name: str, tensor: Tensor, signature: Signature) -> TensorSpec:
     def condition(text: str | None) -> Condition | None:
         return read_expression(text, signature, signature.names) if text else None
 
@@ -211,7 +211,9 @@ def _input(name: str, tensor: Tensor, signature: Signature) -> Input:
     if order not in ORDERS:
         raise unknown("order", order, ORDERS)
     dtype = _dtype(tensor.dtype, signature)
-    return Input(name, dtype, shape, condition(tensor.when), order, condition(tensor.transposed))
+    return TensorSpec(
+        name, dtype, shape, condition(tensor.when), order, condition(tensor.transposed)
+    )
 
 
 def _dtype(text: str, signature: Signature) -> Expression:

@@ -7,9 +7,9 @@ from typing import Any
 
 from kfuzz.core.case import Array, Case, CaseWithFacts, Facts, Tensors
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import KnobList, Role
 from kfuzz.space.signature import Signature
+from kfuzz.space.tensor_spec import TensorSpec
 
 
 def facts_of(signature: Signature, case: Case) -> Facts:
@@ -81,7 +81,7 @@ def _parameter(signature: Signature, name: str, value: Any) -> Any:
     return signature.params[name].checked(value, f"params.{name}")
 
 
-def _read_presence(signature: Signature, spec: Input, is_there: bool, point: Facts) -> None:
+def _read_presence(signature: Signature, spec: TensorSpec, is_there: bool, point: Facts) -> None:
     """Set the knob that an optional input implies: `has_bias`, or the count in `parts > 2`."""
     if spec.when is None:
         return
@@ -110,7 +110,7 @@ def _read_choices(signature: Signature, inputs: Tensors, point: Facts) -> None:
             point[name] = min(knob.values, key=partial(misfits, name))
 
 
-def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -> None:
+def _read_input(signature: Signature, spec: TensorSpec, array: Array, point: Facts) -> None:
     """Set the knobs that this input's dtype and shape imply, unless they are already set."""
     knobs, field = signature.knobs, f"inputs.{spec.name}"
     dtype = spec.dtype.name
@@ -138,7 +138,7 @@ def _read_input(signature: Signature, spec: Input, array: Array, point: Facts) -
             point[last.name] = knobs[last.name].checked(max(share, 1), f"{field}.shape ({last})")
 
 
-def _check_input(signature: Signature, spec: Input, inputs: Tensors, facts: Facts) -> None:
+def _check_input(signature: Signature, spec: TensorSpec, inputs: Tensors, facts: Facts) -> None:
     field = f"inputs.{spec.name}"
     if spec.name not in inputs:
         if spec.present(facts):

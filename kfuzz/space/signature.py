@@ -14,8 +14,8 @@ from kfuzz.core.limits import Rule
 from kfuzz.core.outputs import DEFAULT_OUTPUT
 from kfuzz.space.conditions import Condition, Expression, parse
 from kfuzz.space.domains import Domain
-from kfuzz.space.inputs import Input
 from kfuzz.space.knobs import Knob, KnobList, Role
+from kfuzz.space.tensor_spec import TensorSpec
 
 
 class Signature:
@@ -23,12 +23,12 @@ class Signature:
         self,
         name: str,
         knobs: Sequence[Knob],
-        inputs: Sequence[Input] = (),
+        inputs: Sequence[TensorSpec] = (),
         facts: Mapping[str, Expression] | None = None,
         rules: Sequence[Rule] = (),
         lists: Sequence[KnobList] = (),
         extras: Mapping[str, Condition] | None = None,
-        outputs: Sequence[Input] | None = None,
+        outputs: Sequence[TensorSpec] | None = None,
         mutated: Sequence[str] = (),
     ) -> None:
         """`facts` must include `work`, such as multiply-adds, and `footprint`, in elements.
@@ -73,6 +73,18 @@ class Signature:
     @cached_property
     def domains(self) -> dict[str, Domain]:
         return {name: spec.domain for name, spec in self.inputs.items() if spec.domain}
+
+    @cached_property
+    def main_input(self) -> TensorSpec:
+        """The first input whose dtype is a knob, or else the first. It gives a layer's format."""
+        inputs = list(self.inputs.values())
+        return next((spec for spec in inputs if spec.dtype.name in self.knobs), inputs[0])
+
+    @cached_property
+    def dtype_knob(self) -> str | None:
+        """The first knob that is an input's dtype. Reports count cases by its values."""
+        names = (spec.dtype.name for spec in self.inputs.values())
+        return next((name for name in names if name in self.knobs), None)
 
     @cached_property
     def axes(self) -> frozenset[str]:

@@ -125,7 +125,7 @@ class Space:
             self.checks += (part,)
 
     def _is_checked_with_dtype(self, knob: Knob) -> bool:
-        return any({knob.name, "dtype"} <= check.names for check in self.checks)
+        return any({knob.name, self.signature.dtype_knob} <= check.names for check in self.checks)
 
     def _simplify_checks(self) -> None:
         """Drop each `a or b` that always holds, and require `b` where `a` never holds.

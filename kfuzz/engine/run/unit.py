@@ -141,8 +141,10 @@ class _RunningUnit:
         self.runner, self.comparison = runner, runner.comparison
         self.unit = unit
         self.tally = Tally(unit.subject, narrowed_by=runner.narrowed_by)
-        if dtype := self.comparison.kernel.signature.knobs.get("dtype"):
-            self.tally.by_dtype = dict.fromkeys(map(str, dtype.values), Counts())
+        signature = self.comparison.kernel.signature
+        self.dtype_knob = signature.dtype_knob
+        if self.dtype_knob:
+            self.tally.by_dtype = dict.fromkeys(signature.knobs[self.dtype_knob].values, Counts())
         self.key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         self.explorer = runner.explorer(unit, self.key)
         self.compile_watch = CompileWatch(self.comparison)
@@ -191,8 +193,8 @@ class _RunningUnit:
             trial = Trial((case,), verdict) if self._given else self.log.add(case, verdict, breaks)
             if tracer and verdict.has_returned:
                 tracer.count(case)
-            if self.tally.by_dtype and not breaks:
-                self.tally.count_dtype(str(case.facts["dtype"]), _counted(verdict))
+            if self.dtype_knob and not breaks:
+                self.tally.count_dtype(str(case.facts[self.dtype_knob]), _counted(verdict))
             if verdict.refused is not None:
                 self.tally.refused += 1
                 self.tally.refusal = self.tally.refusal or verdict.refused

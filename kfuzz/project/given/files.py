@@ -80,9 +80,11 @@ def _listed(path: Path) -> Iterator[Layer]:
                 yield Layer(name, kernel, record=record)
             else:
                 shapes = {name: tuple(each.shape) for name, each in record.inputs.items()}
+                signature = kernel_named(kernel).signature
+                names = list(signature.inputs)
                 dtypes = [
                     record.inputs[each].dtype.lower() or None
-                    for each in kernel_named(kernel).signature.inputs
+                    for each in names[names.index(signature.main_input.name) :]
                     if each in shapes
                 ]
                 dtype, weight_dtype, *_ = *dtypes, None, None

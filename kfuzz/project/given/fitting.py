@@ -27,8 +27,6 @@ from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
 TRIES = 12
-# With this recipe a float sum is exact however long it is, so that one lost term shows.
-EXACT_RECIPE = "small"
 
 
 def given_cases(
@@ -68,7 +66,7 @@ def _fitted(
                 raise LeftOut(_why_not(space, case.facts, conditions))
             return Given([], case.facts, case)
         facts = _filled_in(layer, kernel, space, conditions)
-        return Given([], facts, remark=_other_format(layer, facts))
+        return Given([], facts, remark=_other_format(layer, kernel, facts))
     except LeftOut as reason:
         return reason
     except UsageError as error:
@@ -77,10 +75,11 @@ def _fitted(
         return LeftOut(f"{kernel.name} cannot express it: {error}")
 
 
-def _other_format(layer: Layer, facts: Facts) -> str:
+def _other_format(layer: Layer, kernel: Kernel, facts: Facts) -> str:
     """Return a remark if the case's formats differ from the layer's, and otherwise nothing."""
-    if layer.dtype and facts.get("dtype", layer.dtype) != layer.dtype:
-        return f"in {facts['dtype']}, not {layer.dtype}"
+    knob = kernel.signature.dtype_knob
+    if knob and layer.dtype not in (None, facts[knob]):
+        return f"in {facts[knob]}, not {layer.dtype}"
     if _has_other_weights(layer, facts):
         return f"with weights in {facts['weight_dtype']}, not {layer.weight_dtype}"
     return ""
@@ -114,9 +113,10 @@ def _filled_in(
         )
     rng = Random(repr(own))
     if all(value in space.allowed[name] or isinstance(value, float) for name, value in own.items()):
-        dtypes = space.allowed.get("dtype", [None])
+        knob = kernel.signature.dtype_knob
+        dtypes = space.allowed[knob] if knob else [None]
         for dtype in sorted(dtypes, key=lambda each: each != layer.dtype):
-            typed = space.narrowed(f"dtype == {dtype!r}") if dtype else space
+            typed = space.narrowed(f"{knob} == {dtype!r}") if dtype else space
             if not (facts := _drawn_around(own, kernel, typed, rng)):
                 continue
             if layer.dtype in (None, dtype) and _has_other_weights(layer, facts):
@@ -157,15 +157,14 @@ def _solved(space: Space, start: Facts, own: Facts, rng: Random) -> Facts | None
 def _plain_modes(kernel: Kernel, drawn: Facts) -> Facts:
     """Return knobs for a case with no extra and no narrow clamp, which the solver starts from."""
     signature = kernel.signature
-    recipes = signature.knobs["data"].values
-    is_float = "dtype" in drawn and not DTYPES[drawn["dtype"]].is_integer
-    is_exact = is_float and "terms" in drawn and EXACT_RECIPE in recipes
+    is_float = not DTYPES[signature.main_input.dtype_at(drawn)].is_integer
+    recipe = (is_float and kernel.exact_recipe) or signature.defaults["data"]
     plain = {
         name: knob.default_at(drawn)
         for name, knob in signature.knobs.items()
-        if knob.other_defaults or name in signature.knobs_of_extras - {"dtype"}
+        if knob.other_defaults or name in signature.knobs_of_extras - {signature.dtype_knob}
     }
-    return plain | {"data": EXACT_RECIPE if is_exact else recipes[0]}
+    return plain | {"data": recipe}
 
 
 def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
@@ -201,7 +200,7 @@ def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
         if knob.when and name in layer.params
         else facts[name]
         for name, knob in signature.knobs.items()
-        if name != "dtype"
+        if name != signature.dtype_knob
         if name in sizes
         or name in flags
         or name in layer.params

@@ -93,6 +93,7 @@ def _declare(
     facts: Mapping[str, str],
     rules: Sequence[Rule],
     frameworks: Mapping[str, Binding],
+    exact_recipe: str | None = None,
 ) -> None:
     add_kernel(
         name,
@@ -107,6 +108,7 @@ def _declare(
         },
         facts={**_GROUPING, **facts, **_FORMATS.facts},
         rules=[*rules, *_FORMATS.rules],
+        exact_recipe=exact_recipe,
         extras=_FORMATS.extras,
         oracle=oracle,
         settings={**WINDOW_SETTINGS, **conventions.PRODUCTS, **PRODUCT_SETTINGS},
@@ -137,6 +139,7 @@ def _declare_forward(axes: Axes) -> None:
             "work": "outputs * terms",
             "footprint": f"batch * channels * {product_of(axes, 'extent_{a}')}",
         },
+        exact_recipe="small",
         rules=window_fits(enforced=False, letters=[axis.letter for axis in axes]),
         frameworks=bindings.forward(axes, knobs),
     )

@@ -183,7 +183,7 @@ for _name, _operation in ARITHMETIC.items():
         extras=dtype_extras(QUANTIZED_TYPES) | {"activation": FUSED},
         oracle=partial(_expect_arithmetic, _operation),
         settings=STEP_SETTING,
-        strategy=shapes.BINARY,
+        strategy=shapes.PRODUCT if _name == "mul" else shapes.BINARY,
         fill=plain_data.fill_parts,
         recipes=plain_data.RECIPES,
         bins=_bins(QUANTIZED_DTYPES),

@@ -122,6 +122,7 @@ add_kernel(
         **view_knobs(in_place=True),
     },
     facts=AXIS_FACTS,
+    exact_recipe="small",
     extras=dtype_extras(QUANTIZED_TYPES),
     oracle=oracle,
     settings=FLOAT_SETTINGS | STEP_SETTING,

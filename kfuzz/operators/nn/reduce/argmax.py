@@ -98,6 +98,7 @@ add_kernel(
         **view_knobs(),
     },
     facts=AXIS_FACTS | {"y_dtype": "'int32'"},
+    exact_recipe="small",
     extras=dtype_extras(INTEGER_TYPES),
     oracle=oracle,
     strategy=shapes.ROWS,

@@ -91,6 +91,7 @@ add_kernel(
         **view_knobs(),
     },
     facts=AXIS_FACTS,
+    exact_recipe="small",
     extras=dtype_extras(["int32"]) | {mode: mode for mode in _MODES},
     oracle=oracle,
     settings=FLOAT_SETTINGS,

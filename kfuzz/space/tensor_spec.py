@@ -13,7 +13,7 @@ from kfuzz.space.knobs import KnobList
 
 
 @dataclass(frozen=True)
-class Input:
+class TensorSpec:
     name: str
     dtype: Expression
     # Each item is one axis length, or a list of lengths if the rank varies. At most one is a list.
