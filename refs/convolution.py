@@ -25,10 +25,10 @@ def convolve(x: Array, weight: Array, window: Sequence[Axis], groups: int = 1) -
 
 
 def conv_transpose2d(x: Array, weight: Array, window: Window) -> Array:
-    """Adds `weight[o, c, r, q] * x[c, i, j]` to the output at `(i, j) * stride - pad + (r, q)`.
+    """Return the transposed convolution of `x`. Each pad of `window` crops the output.
 
+    It adds `weight[o, c, r, q] * x[c, i, j]` to the output at `(i, j) * stride - pad + (r, q)`.
     That is a convolution with the flipped kernel, over an image with `stride - 1` zeros inserted.
-    Each pad of `window` crops the output.
     """
     axes, crops = [], []
     for axis in window:
@@ -57,6 +57,6 @@ def max_pool2d(x: Array, window: Window) -> Array:
 def fold_batch_norm(
     bias: Array, scale: Array, shift: Array, mean: Array, variance: Array, epsilon: float
 ) -> tuple[Array, Array]:
-    """The factor and the offset that batch norm applies to a convolution without its bias."""
+    """Return the scale and bias that are equivalent to a batch norm after a convolution."""
     factor = scale / np.sqrt(variance + epsilon)
     return factor, shift + (bias - mean) * factor

@@ -60,7 +60,7 @@ def sums_int8(
 
 
 def _row_by_row(x: Array, weights: Array, window: Window, fill: int) -> Array:
-    """Applies each row of the kernel to every row of the image, and adds the results staggered."""
+    """Apply each kernel row to every image row, and add the results at their row offsets."""
     h = window.h
     every_row = window._replace(h=h._replace(kernel=1, stride=1))
     view = taps(x, every_row, fill)[0]  # [kernel_w, n, c, row, out_w]
@@ -139,7 +139,7 @@ def _is_bf16(values: Array) -> bool:
 
 
 def _in_blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, tuple[slice, ...]]]:
-    """Output rows and taps whose products fit in the cache. The taps of a row come in order."""
+    """Yield blocks of output rows and taps that fit in the cache, with each row's taps in order."""
     kernel_h, kernel_w, n, c, out_h, out_w = shape
     rows = BLOCK // (kernel_h * kernel_w * n * c * out_w)
     if rows:
@@ -195,7 +195,7 @@ def pooling_avg_bf16(
 
 
 def mean_weight(constant: float, window: Window) -> float:
-    """The one bf16 weight by which average pooling divides beforehand."""
+    """Return the bf16 weight that average pooling applies to each element, in place of dividing."""
     with np.errstate(all="ignore"):
         share = np.array(constant, np.float32) / np.float32(window.h.kernel * window.w.kernel)
         weight = share.astype(BFLOAT16).astype(np.float32)

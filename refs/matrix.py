@@ -6,9 +6,9 @@ from kfuzz.refs.window import Array
 
 
 def matmul(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
-    """[..., m, k] times [..., k, n]. A transposed input has its last two axes swapped.
+    """Multiply [..., m, k] by [..., k, n], broadcasting the leading axes.
 
-    The leading axes broadcast.
+    A transposed input has its last two axes swapped.
     """
     left = a.swapaxes(-2, -1) if transpose_a else a
     right = b.swapaxes(-2, -1) if transpose_b else b
@@ -46,14 +46,14 @@ def attention(
 
 
 def for_each_head(keys: Array, q: Array) -> Array:
-    """`k` or `v`, with each of its heads repeated for the heads of `q` that share it."""
+    """Repeat each head of `k` or `v` for the query heads that share it."""
     return keys.repeat(q.shape[1] // keys.shape[1], axis=1)
 
 
 def score_bias(
     q_length: int, kv_length: int, causal: bool, causal_offset: int, mask: Array | None
 ) -> Array:
-    """What is added to each score: minus infinity where a query does not see a key.
+    """Return the mask to add to the attention scores: -inf where a query does not see a key.
 
     If `causal`, query i sees keys 0 to `i + causal_offset`. A mask of integers or flags hides a key
     where it is 0. A mask of floats is added.

@@ -42,7 +42,7 @@ def _overlap_add(parts: Array, axis: Axis, output_pad: int) -> Array:
 
 
 def ceiled(window: Sequence[Axis], shape: tuple[int, ...]) -> tuple[Axis, ...]:
-    """The window with its end pads lengthened to hold ceil mode's last, partial window.
+    """Return the window with end pads long enough for ceil mode's last, partial window.
 
     As in PyTorch and ONNX from opset 22, there is none if it would start in the end pad.
     """
@@ -59,9 +59,9 @@ def ceiled(window: Sequence[Axis], shape: tuple[int, ...]) -> tuple[Axis, ...]:
 def tap_counts(
     window: Sequence[Axis], shape: tuple[int, ...], ceil_mode: bool = False, with_pads: bool = False
 ) -> Array:
-    """For each output of one channel, its window's taps on the image, or on the image and its pads.
+    """Return the divisor of each average: its window's elements in the image, or with the pads.
 
-    What ceil mode's last window reaches beyond the pads is never counted.
+    In ceil mode, the part of the last window that lies beyond the pads is never counted.
     """
     counts = []
     extended = ceiled(window, shape) if ceil_mode else window

@@ -1,4 +1,4 @@
-"""Brings exact integer sums to an output's range, under any library's convention.
+"""Requantises exact integer sums to an output's range, under any library's convention.
 
 Arrays are int64. Each may have one value for the tensor, or one for each channel.
 """
@@ -40,14 +40,14 @@ class Scale(NamedTuple):
         return exact
 
     def cut_to_16_bits(self) -> "Scale":
-        """A multiplier of 31 bits, rounded so that its product with a 48-bit sum fits in 64."""
+        """Round a 31-bit multiplier to 16 bits, so its product with a 48-bit sum fits in 64."""
         short = np.minimum((self.multiplier + 2**15) >> 16, 0x7FFF)
         return Scale(short, np.maximum(self.right_shift - 16, 0))
 
 
 @dataclass(frozen=True)
 class Quantization:
-    """The choices that a library makes between its exact sums and its outputs."""
+    """A library's settings for requantising its sums, such as the rounding mode."""
 
     rounding: str = "double"  # one of ROUNDINGS
     accumulator_bits: int = 32
@@ -63,7 +63,7 @@ class Quantization:
         return wrapped
 
     def scaled(self, sums: Array, scale: Scale) -> Array:
-        """The accumulated sums times the scale, as whole numbers that wrap to 32 bits."""
+        """Return the sums times the scale, rounded to integers that wrap to 32 bits."""
         sums = self.accumulated(sums)
         if self.rounding in TWICE:
             return TWICE[self.rounding](sums, scale.multiplier, 31 - scale.right_shift)

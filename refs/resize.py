@@ -19,7 +19,7 @@ def source_positions(size: int, outputs: int, coordinates: str) -> tuple[Array, 
 
 
 def nearest_sources(size: int, outputs: int, coordinates: str) -> tuple[Array, Array]:
-    """Each output's pixel, and whether it lies on the border with the pixel before that."""
+    """Return each output's nearest input pixel, and whether it ties with the pixel before."""
     numerators, denominator = source_positions(size, outputs, coordinates)
     if coordinates != "asymmetric":  # the nearest, with ties upward, instead of the floor
         numerators, denominator = 2 * numerators + denominator, 2 * denominator
@@ -27,7 +27,7 @@ def nearest_sources(size: int, outputs: int, coordinates: str) -> tuple[Array, A
 
 
 def bilinear_sources(size: int, outputs: int, coordinates: str) -> tuple[Array, Array, Array]:
-    """Each output's two pixels, and the weight of the second. The image's edge is repeated."""
+    """Return each output's two input pixels and the second's weight. The edge is repeated."""
     numerators, denominator = source_positions(size, outputs, coordinates)
     positions = (numerators / denominator).clip(0, size - 1)
     first = np.floor(positions).astype(np.int64)

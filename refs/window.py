@@ -32,7 +32,7 @@ class Axis(NamedTuple):
         return (self.extent(size) - self.span) // self.stride + 1
 
     def places(self, size: int) -> slice:
-        """Where the input's own elements land."""
+        """Return the slice of the padded input that holds the original elements."""
         return slice(self.pad_before, self.pad_before + size * (self.ins + 1), self.ins + 1)
 
 
@@ -42,7 +42,7 @@ class Window(NamedTuple):
 
 
 def spread(x: Array, window: Sequence[Axis], fill: Any) -> Array:
-    """`x` with its gaps inserted and its pads added, all holding `fill`.
+    """Return `x` after insertion and padding, with `fill` in the new elements.
 
     It has a batch axis, a channel axis, and then one for each of the window's.
     """
@@ -76,5 +76,5 @@ def taps(x: Array, window: Sequence[Axis], fill: Any) -> Array:
 
 
 def tap_axes(window: Sequence[Axis]) -> tuple[int, ...]:
-    """The axes of `taps` that run over one window."""
+    """Return the axes of the view from `taps` that index the elements within one window."""
     return tuple(range(len(window)))

@@ -1,4 +1,4 @@
-"""`kfuzz init` and `kfuzz build`"""
+"""The `kfuzz init` and `kfuzz build` commands."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""The files of a new project, made from the frames in starters/ and each kernel's template."""
+"""The files of a new project, made from the common templates in starters/ and each kernel's."""
 
 import json
 from collections.abc import Mapping, Sequence

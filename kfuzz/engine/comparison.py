@@ -147,7 +147,7 @@ class Comparison:
         return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
 
     def _lost_support(self, case: Case, refusal: Refusal) -> Failure | None:
-        """Return a failure if the target claims the refused case and the other build runs it."""
+        """Return a failure if the target refused a case that it declares and the old build runs."""
         if not (self.against and self.against_own_build):
             return None
         # A replayed case may be one that `supports` has since been narrowed to exclude.
@@ -237,7 +237,7 @@ def _not_refused(got: Outcome, rule: str) -> Failure | None:
 def _from_other(
     outputs: Tensors, ours: dict[str, Expected], theirs: dict[str, Expected]
 ) -> dict[str, Expected]:
-    """Return another target's outputs as the expected ones, with both sides' tolerances."""
+    """Return the `--against` target's outputs as expected values, with both sides' tolerances."""
     expected = dict(ours)
     for name in ours.keys() & outputs.keys():
         value, sides = outputs[name], (ours[name], theirs[name])

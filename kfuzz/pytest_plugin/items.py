@@ -207,7 +207,7 @@ def _with_given(subject: Subject, config: pytest.Config) -> Subject:
 
 
 def _part_count(budget: Budget, workers: int, subjects: int) -> int:
-    """Return the number of pytest items to split each subject into."""
+    """Return the number of pytest items to use for each pair of a kernel and a target."""
     count = workers * PARTS_A_WORKER // subjects or 1
     if budget.seconds:
         return max(count, workers * int(budget.seconds / PART_SECONDS) // subjects)
@@ -225,7 +225,7 @@ def _name_of(function: Function) -> str | None:
 
 
 def finish_collection(session: pytest.Session, files: set[Path]) -> None:
-    """Update the parts once pytest has selected the items to run.
+    """Update the fuzz tests' items once pytest has selected those to run.
 
     `files` are the test files that were collected.
     """

@@ -1,4 +1,4 @@
-"""What a part sends to pytest's controller, and what is kept of it for `pytest --lf`."""
+"""What a pytest item sends to the controller, and what is kept of it for `pytest --lf`."""
 
 import re
 
@@ -20,7 +20,7 @@ class Earlier(msgspec.Struct):
 
 
 class Outcome(msgspec.Struct):
-    """The result of one part, which its worker sends to the controller."""
+    """The result of one pytest item, which its worker sends to the controller."""
 
     result: UnitResult
     parts: int  # the number of parts that its subject is split into

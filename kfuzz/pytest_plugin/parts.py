@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Part:
-    """One shard of a fuzz test's units."""
+    """The share of a fuzz test's cases that one pytest item runs."""
 
     test: str
     subject: Subject

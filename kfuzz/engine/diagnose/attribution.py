@@ -49,7 +49,7 @@ def explaining(
 def _follows_its_cause(
     log: TrialLog, finding: Finding, trial: Trial, history: Sequence[Case]
 ) -> bool:
-    """Return whether a case that passes alone fails after the earlier call that a finding needs."""
+    """Return whether a case that passes alone fails after the finding's earlier call."""
     trigger, space = stated(finding), log.comparison.space
     if trigger is None:
         return True

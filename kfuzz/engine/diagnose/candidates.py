@@ -221,7 +221,7 @@ def _about_number(space: Space, name: str, value: int, cost: float, is_signed: b
 
 
 def _has_few_values(space: Space, name: str) -> bool:
-    """Return whether a number is like an axis or a rank, which has no tiles."""
+    """Return whether a fact has so few values, like a rank, that it cannot be tiled."""
     return all(len(space.knobs[source].values) <= MAX_RANK for source in space.sources[name])
 
 

@@ -23,7 +23,10 @@ class Causes:
         self._passes_without: dict[tuple[Trial, Condition], bool | None] = {}
 
     def is_cause(self, need: Condition) -> bool:
-        """Return False for a condition that the default case meets, or one a little larger."""
+        """Return whether a condition may cause a bug, rather than only make it visible.
+
+        It is not a cause if the default case meets it, or a slightly larger case does.
+        """
         if not self.probes.is_on_knobs(need):
             return self.probes.fresh_rate < 0.5
         if earlier_names(need) not in (frozenset(), need.names):  # it compares the two calls

@@ -82,9 +82,9 @@ def search_outside(probes: Probes, terms: Terms, check: Check, effort: float = 1
 
 
 def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
-    """Return whether the bug shows inside the trigger, and no trial ever failed alike outside it.
+    """Return whether the bug shows inside the trigger, and its symptom never outside it.
 
-    A failure that has a finding of its own counts too, since the two findings may be one bug.
+    A failure outside counts even if it has a finding of its own, since the two may be one bug.
     """
     study, count = probes.study, len(probes.smallest.calls)
     # With a stateful bug, a single call may fail because of state left by an unlogged call.
@@ -94,7 +94,7 @@ def is_confirmed(probes: Probes, terms: Terms, check: Check) -> bool:
 
 
 def _plans_outside(probes: Probes, terms: Terms) -> Iterator[Plan | None]:
-    """Yield plans outside the trigger, in turn: at its border, anywhere, and at large sizes."""
+    """Yield probes outside the trigger, in turn: at its border, anywhere, and at large sizes."""
     borders = []
     for term in terms:
         elsewhere = [all_of(*other).negated for other in terms if other is not term]

@@ -98,7 +98,7 @@ def _plane(difference: Difference, first: list[int]) -> Plane | None:
 
 
 def _most_confined_axes(wrong: Array) -> list[int]:
-    """Return the one or two axes along which the error is most confined. Later axes win a tie."""
+    """Return the one or two axes on which the errors are most concentrated. Later axes win ties."""
 
     def share_wrong(axis: int) -> float:
         others = tuple(other for other in range(wrong.ndim) if other != axis)

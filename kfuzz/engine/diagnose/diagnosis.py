@@ -34,7 +34,7 @@ MIN_RATE_OF_EMPTY = 0.8  # "it fails on every case" is a trigger only if that is
 
 @dataclass
 class Diagnoser:
-    """Diagnoses the failures of one space, and records all its trials in one log."""
+    """Diagnoses the failures of one kernel on one target, and logs every case that it runs."""
 
     log: TrialLog
     space: Space
@@ -91,7 +91,7 @@ class Diagnoser:
         return finding
 
     def smallest_of(self, study: Study, finding: Finding) -> Trial:
-        """Run a finding's own calls again."""
+        """Run a finding's stored case again, after any earlier calls that it needs."""
         comparison = self.log.comparison
         earlier = map(comparison.space.with_facts, earlier_calls(comparison, finding))
         calls = (*earlier, restored(comparison, finding)[0])
@@ -178,7 +178,10 @@ class Diagnoser:
         return trial
 
     def _learn_and_check(self, learner: Learner, given: Terms | None) -> tuple[Check | None, bool]:
-        """Learn and check in turn. Return the last check, and whether it searched widely."""
+        """Alternate between learning the trigger and checking it on fresh cases.
+
+        Return the last check, and whether it searched widely enough to confirm the trigger.
+        """
         log, probes = self.log, learner.probes
         steps = LEARNING_STEPS * self._effort(learner.study, probes.smallest)
         check, is_wide = None, False

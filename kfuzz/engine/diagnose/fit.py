@@ -58,7 +58,7 @@ class Fit:
         return common
 
     def keep_likely(self, needs: Sequence[Condition]) -> None:
-        """Drop the conditions that most failures lack and under which most cases pass.
+        """Drop unlikely conditions: those that most failures lack, and that mostly pass.
 
         The first test alone is not enough, since most failures may come from other bugs.
         """
@@ -74,7 +74,7 @@ class Fit:
         self._set_conditions(list(compress(self.conditions, kept)))
 
     def rule_out(self, conditions: Collection[Condition], rows: Sequence[int]) -> None:
-        """Exclude each of `conditions` that is false in one of `rows`. Earlier exclusions end."""
+        """Exclude the `conditions` that are false in one of `rows`, replacing past exclusions."""
         self.costs = self._own_costs.copy()
         for column in np.flatnonzero(~self.table[list(rows)].all(axis=0)):
             if self.conditions[column] in conditions:
@@ -106,7 +106,7 @@ class Fit:
         return self._score(self._columns(needs))
 
     def additions(self, needs: Sequence[Condition], min_score: float) -> list[Condition]:
-        """Return the conditions that reach a min score when added to `needs`, best first."""
+        """Return the conditions that would give `needs` a high enough score, best first."""
         scores = self._scores_with_each(self._columns(needs))
         good = np.flatnonzero(scores >= min_score)
         ranked = good[np.argsort(-scores[good], kind="stable")]

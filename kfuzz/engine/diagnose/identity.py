@@ -74,10 +74,10 @@ def _relearn_terms(diagnoser: Diagnoser, finding: Finding, others: Sequence[Find
 
 
 def _with_sharper_trigger(wide: Finding, narrow: Finding) -> Finding:
-    """Return `wide`, unless it includes so many passing cases that the narrow trigger says more.
+    """Return the merged finding `wide`, or `narrow` if its trigger is far more precise.
 
-    The wide trigger is then kept as the guess. It attributes failures to this bug, but accepting
-    the finding does not accept them.
+    It is if cases inside it fail at least twice as often. The wide trigger is then stored as
+    `guess`, which decides what a run counts as this bug, but not what `kfuzz accept` covers.
     """
     rate = wide.trigger.rate if wide.trigger else 0
     if wide.after or narrow.trigger is None or narrow.trigger.rate < 2 * rate:
@@ -93,7 +93,7 @@ def _terms(finding: Finding) -> Terms:
 
 
 def _fits_both(learner: Learner, pair: Sequence[Finding], trials: Sequence[Trial]) -> bool:
-    """Learn one conjunction for the failures of both, and return whether it does as well as two."""
+    """Return whether a single trigger explains two findings' failures as well as their own do."""
     probes, causes, log = learner.probes, learner.causes, learner.study.log
     either = [term for finding in pair for term in _terms(finding)]
     with log.budget(LEARNING_STEPS):
@@ -142,7 +142,7 @@ def _shares(causes: Causes, common: Sequence[Condition], finding: Finding, trial
 
 
 def _is_loosened(probes: Probes, cause: Condition, wide: Sequence[Condition]) -> bool:
-    """Return whether the wide trigger still has a cause, in a weaker form.
+    """Return whether the merged trigger keeps one of the bug's conditions, with a looser bound.
 
     For example, the further a wrong clamp is from the right one, the more data shows it. Each
     finding of such a bug has its own thresholds on the parameter and on the data.

@@ -61,7 +61,7 @@ class Learner:
         self._probes_left = MAX_PROBES
 
     def learn(self) -> None:
-        """Probe and fit by turns, until no probe is left that is worth its cost."""
+        """Alternate between running probes and refitting, until no probe is worth its cost."""
         self._probes_left = max(self._probes_left, MAX_PROBES // 5)
         self._plan_probes()
         self.refit()
@@ -83,7 +83,7 @@ class Learner:
         self.refit()
 
     def refit(self) -> bool:
-        """Fit the needs to all trials so far, and return whether they have changed."""
+        """Fit the trigger to all trials so far, and return whether its conditions changed."""
         before = set(self.needs)
         witnesses: list[int] = []
         self.read_log()
@@ -105,9 +105,10 @@ class Learner:
         return set(self.needs) != before
 
     def _is_off_track(self) -> bool:
-        """Return whether the needs fit only because they include the failures of other bugs.
+        """Return whether the trigger fits only because it includes the failures of other bugs.
 
-        They then lack a cause of the smallest case, and have a lower failure rate than its causes.
+        It then lacks a condition that causes the smallest case to fail, and fewer cases fail inside
+        it than under those conditions.
         """
         fit, own = self.fit, self._own_causes
         if set(own) <= set(self.needs):
@@ -228,7 +229,7 @@ class Learner:
                 yield from filter(self._is_new, (parse(f"{name} == {size}") for size in sizes))
 
     def _plans_against_rivals(self) -> Iterator[Plan | None]:
-        """Plan probes where these needs and others that fit nearly as well predict differently."""
+        """Plan probes that tell this trigger from others that fit nearly as well."""
         near, needs, cutoff = (
             self.probes.near,
             self.needs,

@@ -30,7 +30,7 @@ def has_room(finding: Finding) -> bool:
 
 
 def fails_on_any_data(study: Study, trial: Trial) -> bool:
-    """Return whether a failure is cheap to run and fails on every fill tried.
+    """Return whether a failing case is cheap to run, and fails on all the data tried.
 
     From then on, the study counts only failures that do not depend on their data.
     """
@@ -54,7 +54,7 @@ def nested_bug(study: Study, trial: Trial, finding: Finding) -> Trial | None:
 
 
 def has_own_cause(causes: Causes, inner: Finding, loose: Finding) -> bool:
-    """Return whether a finding fails on any data, for a cause that the loose one lacks."""
+    """Return whether a finding fails on any data, under a condition that the outer bug lacks."""
     if inner.trigger is None or not inner.trigger.any_data:
         return False
     theirs = stated(loose)

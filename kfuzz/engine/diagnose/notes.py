@@ -49,7 +49,7 @@ def add_to(
 def conventions_met(
     comparison: Comparison, failures: Sequence[Trial], passes: Sequence[Trial]
 ) -> Iterator[str]:
-    """Yield a note if another convention explains the failures and breaks none of the passes."""
+    """Yield a note if another setting, such as a rounding mode, would make every case pass."""
     kernel, own = comparison.kernel, comparison.kernel.settings_of(comparison.target)
     failures, passes = failures[:MAX_FAILURES], passes[:MAX_PASSES]
 

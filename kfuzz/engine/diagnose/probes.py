@@ -64,7 +64,7 @@ class Probes:
         return self.study.space.narrowed(*(f"{name} <= {n}" for name, n in maxima.items()))
 
     def look_at_data(self) -> None:
-        """Learn how much the failure depends on its values, by filling its case again."""
+        """Learn how much the failure depends on its input values, by rerunning it on new data."""
         study, calls = self.study, self.smallest.calls
         shown: list[bool] = []
         for recipe in islice(cycle(("plain", "any", "plain", "same")), FRESH_FILLS):
@@ -97,8 +97,8 @@ class Probes:
     def grown(self, conditions: Sequence[Condition]) -> Plan | None:
         """Plan a variant of a failure in which several sizes are far larger.
 
-        Drawn cases are seldom large on two axes at once, so they miss bugs that need a large
-        product.
+        Random cases are seldom large on two axes at once, so they miss bugs that need many
+        elements.
         """
         space, rng = self._wide_space, self.rng
         *earlier, facts = (call.facts for call in rng.choice(self.starts).calls)
@@ -122,7 +122,7 @@ class Probes:
         return self.study.log.cost(plan.points, self.study.isolated)
 
     def run(self, plan: Plan, thoroughly: bool = True) -> Trial | None:
-        """Try the plan on several fills, and return the first trial that shows the bug."""
+        """Run the plan on several sets of data, and return the first trial with the bug."""
         count = 1 + thoroughly + 2 * any(self._kept) + (thoroughly and self.may_need_values)
         # Once a plan is compiled, more fills are cheap, and make a pass stronger evidence.
         spare = self.study.log.spare_runs(plan.points, self.study.isolated)
@@ -186,7 +186,7 @@ class Probes:
     def _nearest_plan(
         self, whole: Space, point: Facts, conditions: Sequence[Condition], aimed: bool
     ) -> Plan | None:
-        """Return the nearest point that meets the conditions."""
+        """Return a plan near `point` that meets the conditions, or None if none is found."""
         on_knobs, on_data = parted(whole, conditions)
         point = {name: value for name, value in point.items() if name in whole.knobs}
         aims = likely_where(self.variants.kernel, whole, on_data) if aimed else []

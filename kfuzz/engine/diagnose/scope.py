@@ -28,14 +28,14 @@ def covers(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
 
 
 def explains(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
-    """Return whether a failure belongs to a finding. A new finding's guess counts as a trigger."""
+    """Return whether a failure belongs to a finding, by its trigger or, if new, its `guess`."""
     if finding.guess and not finding.known and alike(symptom, finding.symptom):
         return meets(finding.guess, facts) or covers(finding, symptom, facts)
     return covers(finding, symptom, facts)
 
 
 def stated(finding: Finding) -> Trigger | None:
-    """Return a finding's trigger, or else the guess that stands in for one."""
+    """Return a finding's trigger, or else the unconfirmed conditions in its `guess`."""
     return finding.trigger or finding.guess or None
 
 

@@ -46,7 +46,7 @@ class Shrunk(NamedTuple):
 def shrink(
     study: Study, trial: Trial, steps: float = SHRINK_STEPS, needs: Sequence[Condition] = ()
 ) -> Shrunk:
-    """Return the smallest trial found that shows the bug. Its knobs meet the `needs`."""
+    """Return the smallest trial found that shows the bug and meets the conditions in `needs`."""
     shrinker, finished = Shrinker(study, trial, needs), False
     with study.log.budget(steps):
         if len(trial.calls) > 1:

@@ -37,7 +37,7 @@ def reset_knobs(shrinker: Shrinker) -> None:
 
 
 def bisect_knobs(shrinker: Shrinker) -> None:
-    """Lower each number by bisection: among the sizes just past a tile, then between two."""
+    """Lower each numeric knob by bisection, trying sizes just past a tile boundary first."""
     for knob in shrinker.raised(shrinker.knobs):
         if knob.is_quantity and shrinker.facts[knob.name] in shrinker.space.allowed[knob.name]:
             _Bisection(shrinker, knob).run()
@@ -54,13 +54,13 @@ def scan_knobs(shrinker: Shrinker) -> None:
 
 
 def drop_axis(shrinker: Shrinker) -> None:
-    """Where ranks vary, take out an axis of length 1."""
+    """Remove an axis of length 1, if the operator's rank varies."""
     lower = shrinker.variants.with_one_axis_less(shrinker.case, shrinker.space)
     any(shrinker.attempt(case) for case in lower if shrinker.is_lighter(case.facts))
 
 
 def merge_axes(shrinker: Shrinker) -> None:
-    """Merge two axes into one, for a bug that needs a large product."""
+    """Move one axis's length into another, for a bug that needs many elements in total."""
     facts = shrinker.facts
     long = [knob.name for knob in shrinker.axes if facts[knob.name] > 1]
     if shrinker.signature.elements(facts) > MANY_ELEMENTS:
@@ -80,7 +80,7 @@ def lower_pairs(shrinker: Shrinker) -> None:
 
 
 def leap(shrinker: Shrinker) -> None:
-    """Try the smallest points that meet the trigger, however far they are from the current case.
+    """Try the smallest cases that meet the trigger, however far they are from the current case.
 
     So `group_channels=9` becomes `groups=9` if either fails, and every seed gives the same case.
     """
@@ -187,7 +187,7 @@ class _Bisection:
         return sorted(size for size in allowed if self.floor < size < self.value)
 
     def _between(self, start: int | None = None) -> Sequence[int]:
-        """Return the allowed values between `start`, or the floor, and the case's own."""
+        """Return the allowed values from `start`, or the simplest one, up to the current value."""
         first = self.allowed.index(self.floor if start is None else start)
         if self.value not in self.allowed:  # a change of dtype has disabled this knob
             return ()

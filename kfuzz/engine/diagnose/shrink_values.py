@@ -109,7 +109,7 @@ class _ValueShrinker:
         return np.flatnonzero(bits(array) != bits(_filled(array, self.blanks[name])))
 
     def _blank_runs(self, name: str) -> None:
-        """Try to blank the whole tensor, then its halves, and so on, up to a few dozen runs."""
+        """Try the simplest value in the whole tensor, then in each half, and so on."""
         runs, blank = [self._not_blank(name)], self.blanks[name]
         while 0 < len(runs) <= MAX_SIMPLIFIED_SINGLY:
             needed = [run for run in runs if len(run) and not self._set(name, run, blank)]

@@ -52,7 +52,7 @@ class Shrinker:
         self.place, self.together = place, together
 
     def look_at_data(self) -> None:
-        """Learn which values the failure needs. A move that passed on other values may now fail."""
+        """Learn which input values the failure needs. A change that passed before may now fail."""
         self.kept = self.study.needed_inputs(self.best.calls, self.place)
         if self.kept:
             self._passed.clear()
@@ -63,11 +63,11 @@ class Shrinker:
         return default if default in values else values[0]
 
     def raised(self, knobs: Sequence[Knob]) -> list[Knob]:
-        """Return the knobs that are not yet at their floor."""
+        """Return the knobs that can still shrink."""
         return [knob for knob in knobs if self.facts[knob.name] != self.floor(knob)]
 
     def move(self, changes: Facts) -> bool:
-        """Try the case with these knobs changed, and keep it if it is lighter and still fails."""
+        """Try the case with these knobs changed, and keep it if it is smaller and still fails."""
         old = self.facts
         if all(old[name] == value for name, value in changes.items()):
             return False
@@ -123,9 +123,9 @@ class Shrinker:
         return (len(features) - len(numbers), size, long_axes, sum(ranks), *ranks)
 
     def _is_feature(self, knob: Knob) -> bool:
-        """Return whether a non-default value of this knob makes a case heavier.
+        """Return whether a non-default value of this knob counts against a case when shrinking.
 
-        A knob that comes with a dtype does not, or no case could shrink to that dtype.
+        A knob that comes with a dtype does not count, or no case could shrink to that dtype.
         """
         is_extra = not knob.is_quantity and knob.name in self.signature.knobs_of_extras
         return knob.when is None or knob.role is Role.ITEM or is_extra

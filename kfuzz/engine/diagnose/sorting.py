@@ -32,7 +32,7 @@ def grouped(coverage: Coverage, failures: Sequence[Trial], passes: Sequence[Tria
         return candidates(coverage.space, coverage, failures[anchor].facts, failures[anchor].case)
 
     def fitted(members: Sequence[int], anchor: int, share: float) -> Group:
-        """Fit a trigger from conditions that the anchor and `share` of the members meet."""
+        """Fit a trigger from conditions that the case `anchor` and `share` of its group meet."""
         fit = Fit(candidates_at(anchor))
         cases = [*(failures[place] for place in members), *passes]
         failed = [trial.verdict.failure is not None for trial in cases]

@@ -134,9 +134,9 @@ class Study:
         return self._always_fails[key]
 
     def first_failing(self, tries: Iterable[Calls], at_most: int) -> Trial | None:
-        """Run fills of the same knobs until one shows the bug, and return that trial.
+        """Run the same knobs on different data until the bug shows, and return that trial.
 
-        The passing fills share their weight, since they are not independent evidence.
+        The passing runs share one weight as evidence, since they are not independent.
         """
         passed: list[Trial] = []
         for calls in islice(tries, at_most):

@@ -115,7 +115,7 @@ class TrialLog:
         return steps
 
     def spare_runs(self, points: Sequence[Facts], fresh: bool = False) -> int:
-        """Return how many extra fills cost a third as much as compiling for these facts."""
+        """Return how many runs on new data cost a third as much as compiling this case."""
         if fresh or len(points) > 1:  # each starts a process, and compiles again
             return 0
         return (self.cost(points) - self._steps(points)) // (3 * self._steps(points))
@@ -160,7 +160,7 @@ class TrialLog:
         return trial
 
     def allow(self, seconds: float) -> None:
-        """Start the clock, which is only a backstop for slow targets."""
+        """Start the time limit, which stops a slow target before it has used up its steps."""
         self._deadline, self.timed_out = time.monotonic() + seconds, False
 
     @contextmanager
@@ -184,7 +184,7 @@ class TrialLog:
 
 
 def weight_of_fills(count: int) -> float:
-    """Return the total weight of `count` fills of the same knobs. One fill weighs 1."""
+    """Return how much evidence `count` runs of the same knobs give. One run gives 1."""
     return math.cbrt(count)
 
 

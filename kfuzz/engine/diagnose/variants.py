@@ -128,7 +128,10 @@ class Variants:
         return variant if is_edited else None
 
     def with_gates_opened(self, old: Facts, point: Facts) -> Facts:
-        """Return `point` with a value for each newly enabled knob, such as a dtype's constant."""
+        """Return the knobs with a value for each one that has just begun to apply.
+
+        For example, a change of dtype may enable a constant that only the new dtype uses.
+        """
         gates, knobs, new = self.space.gates, self.space.knobs, self.space.facts(point)
         enabled = [
             name

@@ -1,4 +1,4 @@
-"""Runs a campaign, for the command line and for pytest alike, as units of work."""
+"""Splits a run into units of work and runs them, for the command line and for pytest alike."""
 
 import re
 import time
@@ -105,7 +105,7 @@ def run_campaign(
 
 
 def _remembered(campaign: Campaign, subject: Subject) -> tuple[Finding, ...]:
-    """Return a subject's remembered findings, without the drafts of this run's other shards.
+    """Return the accepted and corpus findings to replay, except those just found by other shards.
 
     A shard's results would otherwise depend on which shards had started before it.
     """

@@ -122,7 +122,10 @@ def _add_states(held: dict[str, str], states: Mapping[str, str]) -> None:
 
 
 def _how_little_known(state: str) -> tuple[int, str]:
-    """Sort key: the most informative state first. A unit knows only its own kernel's layers."""
+    """Return a sort key that puts the most informative result of a layer first.
+
+    Each unit knows the results only for its own kernel's layers.
+    """
     order = {FAILED: 0, PASSED: 1, NOT_RUN: 3}
     is_elsewhere = state.endswith(NOT_ASKED)
     return order.get(state.partition(":")[0], 4 if is_elsewhere else 2), state
@@ -141,7 +144,7 @@ def _preference(finding: Finding) -> tuple[object, ...]:
 
 
 def _size(finding: Finding) -> tuple[bool, bool, bool, int, int, str]:
-    """Sort key: finished findings first, then those of earlier runs, which so keep their ids."""
+    """Return a sort key: finished findings first, then earlier runs', so those keep their ids."""
     needs = len(finding.trigger.needs) if finding.trigger else 0
     unfinished = (finding.provisional, not finding.shrunk)
     return *unfinished, not finding.first_seen, finding.elements, needs, finding.id

@@ -1,6 +1,6 @@
-"""Follows a finding whose run folder has moved since its report was written.
+"""Locates a finding whose run folder has moved since its report was written.
 
-A report's commands name the path that the run wrote. A CI artifact is downloaded to another.
+A report's commands name the original path, but a CI artifact is downloaded to a different one.
 """
 
 import os

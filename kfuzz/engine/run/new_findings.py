@@ -188,7 +188,7 @@ class NewFindings:
     def _nested_in(
         self, diagnoser: Diagnoser, loose: Finding, trial: Trial, origin: Origin | None
     ) -> Finding | None:
-        """Return the finding of a second bug, if that is what fails inside a loose trigger."""
+        """Return the finding of a second bug, if one is hiding inside another's broad trigger."""
         if self._nested[loose.id] >= MAX_NESTED or not alike(
             loose.symptom, trial.symptom or loose.symptom
         ):

@@ -286,7 +286,7 @@ class _RunningUnit:
     def _save_while_waiting(
         self, trial: Trial, origin: Origin, history: Sequence[Case]
     ) -> Finding | None:
-        """Store a new failure before the early units run again, which may take minutes."""
+        """Store a new failure now, since rerunning the first units may take minutes."""
         if self.unit.index == 0 or explaining(self.log, trial, self.new.explainers(), history):
             return None
         first = draft(self.comparison, trial.case, trial.verdict, trial.breaks, origin)

@@ -84,7 +84,7 @@ class _Point(NamedTuple):
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """Where a run searches, for one kernel and target."""
+    """The cases that a run may generate for one kernel and target."""
 
     kernel: Kernel
     valid: Region
@@ -126,7 +126,7 @@ class SearchSpace:
         return next(filter(None, attempts), None)
 
     def moved_into(self, region: Region, start: Facts, rng: Random, tries: int) -> Facts:
-        """Return a point of the region, as close to `start` as the solver can find."""
+        """Return knobs that meet the region's conditions, as close to `start` as possible."""
         starts = [start] * min(tries, AIM_TRIES)
         return self.kernel.strategy.sample(region.space, rng, tries, starts) or region.example
 
@@ -148,7 +148,7 @@ def _despite_misses(
     attempts: Iterator[ChosenCase | None],
     rng: Random,
 ) -> Iterator[ChosenCase]:
-    """Yield the attempts that succeed, and fall back on earlier ones if suitable data is rare.
+    """Yield the cases that meet the conditions on data, reusing earlier ones if such data is rare.
 
     This raises UsageError only if it has yielded nothing, so a unit that gives up loses no hits.
     """
@@ -220,9 +220,10 @@ def _points(
 def _with_many_fills(
     search_space: SearchSpace, points: Iterator[_Point], rng: Random
 ) -> Iterator[ChosenCase | None]:
-    """Divide a unit's cases evenly among its forms and one neighbour of the last form.
+    """Divide a unit's cases evenly among a few shapes, for a target that compiles each one.
 
-    The neighbour catches a target that wrongly reuses the code compiled for the previous form.
+    The last shape differs from the one before it in a single knob. This catches a target that
+    wrongly reuses compiled code.
     """
     valid, forms, turn = search_space.valid.space, FORMS_A_UNIT + 1, 0
     for point in points:
@@ -260,7 +261,7 @@ def _cases_at_point(
 
 
 def near_given(search_space: SearchSpace, given: Given, drawn: Facts, rng: Random) -> Facts:
-    """Return a cheap variant of the given case. Half take their modes from the `drawn` case."""
+    """Return a small variant of a user's case. Half take their dtype and flags from `drawn`."""
     valid, space = search_space.valid, search_space.valid.space
     max_work = search_space.kernel.strategy.most_work >> rng.randrange(1, 7)
     start = shorten_axes(space, given.facts, max_work, rng)
@@ -290,7 +291,7 @@ def _neighbours(
 
 
 def _donor(search_space: SearchSpace, rng: Random) -> Facts | None:
-    """Draw a case for a neighbour to copy a value from, if the strategy is the user's own.
+    """Draw a case from the user's strategy, if any, to supply a neighbour's changed value.
 
     A user's strategy may leave out some values on purpose.
     """

@@ -140,7 +140,7 @@ class Explorer:
         return facts if self.space.admits(facts) else None
 
     def _next_aimed_point(self) -> tuple[Facts, Site] | None:
-        """Return a point aimed at the least tried open comparison, preferring the newest."""
+        """Return knobs aimed at the untaken branch with the fewest tries, preferring the newest."""
         sites = [site for site, record in reversed(self.map.sites.items()) if record.is_open]
         while sites := [site for site in sites if self._tries[site] < MAX_TRIES]:
             site = min(sites, key=self._tries.__getitem__)
@@ -195,7 +195,7 @@ class Explorer:
         return strategy.sample(space, rng or self.rng, SOLVER_TRIES, [start] * SOLVER_TRIES)
 
     def _path_variants(self, unit: int) -> Iterator[ChosenCase]:
-        """Yield new draws moved into the paths found, as one visit does not test a path."""
+        """Yield new random cases that follow the code paths found, since one case is not a test."""
         if self._paths is None:
             self._paths = self._deepest_paths()
         rng = Random(f"{self.key} varied {unit}")
@@ -207,7 +207,7 @@ class Explorer:
                 yield ChosenCase(case, self.space, CaseSource.EXPLORED)
 
     def _deepest_paths(self) -> list[tuple[list[str], Facts]]:
-        """Return the conditions of each path found by aiming, except prefixes of other paths."""
+        """Return the conditions of each code path found, except prefixes of other paths."""
         paths = []
         for site, call in self._reached:
             conditions = self.map.same_way(site, call, self.rng)

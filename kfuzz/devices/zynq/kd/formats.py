@@ -66,7 +66,7 @@ def quantise(weight: Array, defects: Defects) -> Quantised:
 
 
 def conv_filter(filters: Array, groups: int, block: int) -> Array:
-    """Lays out int8 [filters, depth] as the conv PE fetches them."""
+    """Lay out int8 [filters, depth] as the conv PE fetches them."""
     per_group, depth = len(filters) // groups, filters.shape[1]
     slots = np.zeros((groups, up(per_group, block), up(depth, 16)), np.int8)
     slots[:, :per_group, :depth] = filters.reshape(groups, per_group, depth)
