@@ -61,7 +61,7 @@ def export(
     if only_findings and not finding:
         raise UsageError("--only-findings needs --finding")
     if width is not None and format != "hex":
-        raise UsageError("--width is for --format hex")
+        raise UsageError("--width applies only to --format hex")
     request = write.ExportRequest(
         kernel,
         format,

@@ -180,7 +180,7 @@ def run(
 
     exclusive = [subject.target for subject in subjects if catalogue.board_of(subject.target)]
     if exclusive and scheduler:
-        raise UsageError(f"{exclusive[0]} is exclusive, which a cluster's machines cannot honour")
+        raise UsageError(f"{exclusive[0]} is exclusive, so it cannot run on a cluster")
     if len(exclusive) == len(subjects):  # any more workers would only wait for their turn
         jobs = min(jobs, len(set(map(catalogue.board_of, exclusive))))
 

@@ -58,7 +58,7 @@ def init(
         raise UsageError("--interface is for a Verilog design, so it needs --sim")
     if sim and (board or language != "c"):
         raise UsageError(
-            "--sim is for a Verilog design, so it cannot go with --board or --language"
+            "--sim is for a Verilog design, so it cannot be used with --board or --language"
         )
     if example:
         files, advice = _example(example.lower()), "It has a bug to find."
@@ -92,7 +92,7 @@ def _rtl_project(
 ) -> tuple[dict[str, bytes], str]:
     """Return an RTL project's files, and advice on what to do with them."""
     if len(kernels) > 1:
-        raise UsageError(f"--sim takes one kernel, and these are {len(kernels)}")
+        raise UsageError(f"--sim takes one kernel, but {len(kernels)} were given")
     files = rtl_starter(kernels[0], simulator, interface)
     advice = "Put your design into top.sv, drive it in testbench.py, and say in kfuzz.toml what it "
     advice += "supports."
@@ -141,7 +141,7 @@ def build(
         raise unknown("target with sources", target, buildable)
     chosen = [buildable[target.lower()]] if target else list(buildable.values())
     if not chosen and any(each.language == "RTL" for each in catalogue.USER_TARGETS.values()):
-        raise UsageError("this is for C targets. `kfuzz run` builds an RTL design when it must.")
+        raise UsageError("only C targets need this command. `kfuzz run` builds RTL designs.")
     if not chosen:
         raise UsageError("no target in kfuzz.toml has sources. `kfuzz init` writes one.")
     if out and len(chosen) > 1:

@@ -41,7 +41,7 @@ def starter(kernels: Sequence[Kernel], language: str, board: str | None) -> dict
     if board and board not in BOARDS:
         raise unknown("board", board, BOARDS)
     if board and language == "python":
-        raise UsageError("--board is for C and C++")
+        raise UsageError("--board applies only to C and C++")
     suffix, abouts = SUFFIXES[language], [_about(kernel) for kernel in kernels]
     adapter = f"adapter.{suffix}"
     values: dict[str, Any] = {

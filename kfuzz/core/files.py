@@ -194,7 +194,7 @@ def check_format(document: Any, what: str, newest: int) -> None:
     if not isinstance(document, dict) or type(document.get("format")) is not int:
         raise UsageError(f"is not a {what}: it has no format number")
     if document["format"] < 1:
-        raise UsageError(f"format: is {document['format']}, and formats count from 1")
+        raise UsageError(f"format: is {document['format']}, but must be at least 1")
     if document["format"] > newest:
         raise UsageError(
             f"has format {document['format']}, and this kfuzz reads up to {newest}. Upgrade kfuzz."

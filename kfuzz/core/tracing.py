@@ -13,7 +13,7 @@ Site = tuple[int, int]  # a code address, and the index of a switch's case or el
 
 
 class Compared(NamedTuple):
-    """One comparison of two integers. If a call made it many times, the closest operands."""
+    """One integer comparison in the target's code. If it ran often, its closest operands."""
 
     next_block: int  # the block that ran next, or 0 if another comparison came first
     outcomes: int
@@ -65,7 +65,7 @@ class CodeCoverage(msgspec.Struct):
 
     @property
     def line_counts(self) -> tuple[int, int]:
-        """The lines that ran, and the total."""
+        """The number of lines that ran, and the total number of lines."""
         lines = [has_run for source in self.files.values() for has_run in source.lines.values()]
         return sum(lines), len(lines)
 

@@ -38,7 +38,7 @@ class Combinations:
         count: int,
         rng: Random,
     ) -> None:
-        """Generate up to `count` combinations over the candidate `cases`.
+        """Draw up to `count` random sets of conditions, each met by one of the `cases`.
 
         `common_geometries` are the geometries for which a kernel is likely to have a fast path.
         """

@@ -43,7 +43,7 @@ def check_free(path: Path, as_file: bool) -> None:
     with writing(path):
         if path.exists() and not (path.is_file() if as_file else path.is_dir()):
             kind = "file" if as_file else "folder"
-            raise UsageError(f"--out {path}: this suite is a {kind}, and that is not one")
+            raise UsageError(f"--out {path}: must be a {kind} for this format")
         if path.resolve() in (Path.cwd(), *Path.cwd().parents):
             raise UsageError(f"--out {path}: is the working folder. Name a new folder within it.")
         listing = manifest_path(path)

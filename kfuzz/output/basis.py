@@ -13,7 +13,7 @@ CONDITIONS_SHOWN = 400  # characters
 
 
 def basis_of_run(summary: Summary) -> list[str]:
-    """Return the lines of `basis`, then those on the user's layers and on code coverage."""
+    """Return the lines that say how much was tested, including layers and code coverage."""
     return [
         *basis(summary.tallies),
         *layers.sentences(summary.layers),
@@ -73,7 +73,7 @@ def narrowings(tallies: Sequence[Tally]) -> Iterator[str]:
 def _line(
     title: str, tallies: Sequence[Tally], fraction: Callable[[Tally], tuple[int, int]]
 ) -> str:
-    """Return a line with the overall share and the worst tally's, which the total may hide."""
+    """Return a line with the overall percentage, and that of the worst kernel and target."""
 
     def share(some: Sequence[Tally]) -> float:
         parts, wholes = zip(*map(fraction, some), strict=True)

@@ -112,7 +112,7 @@ def _visible(value: object) -> object:
 
 
 def _grids(pairings: Sequence[Pairing]) -> list[tuple[list[str], list[str]]]:
-    """Return the kernels and targets of each family's grid. A single grid would be mostly empty."""
+    """Return the rows and columns of each family's table. One table would be mostly empty."""
     families: dict[str, list[Pairing]] = {}
     for pairing in pairings:
         families.setdefault(pairing.kernel.partition(".")[0], []).append(pairing)

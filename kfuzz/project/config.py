@@ -199,7 +199,7 @@ def _with_presets(fields: dict[str, Any], key: str, presets: Presets) -> dict[st
         elif name.replace("_", "-") in PRESETS:
             return fields | {"preset": name.replace("_", "-")}
         elif name in seen:
-            raise UsageError(f"{key}.preset: leads back to {name}")
+            raise UsageError(f"{key}.preset: {name} includes itself")
         else:
             raise UsageError(f"{key}.preset: {unknown('preset', name, [*PRESETS, *presets])}")
     return dict(fields)

@@ -59,7 +59,7 @@ def subjects_of(request: Request) -> list[Subject]:
         others = [target for target in targets if _code_of(target) != _code_of(against)]
         if not others or (others != targets and request.targets):
             raise UsageError(
-                f"a target always agrees with itself, so it cannot be compared with {against}"
+                f"{against} is the same target as the one under test. Compare with another"
             )
         targets = others
     left = catalogue.defects_left([*targets, *sides], request.fix, request.only_defect)

@@ -105,7 +105,7 @@ class UserTarget:
             matched = kernels_matching(pattern)
             if own := tuple(name for name in self.kernels if name in matched):
                 return own
-            raise UsageError("is none of the target's kernels")
+            raise UsageError("matches none of the target's kernels")
 
     @property
     def board(self) -> str | None:
@@ -174,7 +174,7 @@ class UserTarget:
             case PythonEntry(python=python):
                 self._require(":" in (python or ":"), "python", "must be module:function")
             case RtlEntry(rtl=rtl):
-                self._require(not self.function, "rtl", "cannot go with a Python function")
+                self._require(not self.function, "rtl", "cannot be used with a Python function")
                 self._check_max_cycles(rtl.max_cycles)
             case SourcesEntry(command=command, bare_metal=bare_metal):
                 self._require(

@@ -91,7 +91,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     wanted = wanted_data(kernel, comparison.target, space, conditions)
     if wanted and subject.negative:
         raise UsageError(
-            "a condition on the data cannot go with --negative: such cases have no result"
+            "a condition on the data cannot be used with --negative: such cases have no result"
         )
     rules = [rule for rule in space.rules if rule.enforced and subject.negative]
     broken = (region_under(kernel, space.without(breaks=rule), conditions) for rule in rules)
@@ -103,7 +103,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     functions = [side.identity().get("function") for side in comparison.sides]
     if comparison.against and functions[0] and functions[0] == functions[1]:
         raise UsageError(
-            f"a target always agrees with itself, and {subject.against} is {subject.target}"
+            f"{subject.against} is the same target as {subject.target}. Compare with another"
         )
     given, layers = given_cases(subject, kernel, space, parted(space, conditions)[0])
     search_space = SearchSpace(

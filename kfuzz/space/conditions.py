@@ -255,7 +255,7 @@ class Condition(Expression):
 
     @cached_property
     def crossing(self) -> "Condition":
-        """A condition that flips where this one may hold: `a < b` for `a == b`, else itself."""
+        """The inequality that crosses over at an equality: `a < b` for `a == b`, else itself."""
         if isinstance(self.tree, ast.Compare) and self.is_equality:
             return Condition(ast.Compare(self.tree.left, [ast.Lt()], self.tree.comparators))
         return self
@@ -291,7 +291,7 @@ def parse_expression(text: str) -> Expression:
 
 
 def all_of(*conditions: Condition | str) -> Condition:
-    """Return the conjunction of the conditions."""
+    """Return the conditions joined with `and`."""
     parts = [
         parse(condition) if isinstance(condition, str) else condition for condition in conditions
     ]

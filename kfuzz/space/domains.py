@@ -28,7 +28,7 @@ class Domain(ABC):
 
     @abstractmethod
     def describe(self, facts: Facts | None) -> str:
-        """Return words that complete "the values must be", with numbers if `facts` are given."""
+        """Return the text after "the values must be", with numbers if `facts` are given."""
 
     def rules(self, elements: str) -> list[str]:
         """Return the conditions under which valid values exist, given the input's size."""

@@ -23,7 +23,7 @@ MAX_LISTED = 4096
 
 class Space:
     def __init__(self, signature: Signature, limits: Limits, breaks: Rule | None = None) -> None:
-        """With `breaks`, the space holds the cases that break that rule and no other."""
+        """Build the space. With `breaks`, its cases break that rule and no other."""
         self.signature, self.limits, self.breaks = signature, limits, breaks
         self.knobs = signature.knobs
         self.recipes = [name for name, knob in self.knobs.items() if knob.role is Role.RECIPE]

@@ -27,7 +27,7 @@ class Arrays:
     guards_empty = True
 
     def __init__(self, poison: int, tight: bool = False) -> None:
-        """If `tight` is set, inputs are aligned only to their element size."""
+        """Prepare one call. If `tight` is set, inputs are aligned only to their element size."""
         self.poison, self.tight = poison, tight
         self.blocks: list[tuple[str, bytearray, int, int]] = []  # name, block, start, end
         self.with_gaps: list[tuple[str, Placement, Array]] = []

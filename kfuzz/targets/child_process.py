@@ -38,7 +38,7 @@ class ChildProcess:
     def __init__(
         self, target: SplitTarget, signature: Signature | None, parcel: Parcel | None
     ) -> None:
-        """Without a `parcel`, the child is a fork of this process."""
+        """Prepare a child. Without a pickled worker in `parcel`, it is a fork of this process."""
         self.target, self.signature, self.parcel, self.alive = target, signature, parcel, True
         self.setup_seconds = 0.0
         self._pid: int | None = None
@@ -71,7 +71,7 @@ class ChildProcess:
         return identity
 
     def _launch(self, worker: Worker) -> int:
-        """Ask for the child, and return the process group that it is to join."""
+        """Start the child process, and return the process group that it will join."""
         # These files have no names, so they are removed however the processes end.
         self.output = self._cleanup.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         self.stack = self._cleanup.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
@@ -89,7 +89,7 @@ class ChildProcess:
         return group.id
 
     def _likely_imports(self, parcel: Parcel) -> Imports:
-        """Return what a first child will import, which the template would otherwise do again."""
+        """Return the libraries that the first child will need, for the template to import."""
         names = _IMPORTED_BY_SETUP if parcel.setup else ()
         modules = ("kfuzz.targets.python_worker", *(name for name in names if name in sys.modules))
         return self._no_imports._replace(modules=modules)

@@ -44,7 +44,7 @@ class Guarded(Supervised):
         board: str | None = None,
         start_method: str | None = None,
     ) -> None:
-        """With a `signature`, the timeout grows with a case's work."""
+        """Wrap a target. With a `signature`, the timeout grows with a case's work."""
         super().__init__(timeout, board)
         self.name, self.modelled_by = inner.name, inner.modelled_by
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature

@@ -26,7 +26,7 @@ def other_poison(poison: int) -> int:
 
 
 class Weighed(NamedTuple):
-    """How the two results compare with the reference."""
+    """How a case's results under the two poisons compare with the reference."""
 
     first_is_right: bool
     second_is_right: bool

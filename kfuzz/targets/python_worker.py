@@ -30,7 +30,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Request(NamedTuple):
-    """A case, with everything that the worker would otherwise need the kernel for."""
+    """A case, with all that the child process needs to know about its operator."""
 
     inputs: Tensors
     arguments: dict[str, Any]

@@ -15,7 +15,7 @@ class Reference(Target):
     takes_any_values = True
 
     def __init__(self, catalogue: Mapping[str, Kernel], extras: tuple[str, ...] = ()) -> None:
-        """It computes every extra, but draws only `extras`, since suites are for other code."""
+        """Generate cases only with these `extras`, although the reference supports them all."""
         self.catalogue, self.kernels, self.extras = catalogue, tuple(catalogue), extras
 
     def limits(self, kernel: str) -> Limits:

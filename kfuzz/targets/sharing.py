@@ -25,7 +25,7 @@ os.register_at_fork(after_in_child=_holders.clear)
 
 
 def hold(holder: object, wanted: Hold) -> None:
-    """Change what `holder` holds, and wait for the other workers if need be."""
+    """Set the lock mode of `holder`, waiting for the other workers if necessary."""
     before = max(_holders.values(), default=Hold.NONE)
     _holders.pop(holder, None)
     if wanted:

@@ -86,7 +86,7 @@ class Supervised(Target):
     keeps_state = True
 
     def __init__(self, timeout: Timeout, board: str | None = None) -> None:
-        """Targets that name the same `board` run one at a time on this machine."""
+        """Set up a target. Those with the same `board` run one at a time on this machine."""
         self.timeout, self.board = timeout, board
         self.echo: Callable[[str], object] | None = None  # receives what the target prints
         self._process: Process | None = None
@@ -158,7 +158,7 @@ class Supervised(Target):
             self._board_lock.release()
 
     def end_process(self) -> None:
-        """End the process, but keep the board for its successor.
+        """End the process, but keep the board locked for the next one.
 
         Two workers that each hold one side of a comparison would otherwise wait for each other.
         """

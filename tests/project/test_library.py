@@ -47,7 +47,7 @@ def test_each_kernel_has_the_shared_keys_and_its_own(folder):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ('[targets.lib.per_kernel."nn.add"]', "is none of the target's kernels"),
+        ('[targets.lib.per_kernel."nn.add"]', "matches none of the target's kernels"),
         ("[targets.lib.per_kernel.nn.minimum]", "Write a kernel's name in quotes"),
         ('[targets.lib."nn.minimum"]', 'such as [targets.lib.per_kernel."nn.minimum"]'),
         ("[targets.lib.nn.minimum]", "such as [targets.lib.per_kernel."),

@@ -12,7 +12,7 @@ RTL = '[targets.unit.rtl]\nsimulator = "Verilator"\nsources = "unit.sv"\ntop = "
         ("--sim verilater", "Did you mean 'verilator'?"),
         ("--sim cocotb --interface apb", "unknown interface 'apb'"),
         ("--interface stream", "needs --sim"),
-        ("--sim cocotb --language python", "cannot go with"),
+        ("--sim cocotb --language python", "cannot be used with"),
         ("--sim cocotb --example rtl", "give it alone"),
         ("--sim cocotb nn.add nn.mul", "takes one kernel"),
     ],

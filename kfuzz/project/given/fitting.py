@@ -1,4 +1,4 @@
-"""Makes cases for one kernel and target of the layers that a file gives."""
+"""Turns the layers in a user's file into cases for one kernel and target."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ TRIES = 12
 def given_cases(
     subject: Subject, kernel: Kernel, space: Space, conditions: Sequence[Condition]
 ) -> tuple[list[Given], dict[str, str]]:
-    """Return the file's distinct cases for this kernel, and the state of each layer so far.
+    """Return the file's distinct cases for this kernel, and each layer's result so far.
 
     `space` has the target's limits, and `conditions` are the run's.
     """

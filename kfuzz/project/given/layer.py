@@ -1,4 +1,4 @@
-"""A layer as a file gives it, in kfuzz's names."""
+"""A layer read from a model or a case file, with kfuzz's names for its parameters."""
 
 from dataclasses import dataclass, field
 

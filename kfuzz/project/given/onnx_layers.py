@@ -1,4 +1,4 @@
-"""Reads the layers of an ONNX model. Only their shapes and attributes count, and no weight."""
+"""Reads the layers of an ONNX model. It uses their shapes and attributes, but not the weights."""
 
 import math
 import re
@@ -46,7 +46,7 @@ def read(path: Path) -> list[Layer]:
         if len(model.graph.node) > MAX_LAYERS:
             raise UsageError(f"has more than the limit of {MAX_LAYERS:,} layers")
         if not model.graph.node:
-            raise UsageError("is no ONNX model, or has no layers")
+            raise UsageError("is not an ONNX model, or has no layers")
         constants = _small_constants(model.graph)
         _drop_weights_and_fix_batch(model.graph)
         graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
@@ -57,7 +57,7 @@ def read(path: Path) -> list[Layer]:
     except (UsageError, OSError):
         raise
     except Exception as error:  # protobuf's, and those of ONNX's C++
-        raise UsageError(f"is no ONNX model, or is damaged: {str(error)[:300]}") from None
+        raise UsageError(f"is not an ONNX model, or is damaged: {str(error)[:300]}") from None
 
 
 def _small_constants(graph: Any) -> dict[str, list[Any]]:
@@ -74,7 +74,7 @@ def _small_constants(graph: Any) -> dict[str, list[Any]]:
 
 
 def _drop_weights_and_fix_batch(graph: Any) -> None:
-    """Drop the weights, which shape inference would copy twice, and set an open batch to 1."""
+    """Drop the weights, which shape inference would copy twice, and set a dynamic batch to 1."""
     for each in graph.initializer:
         if math.prod(each.dims) > MAX_CONSTANT:
             for name in ("raw_data", "float_data", "int32_data"):

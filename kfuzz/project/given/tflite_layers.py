@@ -21,7 +21,7 @@ def read(path: Path) -> list[Layer]:
         raise UsageError("needs LiteRT's schema. Run: pip install ai-edge-litert") from None
     data = path.read_bytes()
     if data[4:8] != b"TFL3":
-        raise UsageError("is no TensorFlow Lite model")
+        raise UsageError("is not a TensorFlow Lite model")
     try:
         return list(_layers(schema, schema.Model.GetRootAs(data)))
     except UsageError:

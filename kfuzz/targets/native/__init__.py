@@ -1,1 +1,1 @@
-"""C and C++ kernels as targets, on this machine or at the end of a command."""
+"""C and C++ kernels as targets, run on this machine or through a command such as ssh."""

@@ -258,7 +258,7 @@ class _Runner:
         return reply
 
     def _reply_after_exit(self, body: list[protocol.Piece], seconds: float) -> Reply:
-        """Return a crash for a runner that exited without replying, unless the connection failed.
+        """Decide why a runner exited without replying, and report a crash if the kernel did it.
 
         The kernel is to blame if a fresh runner gets as far as calling it, and then exits in the
         same way. Otherwise this raises UsageError.

@@ -31,7 +31,7 @@ _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
 
 
 class TracingBuild:
-    """The program, and the lines that its processes have run so far."""
+    """The instrumented program, and the source lines that have run in it so far."""
 
     def __init__(self, settings: BuildSettings, tested: Program, timeout: Timeout) -> None:
         self.root, self.timeout = settings.root, timeout

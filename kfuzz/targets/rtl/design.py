@@ -196,7 +196,7 @@ class Design:
                     f"{name} is not an {'input' if is_input else 'output'} of the design"
                 )
         if ports.ready is not None and self._port(ports.ready).is_input == is_input:
-            raise UsageError(f"{ports.ready} must go the other way from {ports.valid}")
+            raise UsageError(f"{ports.ready} must have the opposite direction to {ports.valid}")
         return ports
 
     def _stream_sender(self, stream: Stream, values: Any) -> Sender:
@@ -275,5 +275,5 @@ def _words_and_lanes(count: Count) -> tuple[int, int | None]:
     if not isinstance(count, tuple | list):
         return operator.index(count), None
     if len(count) != 2:
-        raise UsageError(f"a count is a number of words, or (words, lanes), and not {count}")
+        raise UsageError(f"count is {count}, but must be a number of words, or (words, lanes)")
     return operator.index(count[0]), operator.index(count[1])

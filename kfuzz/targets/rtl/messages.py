@@ -42,7 +42,7 @@ class Setup:
 
 
 class Testbench(NamedTuple):
-    """The answer to a `Setup`."""
+    """The simulator's answer to a `Setup`, which describes the user's testbench."""
 
     arguments: dict[str, bool]  # the names that its function takes, and whether each is required
     digest: str

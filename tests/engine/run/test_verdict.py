@@ -122,7 +122,7 @@ def test_a_kernel_that_was_hardly_tested_passes_only_if_allowed(project, kernel,
 )
 def test_a_target_is_not_held_against_itself(project, sides):
     done = project.kfuzz("run", "my.add", "--target", sides[0], "--against", sides[1], status=2)
-    assert "agrees with itself" in done.stderr
+    assert "is the same target as" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -240,7 +240,7 @@ def test_the_same_holds_under_pytest(project):
     project.write("test_it.py", test.format("where='n < 4'"))
     assert "allow_untested" in project.pytest(status=2).stdout
     project.write("test_it.py", test.format("against='ops:good'"))
-    assert "agrees with itself" in project.pytest(status=2).stdout
+    assert "is the same target as" in project.pytest(status=2).stdout
     project.write("test_it.py", test.format("where='n < 4', allow_untested=1"))
     assert "Tested only where: n < 4." in project.pytest("--kfuzz-out=out").stdout
     assert project.summary("out")["targets"]["ops:good"]["build"]["code"]
@@ -252,7 +252,7 @@ def test_the_same_holds_under_pytest(project):
 def test_a_function_is_not_held_against_itself_under_another_name(project):
     project.write("package.py", "from ops import wrong_when_long as kernel")
     sides = ("--target", "ops:wrong_when_long", "--against", "package:kernel")
-    assert "agrees with itself" in project.kfuzz(*RUN, "my.add", *sides, status=2).stderr
+    assert "is the same target as" in project.kfuzz(*RUN, "my.add", *sides, status=2).stderr
 
 
 def test_a_malformed_stand_in_for_the_reference_is_not_the_targets_fault(project):

@@ -220,7 +220,7 @@ def test_targets_share_a_preset_of_the_users_own(folder):
         ('scales = "shift"\nextras = ["float_scales"]', "no case can have float_scales"),
         ('preset = "a"\n[presets.a]\nroundng = "floor"', "targets.t.preset: roundng"),
         ('preset = "tflight"', "Did you mean 'tflite'?"),
-        ('preset = "a"\n[presets.a]\npreset = "b"\n[presets.b]\npreset = "a"', "leads back to a"),
+        ('preset = "a"\n[presets.a]\npreset = "b"\n[presets.b]\npreset = "a"', "a includes itself"),
         ('preset = "a"\n[presets.a]\nruonding = "floor"', "Did you mean 'rounding'?"),
         ("preset = 3", "preset"),
     ],
