@@ -1,6 +1,7 @@
 """A test generator and differential fuzzer for TPU-style kernels.
 
-The public names are those in `__all__` here, in `kfuzz.refs` and in `kfuzz.strategies`.
+The public names are those in `__all__` here, and in `kfuzz.bounds`, `kfuzz.refs`,
+`kfuzz.strategies`, `kfuzz.strategies.standard` and `kfuzz.toolkit`.
 """
 
 from importlib import import_module

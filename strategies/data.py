@@ -27,6 +27,7 @@ def nonzero(rng: Rng, shape: Shape, max_magnitude: int) -> Array:
 
 
 def choose(rng: Rng, shape: Shape, values: Sequence[float] | Array) -> Array:
+    """Return an array whose elements are each drawn from `values`."""
     chosen: Array = np.asarray(values)[integers(rng, shape, 0, len(values) - 1)]
     return chosen
 
@@ -62,6 +63,7 @@ def edges_first(rng: Rng, rows: int, length: int, count: int) -> Array:
 
 
 def sprinkle(rng: Rng, values: Array, specials: Sequence[float] | Array, share: float) -> Array:
+    """Return `values` with about this share of its elements replaced by some of `specials`."""
     return np.where(rng.random(values.shape) < share, choose(rng, values.shape, specials), values)
 
 

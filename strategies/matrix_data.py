@@ -14,6 +14,7 @@ _OF_X, _OF_WEIGHT = ("x", "input_block_scale"), ("weight", "block_scale", "block
 
 
 def fill_matmul(rng: Rng, facts: Facts) -> Tensors:
+    """Generate the inputs of a matrix product, in any of its formats."""
     a_shape = (*_batch(facts, "a"), facts["m"], facts["k"])
     b_shape = (*_batch(facts, "b"), facts["n"], facts["k"])
     zeros = facts["a_zero_point"], facts["b_zero_point"]
@@ -27,6 +28,7 @@ def fill_matmul(rng: Rng, facts: Facts) -> Tensors:
 
 
 def fill_fully_connected(rng: Rng, facts: Facts) -> Tensors:
+    """Generate the inputs of a fully connected layer, in any of its formats."""
     shapes = (facts["batch"], facts["channels"]), (facts["filters"], facts["channels"])
     zeros = facts["input_zero_point"], facts["weight_zero_point"]
     return _operands(facts, rng, *shapes, zeros, has_weights=True)

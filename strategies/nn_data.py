@@ -23,7 +23,8 @@ from kfuzz.strategies.data import (
 from kfuzz.strategies.images import axes_at, spatial_axes
 
 
-def fill(rng: Rng, facts: Facts) -> Tensors:
+def fill_windowed(rng: Rng, facts: Facts) -> Tensors:
+    """Generate the inputs of a convolution or a pool."""
     axes = spatial_axes(facts)
     x_shape = (facts["batch"], facts["channels"], *(facts[axis.size] for axis in axes))
     kernel = tuple(facts[f"kernel_{axis.letter}"] for axis in axes)

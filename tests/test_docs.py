@@ -1,12 +1,14 @@
 """The manual names everything that is public, and its links lead somewhere."""
 
 import re
+import runpy
 from importlib import import_module
 
 import pytest
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PUBLIC = list(runpy.run_path(ROOT / ".ci/layers.py")["PUBLIC"])
 
 
 def prose(page):
@@ -27,12 +29,13 @@ def resolves(page, link):
     return linked.exists()
 
 
-@pytest.mark.parametrize("module", ["kfuzz", "kfuzz.refs", "kfuzz.strategies"])
+@pytest.mark.parametrize("module", PUBLIC)
 def test_every_public_name_is_in_the_api_reference(module):
-    sections = re.split(r"^## ", (ROOT / "docs/reference/api.md").read_text(), flags=re.MULTILINE)
-    (section,) = (each for each in sections if each.startswith(f"{module}\n"))
-    with_signature = set(re.findall(r"(?:^|`)(\w+)\(", section, re.MULTILINE))
-    assert set(import_module(module).__all__) - with_signature == set()
+    pages = ((ROOT / "docs/reference" / name).read_text() for name in ("api.md", "toolkit.md"))
+    sections = (each for page in pages for each in re.split(r"^## ", page, flags=re.MULTILINE))
+    text = "".join(each for each in sections if each.startswith(f"{module}\n"))
+    named = set(re.findall(r"(?:^|`)(\w+)[(`]", text, re.MULTILINE))
+    assert set(import_module(module).__all__) - named == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

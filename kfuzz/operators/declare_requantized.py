@@ -9,17 +9,24 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
+from kfuzz.bounds import (
+    CLAMP_IN_ORDER,
+    IntegerSums,
+    facts_of_settings,
+    requantization_events,
+    requantized,
+)
+from kfuzz.bounds.settings import REQUANTIZATION_CONVENTIONS, REQUANTIZATION_SETTINGS
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
 from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation
-from kfuzz.operators import conventions, requantization
 from kfuzz.operators.callbacks import call_user_code
 from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.event_descriptions import descriptions_of
+from kfuzz.operators.event_descriptions import describe_events
 from kfuzz.operators.kernel import Bins, Settings
 from kfuzz.operators.registry import KERNELS
-from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor
+from kfuzz.operators.terms import InputTerm, KnobTerm, Tensor, Values
 from kfuzz.space.space import Space
 from kfuzz.space.strategy import Strategy
 from kfuzz.strategies.declared import RECIPES
@@ -30,7 +37,8 @@ from kfuzz.strategies.proposal import Proposal
 _INPUTS = ("bias", "multiplier", "shift")
 _KNOBS: dict[str, KnobTerm] = {
     "output_zero_point": range(-128, 128),
-    **requantization.clamp_knobs(when=None),
+    "act_min": Values(range(-128, 128), default=-128),
+    "act_max": Values(range(-128, 128), default=127),
 }
 _OUTPUT_BINS = ("output_zero_point < 0", "output_zero_point > 0", "act_min > -128", "act_max < 127")
 _SUPPLIED = ("error", "oracle", "settings", "configure", "conventions")
@@ -72,12 +80,12 @@ def add_requantized_kernel(
         inputs={**inputs, **per_channel},
         knobs={**knobs, **_KNOBS},
         optional=[*_listed(optional), "bias"] if bias else optional,
-        rules=[*_listed(rules), requantization.CLAMP_IN_ORDER],
+        rules=[*_listed(rules), CLAMP_IN_ORDER],
         recipes=tuple(dict.fromkeys((*recipes, "ties", "specials"))),
         oracle=step.oracle,
-        settings=conventions.REQUANTIZATION,
-        configure=lambda settings: Limits(facts=requantization.facts_of_settings(settings)),
-        conventions=conventions.ROUNDINGS,
+        settings=REQUANTIZATION_SETTINGS,
+        configure=lambda settings: Limits(facts=facts_of_settings(settings)),
+        conventions=REQUANTIZATION_CONVENTIONS,
         **arguments,
     )
     kernel = KERNELS[name]
@@ -108,13 +116,13 @@ def _drawn(draw: st.DrawFn, knobs: SearchStrategy[Facts], space: Space) -> Facts
 def _bins(plain: Bins, channels: str | int, bias: bool) -> Bins:
     """Add requantisation bins, in place of default clamp bins in which every output saturates."""
     groups = {name: group for name, group in plain.groups.items() if name not in _KNOBS}
-    likely = requantization.likely_events("True", str(channels), "has_bias" if bias else "False")
+    likely = requantization_events("True", str(channels), "has_bias" if bias else "False")
     return replace(
         plain,
         groups={**groups, "requantisation": _OUTPUT_BINS},
         crosses=[cross for cross in plain.crosses if _KNOBS.keys().isdisjoint(cross)],
         events={**plain.events, **likely},
-        descriptions={**descriptions_of(likely), **plain.descriptions},
+        descriptions={**describe_events(likely), **plain.descriptions},
     )
 
 
@@ -126,8 +134,8 @@ class _Requantized:
 
     def oracle(self, case: CaseWithFacts, settings: Settings) -> Expectation:
         sums = self._sums(case)
-        exact = requantization.IntegerSums(sums, self.axis, int(np.abs(sums).max()))
-        return requantization.requantized(case, exact, settings)
+        exact = IntegerSums(sums, self.axis, int(np.abs(sums).max()))
+        return requantized(case, exact, settings)
 
     def fill(self, plain: Strategy, facts: Facts, rng: np.random.Generator) -> Tensors:
         tensors, signature = plain.fill(facts, rng), KERNELS[self.name].signature

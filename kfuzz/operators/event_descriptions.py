@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from kfuzz.core.errors import unknown
+
 _INPUTS = {
     "nan_input": "An input element is NaN.",
     "inf_input": "An input element is infinite.",
@@ -78,6 +80,9 @@ _SOFTMAX_AND_NORMS = {
 _ALL = _INPUTS | _SUMS | _ROUNDING | _SCALES | _RESULTS | _MAXIMA | _SOFTMAX_AND_NORMS
 
 
-def descriptions_of(events: Iterable[str]) -> dict[str, str]:
+def describe_events(events: Iterable[str]) -> dict[str, str]:
     """Return the `descriptions` of a `Bins` that has these built-in events."""
-    return {event: _ALL[event] for event in events}
+    try:
+        return {event: _ALL[event] for event in events}
+    except KeyError as error:
+        raise unknown("built-in event", error.args[0], _ALL) from None

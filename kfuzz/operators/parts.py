@@ -1,4 +1,4 @@
-"""What a built-in kernel has beside its declaration: model readers, and starters.
+"""What a kernel has beside its declaration: model readers, and starters.
 
 A *reader* turns a node of a model into a layer for `--model`. A *starter* is the code that
 `kfuzz init` writes, with a plain implementation that stands in for the user's kernel.
@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from kfuzz.operators.built_in import MODULE_OF
 from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz.operators.registry import kernel_named
 
 TEMPLATE_FOLDER = Path(__file__).parent
-FLOAT32_ONLY = "dtype == float32"
-RAW_INT8_SUMS = "dtype == int8 and out_dtype == int32"
 # The tensor and the values that the RTL template of any 2D window reads.
 RTL_IMAGE = {"x": "batch * channels * height * width"}
 RTL_WINDOW = (
@@ -28,7 +27,7 @@ class CStarter(NamedTuple):
     """A plain loop in C."""
 
     template: str  # its path in TEMPLATE_FOLDER, without ".jinja"
-    supports: Sequence[str] = (FLOAT32_ONLY,)  # the cases that the loop takes
+    supports: Sequence[str] = ("dtype == float32",)  # the cases that the loop takes
 
 
 class RtlStarter(NamedTuple):
@@ -53,15 +52,21 @@ class Parts:
     rtl: RtlStarter | None = None
 
 
-PARTS: dict[str, Parts] = {}  # the module that declares a kernel adds its entry
+_PARTS: dict[str, Parts] = {}
+
+
+def add_parts(kernel: str, parts: Parts) -> None:
+    """Give a kernel that has been declared its model readers and starters."""
+    _PARTS[kernel_named(kernel).name] = parts
 
 
 def parts_of(kernel: str) -> Parts:
     if kernel in MODULE_OF:
         importlib.import_module(MODULE_OF[kernel])
-    return PARTS.get(kernel, Parts())
+    return _PARTS.get(kernel, Parts())
 
 
-def standard_parts() -> list[Parts]:
-    """Return the parts of every `nn.*` kernel. Only those have model readers."""
-    return [parts_of(kernel) for kernel in MODULE_OF if kernel.startswith("nn.")]
+def parts_with_readers() -> list[Parts]:
+    """Return the parts of the `nn.*` kernels, and then those of the user's, whose readers win."""
+    standard = [parts_of(kernel) for kernel in MODULE_OF if kernel.startswith("nn.")]
+    return standard + [parts for kernel, parts in _PARTS.items() if kernel not in MODULE_OF]

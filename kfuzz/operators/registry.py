@@ -4,6 +4,7 @@ import importlib
 import re
 from collections.abc import Iterator, MutableMapping
 
+from kfuzz.core.case import CaseWithFacts, Params
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.operators.built_in import MODULE_OF
 from kfuzz.operators.kernel import Kernel
@@ -59,3 +60,16 @@ def kernel_named(name: str) -> Kernel:
     if name.lower() not in KERNELS:
         raise unknown("kernel", name, KERNELS)
     return KERNELS[name.lower()]
+
+
+def arguments_of(case: CaseWithFacts) -> Params:
+    """Return the parameters that a reference takes, which are those that are not options."""
+    return KERNELS[case.kernel].signature.arguments(case)
+
+
+def output_shape(case: CaseWithFacts) -> tuple[int, ...]:
+    """Return the shape of the first output, for a framework whose models must state it."""
+    kernel = KERNELS[case.kernel]
+    outputs = kernel.oracle(case, kernel.default_settings).outputs
+    shape: tuple[int, ...] = outputs[kernel.signature.main_output].value.shape
+    return shape

@@ -16,6 +16,7 @@ FLAG = (False, True)
 
 
 def knobs_of(term: KnobTerm, *names: str) -> Knobs:
+    """Return a knob for each name, all with the same values."""
     return dict.fromkeys(names, term)
 
 
@@ -37,4 +38,5 @@ def window_facts(axes: tuple[AxisNames, ...], knobs: Collection[str]) -> dict[st
 
 
 def window_fits(*, enforced: bool, letters: Iterable[str] = "hw") -> tuple[Rule, ...]:
+    """Return the rules that a window is no longer than the padded input along each axis."""
     return tuple(Rule(f"window-fits-{a}", f"span_{a} <= extent_{a}", enforced) for a in letters)

@@ -86,7 +86,8 @@ def _every_kernel_is(axes: tuple[AxisNames, ...], size: int) -> str:
     return " == ".join([*(f"kernel_{axis.letter}" for axis in axes), str(size)])
 
 
-def window_groups(axes: tuple[AxisNames, ...], names: Collection[str]) -> Groups:
+def window_bins(axes: tuple[AxisNames, ...], names: Collection[str]) -> Groups:
+    """Return groups of bins for a sliding window along these axes, given the names of its knobs."""
     unequal = ("{size}", "kernel_{a}", "stride_{a}", "dilation_{a}", "ins_{a}", "ins_last_{a}")
     groups: Groups = {
         f"{one.letter} against {other.letter}": [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.views import DENSE, IN_PLACE
 from kfuzz.operators.kernel import Kernel
-from kfuzz.operators.registry import is_built_in
+from kfuzz.space.knobs import Role
 
 
 def canonical_view(name: str) -> str:
@@ -14,8 +14,10 @@ def canonical_view(name: str) -> str:
 
 
 def offered_views(kernel: Kernel) -> Sequence[str]:
-    knob = kernel.signature.knobs.get("view")
-    return knob.values if knob and is_built_in(kernel.name) else ()
+    """Return the views of a kernel that has `view_knobs`. A parameter named `view` gives none."""
+    knobs = kernel.signature.knobs
+    has_views = all(n in knobs and knobs[n].role is Role.OPTION for n in ("view", "view_of"))
+    return knobs["view"].values if has_views else ()
 
 
 def limits_of_views(kernel: Kernel, listed: Sequence[str], has_output: bool) -> Limits:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from kfuzz.operators.event_descriptions import descriptions_of
+from kfuzz.operators.event_descriptions import describe_events
 from kfuzz.operators.kernel import Bins
-from kfuzz.operators.window_bins import WINDOW_CROSSES, window_groups, window_relations
+from kfuzz.operators.window_bins import WINDOW_CROSSES, window_bins, window_relations
 from kfuzz.strategies.images import FOUR_PADS
 
 BF16 = "dtype == 'bfloat16'"
@@ -117,13 +117,13 @@ def _tuned_kernels(knobs: Collection[str]) -> dict[str, str]:
 def chip_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
     return Bins(
         groups={
-            **window_groups(FOUR_PADS, knobs),
+            **window_bins(FOUR_PADS, knobs),
             **_GROUPS,
             "tuned kernels": _tuned_kernels(knobs),
         },
         crosses=_CROSSES,
         events=events,
-        descriptions=descriptions_of(events),
+        descriptions=describe_events(events),
         relations=window_relations(FOUR_PADS, knobs),
         growable=("height", "width"),
         shared=True,

@@ -14,7 +14,7 @@ from kfuzz.operators.cv18xx.common import (
     add_chip_kernel,
     bf16_bits,
 )
-from kfuzz.operators.parts import PARTS
+from kfuzz.operators.parts import add_parts
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
@@ -91,4 +91,5 @@ add_chip_kernel(
     events=SUM_EVENTS,
 )
 
-PARTS.update(starters.DEPTHWISE)
+for _name, _parts in starters.DEPTHWISE.items():
+    add_parts(_name, _parts)

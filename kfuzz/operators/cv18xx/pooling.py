@@ -12,7 +12,7 @@ from kfuzz.operators.cv18xx.common import (
     add_chip_kernel,
     bf16_bits,
 )
-from kfuzz.operators.parts import PARTS
+from kfuzz.operators.parts import add_parts
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import SIZE, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
@@ -46,4 +46,5 @@ add_chip_kernel(
     events=MAX_EVENTS,
 )
 
-PARTS.update(starters.POOLS)
+for _name, _parts in starters.POOLS.items():
+    add_parts(_name, _parts)

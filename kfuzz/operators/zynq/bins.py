@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from kfuzz.operators.event_descriptions import descriptions_of
+from kfuzz.operators.event_descriptions import describe_events
 from kfuzz.operators.kernel import Bins
-from kfuzz.operators.window_bins import WINDOW_CROSSES, window_groups, window_relations
+from kfuzz.operators.window_bins import WINDOW_CROSSES, window_bins, window_relations
 from kfuzz.strategies.images import TWO_PADS
 
 _GROUPS = {
@@ -52,10 +52,10 @@ WEIGHT_EVENTS = SUM_EVENTS | dict.fromkeys(("zero_filter", "zero_weights"), "dat
 
 def zynq_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
     return Bins(
-        groups={**window_groups(TWO_PADS, knobs), **_GROUPS},
+        groups={**window_bins(TWO_PADS, knobs), **_GROUPS},
         crosses=WINDOW_CROSSES + _CROSSES,
         events=events,
-        descriptions=descriptions_of(events),
+        descriptions=describe_events(events),
         relations=window_relations(TWO_PADS, knobs),
         growable=("height", "width"),
         shared=True,

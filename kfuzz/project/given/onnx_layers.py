@@ -11,7 +11,7 @@ from typing import Any
 from kfuzz.core.errors import UsageError
 from kfuzz.core.size_limits import MAX_LAYERS
 from kfuzz.operators.model_nodes import LeftOut, OnnxNode
-from kfuzz.operators.parts import standard_parts
+from kfuzz.operators.parts import parts_with_readers
 from kfuzz.project.given.layer import Layer
 
 MAX_CONSTANT = 64  # elements of an initializer whose values may decide a shape
@@ -86,7 +86,9 @@ def _drop_weights_and_fix_batch(graph: Any) -> None:
 
 def _layers(graph: Any, constants: dict[str, list[Any]], opset: int) -> Iterator[Layer]:
     get_attribute_value = import_module("onnx.helper").get_attribute_value
-    readers = {name: reader for parts in standard_parts() for name, reader in parts.onnx.items()}
+    readers = {
+        name: reader for parts in parts_with_readers() for name, reader in parts.onnx.items()
+    }
     shapes = {each.name: tuple(each.dims) for each in graph.initializer}
     dtypes = {each.name: _dtype_name(each.data_type) for each in graph.initializer}
     for each in (*graph.input, *graph.value_info, *graph.output):

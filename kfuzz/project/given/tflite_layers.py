@@ -8,7 +8,7 @@ from typing import Any
 from kfuzz.core.errors import UsageError
 from kfuzz.core.size_limits import MAX_LAYERS
 from kfuzz.operators.model_nodes import LeftOut, TfliteNode
-from kfuzz.operators.parts import standard_parts
+from kfuzz.operators.parts import parts_with_readers
 from kfuzz.project.given.layer import Layer
 
 _NO_WORK = ("RESHAPE", "SHAPE", "SQUEEZE", "EXPAND_DIMS")
@@ -36,7 +36,9 @@ def _names(enumeration: Any) -> dict[int, str]:
 
 def _layers(schema: Any, model: Any) -> Iterator[Layer]:
     operators, dtypes = _names(schema.BuiltinOperator), _names(schema.TensorType)
-    readers = {name: reader for parts in standard_parts() for name, reader in parts.tflite.items()}
+    readers = {
+        name: reader for parts in parts_with_readers() for name, reader in parts.tflite.items()
+    }
     count = 0
     for graph in map(model.Subgraphs, range(min(model.SubgraphsLength(), MAX_LAYERS))):
         if (count := count + graph.OperatorsLength()) > MAX_LAYERS:

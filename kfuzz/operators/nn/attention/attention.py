@@ -3,21 +3,27 @@
 import math
 from collections.abc import Iterator
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.event_descriptions import descriptions_of
-from kfuzz.operators.kernel import BatchPart, Bins
+from kfuzz import Bins, CaseWithFacts, Tensor, Values, add_kernel
+from kfuzz.bounds import FLOAT_PRODUCT_CONVENTIONS, FLOAT_PRODUCT_SETTINGS
 from kfuzz.operators.nn.attention import bindings, bounds, readers
+from kfuzz.operators.nn.attention.data import RECIPES, fill
 from kfuzz.operators.nn.shared.batch_parts import parts_along
 from kfuzz.operators.nn.shared.dtypes import FLOATS
-from kfuzz.operators.nn.shared.settings import PRECISIONS, PRODUCT_SETTINGS
-from kfuzz.operators.nn.shared.tiles import MAX_TILED_WORK, mode_groups, tile_groups
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import FLAG, SIZE, knobs_of
-from kfuzz.strategies import attention_data
-from kfuzz.strategies.matrices import ATTENTION
+from kfuzz.operators.nn.shared.options import mode_groups
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    FLAG,
+    MAX_TILED_WORK,
+    SIZE,
+    BatchPart,
+    CStarter,
+    Parts,
+    add_parts,
+    describe_events,
+    knobs_of,
+    tile_bins,
+    view_knobs,
+)
 
 # The usual scales of these head sizes, the powers of two first, and two that are usual for none.
 _HEAD_SIZES = (1, 4, 16, 64, 256, 2, 8, 32, 128, 3, 5, 40, 80, 96)
@@ -42,7 +48,7 @@ _EVENTS = {
 }
 _BINS = Bins(
     groups={
-        **tile_groups(_AXES, "kv_length"),
+        **tile_bins(_AXES, "kv_length"),
         **mode_groups(FLOATS, bindings.OPTIONS),
         "causal": ["causal", "not causal"],
         "lengths": [
@@ -85,7 +91,7 @@ _BINS = Bins(
         ("mask", "causal", "dtype"),
     ],
     events=_EVENTS,
-    descriptions=descriptions_of(_EVENTS),
+    descriptions=describe_events(_EVENTS),
     relations=["q_length != kv_length", "q_length > kv_length", "q_length < kv_length"],
     growable=_AXES,
 )
@@ -133,17 +139,18 @@ add_kernel(
         "footprint": "2 * outputs + batch * heads * kv_length * (q_length + 2 * head_size)",
     },
     oracle=bounds.oracle,
-    settings=PRODUCT_SETTINGS,
-    conventions=PRECISIONS,
+    settings=FLOAT_PRODUCT_SETTINGS,
+    conventions=FLOAT_PRODUCT_CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"sequence": "batch", "head": "heads", "query": "q_length", "column": "head_size"},
-    strategy=ATTENTION,
-    fill=attention_data.fill,
-    recipes=attention_data.RECIPES,
+    strategy=standard.ATTENTION,
+    fill=fill,
+    recipes=RECIPES,
     most_work=MAX_TILED_WORK,
     bins=_BINS,
     frameworks=bindings.BINDINGS,
 )
-PARTS["nn.attention"] = Parts(
-    onnx={"Attention": readers.read_onnx}, c=CStarter("nn/attention/attention.c")
+add_parts(
+    "nn.attention",
+    Parts(onnx={"Attention": readers.read_onnx}, c=CStarter("nn/attention/attention.c")),
 )

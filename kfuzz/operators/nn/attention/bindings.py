@@ -1,10 +1,8 @@
 """Attention on each framework that has it."""
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding, Release
+from kfuzz import Binding, CaseWithFacts, Values
 from kfuzz.operators.nn.frameworks import on_onnx, on_torch
-from kfuzz.operators.terms import Values
-from kfuzz.operators.window import FLAG
+from kfuzz.toolkit import FLAG, Facts, Release
 
 OPTIONS = {
     "opset": Values((23, 24), option=True),  # ONNX Runtime has a kernel for each of these

@@ -8,19 +8,19 @@ import math
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where, allow_flush_and_saturation
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.nn.shared.softmax_bounds import (
+from kfuzz import CaseWithFacts, Expectation, Expected
+from kfuzz.bounds import (
+    FORMATS,
     LARGEST_EXPONENT,
-    Arithmetic,
-    arithmetic_of,
-    growth_of_division,
-    softmax_weights,
+    SoftmaxArithmetic,
+    allow_any_where,
+    allow_flush_and_saturation,
+    softmax_arithmetic,
+    softmax_growth,
+    softmax_weight_bounds,
 )
-from kfuzz.refs.matrix import attention, for_each_head, score_bias
-from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.refs import attention, for_each_head, score_bias
+from kfuzz.toolkit import Array, Settings
 
 # A scale's root and its product, on both q and k; the score; and the change to base 2.
 SCORE_ROUNDINGS = 7
@@ -28,7 +28,7 @@ SCORE_ROUNDINGS = 7
 
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
-    p, arithmetic = case.params, arithmetic_of(case.inputs["q"], settings)
+    p, arithmetic = case.params, softmax_arithmetic(case.inputs["q"], settings)
     output_format, mask = arithmetic.output_format, case.inputs.get("mask")
     given = [case.inputs[name].astype(np.float64) for name in "qkv"]
     value = attention(
@@ -42,7 +42,9 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     scores, errors, overflows = _scores(q, k, p["scale"], np.where(is_seen, bias, 0), arithmetic)
     scores = np.where(is_seen, scores, -np.inf)
     top = scores.max(axis=-1, keepdims=True)
-    low, high = _weighted_sums(*softmax_weights(scores, errors, top, arithmetic), v, arithmetic)
+    low, high = _weighted_sums(
+        *softmax_weight_bounds(scores, errors, top, arithmetic), v, arithmetic
+    )
 
     # A kernel may multiply a masked value by 0, so an infinity or a NaN corrupts its whole head.
     in_head = ~np.isfinite(given[1] + given[2]).all(axis=(2, 3), keepdims=True)
@@ -72,7 +74,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def _scores(
-    q: Array, k: Array, scale: float, bias: Array, arithmetic: Arithmetic
+    q: Array, k: Array, scale: float, bias: Array, arithmetic: SoftmaxArithmetic
 ) -> tuple[Array, Array, Array]:
     """Return the scores, the error bound of each, and the rows in which one may overflow."""
     output_format, accumulator, stored, summed = arithmetic
@@ -96,14 +98,14 @@ def _scores(
 
 
 def _weighted_sums(
-    min_weights: Array, max_weights: Array, counted: Array, v: Array, arithmetic: Arithmetic
+    min_weights: Array, max_weights: Array, counted: Array, v: Array, arithmetic: SoftmaxArithmetic
 ) -> tuple[Array, Array]:
     """Return the lower and upper bounds of the outputs, given those of the weights.
 
     Positive and negative values are summed separately, so that a sum of one sign keeps its sign.
     """
     output_format, accumulator, _, _ = arithmetic
-    growth = growth_of_division(counted, v.shape[2], arithmetic)
+    growth = softmax_growth(counted, v.shape[2], arithmetic)
     normal = np.where(np.abs(v) < output_format.tiny, 0, v)  # a subnormal value may be flushed
     terms = (max_weights > 0).astype(np.float64) @ (v != 0)
     flushed = terms * 2 * (accumulator.tiny + output_format.unit_roundoff * output_format.tiny)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, Shape
+from kfuzz.toolkit import LeftOut, OnnxNode, Operation, Shape
 
 _MASK, _PAST_KEY, _KEY_LENGTHS = 3, 4, 6  # the indices of optional inputs
 

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding, Release
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.frameworks.litert_scales import (
     DIVISOR,
@@ -18,7 +17,7 @@ from kfuzz.operators.nn.frameworks.litert_scales import (
 )
 from kfuzz.operators.nn.shared.dtypes import FLOAT
 from kfuzz.operators.nn.window.facts import Axes, each_axis, pad_pairs, per_axis, tflite_padding
-from kfuzz.strategies.images import spatial_axes
+from kfuzz.toolkit import Facts, Release, spatial_axes
 
 # ONNX's specification can be read as allowing an output padding up to the dilation. ONNX Runtime
 # rejects that from this release on.

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.limits import Rule, unenforced
-from kfuzz.core.oracle import Expectation
-from kfuzz.operators import conventions
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import Binding, Settings
+from kfuzz import Binding, CaseWithFacts, Expectation, Rule, Tensor, add_kernel
+from kfuzz.bounds import (
+    FLOAT_PRODUCT_CONVENTIONS,
+    FLOAT_PRODUCT_SETTINGS,
+    QUANTIZED_PRODUCT_CONVENTIONS,
+    QUANTIZED_PRODUCT_SETTINGS,
+)
 from kfuzz.operators.nn.conv import bindings, readers
+from kfuzz.operators.nn.shared.dtypes import RAW_INT8_SUMS
 from kfuzz.operators.nn.shared.format_bins import product_events
 from kfuzz.operators.nn.shared.formats import PRODUCT_DTYPES, product_formats
 from kfuzz.operators.nn.shared.options import WINDOW_OPTIONS
 from kfuzz.operators.nn.shared.products import PRODUCT_RECIPES, Product, expect_product
-from kfuzz.operators.nn.shared.settings import PRECISIONS, PRODUCT_SETTINGS
-from kfuzz.operators.nn.shared.views import view_knobs
 from kfuzz.operators.nn.window.bins import windowed_bins
 from kfuzz.operators.nn.window.facts import (
     Axes,
@@ -32,22 +32,27 @@ from kfuzz.operators.nn.window.knobs import (
     window_knobs,
     window_limits,
 )
-from kfuzz.operators.parts import (
-    PARTS,
-    RAW_INT8_SUMS,
+from kfuzz.refs import convolve, scatter2d
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    GAP,
     RTL_IMAGE,
     RTL_WINDOW,
+    SIZE,
+    Array,
     CStarter,
+    Knobs,
     Parts,
     RtlStarter,
+    Settings,
+    add_parts,
+    axes_at,
+    knobs_of,
+    spatial_axes,
+    unenforced,
+    view_knobs,
+    window_fits,
 )
-from kfuzz.operators.terms import Tensor
-from kfuzz.operators.window import GAP, SIZE, Knobs, knobs_of, window_fits
-from kfuzz.refs.convolution import convolve
-from kfuzz.refs.nn import scatter2d
-from kfuzz.strategies import nn_data
-from kfuzz.strategies.images import axes_at, spatial_axes
-from kfuzz.strategies.nn import WINDOWED
 
 _CHANNELS, _FILTERS = "groups * group_channels", "groups * group_filters"
 _COUNTS = knobs_of(SIZE, "batch", "groups", "group_channels", "group_filters")
@@ -111,11 +116,11 @@ def _declare(
         exact_recipe=exact_recipe,
         extras=_FORMATS.extras,
         oracle=oracle,
-        settings={**WINDOW_SETTINGS, **conventions.PRODUCTS, **PRODUCT_SETTINGS},
+        settings={**WINDOW_SETTINGS, **QUANTIZED_PRODUCT_SETTINGS, **FLOAT_PRODUCT_SETTINGS},
         configure=partial(window_limits, knobs),
-        conventions=conventions.OF_PRODUCTS | PRECISIONS,
-        strategy=WINDOWED,
-        fill=nn_data.fill,
+        conventions=QUANTIZED_PRODUCT_CONVENTIONS | FLOAT_PRODUCT_CONVENTIONS,
+        strategy=standard.WINDOWED,
+        fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, PRODUCT_DTYPES, _FORMATS, WINDOW_OPTIONS, _EVENTS),
         frameworks=frameworks,
@@ -144,11 +149,14 @@ def _declare_forward(axes: Axes) -> None:
         frameworks=bindings.forward(axes, knobs),
     )
     is_2d = len(axes) == 2
-    PARTS[name] = Parts(
-        onnx=readers.ONNX,
-        tflite=readers.TFLITE if is_2d else {},
-        c=_C_STARTER,
-        rtl=_RTL_STARTER if is_2d else None,
+    add_parts(
+        name,
+        Parts(
+            onnx=readers.ONNX,
+            tflite=readers.TFLITE if is_2d else {},
+            c=_C_STARTER,
+            rtl=_RTL_STARTER if is_2d else None,
+        ),
     )
 
 
@@ -175,8 +183,9 @@ def _declare_transposed(axes: Axes) -> None:
         rules=unenforced(each_axis(axes, rules)),
         frameworks=bindings.transposed(knobs),
     )
-    PARTS["nn.conv_transpose2d"] = Parts(
-        onnx=readers.ONNX_TRANSPOSED, tflite=readers.TFLITE_TRANSPOSED, c=_C_STARTER
+    add_parts(
+        "nn.conv_transpose2d",
+        Parts(onnx=readers.ONNX_TRANSPOSED, tflite=readers.TFLITE_TRANSPOSED, c=_C_STARTER),
     )
 
 

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
 from kfuzz.operators.nn.window.readers import onnx_window, tflite_window, window_params
+from kfuzz.toolkit import LeftOut, OnnxNode, Operation, TfliteNode
 
 
 def _read_onnx(node: OnnxNode) -> Operation:

@@ -2,29 +2,32 @@
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.dtypes import DTYPES, dtype_of
-from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
+from kfuzz import CaseWithFacts, Expectation, Expected, add_kernel
+from kfuzz.bounds import FORMATS, NO_CLAMP, allow_any_where, floats_between, maybe_flushed
 from kfuzz.operators.nn.convert.coverage import CODES, CONVERSION_GROUPS
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS
+from kfuzz.operators.nn.shared.fills import fill_conversion
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.ulp_bounds import floats_between, maybe_flushed
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     SHAPE,
     SHAPE_FACTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.refs.conversions import cast
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.refs import cast
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    DTYPES,
+    CStarter,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    add_parts,
+    view_knobs,
+)
 
 EVERY_DTYPE = (*FLOATS, *CODES, "int32")
 _ONNX_TYPES = {"float32": "FLOAT"}  # the others are their names in upper case
@@ -39,7 +42,7 @@ _TOSA_RULES = [
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     x, wanted = case.inputs["x"], DTYPES[case.params["to_dtype"]]
-    if dtype_of(x).is_integer and wanted.is_integer:
+    if DTYPES[x.dtype.name].is_integer and wanted.is_integer:
         return Expectation({"y": Expected(cast(x, wanted.name), clamp=NO_CLAMP)})
     values = x.astype(np.float64)
     if wanted.is_integer:
@@ -48,7 +51,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
         return Expectation({"y": allow_any_where(y, ~fits)})
     # An int32 may be rounded to float32 on its way, and a subnormal may be flushed.
     versions = [values, FORMATS["float32"].rounded(values)]
-    if not dtype_of(x).is_integer:
+    if not DTYPES[x.dtype.name].is_integer:
         versions += maybe_flushed(x, FORMATS[x.dtype.name])
     low, high = np.min(versions, axis=0), np.max(versions, axis=0)
     value = cast(values, wanted.name).astype(np.float64)
@@ -90,9 +93,9 @@ add_kernel(
     },
     facts={**SHAPE_FACTS, "y_dtype": "to_dtype"},
     oracle=oracle,
-    strategy=shapes.CONVERSION,
-    fill=plain_data.fill_conversion,
-    recipes=plain_data.RECIPES,
+    strategy=standard.CONVERSION,
+    fill=fill_conversion,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         EVERY_DTYPE,
         groups=CONVERSION_GROUPS | {"output": [f"to_dtype == {each!r}" for each in EVERY_DTYPE]},
@@ -112,7 +115,10 @@ add_kernel(
         "jax": on_jax.binding("x.astype(jnp.{to_dtype})"),
     },
 )
-PARTS["nn.cast"] = Parts(
-    onnx={"Cast": _read_onnx},
-    c=CStarter("nn/convert/conversion.c", ["dtype == to_dtype == float32"]),
+add_parts(
+    "nn.cast",
+    Parts(
+        onnx={"Cast": _read_onnx},
+        c=CStarter("nn/convert/conversion.c", ["dtype == to_dtype == float32"]),
+    ),
 )

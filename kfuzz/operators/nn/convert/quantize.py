@@ -5,20 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.dtypes import DTYPES
-from kfuzz.core.errors import Refusal
-from kfuzz.core.limits import unenforced
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import Binding, Settings
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
+from kfuzz import Binding, CaseWithFacts, Expectation, Expected, Refusal, Values, add_kernel
+from kfuzz.bounds import FORMATS, allow_any_where, floats_between
 from kfuzz.operators.nn.convert.coverage import CODES, CONVERSION_GROUPS
 from kfuzz.operators.nn.frameworks import on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOATS
+from kfuzz.operators.nn.shared.fills import fill_conversion, fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.ulp_bounds import floats_between
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     SCALES,
@@ -26,12 +19,20 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE_FACTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import Values
-from kfuzz.refs.conversions import TIES, dequantize, quantize
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.refs import TIES, dequantize, quantize
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    DTYPES,
+    CStarter,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    add_parts,
+    unenforced,
+    view_knobs,
+)
 
 _FLOAT32 = FORMATS["float32"]
 DIVISION_ROUNDINGS = 3  # a reciprocal, a product, and the sum with the zero point
@@ -145,9 +146,9 @@ add_kernel(
     oracle=_expect_codes,
     settings={"ties": ("any", *TIES)},
     conventions={f"ties that are rounded {name}": {"ties": name} for name in TIES},
-    strategy=shapes.CONVERSION,
-    fill=plain_data.fill_conversion,
-    recipes=plain_data.RECIPES,
+    strategy=standard.CONVERSION,
+    fill=fill_conversion,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         FLOATS[:1],
         groups=CONVERSION_GROUPS
@@ -164,9 +165,12 @@ add_kernel(
         ),
     },
 )
-PARTS["nn.quantize"] = Parts(
-    onnx={"QuantizeLinear": _read_onnx_quantize},
-    c=CStarter("nn/convert/conversion.c", ["to_dtype == int8"]),
+add_parts(
+    "nn.quantize",
+    Parts(
+        onnx={"QuantizeLinear": _read_onnx_quantize},
+        c=CStarter("nn/convert/conversion.c", ["to_dtype == int8"]),
+    ),
 )
 
 add_kernel(
@@ -183,9 +187,9 @@ add_kernel(
     facts={**SHAPE_FACTS, "y_dtype": "'float32'"},
     rules=unenforced(_zero_point_rules("dtype")),
     oracle=_expect_reals,
-    strategy=shapes.CONVERSION,
-    fill=plain_data.fill_x,
-    recipes=plain_data.RECIPES,
+    strategy=standard.CONVERSION,
+    fill=fill_x,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         CODES,
         groups=CONVERSION_GROUPS | _ZERO_POINTS,
@@ -200,7 +204,10 @@ add_kernel(
         **on_litert.bindings(partial(_litert_lines, "DEQUANTIZE")),
     },
 )
-PARTS["nn.dequantize"] = Parts(
-    onnx={"DequantizeLinear": _read_onnx_dequantize},
-    c=CStarter("nn/convert/conversion.c", ["dtype == int8"]),
+add_parts(
+    "nn.dequantize",
+    Parts(
+        onnx={"DequantizeLinear": _read_onnx_dequantize},
+        c=CStarter("nn/convert/conversion.c", ["dtype == int8"]),
+    ),
 )

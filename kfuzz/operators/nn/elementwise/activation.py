@@ -8,27 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Params
-from kfuzz.core.errors import Refusal
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.float_events import float_events
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
-from kfuzz.operators.nn.elementwise import activation_bindings
-from kfuzz.operators.nn.shared.dtypes import dtype_extras
-from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.ulp_bounds import (
-    STEP_SETTING,
-    ULP_SETTING,
+from kfuzz import CaseWithFacts, Expectation, Expected, Refusal, Values, add_kernel
+from kfuzz.bounds import (
+    FORMATS,
+    STEP_SETTINGS,
+    ULP_SETTINGS,
     UNDER_ONE_STEP,
+    Format,
+    allow_any_where,
     allowed_steps,
     codes_within,
+    float_events,
     floats_between,
     maybe_flushed,
     real_values,
 )
+from kfuzz.operators.nn.elementwise import activation_bindings
+from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_activation
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     QUANTIZED_DTYPES,
@@ -42,12 +40,21 @@ from kfuzz.operators.nn.shared.variable_rank import (
     tail_bins,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import Values
-from kfuzz.refs.functions import ACTIVATIONS, activation
-from kfuzz.refs.nn_formats import FORMATS, Format
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.refs import ACTIVATIONS, activation
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    Array,
+    CStarter,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Params,
+    Parts,
+    Settings,
+    TfliteNode,
+    add_parts,
+    view_knobs,
+)
 
 FUNCTIONS = (*ACTIVATIONS, "leaky_relu")
 EXACT = ("relu", "relu6")
@@ -178,10 +185,10 @@ add_kernel(
     facts=SHAPE_FACTS,
     extras=dtype_extras(QUANTIZED_TYPES) | {"leaky_relu": "function == 'leaky_relu'"},
     oracle=oracle,
-    settings={**ULP_SETTING, **STEP_SETTING, "tanh_error": ("relative", "absolute")},
-    strategy=shapes.ACTIVATION,
-    fill=plain_data.fill_activation,
-    recipes=(*plain_data.RECIPES, "every"),
+    settings={**ULP_SETTINGS, **STEP_SETTINGS, "tanh_error": ("relative", "absolute")},
+    strategy=standard.ACTIVATION,
+    fill=fill_activation,
+    recipes=(*RECIPES, "every"),
     bins=variable_rank_bins(
         QUANTIZED_DTYPES,
         groups={
@@ -202,8 +209,13 @@ add_kernel(
     ),
     frameworks=activation_bindings.BINDINGS,
 )
-PARTS["nn.activation"] = Parts(
-    onnx={name: partial(_read_onnx, function) for name, function in _ONNX_FUNCTIONS.items()},
-    tflite={name: partial(_read_tflite, function) for name, function in _TFLITE_FUNCTIONS.items()},
-    c=CStarter("nn/elementwise/activation.c"),
+add_parts(
+    "nn.activation",
+    Parts(
+        onnx={name: partial(_read_onnx, function) for name, function in _ONNX_FUNCTIONS.items()},
+        tflite={
+            name: partial(_read_tflite, function) for name, function in _TFLITE_FUNCTIONS.items()
+        },
+        c=CStarter("nn/elementwise/activation.c"),
+    ),
 )

@@ -1,6 +1,6 @@
 """The activation functions on each framework."""
 
-from kfuzz.core.case import CaseWithFacts
+from kfuzz import CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.shared.variable_rank import QUANTIZED_TYPES
 

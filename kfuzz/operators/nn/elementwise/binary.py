@@ -6,28 +6,26 @@ from itertools import product
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.limits import Rule
-from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import selected
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.float_events import float_events
-from kfuzz.operators.kernel import Bins, Settings
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
-from kfuzz.operators.nn.elementwise import binary_bindings
-from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
-from kfuzz.operators.nn.shared.formats import ACTIVATION, FUSED, clamp_knobs, clamp_rules
-from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.products import CLAMPS
-from kfuzz.operators.nn.shared.ulp_bounds import (
-    STEP_SETTING,
+from kfuzz import Bins, CaseWithFacts, Expectation, Expected, ListOf, Rule, Values, add_kernel
+from kfuzz.bounds import (
+    FORMATS,
+    NO_CLAMP,
+    STEP_SETTINGS,
     UNDER_ONE_STEP,
     allowed_steps,
     codes_within,
+    float_events,
     floats_between,
     maybe_flushed,
     real_values,
+    selection_bounds,
 )
+from kfuzz.operators.nn.elementwise import binary_bindings
+from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_parts
+from kfuzz.operators.nn.shared.formats import ACTIVATION, FUSED, clamp_knobs, clamp_rules
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.products import CLAMPS
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
     MAX_RANK,
@@ -41,14 +39,23 @@ from kfuzz.operators.nn.shared.variable_rank import (
     tail_bins,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import in_place_only_if, view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts, RtlStarter
-from kfuzz.operators.terms import ListOf, Values
-from kfuzz.operators.window import SIZE
-from kfuzz.operators.window_bins import Groups
-from kfuzz.refs.functions import ARITHMETIC, CHOICES
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.refs import ARITHMETIC, CHOICES
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    SIZE,
+    CStarter,
+    Groups,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    RtlStarter,
+    Settings,
+    TfliteNode,
+    add_parts,
+    in_place_only_if,
+    view_knobs,
+)
 
 _INPUTS = {"a": ("dtype", ("*a_shape",)), "b": ("dtype", ("*b_shape",))}
 _INT16 = "dtype == 'int16'"
@@ -126,7 +133,7 @@ def _expect_choice(operation: np.ufunc, case: CaseWithFacts, settings: Settings)
     if a.dtype.name not in FORMATS:
         return Expectation({"y": Expected(np.asarray(operation(a, b)), clamp=NO_CLAMP)})
     value = np.asarray(operation(a.astype(np.float64), b.astype(np.float64)))
-    return Expectation({"y": selected(value, FORMATS[a.dtype.name])}, float_events(a))
+    return Expectation({"y": selection_bounds(value, FORMATS[a.dtype.name])}, float_events(a))
 
 
 def _bins(dtypes: Sequence[str]) -> Bins:
@@ -182,15 +189,16 @@ for _name, _operation in ARITHMETIC.items():
         rules=[_BROADCAST, *clamp_rules(_INT16, "False"), _IN_PLACE],
         extras=dtype_extras(QUANTIZED_TYPES) | {"activation": FUSED},
         oracle=partial(_expect_arithmetic, _operation),
-        settings=STEP_SETTING,
-        strategy=shapes.PRODUCT if _name == "mul" else shapes.BINARY,
-        fill=plain_data.fill_parts,
-        recipes=plain_data.RECIPES,
+        settings=STEP_SETTINGS,
+        strategy=standard.PRODUCT if _name == "mul" else standard.BINARY,
+        fill=fill_parts,
+        recipes=RECIPES,
         bins=_bins(QUANTIZED_DTYPES),
         frameworks=binary_bindings.arithmetic(_name),
     )
-    PARTS[f"nn.{_name}"] = _parts(
-        _name, ["a_zero_point", "b_zero_point", "output_zero_point", "act_min", "act_max"]
+    add_parts(
+        f"nn.{_name}",
+        _parts(_name, ["a_zero_point", "b_zero_point", "output_zero_point", "act_min", "act_max"]),
     )
 
 for _name, _operation in CHOICES.items():
@@ -203,10 +211,10 @@ for _name, _operation in CHOICES.items():
         rules=[_BROADCAST, _IN_PLACE],
         extras=dtype_extras(INTEGER_TYPES),
         oracle=partial(_expect_choice, _operation),
-        strategy=shapes.BINARY,
-        fill=plain_data.fill_parts,
-        recipes=plain_data.RECIPES,
+        strategy=standard.BINARY,
+        fill=fill_parts,
+        recipes=RECIPES,
         bins=_bins(PLAIN_DTYPES),
         frameworks=binary_bindings.choice(_name),
     )
-    PARTS[f"nn.{_name}"] = _parts(_name)
+    add_parts(f"nn.{_name}", _parts(_name))

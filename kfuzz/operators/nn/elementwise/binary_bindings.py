@@ -2,12 +2,11 @@
 
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.operators.kernel import Binding
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.shared.dtypes import NO_HIGH_CLAMP, NO_LOW_CLAMP
 from kfuzz.operators.nn.shared.variable_rank import INTEGER_TYPES, QUANTIZED_TYPES
+from kfuzz.toolkit import output_shape
 
 _LITERT_CLAMP = (
     f"({NO_LOW_CLAMP} or dtype == 'int8' and act_min == output_zero_point) and {NO_HIGH_CLAMP}"

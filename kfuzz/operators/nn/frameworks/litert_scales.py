@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfuzz.core.case import Array, Facts
-from kfuzz.core.errors import Refusal
+from kfuzz import Refusal
+from kfuzz.toolkit import Array, Facts
 
 # The divisor of drawn multipliers. It fills all 31 bits, and leaves 1/2, 5/8 and 3/4 exact.
 DIVISOR = 15

@@ -5,10 +5,9 @@ An *operand* is written as its array, its scales and its zero point.
 
 from collections.abc import Callable, Mapping, Sequence
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.shared.dtypes import NO_HIGH_CLAMP, NO_LOW_CLAMP
+from kfuzz.toolkit import Facts, output_shape
 
 UNQUANTIZED = "[], 0"  # an operand's scales and zero point
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding, Release
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.shared.dtypes import NO_HIGH_CLAMP, NO_LOW_CLAMP
 from kfuzz.operators.nn.shared.formats import INTEGER
 from kfuzz.operators.nn.window.facts import per_axis
-from kfuzz.strategies.images import spatial_axes
+from kfuzz.toolkit import Facts, Release, spatial_axes
 
 OPSET = 21  # of a kernel that has no option `opset`
 

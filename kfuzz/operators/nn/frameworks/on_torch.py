@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.shared.dtypes import NO_HIGH_CLAMP, NO_LOW_CLAMP
 from kfuzz.operators.nn.window.facts import Axes, pad_pairs, per_axis
+from kfuzz.toolkit import Facts
 
 # An expression for `y`, with the case's parameters in braces, or a function that returns one.
 Call = str | Callable[[CaseWithFacts], str]

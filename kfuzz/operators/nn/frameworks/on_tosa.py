@@ -6,10 +6,8 @@ Each `run` is a graph of one operator. NumPy gives its inputs the ranks and layo
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
-from kfuzz.strategies.images import spatial_axes
+from kfuzz import Binding, CaseWithFacts
+from kfuzz.toolkit import Facts, output_shape, spatial_axes
 
 NAN = "ts.NanPropagationMode.PROPAGATE"
 WHOLE_STRIDES = {"whole-strides-{a}": "(extent_{a} - span_{a}) % stride_{a} == 0"}

@@ -2,12 +2,8 @@
 
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.limits import unenforced
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
+from kfuzz import AxisOf, CaseWithFacts, ListOf, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.layout.exact import (
     EVERY_AXIS,
     LAYOUT_RECIPES,
@@ -15,6 +11,7 @@ from kfuzz.operators.nn.layout.exact import (
     expect_exactly,
 )
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_parts
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
@@ -24,12 +21,19 @@ from kfuzz.operators.nn.shared.variable_rank import (
     tail_bins,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, Parts
-from kfuzz.operators.terms import AxisOf, ListOf
-from kfuzz.operators.window import SIZE
-from kfuzz.refs import layout
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    SIZE,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    TfliteNode,
+    add_parts,
+    output_shape,
+    unenforced,
+    view_knobs,
+)
 
 _LIKE_A = ListOf(SIZE, length="a_shape")
 
@@ -97,9 +101,9 @@ add_kernel(
         }
     ),
     extras=dtype_extras(INTEGER_TYPES),
-    oracle=partial(expect_exactly, layout.concat),
-    strategy=shapes.CONCAT,
-    fill=plain_data.fill_parts,
+    oracle=partial(expect_exactly, refs.concat),
+    strategy=standard.CONCAT,
+    fill=fill_parts,
     recipes=LAYOUT_RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
@@ -125,6 +129,7 @@ add_kernel(
         "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.concat"] = Parts(
-    onnx={"Concat": _read_onnx}, tflite={"CONCATENATION": _read_tflite}, c=LAYOUT_STARTER
+add_parts(
+    "nn.concat",
+    Parts(onnx={"Concat": _read_onnx}, tflite={"CONCATENATION": _read_tflite}, c=LAYOUT_STARTER),
 )

@@ -4,18 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.kernel import Settings
+from kfuzz import CaseWithFacts, Expectation, Expected
+from kfuzz.bounds import NO_CLAMP
 from kfuzz.operators.nn.shared.variable_rank import (
     MAX_RANK,
     row_bins,
     shape_groups,
     tail_bins,
 )
-from kfuzz.operators.parts import CStarter
-from kfuzz.operators.registry import KERNELS
-from kfuzz.operators.window_bins import Groups
+from kfuzz.toolkit import Array, CStarter, Groups, Settings, arguments_of
 
 EVERY_AXIS = range(MAX_RANK)
 LAYOUT_RECIPES = ("uniform", "position", "specials", "extremes")
@@ -30,6 +27,5 @@ LAYOUT_GROUPS: Groups = {
 def expect_exactly(
     reference: Callable[..., Array], case: CaseWithFacts, settings: Settings
 ) -> Expectation:
-    params = KERNELS[case.kernel].signature.arguments(case)
-    y = np.array(reference(**case.inputs, **params), order="C")
+    y = np.array(reference(**case.inputs, **arguments_of(case)), order="C")
     return Expectation({"y": Expected(y, clamp=NO_CLAMP)})

@@ -3,14 +3,11 @@
 import math
 from functools import partial
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.errors import Refusal
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.model_nodes import OnnxNode, Operation
+from kfuzz import AxisOf, CaseWithFacts, ListOf, Refusal, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.layout.exact import LAYOUT_RECIPES, LAYOUT_STARTER, expect_exactly
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_gather
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
@@ -21,18 +18,23 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, Parts
-from kfuzz.operators.terms import AxisOf, ListOf
-from kfuzz.operators.window import SIZE
-from kfuzz.refs import layout
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    SIZE,
+    Array,
+    OnnxNode,
+    Operation,
+    Parts,
+    add_parts,
+    output_shape,
+    view_knobs,
+)
 
 
 def _checked_gather(x: Array, indices: Array, axis: int) -> Array:
     if indices.min() < 0 or indices.max() >= x.shape[axis]:
         raise Refusal("an index lies outside its axis")
-    return layout.gather(x, indices, axis)
+    return refs.gather(x, indices, axis)
 
 
 def _torch_call(case: CaseWithFacts) -> str:
@@ -81,8 +83,8 @@ add_kernel(
     },
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, _checked_gather),
-    strategy=shapes.GATHER,
-    fill=plain_data.fill_gather,
+    strategy=standard.GATHER,
+    fill=fill_gather,
     recipes=LAYOUT_RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
@@ -97,4 +99,4 @@ add_kernel(
         "jax": on_jax.binding("jnp.take(x, indices, {axis})", extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.gather"] = Parts(onnx={"Gather": _read_onnx}, c=LAYOUT_STARTER)
+add_parts("nn.gather", Parts(onnx={"Gather": _read_onnx}, c=LAYOUT_STARTER))

@@ -2,13 +2,8 @@
 
 from functools import partial
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.dtypes import dtype_of
-from kfuzz.core.errors import Refusal
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation, TfliteNode
+from kfuzz import CaseWithFacts, ListOf, Refusal, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.layout.exact import (
     EVERY_AXIS,
     LAYOUT_GROUPS,
@@ -17,6 +12,7 @@ from kfuzz.operators.nn.layout.exact import (
     expect_exactly,
 )
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
@@ -26,21 +22,29 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE_FACTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, Parts
-from kfuzz.operators.terms import ListOf
-from kfuzz.operators.window import GAP
-from kfuzz.refs import layout
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    DTYPES,
+    GAP,
+    Array,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    TfliteNode,
+    add_parts,
+    output_shape,
+    view_knobs,
+)
 
 _PADS = ListOf(GAP, length="shape")
 
 
 def _checked_pad(x: Array, pads_before: list[int], pads_after: list[int], value: float) -> Array:
-    dtype = dtype_of(x)
+    dtype = DTYPES[x.dtype.name]
     if not dtype.lowest <= value <= dtype.highest or (dtype.is_integer and not value.is_integer()):
         raise Refusal(f"{x.dtype} does not hold the value {value}")
-    return layout.pad(x, pads_before, pads_after, value)
+    return refs.pad(x, pads_before, pads_after, value)
 
 
 def _onnx_lines(case: CaseWithFacts) -> list[str]:
@@ -122,8 +126,8 @@ add_kernel(
     },
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, _checked_pad),
-    strategy=shapes.PAD,
-    fill=plain_data.fill_x,
+    strategy=standard.PAD,
+    fill=fill_x,
     recipes=LAYOUT_RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
@@ -155,4 +159,4 @@ add_kernel(
         "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.pad"] = Parts(onnx={"Pad": _read_onnx}, tflite={"PAD": _read_tflite}, c=LAYOUT_STARTER)
+add_parts("nn.pad", Parts(onnx={"Pad": _read_onnx}, tflite={"PAD": _read_tflite}, c=LAYOUT_STARTER))

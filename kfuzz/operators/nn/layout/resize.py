@@ -5,33 +5,40 @@ from itertools import product
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
-from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.shared.dtypes import dtype_extras
-from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.ulp_bounds import (
-    STEP_SETTING,
+from kfuzz import CaseWithFacts, Expectation, Expected, add_kernel, refs
+from kfuzz.bounds import (
+    FORMATS,
+    NO_CLAMP,
+    STEP_SETTINGS,
+    allow_any_where,
     allowed_steps,
     codes_within,
     floats_between,
 )
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
+from kfuzz.operators.nn.shared.dtypes import FLOAT32_ONLY, dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_image
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     QUANTIZED_DTYPES,
     QUANTIZED_TYPES,
     tail_bins,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import FLOAT32_ONLY, PARTS, CStarter, Parts
-from kfuzz.operators.window import SIZE, knobs_of
-from kfuzz.refs import resize
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    SIZE,
+    Array,
+    CStarter,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    add_parts,
+    knobs_of,
+    view_knobs,
+)
 
 POSITION_ROUNDINGS = 4  # in float32: the ratio, the product, and an offset on each side of it
 BLEND_ROUNDINGS = 8  # along each axis: a weight, its complement, a product and a sum
@@ -67,12 +74,12 @@ def _nearest(case: CaseWithFacts) -> Expected:
     """Return the nearest pixels. On the border between two, a rounded ratio may lead to either."""
     x, choices = case.inputs["x"], []
     for size, outputs in ((case.facts[a], case.facts[b]) for a, b in _SIZES):
-        sources, on_border = resize.nearest_sources(size, outputs, case.params["coordinates"])
+        sources, on_border = refs.nearest_sources(size, outputs, case.params["coordinates"])
         # A power of two is an exact ratio. Libraries break the ties of align_corners both ways.
         is_power = math.frexp(size / outputs)[0] == 0.5
         is_exact = is_power and case.params["coordinates"] != "align_corners"
         choices.append([sources, (sources - (on_border & (not is_exact))).clip(min=0)])
-    candidates = [resize.pixels_at(x, rows, columns) for rows, columns in product(*choices)]
+    candidates = [refs.pixels_at(x, rows, columns) for rows, columns in product(*choices)]
     values = np.array(candidates).astype(np.float64)
     if all(each.tobytes() == candidates[0].tobytes() for each in candidates):
         return Expected(candidates[0], clamp=NO_CLAMP)
@@ -83,7 +90,7 @@ def _nearest(case: CaseWithFacts) -> Expected:
 def _bilinear(case: CaseWithFacts, settings: Settings) -> Expected:
     p, x = case.params, case.inputs["x"].astype(np.float64)
     dtype, arguments = case.facts["dtype"], (p["out_h"], p["out_w"], p["coordinates"])
-    value = resize.bilinear(x, *arguments)
+    value = refs.bilinear(x, *arguments)
     # An error in a position moves the output by at most that share of the plane's range.
     spread: Array = np.ptp(x, axis=(2, 3), keepdims=True)
     if dtype not in FORMATS:
@@ -192,9 +199,9 @@ add_kernel(
     },
     extras=dtype_extras(QUANTIZED_TYPES),
     oracle=oracle,
-    settings=STEP_SETTING,
-    strategy=shapes.RESIZE,
-    fill=plain_data.fill_image,
+    settings=STEP_SETTINGS,
+    strategy=standard.RESIZE,
+    fill=fill_image,
     recipes=("uniform", "small", "position", "negative", "large"),
     bins=variable_rank_bins(
         QUANTIZED_DTYPES,
@@ -243,9 +250,12 @@ add_kernel(
         ),
     },
 )
-PARTS["nn.resize2d"] = Parts(
-    onnx={"Resize": _read_onnx},
-    c=CStarter(
-        "nn/layout/resize.c", [FLOAT32_ONLY, "mode == nearest", "coordinates == asymmetric"]
+add_parts(
+    "nn.resize2d",
+    Parts(
+        onnx={"Resize": _read_onnx},
+        c=CStarter(
+            "nn/layout/resize.c", [FLOAT32_ONLY, "mode == nearest", "coordinates == asymmetric"]
+        ),
     ),
 )

@@ -2,10 +2,7 @@
 
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.limits import unenforced
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
+from kfuzz import CaseWithFacts, ListOf, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.layout.exact import (
     EVERY_AXIS,
@@ -15,6 +12,7 @@ from kfuzz.operators.nn.layout.exact import (
     expect_exactly,
 )
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
@@ -24,12 +22,17 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE_FACTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, Parts
-from kfuzz.operators.terms import ListOf
-from kfuzz.operators.window import SIZE
-from kfuzz.refs import layout
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    SIZE,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    add_parts,
+    unenforced,
+    view_knobs,
+)
 
 
 def _onnx_lines(case: CaseWithFacts) -> list[str]:
@@ -126,9 +129,9 @@ add_kernel(
         }
     ),
     extras=dtype_extras(INTEGER_TYPES),
-    oracle=partial(expect_exactly, layout.strided_slice),
-    strategy=shapes.SLICE,
-    fill=plain_data.fill_x,
+    oracle=partial(expect_exactly, refs.strided_slice),
+    strategy=standard.SLICE,
+    fill=fill_x,
     recipes=LAYOUT_RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
@@ -158,4 +161,4 @@ add_kernel(
         "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.slice"] = Parts(onnx={"Slice": _read_onnx}, c=LAYOUT_STARTER)
+add_parts("nn.slice", Parts(onnx={"Slice": _read_onnx}, c=LAYOUT_STARTER))

@@ -3,11 +3,8 @@
 from functools import partial
 from itertools import permutations
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz import CaseWithFacts, PermutationOf, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.layout.exact import (
     LAYOUT_GROUPS,
     LAYOUT_RECIPES,
@@ -15,6 +12,7 @@ from kfuzz.operators.nn.layout.exact import (
     expect_exactly,
 )
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
@@ -26,11 +24,16 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE_FACTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, Parts
-from kfuzz.operators.terms import PermutationOf
-from kfuzz.refs import layout
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    OnnxNode,
+    Operation,
+    Parts,
+    TfliteNode,
+    add_parts,
+    output_shape,
+    view_knobs,
+)
 
 
 def _onnx_lines(case: CaseWithFacts) -> list[str]:
@@ -72,9 +75,9 @@ add_kernel(
     },
     facts={**SHAPE_FACTS, "moves_last": "perm[-1] != shape_len - 1"},
     extras=dtype_extras(INTEGER_TYPES),
-    oracle=partial(expect_exactly, layout.transpose),
-    strategy=shapes.TRANSPOSE,
-    fill=plain_data.fill_x,
+    oracle=partial(expect_exactly, refs.transpose),
+    strategy=standard.TRANSPOSE,
+    fill=fill_x,
     recipes=LAYOUT_RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
@@ -100,6 +103,7 @@ add_kernel(
         "jax": on_jax.binding("jnp.transpose(x, {perm})", extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.transpose"] = Parts(
-    onnx={"Transpose": _read_onnx}, tflite={"TRANSPOSE": _read_tflite}, c=LAYOUT_STARTER
+add_parts(
+    "nn.transpose",
+    Parts(onnx={"Transpose": _read_onnx}, tflite={"TRANSPOSE": _read_tflite}, c=LAYOUT_STARTER),
 )

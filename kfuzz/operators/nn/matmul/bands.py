@@ -8,11 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Facts, Tensors
-from kfuzz.core.dtypes import DTYPES
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.kernel import Oracle, Settings
-from kfuzz.strategies.data import Rng
+from kfuzz import CaseWithFacts, Expectation, Expected
+from kfuzz.strategies import Rng
+from kfuzz.toolkit import DTYPES, Array, Facts, Oracle, Settings, Tensors
 
 BAND_WEIGHTS = 2**22
 _NOT_PER_FILTER = ("x", "input_block_scale", "input_scale", "output_scale")

@@ -4,11 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.oracle import Expectation
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import BatchPart, Settings
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz import CaseWithFacts, Expectation, Tensor, add_kernel
 from kfuzz.operators.nn.matmul import fully_connected_bindings
 from kfuzz.operators.nn.matmul.bands import expect_in_bands, fill_in_bands
 from kfuzz.operators.nn.matmul.matrix_product import (
@@ -19,16 +15,26 @@ from kfuzz.operators.nn.matmul.matrix_product import (
     rows_by_rows,
 )
 from kfuzz.operators.nn.shared.batch_parts import parts_along
+from kfuzz.operators.nn.shared.dtypes import RAW_INT8_SUMS
 from kfuzz.operators.nn.shared.formats import PRODUCT_DTYPES, limits_of_settings, product_formats
-from kfuzz.operators.nn.shared.options import MATMUL_OPTIONS
+from kfuzz.operators.nn.shared.options import MATMUL_OPTIONS, mode_groups
 from kfuzz.operators.nn.shared.products import Product, expect_product
-from kfuzz.operators.nn.shared.tiles import MAX_TILED_WORK, mode_groups
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, RAW_INT8_SUMS, CStarter, Parts, RtlStarter
-from kfuzz.operators.terms import Tensor
-from kfuzz.operators.window import SIZE, knobs_of
-from kfuzz.strategies.matrices import FULLY_CONNECTED
-from kfuzz.strategies.matrix_data import fill_fully_connected
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    MAX_TILED_WORK,
+    SIZE,
+    BatchPart,
+    CStarter,
+    OnnxNode,
+    Operation,
+    Parts,
+    RtlStarter,
+    Settings,
+    TfliteNode,
+    add_parts,
+    knobs_of,
+    view_knobs,
+)
 
 ZERO_POINTS = ("input_zero_point", "weight_zero_point")
 _FORMATS = product_formats(
@@ -90,8 +96,8 @@ add_kernel(
     conventions=MATRIX_CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "batch", "column": "filters"},
-    strategy=FULLY_CONNECTED,
-    fill=partial(fill_in_bands, fill_fully_connected),
+    strategy=standard.FULLY_CONNECTED,
+    fill=partial(fill_in_bands, standard.fill_fully_connected),
     recipes=MATRIX_RECIPES,
     most_work=MAX_TILED_WORK,
     bins=product_bins(
@@ -108,14 +114,17 @@ add_kernel(
     ),
     frameworks=fully_connected_bindings.BINDINGS,
 )
-PARTS["nn.fully_connected"] = Parts(
-    onnx={"Gemm": _read_onnx},
-    tflite={"FULLY_CONNECTED": _read_tflite},
-    c=CStarter("nn/matmul/fully_connected.c"),
-    rtl=RtlStarter(
-        "nn/matmul/fully_connected.sv",
-        ["batch", "channels", "filters", "input_zero_point", "has_bias"],
-        {"x": "batch * channels", "weight": "filters * channels", "bias": "filters"},
-        [RAW_INT8_SUMS],
+add_parts(
+    "nn.fully_connected",
+    Parts(
+        onnx={"Gemm": _read_onnx},
+        tflite={"FULLY_CONNECTED": _read_tflite},
+        c=CStarter("nn/matmul/fully_connected.c"),
+        rtl=RtlStarter(
+            "nn/matmul/fully_connected.sv",
+            ["batch", "channels", "filters", "input_zero_point", "has_bias"],
+            {"x": "batch * channels", "weight": "filters * channels", "bias": "filters"},
+            [RAW_INT8_SUMS],
+        ),
     ),
 )

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.frameworks.litert_scales import DIVISOR, RELU6_DIVISOR, fused_activation
 from kfuzz.operators.nn.matmul.product_bindings import (
@@ -17,6 +16,7 @@ from kfuzz.operators.nn.matmul.product_bindings import (
 )
 from kfuzz.operators.nn.shared.dtypes import FLOATS, INT8, NO_HIGH_CLAMP
 from kfuzz.operators.nn.shared.formats import BLOCKED, FP8, INTEGER
+from kfuzz.toolkit import Facts
 
 _ONE_SCALE = "(per_tensor or filters == 1)"
 _SCALE_DIVISOR = f"{RELU6_DIVISOR} if not {NO_HIGH_CLAMP} and {_ONE_SCALE} else {DIVISOR}"

@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.limits import Rule
-from kfuzz.core.oracle import Expectation
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import BatchPart, Settings
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz import CaseWithFacts, Expectation, ListOf, Rule, Tensor, add_kernel
 from kfuzz.operators.nn.matmul import matmul_bindings
 from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_CONVENTIONS,
@@ -18,17 +13,27 @@ from kfuzz.operators.nn.matmul.matrix_product import (
     rows_by_rows,
 )
 from kfuzz.operators.nn.shared.batch_parts import parts_along
-from kfuzz.operators.nn.shared.dtypes import INT8
+from kfuzz.operators.nn.shared.dtypes import INT8, RAW_INT8_SUMS
 from kfuzz.operators.nn.shared.formats import PRODUCT_DTYPES, limits_of_settings, product_formats
-from kfuzz.operators.nn.shared.options import MATMUL_OPTIONS
+from kfuzz.operators.nn.shared.options import MATMUL_OPTIONS, mode_groups
 from kfuzz.operators.nn.shared.products import Product, expect_product
-from kfuzz.operators.nn.shared.tiles import MAX_TILED_WORK, mode_groups
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, RAW_INT8_SUMS, CStarter, Parts, RtlStarter
-from kfuzz.operators.terms import ListOf, Tensor
-from kfuzz.operators.window import FLAG, SIZE, knobs_of
-from kfuzz.strategies.matrices import MATMUL
-from kfuzz.strategies.matrix_data import fill_matmul
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    FLAG,
+    MAX_TILED_WORK,
+    SIZE,
+    BatchPart,
+    CStarter,
+    OnnxNode,
+    Operation,
+    Parts,
+    RtlStarter,
+    Settings,
+    TfliteNode,
+    add_parts,
+    knobs_of,
+    view_knobs,
+)
 
 ZERO_POINTS = ("a_zero_point", "b_zero_point")
 _FORMATS = product_formats(
@@ -136,8 +141,8 @@ add_kernel(
     conventions=MATRIX_CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "m", "column": "n"},
-    strategy=MATMUL,
-    fill=fill_matmul,
+    strategy=standard.MATMUL,
+    fill=standard.fill_matmul,
     recipes=MATRIX_RECIPES,
     most_work=MAX_TILED_WORK,
     bins=product_bins(
@@ -165,14 +170,17 @@ add_kernel(
     ),
     frameworks=matmul_bindings.BINDINGS,
 )
-PARTS["nn.matmul"] = Parts(
-    onnx=dict.fromkeys(("MatMul", "QLinearMatMul", "MatMulInteger"), _read_onnx),
-    tflite={"BATCH_MATMUL": _read_tflite},
-    c=CStarter("nn/matmul/matmul.c"),
-    rtl=RtlStarter(
-        "nn/matmul/matmul.sv",
-        ["batch", "m", "k", "n", "transpose_a", "transpose_b", *ZERO_POINTS],
-        {"a": "batch * m * k", "b": "batch * k * n"},
-        [RAW_INT8_SUMS],
+add_parts(
+    "nn.matmul",
+    Parts(
+        onnx=dict.fromkeys(("MatMul", "QLinearMatMul", "MatMulInteger"), _read_onnx),
+        tflite={"BATCH_MATMUL": _read_tflite},
+        c=CStarter("nn/matmul/matmul.c"),
+        rtl=RtlStarter(
+            "nn/matmul/matmul.sv",
+            ["batch", "m", "k", "n", "transpose_a", "transpose_b", *ZERO_POINTS],
+            {"a": "batch * m * k", "b": "batch * k * n"},
+            [RAW_INT8_SUMS],
+        ),
     ),
 )

@@ -4,11 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.operators.kernel import Binding
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_tosa
 from kfuzz.operators.nn.frameworks.litert_scales import DIVISOR
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.matmul.product_bindings import (
     LITERT_OPTIONS,
     ONNX_RULES,
@@ -19,6 +17,7 @@ from kfuzz.operators.nn.matmul.product_bindings import (
     torch_product_lines,
 )
 from kfuzz.operators.nn.shared.dtypes import INT8, NO_HIGH_CLAMP, NO_LOW_CLAMP
+from kfuzz.toolkit import output_shape
 
 _SCALES_OF_ONE_MATRIX = "scale_kind != 'float' or per_tensor or b_batch_len == 0"
 

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from kfuzz.operators import conventions
-from kfuzz.operators.event_descriptions import descriptions_of
-from kfuzz.operators.kernel import Bins
+from kfuzz import Bins
+from kfuzz.bounds import (
+    FLOAT_PRODUCT_CONVENTIONS,
+    FLOAT_PRODUCT_SETTINGS,
+    QUANTIZED_PRODUCT_CONVENTIONS,
+    QUANTIZED_PRODUCT_SETTINGS,
+)
 from kfuzz.operators.nn.shared.dtypes import FLOAT
 from kfuzz.operators.nn.shared.format_bins import (
     FORMAT_CROSSES,
@@ -15,14 +19,14 @@ from kfuzz.operators.nn.shared.format_bins import (
 )
 from kfuzz.operators.nn.shared.formats import INTEGER, REQUANTIZED, Formats
 from kfuzz.operators.nn.shared.products import PRODUCT_RECIPES
-from kfuzz.operators.nn.shared.settings import PRECISIONS, PRODUCT_SETTINGS
-from kfuzz.operators.nn.shared.tiles import tile_groups
-from kfuzz.operators.window_bins import Groups
-from kfuzz.refs.matrix import matmul
+from kfuzz.refs import matmul
+from kfuzz.toolkit import Groups, describe_events, tile_bins
 
 MATRIX_RECIPES = (*PRODUCT_RECIPES, "dense")
-MATRIX_SETTINGS = conventions.PRODUCTS | PRODUCT_SETTINGS | {"signed_block_scales": (True, False)}
-MATRIX_CONVENTIONS = conventions.OF_PRODUCTS | PRECISIONS
+MATRIX_SETTINGS = (
+    QUANTIZED_PRODUCT_SETTINGS | FLOAT_PRODUCT_SETTINGS | {"signed_block_scales": (True, False)}
+)
+MATRIX_CONVENTIONS = QUANTIZED_PRODUCT_CONVENTIONS | FLOAT_PRODUCT_CONVENTIONS
 
 rows_by_rows = partial(matmul, transpose_b=True)  # the summed axis is the last of both factors
 
@@ -38,7 +42,7 @@ def product_bins(
 ) -> Bins:
     """Return a matrix product's bins. `axes` names the rows, the summed axis and the columns."""
     m, k, n = axes
-    groups = tile_groups(axes, k) | modes | format_groups(formats, (k, n))
+    groups = tile_bins(axes, k) | modes | format_groups(formats, (k, n))
     groups["shape"] = [
         f"{m} == 1 and {n} > 16 and {k} > 16",
         f"{n} == 1 and {m} > 16 and {k} > 16",
@@ -70,7 +74,7 @@ def product_bins(
         groups=groups,
         crosses=[*usual, *crosses],
         events=events,
-        descriptions=descriptions_of(events),
+        descriptions=describe_events(events),
         relations=[
             *relations,
             f"{m} != {n}",

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from kfuzz.core.case import CaseWithFacts, Facts
+from kfuzz import CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.frameworks.litert_scales import scales, tensor_scales
 from kfuzz.operators.nn.shared.dtypes import INT8
+from kfuzz.toolkit import Facts
 
 ONNX_RULES = {"dtype": on_onnx.NO_BFLOAT16, **on_onnx.QUANTIZED_RULES}
 

@@ -5,18 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.float_events import float_events
-from kfuzz.operators.kernel import Binding, Release, Settings
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Operation
+from kfuzz import Binding, CaseWithFacts, Expectation, Expected, add_kernel, refs
+from kfuzz.bounds import (
+    FLOAT_SETTINGS,
+    FORMATS,
+    Format,
+    accumulator_format,
+    allow_any_where,
+    float_events,
+    floats_between,
+)
 from kfuzz.operators.nn.frameworks import on_jax, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOATS
+from kfuzz.operators.nn.shared.fills import fill_norm
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
-from kfuzz.operators.nn.shared.ulp_bounds import floats_between
 from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE,
     SHAPE_FACTS,
@@ -26,11 +28,19 @@ from kfuzz.operators.nn.shared.variable_rank import (
     tail_bins,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.refs import functions
-from kfuzz.refs.nn_formats import FORMATS, Format
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    Array,
+    CStarter,
+    LeftOut,
+    OnnxNode,
+    Operation,
+    Parts,
+    Release,
+    Settings,
+    add_parts,
+    view_knobs,
+)
 
 # The difference from the mean, the root and its reciprocal, two products, the bias, and one spare.
 NORM_ROUNDINGS = 7
@@ -45,9 +55,9 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     output_format, accumulator = FORMATS[x.dtype.name], accumulator_format(x.dtype, settings)
     epsilon, is_centred = case.params["epsilon"], "has_bias" in case.facts
     if is_centred:
-        value = functions.layer_norm(x, weight, bias, epsilon)
+        value = refs.layer_norm(x, weight, bias, epsilon)
     else:
-        value = functions.rms_norm(x, weight, epsilon)
+        value = refs.rms_norm(x, weight, epsilon)
     inputs = (each.astype(np.float64) for each in (x, weight, bias))
     y, variance = _norm_bounds(
         value,
@@ -188,9 +198,9 @@ for _name, _onnx_operator, _optional in (
         facts={**SHAPE_FACTS, "rows": "prod(shape) // shape_last"},
         oracle=oracle,
         settings=FLOAT_SETTINGS,
-        strategy=shapes.ROWS,
-        fill=plain_data.fill_norm,
-        recipes=plain_data.RECIPES,
+        strategy=standard.ROWS,
+        fill=fill_norm,
+        recipes=RECIPES,
         bins=variable_rank_bins(
             FLOATS,
             groups={
@@ -205,6 +215,9 @@ for _name, _onnx_operator, _optional in (
         ),
         frameworks=_BINDINGS[_name],
     )
-    PARTS[f"nn.{_name}"] = Parts(
-        onnx={_onnx_operator: partial(_read_onnx, _name)}, c=CStarter("nn/norm/normalization.c")
+    add_parts(
+        f"nn.{_name}",
+        Parts(
+            onnx={_onnx_operator: partial(_read_onnx, _name)}, c=CStarter("nn/norm/normalization.c")
+        ),
     )

@@ -5,29 +5,25 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.oracle import Expectation
-from kfuzz.operators.bounds import allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.float_events import float_events
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
-from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
-from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
-from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
-from kfuzz.operators.nn.shared.softmax_bounds import (
+from kfuzz import AxisOf, CaseWithFacts, Expectation, Values, add_kernel, refs
+from kfuzz.bounds import (
+    FLOAT_SETTINGS,
+    FORMATS,
     LARGEST_EXPONENT,
-    arithmetic_of,
-    growth_of_division,
-    softmax_weights,
-)
-from kfuzz.operators.nn.shared.ulp_bounds import (
-    STEP_SETTING,
+    STEP_SETTINGS,
+    allow_any_where,
     allowed_steps,
     codes_within,
+    float_events,
     floats_between,
+    softmax_arithmetic,
+    softmax_growth,
+    softmax_weight_bounds,
 )
+from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
+from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_search
+from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -40,12 +36,18 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SPECIAL_EVENTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import AxisOf, Values
-from kfuzz.refs import functions
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    Array,
+    CStarter,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    TfliteNode,
+    add_parts,
+    view_knobs,
+)
 
 # What converters give a quantised softmax, whose values lie from 0 to 1.
 SOFTMAX_OUTPUTS = {
@@ -61,7 +63,7 @@ TOTALS = {f"total_reaches_{n}": n for n in (256, 512, 4096)}
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     x, axis = case.inputs["x"], case.params["axis"]
     if x.dtype.name not in FORMATS:
-        real = functions.softmax(x.astype(np.float64) * case.params["input_scale"], axis)
+        real = refs.softmax(x.astype(np.float64) * case.params["input_scale"], axis)
         steps: float | Array = allowed_steps(settings, SOFTMAX_STEPS[x.dtype.name])
         if x.dtype == np.int16 and settings["steps"] == "usual":
             # The errors of all the exponentials add up in the total, which is 1 over the maximum.
@@ -70,14 +72,14 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
         # The sum of the exponentials, whose largest is 1. Fixed-point kernels have few bits for it.
         total = 1 / real.max(axis).min()
         return Expectation({"y": y}, {name: bool(total >= n) for name, n in TOTALS.items()})
-    arithmetic = arithmetic_of(x, settings)
+    arithmetic = softmax_arithmetic(x, settings)
     output_format, scores = arithmetic.output_format, np.moveaxis(x.astype(np.float64), axis, -1)
     top = scores.max(axis=-1, keepdims=True)
-    min_weights, max_weights, counted = softmax_weights(scores, np.zeros(1), top, arithmetic)
-    growth = growth_of_division(counted, scores.shape[-1], arithmetic)
+    min_weights, max_weights, counted = softmax_weight_bounds(scores, np.zeros(1), top, arithmetic)
+    growth = softmax_growth(counted, scores.shape[-1], arithmetic)
     low, high = min_weights / growth - output_format.tiny, max_weights * growth + output_format.tiny
     low, high = (np.moveaxis(each, -1, axis) for each in (low.clip(min=0), high))
-    y = floats_between(functions.softmax(x, axis), low, high, output_format)
+    y = floats_between(refs.softmax(x, axis), low, high, output_format)
     sizes = np.where(scores == -np.inf, 0, np.abs(scores))
     is_too_large = ~(2 * sizes.max(axis=-1, keepdims=True) < output_format.largest)
     events = float_events(x) | {
@@ -125,10 +127,10 @@ add_kernel(
     exact_recipe="small",
     extras=dtype_extras(QUANTIZED_TYPES),
     oracle=oracle,
-    settings=FLOAT_SETTINGS | STEP_SETTING,
-    strategy=shapes.ROWS,
-    fill=plain_data.fill_search,
-    recipes=plain_data.RECIPES,
+    settings=FLOAT_SETTINGS | STEP_SETTINGS,
+    strategy=standard.ROWS,
+    fill=fill_search,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         QUANTIZED_DTYPES,
         groups=AXIS_GROUPS,
@@ -154,8 +156,11 @@ add_kernel(
         "jax": on_jax.binding("jax.nn.softmax(x, {axis})"),
     },
 )
-PARTS["nn.softmax"] = Parts(
-    onnx={"Softmax": _read_onnx},
-    tflite={"SOFTMAX": _read_tflite},
-    c=CStarter("nn/norm/normalization.c"),
+add_parts(
+    "nn.softmax",
+    Parts(
+        onnx={"Softmax": _read_onnx},
+        tflite={"SOFTMAX": _read_tflite},
+        c=CStarter("nn/norm/normalization.c"),
+    ),
 )

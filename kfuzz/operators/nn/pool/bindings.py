@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts
-from kfuzz.operators.kernel import Binding
+from kfuzz import Binding, CaseWithFacts
 from kfuzz.operators.nn.frameworks import on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.frameworks.litert_scales import fused_activation
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS
@@ -18,6 +17,7 @@ from kfuzz.operators.nn.window.facts import (
     tflite_padding,
     undilated,
 )
+from kfuzz.toolkit import Facts
 
 _NO_CLAMP = {"no-clamp": "act_min == -128 and act_max == 127"}
 _ONNX_RULES = {

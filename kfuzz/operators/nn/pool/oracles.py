@@ -4,25 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.dtypes import dtype_of
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import (
+from kfuzz import CaseWithFacts, Expectation, Expected
+from kfuzz.bounds import (
+    FORMATS,
     accumulator_format,
     allow_any_where,
     bounded,
+    float_events,
     linear_sums,
-    selected,
+    saturated,
+    selection_bounds,
+    size_events,
+    sum_events,
+    tie_events,
 )
-from kfuzz.operators.float_events import float_events, sum_events
-from kfuzz.operators.kernel import Settings
 from kfuzz.operators.nn.shared.products import CLAMPS
-from kfuzz.operators.requantization import clamped, size_events, tie_events
-from kfuzz.refs.nn import ceiled, tap_counts, window_maxima, window_sums
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.refs.quantization import divided
-from kfuzz.refs.window import Axis
-from kfuzz.strategies.images import axes_at
+from kfuzz.refs import Axis, ceiled, divided, tap_counts, window_maxima, window_sums
+from kfuzz.toolkit import DTYPES, Settings, axes_at
 
 
 @np.errstate(all="ignore")
@@ -31,16 +29,16 @@ def average(case: CaseWithFacts, settings: Settings) -> Expectation:
     window = _window(case)
     counts = tap_counts(axes_at(case.facts), x.shape, p["ceil_mode"], p["count_include_pad"])
     divisor = np.maximum(counts, case.facts["taps"] if p["count_overhang"] else 1)
-    if dtype_of(x).is_integer:
+    if DTYPES[x.dtype.name].is_integer:
         sums = window_sums(x, window, np.int64)
         is_tie, rounding = 2 * (sums % divisor) == divisor, settings["average_rounding"]
         value = divided(sums, divisor, "half-away" if rounding == "any" else rounding)
-        y, events = clamped(value, p, x.dtype.name)
+        y, events = saturated(value, p, x.dtype.name)
         if rounding == "any":
             ends = np.where(is_tie, [sums // divisor, sums // divisor + 1], value)
             low, high = ends.clip(p["act_min"], p["act_max"])
             y = replace(y, low=low, high=high)
-        y = allow_any_where(y, dtype_of(x).highest * case.facts["taps"] >= 2**31)
+        y = allow_any_where(y, DTYPES[x.dtype.name].highest * case.facts["taps"] >= 2**31)
         events |= tie_events(sums, is_tie) | size_events(sums)
     else:
         terms = linear_sums(
@@ -61,14 +59,14 @@ def maximum(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x, window = case.params, case.inputs["x"], _window(case)
     largest = window_maxima(x, window)
     if x.dtype.name in FORMATS:
-        y = selected(largest, FORMATS[x.dtype.name], CLAMPS[p["activation"]])
+        y = selection_bounds(largest, FORMATS[x.dtype.name], CLAMPS[p["activation"]])
         events = float_events(x)
     else:
-        lowest = dtype_of(x).lowest
+        lowest = DTYPES[x.dtype.name].lowest
         largest = np.maximum(largest, lowest)
         y, events = Expected(largest.astype(x.dtype)), {}
         if x.dtype == np.int8 or p["has_clamp"]:
-            y, events = clamped(largest, p, x.dtype.name)
+            y, events = saturated(largest, p, x.dtype.name)
         events["lowest_maximum"] = bool(largest.min() == lowest)
     counts = tap_counts(axes_at(case.facts), x.shape, p["ceil_mode"])
     events["negative_maximum"] = bool(((largest < 0) & (counts > 0)).any())

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from kfuzz.core.limits import unenforced
-from kfuzz.operators import conventions
-from kfuzz.operators.declare import add_kernel
+from kfuzz import Values, add_kernel
+from kfuzz.bounds import AVERAGE_CONVENTIONS, AVERAGE_SETTINGS, FLOAT_SETTINGS
 from kfuzz.operators.nn.pool import bindings, oracles, readers
-from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS, dtype_extras
+from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOAT32_ONLY, FLOATS, dtype_extras
 from kfuzz.operators.nn.shared.formats import (
     ACTIVATION,
     FUSED,
@@ -18,8 +17,6 @@ from kfuzz.operators.nn.shared.formats import (
 )
 from kfuzz.operators.nn.shared.options import WINDOW_OPTIONS
 from kfuzz.operators.nn.shared.products import PRODUCT_RECIPES
-from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
-from kfuzz.operators.nn.shared.views import view_knobs
 from kfuzz.operators.nn.window.bins import windowed_bins
 from kfuzz.operators.nn.window.facts import Axes, each_axis, product_of, sliding_facts
 from kfuzz.operators.nn.window.knobs import (
@@ -29,19 +26,21 @@ from kfuzz.operators.nn.window.knobs import (
     window_knobs,
     window_limits,
 )
-from kfuzz.operators.parts import (
-    FLOAT32_ONLY,
-    PARTS,
+from kfuzz.strategies import standard
+from kfuzz.toolkit import (
+    FLAG,
     RTL_IMAGE,
     RTL_WINDOW,
+    SIZE,
     CStarter,
+    Knobs,
     Parts,
     RtlStarter,
+    add_parts,
+    knobs_of,
+    unenforced,
+    view_knobs,
 )
-from kfuzz.operators.terms import Values
-from kfuzz.operators.window import FLAG, SIZE, Knobs, knobs_of
-from kfuzz.strategies import nn_data
-from kfuzz.strategies.nn import WINDOWED
 
 _RULES = {
     # In ceil mode the only window may be a partial one.
@@ -117,20 +116,23 @@ def _declare_average(axes: Axes) -> None:
         rules=[*unenforced(each_axis(axes, _RULES)), *formats.rules],
         extras=formats.extras,
         oracle=oracles.average,
-        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS, **conventions.AVERAGE},
+        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS, **AVERAGE_SETTINGS},
         configure=partial(window_limits, knobs),
-        conventions=conventions.OF_AVERAGE,
-        strategy=WINDOWED,
-        fill=nn_data.fill,
+        conventions=AVERAGE_CONVENTIONS,
+        strategy=standard.WINDOWED,
+        fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, _DTYPES, formats, WINDOW_OPTIONS, _AVERAGE_EVENTS),
         frameworks=bindings.average(axes, knobs),
     )
-    PARTS[name] = Parts(
-        onnx=readers.ONNX_AVERAGE,
-        tflite=readers.TFLITE_AVERAGE if is_2d else {},
-        c=CStarter("nn/pool/avg_pool.c", [FLOAT32_ONLY, "not ceil_mode"]),
-        rtl=_RTL_STARTER if is_2d else None,
+    add_parts(
+        name,
+        Parts(
+            onnx=readers.ONNX_AVERAGE,
+            tflite=readers.TFLITE_AVERAGE if is_2d else {},
+            c=CStarter("nn/pool/avg_pool.c", [FLOAT32_ONLY, "not ceil_mode"]),
+            rtl=_RTL_STARTER if is_2d else None,
+        ),
     )
 
 
@@ -148,17 +150,20 @@ def _declare_maximum(axes: Axes) -> None:
         oracle=oracles.maximum,
         settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS},
         configure=partial(window_limits, knobs),
-        strategy=WINDOWED,
-        fill=nn_data.fill,
+        strategy=standard.WINDOWED,
+        fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, _DTYPES, formats, WINDOW_OPTIONS, _MAXIMUM_EVENTS),
         frameworks=bindings.maximum(axes, knobs),
     )
-    PARTS[name] = Parts(
-        onnx=readers.ONNX_MAXIMUM,
-        tflite=readers.TFLITE_MAXIMUM if is_2d else {},
-        c=CStarter("nn/pool/max_pool.c"),
-        rtl=_RTL_STARTER if is_2d else None,
+    add_parts(
+        name,
+        Parts(
+            onnx=readers.ONNX_MAXIMUM,
+            tflite=readers.TFLITE_MAXIMUM if is_2d else {},
+            c=CStarter("nn/pool/max_pool.c"),
+            rtl=_RTL_STARTER if is_2d else None,
+        ),
     )
 
 

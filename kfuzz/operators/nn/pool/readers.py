@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
 from kfuzz.operators.nn.window.readers import kernel_params, onnx_window, tflite_window
+from kfuzz.toolkit import OnnxNode, Operation, TfliteNode
 
 
 def _read_onnx(kind: str, node: OnnxNode) -> Operation:

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.model_nodes import OnnxNode, Operation
+from kfuzz import AxisOf, CaseWithFacts, Expectation, Expected, add_kernel
+from kfuzz.bounds import FORMATS, allow_any_where, maybe_flushed
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.reduce.coverage import (
     KEEP_GROUP,
     MAXIMUM_EVENTS,
@@ -17,8 +12,8 @@ from kfuzz.operators.nn.reduce.coverage import (
     maximum_events,
 )
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_search
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.ulp_bounds import maybe_flushed
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -29,13 +24,19 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import AxisOf
-from kfuzz.operators.window import FLAG
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.refs.reductions import argmax
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.refs import argmax
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    FLAG,
+    CStarter,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    add_parts,
+    output_shape,
+    view_knobs,
+)
 
 
 @np.errstate(all="ignore")
@@ -101,9 +102,9 @@ add_kernel(
     exact_recipe="small",
     extras=dtype_extras(INTEGER_TYPES),
     oracle=oracle,
-    strategy=shapes.ROWS,
-    fill=plain_data.fill_search,
-    recipes=plain_data.RECIPES,
+    strategy=standard.ROWS,
+    fill=fill_search,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
         groups=AXIS_GROUPS | KEEP_GROUP,
@@ -123,4 +124,4 @@ add_kernel(
         ),
     },
 )
-PARTS["nn.argmax"] = Parts(onnx={"ArgMax": _read_onnx}, c=CStarter("nn/reduce/reduction.c"))
+add_parts("nn.argmax", Parts(onnx={"ArgMax": _read_onnx}, c=CStarter("nn/reduce/reduction.c")))

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from kfuzz.core.case import Array
-from kfuzz.operators.float_events import float_events
+from kfuzz.bounds import FORMATS, float_events
 from kfuzz.operators.nn.shared.variable_rank import SPECIAL_EVENTS
-from kfuzz.operators.window_bins import Groups
-from kfuzz.refs.nn_formats import FORMATS
+from kfuzz.toolkit import Array, Groups
 
 KEEP_GROUP: Groups = {"keep": ["keep_dims", "not keep_dims"]}
 REDUCTION_CROSSES = [("tails", "dtype"), ("inner", "dtype"), ("inner", "tails"), ("keep", "rank")]

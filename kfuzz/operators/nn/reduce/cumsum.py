@@ -4,17 +4,21 @@ from functools import partial
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts, Facts, Tensors
-from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import accumulator_format, bounded, linear_sums
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.float_events import float_events, sum_events
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
+from kfuzz import AxisOf, CaseWithFacts, Expectation, Expected, add_kernel
+from kfuzz.bounds import (
+    FLOAT_SETTINGS,
+    FORMATS,
+    NO_CLAMP,
+    accumulator_format,
+    bounded,
+    float_events,
+    linear_sums,
+    sum_events,
+)
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS, dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_sum
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -23,14 +27,22 @@ from kfuzz.operators.nn.shared.variable_rank import (
     SPECIAL_EVENTS,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import AxisOf
-from kfuzz.operators.window import FLAG, knobs_of
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.refs.reductions import cumsum
-from kfuzz.strategies import plain_data, shapes
-from kfuzz.strategies.data import Rng
+from kfuzz.refs import cumsum
+from kfuzz.strategies import RECIPES, Rng, standard
+from kfuzz.toolkit import (
+    FLAG,
+    CStarter,
+    Facts,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    Tensors,
+    TfliteNode,
+    add_parts,
+    knobs_of,
+    view_knobs,
+)
 
 _DTYPES = (*FLOATS, "int32")
 _MODES = ("exclusive", "reverse")
@@ -49,7 +61,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 def _fill(rng: Rng, facts: Facts) -> Tensors:
     """Fill `x` as for a sum over the one axis. If that sum is exact, so is each part of it."""
-    return plain_data.fill_sum(rng, facts | {"axes_len": 1, "axes0": facts["axis"]})
+    return fill_sum(rng, facts | {"axes_len": 1, "axes0": facts["axis"]})
 
 
 def _onnx_lines(case: CaseWithFacts) -> list[str]:
@@ -95,9 +107,9 @@ add_kernel(
     extras=dtype_extras(["int32"]) | {mode: mode for mode in _MODES},
     oracle=oracle,
     settings=FLOAT_SETTINGS,
-    strategy=shapes.ROWS,
+    strategy=standard.ROWS,
     fill=_fill,
-    recipes=plain_data.RECIPES,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         _DTYPES,
         groups=AXIS_GROUPS | {"mode": [*_MODES, "exclusive and reverse"]},
@@ -117,6 +129,11 @@ add_kernel(
         "jax": on_jax.binding("lax.cumsum(x, {axis}, {reverse})", extras=["int32", "reverse"]),
     },
 )
-PARTS["nn.cumsum"] = Parts(
-    onnx={"CumSum": _read_onnx}, tflite={"CUMSUM": _read_tflite}, c=CStarter("nn/reduce/cumsum.c")
+add_parts(
+    "nn.cumsum",
+    Parts(
+        onnx={"CumSum": _read_onnx},
+        tflite={"CUMSUM": _read_tflite},
+        c=CStarter("nn/reduce/cumsum.c"),
+    ),
 )

@@ -5,21 +5,24 @@ from itertools import combinations
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.core.oracle import NO_CLAMP, Expectation, Expected
-from kfuzz.operators.bounds import (
+from kfuzz import AxesOf, Binding, CaseWithFacts, Expectation, Expected, add_kernel, refs
+from kfuzz.bounds import (
+    FLOAT_SETTINGS,
+    FORMATS,
+    NO_CLAMP,
+    STEP_SETTINGS,
     accumulator_format,
     allow_any_where,
+    allowed_steps,
     bounded,
+    codes_within,
+    float_events,
     linear_sums,
-    selected,
+    real_values,
+    selection_bounds,
+    sum_events,
 )
-from kfuzz.operators.declare import add_kernel
-from kfuzz.operators.float_events import float_events, sum_events
-from kfuzz.operators.kernel import Binding, Settings
-from kfuzz.operators.model_nodes import OnnxNode, Operation, TfliteNode
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
-from kfuzz.operators.nn.frameworks.output_shape import output_shape
 from kfuzz.operators.nn.reduce.coverage import (
     KEEP_GROUP,
     MAXIMUM_EVENTS,
@@ -27,14 +30,8 @@ from kfuzz.operators.nn.reduce.coverage import (
     maximum_events,
 )
 from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
+from kfuzz.operators.nn.shared.fills import fill_search, fill_sum
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
-from kfuzz.operators.nn.shared.settings import FLOAT_SETTINGS
-from kfuzz.operators.nn.shared.ulp_bounds import (
-    STEP_SETTING,
-    allowed_steps,
-    codes_within,
-    real_values,
-)
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_GROUPS,
     INTEGER_TYPES,
@@ -52,14 +49,21 @@ from kfuzz.operators.nn.shared.variable_rank import (
     tail_bins,
     variable_rank_bins,
 )
-from kfuzz.operators.nn.shared.views import view_knobs
-from kfuzz.operators.parts import PARTS, CStarter, Parts
-from kfuzz.operators.terms import AxesOf, KnobTerm
-from kfuzz.operators.window import FLAG
-from kfuzz.operators.window_bins import Groups
-from kfuzz.refs import reductions
-from kfuzz.refs.nn_formats import FORMATS
-from kfuzz.strategies import plain_data, shapes
+from kfuzz.strategies import RECIPES, standard
+from kfuzz.toolkit import (
+    FLAG,
+    CStarter,
+    Groups,
+    KnobTerm,
+    OnnxNode,
+    Operation,
+    Parts,
+    Settings,
+    TfliteNode,
+    add_parts,
+    output_shape,
+    view_knobs,
+)
 
 _KNOBS: dict[str, KnobTerm] = {"shape": SHAPE, "axes": AxesOf("shape"), "keep_dims": FLAG}
 _FACTS = {
@@ -87,12 +91,12 @@ def _expect_sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expec
     p, x, terms = case.params, case.inputs["x"], case.facts["terms"]
     axes, keep_dims = p["axes"], p["keep_dims"]
     if x.dtype.name not in FORMATS:
-        reference = reductions.reduce_mean if is_mean else reductions.reduce_sum
+        reference = refs.reduce_mean if is_mean else refs.reduce_sum
         real = reference(real_values(case, "x", "input"), axes, keep_dims)
         y = codes_within(real, p, x.dtype.name, allowed_steps(settings, 1))
         return Expectation({"y": allow_any_where(y, terms * 2 ** (8 * x.itemsize) >= 2**31)})
     sums = linear_sums(
-        lambda values, one: reductions.reduce_sum(values * one, axes, keep_dims),
+        lambda values, one: refs.reduce_sum(values * one, axes, keep_dims),
         x,
         np.ones((), x.dtype),
         None,
@@ -105,10 +109,10 @@ def _expect_sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expec
 @np.errstate(all="ignore")
 def _expect_maximum(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x = case.params, case.inputs["x"]
-    top = reductions.reduce_max(x, p["axes"], p["keep_dims"])
+    top = refs.reduce_max(x, p["axes"], p["keep_dims"])
     output_format = FORMATS.get(x.dtype.name)
     y = (
-        selected(top, output_format)
+        selection_bounds(top, output_format)
         if output_format
         else Expected(top.astype(x.dtype), clamp=NO_CLAMP)
     )
@@ -187,10 +191,10 @@ for _name in ("sum", "mean"):
         exact_recipe="small",
         extras=dtype_extras(QUANTIZED_TYPES),
         oracle=partial(_expect_sum, _name == "mean"),
-        settings=FLOAT_SETTINGS | STEP_SETTING,
-        strategy=shapes.SUM if _name == "sum" else shapes.REDUCTION,
-        fill=plain_data.fill_sum,
-        recipes=plain_data.RECIPES,
+        settings=FLOAT_SETTINGS | STEP_SETTINGS,
+        strategy=standard.SUM if _name == "sum" else standard.REDUCTION,
+        fill=fill_sum,
+        recipes=RECIPES,
         bins=variable_rank_bins(
             QUANTIZED_DTYPES,
             groups=_GROUPS,
@@ -200,7 +204,7 @@ for _name in ("sum", "mean"):
         ),
         frameworks=_sum_bindings(_name),
     )
-    PARTS[f"nn.reduce_{_name}"] = _parts(_name, _name.upper())
+    add_parts(f"nn.reduce_{_name}", _parts(_name, _name.upper()))
 
 add_kernel(
     "nn.reduce_max",
@@ -211,9 +215,9 @@ add_kernel(
     exact_recipe="small",
     extras=dtype_extras(INTEGER_TYPES),
     oracle=_expect_maximum,
-    strategy=shapes.REDUCTION,
-    fill=plain_data.fill_search,
-    recipes=plain_data.RECIPES,
+    strategy=standard.REDUCTION,
+    fill=fill_search,
+    recipes=RECIPES,
     bins=variable_rank_bins(
         PLAIN_DTYPES,
         groups=_GROUPS,
@@ -234,4 +238,4 @@ add_kernel(
         "jax": on_jax.binding("jnp.max(x, {axes}, keepdims={keep_dims})", extras=INTEGER_TYPES),
     },
 )
-PARTS["nn.reduce_max"] = _parts("max", "REDUCE_MAX")
+add_parts("nn.reduce_max", _parts("max", "REDUCE_MAX"))

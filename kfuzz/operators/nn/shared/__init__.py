@@ -1,1 +1,1 @@
-"""What several families of standard operators share: knobs, bins and bounds."""
+"""What several families of standard operators share: knobs, bins and fills."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kfuzz.core.case import CaseWithFacts
-from kfuzz.operators.kernel import BatchPart
+from kfuzz import CaseWithFacts
+from kfuzz.toolkit import BatchPart
 
 
 def parts_along(

@@ -1,5 +1,7 @@
 """Coverage bins and events of the number formats, for any standard operator that has them."""
 
+from kfuzz import Values
+from kfuzz.bounds import requantization_events
 from kfuzz.operators.nn.shared.dtypes import FLOATS
 from kfuzz.operators.nn.shared.formats import (
     ANY_FLOAT,
@@ -10,8 +12,6 @@ from kfuzz.operators.nn.shared.formats import (
     REQUANTIZED,
     Formats,
 )
-from kfuzz.operators.requantization import likely_events
-from kfuzz.operators.terms import Values
 
 _CHOICES = {
     "weight_format": "weight format",
@@ -70,8 +70,10 @@ def format_groups(formats: Formats, sizes: tuple[str, ...] = ()) -> dict[str, li
 def product_events(terms: str, channels: str, has_bias: str) -> dict[str, str]:
     """Return the events of a product's sums, each with the condition under which it is likely."""
     long_run = f"data == 'extremes' and {terms} > 3"
-    likely = likely_events(f"{REQUANTIZED} and scale_kind == 'multiplier'", channels, has_bias)
-    of_any_scale = likely_events(REQUANTIZED, channels, has_bias)
+    likely = requantization_events(
+        f"{REQUANTIZED} and scale_kind == 'multiplier'", channels, has_bias
+    )
+    of_any_scale = requantization_events(REQUANTIZED, channels, has_bias)
     likely |= {name: of_any_scale[name] for name in ("positive_tie", "negative_tie")}
     likely |= {name: of_any_scale[name] for name in ("clamps_low", "clamps_high")}
     for name in ("roundings_differ", "negative_tie_in_shift"):

@@ -7,12 +7,10 @@ and a fact such as `weight_dtype` gives the format that results.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kfuzz.core.limits import Limits, Rule, unenforced
-from kfuzz.operators import requantization
-from kfuzz.operators.kernel import Settings
+from kfuzz import Limits, Rule, Tensor, Values
+from kfuzz.bounds import CLAMP_IN_ORDER, facts_of_settings
 from kfuzz.operators.nn.shared.dtypes import FLOATS, dtype_extras
-from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import FLAG, Knobs
+from kfuzz.toolkit import FLAG, Knobs, Settings, unenforced
 
 FP8 = ("float8_e4m3fn", "float8_e5m2")
 FP6, FP4, E8M0 = ("float6_e2m3fn", "float6_e3m2fn"), "float4_e2m1fn", "float8_e8m0fnu"
@@ -57,7 +55,7 @@ def clamp_rules(int16: str, uint8: str) -> list[Rule]:
         "int8-clamp": f"{int16} or {uint8} or (-128 <= act_min <= 127 and -128 <= act_max <= 127)",
         "uint8-clamp": f"not ({uint8}) or (0 <= act_min <= 255 and 0 <= act_max <= 255)",
     }
-    return [*unenforced(ranges), requantization.CLAMP_IN_ORDER]
+    return [*unenforced(ranges), CLAMP_IN_ORDER]
 
 
 def product_formats(
@@ -251,7 +249,7 @@ def _extras(knobs: Knobs, has_weights: bool) -> dict[str, str]:
 
 
 def limits_of_settings(settings: Settings) -> Limits:
-    facts, kind = requantization.facts_of_settings(settings), settings.get("scales", "multiplier")
+    facts, kind = facts_of_settings(settings), settings.get("scales", "multiplier")
     if kind == "multiplier":
         return Limits(facts=facts)
     rule = f"scale_kind == {kind!r} or dtype not in {INTEGERS} or out_dtype == 'int32'"

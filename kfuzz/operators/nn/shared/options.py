@@ -1,9 +1,10 @@
 """Options: knobs that choose a framework's code path. Each is drawn only if a binding names it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from kfuzz.operators.terms import Values
-from kfuzz.operators.window import FLAG
+from kfuzz import Values
+from kfuzz.operators.nn.shared.dtypes import dtype_bins
+from kfuzz.toolkit import FLAG, Groups
 
 WINDOW_OPTIONS = {
     # Together, these select every version of ONNX's convolutions and pools since opset 7.
@@ -34,3 +35,7 @@ def code_path_bins(options: Mapping[str, Values]) -> list[str]:
     return [
         f"{name} == {value!r}" for name, option in options.items() for value in option.values[1:]
     ]
+
+
+def mode_groups(dtypes: Sequence[str], options: Mapping[str, Values]) -> Groups:
+    return {"dtype": dtype_bins(dtypes), "code path": code_path_bins(options)}

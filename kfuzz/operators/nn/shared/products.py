@@ -5,22 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts
-from kfuzz.core.dtypes import dtype_of
-from kfuzz.core.oracle import Expectation
-from kfuzz.operators.bounds import (
+from kfuzz import CaseWithFacts, Expectation
+from kfuzz.bounds import (
+    FORMATS,
+    INPUT_FORMATS,
+    UNUSUAL_SCALES,
     Clamp,
+    Format,
+    IntegerSums,
     accumulator_format,
     allow_any_where,
     bounded,
+    float_events,
+    has_usual_scales,
     input_format,
     linear_sums,
+    quantization_of,
+    raw_sums,
+    requantized,
+    scaled_sums,
+    sum_events,
 )
-from kfuzz.operators.float_events import float_events, sum_events
-from kfuzz.operators.kernel import Settings
-from kfuzz.operators.nn.shared.scaled_sums import UNUSUAL_SCALES, has_usual_scales, scaled_sums
-from kfuzz.operators.requantization import IntegerSums, quantization_of, raw_sums, requantized
-from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
+from kfuzz.toolkit import DTYPES, Array, Settings
 
 PRODUCT_RECIPES = (
     *("uniform", "small", "position", "onehot"),
@@ -44,7 +50,7 @@ class Product(NamedTuple):
 
 @np.errstate(all="ignore")
 def expect_product(case: CaseWithFacts, product: Product, settings: Settings) -> Expectation:
-    if not dtype_of(product.x).is_integer:
+    if not DTYPES[product.x.dtype.name].is_integer:
         return _expect_floats(case, product, settings)
     step = raw_sums if case.params["out_dtype"] == "int32" else requantized
     return step(case, _integer_sums(case, product, settings), settings)

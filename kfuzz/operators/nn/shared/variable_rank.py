@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kfuzz.operators.event_descriptions import descriptions_of
-from kfuzz.operators.kernel import Bins
+from kfuzz import Bins, ListOf, Values
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS, dtype_bins
-from kfuzz.operators.terms import KnobTerm, ListOf, Values
-from kfuzz.operators.window import SIZE
-from kfuzz.operators.window_bins import Groups
+from kfuzz.toolkit import SIZE, Groups, KnobTerm, describe_events
 
 MAX_RANK = 5
 SHAPE = ListOf(SIZE, length=range(1, MAX_RANK + 1))
@@ -82,7 +79,7 @@ def variable_rank_bins(
         groups={**groups, "dtype": dtype_bins(dtypes)},
         crosses=crosses,
         events=events or {},
-        descriptions=descriptions_of(events or {}),
+        descriptions=describe_events(events or {}),
         relations=[*relations, *([FLOAT] if FLOATS[0] in dtypes else [])],
     )
 

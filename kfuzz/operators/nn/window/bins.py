@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from itertools import permutations
 
-from kfuzz.operators.event_descriptions import descriptions_of
-from kfuzz.operators.kernel import Bins
+from kfuzz import Bins, Values
 from kfuzz.operators.nn.shared.dtypes import FLOAT, INT8, dtype_bins
 from kfuzz.operators.nn.shared.format_bins import (
     FORMAT_CROSSES,
@@ -14,9 +13,15 @@ from kfuzz.operators.nn.shared.format_bins import (
 from kfuzz.operators.nn.shared.formats import BYTES, INTEGER, Formats
 from kfuzz.operators.nn.shared.options import code_path_bins
 from kfuzz.operators.nn.window.facts import Axes, tflite_usages
-from kfuzz.operators.terms import Values
-from kfuzz.operators.window_bins import WINDOW_CROSSES, Groups, window_groups, window_relations
-from kfuzz.strategies.images import FOUR_PADS, spatial_axes
+from kfuzz.toolkit import (
+    FOUR_PADS,
+    WINDOW_CROSSES,
+    Groups,
+    describe_events,
+    spatial_axes,
+    window_bins,
+    window_relations,
+)
 
 
 def _blocks(fact: str) -> tuple[str, ...]:
@@ -151,7 +156,7 @@ def windowed_bins(
     events: Mapping[str, str],
 ) -> Bins:
     axes = spatial_axes(knobs)
-    groups = window_groups(axes, knobs) | _GROUPS | _whole_window_groups(axes)
+    groups = window_bins(axes, knobs) | _GROUPS | _whole_window_groups(axes)
     groups |= format_groups(
         formats, ("(group_channels * taps)", "filters") if "groups" in knobs else ()
     )
@@ -169,7 +174,7 @@ def windowed_bins(
         groups=groups,
         crosses=(*_CROSSES, ("code path", "window"), ("code path", "whole blocks")),
         events=events,
-        descriptions=descriptions_of(events),
+        descriptions=describe_events(events),
         relations=(*window_relations(axes, knobs), _on_any(axes, "overhang_{a}"), *_RELATIONS),
         growable=[axis.size for axis in axes],
         usages=tflite_usages(knobs),

@@ -3,9 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
-from kfuzz.core.case import Facts
-from kfuzz.operators.window import window_facts
-from kfuzz.strategies.images import FOUR_PADS, AxisNames, spatial_axes
+from kfuzz.toolkit import FOUR_PADS, AxisNames, Facts, spatial_axes, window_facts
 
 # SAME pads just enough for ceil(size / stride) outputs, with the odd element at the end.
 _SAME_TOTAL = "max(up({size}, stride_{a}) - stride_{a} + span_{a} - {size}, 0)"

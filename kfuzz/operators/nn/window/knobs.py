@@ -1,15 +1,12 @@
 """The knobs and the input of a sliding window, and the limits that a target's settings add."""
 
-from kfuzz.core.limits import Limits, unenforced
-from kfuzz.operators import conventions
-from kfuzz.operators.kernel import Settings
+from kfuzz import Limits, Tensor
+from kfuzz.bounds import REQUANTIZATION_SETTINGS
 from kfuzz.operators.nn.shared.formats import limits_of_settings
 from kfuzz.operators.nn.window.facts import Axes, tflite_padding
-from kfuzz.operators.terms import Tensor
-from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of
-from kfuzz.strategies.images import SIX_PADS
+from kfuzz.toolkit import GAP, SIX_PADS, SIZE, STEP, Knobs, Settings, knobs_of, unenforced
 
-WINDOW_SETTINGS = {**conventions.REQUANTIZATION, "padding": ("any", "tflite")}
+WINDOW_SETTINGS = {**REQUANTIZATION_SETTINGS, "padding": ("any", "tflite")}
 # By the number of spatial axes, as in a kernel's name.
 AXES = {rank: SIX_PADS[-rank:] for rank in (2, 1, 3)}
 

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kfuzz.core.case import Params
-from kfuzz.operators.model_nodes import LeftOut, OnnxNode, Shape
+from kfuzz.toolkit import LeftOut, OnnxNode, Params, Shape
 
 _AXES = (("d", "front", "back"), ("h", "top", "bottom"), ("w", "left", "right"))
 _TFLITE_SAME = 0  # a value of the schema's Padding

@@ -1,29 +1,10 @@
 """Generates the tensors of elementwise, reduction and layout operators, by data recipe."""
 
-import math
-
 import numpy as np
 
-from kfuzz.core.case import Array, Facts, Tensors
-from kfuzz.core.dtypes import DTYPES, DType
-from kfuzz.refs.nn_formats import FORMATS, Format
-from kfuzz.strategies.data import (
-    Rng,
-    Shape,
-    choose,
-    edges_first,
-    integers,
-    nonzero,
-    positions,
-    sprinkle,
-)
-
-RECIPES = (
-    *("uniform", "small", "position", "negative", "ties"),
-    *("large", "tiny", "extremes", "specials"),
-)
-# Inputs at which activations have a corner, or at which common implementations switch method.
-CORNERS = (0, 3, -3, 6, 0.5, 1, -1, 0.625, 4, 5, 9, -9, 11, 17, -17, 88, -88, -104)
+from kfuzz.bounds import FORMATS
+from kfuzz.strategies import Rng, edges_first, integers, nonzero, sprinkle, tensor_values
+from kfuzz.toolkit import DTYPES, Facts, Shape, Tensors
 
 
 def shape_of(facts: Facts, name: str = "shape") -> Shape:
@@ -33,67 +14,8 @@ def shape_of(facts: Facts, name: str = "shape") -> Shape:
     return tuple(facts[f"{name}{i}"] for i in range(rank))
 
 
-@np.errstate(over="ignore")
-def values(rng: Rng, name: str, shape: Shape, recipe: str) -> Array:
-    dtype = DTYPES[name]
-    if recipe == "every" and dtype.bits <= 16:
-        codes = np.roll(np.arange(2**dtype.bits), rng.integers(2**dtype.bits))
-        if math.prod(shape) < len(codes):
-            codes = rng.choice(codes, math.prod(shape))
-        return np.resize(codes.astype(f"u{dtype.bits // 8}"), shape).view(dtype.numpy)
-    made = (
-        _integers(rng, dtype, shape, recipe)
-        if dtype.is_integer
-        else _floats(rng, FORMATS[name], shape, recipe)
-    )
-    return np.asarray(made).astype(dtype.numpy)
-
-
-def _integers(rng: Rng, dtype: DType, shape: Shape, recipe: str) -> Array:
-    low, high = int(dtype.lowest), int(dtype.highest)
-    if recipe in ("small", "tiny"):
-        return integers(rng, shape, max(low, -3), 3)
-    if recipe == "position":
-        return positions(shape, min(high, 2039))
-    if recipe == "negative":
-        return integers(rng, shape, low, low // 2 if low else 3)
-    if recipe == "ties":
-        return choose(rng, shape, integers(rng, (3,), low, high))
-    if recipe == "large":
-        return integers(rng, shape, high - high // 4, high)
-    x = integers(rng, shape, low, high)
-    shares = {"extremes": 1, "specials": 0.3}
-    return sprinkle(rng, x, (low, low + 1, high, high - 1, 0), shares.get(recipe, 0))
-
-
-def _floats(rng: Rng, data_format: Format, shape: Shape, recipe: str) -> Array:
-    x: Array = np.asarray(rng.standard_normal(shape))
-    if recipe == "small":
-        return integers(rng, shape, -3, 3)
-    if recipe == "position":
-        return positions(shape, min(2**data_format.precision - 5, 2039))
-    if recipe == "negative":  # below a running maximum that starts at 0
-        return np.asarray(-np.abs(x) * 2 - choose(rng, (), (0.25, 1, 20, 200)))
-    if recipe == "ties":
-        return choose(rng, shape, integers(rng, (3,), -4, 4) / 2)
-    if recipe == "large":  # past where exp overflows, in float16 and in float32
-        return np.asarray(x * choose(rng, (), (2, 8, 40)) + choose(rng, (), (0, 12, 90, 200)))
-    if recipe == "tiny":  # so small that an epsilon matters
-        return x * 2.0 ** -integers(rng, (), 5, 12)
-    if recipe == "extremes":
-        sizes = data_format.largest / 2, math.sqrt(data_format.largest), 4 * data_format.tiny
-        return np.asarray(x.clip(-2, 2) * choose(rng, (), sizes))
-    if recipe == "specials":
-        finite = (-0.0, 0.0, data_format.tiny, -data_format.tiny / 2, *CORNERS)
-        specials = finite if rng.random() < 0.4 else (*finite[:4], np.inf, -np.inf, np.nan)
-        return sprinkle(rng, x, specials, float(choose(rng, (), (0.03, 0.1, 0.3, 1))))
-    if recipe == "every":  # float32 has too many values, so sample across exponents
-        return np.ldexp(x, integers(rng, shape, -30, 8))
-    return x * choose(rng, (), (1, 1, 4))
-
-
 def fill_x(rng: Rng, facts: Facts) -> Tensors:
-    return {"x": values(rng, facts["dtype"], shape_of(facts), facts["data"])}
+    return {"x": tensor_values(rng, facts["dtype"], shape_of(facts), facts["data"])}
 
 
 def fill_parts(rng: Rng, facts: Facts) -> Tensors:
@@ -102,7 +24,7 @@ def fill_parts(rng: Rng, facts: Facts) -> Tensors:
     for place, name in enumerate("abc" if "has_c" in facts else "ab"):
         # The operands must differ, or a kernel that mixed them up would still pass.
         recipe = "uniform" if place and rng.random() < 0.5 else facts["data"]
-        tensors[name] = values(rng, facts["dtype"], shape_of(facts, f"{name}_shape"), recipe)
+        tensors[name] = tensor_values(rng, facts["dtype"], shape_of(facts, f"{name}_shape"), recipe)
     return tensors
 
 
@@ -171,7 +93,7 @@ def fill_gather(rng: Rng, facts: Facts) -> Tensors:
 
 def fill_image(rng: Rng, facts: Facts) -> Tensors:
     shape = tuple(facts[name] for name in ("batch", "channels", "height", "width"))
-    return {"x": values(rng, facts["dtype"], shape, facts["data"])}
+    return {"x": tensor_values(rng, facts["dtype"], shape, facts["data"])}
 
 
 @np.errstate(over="ignore")

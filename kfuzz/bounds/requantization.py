@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kfuzz.bounds.sums import allow_any_where
 from kfuzz.core.case import Array, CaseWithFacts, Facts, Params, Tensors
 from kfuzz.core.limits import Rule
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.bounds import allow_any_where
 from kfuzz.operators.kernel import Settings
-from kfuzz.operators.terms import Values
 from kfuzz.refs import nn_int8
 from kfuzz.refs.nn_formats import FORMATS, Format
 from kfuzz.refs.quantization import TWICE, Quantization, Scale
@@ -32,19 +31,14 @@ _ROUNDED_ONCE = {"float": "half-even", "shift": "single", "multiplier": "single"
 
 
 class IntegerSums(NamedTuple):
+    """The exact sums of an integer kernel, before its bias and its scale."""
+
     products: Array  # exact, and without the bias
     axis: int  # the channel axis
     reach: int  # an upper bound on the magnitude of any partial sum of the products
     has_usual_weights: bool = True
     # The sum of the terms' magnitudes. Needed only if a saturating sum may overflow.
     magnitude: Array | None = None
-
-
-def clamp_knobs(when: str | None) -> dict[str, Values]:
-    return {
-        "act_min": Values(range(-128, 128), default=-128, when=when),
-        "act_max": Values(range(-128, 128), default=127, when=when),
-    }
 
 
 def facts_of_settings(settings: Settings) -> dict[str, str]:
@@ -61,7 +55,7 @@ def facts_of_settings(settings: Settings) -> dict[str, str]:
     return facts
 
 
-def likely_events(when: str, channels: str, has_bias: str = "True") -> dict[str, str]:
+def requantization_events(when: str, channels: str, has_bias: str = "True") -> dict[str, str]:
     """Return the events of `requantized`, each with a condition under which it is likely."""
     likely = {
         "clamps_low": "act_min > -20",
@@ -82,6 +76,7 @@ def likely_events(when: str, channels: str, has_bias: str = "True") -> dict[str,
 
 
 def quantization_of(facts: Facts, settings: Settings) -> Quantization:
+    """Return how a target with these settings accumulates and rounds in this case."""
     kind, is_wide = facts.get("scale_kind", "multiplier"), facts.get("wide_sums", False)
     bits = settings.get("accumulator_bits", "usual")
     bits = (WIDE_BITS if is_wide else 32) if bits == "usual" else bits
@@ -93,6 +88,11 @@ def quantization_of(facts: Facts, settings: Settings) -> Quantization:
 
 
 def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expectation:
+    """Return the expected `y` of a kernel that adds its bias, scales, rounds and saturates.
+
+    The case has the parameters `output_zero_point`, `act_min` and `act_max`, and its bias and
+    scales are inputs named as those of `nn.conv2d`.
+    """
     p, facts, quantization = case.params, case.facts, quantization_of(case.facts, settings)
     given = _along_channels(case.inputs, sums)
     bias = given["bias"] << given["bias_shift"].clip(0, 31)
@@ -102,7 +102,7 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
     if in_float64 and is_defined:
         scale = Scale.of_float(_combined_scale(given, np.float64))
     value = quantization.scaled(total, scale)
-    y, events = clamped(nn_int8.wrap32(value + zero), p, dtype)
+    y, events = saturated(nn_int8.wrap32(value + zero), p, dtype)
     ends = _saturating_sum_bounds(sums, bias, quantization)
     ways = [value, *(quantization.scaled(end, scale) for end in ends)]
     if settings["rounding"] == "any":
@@ -308,13 +308,15 @@ def _scale_events(
     }
 
 
-def clamped(values: Array, p: Params, dtype: str = "int8") -> tuple[Expected, Events]:
+def saturated(values: Array, p: Params, dtype: str = "int8") -> tuple[Expected, Events]:
+    """Return the values saturated at the parameters `act_min` and `act_max`, and the events."""
     low, high = p["act_min"], p["act_max"]
     events = {"clamps_low": bool(values.min() < low), "clamps_high": bool(values.max() > high)}
     return Expected(values.clip(low, high).astype(dtype), clamp=(low, high)), events
 
 
 def tie_events(sums: Array, ties: Array) -> Events:
+    """Return whether any positive sum, and any negative one, is marked in `ties`."""
     return {
         "positive_tie": bool((ties & (sums > 0)).any()),
         "negative_tie": bool((ties & (sums < 0)).any()),
@@ -322,6 +324,7 @@ def tie_events(sums: Array, ties: Array) -> Events:
 
 
 def size_events(sums: Array) -> Events:
+    """Return whether any integer sum is negative, or overflows 16 or 32 bits, as events."""
     low, high = int(sums.min()), int(sums.max())
     return {
         "negative_sum": low < 0,

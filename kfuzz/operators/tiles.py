@@ -1,11 +1,8 @@
 """The size limit and the coverage bins of kernels that work in tiles, such as matmul."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
-from kfuzz.operators.nn.shared.dtypes import dtype_bins
-from kfuzz.operators.nn.shared.options import code_path_bins
-from kfuzz.operators.terms import Values
 from kfuzz.operators.window_bins import Groups
 from kfuzz.strategies.matrices import TILES
 
@@ -18,15 +15,17 @@ def _has_partial_tile(tile: int, *axes: str) -> str:
     return " and ".join(f"{axis} > {tile} and {axis} % {tile} != 0" for axis in axes)
 
 
-def tile_groups(axes: Sequence[str], summed: str) -> Groups:
-    """Return bins around the usual tile sizes. The group "tails" is a coarse one, for crosses."""
+def tile_bins(axes: Sequence[str], summed: str | None = None) -> Groups:
+    """Return groups of bins around the usual tile sizes, from 4 to 256, of these axes.
+
+    The `summed` axis also gets long sums. The group "tails" is a coarse one, for crosses.
+    """
     groups: Groups = {}
     for axis in axes:
         edges = (f"{axis} == {tile + offset}" for tile in TILES for offset in (-1, 0, 1))
         groups[axis] = [f"{axis} == 1", *edges, f"{axis} == 256", _has_partial_tile(256, axis)]
-    long_edges = (f"{summed} == {edge + offset}" for edge in (512, 1024) for offset in (-1, 0, 1))
-    long_sums = [_has_partial_tile(1024, summed), f"{summed} > 2048 and {summed} % 2 == 1"]
-    groups["long sums"] = [*long_edges, *long_sums, _has_partial_tile(4096, summed)]
+    if summed:
+        groups["long sums"] = _long_sums(summed)
     pairs = [
         _has_partial_tile(tile, *pair) for pair in combinations(axes, 2) for tile in (16, 64, 128)
     ]
@@ -34,11 +33,16 @@ def tile_groups(axes: Sequence[str], summed: str) -> Groups:
     groups["several tiles"] = [*pairs, *(_has_partial_tile(tile, *axes) for tile in TILES), *whole]
     groups["tails"] = [
         *(_has_partial_tile(tile, axis) for axis in axes for tile in (16, 128)),
-        long_sums[0],
+        *([_has_partial_tile(1024, summed)] if summed else []),
         _has_partial_tile(32, *axes),
     ]
     return groups
 
 
-def mode_groups(dtypes: Sequence[str], options: Mapping[str, Values]) -> Groups:
-    return {"dtype": dtype_bins(dtypes), "code path": code_path_bins(options)}
+def _long_sums(axis: str) -> list[str]:
+    return [
+        *(f"{axis} == {edge + offset}" for edge in (512, 1024) for offset in (-1, 0, 1)),
+        _has_partial_tile(1024, axis),
+        f"{axis} > 2048 and {axis} % 2 == 1",
+        _has_partial_tile(4096, axis),
+    ]

@@ -2,15 +2,13 @@
 
 import numpy as np
 
+from kfuzz.bounds.sums import allow_any_where, allow_flush_and_saturation
 from kfuzz.core.case import Array, CaseWithFacts, Params
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.oracle import Expected
-from kfuzz.operators.bounds import allow_any_where, allow_flush_and_saturation
 from kfuzz.operators.kernel import Settings
 from kfuzz.refs.nn_formats import Format
 
-ULP_SETTING = {"ulps": ("usual", *range(4097))}
-STEP_SETTING = {"steps": ("usual", *range(4097))}
 # Either neighbour of the real value passes, but not a whole step from one that is itself whole.
 UNDER_ONE_STEP = 1 - 2.0**-10
 LARGEST_SCALED = 2**29  # as for a product, whose scaled sum must fit in 32 bits with room to round
@@ -36,6 +34,7 @@ def maybe_flushed(x: Array, float_format: Format) -> list[Array]:
 
 
 def real_values(case: CaseWithFacts, tensor: str, prefix: str) -> Array:
+    """Return a quantised input in float64, by the parameters `{prefix}_scale` and so on."""
     codes = case.inputs[tensor].astype(np.float64) - case.params[f"{prefix}_zero_point"]
     values: Array = codes * case.params[f"{prefix}_scale"]
     return values

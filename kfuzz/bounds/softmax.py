@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kfuzz.bounds.sums import accumulator_format, input_format
 from kfuzz.core.case import Array
-from kfuzz.operators.bounds import accumulator_format, input_format
 from kfuzz.operators.kernel import Settings
 from kfuzz.refs.nn_formats import FORMATS, Format
 
@@ -25,21 +25,24 @@ NEGLIGIBLE = 2.0**-40  # a key with less of the weight adds no more error than i
 LARGEST_EXPONENT = math.log(_FLOAT32.largest)
 
 
-class Arithmetic(NamedTuple):
+class SoftmaxArithmetic(NamedTuple):
+    """The formats and rounding errors with which a target may compute a softmax."""
+
     output_format: Format  # of the tensors
     accumulator: Format  # of the accumulator
     stored: float  # the relative error of a value that is stored between two steps
     summed: float  # that of one addition
 
 
-def arithmetic_of(q: Array, settings: Settings) -> Arithmetic:
+def softmax_arithmetic(q: Array, settings: Settings) -> SoftmaxArithmetic:
+    """Return the arithmetic of a target with these settings, for a tensor of `q`'s dtype."""
     output_format, accumulator = FORMATS[q.dtype.name], accumulator_format(q.dtype, settings)
     narrow = input_format(q.dtype, settings)
     stored = (
         2 * narrow.unit_roundoff if narrow else output_format.unit_roundoff
     )  # a matrix unit may truncate
     # A narrow format is usually emulated, so that each step rounds to float32 first.
-    return Arithmetic(
+    return SoftmaxArithmetic(
         output_format,
         accumulator,
         stored + _FLOAT32.unit_roundoff,
@@ -47,12 +50,13 @@ def arithmetic_of(q: Array, settings: Settings) -> Arithmetic:
     )
 
 
-def softmax_weights(
-    scores: Array, errors: Array, top: Array, arithmetic: Arithmetic
+def softmax_weight_bounds(
+    scores: Array, errors: Array, top: Array, arithmetic: SoftmaxArithmetic
 ) -> tuple[Array, Array, Array]:
     """Return the lower and upper bounds of each softmax weight, and each row's count of keys.
 
-    Keys of negligible weight are not counted.
+    Each row of `scores` lies along the last axis, and has the max `top`. `errors` bounds the
+    absolute error of each score. Keys of negligible weight are not counted.
     """
     output_format, _, stored, summed = arithmetic
     keys = scores.shape[-1]
@@ -82,7 +86,7 @@ def softmax_weights(
     return min_weights, max_weights, counted
 
 
-def growth_of_division(counted: Array, keys: int, arithmetic: Arithmetic) -> Array:
+def softmax_growth(counted: Array, keys: int, arithmetic: SoftmaxArithmetic) -> Array:
     """Return the factor by which a kernel may be off in summing a row's weights and dividing."""
     exponent = -KEY_ROUNDINGS * (counted - 1) * math.log1p(-arithmetic.summed)
     exponent -= OUTPUT_ROUNDINGS * math.log1p(-arithmetic.stored)

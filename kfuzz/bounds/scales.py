@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from kfuzz.bounds.sums import Sums, linear_sums, quantum, rounding_moves
 from kfuzz.core.case import Array, CaseWithFacts, Tensors
-from kfuzz.operators.bounds import Sums, linear_sums, quantum, rounding_moves
 from kfuzz.refs.blocks import element_scales, spread_over_blocks
 from kfuzz.refs.matrix import matmul
 from kfuzz.refs.nn_formats import FORMATS, Format
@@ -23,6 +23,7 @@ _times = partial(matmul, transpose_b=True)
 
 
 def has_usual_scales(inputs: Tensors) -> bool:
+    """Return whether every scale among the inputs is in the range that `scaled_sums` bounds."""
     sizes = (np.abs(inputs[name].astype(np.float64)) for name in _SCALES if name in inputs)
     return all(((each >= MIN_SCALE) & (each <= MAX_SCALE)).all() for each in sizes)
 

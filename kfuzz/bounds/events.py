@@ -8,6 +8,7 @@ from kfuzz.refs.nn_formats import FORMATS
 
 
 def sum_events(total: Array, y: Expected) -> dict[str, bool]:
+    """Return the events of float sums, given their exact values and their bounds."""
     return {
         "negative_sum": bool((total < 0).any()),
         "sum_past_float16": bool((np.abs(total) > 65504).any()),
@@ -16,6 +17,7 @@ def sum_events(total: Array, y: Expected) -> dict[str, bool]:
 
 
 def float_events(x: Array) -> dict[str, bool]:
+    """Return whether the tensor has a NaN, an infinity, a subnormal or -0.0, as events."""
     values = x.astype(np.float32)
     sizes = np.abs(values)
     return {

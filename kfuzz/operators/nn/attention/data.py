@@ -6,19 +6,10 @@ is long for its format's precision, only a few keys get any weight, and those li
 
 import numpy as np
 
-from kfuzz.core.case import Array, Facts, Tensors
-from kfuzz.refs.matrix import score_bias
-from kfuzz.refs.nn_formats import FORMATS, Format
-from kfuzz.strategies.data import (
-    Rng,
-    Shape,
-    choose,
-    edges_first,
-    integers,
-    nonzero,
-    positions,
-    sprinkle,
-)
+from kfuzz.bounds import FORMATS, Format
+from kfuzz.refs import score_bias
+from kfuzz.strategies import Rng, choose, edges_first, integers, nonzero, positions, sprinkle
+from kfuzz.toolkit import Array, Facts, Shape, Tensors
 
 RECIPES = ("uniform", "small", "onehot", "rising", "negative", "extremes", "dense", "specials")
 WEIGHTLESS = -60.0  # a score this far below the others gives its key no weight in any format

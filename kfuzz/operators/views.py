@@ -1,4 +1,4 @@
-"""The knobs that say how a standard operator's tensors lie in memory."""
+"""The knobs that say how an operator's tensors lie in memory."""
 
 from kfuzz.core.limits import Rule
 from kfuzz.core.views import DENSE, IN_PLACE, VIEWS
@@ -6,7 +6,11 @@ from kfuzz.operators.terms import Values
 
 
 def view_knobs(*, several_inputs: bool = False, in_place: bool = False) -> dict[str, Values]:
-    """Return `view` and `view_of`. With `in_place`, `y` may share the first input's memory."""
+    """Return the knobs `view` and `view_of`, with which a target may list `views`.
+
+    With `several_inputs`, the second input may be a view on its own. With `in_place`, the output
+    may share the memory of the first input.
+    """
     views = [view for view in VIEWS if in_place or view != IN_PLACE]
     viewed = ("first", "second", "output", "all") if several_inputs else ("first", "output", "all")
     return {
@@ -16,4 +20,5 @@ def view_knobs(*, several_inputs: bool = False, in_place: bool = False) -> dict[
 
 
 def in_place_only_if(condition: str) -> Rule:
+    """Return the rule that the view `in_place` is drawn only where this condition holds."""
     return Rule("output-fits-in-place", f"view != {IN_PLACE!r} or ({condition})", enforced=False)

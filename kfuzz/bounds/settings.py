@@ -1,14 +1,29 @@
-"""The target settings that describe how a library quantises and rounds."""
+"""The settings by which a target says how it computes, and the conventions that findings name."""
 
 from typing import Any
 
 from kfuzz.core.packing import ORDERS
+from kfuzz.refs.nn_formats import INPUT_FORMATS
 from kfuzz.refs.quantization import ONCE, TWICE
 
 Choices = dict[str, tuple[Any, ...]]
 
+FLOAT_SETTINGS: Choices = {
+    # Of float16 and bfloat16 sums. "any" admits the data's own type too.
+    "accumulator": ("any", "float32"),
+}
+# For kernels that multiply two tensors.
+FLOAT_PRODUCT_SETTINGS = FLOAT_SETTINGS | {"input_precision": ("float32", *INPUT_FORMATS)}
+FLOAT_PRODUCT_CONVENTIONS = {
+    "a unit that rounds float32 inputs to TF32": {"input_precision": "tf32"},
+    "a unit that rounds float32 inputs to bfloat16": {"input_precision": "bfloat16"},
+}
+# The error that an elementwise function may have: in ULPs for floats, and in steps for integers.
+ULP_SETTINGS = {"ulps": ("usual", *range(4097))}
+STEP_SETTINGS = {"steps": ("usual", *range(4097))}
+
 # The settings of every kernel that requantises int32 sums by a multiplier.
-REQUANTIZATION: Choices = {
+REQUANTIZATION_SETTINGS: Choices = {
     # "any" allows every round-to-nearest method, and also a float32 product.
     "rounding": ("double", "single", "any", "double-upward", *list(ONCE)[1:]),
     # Whether the target accepts any multiplier from 0 up, a shift of -31, a weight of -128, and
@@ -16,8 +31,8 @@ REQUANTIZATION: Choices = {
     "extremes": (False, True),
 }
 # The settings of the standard operators that multiply two tensors.
-PRODUCTS: Choices = {
-    **REQUANTIZATION,
+QUANTIZED_PRODUCT_SETTINGS: Choices = {
+    **REQUANTIZATION_SETTINGS,
     "scales": ("multiplier", "float", "shift"),
     "scale_precision": ("float32", "float64"),  # the precision in which scales are applied
     "wide_multiplier_bits": (16, 32),  # the width of the multiplier for int16's wide sums
@@ -30,12 +45,12 @@ PRODUCTS: Choices = {
     "packing": ORDERS,
     "pack_rows": (False, True),
 }
-AVERAGE: Choices = {
+AVERAGE_SETTINGS: Choices = {
     "average_rounding": ("half-away", "any", *(name for name in ONCE if name != "half-away"))
 }
 
 # Alternative roundings that may explain a mismatch, keyed by their description in a finding.
-ROUNDINGS: dict[str, dict[str, Any]] = {
+REQUANTIZATION_CONVENTIONS: dict[str, dict[str, Any]] = {
     "double rounding": {"rounding": "double"},
     "single rounding": {"rounding": "single"},
     "double rounding whose shift takes ties upward": {"rounding": "double-upward"},
@@ -46,9 +61,9 @@ ROUNDINGS: dict[str, dict[str, Any]] = {
 }
 # Double rounding applies only here. Elsewhere it equals a rounding that has its own entry.
 _CAN_ROUND_TWICE = {"when": "scale_kind == 'multiplier' and not wide_sums"}
-OF_PRODUCTS: dict[str, dict[str, Any]] = {
+QUANTIZED_PRODUCT_CONVENTIONS: dict[str, dict[str, Any]] = {
     words: changes | (_CAN_ROUND_TWICE if changes["rounding"] in TWICE else {})
-    for words, changes in ROUNDINGS.items()
+    for words, changes in REQUANTIZATION_CONVENTIONS.items()
 } | {
     "a multiplier that is cut to 16 bits for int16": {"wide_multiplier_bits": 16},
     "a multiplier that keeps all its bits for int16": {"wide_multiplier_bits": 32},
@@ -59,7 +74,7 @@ OF_PRODUCTS: dict[str, dict[str, Any]] = {
     "fp8 outputs that saturate": {"float8_overflow": "saturate"},
     "fp8 outputs that overflow": {"float8_overflow": "overflow"},
 }
-OF_AVERAGE = {
+AVERAGE_CONVENTIONS = {
     f"an average that is rounded {words}": {"average_rounding": name}
     for name, words in {
         "half-away": "with ties away from zero",
