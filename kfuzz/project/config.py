@@ -161,7 +161,7 @@ def _kernel_fields(pattern: str, table: Any, target_key: str, presets: Presets) 
     for name, value in fields.items():
         is_design = name == "rtl" and isinstance(value, dict)
         if is_design or (name in TARGET_KEYS and name not in KERNEL_KEYS):
-            raise UsageError(f"{key}.{name}: is the same for all of a target's kernels")
+            raise UsageError(f"{key}.{name}: must be the same for all of a target's kernels")
         # TOML splits a name without quotes at its dot.
         if name not in TARGET_KEYS and isinstance(value, dict) and "." not in pattern:
             raise UsageError(

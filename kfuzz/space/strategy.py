@@ -113,7 +113,7 @@ def _draw_requested(_: None) -> None:
 
 
 def _examples(strategy: SearchStrategy[Facts], count: int, choices: bytes) -> list[Facts]:
-    """Draw `count` examples, or fewer if the strategy rejects one or the choices run out."""
+    """Draw `count` examples, or fewer if Hypothesis rejects one or runs out of random bytes."""
     request = _Request(strategy, count, [])
     token = _request.set(request)
     try:

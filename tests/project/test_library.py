@@ -52,7 +52,7 @@ def test_each_kernel_has_the_shared_keys_and_its_own(folder):
         ('[targets.lib."nn.minimum"]', 'such as [targets.lib.per_kernel."nn.minimum"]'),
         ("[targets.lib.nn.minimum]", "such as [targets.lib.per_kernel."),
         ('[targets.lib.per_kernel."nn.minimum"]\ntile = { row = 8 }', "Did you mean 'tiles'?"),
-        ('[targets.lib.per_kernel."nn.minimum"]\nflags = "-O2"', "is the same for all"),
+        ('[targets.lib.per_kernel."nn.minimum"]\nflags = "-O2"', "must be the same for all"),
         ('[targets.lib.per_kernel."nn.minimum"]\nulps = 3', '"nn.minimum".ulps: applies only to'),
         ('[targets.lib.per_kernel."nn.minimum"]\nsupports = "perm0 == 1"', "perm0"),
         ('[targets.lib.per_kernel."nn.minimum"]\nlayout = "NHWC"', "is for C and RTL targets"),

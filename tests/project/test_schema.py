@@ -72,7 +72,7 @@ def test_the_schema_and_the_reader_accept(text):
         (f'{SOURCES}arrays = "jax"', "t.arrays: is for Python targets, and this one is C"),
         (f'{RTL}views = "strided"', "t.views: is for Python and C targets, and this one is RTL"),
         (f'{RTL}sources = "a.c"', "t.sources: is for C targets, and this one is RTL"),
-        (f'{SOURCES}per_kernel."nn.*".flags = "-O2"', "flags: is the same for all"),
+        (f'{SOURCES}per_kernel."nn.*".flags = "-O2"', "flags: must be the same for all"),
         (f'{SOURCES}per_kernel."nn.*".layout = 3', '"nn.*".layout: Expected `str`'),
         (f"{PYTHON}accumulator_bits = 65", "t.accumulator_bits: is 65, but must be one of"),
         ('[targets.t]\npython = "a:b"', "needs the key kernels"),
