@@ -42,6 +42,7 @@ class Symptom(NamedTuple):
     site: str
     breaks: str | None  # the rule that a negative case breaks
     stack: str = ""
+    wrong_outputs: tuple[str, ...] = ()  # only an acceptance tells symptoms apart by these
 
 
 class Point(msgspec.Struct):
@@ -191,6 +192,7 @@ class Finding(msgspec.Struct, kw_only=True):
     related: list[str] = []  # other findings of the run that fail similarly and may be one bug
     replaces: list[str] = []  # the ids under which this bug was stored before
     mismatch: Mismatch | None = None
+    wrong_outputs: list[str] = []  # of a mismatch, if the kernel declares several outputs
     other_symptoms: list[OtherSymptom] = []
     stack: str = ""
     notes: list[str] = []  # remarks from the kernel's oracle
@@ -218,7 +220,7 @@ class Finding(msgspec.Struct, kw_only=True):
 
     @property
     def symptom(self) -> Symptom:
-        return Symptom(self.kind, self.site, self.breaks, self.stack)
+        return Symptom(self.kind, self.site, self.breaks, self.stack, tuple(self.wrong_outputs))
 
     @property
     def elements(self) -> int:

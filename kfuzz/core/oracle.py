@@ -48,6 +48,7 @@ class Failure:
     site: str = ""  # distinguishes failures of one kind; must not vary with the case
     stack: str = ""
     difference: Difference | None = None
+    wrong_outputs: tuple[str, ...] = ()  # of a mismatch, if the kernel declares several outputs
 
 
 def bits(array: Array) -> Array:

@@ -209,12 +209,23 @@ def failure_of(
         wrong = compare(expected, got.outputs) if isinstance(got, FaultWithOutputs) else None
         return replace(_of_fault(got), difference=wrong.difference if wrong else None)
     if failure := compare(expected, got):
-        return failure
+        has_several = len(kernel.signature.outputs) > 1
+        return _with_wrong_outputs(failure, expected, got) if has_several else failure
     try:
         kernel.check_outputs(got)
     except Fault as fault:
         return _of_fault(fault)
     return None
+
+
+def _with_wrong_outputs(failure: Failure, expected: dict[str, Expected], got: Tensors) -> Failure:
+    """Return a mismatch with the names of all its wrong outputs, and not only the first."""
+    if failure.difference is None:
+        return failure
+    first = failure.difference.output
+    others = [name for name in expected if name != first and compare({name: expected[name]}, got)]
+    also = f" (and some of {', '.join(others)})" if others else ""
+    return replace(failure, message=failure.message + also, wrong_outputs=(first, *others))
 
 
 def _malformed(outputs: Tensors, expected: dict[str, Expected]) -> Failure | None:

@@ -16,7 +16,7 @@ from kfuzz.core.errors import Fault, ReferenceFailed, Refusal, UsageError, unkno
 from kfuzz.core.files import error_context
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.core.outputs import by_name
+from kfuzz.core.outputs import by_name, is_tuple_of_tensors
 from kfuzz.operators.kernel import BatchPart, BatchParts, Binding, Notes, Oracle, Release, Settings
 from kfuzz.space.signature import Signature
 from kfuzz.space.where import read_expression
@@ -71,7 +71,8 @@ def filled(
         if name in given:
             values = np.array(given[name], order="C", copy=None, ndmin=min(len(shape), 1))
         elif spec.domain:
-            values = spec.domain.generate(rng, dtype, shape, facts).astype(dtype.numpy)
+            with error_context(f"the input {name} of {signature.name}"):
+                values = spec.domain.generate(rng, dtype, shape, facts).astype(dtype.numpy)
             values = spec.domain.repair(values, facts)
         else:
             values = np.asarray(default_values(rng, dtype, shape, facts["data"], has_bound))
@@ -109,15 +110,21 @@ def as_declared(
     """Return the oracle's result, after checking it against the declared outputs."""
     result, facts = oracle(case, settings), case.facts
     declared = {name: spec for name, spec in signature.outputs.items() if spec.present(facts)}
-    for name in (*declared, *(result.outputs if signature.declares_outputs else ())):
-        spec, want = declared.get(name), result.outputs.get(name)
-        needed = f"{spec.dtype_at(facts)}{list(spec.shape_at(facts))}" if spec else "absent"
-        given = f"{want.value.dtype}{list(want.value.shape)}" if want else "absent"
+    at = f", with {case.params}" if case.params else ""
+    for name, spec in declared.items():
+        want = result.outputs.get(name)
+        needed = f"{spec.dtype_at(facts)}{list(spec.shape_at(facts))}"
+        given = f"{want.value.dtype}{list(want.value.shape)}" if want else "nothing"
         if given != needed:
             raise UsageError(
                 f"the output {name} of {signature.name} is declared as {needed}, but its "
-                f"reference or oracle makes it {given}, with {case.params}"
+                f"reference or oracle gives {given} for it{at}"
             )
+    if spare := [name for name in result.outputs if name not in declared]:
+        raise UsageError(
+            f"the reference or oracle of {signature.name} gives {spare[0]}{at}, but the declared "
+            f"outputs are only {', '.join(declared)}"
+        )
     return result
 
 
@@ -202,19 +209,8 @@ class ReferenceOracle:
 
     def __call__(self, case: CaseWithFacts, settings: Settings) -> Expectation:
         kernel = self.signature.name
-        mutated = self.signature.mutated_at(case.facts)
-        result, inputs = self._call("reference", self.reference, case)
-        returned = self.signature.returned_at(case.facts)
-        values = {} if result is None and mutated else by_name(result, returned)
-        values |= {name: inputs[name] for name in mutated}
-        errors = self._call("error", self.error, case)[0] if self.error else {}
-        if isinstance(errors, tuple) and len(returned) > 1:
-            errors = by_name(errors, returned + mutated)
-        elif not isinstance(errors, dict):
-            errors = dict.fromkeys(values, errors)
-        if unknown_names := errors.keys() - values.keys():
-            unknown_name = str(unknown_names.pop())
-            raise UsageError(f"error of {kernel}: {unknown('output', unknown_name, values)}")
+        values = self._values(case)
+        errors = self._errors(case, list(values))
         expected = {}
         for name, given in values.items():
             value = np.array(given, order="C")
@@ -233,6 +229,47 @@ class ReferenceOracle:
                 ) from None
             expected[name] = Expected(value) if is_exact else _within(value, error)
         return Expectation(expected)
+
+    def _values(self, case: CaseWithFacts) -> dict[str, Any]:
+        """Return what the reference returns, and the final contents of the inputs it updates."""
+        signature = self.signature
+        what, mutated = f"the reference of {signature.name}", signature.mutated_at(case.facts)
+        result, inputs = self._call("reference", self.reference, case)
+        if is_tuple_of_tensors(result) and not signature.declares_outputs:
+            raise UsageError(f"{what} returns a tuple. Declare its outputs, or return a dict.")
+        values = by_name(result, signature.returned_at(case.facts), mutated)
+        for name in mutated:
+            # Otherwise the old contents would be expected, and a kernel that does nothing pass.
+            if name in values and np.asarray(values[name]).tobytes() != inputs[name].tobytes():
+                raise UsageError(
+                    f"{what} returns new contents for {name}. It must write them to the array "
+                    f"that it is given, as in {name}[...] = new"
+                )
+            values[name] = inputs[name]
+        return values
+
+    def _errors(self, case: CaseWithFacts, names: list[str]) -> dict[str, Any]:
+        """Return the allowed error of each output that has one."""
+        if not self.error:
+            return {}
+        signature = self.signature
+        what, errors = f"error of {signature.name}", self._call("error", self.error, case)[0]
+        if isinstance(errors, tuple) and signature.declares_outputs:
+            order = signature.returned_at(case.facts) + signature.mutated_at(case.facts)
+            if len(errors) != len(order):
+                raise UsageError(f"{what}: must give one item for each of {', '.join(order)}")
+            errors = dict(zip(order, errors, strict=True))
+        elif not isinstance(errors, dict):
+            # A bound that suits the values would also excuse wrong indices, or a damaged cache.
+            if len(signature.outputs) > 1:
+                raise UsageError(
+                    f"{what}: must give a dict by output name, since there are several outputs. "
+                    "One that it leaves out must be exact."
+                )
+            errors = dict.fromkeys(names, errors)
+        if unknown_names := errors.keys() - {*names, *signature.outputs}:
+            raise UsageError(f"{what}: {unknown('output', str(unknown_names.pop()), names)}")
+        return {name: error for name, error in errors.items() if error is not None}
 
     def notes(self, case: CaseWithFacts, settings: Settings, outputs: Tensors | None) -> list[str]:
         dtypes = (BY_NUMPY.get(array.dtype) for array in (outputs or {}).values())

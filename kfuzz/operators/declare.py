@@ -195,8 +195,8 @@ def add_kernel(
 
 
 def _listed(given: Iterable[Any]) -> list[Any]:
-    """Return the items as a list. One string counts as one item."""
-    return [given] if isinstance(given, str) else list(given)
+    """Return the items as a list. A string, or any other single value, counts as one item."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _first_line(function: object) -> str:

@@ -1,6 +1,7 @@
 """Reads the inputs of a declaration that have a value domain, such as `Indices`."""
 
 from dataclasses import replace
+from numbers import Real
 
 from kfuzz.core.dtypes import DTYPES, DType
 from kfuzz.core.errors import UsageError
@@ -11,14 +12,20 @@ from kfuzz.space.signature import Signature
 from kfuzz.space.tensor_spec import TensorSpec
 from kfuzz.space.where import read_expression
 
-INDEX_TYPES = ("int32", "int64")  # they hold any length, so no bound can overflow them
+INDEX_TYPES = ("int32", "int64")
 
 
 def as_tensor(term: DomainTerm) -> Tensor:
     """Return the dtype and shape of such an input."""
     shape = term.shape
     if isinstance(shape, str):
-        shape = [int(word) if word.isdecimal() else word for word in shape.split()]
+        shape = [
+            int(word) if word.isdecimal() else word for word in shape.replace(",", " ").split()
+        ]
+    if not isinstance(shape, list | tuple):
+        raise UsageError("the shape must be a tuple, or a string of names such as 'batch pages'")
+    if not isinstance(term.dtype, str):
+        raise UsageError("dtype: must be the name of a dtype or of a knob")
     return Tensor(term.dtype, shape)
 
 
@@ -56,13 +63,13 @@ def _bound(keyword: str, given: int | str, signature: Signature) -> Expression:
 
 
 def _floats(term: Floats, dtypes: list[DType]) -> FloatDomain:
-    if not all(isinstance(end, int | float) for end in (term.low, term.high)):
+    if not all(isinstance(end, Real) for end in (term.low, term.high)):
         raise UsageError("low and high must be numbers")
     domain = FloatDomain(float(term.low), float(term.high))
     for dtype in dtypes:
         if dtype.is_integer:
             raise UsageError(f"dtype: {dtype.name} is not a float type")
         low, high = domain.ends(dtype)
-        if not term.low <= low <= high <= term.high:
+        if not domain.low <= low <= high <= domain.high:
             raise UsageError(f"{dtype.name} has no value from {term.low} to {term.high}")
     return domain

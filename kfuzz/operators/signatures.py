@@ -62,7 +62,7 @@ def signature_of(
     specs = []
     for input_name, tensor in tensors.items():
         with error_context(f"inputs[{input_name!r}]"):
-            spec, given = _input(input_name, tensor, so_far), inputs[input_name]
+            spec, given = _spec(input_name, tensor, so_far), inputs[input_name]
             if isinstance(given, DomainTerm):
                 spec = with_domain(spec, given, so_far)
             specs.append(spec)
@@ -79,6 +79,10 @@ def signature_of(
     every_rule = [*table.rules, *_domain_rules(specs), *own_rules]
     with error_context("mutates"):
         _check_mutated(mutates, so_far)
+    if outputs is None and mutates:
+        raise UsageError("mutates: needs outputs too. Give outputs={} if nothing is returned")
+    if not isinstance(outputs, Mapping | None):
+        raise UsageError("outputs: must be a dict from each output's name to its (dtype, shape)")
     if outputs is not None and not (outputs or mutates):
         raise UsageError("outputs: is empty, and no input is listed in mutates")
     returned = None if outputs is None else _outputs(outputs, so_far)
@@ -110,10 +114,14 @@ def _outputs(outputs: Mapping[str, TensorTerm], signature: Signature) -> list[Te
         with error_context(f"outputs[{name!r}]"):
             if name in signature.inputs:
                 raise UsageError("is an input. If it is updated in place, list it in mutates alone")
+            if isinstance(term, DomainTerm):
+                raise UsageError("only an input has a value domain. Give (dtype, shape)")
             _check_names([name])
             tensor = _tensor(term)
             tensor = replace(tensor, order=tensor.order or signature.image_order)
-            specs.append(_input(name, tensor, signature))
+            specs.append(_spec(name, tensor, signature))
+            if any(dtype.is_packed for dtype in possible_dtypes(specs[-1], signature)):
+                raise UsageError("has a dtype of under 8 bits, which an output cannot have")
     return specs
 
 
@@ -165,7 +173,9 @@ def _tensor(term: TensorTerm) -> Tensor:
             return term
         case (str(dtype), [*shape]) if len(shape) <= MAX_RANK:
             return Tensor(dtype, shape)
-    raise UsageError(f"must be a dtype's name and a shape of up to {MAX_RANK} axes")
+    raise UsageError(
+        f"must be a dtype's name and a shape of up to {MAX_RANK} axes, as in ('int8', ('n',))"
+    )
 
 
 def _implied_by_inputs(tensors: Iterable[Tensor]) -> set[str]:
@@ -195,7 +205,7 @@ def _last_items(signature: Signature) -> dict[str, Expression]:
     }
 
 
-def _input(name: str, tensor: Tensor, signature: Signature) -> TensorSpec:
+def _spec(name: str, tensor: Tensor, signature: Signature) -> TensorSpec:
     def condition(text: str | None) -> Condition | None:
         return read_expression(text, signature, signature.names) if text else None
 

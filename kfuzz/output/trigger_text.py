@@ -160,6 +160,8 @@ def covered(finding: Finding) -> Iterator[str]:
     only = broken + (f", after {earlier_needs(trigger)}" if finding.after else "")
     if trigger.off_by_one:
         only += ", if every error is off by one"
+    if finding.wrong_outputs and finding.first_seen:
+        only += f", if the errors are only in {', '.join(finding.wrong_outputs)}"
     if not finding.repeats:
         only += ", if the failure does not repeat"
     # Only `kfuzz accept` sets `first_seen`. A [[known]] entry covers one kind, at every site.

@@ -11,10 +11,12 @@ import numpy as np
 
 from kfuzz.core.case import Array, Facts
 from kfuzz.core.dtypes import DType, dtype_of
+from kfuzz.core.errors import UsageError
 from kfuzz.space.conditions import Expression
 
 Rng = np.random.Generator
 Shape = tuple[int, ...]
+NEAREST_BITS = 40  # a float may be moved up to 2**40 times nearer to an end of its range
 
 
 class Domain(ABC):
@@ -49,6 +51,7 @@ class IndexDomain(Domain):
 
     def generate(self, rng: Rng, dtype: DType, shape: Shape, facts: Facts) -> Array:
         below, size = max(self.below.value(facts), 1), int(np.prod(shape))
+        _check_fits(below - 1, dtype)
         if self.distinct and size <= below:
             values = rng.choice(below, size, replace=False)
         else:
@@ -82,6 +85,7 @@ class LengthDomain(Domain):
 
     def generate(self, rng: Rng, dtype: DType, shape: Shape, facts: Facts) -> Array:
         longest = max(self.at_most.value(facts), 1)
+        _check_fits(longest, dtype)
         return _with_common_ends(rng, 1, longest, int(np.prod(shape))).reshape(shape)
 
     def repair(self, array: Array, facts: Facts) -> Array:
@@ -106,6 +110,7 @@ class PartitionDomain(Domain):
 
     def generate(self, rng: Rng, dtype: DType, shape: Shape, facts: Facts) -> Array:
         total, (*outer, groups) = max(self.total.value(facts), 0), shape
+        _check_fits(total, dtype)
         if rng.random() < 1 / 8:  # groups of equal size, as far as the total allows
             return np.full(shape, total // groups)
         cuts = _with_common_ends(rng, 0, total, int(np.prod(outer)) * (groups - 1))
@@ -137,6 +142,18 @@ class FloatDomain(Domain):
     high: float
 
     def generate(self, rng: Rng, dtype: DType, shape: Shape, facts: Facts) -> Array:
+        values = self._spread(rng, dtype, shape)
+        ends = np.array(self.ends(dtype))[np.isfinite([self.low, self.high])]
+        if not ends.size or rng.random() < 2 / 3:
+            return values
+        # Move some values to an end, or near it at any scale. Evenly spread values would miss the
+        # small arguments of a logarithm, for example.
+        shares = rng.choice([0, 1, 1], shape) * 2.0 ** -rng.integers(1, NEAREST_BITS, shape)
+        moved = rng.choice(ends) * (1 - shares) + values * shares
+        return np.where(rng.random(shape) < rng.choice([0.25, 1]), moved, values)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _spread(self, rng: Rng, dtype: DType, shape: Shape) -> Array:
         low, high = self.ends(dtype)
         if np.isfinite([self.low, self.high]).all():
             # Eighths of the range include both of its ends.
@@ -144,7 +161,7 @@ class FloatDomain(Domain):
             return np.asarray(low * (1 - share) + high * share)
         centre = min(max(0, low), high)
         values = centre + rng.standard_normal(shape) * max(abs(centre), 1)
-        mirrored = np.where(values < low, 2 * low - values, 2 * high - values)
+        mirrored = np.where(values < low, low + (low - values), high + (high - values))
         return np.where((low <= values) & (values <= high), values, mirrored).clip(low, high)
 
     @np.errstate(invalid="ignore")
@@ -165,6 +182,11 @@ class FloatDomain(Domain):
         inward = np.nextafter(ends, widest[::-1].astype(dtype.numpy))
         low, high = np.where(is_outside, inward, ends).astype(np.float64).tolist()
         return low, high
+
+
+def _check_fits(largest: int, dtype: DType) -> None:
+    if largest > dtype.highest:
+        raise UsageError(f"may hold {largest}, which {dtype.name} cannot. Give it dtype='int64'")
 
 
 def _shown(bound: Expression, facts: Facts | None) -> object:

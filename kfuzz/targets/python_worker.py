@@ -138,7 +138,7 @@ class PythonWorker:
     def _outputs(self, request: Request, result: Any, inputs: Tensors) -> Tensors:
         if self.array_library == array_libraries.JAX:  # its arrays cannot be updated in place
             return _tensors(by_name(result, request.returned + request.mutated))
-        returned = {} if result is None and request.mutated else by_name(result, request.returned)
+        returned = by_name(result, request.returned, request.mutated)
         return _tensors(returned | {name: inputs[name] for name in request.mutated})
 
     def _arguments(self, request: Request, inputs: Tensors, out: Array | None) -> dict[str, Any]:

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import kfuzz
+from kfuzz.core.dtypes import DTYPES
 from kfuzz.operators.registry import KERNELS
+from kfuzz.space.domains import FloatDomain
 
 RUN = ("run", "--seed", 1, "-j", 1, "--out", "out", "--target", "t", "--cases")
 # The target checks each input by itself, and leaves a file behind if one is invalid.
@@ -126,6 +128,8 @@ def test_a_fill_that_leaves_the_domain_is_the_declarations_mistake(folder):
         (kfuzz.Floats("n", low=2, high=1), "no value from 2 to 1"),
         (kfuzz.Floats("n", low=1.001, high=1.002, dtype="bfloat16"), "bfloat16 has no value"),
         (kfuzz.Floats("n", low=1e6, dtype="float16"), "float16 has no value"),
+        (kfuzz.Indices(4, below=3), "the shape must be a tuple"),
+        (kfuzz.Indices("n", below=3, dtype=np.int32), "dtype: must be the name"),
         (kfuzz.Floats("n", low="n"), "must be numbers"),
         (kfuzz.Floats("n", dtype="int8"), "not a float type"),
     ],
@@ -134,3 +138,19 @@ def test_a_mistake_in_a_domain_is_named(term, words):
     with pytest.raises(kfuzz.UsageError, match=words):
         kfuzz.add_kernel("my.wrong", lambda v: v, inputs={"v": term}, knobs={"n": range(1, 5)})
     assert "my.wrong" not in KERNELS
+
+
+@pytest.mark.parametrize(
+    "keyword", ["Indices('n', below", "Lengths('n', at_most", "Partition('n', total"]
+)
+def test_a_bound_that_overflows_the_dtype_is_an_error(folder, keyword):
+    project(folder, (f"{keyword}=2**33)", "True"))
+    assert "which int32 cannot" in folder.kfuzz(*RUN, 5, status=2).stderr
+
+
+@pytest.mark.parametrize("high", [np.inf, 1e6])
+def test_floats_reach_the_end_of_their_range_and_every_scale_near_it(high):
+    domain, rng = FloatDomain(0, high), np.random.default_rng(0)
+    drawn = np.array([domain.generate(rng, DTYPES["float32"], (8,), {}) for _ in range(200)])
+    assert drawn.min() == 0
+    assert {*range(-5, 1)} <= set(np.floor(np.log10(drawn[drawn > 0])))

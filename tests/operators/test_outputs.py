@@ -1,6 +1,9 @@
 """An operator with two outputs, an index input and an in-place input, on every kind of target."""
 
+import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -20,6 +23,9 @@ def right(rows, slots, cache):
 def by_name(rows, slots, cache):
     evicted, sums = right(rows, slots, cache)
     return {"sums": sums, "evicted": evicted}
+
+def returns_the_cache_too(rows, slots, cache):
+    return *right(rows, slots, cache), cache
 
 def updates_a_copy(rows, slots, cache):
     copy = cache.copy()
@@ -57,7 +63,7 @@ def project(folder):
     return folder
 
 
-@pytest.mark.parametrize("function", ["right", "by_name"])
+@pytest.mark.parametrize("function", ["right", "by_name", "returns_the_cache_too"])
 def test_a_python_kernel_returns_a_tuple_or_a_dict(project, function):
     project.kfuzz(*RUN, f"mine:{function}")
 
@@ -195,6 +201,12 @@ def test_the_listing_shows_outputs_and_domains(project):
         ({"mutates": ["x", "x"]}, "listed twice"),
         ({"mutates": ["x"], "inputs": {"x": ("int4", ("n",))}}, "under 8 bits"),
         ({"outputs": {}}, "outputs: is empty"),
+        ({"mutates": ["x"]}, "needs outputs too"),
+        ({"mutates": True}, "mutates: unknown input"),
+        ({"outputs": ["y"]}, "outputs: must be a dict"),
+        ({"outputs": {"y": ("int4", ("n",))}}, "under 8 bits"),
+        ({"outputs": {"y": kfuzz.Indices("n", below=3)}}, "only an input has a value domain"),
+        ({"exact_recipe": "tiny"}, "exact_recipe: unknown recipe"),
         ({"outputs": {"x": ("int8", ("n",))}}, "list it in mutates"),
         ({"outputs": {"y": ("int8", ("m",))}}, "unknown size 'm'"),
         ({"outputs": {"y": "int8"}}, "name and a shape"),
@@ -204,3 +216,132 @@ def test_a_mistake_in_the_outputs_is_named(change, words):
     good = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 5)}}
     with pytest.raises(kfuzz.UsageError, match=words):
         kfuzz.add_kernel("my.wrong", lambda x: x, **good | change)
+
+
+def declare(folder, reference, more, kernels=""):
+    """Write a project whose operator my.op has the int8 input x."""
+    lines = [
+        "import numpy as np\nimport kfuzz\nX = 'int8', ('n',)",
+        f"reference = {reference}",
+        f"options = dict(inputs={{'x': X}}, knobs={{'n': range(1, 9)}}) | dict({more})",
+        "kfuzz.add_kernel('my.op', reference, **options)",
+    ]
+    folder.write("op.py", "\n".join([*lines, kernels]))
+    folder.write("kfuzz.toml", 'plugins = "op.py"')
+
+
+OP = ("run", "my.op", "--seed", 1, "-j", 1, "--cases", 20, "--target")
+TWO = "outputs={'a': X, 'b': X}"
+
+
+@pytest.mark.parametrize(
+    ("reference", "more", "words"),
+    [
+        ("lambda x: ~x", "outputs={}, mutates='x'", "returns new contents for x"),
+        ("lambda x: {'x': ~x}", "outputs={}, mutates='x'", "returns new contents for x"),
+        ("lambda x: (x, ~x)", "outputs={'a': X}, mutates='x'", "returns new contents for x"),
+        ("lambda x: (x, x)", "", "returns a tuple. Declare its outputs"),
+        ("lambda x: (x, x, x)", TWO, "gives item 3, but the declared outputs are only a, b"),
+        ("lambda x: (x, x)", f"{TWO}, error=lambda x: 1", "must give a dict by output name"),
+        ("lambda x: (x, x)", f"{TWO}, error=lambda x: (1,)", "one item for each of a, b"),
+    ],
+)
+def test_a_reference_that_would_leave_an_output_unchecked_is_an_error(
+    folder, reference, more, words
+):
+    declare(folder, reference, more)
+    assert words in folder.kfuzz(*OP, "op:reference", status=2).stderr
+
+
+@slow
+def test_accepting_errors_in_one_output_excuses_no_other(folder):
+    kernels = "def first(x): return ~x, x\ndef both(x): return ~x, ~x\n"
+    declare(
+        folder, "lambda x: (x, x)", TWO, f"{kernels}kfuzz.add_target('t', first, kernels='my.op')"
+    )
+    folder.kfuzz(*OP, "t", "--out", "one", status=1)
+    (file,) = (folder.path / "one/findings").glob("*.json")
+    assert (
+        "only in a" in folder.kfuzz("accept", file, "--reason", "ties", "--where", "n >= 1").stdout
+    )
+    folder.kfuzz(*OP, "t")
+    plugin = (folder.path / "op.py").read_text()
+    folder.write("op.py", plugin.replace("'t', first", "'t', both"))
+    assert "of a wrong (and some of b)" in folder.kfuzz(*OP, "t", "--out", "two", status=1).stdout
+    (new,) = (finding for finding in folder.findings("two") if not finding["known"])
+    assert new["wrong_outputs"] == ["a", "b"] and new["id"] != file.stem
+
+
+@slow
+def test_a_findings_script_fails_whatever_the_outputs_are_called(folder):
+    need_module("torch")
+    binding = "frameworks={'torch': kfuzz.Binding(lambda case: ['a, expected = x, ~x'])}"
+    declare(folder, "lambda x: (x, x)", f"outputs={{'a': X, 'expected': X}}, {binding}")
+    folder.kfuzz(*OP, "torch", "--out", "out", status=1)
+    (script,) = (folder.path / "out/findings").glob("*.py")
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    assert "AssertionError" in ran.stderr and "allclose(expected.astype" in ran.stderr
+
+
+def test_a_hex_suite_tells_an_input_named_y_from_the_output(folder):
+    declare(folder, "lambda y: np.int32([y.sum()])", "inputs={'y': X}")
+    folder.kfuzz("export", "my.op", "--format=hex", "--target=reference", "--cases=2", "--out=s")
+    params = (folder.path / "s/case_000/params.hex").read_text()
+    assert "bits_y = 8\n" in params and "bits_y_expected = 32\n" in params
+
+
+@slow
+def test_a_layer_keeps_its_format_whatever_the_knob_is_called(folder):
+    inputs = "inputs={'at': kfuzz.Indices('n', below='n'), 'x': ('t', ('n',))}"
+    knobs = "knobs={'n': range(1, 99), 't': ('float32', 'int8', 'int16', 'float16')}"
+    declare(folder, "lambda at, x: x[at]", f"{inputs}, {knobs}")
+    shapes = {"at": {"dtype": "int32", "shape": [77]}, "x": {"dtype": "int16", "shape": [77]}}
+    folder.write("layers.jsonl", json.dumps({"kernel": "my.op", "inputs": shapes}))
+    folder.kfuzz(*OP, "op:reference", "--from", "layers.jsonl", "--cases", 1, "--out", "out")
+    (tally,) = json.loads((folder.path / "out/run.json").read_text())["tallies"]
+    assert tally["by_dtype"]["int16"]["passed"] == 1
+
+
+ADDER = """
+module adder (input clk, input [7:0] step, old, output reg [7:0] flipped, sum);
+  always @(posedge clk) {flipped, sum} <= {~step, step + old};
+endmodule
+"""
+ADDER_TESTBENCH = """
+async def run(design, x, total):
+    flipped, sums = [], []
+    for step, old in zip(x.tolist(), total.tolist()):
+        design["step"], design["old"] = step, old
+        await design.tick()
+        await design.tick()
+        flipped.append(design["flipped"])
+        sums.append(design["sum"])
+    return {}
+"""
+ADDER_TARGET = """
+plugins = "op.py"
+[targets.t]
+kernels = "my.op"
+rtl = { simulator = "cocotb", sources = ["adder.sv"], top = "adder", reset = false }
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("result", "problem"),
+    [
+        ("flipped, sums", None),
+        ("dict(total=sums, a=flipped)", None),
+        ("flipped, total", "of total wrong"),
+        ("(flipped,)", "but not total"),
+    ],
+)
+def test_a_testbench_returns_its_outputs_and_then_the_updated_inputs(folder, result, problem):
+    need_module("cocotb")
+    need("iverilog")
+    more = "inputs={'x': X, 'total': X}, outputs={'a': X}, mutates='total'"
+    declare(folder, "lambda x, total: (~x, np.add(total, x, out=total))", more)
+    folder.write("adder.sv", ADDER)
+    folder.write("testbench.py", ADDER_TESTBENCH.format(result))
+    folder.write("kfuzz.toml", ADDER_TARGET)
+    assert (problem or "No new finding") in folder.kfuzz(*OP, "t", status=int(bool(problem))).stdout

@@ -50,6 +50,7 @@ def draft(
         defects=None if comparison.defects is None else list(comparison.defects),
         breaks=breaks,
         mismatch=describe.mismatch(difference, comparison, case) if difference else None,
+        wrong_outputs=list(failure.wrong_outputs),
         origin=origin,
         facts=without_values(describe.observed(case, verdict)),
         case=record,
@@ -61,14 +62,16 @@ def draft(
     else:  # one finding represents every failure that the user's issue covers, at any site
         issue = issues[0]
         finding.reason, finding.trigger = issue.reason, copy.copy(issue.trigger)
-        finding.id = finding_id(msgspec.structs.replace(finding, site=""), ("known", issue.name))
+        finding.id = finding_id(
+            msgspec.structs.replace(finding, site="", wrong_outputs=[]), ("known", issue.name)
+        )
     return finding
 
 
 def finding_id(finding: Finding, identity: object) -> str:
     """Return an id that depends on the symptom and `identity`, and not on the case or the seed."""
     targets = [plain_name(name) for name in (finding.target, finding.against) if name]
-    parts = (targets, finding.kind, finding.site, finding.breaks, identity)
+    parts = (targets, finding.kind, finding.site, finding.breaks, identity, *finding.wrong_outputs)
     return f"{finding.case.kernel}-{hashlib.sha256(encode_json(parts)).hexdigest()[:8]}"
 
 

@@ -17,6 +17,13 @@ def covers(finding: Finding, symptom: Symptom, facts: Facts) -> bool:
     """Return whether a failure has one of the finding's symptoms and meets that one's trigger."""
     if not finding.repeats:  # only a rerun can tell whether a failure is intermittent too
         return False
+    # Accepting errors in one output, such as the order of tied indices, must not excuse another.
+    if (
+        finding.known
+        and finding.wrong_outputs
+        and {*symptom.wrong_outputs} - {*finding.wrong_outputs}
+    ):
+        return False
     if alike(symptom, finding.symptom) and meets(finding.trigger, facts):
         return True
     within = finding.trigger.within if finding.trigger else []

@@ -10,7 +10,7 @@ _PYTHON_FRAME = re.compile(r'^ *File "(.*)", line (\d+)', re.MULTILINE)
 
 
 def symptom_of(failure: Failure, breaks: str | None) -> Symptom:
-    return Symptom(failure.kind, failure.site, breaks, failure.stack)
+    return Symptom(failure.kind, failure.site, breaks, failure.stack, failure.wrong_outputs)
 
 
 def alike(a: Symptom, b: Symptom) -> bool:

@@ -95,12 +95,16 @@ class _Table:
         self.knobs = {n: k for n, k in signature.knobs.items() if k.role is not Role.RECIPE}
         self.facts = [*self.knobs, *(n for n in signature.facts if type(sample[n]) is not str)]
         self.outputs = list(dict.fromkeys(n for entry in suite.entries for n in entry.expected))
-        self.tensors = list(dict.fromkeys([*signature.inputs, *self.outputs]))
+        # An output may share its name with an unrelated input, as the `y` of f(x, y) does.
+        unrelated = signature.inputs.keys() - set(signature.mutated)
+        self.labels = {n: f"{n}_expected" if n in unrelated else n for n in self.outputs}
+        self.tensors = list(dict.fromkeys([*signature.inputs, *self.labels.values()]))
         self.names = [name for name, _ in self._values(suite.entries[0], 0)]
 
-    @staticmethod
-    def arrays(entry: Entry) -> dict[str, Array]:
-        return entry.case.inputs | {n: want.value for n, want in entry.expected.items()}
+    def arrays(self, entry: Entry) -> dict[str, Array]:
+        return entry.case.inputs | {
+            self.labels[n]: want.value for n, want in entry.expected.items()
+        }
 
     def words(self, entry: Entry, name: str) -> int:
         array = self.arrays(entry).get(name)

@@ -57,7 +57,11 @@ def program(
     inputs = [_assignment(name, array) for name, array in case.inputs.items()]
     if not all(inputs):
         return ""
-    checks = [line for name, each in expected.items() for line in _check(name, each)]
+    # The checks' own variables must not replace an output of the same name.
+    suffix = ""
+    while any(variable + suffix in expected for variable in ("expected", "runs", "sums")):
+        suffix += "_"
+    checks = [line for name, each in expected.items() for line in _check(name, each, suffix)]
     body = "\n".join([*inputs, "", *lines, "", *checks])
     helpers = [text for call, text in (("noise(", _PLAIN), ("unpack(", _UNPACK)) if call in body]
     standard = "import base64\nimport zlib\n\n" if _UNPACK in helpers else ""
@@ -66,19 +70,19 @@ def program(
     return "\n".join([head, *helpers, body, ""])
 
 
-def _check(name: str, wanted: Expected) -> list[str]:
+def _check(name: str, wanted: Expected, suffix: str) -> list[str]:
     y = wanted.value
+    want, parts, totals = f"expected{suffix}", f"runs{suffix}", f"sums{suffix}"
     eps = EPSILONS.get(y.dtype.name, 0.0)
-    if expected := _assignment("expected", y):
+    if expected := _assignment(want, y):
         # A shrunk case's sums are nearly always exact, but a mean may be taken by a reciprocal.
         is_exact = wanted.low is None or np.all(wanted.low == wanted.high)
         slack = "0" if is_exact else f"{2 * eps:.2g}"
         return [
             expected,
-            f'print("expected", expected.shape, expected, "actual", {name}.shape, {name}, '
-            'sep="\\n")',
-            f"assert {name}.shape == expected.shape and {name}.dtype == expected.dtype",
-            f"np.testing.assert_allclose({name}.astype(float), expected, rtol={slack})",
+            f'print("expected", {want}.shape, {want}, "actual", {name}.shape, {name}, sep="\\n")',
+            f"assert {name}.shape == {want}.shape and {name}.dtype == {want}.dtype",
+            f"np.testing.assert_allclose({name}.astype(float), {want}, rtol={slack})",
         ]
     runs = np.array_split(y.astype(float).ravel(), RUNS)
     with np.errstate(invalid="ignore"):
@@ -87,12 +91,12 @@ def _check(name: str, wanted: Expected) -> list[str]:
     slack = f"{4 * eps * max(np.linalg.norm(run[np.isfinite(run)]) for run in runs):.2g}"
     return [
         f"# The output is long, so it is compared by the sums of {RUNS} runs.",
-        _assignment("expected", sums),
-        f"runs = np.array_split({name}.astype(float).ravel(), {RUNS})",
-        "sums = np.array([run.sum() for run in runs])",
-        'print("expected", expected, "actual", sums, sep="\\n")',
+        _assignment(want, sums),
+        f"{parts} = np.array_split({name}.astype(float).ravel(), {RUNS})",
+        f"{totals} = np.array([run.sum() for run in {parts}])",
+        f'print("expected", {want}, "actual", {totals}, sep="\\n")',
         f"assert {name}.shape == {y.shape}, {name}.shape",
-        f"np.testing.assert_allclose(sums, expected, rtol=0, atol={slack})",
+        f"np.testing.assert_allclose({totals}, {want}, rtol=0, atol={slack})",
     ]
 
 
