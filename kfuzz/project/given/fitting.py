@@ -103,7 +103,7 @@ def _filled_in(
     own = _knobs_of(layer, kernel)
     whole = space.facts(own)
     if broken := kernel.signature.broken_rules(whole):
-        raise UsageError(f"breaks the rule {broken[0].name}")
+        raise UsageError(f"breaks the rule {broken[0].name} ({broken[0].condition[:200]})")
     if (
         whole["work"] > MAX_WORK
         or max(whole["footprint"], kernel.signature.elements(whole)) > MAX_ELEMENTS
