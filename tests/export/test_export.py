@@ -103,7 +103,7 @@ def test_an_export_replaces_an_earlier_suite_and_nothing_else(here):
         ("jsonl", "notes", "notes is not part of a suite"),
         ("jsonl", "s.jsonl", "has changed since"),
         ("jsonl", "s", "must be a file"),
-        ("hex", "notes", "is a folder"),
+        ("hex", "notes", "must be a folder"),
         ("hex", "notes/s", "Not a directory"),
         ("hex", ".", "working folder"),
     ):
