@@ -27,7 +27,7 @@ _SMALL_PLACES = (1, 1, 1, 2, 2, 3, 4)  # indices into the values, of which the s
 
 
 class _Redraw(Enum):
-    """A table entry that stands for a second draw. Shrinking avoids these, as they are longer."""
+    """A table entry that asks for a second draw. Shrinking avoids it, as it prefers fewer draws."""
 
     ANY = "any value, where there are too many to list"
     RELATED = "a value that is related to another parameter, such as a stride equal to the kernel"

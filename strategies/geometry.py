@@ -69,8 +69,9 @@ def axes(
 ) -> SearchStrategy[Axis]:
     """Windows along one axis. Each option is a number, a range or list of them, or a strategy.
 
-    A range is drawn as `strides`, `dilations`, `pads` and `insertions` draw theirs, and also at the
-    values where parameters meet, such as a pad as long as the window. A strategy is used as it is.
+    A range is drawn as in `strides`, `dilations`, `pads` and `insertions`. It also favours values
+    that coincide with another parameter, such as a pad as long as the window. A strategy is used as
+    it is.
     """
     sizes = _validate_option("kernel", kernel, minimum=1)
     return _axes(
@@ -90,9 +91,9 @@ def windows(
     w: Axis | SearchStrategy[Axis] | None = None,
     **options: Option,
 ) -> SearchStrategy[Window]:
-    """Windows over rows and columns. The options are those of `axes`, and apply to both.
+    """Windows over rows and columns. The options are those of `axes`, and apply to both axes.
 
-    `h` or `w` gives that axis instead, as an `Axis` or a strategy of them.
+    To set one axis separately, pass an `Axis`, or a strategy of them, as `h` or `w`.
     """
     if unknown_names := sorted(options.keys() - set(Axis._fields)):
         raise InvalidArgument(str(unknown("option of windows()", unknown_names[0], Axis._fields)))

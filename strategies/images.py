@@ -185,7 +185,7 @@ def _with_same_padding(axis: Axis) -> Axis:
 
 
 def _move_off_common(proposal: Proposal, names: tuple[AxisNames, ...]) -> None:
-    """Change up to two parameters, to catch a fast path whose dispatch forgets to check them."""
+    """Change up to two parameters of a common window, to catch a fast path that ignores them."""
     knobs = [knob for axis_names in names for knob in _knobs(axis_names)[1:] if proposal.has(knob)]
     for _ in range(proposal.pick((0, 0, 1, 1, 1, 2))):
         knob = proposal.pick(knobs)

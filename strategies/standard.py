@@ -1,6 +1,6 @@
 """The knob strategies of the standard operators, and the fills of those that sum products.
 
-Each goes by the names of the knobs, so it also suits a user's operator with the same knobs.
+Each finds its knobs by name, so it also suits a user's operator with the same knobs.
 """
 
 from kfuzz.strategies.matrices import ATTENTION, FULLY_CONNECTED, MATMUL

@@ -37,14 +37,14 @@ def depthwise_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> Se
 def depthwise_same_cases(
     *, chip: str = "cv183x", where: str = "", **pins: Any
 ) -> SearchStrategy[Case]:
-    """Cases of `cv18xx.depthwise_same` that the packing accepts on the chip."""
+    """Cases of `cv18xx.depthwise_same` whose rows can be spread over the chip's lanes."""
     return _on_chip("cv18xx.depthwise_same", chip, where, {"eu_align": 1} | pins)
 
 
 def depthwise_same_pad_cases(
     *, chip: str = "cv183x", where: str = "", **pins: Any
 ) -> SearchStrategy[Case]:
-    """Cases of `cv18xx.depthwise_same_pad` that the packing accepts on the chip."""
+    """Cases of `cv18xx.depthwise_same_pad` whose rows can be spread over the chip's lanes."""
     return _on_chip("cv18xx.depthwise_same_pad", chip, where, {"eu_align": 1} | pins)
 
 

@@ -55,7 +55,7 @@ def _plane(proposal: Proposal, long: LongAxis | None) -> None:
 
 
 def _board(proposal: Proposal, filters: str) -> None:
-    """Sometimes draw a small board, which splits layers at dozens of filters, not thousands."""
+    """Sometimes draw a small filter store, which splits layers at dozens of filters."""
     if len(proposal.space.allowed["filter_cap"]) == 1 or not proposal.chance(40):
         return
     block = 4 * proposal.set("column", proposal.pick((4, 2, 8)))

@@ -1,4 +1,4 @@
-"""Detects the data events of float cases, for coverage and triage."""
+"""Detects events in float data, such as a NaN or an overflow, for coverage and triage."""
 
 import numpy as np
 

@@ -169,7 +169,7 @@ def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:
 
 
 def _scale(given: Tensors, facts: Facts) -> tuple[Scale, bool, bool]:
-    """Return the scale, whether its inputs are valid, and whether a model converter emits such."""
+    """Return the scale, whether its inputs are valid, and whether a converter could emit them."""
     if "multiplier" in given:
         multiplier, shift = given["multiplier"], given["shift"]
         max_shift = MAX_WIDE_SHIFT if facts.get("wide_sums") else nn_int8.MAX_SHIFT

@@ -1,7 +1,8 @@
 """The terms of a float matrix product whose factors have scales: by block, channel or tensor.
 
 A kernel may scale each weight, each block's sum or the whole sum. It may subtract a block's zero
-point before or after it multiplies. docs/reference/tolerances.md shows why one bound holds for all.
+point before or after it multiplies. docs/reference/tolerances.md shows why one bound holds for all
+these methods.
 """
 
 from functools import partial

@@ -1,4 +1,8 @@
-"""The settings by which a target says how it computes, and the conventions that findings name."""
+"""The settings that describe a target's arithmetic, and the conventions built from them.
+
+A *convention* is another valid way to compute an operator, such as another rounding. A finding
+names one if it explains the target's outputs.
+"""
 
 from typing import Any
 
@@ -9,7 +13,7 @@ from kfuzz.refs.quantization import ONCE, TWICE
 Choices = dict[str, tuple[Any, ...]]
 
 FLOAT_SETTINGS: Choices = {
-    # Of float16 and bfloat16 sums. "any" admits the data's own type too.
+    # The accumulator of float16 and bfloat16 sums. "any" also allows the data's own type.
     "accumulator": ("any", "float32"),
 }
 # For kernels that multiply two tensors.

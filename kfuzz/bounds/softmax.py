@@ -14,10 +14,10 @@ from kfuzz.operators.kernel import Settings
 from kfuzz.refs.nn_formats import FORMATS, Format
 
 _FLOAT32 = FORMATS["float32"]
-# The difference from a maximum and its change to base 2, or the same of a logarithm of a sum.
+# Roundings in subtracting the max, or the log of the sum, and in changing to base 2.
 EXPONENT_ROUNDINGS = 3
-# The weight, the value, their product, the denominator, its reciprocal, and a part's result and
-# share where the keys are split.
+# Roundings of the weight, the value, their product, the denominator and its reciprocal. If the keys
+# are split into parts, each part's result and its share of the total are rounded too.
 OUTPUT_ROUNDINGS = 8
 KEY_ROUNDINGS = 4  # an addition and a rescaling, in both the numerator and the denominator
 EXP_ERROR = 2.0**-18  # 32 steps of float32, which admits the fast versions of libraries
@@ -28,10 +28,10 @@ LARGEST_EXPONENT = math.log(_FLOAT32.largest)
 class SoftmaxArithmetic(NamedTuple):
     """The formats and rounding errors with which a target may compute a softmax."""
 
-    output_format: Format  # of the tensors
-    accumulator: Format  # of the accumulator
+    output_format: Format
+    accumulator: Format
     stored: float  # the relative error of a value that is stored between two steps
-    summed: float  # that of one addition
+    summed: float  # the relative error of one addition
 
 
 def softmax_arithmetic(q: Array, settings: Settings) -> SoftmaxArithmetic:
@@ -87,7 +87,7 @@ def softmax_weight_bounds(
 
 
 def softmax_growth(counted: Array, keys: int, arithmetic: SoftmaxArithmetic) -> Array:
-    """Return the factor by which a kernel may be off in summing a row's weights and dividing."""
+    """Return the worst-case error factor from summing a row's weights and dividing by the sum."""
     exponent = -KEY_ROUNDINGS * (counted - 1) * math.log1p(-arithmetic.summed)
     exponent -= OUTPUT_ROUNDINGS * math.log1p(-arithmetic.stored)
     # A kernel may divide by its running sum at every key, in float32.

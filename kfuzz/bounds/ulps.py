@@ -9,13 +9,13 @@ from kfuzz.core.oracle import Expected
 from kfuzz.operators.kernel import Settings
 from kfuzz.refs.nn_formats import Format
 
-# Either neighbour of the real value passes, but not a whole step from one that is itself whole.
+# Allows rounding a real value up or down, but requires an integer value to be exact.
 UNDER_ONE_STEP = 1 - 2.0**-10
 LARGEST_SCALED = 2**29  # as for a product, whose scaled sum must fit in 32 bits with room to round
 
 
 def floats_between(value: Array, low: Array, high: Array, float_format: Format) -> Expected:
-    """Return the floats to which a real value in this interval may round. For NaN, any passes."""
+    """Return the range of floats to which this real interval may round. A NaN allows any value."""
     # A subnormal result may be flushed before it would be rounded up to the smallest normal.
     low = np.where((low > 0) & (low < float_format.flushed_below), 0, low)
     high = np.where((high < 0) & (high > -float_format.flushed_below), 0, high)
@@ -34,20 +34,23 @@ def maybe_flushed(x: Array, float_format: Format) -> list[Array]:
 
 
 def real_values(case: CaseWithFacts, tensor: str, prefix: str) -> Array:
-    """Return a quantised input in float64, by the parameters `{prefix}_scale` and so on."""
+    """Dequantise an input to float64, with `{prefix}_scale` and `{prefix}_zero_point`."""
     codes = case.inputs[tensor].astype(np.float64) - case.params[f"{prefix}_zero_point"]
     values: Array = codes * case.params[f"{prefix}_scale"]
     return values
 
 
 def allowed_steps(settings: Settings, usual: float) -> float:
-    """Return the error that the setting `steps` allows. With 0, only a tie may go either way."""
+    """Return the allowed error in quantisation steps, from the target's setting `steps`.
+
+    A setting of 0 requires the nearest integer, though a tie may round either way.
+    """
     steps = settings["steps"]
     return usual if steps == "usual" else max(steps, 0.5 + 2.0**-20)
 
 
 def codes_within(real: Array, p: Params, dtype: str, steps: float | Array) -> Expected:
-    """Return the codes within `steps` of the real values, under the output's scale and clamp."""
+    """Return the range of quantised outputs within `steps` of the real values, after clamping."""
     ends = int(DTYPES[dtype].lowest), int(DTYPES[dtype].highest)
     clamp = p.get("act_min", ends[0]), p.get("act_max", ends[1])
     exact = np.asarray(real / p["output_scale"] + p["output_zero_point"])

@@ -48,7 +48,7 @@ def check_finding(finding: Finding) -> None:
     if finding.original and finding.original.kernel != finding.case.kernel:
         raise UsageError("original.kernel: differs from case.kernel")
     if any(record.kernel != finding.case.kernel for record in finding.after):
-        raise UsageError("after: has a kernel that differs from case.kernel")
+        raise UsageError("after: every earlier call must have the same kernel as case.kernel")
     _check_tensors(finding.case, "case")
     for index, record in enumerate(finding.after):
         _check_tensors(record, f"after[{index}]")

@@ -44,7 +44,7 @@ def read(path: Path, suite: Suite, width: int) -> Returned:
 
 
 def _from_lines(path: Path, suite: Suite) -> Returned:
-    """Read JSON Lines as `kfuzz eval` prints them. Named lines may come in any order."""
+    """Read JSON Lines as `kfuzz eval` prints them. Lines with a "name" may come in any order."""
     names, lines = [name for name, _ in suite], list(read_lines(path))
     returned = Returned()
     for index, (place, line) in enumerate(lines):

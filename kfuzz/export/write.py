@@ -89,7 +89,9 @@ def export(request: ExportRequest) -> Manifest:
     out, suffix = request.out, request.out.suffix.lower()
     as_file = request.format == "jsonl" or (request.format, suffix) == ("npz", ".npz")
     if request.format == "jsonl" and suffix in (".json", ".npz"):
-        raise UsageError(f"--out {out}: this suffix means another format. Name the file .jsonl.")
+        raise UsageError(
+            f"--out {out}: the format is jsonl, so the name must not end in {suffix}. Use .jsonl."
+        )
     name = comparison_for(request.kernel, "reference").kernel.name
     target = request.target or _default_target(name, request.format)
     comparison = comparison_for(name, target, request.where)
@@ -123,9 +125,13 @@ def _suite(request: ExportRequest, comparison: Comparison) -> Suite:
     layers = _layer_entries(request, comparison, search_space, notes)
     given += layers
     if layers and len(given) > request.cases:
-        raise UsageError(f"--cases {request.cases} is less than the {len(given)} that were given")
+        raise UsageError(
+            f"--cases {request.cases} is too few for the {len(given)} layers and cases given"
+        )
     if layers and (size := sum(entry.size for entry, _ in given)) > request.max_bytes:
-        raise UsageError(f"--bytes {request.max_bytes} is less than the {size} that were given")
+        raise UsageError(
+            f"--bytes {request.max_bytes} is too small: the layers and cases given take {size}"
+        )
     budget = (request.seed, request.cases, request.max_bytes)
     chosen = (
         only_given(given) if request.only_findings else select(search_space, target, *budget, given)

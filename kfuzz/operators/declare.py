@@ -227,7 +227,7 @@ def _check_settings(settings: Mapping[str, Sequence[str | bool]]) -> None:
         ):
             raise UsageError(f"{name}: must be a lower-case name, with a tuple of words or flags")
         if name == "where":  # `Kernel.expect_under` reads it as a framework's further settings
-            raise UsageError("'where' is reserved")
+            raise UsageError("'where' is reserved, so give the setting another name")
 
 
 def _configured(

@@ -69,9 +69,13 @@ def add_requantized_kernel(
     The other arguments are those of `add_kernel`.
     """
     if clashes := [key for key in _SUPPLIED if key in arguments]:
-        raise UsageError(f"add_requantized_kernel({name!r}): supplies {clashes[0]} itself")
+        raise UsageError(
+            f"add_requantized_kernel({name!r}): supplies {clashes[0]} itself, so leave it out"
+        )
     if clashes := [key for key in (*_INPUTS, *_KNOBS) if key in inputs or key in knobs]:
-        raise UsageError(f"add_requantized_kernel({name!r}): declares {clashes[0]} itself")
+        raise UsageError(
+            f"add_requantized_kernel({name!r}): declares {clashes[0]} itself, so rename yours"
+        )
     step = _Requantized(name, sums, axis)
     arguments.setdefault("summary", (sums.__doc__ or "your own").strip().partition("\n")[0])
     per_channel = dict.fromkeys(_INPUTS if bias else _INPUTS[1:], Tensor("int32", (channels,)))

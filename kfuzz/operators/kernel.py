@@ -1,4 +1,7 @@
-"""One record for each operator. Every command works from it, so a new one needs no engine code."""
+"""`Kernel`, the record of a declared operator, and the types of its fields.
+
+Every command works from this record, so a new operator needs no engine code.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +36,7 @@ class Bins:
 
     # Bins by group. A group may give its bins names, where their conditions are too long to read.
     groups: Mapping[str, Conditions] = field(default_factory=dict)
-    # Each names groups, and adds a bin for every combination of their bins.
+    # Each cross names some groups, and adds a bin for every combination of their bins.
     crosses: Sequence[Sequence[str]] = ()
     # Each event that the oracle reports, with the condition under which it is likely.
     events: Mapping[str, str] = field(default_factory=dict)
@@ -41,7 +44,7 @@ class Bins:
     descriptions: Mapping[str, str] = field(default_factory=dict)
     # Further conditions in which triage may state a trigger, such as "any pad at all".
     relations: Sequence[str] = ()
-    # Sizes that triage raises, to give a bug room to show under other parameters.
+    # Sizes that triage may increase, since other parameters may need a larger case to fail.
     growable: Sequence[str] = ()
     # Common uses of the kernel, each in words and as a condition. A finding says which of them
     # reach its bug.
@@ -69,7 +72,7 @@ class Binding:
     supports: Conditions | Callable[[Release | None], Conditions] = ()
     options: Sequence[str] = ()  # the knobs that choose among this framework's code paths
     facts: Mapping[str, str] = field(default_factory=dict)  # for the kernel's `fill` to read
-    extras: Sequence[str] | None = None  # those of the kernel's that it takes. By default, all
+    extras: Sequence[str] | None = None  # the kernel's extras that it supports. By default, all
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -104,15 +107,19 @@ class Kernel:
         return {**self.default_settings, **target.arithmetic}
 
     def expect(self, case: Case, target: Target) -> Expectation:
-        """Return what this target should give for this case, and how closely."""
+        """Return the outputs that this target should give for this case, with their bounds."""
         expected = self.expect_under(with_facts(self.signature, case), self.settings_of(target))
-        # Shrinking tries values such as a multiplier of 0. On those, not even a crash may count.
+        # Shrinking tries invalid values, such as a multiplier of 0. A crash on those is not a bug.
         if expected.unjudged and not target.takes_any_values:
             raise Refusal(expected.unjudged)
         return expected
 
     def expect_under(self, case: CaseWithFacts, settings: Settings) -> Expectation:
-        """Run the oracle. The setting `where` adds further settings by condition."""
+        """Return the oracle's expected outputs for a target with these settings.
+
+        `settings["where"]` maps conditions to overrides, which apply to the cases that meet them.
+        LiteRT uses it to allow another rounding on some code paths.
+        """
         for text, more in settings.get("where", {}).items():
             if parse(text).holds(case.facts | {"kernel": self.name}):
                 settings = {**settings, **more}
@@ -121,5 +128,5 @@ class Kernel:
 
 @lru_cache(maxsize=1)
 def expectation(kernel: Kernel, case: Case, target: Target) -> Expectation:
-    """Return `kernel.expect`, cached, since a target may need the outputs' shapes first."""
+    """Return the cached result of `kernel.expect`, which a target also reads for output shapes."""
     return kernel.expect(case, target)

@@ -150,7 +150,9 @@ class KnobTable:
         if name not in shapes:
             raise UsageError(f"{unknown('shape', name, shapes)} A shape must be declared first.")
         if shapes[name].from_end:
-            raise UsageError(f"{name} is counted from its end, so its axes have no fixed numbers")
+            raise UsageError(
+                f"cannot refer to {name}: it has from_end=True, so its axes have no fixed numbers"
+            )
         return shapes[name]
 
 

@@ -18,10 +18,13 @@ class LeftOut(Exception):
 
 @dataclass(frozen=True)
 class OnnxNode:
-    """A node's inputs are numbered from 0. The tables by name are the whole graph's."""
+    """One node of an ONNX graph. Its inputs are numbered from 0.
+
+    The tables that are keyed by tensor name cover the whole graph.
+    """
 
     inputs: list[str]
-    output: str  # the first
+    output: str  # the name of the first output
     attributes: dict[str, Any]
     shapes: dict[str, Shape]
     dtypes: dict[str, str | None]

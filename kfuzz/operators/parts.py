@@ -1,7 +1,7 @@
-"""What a kernel has beside its declaration: model readers, and starters.
+"""An operator's optional model readers and starters.
 
-A *reader* turns a node of a model into a layer for `--model`. A *starter* is the code that
-`kfuzz init` writes, with a plain implementation that stands in for the user's kernel.
+A *reader* turns a node of a model into a layer for `--model`. A *starter* is the code that `kfuzz
+init` writes, with a plain implementation that stands in for the user's kernel.
 """
 
 import importlib
@@ -24,7 +24,7 @@ RTL_WINDOW = (
 
 
 class CStarter(NamedTuple):
-    """A plain loop in C."""
+    """The C code that `kfuzz init` writes for an operator: a plain loop."""
 
     template: str  # its path in TEMPLATE_FOLDER, without ".jinja"
     supports: Sequence[str] = ("dtype == float32",)  # the cases that the loop takes
@@ -67,6 +67,6 @@ def parts_of(kernel: str) -> Parts:
 
 
 def parts_with_readers() -> list[Parts]:
-    """Return the parts of the `nn.*` kernels, and then those of the user's, whose readers win."""
+    """Return the `Parts` of the `nn.*` kernels, then the user's, whose readers take priority."""
     standard = [parts_of(kernel) for kernel in MODULE_OF if kernel.startswith("nn.")]
     return standard + [parts for kernel, parts in _PARTS.items() if kernel not in MODULE_OF]

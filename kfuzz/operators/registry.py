@@ -43,7 +43,10 @@ KERNELS = _Kernels()
 
 
 def check_new_name(name: str) -> None:
-    """Reject a user's name in a built-in family, since later releases add to those."""
+    """Reject a malformed name, or a user's name in a built-in family such as `nn`.
+
+    Later releases may add operators to those families.
+    """
     if name in MODULE_OF:
         importlib.import_module(MODULE_OF[name])  # which does nothing if that module is the caller
         if name not in KERNELS.declared:

@@ -130,7 +130,8 @@ def _extra(name: str, text: str, signature: Signature) -> Condition:
     subject = condition.conjuncts[0]  # any further ones narrow when it counts as an extra
     if not is_word(name) or len(subject.names) != 1 or subject.value(signature.defaults):
         raise UsageError(
-            "must be a lower-case name, with a condition on one knob that its default does not meet"
+            "must be a lower-case name, with a condition that tests one knob and is false at that "
+            'knob\'s default, as in {"bias": "has_bias"}'
         )
     return condition
 
@@ -156,7 +157,7 @@ def _check_names(names: Sequence[str]) -> None:
 
 def _tensors(inputs: Mapping[str, InputTerm], optional: Collection[str]) -> dict[str, Tensor]:
     if not inputs:
-        raise UsageError("inputs: is empty")
+        raise UsageError("inputs: is empty, but an operator needs at least one input")
     if unknown_names := set(optional) - set(inputs):
         raise UsageError(f"optional: {unknown('input', min(unknown_names), inputs)}")
     tensors = {}

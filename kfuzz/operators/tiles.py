@@ -18,7 +18,8 @@ def _has_partial_tile(tile: int, *axes: str) -> str:
 def tile_bins(axes: Sequence[str], summed: str | None = None) -> Groups:
     """Return groups of bins around the usual tile sizes, from 4 to 256, of these axes.
 
-    The `summed` axis also gets long sums. The group "tails" is a coarse one, for crosses.
+    The `summed` axis also gets long sums. The group "tails" has few bins, so that it can be crossed
+    with other groups.
     """
     groups: Groups = {}
     for axis in axes:

@@ -6,10 +6,10 @@ from kfuzz.operators.terms import Values
 
 
 def view_knobs(*, several_inputs: bool = False, in_place: bool = False) -> dict[str, Values]:
-    """Return the knobs `view` and `view_of`, with which a target may list `views`.
+    """Return the knobs `view` and `view_of`, which test an operator on non-contiguous tensors.
 
-    With `several_inputs`, the second input may be a view on its own. With `in_place`, the output
-    may share the memory of the first input.
+    They vary only for a target that lists `views`. With `several_inputs`, the second input may be a
+    view on its own. With `in_place`, the output may share the memory of the first input.
     """
     views = [view for view in VIEWS if in_place or view != IN_PLACE]
     viewed = ("first", "second", "output", "all") if several_inputs else ("first", "output", "all")

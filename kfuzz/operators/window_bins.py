@@ -115,7 +115,10 @@ WINDOW_CROSSES = tuple(
 
 
 def window_relations(axes: tuple[AxisNames, ...], names: Collection[str]) -> tuple[str, ...]:
-    """Return conditions for triggers, so that a bug on several axes or sides is one finding."""
+    """Return conditions that span a window's axes or sides, such as "some pad is nonzero".
+
+    A trigger can use them, so that a bug that affects several axes or sides is one finding.
+    """
 
     def any_of(*knobs: str) -> str:
         present = [knob for knob in dict.fromkeys(knobs) if knob in names]

@@ -197,7 +197,10 @@ class UserTarget:
         elif isinstance(entry, PythonEntry):
             has_c = entry.settings.get("sources") or entry.settings.get("command")
             if "python" in fields and (self.function or has_c):
-                raise UsageError(f"targets.{self.name}: has other code than `python` for {pattern}")
+                raise UsageError(
+                    f"targets.{self.name}: cannot set `python` for {pattern}, because the target "
+                    "already has other code"
+                )
             bare = PythonEntry(kernels=kernels, python=entry.python or "any:function")
         else:
             bare = CommandEntry(kernels=kernels, command=("any",))

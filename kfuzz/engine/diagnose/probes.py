@@ -186,7 +186,7 @@ class Probes:
     def _nearest_plan(
         self, whole: Space, point: Facts, conditions: Sequence[Condition], aimed: bool
     ) -> Plan | None:
-        """Return a plan near `point` that meets the conditions, or None if none is found."""
+        """Return a plan whose knobs are near those in `point` and meet the conditions, or None."""
         on_knobs, on_data = parted(whole, conditions)
         point = {name: value for name, value in point.items() if name in whole.knobs}
         aims = likely_where(self.variants.kernel, whole, on_data) if aimed else []

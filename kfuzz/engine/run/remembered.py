@@ -66,7 +66,10 @@ class Remembered:
         return not accepted.repeats or any(accepts(accepted, f) for f in self._failures(accepted))
 
     def _is_fixed(self, stored: Finding) -> bool:
-        """Return whether no case fails. A flaky finding is fixed only once it is refused."""
+        """Return whether none of a stored finding's cases fails now.
+
+        A flaky bug may pass by chance, so it counts as fixed only if the target refuses its case.
+        """
         if not stored.repeats and (stored.known or self._results(stored)[0].refused is None):
             return False
         return not self._failures(stored)

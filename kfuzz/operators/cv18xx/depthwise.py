@@ -1,4 +1,4 @@
-"""Depthwise convolution: plain, and in the two packings that spread rows over idle lanes."""
+"""CV18xx depthwise convolution: plain, and in two variants that spread rows over idle lanes."""
 
 from dataclasses import replace
 

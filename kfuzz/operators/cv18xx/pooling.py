@@ -1,4 +1,4 @@
-"""Average and max pooling."""
+"""Declares the CV18xx average and max pooling kernels."""
 
 from kfuzz.operators.cv18xx import oracles, starters
 from kfuzz.operators.cv18xx.bins import BYTE, MAX_EVENTS, wrapping_events

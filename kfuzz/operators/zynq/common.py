@@ -50,8 +50,8 @@ def add_zynq_kernel(
     """Declare a Zynq kernel.
 
     `facts` must give `depth`, the number of products per output, and `filters`, the number of
-    output channels. Pass `tight_pairs=False` if an output is part of a larger image, whose scale
-    pair it inherits.
+    output channels. Pass `tight_pairs=False` if an output is part of a larger image, and so
+    inherits that image's quantisation scales (see `check_pairs`).
     """
     padded = "extent_h * extent_w" if "extent_h" in facts else "height * width"
     add_kernel(

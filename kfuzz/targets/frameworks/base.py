@@ -52,7 +52,7 @@ class Framework(SplitTarget):
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The kernels that have a binding. This is lazy, since it declares every kernel."""
+        """The kernels that this framework can run. Lazy, since it declares every kernel."""
         return tuple(name for name, each in self.catalogue.items() if self.name in each.frameworks)
 
     def limits(self, kernel: str) -> Limits:

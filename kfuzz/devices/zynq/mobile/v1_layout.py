@@ -32,7 +32,10 @@ _SLOT_IN_BLOCK = np.array([16 * (i // 4 % 2) + 4 * (i // 8) + i % 4 for i in ran
 
 @lru_cache(maxsize=8)  # for each job, the host and then the device need the same answer
 def filter_slots(groups: int, group_filters: int) -> Array:
-    """Return each filter's slot in a buffer of shape [slot // 2, word, slot % 2, WORD]."""
+    """Return each filter's slot, which is its position in the order that the PE reads filters.
+
+    The filter buffer has the shape [slot // 2, word, slot % 2, WORD].
+    """
     indices = _padded_indices(groups, group_filters, FILTER_BLOCK)
     slots: Array = indices // FILTER_BLOCK * FILTER_BLOCK + _SLOT_IN_BLOCK[indices % FILTER_BLOCK]
     return slots

@@ -68,7 +68,7 @@ def _torch_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _torch_mask_lines(facts: Facts) -> list[str]:
-    """Return the lines that set `mask`, which also holds the causal edge.
+    """Return the lines that set `mask`, with any causal mask merged into it.
 
     PyTorch's `is_causal` has no offset, and may not be set together with a mask.
     """

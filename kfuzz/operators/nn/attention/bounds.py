@@ -22,7 +22,8 @@ from kfuzz.bounds import (
 from kfuzz.refs import attention, for_each_head, score_bias
 from kfuzz.toolkit import Array, Settings
 
-# A scale's root and its product, on both q and k; the score; and the change to base 2.
+# Roundings of the scale's root and its product, for both q and k; of the score; and of the change
+# to base 2.
 SCORE_ROUNDINGS = 7
 
 

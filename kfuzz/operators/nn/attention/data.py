@@ -104,7 +104,10 @@ def _add_specials(rng: Rng, data_format: Format, tensors: Tensors) -> None:
 
 
 def _mask(facts: Facts, rng: Rng) -> Array:
-    """Return a random mask, or one that pads either end. Most leave every query a key."""
+    """Return an attention mask that hides random keys, or the keys at one end, as padding does.
+
+    In nine cases of ten, every query can still attend to at least one key.
+    """
     queries, keys = facts["q_length"], facts["kv_length"]
     batch = facts["batch"] if facts["mask_per_batch"] else 1
     shape = (batch, facts["heads"] if facts["mask_per_head"] else 1, queries, keys)

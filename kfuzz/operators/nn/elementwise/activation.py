@@ -58,7 +58,7 @@ from kfuzz.toolkit import (
 
 FUNCTIONS = (*ACTIVATIONS, "leaky_relu")
 EXACT = ("relu", "relu6")
-# Each is x times a factor from 0 to 1, which libraries compute only to an ULP of 1.
+# These functions are x times a factor from 0 to 1, which libraries compute only to an ULP of 1.
 GATED = ("gelu", "gelu_tanh", "silu", "hard_swish")
 USUAL_ULPS = {"float32": 8, "float16": 2, "bfloat16": 2}
 USUAL_STEPS = {"int8": 1.5, "int16": 32}

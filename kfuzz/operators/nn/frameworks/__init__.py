@@ -1,4 +1,5 @@
-"""Helpers that write the Python lines of a binding, one module for each framework.
+"""Helpers for bindings: the lines of Python that run an operator on a framework.
 
-None of them imports a framework. The target runs the lines, in a child process.
+There is one module for each framework, and none imports it. The target runs the lines, in a child
+process.
 """

@@ -1,8 +1,9 @@
-"""Float scales from which LiteRT derives exactly a case's multipliers and clamp.
+"""Chooses float scales that make LiteRT use exactly a case's integer multipliers and clamp.
 
-It computes `input_scale * weight_scale / output_scale` in float64 and rounds that to 31 bits, but
-each scale has only 24. All filters share the input's and the output's scale. So the only possible
-multipliers are float32 numbers over one common divisor.
+LiteRT takes float32 scales, not multipliers. It computes each multiplier as `input_scale *
+weight_scale / output_scale` in float64, and rounds it to 31 bits. But a float32 scale has only 24
+bits, and all filters share the input and output scales. So the multipliers must be float32 numbers
+divided by one common divisor.
 """
 
 import math
@@ -15,7 +16,7 @@ from kfuzz.toolkit import Array, Facts
 
 # The divisor of drawn multipliers. It fills all 31 bits, and leaves 1/2, 5/8 and 3/4 exact.
 DIVISOR = 15
-# The output's scale is the divisor times the input's, so their digits must fit in a float32.
+# The output's scale is the divisor times the input's, so their bits must fit in a float32.
 DIGITS = 12
 # The float32 numbers on each side of an output's scale that are tried in its place. They lie within
 # a part in 1,024 of it, which moves no clamp.

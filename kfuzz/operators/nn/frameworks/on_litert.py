@@ -22,7 +22,7 @@ PRODUCT_EXTRAS = ("uint8", "int16", "int4", "int32_bias", "per_tensor", "activat
 PRODUCT_RULES = {
     "dtype": NO_16_BIT_FLOATS,
     "relu-clamp": RELU_CLAMP,
-    # Too few output scales put a ReLU6 at exactly the case's step, of so many.
+    # With so many steps, too few output scales put a ReLU6's limit exactly at the case's clamp.
     "int16-clamp": "dtype != 'int16' or act_max == 32767",
     "uint8-scale": "dtype != 'uint8' or per_tensor",
     "int4-beside-int8": "weight_format != 'int4' or dtype == 'int8'",
@@ -77,7 +77,7 @@ def bindings(
     extras: Sequence[str] = (),
     micro_rules: Sequence[str] = (),
 ) -> dict[str, Binding]:
-    """Bind a kernel that has `VARIABLE_RANK_OPTIONS` to both interpreters."""
+    """Return the LiteRT and TensorFlow Lite Micro bindings of an operator of variable rank."""
     return {
         "litert": Binding(lines, rules, ["resolver"], extras=extras),
         "tflite-micro": Binding(lines, [*rules, *micro_rules], extras=extras),

@@ -146,5 +146,5 @@ def along_axis(operator: str, case: CaseWithFacts) -> list[str]:
 def binding(
     lines: Callable[[CaseWithFacts], list[str]], *rules: str, extras: Sequence[str] = ()
 ) -> Binding:
-    """Bind a kernel that has `VARIABLE_RANK_OPTIONS`."""
+    """Return the ONNX Runtime binding of an operator of variable rank."""
     return Binding(lines, [NO_BFLOAT16, *rules], ["ort_optimize"], extras=extras)

@@ -56,7 +56,7 @@ def to_numpy(dtype: str) -> str:
 
 
 def split_pads(facts: Facts, own: Sequence[int]) -> list[tuple[int, int]]:
-    """Return what is left of each axis's pads, once the operator has taken `own` at both ends."""
+    """Return the padding to add to the input, if PyTorch's operator pads each end by `own`."""
     pairs = zip(pad_pairs(facts), own, strict=True)
     return [(before - pad, after - pad) for (before, after), pad in pairs]
 
@@ -117,5 +117,5 @@ def _call_lines(call: Call, case: CaseWithFacts) -> list[str]:
 
 
 def binding(call: Call, *rules: str, extras: Sequence[str] = ()) -> Binding:
-    """Bind a kernel that has `VARIABLE_RANK_OPTIONS`."""
+    """Return the PyTorch binding of an operator of variable rank."""
     return Binding(partial(_call_lines, call), rules, ["reversed_axes"], extras=extras)

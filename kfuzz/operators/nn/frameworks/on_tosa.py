@@ -14,7 +14,7 @@ WHOLE_STRIDES = {"whole-strides-{a}": "(extent_{a} - span_{a}) % stride_{a} == 0
 
 
 def with_bfloat16(lines: Callable[[CaseWithFacts], list[str]], case: CaseWithFacts) -> list[str]:
-    """Return `lines`, with conversions from and to the float32 in which a script holds bfloat16."""
+    """Wrap `lines` in conversions to and from bfloat16, which a script stores as float32."""
     narrow = [name for name, array in case.inputs.items() if array.dtype.name == "bfloat16"]
     is_narrow = case.facts.get("y_dtype", case.facts["dtype"]) == "bfloat16"
     return [

@@ -1,4 +1,4 @@
-"""What the operators that only move elements share. Their outputs are exact to the bit."""
+"""Shared code of the operators that only move elements, and so must be bit exact."""
 
 from collections.abc import Callable
 

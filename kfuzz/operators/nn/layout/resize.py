@@ -71,7 +71,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def _nearest(case: CaseWithFacts) -> Expected:
-    """Return the nearest pixels. On the border between two, a rounded ratio may lead to either."""
+    """Return the nearest pixels. Either neighbour passes at a tie, since the ratio is rounded."""
     x, choices = case.inputs["x"], []
     for size, outputs in ((case.facts[a], case.facts[b]) for a, b in _SIZES):
         sources, on_border = refs.nearest_sources(size, outputs, case.params["coordinates"])

@@ -29,7 +29,7 @@ def _select_filters(tensors: Tensors, filters: int, index: Array | slice) -> Ten
 
 
 def fill_in_bands(fill: Callable[[Rng, Facts], Tensors], rng: Rng, facts: Facts) -> Tensors:
-    """Fill one band, and make each filter a random one of that band's, along with its scales."""
+    """Generate one band of filters, and fill the layer with random copies of them."""
     count = _band_filters(facts)
     if facts["filters"] <= count:
         return fill(rng, facts)

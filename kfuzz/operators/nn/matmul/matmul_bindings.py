@@ -23,7 +23,7 @@ _SCALES_OF_ONE_MATRIX = "scale_kind != 'float' or per_tensor or b_batch_len == 0
 
 
 def _onnx_lines(case: CaseWithFacts) -> list[str]:
-    """Return a product after any `Transpose` nodes. Fusing those is a code path of its own."""
+    """Return the lines for a product after any `Transpose` nodes, to test their fusion."""
     facts, nodes, operands = case.facts, [], []
     for name in "ab":
         operands.append(f"{name}_t" if facts[f"transpose_{name}"] else name)

@@ -42,7 +42,8 @@ from kfuzz.toolkit import (
     view_knobs,
 )
 
-# The difference from the mean, the root and its reciprocal, two products, the bias, and one spare.
+# Roundings of the difference from the mean, the root and its reciprocal, two products and the bias,
+# with one spare.
 NORM_ROUNDINGS = 7
 STATISTIC_ROUNDINGS = 4  # beside a sum's additions: a difference, its square, and the division
 EPSILONS = tuple(float(np.float32(each)) for each in (1e-5, 1e-6, 1e-3, 1e-12, 0.1))

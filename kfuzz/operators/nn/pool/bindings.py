@@ -1,4 +1,4 @@
-"""The pools on each framework."""
+"""The pooling operators on each framework."""
 
 from collections.abc import Collection
 from functools import partial
@@ -90,7 +90,7 @@ def _torch_binding(kind: str, axes: Axes, rules: dict[str, str]) -> Binding:
 
 
 def _torch_pad_rules(axes: Axes, unless: str) -> dict[str, str]:
-    """Return rules under which PyTorch takes all the padding itself, unless a condition holds."""
+    """Return rules that limit pads to those PyTorch accepts, except where `unless` holds."""
     conditions = {
         "equal-pads-{a}": f"{{before}} == {{after}} or {unless}",
         "pads-to-half-kernel-{a}": f"2 * {{before}} <= kernel_{{a}} or {unless}",

@@ -1,4 +1,4 @@
-"""What each pool should give, and how closely."""
+"""The oracles of the pooling operators: expected outputs and their bounds."""
 
 from dataclasses import replace
 

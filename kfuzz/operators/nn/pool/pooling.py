@@ -1,4 +1,4 @@
-"""Declares the pools."""
+"""Declares the average and max pooling operators."""
 
 from functools import partial
 

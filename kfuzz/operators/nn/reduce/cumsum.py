@@ -1,4 +1,4 @@
-"""The cumulative sum along an axis. Each output has the bound of the sum that it is."""
+"""The cumulative sum along an axis. Each output is bounded as a sum of its own terms."""
 
 from functools import partial
 

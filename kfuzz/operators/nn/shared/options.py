@@ -1,4 +1,7 @@
-"""Options: knobs that choose a framework's code path. Each is drawn only if a binding names it."""
+"""Declares the *options*: knobs that choose a framework's code path, such as `opset`.
+
+An option varies only for a target whose binding lists it.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -28,9 +31,10 @@ VARIABLE_RANK_OPTIONS = {
 
 
 def code_path_bins(options: Mapping[str, Values]) -> list[str]:
-    """Return a bin for each value of each option, except its first.
+    """Return a coverage bin for each non-default value of each option.
 
-    A target that does not read an option holds it at that value, so its bin would say nothing.
+    The default, which is the first value, gets no bin: a target that ignores the option would hit
+    it in every case.
     """
     return [
         f"{name} == {value!r}" for name, option in options.items() for value in option.values[1:]

@@ -18,7 +18,7 @@ Axes: TypeAlias = Sequence[AxisNames]
 
 
 def joined(axes: Axes, text: str, joint: str = "and") -> str:
-    """Spell `text` for each axis, and join the results with `joint`."""
+    """Substitute each axis's knob names into `text`, and join the results with `joint`."""
     return f" {joint} ".join(f"({axis.spell(text)})" for axis in axes)
 
 
@@ -95,7 +95,7 @@ def tflite_padding(knobs: Collection[str]) -> dict[str, str]:
 
 
 def tflite_usages(knobs: Collection[str]) -> dict[str, str]:
-    """Return SAME and VALID padding, each as a condition with one term for each pad."""
+    """Return the conditions for SAME and for VALID padding, each with one term for each pad."""
     is_transposed = "output_pad_h" in knobs
     rules = [text for name, text in tflite_padding(knobs).items() if name != "same-or-valid"]
     kinds = {
