@@ -154,3 +154,17 @@ def test_floats_reach_the_end_of_their_range_and_every_scale_near_it(high):
     drawn = np.array([domain.generate(rng, DTYPES["float32"], (8,), {}) for _ in range(200)])
     assert drawn.min() == 0
     assert {*range(-5, 1)} <= set(np.floor(np.log10(drawn[drawn > 0])))
+
+
+@pytest.mark.slow
+def test_a_trigger_of_the_standard_gather_names_its_last_index(folder):
+    folder.write(
+        "take.py",
+        "import numpy as np\n"
+        "def take(x, indices, axis):\n"
+        "    return np.take(x, np.minimum(indices, max(x.shape[axis] - 2, 0)), axis)\n",
+    )
+    words = ("--target=take:take", "--seed=1", "--cases=50", "-j1", "--out=out")
+    folder.kfuzz("run", "nn.gather", *words, status=1)
+    (finding,) = folder.findings("out")
+    assert set(finding["trigger"]["needs"]) == {"terms > 1", "max(indices) == terms - 1"}

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from kfuzz import AxisOf, CaseWithFacts, ListOf, Refusal, add_kernel, refs
+from kfuzz import AxisOf, CaseWithFacts, Indices, ListOf, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.layout.exact import LAYOUT_RECIPES, LAYOUT_STARTER, expect_exactly
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
@@ -21,7 +21,6 @@ from kfuzz.operators.nn.shared.variable_rank import (
 from kfuzz.strategies import standard
 from kfuzz.toolkit import (
     SIZE,
-    Array,
     OnnxNode,
     Operation,
     Parts,
@@ -29,12 +28,6 @@ from kfuzz.toolkit import (
     output_shape,
     view_knobs,
 )
-
-
-def _checked_gather(x: Array, indices: Array, axis: int) -> Array:
-    if indices.min() < 0 or indices.max() >= x.shape[axis]:
-        raise Refusal("an index lies outside its axis")
-    return refs.gather(x, indices, axis)
 
 
 def _torch_call(case: CaseWithFacts) -> str:
@@ -66,7 +59,7 @@ def _read_onnx(node: OnnxNode) -> Operation:
 add_kernel(
     "nn.gather",
     summary="take the slices at some indices of an axis",
-    inputs=ONE_INPUT | {"indices": ("int32", ("*index_shape",))},
+    inputs=ONE_INPUT | {"indices": Indices("*index_shape", below="terms")},
     knobs={
         "dtype": PLAIN_DTYPES,
         "shape": SHAPE,
@@ -82,7 +75,7 @@ add_kernel(
         "footprint": "work",
     },
     extras=dtype_extras(INTEGER_TYPES),
-    oracle=partial(expect_exactly, _checked_gather),
+    oracle=partial(expect_exactly, refs.gather),
     strategy=standard.GATHER,
     fill=fill_gather,
     recipes=LAYOUT_RECIPES,
