@@ -39,8 +39,8 @@ def also_good(x, amount):
 def wrong_when_long(x, amount):
     return add(x, amount) ^ np.int8(len(x) > 4)
 
-def in_a_tuple(x, amount):
-    return (add(x, amount),)
+def with_an_extra_axis(x, amount):
+    return add(x, amount)[None]
 
 calls = 0
 
@@ -256,8 +256,9 @@ def test_a_function_is_not_held_against_itself_under_another_name(project):
 
 
 def test_a_malformed_stand_in_for_the_reference_is_not_the_targets_fault(project):
-    done = project.kfuzz(*RUN, "my.add", "--against", "ops:in_a_tuple", "--cases", 10, status=2)
-    assert "ops:in_a_tuple: y is [1, " in done.stderr
+    against = "ops:with_an_extra_axis"
+    done = project.kfuzz(*RUN, "my.add", "--against", against, "--cases", 10, status=2)
+    assert f"{against}: y is [1, " in done.stderr
 
 
 @pytest.mark.slow
