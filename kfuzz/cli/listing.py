@@ -32,7 +32,9 @@ def show(
     families = {kernel_name.partition(".")[0] for kernel_name in KERNELS}
     targets = [*catalogue.BUILT_IN, *catalogue.USER_TARGETS]
     if not wanted:
-        _section("Kernels, by family (for details of any name below, run `kfuzz list NAME`)", _families())
+        _section(
+            "Kernels, by family (for details of any name below, run `kfuzz list NAME`)", _families()
+        )
         _section("Targets", _targets())
         _section("Vendor defects, by device", _defects_by_device())
         catalogue.check_none_is_broken()
