@@ -324,7 +324,7 @@ def test_a_truncated_model_gets_an_error(tmp_path, suffix):
     whole = tflite_model() if suffix == ".tflite" else light("shufflenet").read_bytes()
     for length in (0, 3, 9, len(whole) // 3, len(whole) // 2):
         (path := tmp_path / f"{length}{suffix}").write_bytes(whole[:length])
-        with pytest.raises(UsageError, match=r"damaged|is no "):
+        with pytest.raises(UsageError, match=r"damaged|is not a"):
             layers_in(str(path), None)
 
 
