@@ -33,7 +33,7 @@ def run_mine(folder, function, *words, status):
 
 @slow
 def test_a_run_of_every_model_fits_one_screen(folder):
-    printed = folder.kfuzz("run", "--time", "3s", "--seed", 1, "--out", "out").stdout
+    printed = folder.kfuzz("run", "--cases", 20, "--seed", 1, "--out", "out").stdout
     assert screen_lines(printed) <= 30
     assert re.search(r"Tested 15 kernels on cv180x, .*zynq-v2", printed)
     assert printed.count("KNOWN (") == 1
