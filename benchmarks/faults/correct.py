@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from kfuzz.core.limits import Limits
+from kfuzz.core.limits import Limits, Rule
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.operators.registry import KERNELS
@@ -17,9 +17,10 @@ from kfuzz.targets.reference import Reference
 def correct_kernel(name: str, keys: tuple[tuple[str, Any], ...]) -> tuple[Comparison, SearchSpace]:
     """Return the reference and its search space, for a target with these `keys` in kfuzz.toml."""
     kernel, settings = KERNELS[name], dict(keys)
-    listed = settings.pop("extras", ())
+    listed, supports = settings.pop("extras", ()), settings.pop("supports", ())
     settings = kernel.default_settings | settings
     limits = kernel.configure(settings)
+    limits += Limits(rules=tuple(Rule(text, text, enforced=False) for text in supports))
     extras = extras_asked_by((), Space(kernel.signature, Limits()), [*listed, *limits.extras])
     comparison = Comparison(kernel, _Declared(limits + Limits(extras=extras), settings))
     valid = region(comparison.space, kernel.strategy, ())
