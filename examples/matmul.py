@@ -91,7 +91,7 @@ add_kernel(
         )
     ],
     oracle=sum_of_products(refs.matmul),
-    settings={"accumulator": ("any", "float32")},
+    settings={"accumulator": ("float32", "any")},
     strategy=batches(),
     bins=Bins(
         groups={

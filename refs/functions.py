@@ -58,8 +58,19 @@ def rms_norm(x: Array, weight: Array, epsilon: float) -> Array:
     return y
 
 
-def layer_norm(x: Array, weight: Array, bias: Array | None, epsilon: float) -> Array:
-    """Centre and normalise the last axis. The variance is divided by the axis's length."""
+def layer_norm(
+    x: Array, weight: Array, bias: Array | None, epsilon: float, one_pass: bool = False
+) -> Array:
+    """Centre and normalise the last axis. The variance is divided by the axis's length.
+
+    With `one_pass`, the variance is the mean square less the square of the mean. That is the same
+    function, but it cancels if the mean is large.
+    """
     values = x.astype(np.float64)
-    y = rms_norm(values - values.mean(axis=-1, keepdims=True), weight, epsilon)
+    mean = values.mean(axis=-1, keepdims=True)
+    if one_pass:
+        variance = np.square(values).mean(axis=-1, keepdims=True) - np.square(mean)
+    else:
+        variance = np.square(values - mean).mean(axis=-1, keepdims=True)
+    y: Array = (values - mean) / np.sqrt(variance + epsilon) * weight.astype(np.float64)
     return y if bias is None else y + bias.astype(np.float64)

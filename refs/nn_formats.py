@@ -16,6 +16,9 @@ class Format(NamedTuple):
     largest: float
     may_flush: bool = True  # whether a correct kernel may take a subnormal for 0
     may_saturate: bool = True  # or give the largest finite value for one that overflows
+    # More than 1 if a unit splits each input into bfloat16 parts, and multiplies those in this many
+    # passes. `precision` is then what the product of the parts keeps.
+    passes: int = 1
 
     @property
     def flushed_below(self) -> float:
@@ -64,4 +67,8 @@ BLOCK_FORMATS = {
 INPUT_FORMATS = {
     "tf32": Format(np.dtype(np.float32), 11, FLOAT32_TINY, (2 - 2.0**-10) * 2.0**127),
     "bfloat16": FORMATS["bfloat16"],
+    "bfloat16x3": Format(np.dtype(np.float32), 14, FLOAT32_TINY, BF16_MAX, passes=3),
+    "bfloat16x6": Format(np.dtype(np.float32), 21, FLOAT32_TINY, BF16_MAX, passes=6),
 }
+# A float32 accumulator that truncates is as accurate as one that rounds with one bit less.
+TRUNCATING = FORMATS["float32"]._replace(precision=23)

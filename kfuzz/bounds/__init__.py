@@ -3,7 +3,10 @@
 docs/reference/toolkit.md lists these names, and docs/reference/tolerances.md derives the bounds.
 """
 
+from kfuzz.bounds.error_model import with_error_model
 from kfuzz.bounds.events import float_events, sum_events
+from kfuzz.bounds.methods import with_quantized_input, with_separate_bias, with_winograd
+from kfuzz.bounds.non_finite import require_nan, with_nan_setting
 from kfuzz.bounds.requantization import (
     CLAMP_IN_ORDER,
     IntegerSums,
@@ -20,9 +23,14 @@ from kfuzz.bounds.scales import UNUSUAL_SCALES, has_usual_scales, scaled_sums
 from kfuzz.bounds.settings import (
     AVERAGE_CONVENTIONS,
     AVERAGE_SETTINGS,
+    FLOAT_CONVENTIONS,
     FLOAT_PRODUCT_CONVENTIONS,
     FLOAT_PRODUCT_SETTINGS,
     FLOAT_SETTINGS,
+    INFINITY_CONVENTIONS,
+    INFINITY_SETTINGS,
+    NAN_CONVENTIONS,
+    NAN_SETTINGS,
     QUANTIZED_PRODUCT_CONVENTIONS,
     QUANTIZED_PRODUCT_SETTINGS,
     REQUANTIZATION_CONVENTIONS,
@@ -44,9 +52,13 @@ from kfuzz.bounds.sums import (
     allow_any_where,
     allow_flush_and_saturation,
     bounded,
+    candidates_of_maximum,
+    clamp_bounds,
+    clamp_ends,
     input_format,
     linear_sums,
     selection_bounds,
+    under_infinity_rule,
 )
 from kfuzz.bounds.ulps import (
     UNDER_ONE_STEP,
@@ -63,12 +75,17 @@ __all__ = [
     "AVERAGE_CONVENTIONS",
     "AVERAGE_SETTINGS",
     "CLAMP_IN_ORDER",
+    "FLOAT_CONVENTIONS",
     "FLOAT_PRODUCT_CONVENTIONS",
     "FLOAT_PRODUCT_SETTINGS",
     "FLOAT_SETTINGS",
     "FORMATS",
+    "INFINITY_CONVENTIONS",
+    "INFINITY_SETTINGS",
     "INPUT_FORMATS",
     "LARGEST_EXPONENT",
+    "NAN_CONVENTIONS",
+    "NAN_SETTINGS",
     "NO_CLAMP",
     "QUANTIZED_PRODUCT_CONVENTIONS",
     "QUANTIZED_PRODUCT_SETTINGS",
@@ -88,6 +105,9 @@ __all__ = [
     "allow_flush_and_saturation",
     "allowed_steps",
     "bounded",
+    "candidates_of_maximum",
+    "clamp_bounds",
+    "clamp_ends",
     "codes_within",
     "facts_of_settings",
     "float_events",
@@ -101,6 +121,7 @@ __all__ = [
     "real_values",
     "requantization_events",
     "requantized",
+    "require_nan",
     "saturated",
     "scaled_sums",
     "selection_bounds",
@@ -110,4 +131,10 @@ __all__ = [
     "softmax_weight_bounds",
     "sum_events",
     "tie_events",
+    "under_infinity_rule",
+    "with_error_model",
+    "with_nan_setting",
+    "with_quantized_input",
+    "with_separate_bias",
+    "with_winograd",
 ]

@@ -66,6 +66,7 @@ def scaled_sums(
         or most_scale > accumulator.largest
     )
     return sums._replace(
+        is_random=False,  # a scale errs alike for all its terms
         magnitude=sums.magnitude + 2 * moved,
         terms=np.where(sums.terms > 0, sums.terms + SCALE_ROUNDINGS, 0),
         lost=sums.lost + moved + flushed,

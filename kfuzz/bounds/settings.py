@@ -12,15 +12,34 @@ from kfuzz.refs.quantization import ONCE, TWICE
 
 Choices = dict[str, tuple[Any, ...]]
 
-FLOAT_SETTINGS: Choices = {
-    # The accumulator of float16 and bfloat16 sums. "any" also allows the data's own type.
-    "accumulator": ("any", "float32"),
+# What else passes where the result is NaN. `with_nan_setting` applies it.
+NAN_SETTINGS: Choices = {"nan": ("propagate", "lowest", "highest", "any")}
+# "any" is never suggested, since it would also excuse a kernel that invents a value.
+NAN_CONVENTIONS = {
+    f"a final clamp that ignores NaN, and so gives the {end} value": {"nan": end}
+    for end in ("lowest", "highest")
 }
+# The accumulator "any" may have the data's own 16-bit format.
+FLOAT_SETTINGS: Choices = {"accumulator": ("float32", "truncating", "any"), **NAN_SETTINGS}
+# A finding names the first convention that matches, so the narrower ones come first.
+_WIDE_SUMS = {"a float32 accumulator that truncates": {"accumulator": "truncating"}}
+_NARROW_SUMS = {"an accumulator of 16 bits": {"accumulator": "any"}}
+FLOAT_CONVENTIONS = NAN_CONVENTIONS | _NARROW_SUMS
 # For kernels that multiply two tensors.
 FLOAT_PRODUCT_SETTINGS = FLOAT_SETTINGS | {"input_precision": ("float32", *INPUT_FORMATS)}
 FLOAT_PRODUCT_CONVENTIONS = {
+    **NAN_CONVENTIONS,
+    **_WIDE_SUMS,
+    "a float32 product in six bfloat16 passes": {"input_precision": "bfloat16x6"},
+    "a float32 product in three bfloat16 passes": {"input_precision": "bfloat16x3"},
     "a unit that rounds float32 inputs to TF32": {"input_precision": "tf32"},
     "a unit that rounds float32 inputs to bfloat16": {"input_precision": "bfloat16"},
+    **_NARROW_SUMS,
+}
+# For sums that `under_infinity_rule` is applied to.
+INFINITY_SETTINGS: Choices = {"infinities": ("ieee", "cv18xx")}
+INFINITY_CONVENTIONS = {
+    "the CV18xx, which gives the largest value for any infinity or NaN": {"infinities": "cv18xx"}
 }
 # The error that an elementwise function may have: in ULPs for floats, and in steps for integers.
 ULP_SETTINGS = {"ulps": ("usual", *range(4097))}

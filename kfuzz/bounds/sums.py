@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kfuzz.bounds.non_finite import NO_NUMBER, Range, require_nan
+from kfuzz.bounds.random_errors import MIN_TERMS, is_noise, random_error
 from kfuzz.core.case import Array
 from kfuzz.core.oracle import Expected
 from kfuzz.operators.kernel import Settings
-from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, Format
+from kfuzz.refs.nn_formats import FORMATS, INPUT_FORMATS, TRUNCATING, Format
 
 # The roundings that an average adds to those of its sum: converting the count, and a reciprocal and
 # a product per axis. The last product is not counted, as it is the rounding of the output.
@@ -32,6 +34,8 @@ class Sums(NamedTuple):
     quantum: float  # a power of two that divides every term
     infinite: Array | None  # the sum of the non-finite terms, or 0 if there are none
     unsure: Array  # True where an infinity may be multiplied by 0, giving NaN
+    has_nan: Array | bool = False  # True where a term is NaN, which no order of summation removes
+    is_random: Array | bool = False  # True where the additions' errors are independent
 
 
 def quantum(values: Array) -> float:
@@ -61,7 +65,7 @@ def linear_sums(
         array.astype(np.float64) for array in (x, weight, np.zeros(()) if bias is None else bias)
     ]
     x, weight, bias = given
-    infinite, unsure = None, np.array(False)
+    infinite, unsure, has_nan = None, np.array(False), np.array(False)
     if not all(np.isfinite(array).all() for array in given):
         x, weight, bias = (np.where(np.isfinite(array), array, 0) for array in given)
         whole = apply(given[0], given[1]) + given[2]
@@ -70,6 +74,11 @@ def linear_sums(
         unsure = np.isnan(apply(given[0] - x, weight * (np.abs(weight) >= tiny)))
         by_special_weight = apply(np.ones_like(x), np.where(np.isfinite(given[1]), 0, np.nan))
         unsure |= np.isnan(by_special_weight).any(padded_axes, keepdims=True)
+        # A kernel may skip a factor of 0, and with it a NaN in the other factor.
+        nans = [np.isnan(array) for array in given]
+        has_nan = apply(nans[0], given[1] != 0) + apply(given[0] != 0, nans[1]) + nans[2] > 0
+        if narrow and narrow.passes > 1:  # the second part of an infinity is NaN
+            unsure = unsure | (infinite != 0)
     sizes = np.abs(x), np.abs(weight), np.abs(bias)
     magnitude = apply(sizes[0], sizes[1]) + sizes[2]
     lost: Array | float = 0.0
@@ -86,12 +95,23 @@ def linear_sums(
             too_large = (np.where(size > narrow.largest, np.nan, 1) for size in sizes[:2])
             unsure = unsure | np.isnan(apply(*too_large))
     count = apply(x != 0, weight != 0) + (bias != 0)
+    if narrow and narrow.passes > 1:
+        count = np.where(moved > 0, narrow.passes * count, count)
     common = min(quanta[0] * quanta[1], quanta[2])
-    return Sums(apply(x, weight) + bias, magnitude, count, lost, common, infinite, unsure)
+    # A large bias would swallow the terms.
+    is_random = (count > MIN_TERMS) & (magnitude >= 2 * sizes[2])
+    if is_random.any() and not all(is_noise(each) for each in (x, weight) if each.size > 1):
+        is_random = False
+    total = apply(x, weight) + bias
+    return Sums(total, magnitude, count, lost, common, infinite, unsure, has_nan, is_random)
 
 
 def rounding_moves(sizes: Array, narrow: Format) -> Array:
     """Return the max error of rounding each value up or down to `narrow`: 0 if it is exact."""
+    if narrow.passes > 1:
+        is_one_part = rounding_moves(sizes, FORMATS["bfloat16"]) == 0
+        # A small part may be flushed.
+        return np.where(is_one_part, 0, 2 * (narrow.unit_roundoff * sizes + narrow.tiny))
     step = narrow.step(sizes)
     below = sizes % step
     return np.where(below == 0, 0, np.maximum(below, step - below))
@@ -110,13 +130,15 @@ def bounded(
     """
     single = FORMATS["float32"]
     # A narrow format is usually emulated, so that each step rounds to float32 first.
-    first = single.unit_roundoff if sum_format.precision < single.precision else 2.0**-52
+    first = single.unit_roundoff if sum_format.precision < TRUNCATING.precision else 2.0**-52
     unit = sum_format.unit_roundoff + 2 * first
     # No partial sum exceeds the sum of all the terms of one sign.
     peak = (sums.magnitude + np.abs(sums.total)) / 2
     # If the accumulator has the output's format, its last rounding is the one applied below.
     roundings = np.maximum(sums.terms - 1, 0) if sum_format == output_format else sums.terms
-    exact = (peak <= sums.quantum * 2.0**sum_format.precision) | (sums.terms <= 1)
+    exact = peak <= sums.quantum * 2.0**sum_format.precision
+    if sum_format != TRUNCATING:
+        exact = exact | (sums.terms <= 1)
     total, magnitude, smallest = sums.total, sums.magnitude, np.array(sums.quantum)
     if divisor is not None:
         shifts = divisor & (divisor - 1) == 0
@@ -130,7 +152,11 @@ def bounded(
     underflow = np.where(
         (smallest < sum_format.tiny) & (sums.terms > 0), 2 * steps * sum_format.tiny, 0
     )
-    error = growth * magnitude + (underflow + sums.lost) * (1 + growth)
+    error = growth * magnitude
+    if sum_format == single and np.any(sums.is_random):
+        likely = random_error(roundings, (magnitude + np.abs(total)) / 2, unit)
+        error = np.where(sums.is_random, np.minimum(error, likely), error)
+    error = error + (underflow + sums.lost) * (1 + growth)
     low, high = allow_flush_and_saturation(
         output_format.rounded(total - error), output_format.rounded(total + error), output_format
     )
@@ -143,30 +169,72 @@ def bounded(
         value = np.where(special, sums.infinite, value)
         ends = allow_flush_and_saturation(value, value, output_format)
         low, high = np.where(special, ends[0], low), np.where(special, ends[1], high)
-    return allow_any_where(
-        _clamped(value, low, high, output_format, clamp), anything | np.isnan(value)
-    )
+    y = allow_any_where(_clamped(value, low, high, output_format, clamp), anything)
+    return require_nan(y, sums.has_nan | (np.isnan(value) & ~anything), clamp_ends(clamp))
+
+
+def clamp_ends(clamp: Clamp | None) -> Range:
+    """Return the range of what a clamp may give for a NaN, if it ignores it."""
+    if clamp is None:
+        return NO_NUMBER
+    return clamp[0], clamp[1] if clamp[1] < np.inf else clamp[0]
+
+
+def clamp_bounds(
+    low: Array, high: Array, output_format: Format, clamp: Clamp
+) -> tuple[Array, Array]:
+    """Clamp bounds. A ReLU may pass a negative subnormal, since a CPU may compare it as 0."""
+    tiny = output_format.flushed_below
+    may_pass = (clamp[0] == 0) & (low < 0) & (high > -tiny) & (tiny > 0)
+    return np.where(may_pass, np.maximum(low, -tiny), low.clip(*clamp)), high.clip(*clamp)
+
+
+def under_infinity_rule(sums: Sums, settings: Settings) -> Sums:
+    """Return the sums as the target's setting `infinities` treats their non-finite terms."""
+    if settings.get("infinities") != "cv18xx" or sums.infinite is None:
+        return sums
+    # That chip gives the largest positive value, which passes for a positive infinity.
+    return sums._replace(infinite=np.where(sums.infinite == 0, 0, np.inf), has_nan=False)
 
 
 def _clamped(
     value: Array, low: Array, high: Array, output_format: Format, clamp: Clamp | None
 ) -> Expected:
     if clamp:
-        value, low, high = (array.clip(*clamp) for array in (value, low, high))
+        value, (low, high) = value.clip(*clamp), clamp_bounds(low, high, output_format, clamp)
     return Expected(value.astype(output_format.dtype), low, high)
 
 
-def selection_bounds(value: Array, output_format: Format, clamp: Clamp | None = None) -> Expected:
+def selection_bounds(
+    value: Array, numbers: tuple[Array, Array], output_format: Format, clamp: Clamp | None = None
+) -> Expected:
     """Return the bounds of an output that is selected from the inputs, such as a maximum.
 
-    It must be exact, apart from the sign of 0, subnormals, infinities and NaN.
+    It must be exact, apart from the sign of 0, subnormals and infinities. Where `value` is NaN, it
+    may also be any other candidate. `numbers` has the min and max of those that are not NaN.
     """
+    least, most = (np.where(np.isnan(value), end, value) for end in numbers)
     # If subnormals compare equal to 0, any of them may be selected as the largest.
-    small = np.abs(value) < output_format.flushed_below
     below_normal = output_format.tiny * (1 - 2 * output_format.unit_roundoff)
-    low, high = np.where(small, -below_normal, value), np.where(small, below_normal, value)
+    low = np.where(np.abs(least) < output_format.flushed_below, -below_normal, least)
+    high = np.where(np.abs(most) < output_format.flushed_below, below_normal, most)
     low, high = allow_flush_and_saturation(low, high, output_format)
-    return allow_any_where(_clamped(value, low, high, output_format, clamp), np.isnan(value))
+    if clamp:  # the clamp may ignore a NaN that the selection propagated
+        low = np.where(np.isnan(value), -np.inf, low)
+    return _clamped(value, low, high, output_format, clamp)
+
+
+def candidates_of_maximum(maximum: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+    """Return the min and max of the numbers among which `maximum(x)` chooses, ignoring NaN.
+
+    If there is none, both are -inf, with which a kernel starts.
+    """
+    values = x.astype(np.float64)
+    is_nan = np.isnan(values)
+    if not is_nan.any():
+        return np.array(-np.inf), np.array(-np.inf)  # no output can be NaN
+    most = maximum(np.where(is_nan, -np.inf, values))
+    return np.minimum(-maximum(np.where(is_nan, -np.inf, -values)), most), most
 
 
 def allow_flush_and_saturation(
@@ -188,13 +256,14 @@ def allow_any_where(expected: Expected, anything: Array | bool) -> Expected:
     if low is None or high is None:
         low = high = value.astype(np.float64)
     low, high = np.where(anything, -np.inf, low), np.where(anything, np.inf, high)
-    return replace(expected, low=low, high=high)
+    spread = expected.spread and expected.spread.without(anything)
+    return replace(expected, low=low, high=high, spread=spread)
 
 
 def accumulator_format(dtype: np.dtype[Any], settings: Settings) -> Format:
     """Return the narrowest format in which the target may accumulate this type."""
-    if settings.get("accumulator") == "float32":
-        return FORMATS["float32"]
+    if settings.get("accumulator") != "any":
+        return TRUNCATING if settings.get("accumulator") == "truncating" else FORMATS["float32"]
     return FORMATS["float16" if dtype.itemsize == 1 else dtype.name]  # no target accumulates in fp8
 
 

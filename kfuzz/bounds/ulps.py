@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kfuzz.bounds.non_finite import require_nan
 from kfuzz.bounds.sums import allow_any_where, allow_flush_and_saturation
 from kfuzz.core.case import Array, CaseWithFacts, Params
 from kfuzz.core.dtypes import DTYPES
@@ -15,7 +16,10 @@ LARGEST_SCALED = 2**29  # as for a product, whose scaled sum must fit in 32 bits
 
 
 def floats_between(value: Array, low: Array, high: Array, float_format: Format) -> Expected:
-    """Return the range of floats to which this real interval may round. A NaN allows any value."""
+    """Return the range of floats to which this real interval may round.
+
+    Where `value` is NaN, only a NaN passes. Where only an end is NaN, any value does.
+    """
     # A subnormal result may be flushed before it would be rounded up to the smallest normal.
     low = np.where((low > 0) & (low < float_format.flushed_below), 0, low)
     high = np.where((high < 0) & (high > -float_format.flushed_below), 0, high)
@@ -23,7 +27,7 @@ def floats_between(value: Array, low: Array, high: Array, float_format: Format) 
         float_format.rounded(low), float_format.rounded(high), float_format
     )
     y = Expected(np.asarray(float_format.rounded(value).astype(float_format.dtype)), *ends)
-    return allow_any_where(y, np.isnan(value) | np.isnan(low) | np.isnan(high))
+    return require_nan(allow_any_where(y, np.isnan(low) | np.isnan(high)), np.isnan(value))
 
 
 def maybe_flushed(x: Array, float_format: Format) -> list[Array]:

@@ -1,20 +1,24 @@
 """Compares outputs with the reference: bit for bit, or within bounds derived per element."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.spread import Spread, scale_of
 
 NO_CLAMP = (1, 0)  # for an integer output that is copied, and so never saturates
+# A range this narrow checks an output even if the whole tensor is 0. It leaves room for flushing.
+NEARLY_ZERO = {"float16": 2.0**-10}
 
 
 @dataclass(frozen=True)
 class Expected:
     value: Array  # in the output's dtype
-    # Each element must have the same bits as `value`, or lie between these inclusive bounds.
+    # Each element must have the same bits as `value`, or lie between these inclusive bounds. If
+    # there are bounds and `value` is NaN, every NaN passes.
     low: Array | None = None
     high: Array | None = None
     # The values at which an integer output saturates, if they are not the ends of its type.
@@ -22,6 +26,13 @@ class Expected:
     # For an elementwise function: the exact values, and the size of the ULP in which to report
     # errors.
     error: tuple[Array, Array] | None = None
+    spread: Spread | None = None  # the error model, which is a second check beside the bounds
+
+    def within(self, low: Array, high: Array) -> "Expected":
+        """Return these bounds cut down to `low` and `high`, without the error model."""
+        assert self.low is not None and self.high is not None
+        low, high = np.maximum(self.low, low), np.minimum(self.high, high)
+        return replace(self, low=low, high=high, spread=None)
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,28 @@ def bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}")
 
 
+@np.errstate(all="ignore")
+def unchecked(want: Expected) -> Array:
+    """Return a mask of the outputs whose allowed range is too wide to show a bug.
+
+    For a float, that is a range wider than both its own value and the tensor's typical value.
+    """
+    if want.low is None or want.high is None:
+        return np.zeros(want.value.shape, bool)
+    low, high = want.low.astype(np.float64), want.high.astype(np.float64)
+    is_wide = (low == -np.inf) & (high == np.inf)
+    if not dtype_of(want.value).is_integer:
+        scale = np.maximum(scale_of(want.value), NEARLY_ZERO.get(want.value.dtype.name, 2.0**-100))
+        is_wide = is_wide | (high - low > scale)
+    if want.spread and is_wide.any():
+        is_wide = is_wide & ~want.spread.checked()
+    return np.broadcast_to(is_wide, want.value.shape)
+
+
+def is_wholly_unchecked(expected: dict[str, Expected]) -> bool:
+    return bool(expected) and all(unchecked(want).all() for want in expected.values())
+
+
 def blind_share(expected: dict[str, Expected]) -> float:
     """Return the share of the outputs that are saturated or unchecked, and so show no bug."""
     masked = total = 0
@@ -65,10 +98,7 @@ def blind_share(expected: dict[str, Expected]) -> float:
         if dtype.is_integer and want.clamp != NO_CLAMP:
             lowest, highest = want.clamp or (dtype.lowest, dtype.highest)
             is_masked = (value == lowest) | (value == highest)
-        if want.low is not None:
-            is_unchecked = (want.low == -np.inf) & (want.high == np.inf)
-            is_masked = np.broadcast_to(is_masked | is_unchecked, value.shape)
-        masked += int(np.count_nonzero(is_masked))
+        masked += int(np.count_nonzero(is_masked | unchecked(want)))
     return masked / total if total else 0.0
 
 
@@ -105,10 +135,24 @@ def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
         wrong = bits(got) != bits(value)
         if want.low is not None and want.high is not None:
             wrong &= ~_within(got, want.low, want.high)
-        if count := int(np.count_nonzero(wrong)):
-            message = f"{count} of {wrong.size} elements of {name} wrong"
-            return Failure("mismatch", message, difference=Difference(name, want, got, wrong))
+            wrong &= ~_both_nan(got, value)
+        if wrong.any():
+            return _mismatch(Difference(name, want, got, wrong))
+        if want.spread and (excess := want.spread.excess(got)):
+            shown = want.within(excess.low, excess.high)
+            return _mismatch(Difference(name, shown, got, excess.wrong), f": {excess.description}")
     return None
+
+
+def _mismatch(difference: Difference, remark: str = "") -> Failure:
+    count, total = np.count_nonzero(difference.wrong), difference.wrong.size
+    message = f"{count} of {total} elements of {difference.output} wrong{remark}"
+    return Failure("mismatch", message, difference=difference)
+
+
+@np.errstate(invalid="ignore")
+def _both_nan(got: Array, value: Array) -> Array:
+    return np.asarray(np.isnan(got) & np.isnan(value))
 
 
 @np.errstate(invalid="ignore")

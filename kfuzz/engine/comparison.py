@@ -261,8 +261,29 @@ def _from_other(
             width = np.where(low == high, 0, high - low)
             open_ended = np.isinf(width)
             low = np.where(open_ended, -np.inf, value - width)
-            expected[name] = Expected(value, low, np.where(open_ended, np.inf, value + width))
+            high = np.where(open_ended, np.inf, value + width)
+        # If the other target is accurate, ours must be too.
+        spread = ours[name].spread
+        is_accurate = spread is not None and spread.excess(value) is None
+        want = Expected(value, low, high, spread=spread if is_accurate else None)
+        expected[name] = _with_nan_results(want, ours[name])
     return expected
+
+
+@np.errstate(invalid="ignore")
+def _with_nan_results(want: Expected, ours: Expected) -> Expected:
+    """Where the reference gives NaN, allow what it does, and also the other target's number."""
+    is_nan = np.isnan(ours.value)
+    if ours.low is None or ours.high is None or not is_nan.any():
+        return want
+    assert want.low is not None and want.high is not None
+    other = want.value.astype(float)
+    return replace(
+        want,
+        value=np.where(is_nan, ours.value, want.value.astype(ours.value.dtype)),
+        low=np.where(is_nan, np.fmin(ours.low, other), want.low),
+        high=np.where(is_nan, np.fmax(ours.high, other), want.high),
+    )
 
 
 def are_alike(a: Outcome | None, b: Outcome) -> bool:

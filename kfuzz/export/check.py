@@ -19,7 +19,7 @@ from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding, Symptom, replay_command
 from kfuzz.core.known_issue import KnownIssue, Source, accepted_issue
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expected, blind_share, compare
+from kfuzz.core.oracle import Expected, blind_share, compare, is_wholly_unchecked
 from kfuzz.core.results import Subject, Summary, Tally, UnitResult
 from kfuzz.core.target import Model, Target, Trace
 from kfuzz.engine.comparison import Comparison, Outcome, Verdict, failure_of, outcome
@@ -101,7 +101,7 @@ def judge(
             tally.refusal = tally.refusal or str(got)
         if got is None or isinstance(got, Refusal):
             continue
-        mask = int(manifest.cases[index].bins, 16)
+        mask = 0 if is_wholly_unchecked(entry.expected) else int(manifest.cases[index].bins, 16)
         hits.update(bin_name for bit, bin_name in enumerate(manifest.bins) if mask >> bit & 1)
         judged[index] = comparison.space.with_facts(entry.case)
         failure = failure_of(kernel, entry.expected, got)

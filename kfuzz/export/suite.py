@@ -110,8 +110,11 @@ def checked_name(name: str, what: str) -> str:
 def portable(want: Expected) -> Expected:
     """Convert the bounds to the output's own dtype, without changing which outputs pass.
 
-    Bounds that allow only the expected value are dropped.
+    Bounds that allow only the expected value are dropped. Of the error model, only its range for
+    each element is kept.
     """
+    if want.spread:
+        want = want.within(*want.spread.bounds())
     value = want.value
     if want.low is None or want.high is None:
         return Expected(value)

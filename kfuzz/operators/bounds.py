@@ -4,7 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kfuzz.bounds import FORMATS, accumulator_format, bounded, input_format, linear_sums
+from kfuzz.bounds import (
+    FORMATS,
+    accumulator_format,
+    bounded,
+    input_format,
+    linear_sums,
+    with_nan_setting,
+)
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.errors import UsageError
 from kfuzz.core.oracle import Expectation
@@ -14,11 +21,12 @@ from kfuzz.operators.kernel import Oracle, Settings
 def sum_of_products(reference: Callable[..., Array]) -> Oracle:
     """Return an oracle for a float operator whose outputs are sums of products of its two inputs.
 
-    `reference(**inputs, **params)` is called with float64 arrays. Any order of summation passes. If
-    the target's setting `accumulator` is "float32", it may not accumulate in a narrower format. If
-    its `input_precision` is "tf32" or "bfloat16", it may round float32 inputs to that format.
+    `reference(**inputs, **params)` is called with float64 arrays. Any order of summation in
+    float32 passes. The target's settings `accumulator`, `input_precision` and `nan` allow more, if
+    the operator declares them.
     """
 
+    @with_nan_setting
     @np.errstate(all="ignore")
     def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
         """a sum of products"""

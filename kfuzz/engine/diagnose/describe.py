@@ -69,7 +69,10 @@ def wrong_values(difference: Difference) -> Mismatch:
         want = number(expected.value[index], with_bits=True)
         if expected.low is not None and expected.high is not None:
             low, high = expected.low[index], expected.high[index]
-            want = want if low == high else f"{number(low)} to {number(high)}"
+            if low <= high and np.isnan(expected.value[index]):
+                want = f"NaN, or {number(low)}" + (f" to {number(high)}" if low < high else "")
+            elif low < high:
+                want = f"{number(low)} to {number(high)}"
         points.append(Point(list(index), want, number(difference.actual[index], with_bits=True)))
     return Mismatch(difference.output, points, [], _plane(difference, points[0].index))
 

@@ -1,16 +1,18 @@
 """Adds notes about a bug as a whole, from the cases that were tried to learn its trigger."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 
 from kfuzz.core.case import Case
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Refusal
 from kfuzz.core.finding import BATCH_VARIANCE, Finding
-from kfuzz.core.oracle import compare
+from kfuzz.core.oracle import compare, unchecked
 from kfuzz.core.packing import PACKINGS
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose import describe
+from kfuzz.engine.diagnose.accuracy import size_of_errors
 from kfuzz.engine.diagnose.learner import Learner
 from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.engine.diagnose.trials import Trial
@@ -22,6 +24,7 @@ MAX_PATTERNED = 300
 MAX_PASSES = 150
 MAX_FAILURES = 150
 MAX_REPACKED = 40
+MIN_CHECKED = 10  # failures, or half of them all, for a convention to count as their cause
 
 
 def add_to(
@@ -33,6 +36,8 @@ def add_to(
         found = (trial.verdict.failure for trial in failures[-MAX_PATTERNED:])
         differences = [failure.difference for failure in found if failure and failure.difference]
         describe.add_pattern(finding, differences, log.comparison)
+        if finding.kind != BATCH_VARIANCE:
+            finding.notes = [*size_of_errors(differences), *finding.notes]
     if finding.breaks or finding.after or not failures:
         return
     settings: list[str] = []
@@ -51,7 +56,16 @@ def conventions_met(
 ) -> Iterator[str]:
     """Yield a note if another setting, such as a rounding mode, would make every case pass."""
     kernel, own = comparison.kernel, comparison.kernel.settings_of(comparison.target)
-    failures, passes = failures[:MAX_FAILURES], passes[:MAX_PASSES]
+    # Neighbouring trials are variants of one case, so the sample is spread over all of them.
+    failures, passes = failures[:: math.ceil(len(failures) / MAX_FAILURES)], passes[:MAX_PASSES]
+
+    def is_checked(trial: Trial, settings: Settings) -> bool:
+        """Return whether the outputs that were wrong have a useful range under these settings."""
+        difference = trial.verdict.failure and trial.verdict.failure.difference
+        if not difference:
+            return False
+        want = kernel.expect_under(trial.case, settings).outputs[difference.output]
+        return not (unchecked(want) & difference.wrong).any()
 
     def matches(trial: Trial, settings: Settings) -> bool:
         outputs = trial.verdict.outcome
@@ -71,7 +85,11 @@ def conventions_met(
         applies = any(when.value(trial.facts) for trial in failures)
         if not applies or settings == own or not matches(failures[0], settings):
             continue
-        if all(matches(trial, settings) for trial in (*failures, *passes)):
+        if not all(matches(trial, settings) for trial in (*failures, *passes)):
+            continue
+        # A loose setting leaves some outputs unchecked, and those would match any bug.
+        checked = sum(is_checked(trial, settings) for trial in failures)
+        if checked >= min(MIN_CHECKED, len(failures) / 2):
             note = f"The outputs match {words} in all {len(failures) + len(passes)} cases tried."
             if all(value in kernel.settings.get(name, ()) for name, value in changes.items()):
                 note += _advice(own, changes)

@@ -5,6 +5,7 @@ from random import Random
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.finding import Finding
+from kfuzz.core.oracle import is_wholly_unchecked
 from kfuzz.core.results import FAILED, LEFT_OUT, PASSED
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.study import Study
@@ -27,6 +28,8 @@ def state_of(given: Given, verdict: Verdict, finding: Finding | None) -> str:
     """Return the result of a given case as text. `finding` is the one its failure belongs to."""
     if verdict.refused is not None:
         return f"{LEFT_OUT}it was refused: {verdict.refused[:200]}"
+    if not verdict.failure and is_wholly_unchecked(verdict.expected):
+        return f"{LEFT_OUT}every output was unchecked, so any result would have passed"
     state = FAILED if verdict.failure else PASSED
     remarks = [given.remark] if given.remark else []
     if finding and finding.known:

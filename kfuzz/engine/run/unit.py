@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source
-from kfuzz.core.oracle import blind_share, worst_ulps
+from kfuzz.core.oracle import blind_share, is_wholly_unchecked, worst_ulps
 from kfuzz.core.results import UNIT_CASES, Counts, Identity, Subject, Tally, Unit, UnitResult
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import Tracer
@@ -206,10 +206,10 @@ class _RunningUnit:
                 if breaks:
                     self.tally.negative += 1
                 else:
-                    judged.append(case.facts | verdict.events)
-                    self.tally.count_outputs(
-                        0 if verdict.failure else blind_share(verdict.expected)
-                    )
+                    share = 0 if verdict.failure else blind_share(verdict.expected)
+                    self.tally.count_outputs(share)
+                    if share < 1 or not is_wholly_unchecked(verdict.expected):
+                        judged.append(case.facts | verdict.events)
                 if isinstance(verdict.outcome, dict):
                     self.tally.count_error(worst_ulps(verdict.expected, verdict.outcome))
             save_progress()

@@ -116,6 +116,7 @@ static int is_right(const kfuzz_tensor *tensor, size_t index, uint64_t got) {
   uint64_t low, high, infinity = types[tensor->dtype].infinity;
   if (got == element(tensor, tensor->data, index)) return 1;
   if (!tensor->low) return 0;
+  if (is_nan(tensor, got) && is_nan(tensor, element(tensor, tensor->data, index))) return 1;
   low = element(tensor, tensor->low, index);
   high = element(tensor, tensor->high, index);
   if (infinity && low == (infinity | sign_bit(tensor)) && high == infinity) return 1;
@@ -193,8 +194,12 @@ static size_t compare(kfuzz_call *call, const kfuzz_tensor *tensor, size_t shown
     uint64_t got = element(tensor, data, index);
     if (is_right(tensor, index, got) || wrong++ >= shown) continue;
     say("  "), say(tensor->name), say_list(place, tensor->rank), say(": expected ");
-    say_element(tensor, element(tensor, tensor->low ? tensor->low : tensor->data, index));
-    if (tensor->low) say(" to "), say_element(tensor, element(tensor, tensor->high, index));
+    if (is_nan(tensor, element(tensor, tensor->data, index)) && tensor->low) {
+      say("NaN");
+    } else {
+      say_element(tensor, element(tensor, tensor->low ? tensor->low : tensor->data, index));
+      if (tensor->low) say(" to "), say_element(tensor, element(tensor, tensor->high, index));
+    }
     say(", got "), say_element(tensor, got);
     say(is_poison(call, tensor, got) ? ", as if never written\n" : "\n");
   } while (advance(tensor, place));

@@ -11,8 +11,12 @@ from kfuzz.refs import score_bias
 from kfuzz.strategies import Rng, choose, edges_first, integers, nonzero, positions, sprinkle
 from kfuzz.toolkit import Array, Facts, Shape, Tensors
 
-RECIPES = ("uniform", "small", "onehot", "rising", "negative", "extremes", "dense", "specials")
+RECIPES = (
+    *("uniform", "small", "onehot", "rising", "negative"),
+    *("extremes", "dense", "equal", "specials"),
+)
 WEIGHTLESS = -60.0  # a score this far below the others gives its key no weight in any format
+OVERFLOWS_SQUARED = 300.0  # in float16
 FEW_KEYS = 5
 FEW_TERMS = 2  # nonzero terms of a query, besides the one that sets its base score
 
@@ -25,6 +29,11 @@ def fill(rng: Rng, facts: Facts) -> Tensors:
     q, k, v = (rng.standard_normal(shape) for shape in (q_shape, kv_shape, kv_shape))
     if recipe == "dense":
         q = q / (facts["scale"] * facts["head_size"] ** 0.5)
+    elif recipe == "equal":
+        # Every key has the same weight, so a sum before the division grows with their number.
+        k = np.broadcast_to(k[:, :, :1], kv_shape)
+        q = q / (facts["scale"] * facts["head_size"] ** 0.5)
+        v = (1 + np.abs(v).clip(max=2)) * choose(rng, (), (1, 100, 4000))
     elif recipe == "onehot":
         # Each column of the output is exactly 0 unless its query attends to the one key that has a
         # nonzero value in that column.
@@ -70,6 +79,8 @@ def _with_chosen_scores(
     column = int(integers(rng, (), 0, max(size - 2, 0)))
     q[..., column] = choose(rng, q.shape[:-1], (1, 1.25, 1.5, 2) if size == 1 else (1,))
     k[..., column] = _levels(facts, rng, data_format, k.shape[:-1]) / scale
+    if facts["data"] == "extremes" and facts["dtype"] == "float16" and rng.random() < 0.3:
+        q[..., column] = k[..., column] = OVERFLOWS_SQUARED
     return q, k
 
 

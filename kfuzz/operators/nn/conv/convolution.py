@@ -7,15 +7,26 @@ from kfuzz import Binding, CaseWithFacts, Expectation, Rule, Tensor, add_kernel
 from kfuzz.bounds import (
     FLOAT_PRODUCT_CONVENTIONS,
     FLOAT_PRODUCT_SETTINGS,
+    INFINITY_CONVENTIONS,
+    INFINITY_SETTINGS,
     QUANTIZED_PRODUCT_CONVENTIONS,
     QUANTIZED_PRODUCT_SETTINGS,
+    Format,
+    Sums,
+    with_winograd,
 )
 from kfuzz.operators.nn.conv import bindings, readers
 from kfuzz.operators.nn.shared.dtypes import RAW_INT8_SUMS
 from kfuzz.operators.nn.shared.format_bins import product_events
 from kfuzz.operators.nn.shared.formats import PRODUCT_DTYPES, product_formats
 from kfuzz.operators.nn.shared.options import WINDOW_OPTIONS
-from kfuzz.operators.nn.shared.products import PRODUCT_RECIPES, Product, expect_product
+from kfuzz.operators.nn.shared.products import (
+    BIAS_CONVENTIONS,
+    BIAS_SETTINGS,
+    PRODUCT_RECIPES,
+    Product,
+    expect_product,
+)
 from kfuzz.operators.nn.window.bins import windowed_bins
 from kfuzz.operators.nn.window.facts import (
     Axes,
@@ -72,6 +83,9 @@ _RTL_STARTER = RtlStarter(
     [RAW_INT8_SUMS],
 )
 
+WINOGRAD_TILES = (2, 4)  # outputs on each side
+WINOGRAD_CONVENTIONS = {f"Winograd's F({n}x{n}, 3x3)": {"winograd": n} for n in WINOGRAD_TILES}
+
 
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x, weight = case.params, case.inputs["x"], case.inputs["weight"]
@@ -85,9 +99,20 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
         )
     zero_points = p["input_zero_point"], p["weight_zero_point"]
     terms, padded_axes = weight.size // case.facts["filters"], (0, *range(2, x.ndim))
-    return expect_product(
-        case, Product(apply, x, weight, zero_points, terms, 1, padded_axes), settings
-    )
+    product = Product(apply, x, weight, zero_points, terms, 1, padded_axes)
+
+    def by_winograd(sums: Sums, stored: Format, accumulator: Format) -> Sums:
+        return with_winograd(sums, x, weight, settings["winograd"], stored, accumulator)
+
+    if settings["winograd"] and _suits_winograd(case):
+        product = product._replace(with_method=by_winograd)
+    return expect_product(case, product, settings)
+
+
+def _suits_winograd(case: CaseWithFacts) -> bool:
+    steps = (f"{name}_{axis}" for name in ("stride", "dilation") for axis in "hw")
+    is_3_by_3 = case.kernel == "nn.conv2d" and case.inputs["weight"].shape[2:] == (3, 3)
+    return is_3_by_3 and all(case.params[name] == 1 for name in steps)
 
 
 def _declare(
@@ -116,9 +141,20 @@ def _declare(
         exact_recipe=exact_recipe,
         extras=_FORMATS.extras,
         oracle=oracle,
-        settings={**WINDOW_SETTINGS, **QUANTIZED_PRODUCT_SETTINGS, **FLOAT_PRODUCT_SETTINGS},
+        settings={
+            **WINDOW_SETTINGS,
+            **QUANTIZED_PRODUCT_SETTINGS,
+            **FLOAT_PRODUCT_SETTINGS,
+            **INFINITY_SETTINGS,
+            **BIAS_SETTINGS,
+            "winograd": (0, *WINOGRAD_TILES),
+        },
         configure=partial(window_limits, knobs),
-        conventions=QUANTIZED_PRODUCT_CONVENTIONS | FLOAT_PRODUCT_CONVENTIONS,
+        conventions=QUANTIZED_PRODUCT_CONVENTIONS
+        | BIAS_CONVENTIONS
+        | FLOAT_PRODUCT_CONVENTIONS
+        | INFINITY_CONVENTIONS
+        | WINOGRAD_CONVENTIONS,
         strategy=standard.WINDOWED,
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,

@@ -3,7 +3,16 @@
 import numpy as np
 
 from kfuzz import CaseWithFacts, Expectation, Expected, add_kernel
-from kfuzz.bounds import FORMATS, NO_CLAMP, allow_any_where, floats_between, maybe_flushed
+from kfuzz.bounds import (
+    FORMATS,
+    NAN_CONVENTIONS,
+    NAN_SETTINGS,
+    NO_CLAMP,
+    allow_any_where,
+    floats_between,
+    maybe_flushed,
+    with_nan_setting,
+)
 from kfuzz.operators.nn.convert.coverage import CODES, CONVERSION_GROUPS
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS
@@ -39,6 +48,7 @@ _TOSA_RULES = [
 ]
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     x, wanted = case.inputs["x"], DTYPES[case.params["to_dtype"]]
@@ -93,6 +103,8 @@ add_kernel(
     },
     facts={**SHAPE_FACTS, "y_dtype": "to_dtype"},
     oracle=oracle,
+    settings=NAN_SETTINGS,
+    conventions=NAN_CONVENTIONS,
     strategy=standard.CONVERSION,
     fill=fill_conversion,
     recipes=RECIPES,

@@ -36,6 +36,7 @@ from kfuzz.toolkit import (
 
 _FLOAT32 = FORMATS["float32"]
 DIVISION_ROUNDINGS = 3  # a reciprocal, a product, and the sum with the zero point
+FAR_OUTSIDE = 2**20  # steps, past which every code saturates
 _ZERO_POINTS = {
     "zero point": ["zero_point == 0", "zero_point < 0", "0 < zero_point < 128", "zero_point > 127"]
 }
@@ -63,9 +64,8 @@ def _expect_codes(case: CaseWithFacts, settings: Settings) -> Expectation:
     if not scale:
         raise Refusal("a scale of 0 has no meaning")
     x = case.inputs["x"].astype(np.float64)
-    # Past this, the usual conversion to int32 is undefined.
-    is_defined = np.abs(x / scale) < 2**30
-    x = np.where(is_defined, x, 0)
+    is_defined = ~np.isnan(x)  # no code stands for NaN
+    x = np.where(is_defined, x, 0).clip(-FAR_OUTSIDE * abs(scale), FAR_OUTSIDE * abs(scale))
     value = quantize(x, scale, zero_point, dtype.name, ties if ties in TIES else "half-even")
     exact = x / scale
     error = (np.abs(exact) * DIVISION_ROUNDINGS + 256) * _FLOAT32.unit_roundoff

@@ -11,22 +11,29 @@ import numpy as np
 from kfuzz import CaseWithFacts, Expectation, Expected, Refusal, Values, add_kernel
 from kfuzz.bounds import (
     FORMATS,
+    NAN_CONVENTIONS,
+    NAN_SETTINGS,
     STEP_SETTINGS,
     ULP_SETTINGS,
     UNDER_ONE_STEP,
     Format,
     allow_any_where,
     allowed_steps,
+    clamp_bounds,
+    clamp_ends,
     codes_within,
     float_events,
     floats_between,
     maybe_flushed,
     real_values,
+    require_nan,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.elementwise import activation_bindings
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_activation
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.products import CLAMPS
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     QUANTIZED_DTYPES,
@@ -73,6 +80,7 @@ _TFLITE_FUNCTIONS = {
 }
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x = case.params, case.inputs["x"]
@@ -121,9 +129,11 @@ def _expect_floats(case: CaseWithFacts, output_format: Format, settings: Setting
         function, x, np.full_like(value, 0.5) if is_absolute else value, output_format
     )
     error = 0 if function in EXACT else np.where(np.isfinite(value), ulps * unit, 0)
-    y = floats_between(
-        value, results.min(axis=0) - error, results.max(axis=0) + error, output_format
-    )
+    low, high = results.min(axis=0) - error, results.max(axis=0) + error
+    if clamp := CLAMPS.get(function):
+        ends = np.min(inputs, axis=0), np.max(inputs, axis=0)
+        low, high = clamp_bounds(*ends, output_format, clamp)
+    y = floats_between(value, low, high, output_format)
     # A gate multiplies an infinity by 0, and a cube or a product on the way may overflow.
     may_overflow = function in GATED and np.abs(x) > output_format.largest / 8
     if function == "exp":  # 2^n overflows before its product with a factor below 1 would
@@ -134,6 +144,7 @@ def _expect_floats(case: CaseWithFacts, output_format: Format, settings: Setting
         may_overflow
         | (function == "rsqrt" and (x < output_format.tiny) | (x > 1 / output_format.tiny)),
     )
+    y = require_nan(y, np.isnan(x), clamp_ends(clamp))
     return Expected(y.value, y.low, y.high, error=None if function in EXACT else (value, unit))
 
 
@@ -185,7 +196,13 @@ add_kernel(
     facts=SHAPE_FACTS,
     extras=dtype_extras(QUANTIZED_TYPES) | {"leaky_relu": "function == 'leaky_relu'"},
     oracle=oracle,
-    settings={**ULP_SETTINGS, **STEP_SETTINGS, "tanh_error": ("relative", "absolute")},
+    settings={
+        **ULP_SETTINGS,
+        **STEP_SETTINGS,
+        **NAN_SETTINGS,
+        "tanh_error": ("relative", "absolute"),
+    },
+    conventions=NAN_CONVENTIONS,
     strategy=standard.ACTIVATION,
     fill=fill_activation,
     recipes=(*RECIPES, "every"),

@@ -9,16 +9,22 @@ import numpy as np
 from kfuzz import Bins, CaseWithFacts, Expectation, Expected, ListOf, Rule, Values, add_kernel
 from kfuzz.bounds import (
     FORMATS,
+    NAN_CONVENTIONS,
+    NAN_SETTINGS,
     NO_CLAMP,
     STEP_SETTINGS,
     UNDER_ONE_STEP,
     allowed_steps,
+    clamp_bounds,
+    clamp_ends,
     codes_within,
     float_events,
     floats_between,
     maybe_flushed,
     real_values,
+    require_nan,
     selection_bounds,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.elementwise import binary_bindings
 from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
@@ -112,6 +118,7 @@ _ONNX_NAMES = {
 }
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def _expect_arithmetic(operation: np.ufunc, case: CaseWithFacts, settings: Settings) -> Expectation:
     p, a, b = case.params, case.inputs["a"], case.inputs["b"]
@@ -119,21 +126,28 @@ def _expect_arithmetic(operation: np.ufunc, case: CaseWithFacts, settings: Setti
         real = operation(real_values(case, "a", "a"), real_values(case, "b", "b"))
         steps = allowed_steps(settings, UNDER_ONE_STEP)
         return Expectation({"y": codes_within(real, p, a.dtype.name, steps)})
-    output_format, clamp = FORMATS[a.dtype.name], CLAMPS[p["activation"]] or (-np.inf, np.inf)
+    output_format, clamp = FORMATS[a.dtype.name], CLAMPS[p["activation"]]
     operands = product(maybe_flushed(a, output_format), maybe_flushed(b, output_format))
     # float64 has over twice the digits, so rounding its result again gives the nearest.
-    results = np.array([operation(*each) for each in operands]).clip(*clamp)
-    y = floats_between(results[0], results.min(axis=0), results.max(axis=0), output_format)
+    results = np.array([operation(*each) for each in operands])
+    value, low, high = results[0], results.min(axis=0), results.max(axis=0)
+    if clamp:
+        value, (low, high) = value.clip(*clamp), clamp_bounds(low, high, output_format, clamp)
+    y = floats_between(value, low, high, output_format)
+    y = require_nan(y, np.isnan(value), clamp_ends(clamp))
     return Expectation({"y": y}, float_events(a))
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def _expect_choice(operation: np.ufunc, case: CaseWithFacts, settings: Settings) -> Expectation:
     a, b = case.inputs["a"], case.inputs["b"]
     if a.dtype.name not in FORMATS:
         return Expectation({"y": Expected(np.asarray(operation(a, b)), clamp=NO_CLAMP)})
-    value = np.asarray(operation(a.astype(np.float64), b.astype(np.float64)))
-    return Expectation({"y": selection_bounds(value, FORMATS[a.dtype.name])}, float_events(a))
+    left, right = a.astype(np.float64), b.astype(np.float64)
+    value, other = np.asarray(operation(left, right)), np.fmax(left, right)
+    y = selection_bounds(value, (other, other), FORMATS[a.dtype.name])
+    return Expectation({"y": require_nan(y, np.isnan(other))}, float_events(a))
 
 
 def _bins(dtypes: Sequence[str]) -> Bins:
@@ -189,7 +203,8 @@ for _name, _operation in ARITHMETIC.items():
         rules=[_BROADCAST, *clamp_rules(_INT16, "False"), _IN_PLACE],
         extras=dtype_extras(QUANTIZED_TYPES) | {"activation": FUSED},
         oracle=partial(_expect_arithmetic, _operation),
-        settings=STEP_SETTINGS,
+        settings=STEP_SETTINGS | NAN_SETTINGS,
+        conventions=NAN_CONVENTIONS,
         strategy=standard.PRODUCT if _name == "mul" else standard.BINARY,
         fill=fill_parts,
         recipes=RECIPES,
@@ -211,6 +226,8 @@ for _name, _operation in CHOICES.items():
         rules=[_BROADCAST, _IN_PLACE],
         extras=dtype_extras(INTEGER_TYPES),
         oracle=partial(_expect_choice, _operation),
+        settings=NAN_SETTINGS,
+        conventions=NAN_CONVENTIONS,
         strategy=standard.BINARY,
         fill=fill_parts,
         recipes=RECIPES,

@@ -13,6 +13,7 @@ from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_SETTINGS,
     product_bins,
     rows_by_rows,
+    with_dynamic_quantization,
 )
 from kfuzz.operators.nn.shared.batch_parts import parts_along
 from kfuzz.operators.nn.shared.dtypes import RAW_INT8_SUMS
@@ -46,7 +47,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     zero_points = case.params["input_zero_point"], case.params["weight_zero_point"]
     x, weight = case.inputs["x"], case.inputs["weight"]
     product = Product(rows_by_rows, x, weight, zero_points, case.facts["channels"])
-    return expect_product(case, product, settings)
+    return expect_product(case, with_dynamic_quantization(product, case, settings), settings)
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:

@@ -11,6 +11,7 @@ from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_SETTINGS,
     product_bins,
     rows_by_rows,
+    with_dynamic_quantization,
 )
 from kfuzz.operators.nn.shared.batch_parts import parts_along
 from kfuzz.operators.nn.shared.dtypes import INT8, RAW_INT8_SUMS
@@ -56,7 +57,7 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     right = b if p["transpose_b"] else b.swapaxes(-2, -1)
     zero_points, terms = (p["a_zero_point"], p["b_zero_point"]), case.facts["k"]
     product = Product(rows_by_rows, left, right, zero_points, terms, has_weights=False)
-    return expect_product(case, product, settings)
+    return expect_product(case, with_dynamic_quantization(product, case, settings), settings)
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:

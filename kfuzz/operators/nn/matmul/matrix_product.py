@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from functools import partial
 
-from kfuzz import Bins
+from kfuzz import Bins, CaseWithFacts
 from kfuzz.bounds import (
     FLOAT_PRODUCT_CONVENTIONS,
     FLOAT_PRODUCT_SETTINGS,
+    INFINITY_CONVENTIONS,
+    INFINITY_SETTINGS,
     QUANTIZED_PRODUCT_CONVENTIONS,
     QUANTIZED_PRODUCT_SETTINGS,
+    Format,
+    Sums,
+    with_quantized_input,
 )
 from kfuzz.operators.nn.shared.dtypes import FLOAT
 from kfuzz.operators.nn.shared.format_bins import (
@@ -18,17 +23,53 @@ from kfuzz.operators.nn.shared.format_bins import (
     product_events,
 )
 from kfuzz.operators.nn.shared.formats import INTEGER, REQUANTIZED, Formats
-from kfuzz.operators.nn.shared.products import PRODUCT_RECIPES
-from kfuzz.refs import matmul
-from kfuzz.toolkit import Groups, describe_events, tile_bins
+from kfuzz.operators.nn.shared.products import (
+    BIAS_CONVENTIONS,
+    BIAS_SETTINGS,
+    PRODUCT_RECIPES,
+    Product,
+)
+from kfuzz.refs import dequantize_blocks, matmul
+from kfuzz.toolkit import Groups, Settings, describe_events, tile_bins
 
 MATRIX_RECIPES = (*PRODUCT_RECIPES, "dense")
-MATRIX_SETTINGS = (
-    QUANTIZED_PRODUCT_SETTINGS | FLOAT_PRODUCT_SETTINGS | {"signed_block_scales": (True, False)}
-)
-MATRIX_CONVENTIONS = QUANTIZED_PRODUCT_CONVENTIONS | FLOAT_PRODUCT_CONVENTIONS
+_SCALE_GROUPS = ("block", "row", "tensor")
+MATRIX_SETTINGS = {
+    **QUANTIZED_PRODUCT_SETTINGS,
+    **FLOAT_PRODUCT_SETTINGS,
+    **INFINITY_SETTINGS,
+    **BIAS_SETTINGS,
+    "signed_block_scales": (True, False),
+    "dynamic_quantization": ("none", *_SCALE_GROUPS),
+}
+MATRIX_CONVENTIONS = {
+    **QUANTIZED_PRODUCT_CONVENTIONS,
+    **BIAS_CONVENTIONS,
+    **FLOAT_PRODUCT_CONVENTIONS,
+    **INFINITY_CONVENTIONS,
+    **{
+        f"an input that is quantised to 8 bits by {group}": {"dynamic_quantization": group}
+        for group in _SCALE_GROUPS
+    },
+}
 
 rows_by_rows = partial(matmul, transpose_b=True)  # the summed axis is the last of both factors
+
+
+def with_dynamic_quantization(product: Product, case: CaseWithFacts, settings: Settings) -> Product:
+    """Return the product with the error of quantising its input, if the target does that."""
+    group, inputs = settings["dynamic_quantization"], case.inputs
+    if group == "none" or product.x.itemsize == 1:
+        return product
+
+    def with_error(sums: Sums, stored: Format, accumulator: Format) -> Sums:
+        weight = product.weight
+        if "block_scale" in inputs:
+            scale, zeros = inputs["block_scale"], inputs.get("block_zero_point")
+            weight = dequantize_blocks(weight, scale, case.params["block_size"], zeros)
+        return with_quantized_input(sums, product.x, weight, group)
+
+    return product._replace(with_method=with_error)
 
 
 def product_bins(

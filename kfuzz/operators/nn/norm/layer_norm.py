@@ -1,12 +1,14 @@
 """Layer norm and RMS norm. docs/reference/library-operators.md explains their bounds."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from kfuzz import Binding, CaseWithFacts, Expectation, Expected, add_kernel, refs
 from kfuzz.bounds import (
+    FLOAT_CONVENTIONS,
     FLOAT_SETTINGS,
     FORMATS,
     Format,
@@ -14,6 +16,9 @@ from kfuzz.bounds import (
     allow_any_where,
     float_events,
     floats_between,
+    require_nan,
+    with_error_model,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.frameworks import on_jax, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOATS
@@ -48,26 +53,37 @@ NORM_ROUNDINGS = 7
 STATISTIC_ROUNDINGS = 4  # beside a sum's additions: a difference, its square, and the division
 EPSILONS = tuple(float(np.float32(each)) for each in (1e-5, 1e-6, 1e-3, 1e-12, 0.1))
 RMS_NORM_OPSET = 23
+VARIANCE_SETTINGS = {"variance": ("two-pass", "one-pass")}
+VARIANCE_CONVENTIONS = {
+    "a variance that is the mean square less the square of the mean": {"variance": "one-pass"}
+}
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     x, weight, bias = (case.inputs.get(name, np.zeros(1)) for name in ("x", "weight", "bias"))
     output_format, accumulator = FORMATS[x.dtype.name], accumulator_format(x.dtype, settings)
     epsilon, is_centred = case.params["epsilon"], "has_bias" in case.facts
+    reference: Callable[..., Array] = partial(refs.rms_norm, epsilon=epsilon)
     if is_centred:
-        value = refs.layer_norm(x, weight, bias, epsilon)
-    else:
-        value = refs.rms_norm(x, weight, epsilon)
+        reference = partial(refs.layer_norm, bias=None, epsilon=epsilon)
+    value = reference(**case.inputs)
+    is_one_pass = is_centred and settings["variance"] == "one-pass"
     inputs = (each.astype(np.float64) for each in (x, weight, bias))
     y, variance = _norm_bounds(
         value,
         *inputs,
         epsilon=epsilon,
         is_centred=is_centred,
+        is_one_pass=is_one_pass,
         output_format=output_format,
         accumulator=accumulator,
     )
+    if is_one_pass:
+        reference = partial(reference, one_pass=True)
+    y = require_nan(y, np.asarray(np.isnan(x).any(axis=-1, keepdims=True)))
+    y = with_error_model(y, value, reference, case.inputs, settings)
     events = float_events(x) | {"epsilon_matters": bool((variance < 10 * epsilon).any())}
     return Expectation({"y": y}, events)
 
@@ -80,13 +96,14 @@ def _norm_bounds(
     *,
     epsilon: float,
     is_centred: bool,
+    is_one_pass: bool,
     output_format: Format,
     accumulator: Format,
 ) -> tuple[Expected, Array]:
     """Return the bounds of a norm's outputs, and each row's variance.
 
-    A kernel may compute the variance from centred values, or as the mean square less the square of
-    the mean.
+    They admit a variance in one pass if it stays in the accumulator, and leave it to the error
+    model to reject that. With `is_one_pass`, its terms may also be stored in the output's format.
     """
 
     def mean_of(values: Array) -> Array:
@@ -105,7 +122,7 @@ def _norm_bounds(
     flushed = np.where(
         np.abs(x) < output_format.tiny, np.abs(x), 0
     )  # what flushing an input can lose
-    mean_error += mean_of(flushed) * is_centred
+    mean_error += (mean_of(flushed) + accumulator.tiny) * is_centred  # partial sums may flush too
     variance = mean_of((x - mean) ** 2)
     spread = growth * square + mean_error * (2 * np.abs(mean) + mean_error)
     spread += (
@@ -113,6 +130,8 @@ def _norm_bounds(
         + 3 * accumulator.tiny
         + 2 * output_format.tiny * np.sqrt(square)
     )
+    if is_one_pass:  # each square, their mean, and the square of the mean
+        spread += 3 * (unit * square + output_format.tiny)
     min_variance = variance + epsilon - spread
     root, max_root = (variance + epsilon) ** -0.5, min_variance**-0.5
     centred = np.abs(x - mean)
@@ -198,10 +217,11 @@ for _name, _onnx_operator, _optional in (
         },
         facts={**SHAPE_FACTS, "rows": "prod(shape) // shape_last"},
         oracle=oracle,
-        settings=FLOAT_SETTINGS,
+        settings=FLOAT_SETTINGS | (VARIANCE_SETTINGS if _optional else {}),
+        conventions=(VARIANCE_CONVENTIONS if _optional else {}) | FLOAT_CONVENTIONS,
         strategy=standard.ROWS,
         fill=fill_norm,
-        recipes=RECIPES,
+        recipes=(*RECIPES, "offset", "sparse"),
         bins=variable_rank_bins(
             FLOATS,
             groups={

@@ -7,6 +7,7 @@ import numpy as np
 
 from kfuzz import AxisOf, CaseWithFacts, Expectation, Values, add_kernel, refs
 from kfuzz.bounds import (
+    FLOAT_CONVENTIONS,
     FLOAT_SETTINGS,
     FORMATS,
     LARGEST_EXPONENT,
@@ -16,13 +17,16 @@ from kfuzz.bounds import (
     codes_within,
     float_events,
     floats_between,
+    require_nan,
     softmax_arithmetic,
     softmax_growth,
     softmax_weight_bounds,
+    with_error_model,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
-from kfuzz.operators.nn.shared.fills import fill_search
+from kfuzz.operators.nn.shared.fills import fill_softmax
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
@@ -59,6 +63,7 @@ EXP_STEPS = 2  # of an int16 table, which ends at exp(-10) instead of at 0
 TOTALS = {f"total_reaches_{n}": n for n in (256, 512, 4096)}
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     x, axis = case.inputs["x"], case.params["axis"]
@@ -79,15 +84,19 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     growth = softmax_growth(counted, scores.shape[-1], arithmetic)
     low, high = min_weights / growth - output_format.tiny, max_weights * growth + output_format.tiny
     low, high = (np.moveaxis(each, -1, axis) for each in (low.clip(min=0), high))
-    y = floats_between(refs.softmax(x, axis), low, high, output_format)
-    sizes = np.where(scores == -np.inf, 0, np.abs(scores))
-    is_too_large = ~(2 * sizes.max(axis=-1, keepdims=True) < output_format.largest)
+    value = refs.softmax(x, axis)
+    y = floats_between(value, low, high, output_format)
+    # A change of base may overflow the max. Libraries also differ on a row that is all -inf.
+    is_too_large = ~(2 * np.abs(top) < output_format.largest)
+    y = allow_any_where(y, np.moveaxis(is_too_large, -1, axis))
+    y = require_nan(y, np.moveaxis(np.isnan(top), -1, axis))
+    y = with_error_model(y, value, partial(refs.softmax, axis=axis), {"x": x}, settings)
     events = float_events(x) | {
         "exp_overflows_float16": bool((top > math.log(FORMATS["float16"].largest)).any()),
         "exp_overflows": bool((top > LARGEST_EXPONENT).any()),
         "exp_underflows": bool((top < -LARGEST_EXPONENT).any()),
     }
-    return Expectation({"y": allow_any_where(y, np.moveaxis(is_too_large, -1, axis))}, events)
+    return Expectation({"y": y}, events)
 
 
 def _litert_lines(case: CaseWithFacts) -> list[str]:
@@ -128,9 +137,10 @@ add_kernel(
     extras=dtype_extras(QUANTIZED_TYPES),
     oracle=oracle,
     settings=FLOAT_SETTINGS | STEP_SETTINGS,
+    conventions=FLOAT_CONVENTIONS,
     strategy=standard.ROWS,
-    fill=fill_search,
-    recipes=RECIPES,
+    fill=fill_softmax,
+    recipes=(*RECIPES, "masked"),
     bins=variable_rank_bins(
         QUANTIZED_DTYPES,
         groups=AXIS_GROUPS,

@@ -10,6 +10,7 @@ from kfuzz.bounds import (
     accumulator_format,
     allow_any_where,
     bounded,
+    candidates_of_maximum,
     float_events,
     linear_sums,
     saturated,
@@ -17,12 +18,15 @@ from kfuzz.bounds import (
     size_events,
     sum_events,
     tie_events,
+    under_infinity_rule,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.shared.products import CLAMPS
 from kfuzz.refs import Axis, ceiled, divided, tap_counts, window_maxima, window_sums
 from kfuzz.toolkit import DTYPES, Settings, axes_at
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def average(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x = case.params, case.inputs["x"]
@@ -48,18 +52,24 @@ def average(case: CaseWithFacts, settings: Settings) -> Expectation:
             None,
         )
         output_format, accumulator = FORMATS[x.dtype.name], accumulator_format(x.dtype, settings)
+        terms = under_infinity_rule(terms, settings)
         y = bounded(terms, output_format, accumulator, divisor, CLAMPS[p["activation"]])
         events = float_events(x) | sum_events(terms.total, y)
     events["empty_window"] = not counts.all()
     return Expectation({"y": allow_any_where(y, counts == 0)}, events)
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def maximum(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x, window = case.params, case.inputs["x"], _window(case)
     largest = window_maxima(x, window)
     if x.dtype.name in FORMATS:
-        y = selection_bounds(largest, FORMATS[x.dtype.name], CLAMPS[p["activation"]])
+        if settings["infinities"] == "cv18xx":
+            has_special = window_maxima(~np.isfinite(x), window) > 0
+            largest = np.where(has_special, np.inf, largest)
+        numbers = candidates_of_maximum(lambda values: window_maxima(values, window), x)
+        y = selection_bounds(largest, numbers, FORMATS[x.dtype.name], CLAMPS[p["activation"]])
         events = float_events(x)
     else:
         lowest = DTYPES[x.dtype.name].lowest

@@ -3,7 +3,15 @@
 from functools import partial
 
 from kfuzz import Values, add_kernel
-from kfuzz.bounds import AVERAGE_CONVENTIONS, AVERAGE_SETTINGS, FLOAT_SETTINGS
+from kfuzz.bounds import (
+    AVERAGE_CONVENTIONS,
+    AVERAGE_SETTINGS,
+    FLOAT_CONVENTIONS,
+    FLOAT_SETTINGS,
+    INFINITY_CONVENTIONS,
+    INFINITY_SETTINGS,
+    NAN_CONVENTIONS,
+)
 from kfuzz.operators.nn.pool import bindings, oracles, readers
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOAT32_ONLY, FLOATS, dtype_extras
 from kfuzz.operators.nn.shared.formats import (
@@ -116,9 +124,9 @@ def _declare_average(axes: Axes) -> None:
         rules=[*unenforced(each_axis(axes, _RULES)), *formats.rules],
         extras=formats.extras,
         oracle=oracles.average,
-        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS, **AVERAGE_SETTINGS},
+        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS, **INFINITY_SETTINGS, **AVERAGE_SETTINGS},
         configure=partial(window_limits, knobs),
-        conventions=AVERAGE_CONVENTIONS,
+        conventions=AVERAGE_CONVENTIONS | FLOAT_CONVENTIONS | INFINITY_CONVENTIONS,
         strategy=standard.WINDOWED,
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
@@ -148,7 +156,8 @@ def _declare_maximum(axes: Axes) -> None:
         rules=[*unenforced(each_axis(axes, _RULES)), *formats.rules],
         extras=formats.extras,
         oracle=oracles.maximum,
-        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS},
+        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS, **INFINITY_SETTINGS},
+        conventions=NAN_CONVENTIONS | INFINITY_CONVENTIONS,
         configure=partial(window_limits, knobs),
         strategy=standard.WINDOWED,
         fill=standard.fill_windowed,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kfuzz import AxisOf, CaseWithFacts, Expectation, Expected, add_kernel
-from kfuzz.bounds import FORMATS, allow_any_where, maybe_flushed
+from kfuzz.bounds import FORMATS, maybe_flushed
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.reduce.coverage import (
     KEEP_GROUP,
@@ -46,7 +46,11 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     versions = maybe_flushed(x, float_format) if float_format else [x]
     first, if_flushed = (argmax(values, axis, keep_dims) for values in (versions[0], versions[-1]))
     has_nan = np.isnan(versions[0]).any(axis, keepdims=keep_dims)  # libraries differ on a NaN
-    y = allow_any_where(Expected(first), has_nan | (first != if_flushed))
+    y, is_open = Expected(first), has_nan | (first != if_flushed)
+    if is_open.any():  # but the index must still be in range
+        y = Expected(
+            first, np.where(is_open, 0, first), np.where(is_open, x.shape[axis] - 1, first)
+        )
     return Expectation({"y": y}, maximum_events(x, (axis,)))
 
 

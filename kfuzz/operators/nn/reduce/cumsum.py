@@ -6,6 +6,7 @@ import numpy as np
 
 from kfuzz import AxisOf, CaseWithFacts, Expectation, Expected, add_kernel
 from kfuzz.bounds import (
+    FLOAT_CONVENTIONS,
     FLOAT_SETTINGS,
     FORMATS,
     NO_CLAMP,
@@ -14,6 +15,7 @@ from kfuzz.bounds import (
     float_events,
     linear_sums,
     sum_events,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS, dtype_extras
@@ -48,6 +50,7 @@ _DTYPES = (*FLOATS, "int32")
 _MODES = ("exclusive", "reverse")
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x = case.params, case.inputs["x"]
@@ -107,6 +110,7 @@ add_kernel(
     extras=dtype_extras(["int32"]) | {mode: mode for mode in _MODES},
     oracle=oracle,
     settings=FLOAT_SETTINGS,
+    conventions=FLOAT_CONVENTIONS,
     strategy=standard.ROWS,
     fill=_fill,
     recipes=RECIPES,

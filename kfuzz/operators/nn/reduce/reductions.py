@@ -1,5 +1,6 @@
 """Sums, means and maxima over any set of axes."""
 
+import math
 from functools import partial
 from itertools import combinations
 
@@ -7,20 +8,27 @@ import numpy as np
 
 from kfuzz import AxesOf, Binding, CaseWithFacts, Expectation, Expected, add_kernel, refs
 from kfuzz.bounds import (
+    FLOAT_CONVENTIONS,
     FLOAT_SETTINGS,
     FORMATS,
+    NAN_CONVENTIONS,
+    NAN_SETTINGS,
     NO_CLAMP,
     STEP_SETTINGS,
+    Format,
+    Sums,
     accumulator_format,
     allow_any_where,
     allowed_steps,
     bounded,
+    candidates_of_maximum,
     codes_within,
     float_events,
     linear_sums,
     real_values,
     selection_bounds,
     sum_events,
+    with_nan_setting,
 )
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.reduce.coverage import (
@@ -86,6 +94,18 @@ _GROUPS: Groups = {
 }
 
 
+def _as_running_mean(sums: Sums, length: int, accumulator: Format) -> Sums:
+    """Admit a running mean, as in Welford's method, which rounds at every element, even at a 0."""
+    roundings = np.where(sums.terms > 0, length + 2 * math.log(length), 0)
+    if accumulator.dtype.itemsize > 2:
+        return sums._replace(terms=roundings, quantum=0.0)
+    # It must still be kept in float32. In 16 bits it would leave every long row unchecked.
+    single = FORMATS["float32"]
+    each = single.unit_roundoff * sums.magnitude / length + 2 * single.tiny
+    return sums._replace(lost=sums.lost + roundings * each)
+
+
+@with_nan_setting
 @np.errstate(all="ignore")
 def _expect_sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x, terms = case.params, case.inputs["x"], case.facts["terms"]
@@ -102,20 +122,21 @@ def _expect_sum(is_mean: bool, case: CaseWithFacts, settings: Settings) -> Expec
         None,
     )
     accumulator = accumulator_format(x.dtype, settings)
+    if is_mean and terms > 1:
+        sums = _as_running_mean(sums, terms, accumulator)
     y = bounded(sums, FORMATS[x.dtype.name], accumulator, np.array(terms) if is_mean else None)
     return Expectation({"y": y}, float_events(x) | sum_events(sums.total, y))
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def _expect_maximum(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x = case.params, case.inputs["x"]
-    top = refs.reduce_max(x, p["axes"], p["keep_dims"])
-    output_format = FORMATS.get(x.dtype.name)
-    y = (
-        selection_bounds(top, output_format)
-        if output_format
-        else Expected(top.astype(x.dtype), clamp=NO_CLAMP)
-    )
+    maximum = partial(refs.reduce_max, axes=p["axes"], keep_dims=p["keep_dims"])
+    if output_format := FORMATS.get(x.dtype.name):
+        y = selection_bounds(maximum(x), candidates_of_maximum(maximum, x), output_format)
+    else:
+        y = Expected(maximum(x).astype(x.dtype), clamp=NO_CLAMP)
     return Expectation({"y": y}, maximum_events(x, tuple(p["axes"])))
 
 
@@ -192,6 +213,7 @@ for _name in ("sum", "mean"):
         extras=dtype_extras(QUANTIZED_TYPES),
         oracle=partial(_expect_sum, _name == "mean"),
         settings=FLOAT_SETTINGS | STEP_SETTINGS,
+        conventions=FLOAT_CONVENTIONS,
         strategy=standard.SUM if _name == "sum" else standard.REDUCTION,
         fill=fill_sum,
         recipes=RECIPES,
@@ -215,6 +237,8 @@ add_kernel(
     exact_recipe="small",
     extras=dtype_extras(INTEGER_TYPES),
     oracle=_expect_maximum,
+    settings=NAN_SETTINGS,
+    conventions=NAN_CONVENTIONS,
     strategy=standard.REDUCTION,
     fill=fill_search,
     recipes=RECIPES,

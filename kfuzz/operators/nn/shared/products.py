@@ -13,6 +13,7 @@ from kfuzz.bounds import (
     Clamp,
     Format,
     IntegerSums,
+    Sums,
     accumulator_format,
     allow_any_where,
     bounded,
@@ -25,6 +26,9 @@ from kfuzz.bounds import (
     requantized,
     scaled_sums,
     sum_events,
+    under_infinity_rule,
+    with_nan_setting,
+    with_separate_bias,
 )
 from kfuzz.toolkit import DTYPES, Array, Settings
 
@@ -34,6 +38,8 @@ PRODUCT_RECIPES = (
 )
 
 CLAMPS: dict[str, Clamp | None] = {"none": None, "relu": (0, np.inf), "relu6": (0, 6)}
+BIAS_SETTINGS = {"separate_bias": (False, True)}
+BIAS_CONVENTIONS = {"a sum that is rounded before the bias is added": {"separate_bias": True}}
 NEGATIVE_SCALES = "a negative block scale is unchecked, since signed_block_scales is false"
 
 
@@ -46,8 +52,12 @@ class Product(NamedTuple):
     axis: int = -1  # the output's channels
     padded_axes: tuple[int, ...] = ()  # those of the output along which a weight may meet padding
     has_weights: bool = True  # or else both factors are activations, which use their whole range
+    # Adds the error of a fast method that the target declares, given the stored format and the
+    # accumulator's.
+    with_method: Callable[[Sums, Format, Format], Sums] | None = None
 
 
+@with_nan_setting
 @np.errstate(all="ignore")
 def expect_product(case: CaseWithFacts, product: Product, settings: Settings) -> Expectation:
     if not DTYPES[product.x.dtype.name].is_integer:
@@ -103,7 +113,11 @@ def _expect_floats(case: CaseWithFacts, product: Product, settings: Settings) ->
         sums = scaled_sums(case, x, product.weight, accumulator, narrow)
     else:
         sums = linear_sums(product.apply, x, product.weight, bias, product.padded_axes, narrow)
-    y = bounded(sums, output_format, accumulator, clamp=clamp)
+    if product.with_method:
+        sums = product.with_method(sums, narrow or FORMATS[x.dtype.name], accumulator)
+    if bias is not None and settings["separate_bias"]:
+        sums = with_separate_bias(sums, bias, output_format)
+    y = bounded(under_infinity_rule(sums, settings), output_format, accumulator, clamp=clamp)
     events = float_events(x) | sum_events(sums.total, y)
     events["output_overflows"] = bool((np.abs(sums.total) > output_format.largest).any())
     if not has_usual_scales(inputs):
