@@ -1,6 +1,7 @@
 """JAX, on the CPU. A binding's lines become the body of one function, which XLA compiles."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from kfuzz.core.case import Array, Case
@@ -27,6 +28,12 @@ os.environ["PJRT_NPROC"] = "1"  # the size of XLA's thread pools
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 """
+_NARROW_SUMS = ("nn.avg_pool1d", "nn.avg_pool2d", "nn.avg_pool3d", "nn.cumsum")
+_PRODUCTS = (
+    *("nn.conv1d", "nn.conv2d", "nn.conv3d", "nn.conv_transpose2d"),
+    *("nn.matmul", "nn.fully_connected"),
+)
+_FP8 = ("float8_e4m3fn", "float8_e5m2")
 _WIDEN = '{y} = {y}.astype(np.float32) if {y}.dtype.name.startswith(("bfloat", "float8")) else {y}'
 
 
@@ -35,6 +42,18 @@ class Jax(Framework):
     distributions = "jax"
     preamble = PREAMBLE
     jit = True
+    arithmetic = MappingProxyType(
+        {
+            "separate_bias": True,  # no product takes a bias, so a binding adds it afterwards
+            "variance": "one-pass",  # the default of `jax.nn.standardize`
+            "where": {
+                # `lax.reduce_window` and `lax.cumsum` add in the data's own format.
+                f"kernel in {_NARROW_SUMS}": {"accumulator": "any"},
+                # An fp8 result is rounded to float16 first.
+                f"kernel in {_PRODUCTS} and y_dtype in {_FP8}": {"accumulator": "any"},
+            },
+        }
+    )
 
     def __init__(self, catalogue: Mapping[str, Kernel]) -> None:
         super().__init__(catalogue)

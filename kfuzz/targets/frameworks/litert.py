@@ -69,6 +69,11 @@ class LiteRT(Framework):
             "where": {
                 # These round once or twice by operator and by tile, or multiply in float32.
                 "resolver != 'reference'": {"rounding": "any", "average_rounding": "any"},
+                # These clamp every float output, even to infinite limits. Which limit replaces a
+                # NaN depends on the order of the operands, which varies with a max pool's size.
+                "resolver == 'optimized' and kernel == 'nn.conv2d'": {"nan": "highest"},
+                "resolver == 'xnnpack'": {"nan": "lowest"},
+                "resolver == 'xnnpack' and kernel == 'nn.max_pool2d'": {"nan": "any"},
                 # It takes the float scales as they are, on purpose:
                 # https://github.com/google-ai-edge/LiteRT/issues/8567
                 "resolver == 'reference' and kernel == 'nn.fully_connected'": {

@@ -8,7 +8,10 @@ from kfuzz.targets.frameworks.base import POISON_HEAP, Framework
 
 class Torch(Framework):
     name = "torch"
-    arithmetic = MappingProxyType(PRESETS["pytorch"])
+    arithmetic = MappingProxyType(
+        # Its own transposed convolution adds each tap to the output, in the output's format.
+        PRESETS["pytorch"] | {"where": {"kernel == 'nn.conv_transpose2d'": {"accumulator": "any"}}}
+    )
     distributions = "torch"
     # NNPACK, which takes batches from 16 up, convolves by Winograd's or Fourier's transform. Its
     # error follows the largest value in a tile, which no bound on one output's own terms admits.

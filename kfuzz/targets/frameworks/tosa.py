@@ -41,5 +41,11 @@ class Tosa(Framework):
     name = "tosa"
     distributions = "tosa.tools"
     preamble = PREAMBLE
-    # It makes tanh from an exponential, which cancels near 0.
-    arithmetic = MappingProxyType(PRESETS["tosa"] | {"tanh_error": "absolute"})
+    arithmetic = MappingProxyType(
+        {
+            **PRESETS["tosa"],
+            "tanh_error": "absolute",  # it makes tanh from an exponential, which cancels near 0
+            "separate_bias": True,
+            "where": {"kernel == 'nn.reduce_sum'": {"accumulator": "any"}},
+        }
+    )
