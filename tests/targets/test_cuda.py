@@ -51,3 +51,15 @@ def test_a_triton_product_passes_only_with_a_wide_accumulator(project, function,
     words = ("--seed=1", "--cases=1000", "-j1", "--fail-fast", "--out=out")
     project.kfuzz("run", *words, status=status)
     assert {finding["kind"] for finding in project.findings("out")} <= {"mismatch"}
+
+
+@pytest.mark.parametrize(
+    ("function", "status"), [("attention", 0), ("attention_with_a_wrong_scale", 1)]
+)
+def test_flash_attention_passes_only_with_the_right_scale(project, function, status):
+    supports = '["dtype in (float16, bfloat16)", "head_size <= 64"]'
+    target = f'kernels = "nn.attention"\npython = "on_cuda:{function}"\narrays = "torch"'
+    project.write("kfuzz.toml", f"[targets.t]\n{target}\nsupports = {supports}")
+    words = ("--seed=1", "--cases=1000", "-j1", "--fail-fast", "--out=out")
+    project.kfuzz("run", *words, status=status)
+    assert {finding["kind"] for finding in project.findings("out")} <= {"mismatch"}

@@ -21,12 +21,13 @@ from kfuzz.targets.frameworks.litert import LiteRT
 SOUND = {
     "nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)",
     **dict.fromkeys(("nn.reduce_sum", "nn.reduce_mean"), "(dtype != int8 or terms <= 4096)"),
+    "nn.quantize": "max(abs(x)) < 2147483000 * scale",
     "nn.softmax": "(dtype != int16 or input_scale <= 2)",
     "nn.activation": "(dtype != int16 or input_scale <= min(0.0026, 128 * output_scale))",
 }
 SOUND_IN_REFERENCE = {
     "nn.softmax": "(dtype != int8 or terms < 512)",
-    "nn.activation": SOUND["nn.activation"],
+    **{name: SOUND[name] for name in ("nn.activation", "nn.quantize")},
 }
 
 

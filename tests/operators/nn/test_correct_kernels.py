@@ -10,21 +10,21 @@ EXTRAS = {
     "product": ["int8", "int32", "per_tensor", "weight_zero_point"],
     "attention": ["mask", "causal_offset"],
 }
-WIDE = 'accumulator = "float32"'
+NARROW = 'accumulator = "any"'
 KERNELS = {
-    "product(tiled)": "",
-    "product(split)": "",
-    "product(tiled, F32)": WIDE,
-    "product(split, F32, to_tf32)": f'{WIDE}\ninput_precision = "tf32"',
-    "product(tiled, F32, to_bfloat16)": f'{WIDE}\ninput_precision = "bfloat16"',
-    "attention(three_passes)": "",
-    "attention(online(16))": "",
-    "attention(online(3))": "",
-    "attention(split_keys)": "",
-    "attention(three_passes, F32)": WIDE,
-    "attention(online(32), F32)": WIDE,
-    "attention(split_keys, F32, to_tf32)": f'{WIDE}\ninput_precision = "tf32"',
-    "attention(online(64), F32, to_bfloat16)": f'{WIDE}\ninput_precision = "bfloat16"',
+    "product(tiled)": NARROW,
+    "product(split)": NARROW,
+    "product(tiled, F32)": "",
+    "product(split, F32, to_tf32)": 'input_precision = "tf32"',
+    "product(tiled, F32, to_bfloat16)": 'input_precision = "bfloat16"',
+    "attention(three_passes)": NARROW,
+    "attention(online(16))": NARROW,
+    "attention(online(3))": NARROW,
+    "attention(split_keys)": NARROW,
+    "attention(three_passes, F32)": "",
+    "attention(online(32), F32)": "",
+    "attention(split_keys, F32, to_tf32)": 'input_precision = "tf32"',
+    "attention(online(64), F32, to_bfloat16)": 'input_precision = "bfloat16"',
 }
 
 
@@ -61,4 +61,4 @@ def test_rounded_inputs_are_one_finding_that_names_the_setting(folder, kernel, n
     project(folder, kernel, "")
     folder.kfuzz("run", name, "--seed", 1, "-j", 1, "--cases", 200, "--out", "o", status=1)
     (finding,) = folder.findings("o")
-    assert f'set input_precision = "{precision}"' in finding["notes"][0]
+    assert f'set input_precision = "{precision}"' in " ".join(finding["notes"])

@@ -34,7 +34,7 @@ def test_a_later_element_does_not_loosen_an_earlier_bound():
     case = with_facts(kernel.signature, case_of(np.float32([1, 2, 1e30, np.nan])))
     y = kernel.oracle(case, kernel.default_settings).outputs["y"]
     assert y.low[:2].tolist() == pytest.approx([1, 3]) == y.high[:2].tolist()
-    assert (y.low[3], y.high[3]) == (-np.inf, np.inf)
+    assert np.isnan(y.value[3]) and y.low[3] > y.high[3]  # so only a NaN passes
 
 
 @pytest.mark.slow

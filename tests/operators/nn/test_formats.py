@@ -42,7 +42,7 @@ def run(folder, cases=300, status=0):
     ("function", "keys"),
     [
         ("layer()", INTEGERS),
-        ("layer()", FLOATS + 'accumulator = "float32"\nfloat8_overflow = "saturate"'),
+        ("layer()", FLOATS + 'float8_overflow = "saturate"'),
         *(
             pytest.param(*each, marks=slow)
             for each in [
@@ -62,11 +62,11 @@ def run(folder, cases=300, status=0):
                 ),
                 (
                     "layer(way='sums', overflow=None)",
-                    FLOATS + 'accumulator = "float32"\nfloat8_overflow = "overflow"',
+                    FLOATS + 'float8_overflow = "overflow"',
                 ),
-                ("layer(way='apart')", FLOATS + 'accumulator = "float32"'),
+                ("layer(way='apart')", FLOATS),
                 *(
-                    (f"layer(way={way!r}, inner=None)", FLOATS)
+                    (f"layer(way={way!r}, inner=None)", FLOATS + 'accumulator = "any"')
                     for way in ("weights", "sums", "apart")
                 ),
             ]

@@ -69,12 +69,12 @@ def test_the_reference_is_the_exact_sum(case):
 
 
 @pytest.mark.slow
-def test_any_order_passes_and_a_narrow_sum_shows_where_float32_is_promised(folder):
+def test_any_order_passes_and_a_narrow_sum_must_be_declared(folder):
     folder.write("mine.py", IN_PYTHON)
     target = '[targets.t]\nkernels = "nn.matmul"\npython = "mine:backward_in_its_own_type"\n'
-    folder.write("kfuzz.toml", target)
+    folder.write("kfuzz.toml", target + 'accumulator = "any"')
     folder.kfuzz("run", *RUN)
-    folder.write("kfuzz.toml", target + 'accumulator = "float32"')
+    folder.write("kfuzz.toml", target)
     folder.kfuzz("run", *RUN, "--fail-fast", "--where", "dtype == bfloat16", status=1)
 
 

@@ -50,3 +50,38 @@ def matmul(a, b, transpose_a, transpose_b, narrow=False, **params):
 
 def matmul_in_16_bits(**arguments):
     return matmul(**arguments, narrow=True)
+
+
+@triton.jit(do_not_specialize=["queries", "keys", "size", "group", "causal"])
+def _attention(q, k, v, y, scale, queries, keys, size, group, causal):
+    head, tile, across = tl.program_id(1), tl.arange(0, 32), tl.arange(0, 64)[None, :]
+    rows = (32 * tl.program_id(0) + tile)[:, None]
+    places, is_inside = (head * queries + rows) * size + across, (rows < queries) & (across < size)
+    query = tl.load(q + places, is_inside, other=0.0)
+    top = tl.full((32,), float("-inf"), tl.float32)
+    total, sums = tl.zeros((32,), tl.float32), tl.zeros((32, 64), tl.float32)
+    for start in range(0, keys, 32):
+        down, columns = (start + tile)[:, None], (start + tile)[None, :]
+        at, has_key = (head // group * keys + down) * size + across, (down < keys) & (across < size)
+        scores = tl.dot(query, tl.trans(tl.load(k + at, has_key, other=0.0))) * scale
+        is_seen = (columns < keys) & ((causal == 0) | (columns <= rows))
+        scores = tl.where(is_seen, scores, float("-inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        weights, rescale = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
+        values = tl.load(v + at, has_key, other=0.0)
+        sums = tl.dot(weights.to(values.dtype), values, sums * rescale[:, None])
+        top, total = new_top, total * rescale + tl.sum(weights, 1)
+    tl.store(y + places, (sums / total[:, None]).to(y.dtype.element_ty), is_inside)
+
+
+def attention(q, k, v, scale, causal, **params):
+    """Flash attention with 16-bit probabilities, for heads of up to 64 elements."""
+    q, k, v = (each.contiguous().cuda() for each in (q, k, v))
+    (batch, heads, queries, size), y = q.shape, torch.empty_like(q)
+    sizes = queries, k.shape[2], size, heads // k.shape[1]
+    _attention[triton.cdiv(queries, 32), batch * heads](q, k, v, y, scale, *sizes, int(causal))
+    return y.cpu()
+
+
+def attention_with_a_wrong_scale(scale, **arguments):
+    return attention(scale=1.03 * scale, **arguments)
