@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sections import comparisons, diagnosis, jit, search, speed
+from sections import comparisons, diagnosis, jit, precision, search, speed
 from sections.common import Figures
 
 
@@ -22,6 +22,9 @@ SECTIONS = {
     "library": Section(search.library, {"search": True}),
     "blind": Section(search.missed_by_bins, {"search": True}),
     "paths": Section(search.paths, {"search": False}),
+    "precision": Section(precision.scores, {"search": True, "error model": True}),
+    "sensitivity": Section(precision.sensitivity, {"search": True}),
+    "precision_speed": Section(precision.speed, {}),
     "findings": Section(diagnosis.single_bugs, {"diagnosis": False}),
     "fives": Section(diagnosis.fives, {"diagnosis": False}),
     "pairs": Section(diagnosis.pairs, {"diagnosis": False}),
