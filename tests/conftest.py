@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,10 @@ from kfuzz.project.catalogue import open_target
 from kfuzz.targets.sophgo import Simulator
 
 FORK = multiprocessing.get_context("fork")
+
+# A background job or nohup ignores these, and kfuzz would then ignore those that the tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
