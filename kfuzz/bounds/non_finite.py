@@ -15,6 +15,7 @@ Range = tuple[Array | float, Array | float]
 NO_NUMBER: Range = (np.inf, -np.inf)
 
 
+@np.errstate(invalid="ignore")
 def require_nan(expected: Expected, where: Array | bool, also: Range = NO_NUMBER) -> Expected:
     """Return `expected` with NaN as the result where `where` is true.
 
@@ -28,7 +29,7 @@ def require_nan(expected: Expected, where: Array | bool, also: Range = NO_NUMBER
         low = high = value.astype(np.float64)
     return replace(
         expected,
-        value=np.where(where, np.array(np.nan, value.dtype), value),
+        value=np.where(where & ~np.isnan(value), np.array(np.nan, value.dtype), value),
         low=np.where(where, also[0], low),
         high=np.where(where, also[1], high),
         spread=expected.spread and expected.spread.without(where),
