@@ -43,22 +43,24 @@ def test_an_illegal_memory_access_is_one_finding(project):
     assert (finding["case"]["inputs"]["x"]["shape"], finding["after"]) == ([1, 33], [])
 
 
-@pytest.mark.parametrize(("function", "status"), [("matmul", 0), ("matmul_in_16_bits", 1)])
-def test_a_triton_product_passes_only_with_a_wide_accumulator(project, function, status):
-    supports = '["dtype in (float16, bfloat16)", "batch == 1", "work < 3000000"]'
-    target = f'kernels = "nn.matmul"\npython = "on_cuda:{function}"\narrays = "torch"'
-    project.write("kfuzz.toml", f"[targets.t]\n{target}\nsupports = {supports}")
-    words = ("--seed=1", "--cases=1000", "-j1", "--fail-fast", "--out=out")
-    project.kfuzz("run", *words, status=status)
-    assert {finding["kind"] for finding in project.findings("out")} <= {"mismatch"}
+LIMITS = {
+    "nn.matmul": '"batch == 1", "work < 3000000"',
+    "nn.attention": '"head_size <= 64"',
+}
 
 
 @pytest.mark.parametrize(
-    ("function", "status"), [("attention", 0), ("attention_with_a_wrong_scale", 1)]
+    ("kernel", "function", "status"),
+    [
+        ("nn.matmul", "matmul", 0),
+        ("nn.matmul", "matmul_in_16_bits", 1),
+        ("nn.attention", "attention", 0),
+        ("nn.attention", "attention_with_a_wrong_scale", 1),
+    ],
 )
-def test_flash_attention_passes_only_with_the_right_scale(project, function, status):
-    supports = '["dtype in (float16, bfloat16)", "head_size <= 64"]'
-    target = f'kernels = "nn.attention"\npython = "on_cuda:{function}"\narrays = "torch"'
+def test_a_triton_kernel_passes_only_if_it_is_accurate(project, kernel, function, status):
+    supports = f'["dtype in (float16, bfloat16)", {LIMITS[kernel]}]'
+    target = f'kernels = "{kernel}"\npython = "on_cuda:{function}"\narrays = "torch"'
     project.write("kfuzz.toml", f"[targets.t]\n{target}\nsupports = {supports}")
     words = ("--seed=1", "--cases=1000", "-j1", "--fail-fast", "--out=out")
     project.kfuzz("run", *words, status=status)

@@ -1,4 +1,4 @@
-"""Triton kernels for my.add and nn.matmul, on a GPU."""
+"""Triton kernels for my.add, nn.matmul and nn.attention, on a GPU."""
 
 import torch
 import triton
