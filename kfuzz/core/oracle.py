@@ -74,7 +74,9 @@ def unchecked(want: Expected) -> Array:
     """
     if want.low is None or want.high is None:
         return np.zeros(want.value.shape, bool)
-    low, high = want.low.astype(np.float64), want.high.astype(np.float64)
+    low, high = np.asarray(want.low, np.float64), np.asarray(want.high, np.float64)
+    if (high - low < np.abs(want.value.astype(np.float64))).all():  # usual, and quick to see
+        return np.zeros(want.value.shape, bool)
     is_wide = (low == -np.inf) & (high == np.inf)
     if not dtype_of(want.value).is_integer:
         scale = np.maximum(scale_of(want.value), NEARLY_ZERO.get(want.value.dtype.name, 2.0**-100))
@@ -135,7 +137,8 @@ def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
         wrong = bits(got) != bits(value)
         if want.low is not None and want.high is not None:
             wrong &= ~_within(got, want.low, want.high)
-            wrong &= ~_both_nan(got, value)
+            if wrong.any():
+                wrong &= ~_both_nan(got, value)
         if wrong.any():
             return _mismatch(Difference(name, want, got, wrong))
         if want.spread and (excess := want.spread.excess(got)):
