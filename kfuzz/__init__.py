@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kfuzz.operators.declare import add_kernel
     from kfuzz.operators.declare_requantized import add_requantized_kernel
     from kfuzz.operators.kernel import Binding, Bins
+    from kfuzz.operators.sizes import Sizes
     from kfuzz.operators.terms import (
         AxesOf,
         AxisOf,
@@ -52,6 +53,7 @@ __all__ = [
     "PermutationOf",
     "Refusal",
     "Rule",
+    "Sizes",
     "Tensor",
     "UsageError",
     "Values",
@@ -83,6 +85,7 @@ _HOMES = {
     "PermutationOf": "operators.terms",
     "Refusal": "core.errors",
     "Rule": "core.limits",
+    "Sizes": "operators.sizes",
     "Tensor": "operators.terms",
     "UsageError": "core.errors",
     "Values": "operators.terms",

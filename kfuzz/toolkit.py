@@ -16,6 +16,7 @@ from kfuzz.operators.tiles import MAX_TILED_WORK, tile_bins
 from kfuzz.operators.views import in_place_only_if, view_knobs
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
 from kfuzz.operators.window_bins import WINDOW_CROSSES, Groups, window_bins, window_relations
+from kfuzz.operators.window_sizes import window_sizes
 from kfuzz.strategies.images import FOUR_PADS, SIX_PADS, AxisNames, axes_at, spatial_axes
 
 __all__ = [
@@ -65,4 +66,5 @@ __all__ = [
     "window_facts",
     "window_fits",
     "window_relations",
+    "window_sizes",
 ]

@@ -1,5 +1,6 @@
 """Holds the knobs of one case while a kernel's strategy draws them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -28,6 +29,7 @@ class Proposal:
 
     def __init__(self, draw: st.DrawFn, space: Space) -> None:
         self.draw, self.space = draw, space
+        self._axes = space.signature.axes
         self.point: Facts = dict(space.signature.defaults)
 
     def __getitem__(self, knob: str) -> Any:
@@ -56,7 +58,12 @@ class Proposal:
 
     def set(self, knob: str, wanted: Any) -> Any:
         """Set the knob to the allowed value nearest to `wanted`, and return that value."""
-        value = self.point[knob] = nearest(self.space.allowed[knob], wanted)
+        values = self.space.allowed[knob]
+        is_sparse = len(values) > 1 and knob in self._axes and values[1] > values[0] + 1
+        if is_sparse and 0 < wanted < values[0]:
+            # Under `n % 128 == 0`, every small length would otherwise become one tile.
+            wanted = values[min(int(math.log(wanted, 3)), len(values) - 1)]
+        value = self.point[knob] = nearest(values, wanted)
         return value
 
     def set_any(self, knob: str) -> Any:

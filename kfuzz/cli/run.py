@@ -33,6 +33,7 @@ from kfuzz.cli.progress import progress
 from kfuzz.core.errors import UsageError, explained, show_traceback
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
+from kfuzz.core.size_limits import MAX_WORK
 from kfuzz.core.stop_signals import STOP_SIGNALS
 from kfuzz.engine.run.campaign import (
     DEFAULT_CASES,
@@ -142,6 +143,15 @@ def run(
     model: Model = None,
     cases_from: CasesFrom = None,
     allow_untested: AllowUntested = None,
+    work_budget: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=MAX_WORK, metavar="N", help="Max multiply-adds of a generated case."
+        ),
+    ] = None,
+    huge: Annotated[
+        bool, typer.Option("--huge", help="Add cases with offsets past 2^31. They need gigabytes.")
+    ] = False,
     verbose: Verbose = False,
 ) -> None:
     """Fuzz kernels on targets, and shrink what fails."""
@@ -164,6 +174,8 @@ def run(
         allow_untested,
         model,
         cases_from,
+        work_budget=work_budget,
+        huge=huge,
     )
     subjects = subjects_of(request)
     seed = new_seed() if seed is None else seed
@@ -174,7 +186,7 @@ def run(
         say(f"Left out: {reason}")
     if len(shown) < len(reasons):
         say(f"Left out: {len(reasons) - len(shown)} more, which --verbose lists")
-    given = {subject: len(runner_of(subject).search_space.given) for subject in subjects}
+    given = {subject: len(runner_of(subject).search_space.single_cases) for subject in subjects}
     max_units = len(subjects) * math.ceil(budget.cases / UNIT_CASES) + sum(given.values())
     jobs = min(jobs or cores(), MAX_JOBS if limit else max_units)
 

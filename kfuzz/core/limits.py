@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+# The rule by which a chip's limits keep a case within its memory. A target that declares `memory`
+# tiles larger cases, so it does not inherit this rule.
+FITS_IN_MEMORY = "local-memory"
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -36,6 +40,8 @@ class Limits:
     bins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The kernel's extras that it supports. The others are never drawn.
     extras: tuple[str, ...] = ()
+    memory: int | None = None  # the bytes of tensors that it can hold before it must tile them
+    work_budget: int | None = None  # the max work of a generated case, if the user has set one
 
     def __add__(self, more: "Limits") -> "Limits":
         return Limits(
@@ -45,6 +51,8 @@ class Limits:
             {**self.tiles, **more.tiles},
             {**self.bins, **more.bins},
             (*self.extras, *more.extras),
+            more.memory or self.memory,
+            more.work_budget or self.work_budget,
         )
 
     def borrowed(self, enforced: bool = True) -> "Limits":

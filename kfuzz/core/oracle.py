@@ -50,6 +50,8 @@ class Difference:
     expected: Expected
     actual: Array
     wrong: Array  # a mask
+    # If these are only a part of a large output: for each axis, the indices that the part has.
+    places: tuple[Array, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,16 +124,25 @@ def worst_ulps(expected: dict[str, Expected], actual: Tensors) -> float | None:
     return float(max(errors)) if errors else None
 
 
-def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
-    for name, want in expected.items():
+def malformed(like: Tensors, actual: Tensors) -> Failure | None:
+    """Return a failure if an output is missing, or lacks the shape or dtype that `like` has."""
+    for name, value in like.items():
         if name not in actual:
             returned = ", ".join(actual) or "nothing"
             return Failure("missing-output", f"returned {returned}, but not {name}")
-        got, value = actual[name], want.value
+        got = actual[name]
         if got.shape != value.shape:
             return Failure("shape", f"{name} is {list(got.shape)}, not {list(value.shape)}")
         if got.dtype != value.dtype:
             return Failure("dtype", f"{name} is {got.dtype}, not {value.dtype}")
+    return None
+
+
+def compare(expected: dict[str, Expected], actual: Tensors) -> Failure | None:
+    for name, want in expected.items():
+        if failure := malformed({name: want.value}, actual):
+            return failure
+        got, value = actual[name], want.value
         if got.tobytes() == value.tobytes():
             continue
         wrong = bits(got) != bits(value)

@@ -38,6 +38,8 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     allow_untested: float | None = None  # overrides ALLOW_UNTESTED
     model: str | None = None  # the file of a network, whose layers are run
     cases_from: str | None = None  # or else a file of cases
+    work_budget: int | None = None  # overrides the target's
+    huge: bool = False  # whether to add cases with offsets past 2**31
 
     @property
     def key(self) -> str:
@@ -144,6 +146,8 @@ class Tally(msgspec.Struct):
     compilations: int = 0  # on a target with `jit`, for the cases and for diagnosing them
     seems_to_compile: bool = False  # the target lacks `jit`, but only new shapes or params are slow
     replayed: list[str] = []  # the accepted and earlier findings, each by its `replay_key`
+    largest: dict[str, int] = {}  # the max of each size, among the cases that were checked
+    large_cases_are_slow: bool = False
 
     @property
     def valid(self) -> int:
@@ -189,6 +193,8 @@ class Tally(msgspec.Struct):
         self.uninformative += other.uninformative
         self.compilations += other.compilations
         self.seems_to_compile |= other.seems_to_compile
+        self.large_cases_are_slow |= other.large_cases_are_slow
+        self.largest = dict(Counter(self.largest) | Counter(other.largest))
         if other.blind is not None:
             self.blind = (self.blind or 0) + other.blind
         self.count_error(other.worst_ulps)

@@ -1,17 +1,18 @@
 """Every limit on the size of input. docs/reference/files.md has the same table for users."""
 
-# A case that kfuzz is given, in a case file, a finding or a model. One limit serves all three, so
-# that the finding of any layer that ran can be replayed.
+# A case, whether it is generated or comes from a case file, a finding or a model. One limit serves
+# them all, so that any finding can be replayed.
 MAX_RANK = 8  # also fixed by the runner's protocol
 MAX_ELEMENTS = 2**27  # in one tensor, or in an input once it is padded
-MAX_WORK = 2**33  # multiply-adds
+MAX_WORK = 2**36  # multiply-adds
 
-# A case that kfuzz generates. These are lower because a run makes many cases.
-MAX_GENERATED_ELEMENTS = 2**26
-MAX_GENERATED_WORK = 2**28
+# A case that can be checked in parts. The limits above then apply to its smallest part.
+MAX_TOTAL_ELEMENTS = 2**33
+MAX_TOTAL_WORK = 2**40
 
 # A layer that is exported. With more, its line of JSON could exceed MAX_JSON_CHARACTERS.
 MAX_EXPORTED_ELEMENTS = 2**23  # in all its inputs
+MAX_EXPORTED_WORK = 2**28
 
 MAX_JSON_CHARACTERS = 2**27  # in one line of cases, or in one whole document
 MAX_TOML_CHARACTERS = 2**18

@@ -51,6 +51,8 @@ class Target(ABC):
     compilations: int = 0  # the total so far, over all its processes
     # How its C code takes tensors. An exported suite follows this too.
     buffers: Buffers = Buffers()
+    # The max work of a large case, unless the user sets one. A slow target has a lower one.
+    work_budget: int = 2**27
     is_given_bytes: bool = False  # whether its inputs are packed as `buffers` says
 
     @abstractmethod
@@ -104,6 +106,7 @@ class Model(Target):
     """A built-in model of a device, whose vendor defects can be fixed by name."""
 
     catalogue: tuple[KnownIssue, ...]
+    work_budget = 2**24  # it computes as the hardware does, step by step
     defects: Defects
 
     @abstractmethod

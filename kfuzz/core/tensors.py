@@ -1,7 +1,9 @@
-"""The stored form of a tensor: a dtype, a shape, and either the bytes or a seed."""
+"""The stored form of a tensor: a dtype, a shape, and its bytes, a seed or a recipe."""
 
 import math
-from typing import Annotated, Any
+import weakref
+from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -9,45 +11,44 @@ import numpy as np
 from kfuzz.core.case import Array
 from kfuzz.core.dtypes import BY_NUMPY, DTYPES, dtype_of
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_RANK
+from kfuzz.core.generators import MAX_SOURCE_LENGTH, gathered, seeded
+from kfuzz.core.memory import repeated
+from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_RANK, MAX_TOTAL_ELEMENTS
 
 # Above this many elements, a tensor whose values do not matter is stored as a seed, not as hex.
 BULKY = 4096
 PLAIN_SEED = 1
-CHUNK = 2**16  # elements generated at a time, since each needs 24 bytes of temporary memory
+GATHER = "gather-1"  # the recipe of `generators.gathered`, with its version
+Length = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class TensorRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     dtype: str
-    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(max_length=MAX_RANK)]
+    shape: Annotated[list[Length], msgspec.Meta(max_length=MAX_RANK)]
     hex: str | None = None  # C order, little-endian
     seed: int | None = None
+    # With a recipe, `hex` holds a small source, and `axes` the length of each of its axes before
+    # and after it is expanded. The result is repeated until it fills the shape.
+    recipe: str | None = None
+    axes: Annotated[list[tuple[Length, Length]], msgspec.Meta(max_length=2 * MAX_RANK)] = []
 
 
-def seeded(dtype: np.dtype[Any], shape: tuple[int, ...], seed: int) -> Array:
-    """Generate the tensor for a seed, from the top 16 bits of each output of splitmix64.
+# The record of each living array that was made by a recipe, by the array's id.
+_recipes: dict[int, TensorRecord] = {}
 
-    An integer type keeps as many of the low bits as fit. A float type scales the 16 bits to [-2,
-    2), and an unsigned float type takes the magnitude.
-    """
-    values = np.empty(math.prod(shape), dtype)
-    for start in range(0, len(values), CHUNK):
-        part = values[start : start + CHUNK]
-        state = np.arange(start + 1, start + len(part) + 1, dtype=np.uint64)
-        state *= 0x9E3779B97F4A7C15
-        state += seed
-        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            state ^= state >> shift
-            state *= multiplier
-        # splitmix64's last step changes only the low 33 bits, so it is left out.
-        top = state.view(np.int64) >> 48
-        if BY_NUMPY[dtype].is_integer:
-            part[:] = top.astype(dtype)
-        elif BY_NUMPY[dtype].is_signed:
-            part[:] = top.astype(np.float32) / 2**14
-        else:
-            part[:] = np.maximum(np.abs(top), 1).astype(np.float32) / 2**14
-    return values.reshape(shape)
+
+def expanded(source: Array, lengths: Sequence[int], shape: Sequence[int], seed: int) -> Array:
+    """Return a large tensor that is drawn from `source`, and that `encode` stores as its recipe."""
+    axes = list(zip(source.shape, lengths, strict=True))
+    record = TensorRecord(
+        source.dtype.name, list(shape), source.tobytes().hex(), seed, GATHER, axes
+    )
+    return decode(record, "")
+
+
+def is_compact(array: Array) -> bool:
+    """Whether the array takes little room in a file."""
+    return array.size <= BULKY or id(array) in _recipes or is_plain(array)
 
 
 def spelled_out(array: Array) -> TensorRecord:
@@ -65,6 +66,8 @@ def is_plain(array: Array) -> bool:
 
 
 def encode(array: Array) -> TensorRecord:
+    if id(array) in _recipes:
+        return _recipes[id(array)]
     if is_plain(array):
         return TensorRecord(array.dtype.name, list(array.shape), seed=PLAIN_SEED)
     return spelled_out(array)
@@ -77,36 +80,56 @@ def check(record: TensorRecord, field: str) -> None:
 
 def decode(record: TensorRecord, field: str) -> Array:
     raw, dtype = _raw(record, field), DTYPES[record.dtype.lower()].numpy
-    if record.seed is not None:
+    if record.seed is None:
+        return np.frombuffer(raw, dtype).reshape(record.shape)
+    if record.recipe is None:
         return seeded(dtype, tuple(record.shape), record.seed)
-    return np.frombuffer(raw, dtype).reshape(record.shape)
+    size, (before, after) = math.prod(record.shape), zip(*record.axes, strict=True)
+    flat = gathered(np.frombuffer(raw, dtype).reshape(before), after, record.seed).reshape(-1)
+    array = (flat if flat.size == size else repeated(flat, size)).reshape(record.shape)
+    _recipes[id(array)] = record
+    weakref.finalize(array, _recipes.pop, id(array), None)
+    return array
 
 
 def _raw(record: TensorRecord, field: str) -> bytearray:
-    """Validate a record and return its bytes, which are empty if it has a seed."""
+    """Validate a record and return its bytes, which are empty if it has only a seed."""
     if record.dtype.lower() not in DTYPES:
         raise UsageError(f"{field}.dtype: {unknown('dtype', record.dtype, DTYPES)}")
-    dtype, size = DTYPES[record.dtype.lower()].numpy, math.prod(record.shape)
-    if size > MAX_ELEMENTS:
-        raise UsageError(f"{field}.shape: a tensor may have at most {MAX_ELEMENTS} elements")
-    if record.seed is not None and record.hex is None:
-        if not 0 <= record.seed < 2**64:
-            raise UsageError(f"{field}.seed: must be from 0 to 2**64 - 1")
-        return bytearray()
-    if record.hex is None or record.seed is not None:
+    dtype, shape = DTYPES[record.dtype.lower()].numpy, record.shape
+    limit = MAX_ELEMENTS if record.recipe is None else MAX_TOTAL_ELEMENTS
+    if math.prod(shape) > limit:
+        raise UsageError(f"{field}.shape: a tensor may have at most {limit} elements")
+    if record.seed is not None and not 0 <= record.seed < 2**64:
+        raise UsageError(f"{field}.seed: must be from 0 to 2**64 - 1")
+    if record.recipe is not None or record.axes:
+        shape = _source_shape(record, field)
+    elif (record.hex is None) == (record.seed is None):
         raise UsageError(f"{field}: needs exactly one of hex and seed")
+    if record.hex is None:
+        return bytearray()
     try:
         raw = bytearray.fromhex(record.hex)
     except ValueError as error:
         raise UsageError(f"{field}.hex: is not pairs of hex digits: {error}") from None
-    if len(raw) != size * dtype.itemsize:
-        raise UsageError(
-            f"{field}.hex: has {len(raw)} bytes, but {dtype} {record.shape} "
-            f"takes {size * dtype.itemsize}"
-        )
+    if len(raw) != (size := math.prod(shape) * dtype.itemsize):
+        raise UsageError(f"{field}.hex: has {len(raw)} bytes, but {dtype} {shape} takes {size}")
     if (bits := BY_NUMPY[dtype].bits) < 8 and max(raw) >> bits:
         raise UsageError(f"{field}.hex: must have one {dtype} in the low {bits} bits of each byte")
     return raw
+
+
+def _source_shape(record: TensorRecord, field: str) -> list[int]:
+    if (record.recipe or "").lower() != GATHER:
+        problem = unknown("recipe", str(record.recipe), [GATHER])
+        raise UsageError(f"{field}.recipe: {problem} A later kfuzz may have written it.")
+    if record.hex is None or record.seed is None or not record.axes:
+        raise UsageError(f"{field}: a recipe needs hex, seed and axes")
+    if any(a != b and not a <= min(b, MAX_SOURCE_LENGTH) for a, b in record.axes):
+        raise UsageError(f"{field}.axes: each may only grow, from at most {MAX_SOURCE_LENGTH}")
+    if math.prod(after for _, after in record.axes) > min(math.prod(record.shape), MAX_ELEMENTS):
+        raise UsageError(f"{field}.axes: give more elements than the shape, or than {MAX_ELEMENTS}")
+    return [before for before, _ in record.axes]
 
 
 def number(element: np.generic, with_bits: bool = False) -> str:

@@ -18,6 +18,7 @@ class Compared(NamedTuple):
     next_block: int  # the block that ran next, or 0 if another comparison came first
     outcomes: int
     is_constant: int  # whether `a` is a compile-time constant
+    repeats: int  # the most times in a row that it led to `next_block`, as a loop's test does
     a: int
     b: int
 

@@ -11,14 +11,24 @@ from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, FaultWithOutputs, Refusal, UsageError, unknown
 from kfuzz.core.known_issue import KnownIssue
 from kfuzz.core.limits import Limits, Rule
-from kfuzz.core.oracle import Expectation, Expected, Failure, compare
+from kfuzz.core.oracle import (
+    Expectation,
+    Expected,
+    Failure,
+    compare,
+    is_wholly_unchecked,
+    malformed,
+)
 from kfuzz.core.target import Model, Target
 from kfuzz.engine.batch_invariance import check_batch_invariance
-from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.operators.kernel import Kernel, expectation, like_outputs, parts_of
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import without_other_extras
+from kfuzz.space.parts import Parts, Selection
 from kfuzz.space.reading import facts_of
+from kfuzz.space.sampled_parts import parts_to_check
 from kfuzz.space.space import Space
+from kfuzz.space.strategy import DEFAULT_MAX_WORK
 
 Outcome = Tensors | Refusal | Fault
 
@@ -79,6 +89,13 @@ class Comparison:
         return any(side.jit for side in self.sides)
 
     @property
+    def work_budget(self) -> int:
+        """The max work of a large case, if the user has set none."""
+        small = self.kernel.strategy.most_work
+        of_kernel = [small] if small < DEFAULT_MAX_WORK else []  # its reference must be slow
+        return min([*of_kernel, *(side.work_budget for side in self.sides)])
+
+    @property
     def compilations(self) -> int:
         return sum(side.compilations for side in self.sides)
 
@@ -118,7 +135,10 @@ class Comparison:
         """Run and check a case. A negative case names its rule in `breaks`, and must be refused."""
         verdict = self._judge_once(case, breaks)
         is_right = verdict.failure is None and verdict.refused is None
-        if is_right and isinstance(verdict.outcome, dict) and self._is_batch_invariant:
+        is_checked = (
+            is_right and self._is_batch_invariant and not parts_of(self.kernel, case, self.target)
+        )
+        if is_checked and isinstance(verdict.outcome, dict):
             run = partial(outcome, self.target)
             name = self.kernel.signature.main_output
             right = verdict.outcome[name], verdict.expected[name]
@@ -138,11 +158,43 @@ class Comparison:
             lost = self._lost_support(case, got)
             return Verdict(lost, outcome=got) if lost else Verdict(refused=str(got), outcome=got)
         try:
-            reference = expectation(self.kernel, case, self.target)
-            if self.against:
-                return self._judge_against(self.against, case, got, reference)
+            if parts := parts_of(self.kernel, case, self.target):
+                return self._judge_in_parts(parts, got)
+            return self._judge_outcome(case, got)
         except Refusal as refusal:  # the result is undefined, at least for this target
             return Verdict(refused=f"reference: {refusal}", outcome=got)
+
+    def _judge_in_parts(self, parts: Parts, got: Tensors | Fault) -> Verdict:
+        """Check a very large case. The verdict is that of one part: a wrong one, if any."""
+        other = outcome(self.against, parts.whole) if self.against else {}
+        like = parts.blank_outputs()
+        if isinstance(got, Fault) or (failure := malformed(like, got)):
+            return Verdict(_of_fault(got) if isinstance(got, Fault) else failure)
+        if not isinstance(other, dict) or (self.against and malformed(like, other)):
+            return Verdict(refused="the target that it is compared with gave no usable result")
+        chosen = parts.distinct_parts(got, other) if other else parts_to_check(parts, got)
+        passed = None
+        for part in chosen:
+            shares = parts.outputs(got, part), parts.outputs(other, part)
+            verdict = self._judge_outcome(parts.case(part), *shares)
+            if verdict.failure:
+                return replace(verdict, failure=_in_whole(verdict.failure, parts, part))
+            if verdict.refused is not None:
+                return verdict
+            if passed is None or is_wholly_unchecked(passed.expected):
+                passed = verdict
+        assert passed is not None
+        return passed
+
+    def _judge_outcome(
+        self, case: Case, got: Tensors | Fault, other: Outcome | None = None
+    ) -> Verdict:
+        """Check the target's outcome. `other` is that of `against`, if it has already run."""
+        reference = expectation(self.kernel, case, self.target)
+        if self.against:
+            their_bounds = self.kernel.expect(case, self.against).outputs
+            other = outcome(self.against, case) if other is None else other
+            return self._judge_against(self.against, got, other, reference, their_bounds)
         failure = failure_of(self.kernel, reference.outputs, got)
         return Verdict(failure, events=reference.events, outcome=got, expected=reference.outputs)
 
@@ -154,20 +206,23 @@ class Comparison:
         if self.space.broken_rules(self.space.facts(facts_of(self.kernel.signature, case))):
             return None
         try:
-            expected = expectation(self.kernel, case, self.target).outputs
+            like = like_outputs(self.kernel, case, self.target)
         except Refusal:  # no target has to accept data whose result is undefined
             return None
         other = outcome(self.against, case)
-        if not isinstance(other, dict) or _malformed(other, expected):
+        if not isinstance(other, dict) or malformed(like, other):
             return None
         message = f"refuses a case that it claims to support, and that {self.against.name} computes"
         return Failure("lost-support", f"{message}: {refusal}")
 
     def _judge_against(
-        self, against: Target, case: Case, got: Tensors | Fault, reference: Expectation
+        self,
+        against: Target,
+        got: Tensors | Fault,
+        other: Outcome,
+        reference: Expectation,
+        their_bounds: dict[str, Expected],
     ) -> Verdict:
-        their_bounds = self.kernel.expect(case, against).outputs
-        other = outcome(against, case)
         # A device model should fail on exactly the cases on which the real device does.
         models = {(side.modelled_by or side).name for side in self.sides}
         failure = None
@@ -229,8 +284,17 @@ def _with_wrong_outputs(failure: Failure, expected: dict[str, Expected], got: Te
 
 
 def _malformed(outputs: Tensors, expected: dict[str, Expected]) -> Failure | None:
-    wrong = compare(expected, outputs)
-    return wrong if wrong and wrong.kind != "mismatch" else None
+    return malformed({name: want.value for name, want in expected.items()}, outputs)
+
+
+def _in_whole(failure: Failure, parts: Parts, part: Selection) -> Failure:
+    """Return the failure of a part, with where that part lies in the whole output."""
+    difference = failure.difference
+    if difference is None:
+        return failure
+    places = parts.places(difference.output, difference.wrong.shape, part)
+    message = f"{failure.message}, in the first part of it that was found wrong"
+    return replace(failure, message=message, difference=replace(difference, places=places))
 
 
 def _of_fault(fault: Fault) -> Failure:
@@ -313,4 +377,5 @@ def _common(ours: Limits, theirs: Limits) -> Limits:
         rules=(*ours.rules, *(rule for rule in rules if rule.condition not in own)),
         facts={**ours.facts, **their_facts},
         extras=tuple(name for name in ours.extras if name in theirs.extras),
+        work_budget=min(filter(None, (ours.work_budget, theirs.work_budget)), default=None),
     )

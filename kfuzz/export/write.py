@@ -17,7 +17,7 @@ from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding
 from kfuzz.core.jobs import Job
 from kfuzz.core.results import LEFT_OUT, NOT_ASKED, Subject
-from kfuzz.core.size_limits import MAX_EXPORTED_ELEMENTS, MAX_GENERATED_WORK
+from kfuzz.core.size_limits import MAX_EXPORTED_ELEMENTS, MAX_EXPORTED_WORK
 from kfuzz.devices import stimulus
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.finding_files import finding_files, read_finding
@@ -178,7 +178,7 @@ def _layer_entries(
     entries = []
     for layer in given:
         if (
-            layer.facts["work"] > MAX_GENERATED_WORK
+            layer.facts["work"] > MAX_EXPORTED_WORK
             or kernel.signature.elements(layer.facts) > MAX_EXPORTED_ELEMENTS
         ):
             states |= dict.fromkeys(layer.names, f"{LEFT_OUT}it is too large for a suite")

@@ -196,6 +196,8 @@ def checked_limits(what: str, limits: object, signature: Signature) -> Limits:
             {name: tuple(np.atleast_1d(sizes).tolist()) for name, sizes in limits.tiles.items()},
             {group: tuple(map(standard, texts)) for group, texts in limits.bins.items()},
             tuple(limits.extras),
+            limits.memory,
+            limits.work_budget,
         )
 
 

@@ -38,16 +38,17 @@ from kfuzz.operators.kernel import (
 from kfuzz.operators.knob_table import is_word
 from kfuzz.operators.registry import KERNELS, check_new_name
 from kfuzz.operators.signatures import signature_of
+from kfuzz.operators.sizes import Sizes, sizes_of
 from kfuzz.operators.terms import InputTerm, KnobTerm, TensorTerm
 from kfuzz.space.knobs import Role
+from kfuzz.space.large_inputs import inputs_of_any_size
 from kfuzz.space.signature import Signature
 from kfuzz.space.space import Space
-from kfuzz.space.strategy import Strategy
+from kfuzz.space.strategy import DEFAULT_MAX_WORK, Strategy
 from kfuzz.strategies.declared import RECIPES, completing, default_knobs
 from kfuzz.strategies.proposal import Proposals
 
 KnobStrategy: TypeAlias = SearchStrategy[Mapping[str, Any]]
-DEFAULT_MAX_WORK = 2**18
 
 
 def add_kernel(
@@ -80,6 +81,7 @@ def add_kernel(
     batch_parts: BatchParts | None = None,
     output_axes: Mapping[str, str] | None = None,
     exact_recipe: str | None = None,
+    sizes: Sizes | None = None,
 ) -> None:
     """Declare an operator, named `family.operator`.
 
@@ -106,7 +108,9 @@ def add_kernel(
         recipes: the values of the fact `data`, by which `fill` can vary its data.
         exact_recipe: a recipe under which a float sum is exact however long it is, so that one
             lost term shows. A model's float layers get it, in place of the first recipe.
-        most_work: the upper limit of the fact `work`, unless a run's conditions ask for more.
+        most_work: the upper limit of the fact `work` in small cases, unless a run's conditions ask
+            for more. A value below the default limits the large cases too.
+        sizes: a `Sizes`, which describes its large cases.
         bins: conditions that a run should cover, or a `Bins`.
 
     How targets run it:
@@ -145,6 +149,10 @@ def add_kernel(
             outputs,
             _listed(mutates),
         )
+        with error_context("sizes"):
+            signature.sizes = sizes_of(
+                sizes or Sizes(), signature, "work" in (facts or {}) or bool(sizes)
+            )
         if reference and not oracle:
             by_reference = ReferenceOracle(signature, reference, error)
             full_oracle: Oracle = by_reference
@@ -173,7 +181,8 @@ def add_kernel(
                 )
         if exact_recipe is not None and exact_recipe not in recipes:
             raise UsageError(f"exact_recipe: {unknown('recipe', str(exact_recipe), recipes)}")
-        tensors = partial(filled, signature, fill, bool(error or oracle))
+        small_tensors = partial(filled, signature, fill, bool(error or oracle))
+        tensors = partial(inputs_of_any_size, signature, small_tensors)
         is_users = not (strategy is None or isinstance(strategy, Proposals))
         KERNELS[name] = Kernel(
             signature=signature,

@@ -141,8 +141,9 @@ class _Requantized:
         exact = IntegerSums(sums, self.axis, int(np.abs(sums).max()))
         return requantized(case, exact, settings)
 
-    def fill(self, plain: Strategy, facts: Facts, rng: np.random.Generator) -> Tensors:
-        tensors, signature = plain.fill(facts, rng), KERNELS[self.name].signature
+    def fill(self, plain: Strategy, facts: Facts, seed: int) -> Tensors:
+        tensors, signature = plain.fill(facts, seed), KERNELS[self.name].signature
+        rng = np.random.default_rng(seed)
         if not signature.admits(facts):  # it breaks a rule on purpose, and so has no sums
             return tensors
         try:

@@ -14,7 +14,8 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.oracle import Expectation
 from kfuzz.core.target import Target
 from kfuzz.space.conditions import parse
-from kfuzz.space.reading import with_facts
+from kfuzz.space.parts import Parts, splits_of
+from kfuzz.space.reading import facts_of, with_facts
 from kfuzz.space.signature import Signature
 from kfuzz.space.strategy import Strategy
 
@@ -130,3 +131,25 @@ class Kernel:
 def expectation(kernel: Kernel, case: Case, target: Target) -> Expectation:
     """Return the cached result of `kernel.expect`, which a target also reads for output shapes."""
     return kernel.expect(case, target)
+
+
+@lru_cache(maxsize=1)
+def parts_of(kernel: Kernel, case: Case, target: Target) -> Parts | None:
+    """Return the parts of a case that is too large to check whole, or None for any other case."""
+    signature, settings = kernel.signature, kernel.settings_of(target)
+    facts = facts_of(signature, case)
+    if not (splits := splits_of(signature, facts, settings)) or not signature.admits(facts):
+        return None
+
+    def outputs_of(part: CaseWithFacts) -> Tensors:
+        outputs = kernel.expect_under(part, settings).outputs
+        return {name: want.value for name, want in outputs.items()}
+
+    return Parts(signature, with_facts(signature, case), splits, outputs_of)
+
+
+def like_outputs(kernel: Kernel, case: Case, target: Target) -> Tensors:
+    """Return arrays with the shapes and dtypes of a case's outputs. May raise Refusal."""
+    if parts := parts_of(kernel, case, target):
+        return parts.blank_outputs()
+    return {name: want.value for name, want in expectation(kernel, case, target).outputs.items()}

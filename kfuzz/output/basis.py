@@ -6,7 +6,7 @@ from itertools import islice
 
 from kfuzz.core.nouns import counted
 from kfuzz.core.results import WHOLE, Summary, Tally, by_kernel_and_target
-from kfuzz.output import code, layers
+from kfuzz.output import code, layers, sizes
 
 NARROWINGS_SHOWN = 6
 CONDITIONS_SHOWN = 400  # characters
@@ -22,7 +22,7 @@ def basis_of_run(summary: Summary) -> list[str]:
 
 
 def basis(tallies: Sequence[Tally]) -> list[str]:
-    """Return lines on the conditions, refusals, unchecked outputs, worst error and compilations."""
+    """Return lines on the conditions, refusals, unchecked outputs, sizes and the like."""
     lines = list(narrowings(tallies))
     if tried := [tally for tally in tallies if tally.valid or tally.refused]:
         lines.append(_line("Cases refused", tried, lambda t: (t.refused, t.valid + t.refused)))
@@ -33,7 +33,7 @@ def basis(tallies: Sequence[Tally]) -> list[str]:
         worst = max(errors, key=lambda tally: tally.worst_ulps or 0)
         size = f"{worst.worst_ulps:g} ULP"
         lines.append(f"Worst error of a function: {size}, for {_name(worst)}.")
-    return [*lines, *_compilations(tallies)]
+    return [*lines, *sizes.sentences(tallies), *_compilations(tallies)]
 
 
 def _compilations(tallies: Sequence[Tally]) -> Iterator[str]:

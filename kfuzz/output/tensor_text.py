@@ -25,6 +25,8 @@ def values(record: tensors.TensorRecord) -> str:
     try:
         if math.prod(record.shape) <= MAX_IN_FULL:
             return _rows(tensors.decode(record, ""))
+        if record.recipe:
+            return f"pseudo-random, by the recipe {record.recipe} with seed {record.seed}"
         if record.seed is not None:  # no value stands out, and expanding it may take seconds
             head = tensors.TensorRecord(record.dtype, [HEAD], record.hex, record.seed)
             return f"{_rows(tensors.decode(head, ''))} ... (pseudo-random)"

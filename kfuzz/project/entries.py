@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS
+from kfuzz.core.size_limits import MAX_WORK
 from kfuzz.targets.rtl.settings import RtlSettings
 
 Strings = tuple[str, ...]
@@ -47,6 +48,14 @@ class TargetEntry(msgspec.Struct, kw_only=True):
     per_kernel: Annotated[dict[str, Any], _help("Keys for the kernels that a name matches.")] = {}
     limits: Annotated[str | None, _help("A built-in target whose limits it shares.")] = None
     tiles: Annotated[dict[str, tuple[Size, ...] | Size], _help("Its tile sizes, by fact.")] = {}
+    memory: Annotated[
+        Annotated[int, Meta(ge=16, le=2**28)] | None,
+        _help("The bytes of tensors that it holds at once. Larger cases must be tiled."),
+    ] = None
+    work_budget: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_WORK)] | None,
+        _help("The max multiply-adds of a generated case."),
+    ] = None
     timeout: Annotated[
         Annotated[float, Meta(ge=0.01, le=86_400)] | None,
         _help("The seconds allowed for the smallest case."),
@@ -176,6 +185,7 @@ TARGET_KEYS = {
 KERNEL_KEYS = (
     *("preset", "supports", "enforces", "extras", "views", "limits", "tiles", "timeout"),
     *("jit", "python", "arrays", "start_method", "layout", "weights", "align", "overread"),
+    *("memory", "work_budget"),
 )
 # For these keys, one string stands for a list of one.
 LIST_KEYS = (

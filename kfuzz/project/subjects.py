@@ -33,6 +33,8 @@ class Request:
     allow_untested: float | None = None
     model: str | None = None
     cases_from: str | None = None
+    work_budget: int | None = None
+    huge: bool = False
 
 
 def new_seed() -> int:
@@ -75,6 +77,8 @@ def subjects_of(request: Request) -> list[Subject]:
             allowed_untested(target, request.allow_untested),
             request.model,
             request.cases_from,
+            work_budget=request.work_budget,
+            huge=request.huge,
         )
         for kernel in dict.fromkeys(kernels or KERNELS)
         for target in dict.fromkeys(targets)

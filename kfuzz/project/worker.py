@@ -16,6 +16,8 @@ from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.defects import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.engine.search.given import Given
+from kfuzz.engine.search.huge_cases import huge_points
 from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS, kernel_named
@@ -87,17 +89,21 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         conditions = [_read(text, kernel, space) for text in where]
     except UsageError as error:
         raise Unsuitable(f"{subject.kernel}: {error}") from None
-    valid = region_under(kernel, space, conditions)
+    budget = subject.work_budget or space.limits.work_budget
+    valid = region_under(kernel, space, conditions, budget)
     wanted = wanted_data(kernel, comparison.target, space, conditions)
     if wanted and subject.negative:
         raise UsageError(
             "a condition on the data cannot be used with --negative: such cases have no result"
         )
     rules = [rule for rule in space.rules if rule.enforced and subject.negative]
-    broken = (region_under(kernel, space.without(breaks=rule), conditions) for rule in rules)
+    broken = (
+        region_under(kernel, space.without(breaks=rule), conditions, budget) for rule in rules
+    )
     negative = tuple(filter(None, broken))
     if valid is None and not negative:
         raise Unsuitable(str(nothing_satisfies(space, conditions, subject.target)))
+    huge = huge_points(space.narrowed(*parted(space, conditions)[0])) if subject.huge else []
     comparison.check_starts()
     comparison.target.tracer()  # build it now, once for all the workers
     functions = [side.identity().get("function") for side in comparison.sides]
@@ -116,6 +122,9 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
         has_neighbours=comparison.target.keeps_state,
         given=tuple(given),
         jit=comparison.jit,
+        whole=space,
+        work_budget=budget or comparison.work_budget,
+        huge=tuple(Given([], facts) for facts in huge),
     )
     targets = {plain_name(side.name): _identity(side) for side in comparison.sides}
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)

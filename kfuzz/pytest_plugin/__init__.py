@@ -39,6 +39,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kfuzz-accepted", metavar="DIR", help="default: kfuzz-accepted")
     group.addoption("--kfuzz-model", metavar="FILE", help="also run this network's layers")
     group.addoption("--kfuzz-from", metavar="FILE", help="also run these cases")
+    group.addoption("--kfuzz-huge", action="store_true", help="add cases with offsets past 2^31")
     group.addoption("--kfuzz-replay", metavar="PATH", help="replay a finding, or a folder of them")
 
 

@@ -49,6 +49,8 @@ def fuzz_test(
     allow_untested: float | None = None,
     model: str | os.PathLike[str] | None = None,
     cases_from: str | os.PathLike[str] | None = None,
+    work_budget: int | None = None,
+    huge: bool = False,
 ) -> Callable[..., None]:
     """Return a pytest test that fuzzes `kernel` on `target`.
 
@@ -89,6 +91,8 @@ def fuzz_test(
         negative,
         allow_untested,
         *files,
+        work_budget=None if work_budget is None else misuse.count("work_budget", work_budget),
+        huge=misuse.flag("huge", huge),
     )
     try:
         subjects = subjects_of(asked)
@@ -164,6 +168,8 @@ class FuzzTest:
             target = _name_of(self.function) or name
             subjects = [msgspec.structs.replace(subject, target=target) for subject in subjects]
         subjects = [_with_given(subject, metafunc.config) for subject in subjects]
+        if metafunc.config.option.kfuzz_huge:
+            subjects = [msgspec.structs.replace(subject, huge=True) for subject in subjects]
         budget = Budget(metafunc.config.option.kfuzz_cases or self.cases, session.seconds)
         count = _part_count(budget, session.workers, len(subjects))
         failures = read_failures(session.failures).of_test(name)

@@ -96,7 +96,7 @@ class Part:
             earlier,
             shards_share_a_folder=True,
             learned=stored.learned,
-            given={self.subject: len(runner.search_space.given)},
+            given={self.subject: len(runner.search_space.single_cases)},
             corpus=stored.corpus if sees_corpus else None,
         )
         with announcing_failures(session.config, session.drafts):

@@ -248,6 +248,13 @@ class Condition(Expression):
                 return not self._uses(ast.Mod)
         return False
 
+    @cached_property
+    def picks_out_values(self) -> bool:
+        """Whether it takes a remainder, or tests for one of several numbers."""
+        is_list = any(isinstance(node, ast.In) for node in ast.walk(self.tree)) and not self.words
+        are_equalities = self.is_choice and all(option.is_equality for option in self.disjuncts)
+        return self._uses(ast.Mod) or is_list or are_equalities
+
     @property
     def is_choice(self) -> bool:
         """Whether the condition has the form `a or b`."""

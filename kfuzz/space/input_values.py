@@ -8,13 +8,15 @@ import numpy as np
 
 from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.size_limits import MAX_ELEMENTS
 
 
 class InputValues:
     """The values of one input, as a fact under its name. Its min and max ignore NaN."""
 
     def __init__(self, array: Array) -> None:
-        self._array = array
+        # A tensor past this limit repeats a few slices, so its start has all of its values.
+        self._array = array if array.size <= MAX_ELEMENTS else array.reshape(-1)[: 2**24]
 
     @property
     def _numbers(self) -> Array:

@@ -4,8 +4,8 @@ from kfuzz.core import tensors
 from kfuzz.core.case import Case, CaseWithFacts
 from kfuzz.core.casefile import CaseRecord
 from kfuzz.core.errors import UsageError
-from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_WORK
 from kfuzz.space.conditions import parse
+from kfuzz.space.parts import excess_size
 from kfuzz.space.reading import check_input_names, check_values, facts_of
 from kfuzz.space.signature import Signature
 
@@ -35,14 +35,7 @@ def checked_case(signature: Signature, case: Case, breaks: str | None = None) ->
             # A table of formats is too long to read as one condition.
             spelled = f" ({rule.condition})" if len(rule.condition) <= 200 else ""
             raise UsageError(f"params: breaks the rule {rule.name}{spelled}: {values}")
-    for fact, limit, unit in (
-        ("work", MAX_WORK, "multiply-adds"),
-        ("footprint", MAX_ELEMENTS, "elements once padded"),
-    ):
-        if facts[fact] > limit:
-            raise UsageError(
-                f"inputs and params: the case is too large, at {facts[fact]} {unit}; "
-                f"the limit is {limit}"
-            )
+    if excess := excess_size(signature, facts):
+        raise UsageError(f"inputs and params: the case is too large, at {excess}")
     check_values(signature, case.inputs, facts)
     return signature.case(facts, case.inputs)

@@ -15,6 +15,7 @@ from kfuzz.core.outputs import DEFAULT_OUTPUT
 from kfuzz.space.conditions import Condition, Expression, parse
 from kfuzz.space.domains import Domain
 from kfuzz.space.knobs import Knob, KnobList, Role
+from kfuzz.space.sizes import KernelSizes
 from kfuzz.space.tensor_spec import TensorSpec
 
 
@@ -54,6 +55,7 @@ class Signature:
             knob_list.name: knob_list for knob_list in lists if knob_list.is_parameter
         }
         self.defaults = {knob.name: knob.default for knob in knobs}
+        self.sizes = KernelSizes()  # `add_kernel` sets it, once it can read conditions
 
     @property
     def main_output(self) -> str:
@@ -177,6 +179,13 @@ class Signature:
                 facts[knob.name] = knob.default
             elif knob.name not in point:
                 facts[knob.name] = knob.default_at(facts)
+        for name, expression in self.facts.items():
+            facts[name] = expression.value(facts)
+        return facts
+
+    def resized(self, facts: Facts, lengths: Facts) -> Facts:
+        """Return the facts with these lengths changed. A target's own facts stay as they are."""
+        facts = facts | lengths
         for name, expression in self.facts.items():
             facts[name] = expression.value(facts)
         return facts

@@ -2,7 +2,7 @@
 
 This is min-conflicts search: take a failing check, try each knob that it depends on at many values
 at once, and keep the value that fixes it and breaks the fewest others. The search is incomplete, so
-None means "not found", and callers that need to be sure try again from other points.
+None means "not found". A caller that needs to be sure uses `exact.py`.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,11 +16,14 @@ import numpy as np
 from kfuzz.core.case import Array, Facts
 from kfuzz.space.conditions import Condition
 from kfuzz.space.knobs import Role
-from kfuzz.space.space import MAX_SCAN, Space, nearest
+from kfuzz.space.narrowing import MAX_SCAN
+from kfuzz.space.space import Space, nearest
 
 MAX_MOVES = 10
 MAX_RESTARTS = 2
 WINDOW = 40  # values tried at the start of a knob's range, and on each side of its current value
+DENSE = 2048  # values tried at the start of the range, for a goal that few values meet
+MAX_COLUMN_VALUE = 2**62  # a point with larger sizes would overflow a column
 _EXPONENTS = np.linspace(0, 1, 2 * WINDOW)
 
 
@@ -36,9 +39,8 @@ def solve(
     """Return the facts of a nearby point in the space, without changing the knobs in `keep`."""
     if space.plainly_empty:
         return None
-    given, point = space.signature.defaults | point, {}
-    for name, values in space.allowed.items():
-        point[name] = given[name] if given[name] in values else nearest(values, given[name])
+    given = space.signature.defaults | point
+    point = _nearest_point(space, given)
     # Knobs at a conditional default follow it, so a full-range clamp stays so if the dtype changes.
     followers = {
         name: knob
@@ -54,6 +56,8 @@ def solve(
         broken = [check for check in space.checks if not check.value(facts)]
         if not broken:
             return facts
+        if abs(facts.get("work", 0)) + abs(facts.get("footprint", 0)) > MAX_COLUMN_VALUE:
+            return None
         goal = rng.choice(broken)
         knobs = sorted(
             k for k in space.support(goal) if k not in keep and len(space.allowed[k]) > 1
@@ -67,11 +71,23 @@ def solve(
         held = [check for check in space.checks if check not in broken]
         if move := _Step(space, point, facts, goal, held, rng).best_move(knobs):
             last, point[move.knob] = move.knob, move.value
+        elif restarts and goal.is_choice:  # each alternative needs several moves, so commit to one
+            chosen = space.narrowed(rng.choice(goal.disjuncts))
+            if not chosen.plainly_empty and all(point[k] in chosen.allowed[k] for k in keep):
+                space, point = chosen, _nearest_point(chosen, point)
+            restarts += 1
         else:  # no single knob fixes it, so re-randomise some of them
             restarts += 1
             for knob in knobs[: rng.randint(1, len(knobs))]:
                 point[knob] = rng.choice(space.allowed[knob][: rng.choice((1, 1, 4, 16))])
     return None
+
+
+def _nearest_point(space: Space, point: Facts) -> Facts:
+    return {
+        name: point[name] if point[name] in values else nearest(values, point[name])
+        for name, values in space.allowed.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -103,6 +119,11 @@ class _Step:
         values = _sample_values(allowed, current)
         if len(values) == len(allowed):
             return self._satisfying(knob, values)
+        if self.goal.picks_out_values and max(self.goal.numbers, default=0) > WINDOW:
+            # A multiple of 128, or a listed size, lies between the sampled values.
+            named = [number for number in self.goal.numbers if number in allowed]
+            more = [_as_array(allowed[:DENSE]), np.array(named, int)]
+            return self._satisfying(knob, _distinct(np.concatenate([values, *more])))
         # Most values were skipped, so scan the gaps across which the goal flips. An equality may
         # hold at no sampled value, but its two sides cross between two of them.
         turning = self._column(self.goal.crossing, knob, values)

@@ -7,18 +7,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.space.conditions import Condition, Expression, parse, parse_expression
 from kfuzz.space.knobs import Knob, Role
+from kfuzz.space.narrowing import narrow
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
-
-# A knob with more values than this is not enumerated; its conditions are left to the solver.
-MAX_SCAN = 2**18
-MAX_LISTED = 4096
 
 
 class Space:
@@ -117,7 +112,7 @@ class Space:
             part = _with_constants(conjunct, self._constants)
             knob = self.knobs.get(min(part.names)) if len(part.names) == 1 else None
             if knob:
-                self.allowed[knob.name], exact = _narrow(knob.name, self.allowed[knob.name], part)
+                self.allowed[knob.name], exact = narrow(knob.name, self.allowed[knob.name], part)
                 if knob.when and not part.value({knob.name: knob.default}):
                     self._require(knob.when)
                 if exact:
@@ -151,7 +146,7 @@ class Space:
         """Return True or False if the knobs' allowed values decide the condition, else None."""
         name = min(condition.names, default="")
         if len(condition.names) == 1 and name in self.knobs:
-            kept, exact = _narrow(name, self.allowed[name], condition)
+            kept, exact = narrow(name, self.allowed[name], condition)
             return (
                 True if exact and len(kept) == len(self.allowed[name]) else None if kept else False
             )
@@ -171,37 +166,6 @@ class Space:
 def _with_constants(condition: Condition, constants: tuple[tuple[str, Any], ...]) -> Condition:
     """Substitute the target's constants, so that `channels <= lanes` constrains one knob."""
     return condition.substituted(dict(constants))
-
-
-@lru_cache(maxsize=16384)
-def _narrow(name: str, values: Sequence[Any], condition: Condition) -> tuple[Sequence[Any], bool]:
-    """Return the values that may meet a condition on one knob, and whether all of them do."""
-
-    def holds(value: Any) -> bool:
-        return bool(condition.value({name: value}))
-
-    if not isinstance(values, range):
-        return tuple(filter(holds, values)), True
-    if not values:
-        return values, True
-    bound = condition.bound
-    if bound and bound.operator == "==":
-        return range(bound.number, bound.number + 1) if bound.number in values else range(0), True
-    if bound and bound.operator != "!=":
-        first = holds(values[0])
-        turn = bisect_left(values, True, key=lambda value: holds(value) != first)
-        return values[:turn] if first else values[turn:], True
-    if len(values) > MAX_SCAN:
-        return values, False
-    column = np.arange(values.start, values.stop, values.step)
-    with np.errstate(all="ignore"):
-        kept = column[np.asarray(condition.column({name: column}), bool)]
-    strides = np.diff(kept)
-    if len(kept) > 1 and (strides == strides[0]).all():
-        return range(kept[0], kept[-1] + 1, strides[0]), True
-    if len(kept) > MAX_LISTED:
-        return range(kept[0], kept[-1] + 1, values.step), False
-    return tuple(kept.tolist()), True
 
 
 def nearest(values: Sequence[Any], wanted: Any) -> Any:

@@ -12,7 +12,6 @@ from itertools import chain, islice
 from random import Random
 from typing import NamedTuple
 
-import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
@@ -22,6 +21,7 @@ from kfuzz.core.errors import UsageError
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
 
+DEFAULT_MAX_WORK = 2**18
 CHOICE_BYTES = 8192  # all that Hypothesis reads in one call
 # Draws in one call of Hypothesis. The call itself costs as much as a quarter of a draw.
 BATCH = 8
@@ -33,12 +33,12 @@ class Strategy:
     # Gives a strategy for a space's knobs. Its draws are nearly always valid; the solver fixes the
     # rest.
     knobs: Callable[[Space], SearchStrategy[Facts]]
-    fill: Callable[[Facts, np.random.Generator], Tensors]
-    most_work: int  # the limit on the fact `work`, unless the user's conditions need more
+    fill: Callable[[Facts, int], Tensors]  # from a seed
+    most_work: int  # the limit on a small case's `work`, unless the user's conditions need more
     is_users: bool = False  # whether `knobs` is a Hypothesis strategy that a user wrote
 
     def tensors(self, facts: Facts, seed: int) -> Tensors:
-        return self.fill(facts, np.random.Generator(np.random.SFC64(seed)))
+        return self.fill(facts, seed)
 
     def draws(self, space: Space, rng: Random, batch: int = BATCH) -> Iterator[Facts]:
         """Yield knob values drawn by Hypothesis, without end."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from kfuzz.core.case import Array
 from kfuzz.core.errors import UsageError, unknown
+from kfuzz.core.memory import MAX_COPIED_BYTES
 
 NUMPY, JAX, TORCH = "numpy", "jax", "torch"
 
@@ -77,4 +78,6 @@ def to_numpy(value: Any) -> Array:
             value = value.detach().view(bits).numpy(force=True).view(dtype)
         else:
             value = value.numpy(force=True)
-    return np.array(value, order="C")
+    # A copy, since the target may reuse its buffer in the second call. The largest have none.
+    is_large = getattr(value, "nbytes", 0) > MAX_COPIED_BYTES
+    return np.array(value, order="C", copy=None if is_large else True)

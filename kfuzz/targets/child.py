@@ -65,7 +65,9 @@ def serve(pipe: Connection, output: int, stack: int, worker: Worker | None) -> N
         # The target's own exceptions have become Faults by now, so this one is kfuzz's.
         cause = "out of memory" if isinstance(error, MemoryError) else repr(error)
         unexpected = UsageError(f"kfuzz failed in the target's process: {cause}")
-        pipe.send((error if isinstance(error, UsageError) else unexpected, {}, None))
+        large_messages.send(
+            pipe, (error if isinstance(error, UsageError) else unexpected, {}, None)
+        )
     finally:
         os._exit(2)  # without waiting for the target's threads
 
@@ -92,8 +94,9 @@ def _serve(pipe: Connection, output: int, worker: Worker, identify: bool) -> Non
     while True:
         imports = Imports.so_far() if len(sys.modules) != module_count else None
         module_count = len(sys.modules)
-        pipe.send((result, trace, imports))
-        request = result = None  # freed before the next one comes, since each may be large
+        request = None  # freed first, since each may be large
+        large_messages.send(pipe, (result, trace, imports))
+        result = None
         request, traced, seconds = large_messages.receive(pipe)
         if os.fstat(output).st_size:
             os.ftruncate(output, 0)

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Fault, UsageError
+from kfuzz.core.memory import forget_repeats
 from kfuzz.core.target import Trace
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
@@ -112,10 +113,11 @@ class ChildProcess:
         """Send a message and return the answer. Raise Fault if the child ends or stays silent."""
         with suppress(OSError):  # a child that has ended may have said why
             large_messages.send(self.pipe, message)
+        forget_repeats()
         try:
             # The child's own alarm normally fires first, and records a stack. The further second
             # is for a kernel that blocks the alarm signal.
-            answer = self.pipe.recv() if self.pipe.poll(seconds + 1) else None
+            answer = large_messages.receive(self.pipe) if self.pipe.poll(seconds + 1) else None
         except (EOFError, OSError):
             answer = None
             self._await_exit(EXIT_SECONDS)

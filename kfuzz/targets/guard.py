@@ -50,6 +50,7 @@ class Guarded(Supervised):
         self.inner, self.arithmetic, self.signature = inner, inner.arithmetic, signature
         self.buffers, self.is_given_bytes = inner.buffers, inner.is_given_bytes
         self.jit, self.start_method, inner.outer = inner.jit, start_method, self
+        self.work_budget = min(self.work_budget, inner.work_budget)
         self._root = inner.root if isinstance(inner, PythonTarget) else None  # of the user's code
         self._identity: dict[str, str] | None = None
         self._not_picklable = ""  # why it had to be forked, if the user did not ask for that

@@ -1,4 +1,4 @@
-"""Sends a case to a child process. Pickling would copy a large tensor twice on each side."""
+"""Sends tensors between processes. Pickling would copy a large one twice on each side."""
 
 import os
 import pickle

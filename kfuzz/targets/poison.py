@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfuzz.core.case import Array, Tensors
+from kfuzz.core.case import Array, Case, Tensors
 from kfuzz.core.errors import FaultWithOutputs
-from kfuzz.core.oracle import Expected, bits, compare
+from kfuzz.core.oracle import Expected, bits, compare, malformed
+from kfuzz.core.target import Target
+from kfuzz.operators.kernel import Kernel, expectation, parts_of
 
 # No real result equals both. In a float the first is large, and the second is NaN.
 FIRST, SECOND = 0x5A, 0xFF
@@ -33,7 +35,25 @@ class Weighed(NamedTuple):
     differ_where_unchecked: bool  # in an unchecked output
 
 
-def weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Weighed:
+def weigh_case(
+    kernel: Kernel, case: Case, target: Target, first: Tensors, second: Tensors
+) -> Weighed:
+    """Weigh the two results of a valid case. A very large one is weighed part by part."""
+    parts = parts_of(kernel, case, target)
+    if parts is None:
+        return _weigh(expectation(kernel, case, target).outputs, first, second)
+    rights = [malformed(parts.blank_outputs(), each) is None for each in (first, second)]
+    weighed = Weighed(rights[0], rights[1], False)
+    for part in parts.distinct_parts(first, second) if all(rights) else ():
+        shares = parts.outputs(first, part), parts.outputs(second, part)
+        if not same(*shares):
+            weighed = _weigh(kernel.expect(parts.case(part), target).outputs, *shares)
+            if weighed != (True, True, False):
+                break
+    return weighed
+
+
+def _weigh(expected: dict[str, Expected], first: Tensors, second: Tensors) -> Weighed:
     rights = not compare(expected, first), not compare(expected, second)
     if not all(rights):
         return Weighed(*rights, False)

@@ -8,10 +8,11 @@ from typing import Any
 from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, Tensors
 from kfuzz.core.limits import Limits
+from kfuzz.core.memory import is_too_large_to_copy
 from kfuzz.core.packing import Packing
 from kfuzz.core.target import Trace
 from kfuzz.core.views import views_of
-from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.operators.kernel import Kernel
 from kfuzz.space.extras import parameters_of_other_extras
 from kfuzz.space.reading import facts_of
 from kfuzz.targets import array_libraries, poison
@@ -66,6 +67,8 @@ class PythonTarget(SplitTarget):
             results: list[Tensors] = call(request._replace(calls=[(fill, tight)]), None)
             return results[0]
 
+        if is_too_large_to_copy(case.inputs):
+            return run(poison.FIRST, False)
         first, second = call(request, None)
         return poison.settle(first, second, run, partial(self._weigh, case))
 
@@ -87,4 +90,4 @@ class PythonTarget(SplitTarget):
     def _weigh(self, case: Case, first: Tensors, second: Tensors) -> poison.Weighed:
         if not self.kernel.signature.admits(facts_of(self.kernel.signature, case)):
             return poison.Weighed(True, True, False)
-        return poison.weigh(expectation(self.kernel, case, self.outer).outputs, first, second)
+        return poison.weigh_case(self.kernel, case, self.outer, first, second)

@@ -15,6 +15,7 @@ import numpy as np
 from kfuzz.core.case import Array, Tensors
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
+from kfuzz.core.memory import is_too_large_to_copy
 from kfuzz.core.oracle import bits
 from kfuzz.core.outputs import by_name
 from kfuzz.core.packing import Packing
@@ -97,7 +98,9 @@ class PythonWorker:
             for name, array in request.inputs.items()
         }
         views = request.views
-        inputs = {n: arrays.copy(n, array, views.get(n, DENSE)) for n, array in given.items()}
+        inputs, is_copied = given, bool(views) or not is_too_large_to_copy(request.inputs)
+        if is_copied:
+            inputs = {n: arrays.copy(n, array, views.get(n, DENSE)) for n, array in given.items()}
         out = next(iter(inputs.values())) if IN_PLACE in views.values() else None
         convert = partial(array_libraries.to_library, self.array_library)
         tensors = {name: convert(name, array) for name, array in inputs.items()}
@@ -130,7 +133,7 @@ class PythonWorker:
             Arrays.current = None
         arrays.check_guards()
         for name, array in inputs.items():
-            is_read_only = array is not out and name not in request.mutated
+            is_read_only = is_copied and array is not out and name not in request.mutated
             if is_read_only and not np.array_equal(bits(array), bits(given[name])):
                 raise Fault(f"the target wrote to its input {name}", "modified-input", name)
         return outputs

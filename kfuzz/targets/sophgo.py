@@ -36,7 +36,7 @@ _QUEUE_BYTES = 2**16  # a case queues at most 40 commands, of about 100 bytes ea
 
 
 class Simulator(SplitTarget):
-    kernels = Cv18xx.kernels
+    kernels, work_budget = Cv18xx.kernels, Cv18xx.work_budget
 
     def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
         """`defects` are those enabled in our port of the packing. The simulator keeps its own."""

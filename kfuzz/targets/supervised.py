@@ -36,6 +36,10 @@ SLOW_START = 0.25
 CALLS_KEPT = 1000
 # A process with more compilations is replaced after the unit, as few compilers free their programs.
 MAX_COMPILED = 400
+BOARD_WORK_BUDGET = 2**18  # its memory is small, and its link may be a serial line
+# A timeout allows for the slowest targets, so for a large case it would be hours. Past this work,
+# it grows only as far as RATE_HEADROOM times what the largest good call says the case needs.
+MAX_TIMED_WORK, RATE_HEADROOM = 2**20, 10
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,9 @@ class Supervised(Target):
     def __init__(self, timeout: Timeout, board: str | None = None) -> None:
         """Set up a target. Those with the same `board` run one at a time on this machine."""
         self.timeout, self.board = timeout, board
+        if board:
+            self.work_budget = min(self.work_budget, BOARD_WORK_BUDGET)
+        self._largest_call = (0, 0.0)  # the work and the seconds of the largest good call
         self.echo: Callable[[str], object] | None = None  # receives what the target prints
         self._process: Process | None = None
         self._board_lock: filelock.BaseFileLock | None = None
@@ -188,7 +195,14 @@ class Supervised(Target):
             seconds = max(seconds, 2 * self._warm_up_seconds)
         return max(min(seconds, self._full_limit(usual)), MIN_SECONDS)
 
-    def _note_good_call(self, seconds: float, usual: float) -> None:
+    def _usual_timeout(self, work: int) -> float:
+        largest, seconds = self._largest_call
+        expected = seconds * work / largest if largest else math.inf
+        enough = max(self.timeout.timeout(MAX_TIMED_WORK), RATE_HEADROOM * expected)
+        return min(self.timeout.timeout(work), enough)
+
+    def _note_good_call(self, seconds: float, usual: float, work: int) -> None:
+        self._largest_call = max(self._largest_call, (work, seconds))
         self._slowest_share = max(self._slowest_share, seconds / usual)
         self._slowest_seconds = max(self._slowest_seconds, seconds)
         if len(self._calls) == 1:
@@ -217,11 +231,11 @@ class Supervised(Target):
     def _call(self, case: Case, trace: Trace | None, limit: Callable[[float], float]) -> Tensors:
         process = self._running_process()
         began = time.monotonic()
-        usual = math.inf
+        usual, its_work = math.inf, 0
 
         def timeout(work: int) -> float:
-            nonlocal usual
-            usual = self.timeout.timeout(work)
+            nonlocal usual, its_work
+            usual, its_work = self._usual_timeout(work), work
             return limit(usual)
 
         self._calls.append(case)
@@ -247,7 +261,7 @@ class Supervised(Target):
             if not process.alive:
                 self.end_process()
             elif not refused:
-                self._note_good_call(time.monotonic() - began, usual)
+                self._note_good_call(time.monotonic() - began, usual, its_work)
 
 
 def _board_lock(board: str) -> filelock.BaseFileLock:

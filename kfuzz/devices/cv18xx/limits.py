@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from kfuzz.core.limits import Limits, Rule
+from kfuzz.core.limits import FITS_IN_MEMORY, Limits, Rule
 from kfuzz.devices.cv18xx import chips
 from kfuzz.devices.cv18xx.chips import Chip
 
@@ -27,7 +27,7 @@ def chip_limits(chip: Chip, kernel: str) -> Limits:
         Rule(f"{name}-limit", f"{name} <= {limit}")
         for name, limit in _field_limits(chip, kernel).items()
     ]
-    rules.append(Rule("local-memory", f"lane_bytes <= {chips.LANE_BYTES}"))
+    rules.append(Rule(FITS_IN_MEMORY, f"lane_bytes <= {chips.LANE_BYTES}"))
     if kernel in (DEPTHWISE, *PACKED):
         rules.append(Rule("uint8-needs-relu", "out_dtype != 'uint8' or relu"))
     if kernel == DEPTHWISE:

@@ -46,7 +46,13 @@ def _off_by_one(difference: Difference | None) -> bool:
 def mismatch(difference: Difference, comparison: Comparison, case: CaseWithFacts) -> Mismatch:
     found, wrong = wrong_values(difference), difference.wrong
     axes = _declared_axes(comparison, difference.output)
-    if axes and wrong.ndim:
+    if difference.places:  # a picture of a part would pass for one of the whole output
+        for point in found.points:
+            point.index = [
+                int(each[i]) for each, i in zip(difference.places, point.index, strict=True)
+            ]
+        found.plane = None
+    elif axes and wrong.ndim:
         whole, *names = places.with_names(wrong, list(axes))[1]
         unnamed = wrong.ndim - len(names)
         found.axes = [whole, *names] if unnamed == 1 else [""] * unnamed + names

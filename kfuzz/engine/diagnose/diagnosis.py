@@ -19,7 +19,7 @@ from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.scope import earlier_names, on_own_call, stated, trigger_of
 from kfuzz.engine.diagnose.shrink import SHRINK_STEPS, Shrunk, shrink
 from kfuzz.engine.diagnose.study import Study
-from kfuzz.engine.diagnose.trials import RESTART, Trial, TrialLog
+from kfuzz.engine.diagnose.trials import CHEAP, RESTART, Trial, TrialLog
 from kfuzz.engine.search.coverage import Coverage
 from kfuzz.space.conditions import Condition
 from kfuzz.space.space import Space
@@ -29,6 +29,7 @@ BACKSTOP_SECONDS = 60.0
 LEARNING_STEPS = 5000
 MAX_CHECKS = 4  # a check that changes the trigger is followed by more learning
 REPEATS = 3  # a bug that triggers by chance may come back once
+MAX_EFFORT_FOR_SIZE = 3
 MIN_RATE_OF_EMPTY = 0.8  # "it fails on every case" is a trigger only if that is nearly true
 
 
@@ -151,8 +152,10 @@ class Diagnoser:
         return finding
 
     def _effort(self, study: Study, trial: Trial) -> float:
-        """Return the budget multiplier, which grows when restarts make each trial expensive."""
-        return self.effort * max(1, self.log.overhead(trial.calls, study.isolated) / (4 * RESTART))
+        """Return the budget multiplier, which grows when each trial is expensive."""
+        for_restarts = self.log.overhead(trial.calls, study.isolated) / (4 * RESTART)
+        for_size = min(self.log.steps_of([trial.case.facts]) / CHEAP, MAX_EFFORT_FOR_SIZE)
+        return self.effort * max(1, for_restarts, for_size)
 
     def _shrink_and_repeat(self, study: Study, trial: Trial) -> Shrunk | None:
         """Return the smallest trial that fails in a new process, or None if none fails again."""
@@ -170,8 +173,9 @@ class Diagnoser:
         return Shrunk(self.log.keep(again), finished=False) if again else None
 
     def _failing_again(self, study: Study, smallest: Trial) -> Trial | None:
-        repeats = 0 if study.symptom.kind == "hang" else REPEATS  # a hang is too slow to repeat
-        for fresh in (True, *[study.isolated] * repeats):
+        is_late = self.log.timed_out and self.log.steps_of([smallest.case.facts]) > CHEAP
+        is_slow = is_late or study.symptom.kind == "hang"
+        for fresh in (True, *[study.isolated] * (0 if is_slow else REPEATS)):
             trial = self.log.run_patiently(smallest.calls, smallest.breaks, fresh)
             if not study.shows(trial):
                 return None

@@ -13,15 +13,17 @@ from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.files import encode_json
 from kfuzz.core.finding import FORMAT, Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source
-from kfuzz.core.size_limits import MAX_GENERATED_ELEMENTS
 from kfuzz.core.target import Trace
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import describe
 from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.space.input_values import without_values
+from kfuzz.space.parts import MAX_WHOLE
 from kfuzz.space.records import from_record, to_record
+from kfuzz.space.regions import within_size
 from kfuzz.space.space import Space
+from kfuzz.space.strategy import DEFAULT_MAX_WORK
 
 
 def draft(
@@ -119,6 +121,5 @@ def space_around(comparison: Comparison, case: CaseWithFacts, breaks: str | None
     for name, knob in space.knobs.items():
         if facts[name] not in knob.values:  # a float may be any number, and the bug may need it
             space.allowed[name] = (*space.allowed[name], facts[name])
-    return space.narrowed(
-        f"work <= {max(facts['work'], 2**18)}", f"footprint <= {MAX_GENERATED_ELEMENTS}"
-    )
+    footprint = max(facts["footprint"], MAX_WHOLE)
+    return within_size(space, max(facts["work"], DEFAULT_MAX_WORK), footprint)

@@ -11,10 +11,10 @@ from kfuzz.core.case import Facts
 from kfuzz.core.finding import Finding
 from kfuzz.engine.diagnose.causes import ROOM, Causes
 from kfuzz.engine.diagnose.scope import stated, terms_of
-from kfuzz.engine.diagnose.shrink import CHEAP, run_knob_passes
+from kfuzz.engine.diagnose.shrink import run_knob_passes
 from kfuzz.engine.diagnose.shrinker import Shrinker
 from kfuzz.engine.diagnose.study import Study
-from kfuzz.engine.diagnose.trials import Trial
+from kfuzz.engine.diagnose.trials import CHEAP, Trial
 
 NESTED_STEPS = 1000
 EDGE_FILLS = 12  # on each side of an edge

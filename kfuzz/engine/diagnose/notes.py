@@ -18,6 +18,7 @@ from kfuzz.engine.diagnose.probes import Probes
 from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.operators.kernel import Settings
 from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.parts import MAX_WHOLE
 
 USAGE_PROBES, REACH_STEPS = 12, 200
 MAX_PATTERNED = 300
@@ -32,6 +33,7 @@ def add_to(
 ) -> None:
     """Add to a finding the pattern that its failures share, and the notes that they support."""
     log = learner.study.log
+    failures = [trial for trial in failures if trial.case.facts["footprint"] <= MAX_WHOLE]
     if finding.mismatch:
         found = (trial.verdict.failure for trial in failures[-MAX_PATTERNED:])
         differences = [failure.difference for failure in found if failure and failure.difference]
@@ -44,6 +46,7 @@ def add_to(
     # With batch variance the outputs are within bounds, so any convention would seem to match.
     if finding.kind != BATCH_VARIANCE:
         passes = [trial for trial in reversed(learner.evidence) if trial.symptom is None]
+        passes = [trial for trial in passes if trial.case.facts["footprint"] <= MAX_WHOLE]
         evidence = log.comparison, failures[::-1], passes
         settings = [*conventions_met(*evidence)] or [*packing_met(*evidence)]
     finding.notes = [*settings, *finding.notes]

@@ -12,11 +12,10 @@ from kfuzz.engine.diagnose import shrink_knobs
 from kfuzz.engine.diagnose.shrink_values import simplify_values
 from kfuzz.engine.diagnose.shrinker import Shrinker
 from kfuzz.engine.diagnose.study import Study
-from kfuzz.engine.diagnose.trials import Trial
+from kfuzz.engine.diagnose.trials import CHEAP, Trial
 from kfuzz.space.conditions import Condition
 
 SHRINK_STEPS = 12_000
-CHEAP = 40  # the max cost of a trial, in steps, for passes that only polish the result
 # The max number of calls that are shrunk one by one. In a longer sequence probably only the count
 # matters, so its calls are made identical.
 MAX_SHRUNK_SINGLY = 4

@@ -16,14 +16,17 @@ import numpy as np
 from kfuzz.core import tensors
 from kfuzz.core.case import Array, CaseWithFacts, Tensors
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.generators import seeded
 from kfuzz.core.oracle import bits
 from kfuzz.engine.diagnose.shrink_domains import simplify_within
 from kfuzz.engine.diagnose.shrinker import Shrinker
+from kfuzz.space.large_inputs import redrawn
 
 MAX_SIMPLIFIED_SINGLY = 48  # the max number of values in one tensor that are simplified one by one
 MAX_PATTERNED = 2  # inputs that hold a pattern at once, while the others are blank
 RAMP = 100  # a ramp restarts after this value, which fits in int8
 SEEDED_FILLS = 16
+MAX_EDITED = 2**14  # elements. Edited values are stored in full, and more would make a large file
 
 
 def simplify_values(shrinker: Shrinker) -> None:
@@ -95,9 +98,13 @@ class _ValueShrinker:
             simplify_within(domain, self.facts, array, partial(self._replace, name))
             return
         if array.size > tensors.BULKY:
-            plain = tensors.seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
+            plain = seeded(array.dtype, array.shape, tensors.PLAIN_SEED)
             if tensors.is_plain(array) or self._replace(name, plain):
                 return
+        if array.size > MAX_EDITED and (
+            tensors.is_compact(array) or self._replace(name, redrawn(array, seed=0))
+        ):
+            return
         self._blank_runs(name)
         places = self._not_blank(name)
         if not self._set(name, places, 1) and len(places) <= MAX_SIMPLIFIED_SINGLY:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.engine.diagnose.study import Study, with_call
-from kfuzz.engine.diagnose.trials import Calls, Trial, knobs_key
+from kfuzz.engine.diagnose.trials import CHEAP, Calls, Trial, knobs_key
 from kfuzz.space.conditions import Condition
 from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.solver import solve
@@ -19,6 +19,7 @@ from kfuzz.space.solver import solve
 FEATURE_WEIGHT = 12
 # How many sets of data smaller knobs are tried on: more when the first trial is expensive.
 MIN_FILLS, MAX_FILLS = 7, 28
+LARGE_FILLS = 2  # for a large case that fails on any data
 
 
 class Shrinker:
@@ -85,7 +86,9 @@ class Shrinker:
             return False
         spare = self.study.log.spare_runs([facts], self.study.isolated or len(self.best.calls) > 1)
         tries = self._tries(facts)
-        failing = self.study.first_failing(tries, min(max(spare, MIN_FILLS), MAX_FILLS))
+        is_large = not self.kept and 2 * self.study.log.steps_of([facts]) > CHEAP
+        count = LARGE_FILLS if is_large else min(max(spare, MIN_FILLS), MAX_FILLS)
+        failing = self.study.first_failing(tries, count)
         if failing is None:
             self._passed.add(key)
         self.best = failing or self.best

@@ -26,6 +26,9 @@ from kfuzz.space.input_values import with_values
 from kfuzz.space.signature import Signature
 
 WORK_A_STEP = 25_000  # multiply-adds
+# Only matrix code has more work than this in one case, and it does the rest this much faster.
+FAST_WORK, FAST_FACTOR = 2**22, 64
+CHEAP = 40  # the max steps of a trial that may be run hundreds of times
 RESTART = 12
 COMPILATION = 100
 # A hang takes its whole timeout, and the others end the target's process.
@@ -108,7 +111,7 @@ class TrialLog:
     def cost(self, points: Sequence[Facts], fresh: bool = False) -> int:
         """Return the steps that calls with these facts would take if they passed."""
         fresh = fresh or len(points) > 1
-        steps = self._steps(points) + RESTART * fresh
+        steps = self.steps_of(points) + RESTART * fresh
         if self.comparison.jit:
             keys = set(map(self._compile_key, points))
             steps += COMPILATION * len(keys if fresh else keys - self._compiled)
@@ -118,15 +121,16 @@ class TrialLog:
         """Return how many runs on new data cost a third as much as compiling this case."""
         if fresh or len(points) > 1:  # each starts a process, and compiles again
             return 0
-        return (self.cost(points) - self._steps(points)) // (3 * self._steps(points))
+        return (self.cost(points) - self.steps_of(points)) // (3 * self.steps_of(points))
 
     def overhead(self, calls: Calls, fresh: bool) -> int:
         """Return the steps that running these calls again would spend on starting and compiling."""
         points = [call.facts for call in calls]
-        return self.cost(points, fresh) - self._steps(points) if fresh or len(calls) > 1 else 0
+        return self.cost(points, fresh) - self.steps_of(points) if fresh or len(calls) > 1 else 0
 
-    def _steps(self, points: Sequence[Facts]) -> int:
-        work = sum(max(point["work"], 4 * point["footprint"], 0) for point in points)
+    def steps_of(self, points: Sequence[Facts]) -> int:
+        """Return the steps that the calls themselves take, without starting or compiling."""
+        work = sum(max(_timed_work(point["work"]), 4 * point["footprint"], 0) for point in points)
         return int(1 + len(points) // 8 + work // WORK_A_STEP)
 
     def run(self, calls: Calls, breaks: str | None, fresh: bool = False) -> Trial:
@@ -181,6 +185,10 @@ class TrialLog:
 
     def _compile_key(self, facts: Facts) -> Hashable:
         return knobs_key(self.comparison.space.signature, facts)
+
+
+def _timed_work(work: int) -> int:
+    return min(work, FAST_WORK + (work - FAST_WORK) // FAST_FACTOR) if work > FAST_WORK else work
 
 
 def weight_of_fills(count: int) -> float:

@@ -21,6 +21,7 @@ from kfuzz.engine.search.cases import CaseSource
 
 DEFAULT_CASES = 1000
 MIN_GRACE, MAX_GRACE = 2.0, 10.0
+SINGLE_SOURCES = (CaseSource.GIVEN, CaseSource.HUGE)
 AHEAD = 16  # units queued per worker, counting from the oldest one still running
 TIMED_AHEAD = 8  # fewer in a timed run, where results decide which subject runs next
 
@@ -64,7 +65,8 @@ class Campaign:
     # needs to list the bins and report the remembered findings.
     shards_share_a_folder: bool = False
     learned: Mapping[str, Learned] = field(default_factory=dict)  # by subject key
-    # The number of cases that the user gave. Each is its own unit, and runs whatever the budget.
+    # The number of cases that the user gave, or asked for with `--huge`. Each is its own unit,
+    # and runs whatever the budget.
     given: Mapping[Subject, int] = field(default_factory=dict)
     corpus: str | None = None  # the folder in which each new finding is stored at once
 
@@ -85,7 +87,10 @@ def run_campaign(
     writes new findings into `drafts` at once. It must be picklable if the workers are processes.
     """
     turns = Turns(campaign.subjects)
-    waiting = chain(_given_units(campaign), _units(campaign, workers.size, turns))
+    deadline = time.time() + campaign.budget.seconds if campaign.budget.seconds else None
+    waiting = chain(
+        _given_units(campaign, deadline), _units(campaign, workers.size, turns, deadline)
+    )
     running: deque[Future[UnitResult | None]] = deque()
     ahead = TIMED_AHEAD if campaign.budget.seconds else AHEAD
     max_running = ahead * workers.size if workers.size > 1 else 1
@@ -97,7 +102,7 @@ def run_campaign(
         result = running.popleft().result()
         if result is None:
             continue
-        if CaseSource.GIVEN not in result.tally.sources:  # such a unit lists no bins
+        if result.tally.sources.keys().isdisjoint(SINGLE_SOURCES):  # such a unit lists no bins
             turns.add(result.tally)
         record(result)
         if campaign.budget.fail_fast and any(not finding.known for finding in result.findings):
@@ -127,7 +132,7 @@ def _in_order(subjects: Iterable[Subject]) -> list[Subject]:
     return sorted(subjects, key=lambda each: (each.kernel, each.target))
 
 
-def _given_units(campaign: Campaign) -> Iterator[Unit]:
+def _given_units(campaign: Campaign, deadline: float | None) -> Iterator[Unit]:
     shard, shards = campaign.budget.shard
     for subject in _in_order(campaign.given):
         for number in range(shard - 1, campaign.given[subject], shards):
@@ -136,6 +141,8 @@ def _given_units(campaign: Campaign) -> Iterator[Unit]:
                 campaign.seed,
                 index=0,
                 cases=1,
+                deadline=deadline,
+                grace=campaign.budget.grace,
                 fail_fast=campaign.budget.fail_fast,
                 remembered=_remembered(campaign, subject),
                 learned=campaign.learned.get(subject.key),
@@ -144,14 +151,15 @@ def _given_units(campaign: Campaign) -> Iterator[Unit]:
             )
 
 
-def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
+def _units(
+    campaign: Campaign, workers: int, turns: Turns, deadline: float | None
+) -> Iterator[Unit]:
     """Yield the units round-robin over the subjects. A timed run skips some turns."""
     budget = campaign.budget
     subjects = _in_order(campaign.subjects)
     shard, shards = budget.shard
-    deadline = share = None
+    share = None
     if budget.seconds:
-        deadline = time.time() + budget.seconds
         # However short the run, every subject gets a turn.
         share = budget.seconds * min(workers / len(subjects) / 2, 1)
     remembered = {subject: _remembered(campaign, subject) for subject in subjects}
@@ -186,7 +194,7 @@ def _units(campaign: Campaign, workers: int, turns: Turns) -> Iterator[Unit]:
 
 
 def _unless_late(run_unit: RunUnit, unit: Unit, drafts: Path | None) -> UnitResult | None:
-    if unit.deadline and time.time() > unit.deadline:
+    if unit.given is None and unit.deadline and time.time() > unit.deadline:
         return None
     return run_unit(unit, drafts)
 

@@ -7,12 +7,12 @@ from itertools import chain
 from msgspec.structs import replace
 
 from kfuzz.core.case import Case
-from kfuzz.core.finding import Finding, Origin
-from kfuzz.engine.diagnose import identity, nested
+from kfuzz.core.finding import Finding, Origin, Trigger
+from kfuzz.engine.diagnose import cutting, identity, nested
 from kfuzz.engine.diagnose.attribution import explaining
 from kfuzz.engine.diagnose.causes import Causes
 from kfuzz.engine.diagnose.diagnosis import Diagnoser, not_repeating
-from kfuzz.engine.diagnose.drafts import draft
+from kfuzz.engine.diagnose.drafts import draft, finding_id
 from kfuzz.engine.diagnose.joining import have_one_origin
 from kfuzz.engine.diagnose.replay import is_undiagnosed
 from kfuzz.engine.diagnose.scope import meets, stated
@@ -21,6 +21,7 @@ from kfuzz.engine.diagnose.symptoms import alike
 from kfuzz.engine.diagnose.trials import Trial, TrialLog
 from kfuzz.engine.run.draft_files import DraftFiles
 from kfuzz.space.conditions import Condition
+from kfuzz.space.parts import MAX_WHOLE
 from kfuzz.space.records import to_record
 from kfuzz.space.space import Space
 
@@ -90,7 +91,8 @@ class NewFindings:
         is_changed = (
             finding.id in self._made and before.get(finding.id) is not self.found[finding.id]
         )
-        if is_changed or (is_new and finding.repeats):  # it may have shrunk into another bug
+        # It may have shrunk into another bug. A case that was too large to shrink has not.
+        if (is_changed or (is_new and finding.repeats)) and finding.elements <= MAX_WHOLE:
             self._follow_up(diagnoser, [trial] if not finding.after else [], start, limit, origin)
         # A merge or a new trigger may have given it another id.
         return self.found.get(finding.id) or explaining(self.log, trial, [*self.found.values()])
@@ -153,12 +155,24 @@ class NewFindings:
         if sum(not finding.known for finding in self.found.values()) >= MAX_FINDINGS:
             return None
         comparison, others = self.log.comparison, self.explainers()
+        assert trial.symptom is not None
+        study = Study(self.log, diagnoser.space, trial.symptom, others, diagnoser.within)
+        self.log.allow(diagnoser.seconds)
+        trial = cutting.compacted(study, trial)
         first = draft(comparison, trial.case, trial.verdict, trial.breaks, origin)
         # If it is not wanted for itself, it is diagnosed only to widen the first finding.
         is_wanted = not (is_stray and self.only_first)
         if not is_stray:
             self.files.save(first)
-        study = diagnoser.study(first, others)
+        if cutting.is_large(study, trial):
+            cutter, whole = cutting.Cutter(study, trial), first
+            trial = cutting.compacted(study, cutter.run())
+            first = draft(comparison, trial.case, trial.verdict, trial.breaks, origin)
+            if not is_stray and first.id != whole.id:
+                self.files.save(first)
+                self.files.discard(whole)
+            if self.log.timed_out or cutting.is_too_large_to_study(trial):
+                return None if is_stray else self._only_cut(first, cutter.trigger())
         again = diagnoser.repeated(study, trial, history)
         if again is None:
             finding = None if is_stray else self._not_repeating(first, trial)
@@ -174,6 +188,17 @@ class NewFindings:
             else:
                 finding = None if is_stray else self._not_repeating(first, trial)
         if finding is None or finding.id != first.id:
+            self.files.discard(first)
+        return finding
+
+    def _only_cut(self, first: Finding, trigger: Trigger | None) -> Finding:
+        """Keep a finding whose case is too large, or whose run is too late, for any more trials."""
+        finding = replace(first, provisional=self.log.timed_out, shrunk=not self.log.timed_out)
+        if finding.shrunk and trigger:
+            finding.trigger = replace(trigger, within=[condition.text for condition in self.within])
+            finding.id = finding_id(finding, trigger.needs)
+        finding = self._add(finding, first)
+        if finding.id != first.id:
             self.files.discard(first)
         return finding
 

@@ -23,16 +23,24 @@ from kfuzz.engine.diagnose.drafts import draft, restored
 from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.diagnose.replay import earlier_calls, is_undiagnosed
 from kfuzz.engine.diagnose.scope import covers, has_symptom_of
-from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.engine.diagnose.trials import CHEAP, Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
 from kfuzz.engine.run.corpus import Corpus, replay_key, with_past
 from kfuzz.engine.run.draft_files import DraftFiles
-from kfuzz.engine.run.given_cases import cut_down, given_case, state_of
+from kfuzz.engine.run.given_cases import given_case, one_huge_case_at_a_time, state_of
 from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.run.remembered import Remembered
+from kfuzz.engine.run.size_watch import SizeWatch
 from kfuzz.engine.search.bin_reachability import BinReachability
-from kfuzz.engine.search.cases import ChosenCase, SearchSpace, search
+from kfuzz.engine.search.cases import (
+    SMALL_A_UNIT,
+    CaseSource,
+    ChosenCase,
+    SearchSpace,
+    ending_in_large_cases,
+    search,
+)
 from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
 from kfuzz.engine.search.given import Given
 from kfuzz.space.space import Space
@@ -74,7 +82,10 @@ class UnitRunner:
         try:
             still_failing, fixed = self._remembered.replay(unit.remembered)
             running = _RunningUnit(self, unit, drafts, still_failing)
-            with saving_progress(running.tally, drafts) as save_progress:
+            with (
+                one_huge_case_at_a_time(running.given),
+                saving_progress(running.tally, drafts) as save_progress,
+            ):
                 running.run(save_progress, tracer)
             if tracer:
                 code[plain_name(target.name)] = tracer.coverage()
@@ -148,6 +159,7 @@ class _RunningUnit:
         self.key = f"{unit.seed} {unit.subject.kernel} {plain_name(unit.subject.target)}"
         self.explorer = runner.explorer(unit, self.key)
         self.compile_watch = CompileWatch(self.comparison)
+        self.size_watch = SizeWatch(signature)
         self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
         self.known: dict[str, Finding] = {}
@@ -163,16 +175,33 @@ class _RunningUnit:
 
     def _seconds(self) -> float:
         backstop = COMPILING_BACKSTOP_SECONDS if self.comparison.jit else BACKSTOP_SECONDS
-        return min(max(self.deadline - time.time(), self.unit.grace), backstop)
+        left, grace = self.deadline - time.time(), self.unit.grace
+        if self.given:  # every layer runs however late it is, so they share one period of grace
+            grace = max(min(grace, left + grace), 0)
+        return min(max(left, grace), backstop)
 
     @property
-    def _given(self) -> Given | None:
-        return None if self.unit.given is None else self.runner.search_space.given[self.unit.given]
+    def given(self) -> Given | None:
+        place = self.unit.given
+        return None if place is None else self.runner.search_space.single_cases[place]
 
     def _cases(self) -> Iterator[ChosenCase]:
-        if self._given:
-            yield given_case(self.comparison, self._given, self.key)
+        if self.given:
+            yield given_case(self.comparison, self.given, self.key)
             return
+        cases = ending_in_large_cases(
+            self.runner.search_space, self.key, self.unit.index, self._small_cases()
+        )
+        yield from (chosen for chosen in cases if self._has_time_for(chosen))
+
+    def _has_time_for(self, chosen: ChosenCase) -> bool:
+        """Return False for a large case that would probably end well past the deadline."""
+        if chosen.source is not CaseSource.LARGE:
+            return True
+        end = time.time() + self.size_watch.likely_seconds(chosen.case.facts)
+        return end <= self.deadline + self.unit.grace
+
+    def _small_cases(self) -> Iterator[ChosenCase]:
         searched = search(self.runner.search_space, self.key, self.unit.index, self.hits)
         if self.explorer is None:
             yield from searched
@@ -181,7 +210,7 @@ class _RunningUnit:
         explored = self.explorer.cases(self.unit.index, self.deadline)
         while True:
             yield from islice(explored, CASES_A_UNIT // 10)
-            yield from islice(searched, (UNIT_CASES - CASES_A_UNIT) // 10)
+            yield from islice(searched, math.ceil((SMALL_A_UNIT - CASES_A_UNIT) / 10))
 
     def run(self, save_progress: Callable[[], None], tracer: Tracer | None) -> None:
         unit, search_space = self.unit, self.runner.search_space
@@ -189,8 +218,9 @@ class _RunningUnit:
         refused: list[Facts] = []
         for index, (case, space, source) in enumerate(islice(self._cases(), unit.cases)):
             breaks = space.breaks.name if space.breaks else None
-            verdict = self._judge(case, breaks)
-            trial = Trial((case,), verdict) if self._given else self.log.add(case, verdict, breaks)
+            with self.size_watch.timing(case.facts, source is CaseSource.LARGE):
+                verdict = self._judge(case, breaks)
+            trial = Trial((case,), verdict) if self.given else self.log.add(case, verdict, breaks)
             if tracer and verdict.has_returned:
                 tracer.count(case)
             if self.dtype_knob and not breaks:
@@ -210,6 +240,7 @@ class _RunningUnit:
                     self.tally.count_outputs(share)
                     if share < 1 or not is_wholly_unchecked(verdict.expected):
                         judged.append(case.facts | verdict.events)
+                        self.size_watch.count(case.facts)
                 if isinstance(verdict.outcome, dict):
                     self.tally.count_error(worst_ulps(verdict.expected, verdict.outcome))
             save_progress()
@@ -225,14 +256,16 @@ class _RunningUnit:
                 judged.clear()
         self.hits.update(search_space.coverage.hits(judged))
         self.tally.hits = dict(self.hits)
+        self.tally.largest = self.size_watch.largest()
+        self.tally.large_cases_are_slow = self.size_watch.large_cases_are_slow
         self.tally.refusals = dict(search_space.coverage.hits(refused))
-        if self.explorer and not self._given:
+        if self.explorer and not self.given:
             self.tally.learned = self.explorer.learned()
         if unit.is_first and not self.comparison.jit:
             self.tally.seems_to_compile = self.compile_watch.seems_to_compile()
-        if unit.is_first or (unit.index == 0 and not self._given):  # including a rerun
+        if unit.is_first or (unit.index == 0 and not self.given):  # including a rerun
             self._finish_drafts()
-        if given := self._given:
+        if (given := self.given) and given.names:
             for finding in (*self.new.found.values(), *self.known.values()):
                 finding.layer = given.names[0]
 
@@ -241,7 +274,7 @@ class _RunningUnit:
         return self.unit.fail_fast and not all(finding.known for finding in self.new.found.values())
 
     def _note_layers(self, verdict: Verdict, finding: Finding | None = None) -> None:
-        if given := self._given:
+        if given := self.given:
             self.layers = dict.fromkeys(given.names, state_of(given, verdict, finding))
 
     def _record(self, trial: Trial, space: Space, origin: Origin) -> Finding | None:
@@ -256,14 +289,9 @@ class _RunningUnit:
             early = () if self.unit.fail_fast else self.runner.early_findings(self.unit)
             self.new.earlier = list(early)
             self.comparison.between_units()  # whether or not the early units had to run just now
-        whole = trial
-        if self._given and not self._given.case:
-            findings = self.new.explainers()
-            if explaining(self.log, trial, findings) is None:
-                trial = cut_down(self.log, trial, findings)
         finding = self.new.record(trial, space, origin, history)
-        is_outside = finding and whole.symptom and not covers(finding, whole.symptom, whole.facts)
-        if self._given and is_outside and finding and finding.trigger and not finding.after:
+        is_outside = finding and trial.symptom and not covers(finding, trial.symptom, trial.facts)
+        if self.given and is_outside and finding and finding.trigger and not finding.after:
             finding.trigger = replace(finding.trigger, confidence="partial")  # given case missed
         self._mark_indirect(origin)
         if waiting and waiting.id not in self.new.found:
@@ -331,7 +359,7 @@ class _RunningUnit:
             return self._judge_expected_hang(case, breaks, expected)
         began = time.monotonic()
         verdict = self.comparison.judge(case, breaks)
-        if isinstance(verdict.outcome, dict):
+        if isinstance(verdict.outcome, dict) and self.log.steps_of([case.facts]) <= CHEAP // 8:
             self.compile_watch.note(case, time.monotonic() - began)
         return verdict
 

@@ -8,7 +8,6 @@ from random import Random
 
 from kfuzz.core.case import Facts
 from kfuzz.core.results import Cause, Obstacle, Tally
-from kfuzz.core.size_limits import MAX_GENERATED_ELEMENTS, MAX_GENERATED_WORK
 from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.coverage import EVENTS, Bin, Coverage
 from kfuzz.engine.search.wanted_data import (
@@ -19,6 +18,7 @@ from kfuzz.engine.search.wanted_data import (
     wanted_data,
 )
 from kfuzz.space.conditions import Condition, parse
+from kfuzz.space.regions import any_size
 from kfuzz.space.space import Space
 
 # Fewer tries than for a bin within the size limit. Nearly every bin that gets this far is
@@ -118,15 +118,19 @@ class BinReachability:
     @cached_property
     def _without_size_limit(self) -> Space:
         """The space without this run's size limit, but within the one that `--where` can reach."""
-        return self.whole.narrowed(
-            f"work <= {MAX_GENERATED_WORK}", f"footprint <= {MAX_GENERATED_ELEMENTS}"
-        )
+        return any_size(self.whole)
 
     @cached_property
     def _without_conditions(self) -> Coverage:
         return Coverage(self.coverage.kernel, self._without_size_limit, TRIES)
 
     def _obstacle(self, wanted: Bin) -> Obstacle | None:
+        large = self.search_space.large
+        if large and large.aims_at(wanted):
+            obstacle = large.obstacle(wanted)
+            if obstacle is None or obstacle.cause is Cause.CAP:
+                return obstacle
+            return self._condition_or_limit(wanted)
         if self.coverage.example(wanted):
             return None
         for part in filter(None, map(self.obstacle, wanted.parts)):
@@ -139,6 +143,13 @@ class BinReachability:
             if self.coverage.space.admits(found):
                 return None
             return Obstacle(Cause.CAP, wanted.group, f"{found['work']:,}")
+        return self._condition_or_limit(wanted)
+
+    def _condition_or_limit(self, wanted: Bin) -> Obstacle:
+        space, sample = (
+            self._without_size_limit.narrowed(wanted.aim),
+            self.coverage.kernel.strategy.sample,
+        )
         if self.conditions and sample(space, Random(0), TRIES, self._starts(wanted)):
             return Obstacle(Cause.CONDITION, wanted.group)
         return Obstacle(Cause.LIMIT, wanted.group, self._rules_about(wanted, space))

@@ -22,13 +22,15 @@ from kfuzz.core.results import UNIT_CASES
 from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
 from kfuzz.engine.search.forms import FORMS_A_UNIT, Forms
 from kfuzz.engine.search.given import Given, mutate, shorten_axes
+from kfuzz.engine.search.large_cases import LARGE_A_UNIT, LARGE_FORMS_A_UNIT, LargeCases
 from kfuzz.engine.search.neighbours import neighbour
-from kfuzz.engine.search.wanted_data import MAX_MISSES, WantedData
+from kfuzz.engine.search.wanted_data import MAX_MISSES, WantedData, parted
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition
-from kfuzz.space.regions import Region
+from kfuzz.space.regions import Region, within_size
 from kfuzz.space.space import Space
 
+SMALL_A_UNIT = UNIT_CASES - LARGE_A_UNIT
 NEGATIVE_SHARE = 0.5
 AIMS_A_UNIT = 60
 MIN_REACHABLE = 12  # a unit's slice of bins is extended until it has this many reachable ones
@@ -63,6 +65,8 @@ class CaseSource(StrEnum):
     REPEATED = "repeated"  # no new data was found that meets the run's conditions
     EXPLORED = "explored"  # the solver moved a case toward a path in the target's code
     CORPUS = "corpus"  # it reached new code in an earlier run
+    LARGE = "large"  # a draw that was given long axes, many tiles or the sizes of a real model
+    HUGE = "huge"  # an offset in it passes 2**31
     GIVEN = "given"  # a layer of the user's network, or one of the user's cases
     NEAR_GIVEN = "near-given"  # a given case, made smaller and changed slightly
     NEGATIVE = "negative"  # it breaks one rule on purpose
@@ -95,6 +99,14 @@ class SearchSpace:
     has_neighbours: bool = False  # needed only if the target can keep state between calls
     given: tuple[Given, ...] = ()
     jit: bool = False  # whether each new form costs a compilation
+    whole: Space | None = None  # without a size limit. If it is None, there are no large cases
+    work_budget: int = 0  # the max work of a large case
+    huge: tuple[Given, ...] = ()
+
+    @property
+    def single_cases(self) -> tuple[Given, ...]:
+        """The cases that each are a unit of their own, and run whatever the budget."""
+        return self.given + self.huge
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -103,9 +115,24 @@ class SearchSpace:
         return Coverage(self.kernel, self.valid.space, tries, self.users_bins)
 
     @cached_property
+    def large(self) -> LargeCases | None:
+        if self.whole is None or self.valid.space.breaks:
+            return None
+        on_knobs = parted(self.whole, self.conditions)[0]
+        return LargeCases(
+            self.coverage, self.valid, self.whole.narrowed(*on_knobs), self.work_budget
+        )
+
+    @cached_property
     def forms(self) -> Callable[[str], Forms]:
         """A function from a run's key to its forms, cached so that they are planned only once."""
         return lru_cache(maxsize=1)(partial(Forms, self.coverage, self.valid))
+
+    def space_of(self, facts: Facts) -> Space:
+        """Return the space in which to vary a generated case, whether it is small or large."""
+        if self.large is None or self.valid.space.admits(facts):
+            return self.valid.space
+        return space_up_to(self.large.space, self.kernel, facts)
 
     def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
         """Generate data for these knobs, or return None if none meets the user's conditions."""
@@ -140,6 +167,31 @@ def search(
     if search_space.wanted_data:
         return _despite_misses(search_space, search_space.wanted_data, attempts, rng)
     return filter(None, attempts)
+
+
+def ending_in_large_cases(
+    search_space: SearchSpace, run_key: str, unit: int, small: Iterator[ChosenCase]
+) -> Iterator[ChosenCase]:
+    """Yield a unit's small cases, then its large ones, and then more small ones for any shortfall.
+
+    The large ones come last, so that a bug which needs no size is diagnosed on a small case.
+    """
+    yield from islice(small, SMALL_A_UNIT)
+    if large := search_space.large:
+        count = LARGE_FORMS_A_UNIT if search_space.jit else LARGE_A_UNIT
+        rng = Random(f"{run_key} {unit} large data")
+        for facts in large.of_unit(run_key, unit, count):
+            point = _Point(facts, search_space.space_of(facts), CaseSource.LARGE)
+            yield from filter(
+                None, _cases_at_point(search_space, point, LARGE_A_UNIT // count, rng)
+            )
+    yield from small
+
+
+def space_up_to(whole: Space, kernel: Kernel, facts: Facts) -> Space:
+    """Return the space in which to vary a case that is larger than a run's small ones."""
+    small = kernel.strategy.most_work
+    return within_size(whole, max(2 * facts["work"], small), 2 * max(facts["footprint"], small))
 
 
 def _despite_misses(
@@ -235,7 +287,7 @@ def _with_many_fills(
             variant = neighbour(valid, point.facts, rng, _donor(search_space, rng)) or point.facts
             in_turn.append(_Point(variant, valid, CaseSource.NEIGHBOUR))
         for form_point in in_turn:
-            fills = UNIT_CASES * (turn + 1) // forms - UNIT_CASES * turn // forms
+            fills = SMALL_A_UNIT * (turn + 1) // forms - SMALL_A_UNIT * turn // forms
             yield from _cases_at_point(search_space, form_point, fills, rng)
             turn += 1
 

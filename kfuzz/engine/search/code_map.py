@@ -25,6 +25,7 @@ OPERATORS = {
 CALLS_STUDIED = 32  # calls per comparison that are used to infer its operands
 TILES = (2, 4, 8, 16, 32, 64)
 FLAG_LOOKBACK = 32  # how far back to look for the comparison that set a flag
+MIN_TRIPS = 3  # a first tile, a middle one and a last one
 MAX_STEPS = 8  # the max number of earlier comparisons that constrain a case
 # Until a comparison has been reached this often, most branches that always preceded it did so by
 # chance. So only those that are seldom taken are assumed to lead to it.
@@ -44,9 +45,25 @@ class Call(NamedTuple):
 class SiteRecord:
     calls: list[Call] = field(default_factory=list)
     outcomes: int = 0
+    repeats: int = 0  # the most of any call
+    operands: set[tuple[int, int]] = field(default_factory=set)
     leads_to: dict[int, int] = field(default_factory=dict)  # the outcomes for each next block
     always_after: frozenset[Way] = frozenset()  # the branches that all of its calls took
     guesses: tuple[int, list[str], list[str]] | None = None  # call count, left and right
+
+    @property
+    def is_short_loop(self) -> bool:
+        """Whether this seems to be the test of a loop that has never run MIN_TRIPS times in a row.
+
+        A loop whose operands are the same in every call has a fixed count, and is left out.
+        """
+        return (
+            bool(self.outcomes & BOTH_WAYS) and self.repeats < MIN_TRIPS and len(self.operands) > 1
+        )
+
+    @property
+    def largest_operand(self) -> int:
+        return max(abs(operand) for pair in self.operands for operand in pair)
 
     @property
     def is_open(self) -> bool:
@@ -72,6 +89,8 @@ class CodeMap:
                 record.always_after &= ways
             record.calls.append(call)
             record.outcomes |= compared.outcomes
+            record.repeats = max(record.repeats, compared.repeats)
+            record.operands.add((compared.a, compared.b))
             block = _next_block(site, compared)
             record.leads_to[block] = record.leads_to.get(block, 0) | compared.outcomes
         return call

@@ -8,6 +8,7 @@ from itertools import islice, product
 from random import Random
 
 from kfuzz.core.case import Array, Facts
+from kfuzz.engine.search.large_goals import Goal, binned_goals
 from kfuzz.operators.kernel import Kernel
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.regions import Region
@@ -20,7 +21,7 @@ DRAWN_EXAMPLES = 40
 LARGE_FOOTPRINT = 2**16
 # A case aimed at a bin may do this much work, or this many times that of the cheapest one found.
 CHEAP_WORK, SLACK = 2**16, 4
-EVENTS, USERS, ALL_TILES = "data", "your own", "tiles together"  # names of bin groups
+EVENTS, USERS = "data", "your own"  # names of bin groups
 TILES_OF = "tiles of"  # the prefix of the group for each fact's declared tiles
 
 
@@ -63,12 +64,18 @@ class Coverage:
         users = users or {}
         self.bins = [bin_ for bin_ in distinct.values() if bin_.name not in users]
         self.bins += self._group(USERS, users)
-        # Cases that span several tiles on every axis are slow, so count them but do not aim at
-        # them.
-        taken = {bin_.name for bin_ in self.bins}
-        spans = self._group(ALL_TILES, [text for text in _spans(space) if text not in taken])
-        self.measured = [*self.bins, *spans]
         self.example, self.region = cache(self._example), cache(self._region)
+
+    @cached_property
+    def large(self) -> dict[Bin, Goal]:
+        """The bins at which only large cases aim, each with its goal."""
+        taken = {bin_.name for bin_ in self.bins}
+        goals = {goal.name: goal for goal in binned_goals(self.space) if goal.name not in taken}
+        return {Bin(g.group, name, g.condition, g.condition): g for name, g in goals.items()}
+
+    @cached_property
+    def measured(self) -> list[Bin]:
+        return [*self.bins, *self.large]
 
     def _group(self, group: str, given: Sequence[str] | Mapping[str, str]) -> list[Bin]:
         named = given if isinstance(given, Mapping) else {text: text for text in given}
@@ -159,14 +166,3 @@ def _limit_groups(space: Space) -> Iterator[tuple[str, list[str]]]:
         past_two = "{0} > 2 * {1} and {0} % {1} != 0"
         bins = [edge.format(fact, tile) for tile in tiles for edge in (*edges, past_two)]
         yield f"{TILES_OF} {fact}", bins
-
-
-def _spans(space: Space) -> list[str]:
-    """Return bins for cases with a second tile, or a partial third one, on every tiled axis."""
-    tiles = {fact: max(sizes) for fact, sizes in space.limits.tiles.items() if sizes}
-    if len(tiles) < 2:
-        return []
-    templates = ("{0} > {1}", "{0} > 2 * {1} and {0} % {1} != 0")
-    return [
-        " and ".join(template.format(*item) for item in tiles.items()) for template in templates
-    ]

@@ -8,7 +8,7 @@ learns, but no result depends on which worker ran what.
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 from random import Random
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from kfuzz.core.results import Learned
 from kfuzz.core.tracing import EQUAL, GREATER, LESS, Site, Tracer
 from kfuzz.engine.search.cases import CaseSource, ChosenCase, SearchSpace, valid_points
 from kfuzz.engine.search.code_map import Call, CodeMap
+from kfuzz.engine.search.large_goals import thin_sizes
 from kfuzz.space.knobs import Role
 
 CASES_A_UNIT = 60  # while it is still learning
@@ -30,6 +31,8 @@ MAX_TRIES = 40  # per comparison
 MAX_UNGUIDED_TRIES = 8
 SOLVER_TRIES = 2
 VARIED_A_UNIT = 20  # after learning: cases per unit that vary within the paths found
+GROW_AFTER, MAX_GROWN_LOOPS = 120, 4  # cases, and the loops that are then grown
+GROWN_POWERS = (13, 15, 17, 18, 19, 20)
 MAX_KEPT = 300
 OUTCOMES = (EQUAL, LESS, GREATER)
 
@@ -52,6 +55,7 @@ class Explorer:
         self.kept: list[Facts] = []  # the cases that took a new edge
         self.untried = list(earlier)
         self._edges: set[int] = set()
+        self._grown: set[Site] = set()
         self._tries: Counter[Site] = Counter()
         self._impossible: set[str] = set()
         self._reached: list[tuple[Site, Call]] = []  # where an aimed case took a new branch
@@ -71,7 +75,7 @@ class Explorer:
                 return
             facts, seed, source = self.steps[position]
             if case := case or self.search_space.try_case(facts, seed):
-                yield ChosenCase(case, self.space, source)
+                yield ChosenCase(case, self.search_space.space_of(facts), source)
 
     def learned(self) -> Learned:
         knobs = [knob for knob in self.space.knobs.values() if knob.role is not Role.RECIPE]
@@ -125,8 +129,33 @@ class Explorer:
                 continue
             yield *next(self._draws), None
             idle = idle + 1 if may_aim and len(self._edges) == known else 0
+            if idle == IDLE_DRAWS or number == GROW_AFTER:
+                yield from self._grown_points()
             if idle == IDLE_DRAWS:
                 return
+
+    def _grown_points(self) -> Iterator[tuple[Facts, CaseSource, None]]:
+        """Yield ever larger cases, until each loop that has run at most twice runs three times.
+
+        Such a loop usually goes over tiles that are as large as a buffer allows. A size is grown
+        further only while that raises an operand of the loop's test.
+        """
+        large = self.search_space.large
+        loops = [site for site, record in self.map.sites.items() if record.is_short_loop]
+        for site in islice((site for site in loops if site not in self._grown), MAX_GROWN_LOOPS):
+            self._grown.add(site)
+            record = self.map.sites[site]
+            start = record.calls[-1].facts
+            for size in thin_sizes(self.space):
+                for power in GROWN_POWERS:
+                    before = record.largest_operand
+                    facts = (
+                        large and record.is_short_loop and large.grown(size, power, start, self.rng)
+                    )
+                    if facts:
+                        yield facts, CaseSource.EXPLORED, None
+                    if record.largest_operand <= before:
+                        break
 
     def _facts_if_allowed(self, point: Facts) -> Facts | None:
         """Return a stored point's facts, or None if this release or run does not allow it."""

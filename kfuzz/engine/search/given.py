@@ -14,7 +14,7 @@ MAX_CHANGES = 2
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    names: list[str]  # of the layers that it stands for
+    names: list[str]  # of the layers that it stands for. A case of `--huge` has none
     facts: Facts
     case: CaseWithFacts | None = None  # if the user gave its data too
     remark: str = ""  # how it differs from what the user gave

@@ -50,13 +50,15 @@ def likely_where(kernel: Kernel, space: Space, on_data: Sequence[Condition]) -> 
     return [aim for aim in aims if space.can_evaluate(aim)]
 
 
-def region_under(kernel: Kernel, space: Space, conditions: Sequence[Condition]) -> Region | None:
+def region_under(
+    kernel: Kernel, space: Space, conditions: Sequence[Condition], work_budget: int | None = None
+) -> Region | None:
     """Return the region to draw from under a run's conditions, some of which may be on the data."""
     on_knobs, on_data = parted(space, conditions)
     aims = likely_where(kernel, space, on_data)
-    if aims and (aimed := region(space, kernel.strategy, [*on_knobs, *aims])):
+    if aims and (aimed := region(space, kernel.strategy, [*on_knobs, *aims], work_budget)):
         return aimed
-    return region(space, kernel.strategy, on_knobs)
+    return region(space, kernel.strategy, on_knobs, work_budget)
 
 
 def with_edits(

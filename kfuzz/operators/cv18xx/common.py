@@ -9,6 +9,7 @@ from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Oracle
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
+from kfuzz.operators.window_sizes import window_sizes
 from kfuzz.strategies import cv18xx_data
 from kfuzz.strategies.images import FOUR_PADS
 from kfuzz.strategies.proposal import Proposals
@@ -66,5 +67,6 @@ def add_chip_kernel(
         fill=cv18xx_data.fill,
         recipes=RECIPES,
         bins=chip_bins(knobs, events),
+        sizes=window_sizes(knobs),
         limits=chip_limits(CHIPS["cv183x"], name),
     )

@@ -8,6 +8,7 @@ from kfuzz.devices.zynq import drivers
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Oracle
 from kfuzz.operators.registry import KERNELS
+from kfuzz.operators.sizes import Sizes
 from kfuzz.operators.terms import Tensor
 from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of
 from kfuzz.operators.zynq.bins import zynq_bins
@@ -23,6 +24,12 @@ KERNEL = knobs_of(SIZE, "kernel_h", "kernel_w")
 SLIDE = {**knobs_of(STEP, "stride_h", "stride_w"), **knobs_of(GAP, "pad_h", "pad_w")}
 # The facts of an operator whose output has the shape of its input.
 SAME_SHAPE = {"out_h": "height", "out_w": "width", "filters": "channels", "depth": "1"}
+
+SIZES = Sizes(
+    products=["height * width", "channels * height * width", "outputs", "depth"],
+    tiles={"channels": 16, "height": 8, "width": 8},
+    real={text: text for text in ["channels == 64 and height == 56 and width == 56"]},
+)
 
 
 def image(channels: str = "channels", when: str | None = None) -> Tensor:
@@ -74,4 +81,5 @@ def add_zynq_kernel(
         most_work=MAX_WORK,
         bins=zynq_bins(knobs, events),
         limits=limits,
+        sizes=SIZES,
     )

@@ -16,7 +16,7 @@ from kfuzz.core.errors import Fault, Refusal, UsageError, explained
 from kfuzz.core.limits import Limits, unenforced
 from kfuzz.core.oracle import Expected
 from kfuzz.core.target import Trace
-from kfuzz.operators.kernel import Binding, Kernel, Release, expectation
+from kfuzz.operators.kernel import Binding, Kernel, Release, like_outputs
 from kfuzz.space.extras import without_other_extras
 from kfuzz.space.reading import facts_of, with_facts
 from kfuzz.space.space import Space
@@ -94,11 +94,12 @@ class Framework(SplitTarget):
     def _output_formats(self, case: Case) -> dict[str, np.dtype[Any]]:
         kernel = self.catalogue[case.kernel]
         try:
-            expected = expectation(kernel, case, self.outer)
+            like = like_outputs(kernel, case, self.outer)
         except Refusal:  # values that no target promises to take can still be evaluated
             complete = with_facts(kernel.signature, case)
             expected = kernel.expect_under(complete, kernel.settings_of(self))
-        return {name: each.value.dtype for name, each in expected.outputs.items()}
+            like = {name: want.value for name, want in expected.outputs.items()}
+        return {name: array.dtype for name, array in like.items()}
 
     def start(self) -> None:
         names: dict[str, Any] = {}
@@ -159,7 +160,7 @@ class Framework(SplitTarget):
 def _in_format(output: Array, wanted: np.dtype[Any]) -> Array:
     """Convert an output back, if its type stands for one that NumPy lacks."""
     stand_in = scripts.portable(np.empty(0, wanted)).dtype
-    return output.astype(wanted if output.dtype == stand_in else output.dtype, order="C")
+    return np.asarray(output, wanted if output.dtype == stand_in else output.dtype, order="C")
 
 
 @cache

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from kfuzz.core.memory import forget_repeats
 from kfuzz.targets.native.protocol import ANSWERING, ASKING, Damaged, Piece, Reply, split_reply
 from kfuzz.targets.supervised import ProcessGroup
 
@@ -144,6 +145,8 @@ class Link:
                 written -= len(self._unsent.popleft())
             if written:
                 self._unsent[0] = memoryview(self._unsent[0])[written:]
+            if not self._unsent:
+                forget_repeats()
         except BlockingIOError:
             pass
         except BrokenPipeError:

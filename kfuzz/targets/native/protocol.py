@@ -12,6 +12,7 @@ import numpy as np
 from kfuzz.core.buffers import Buffers, c_values
 from kfuzz.core.case import Array, Case, Facts, Tensors
 from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.errors import Refusal
 from kfuzz.core.size_limits import MAX_RANK
 from kfuzz.core.views import IN_PLACE, Placement, placement
 from kfuzz.space.signature import Signature
@@ -22,6 +23,7 @@ ASKING, ANSWERING = b"\xf5kfuzz>\n", b"\xf5kfuzz<\n"
 Piece = bytes | memoryview
 HELLO: list[Piece] = [struct.pack("<I", 0)]
 MAX_ADDRESSES = 256
+MAX_TENSOR_BYTES = 2**32 - 2**16  # a reply's length has 32 bits, and includes a message
 
 _INPUT, _OUTPUT, _ABSENT = range(3)
 _TENSOR = struct.Struct(f"<{6 + MAX_RANK}I")
@@ -110,6 +112,8 @@ class Request:
         shape = (place.block_size,) if place else array.shape
         margins = buffers.align_of(name, array.itemsize), buffers.overread_of(name)
         size, code = math.prod(shape) * array.itemsize, dtype_of(array).wire_code
+        if size > MAX_TENSOR_BYTES:
+            raise Refusal(f"{name} has over {MAX_TENSOR_BYTES:,} bytes, which a runner cannot take")
         dims = shape + (0,) * (MAX_RANK - len(shape))
         self._parts.append(_TENSOR.pack(role, *margins, size, code, len(shape), *dims))
         if role == _INPUT:
@@ -156,11 +160,16 @@ def split_reply(received: bytearray, token: bytes) -> tuple[bytes, Reply | None]
         raise Damaged
     if len(received) < head + length + 4:
         return printed, None
-    body = bytes(received[len(marker) : head + length])
-    (checksum,) = struct.unpack_from("<I", received, head + length)
-    if checksum != zlib.adler32(body) or body.count(0, 8) < 2:
-        raise Damaged
-    del received[: head + length + 4]
-    subject, message, data = body[8:].split(b"\0", 2)
-    texts = subject.decode(errors="replace"), message.decode(errors="replace")
-    return printed, Reply(outcome, *texts, data)
+    end = head + length
+    (checksum,) = struct.unpack_from("<I", received, end)
+    first_null = received.find(0, head, end)
+    second_null = received.find(0, first_null + 1, end)
+    with memoryview(received) as view:  # a reply may be gigabytes, so it is copied only once
+        if checksum != zlib.adler32(view[len(marker) : end]) or min(first_null, second_null) < 0:
+            raise Damaged
+        data = bytes(view[second_null + 1 : end])
+    subject, message = received[head:first_null], received[first_null + 1 : second_null]
+    del received[: end + 4]
+    return printed, Reply(
+        outcome, subject.decode(errors="replace"), message.decode(errors="replace"), data
+    )

@@ -15,10 +15,10 @@ from kfuzz.core.buffers import Buffers
 from kfuzz.core.case import Case, Facts, Tensors
 from kfuzz.core.errors import Fault, Refusal, UsageError, unknown
 from kfuzz.core.limits import Limits
-from kfuzz.core.oracle import Expected
+from kfuzz.core.memory import is_too_large_to_copy
 from kfuzz.core.target import Trace
 from kfuzz.core.views import Placement, views_of
-from kfuzz.operators.kernel import Kernel, expectation
+from kfuzz.operators.kernel import Kernel, like_outputs
 from kfuzz.space.extras import inputs_of_other_extras
 from kfuzz.space.reading import facts_of
 from kfuzz.space.space import Space
@@ -29,7 +29,7 @@ from kfuzz.targets.native.link import Ended, Link
 from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
 from kfuzz.targets.native.tracer import NativeTracer, TracingBuild
 from kfuzz.targets.output_names import output_names
-from kfuzz.targets.supervised import Supervised, Timeout
+from kfuzz.targets.supervised import BOARD_WORK_BUDGET, Supervised, Timeout
 
 PROGRAM = "{program}"  # in a command, the path of the runner that kfuzz built
 START_SECONDS = 30.0
@@ -41,7 +41,7 @@ ALARM_SLACK = 1.25  # the runner's own alarm should fire first, since it reports
 
 class _Call(NamedTuple):
     facts: Facts
-    expected: dict[str, Expected]
+    like: Tensors  # arrays with the shapes and dtypes of the outputs
     buffers: Buffers
     request: Request
 
@@ -69,6 +69,8 @@ class Native(Supervised):
         self._limits, self.buffers = limits, buffers
         self.root, self.build_settings, self.command = root, build_settings, command
         self.feedback = feedback
+        if command:  # an emulator, or another machine
+            self.work_budget = BOARD_WORK_BUDGET
         self._program: Program | None = None
         self._tracing: TracingBuild | None = None
         self._latest: tuple[Case, _Call] | None = None
@@ -102,7 +104,7 @@ class Native(Supervised):
         return NativeTracer(self._tracing, lambda case: self.prepared(case).request)
 
     def prepared(self, case: Case) -> "_Call":
-        """Return the request and the expected outputs for a case.
+        """Return the request for a case.
 
         The latest result is cached, because the tracer makes the same call. The cache checks the
         buffers too, because diagnosis may try another packing.
@@ -112,16 +114,15 @@ class Native(Supervised):
         signature = self.kernel.signature
         facts = facts_of(signature, case)
         if signature.admits(facts):
-            expected = expectation(self.kernel, case, self).outputs
+            shapes = like_outputs(self.kernel, case, self)
             views = views_of(case, self._limits.options, signature.main_output)
         else:  # a case that breaks the kernel's rules has no result, so its outputs are empty
-            empty = Expected(np.empty((0,) * 4, next(iter(case.inputs.values())).dtype))
-            expected = dict.fromkeys(self._output_names, empty)
+            empty = np.empty((0,) * 4, next(iter(case.inputs.values())).dtype)
+            shapes = dict.fromkeys(self._output_names, empty)
             views = {}
-        shapes = {name: output.value for name, output in expected.items()}
         unasked = inputs_of_other_extras(signature, self._limits.extras)
         request = Request(signature, self.buffers, case, facts, shapes, unasked, views)
-        self._latest = case, _Call(facts, expected, self.buffers, request)
+        self._latest = case, _Call(facts, shapes, self.buffers, request)
         return self._latest[1]
 
     @cached_property
@@ -153,8 +154,7 @@ class _Runner:
 
     def call(self, case: Case, trace: Trace | None, timeout: Callable[[int], float]) -> Tensors:
         target = self.target
-        facts, expected, _, request = target.prepared(case)
-        shapes = {name: output.value for name, output in expected.items()}
+        facts, shapes, _, request = target.prepared(case)
         if len(request.text) > self.max_text:
             raise self._error(f"needs -DKFUZZ_TEXT={len(request.text) + 256} for this kernel")
         seconds = timeout(facts["work"])
@@ -172,6 +172,8 @@ class _Runner:
             return receive(fill, tight)
 
         tries = (poison.FIRST, False), (poison.SECOND, True)
+        if is_too_large_to_copy(case.inputs):
+            return run(*tries[0])
         if target.command:  # one at a time, since a serial line drops bytes while the board is busy
             first, second = (run(*attempt) for attempt in tries)
         else:
@@ -184,7 +186,11 @@ class _Runner:
                         receive(*tries[1])
                 raise
             second = receive(*tries[1])
-        return poison.settle(first, second, run, partial(poison.weigh, expected))
+        if not self.signature.admits(facts):  # its outputs are empty
+            return first
+        return poison.settle(
+            first, second, run, partial(poison.weigh_case, target.kernel, case, target)
+        )
 
     def _outputs(
         self, data: bytes, shapes: Tensors, placements: Mapping[str, Placement], fill: int
@@ -299,7 +305,7 @@ class _Runner:
         if outcome == Outcome.NO_ROOM:
             asked = re.match(r"no room for ([0-9]{1,20}) ", message)
             size = int(asked[1]) if asked else 0
-            if size >= 2**31 and self.target.supports(facts):
+            if size >= 2**31 and subject == "scratch" and self.target.supports(facts):
                 reason = (
                     f"the adapter asked for {size} bytes of {subject}, as if for a negative size"
                 )

@@ -26,7 +26,7 @@ MAX_WORK = 2**23  # larger cases are not traced
 SLOWDOWN = 2  # the worst case, relative to a build with sanitizers
 MAX_HANGS = 3
 EXIT_SECONDS, CRASH_EXIT_SECONDS = 30.0, 2.0
-_COMPARISON = struct.Struct("<3I2H2q")
+_COMPARISON = struct.Struct("<3IH2B2q")
 _RETURNED = (Outcome.OK, Outcome.UNSUPPORTED, Outcome.ERROR)
 
 

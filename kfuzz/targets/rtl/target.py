@@ -40,6 +40,7 @@ MIN_CYCLES, CYCLES_PER_ITEM = 1000, 16
 class RtlTarget(Supervised):
     is_given_bytes = True
     keeps_state = False  # each simulation starts from power-up
+    work_budget = 2**13
 
     def __init__(
         self,

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 
-from kfuzz import Bins, CaseWithFacts, Tensor, Values, add_kernel
+from kfuzz import Bins, CaseWithFacts, Sizes, Tensor, Values, add_kernel
 from kfuzz.bounds import FLOAT_PRODUCT_CONVENTIONS, FLOAT_PRODUCT_SETTINGS
 from kfuzz.operators.nn.attention import bindings, bounds, readers
 from kfuzz.operators.nn.attention.data import RECIPES, fill
 from kfuzz.operators.nn.shared.batch_parts import parts_along
 from kfuzz.operators.nn.shared.dtypes import FLOATS
 from kfuzz.operators.nn.shared.options import mode_groups
+from kfuzz.operators.nn.shared.sizes import TILE
 from kfuzz.strategies import standard
 from kfuzz.toolkit import (
     FLAG,
@@ -36,6 +37,20 @@ _MASK_SHAPE = (
     "kv_length",
 )
 _AXES = ("q_length", "kv_length", "head_size")
+# A prompt with BERT's heads, one with Llama's, and a step of decoding after a long prompt.
+_REAL = (
+    "heads == 12 and q_length == kv_length == 64 and head_size == 64",
+    "q_length == kv_length == 256 and head_size == 128",
+    "q_length == 1 and kv_length == 2048 and head_size == 128",
+)
+_SIZES = Sizes(
+    lengths=["q_length", "kv_length", "heads"],
+    products=["q_length * kv_length", "kv_length * head_size", "outputs"],
+    tiles={"q_length": TILE, "kv_length": TILE, "head_size": 32},
+    real={text: text for text in _REAL},
+    huge=["batch == huge_rows and kv_length * 128 == huge_row and head_size == 128"],
+    independent=["batch", "kv_heads"],
+)
 
 _EVENTS = {
     "special_input": "data == 'specials' and batch > 1",
@@ -143,6 +158,7 @@ add_kernel(
     conventions=FLOAT_PRODUCT_CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"sequence": "batch", "head": "heads", "query": "q_length", "column": "head_size"},
+    sizes=_SIZES,
     strategy=standard.ATTENTION,
     fill=fill,
     recipes=RECIPES,

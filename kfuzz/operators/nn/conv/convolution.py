@@ -63,6 +63,7 @@ from kfuzz.toolkit import (
     unenforced,
     view_knobs,
     window_fits,
+    window_sizes,
 )
 
 _CHANNELS, _FILTERS = "groups * group_channels", "groups * group_filters"
@@ -159,6 +160,7 @@ def _declare(
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, PRODUCT_DTYPES, _FORMATS, WINDOW_OPTIONS, _EVENTS),
+        sizes=window_sizes(knobs),
         frameworks=frameworks,
     )
 
@@ -178,7 +180,8 @@ def _declare_forward(axes: Axes) -> None:
             "outputs": f"batch * filters * {product_of(axes, 'out_{a}')}",
             "terms": "group_channels * taps",
             "work": "outputs * terms",
-            "footprint": f"batch * channels * {product_of(axes, 'extent_{a}')}",
+            "footprint": f"max(batch * channels * {product_of(axes, 'extent_{a}')}, "
+            "max(outputs, filters * terms))",
         },
         exact_recipe="small",
         rules=window_fits(enforced=False, letters=[axis.letter for axis in axes]),

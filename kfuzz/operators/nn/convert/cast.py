@@ -18,6 +18,7 @@ from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, 
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS
 from kfuzz.operators.nn.shared.fills import fill_conversion
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     SHAPE,
@@ -105,6 +106,7 @@ add_kernel(
     oracle=oracle,
     settings=NAN_SETTINGS,
     conventions=NAN_CONVENTIONS,
+    sizes=row_sizes(),
     strategy=standard.CONVERSION,
     fill=fill_conversion,
     recipes=RECIPES,

@@ -12,6 +12,7 @@ from kfuzz.operators.nn.frameworks import on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOATS
 from kfuzz.operators.nn.shared.fills import fill_conversion, fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     SCALES,
@@ -146,6 +147,7 @@ add_kernel(
     oracle=_expect_codes,
     settings={"ties": ("any", *TIES)},
     conventions={f"ties that are rounded {name}": {"ties": name} for name in TIES},
+    sizes=row_sizes(),
     strategy=standard.CONVERSION,
     fill=fill_conversion,
     recipes=RECIPES,
@@ -187,6 +189,7 @@ add_kernel(
     facts={**SHAPE_FACTS, "y_dtype": "'float32'"},
     rules=unenforced(_zero_point_rules("dtype")),
     oracle=_expect_reals,
+    sizes=row_sizes(),
     strategy=standard.CONVERSION,
     fill=fill_x,
     recipes=RECIPES,

@@ -34,6 +34,7 @@ from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_activation
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.products import CLAMPS
+from kfuzz.operators.nn.shared.sizes import row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     ONE_INPUT,
     QUANTIZED_DTYPES,
@@ -203,6 +204,7 @@ add_kernel(
         "tanh_error": ("relative", "absolute"),
     },
     conventions=NAN_CONVENTIONS,
+    sizes=row_sizes(),
     strategy=standard.ACTIVATION,
     fill=fill_activation,
     recipes=(*RECIPES, "every"),

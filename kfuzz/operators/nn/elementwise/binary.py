@@ -6,7 +6,17 @@ from itertools import product
 
 import numpy as np
 
-from kfuzz import Bins, CaseWithFacts, Expectation, Expected, ListOf, Rule, Values, add_kernel
+from kfuzz import (
+    Bins,
+    CaseWithFacts,
+    Expectation,
+    Expected,
+    ListOf,
+    Rule,
+    Sizes,
+    Values,
+    add_kernel,
+)
 from kfuzz.bounds import (
     FORMATS,
     NAN_CONVENTIONS,
@@ -32,6 +42,7 @@ from kfuzz.operators.nn.shared.fills import fill_parts
 from kfuzz.operators.nn.shared.formats import ACTIVATION, FUSED, clamp_knobs, clamp_rules
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
 from kfuzz.operators.nn.shared.products import CLAMPS
+from kfuzz.operators.nn.shared.sizes import REAL_ROWS, TILE
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
     MAX_RANK,
@@ -107,6 +118,15 @@ _GROUPS: Groups = {
         "b_shape_len == 0",
     ],
 }
+_MATRICES = "a_shape == [{0}, {1}] and b_shape == [{0}, {1}]"
+_SIZES = Sizes(
+    lengths=["row", "max(a_shape_2, b_shape_2)"],
+    products=["outputs", "a_elements", "b_elements"],
+    tiles={"max(a_shape_2, b_shape_2)": TILE, "row": TILE},
+    real={_MATRICES.format(*shape): _MATRICES.format(*shape) for shape in REAL_ROWS},
+    huge=[_MATRICES.format("huge_rows", "huge_row")],
+    independent=_AXES[::-1],
+)
 _IN_PLACE = in_place_only_if("not a_is_broadcast and a_shape_len >= b_shape_len")
 _OPTIONS = VARIABLE_RANK_OPTIONS | view_knobs(several_inputs=True, in_place=True)
 _ONNX_NAMES = {
@@ -205,6 +225,7 @@ for _name, _operation in ARITHMETIC.items():
         oracle=partial(_expect_arithmetic, _operation),
         settings=STEP_SETTINGS | NAN_SETTINGS,
         conventions=NAN_CONVENTIONS,
+        sizes=_SIZES,
         strategy=standard.PRODUCT if _name == "mul" else standard.BINARY,
         fill=fill_parts,
         recipes=RECIPES,
@@ -228,6 +249,7 @@ for _name, _operation in CHOICES.items():
         oracle=partial(_expect_choice, _operation),
         settings=NAN_SETTINGS,
         conventions=NAN_CONVENTIONS,
+        sizes=_SIZES,
         strategy=standard.BINARY,
         fill=fill_parts,
         recipes=RECIPES,

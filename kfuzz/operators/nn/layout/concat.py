@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from kfuzz import AxisOf, CaseWithFacts, ListOf, add_kernel, refs
+from kfuzz import AxisOf, CaseWithFacts, ListOf, Sizes, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.layout.exact import (
     EVERY_AXIS,
@@ -24,10 +24,12 @@ from kfuzz.operators.nn.shared.variable_rank import (
 from kfuzz.strategies import standard
 from kfuzz.toolkit import (
     SIZE,
+    Facts,
     LeftOut,
     OnnxNode,
     Operation,
     Parts,
+    Settings,
     TfliteNode,
     add_parts,
     output_shape,
@@ -70,6 +72,18 @@ def _read_tflite(node: TfliteNode) -> Operation:
     return "nn.concat", {"abc"[i]: node.shape(i) for i in range(count)}, {"axis": axis}
 
 
+def _independent_axes(facts: Facts, settings: Settings) -> list[list[str]]:
+    others = (axis for axis in range(facts["a_shape_len"]) if axis != facts["axis"])
+    return [[f"{name}_shape{axis}" for name in "abc"] for axis in others]
+
+
+_SIZES = Sizes(
+    lengths=["a_shape0", "a_shape_last", "a_length", "b_length"],
+    products=["outputs"],
+    huge=["a_shape == [huge_rows, huge_row] and b_shape == [huge_rows, 1] and axis == 1"],
+    independent=_independent_axes,
+)
+
 add_kernel(
     "nn.concat",
     summary="join two or three tensors along an axis",
@@ -102,6 +116,7 @@ add_kernel(
     ),
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, refs.concat),
+    sizes=_SIZES,
     strategy=standard.CONCAT,
     fill=fill_parts,
     recipes=LAYOUT_RECIPES,

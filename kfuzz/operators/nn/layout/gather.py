@@ -1,6 +1,7 @@
 """Takes the slices of a tensor at some indices of one axis."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from kfuzz import AxisOf, CaseWithFacts, Indices, ListOf, add_kernel, refs
@@ -9,6 +10,7 @@ from kfuzz.operators.nn.layout.exact import LAYOUT_RECIPES, LAYOUT_STARTER, expe
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_gather
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import its_axis, row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -56,6 +58,12 @@ def _read_onnx(node: OnnxNode) -> Operation:
     return "nn.gather", node.operands("x", "indices"), {"axis": node.axis(0)}
 
 
+_SIZES = replace(
+    row_sizes(its_axis, "axis == 1"),
+    lengths=["terms", "shape_last", "index_shape0"],
+    products=["elements", "outputs"],
+)
+
 add_kernel(
     "nn.gather",
     summary="take the slices at some indices of an axis",
@@ -76,6 +84,7 @@ add_kernel(
     },
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, refs.gather),
+    sizes=_SIZES,
     strategy=standard.GATHER,
     fill=fill_gather,
     recipes=LAYOUT_RECIPES,

@@ -14,6 +14,7 @@ from kfuzz.operators.nn.layout.exact import (
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
     ONE_INPUT,
@@ -27,6 +28,7 @@ from kfuzz.toolkit import (
     DTYPES,
     GAP,
     Array,
+    Facts,
     LeftOut,
     OnnxNode,
     Operation,
@@ -101,6 +103,10 @@ def _read_tflite(node: TfliteNode) -> Operation:
     return "nn.pad", {"x": node.shape(0)}, {"pads_before": pads[::2], "pads_after": pads[1::2]}
 
 
+def _padded_axes(facts: Facts) -> list[int]:
+    return [i for i in EVERY_AXIS if facts[f"pads_before{i}"] or facts[f"pads_after{i}"]]
+
+
 add_kernel(
     "nn.pad",
     summary="pad each axis with a constant",
@@ -126,6 +132,7 @@ add_kernel(
     },
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, _checked_pad),
+    sizes=row_sizes(_padded_axes, "total_before == last_before == 1"),
     strategy=standard.PAD,
     fill=fill_x,
     recipes=LAYOUT_RECIPES,

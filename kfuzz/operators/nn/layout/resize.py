@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from kfuzz import CaseWithFacts, Expectation, Expected, add_kernel, refs
+from kfuzz import CaseWithFacts, Expectation, Expected, Sizes, add_kernel, refs
 from kfuzz.bounds import (
     FORMATS,
     NO_CLAMP,
@@ -180,6 +180,15 @@ def _read_onnx(node: OnnxNode) -> Operation:
     return "nn.resize2d", {"x": x}, params
 
 
+_UPSAMPLED = "channels == 64 and height == width == 28 and out_h == out_w == 56"
+_LARGE = Sizes(
+    lengths=["batch", "channels", "height", "width", "out_h", "out_w"],
+    products=["height * width", "out_h * out_w", "outputs"],
+    tiles={"channels": 16, "out_h": 8, "out_w": 8},
+    real={_UPSAMPLED: _UPSAMPLED},
+    independent=["batch", "channels"],
+)
+
 add_kernel(
     "nn.resize2d",
     summary="resize an image, by its nearest pixel or bilinearly",
@@ -200,6 +209,7 @@ add_kernel(
     extras=dtype_extras(QUANTIZED_TYPES),
     oracle=oracle,
     settings=STEP_SETTINGS,
+    sizes=_LARGE,
     strategy=standard.RESIZE,
     fill=fill_image,
     recipes=("uniform", "small", "position", "negative", "large"),

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from kfuzz import CaseWithFacts, ListOf, add_kernel, refs
+from kfuzz import CaseWithFacts, ListOf, Sizes, add_kernel, refs
 from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch, on_tosa
 from kfuzz.operators.nn.layout.exact import (
     EVERY_AXIS,
@@ -99,6 +99,8 @@ def _read_onnx(node: OnnxNode) -> Operation:
     return "nn.slice", {"x": node.shape(0)}, params
 
 
+_SIZES = Sizes(lengths=["shape0", "shape_last", "sizes0", "last_size", "last_start"])
+
 add_kernel(
     "nn.slice",
     summary="take evenly spaced elements along each axis",
@@ -130,6 +132,7 @@ add_kernel(
     ),
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, refs.strided_slice),
+    sizes=_SIZES,
     strategy=standard.SLICE,
     fill=fill_x,
     recipes=LAYOUT_RECIPES,

@@ -14,6 +14,7 @@ from kfuzz.operators.nn.layout.exact import (
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_x
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     INTEGER_TYPES,
     MAX_RANK,
@@ -76,6 +77,7 @@ add_kernel(
     facts={**SHAPE_FACTS, "moves_last": "perm[-1] != shape_len - 1"},
     extras=dtype_extras(INTEGER_TYPES),
     oracle=partial(expect_exactly, refs.transpose),
+    sizes=row_sizes(along_rows="perm0 == 1"),
     strategy=standard.TRANSPOSE,
     fill=fill_x,
     recipes=LAYOUT_RECIPES,

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 from kfuzz import CaseWithFacts, Expectation, Tensor, add_kernel
 from kfuzz.operators.nn.matmul import fully_connected_bindings
-from kfuzz.operators.nn.matmul.bands import expect_in_bands, fill_in_bands
+from kfuzz.operators.nn.matmul.checksum import product_checksum
 from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_CONVENTIONS,
     MATRIX_RECIPES,
     MATRIX_SETTINGS,
+    matrix_sizes,
     product_bins,
     rows_by_rows,
     with_dynamic_quantization,
@@ -24,6 +24,7 @@ from kfuzz.strategies import standard
 from kfuzz.toolkit import (
     MAX_TILED_WORK,
     SIZE,
+    Array,
     BatchPart,
     CStarter,
     OnnxNode,
@@ -48,6 +49,10 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     x, weight = case.inputs["x"], case.inputs["weight"]
     product = Product(rows_by_rows, x, weight, zero_points, case.facts["channels"])
     return expect_product(case, with_dynamic_quantization(product, case, settings), settings)
+
+
+def _checksum(case: CaseWithFacts, y: Array) -> Array | None:
+    return product_checksum(case, y, case.inputs["x"], case.inputs["weight"].T)
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
@@ -91,14 +96,15 @@ add_kernel(
         "footprint": "(batch + filters) * channels + outputs",
     },
     rules=_FORMATS.rules,
-    oracle=partial(expect_in_bands, oracle),
+    oracle=oracle,
     settings=MATRIX_SETTINGS,
     configure=limits_of_settings,
     conventions=MATRIX_CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "batch", "column": "filters"},
+    sizes=matrix_sizes(("batch", "channels", "filters"), _checksum),
     strategy=standard.FULLY_CONNECTED,
-    fill=partial(fill_in_bands, standard.fill_fully_connected),
+    fill=standard.fill_fully_connected,
     recipes=MATRIX_RECIPES,
     most_work=MAX_TILED_WORK,
     bins=product_bins(

@@ -5,10 +5,12 @@ from itertools import chain, islice
 
 from kfuzz import CaseWithFacts, Expectation, ListOf, Rule, Tensor, add_kernel
 from kfuzz.operators.nn.matmul import matmul_bindings
+from kfuzz.operators.nn.matmul.checksum import product_checksum
 from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_CONVENTIONS,
     MATRIX_RECIPES,
     MATRIX_SETTINGS,
+    matrix_sizes,
     product_bins,
     rows_by_rows,
     with_dynamic_quantization,
@@ -23,6 +25,7 @@ from kfuzz.toolkit import (
     FLAG,
     MAX_TILED_WORK,
     SIZE,
+    Array,
     BatchPart,
     CStarter,
     OnnxNode,
@@ -49,6 +52,7 @@ MAX_BATCH_AXES = 3
 BATCH = ListOf(SIZE, length=range(MAX_BATCH_AXES + 1), from_end=True)
 # Each leading axis of both inputs, counted from the end. One that an input lacks reads as 1.
 BATCH_AXES = [(f"a_batch[-{i}]", f"b_batch[-{i}]") for i in range(1, MAX_BATCH_AXES + 1)]
+_LEADING_AXES = [(f"a_batch_{i}", f"b_batch_{i}") for i in range(MAX_BATCH_AXES, 0, -1)]
 
 
 def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
@@ -58,6 +62,16 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
     zero_points, terms = (p["a_zero_point"], p["b_zero_point"]), case.facts["k"]
     product = Product(rows_by_rows, left, right, zero_points, terms, has_weights=False)
     return expect_product(case, with_dynamic_quantization(product, case, settings), settings)
+
+
+def _checksum(case: CaseWithFacts, y: Array) -> Array | None:
+    factors = (
+        case.inputs[name].swapaxes(-2, -1)
+        if case.params[f"transpose_{name}"]
+        else case.inputs[name]
+        for name in "ab"
+    )
+    return product_checksum(case, y, *factors)
 
 
 def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
@@ -142,6 +156,7 @@ add_kernel(
     conventions=MATRIX_CONVENTIONS,
     batch_parts=batch_parts,
     output_axes={"row": "m", "column": "n"},
+    sizes=matrix_sizes(("m", "k", "n"), _checksum, _LEADING_AXES),
     strategy=standard.MATMUL,
     fill=standard.fill_matmul,
     recipes=MATRIX_RECIPES,

@@ -1,9 +1,9 @@
 """The recipes, settings and bins that matmul and the fully connected layer share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from kfuzz import Bins, CaseWithFacts
+from kfuzz import Bins, CaseWithFacts, Sizes
 from kfuzz.bounds import (
     FLOAT_PRODUCT_CONVENTIONS,
     FLOAT_PRODUCT_SETTINGS,
@@ -29,10 +29,13 @@ from kfuzz.operators.nn.shared.products import (
     PRODUCT_RECIPES,
     Product,
 )
+from kfuzz.operators.nn.shared.sizes import TILE
 from kfuzz.refs import dequantize_blocks, matmul
-from kfuzz.toolkit import Groups, Settings, describe_events, tile_bins
+from kfuzz.toolkit import Array, Facts, Groups, Settings, describe_events, tile_bins
 
 MATRIX_RECIPES = (*PRODUCT_RECIPES, "dense")
+# A projection of BERT, a head of 128 from and to Llama's hidden size, and a step of decoding.
+_REAL = ((128, 768, 768), (64, 4096, 128), (64, 128, 4096), (1, 768, 2304))
 _SCALE_GROUPS = ("block", "row", "tensor")
 MATRIX_SETTINGS = {
     **QUANTIZED_PRODUCT_SETTINGS,
@@ -70,6 +73,33 @@ def with_dynamic_quantization(product: Product, case: CaseWithFacts, settings: S
         return with_quantized_input(sums, product.x, weight, group)
 
     return product._replace(with_method=with_error)
+
+
+def matrix_sizes(
+    axes: Sequence[str],
+    checksum: Callable[[CaseWithFacts, Array], Array | None],
+    leading: Sequence[Sequence[str]] = (),
+) -> Sizes:
+    """Return a matrix product's large cases. `axes` are as for `product_bins`."""
+    m, k, n = axes
+
+    def independent(facts: Facts, settings: Settings) -> list[str | Sequence[str]]:
+        # With one scale for the whole input, every row depends on the others.
+        is_joined = settings.get("dynamic_quantization") == "tensor"
+        return [n] if is_joined else [*leading, m, n]
+
+    real = [
+        f"{m} == {rows} and {k} == {terms} and {n} == {columns}" for rows, terms, columns in _REAL
+    ]
+    return Sizes(
+        lengths=[m, k, n, *(["batch"] if leading else [])],
+        products=["outputs", f"{m} * {k}", f"{k} * {n}"],
+        tiles=dict.fromkeys(axes, TILE),
+        real={text: text for text in real},
+        huge=[f"{m} == huge_rows and {other} == huge_row" for other in (k, n)],
+        independent=independent,
+        checksum=checksum,
+    )
 
 
 def product_bins(

@@ -24,6 +24,7 @@ from kfuzz.operators.nn.frameworks import on_jax, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOATS
 from kfuzz.operators.nn.shared.fills import fill_norm
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import last_axis, row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     SHAPE,
     SHAPE_FACTS,
@@ -219,6 +220,7 @@ for _name, _onnx_operator, _optional in (
         oracle=oracle,
         settings=FLOAT_SETTINGS | (VARIANCE_SETTINGS if _optional else {}),
         conventions=(VARIANCE_CONVENTIONS if _optional else {}) | FLOAT_CONVENTIONS,
+        sizes=row_sizes(last_axis),
         strategy=standard.ROWS,
         fill=fill_norm,
         recipes=(*RECIPES, "offset", "sparse"),

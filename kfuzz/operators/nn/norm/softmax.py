@@ -28,6 +28,7 @@ from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_softmax
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import its_axis, row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -138,6 +139,7 @@ add_kernel(
     oracle=oracle,
     settings=FLOAT_SETTINGS | STEP_SETTINGS,
     conventions=FLOAT_CONVENTIONS,
+    sizes=row_sizes(its_axis, "axis == 1", "terms"),
     strategy=standard.ROWS,
     fill=fill_softmax,
     recipes=(*RECIPES, "masked"),

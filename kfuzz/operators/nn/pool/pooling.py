@@ -48,6 +48,7 @@ from kfuzz.toolkit import (
     knobs_of,
     unenforced,
     view_knobs,
+    window_sizes,
 )
 
 _RULES = {
@@ -131,6 +132,7 @@ def _declare_average(axes: Axes) -> None:
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, _DTYPES, formats, WINDOW_OPTIONS, _AVERAGE_EVENTS),
+        sizes=window_sizes(knobs),
         frameworks=bindings.average(axes, knobs),
     )
     add_parts(
@@ -163,6 +165,7 @@ def _declare_maximum(axes: Axes) -> None:
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, _DTYPES, formats, WINDOW_OPTIONS, _MAXIMUM_EVENTS),
+        sizes=window_sizes(knobs),
         frameworks=bindings.maximum(axes, knobs),
     )
     add_parts(

@@ -14,6 +14,7 @@ from kfuzz.operators.nn.reduce.coverage import (
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_search
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import its_axis, row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -106,6 +107,7 @@ add_kernel(
     exact_recipe="small",
     extras=dtype_extras(INTEGER_TYPES),
     oracle=oracle,
+    sizes=row_sizes(its_axis, "axis == 1", "terms"),
     strategy=standard.ROWS,
     fill=fill_search,
     recipes=RECIPES,

@@ -21,6 +21,7 @@ from kfuzz.operators.nn.frameworks import on_jax, on_litert, on_onnx, on_torch
 from kfuzz.operators.nn.shared.dtypes import FLOAT, FLOATS, dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_sum
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import its_axis, row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_FACTS,
     AXIS_GROUPS,
@@ -111,6 +112,7 @@ add_kernel(
     oracle=oracle,
     settings=FLOAT_SETTINGS,
     conventions=FLOAT_CONVENTIONS,
+    sizes=row_sizes(its_axis, "axis == 1", "terms"),
     strategy=standard.ROWS,
     fill=_fill,
     recipes=RECIPES,

@@ -40,6 +40,7 @@ from kfuzz.operators.nn.reduce.coverage import (
 from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_search, fill_sum
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
+from kfuzz.operators.nn.shared.sizes import listed_axes, row_sizes
 from kfuzz.operators.nn.shared.variable_rank import (
     AXIS_GROUPS,
     INTEGER_TYPES,
@@ -74,6 +75,7 @@ from kfuzz.toolkit import (
 )
 
 _KNOBS: dict[str, KnobTerm] = {"shape": SHAPE, "axes": AxesOf("shape"), "keep_dims": FLAG}
+_SIZES = row_sizes(listed_axes, "axes == [1]", "terms")
 _FACTS = {
     "terms": " * ".join(f"(shape{axis} if {axis} in axes else 1)" for axis in range(MAX_RANK)),
     "outputs": "prod(shape) // terms",
@@ -214,6 +216,7 @@ for _name in ("sum", "mean"):
         oracle=partial(_expect_sum, _name == "mean"),
         settings=FLOAT_SETTINGS | STEP_SETTINGS,
         conventions=FLOAT_CONVENTIONS,
+        sizes=_SIZES,
         strategy=standard.SUM if _name == "sum" else standard.REDUCTION,
         fill=fill_sum,
         recipes=RECIPES,
@@ -239,6 +242,7 @@ add_kernel(
     oracle=_expect_maximum,
     settings=NAN_SETTINGS,
     conventions=NAN_CONVENTIONS,
+    sizes=_SIZES,
     strategy=standard.REDUCTION,
     fill=fill_search,
     recipes=RECIPES,

@@ -41,6 +41,8 @@ kfuzz_status kfuzz_run(kfuzz_call *call);
 
 /* A parameter or a size, such as "stride_h", "channels" or "out_w". A flag is 0 or 1. */
 int32_t kfuzz_int(kfuzz_call *call, const char *name);
+/* The same, for a size such as "outputs" that passes 2^31 under --huge. */
+int64_t kfuzz_int64(kfuzz_call *call, const char *name);
 double kfuzz_float(kfuzz_call *call, const char *name);
 /* An item of a parameter that is a list: kfuzz_item(call, "perm", 2) is the value of "perm2". */
 int32_t kfuzz_item(kfuzz_call *call, const char *name, int32_t index);

@@ -77,16 +77,26 @@ static const char *value_of(kfuzz_call *call, const char *name) {
   return "1";
 }
 
-static int32_t integer(kfuzz_call *call, const char *name, const char *text) {
+static int64_t up_to(int64_t max, kfuzz_call *call, const char *name, const char *text) {
   int negative = *text == '-';
   const char *first = text + negative;
   int64_t size = 0;
-  for (text = first; *text >= '0' && *text <= '9' && size <= INT32_MAX; text++)
+  for (text = first; *text >= '0' && *text <= '9' && size <= max; text++)
     size = size * 10 + (*text - '0');
-  if (text > first && (*text == ' ' || !*text) && size - negative <= INT32_MAX)
-    return (int32_t)(negative ? -size : size);
-  give_up(call, KFUZZ_UNKNOWN_NAME, name, "an int32_t cannot hold the value of ");
+  if (text > first && (*text == ' ' || !*text) && size - negative <= max)
+    return negative ? -size : size;
+  give_up(call, KFUZZ_UNKNOWN_NAME, name,
+          size > INT32_MAX ? "only kfuzz_int64() can give the value of "
+                           : "an int32_t cannot hold the value of ");
   return 1;
+}
+
+static int32_t integer(kfuzz_call *call, const char *name, const char *text) {
+  return (int32_t)up_to(INT32_MAX, call, name, text);
+}
+
+int64_t kfuzz_int64(kfuzz_call *call, const char *name) {
+  return up_to(INT64_MAX / 16, call, name, value_of(call, name));
 }
 
 int32_t kfuzz_int(kfuzz_call *call, const char *name) {
@@ -197,7 +207,8 @@ kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   size_t period = 2 * spec->align > KFUZZ_ROOMY ? 2 * spec->align : KFUZZ_ROOMY;
   size_t phase = call->tight ? spec->align : 0, bytes = guarded_bytes(spec);
   /* A size query that fails tends to give a negative number, which would wrap around below. */
-  kfuzz_buffer *buffer = spec->shape.bytes <= INT32_MAX ? allocate(call, bytes + period) : NULL;
+  size_t max_bytes = spec->role == KFUZZ_SCRATCH ? INT32_MAX : SIZE_MAX / 2;
+  kfuzz_buffer *buffer = spec->shape.bytes <= max_bytes ? allocate(call, bytes + period) : NULL;
   unsigned char *start, poison = call->poison, filler = call->filler;
   if (!buffer) {
     if (conclude(call, KFUZZ_NO_ROOM, spec->name, "no room for ")) {

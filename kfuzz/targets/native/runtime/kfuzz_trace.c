@@ -17,6 +17,7 @@ extern char __executable_start, etext;
 static unsigned char is_taken[EDGES];
 static uint32_t new_edges[MAX_NEW_EDGES], new_count;
 static kfuzz_comparison comparisons[MAX_COMPARISONS], *latest;
+static uint8_t streaks[MAX_COMPARISONS];
 static uint32_t comparison_count;
 static uint16_t *number_at; /* by site: 1 + the comparison's index, or 0 */
 static __thread uint32_t previous;
@@ -49,15 +50,19 @@ void __sanitizer_cov_trace_pc(void) {
   if (comparing && latest) {
     if (!latest->next_block) latest->next_block = block;
     if (latest->next_block != block) latest->outcomes |= BOTH_WAYS;
+    uint8_t *streak = &streaks[latest - comparisons];
+    *streak = latest->next_block != block ? 0 : *streak + (*streak < UINT8_MAX);
+    if (*streak > latest->repeats) latest->repeats = *streak;
     latest = NULL;
   }
 }
 
 static kfuzz_comparison *added(uint32_t site, uint32_t switch_case, int is_constant, int64_t a,
                                int64_t b) {
-  kfuzz_comparison fresh = {site, switch_case, 0, 0, (uint16_t)is_constant, a, b};
+  kfuzz_comparison fresh = {site, switch_case, 0, 0, (uint8_t)is_constant, 0, a, b};
   if (comparison_count == MAX_COMPARISONS) return NULL;
   comparisons[comparison_count] = fresh;
+  streaks[comparison_count] = 0;
   return &comparisons[comparison_count++];
 }
 

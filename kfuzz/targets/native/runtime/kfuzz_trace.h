@@ -9,7 +9,8 @@ typedef struct {
   uint32_t switch_case; /* counted from 1, or 0 for a plain comparison */
   uint32_t next_block;  /* the block that ran next, or 0 if another comparison came first */
   uint16_t outcomes;
-  uint16_t is_constant; /* whether `a` is a compile-time constant */
+  uint8_t is_constant; /* whether `a` is a compile-time constant */
+  uint8_t repeats;     /* the most times in a row that it led to `next_block`: a loop's trips */
   int64_t a, b;
 } kfuzz_comparison;
 
