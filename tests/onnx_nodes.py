@@ -22,6 +22,7 @@ class NodeTest(NamedTuple):
     expected: np.ndarray  # the first output
     rtol: float
     atol: float
+    opset: int
 
     def padded_inputs(self, count):
         return self.inputs + [None] * (count - len(self.inputs))
@@ -68,4 +69,5 @@ def node_tests(op_type):
             arrays = map(array, given)
             inputs = [next(arrays) if name else None for name in node.input]
             expected = array(outputs[0])
-            yield NodeTest(test.name, attributes, inputs, expected, test.rtol, test.atol)
+            opset = test.model.opset_import[0].version
+            yield NodeTest(test.name, attributes, inputs, expected, test.rtol, test.atol, opset)

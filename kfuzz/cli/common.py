@@ -39,6 +39,10 @@ Model = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Add the layers of this ONNX or TensorFlow Lite model."),
 ]
+Dim = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=SIZE", help="The size of a dynamic axis of the model. Repeatable."),
+]
 CasesFrom = Annotated[
     str | None,
     typer.Option(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kfuzz.cli.common import AllowUntested, CasesFrom, Model, Verbose, conclude, say
+from kfuzz.cli.common import AllowUntested, CasesFrom, Dim, Model, Verbose, conclude, say
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.nouns import counted
 from kfuzz.export import write
@@ -15,6 +15,7 @@ from kfuzz.export.check import check_outputs
 from kfuzz.export.store import manifest_path
 from kfuzz.export.suite import MAX_WIDTH
 from kfuzz.output.text import HOLES_SHOWN
+from kfuzz.project.given.dims import parse_dims
 
 DEFAULT_CASES, MAX_CASES = 300, 20_000
 
@@ -53,6 +54,7 @@ def export(
     ] = False,
     width: Width = None,
     model: Model = None,
+    dim: Dim = None,
     cases_from: CasesFrom = None,
 ) -> None:
     """Write a fixed suite with expected outputs, which runs without kfuzz."""
@@ -76,6 +78,7 @@ def export(
         _checked_width(width) or 8,
         model,
         cases_from,
+        parse_dims(dim or ()),
     )
     manifest = write.export(request)
     holes, bins = manifest.uncovered, len(manifest.bins)

@@ -21,6 +21,7 @@ from kfuzz.cli.common import (
     AllowUntested,
     CasesFrom,
     CorpusFolder,
+    Dim,
     Fix,
     LimitsOf,
     Model,
@@ -49,6 +50,7 @@ from kfuzz.engine.run.pool import Workers, cores, pool
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
+from kfuzz.project.given.dims import parse_dims
 from kfuzz.project.subjects import Request, new_seed, orphans, subjects_of
 from kfuzz.project.worker import (
     release_targets,
@@ -140,6 +142,7 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     model: Model = None,
+    dim: Dim = None,
     cases_from: CasesFrom = None,
     allow_untested: AllowUntested = None,
     verbose: Verbose = False,
@@ -164,6 +167,7 @@ def run(
         allow_untested,
         model,
         cases_from,
+        parse_dims(dim or ()),
     )
     subjects = subjects_of(request)
     seed = new_seed() if seed is None else seed

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
@@ -24,6 +25,8 @@ FAILED, PASSED, NOT_RUN, LEFT_OUT = "failed", "passed", "not run", "left out: "
 NOT_ASKED = "is not among the kernels that ran here"
 WHOLE = 1000  # shares are summed as integer thousandths, so the order of addition is irrelevant
 
+Dims: TypeAlias = tuple[tuple[str, int], ...]  # the name and size of each dynamic axis of a model
+
 
 class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     """One kernel and target to fuzz, by name, with the options that apply to them."""
@@ -38,6 +41,15 @@ class Subject(msgspec.Struct, frozen=True, omit_defaults=True):
     allow_untested: float | None = None  # overrides ALLOW_UNTESTED
     model: str | None = None  # the file of a network, whose layers are run
     cases_from: str | None = None  # or else a file of cases
+    dims: Dims = ()
+    is_named: bool = False  # with a model: the user chose the kernels, so others need not run
+
+    @property
+    def given_file(self) -> str:
+        """The name in reports of the model or case file. Its folder may vary between machines."""
+        name = Path(self.model or self.cases_from or "").name
+        sizes = ", ".join(f"{axis}={size}" for axis, size in self.dims)
+        return f"{name} ({sizes})" if sizes else name
 
     @property
     def key(self) -> str:
@@ -249,6 +261,18 @@ class Identity(msgspec.Struct):
     build: dict[str, str] = {}  # its version, or a digest of its code under "code"
 
 
+class LayerWork(msgspec.Struct, frozen=True):
+    multiply_adds: Annotated[int, msgspec.Meta(ge=0)] | None  # None if they cannot be counted
+    kernels: tuple[str, ...] = ()  # those that read its operator
+
+
+class ModelWork(msgspec.Struct, frozen=True):
+    """The layers of a model that have multiply-adds, by name, and notes on how it was read."""
+
+    layers: dict[str, LayerWork] = {}
+    notes: list[str] = []
+
+
 class UnitResult(msgspec.Struct):
     tally: Tally
     findings: list[Finding]
@@ -256,6 +280,7 @@ class UnitResult(msgspec.Struct):
     targets: dict[str, Identity] = {}
     code: dict[str, CodeCoverage] = {}  # by target
     layers: dict[str, dict[str, str]] = {}  # each layer's state, by target and layer name
+    models: dict[str, ModelWork] = {}  # by `Subject.given_file`
 
 
 class PastRun(msgspec.Struct):
@@ -299,6 +324,7 @@ class Summary(msgspec.Struct, kw_only=True):
     tallies: list[Tally]
     code: dict[str, CodeCoverage] = {}  # by target
     layers: dict[str, dict[str, str]] = {}  # each layer's state, by target and layer name
+    models: dict[str, ModelWork] = {}  # by `Subject.given_file`
 
     @property
     def exit_status(self) -> int:

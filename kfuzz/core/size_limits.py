@@ -18,6 +18,11 @@ MAX_TOML_CHARACTERS = 2**18
 MAX_TOML_KEY_PARTS = 64  # tomllib's time and memory grow with the square of a key's parts
 MAX_MODEL_BYTES = 2**31 - 1  # the limit of the ONNX and TensorFlow Lite formats
 MAX_LAYERS = 100_000  # in a model, or in the case file of `--from`
+MAX_DIM = 2**31 - 1  # the size of a dynamic axis
+MAX_MODEL_RANK = 64  # of any tensor in a model, as in NumPy
+MAX_CONSTANT = 2**12  # elements of a model's constant whose values are read or computed
+MAX_SHAPE_VALUES = 2**20  # in a list that a model's shape arithmetic joins together
+MAX_FUNCTION_DEPTH = 64  # of the calls between a model's functions
 
 MAX_CONDITION_CHARACTERS = 4000
 MAX_CONDITION_DEPTH = 100

@@ -16,7 +16,7 @@ from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.core.files import error_context
 from kfuzz.core.finding import Finding
 from kfuzz.core.jobs import Job
-from kfuzz.core.results import LEFT_OUT, NOT_ASKED, Subject
+from kfuzz.core.results import LEFT_OUT, NOT_ASKED, Dims, Subject
 from kfuzz.core.size_limits import MAX_EXPORTED_ELEMENTS, MAX_GENERATED_WORK
 from kfuzz.devices import stimulus
 from kfuzz.engine.comparison import Comparison
@@ -32,6 +32,7 @@ from kfuzz.output.layers import by_state, in_words
 from kfuzz.project import catalogue
 from kfuzz.project.bins import spelled_out, users_bins
 from kfuzz.project.current import current_project
+from kfuzz.project.given.files import work_of
 from kfuzz.project.given.fitting import given_cases
 from kfuzz.project.patterns import kernels_matching
 from kfuzz.project.subjects import Request, subjects_of
@@ -59,6 +60,7 @@ class ExportRequest:
     width: int = 8
     model: str | None = None
     cases_from: str | None = None
+    dims: Dims = ()
 
 
 def comparison_for(kernel: str, target: str, where: Sequence[str] = ()) -> Comparison:
@@ -173,8 +175,15 @@ def _layer_entries(
     Layers keep their true size. One that is too large for a suite is left out, with a note.
     """
     kernel, target, space = comparison.kernel, comparison.target, comparison.space
-    subject = Subject(kernel.name, target.name, model=request.model, cases_from=request.cases_from)
+    subject = Subject(
+        kernel.name,
+        target.name,
+        model=request.model,
+        cases_from=request.cases_from,
+        dims=request.dims,
+    )
     given, states = given_cases(subject, kernel, space, parted(space, search_space.conditions)[0])
+    notes += [f"{file}: {note}" for file, work in work_of(subject).items() for note in work.notes]
     entries = []
     for layer in given:
         if (

@@ -1,11 +1,12 @@
-"""One node of an ONNX or TensorFlow Lite graph, as an operator's model reader sees it."""
+"""One node of an ONNX or TensorFlow Lite graph, as an operator's model reader sees it.
 
-from dataclasses import dataclass
+A node records the attributes and inputs that its reader looks at. If the reader passes over one
+that could matter, the layer is left out, so that no reader can drop one silently.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
-
-import numpy as np
-
-from kfuzz.core.size_limits import MAX_RANK
 
 Shape: TypeAlias = tuple[int, ...]
 # What a reader returns: a kernel's name, the shapes of its inputs, and its parameters.
@@ -16,90 +17,128 @@ class LeftOut(Exception):
     """A layer that no kernel can express. The message gives the reason."""
 
 
+class Attributes(Mapping[str, Any]):
+    """A node's attributes, and a record of those that have been read."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+        self.unread = dict(values)
+
+    def __getitem__(self, name: str) -> Any:
+        self.unread.pop(name, None)
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
 @dataclass(frozen=True)
-class OnnxNode:
-    """One node of an ONNX graph. Its inputs are numbered from 0.
+class Operand:
+    """What is known of one input or output of a node."""
 
-    The tables that are keyed by tensor name cover the whole graph.
-    """
+    dtype: str | None = None
+    shape: Shape | None = None
+    why_no_shape: str = "the shape of an input is not known"
+    values: Callable[[], list[Any] | None] = lambda: None  # of a small constant, flattened
 
-    inputs: list[str]
-    output: str  # the name of the first output
-    attributes: dict[str, Any]
-    shapes: dict[str, Shape]
-    dtypes: dict[str, str | None]
-    constants: dict[str, list[Any]]
-    opset: int
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    """What the nodes of both formats share. Inputs are numbered from 0."""
+
+    inputs: list[Operand | None]  # None stands for an optional input that is absent
+    output: Operand  # the first one
+    attributes: Attributes
+    inputs_read: set[int] = field(default_factory=set)
+    remarks: list[str] = field(default_factory=list)
 
     def has(self, index: int) -> bool:
-        return index < len(self.inputs) and bool(self.inputs[index])
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    def dtype(self, index: int) -> str | None:
+        return self._input(index).dtype
 
     def shape(self, index: int) -> Shape:
-        if not self.has(index) or self.inputs[index] not in self.shapes:
-            raise LeftOut("the shape of an input is not fixed")
-        return self.shapes[self.inputs[index]]
+        return _shape_of(self._input(index))
 
     def output_shape(self) -> Shape:
-        if self.output not in self.shapes:
-            raise LeftOut("the shape of its output is not fixed")
-        return self.shapes[self.output]
+        return _shape_of(self.output)
 
     def operands(self, *names: str) -> dict[str, Shape]:
         """Return the inputs' shapes under these names. All but the first may be absent."""
         return {name: self.shape(i) for i, name in enumerate(names) if i == 0 or self.has(i)}
 
     def constant(self, index: int) -> list[Any]:
-        if not self.has(index) or self.inputs[index] not in self.constants:
+        """Return the values of an input that is a small constant, as a flat list."""
+        if (values := self._input(index).values()) is None:
             raise LeftOut("a parameter is not a constant")
-        return self.constants[self.inputs[index]]
+        return values
+
+    def ignore(self, *what: str | int) -> None:
+        """Declare that these attributes, or the inputs with these indices, change nothing."""
+        for item in what:
+            if isinstance(item, int):
+                self.inputs_read.add(item)
+            else:
+                self.attributes.get(item)
+
+    def remark(self, text: str) -> None:
+        """Say how the case will differ from the layer. The text follows the word "passed"."""
+        self.remarks.append(text)
+
+    def check_all_read(self, defaults: Mapping[str, Any]) -> None:
+        """Raise LeftOut for an unread input, or an unread attribute that is not at its default."""
+        for name, value in self.attributes.unread.items():
+            if name not in defaults or value != defaults[name]:
+                text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+                shown = " ".join(text.split())[:40]
+                raise LeftOut(f"the kernel has nothing for its attribute {name[:80]} = {shown}")
+        for index in range(len(self.inputs)):
+            if self.has(index) and index not in self.inputs_read:
+                raise LeftOut(f"the kernel has nothing for its input {index}")
+
+    def _input(self, index: int) -> Operand:
+        if index >= len(self.inputs) or (operand := self.inputs[index]) is None:
+            raise LeftOut(f"it lacks its input {index}")
+        self.inputs_read.add(index)
+        return operand
+
+
+def _shape_of(operand: Operand) -> Shape:
+    if operand.shape is None:
+        raise LeftOut(operand.why_no_shape)
+    return operand.shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnnxNode(Node):
+    """One node of an ONNX graph. Its string attributes are bytes."""
+
+    opset: int
 
     def axis(self, default: int) -> int:
         """Return the attribute `axis`, counted from the start of the first input's shape."""
-        return int(self.attributes.get("axis", default) % len(self.shape(0)))
+        return range(len(self.shape(0)))[int(self.attributes.get("axis", default))]
 
     def keeps_dims(self) -> bool:
         return bool(self.attributes.get("keepdims", 1))
 
 
-@dataclass(frozen=True)
-class TfliteNode:
-    """An operator in a flat buffer, whose inputs are numbered from 0."""
+@dataclass(frozen=True, kw_only=True)
+class TfliteNode(Node):
+    """One operator of a TensorFlow Lite graph.
 
-    schema: Any
-    model: Any
-    graph: Any
-    operator: Any
-
-    def has(self, index: int) -> bool:
-        return bool(index < self.operator.InputsLength() and self.operator.Inputs(index) >= 0)
-
-    def tensor(self, index: int) -> Any:
-        return self.graph.Tensors(self.operator.Inputs(index))
-
-    def shape(self, index: int) -> Shape:
-        tensor = self.tensor(index)
-        if tensor.ShapeLength() > MAX_RANK:
-            raise LeftOut(f"an input has more than {MAX_RANK} axes")
-        shape = tuple(map(tensor.Shape, range(tensor.ShapeLength())))
-        if min(shape, default=1) < 1:
-            raise LeftOut("the shape of an input is not fixed")
-        return shape
+    Its attributes are its options, under the schema's names, such as `stride_h`. kfuzz itself
+    reads `fused_activation_function`.
+    """
 
     def image(self, index: int) -> Shape:
-        """Return the shape of an NHWC input in kfuzz's order, which is NCHW."""
-        batch, height, width, channels = self.shape(index)
-        return batch, channels, height, width
-
-    def constant(self, index: int) -> list[int]:
-        buffer = self.model.Buffers(self.tensor(index).Buffer())
-        if not 0 < buffer.DataLength() <= 2 * 8 * MAX_RANK:  # at most two int64 pads for each axis
-            raise LeftOut("a parameter is not a constant")
-        is_int64 = self.tensor(index).Type() == self.schema.TensorType.INT64
-        return list(np.frombuffer(buffer.DataAsNumpy(), "<i8" if is_int64 else "<i4").tolist())
-
-    def options(self, name: str) -> Any:
-        options, table = getattr(self.schema, f"{name}Options")(), self.operator.BuiltinOptions()
-        if table is None:
-            raise LeftOut("it has no options")
-        options.Init(table.Bytes, table.Pos)
-        return options
+        """Return the shape of an input whose channels come last, with them second as in kfuzz."""
+        batch, *sizes, channels = self.shape(index)
+        return batch, channels, *sizes

@@ -66,7 +66,7 @@ def parts_of(kernel: str) -> Parts:
     return _PARTS.get(kernel, Parts())
 
 
-def parts_with_readers() -> list[Parts]:
+def parts_with_readers() -> dict[str, Parts]:
     """Return the `Parts` of the `nn.*` kernels, then the user's, whose readers take priority."""
-    standard = [parts_of(kernel) for kernel in MODULE_OF if kernel.startswith("nn.")]
-    return standard + [parts for kernel, parts in _PARTS.items() if kernel not in MODULE_OF]
+    standard = {kernel: parts_of(kernel) for kernel in MODULE_OF if kernel.startswith("nn.")}
+    return standard | {kernel: parts for kernel, parts in _PARTS.items() if kernel not in MODULE_OF}

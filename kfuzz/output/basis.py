@@ -16,7 +16,7 @@ def basis_of_run(summary: Summary) -> list[str]:
     """Return the lines that say how much was tested, including layers and code coverage."""
     return [
         *basis(summary.tallies),
-        *layers.sentences(summary.layers),
+        *layers.sentences(summary),
         *code.sentences(summary.code),
     ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.finding import Finding
-from kfuzz.core.results import Subject
+from kfuzz.core.results import Dims, Subject
 from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project import catalogue
@@ -33,6 +33,7 @@ class Request:
     allow_untested: float | None = None
     model: str | None = None
     cases_from: str | None = None
+    dims: Dims = ()
 
 
 def new_seed() -> int:
@@ -43,7 +44,9 @@ def subjects_of(request: Request) -> list[Subject]:
     """Return a subject for each requested kernel on each requested target that runs it."""
     current_project()
     kernels = [name for pattern in request.kernels for name in kernels_matching(pattern)]
-    if layers := layers_in(request.model, request.cases_from):
+    # A pattern such as `nn.*`, which takes in every standard kernel, chooses nothing.
+    is_named = bool(request.model and kernels) and not {*kernels_matching("nn.*")} <= {*kernels}
+    if layers := layers_in(request.model, request.cases_from, request.dims):
         request, kernels = _for_layers(request, kernels, layers)
     targets = [catalogue.target_name(text) for text in request.targets]
     against = None if request.against is None else catalogue.target_name(request.against)
@@ -75,6 +78,8 @@ def subjects_of(request: Request) -> list[Subject]:
             allowed_untested(target, request.allow_untested),
             request.model,
             request.cases_from,
+            request.dims,
+            is_named,
         )
         for kernel in dict.fromkeys(kernels or KERNELS)
         for target in dict.fromkeys(targets)

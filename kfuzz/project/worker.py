@@ -21,7 +21,8 @@ from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS, kernel_named
 from kfuzz.project import bins, catalogue
 from kfuzz.project.current import current_project, forget_project
-from kfuzz.project.given.fitting import given_cases
+from kfuzz.project.given.files import work_of
+from kfuzz.project.given.fitting import extras_of_layers, given_cases
 from kfuzz.space.conditions import Condition
 from kfuzz.space.extras import extras_asked_by
 from kfuzz.space.regions import nothing_satisfies
@@ -37,6 +38,8 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
     project = current_project()  # a cluster's worker may not have loaded it yet
     kernel = kernel_named(subject.kernel)
     options, extras = (kernel, subject.defects, subject.limits), _extras_asked(subject, kernel)
+    if subject.model and subject.target == "reference":  # which has every extra
+        extras = tuple(sorted({*extras, *extras_of_layers(subject, kernel)}))
     name = subject.target if function else catalogue.target_name(subject.target)
     target = catalogue.open_target(name, *options, function, extras)
     against = None
@@ -121,6 +124,7 @@ def open_runner(subject: Subject, function: Function | None = None) -> UnitRunne
     own = (catalogue.USER_TARGETS.get(side.name) for side in comparison.sides)
     supports = [text for target in own if target for text in target.supports(comparison.kernel)]
     runner = UnitRunner(subject, comparison, search_space, targets, supports, layers)
+    runner.models = work_of(subject)
     runner.bin_reachability.waive = partial(bins.waived, config, subject.kernel, subject.target)
     return runner
 

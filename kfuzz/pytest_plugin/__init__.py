@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from kfuzz.core.errors import UsageError
 from kfuzz.core.stop_signals import stopping_on_signals
 from kfuzz.project import config_file
 
@@ -38,6 +39,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kfuzz-corpus", metavar="DIR", help="keep findings between runs")
     group.addoption("--kfuzz-accepted", metavar="DIR", help="default: kfuzz-accepted")
     group.addoption("--kfuzz-model", metavar="FILE", help="also run this network's layers")
+    group.addoption(
+        "--kfuzz-dim", action="append", metavar="NAME=SIZE", help="the size of a dynamic axis"
+    )
     group.addoption("--kfuzz-from", metavar="FILE", help="also run these cases")
     group.addoption("--kfuzz-replay", metavar="PATH", help="replay a finding, or a folder of them")
 
@@ -118,6 +122,13 @@ class Session:
             raise pytest.UsageError("give --kfuzz-cases or --kfuzz-time, not both")
         if options.kfuzz_cases is not None and options.kfuzz_cases < 1:
             raise pytest.UsageError("--kfuzz-cases must be at least 1")
+        if options.kfuzz_dim:
+            from kfuzz.project.given.dims import parse_dims
+
+            try:
+                parse_dims(options.kfuzz_dim, "--kfuzz-dim")
+            except UsageError as error:
+                raise pytest.UsageError(str(error)) from None
         if not 0 <= (options.kfuzz_seed or 0) < 2**63:
             raise pytest.UsageError("--kfuzz-seed must be from 0 to 2**63 - 1")
         for name in ("out", "corpus", "accepted", "replay"):

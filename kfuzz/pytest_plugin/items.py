@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -17,9 +17,10 @@ import pytest
 
 from kfuzz.core.errors import UsageError, explained
 from kfuzz.core.printable import printable
-from kfuzz.core.results import UNIT_CASES, Subject
+from kfuzz.core.results import UNIT_CASES, Dims, Subject
 from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget
 from kfuzz.engine.run.unit import UnitRunner
+from kfuzz.project.given.dims import MissingDims, checked_dims, parse_dims
 from kfuzz.project.subjects import Request, subjects_of
 from kfuzz.project.worker import Function, open_runner
 from kfuzz.pytest_plugin import ITEM_TAG, REPLAY_TAG, SESSION, Session, misuse
@@ -49,13 +50,14 @@ def fuzz_test(
     allow_untested: float | None = None,
     model: str | os.PathLike[str] | None = None,
     cases_from: str | os.PathLike[str] | None = None,
+    dims: Mapping[str, int] | None = None,
 ) -> Callable[..., None]:
     """Return a pytest test that fuzzes `kernel` on `target`.
 
     Assign it to a name that starts with `test_`. `target` is a function, "module:function" or the
     name of a target. The default is your own targets, or else every device model. The options are
-    those of `kfuzz run`, with `cases_from` for `--from`. `--kfuzz-cases` and `--kfuzz-time`
-    override `cases`.
+    those of `kfuzz run`, with `cases_from` for `--from` and `dims` for `--dim`. `--kfuzz-cases`
+    and `--kfuzz-time` override `cases`.
     """
     place = misuse.calling_place()
     if place is None and "PYTEST_CURRENT_TEST" in os.environ:
@@ -89,12 +91,15 @@ def fuzz_test(
         negative,
         allow_untested,
         *files,
+        checked_dims({} if dims is None else dims),
     )
     try:
         subjects = subjects_of(asked)
+    except MissingDims:  # which --kfuzz-dim may yet give
+        subjects = []
     except UsageError as error:  # its advice refers to command-line options
         raise UsageError(f"{error}\nThis is a fuzz_test. {misuse.USAGE}") from None
-    test = FuzzTest(subjects, target if callable(target) else None, cases)
+    test = FuzzTest(asked, subjects, target if callable(target) else None, cases)
     if place:
         _uncollected[test] = place
     return _test_function(test)
@@ -136,8 +141,10 @@ def _part_of(item: pytest.Item) -> Part | Replay | None:
 
 
 class FuzzTest:
-    def __init__(self, subjects: list[Subject], function: Function | None, cases: int):
-        self.subjects, self.function, self.cases = subjects, function, cases
+    def __init__(
+        self, asked: Request, subjects: list[Subject], function: Function | None, cases: int
+    ) -> None:
+        self.asked, self.subjects, self.function, self.cases = asked, subjects, function, cases
         self.runners: dict[Subject, UnitRunner] = {}
 
     def runner(self, subject: Subject) -> UnitRunner:
@@ -157,9 +164,23 @@ class FuzzTest:
         session.problems_shown.add(problem)
         return f"kfuzz: {problem}"
 
+    def _subjects(self, config: pytest.Config) -> list[Subject]:
+        """Return the test's subjects, with the sizes that --kfuzz-dim gives its own model."""
+        options, asked = config.option, self.asked
+        if options.kfuzz_model or options.kfuzz_from or options.kfuzz_replay:  # it goes unused
+            return self.subjects or subjects_of(replace(asked, model=None, dims=()))
+        if self.subjects and not (asked.model and options.kfuzz_dim):
+            return self.subjects
+        try:
+            dims = dict(asked.dims) | dict(_dims_of(config))
+            return subjects_of(replace(asked, dims=checked_dims(dims)))
+        except UsageError as error:
+            problem = f"{error}\nUnder pytest, give sizes with --kfuzz-dim or fuzz_test(dims=...)."
+        pytest.fail(f"kfuzz: {problem}", pytrace=False)
+
     def parametrize(self, metafunc: pytest.Metafunc, session: Session) -> None:
         _uncollected.pop(self, None)
-        name, subjects = metafunc.definition.nodeid, self.subjects
+        name, subjects = metafunc.definition.nodeid, self._subjects(metafunc.config)
         if self.function:
             target = _name_of(self.function) or name
             subjects = [msgspec.structs.replace(subject, target=target) for subject in subjects]
@@ -203,7 +224,13 @@ def _with_given(subject: Subject, config: pytest.Config) -> Subject:
         return subject
     here = config.invocation_params.dir
     files = {key: str(here / path) if path else None for key, path in named.items()}
-    return msgspec.structs.replace(subject, **files)
+    has_model = bool(config.option.kfuzz_model)
+    dims = _dims_of(config) if has_model else ()
+    return msgspec.structs.replace(subject, **files, dims=dims, is_named=has_model)
+
+
+def _dims_of(config: pytest.Config) -> Dims:
+    return parse_dims(config.option.kfuzz_dim or (), "--kfuzz-dim")
 
 
 def _part_count(budget: Budget, workers: int, subjects: int) -> int:

@@ -111,6 +111,7 @@ class Part:
             merge.targets,
             merge.code,
             merge.layers,
+            merge.models,
         )
         outcome = Outcome(result, self.budget.shard[1], ended, printable(problem))
         if self.selected < self.siblings:

@@ -8,19 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import json_lines, tensor
+from model_files import fitted
 
 import kfuzz
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
-from kfuzz.core.limits import Limits, unenforced
-from kfuzz.core.results import Subject
+from kfuzz.core.limits import unenforced
 from kfuzz.operators.nn.window.facts import tflite_padding
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.given.files import layers_in
-from kfuzz.project.given.fitting import given_cases
-from kfuzz.space.extras import without_other_extras
 from kfuzz.space.reading import facts_of
-from kfuzz.space.space import Space
 
 slow = pytest.mark.slow
 RUN = ("run", "-j1", "--seed", 1, "--cases", 20, "--out", "out")
@@ -132,14 +129,6 @@ def dense(name, filters, dtype="float32", weight_dtype=None):
     return {"name": name, "kernel": "nn.fully_connected", "inputs": {"x": x, "weight": weight}}
 
 
-def fitted(kernel, *extras, rules=(), **file):
-    """The distinct layers of a file, and the state of each, for a target with these extras."""
-    kernel = KERNELS[kernel]
-    limits = without_other_extras(kernel.signature, Limits(rules, extras=extras))
-    subject = Subject(kernel.name, "mine", **{key: str(path) for key, path in file.items()})
-    return given_cases(subject, kernel, Space(kernel.signature, limits), ())
-
-
 @pytest.mark.parametrize(
     ("dtype", "weight_dtype", "extras", "remark"),
     [
@@ -153,7 +142,7 @@ def fitted(kernel, *extras, rules=(), **file):
 )
 def test_weights_keep_their_format_or_a_remark_says_so(folder, dtype, weight_dtype, extras, remark):
     project(folder, cases=[dense("fc", 3, dtype, weight_dtype)])
-    (given,), _ = fitted("nn.fully_connected", *extras, cases_from=folder.path / "cases.jsonl")
+    (given,), _ = fitted(folder.path / "cases.jsonl", "nn.fully_connected", *extras)
     assert (given.facts["dtype"], given.remark) == (dtype, remark)
     assert (given.facts["weight_dtype"] == weight_dtype) == (not remark)
 
@@ -189,10 +178,40 @@ def test_a_limit_that_a_setting_makes_is_told_by_the_setting(folder):
     project(folder, cases=[conv, leaky])
     file = folder.path / "cases.jsonl"
     rules = unenforced(tflite_padding(KERNELS["nn.conv2d"].signature.knobs))
-    _, states = fitted("nn.conv2d", rules=rules, cases_from=file)
+    _, states = fitted(file, "nn.conv2d", rules=rules)
     assert states["line 1"].endswith("has only TensorFlow Lite's SAME and VALID padding")
-    _, states = fitted("nn.activation", cases_from=file)
+    _, states = fitted(file, "nn.activation")
     assert states["line 2"].endswith("does not list the extra leaky_relu")
+
+
+QKV = {name: [2, 3, 4, 128] for name in "qkv"}
+
+
+@pytest.mark.parametrize("has_data", [False, True])
+def test_a_float_parameter_may_be_any_number(folder, has_data):
+    inputs = {n: {"dtype": "float32", "shape": shape, "seed": 1} for n, shape in QKV.items()}
+    case = {"kernel": "nn.attention", "params": {"scale": 128**-0.5}}
+    project(folder, cases=[case | {"inputs": inputs if has_data else QKV}])
+    (given,), _ = fitted(file := folder.path / "cases.jsonl", "nn.attention")
+    assert given.facts["scale"] == 128**-0.5
+    _, states = fitted(file, "nn.attention", rules=unenforced({"scale": "scale > 0.0884"}))
+    assert states["line 1"].endswith("supports only scale > 0.0884")
+
+
+@pytest.mark.parametrize(
+    ("params", "mask", "kind"),
+    [
+        ({"mask_kind": "additive"}, [2, 1, 4, 4], "additive"),
+        ({}, {"dtype": "float16", "shape": [2, 1, 4, 4]}, "additive"),
+        ({}, [2, 1, 4, 4], "boolean"),
+    ],
+)
+def test_a_mask_may_be_given_by_its_shape(folder, params, mask, kind):
+    inputs = QKV | {"mask": mask}
+    project(folder, cases=[{"kernel": "nn.attention", "params": params, "inputs": inputs}])
+    (given,), _ = fitted(folder.path / "cases.jsonl", "nn.attention", "mask")
+    facts = [given.facts[name] for name in ("mask_kind", "mask_per_batch", "mask_per_head")]
+    assert facts == [kind, True, False]
 
 
 def test_no_two_layers_share_a_name(folder):

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import write_atomically, write_json, writing
 from kfuzz.core.finding import Finding
+from kfuzz.core.model_share import mostly_left_out
 from kfuzz.core.results import FORMAT, Summary, UnitResult, no_layer_checked, nothing_checked
 from kfuzz.engine.diagnose.joining import joined
 from kfuzz.engine.finding_files import read_finding
@@ -136,7 +137,9 @@ class RunFolder:
         ):
             problems = [*problems, unchecked]
         if status == "complete" and not self.shard:
-            problems = [*problems, *no_layer_checked(self.merge.layers)]
+            tallies, layers = list(self.merge.tallies.values()), self.merge.layers
+            problems = [*problems, *no_layer_checked(layers)]
+            problems += mostly_left_out(self.merge.models, tallies, layers)
         summary, findings = self._write(status, problems)
         try:
             self._update_corpus(summary, findings, left_over)
@@ -233,6 +236,7 @@ class RunFolder:
             },
             tallies=tallies,
             layers=dict(sorted(self.merge.layers.items())),
+            models=dict(sorted(self.merge.models.items())),
             code=dict(sorted(self.merge.code.items())),
         )
         write_json(self.path / "run.json", summary)

@@ -1,7 +1,6 @@
 """Merges the results of units. The outcome does not depend on the order in which they arrive."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 
 import msgspec
 
@@ -13,6 +12,7 @@ from kfuzz.core.results import (
     PASSED,
     UNIT_CASES,
     Identity,
+    ModelWork,
     Subject,
     Tally,
     UnitResult,
@@ -30,6 +30,7 @@ class Merge:
         self.fixed: dict[str, Finding] = {}
         self.targets: dict[str, Identity] = {}
         self._layers: dict[str, dict[str, dict[str, str]]] = {}  # by target, file and name
+        self.models: dict[str, ModelWork] = {}
         self.code: dict[str, CodeCoverage] = {}
 
     def add(self, result: UnitResult) -> None:
@@ -41,6 +42,7 @@ class Merge:
         }
         self.tallies[subject].add(Tally(subject, defect_hits=defect_hits))
         self.targets |= result.targets
+        self.models |= result.models
         self.add_code(result.code)
         self.add_layers(result.layers, [subject])
         self.fixed |= {finding.id: finding for finding in result.fixed}
@@ -61,10 +63,9 @@ class Merge:
         """
         for target, states in layers.items():
             files = {
-                Path(file).name  # its folder may differ from one machine to the next
+                subject.given_file
                 for subject in subjects
-                if plain_name(subject.target) == target
-                and (file := subject.model or subject.cases_from)
+                if plain_name(subject.target) == target and subject.given_file
             }
             by_file = self._layers.setdefault(target, {})
             _add_states(by_file.setdefault(files.pop() if len(files) == 1 else "", {}), states)

@@ -161,6 +161,7 @@ def merge_folders(
         folder.notes.append(f"This merges runs of seeds {', '.join(map(str, seeds))}.")
     for summary in sorted(parts.values(), key=lambda each: each.started):
         folder.merge.add_code(summary.code)
+        folder.merge.models |= summary.models
         folder.merge.add_layers(summary.layers, [tally.subject for tally in summary.tallies])
     for path, summary in parts.items():
         folder.notes += [note for note in summary.notes if note not in folder.notes]

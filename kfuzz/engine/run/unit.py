@@ -13,7 +13,16 @@ from kfuzz.core.case import Case, CaseWithFacts, Facts
 from kfuzz.core.finding import Finding, Origin
 from kfuzz.core.known_issue import KnownIssue, Source
 from kfuzz.core.oracle import blind_share, is_wholly_unchecked, worst_ulps
-from kfuzz.core.results import UNIT_CASES, Counts, Identity, Subject, Tally, Unit, UnitResult
+from kfuzz.core.results import (
+    UNIT_CASES,
+    Counts,
+    Identity,
+    ModelWork,
+    Subject,
+    Tally,
+    Unit,
+    UnitResult,
+)
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import Tracer
 from kfuzz.engine.comparison import Comparison, Verdict
@@ -60,6 +69,7 @@ class UnitRunner:
     ) -> None:
         """`targets`, `supports` and the states of `layers` are only passed on to the results."""
         self.targets, self.layers = dict(targets or {}), dict(layers or {})
+        self.models: dict[str, ModelWork] = {}
         self.narrowed_by = [*(condition.text for condition in search_space.conditions), *supports]
         self.subject, self.comparison, self.search_space = subject, comparison, search_space
         self.bin_reachability = BinReachability(search_space, comparison.space)
@@ -101,7 +111,8 @@ class UnitRunner:
         layers = {plain_name(target.name): states} if states else {}
         fixed = fixed if unit.is_first else []
         tally.replayed = sorted(set(map(replay_key, unit.remembered))) if unit.is_first else []
-        return UnitResult(tally, findings, fixed, self.targets, code, layers)
+        models = self.models if unit.is_first else {}
+        return UnitResult(tally, findings, fixed, self.targets, code, layers, models)
 
     def explorer(self, unit: Unit, key: str) -> Explorer | None:
         """Return the explorer, if any. It is kept between units, with what it has learnt."""

@@ -11,45 +11,77 @@ from kfuzz.core.casefile import parse_record
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import error_context, read_lines
-from kfuzz.core.results import Subject
+from kfuzz.core.results import Dims, LayerWork, ModelWork, Subject
 from kfuzz.core.size_limits import MAX_LAYERS, MAX_MODEL_BYTES
 from kfuzz.operators.registry import kernel_named
 from kfuzz.project.given import onnx_layers, tflite_layers
-from kfuzz.project.given.layer import Layer
+from kfuzz.project.given.dims import Sizes
+from kfuzz.project.given.layer import Layer, Network
 
 _READERS = {".onnx": onnx_layers.read, ".tflite": tflite_layers.read}
 LONGEST_NAME = 200
 
 
 def layers_of(subject: Subject) -> list[Layer]:
-    return layers_in(subject.model, subject.cases_from)
+    return layers_in(subject.model, subject.cases_from, subject.dims)
 
 
-def layers_in(model: str | None, cases_from: str | None) -> list[Layer]:
+def layers_in(model: str | None, cases_from: str | None, dims: Dims = ()) -> list[Layer]:
     """Return the layers of a model or of a list of cases, each under a unique name."""
+    return _network_in(model, cases_from, dims).layers
+
+
+def work_of(subject: Subject) -> dict[str, ModelWork]:
+    """Return the multiply-adds of the subject's model, under the name that reports give it."""
+    if subject.model is None:
+        return {}
+    network = _network_in(subject.model, None, subject.dims)
+    layers = {
+        layer.name: LayerWork(layer.multiply_adds, layer.read_by)
+        for layer in network.layers
+        if layer.multiply_adds != 0
+    }
+    return {subject.given_file: ModelWork(layers, network.notes)}
+
+
+def _network_in(model: str | None, cases_from: str | None, dims: Dims) -> Network:
     if model is not None and cases_from is not None:
         raise UsageError("give --model or --from, not both")
+    if dims and model is None:
+        raise UsageError("--dim needs --model, whose dynamic axes it sizes")
     if model is None and cases_from is None:
-        return []
+        return Network([])
     path = Path(model or cases_from or "")
     try:
         state = path.stat()
-        return _read(path, model is not None, (state.st_size, state.st_mtime_ns, state.st_ino))
+        identity = (state.st_size, state.st_mtime_ns, state.st_ino)
+        return _read(path, model is not None, dims, identity)
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
 
 
+def _model_layers(path: Path, size: int, sizes: Sizes) -> list[Layer]:
+    try:
+        if path.suffix.lower() not in _READERS:
+            raise UsageError(f"a model's name must end in {' or '.join(_READERS)}")
+        if size > MAX_MODEL_BYTES:
+            raise UsageError(f"is larger than the limit of {MAX_MODEL_BYTES:,} bytes")
+        layers = _READERS[path.suffix.lower()](path, sizes)
+        sizes.check_all_used()
+        return layers
+    except UsageError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except MemoryError:
+        raise UsageError(
+            f"{path}: there is too little memory to read it. Allow for three times its size of "
+            f"{size:,} bytes, or save its weights as external data, which kfuzz does not read"
+        ) from None
+
+
 @lru_cache(maxsize=4)
-def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer]:
-    if is_model:
-        with error_context(path):
-            if path.suffix.lower() not in _READERS:
-                raise UsageError(f"a model's name must end in {' or '.join(_READERS)}")
-            if state[0] > MAX_MODEL_BYTES:
-                raise UsageError(f"is larger than the limit of {MAX_MODEL_BYTES:,} bytes")
-            layers = _READERS[path.suffix.lower()](path)
-    else:
-        layers = list(_listed(path))
+def _read(path: Path, is_model: bool, dims: Dims, identity: tuple[int, int, int]) -> Network:
+    sizes = Sizes(dims)
+    layers = _model_layers(path, identity[0], sizes) if is_model else list(_listed(path))
     if not layers:
         raise UsageError(f"{path}: has no {'layer' if is_model else 'case'}")
     copies: Counter[str] = Counter()
@@ -60,7 +92,7 @@ def _read(path: Path, is_model: bool, state: tuple[int, int, int]) -> list[Layer
             copies[stem] += 1
             name = f"{stem} ({copies[stem] + 1})"
         named[name] = replace(layer, name=name)
-    return list(named.values())
+    return Network(list(named.values()), sizes.notes)
 
 
 def _listed(path: Path) -> Iterator[Layer]:
@@ -88,7 +120,10 @@ def _listed(path: Path) -> Iterator[Layer]:
                     if each in shapes
                 ]
                 dtype, weight_dtype, *_ = *dtypes, None, None
-                yield Layer(name, kernel, shapes, record.params, dtype, weight_dtype)
+                given = {n: each.dtype.lower() for n, each in record.inputs.items() if each.dtype}
+                yield Layer(
+                    name, kernel, shapes, record.params, dtype, weight_dtype, input_dtypes=given
+                )
 
 
 def _with_dtypes(case: Any) -> Any:

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 
-import numpy as np
-
-from kfuzz.core.case import Case, Facts
+from kfuzz.core.case import Facts
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import error_context
@@ -16,12 +15,12 @@ from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_WORK
 from kfuzz.engine.search.given import Given
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.model_nodes import LeftOut
+from kfuzz.project.given import formats
 from kfuzz.project.given.files import layers_of
 from kfuzz.project.given.layer import Layer
+from kfuzz.project.given.own_knobs import own_knobs
 from kfuzz.space.conditions import Condition, parse
 from kfuzz.space.extras import NO_EXTRA
-from kfuzz.space.knobs import Role
-from kfuzz.space.reading import facts_of
 from kfuzz.space.records import from_record
 from kfuzz.space.solver import solve
 from kfuzz.space.space import Space
@@ -36,7 +35,6 @@ def given_cases(
 
     `space` has the target's limits, and `conditions` are the run's.
     """
-    space = space.narrowed(*conditions)
     distinct: dict[str, Given] = {}
     fitted: dict[str, Given | LeftOut] = {}  # a network repeats most of its layers
     states = {}
@@ -44,7 +42,7 @@ def given_cases(
         if layer.kernel != kernel.name:
             states[layer.name] = LEFT_OUT + (layer.left_out or f"{layer.kernel} {NOT_ASKED}")
             continue
-        key = repr((layer.shapes, layer.params, layer.dtype, layer.weight_dtype, layer.record))
+        key = repr(replace(layer, name=""))
         if key not in fitted:
             with error_context(f"{subject.model or subject.cases_from}, {layer.name}"):
                 fitted[key] = _fitted(layer, kernel, space, conditions, subject.model is not None)
@@ -56,17 +54,25 @@ def given_cases(
     return list(distinct.values()), states
 
 
+def extras_of_layers(subject: Subject, kernel: Kernel) -> set[str]:
+    """Return the extras that a target needs to run the file's layers of this kernel as they are."""
+    given, _ = given_cases(subject, kernel, Space(kernel.signature, Limits()), ())
+    extras = kernel.signature.extras.items()
+    return {name for name, extra in extras if any(extra.holds(case.facts) for case in given)}
+
+
 def _fitted(
     layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition], is_model: bool
 ) -> Given | LeftOut:
     try:
         if layer.record:
             case = space.with_facts(from_record(kernel.signature, layer.record))
-            if not space.admits(case.facts):
+            if not _admits(space, conditions, case.facts):
                 raise LeftOut(_why_not(space, case.facts, conditions))
             return Given([], case.facts, case)
-        facts = _filled_in(layer, kernel, space, conditions)
-        return Given([], facts, remark=_other_format(layer, kernel, facts))
+        facts = _Fitting(layer, kernel, space, conditions).facts()
+        remarks = [*formats.differences(layer, kernel.signature, facts), *layer.remarks]
+        return Given([], facts, remark=", ".join(remarks))
     except LeftOut as reason:
         return reason
     except UsageError as error:
@@ -75,83 +81,109 @@ def _fitted(
         return LeftOut(f"{kernel.name} cannot express it: {error}")
 
 
-def _other_format(layer: Layer, kernel: Kernel, facts: Facts) -> str:
-    """Return a remark if the case's formats differ from the layer's, and otherwise nothing."""
-    knob = kernel.signature.dtype_knob
-    if knob and layer.dtype not in (None, facts[knob]):
-        return f"in {facts[knob]}, not {layer.dtype}"
-    if _has_other_weights(layer, facts):
-        return f"with weights in {facts['weight_dtype']}, not {layer.weight_dtype}"
-    return ""
-
-
-def _has_other_weights(layer: Layer, facts: Facts) -> bool:
-    own = layer.weight_dtype
-    return bool(own) and facts.get("weight_dtype", own) != own
-
-
-def _filled_in(
-    layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition]
-) -> Facts:
-    """Return the facts of a case with the layer's sizes and parameters.
-
-    It has the layer's formats if the target does. What the layer leaves open, such as its zero
-    points, is drawn.
-    """
-    if any(math.prod(shape) > MAX_ELEMENTS for shape in layer.shapes.values()):
-        raise LeftOut(f"an input is past the limit of {MAX_ELEMENTS:,} elements")
-    own = _knobs_of(layer, kernel)
-    whole = space.facts(own)
-    if broken := kernel.signature.broken_rules(whole):
-        raise UsageError(f"breaks the rule {broken[0].name} ({broken[0].condition[:200]})")
-    if (
-        whole["work"] > MAX_WORK
-        or max(whole["footprint"], kernel.signature.elements(whole)) > MAX_ELEMENTS
-    ):
-        raise LeftOut(
-            f"it is past the limit of {MAX_WORK:,} multiply-adds or {MAX_ELEMENTS:,} elements"
-        )
-    rng = Random(repr(own))
-    if all(value in space.allowed[name] or isinstance(value, float) for name, value in own.items()):
-        knob = kernel.signature.dtype_knob
-        dtypes = space.allowed[knob] if knob else [None]
-        for dtype in sorted(dtypes, key=lambda each: each != layer.dtype):
-            typed = space.narrowed(f"{knob} == {dtype!r}") if dtype else space
-            if not (facts := _drawn_around(own, kernel, typed, rng)):
-                continue
-            if layer.dtype in (None, dtype) and _has_other_weights(layer, facts):
-                return _with_own_weights(layer, own, kernel, typed, rng) or facts
-            return facts
-    raise LeftOut(_why_not(space, whole, conditions, own))
-
-
-def _with_own_weights(
-    layer: Layer, own: Facts, kernel: Kernel, space: Space, rng: Random
-) -> Facts | None:
-    if layer.weight_dtype not in space.allowed.get("weight_format", ()):
-        return None
-    space = space.narrowed(f"weight_format == {layer.weight_dtype!r}")
-    return _drawn_around(own | {"weight_format": layer.weight_dtype}, kernel, space, rng)
-
-
-def _drawn_around(own: Facts, kernel: Kernel, space: Space, rng: Random) -> Facts | None:
-    for drawn in filter(None, (kernel.strategy.sample(space, rng, 2) for _ in range(TRIES))):
-        if facts := _solved(space, drawn | _plain_modes(kernel, drawn) | own, own, rng):
-            return facts
-    return None
-
-
-def _solved(space: Space, start: Facts, own: Facts, rng: Random) -> Facts | None:
-    """Return a valid case that keeps the layer's `own` knobs, or None.
+def _admits(space: Space, conditions: Sequence[Condition], facts: Facts) -> bool:
+    """Return whether a case is in the space and meets the conditions.
 
     A float knob, such as an epsilon, may be any number, and not only one of those that are drawn.
     """
-    facts = solve(space, start, rng, keep=own)
-    floats = {name: value for name, value in own.items() if isinstance(value, float)}
-    if facts is None or any(facts[name] != own[name] for name in own.keys() - floats.keys()):
+    in_range = all(
+        facts[name] in values or isinstance(facts[name], float)
+        for name, values in space.allowed.items()
+    )
+    return in_range and not space.broken_rules(facts) and all(c.value(facts) for c in conditions)
+
+
+class _Fitting:
+    """The search for a case with one layer's sizes, parameters and formats."""
+
+    def __init__(
+        self, layer: Layer, kernel: Kernel, space: Space, conditions: Sequence[Condition]
+    ) -> None:
+        if any(math.prod(shape) > MAX_ELEMENTS for shape in layer.shapes.values()):
+            raise LeftOut(f"an input is past the limit of {MAX_ELEMENTS:,} elements")
+        self.layer, self.kernel, self.space, self.conditions = layer, kernel, space, conditions
+        self.own = own_knobs(layer, kernel.signature)
+        self.rng = Random(repr(self.own))
+
+    def facts(self) -> Facts:
+        """Return the facts of the case. What the layer leaves open, such as a scale, is drawn.
+
+        It is in the layer's dtype if the target has that at these sizes, and otherwise in another.
+        """
+        signature, whole = self.kernel.signature, self.space.facts(self.own)
+        self._check_valid(whole)
+        choices: list[Facts] = [{}]
+        if knob := signature.dtype_knob:
+            allowed = self.space.narrowed(*self.conditions).allowed[knob]
+            dtypes = formats.candidate_dtypes(self.layer, allowed)
+            choices = [{knob: dtype} for dtype in dtypes]
+        reasons = []
+        for chosen in choices:
+            if not (plain := self._case_with(chosen)):
+                continue
+            try:
+                return self._with_formats(chosen, plain)
+            except LeftOut as reason:
+                if self.layer.dtype in chosen.values():
+                    raise
+                reasons.append(reason)
+        if reasons:
+            raise reasons[0]
+        raise LeftOut(_why_not(self.space, whole, self.conditions, self.own))
+
+    def _check_valid(self, whole: Facts) -> None:
+        signature = self.kernel.signature
+        if broken := signature.broken_rules(whole):
+            raise UsageError(f"breaks the rule {broken[0].name} ({broken[0].condition[:200]})")
+        if (
+            whole["work"] > MAX_WORK
+            or max(whole["footprint"], signature.elements(whole)) > MAX_ELEMENTS
+        ):
+            raise LeftOut(
+                f"it is past the limit of {MAX_WORK:,} multiply-adds or {MAX_ELEMENTS:,} elements"
+            )
+
+    def _with_formats(self, chosen: Facts, plain: Facts) -> Facts:
+        """Move a case to the layer's output type and activation, and toward its other formats."""
+        layer, signature = self.layer, self.kernel.signature
+        needed = formats.required(layer, signature, plain)
+        if not (facts := self._case_with(chosen | needed, plain)):
+            wanted = {name: value for name, value in needed.items() if plain[name] != value}
+            if any(value not in signature.knobs[name].values for name, value in wanted.items()):
+                raise LeftOut(f"{signature.name} has no output in {layer.output_dtype}")
+            listed = ", ".join(f"{name} == {value}" for name, value in wanted.items())
+            why = _why_not(self.space, self.space.facts(plain | needed), self.conditions)
+            raise LeftOut(f"it needs {listed}, but {why}")
+        chosen = chosen | needed
+        for wish in formats.preferred(layer, signature, facts):
+            is_open = wish.keys() <= signature.knobs.keys() - chosen.keys() - self.own.keys()
+            if is_open and (better := self._case_with(chosen | wish, facts)):
+                chosen, facts = chosen | wish, better
+        return facts
+
+    def _case_with(self, chosen: Facts, start: Facts | None = None) -> Facts | None:
+        """Return a case with the layer's own knobs and these, trying near `start` first."""
+        if start and chosen.items() <= start.items():
+            return start
+        kept = self.own | chosen
+        floats = {name: value for name, value in kept.items() if isinstance(value, float)}
+        pins = (f"{name} == {value!r}" for name, value in chosen.items())
+        space = self.space.narrowed(*self.conditions, *pins)
+        exact = {name: value for name, value in kept.items() if name not in floats}
+        if space.plainly_empty or any(v not in space.allowed[name] for name, v in exact.items()):
+            return None
+        for attempt in range(TRIES):
+            drawn = start if start and not attempt else self._drawn(space)
+            facts = drawn and solve(space, drawn | kept, self.rng, keep=kept)
+            if facts and exact.items() <= facts.items():
+                facts = space.facts(facts | floats)
+                if _admits(self.space, self.conditions, facts):
+                    return facts
         return None
-    facts = space.facts(facts | floats)
-    return None if space.broken_rules(facts) else facts
+
+    def _drawn(self, space: Space) -> Facts | None:
+        drawn = self.kernel.strategy.sample(space, self.rng, 2)
+        return drawn and drawn | _plain_modes(self.kernel, drawn)
 
 
 def _plain_modes(kernel: Kernel, drawn: Facts) -> Facts:
@@ -165,48 +197,6 @@ def _plain_modes(kernel: Kernel, drawn: Facts) -> Facts:
         if knob.other_defaults or name in signature.knobs_of_extras - {signature.dtype_knob}
     }
     return plain | {"data": recipe}
-
-
-def _knobs_of(layer: Layer, kernel: Kernel) -> Facts:
-    """Return the knobs that a layer's shapes and parameters decide."""
-    signature = kernel.signature
-    flags = {
-        s.when.name: n in layer.shapes
-        for n, s in signature.inputs.items()
-        if s.when and s.when.name in signature.knobs
-    }
-    # A word, such as `mask_kind`, may decide the dtype of an input.
-    words = {
-        name: value
-        for name, value in layer.params.items()
-        if isinstance(value, str) and name in signature.knobs
-        if value in signature.knobs[name].values
-    }
-    plainest = signature.completed({name: flag for name, flag in flags.items() if name} | words)
-    # What only a quantised case has, such as its multipliers, is made anew. Arrays with strides of
-    # 0 take no memory.
-    inputs = {
-        name: np.broadcast_to(
-            np.zeros((), DTYPES[spec.dtype_at(plainest) if spec else "float32"].numpy), shape
-        )
-        for name, shape in layer.shapes.items()
-        if (spec := signature.inputs.get(name)) is None or spec.present(plainest)
-    }
-    facts = facts_of(signature, Case(kernel.name, layer.params, inputs))
-    geometry = Space(signature, Limits())
-    sizes = geometry.sources["work"] | geometry.sources["footprint"] | signature.axes
-    return {
-        name: layer.params.get(name, facts[name])
-        if knob.when and name in layer.params
-        else facts[name]
-        for name, knob in signature.knobs.items()
-        if name != signature.dtype_knob
-        if name in sizes
-        or name in flags
-        or name in layer.params
-        or knob.role is Role.ITEM
-        or (knob.role is Role.SHAPE and knob.is_quantity)
-    }
 
 
 def _why_not(

@@ -30,7 +30,7 @@ GAPS = {
     "ONNX reader": {},
     "TensorFlow Lite reader": {
         NO_OPERATOR: NOT_IN_TFLITE,
-        NOT_WRITTEN: "conv3d argmax slice gather resize2d quantize dequantize cast",
+        NOT_WRITTEN: "conv3d argmax slice gather quantize dequantize cast",
     },
     "C starter": {},
     "RTL starter": {

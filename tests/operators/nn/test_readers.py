@@ -25,9 +25,11 @@ ONE_NODE = {
         "nn.matmul": "not transpose_a and not transpose_b",
         "nn.fully_connected": "block_scales == 'none'",
         "nn.activation": "function not in ('silu', 'rsqrt')",
+        # ONNX Runtime does not count the overhang, which ONNX's definition does.
+        **{f"nn.avg_pool{n}d": "not (ceil_mode and count_include_pad)" for n in (1, 2, 3)},
         "nn.attention": "not (interleaved_heads and causal_offset)",
     },
-    "tflite": {"nn.activation": "function != 'gelu_tanh'", "nn.pad": "value == 0"},
+    "tflite": {},
 }
 
 
@@ -115,7 +117,7 @@ def onnx_layer(tmp_path, operator, shape, constants=(), opset=21, **attributes):
 
 
 IMAGE, DOUBLE = [1, 3, 4, 5], np.float32([1, 1, 2, 2])
-PADDED = {"pads_before": [0, 0, 0, 1], "pads_after": [0, 0, 0, 2]}
+PADDED = {"pads_before": [0, 0, 0, 1], "pads_after": [0, 0, 0, 2], "value": 0}
 SLICED = {"starts": [0, 0, 0, 3], "sizes": [1, 3, 4, 2], "steps": [1, 1, 1, 1]}
 DOUBLED = {"out_h": 8, "out_w": 10}
 

@@ -85,9 +85,10 @@ def _tosa_lines(case: CaseWithFacts) -> list[str]:
 
 
 def _read_onnx(node: OnnxNode) -> Operation:
-    if not {node.dtypes.get(node.inputs[0]), node.dtypes.get(node.output)} <= {*EVERY_DTYPE}:
+    if not {node.dtype(0), node.output.dtype} <= {*EVERY_DTYPE}:
         raise LeftOut("it casts from or to a dtype that nn.cast lacks")
-    return "nn.cast", {"x": node.shape(0)}, {"to_dtype": node.dtypes[node.output]}
+    node.ignore("to", "saturate", "round_mode")  # the last two apply only to fp8
+    return "nn.cast", {"x": node.shape(0)}, {"to_dtype": node.output.dtype}
 
 
 add_kernel(

@@ -116,16 +116,22 @@ def _litert_lines(operator: str, case: CaseWithFacts) -> list[str]:
 def _per_tensor_input(node: OnnxNode) -> dict[str, tuple[int, ...]]:
     if math.prod(node.shape(1)) != 1:
         raise LeftOut("it has more than one scale")
+    if node.has(2) and node.dtype(2) == "int16" and any(node.constant(2)):
+        raise LeftOut("it has a zero point for int16 codes")
+    # The zero point is generated, and one scale needs no axis. `saturate` applies only to fp8.
+    node.ignore(2, "axis", "block_size", "output_dtype", "saturate")
     return {"x": node.shape(0)}
 
 
 def _read_onnx_quantize(node: OnnxNode) -> Operation:
-    if (dtype := node.dtypes.get(node.output)) not in CODES:
+    if (dtype := node.output.dtype) not in CODES:
         raise LeftOut(f"its output is not one of {', '.join(CODES)}")
     return "nn.quantize", _per_tensor_input(node), {"to_dtype": dtype}
 
 
 def _read_onnx_dequantize(node: OnnxNode) -> Operation:
+    if node.dtype(0) not in CODES:
+        raise LeftOut(f"its input is not one of {', '.join(CODES)}")
     return "nn.dequantize", _per_tensor_input(node), {}
 
 

@@ -70,6 +70,7 @@ GATED = ("gelu", "gelu_tanh", "silu", "hard_swish")
 USUAL_ULPS = {"float32": 8, "float16": 2, "bfloat16": 2}
 USUAL_STEPS = {"int8": 1.5, "int16": 32}
 TABLE_SPACING = 128  # an int16 function is nearly always interpolated in a table of 513 values
+ONNX_ALPHA = float(np.float32(0.01))  # the default of LeakyRelu
 _ONNX_FUNCTIONS = {
     **{name: name.lower() for name in ("Relu", "Sigmoid", "Tanh", "Gelu", "Exp")},
     **{"HardSwish": "hard_swish", "LeakyRelu": "leaky_relu", "Clip": "relu6"},
@@ -161,21 +162,32 @@ def _error_unit(function: str, x: Array, value: Array, output_format: Format) ->
 
 
 def _read_onnx(function: str, node: OnnxNode) -> Operation:
-    params: dict[str, Any] = {"function": function}
-    if function == "gelu" and node.attributes.get("approximate") == b"tanh":
-        params = {"function": "gelu_tanh"}
+    if function == "gelu" and node.attributes.get("approximate", b"none") != b"none":
+        if node.attributes["approximate"] != b"tanh":
+            raise LeftOut("its approximation is unknown")
+        function = "gelu_tanh"
     if function == "relu6":
-        ends = [
-            node.attributes.get(n) or (node.has(i) and node.constant(i)[0])
-            for i, n in ((1, "min"), (2, "max"))
-        ]
-        if ends != [0, 6]:
-            raise LeftOut("it clips to other ends than 0 and 6")
-    return "nn.activation", {"x": node.shape(0)}, params
+        low, high = (
+            node.constant(index)[0] if node.has(index) else node.attributes.get(name, default)
+            for index, name, default in ((1, "min", -np.inf), (2, "max", np.inf))
+        )
+        if low != 0 or high not in (6, np.inf, FORMATS["float32"].largest):
+            raise LeftOut(f"it clips from {low:g} to {high:g}, which is neither ReLU nor ReLU6")
+        function = "relu6" if high == 6 else "relu"
+    return _layer(node, function, ONNX_ALPHA)
 
 
 def _read_tflite(function: str, node: TfliteNode) -> Operation:
-    return "nn.activation", {"x": node.shape(0)}, {"function": function}
+    if function == "gelu" and node.attributes.get("approximate"):
+        function = "gelu_tanh"
+    return _layer(node, function, 0.0)
+
+
+def _layer(node: OnnxNode | TfliteNode, function: str, default_alpha: float) -> Operation:
+    params: dict[str, Any] = {"function": function}
+    if function == "leaky_relu":
+        params["alpha"] = node.attributes.get("alpha", default_alpha)
+    return "nn.activation", {"x": node.shape(0)}, params
 
 
 add_kernel(

@@ -168,10 +168,12 @@ def _bins(dtypes: Sequence[str]) -> Bins:
 def _read_onnx(kernel: str, node: OnnxNode) -> Operation:
     if len(node.inputs) != 2:
         raise LeftOut("it does not have two inputs")
+    node.ignore("broadcast")  # which the first opsets had to ask for
     return f"nn.{kernel}", node.operands("a", "b"), {}
 
 
 def _read_tflite(kernel: str, node: TfliteNode) -> Operation:
+    node.ignore("pot_scale_int16")  # a hint about the scales, which are generated
     return f"nn.{kernel}", {"a": node.shape(0), "b": node.shape(1)}, {}
 
 

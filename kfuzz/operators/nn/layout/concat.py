@@ -57,17 +57,11 @@ def _jax_call(case: CaseWithFacts) -> str:
     return f"jnp.concatenate([{', '.join(case.inputs)}], {{axis}})"
 
 
-def _read_onnx(node: OnnxNode) -> Operation:
+def _read(node: OnnxNode | TfliteNode) -> Operation:
     if len(node.inputs) not in (2, 3):
         raise LeftOut("it does not have two or three inputs")
-    return "nn.concat", node.operands("a", "b", "c"), {"axis": node.axis(0)}
-
-
-def _read_tflite(node: TfliteNode) -> Operation:
-    if (count := node.operator.InputsLength()) not in (2, 3):
-        raise LeftOut("it does not have two or three inputs")
-    axis = node.options("Concatenation").Axis() % len(node.shape(0))
-    return "nn.concat", {"abc"[i]: node.shape(i) for i in range(count)}, {"axis": axis}
+    axis = range(len(node.shape(0)))[node.attributes.get("axis", 0)]
+    return "nn.concat", node.operands("a", "b", "c"), {"axis": axis}
 
 
 add_kernel(
@@ -131,5 +125,5 @@ add_kernel(
 )
 add_parts(
     "nn.concat",
-    Parts(onnx={"Concat": _read_onnx}, tflite={"CONCATENATION": _read_tflite}, c=LAYOUT_STARTER),
+    Parts(onnx={"Concat": _read}, tflite={"CONCATENATION": _read}, c=LAYOUT_STARTER),
 )

@@ -30,6 +30,7 @@ from kfuzz.toolkit import (
     LeftOut,
     OnnxNode,
     Operation,
+    Params,
     Parts,
     TfliteNode,
     add_parts,
@@ -93,12 +94,19 @@ def _read_onnx(node: OnnxNode) -> Operation:
     before, after = [0] * rank, [0] * rank
     for axis, first, last in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         before[axis], after[axis] = first, last
-    return "nn.pad", {"x": node.shape(0)}, {"pads_before": before, "pads_after": after}
+    value = node.constant(2)[0] if node.has(2) else node.attributes.get("value", 0)
+    params = {"pads_before": before, "pads_after": after, "value": float(value)}
+    return "nn.pad", {"x": node.shape(0)}, params
 
 
 def _read_tflite(node: TfliteNode) -> Operation:
     pads = node.constant(1)
-    return "nn.pad", {"x": node.shape(0)}, {"pads_before": pads[::2], "pads_after": pads[1::2]}
+    params: Params = {"pads_before": pads[::2], "pads_after": pads[1::2]}
+    if node.has(2):
+        params["value"] = float(node.constant(2)[0])
+    elif node.dtype(0) not in ("int8", "uint8"):  # which pad with their zero point, a drawn one
+        params["value"] = 0.0
+    return "nn.pad", {"x": node.shape(0)}, params
 
 
 add_kernel(
@@ -159,4 +167,11 @@ add_kernel(
         "jax": on_jax.binding(_jax_call, extras=INTEGER_TYPES),
     },
 )
-add_parts("nn.pad", Parts(onnx={"Pad": _read_onnx}, tflite={"PAD": _read_tflite}, c=LAYOUT_STARTER))
+add_parts(
+    "nn.pad",
+    Parts(
+        onnx={"Pad": _read_onnx},
+        tflite=dict.fromkeys(("PAD", "PADV2"), _read_tflite),
+        c=LAYOUT_STARTER,
+    ),
+)

@@ -1,6 +1,7 @@
 """Resizes an image, by its nearest pixel or bilinearly."""
 
 import math
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -35,6 +36,8 @@ from kfuzz.toolkit import (
     Operation,
     Parts,
     Settings,
+    Shape,
+    TfliteNode,
     add_parts,
     knobs_of,
     view_knobs,
@@ -176,8 +179,35 @@ def _read_onnx(node: OnnxNode) -> Operation:
         mode == "nearest" and rounding != _ONNX_NEAREST_MODES[coordinates]
     ):
         raise LeftOut("it places its pixels in a way that kfuzz lacks")
+    _check_scales(node, x, y)
+    # The region and the extrapolation are for cropping, and the rest matter only to a cubic.
+    node.ignore(1, "extrapolation_value", "cubic_coeff_a", "exclude_outside")
     params = {"out_h": y[2], "out_w": y[3], "mode": mode, "coordinates": coordinates.decode()}
     return "nn.resize2d", {"x": x}, params
+
+
+def _check_scales(node: OnnxNode, x: Shape, y: Shape) -> None:
+    """Leave out a layer whose scales are not the ratios of its sizes, as kfuzz's always are."""
+    axes = node.attributes.get("axes", range(len(x)))
+    scales, sizes = (1 if node.opset < 11 else 2), 3
+    if node.has(sizes):
+        node.ignore(scales, sizes)
+    elif not all(
+        math.isclose(x[axis] * scale, y[axis], rel_tol=1e-6)
+        for axis, scale in zip(axes, node.constant(scales), strict=True)
+    ):
+        raise LeftOut("a scale does not give a whole number of pixels")
+
+
+def _read_tflite(mode: str, node: TfliteNode) -> Operation:
+    node.ignore(1)  # the output's size
+    (_, out_h, out_w, _), given = node.output_shape(), node.attributes
+    corners, centres = given.get("align_corners"), given.get("half_pixel_centers")
+    if corners and centres:
+        raise LeftOut("it places its pixels in a way that kfuzz lacks")
+    coordinates = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
+    params = {"out_h": out_h, "out_w": out_w, "mode": mode, "coordinates": coordinates}
+    return "nn.resize2d", {"x": node.image(0)}, params
 
 
 add_kernel(
@@ -254,6 +284,10 @@ add_parts(
     "nn.resize2d",
     Parts(
         onnx={"Resize": _read_onnx},
+        tflite={
+            "RESIZE_BILINEAR": partial(_read_tflite, "bilinear"),
+            "RESIZE_NEAREST_NEIGHBOR": partial(_read_tflite, "nearest"),
+        },
         c=CStarter(
             "nn/layout/resize.c", [FLOAT32_ONLY, "mode == nearest", "coordinates == asymmetric"]
         ),

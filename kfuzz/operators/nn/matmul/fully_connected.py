@@ -12,6 +12,7 @@ from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_RECIPES,
     MATRIX_SETTINGS,
     product_bins,
+    remark_on_dynamic_quantization,
     rows_by_rows,
     with_dynamic_quantization,
 )
@@ -26,6 +27,7 @@ from kfuzz.toolkit import (
     SIZE,
     BatchPart,
     CStarter,
+    LeftOut,
     OnnxNode,
     Operation,
     Parts,
@@ -55,17 +57,31 @@ def batch_parts(case: CaseWithFacts) -> Iterator[BatchPart]:
 
 
 def _read_onnx(node: OnnxNode) -> Operation:
-    x, weight = node.shape(0), node.shape(1)
-    x = x[::-1] if node.attributes.get("transA") else x
-    weight = weight if node.attributes.get("transB") else weight[::-1]
-    bias = {"bias": weight[:1]} if node.has(2) else {}
-    return "nn.fully_connected", {"x": x, "weight": weight} | bias, {}
+    """Read a `Gemm`. Weights are constants, which a runtime lays out in its kernel's order."""
+    x, weight, given = node.shape(0), node.shape(1), node.attributes
+    alpha, beta = given.get("alpha", 1), given.get("beta", 1)
+    has_bias, transpose_b = node.has(2) and beta != 0, bool(given.get("transB"))
+    if alpha != 1 or (has_bias and beta != 1):
+        raise LeftOut(f"it scales by alpha = {alpha:g} and beta = {beta:g}, and no kernel does")
+    node.ignore(2, "broadcast")
+    if given.get("transA"):
+        if has_bias:
+            raise LeftOut("it has both transA and a bias, and no kernel does")
+        return "nn.matmul", {"a": x, "b": weight}, {"transpose_a": True, "transpose_b": transpose_b}
+    weight = weight if transpose_b else weight[::-1]
+    if has_bias and (1, 1, *node.shape(2))[-2:] != (1, weight[0]):
+        raise LeftOut("its bias does not have one value for each column")
+    shapes = {"x": (math.prod(x[:-1]), x[-1]), "weight": weight}
+    return "nn.fully_connected", shapes | ({"bias": weight[:1]} if has_bias else {}), {}
 
 
 def _read_tflite(node: TfliteNode) -> Operation:
-    filters, channels = weight = node.shape(1)
+    node.ignore("keep_num_dims", "quantized_bias_type")  # the tensors show both
+    remark_on_dynamic_quantization(node)
+    _, channels = weight = node.shape(1)
     shapes = {"x": (math.prod(node.shape(0)) // channels, channels), "weight": weight}
-    return "nn.fully_connected", shapes | ({"bias": (filters,)} if node.has(2) else {}), {}
+    bias = {"bias": (math.prod(node.shape(2)),)} if node.has(2) else {}
+    return "nn.fully_connected", shapes | bias, {}
 
 
 add_kernel(

@@ -10,6 +10,7 @@ from kfuzz.operators.nn.matmul.matrix_product import (
     MATRIX_RECIPES,
     MATRIX_SETTINGS,
     product_bins,
+    remark_on_dynamic_quantization,
     rows_by_rows,
     with_dynamic_quantization,
 )
@@ -94,8 +95,11 @@ def _read_onnx(node: OnnxNode) -> Operation:
 
 
 def _read_tflite(node: TfliteNode) -> Operation:
-    options = node.options("BatchMatMul")
-    params = {"transpose_a": options.AdjX(), "transpose_b": options.AdjY()}
+    remark_on_dynamic_quantization(node)
+    params = {
+        "transpose_a": bool(node.attributes.get("adj_x")),
+        "transpose_b": bool(node.attributes.get("adj_y")),
+    }
     return "nn.matmul", {"a": node.shape(0), "b": node.shape(1)}, params
 
 

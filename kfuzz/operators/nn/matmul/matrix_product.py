@@ -30,7 +30,7 @@ from kfuzz.operators.nn.shared.products import (
     Product,
 )
 from kfuzz.refs import dequantize_blocks, matmul
-from kfuzz.toolkit import Groups, Settings, describe_events, tile_bins
+from kfuzz.toolkit import Groups, Settings, TfliteNode, describe_events, tile_bins
 
 MATRIX_RECIPES = (*PRODUCT_RECIPES, "dense")
 _SCALE_GROUPS = ("block", "row", "tensor")
@@ -70,6 +70,13 @@ def with_dynamic_quantization(product: Product, case: CaseWithFacts, settings: S
         return with_quantized_input(sums, product.x, weight, group)
 
     return product._replace(with_method=with_error)
+
+
+def remark_on_dynamic_quantization(node: TfliteNode) -> None:
+    """Say so if a layer would quantise its float input, which is a target's setting in kfuzz."""
+    is_hybrid = node.dtype(0) == "float32" and "int" in (node.dtype(1) or "")
+    if node.attributes.get("asymmetric_quantize_inputs") and is_hybrid:
+        node.remark("without its asymmetric_quantize_inputs")
 
 
 def product_bins(

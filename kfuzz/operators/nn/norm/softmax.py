@@ -44,6 +44,7 @@ from kfuzz.strategies import RECIPES, standard
 from kfuzz.toolkit import (
     Array,
     CStarter,
+    LeftOut,
     OnnxNode,
     Operation,
     Parts,
@@ -117,6 +118,8 @@ def _read_onnx(node: OnnxNode) -> Operation:
 
 
 def _read_tflite(node: TfliteNode) -> Operation:
+    if (beta := node.attributes.get("beta", 0)) != 1:
+        raise LeftOut(f"its beta is {beta:g}, and nn.softmax has none")
     return "nn.softmax", {"x": node.shape(0)}, {"axis": len(node.shape(0)) - 1}
 
 

@@ -78,19 +78,9 @@ def _litert_lines(case: CaseWithFacts) -> list[str]:
     return on_litert.operator_lines(case, "CUMSUM", options, {"axis": axis})
 
 
-def _layer(node: OnnxNode | TfliteNode, exclusive: bool, reverse: bool) -> Operation:
-    shape, axis = node.shape(0), node.constant(1)[0]
-    params = {"axis": axis % len(shape), "exclusive": exclusive, "reverse": reverse}
-    return "nn.cumsum", {"x": shape}, params
-
-
-def _read_onnx(node: OnnxNode) -> Operation:
-    return _layer(node, *(bool(node.attributes.get(mode)) for mode in _MODES))
-
-
-def _read_tflite(node: TfliteNode) -> Operation:
-    options = node.options("Cumsum")
-    return _layer(node, options.Exclusive(), options.Reverse())
+def _read(node: OnnxNode | TfliteNode) -> Operation:
+    shape, modes = node.shape(0), {mode: bool(node.attributes.get(mode)) for mode in _MODES}
+    return "nn.cumsum", {"x": shape}, {"axis": range(len(shape))[node.constant(1)[0]], **modes}
 
 
 add_kernel(
@@ -136,8 +126,8 @@ add_kernel(
 add_parts(
     "nn.cumsum",
     Parts(
-        onnx={"CumSum": _read_onnx},
-        tflite={"CUMSUM": _read_tflite},
+        onnx={"CumSum": _read},
+        tflite={"CUMSUM": _read},
         c=CStarter("nn/reduce/cumsum.c"),
     ),
 )

@@ -1,6 +1,7 @@
 """Sums, means and maxima over any set of axes."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 
@@ -63,10 +64,12 @@ from kfuzz.toolkit import (
     CStarter,
     Groups,
     KnobTerm,
+    LeftOut,
     OnnxNode,
     Operation,
     Parts,
     Settings,
+    Shape,
     TfliteNode,
     add_parts,
     output_shape,
@@ -176,16 +179,21 @@ def _sum_bindings(name: str) -> dict[str, Binding]:
 
 
 def _read_onnx(kernel: str, node: OnnxNode) -> Operation:
-    rank = len(node.shape(0))
-    axes = node.constant(1) if node.has(1) else node.attributes.get("axes", range(rank))
-    params = {"axes": sorted(axis % rank for axis in axes), "keep_dims": node.keeps_dims()}
-    return f"nn.reduce_{kernel}", {"x": node.shape(0)}, params
+    axes = node.constant(1) if node.has(1) else node.attributes.get("axes")
+    if node.attributes.get("noop_with_empty_axes") and not axes:
+        raise LeftOut("it has noop_with_empty_axes and no axes, and so reduces nothing")
+    return _reduction(kernel, node.shape(0), axes or range(len(node.shape(0))), node.keeps_dims())
 
 
 def _read_tflite(kernel: str, node: TfliteNode) -> Operation:
-    axes = sorted({axis % len(node.shape(0)) for axis in node.constant(1)})
-    params = {"axes": axes, "keep_dims": node.options("Reducer").KeepDims()}
-    return f"nn.reduce_{kernel}", {"x": node.shape(0)}, params
+    if not (axes := node.constant(1)):
+        raise LeftOut("it has no axes, and so reduces nothing")
+    return _reduction(kernel, node.shape(0), axes, bool(node.attributes.get("keep_dims")))
+
+
+def _reduction(kernel: str, shape: Shape, axes: Sequence[int], keep_dims: bool) -> Operation:
+    params = {"axes": sorted({range(len(shape))[axis] for axis in axes}), "keep_dims": keep_dims}
+    return f"nn.reduce_{kernel}", {"x": shape}, params
 
 
 def _parts(name: str, tflite_operator: str) -> Parts:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kfuzz.toolkit import LeftOut, OnnxNode, Params, Shape
+from kfuzz.toolkit import LeftOut, OnnxNode, Params, Shape, TfliteNode
 
 _AXES = (("d", "front", "back"), ("h", "top", "bottom"), ("w", "left", "right"))
 _TFLITE_SAME = 0  # a value of the schema's Padding
@@ -35,10 +35,8 @@ def same_pads(size: int, kernel: int, stride: int, dilation: int) -> tuple[int, 
 
 
 def onnx_window(node: OnnxNode, kernel: Shape) -> dict[str, Any]:
-    given, sizes, rank = node.attributes, node.shape(0)[2:], len(kernel)
-    strides, dilations = (given.get(name, [1] * rank) for name in ("strides", "dilations"))
-    flat, mode = given.get("pads", [0] * 2 * rank), given.get("auto_pad", b"NOTSET")
-    pads = list(zip(flat[:rank], flat[rank:], strict=True))
+    sizes, (strides, dilations) = node.shape(0)[2:], onnx_steps(node, kernel)
+    pads, mode = onnx_pads(node, len(kernel))
     if mode.startswith(b"SAME"):
         pads = list(map(same_pads, sizes, kernel, strides, dilations))
     if mode == b"SAME_LOWER":
@@ -46,11 +44,30 @@ def onnx_window(node: OnnxNode, kernel: Shape) -> dict[str, Any]:
     return window_params(strides, dilations, pads)
 
 
-def tflite_window(options: Any, image: Shape, kernel: Shape) -> dict[str, Any]:
-    strides, dilations = (options.StrideH(), options.StrideW()), (1, 1)
-    if hasattr(options, "DilationHFactor"):
-        dilations = options.DilationHFactor(), options.DilationWFactor()
-    pads = [(0, 0)] * 2
-    if options.Padding() == _TFLITE_SAME:
+def onnx_steps(node: OnnxNode, kernel: Shape) -> tuple[list[int], list[int]]:
+    """Return the strides and the dilations of a window of this shape."""
+    given, ones = node.attributes, [1] * len(kernel)
+    if tuple(given.get("kernel_shape", kernel)) != kernel:
+        raise LeftOut("its kernel_shape differs from that of its weights")
+    return given.get("strides", ones), given.get("dilations", ones)
+
+
+def onnx_pads(node: OnnxNode, rank: int) -> tuple[list[tuple[int, int]], bytes]:
+    """Return the pads that a node gives for each axis, and its `auto_pad`."""
+    flat = node.attributes.get("pads", [0] * 2 * rank)
+    mode = node.attributes.get("auto_pad") or b"NOTSET"
+    if mode not in (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"):
+        raise LeftOut("its auto_pad is unknown")
+    if mode == b"VALID" and any(flat):
+        raise LeftOut("it has pads, though its auto_pad is VALID")
+    return list(zip(flat[:rank], flat[rank:], strict=True)), mode
+
+
+def tflite_window(node: TfliteNode, image: Shape, kernel: Shape) -> dict[str, Any]:
+    given, letters = node.attributes, "dhw"[-len(kernel) :]
+    strides = [given[f"stride_{letter}"] for letter in letters]
+    dilations = [given.get(f"dilation_{letter}_factor", 1) for letter in letters]
+    pads = [(0, 0)] * len(kernel)
+    if given["padding"] == _TFLITE_SAME:
         pads = list(map(same_pads, image[2:], kernel, strides, dilations))
     return window_params(strides, dilations, pads)
