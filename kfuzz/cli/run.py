@@ -21,6 +21,7 @@ from kfuzz.cli.common import (
     AllowUntested,
     CasesFrom,
     CorpusFolder,
+    Dim,
     Fix,
     LimitsOf,
     Model,
@@ -33,7 +34,7 @@ from kfuzz.cli.progress import progress
 from kfuzz.core.errors import UsageError, explained, show_traceback
 from kfuzz.core.finding import replay_command
 from kfuzz.core.results import UNIT_CASES, UnitResult
-from kfuzz.core.size_limits import MAX_WORK
+from kfuzz.core.size_limits import MAX_GENERATED_WORK
 from kfuzz.core.stop_signals import STOP_SIGNALS
 from kfuzz.engine.run.campaign import (
     DEFAULT_CASES,
@@ -50,6 +51,7 @@ from kfuzz.engine.run.pool import Workers, cores, pool
 from kfuzz.output.reports import REPORTS
 from kfuzz.project import catalogue
 from kfuzz.project.current import current_project
+from kfuzz.project.given.dims import parse_dims
 from kfuzz.project.subjects import Request, new_seed, orphans, subjects_of
 from kfuzz.project.worker import (
     release_targets,
@@ -141,12 +143,16 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     model: Model = None,
+    dim: Dim = None,
     cases_from: CasesFrom = None,
     allow_untested: AllowUntested = None,
     work_budget: Annotated[
         int | None,
         typer.Option(
-            min=1, max=MAX_WORK, metavar="N", help="Max multiply-adds of a generated case."
+            min=1,
+            max=MAX_GENERATED_WORK,
+            metavar="N",
+            help="Max multiply-adds of a generated case.",
         ),
     ] = None,
     huge: Annotated[
@@ -174,6 +180,7 @@ def run(
         allow_untested,
         model,
         cases_from,
+        parse_dims(dim or ()),
         work_budget=work_budget,
         huge=huge,
     )

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS
-from kfuzz.core.size_limits import MAX_WORK
+from kfuzz.core.size_limits import MAX_GENERATED_WORK
 from kfuzz.targets.rtl.settings import RtlSettings
 
 Strings = tuple[str, ...]
@@ -53,7 +53,7 @@ class TargetEntry(msgspec.Struct, kw_only=True):
         _help("The bytes of tensors that it holds at once. Larger cases must be tiled."),
     ] = None
     work_budget: Annotated[
-        Annotated[int, Meta(ge=1, le=MAX_WORK)] | None,
+        Annotated[int, Meta(ge=1, le=MAX_GENERATED_WORK)] | None,
         _help("The max multiply-adds of a generated case."),
     ] = None
     timeout: Annotated[

@@ -51,6 +51,11 @@ def excess_size(signature: Signature, facts: Facts) -> str | None:
     for size, limit, unit in (
         (smallest["work"], MAX_WORK, "multiply-adds"),
         (smallest["footprint"], MAX_ELEMENTS, "elements once padded"),
+        (
+            max(map(math.prod, input_shapes(signature, smallest).values())),
+            MAX_ELEMENTS,
+            "elements in an input",
+        ),
         (facts["work"], MAX_TOTAL_WORK, "multiply-adds in all"),
         (facts["footprint"], MAX_TOTAL_ELEMENTS, "elements in all"),
     ):

@@ -7,7 +7,7 @@ from random import Random
 
 from kfuzz.core.case import Facts
 from kfuzz.core.errors import UsageError
-from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_WORK
+from kfuzz.core.size_limits import MAX_ELEMENTS, MAX_GENERATED_WORK, MAX_WORK
 from kfuzz.space.conditions import Condition, all_of, parse
 from kfuzz.space.exact import Undecided, find_point
 from kfuzz.space.extras import own_rules
@@ -37,7 +37,11 @@ def within_size(space: Space, work: int, footprint: int) -> Space:
 
 def any_size(space: Space) -> Space:
     """Return the space under only the size limit that no generated case may pass."""
-    return within_size(space, MAX_WORK, MAX_ELEMENTS)
+    return within_size(space, _max_work(space), MAX_ELEMENTS)
+
+
+def _max_work(space: Space) -> int:
+    return MAX_GENERATED_WORK if space.signature.sizes.checksum else MAX_WORK
 
 
 def region(
@@ -58,7 +62,7 @@ def region(
     work, footprint = (
         min(max(usual_limit, min(ROOM * size, MAX_VARIED_WORK), 2 * size - 1), hard_limit)
         for size, usual_limit, hard_limit in (
-            (smallest["work"], work, MAX_WORK),
+            (smallest["work"], work, _max_work(space)),
             (smallest["footprint"], 2 * work, MAX_ELEMENTS),
         )
     )
@@ -98,7 +102,7 @@ def nothing_satisfies(space: Space, conditions: Sequence[Condition], target: str
             return UsageError(
                 f"every case of {subject} is too large to generate. One has {found['work']:,} "
                 f"multiply-adds and {found['footprint']:,} elements, and the limits are "
-                f"{MAX_WORK:,} and {MAX_ELEMENTS:,}. Give its shapes with --from."
+                f"{_max_work(space):,} and {MAX_ELEMENTS:,}. Give its shapes with --from."
             )
     if not conditions:
         limits = ", ".join(rule.condition for rule in own_rules(space) or space.signature.rules)

@@ -77,6 +77,14 @@ class Space:
             space._require(parse(condition) if isinstance(condition, str) else condition)
         return space
 
+    def including(self, facts: Facts) -> "Space":
+        """Return the space with a case's own floats allowed, since a file may give any number."""
+        space = self.narrowed()
+        for name, knob in self.knobs.items():
+            if facts[name] not in knob.values:
+                space.allowed[name] = (*space.allowed[name], facts[name])
+        return space
+
     def without(self, rules: Collection[Rule] = (), breaks: Rule | None = None) -> "Space":
         """Return the unnarrowed space, without some of the target's rules or breaking one rule."""
         kept = tuple(rule for rule in self.limits.rules if rule not in rules)

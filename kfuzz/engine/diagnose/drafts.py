@@ -118,8 +118,5 @@ def space_around(comparison: Comparison, case: CaseWithFacts, breaks: str | None
     broken = whole.broken_rules(facts)
     rule = next((rule for rule in broken if rule.name == breaks), None)
     space = whole.without([other for other in broken if other != rule], breaks=rule)
-    for name, knob in space.knobs.items():
-        if facts[name] not in knob.values:  # a float may be any number, and the bug may need it
-            space.allowed[name] = (*space.allowed[name], facts[name])
     footprint = max(facts["footprint"], MAX_WHOLE)
-    return within_size(space, max(facts["work"], DEFAULT_MAX_WORK), footprint)
+    return within_size(space.including(facts), max(facts["work"], DEFAULT_MAX_WORK), footprint)

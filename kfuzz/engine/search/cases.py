@@ -191,7 +191,9 @@ def ending_in_large_cases(
 def space_up_to(whole: Space, kernel: Kernel, facts: Facts) -> Space:
     """Return the space in which to vary a case that is larger than a run's small ones."""
     small = kernel.strategy.most_work
-    return within_size(whole, max(2 * facts["work"], small), 2 * max(facts["footprint"], small))
+    return within_size(
+        whole.including(facts), max(2 * facts["work"], small), 2 * max(facts["footprint"], small)
+    )
 
 
 def _despite_misses(

@@ -31,7 +31,7 @@ from kfuzz.operators.nn.shared.products import (
 )
 from kfuzz.operators.nn.shared.sizes import TILE
 from kfuzz.refs import dequantize_blocks, matmul
-from kfuzz.toolkit import Array, Facts, Groups, Settings, describe_events, tile_bins
+from kfuzz.toolkit import Array, Facts, Groups, Settings, TfliteNode, describe_events, tile_bins
 
 MATRIX_RECIPES = (*PRODUCT_RECIPES, "dense")
 # A projection of BERT, a head of 128 from and to Llama's hidden size, and a step of decoding.
@@ -100,6 +100,13 @@ def matrix_sizes(
         independent=independent,
         checksum=checksum,
     )
+
+
+def remark_on_dynamic_quantization(node: TfliteNode) -> None:
+    """Say so if a layer would quantise its float input, which is a target's setting in kfuzz."""
+    is_hybrid = node.dtype(0) == "float32" and "int" in (node.dtype(1) or "")
+    if node.attributes.get("asymmetric_quantize_inputs") and is_hybrid:
+        node.remark("without its asymmetric_quantize_inputs")
 
 
 def product_bins(
