@@ -1,6 +1,7 @@
 """Memory for very large tensors: how much the machine has, and arrays that need almost none."""
 
 import ctypes
+import math
 import mmap
 import os
 import resource
@@ -49,13 +50,14 @@ def is_too_large_to_copy(inputs: Tensors) -> bool:
 def repeated(block: Array, size: int) -> Array:
     """Return a flat array of `size` elements that repeats a flat block.
 
-    If the block is whole pages, every repeat maps the same memory until it is written to.
+    In a large array, the repeats all map the same memory until they are written to.
     """
     total = size * block.itemsize
     require_memory(total, f"a tensor of {size:,} elements")
-    if block.nbytes % mmap.PAGESIZE or total <= MAX_COPIED_BYTES:
+    pages = math.lcm(block.nbytes, mmap.PAGESIZE)  # the bytes after which it repeats at a new page
+    if not pages <= MAX_COPIED_BYTES < total:
         return np.resize(block, size)
-    data = block.tobytes() * -(-MIN_MAPPED_BYTES // block.nbytes)
+    data = block.tobytes() * (-(-MIN_MAPPED_BYTES // pages) * pages // block.nbytes)
     whole = mmap.mmap(-1, -(-total // len(data)) * len(data), flags=mmap.MAP_PRIVATE)
     array = np.frombuffer(whole, block.dtype, size)
     # Python's mmap cannot place a mapping at an address.

@@ -180,7 +180,9 @@ class Parts:
         return tuple(places)
 
     def every_part(self) -> Iterator[Selection]:
-        steps = part_lengths(self.signature, self.whole.facts, list(self.lengths))
+        # Each part of a matrix product reads whole rows and columns, so larger parts repeat less.
+        footprint = MAX_WHOLE if self.signature.sizes.checksum else PART_FOOTPRINT
+        steps = part_lengths(self.signature, self.whole.facts, list(self.lengths), footprint)
         ranges = (
             [range(start, min(start + steps[split], n)) for start in range(0, n, steps[split])]
             for split, n in self.lengths.items()

@@ -4,6 +4,7 @@ Normal shrinking stores the case and runs it hundreds of times. This only shorte
 bisection, and tries each length once.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from random import Random
@@ -21,6 +22,7 @@ from kfuzz.space.solver import solve
 
 # An axis keeps its remainder by this tile, on which a whole-tile path or a tail may depend.
 TILE = 128
+JUST_PAST = 1.1
 
 
 def is_large(study: Study, trial: Trial) -> bool:
@@ -57,14 +59,18 @@ class Cutter:
             for name in longest_first:
                 if is_large(self.study, self.best) and self._facts[name] > 1:
                     self._shorten(name)
+                if is_too_large_to_study(self.best) and self.trigger():
+                    break  # no axis can be much shorter, and each trial takes seconds
         return self.best
 
     def trigger(self) -> Trigger | None:
-        """Return a size limit that lies between the failure and every smaller case that passed."""
+        """Return a size limit that the failure is just past, and no smaller case that passed is."""
         sizes = self.space.signature.sizes
         for size in (*sizes.products.values(), *sizes.lengths.values()):
-            edge = 2 ** (int(size.value(self._facts) - 1).bit_length() - 1)
-            if self.passed and all(size.value(facts) <= edge for facts in self.passed):
+            value = size.value(self._facts)
+            edge = 2 ** max((value - 1).bit_length() - 1, 0)
+            passing = max(map(size.value, self.passed), default=math.inf)
+            if passing <= edge < value <= JUST_PAST * edge:
                 return Trigger([f"{size.name or f'({size})'} > {edge}"])
         return None
 

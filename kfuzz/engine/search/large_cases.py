@@ -16,10 +16,9 @@ from random import Random
 from kfuzz.core.case import Facts
 from kfuzz.core.errors import Refusal
 from kfuzz.core.results import Cause, Obstacle
-from kfuzz.engine.search.coverage import TILES_OF, Bin, Coverage
+from kfuzz.engine.search.coverage import EVENTS, TILES_OF, Bin, Coverage
 from kfuzz.engine.search.growing import cost_of, large_points
 from kfuzz.engine.search.large_goals import (
-    ALL_TILES,
     POWERS,
     Goal,
     Size,
@@ -29,15 +28,15 @@ from kfuzz.engine.search.large_goals import (
     thin_sizes,
     tile_goals,
 )
-from kfuzz.space.regions import Region, any_size
+from kfuzz.space.regions import ROOM, Region, any_size
 from kfuzz.space.space import Space
 
 LARGE_A_UNIT = 12
 LARGE_FORMS_A_UNIT = 3  # for a target that compiles. Each then gets several fills
 # The order in which the kinds take turns. A kind that has no goal gives its turn to the next.
 TURNS = (
-    *("tiles", "longest", "memory", "thin", "real", "longest", "thin"),
-    *("tiles", "memory", "longest", "thin", "thin", "memory", "longest", "thin"),
+    *("tiles", "longest", "memory", "thin", "real", "bins", "longest", "thin"),
+    *("tiles", "memory", "longest", "thin", "bins", "thin", "memory", "longest", "thin"),
 )
 MAX_FOOTPRINT, WORK_PER_ELEMENT = 2**21, 64  # past that footprint, it grows with the work budget
 TRIES = 3
@@ -85,11 +84,18 @@ class LargeCases:
 
     @cached_property
     def _goals_of_bins(self) -> dict[Bin, Goal]:
-        """The bins of large cases, and those of the declared tiles that no small case reaches."""
+        """The bins of large cases, and some others that no small case reaches.
+
+        Those are the bins of the declared tiles. If the target takes no really small case, as one
+        that needs whole tiles does, they are the kernel's own bins too.
+        """
         goals = dict(self.coverage.large)
+        has_no_small_case = ROOM * self.valid.example["work"] > self.kernel.strategy.most_work
         for bin_ in self.coverage.bins:
-            if bin_.group.startswith(TILES_OF) and not self.coverage.example(bin_):
-                goals[bin_] = Goal(ALL_TILES, bin_.name, bin_.aim, has_room=True)
+            is_declared = bin_.group.startswith(TILES_OF)
+            is_wanted = is_declared or (has_no_small_case and bin_.group != EVENTS)
+            if is_wanted and not self.coverage.example(bin_):
+                goals[bin_] = Goal(bin_.group, bin_.name, bin_.aim, has_room=is_declared)
         return goals
 
     def _sequence(self, run_key: str) -> Iterator[Goal]:
@@ -130,7 +136,8 @@ class LargeCases:
         kinds = {
             "longest": longest,
             "thin": thin,
-            "tiles": [[goal] for goal in reachable([*tile_goals(self.space), *edges])],
+            "tiles": [[goal] for goal in reachable(tile_goals(self.space))],
+            "bins": [reachable(edges)],
             "real": [reachable(real_goals(self.space))],
             "memory": [[goal] for goal in reachable(memory_goals(self.space))],
         }
