@@ -18,12 +18,13 @@ def source_positions(size: int, outputs: int, coordinates: str) -> tuple[Array, 
     return places * size, outputs
 
 
-def nearest_sources(size: int, outputs: int, coordinates: str) -> tuple[Array, Array]:
-    """Return each output's nearest input pixel, and whether it ties with the pixel before."""
+def nearest_sources(size: int, outputs: int, coordinates: str, error: float = 0) -> Array:
+    """Return each output's nearest input pixel, if its position has this relative `error`."""
     numerators, denominator = source_positions(size, outputs, coordinates)
     if coordinates != "asymmetric":  # the nearest, with ties upward, instead of the floor
         numerators, denominator = 2 * numerators + denominator, 2 * denominator
-    return (numerators // denominator).clip(0, size - 1), numerators % denominator == 0
+    sources: Array = (numerators * (1 + error) // denominator).astype(np.int64).clip(0, size - 1)
+    return sources
 
 
 def bilinear_sources(size: int, outputs: int, coordinates: str) -> tuple[Array, Array, Array]:

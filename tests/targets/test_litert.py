@@ -20,9 +20,11 @@ from kfuzz.targets.frameworks.litert import LiteRT
 # What leaves out the upstream bugs that docs/reference/bugs.md describes.
 FINE_TABLE = "(dtype != int16 or input_scale <= min(0.0026, 128 * output_scale))"
 ORDINARY = "data not in (specials, extremes)"
+SHORT_BILINEAR = "(mode == nearest or dtype == float32 or max(out_h, out_w) <= 45)"
 SOUND = {
     "nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)",
     **dict.fromkeys(("nn.reduce_sum", "nn.reduce_mean"), "(dtype != int8 or terms <= 4096)"),
+    "nn.resize2d": f"{SHORT_BILINEAR} and (mode == bilinear or max(out_h, out_w) <= 256)",
     "nn.quantize": "max(abs(x)) < 2147483000 * scale",
     "nn.softmax": "(dtype != int16 or input_scale <= 2)",
     "nn.activation": f"{FINE_TABLE} and (function not in (exp, sigmoid) or {ORDINARY})",
@@ -30,6 +32,7 @@ SOUND = {
 SOUND_IN_REFERENCE = {
     "nn.softmax": "(dtype != int8 or terms < 512)",
     "nn.activation": FINE_TABLE,
+    "nn.resize2d": SHORT_BILINEAR,
     "nn.quantize": SOUND["nn.quantize"],
 }
 

@@ -28,6 +28,11 @@ _LITERT_TABLES = {
     "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
     "TRANSPOSE_CONV": "TransposeConvOptions",
 }
+# XLA expands an integer depthwise filter to a dense one, which takes 64 GiB at 2**16 groups.
+_JAX_RULES = {
+    **on_jax.WEIGHTED_RULES,
+    "integer-groups": "groups <= 2048 or group_channels > 1 or out_dtype != 'int32'",
+}
 
 
 def forward(axes: Axes, knobs: Collection[str]) -> dict[str, Binding]:
@@ -49,7 +54,7 @@ def forward(axes: Axes, knobs: Collection[str]) -> dict[str, Binding]:
             (*on_torch.memory_format_option(axes), "mkldnn", "quantized_engine"),
             extras=on_torch.QUANTIZED_EXTRAS,
         ),
-        "jax": Binding(_jax_lines, on_jax.WEIGHTED_RULES, extras=on_jax.PRODUCT_EXTRAS),
+        "jax": Binding(_jax_lines, _JAX_RULES, extras=on_jax.PRODUCT_EXTRAS),
     }
     if len(axes) == 2:
         bias = "bias_format == 'usual' or not (depthwise and groups > 1)"
@@ -75,7 +80,7 @@ def transposed(knobs: Collection[str]) -> dict[str, Binding]:
         "litert": _litert_binding(
             knobs, {"one-group": "groups == 1", "no-int4": "weight_format == 'usual'"}
         ),
-        "jax": Binding(_jax_transposed_lines, on_jax.WEIGHTED_RULES, extras=on_jax.PRODUCT_EXTRAS),
+        "jax": Binding(_jax_transposed_lines, _JAX_RULES, extras=on_jax.PRODUCT_EXTRAS),
     }
 
 

@@ -44,6 +44,7 @@ from kfuzz.toolkit import (
 )
 
 POSITION_ROUNDINGS = 4  # in float32: the ratio, the product, and an offset on each side of it
+POSITION_ERROR = POSITION_ROUNDINGS * FORMATS["float32"].unit_roundoff
 BLEND_ROUNDINGS = 8  # along each axis: a weight, its complement, a product and a sum
 WEIGHT_BITS = 10  # of an integer kernel's fixed-point ratio, as in TensorFlow Lite
 _SIZES = (("height", "out_h"), ("width", "out_w"))
@@ -74,14 +75,16 @@ def oracle(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 def _nearest(case: CaseWithFacts) -> Expected:
-    """Return the nearest pixels. Either neighbour passes at a tie, since the ratio is rounded."""
-    x, choices = case.inputs["x"], []
+    """Return the nearest pixels. Either neighbour passes near a tie, since the ratio is rounded."""
+    x, coordinates, choices = case.inputs["x"], case.params["coordinates"], []
     for size, outputs in ((case.facts[a], case.facts[b]) for a, b in _SIZES):
-        sources, on_border = refs.nearest_sources(size, outputs, case.params["coordinates"])
+        choices.append([refs.nearest_sources(size, outputs, coordinates)])
         # A power of two is an exact ratio. Libraries break the ties of align_corners both ways.
-        is_power = math.frexp(size / outputs)[0] == 0.5
-        is_exact = is_power and case.params["coordinates"] != "align_corners"
-        choices.append([sources, (sources - (on_border & (not is_exact))).clip(min=0)])
+        if math.frexp(size / outputs)[0] != 0.5 or coordinates == "align_corners":
+            choices[-1] += [
+                refs.nearest_sources(size, outputs, coordinates, error)
+                for error in (-POSITION_ERROR, POSITION_ERROR)
+            ]
     candidates = [refs.pixels_at(x, rows, columns) for rows, columns in product(*choices)]
     values = np.array(candidates).astype(np.float64)
     if all(each.tobytes() == candidates[0].tobytes() for each in candidates):
@@ -101,7 +104,7 @@ def _bilinear(case: CaseWithFacts, settings: Settings) -> Expected:
         steps = allowed_steps(settings, 1) + drift * spread
         return codes_within(value, {"output_scale": 1, "output_zero_point": 0}, dtype, steps)
     output_format, largest = FORMATS[dtype], np.abs(x).max(axis=(2, 3), keepdims=True)
-    drift = POSITION_ROUNDINGS * FORMATS["float32"].unit_roundoff * (sum(x.shape[2:]) + 2)
+    drift = POSITION_ERROR * (sum(x.shape[2:]) + 2)
     error = drift * spread + BLEND_ROUNDINGS * (
         output_format.unit_roundoff * largest + output_format.tiny
     )
