@@ -18,14 +18,19 @@ def correct_kernel(name: str, keys: tuple[tuple[str, Any], ...]) -> tuple[Compar
     """Return the reference and its search space, for a target with these `keys` in kfuzz.toml."""
     kernel, settings = KERNELS[name], dict(keys)
     listed, supports = settings.pop("extras", ()), settings.pop("supports", ())
+    tiles = {fact: (size,) for fact, size in settings.pop("tiles", ())}
+    memory = settings.pop("memory", None)
     settings = kernel.default_settings | settings
     limits = kernel.configure(settings)
     limits += Limits(rules=tuple(Rule(text, text, enforced=False) for text in supports))
+    limits += Limits(tiles=tiles, memory=memory)
     extras = extras_asked_by((), Space(kernel.signature, Limits()), [*listed, *limits.extras])
     comparison = Comparison(kernel, _Declared(limits + Limits(extras=extras), settings))
     valid = region(comparison.space, kernel.strategy, ())
     assert valid is not None
-    return comparison, SearchSpace(kernel, valid, ())
+    return comparison, SearchSpace(
+        kernel, valid, (), whole=comparison.space, work_budget=comparison.work_budget
+    )
 
 
 class _Declared(Reference):

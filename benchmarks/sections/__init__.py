@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sections import comparisons, diagnosis, jit, precision, search, speed
+from sections import comparisons, diagnosis, jit, precision, search, sizes, speed
 from sections.common import Figures
 
 
@@ -22,6 +22,8 @@ SECTIONS = {
     "library": Section(search.library, {"search": True}),
     "blind": Section(search.missed_by_bins, {"search": True}),
     "paths": Section(search.paths, {"search": False}),
+    "size_bugs": Section(sizes.bugs, {"search": False}),
+    "size_cost": Section(sizes.cost, {}),
     "precision": Section(precision.scores, {"search": True, "error model": True}),
     "sensitivity": Section(precision.sensitivity, {"search": True}),
     "precision_speed": Section(precision.speed, {}),

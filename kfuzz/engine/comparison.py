@@ -324,9 +324,10 @@ def _from_other(
             low, high = np.min(ends, axis=0).astype(float), np.max(ends, axis=0).astype(float)
             width = np.where(low == high, 0, high - low)
             open_ended = np.isinf(width)
-            low = np.where(open_ended, -np.inf, value - width)
-            high = np.where(open_ended, np.inf, value + width)
-        # If the other target is accurate, ours must be too.
+            # If the other target is accurate, ours must be too. Floats have `spread` for that.
+            is_right = (value.dtype.kind in "iu") & (low <= value) & (value <= high)
+            low = np.where(is_right, low, np.where(open_ended, -np.inf, value - width))
+            high = np.where(is_right, high, np.where(open_ended, np.inf, value + width))
         spread = ours[name].spread
         is_accurate = spread is not None and spread.excess(value) is None
         want = Expected(value, low, high, spread=spread if is_accurate else None)

@@ -124,7 +124,7 @@ def _why(name: str, obstacle: Obstacle, runs: Sequence[Tally]) -> str:
     if obstacle.cause is Cause.CAP:
         return (
             "The size limit: kfuzz found only cases that are larger than a run normally draws. "
-            f"One has work = {obstacle.detail}."
+            f"One has work = {obstacle.detail}. A higher work_budget may reach it."
         )
     if obstacle.cause is Cause.CONDITION:
         narrowed = (run.subject.where for run in runs if name in run.obstacles)

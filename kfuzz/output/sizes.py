@@ -26,7 +26,7 @@ def sentences(tallies: Sequence[Tally]) -> Iterator[str]:
 
 
 def _of_one(tally: Tally) -> str:
-    sizes = (f"{size} = {value:,}" for size, value in tally.largest.items())
+    sizes = (f"{size} = {value:,}" for size, value in tally.largest.items() if value > 1)
     return ", ".join(size.replace(" ", _UNBROKEN_SPACE) for size in sizes)
 
 

@@ -41,7 +41,6 @@ from kfuzz.project.views import canonical_view, limits_of_views, offered_views
 from kfuzz.space.conditions import parse
 from kfuzz.space.extras import can_draw_any, extras_asked_by
 from kfuzz.space.signature import Signature
-from kfuzz.space.sizes import TENSOR_BYTES
 from kfuzz.space.space import Space
 from kfuzz.space.where import read_condition, words_of
 from kfuzz.targets import guard
@@ -325,8 +324,7 @@ class UserTarget:
         limits = self._base_limits(kernel) + more + Limits(work_budget=self.entry.work_budget)
         if memory := self.entry.memory:
             inherited = tuple(rule for rule in limits.rules if rule.name != FITS_IN_MEMORY)
-            facts = {TENSOR_BYTES: kernel.signature.sizes.tensor_bytes().text}
-            limits = replace(limits, rules=inherited) + Limits(facts=facts, memory=memory)
+            limits = replace(limits, rules=inherited) + Limits(memory=memory)
         limits += limits_of_views(kernel, self._views, has_output=self.language == "C")
         space = Space(kernel.signature, limits)
         rules: list[Rule] = []

@@ -15,7 +15,7 @@ def missing_format(space: Space, conditions: Sequence[Condition], target: str) -
     signature = space.signature
     if not signature.extras or choices_of_extras(space.narrowed(*conditions)):
         return None
-    whole = Space(signature, Limits(facts=space.limits.facts))
+    whole = Space(signature, Limits(facts=space.limits.facts, memory=space.limits.memory))
     choices = choices_of_extras(whole)
     knobs = set(choices[0])
 

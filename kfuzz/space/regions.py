@@ -102,7 +102,7 @@ def nothing_satisfies(space: Space, conditions: Sequence[Condition], target: str
             return UsageError(
                 f"every case of {subject} is too large to generate. One has {found['work']:,} "
                 f"multiply-adds and {found['footprint']:,} elements, and the limits are "
-                f"{_max_work(space):,} and {MAX_ELEMENTS:,}. Give its shapes with --from."
+                f"{_max_work(space):,} and {MAX_ELEMENTS:,}. A case from --from may be larger."
             )
     if not conditions:
         limits = ", ".join(rule.condition for rule in own_rules(space) or space.signature.rules)

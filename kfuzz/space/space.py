@@ -14,6 +14,7 @@ from kfuzz.space.knobs import Knob, Role
 from kfuzz.space.narrowing import narrow
 from kfuzz.space.reading import facts_of
 from kfuzz.space.signature import Signature
+from kfuzz.space.sizes import TENSOR_BYTES
 
 
 class Space:
@@ -25,6 +26,8 @@ class Space:
         self.rules = (*signature.rules, *limits.rules)
         self.gates = [(k.name, k.when, k.default) for k in self.knobs.values() if k.when]
         targets_own = {name: parse_expression(text) for name, text in limits.facts.items()}
+        if limits.memory:
+            targets_own[TENSOR_BYTES] = signature.sizes.tensor_bytes()
         self.derived = list((signature.facts | targets_own).items())
         # The knobs on which each fact depends.
         self.sources = {name: frozenset([name]) for name in self.knobs}

@@ -15,6 +15,6 @@ def stored_matmul(size):
 
 
 def test_a_stored_case_may_have_the_work_of_a_layer():
-    assert stored_matmul(2048).facts["work"] == 2**33
+    assert stored_matmul(2049).facts["work"] > 2**33
     with pytest.raises(UsageError, match="too large"):
-        stored_matmul(2049)
+        stored_matmul(10400)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from kfuzz import Limits
 from kfuzz.operators.registry import KERNELS
+from kfuzz.space.exact import find_point
 from kfuzz.space.knobs import Knob
 from kfuzz.space.signature import Signature
 from kfuzz.space.solver import solve
@@ -52,6 +53,41 @@ def test_a_few_starts_find_a_solution_whenever_there_is_one(texts):
     space, rng = SMALL.narrowed(*texts), Random(0)
     found = any(solve(space, rng.choice(POINTS), rng) for _ in range(20))
     assert found == bool(solutions(texts))
+
+
+operand = st.recursive(
+    st.sampled_from("abc") | st.integers(0, 9).map(str),
+    lambda part: st.builds(
+        str.format,
+        st.sampled_from(
+            (
+                *("({} + {})", "({} - {})", "({} * {})", "min({}, {})", "max({}, {})"),
+                *("({} // max({}, 1))", "({} % max({}, 1))", "({} if a > b else {})"),
+            )
+        ),
+        part,
+        part,
+    ),
+    max_leaves=4,
+)
+any_condition = condition | st.builds(
+    str.format,
+    st.sampled_from(
+        (
+            *("{} == {}", "{} != {}", "{} < {}", "{} >= {}", "not {} > {}", "2 < {} <= {}"),
+            *("({} in (2, 4, 7) or {} > 6)", "{} % 4 == 0 and {} % 3 == 0"),
+        )
+    ),
+    operand,
+    operand,
+)
+
+
+@settings(quick, max_examples=300)
+@given(st.lists(any_condition, min_size=1, max_size=3))
+def test_the_exact_search_finds_no_point_only_if_there_is_none(texts):
+    found, expected = find_point(SMALL.narrowed(*texts)), solutions([f"({t})" for t in texts])
+    assert found in expected if expected else found is None
 
 
 @pytest.mark.parametrize(

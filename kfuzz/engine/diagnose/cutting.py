@@ -41,10 +41,10 @@ def compacted(study: Study, trial: Trial) -> Trial:
             inputs[name] = redrawn(array, place)
     if all(inputs[name] is array for name, array in case.inputs.items()):
         return trial
-    with suppress(BudgetExhausted):
-        again = study.run((study.space.signature.case(case.facts, inputs),))
-        return again if study.shows(again) else trial
-    return trial
+    calls = (study.space.signature.case(case.facts, inputs),)
+    # This one trial runs however late it is, or the finding would store megabytes of data.
+    again = study.log.run_patiently(calls, trial.breaks, study.isolated)
+    return again if study.shows(again) else trial
 
 
 class Cutter:

@@ -11,6 +11,7 @@ from kfuzz.core.finding import Check, Finding, OtherSymptom
 from kfuzz.engine.diagnose import confirm, notes
 from kfuzz.engine.diagnose.candidates import in_reading_order
 from kfuzz.engine.diagnose.confirm import Terms
+from kfuzz.engine.diagnose.cutting import compacted
 from kfuzz.engine.diagnose.drafts import finding_id, restored, shrunk_finding
 from kfuzz.engine.diagnose.draws import Draws
 from kfuzz.engine.diagnose.learner import Learner, failures_inside
@@ -161,6 +162,8 @@ class Diagnoser:
         """Return the smallest trial that fails in a new process, or None if none fails again."""
         for _ in range(2):
             smallest, finished = shrink(study, trial, SHRINK_STEPS * self._effort(study, trial))
+            if not finished and len(smallest.calls) == 1:  # its values have not been simplified
+                smallest = compacted(study, smallest)
             if again := self._failing_again(study, smallest):
                 return Shrunk(self.log.keep(again), finished)
             if len(trial.calls) > 1:

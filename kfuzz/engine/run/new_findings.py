@@ -30,6 +30,20 @@ MAX_FINDINGS = 12
 MAX_STRAYS = 6  # the max number of failures first seen during diagnosis that a unit diagnoses too
 FOLLOW_UP_STEPS = 40_000  # after this many steps on one failure, its strays are not diagnosed
 MAX_NESTED = 2  # how many failures in each loose trigger are shrunk to look for a second bug
+# The rule by which a driver tiles is rarely a short condition, so its bug gets no sure trigger, and
+# would become a new finding every few failures. Each takes long to diagnose.
+MAX_UNSURE_OF_SIZE, LARGE_ELEMENTS = 2, 2**13
+
+
+def _is_one_of_many(trial: Trial, findings: Sequence[Finding]) -> bool:
+    """Return whether a large failure looks like several findings that need size but are unsure."""
+    unsure = (
+        not (old.known or (old.trigger and old.trigger.confidence == "confirmed"))
+        for old in findings
+        if old.elements > LARGE_ELEMENTS and trial.symptom and alike(old.symptom, trial.symptom)
+    )
+    elements = sum(array.size for array in trial.case.inputs.values())
+    return elements > LARGE_ELEMENTS and sum(unsure) >= MAX_UNSURE_OF_SIZE
 
 
 class NewFindings:
@@ -156,6 +170,8 @@ class NewFindings:
             return None
         comparison, others = self.log.comparison, self.explainers()
         assert trial.symptom is not None
+        if _is_one_of_many(trial, others):
+            return None
         study = Study(self.log, diagnoser.space, trial.symptom, others, diagnoser.within)
         self.log.allow(diagnoser.seconds)
         trial = cutting.compacted(study, trial)

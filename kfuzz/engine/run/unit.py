@@ -173,6 +173,7 @@ class _RunningUnit:
         self.size_watch = SizeWatch(signature)
         self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
+        self.accepted: list[Facts] = []  # the valid cases that the target did not refuse
         self.known: dict[str, Finding] = {}
         self.hang_leads: Counter[ExpectedHang] = Counter()  # hangs minus non-hangs
         self.hangs_met: Counter[ExpectedHang] = Counter()
@@ -200,8 +201,13 @@ class _RunningUnit:
         if self.given:
             yield given_case(self.comparison, self.given, self.key)
             return
+        # A target that refuses some dtypes or flags would also refuse them in a large case.
         cases = ending_in_large_cases(
-            self.runner.search_space, self.key, self.unit.index, self._small_cases()
+            self.runner.search_space,
+            self.key,
+            self.unit.index,
+            self._small_cases(),
+            lambda: tuple(self.accepted) if self.tally.refused else (),
         )
         yield from (chosen for chosen in cases if self._has_time_for(chosen))
 
@@ -247,6 +253,7 @@ class _RunningUnit:
                 if breaks:
                     self.tally.negative += 1
                 else:
+                    self.accepted.append(case.facts)
                     share = 0 if verdict.failure else blind_share(verdict.expected)
                     self.tally.count_outputs(share)
                     if share < 1 or not is_wholly_unchecked(verdict.expected):

@@ -9,7 +9,7 @@ A target that compiles gets a few forms from `forms.py` instead, each with sever
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, lru_cache, partial
@@ -170,17 +170,22 @@ def search(
 
 
 def ending_in_large_cases(
-    search_space: SearchSpace, run_key: str, unit: int, small: Iterator[ChosenCase]
+    search_space: SearchSpace,
+    run_key: str,
+    unit: int,
+    small: Iterator[ChosenCase],
+    starts: Callable[[], Sequence[Facts]],
 ) -> Iterator[ChosenCase]:
     """Yield a unit's small cases, then its large ones, and then more small ones for any shortfall.
 
     The large ones come last, so that a bug which needs no size is diagnosed on a small case.
+    `starts` is called after the small ones, and may return points to grow them from.
     """
     yield from islice(small, SMALL_A_UNIT)
     if large := search_space.large:
         count = LARGE_FORMS_A_UNIT if search_space.jit else LARGE_A_UNIT
         rng = Random(f"{run_key} {unit} large data")
-        for facts in large.of_unit(run_key, unit, count):
+        for facts in large.of_unit(run_key, unit, count, starts()):
             point = _Point(facts, search_space.space_of(facts), CaseSource.LARGE)
             yield from filter(
                 None, _cases_at_point(search_space, point, LARGE_A_UNIT // count, rng)

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice
+from itertools import cycle, islice
 from random import Random
 
 from kfuzz.core.case import Facts
@@ -56,10 +56,16 @@ class LargeCases:
         self._example, self._highest_power = cache(self._find_example), cache(self._find_power)
         self._thin = cache(thin_goal)
 
-    def of_unit(self, run_key: str, unit: int, count: int) -> Iterator[Facts]:
-        """Yield the facts of a unit's cases. There are none if no goal can be reached."""
+    def of_unit(
+        self, run_key: str, unit: int, count: int, starts: Sequence[Facts] = ()
+    ) -> Iterator[Facts]:
+        """Yield the facts of a unit's cases. There are none if no goal can be reached.
+
+        They are grown from `starts`, or if there are none from new draws.
+        """
         rng = Random(f"{run_key} {unit} large")
-        draws = map(self.space.facts, self.kernel.strategy.draws(self.valid.space, rng))
+        points = cycle(rng.sample(starts, len(starts))) if starts else None
+        draws = map(self.space.facts, points or self.kernel.strategy.draws(self.valid.space, rng))
         for goal in islice(self._sequence(run_key), unit * count, (unit + 1) * count):
             attempts = (self._affordable(goal, next(draws), rng) for _ in range(TRIES))
             facts = next(filter(None, attempts), None) or self._example(goal)

@@ -1,0 +1,74 @@
+"""Cases that are too large to check in one piece."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from kfuzz.core.casefile import parse_record
+from kfuzz.core.limits import Limits
+from kfuzz.core.target import Target
+from kfuzz.engine.comparison import Comparison
+from kfuzz.operators.registry import KERNELS
+from kfuzz.space.parts import Parts
+from kfuzz.space.records import from_record
+from kfuzz.space.regions import region
+from kfuzz.targets.reference import Reference
+
+
+class Returning(Target):
+    name, kernels = "returning", ()
+
+    def __init__(self, y):
+        self.y = y
+
+    def limits(self, kernel):
+        return Limits()
+
+    def run(self, case, trace=None):
+        return {"y": self.y}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_slice_of_an_independent_axis_gives_that_slice_of_the_output(name):
+    kernel, rng = KERNELS[name], Random(0)
+    comparison = Comparison(kernel, Reference({name: kernel}))
+    space = region(comparison.space, kernel.strategy, ()).space
+
+    def outputs_of(case):
+        expected = kernel.expect(case, comparison.target).outputs
+        return {output: each.value for output, each in expected.items()}
+
+    for seed in range(8):
+        facts = kernel.strategy.sample(space, rng, 20)
+        declared = kernel.signature.sizes.independent(facts, {})
+        splits = [tuple(knob for knob in split if facts[knob] > 1) for split in declared]
+        splits = [split for split in splits if split]
+        if not splits:
+            continue
+        case = kernel.signature.case(facts, kernel.strategy.tensors(facts, seed))
+        parts = Parts(kernel.signature, case, splits, outputs_of)
+        part = {split: range(n // 2, n) for split, n in parts.lengths.items()}
+        alone = outputs_of(parts.case(part))
+        for output, share in parts.outputs(outputs_of(case), part).items():
+            np.testing.assert_allclose(np.float64(share), np.float64(alone[output]), rtol=1e-6)
+
+
+def test_the_checksum_finds_one_wrong_tile_wherever_it_lies():
+    kernel, rng = KERNELS["nn.matmul"], np.random.default_rng(1)
+    facts = kernel.signature.completed({"dtype": "float32", "m": 2304, "k": 64, "n": 2304})
+    a, b = rng.standard_normal((2304, 64), np.float32), rng.standard_normal((64, 2304), np.float32)
+    case = kernel.signature.case(facts, {"a": a, "b": b})
+    assert Comparison(kernel, Returning(a @ b)).judge(case).failure is None
+    for row, column in ((0, 2176), (777, 1301), (1536, 384)):
+        y = a @ b
+        y[row : row + 128, column : column + 128] *= 1.001
+        assert Comparison(kernel, Returning(y)).judge(case).failure.kind == "mismatch"
+
+
+def test_the_recipe_gives_the_tensor_that_the_docs_show():
+    x = {"dtype": "int8", "shape": [2, 4], "recipe": "gather-1", "hex": "0a141e"}
+    x |= {"axes": [[3, 5]], "seed": 1}
+    record = parse_record({"kernel": "nn.reduce_sum", "params": {"axes": [0]}, "inputs": {"x": x}})
+    case = from_record(KERNELS["nn.reduce_sum"].signature, record)
+    assert case.inputs["x"].tolist() == [[20, 30, 30, 20], [20, 20, 30, 30]]
