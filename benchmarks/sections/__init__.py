@@ -26,7 +26,6 @@ SECTIONS = {
     "size_cost": Section(sizes.cost, {}),
     "precision": Section(precision.scores, {"search": True, "error model": True}),
     "sensitivity": Section(precision.sensitivity, {"search": True}),
-    "precision_speed": Section(precision.speed, {}),
     "findings": Section(diagnosis.single_bugs, {"diagnosis": False}),
     "fives": Section(diagnosis.fives, {"diagnosis": False}),
     "pairs": Section(diagnosis.pairs, {"diagnosis": False}),

@@ -1,15 +1,10 @@
-"""Sections on float kernels: false alarms, precision bugs, sensitivity and the cost of checking."""
+"""Sections on float kernels: false alarms, precision bugs and sensitivity."""
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import precision_runs
-import precision_speed
-import release
 from faults.precision import BUGS, CORRECT, Kernel, scaled
 from precision_runs import LONG_ROW, OPERATORS, TARGET_ERRORS, groups
 from results import table
@@ -17,9 +12,8 @@ from results import table
 from sections.common import Figures, in_parallel
 
 SEED = 3  # the bounds, the error model and the data were tuned on seeds 1 and 2
-CORRECT_CASES, BUG_CASES, SPEED_CASES = 5000, 1000, 1000
+CORRECT_CASES, BUG_CASES = 5000, 1000
 SENSITIVITY_SEEDS = (2, 3, 4)
-SPEED_SEEDS = (1, 2, 3)
 
 T = TypeVar("T")
 
@@ -82,27 +76,6 @@ def sensitivity() -> Figures:
         ("Kernel", *(f"{100 * error:g}% in {dtype}" for dtype, error in TARGET_ERRORS.items())),
         *(
             (f"`{operator}`", *(cell(kernels[operator, dtype]) for dtype in TARGET_ERRORS))
-            for operator in OPERATORS
-        ),
-    )
-
-
-def speed() -> Figures:
-    """Run the two releases alternately, so that other load on the machine slows both alike."""
-    with TemporaryDirectory() as folder:
-        release.install_previous(Path(folder))
-        trees = Path(folder), release.ROOT
-        jobs = product(OPERATORS, SPEED_SEEDS, trees, [SPEED_CASES])
-        seconds = in_parallel(precision_speed.seconds, jobs)
-
-    def ratio(operator: str, seed: int) -> float:
-        before, now = (seconds[operator, seed, tree, SPEED_CASES] for tree in trees)
-        return before / now
-
-    yield table(
-        ("Kernel", f"Cases a second, relative to {release.PREVIOUS}"),
-        *(
-            (f"`{operator}`", f"{median(ratio(operator, seed) for seed in SPEED_SEEDS):.2f}")
             for operator in OPERATORS
         ),
     )

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import release
 import size_runs
 from faults.sizes import KINDS, generated
+from precision_runs import OPERATORS
 from results import table
 
 from sections.common import Figures, in_parallel
@@ -44,11 +45,10 @@ def bugs() -> Figures:
 
 def cost() -> Figures:
     """Run the two releases alternately, so that other load on the machine slows both alike."""
-    operators = ("nn.matmul", "nn.attention")
     with TemporaryDirectory() as folder:
         release.install_previous(Path(folder))
         trees = Path(folder), release.ROOT
-        runs = {job: size_runs.cost_of_run(*job) for job in product(operators, COST_SEEDS, trees)}
+        runs = {job: size_runs.cost_of_run(*job) for job in product(OPERATORS, COST_SEEDS, trees)}
 
     def ratios(operator: str) -> list[str]:
         pairs = [[runs[operator, seed, tree] for tree in trees] for seed in COST_SEEDS]
@@ -56,7 +56,7 @@ def cost() -> Figures:
 
     yield table(
         ("Kernel", *(f"{what}, relative to {release.PREVIOUS}" for what in ("Time", "Memory"))),
-        *((f"`{operator}`", *ratios(operator)) for operator in operators),
+        *((f"`{operator}`", *ratios(operator)) for operator in OPERATORS),
     )
     peak = max(cost.peak_bytes for cost in runs.values())
     yield f"No run took more than {peak / 2**30:.2f} GiB."

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from helpers import tensor
 
 MIRROR = """
@@ -41,6 +42,7 @@ def no_index(x, axis, keep_dims):
 """
 
 
+@pytest.mark.slow
 def test_an_index_must_be_in_range_if_the_other_targets_is(folder):
     folder.write("mine.py", ARGMAX)
     x = tensor([1, float("nan"), 2], "float32", [3])

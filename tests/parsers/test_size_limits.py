@@ -9,7 +9,8 @@ from kfuzz.space.records import from_record
 
 
 def stored_matmul(size):
-    matrix = {"dtype": "float32", "shape": [size, size], "seed": 1}
+    matrix = {"dtype": "float32", "shape": [size, size], "recipe": "gather-1", "seed": 1}
+    matrix |= {"hex": "0000803f", "axes": [[1, size]]}
     record = parse_record({"kernel": "nn.matmul", "inputs": {"a": matrix, "b": matrix}})
     return from_record(kernel_named("nn.matmul").signature, record)
 

@@ -15,6 +15,7 @@ def project(folder, monkeypatch):
     return copy_project(folder, monkeypatch)
 
 
+@slow
 def test_a_target_and_a_known_entry_in_pyproject(project):
     (project.path / "kfuzz.toml").unlink()
     text = (SAMPLES / "configurations/pyproject.toml").read_text()
