@@ -25,6 +25,9 @@ FUNCTION_PRECISION = 18  # bits, which admits the fast exponentials and roots of
 # Random errors grow as the root of a sum's length. If the terms are equal, every addition in one
 # binade errs the same way, and the error grows as the length times this.
 DRIFT = 1 / 8
+# A narrow accumulator stops growing once each term is below half its ULP. A sum that may be off by
+# more than this share can be any number of times too small, which no sample would show.
+MAX_SUM_ERROR = 1 / 2
 # The max relative error of a rounding, in unit roundoffs, averaged over a binade.
 MEAN_ROUNDING = 0.73
 HEADROOM = 4  # a value within this factor of overflow may overflow in another order of operations
@@ -127,9 +130,11 @@ class _Sample:
         accumulator, additions = self.model.accumulator, np.maximum(terms - 1, 0)
         magnitude = np.asarray(operation(*map(np.abs, operands)))
         one_addition = self.rounded(accumulator.precision, magnitude) - magnitude
-        error = one_addition * np.maximum(np.sqrt(additions), DRIFT * additions)
+        growth = np.maximum(np.sqrt(additions), DRIFT * additions)
         may_overflow = magnitude > accumulator.largest / HEADROOM
-        return np.where(may_overflow, np.nan, operation(*operands) + error)
+        may_stop_growing = growth * accumulator.unit_roundoff > MAX_SUM_ERROR
+        total = operation(*operands) + one_addition * growth
+        return np.where(may_overflow | may_stop_growing, np.nan, total)
 
     def _near_exact_exponent(self, exponent: Array) -> Array:
         exact = self.model.exact_exponents[self.exponentials]

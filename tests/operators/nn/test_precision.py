@@ -366,3 +366,13 @@ def test_a_case_with_no_checked_output_hits_no_bin_and_passes_no_layer(folder):
     (tally,) = folder.summary("o")["tallies"]
     formats = [name for name, group in tally["bins"].items() if group == "dtype"]
     assert sum(tally["hits"].get(name, 0) for name in formats) == 1  # from the generated case
+
+
+@slow
+def test_a_declared_16_bit_sum_may_stop_growing_in_a_long_row():
+    x = np.random.default_rng(0).integers(-4, 5, 131073).astype(BF16)
+    case = Case("nn.softmax", {"axis": 0}, {"x": x})
+    y = output(NAMED["softmax-declared-16-bit-sum"], case)
+    assert y.astype(F32).sum() > 2
+    assert failure(case, y, accumulator="any") is None
+    assert failure(case, y)
