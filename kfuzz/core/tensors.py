@@ -120,8 +120,10 @@ def _raw(record: TensorRecord, field: str) -> bytearray:
 
 
 def _source_shape(record: TensorRecord, field: str) -> list[int]:
-    if (record.recipe or "").lower() != GATHER:
-        problem = unknown("recipe", str(record.recipe), [GATHER])
+    if record.recipe is None:
+        raise UsageError(f"{field}.axes: are only for a tensor with a recipe")
+    if record.recipe.lower() != GATHER:
+        problem = unknown("recipe", record.recipe, [GATHER])
         raise UsageError(f"{field}.recipe: {problem} A later kfuzz may have written it.")
     if record.hex is None or record.seed is None or not record.axes:
         raise UsageError(f"{field}: a recipe needs hex, seed and axes")

@@ -168,8 +168,14 @@ class Comparison:
         """Check a very large case. The verdict is that of one part: a wrong one, if any."""
         other = outcome(self.against, parts.whole) if self.against else {}
         like = parts.blank_outputs()
-        if isinstance(got, Fault) or (failure := malformed(like, got)):
-            return Verdict(_of_fault(got) if isinstance(got, Fault) else failure)
+        if isinstance(got, dict) and (failure := malformed(like, got)):
+            return Verdict(failure)
+        if isinstance(got, Fault) or isinstance(other, Fault):
+            first = dict.fromkeys(parts.lengths, range(1))
+            ours = parts.outputs(got, first) if isinstance(got, dict) else got
+            is_whole = isinstance(other, dict) and not malformed(like, other)
+            theirs = parts.outputs(other, first) if isinstance(other, dict) and is_whole else other
+            return self._judge_outcome(parts.case(first), ours, theirs)
         if not isinstance(other, dict) or (self.against and malformed(like, other)):
             return Verdict(refused="the target that it is compared with gave no usable result")
         chosen = parts.distinct_parts(got, other) if other else parts_to_check(parts, got)

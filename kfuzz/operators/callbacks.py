@@ -49,9 +49,10 @@ def _failure(what: str, error: Exception, arguments: Params | None = None) -> Re
         message += f" ({frame.filename}, line {frame.lineno})"
     if arguments:
         given = {n: list(v.shape) if hasattr(v, "shape") else v for n, v in arguments.items()}
-        message += (
-            f", given {given}. If such a case is not valid, add a rule or raise kfuzz.Refusal."
-        )
+        advice = "If such a case is not valid, add a rule or raise kfuzz.Refusal."
+        if isinstance(error, MemoryError):
+            advice = "Declare the fact `work`, so that kfuzz knows how large a case is."
+        message += f", given {given}. {advice}"
     return ReferenceFailed(message)
 
 

@@ -150,9 +150,7 @@ def add_kernel(
             _listed(mutates),
         )
         with error_context("sizes"):
-            signature.sizes = sizes_of(
-                sizes or Sizes(), signature, "work" in (facts or {}) or bool(sizes)
-            )
+            signature.sizes = sizes_of(sizes or Sizes(), signature, "work" in (facts or {}))
         if reference and not oracle:
             by_reference = ReferenceOracle(signature, reference, error)
             full_oracle: Oracle = by_reference

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
+
 from kfuzz.core.case import Facts
 from kfuzz.core.dtypes import DTYPES
 from kfuzz.core.errors import UsageError, unknown
@@ -20,6 +22,12 @@ DEFAULT_TILE = 32
 REAL_WIDTHS = (768, 4096)
 
 Axes = Sequence[str | Sequence[str]]
+_KINDS: dict[str, object] = {
+    **dict.fromkeys(("lengths", "products", "huge"), str | list[str] | None),
+    "tiles": dict[str, int] | None,
+    "real": dict[str, str] | None,
+    "independent": str | list[str | list[str]],
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +57,17 @@ def sizes_of(given: Sizes, signature: Signature, knows_work: bool) -> KernelSize
     if not isinstance(given, Sizes):
         raise UsageError("must be a kfuzz.Sizes")
 
-    def read(text: str) -> Condition:
-        return read_expression(text, signature, {*signature.names, ROWS, ROW})
+    for name, kind in _KINDS.items():
+        if not (name == "independent" and callable(given.independent)):
+            try:
+                msgspec.convert(getattr(given, name), kind)
+            except msgspec.ValidationError as error:
+                raise UsageError(f"{name}: {error}") from None
+    if not (given.checksum is None or callable(given.checksum)):
+        raise UsageError("checksum: must be a function")
+
+    def read(text: str, *more_names: str) -> Condition:
+        return read_expression(text, signature, {*signature.names, *more_names})
 
     def or_else(texts: Sequence[str] | None, default: Iterable[str]) -> list[str]:
         return [texts] if isinstance(texts, str) else list(default if texts is None else texts)
@@ -68,7 +85,7 @@ def sizes_of(given: Sizes, signature: Signature, knows_work: bool) -> KernelSize
         products={text: read(text) for text in or_else(given.products, _products(signature))},
         tiles={text: (read(text), tile) for text, tile in tiles.items()},
         real={name: read(text) for name, text in real.items()},
-        huge=[read(text) for text in or_else(given.huge, _huge(signature.main_input))],
+        huge=[read(text, ROWS, ROW) for text in or_else(given.huge, _huge(signature.main_input))],
         independent=partial(_independent, signature, given.independent),
         checksum=given.checksum
         and partial(call_user_code, f"the checksum of {signature.name}", given.checksum),

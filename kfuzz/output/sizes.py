@@ -21,7 +21,7 @@ def sentences(tallies: Sequence[Tally]) -> Iterator[str]:
     for target in dict.fromkeys(t.subject.target for t in totals if t.large_cases_are_slow):
         yield (
             f"Large cases took most of the time on {target}. To make them smaller, give it a lower "
-            "work_budget in kfuzz.toml, or use --work-budget."
+            "work_budget in kfuzz.toml, or use --work-budget. Its tiles and memory always get room."
         )
 
 
@@ -48,5 +48,8 @@ def _offsets(tallies: Sequence[Tally]) -> str:
         return "No case with an offset past 2^31 ran: --huge adds them."
     sentence = f"Cases with an offset past 2^31: {count}."
     if without:
-        sentence += f" None was checked for {', '.join(dict.fromkeys(without))}."
+        sentence += (
+            f" None was checked for {', '.join(dict.fromkeys(without))}. Such a case must be "
+            "within the target's limits, and the operator must have independent axes in its Sizes."
+        )
     return sentence

@@ -18,6 +18,7 @@ import pytest
 from kfuzz.core.errors import UsageError, explained
 from kfuzz.core.printable import printable
 from kfuzz.core.results import UNIT_CASES, Dims, Subject
+from kfuzz.core.size_limits import MAX_GENERATED_WORK
 from kfuzz.engine.run.campaign import DEFAULT_CASES, Budget
 from kfuzz.engine.run.unit import UnitRunner
 from kfuzz.project.given.dims import MissingDims, checked_dims, parse_dims
@@ -36,6 +37,12 @@ _uncollected: dict["FuzzTest", misuse.Place] = {}
 
 
 @misuse.explaining_wrong_calls
+def _work_budget(given: int) -> int:
+    if misuse.count("work_budget", given) > MAX_GENERATED_WORK:
+        raise UsageError(f"work_budget: must be at most {MAX_GENERATED_WORK}")
+    return given
+
+
 def fuzz_test(
     kernel: str,
     target: str | Callable[..., Any] | None = None,
@@ -94,7 +101,7 @@ def fuzz_test(
         allow_untested,
         *files,
         checked_dims({} if dims is None else dims),
-        work_budget=None if work_budget is None else misuse.count("work_budget", work_budget),
+        work_budget=None if work_budget is None else _work_budget(work_budget),
         huge=misuse.flag("huge", huge),
     )
     try:

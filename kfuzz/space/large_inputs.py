@@ -18,6 +18,9 @@ from kfuzz.space.sizes import Split
 
 SOURCE_FOOTPRINT = 2**19
 POOL_BYTES = 4096
+# If an axis were drawn from fewer slices, many heads or images would be equal, and hide a wrong
+# index. Each element is then drawn by itself.
+MIN_SLICES = 64
 # The largest tensors repeat after this many slices of their outermost axis. It is an odd prime, so
 # that an offset which wraps around at a power of two reads other values.
 PERIOD = 13
@@ -38,7 +41,12 @@ def inputs_of_any_size(signature: Signature, fill: Fill, facts: Facts, seed: int
     )
     axes = axes_along(lambda n: input_shapes(signature, with_lengths(signature, facts, n)), splits)
     for place, (name, source) in enumerate(inputs.items()):
-        if math.prod(shapes[name]) > MAX_ELEMENTS:
+        size, lengths_of_axes = (
+            math.prod(shapes[name]),
+            zip(source.shape, shapes[name], strict=True),
+        )
+        has_few_slices = any(had < min(length, MIN_SLICES) for had, length in lengths_of_axes)
+        if size > MAX_ELEMENTS or (has_few_slices and size > POOL_BYTES):
             inputs[name] = redrawn(source, seed + place, shapes[name])
         elif source.shape != shapes[name]:
             inputs[name] = _with_more_slices(source, shapes[name], axes[name], seed)

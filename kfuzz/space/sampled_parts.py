@@ -30,8 +30,9 @@ def parts_to_check(parts: Parts, outputs: Tensors) -> Iterator[Selection]:
     if scores is not None:
         yield _sample(parts)
         scores = np.where(np.isnan(scores), np.inf, scores)
-        limit = SUSPECT_SCORE * np.median(scores)
-        scores = np.where((scores > limit) | np.isinf(scores), scores, 0)
+        is_suspect = (scores > SUSPECT_SCORE * np.median(scores)) | np.isinf(scores)
+        is_suspect.flat[scores.argmax()] = True  # if most blocks are wrong, none stands out
+        scores = np.where(is_suspect, scores, 0)
         for _ in range(MAX_SUSPECT_PARTS):
             if scores.any():
                 yield _take_worst(parts, outputs[name].shape, scores)

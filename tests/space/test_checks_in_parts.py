@@ -5,6 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
+import kfuzz
 from kfuzz.core.casefile import parse_record
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Target
@@ -54,16 +55,44 @@ def test_a_slice_of_an_independent_axis_gives_that_slice_of_the_output(name):
             np.testing.assert_allclose(np.float64(share), np.float64(alone[output]), rtol=1e-6)
 
 
-def test_the_checksum_finds_one_wrong_tile_wherever_it_lies():
+def test_the_checksum_finds_one_wrong_tile_or_one_lane_of_every_tile():
     kernel, rng = KERNELS["nn.matmul"], np.random.default_rng(1)
     facts = kernel.signature.completed({"dtype": "float32", "m": 2304, "k": 64, "n": 2304})
     a, b = rng.standard_normal((2304, 64), np.float32), rng.standard_normal((64, 2304), np.float32)
     case = kernel.signature.case(facts, {"a": a, "b": b})
     assert Comparison(kernel, Returning(a @ b)).judge(case).failure is None
-    for row, column in ((0, 2176), (777, 1301), (1536, 384)):
+    tiles = np.s_[:128, 2176:], np.s_[777:905, 1301:1429], np.s_[1536:1664, 384:512]
+    for wrong in (*tiles, np.s_[:, 77::128]):
         y = a @ b
-        y[row : row + 128, column : column + 128] *= 1.001
+        y[wrong] *= 1.001
         assert Comparison(kernel, Returning(y)).judge(case).failure.kind == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "knobs"),
+    [
+        ("nn.attention", "q", {"batch": 2, "kv_heads": 12, "q_length": 512, "kv_length": 512}),
+        ("nn.max_pool2d", "x", {"batch": 8, "channels": 4, "height": 400, "width": 400}),
+    ],
+)
+def test_no_two_heads_or_images_of_a_layer_are_equal(name, tensor, knobs):
+    kernel = KERNELS[name]
+    array = kernel.strategy.tensors(kernel.signature.completed(knobs), 1)[tensor]
+    planes = [plane.tobytes() for item in array for plane in item]
+    assert len(set(planes)) == len(planes)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *({"real": ["n == 768"]}, {"real": {1: "n == 768"}}, {"tiles": ["n"]}, {"checksum": 3}),
+        *({"independent": None}, {"independent": [1]}, {"lengths": 5}, {"lengths": ["huge_row"]}),
+    ],
+)
+def test_bad_sizes_are_refused(fields):
+    declared = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 9)}}
+    with pytest.raises(kfuzz.UsageError, match="sizes: "):
+        kfuzz.add_kernel("my.bad_sizes", lambda x: x, **declared, sizes=kfuzz.Sizes(**fields))
 
 
 def test_the_recipe_gives_the_tensor_that_the_docs_show():

@@ -47,7 +47,7 @@ from kfuzz.engine.search.cases import (
     CaseSource,
     ChosenCase,
     SearchSpace,
-    ending_in_large_cases,
+    large_cases,
     search,
 )
 from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
@@ -62,6 +62,7 @@ EARLY_UNITS = 3
 # A short run has few units in which to notice that only some cases of an accepted hang still hang.
 # So the first unit always runs the first 8 such cases, and then every third.
 FIRST_HANGS, HANG_INTERVAL = 8, 3
+SMALL_SHARE_OF_TIME = 0.75  # of a timed unit, so that a slow target also gets large cases
 COMPILING_BACKSTOP_SECONDS = 600.0  # one compilation may take seconds
 
 
@@ -201,20 +202,20 @@ class _RunningUnit:
         if self.given:
             yield given_case(self.comparison, self.given, self.key)
             return
+        small, began = self._small_cases(), time.time()
+        for chosen in islice(small, SMALL_A_UNIT):
+            yield chosen
+            if time.time() - began > SMALL_SHARE_OF_TIME * (self.deadline - began):
+                break
+        # The large cases come last, so that a bug which needs no size is diagnosed on a small case.
         # A target that refuses some dtypes or flags would also refuse them in a large case.
-        cases = ending_in_large_cases(
-            self.runner.search_space,
-            self.key,
-            self.unit.index,
-            self._small_cases(),
-            lambda: tuple(self.accepted) if self.tally.refused else (),
-        )
-        yield from (chosen for chosen in cases if self._has_time_for(chosen))
+        starts = tuple(self.accepted) if self.tally.refused else ()
+        large = large_cases(self.runner.search_space, self.key, self.unit.index, starts)
+        yield from filter(self._has_time_for, large)
+        yield from small
 
     def _has_time_for(self, chosen: ChosenCase) -> bool:
-        """Return False for a large case that would probably end well past the deadline."""
-        if chosen.source is not CaseSource.LARGE:
-            return True
+        """Return False for a case that would probably end well past the deadline."""
         end = time.time() + self.size_watch.likely_seconds(chosen.case.facts)
         return end <= self.deadline + self.unit.grace
 

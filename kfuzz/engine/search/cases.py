@@ -169,28 +169,16 @@ def search(
     return filter(None, attempts)
 
 
-def ending_in_large_cases(
-    search_space: SearchSpace,
-    run_key: str,
-    unit: int,
-    small: Iterator[ChosenCase],
-    starts: Callable[[], Sequence[Facts]],
+def large_cases(
+    search_space: SearchSpace, run_key: str, unit: int, starts: Sequence[Facts]
 ) -> Iterator[ChosenCase]:
-    """Yield a unit's small cases, then its large ones, and then more small ones for any shortfall.
-
-    The large ones come last, so that a bug which needs no size is diagnosed on a small case.
-    `starts` is called after the small ones, and may return points to grow them from.
-    """
-    yield from islice(small, SMALL_A_UNIT)
+    """Yield a unit's large cases, grown from `starts` if there are any."""
     if large := search_space.large:
         count = LARGE_FORMS_A_UNIT if search_space.jit else LARGE_A_UNIT
-        rng = Random(f"{run_key} {unit} large data")
-        for facts in large.of_unit(run_key, unit, count, starts()):
+        rng, fills = Random(f"{run_key} {unit} large data"), LARGE_A_UNIT // count
+        for facts in large.of_unit(run_key, unit, count, starts):
             point = _Point(facts, search_space.space_of(facts), CaseSource.LARGE)
-            yield from filter(
-                None, _cases_at_point(search_space, point, LARGE_A_UNIT // count, rng)
-            )
-    yield from small
+            yield from filter(None, _cases_at_point(search_space, point, fills, rng))
 
 
 def space_up_to(whole: Space, kernel: Kernel, facts: Facts) -> Space:

@@ -5,16 +5,13 @@ kinds in `large_goals.py` take turns. Each case starts from a Hypothesis draw, w
 dtype, flags and window, and `growing.py` then gives it its sizes.
 """
 
-import tracemalloc
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache, cached_property
 from itertools import cycle, islice
 from random import Random
 
 from kfuzz.core.case import Facts
-from kfuzz.core.errors import Refusal
 from kfuzz.core.results import Cause, Obstacle
 from kfuzz.engine.search.coverage import EVENTS, TILES_OF, Bin, Coverage
 from kfuzz.engine.search.growing import cost_of, large_points
@@ -28,6 +25,7 @@ from kfuzz.engine.search.large_goals import (
     thin_sizes,
     tile_goals,
 )
+from kfuzz.engine.search.reference_memory import max_lengths
 from kfuzz.space.regions import ROOM, Region, any_size
 from kfuzz.space.space import Space
 
@@ -41,8 +39,6 @@ TURNS = (
 MAX_FOOTPRINT, WORK_PER_ELEMENT = 2**21, 64  # past that footprint, it grows with the work budget
 TRIES = 3
 TELLING_SHARE = 0.75  # of cases get the data recipe in which one wrong element is likeliest to show
-# A reference whose memory grows by this factor when a size doubles is taken to be quadratic in it.
-QUADRATIC, MAX_QUADRATIC_POWER = 3, 11
 
 
 class LargeCases:
@@ -53,8 +49,7 @@ class LargeCases:
         self.max_footprint = max(
             min(2 * work_budget, MAX_FOOTPRINT), work_budget // WORK_PER_ELEMENT
         )
-        self._example, self._highest_power = cache(self._find_example), cache(self._find_power)
-        self._thin = cache(thin_goal)
+        self._example, self._thin = cache(self._find_example), cache(thin_goal)
 
     def of_unit(
         self, run_key: str, unit: int, count: int, starts: Sequence[Facts] = ()
@@ -82,7 +77,7 @@ class LargeCases:
         example = self._example(goal)
         if example is None:
             return Obstacle(Cause.LIMIT, wanted.group)
-        is_drawn = self._is_affordable(goal, example) and not self._is_past_reach(goal)
+        is_drawn = self._is_affordable(goal, example)
         return None if is_drawn else Obstacle(Cause.CAP, wanted.group, f"{example['work']:,}")
 
     def aims_at(self, wanted: Bin) -> bool:
@@ -149,46 +144,16 @@ class LargeCases:
         }
         return {kind: list(filter(None, rounds)) for kind, rounds in kinds.items()}
 
-    def _find_power(self, size: Size) -> int:
+    def _highest_power(self, size: Size) -> int:
         """Return how many of POWERS a size can pass."""
 
         def is_out_of_reach(power: int) -> bool:
             goal = self._thin(size, power)
             return not self._is_affordable(goal, self._example(goal))
 
-        powers = POWERS
-        if not self.space.signature.sizes.knows_work and self._is_quadratic(size):
-            powers = range(POWERS[0], MAX_QUADRATIC_POWER + 1)
-        if not is_out_of_reach(powers[-1]):
-            return len(powers)
-        return bisect_left(powers, True, key=is_out_of_reach)
-
-    def _is_past_reach(self, goal: Goal) -> bool:
-        for size in thin_sizes(self.space):
-            names = [self._thin(size, power).name for power in POWERS]
-            if goal.name in names:
-                return names.index(goal.name) >= self._highest_power(size)
-        return False
-
-    def _is_quadratic(self, size: Size) -> bool:
-        """Return whether the reference's memory grows with the square of a size.
-
-        If a kernel does not declare its work, a thin case may be far larger than it seems. An
-        attention over 2**17 positions, for one, has 2**34 scores.
-        """
-        kernel, peaks = self.kernel, []
-        for power in POWERS[:2]:
-            if tracemalloc.is_tracing() or not (facts := self._example(self._thin(size, power))):
-                return False
-            case = kernel.signature.case(facts, kernel.strategy.tensors(facts, 0))
-            tracemalloc.start()
-            try:
-                with suppress(Refusal):
-                    kernel.expect_under(case, kernel.default_settings)
-                peaks.append(tracemalloc.get_traced_memory()[1])
-            finally:
-                tracemalloc.stop()
-        return peaks[1] > QUADRATIC * peaks[0]
+        if not is_out_of_reach(POWERS[-1]):
+            return len(POWERS)
+        return bisect_left(POWERS, True, key=is_out_of_reach)
 
     def _find_example(self, goal: Goal) -> Facts | None:
         """Return a cheap case for a goal, whatever the budget. It is the same for every seed."""
@@ -211,7 +176,15 @@ class LargeCases:
         return facts is not None and (goal.has_room or self._is_within_budget(facts))
 
     def _is_within_budget(self, facts: Facts) -> bool:
-        return bool(facts["work"] <= self.work_budget and facts["footprint"] <= self.max_footprint)
+        return (
+            facts["work"] <= self.work_budget
+            and facts["footprint"] <= self.max_footprint
+            and all(size.expression.value(facts) <= n for size, n in self._max_lengths.items())
+        )
+
+    @cached_property
+    def _max_lengths(self) -> dict[Size, int]:
+        return max_lengths(self.kernel, self.space)
 
     def _with_telling_data(self, facts: Facts, rng: Random) -> Facts:
         """Usually replace the drawn recipe. Many leave most elements zero, or alike."""

@@ -1,5 +1,7 @@
 """NumPy kernels, correct and with bugs that need size."""
 
+import time
+
 import numpy as np
 
 import kfuzz
@@ -31,6 +33,11 @@ def third_tile(a, b, transpose_a, transpose_b):
     if a.shape[-2 if transpose_a else -1] > 512:
         y[..., 256:, 512:] = 0
     return y
+
+
+def slow_matmul(a, b, transpose_a, transpose_b):
+    time.sleep(0.05)
+    return matmul(a, b, transpose_a, transpose_b)
 
 
 def no_transposes(a, b, transpose_a, transpose_b):

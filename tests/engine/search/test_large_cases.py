@@ -57,6 +57,35 @@ def test_one_key_sets_the_work(folder):
     assert 4096 < tally(folder)["largest"]["work"] <= 5000
 
 
+RANK = """
+import kfuzz, numpy as np
+def rank(x):
+    assert x.shape[1] < 2**14
+    return (x[:, :, None] > x[:, None, :]).sum(-1).astype(np.int32)
+kfuzz.add_kernel(
+    "my.rank",
+    rank,
+    inputs={"x": ("int16", ("rows", "n"))},
+    knobs={"rows": range(1, 4), "n": range(1, 2**20)},
+    most_work=2**18,
+    sizes=kfuzz.Sizes(tiles={"rows": 2, "n": 128}),
+)
+"""
+
+
+def test_a_quadratic_reference_gets_only_lengths_that_fit_in_memory(folder):
+    folder.write("ranks.py", RANK)
+    folder.write("kfuzz.toml", 'plugins = "ranks.py"')
+    folder.kfuzz(*RUN, "my.rank", "--target", "reference", "--cases", 100)
+    assert tally(folder)["largest"]["n"] > 2**11
+
+
+def test_a_timed_run_on_a_slow_target_has_large_cases(folder):
+    project(folder, "nn.matmul", python="sized_kernels:slow_matmul", work_budget=2**20)
+    folder.kfuzz(*RUN, "--time", "8s")
+    assert tally(folder)["sources"]["large"]
+
+
 def test_large_cases_avoid_what_the_target_refuses(folder):
     project(folder, "nn.matmul", python="sized_kernels:no_transposes")
     folder.kfuzz(*RUN, "--cases", 100, "--allow-untested", 1)
