@@ -45,6 +45,8 @@ supports = "n != 2"
 tiles = { m = 64, k = 64, n = 64 }
 """
 SPANS = "m > 64 and k > 64 and n > 64"
+WIDE = "m == 400 and k == 400 and n == 50"
+OVER_BUDGET = f'work_budget = 1_000_000\n[[bins]]\nkernel = "my.matmul"\nwhere = "{WIDE}"\n'
 POOL = ("cv18xx.max_pool", "--target", "cv181x", "--fix", "all")
 NAMED = "1x1 at stride 1, only pad_left off"
 
@@ -78,15 +80,17 @@ def add(folder, text):
 
 
 @slow
-def test_a_bin_for_every_tile_at_once_is_a_hole_that_names_the_cap(project):
+def test_a_bin_past_the_work_budget_is_a_hole_that_names_the_cap(project):
+    add(project, OVER_BUDGET)
     printed = run(project, "a", cases=300)
-    assert "The size limit keeps every case out of 2 bins" in printed
+    assert "The size limit keeps every case out of 1 bin" in printed
     found = rows(project, "a")
-    holes = [name for name, row in found.items() if row["status"] == "hole"]
-    assert SPANS in holes
-    assert f"{len(found) - 1 - len(holes)}/{len(found) - 1}" in printed  # a limit rules out one
-    assert found[SPANS]["cause"] == "cap"
+    assert {name: r["cause"] for name, r in found.items() if r["status"] == "hole"} == {WIDE: "cap"}
+    hit = sum(row["status"] == "hit" for row in found.values())
+    assert f"{hit}/{hit + 1}" in printed
     project.kfuzz("coverage", "a", "--fail-under", 100, status=1)
+    run(project, "b", "--work-budget", 2**24, cases=300)
+    project.kfuzz("coverage", "b", "--fail-under", 100)
 
 
 @slow
@@ -208,19 +212,21 @@ def test_a_users_bin_is_aimed_at_and_can_be_asked_for(project):
 
 @slow
 def test_waived_bins_are_shown_and_not_counted(project, tmp_path_factory):
+    add(project, OVER_BUDGET)
     run(project, "a", cases=300)
     project.kfuzz("coverage", "a", "--fail-under", "100%", status=1)
     waiver = '[[waivers]]\nkernel = "my.matmul"\n{}\nreason = "Too slow on the board"\n'
-    add(project, waiver.format('groups = "Tiles together"') + waiver.format('bins = "M==1"'))
+    waivers = waiver.format('groups = "Your own"') + waiver.format('bins = "M==1"')
+    add(project, OVER_BUDGET + waivers)
     text = project.kfuzz("coverage", "a", "--fail-under", 100).stdout
-    assert re.search(rf"WAIVED  Too slow on the board\n(.+\n)*    {SPANS}", text)
+    assert re.search(rf"WAIVED  Too slow on the board\n(.+\n)*    {WIDE}", text)
     assert "Waived, but hit all the same: m == 1" in text
-    assert "(100%), 0 holes. Not counted: 2 waived" in text
+    assert "(100%), 0 holes. Not counted: 1 waived" in text
 
     # The folder alone says as much.
     assert "size limit" not in run(project, "b")
     project.path, made = tmp_path_factory.mktemp("elsewhere"), project.path / "b"
-    assert rows(project, made)[SPANS]["why"] == "Too slow on the board"
+    assert rows(project, made)[WIDE]["why"] == "Too slow on the board"
     assert "Too slow on the board" in (made / "report.html").read_text()
 
 
@@ -314,7 +320,8 @@ def test_pyucis_reads_the_xml_back(project):
     counted = (row for row in expected.values() if row["status"] in ("hit", "hole"))
     assert counts == {row["bin"]: int(row["hits"]) for row in counted}
     assert odd in counts
-    assert {b.name for point in group.coverpoints for b in point.ignore_bins} == {SPANS, "n == 2"}
+    ignored = {b.name for point in group.coverpoints for b in point.ignore_bins}
+    assert {SPANS, "n == 2"} <= ignored == expected.keys() - counts.keys()
     hit = sum(count > 0 for count in counts.values())
     assert group.coverage == pytest.approx(100 * hit / len(counts), abs=0.01)
 
@@ -327,6 +334,7 @@ def shown(page):
 
 @slow
 def test_every_command_for_a_hole_in_the_report_closes_it(project):
+    add(project, OVER_BUDGET)
     run(project, "a", "--where", "k > 1", cases=40)
     commands = shown(project.path / "a/report.html")
     missed = {row["command"]: row for row in rows(project, "a").values() if row["command"]}
@@ -359,7 +367,7 @@ def test_every_command_of_a_default_report_closes_its_hole(folder):
     folder.kfuzz("run", "--seed", 1, "--out", "default")
     text = folder.kfuzz("coverage", "default", "--format", "csv").stdout
     missed = [row for row in csv.DictReader(io.StringIO(text)) if row["status"] != "hit"]
-    assert all(row["command"] or row["why"].startswith(("A limit", "No data")) for row in missed)
+    assert all(row["command"] or row["cause"] in ("limit", "no data", "refused") for row in missed)
     bins = {row["command"]: row["bin"] for row in missed if row["command"]}
     commands = [each for each in shown(folder.path / "default/report.html") if "--where" in each]
     assert commands
