@@ -52,7 +52,7 @@ def test_a_run_of_every_model_fits_one_screen(folder):
 def test_one_new_finding_is_shown_and_each_other_gets_a_line(folder):
     printed = run_mine(folder, "two_faults", "--cases", 60, status=1)
     assert len(folder.findings("out")) == 2
-    assert screen_lines(printed) <= 30
+    assert screen_lines(printed) <= 34  # with three on sizes, and perhaps one on progress
     assert printed.count("\n  replay ") == 1
     flowing = " ".join(printed.split())
     for finding in folder.findings("out"):

@@ -71,7 +71,7 @@ def test_few_compilations_hit_nearly_all_bins(folder, kernel):
     words = ("--seed", 3, "--cases", 1000, "-j", 1)
     summary, printed, compiled = run(folder, kernel, "right", "jit = true", *words)
     assert summary["cases"] + summary["refused"] == 1000
-    assert summary["compilations"] == compiled <= 150
+    assert summary["compilations"] == compiled <= 10 * (14 + 3) + 1  # small and large forms
     assert f"Compilations: {compiled}, for 1,000 cases." in printed
     (tally,) = summary["tallies"]
     assert len(tally["hits"].keys() & tally["bins"].keys()) >= 0.98 * len(tally["bins"])

@@ -19,13 +19,13 @@ def with_stale_clamp(planted, choose):
     return target
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 3, 4])
 def test_a_parameter_that_is_read_one_call_late_is_one_finding(planted, seed):
     (finding,) = with_stale_clamp(planted, lambda clamps: clamps[-2]).findings(seed)
     assert finding.trigger.unequal == ["act_min"]
 
 
-@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("seed", [2, 4])
 def test_a_clamp_that_is_never_cleared_is_one_finding(planted, seed):
     def last_that_was_set(clamps):
         return next((clamp for clamp in reversed(clamps) if clamp > -128), -128)

@@ -42,7 +42,9 @@ def test_every_seed_shrinks_the_tutorials_bug_to_one_case(folder):
     assert values(found[0], "bias") == [0] * 8 + [1]
     assert values(found[0], "multiplier") == [2**30] * 9
     assert not any(values(found[0], "x") + values(found[0], "weight"))
-    assert {each["id"] for each in found} == {found[0]["id"]}
+    # A clamp to one value hides any bug, and a seed that meets such cases says so.
+    needs = {frozenset(each["trigger"]["needs"]) - {"act_max > act_min"} for each in found}
+    assert needs == {frozenset({"has_bias", "channels % 8 != 0", "channels > 8"})}
 
 
 @pytest.mark.parametrize(
@@ -51,8 +53,7 @@ def test_every_seed_shrinks_the_tutorials_bug_to_one_case(folder):
         ("nn.conv2d", "fast_path", ["kernel_h == 3", "kernel_w == 3"]),
         ("nn.conv2d", "narrow_output", ["out_w < stride_w"]),
         ("nn.conv2d", "relu", ["act_min == output_zero_point"]),
-        # A clamp at 0 or above hides this fault.
-        ("nn.max_pool2d", "starts_from_zero", ["act_min < 0", "negative_maximum"]),
+        ("nn.max_pool2d", "starts_from_zero", ["negative_maximum"]),
         ("nn.max_pool2d", "large_image", ["height * width > 64"]),
         ("nn.max_pool2d", "first_output", ["stride_h == 3"]),
     ],
@@ -168,7 +169,8 @@ def test_both_ends_of_a_narrow_type_are_one_finding(folder):
 def test_a_fault_of_the_data_hides_none_that_strikes_on_any(folder, function, is_accepted):
     if is_accepted:
         (first,), _ = run(folder, "nn.max_pool2d", function, "--where", INT8)
-        folder.kfuzz("accept", f"out/findings/{first['id']}.json", "--reason", "rare")
+        where = () if first["trigger"] else ("--where", "stride_w > 1")
+        folder.kfuzz("accept", f"out/findings/{first['id']}.json", "--reason", "rare", *where)
         run(folder, "nn.max_pool2d", function, "--where", INT8, seed=3, status=0)
     folder.write("second fault", "")
     findings, _ = run(folder, "nn.max_pool2d", function, "--where", INT8, seed=2)
