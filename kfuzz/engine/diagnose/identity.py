@@ -54,7 +54,14 @@ def merged(
     both = replace(pair[0], other_symptoms=joined_symptoms(*pair), notes=[])
     is_one = have_one_origin(*pair) or _are_mirror_images(study, smallest, second)
     if _fits_both(learner, pair, (smallest, second)):
-        return _with_sharper_trigger(diagnoser.concluded(learner, both), both)
+        # A smallest case meets one side of `a or b`, so the new trigger may have lost the other.
+        lost = [
+            term
+            for term in _terms(other)
+            if any(need.is_choice and need not in learner.needs for need in term)
+        ]
+        terms = [*lost, in_reading_order(diagnoser.space, learner.needs)] if lost else None
+        return _with_sharper_trigger(diagnoser.concluded(learner, both, terms), both)
     if is_one:
         # The older trigger was learnt while the newer one's failures still counted for it.
         own = (_terms(f) if f is one else _relearn_terms(diagnoser, f, [one, *rest]) for f in pair)
