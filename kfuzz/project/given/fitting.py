@@ -155,6 +155,22 @@ class _Fitting:
             is_open = wish.keys() <= signature.knobs.keys() - chosen.keys() - self.own.keys()
             if is_open and (better := self._case_with(chosen | wish, facts)):
                 chosen, facts = chosen | wish, better
+        return self._with_plain_defaults(facts, chosen)
+
+    def _with_plain_defaults(self, facts: Facts, chosen: Facts) -> Facts:
+        """Reset each open knob whose default follows the formats, if the target allows that.
+
+        On its way to a format, the solver may have narrowed the clamp to a single code.
+        """
+        defaults = {
+            name: knob.default_at(facts)
+            for name, knob in self.space.knobs.items()
+            if knob.other_defaults and name not in chosen and name not in self.own
+        }
+        for reset in (defaults, *({name: value} for name, value in defaults.items())):
+            plain = self.space.facts(facts | reset)
+            if _admits(self.space, self.conditions, plain):
+                facts = plain
         return facts
 
     def _case_with(self, chosen: Facts, start: Facts | None = None) -> Facts | None:
