@@ -17,7 +17,9 @@ def window_sizes(knobs: Collection[str]) -> Sizes:
     counts = ("batch", "channels", "groups", "group_channels", "group_filters")
     image = ["batch"] * ("batch" in knobs) + ["channels", *sides]
     products = [" * ".join(sides)] * (len(sides) > 1) + [" * ".join(image), "outputs"]
-    products.append("group_channels * taps" if is_grouped else "taps")
+    # A transposed convolution that gathers visits each tap for each output, and both would grow.
+    if "output_pad_h" not in knobs:
+        products.append("group_channels * taps" if is_grouped else "taps")
     tiled = ["group_channels", "group_filters"] if is_grouped else ["channels"]
     window = " and ".join(f"kernel_{axis.letter} == 3" for axis in axes[-2:])
     real = [
