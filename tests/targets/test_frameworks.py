@@ -163,7 +163,9 @@ def test_agrees_but_for_the_known_bugs(folder, installed, monkeypatch, name, ker
     words = ("--cases", 200, "--seed", 1, "-j", 1, "--accepted", UPSTREAM, "--out", "run")
     folder.kfuzz("run", kernel, "--target", name, *words)
     summary = folder.summary("run")
-    assert (summary["cases"], summary["refused"]) == (200, 0)
+    # A quantised sum of 2**17 terms may overflow 32 bits, and its result is then undefined.
+    assert summary["cases"] >= 199
+    assert not summary["refused"] or summary["tallies"][0]["refusal"].startswith("reference: ")
 
 
 @pytest.mark.slow
