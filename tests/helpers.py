@@ -33,6 +33,12 @@ def need_module(name):
     importlib.import_module(name)
 
 
+def assert_refused_only_if_undefined(summary, cases):
+    """A quantised sum of 2**17 terms may overflow 32 bits, and its result is then undefined."""
+    assert summary["cases"] >= 0.99 * cases
+    assert not summary["refused"] or summary["tallies"][0]["refusal"].startswith("reference: ")
+
+
 def vectors(name):
     path = ROOT / "tests" / "vectors" / f"{name}.jsonl.gz"
     with gzip.open(path) as file:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import BF16, ROOT
+from helpers import BF16, ROOT, assert_refused_only_if_undefined
 
 from kfuzz.core import tensors
 from kfuzz.core.case import Case
@@ -162,10 +162,7 @@ def test_agrees_but_for_the_known_bugs(folder, installed, monkeypatch, name, ker
         monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_VNNI")
     words = ("--cases", 200, "--seed", 1, "-j", 1, "--accepted", UPSTREAM, "--out", "run")
     folder.kfuzz("run", kernel, "--target", name, *words)
-    summary = folder.summary("run")
-    # A quantised sum of 2**17 terms may overflow 32 bits, and its result is then undefined.
-    assert summary["cases"] >= 199
-    assert not summary["refused"] or summary["tallies"][0]["refusal"].startswith("reference: ")
+    assert_refused_only_if_undefined(folder.summary("run"), 200)
 
 
 @pytest.mark.slow

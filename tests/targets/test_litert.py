@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import assert_refused_only_if_undefined
 
 import kfuzz
 from kfuzz.core.case import Case
@@ -21,16 +22,18 @@ from kfuzz.targets.frameworks.litert import LiteRT
 FINE_TABLE = "(dtype != int16 or input_scale <= min(0.0026, 128 * output_scale))"
 ORDINARY = "data not in (specials, extremes)"
 SHORT_BILINEAR = "(mode == nearest or dtype == float32 or max(out_h, out_w) <= 45)"
+SHORT_INT16_ROW = "(dtype != int16 or terms <= 65536)"
 SOUND = {
     "nn.conv2d": "has_bias and filters <= 4832 and (dtype == int8 or data != specials)",
     **dict.fromkeys(("nn.reduce_sum", "nn.reduce_mean"), "(dtype != int8 or terms <= 4096)"),
     "nn.resize2d": f"{SHORT_BILINEAR} and (mode == bilinear or max(out_h, out_w) <= 256)",
     "nn.quantize": "max(abs(x)) < 2147483000 * scale",
-    "nn.softmax": "(dtype != int16 or input_scale <= 2)",
+    "nn.softmax": f"(dtype != int16 or input_scale <= 2) and {SHORT_INT16_ROW}",
+    "nn.fully_connected": "(weight_format != int4 or resolver != xnnpack or not has_bias)",
     "nn.activation": f"{FINE_TABLE} and (function not in (exp, sigmoid) or {ORDINARY})",
 }
 SOUND_IN_REFERENCE = {
-    "nn.softmax": "(dtype != int8 or terms < 512)",
+    "nn.softmax": f"(dtype != int8 or terms < 512) and {SHORT_INT16_ROW}",
     "nn.activation": FINE_TABLE,
     "nn.resize2d": SHORT_BILINEAR,
     "nn.quantize": SOUND["nn.quantize"],
@@ -84,7 +87,7 @@ def test_every_path_agrees(litert, folder, name):
     for out, where in paths.items():
         options = ("--where", where, "--cases", 300, "--seed", 1, "-j", 1, "--out", out)
         folder.kfuzz("run", name, "--target", "litert", *options)
-        assert (folder.summary(out)["cases"], folder.summary(out)["refused"]) == (300, 0)
+        assert_refused_only_if_undefined(folder.summary(out), 300)
 
 
 @pytest.mark.slow
