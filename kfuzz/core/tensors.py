@@ -48,7 +48,13 @@ def expanded(source: Array, lengths: Sequence[int], shape: Sequence[int], seed: 
 
 def is_compact(array: Array) -> bool:
     """Whether the array takes little room in a file."""
-    return array.size <= BULKY or id(array) in _recipes or is_plain(array)
+    return array.size <= BULKY or id(array) in _recipes or is_plain(array) or _is_one_value(array)
+
+
+def _is_one_value(array: Array) -> bool:
+    """Whether the array is very large, and all its elements have the same bits."""
+    bits = array.view(f"u{array.itemsize}")
+    return array.size > MAX_SOURCE_LENGTH and bool(bits.min() == bits.max())
 
 
 def spelled_out(array: Array) -> TensorRecord:
@@ -70,6 +76,9 @@ def encode(array: Array) -> TensorRecord:
         return _recipes[id(array)]
     if is_plain(array):
         return TensorRecord(array.dtype.name, list(array.shape), seed=PLAIN_SEED)
+    if _is_one_value(array):
+        value = array.flat[:1].tobytes().hex()
+        return TensorRecord(array.dtype.name, list(array.shape), value, 0, GATHER, [(1, 1)])
     return spelled_out(array)
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from kfuzz.core import tensors
 from kfuzz.core.case import Array
@@ -25,6 +26,8 @@ def values(record: tensors.TensorRecord) -> str:
     try:
         if math.prod(record.shape) <= MAX_IN_FULL:
             return _rows(tensors.decode(record, ""))
+        if record.recipe and all(length == 1 for length, _ in record.axes):
+            return f"all {_rows(tensors.decode(replace(record, shape=[1], axes=[(1, 1)]), ''))}"
         if record.recipe:
             return f"pseudo-random, by the recipe {record.recipe} with seed {record.seed}"
         if record.seed is not None:  # no value stands out, and expanding it may take seconds

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 import kfuzz
+from kfuzz.core import tensors
 from kfuzz.core.casefile import parse_record
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Target
 from kfuzz.engine.comparison import Comparison
 from kfuzz.operators.registry import KERNELS
+from kfuzz.output import tensor_text
 from kfuzz.space.parts import Parts
 from kfuzz.space.records import from_record
 from kfuzz.space.regions import region
@@ -93,6 +95,14 @@ def test_bad_sizes_are_refused(fields):
     declared = {"inputs": {"x": ("int8", ("n",))}, "knobs": {"n": range(1, 9)}}
     with pytest.raises(kfuzz.UsageError, match="sizes: "):
         kfuzz.add_kernel("my.bad_sizes", lambda x: x, **declared, sizes=kfuzz.Sizes(**fields))
+
+
+def test_a_large_tensor_of_one_value_is_stored_in_a_few_bytes():
+    x = np.full((3, 50_000), -0.0, np.float32)
+    record = tensors.encode(x)
+    assert record.hex == "00000080"
+    assert tensors.decode(record, "x").tobytes() == x.tobytes()
+    assert tensor_text.values(record).startswith("all -0")
 
 
 def test_the_recipe_gives_the_tensor_that_the_docs_show():
