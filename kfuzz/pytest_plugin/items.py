@@ -36,13 +36,13 @@ _PARAMETER = "kfuzz_part"
 _uncollected: dict["FuzzTest", misuse.Place] = {}
 
 
-@misuse.explaining_wrong_calls
 def _work_budget(given: int) -> int:
     if misuse.count("work_budget", given) > MAX_GENERATED_WORK:
         raise UsageError(f"work_budget: must be at most {MAX_GENERATED_WORK}")
     return given
 
 
+@misuse.explaining_wrong_calls
 def fuzz_test(
     kernel: str,
     target: str | Callable[..., Any] | None = None,
