@@ -24,7 +24,8 @@ from faults.planted import (
 from kfuzz.core.oracle import compare
 from kfuzz.core.results import UNIT_CASES, Subject
 from kfuzz.core.target import Target
-from kfuzz.engine.search.cases import SearchSpace, search
+from kfuzz.engine.search.cases import search
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.export.selection import entry_of, select
 from kfuzz.export.suite import Entry
 from kfuzz.project.worker import open_runner

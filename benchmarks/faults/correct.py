@@ -5,7 +5,7 @@ from typing import Any
 
 from kfuzz.core.limits import Limits, Rule
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.operators.registry import KERNELS
 from kfuzz.space.extras import extras_asked_by
 from kfuzz.space.regions import region

@@ -19,8 +19,8 @@ from kfuzz.core.errors import Refusal, UsageError
 from kfuzz.core.oracle import bits
 from kfuzz.core.target import Target
 from kfuzz.engine.comparison import Comparison, outcome
-from kfuzz.engine.search.cases import AIM_TRIES, SearchSpace
 from kfuzz.engine.search.coverage import Bin
+from kfuzz.engine.search.search_space import AIM_TRIES, SearchSpace
 from kfuzz.export.combinations import Combinations
 from kfuzz.export.suite import Entry, portable
 from kfuzz.space.conditions import Condition, all_of

@@ -22,7 +22,7 @@ from kfuzz.devices import stimulus
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.finding_files import finding_files, read_finding
 from kfuzz.engine.run.given_cases import given_case
-from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data
 from kfuzz.export import store
 from kfuzz.export.formats import Files, c, hex, jsonl, npz

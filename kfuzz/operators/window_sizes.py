@@ -10,15 +10,17 @@ CHANNEL_TILE, PIXEL_TILE = 16, 8
 REAL_IMAGES = ((64, 56), (512, 7))
 
 
-def window_sizes(knobs: Collection[str]) -> Sizes:
-    """Return the sizes for a kernel with these knobs. It needs `channels`, `taps` and `outputs`."""
+def window_sizes(knobs: Collection[str], *, grows_taps: bool = True) -> Sizes:
+    """Return the sizes for a kernel with these knobs. It needs `channels`, `taps` and `outputs`.
+
+    Without `grows_taps`, the window stays small.
+    """
     axes = spatial_axes(knobs)
     sides, is_grouped = [axis.size for axis in axes], "group_channels" in knobs
     counts = ("batch", "channels", "groups", "group_channels", "group_filters")
     image = ["batch"] * ("batch" in knobs) + ["channels", *sides]
     products = [" * ".join(sides)] * (len(sides) > 1) + [" * ".join(image), "outputs"]
-    # A transposed convolution that gathers visits each tap for each output, and both would grow.
-    if "output_pad_h" not in knobs:
+    if grows_taps:
         products.append("group_channels * taps" if is_grouped else "taps")
     tiled = ["group_channels", "group_filters"] if is_grouped else ["channels"]
     window = " and ".join(f"kernel_{axis.letter} == 3" for axis in axes[-2:])

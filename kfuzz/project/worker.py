@@ -15,9 +15,9 @@ from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.defects import diagnose_known
 from kfuzz.engine.run.unit import UnitRunner
-from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.given import Given
 from kfuzz.engine.search.huge_cases import huge_points
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.engine.search.wanted_data import parted, region_under, wanted_data
 from kfuzz.operators.kernel import Kernel
 from kfuzz.operators.registry import KERNELS, kernel_named

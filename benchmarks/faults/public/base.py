@@ -10,7 +10,7 @@ from faults.correct import correct_kernel
 from faults.target import BuggyTarget
 from kfuzz.core.case import Array, Case, CaseWithFacts
 from kfuzz.engine.comparison import Comparison
-from kfuzz.engine.search.cases import SearchSpace
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.operators.registry import KERNELS
 from kfuzz.targets.reference import Reference
 

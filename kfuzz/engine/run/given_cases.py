@@ -12,8 +12,9 @@ from kfuzz.core.finding import Finding
 from kfuzz.core.oracle import is_wholly_unchecked
 from kfuzz.core.results import FAILED, LEFT_OUT, PASSED
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.search.cases import CaseSource, ChosenCase, space_up_to
+from kfuzz.engine.search.cases import CaseSource, ChosenCase
 from kfuzz.engine.search.given import Given
+from kfuzz.engine.search.search_space import space_up_to
 
 
 def given_case(comparison: Comparison, given: Given, key: str) -> ChosenCase:

@@ -26,7 +26,7 @@ from kfuzz.core.results import (
 from kfuzz.core.target_names import plain_name
 from kfuzz.core.tracing import Tracer
 from kfuzz.engine.comparison import Comparison, Verdict
-from kfuzz.engine.diagnose.attribution import ExpectedHang, explaining, known_to_hang
+from kfuzz.engine.diagnose.attribution import explaining, known_to_hang
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.diagnose.drafts import draft, restored
 from kfuzz.engine.diagnose.known import known_issues
@@ -36,22 +36,17 @@ from kfuzz.engine.diagnose.trials import CHEAP, Trial, TrialLog
 from kfuzz.engine.run.compiling import CompileWatch
 from kfuzz.engine.run.corpus import Corpus, replay_key, with_past
 from kfuzz.engine.run.draft_files import DraftFiles
+from kfuzz.engine.run.expected_hangs import ExpectedHangs
 from kfuzz.engine.run.given_cases import given_case, one_huge_case_at_a_time, state_of
 from kfuzz.engine.run.new_findings import NewFindings
 from kfuzz.engine.run.progress import saving_progress
 from kfuzz.engine.run.remembered import Remembered
 from kfuzz.engine.run.size_watch import SizeWatch
 from kfuzz.engine.search.bin_reachability import BinReachability
-from kfuzz.engine.search.cases import (
-    SMALL_A_UNIT,
-    CaseSource,
-    ChosenCase,
-    SearchSpace,
-    large_cases,
-    search,
-)
+from kfuzz.engine.search.cases import SMALL_A_UNIT, CaseSource, ChosenCase, large_cases, search
 from kfuzz.engine.search.explorer import CASES_A_UNIT, Explorer
 from kfuzz.engine.search.given import Given
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.space.space import Space
 
 ROUND = 34  # cases between updates of the coverage counts
@@ -59,9 +54,6 @@ ROUND = 34  # cases between updates of the coverage counts
 # findings of this many initial units. A worker recomputes them when it first sees a failure, which
 # keeps results independent of how units are assigned to workers.
 EARLY_UNITS = 3
-# A short run has few units in which to notice that only some cases of an accepted hang still hang.
-# So the first unit always runs the first 8 such cases, and then every third.
-FIRST_HANGS, HANG_INTERVAL = 8, 3
 SMALL_SHARE_OF_TIME = 0.75  # of a timed unit, so that a slow target also gets large cases
 COMPILING_BACKSTOP_SECONDS = 600.0  # one compilation may take seconds
 
@@ -174,10 +166,9 @@ class _RunningUnit:
         self.size_watch = SizeWatch(signature)
         self.layers: dict[str, str] = {}
         self.hits: Counter[str] = Counter()
-        self.accepted: list[Facts] = []  # the valid cases that the target did not refuse
+        self.not_refused: list[Facts] = []  # of the valid cases
         self.known: dict[str, Finding] = {}
-        self.hang_leads: Counter[ExpectedHang] = Counter()  # hangs minus non-hangs
-        self.hangs_met: Counter[ExpectedHang] = Counter()
+        self.hangs = ExpectedHangs(self.comparison, unit.index == 0)
         self.deadline = min(unit.deadline or math.inf, time.time() + (unit.seconds or math.inf))
         self.log = TrialLog(self.comparison)
         files = DraftFiles(drafts, Corpus(Path(unit.corpus)) if unit.corpus else None)
@@ -209,7 +200,7 @@ class _RunningUnit:
                 break
         # The large cases come last, so that a bug which needs no size is diagnosed on a small case.
         # A target that refuses some dtypes or flags would also refuse them in a large case.
-        starts = tuple(self.accepted) if self.tally.refused else ()
+        starts = tuple(self.not_refused) if self.tally.refused else ()
         large = large_cases(self.runner.search_space, self.key, self.unit.index, starts)
         yield from filter(self._has_time_for, large)
         yield from small
@@ -254,7 +245,7 @@ class _RunningUnit:
                 if breaks:
                     self.tally.negative += 1
                 else:
-                    self.accepted.append(case.facts)
+                    self.not_refused.append(case.facts)
                     share = 0 if verdict.failure else blind_share(verdict.expected)
                     self.tally.count_outputs(share)
                     if share < 1 or not is_wholly_unchecked(verdict.expected):
@@ -375,34 +366,11 @@ class _RunningUnit:
 
     def _judge(self, case: CaseWithFacts, breaks: str | None) -> Verdict:
         if expected := known_to_hang(self.comparison, case, breaks, self.new.explainers()):
-            return self._judge_expected_hang(case, breaks, expected)
+            return self.hangs.judge(case, breaks, expected)
         began = time.monotonic()
         verdict = self.comparison.judge(case, breaks)
         if isinstance(verdict.outcome, dict) and self.log.steps_of([case.facts]) <= CHEAP // 8:
             self.compile_watch.note(case, time.monotonic() - began)
-        return verdict
-
-    def _judge_expected_hang(
-        self, case: CaseWithFacts, breaks: str | None, expected: ExpectedHang
-    ) -> Verdict:
-        """Run a case that is expected to hang, or skip it if most like it in this unit have hung.
-
-        An acceptance may be stale or too broad, and would then hide other bugs. Each unit checks
-        this for itself, so that its result does not depend on what its worker ran before.
-        """
-        self.hangs_met[expected] = met = self.hangs_met[expected] + 1
-        is_sampled = self.unit.index == 0 and (met <= FIRST_HANGS or met % HANG_INTERVAL == 0)
-        if not expected.is_accepted or (self.hang_leads[expected] > 0 and not is_sampled):
-            return Verdict(refused=f"not run, since it would hang {expected.cause}")
-        with self.comparison.shortened_timeouts():
-            verdict = self.comparison.judge(case, breaks)
-        failure = verdict.failure
-        if failure and failure.kind == "hang":
-            self.hang_leads[expected] += 1
-            # A shortened timeout does not prove a hang, so this case counts as unchecked.
-            return verdict if failure.site else Verdict(refused=f"it hangs {expected.cause}")
-        if verdict.refused is None:
-            self.hang_leads[expected] -= 1
         return verdict
 
 

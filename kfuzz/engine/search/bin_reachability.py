@@ -8,8 +8,8 @@ from random import Random
 
 from kfuzz.core.case import Facts
 from kfuzz.core.results import Cause, Obstacle, Tally
-from kfuzz.engine.search.cases import SearchSpace
 from kfuzz.engine.search.coverage import EVENTS, Bin, Coverage
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.engine.search.wanted_data import (
     WantedData,
     likely_where,

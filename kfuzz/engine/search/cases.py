@@ -9,25 +9,21 @@ A target that compiles gets a few forms from `forms.py` instead, each with sever
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from functools import cached_property, lru_cache, partial
 from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.results import UNIT_CASES
-from kfuzz.engine.search.coverage import REACH_TRIES, Coverage
-from kfuzz.engine.search.forms import FORMS_A_UNIT, Forms
+from kfuzz.engine.search.forms import FORMS_A_UNIT
 from kfuzz.engine.search.given import Given, mutate, shorten_axes
-from kfuzz.engine.search.large_cases import LARGE_A_UNIT, LARGE_FORMS_A_UNIT, LargeCases
+from kfuzz.engine.search.large_cases import LARGE_A_UNIT, LARGE_FORMS_A_UNIT
 from kfuzz.engine.search.neighbours import neighbour
-from kfuzz.engine.search.wanted_data import MAX_MISSES, WantedData, parted
-from kfuzz.operators.kernel import Kernel
-from kfuzz.space.conditions import Condition
-from kfuzz.space.regions import Region, within_size
+from kfuzz.engine.search.search_space import AIM_TRIES, SearchSpace
+from kfuzz.engine.search.wanted_data import MAX_MISSES, WantedData
+from kfuzz.space.regions import Region
 from kfuzz.space.space import Space
 
 SMALL_A_UNIT = UNIT_CASES - LARGE_A_UNIT
@@ -45,7 +41,6 @@ FOLLOWED_SHARE = 0.1  # of small cases are followed by their neighbours
 NEIGHBOURS = 3
 NEW_DATA_SHARE = 0.15  # of neighbours change only the data
 SOLVER_TRIES = 20
-AIM_TRIES = 3
 # With conditions on the data: after this many consecutive misses a unit retries knobs that worked
 # before, and after this many it repeats an earlier case.
 MISSES_TO_REFILL, MISSES_TO_REPEAT = 10, 40
@@ -86,78 +81,6 @@ class _Point(NamedTuple):
     source: CaseSource
 
 
-@dataclass(frozen=True)
-class SearchSpace:
-    """The cases that a run may generate for one kernel and target."""
-
-    kernel: Kernel
-    valid: Region
-    negative: tuple[Region, ...]  # each breaks one rule
-    conditions: tuple[Condition, ...] = ()  # the user's
-    wanted_data: WantedData | None = None  # generates data for the conditions on data
-    users_bins: Mapping[str, str] | None = None
-    has_neighbours: bool = False  # needed only if the target can keep state between calls
-    given: tuple[Given, ...] = ()
-    jit: bool = False  # whether each new form costs a compilation
-    whole: Space | None = None  # without a size limit. If it is None, there are no large cases
-    work_budget: int = 0  # the max work of a large case
-    huge: tuple[Given, ...] = ()
-
-    @property
-    def single_cases(self) -> tuple[Given, ...]:
-        """The cases that each are a unit of their own, and run whatever the budget."""
-        return self.given + self.huge
-
-    @cached_property
-    def coverage(self) -> Coverage:
-        # Narrow conditions make most bins unreachable, and each of those uses up every try.
-        tries = 2 if self.conditions else REACH_TRIES
-        return Coverage(self.kernel, self.valid.space, tries, self.users_bins)
-
-    @cached_property
-    def large(self) -> LargeCases | None:
-        if self.whole is None or self.valid.space.breaks:
-            return None
-        on_knobs = parted(self.whole, self.conditions)[0]
-        return LargeCases(
-            self.coverage, self.valid, self.whole.narrowed(*on_knobs), self.work_budget
-        )
-
-    @cached_property
-    def forms(self) -> Callable[[str], Forms]:
-        """A function from a run's key to its forms, cached so that they are planned only once."""
-        return lru_cache(maxsize=1)(partial(Forms, self.coverage, self.valid))
-
-    def space_of(self, facts: Facts) -> Space:
-        """Return the space in which to vary a generated case, whether it is small or large."""
-        if self.large is None or self.valid.space.admits(facts):
-            return self.valid.space
-        return space_up_to(self.large.space, self.kernel, facts)
-
-    def case_at(self, facts: Facts, seed: int) -> CaseWithFacts | None:
-        """Generate data for these knobs, or return None if none meets the user's conditions."""
-        if self.wanted_data:
-            return self.wanted_data.case_at(facts, seed)
-        return self.kernel.signature.case(facts, self.kernel.strategy.tensors(facts, seed))
-
-    def try_case(self, facts: Facts, seed: int) -> CaseWithFacts | None:
-        """Like `case_at`, but never give up with an error, however many calls have found none."""
-        if self.wanted_data:
-            return self.wanted_data.try_case(facts, seed)
-        return self.case_at(facts, seed)
-
-    @cached_property
-    def data_example(self) -> CaseWithFacts | None:
-        """A case that meets the conditions on the data, and is the same for every seed."""
-        attempts = self.wanted_data.example_attempts(self.valid) if self.wanted_data else ()
-        return next(filter(None, attempts), None)
-
-    def moved_into(self, region: Region, start: Facts, rng: Random, tries: int) -> Facts:
-        """Return knobs that meet the region's conditions, as close to `start` as possible."""
-        starts = [start] * min(tries, AIM_TRIES)
-        return self.kernel.strategy.sample(region.space, rng, tries, starts) or region.example
-
-
 def search(
     search_space: SearchSpace, run_key: str, unit: int, hits: Counter[str]
 ) -> Iterator[ChosenCase]:
@@ -179,14 +102,6 @@ def large_cases(
         for facts in large.of_unit(run_key, unit, count, starts):
             point = _Point(facts, search_space.space_of(facts), CaseSource.LARGE)
             yield from filter(None, _cases_at_point(search_space, point, fills, rng))
-
-
-def space_up_to(whole: Space, kernel: Kernel, facts: Facts) -> Space:
-    """Return the space in which to vary a case that is larger than a run's small ones."""
-    small = kernel.strategy.most_work
-    return within_size(
-        whole.including(facts), max(2 * facts["work"], small), 2 * max(facts["footprint"], small)
-    )
 
 
 def _despite_misses(

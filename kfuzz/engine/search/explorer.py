@@ -15,9 +15,10 @@ from typing import NamedTuple
 from kfuzz.core.case import CaseWithFacts, Facts
 from kfuzz.core.results import Learned
 from kfuzz.core.tracing import EQUAL, GREATER, LESS, Site, Tracer
-from kfuzz.engine.search.cases import CaseSource, ChosenCase, SearchSpace, valid_points
+from kfuzz.engine.search.cases import CaseSource, ChosenCase, valid_points
 from kfuzz.engine.search.code_map import Call, CodeMap
 from kfuzz.engine.search.large_goals import thin_sizes
+from kfuzz.engine.search.search_space import SearchSpace
 from kfuzz.space.knobs import Role
 
 CASES_A_UNIT = 60  # while it is still learning

@@ -125,6 +125,7 @@ def _declare(
     rules: Sequence[Rule],
     frameworks: Mapping[str, Binding],
     exact_recipe: str | None = None,
+    grows_taps: bool = True,
 ) -> None:
     add_kernel(
         name,
@@ -160,7 +161,7 @@ def _declare(
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
         bins=windowed_bins(knobs, PRODUCT_DTYPES, _FORMATS, WINDOW_OPTIONS, _EVENTS),
-        sizes=window_sizes(knobs),
+        sizes=window_sizes(knobs, grows_taps=grows_taps),
         frameworks=frameworks,
     )
 
@@ -221,6 +222,8 @@ def _declare_transposed(axes: Axes) -> None:
         },
         rules=unenforced(each_axis(axes, rules)),
         frameworks=bindings.transposed(knobs),
+        # A kernel that gathers visits each tap for each output, and a large window has many.
+        grows_taps=False,
     )
     add_parts(
         "nn.conv_transpose2d",
