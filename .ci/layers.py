@@ -19,6 +19,7 @@ PUBLIC = {
     "kfuzz.strategies": "strategies/__init__.py",
     "kfuzz.strategies.standard": "strategies/standard.py",
     "kfuzz.toolkit": "kfuzz/toolkit.py",
+    "kfuzz.zynq": "kfuzz/zynq.py",
 }
 
 # Each folder may also import from itself. A file goes by the longest name that it lies under.
@@ -33,6 +34,7 @@ MAY_IMPORT = {
     # The standard operators have no privileges: they use only what a user's operator can use.
     "operators.nn": {"PUBLIC"},
     "toolkit": {"core", "operators", "strategies"},
+    "zynq": {"devices.zynq"},
     # The two sides of a comparison stay independent: no device or target reaches the references.
     "devices": {"core"},
     "targets": BASE | {"devices", "operators.kernel"},

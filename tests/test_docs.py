@@ -31,7 +31,7 @@ def resolves(page, link):
 
 @pytest.mark.parametrize("module", PUBLIC)
 def test_every_public_name_is_in_the_api_reference(module):
-    pages = ((ROOT / "docs/reference" / name).read_text() for name in ("api.md", "toolkit.md"))
+    pages = (page.read_text() for page in (ROOT / "docs/reference").glob("*.md"))
     sections = (each for page in pages for each in re.split(r"^## ", page, flags=re.MULTILINE))
     text = "".join(each for each in sections if each.startswith(f"{module}\n"))
     named = set(re.findall(r"(?:^|`)(\w+)[(`]", text, re.MULTILINE))
