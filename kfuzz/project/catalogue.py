@@ -14,11 +14,12 @@ from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.devices.defects import VENDOR_DEFECTS
 from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
-from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.config import BrokenTarget
 from kfuzz.project.entries import TargetEntry
 from kfuzz.project.patterns import kernels_matching
+from kfuzz.project.shared_limits import CannotRun, SharedLimits
 from kfuzz.project.user_target import UserTarget
 from kfuzz.targets.frameworks import FRAMEWORKS
 from kfuzz.targets.guard import Guarded
@@ -70,12 +71,20 @@ def is_built_in(target: str) -> bool:
     return target in BUILT_IN
 
 
-def built_in_limits(target: str, kernel: Kernel) -> Limits:
-    if target.lower() not in BUILT_IN:
+def built_in_limits(target: str, kernel: Kernel, given: Settings) -> SharedLimits:
+    """Return what `limits = target` gives to a target whose own settings are `given`."""
+    name = target.lower()
+    if name not in BUILT_IN:
         raise unknown("built-in target", target, BUILT_IN)
-    if target.lower() in FRAMEWORKS and target.lower() in kernel.frameworks:
-        return FRAMEWORKS[target.lower()](KERNELS).limits(kernel.name)
-    return limits_of(target.lower(), kernel)
+    if not runs(name, kernel.name):
+        raise CannotRun(_does_not_run(name, kernel.name, kernels_of(name)))
+    if name in FRAMEWORKS:
+        return SharedLimits(FRAMEWORKS[name](KERNELS).limits(kernel.name).borrowed(), {})
+    return SharedLimits(limits_of(name, kernel).borrowed(), {})
+
+
+def _does_not_run(target: str, kernel: str, kernels: Sequence[str]) -> str:
+    return f"{target} does not run {kernel}. It runs {', '.join(kernels)}."
 
 
 def limits_of(target: str, kernel: Kernel) -> Limits:
@@ -188,14 +197,16 @@ def open_target(
     if unknown_names := set(defects or ()) - DEFECTS.keys():
         raise unknown("defect", min(unknown_names), DEFECTS)
     if function or is_python(name):
-        own = built_in_limits(limits, kernel) if limits else kernel.limits
-        more = kernel.configure(kernel.default_settings) + Limits(extras=extras)
-        target = PythonTarget(name, function or name, kernel, own.borrowed() + more)
+        shared = SharedLimits(kernel.limits.borrowed(), {})
+        if limits:
+            shared = built_in_limits(limits, kernel, {})
+        arithmetic = {**kernel.default_settings, **shared.settings}
+        own = shared.limits + kernel.configure(arithmetic) + Limits(extras=extras)
+        target = PythonTarget(name, function or name, kernel, own)
+        target.arithmetic = arithmetic
         return Guarded(target, kernel.signature)
     if not runs(name, kernel.name):
-        raise UsageError(
-            f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
-        )
+        raise UsageError(_does_not_run(name, kernel.name, kernels_of(name)))
     if name in USER_TARGETS:
         return USER_TARGETS[name].open(kernel, extras)
     if name in FRAMEWORKS:

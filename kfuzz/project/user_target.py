@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,14 @@ from kfuzz.core.buffers import Buffers
 from kfuzz.core.choices import spelled
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import encode_json, error_context
-from kfuzz.core.limits import FITS_IN_MEMORY, Limits, Rule
+from kfuzz.core.limits import Limits
 from kfuzz.core.packing import Packing
 from kfuzz.core.presets import PRESETS
 from kfuzz.core.target import Target
-from kfuzz.operators.kernel import Kernel
+from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.c_keys import buffers_of, build_settings_of
 from kfuzz.project.config import overridden
-from kfuzz.project.enforced import enforced_rule
 from kfuzz.project.entries import (
     TARGET_KEYS,
     TARGET_KINDS,
@@ -37,12 +36,12 @@ from kfuzz.project.entries import (
     keys_of,
 )
 from kfuzz.project.patterns import kernels_matching
-from kfuzz.project.views import canonical_view, limits_of_views, offered_views
+from kfuzz.project.shared_limits import CannotRun, LimitsOf, SharedLimits
+from kfuzz.project.target_limits import conditions_in, limits_of_keys, views_of
+from kfuzz.project.views import canonical_view, offered_views
 from kfuzz.space.conditions import parse
-from kfuzz.space.extras import can_draw_any, extras_asked_by
-from kfuzz.space.signature import Signature
+from kfuzz.space.extras import can_draw_any
 from kfuzz.space.space import Space
-from kfuzz.space.where import read_condition, words_of
 from kfuzz.targets import guard
 from kfuzz.targets.array_libraries import library_named
 from kfuzz.targets.native.build import BuildSettings
@@ -64,17 +63,37 @@ class UserTarget:
     name: str
     entry: TargetEntry
     root: Path
-    limits_of: Callable[[str, Kernel], Limits]  # returns a built-in target's limits
+    limits_of: LimitsOf
     function: Callable[..., Any] | None = None
     table: str = ""  # the `per_kernel` table whose keys are being checked
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:
         with self._at("kernels"):
-            names = [name for text in self.entry.kernels for name in kernels_matching(text)]
+            names = [name for text in self.entry.kernels for name in self._kernels_of(text)]
             if not names:
                 raise UsageError("is empty")
         return tuple(dict.fromkeys(names))
+
+    def _kernels_of(self, pattern: str) -> list[str]:
+        """Return the kernels that match, less those that the target's `limits` do not cover.
+
+        If that leaves none, all are kept, so that `check` says why they cannot run.
+        """
+        matched = kernels_matching(pattern)
+        return [name for name in matched if self._limits_cover(name)] or matched
+
+    def _limits_cover(self, kernel: str) -> bool:
+        limits = self.entry.limits
+        for pattern, fields in self.entry.per_kernel.items():
+            if fnmatchcase(kernel, pattern):
+                limits = fields.get("limits", limits)
+        try:
+            if limits:
+                self.limits_of(limits, KERNELS[kernel], {})
+        except UsageError as error:  # `check` reports any other mistake, under the right key
+            return not isinstance(error, CannotRun)
+        return True
 
     @property
     def language(self) -> str:
@@ -84,10 +103,6 @@ class UserTarget:
     def python(self) -> str | None:
         """The function that the key `python` names, if this is a Python target."""
         return self.entry.python if isinstance(self.entry, PythonEntry) else None
-
-    @property
-    def _views(self) -> tuple[str, ...]:
-        return self.entry.views if isinstance(self.entry, PythonEntry | CommandEntry) else ()
 
     def of_kernel(self, kernel: str) -> "UserTarget":
         """Return this target with each matching `per_kernel` table applied, in order."""
@@ -128,7 +143,7 @@ class UserTarget:
         space = Space(kernel.signature, self.open(kernel).limits(kernel.name))
         entry = self.of_kernel(kernel.name).entry
         texts = (*entry.supports, *entry.enforces)
-        return [condition for text in texts for condition in self._conditions(text, space)]
+        return [part for text in texts for part in conditions_in(text, space, self.kernels)]
 
     def check(self) -> None:
         """Raise UsageError for the first mistake in the target's keys, naming the key."""
@@ -215,8 +230,10 @@ class UserTarget:
         entry = self.entry
         keys = PRESETS.get(entry.preset or "", {}) | entry.settings
         given = {name: _lowered(value) for name, value in keys.items() if name in kernel.settings}
-        arithmetic = kernel.default_settings | given
-        limits = self._limits(kernel, kernel.configure(arithmetic) + Limits(extras=extras))
+        shared, table = self._shared_limits(kernel, given), f"targets.{self.name}{self.table}"
+        arithmetic = {**kernel.default_settings, **shared.settings, **given}
+        base = shared.limits + kernel.configure(arithmetic) + Limits(extras=extras)
+        limits = limits_of_keys(entry, table, kernel, self.kernels, base)
         if isinstance(entry, PythonEntry):
             if not (function := self.function or entry.python):
                 raise UsageError(f"targets.{self.name}: needs the key python for {kernel.name}")
@@ -233,7 +250,6 @@ class UserTarget:
             timeout = self._timeout(guard.PYTHON_TIMEOUT)
             return guard.Guarded(inner, kernel.signature, timeout, self.board, method)
         assert isinstance(entry, CommandEntry | RtlEntry)  # `check` rejects a target of no kind
-        table = f"targets.{self.name}{self.table}"
         buffers = buffers_of(entry, table, kernel, arithmetic, self.kernels)
         common = (self.name, kernel, limits, buffers, self.root)
         target: Target
@@ -311,83 +327,19 @@ class UserTarget:
             with self._at("extras"):
                 raise unknown("extra", min(unknown_names), offered)
 
-    def _extras(
-        self, kernel: Kernel, rules: Sequence[Rule], asked: Sequence[str]
-    ) -> tuple[str, ...]:
-        """Return the extras that the target lists, that its conditions name, or that these need."""
-        conditions = [parse(rule.condition) for rule in rules]
-        listed = [*map(str.lower, self.entry.extras), *asked]
-        space = Space(kernel.signature, Limits())
-        return extras_asked_by(conditions, space, listed)
-
-    def _limits(self, kernel: Kernel, more: Limits) -> Limits:
-        limits = self._base_limits(kernel) + more + Limits(work_budget=self.entry.work_budget)
-        if memory := self.entry.memory:
-            inherited = tuple(rule for rule in limits.rules if rule.name != FITS_IN_MEMORY)
-            limits = replace(limits, rules=inherited) + Limits(memory=memory)
-        limits += limits_of_views(kernel, self._views, has_output=self.language == "C")
-        space = Space(kernel.signature, limits)
-        rules: list[Rule] = []
-        for key, enforced in (("supports", False), ("enforces", True)):
-            for text in getattr(self.entry, key):
-                with self._at(key):
-                    rules += (
-                        enforced_rule(kernel, part) if enforced else Rule(part, part, False)
-                        for part in self._conditions(text, space)
-                    )
-        weights = self.entry.weights if isinstance(self.entry, CommandEntry | RtlEntry) else None
-        if (weights or "").upper() == "1HWO":
-            rules += _one_input_channel(kernel.signature)
-        tiles = {}
-        for fact, sizes in self.entry.tiles.items():
-            with self._at(f"tiles.{fact}"):
-                if self._conditions(f"{fact} > 0", space):
-                    tiles[fact] = (sizes,) if isinstance(sizes, int) else sizes
-        extras = self._extras(kernel, rules, more.extras)
-        return limits + Limits(tuple(rules), tiles=tiles, extras=extras)
-
     def _check_views(self) -> None:
         offered = {view for name in self.kernels for view in offered_views(KERNELS[name])}
-        if unknown_names := set(map(canonical_view, self._views)) - offered:
+        if unknown_names := set(map(canonical_view, views_of(self.entry))) - offered:
             self._require(bool(offered), "views", f"{', '.join(self.kernels)} has none")
             with self._at("views"):
                 raise unknown("view", min(unknown_names), offered)
 
-    def _base_limits(self, kernel: Kernel) -> Limits:
+    def _shared_limits(self, kernel: Kernel, given: Settings) -> SharedLimits:
         if not self.entry.limits:
             # Only `enforces` says what the target must refuse, and not the default limits.
-            return kernel.limits.borrowed(enforced=False)
+            return SharedLimits(kernel.limits.borrowed(enforced=False), {})
         with self._at("limits"):
-            return self.limits_of(self.entry.limits, kernel).borrowed()
-
-    def _conditions(self, text: str, space: Space) -> list[str]:
-        """Return a condition, or the rule that it names, in canonical form.
-
-        The list is empty if the condition is meant for another of the target's kernels.
-        """
-        if any(
-            rule.name == text for name in self.kernels for rule in KERNELS[name].signature.rules
-        ):
-            return [rule.condition for rule in space.signature.rules if rule.name == text]
-        words = words_of(KERNELS[name].signature for name in self.kernels)
-        try:
-            return [read_condition(text, space, words).text]
-        except UsageError as error:
-            for other in map(KERNELS.__getitem__, self.kernels):
-                with suppress(UsageError):
-                    condition = read_condition(text, Space(other.signature, other.limits), words)
-                    if not space.can_evaluate(condition):
-                        return []
-            raise UsageError(f"{error} (for {space.signature.name})") from None
-
-
-def _one_input_channel(signature: Signature) -> Iterator[Rule]:
-    """Yield the rule that a filter has one input channel, as the layout 1HWO requires."""
-    for spec in signature.inputs.values():
-        if signature.has_images and spec.is_image and "I" in spec.order:
-            length = spec.axes_at(signature.defaults)[spec.order.index("I")]
-            if length.names:
-                yield Rule("1HWO", f"{length} == 1", enforced=False)
+            return self.limits_of(self.entry.limits, kernel, given)
 
 
 def _is_default(key: str, value: Any) -> bool:
