@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from kfuzz.cli.ci_workflow import nightly_workflow
 from kfuzz.cli.common import say
 from kfuzz.cli.rtl_starter import rtl_starter
 from kfuzz.cli.starter import starter
@@ -27,7 +28,9 @@ def init(
         list[str] | None,
         typer.Argument(metavar="[KERNEL]...", help="Names or patterns. Default: nn.conv2d."),
     ] = None,
-    language: Annotated[str, typer.Option(metavar="c|c++|python")] = "c",
+    language: Annotated[
+        str | None, typer.Option(metavar="c|c++|python", help="Default: c.")
+    ] = None,
     board: Annotated[
         str | None, typer.Option(metavar="qemu-m55", help="Run on a bare Cortex-M55, under qemu.")
     ] = None,
@@ -46,12 +49,21 @@ def init(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Copy a finished example instead: depthwise, python, pallas, rtl or operator.",
+            help="Copy a finished example instead: cv18xx, depthwise, python, pallas, rtl or "
+            "operator.",
+        ),
+    ] = None,
+    ci: Annotated[
+        str | None,
+        typer.Option(
+            metavar="github|gitlab",
+            help="Write a nightly workflow. Given alone, this writes no adapter.",
         ),
     ] = None,
 ) -> None:
     """Write an adapter, kfuzz.toml and a test into this folder."""
-    language = language.lower()
+    is_only_ci = ci is not None and not (kernels or language or board or sim or example)
+    language = (language or "c").lower()
     if example and (kernels or board or sim or interface or language != "c"):
         raise UsageError("--example has its own kernel and language, so give it alone")
     if interface and not sim:
@@ -60,7 +72,10 @@ def init(
         raise UsageError(
             "--sim is for a Verilog design, so it cannot be used with --board or --language"
         )
-    if example:
+    files: dict[str, bytes]
+    if is_only_ci:
+        files, advice = {}, ""
+    elif example:
         files, advice = _example(example.lower()), "It has a bug to find."
     elif sim:
         files, advice = _rtl_project(_chosen(kernels), sim.lower(), (interface or "stream").lower())
@@ -72,14 +87,24 @@ def init(
         if len(chosen) > 1:
             place = first if first.endswith(".py") else f"its own file, such as {first}"
             advice = f"Call each kernel in {place}, and say in kfuzz.toml what it supports."
-    found = config_file.find(Path.cwd())
+    workflow, ci_advice = ({}, "") if ci is None else nightly_workflow(ci.lower(), files)
+    _write_new(files | workflow)
+    then = "Then: kfuzz run, or pytest -n auto" if files else ""
+    say("\n".join(filter(None, [f"Wrote {', '.join(files | workflow)}.", advice, ci_advice, then])))
+
+
+def _write_new(files: dict[str, bytes]) -> None:
+    """Write all of the files, or none if any of them is already there."""
+    found = config_file.find(Path.cwd()) if config_file.NAME in files else None
     shadowed = [found.name] if found and found.parent == Path.cwd() else []
     if taken := sorted({*shadowed, *filter(os.path.lexists, files)}):
         raise UsageError(f"{', '.join(taken)}: already here, so nothing was written")
+    for folder in dict.fromkeys(Path(name).parent for name in files):
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         with writing(Path(name)):
             Path(name).write_bytes(content)
-    say(f"Wrote {', '.join(files)}.\n{advice}\nThen: kfuzz run, or pytest -n auto")
 
 
 def _chosen(patterns: list[str] | None) -> list[Kernel]:
