@@ -105,7 +105,7 @@ class Packing:
 
         plan = Plan(
             load_shape=shape,
-            load_stride=stride,
+            load_stride=(stride[0] % _U32, stride[1] % _U32, *stride[2:]),
             source_shape=shape,
             source_stride=(packed * step * row % _U32, step * row % _U32, row),
             weight_shape=(1, packed, rows.kernel, columns.kernel),
