@@ -21,12 +21,17 @@ MAX_PARTS = 12  # of a concat or a split
 PARTS = tuple(f"part{i}" for i in range(MAX_PARTS))
 RECIPES = ("lossless", "uniform", "position", "onehot", "positive", "sparse", "zeros", "extremes")
 LONG_PERCENT = 8
+EVICT_PERCENT = 5  # few, because the defect that it shows hides every other in that case
 LONG_LIMITS = {
     "channels": 2**15 + 2,
     "group_channels": 2**15 + 2,
     "height": 2**16 + 2,
     "width": 2**17,
 }
+
+
+def _varies(proposal: Proposal, knob: str) -> bool:
+    return proposal.has(knob) and len(proposal.space.allowed[knob]) > 1
 
 
 def _draw_options(proposal: Proposal, *long_axes: str) -> LongAxis | None:
@@ -41,6 +46,11 @@ def _draw_options(proposal: Proposal, *long_axes: str) -> LongAxis | None:
         proposal.set("has_bn", fold == "batch norm" and not proposal["has_scale"])
         proposal.set_any("epsilon")
         proposal.set("force_bn_fold", proposal.chance(5))
+    if _varies(proposal, "evict"):
+        proposal.set("evict", proposal.chance(EVICT_PERCENT))
+    for coefficient in ("const0", "const1"):
+        if _varies(proposal, coefficient) and proposal.chance(50):
+            proposal.set_any(coefficient)
     return draw_long_axis(proposal, (*long_axes, "height", "width"), LONG_PERCENT, LONG_LIMITS)
 
 

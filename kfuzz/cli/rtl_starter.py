@@ -14,6 +14,8 @@ MAX_ELEMENTS = 256  # of one tensor, which the stand-in's memory must hold
 MAX_WORK = 2048  # multiply-adds, which it does one by one
 # What a kernel that lacks one of a window's names has in its place.
 _FIXED = {"batch": 1, "pad_top": 0, "dilation_h": 1, "dilation_w": 1}
+# The families whose jobs need more than integers, each with the template of its testbench.
+_TESTBENCHES = {"zynq": "rtl/zynq.py"}
 
 
 def rtl_starter(kernel: Kernel, simulator: str, interface: str) -> dict[str, bytes]:
@@ -36,7 +38,7 @@ def rtl_starter(kernel: Kernel, simulator: str, interface: str) -> dict[str, byt
     if stand_in:
         values |= _about(kernel, stand_in)
         templates["stand_in.sv"] = stand_in.template
-    templates["testbench.py"] = "rtl/testbench.py"
+    templates["testbench.py"] = _TESTBENCHES.get(kernel.name.partition(".")[0], "rtl/testbench.py")
     templates[config_file.NAME] = "rtl/kfuzz.toml"
     templates["test_kernel.py"] = "test_kernel.py"
     return {name: rendered(template, values) for name, template in templates.items()}

@@ -77,7 +77,7 @@ def meaning(case):
             reduce, fill = (np.max, -np.inf) if p["mode"] == "max" else (np.mean, 0)
             y = slide(x, (p["kernel_h"], p["kernel_w"]), p, lambda v: reduce(v, (1, 2)), fill)
         case "ew_add":
-            y = x + given["x1"][0]
+            y = p["const0"] * x + p["const1"] * given["x1"][0]
         case "concat":
             y = np.concatenate([each[0] for each in given.values()])
         case _:
@@ -165,6 +165,8 @@ EXAMPLES = [
     ("pool-reciprocal-range", pool((1, 182, 182), 182, mode="max"), "wrong"),
     ("ew-pixel-overflow", ew_add(1, 1, 65536), "invalid-job: empty image"),
     ("ew-pixel-overflow", ew_add(1, 65537, 1), "wrong"),
+    ("output-not-flushed", ew_add(1, 1, 2, evict=True), "wrong"),
+    ("output-not-flushed", deconv((1, 2, 2), 1, 2, 1, evict=True), "wrong"),
     ("bypass-short", case("bypass", {"x": data(1, 1, 2, 1)}, out_dtype="float32"), "wrong"),
 ]
 
@@ -175,6 +177,25 @@ def test_a_defect_shows_alone_and_goes_with_its_repair(name, example, harm):
     assert verdict(repaired, example) == ("refused" if name == "filter-too-long" else "right")
     assert name in repaired.defects.consulted
     assert verdict(repaired.keeping([name]), example) == harm
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        filtered("fc", (3, 1, 1), (2049, 3, 1, 1), evict=True),
+        deconv((1, 1, 1), 1, 2, 2, evict=True),
+    ],
+    ids=["filters in two jobs", "two row phases"],
+)
+def test_an_eviction_does_no_harm_where_the_host_writes_the_output(example):
+    assert verdict(ZynqV1(["output-not-flushed"]), example) == "right"
+
+
+def test_the_first_coefficient_is_in_the_high_half_of_its_register():
+    example, trace = ew_add(3, 2, 2, const0=2.0, const1=-0.5), {}
+    ZynqV1().run(example, trace)
+    assert trace["jobs"][0]["fields"]["ew_coefficient"] == 0x4000_0000_B800
+    assert verdict(ZynqV1(), example) == "right"
 
 
 def test_every_defect_that_can_show_has_an_example():

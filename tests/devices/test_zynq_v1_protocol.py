@@ -1,14 +1,10 @@
 """V1's register protocol. Offsets are spelled out, so that the register map is checked too."""
 
-import errno
-
 import numpy as np
 import pytest
 
-from kfuzz.core.errors import Fault
 from kfuzz.devices.zynq.memory import Memory
-from kfuzz.devices.zynq.mobile.host import Job
-from kfuzz.devices.zynq.mobile.v1_device import Device
+from kfuzz.devices.zynq.mobile.v1_device import Registers
 from kfuzz.devices.zynq.mobile.v1_link import POLLS, Link
 
 INTERRUPT, SCALE = 0x000, 0x080
@@ -30,15 +26,18 @@ class Bench:
 
     def __init__(self):
         memory = Memory()
-        image = memory.place("image", np.full(16, -254, np.float16))
+        image = memory.allocate("image", 32)
+        memory.host_write(image, np.full(16, -254, np.float16).view(np.uint8))
+        memory.flush(image, 32)
         self.addresses = dict.fromkeys(("image", "image0", "image1"), image)
         self.addresses["result"] = memory.allocate("result", 32)
-        self.device, self.link = Device(memory), Link(self)
+        self.device, self.link = Registers(memory), Link(self)
         self.log, self.stray_bits, self.late_by = [], 0, 0
 
     def call(self, pe):
         self.log.clear()
-        return self.link.call(pe, FIELDS[pe], self.addresses)
+        is_done = self.link.call(pe, FIELDS[pe], self.addresses)
+        return is_done, self.link.result_pair().tolist()
 
     def write(self, offset, value):
         self.log.append((offset, value))
@@ -58,49 +57,29 @@ def bench():
 
 
 def test_a_job_clears_the_scale_then_ends_with_its_command(bench):
-    assert bench.call("bypass")[0] == 0
+    assert bench.call("bypass")[0]
     image, result = bench.addresses["image"], bench.addresses["result"]
     writes = [(SCALE, 0), (0x408, image), (0x410, result), (0x418, 16), (0x400, 0)]
     assert bench.log == [*writes, INTERRUPT, SCALE]
 
 
 def test_the_scale_register_has_the_first_element_in_its_high_half(bench):
-    assert bench.call("bypass")[1].tolist() == PAIR
+    assert bench.call("bypass")[1] == PAIR
     assert bench.device.read(SCALE) == 0x40000000_3F000000
 
 
 def test_pes_can_take_turns(bench):
     for pe in ("bypass", "ew", "bypass"):
-        status, pair = bench.call(pe)
-        assert (status, pair.tolist()) == (0, PAIR)
+        assert bench.call(pe) == (True, PAIR)
 
 
-@pytest.mark.parametrize(("late_by", "status"), [(POLLS - 1, 0), (POLLS, -errno.EIO)])
-def test_the_host_polls_until_its_limit(bench, late_by, status):
+@pytest.mark.parametrize(("late_by", "is_done"), [(POLLS - 1, True), (POLLS, False)])
+def test_the_host_polls_until_its_limit(bench, late_by, is_done):
     bench.late_by = late_by
-    assert bench.call("bypass")[0] == status
+    assert bench.call("bypass")[0] == is_done
     assert bench.log.count(INTERRUPT) == POLLS
 
 
 def test_a_second_pending_bit_times_out_a_job_that_finished(bench):
     bench.stray_bits = 1
-    status, pair = bench.call("bypass")
-    assert (status, pair.tolist()) == (-errno.EIO, PAIR)
-
-
-def test_a_timeout_fails_that_pe_alone_until_the_device_is_reopened(bench):
-    bench.stray_bits = 1
-    bench.call("bypass")
-    bench.stray_bits = 0
-    assert bench.call("bypass") == (-errno.EIO, None)
-    assert bench.log == []
-    assert bench.call("ew")[0] == 0
-    bench.link = Link(bench)
-    assert bench.call("bypass")[0] == 0
-
-
-def test_an_operator_sees_a_timeout_as_a_fault(bench):
-    bench.stray_bits = 0x10
-    with pytest.raises(Fault) as caught:
-        bench.link.launch(Job("ew", FIELDS["ew"], bench.addresses, {}, None))
-    assert (caught.value.kind, caught.value.site) == ("timeout", "ew")
+    assert bench.call("bypass") == (False, PAIR)

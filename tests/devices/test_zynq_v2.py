@@ -9,6 +9,7 @@ from kfuzz.devices.zynq.mobile import TRACE_ONLY, ZynqV2
 EXAMPLES = [
     ("v2-fc-stale-bias", filtered("fc", (3, 1, 1), (2, 3, 1, 1)), "use-after-free: bias_scale"),
     ("v2-ew-relu-dropped", ew_add(3, 2, 2, relu=True), "wrong"),
+    ("output-not-flushed", pool((1, 2, 2), 2, mode="max", evict=True), "wrong"),
     ("fc-chw-order", filtered("fc", (2, 1, 2), (3, 2, 1, 2)), "wrong"),
     ("pool-reciprocal-range", pool((1, 129, 129), 129, mode="avg"), "wrong"),
 ]
@@ -61,6 +62,7 @@ def test_repaired_groups_run_as_packs_of_one_group():
         pool((33, 5, 6), 3, mode="avg", stride_h=2, pad_w=1),
         pool((1, 182, 182), 182, mode="max"),  # its mode has a field of its own
         ew_add(129, 3, 1),
+        ew_add(3, 2, 2, const0=-0.75, const1=3.0),
         case("bypass", {"x": data(1, 3, 2, 5, dtype=np.float32)}),
         case("concat", {"x0": data(1, 15, 2, 2) / 4, "x1": data(1, 5, 2, 2)}),
     ],

@@ -338,7 +338,7 @@ def test_a_bus_error_is_a_finding(folder):
 
 def test_a_starter_without_a_stand_in_does_not_pass(folder):
     need_simulator("cocotb")
-    assert "has no stand-in" in folder.kfuzz("init", "zynq.conv", "--sim", "cocotb").stdout
+    assert "has no stand-in" in folder.kfuzz("init", "nn.softmax", "--sim", "cocotb").stdout
     assert "top.sv has no design yet" in folder.kfuzz(*RUN, 5, status=2).stderr
 
 

@@ -128,6 +128,8 @@ _PLAIN_CONV = Limits(
     )
 )
 _PLAIN_FC = Limits(rules=(Rule("no-relu", "not relu"),))
+_COEFFICIENTS = Limits(extras=("const0", "const1"))
+_CACHE = Limits(options=("evict",))  # for each kernel that runs a job
 
 
 def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Limits:
@@ -136,26 +138,30 @@ def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Li
     Each argument is an expression. `words` is the line buffer space that a whole output row needs,
     and `words_less_one` is the same for one column fewer.
     """
-    return ROWS + Limits(
-        facts={
-            "capacity": f"min(2048, 2048 // (up({depth}, 16) // 16) * 32)",
-            "words": words,
-            "words_less_one": words_less_one,
-        },
-        tiles={"filters": (8, 32)},
-        bins={
-            "capacity": _at_capacity(filters),
-            "filter length": (
-                f"{depth} % 16 == 0",
-                f"16384 < {depth} <= 32768",
-                f"{depth} > 32768",
-            ),
-            "line buffer": (
-                "1900 < words <= 2048",
-                "out_w > 1 and words_less_one <= 2048 < words",
-                "out_w > 1 and 2048 < words_less_one",
-            ),
-        },
+    return (
+        ROWS
+        + _CACHE
+        + Limits(
+            facts={
+                "capacity": f"min(2048, 2048 // (up({depth}, 16) // 16) * 32)",
+                "words": words,
+                "words_less_one": words_less_one,
+            },
+            tiles={"filters": (8, 32)},
+            bins={
+                "capacity": _at_capacity(filters),
+                "filter length": (
+                    f"{depth} % 16 == 0",
+                    f"16384 < {depth} <= 32768",
+                    f"{depth} > 32768",
+                ),
+                "line buffer": (
+                    "1900 < words <= 2048",
+                    "out_w > 1 and words_less_one <= 2048 < words",
+                    "out_w > 1 and 2048 < words_less_one",
+                ),
+            },
+        )
     )
 
 
@@ -191,26 +197,29 @@ V1 = Driver(
             _words(_PHASE_ROW, _PHASE),
             _words(f"{_PHASE_ROW} - 1", _PHASE),
         ),
-        "zynq.pool": POOL,
+        "zynq.pool": POOL + _CACHE,
         "zynq.ew_add": ROWS
+        + _CACHE
+        + _COEFFICIENTS
         + Limits(bins={"16-bit sizes": (*_edge("height", 65535), *_edge("width", 65535))}),
-        "zynq.bypass": ROWS,
+        "zynq.bypass": ROWS + _CACHE,
         "zynq.concat": ROWS,
         "zynq.split": ROWS,
     },
 )
 
 _V2_PIXELS = Limits(tiles={"channels": (16, 32, 64, 128)})
-_V2_FILTERS = _V2_PIXELS + Limits(tiles={"filters": (8, 16, 32, 64, 128)})
+_V2_FILTERS = _V2_PIXELS + _CACHE + Limits(tiles={"filters": (8, 16, 32, 64, 128)})
 V2 = Driver(
     "zynq-v2",
     _MOBILE,
     {
         "zynq.conv": _PLAIN_CONV + _V2_FILTERS,
         "zynq.fc": _PLAIN_FC + _V2_FILTERS,
-        "zynq.pool": POOL + _V2_PIXELS,
-        "zynq.ew_add": _V2_PIXELS,
+        "zynq.pool": POOL + _V2_PIXELS + _CACHE,
+        "zynq.ew_add": _V2_PIXELS + _CACHE + _COEFFICIENTS,
         "zynq.bypass": _V2_PIXELS
+        + _CACHE
         + Limits(
             rules=(
                 Rule("from-float32", "dtype == 'float32'"),

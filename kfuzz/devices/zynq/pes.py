@@ -4,12 +4,18 @@ All of it is assumed, because the hardware is unpublished. Each driver's device 
 into the arguments of a function here, which writes the output image and returns its scale pair.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from kfuzz.core.case import Array
-from kfuzz.devices.zynq.memory import Image, Memory
+from kfuzz.core.errors import Fault
+from kfuzz.devices.zynq.image import Image
+from kfuzz.devices.zynq.memory import Memory
+
+# A wrong pad or stride can ask for terabytes of padding. The model faults past this many elements.
+_MAX_PADDING = 2**28
 
 
 class WindowAxis(NamedTuple):
@@ -22,6 +28,26 @@ class WindowAxis(NamedTuple):
 
     def outputs(self, size: int) -> int:
         return (size + 2 * self.pad - self.dilation * (self.kernel - 1) - 1) // self.stride + 1
+
+
+def check_field(name: str, value: int, bits: int) -> None:
+    if not 0 <= value < 1 << bits:
+        reason = f"a job's {name} is {value}, which is outside the field range of {bits} bits"
+        raise Fault(reason, "invalid-job", "field range")
+
+
+def window_axis(kernel: int, stride: int, pad: int, dilation: int = 1) -> WindowAxis:
+    """Return the window that a job's fields describe, or fault if there is no such window."""
+    if min(kernel, stride, dilation) < 1:
+        reason = "a job has an empty window: its kernel size, stride or dilation is 0"
+        raise Fault(reason, "invalid-job", "empty window")
+    return WindowAxis(kernel, stride, pad, dilation)
+
+
+def check_groups(groups: int, channels: int, filters: int) -> None:
+    if min(groups, channels, filters) < 1 or channels % groups or filters % groups:
+        reason = f"{channels} channels and {filters} filters do not make {groups} whole groups"
+        raise Fault(reason, "invalid-job", "whole groups")
 
 
 @np.errstate(all="ignore")
@@ -56,6 +82,9 @@ def _windows(
         max(axis.pad + size, (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1)
         for axis, size, outputs in ((rows, height, out.height), (columns, width, out.width))
     ]
+    if math.prod(reach) * channels - pixels.size > _MAX_PADDING:
+        reason = f"a job's window reach is {reach[0]}x{reach[1]}, on an image of {height}x{width}"
+        raise Fault(reason, "invalid-job", "window reach")
     padded = np.full((*reach, channels), fill, pixels.dtype)
     padded[rows.pad : rows.pad + height, columns.pad : columns.pad + width] = pixels
     down, across, deep = padded.strides
@@ -70,11 +99,16 @@ def _windows(
     return np.ndarray(shape, padded.dtype, padded, 0, strides)
 
 
+def float16_of(*bits: int) -> Array:
+    """Return the float16 numbers in the low 16 bits of these fields."""
+    return np.array([field & 0xFFFF for field in bits], np.uint16).view(np.float16)
+
+
 def _finish(memory: Memory, out: Image, values: Array, relu: bool) -> Array:
     if relu:
         values = np.maximum(values, 0)
     stored: Array = values.astype(out.dtype)
-    out.store(memory, stored)
+    memory.store_pixels(out, stored)
     return pair(stored)
 
 
@@ -110,8 +144,8 @@ def conv(
     `filters` holds whole numbers, with the shape [out.channels, kernel_h, kernel_w, image.channels
     / groups].
     """
-    out.rows(memory)  # a job that cannot store its result faults before any work
-    quantised = quantise(image.pixels(memory), image_pair[1]).astype(np.float64)
+    memory.check_fits(out)  # a job that cannot store its result faults before any work
+    quantised = quantise(memory.fetch_pixels(image), image_pair[1]).astype(np.float64)
     windows = _windows(quantised, rows, columns, out, 0)
     by_group = windows.reshape(*windows.shape[:4], groups, -1).transpose(4, 0, 1, 2, 3, 5)
     patches = by_group.reshape(groups, out.height * out.width, -1)
@@ -139,8 +173,8 @@ def dwconv(
 
     `filters` is float16, with the shape [kernel_h, kernel_w, channels].
     """
-    out.rows(memory)  # a job that cannot store its result faults before any work
-    windows = _windows(image.pixels(memory).astype(np.float32), rows, columns, out, 0)
+    memory.check_fits(out)  # a job that cannot store its result faults before any work
+    windows = _windows(memory.fetch_pixels(image).astype(np.float32), rows, columns, out, 0)
     sums = _sum_in_row_order(windows * filters.astype(np.float32))
     return _finish(memory, out, sums + bias.astype(np.float32), relu)
 
@@ -148,7 +182,7 @@ def dwconv(
 @np.errstate(all="ignore")
 def scale(memory: Memory, image: Image, out: Image, *, factors: Array, bias: Array) -> Array:
     """Compute `image * factors + bias`, where both broadcast to [height, width, channels]."""
-    scaled = image.pixels(memory).astype(np.float32) * factors.astype(np.float32)
+    scaled = memory.fetch_pixels(image).astype(np.float32) * factors.astype(np.float32)
     return _finish(memory, out, scaled + bias.astype(np.float32), relu=False)
 
 
@@ -166,8 +200,8 @@ def pool(
 
     The maximum ignores padding.
     """
-    out.rows(memory)  # a job that cannot store its result faults before any work
-    pixels = image.pixels(memory).astype(np.float32)
+    memory.check_fits(out)  # a job that cannot store its result faults before any work
+    pixels = memory.fetch_pixels(image).astype(np.float32)
     if reciprocal is None:
         values = _windows(pixels, rows, columns, out, -np.inf).max(axis=(2, 3))
     else:
@@ -181,7 +215,7 @@ def element_wise(
     memory: Memory, images: tuple[Image, Image], out: Image, *, coefficients: Array, relu: bool
 ) -> Array:
     """Compute `c0 * x0 + c1 * x1`, where `coefficients` holds c0 and c1 in float16."""
-    first, second = (image.pixels(memory).astype(np.float32) for image in images)
+    first, second = (memory.fetch_pixels(image).astype(np.float32) for image in images)
     c0, c1 = coefficients.astype(np.float32)
     return _finish(memory, out, c0 * first + c1 * second, relu)
 
@@ -189,4 +223,4 @@ def element_wise(
 @np.errstate(all="ignore")
 def bypass(memory: Memory, source: Image, out: Image) -> Array:
     """Convert between float16 and float32. This PE has no shapes, so pass each image as one row."""
-    return _finish(memory, out, source.pixels(memory), relu=False)
+    return _finish(memory, out, memory.fetch_pixels(source), relu=False)

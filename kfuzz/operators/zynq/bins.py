@@ -17,6 +17,15 @@ _GROUPS = {
     "bias": ("has_bias", "not has_bias"),
     "relu": ("relu", "not relu"),
     "fold": ("has_scale", "has_bn", "not has_scale and not has_bn"),
+    "coefficients": (
+        "const0 == const1 == 1",
+        "const0 == 1 and const1 != 1",
+        "const0 != 1 and const1 == 1",
+        "const0 != 1 and const1 != 1 and const0 != const1",
+        "const0 == 0",
+        "const1 == 0",
+        "const0 * const1 < 0",
+    ),
     "depth": ("depth > 256", "depth > 2048"),
     "output size": ("out_h * out_w < height * width", "out_h * out_w > height * width"),
     "mode": ("mode == 'max'", "mode == 'avg'"),
@@ -28,6 +37,7 @@ _GROUPS = {
 _CROSSES = (
     ("bias", "relu", "fold"),
     ("channels", "plane"),
+    ("coefficients", "relu"),
     ("groups", "input rows"),
     ("mode", "pads (h)"),
     ("mode", "pads (w)"),

@@ -73,17 +73,18 @@ def _quantisation_error(values: Array, largest: Array) -> Array:
 def _weight_error(weight: Array, arithmetic: Arithmetic, in_parts: bool) -> Array:
     sizes = np.abs(weight)
     own = sizes.max(axis=(1, 2, 3), keepdims=True)
+    errors = []
     if in_parts:
         # Each part has its own quantisation step. Only a filter whose nonzero weights all have the
         # same magnitude is exact under every step.
         ternary = ((sizes == own) | (sizes == 0)).all(axis=(1, 2, 3), keepdims=True)
-        return np.broadcast_to(np.where(ternary, 0, own / 127 * (0.5 + 2.0**-14)), weight.shape)
-    steps = []
-    if arithmetic.per_filter:
-        steps.append(own)
-    if arithmetic.per_tensor:
-        steps.append(own.max())
-    error: Array = np.maximum.reduce([_quantisation_error(weight, step) for step in steps])
+        half_step = np.where(ternary, 0, own / 127 * (0.5 + 2.0**-14))
+        errors.append(np.broadcast_to(half_step, weight.shape))
+    elif arithmetic.per_filter:
+        errors.append(_quantisation_error(weight, own))
+    if arithmetic.per_tensor:  # a target that may sum in parts does not have to
+        errors.append(_quantisation_error(weight, own.max()))
+    error: Array = np.maximum.reduce(errors)
     return error
 
 

@@ -7,12 +7,14 @@ from kfuzz.core.limits import Limits, Rule
 from kfuzz.devices.zynq import drivers
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Oracle
+from kfuzz.operators.parts import Parts, add_parts
 from kfuzz.operators.registry import KERNELS
 from kfuzz.operators.sizes import Sizes
-from kfuzz.operators.terms import Tensor
-from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of
+from kfuzz.operators.terms import Tensor, Values
+from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
 from kfuzz.operators.zynq.bins import zynq_bins
 from kfuzz.operators.zynq.oracles import check_pairs
+from kfuzz.operators.zynq.starters import RTL_STARTERS
 from kfuzz.strategies import zynq_data
 from kfuzz.strategies.proposal import Proposals
 from kfuzz.strategies.zynq import RECIPES
@@ -22,6 +24,8 @@ MAX_WORK = 2**21  # enough for 33 filters of 32,768 weights
 PLANE = knobs_of(SIZE, "height", "width")
 KERNEL = knobs_of(SIZE, "kernel_h", "kernel_w")
 SLIDE = {**knobs_of(STEP, "stride_h", "stride_w"), **knobs_of(GAP, "pad_h", "pad_w")}
+# V1 and V2: what happens on the board during a job, which must not change the result.
+BOARD_EVENTS: Knobs = {"evict": Values(FLAG, option=True)}
 # The facts of an operator whose output has the shape of its input.
 SAME_SHAPE = {"out_h": "height", "out_w": "width", "filters": "channels", "depth": "1"}
 
@@ -53,6 +57,7 @@ def add_zynq_kernel(
     rules: Sequence[Rule] = (),
     limits: Limits = drivers.ROWS,
     tight_pairs: bool = True,
+    extras: Mapping[str, str] | None = None,
 ) -> None:
     """Declare a Zynq kernel.
 
@@ -82,4 +87,6 @@ def add_zynq_kernel(
         bins=zynq_bins(knobs, events),
         limits=limits,
         sizes=SIZES,
+        extras=extras,
     )
+    add_parts(name, Parts(rtl=RTL_STARTERS[name]))

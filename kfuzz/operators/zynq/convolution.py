@@ -5,7 +5,15 @@ from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
 from kfuzz.operators.zynq import oracles
 from kfuzz.operators.zynq.bins import WEIGHT_EVENTS
-from kfuzz.operators.zynq.common import KERNEL, PLANE, SLIDE, add_zynq_kernel, image, per_filter
+from kfuzz.operators.zynq.common import (
+    BOARD_EVENTS,
+    KERNEL,
+    PLANE,
+    SLIDE,
+    add_zynq_kernel,
+    image,
+    per_filter,
+)
 from kfuzz.strategies import zynq as strategies
 from kfuzz.strategies.images import TWO_PADS
 
@@ -54,6 +62,7 @@ add_zynq_kernel(
         **SLIDE,
         **_FOLDED,
         **_BOARD,
+        **BOARD_EVENTS,
     },
     facts={
         **window_facts(TWO_PADS, SLIDE | _FOLDED),
@@ -104,7 +113,7 @@ add_zynq_kernel(
         "weight": Tensor("float32", ("filters", "channels", "height", "width")),
         "bias": per_filter("filters", when="has_bias"),
     },
-    knobs={**knobs_of(SIZE, "channels", "filters"), **PLANE, **_BIASED, **_BOARD},
+    knobs={**knobs_of(SIZE, "channels", "filters"), **PLANE, **_BIASED, **_BOARD, **BOARD_EVENTS},
     facts={"out_h": "1", "out_w": "1", "depth": "channels * height * width"},
     rules=(_WHOLE_BLOCKS,),
     oracle=oracles.fc,
@@ -120,7 +129,14 @@ add_zynq_kernel(
         "weight": Tensor("float32", ("filters", "channels", "kernel_h", "kernel_w")),
         "bias": per_filter("filters", when="has_bias"),
     },
-    knobs={**knobs_of(SIZE, "channels", "filters"), **PLANE, **KERNEL, **SLIDE, **_BIASED},
+    knobs={
+        **knobs_of(SIZE, "channels", "filters"),
+        **PLANE,
+        **KERNEL,
+        **SLIDE,
+        **_BIASED,
+        **BOARD_EVENTS,
+    },
     facts={
         # The whole result, before the pads are cropped from it.
         "extent_h": "(height - 1) * stride_h + kernel_h",

@@ -125,9 +125,14 @@ def pool(case: Case, settings: Settings) -> Expectation:
 
 @_ignore_float_errors
 def ew_add(case: Case, settings: Settings) -> Expectation:
-    # float32 has more than twice float16's precision, so rounding twice changes no sum.
     inputs = _real(case)
-    return _result(case, inputs["x0"] + inputs["x1"], 0)
+    c0, c1 = (float(np.float16(case.params[name])) for name in ("const0", "const1"))
+    exact = c0 * inputs["x0"] + c1 * inputs["x1"]
+    if c0 == c1 == 1:
+        # float32 has more than twice float16's precision, so rounding twice changes no sum.
+        return _result(case, exact, 0)
+    # float32 holds each product exactly, so only their sum is rounded before it is stored.
+    return _result(case, exact, np.abs(exact.astype(np.float32) - exact))
 
 
 @_ignore_float_errors

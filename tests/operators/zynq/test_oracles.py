@@ -17,6 +17,7 @@ from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.engine.search.cases import search
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.worker import open_comparison, open_runner, runner_of
+from kfuzz.space.reading import with_facts
 from kfuzz.space.records import from_record
 
 
@@ -89,6 +90,27 @@ def test_a_wrong_scale_pair_shows(factors):
     assert set(failures("zynq.scale", "zynq-kd", "data == uniform", after=skew)) == {"scale-pair"}
 
 
+@pytest.mark.parametrize("driver", ["zynq-v1", "zynq-v2"])
+def test_swapped_coefficients_show(driver):
+    def swap(inputs):
+        inputs["x0"], inputs["x1"] = inputs["x1"], inputs["x0"]
+
+    where = "work < 999 and data == uniform and not relu and const0 {} const1"
+    assert not any(failures("zynq.ew_add", driver, where.format("=="), before=swap))
+    assert all(failures("zynq.ew_add", driver, where.format("!="), before=swap))
+
+
+def test_a_target_that_asks_for_no_coefficient_gets_none():
+    def ew_add(x0, x1, **params):
+        assert params.keys() == {"relu"}
+        with np.errstate(over="ignore"):
+            return np.maximum(x0 + x1, 0) if params["relu"] else x0 + x1
+
+    subject = Subject("zynq.ew_add", "mine:ew_add", limits="zynq-v1")
+    tally = open_runner(subject, ew_add).run(Unit(subject, 1, 0, cases=40)).tally
+    assert (tally.cases, tally.failed) == (40, 0)
+
+
 def test_a_plain_float32_kernel_raises_no_false_alarm():
     def fc(x, weight, bias=None, *, relu):
         y = np.zeros(len(weight), np.float32) if bias is None else bias.copy()
@@ -129,6 +151,15 @@ def test_a_python_target_may_sum_in_parts_as_kd_does():
     subject = Subject("zynq.conv", "mine:conv", where=(where, "kernel_h == kernel_w == 1"))
     tally = open_runner(subject, conv).run(Unit(subject, 1, 0, cases=25)).tally
     assert tally.failed == 0 < tally.cases
+
+
+def test_a_python_target_may_quantise_per_tensor_where_kd_sums_in_parts():
+    x, weight = np.zeros((1, 2048, 1, 1), np.float16), np.zeros((2, 2048, 1, 1), np.float32)
+    x[0, 0], weight[0, 1], weight[1, 0] = 1, 1, 1 / 64
+    kernel = KERNELS["zynq.conv"]
+    case = with_facts(kernel.signature, Case(kernel.name, {}, {"x": x, "weight": weight}))
+    y = kernel.expect_under(case, kernel.default_settings).outputs["y"]
+    assert y.low[0, 1] <= np.float16(2 / 127) <= y.high[0, 1] < 2.1 / 127
 
 
 def test_one_driver_is_not_blamed_for_anothers_fault(folder):

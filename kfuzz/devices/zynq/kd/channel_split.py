@@ -8,11 +8,12 @@ import numpy as np
 from kfuzz.core.case import Array
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
+from kfuzz.devices.zynq.image import Image
 from kfuzz.devices.zynq.kd import conv, formats
-from kfuzz.devices.zynq.kd.jobs import AddFields, Job
+from kfuzz.devices.zynq.kd.jobs import AddFields
 from kfuzz.devices.zynq.kd.layer import Layer
-from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count
-from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.kd.program import Job, Program, Tensor, check_job_count
+from kfuzz.devices.zynq.memory import up
 
 MAX_CHANNELS = 2047
 _SPARE_FLOATS = 4  # the driver leaves 16 zero bytes after each tensor
@@ -70,8 +71,8 @@ def _image(program: Program, x: Tensor, run: range) -> Tensor:
     whole = x.image
     if whole.height == 1 or "cs-rows" in program.defects:
         address = whole.address + 2 * run.start
-        return Tensor(Image.with_padded_rows(address, whole.height, 1, len(run)), x.pair)
-    return Tensor(program.copy(whole.pixels(program.memory)[:, :, run.start : run.stop]), x.pair)
+        return Tensor(program.device.image(address, whole.height, 1, len(run)), x.pair)
+    return Tensor(program.copy(program.input_pixels(whole)[:, :, run.start : run.stop]), x.pair)
 
 
 def _lower_run(program: Program, layer: Layer, x: Tensor, run: range, runs: int) -> Tensor:
@@ -124,5 +125,5 @@ def _partial(program: Program, layer: Layer) -> Tensor:
 def _add(program: Program, first: Tensor, second: Tensor, out: Tensor, *, relu: bool) -> Tensor:
     fields = AddFields(out.image.channels, out.image.height, out.image.width, int(relu))
     buffers = {"image": first.image.address, "addend": second.image.address}
-    program.submit(Job(fields, buffers, out.image.address, out.pair))
+    program.submit(Job(fields, buffers, out))
     return out

@@ -7,9 +7,9 @@ from kfuzz.core.case import Array
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
 from kfuzz.devices.zynq.kd import formats
-from kfuzz.devices.zynq.kd.jobs import ConvFields, Job
+from kfuzz.devices.zynq.kd.jobs import ConvFields
 from kfuzz.devices.zynq.kd.layer import Layer
-from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count
+from kfuzz.devices.zynq.kd.program import Job, Program, Tensor, check_job_count
 from kfuzz.devices.zynq.memory import up
 
 FILTER_TOO_LONG = "one filter has more weights than the conv PE can hold"
@@ -148,7 +148,7 @@ def submit(
         "image": x.image.address,
         "image_scale": x.pair,
         "filter": program.constant("filter", packed),
-        "filter_scale": program.constant("filter scale", quantised.pair),
+        "filter_scale": quantised.pair,
         "scale_bias": program.constant("scale and bias", scale_bias),
     }
-    program.submit(Job(fields, buffers, out.image.address, out.pair))
+    program.submit(Job(fields, buffers, out))

@@ -4,9 +4,9 @@ import numpy as np
 
 from kfuzz.core.case import Case
 from kfuzz.devices.zynq.kd import channel_split, conv, dwconv, formats
-from kfuzz.devices.zynq.kd.jobs import Job, ScaleFields
+from kfuzz.devices.zynq.kd.jobs import ScaleFields
 from kfuzz.devices.zynq.kd.layer import Layer
-from kfuzz.devices.zynq.kd.program import Program, Tensor
+from kfuzz.devices.zynq.kd.program import Job, Program, Tensor
 
 
 def lower(program: Program, case: Case) -> Tensor:
@@ -36,5 +36,5 @@ def _lower_scale(program: Program, case: Case, x: Tensor) -> Tensor:
         "bias": program.constant("bias", formats.tile(bias)),
     }
     out = program.result(image.height, image.width, image.channels)
-    program.submit(Job(fields, buffers, out.image.address, out.pair))
+    program.submit(Job(fields, buffers, out))
     return out

@@ -4,11 +4,12 @@ import math
 
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
+from kfuzz.devices.zynq.image import Image
 from kfuzz.devices.zynq.kd import formats
-from kfuzz.devices.zynq.kd.jobs import DwconvFields, Job
+from kfuzz.devices.zynq.kd.jobs import DwconvFields
 from kfuzz.devices.zynq.kd.layer import MAX_ADDED_WORK, Layer
-from kfuzz.devices.zynq.kd.program import Program, Tensor, check_job_count, dense, has_row_gaps
-from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.kd.program import Job, Program, Tensor, check_job_count, dense, has_row_gaps
+from kfuzz.devices.zynq.memory import up
 
 LINE_BUFFER = 131072  # a split aims to keep width * channels * kernel_h within this
 _MAX_OUTPUTS = 0xFFFF  # along either axis: out_h and out_w have 16 bits
@@ -49,7 +50,7 @@ def _one_channel_per_filter(program: Program, layer: Layer, x: Tensor) -> Tensor
     area = (image.height + 2 * layer.rows.pad) * (image.width + 2 * layer.columns.pad)
     if (layer.filters - image.channels) * area > MAX_ADDED_WORK:
         raise Refusal("the PE lacks a channel multiplier, and the image is too large to repeat")
-    pixels = image.pixels(program.memory).repeat(layer.filters // image.channels, axis=2)
+    pixels = program.input_pixels(image).repeat(layer.filters // image.channels, axis=2)
     return Tensor(program.copy(pixels), x.pair)
 
 
@@ -70,7 +71,7 @@ def _piece(program: Program, layer: Layer, image: Image) -> Tensor:
     """Allocate the output for one piece of the input."""
     piece = program.result(layer.out_h, layer.out_w, image.channels, "output piece")
     if piece.image.nbytes > image.nbytes and "dw-split-output-size" in program.defects:
-        address = program.memory.allocate("output piece", image.nbytes)
+        address = program.device.allocate("output piece", image.nbytes)
         return piece._replace(image=piece.image._replace(address=address))
     return piece
 
@@ -111,4 +112,4 @@ def _submit(program: Program, layer: Layer, x: Tensor, out: Tensor) -> None:
         sub_conv_num=1,
         relu=int(layer.relu),
     )
-    program.submit(Job(fields, buffers, out.image.address, out.pair))
+    program.submit(Job(fields, buffers, out))

@@ -68,15 +68,11 @@ class AddFields(NamedTuple):
     image_h: int
     image_w: int
     relu: int
+    const0: int = 0x3C00  # the float16 bits of 1
+    const1: int = 0x3C00
 
 
 Fields: TypeAlias = ConvFields | DwconvFields | ScaleFields | AddFields
 
 
-class Job(NamedTuple):
-    """One piece of work for a PE, which the type of `fields` selects. The rest are addresses."""
-
-    fields: Fields
-    buffers: dict[str, int]  # the input buffers, by name
-    out: int
-    out_scale: int
+PE_NAMES = {ConvFields: "conv", DwconvFields: "dwconv", ScaleFields: "scale", AddFields: "ew"}

@@ -49,5 +49,5 @@ class ZynqKd(Model):
             trace["jobs"] = program.traced_jobs()
         program.run()
         # Read with padded rows, as the next PE would, whatever layout was written.
-        y = out.image.nchw(program.memory)
-        return {"y": y, "y.scale": program.memory.view(out.pair, np.float32, 2).copy()}
+        y = program.pixels(out.image).transpose(2, 0, 1)[None].copy()
+        return {"y": y, "y.scale": out.pair}

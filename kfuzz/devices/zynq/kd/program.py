@@ -1,5 +1,6 @@
 """The KD host's state for one call: its tensors, its queue of jobs, and the CPU's copies."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,21 +8,28 @@ import numpy as np
 from kfuzz.core.case import Array
 from kfuzz.core.errors import Refusal
 from kfuzz.core.target import Defects
-from kfuzz.devices.zynq import pes
-from kfuzz.devices.zynq.kd import device
-from kfuzz.devices.zynq.kd.jobs import AddFields, Board, ConvFields, DwconvFields, Job, ScaleFields
-from kfuzz.devices.zynq.memory import Image, Memory, up
+from kfuzz.devices.zynq.device import scale_pair
+from kfuzz.devices.zynq.image import Image
+from kfuzz.devices.zynq.kd.device import KdDevice
+from kfuzz.devices.zynq.kd.jobs import PE_NAMES, AddFields, Board, Fields
+from kfuzz.devices.zynq.memory import up
 
 # A limit of the model, not of the driver. A depthwise split of a prime number of channels has a
 # job for each, and a hundred thousand jobs would stall a fuzzing run for half a minute.
 MAX_JOBS = 4096
 
-_PE_NAMES = {ConvFields: "conv", DwconvFields: "dwconv", ScaleFields: "scale"}
-
 
 class Tensor(NamedTuple):
     image: Image
-    pair: int  # the address of its scale pair
+    pair: Array  # the scale pair, which is updated in place when the image is written
+
+
+class Job(NamedTuple):
+    """One piece of work for a PE, which the type of `fields` selects."""
+
+    fields: Fields
+    inputs: dict[str, Any]  # addresses and scale pairs, by name
+    out: Tensor
 
 
 class _Join(NamedTuple):
@@ -45,50 +53,62 @@ def has_row_gaps(image: Image) -> bool:
 
 
 class Program:
+    """The host's side of one call. As the vendor's tensors do, it flushes all that it writes."""
+
     def __init__(self, board: Board, defects: Defects) -> None:
         self.board, self.defects = board, defects
-        self.memory = Memory()
+        # A defect must do the harm that it would do on a board, where nothing checks the rules.
+        checks = not defects.present
+        self.device = KdDevice(filter_cap=board.filter_cap, column=board.column, checks=checks)
         self._steps: list[Job | _Join] = []
         self._constants: dict[int, Array] = {}  # by address, for the trace
+        self._inputs: dict[Image, Array] = {}  # read once, however many pieces are cut from them
 
     def constant(self, name: str, values: Array, size: int | None = None) -> int:
         """Copy `values` to a new buffer, of `size` bytes if given, and return its address."""
-        address = self.memory.allocate(name, values.nbytes if size is None else size)
-        self.memory.write(address, values)
+        address = self.device.allocate(name, values.nbytes if size is None else size)
+        self.device.write(address, values)
+        self.device.flush(address)
         self._constants[address] = values
         return address
 
     def load(self, x: Array) -> Tensor:
         """Place an NCHW input in memory, with the scale pair that the previous layer would give."""
-        pair = self.constant("input scale", pes.pair(x))
-        return Tensor(self.copy(x[0].transpose(1, 2, 0)), pair)
+        return Tensor(self.copy(x[0].transpose(1, 2, 0)), scale_pair(x))
 
     def copy(self, pixels: Array) -> Image:
         """Copy `pixels`, of shape [height, width, channels], to a new input image."""
         height, width, channels = pixels.shape
         # The channel split reads parts of this buffer as images of their own. The row padding of
         # such a part can reach 15 values past the end, so 16 more are allocated.
-        size = 2 * (height * up(width * channels, 16) + 16)
-        address = self.memory.allocate("input", size, zeroed=True)
-        image = Image.with_padded_rows(address, height, width, channels)
-        image.pixels(self.memory)[...] = pixels
+        address = self._zeros("input", height * up(width * channels, 16) + 16)
+        image = self.device.image(address, height, width, channels)
+        self.device.write_pixels(image, pixels)
+        self.device.flush(address)
         return image
 
+    def input_pixels(self, image: Image) -> Array:
+        """Return the pixels of an image that no queued step writes."""
+        if image not in self._inputs:
+            self._inputs[image] = self.pixels(image)
+        return self._inputs[image]
+
+    def pixels(self, image: Image) -> Array:
+        self.device.invalidate(image)
+        return self.device.read_pixels(image)
+
     def result(self, height: int, width: int, channels: int, name: str = "output") -> Tensor:
-        address = self.memory.allocate(name, 2 * height * up(width * channels, 16))
-        image = Image.with_padded_rows(address, height, width, channels)
-        return Tensor(image, self.memory.allocate("output scale", 8))
+        return Tensor(self.device.output(name, height, width, channels), np.zeros(2, np.float32))
 
     def scatter(self, x: Tensor, first: int, count: int) -> Tensor:
         """Copy `count` channels to a new image, which keeps the scale pair of `x`."""
-        memory, source = self.memory, x.image
-        address = memory.allocate(
-            "input piece", 2 * source.height * up(source.width * count, 16), zeroed=True
-        )
-        piece = target = Image.with_padded_rows(address, source.height, source.width, count)
+        source = x.image
+        address = self._zeros("input piece", source.height * up(source.width * count, 16))
+        piece = target = self.device.image(address, source.height, source.width, count)
         if (has_row_gaps(source) or has_row_gaps(piece)) and "scatter-rows" in self.defects:
             source, target = dense(source), dense(piece)
-        target.pixels(memory)[...] = source.pixels(memory)[:, :, first : first + count]
+        self.device.write_pixels(target, self.input_pixels(source)[:, :, first : first + count])
+        self.device.flush(address)
         return Tensor(piece, x.pair)
 
     def submit(self, job: Job) -> None:
@@ -101,19 +121,27 @@ class Program:
     def run(self) -> None:
         for step in self._steps:
             if isinstance(step, Job):
-                device.run(step, self.memory, self.board)
+                pe, fields = PE_NAMES[type(step.fields)], step.fields._asdict()
+                step.out.pair[:] = self.device.run(
+                    pe, **fields, **step.inputs, result=step.out.image
+                )
             else:
                 self._join(*step)
 
+    def _zeros(self, name: str, count: int) -> int:
+        address = self.device.allocate(name, 2 * count)
+        self.device.write(address, np.zeros(count, np.float16))
+        return address
+
     def _join(self, pieces: list[Tensor], out: Tensor) -> None:
-        memory = self.memory
-        pixels = np.concatenate([piece.image.pixels(memory) for piece in pieces], axis=2)
-        joined = Image.with_padded_rows(out.image.address, *pixels.shape)
+        pixels = np.concatenate([self.pixels(piece.image) for piece in pieces], axis=2)
+        joined = self.device.image(out.image.address, *pixels.shape)
         if has_row_gaps(joined) and "concat-rows" in self.defects:
             joined = dense(joined)
-        joined.store(memory, pixels)
-        step = np.max([memory.view(piece.pair, np.float32, 1) for piece in pieces])
-        memory.write(out.pair, np.array([step, np.float32(1) / step]))
+        self.device.write_pixels(joined, pixels)
+        self.device.flush(out.image.address)
+        step = np.max([piece.pair[0] for piece in pieces])
+        out.pair[:] = step, np.float32(1) / step
 
     def traced_jobs(self) -> list[dict[str, Any]]:
         """Return the jobs and their operands for a trace.
@@ -124,12 +152,11 @@ class Program:
         return [self._traced(job) for job in jobs if not isinstance(job.fields, AddFields)]
 
     def _traced(self, job: Job) -> dict[str, Any]:
-        buffers = {"image": device.input_image(job).rows(self.memory).copy()}
-        buffers |= {
-            name: self._constants[at] for name, at in job.buffers.items() if name != "image"
-        }
-        return {
-            "pe": _PE_NAMES[type(job.fields)],
-            "fields": job.fields._asdict(),
-            "buffers": buffers,
-        }
+        fields = job.fields
+        shape = (fields.image_h, up(fields.image_w * fields.image_channels, 16))
+        image = self.device.read(job.inputs["image"], np.float16, math.prod(shape))
+        buffers = {"image": image.reshape(shape)}
+        for name, given in job.inputs.items():
+            if name != "image":
+                buffers[name] = given if isinstance(given, np.ndarray) else self._constants[given]
+        return {"pe": PE_NAMES[type(fields)], "fields": fields._asdict(), "buffers": buffers}

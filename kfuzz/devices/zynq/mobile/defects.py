@@ -9,6 +9,7 @@ _BOTH = f"{_V1}, and V2 of c6c8d605b6"
 _CRASH = "the vendor's host code crashed, or a sanitizer stopped it"
 _VALUE = "a wrong value or a short buffer was recorded from the vendor's host code"
 _HARDWARE = "the job was recorded from the vendor's host code, but its harm is assumed"
+_READ = "read from the vendor's source, but the harm depends on when the cache evicts"
 _HARMLESS = "recorded from the vendor's host code, but no output of the modelled PE changes"
 
 _SHARED = (
@@ -41,6 +42,15 @@ _SHARED = (
         "moves those of 8283 and 12153 by one step",
         origin=f"{_BOTH}; 4e24604ad5 rewrites the conversion",
         certainty=_VALUE,
+    ),
+    vendor_defect(
+        name="output-not-flushed",
+        trigger="a job writes an operator's output, and the option evict is set",
+        effect="the host fills the output with zeros and does not flush them, so the cache later "
+        "writes them over the result",
+        repair="flushes the zeros before the job",
+        origin=f"{_BOTH}; fixed for V1 in 111d156d2f",
+        certainty=_READ,
     ),
 )
 

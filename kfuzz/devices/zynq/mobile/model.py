@@ -1,6 +1,5 @@
 """The V1 and V2 models as targets."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Self
@@ -11,16 +10,18 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Defects, Model, Trace
+from kfuzz.devices.zynq.device import Device
 from kfuzz.devices.zynq.drivers import V1, V2, Driver
-from kfuzz.devices.zynq.memory import Image, Memory
-from kfuzz.devices.zynq.mobile import v1_device, v1_driver, v2_device, v2_driver, v2_layout
+from kfuzz.devices.zynq.mobile import v1_driver, v2_driver
 from kfuzz.devices.zynq.mobile.defects import V1_CATALOGUE, V2_CATALOGUE
 from kfuzz.devices.zynq.mobile.host import Host, Operator
-from kfuzz.devices.zynq.mobile.v1_link import Link
+from kfuzz.devices.zynq.mobile.v1_device import V1Device
+from kfuzz.devices.zynq.mobile.v2_device import V2Device
 
 
 class _Mobile(Model):
     driver: Driver
+    device_type: type[Device]
     operators: Mapping[str, Operator]
 
     def __init__(self, defects: Iterable[str] | None = None) -> None:
@@ -39,38 +40,22 @@ class _Mobile(Model):
         return self.driver.limits[kernel]
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
-        # Each case reopens the device, so that no result depends on an earlier case.
-        host = self._open(Memory(), trace)
+        # A defect must do the harm that it would do on a board, where nothing checks the rules.
+        host = Host(self.device_type(checks=not self.defects.present), case, self.defects, trace)
         if case.kernel not in self.operators:
             raise Refusal(f"{self.name} has no {case.kernel}")
         with np.errstate(all="ignore"):  # an all-zero tensor has the pair (0, inf)
             results = self.operators[case.kernel](host, case)
         outputs = {}
         for name, tensor in results.items():
-            outputs[name], outputs[f"{name}.scale"] = tensor.image.nchw(host.memory), tensor.pair
+            outputs[name] = host.load(tensor.image).transpose(2, 0, 1)[None].copy()
+            outputs[f"{name}.scale"] = tensor.pair
         return outputs
-
-    @abstractmethod
-    def _open(self, memory: Memory, trace: Trace | None) -> Host: ...
 
 
 class ZynqV1(_Mobile):
-    driver, operators, catalogue = V1, v1_driver.OPERATORS, V1_CATALOGUE
-
-    def _open(self, memory: Memory, trace: Trace | None) -> Host:
-        link = Link(v1_device.Device(memory))
-        return Host(memory, Image.with_padded_rows, link.launch, self.defects, trace)
+    driver, device_type, operators, catalogue = V1, V1Device, v1_driver.OPERATORS, V1_CATALOGUE
 
 
 class ZynqV2(_Mobile):
-    driver, operators, catalogue = V2, v2_driver.OPERATORS, V2_CATALOGUE
-
-    def _open(self, memory: Memory, trace: Trace | None) -> Host:
-        device = v2_device.Device(memory)
-        return Host(
-            memory,
-            v2_layout.image,
-            lambda job: device.run(job.pe, job.fields, job.addresses),
-            self.defects,
-            trace,
-        )
+    driver, device_type, operators, catalogue = V2, V2Device, v2_driver.OPERATORS, V2_CATALOGUE

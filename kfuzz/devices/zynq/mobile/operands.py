@@ -12,8 +12,6 @@ from kfuzz.devices.zynq import pes
 from kfuzz.devices.zynq.mobile.host import interleaved
 from kfuzz.devices.zynq.pes import WindowAxis
 
-HALF_ONE = 0x3C00
-
 
 class Convolution(NamedTuple):
     """The operands of a convolution.
@@ -125,6 +123,12 @@ def _filter_pair(filters: Array, defects: Defects) -> Array:
     if pair[0] == 0 and "zero-filter" not in defects:
         return pes.pair(np.ones(1))  # any finite step quantises zeros exactly
     return pair
+
+
+def coefficients(case: Case) -> list[int]:
+    """Return the float16 bits of an ew_add's two coefficients."""
+    values = np.array([case.params["const0"], case.params["const1"]], np.float16)
+    return [int(bits) for bits in values.view(np.uint16)]
 
 
 def pool(case: Case, defects: Defects) -> Pooling:

@@ -5,7 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
-from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.image import Image
+from kfuzz.devices.zynq.memory import up
 from kfuzz.devices.zynq.mobile import v1_registers as registers
 from kfuzz.devices.zynq.mobile.host import Host, Job, Tensor
 from kfuzz.devices.zynq.mobile.operands import Convolution
@@ -53,7 +54,7 @@ def queue(host: Host, conv: Convolution, out: Tensor, *, deconv: bool = False) -
     for pack in conv.packs(max_groups):
         image = host.place("image", pack.pixels)
         for run in pack.runs(max_filters):
-            part = out if single_job else host.tensor("partial output", run.out_shape, zeroed=False)
+            part = out if single_job else host.tensor("partial output", run.out_shape)
             host.queue(_job(host, run, image, part))
             parts.append(part)
     return parts

@@ -11,7 +11,6 @@ import numpy as np
 from kfuzz.core.case import Array, Case
 from kfuzz.core.errors import Refusal
 from kfuzz.core.target import Defects
-from kfuzz.devices.zynq.memory import Image
 from kfuzz.devices.zynq.mobile import operands, v1_conv
 from kfuzz.devices.zynq.mobile.host import Host, Tensor
 from kfuzz.devices.zynq.mobile.operands import Convolution
@@ -34,7 +33,7 @@ class _Axis(NamedTuple):
 def deconv(host: Host, case: Case) -> dict[str, Tensor]:
     weight, stride = case.inputs["weight"], case.params["stride_h"]
     count, _, kernel, _ = weight.shape
-    out = host.tensor("output", (*_out_plane(case), count))
+    out = host.output((*_out_plane(case), count))
     rows, columns = (_Axis.of(kernel, stride, pad) for pad in _pads(case, host.defects))
 
     flipped = weight[:, :, ::-1, ::-1].transpose(0, 2, 3, 1)
@@ -45,27 +44,27 @@ def deconv(host: Host, case: Case) -> dict[str, Tensor]:
     # The host assumes that this size equals the output's, which the two pad defects make untrue.
     shape = phases[0].out_shape
     height, width, _ = shape
-    merged = Image.with_padded_rows(
+    merged = host.device.image(
         out.image.address, stride * height - 2 * rows.omit, stride * width - 2 * columns.omit, count
     )
     if stride == 1:
         results = [Tensor(merged, out.pair)]
     else:
-        results = [host.tensor("row phase", shape, zeroed=False) for _ in phases]
+        results = [host.tensor("row phase", shape) for _ in phases]
     parts = [
         v1_conv.queue(host, phase, result, deconv=True)
         for phase, result in zip(phases, results, strict=True)
     ]
-    destination = merged.pixels(host.memory)  # an overrun faults here, before any job runs
+    host.device.read_pixels(merged)  # an overrun faults here, before any job runs
     host.run_queue()
     for phase_parts, result in zip(parts, results, strict=True):
         v1_conv.gather(host, phase_parts, result)
 
     if stride > 1:
         # The kernel is flipped, so the last job has the first row.
-        phase_pixels = [result.image.pixels(host.memory) for result in reversed(results)]
+        phase_pixels = [host.load(result.image) for result in reversed(results)]
         full = np.stack(phase_pixels, axis=1).reshape(stride * height, stride * width, count)
-        destination[...] = _trimmed(full, rows.omit, columns.omit)
+        host.store(merged, _trimmed(full, rows.omit, columns.omit))
         out.pair[:] = _merged_pair(results, host.defects)
     return {"y": out}
 

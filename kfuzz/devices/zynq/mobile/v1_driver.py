@@ -3,11 +3,12 @@
 import numpy as np
 
 from kfuzz.core.case import Case
-from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.image import Image
+from kfuzz.devices.zynq.memory import up
 from kfuzz.devices.zynq.mobile import operands, v1_conv
 from kfuzz.devices.zynq.mobile import v1_registers as registers
 from kfuzz.devices.zynq.mobile.host import Host, Job, Operator, Tensor, concat, interleaved
-from kfuzz.devices.zynq.mobile.operands import HALF_ONE, Convolution
+from kfuzz.devices.zynq.mobile.operands import Convolution
 from kfuzz.devices.zynq.mobile.v1_deconv import deconv
 from kfuzz.devices.zynq.mobile.v1_layout import WORD
 from kfuzz.devices.zynq.mobile.v1_registers import from_halves
@@ -22,7 +23,7 @@ def fc(host: Host, case: Case) -> dict[str, Tensor]:
 
 
 def _convolve(host: Host, convolution: Convolution) -> dict[str, Tensor]:
-    out = host.tensor("output", convolution.out_shape)
+    out = host.output(convolution.out_shape)
     parts = v1_conv.queue(host, convolution, out)
     host.run_queue()
     v1_conv.gather(host, parts, out)
@@ -32,7 +33,7 @@ def _convolve(host: Host, convolution: Convolution) -> dict[str, Tensor]:
 def pool(host: Host, case: Case) -> dict[str, Tensor]:
     pooling = operands.pool(case, host.defects)
     rows, columns = pooling.rows, pooling.columns
-    image, out = host.place("image", pooling.pixels), host.tensor("output", pooling.out_shape)
+    image, out = host.place("image", pooling.pixels), host.output(pooling.out_shape)
     channels, pitch = image.channels, image.row_pitch
     mode_reciprocal = pooling.reciprocal
     if pooling.reciprocal & 0x8000:
@@ -72,18 +73,19 @@ def ew_add(host: Host, case: Case) -> dict[str, Tensor]:
         "image1": host.place("image1", interleaved(case.inputs["x1"])),
     }
     _, channels, height, width = case.inputs["x0"].shape
-    out = host.tensor("output", (height, width, channels))
+    out = host.output((height, width, channels))
     pitch = out.image.row_pitch
     if max(height, width) > 0xFFFF and "ew-pixel-overflow" not in host.defects:
         # The height and width fields have 16 bits, but the channel count has 32. An element-wise
         # sum does not depend on the shape, so the whole buffer is sent as one pixel.
         channels = pitch = height * pitch
         height = width = 1
+    const0, const1 = operands.coefficients(case)
     fields = {
         "ew_data_len": channels * height * width,
         "ew_image_pixel": height | width << 16 | channels << 32,
         "ew_image_amount_per_row": pitch,
-        "ew_coefficient": from_halves(HALF_ONE, HALF_ONE),
+        "ew_coefficient": from_halves(const1, const0),
         "ew_cmd": registers.RELU if case.params["relu"] else 0,
     }
     return _run(host, "ew", fields, images, out)
@@ -91,7 +93,7 @@ def ew_add(host: Host, case: Case) -> dict[str, Tensor]:
 
 def bypass(host: Host, case: Case) -> dict[str, Tensor]:
     pixels, out_dtype = interleaved(case.inputs["x"]), np.dtype(case.params["out_dtype"]).type
-    image, out = host.place("image", pixels), host.tensor("output", pixels.shape, out_dtype)
+    image, out = host.place("image", pixels), host.output(pixels.shape, out_dtype)
     length = image.height * image.row_pitch
     if up(pixels.size, WORD) < length and "bypass-short" in host.defects:
         length = up(pixels.size, WORD)
@@ -108,11 +110,12 @@ def split(host: Host, case: Case) -> dict[str, Tensor]:
     """Split an image by channel. Each output keeps the input's scale pair, which may be loose."""
     x = host.feed("image", case.inputs["x"])
     ends = np.cumsum(case.params["sections"])
-    sections = np.split(x.image.pixels(host.memory), ends[:-1], axis=2)
-    return {
-        f"y{i}": Tensor(host.place("output", section), x.pair.copy())
-        for i, section in enumerate(sections)
-    }
+    outputs = {}
+    for i, section in enumerate(np.split(host.load(x.image), ends[:-1], axis=2)):
+        outputs[f"y{i}"] = out = host.output(section.shape)
+        host.store(out.image, section)
+        out.pair[:] = x.pair
+    return outputs
 
 
 def _run(

@@ -32,10 +32,10 @@ def place_filters(host: Host, conv: Convolution) -> int:
         room = up(count, FILTER_BLOCK)
         weights, slots = weights[slots < room], slots[slots < room]
 
-    address = host.allocate("filter", room * length)
-    buffer = host.memory.view(address, np.int8, room * length).reshape(room // 2, -1, 2, WORD)
+    host.reserve(room * length)
+    buffer = np.zeros((room // 2, length // WORD, 2, WORD), np.int8)
     buffer[slots // 2, :, slots % 2] = weights.reshape(len(slots), -1, WORD)
-    return address
+    return host.constant("filter", buffer)
 
 
 def place_bias_scale(host: Host, conv: Convolution) -> int:
@@ -59,4 +59,4 @@ def place_bias_scale(host: Host, conv: Convolution) -> int:
     ungrouped = 2 * up(count, BIAS_BLOCK)
     if len(values) > ungrouped and "group-bias-truncated" in host.defects:
         values = values[:ungrouped]
-    return host.memory.place("bias_scale", values)
+    return host.constant("bias_scale", values)

@@ -6,11 +6,12 @@ import numpy as np
 
 from kfuzz.core.case import Case
 from kfuzz.core.errors import Refusal
-from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.image import Image
+from kfuzz.devices.zynq.memory import up
 from kfuzz.devices.zynq.mobile import operands
 from kfuzz.devices.zynq.mobile import v2_layout as layout
 from kfuzz.devices.zynq.mobile.host import Host, Job, Operator, Tensor, concat, interleaved
-from kfuzz.devices.zynq.mobile.operands import HALF_ONE, Convolution
+from kfuzz.devices.zynq.mobile.operands import Convolution
 from kfuzz.devices.zynq.mobile.v2_layout import stored_channels, stored_filters
 from kfuzz.devices.zynq.pes import WindowAxis
 
@@ -40,8 +41,8 @@ def fc(host: Host, case: Case) -> dict[str, Tensor]:
     if "v2-fc-stale-bias" in host.defects:
         # The vendor's formatting step frees the bias array and allocates a new one, but the job
         # keeps the old address.
-        stale = host.allocate("bias_scale", 8 * job.fields["filter_num"])
-        host.memory.free(stale)
+        stale = host.device.allocate("bias_scale", 8 * job.fields["filter_num"])
+        host.device.free(stale)
         job.addresses["bias_scale"] = stale
         del job.inputs["bias_scale"]
     host.queue(job)
@@ -68,33 +69,32 @@ def _conv_job(host: Host, conv: Convolution, groups: int) -> Job:
         "group_num": groups,
         **_window_fields(conv.rows, conv.columns),
         **_shape_fields("image", image),
-        "output_bytes": host.memory.size(out.image.address),
+        "output_bytes": host.device.size(out.image.address),
         "free_space_bytes": 4 * scratch,
     }
     floats = {
         "filter": _place_filters(host, conv, room, groups),
-        "bias_scale": host.memory.place("bias_scale", bias_scale),
-        "image_scale": host.memory.place("image_scale", conv.image_pair),
-        "filter_scale": host.memory.place("filter_scale", conv.filter_pair),
+        "bias_scale": host.constant("bias_scale", bias_scale),
     }
     addresses = {"image": image.address, **floats, "result": out.image.address}
     inputs = {"image": image.dtype} | dict.fromkeys(floats, np.float32)
-    return Job("conv", fields, addresses, inputs, out)
+    pairs = {"image_scale": conv.image_pair, "filter_scale": conv.filter_pair}
+    return Job("conv", fields, addresses, inputs, out, pairs)
 
 
 def _place_filters(host: Host, conv: Convolution, room: int, groups: int) -> int:
     """Lay out the weights in float32, which the PE quantises, and return their address."""
     count, kernel_h, kernel_w, channels = conv.filters.shape
     shape = (room, kernel_h, kernel_w, stored_channels(conv.pixels.shape[2] // groups))
-    address = host.allocate("filter", 4 * math.prod(shape))
-    buffer = host.memory.view(address, np.float32, math.prod(shape)).reshape(shape)
+    host.reserve(4 * math.prod(shape))
+    buffer = np.zeros(shape, np.float32)
     if groups == conv.groups:
         buffer[:count, :, :, :channels] = conv.filters
     else:
         filters = np.arange(count)[:, None]
         own_lanes = filters // conv.group_filters * channels + np.arange(channels)
         buffer[filters, :, :, own_lanes] = conv.filters.transpose(0, 3, 1, 2)
-    return address
+    return host.constant("filter", buffer)
 
 
 def pool(host: Host, case: Case) -> dict[str, Tensor]:
@@ -116,7 +116,8 @@ def ew_add(host: Host, case: Case) -> dict[str, Tensor]:
     relu = case.params["relu"]
     if relu and "v2-ew-relu-dropped" in host.defects:
         relu = False
-    fields = {"relu_enabled": int(relu), "const0": HALF_ONE, "const1": HALF_ONE}
+    const0, const1 = operands.coefficients(case)
+    fields = {"relu_enabled": int(relu), "const0": const0, "const1": const1}
     return _run(host, "ew", fields, images, interleaved(case.inputs["x0"]).shape)
 
 
@@ -138,9 +139,8 @@ def _output(host: Host, shape: tuple[int, ...], channel_room: int) -> Tensor:
 
     The pixel pitch depends only on `shape`, so the buffer can be larger than the image.
     """
-    height, width, channels = shape
-    address = host.allocate("output", 2 * up(height, 2) * width * stored_channels(channel_room))
-    return Tensor(layout.image(address, height, width, channels), np.zeros(2, np.float32))
+    height, width, _ = shape
+    return host.output(shape, size=2 * up(height, 2) * width * stored_channels(channel_room))
 
 
 def _shape_fields(name: str, image: Image) -> dict[str, int]:
@@ -170,7 +170,7 @@ def _run(
     for name, image in images.items():
         fields |= _shape_fields(name, image)
         addresses[name], inputs[name] = image.address, image.dtype
-    fields["output_bytes"] = host.memory.size(out.image.address)
+    fields["output_bytes"] = host.device.size(out.image.address)
     host.queue(Job(pe, fields, addresses, inputs, out))
     host.run_queue()
     return {"y": out}

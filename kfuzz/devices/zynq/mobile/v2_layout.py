@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kfuzz.devices.zynq.memory import Image, up
+from kfuzz.devices.zynq.image import Image
+from kfuzz.devices.zynq.memory import up
 
 MULTIPLIERS = 1024  # the number of lanes times the number of filters computed in parallel
 MAX_LANES = 128
