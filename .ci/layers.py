@@ -19,6 +19,7 @@ PUBLIC = {
     "kfuzz.strategies": "strategies/__init__.py",
     "kfuzz.strategies.standard": "strategies/standard.py",
     "kfuzz.toolkit": "kfuzz/toolkit.py",
+    "kfuzz.cv18xx": "kfuzz/cv18xx.py",
     "kfuzz.zynq": "kfuzz/zynq.py",
 }
 
@@ -34,6 +35,7 @@ MAY_IMPORT = {
     # The standard operators have no privileges: they use only what a user's operator can use.
     "operators.nn": {"PUBLIC"},
     "toolkit": {"core", "operators", "strategies"},
+    "cv18xx": {"devices.cv18xx"},
     "zynq": {"devices.zynq"},
     # The two sides of a comparison stay independent: no device or target reaches the references.
     "devices": {"core"},

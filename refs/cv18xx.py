@@ -1,4 +1,4 @@
-"""Depthwise convolution and pooling, in the arithmetic of the CV18xx.
+"""Convolution and pooling, in the arithmetic of the CV18xx.
 
 Depthwise convolution is average pooling with a weight for each tap, so one function serves both.
 `weight` is [1, c, kernel_h, kernel_w], or one number for every tap. `bias` is [c]. `fill` is the
@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 import numpy.typing as npt
 
+from kfuzz.refs.convolution import conv2d
 from kfuzz.refs.formats import (
     BF16_MAX,
     BFLOAT16,
@@ -20,7 +21,8 @@ from kfuzz.refs.formats import (
     flush,
     shift_right_ties_up,
 )
-from kfuzz.refs.window import Array, Window, taps
+from kfuzz.refs.nn_int8 import requantize_double, wrap32
+from kfuzz.refs.window import Array, Axis, Window, spread, taps
 
 try:
     from kfuzz.refs._bf16_sums import accumulate as _compiled_sums
@@ -82,13 +84,34 @@ def _row_by_row(x: Array, weights: Array, window: Window, fill: int) -> Array:
     return sums
 
 
+def conv_sums_int8(
+    x: Array, weight: Array, bias: Array | None, window: Window, fill: int = 0
+) -> Array:
+    """The exact sums of an 8-bit convolution. `weight` is [filters, c, kernel_h, kernel_w]."""
+    unpadded = Window(*(Axis(axis.kernel, axis.stride, axis.dilation) for axis in window))
+    sums = conv2d(spread(x, window, fill), weight, unpadded).astype(np.int64)
+    return sums if bias is None else sums + bias[:, None, None]
+
+
+def multiplied(sums: Array, multiplier: Array | int, rshift: Array | int) -> Array:
+    """Wrap to 32 bits, and scale by `multiplier / 2**(31 + rshift)`, as TensorFlow Lite does.
+
+    It rounds twice: the product with ties going up, and the shift with ties going away from zero.
+    A negative `rshift` shifts left before the product, and wraps.
+    """
+    factor, shift = np.asarray(multiplier, np.int64), -np.asarray(rshift, np.int64)
+    return requantize_double(wrap32(sums.astype(np.int64)), factor, shift)
+
+
 def narrow_int8(sums: Array, rshift: int, relu: bool, out_dtype: npt.DTypeLike) -> Array:
     """Wrap to the 32 bits of the accumulator, shift with ties going up, apply relu, and clamp."""
-    low, high = (0, 255) if np.dtype(out_dtype).kind == "u" else (-128, 127)
-    shifted = shift_right_ties_up(sums.astype(np.int32, copy=False), rshift)
-    if relu:
-        low = 0
-    return shifted.clip(np.int32(low), np.int32(high)).astype(out_dtype)
+    return saturate(shift_right_ties_up(sums.astype(np.int32, copy=False), rshift), relu, out_dtype)
+
+
+def saturate(values: Array, relu: bool, out_dtype: npt.DTypeLike) -> Array:
+    limits = np.iinfo(np.dtype(out_dtype).name)
+    low = 0 if relu else limits.min
+    return values.clip(np.int32(low), np.int32(limits.max)).astype(out_dtype)
 
 
 def pooling_avg_int8(
@@ -117,21 +140,46 @@ def sums_bf16(
         weights = flush(_per_tap(weight, window, x.shape[1], np.float32))
         filler = flush(np.array(fill, np.float32))
         view = taps(flush(x.astype(np.float32)), window, filler)
-        sums = np.zeros(view.shape[2:], np.float32)
-        # The compiled version rounds its products too, so they must be exact.
-        if IS_COMPILED and x.dtype == BFLOAT16 and _is_bf16(weights) and _is_bf16(filler):
-            last = np.zeros(x.shape[1], np.float32)
-            last[:] = 0 if bias is None else bias
-            _compiled_sums(view, np.ascontiguousarray(weights), last, sums)
-            return sums
-        weights = weights[:, :, None, :, None, None]
-        for rows, tap_block in _in_blocks(view.shape):
-            products = np.multiply(view[tap_block][..., rows, :], weights[tap_block], order="C")
-            start = sums[..., rows, :]
-            sums[..., rows, :] = _accumulate(start, products.reshape(-1, *start.shape))
-        if bias is not None:
-            sums = _accumulate(sums, np.broadcast_to(bias[:, None, None], (1, *sums.shape)))
+        are_bf16 = x.dtype == BFLOAT16 and _is_bf16(weights) and _is_bf16(filler)
+        return _sums_in_order(view, weights, bias, are_bf16)
+
+
+def conv_sums_bf16(
+    x: Array, weight: Array, bias: Array | None, window: Window, fill: float = 0
+) -> Array:
+    """The accumulators of a bf16 convolution, as for `sums_bf16`.
+
+    `weight` is [filters, c, kernel_h, kernel_w]. All of a tap's channels are added before the next.
+    """
+    filters, channels, _, _ = weight.shape
+    with np.errstate(all="ignore"):
+        filler = flush(np.array(fill, np.float32))
+        view = taps(flush(x.astype(np.float32)), window, filler)
+        batch, _, *outputs = view.shape[2:]
+        patches = view.transpose(0, 1, 3, 2, 4, 5).reshape(-1, channels, batch, 1, *outputs)
+        for_each_filter = np.broadcast_to(patches, (*patches.shape[:3], filters, *outputs))
+        weights = flush(weight.astype(np.float32)).reshape(filters, channels, -1).T
+        are_bf16 = x.dtype == weight.dtype == BFLOAT16 and _is_bf16(filler)
+        return _sums_in_order(for_each_filter, weights, bias, are_bf16)
+
+
+def _sums_in_order(view: Array, weights: Array, bias: Array | None, are_bf16: bool) -> Array:
+    """Add `view[i, j] * weights[i, j]` in the order of i and j, and then the bias."""
+    sums: Array = np.zeros(view.shape[2:], np.float32)
+    # The compiled version rounds its products too, so they must be exact.
+    if IS_COMPILED and are_bf16:
+        last = np.zeros(sums.shape[1], np.float32)
+        last[:] = 0 if bias is None else bias
+        _compiled_sums(view, np.ascontiguousarray(weights), last, sums)
         return sums
+    weights = weights[:, :, None, :, None, None]
+    for rows, tap_block in _in_blocks(view.shape):
+        products = np.multiply(view[tap_block][..., rows, :], weights[tap_block], order="C")
+        start = sums[..., rows, :]
+        sums[..., rows, :] = accumulate(start, products.reshape(-1, *start.shape))
+    if bias is not None:
+        sums = accumulate(sums, np.broadcast_to(bias[:, None, None], (1, *sums.shape)))
+    return sums
 
 
 def _is_bf16(values: Array) -> bool:
@@ -149,7 +197,8 @@ def _in_blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, tuple[slice, ...
             yield slice(None), (slice(i, i + 1), slice(j, j + 1))
 
 
-def _accumulate(start: Array, terms: Array) -> Array:
+def accumulate(start: Array, terms: Array) -> Array:
+    """Add each of `terms` to the float32 accumulators in turn. An overflow gives NaN."""
     terms = flush(terms)
     sums = np.concatenate([start[None], terms])
     # A sum of multiples of the smallest normal is never subnormal, and nearly all terms are such.
@@ -210,10 +259,21 @@ def max_pool(x: Array, window: Window, *, fill: float = 0, relu: bool = False) -
     if x.dtype != BFLOAT16:
         largest: Array = taps(x, window, fill).max(axis=(0, 1))
         return np.maximum(largest, 0) if relu else largest
-
-    def sanitised(values: Array) -> Array:
-        return np.where(np.isfinite(values), flush(values), np.nan)
-
     with np.errstate(all="ignore"):
-        view = taps(sanitised(x.astype(np.float32)), window, sanitised(np.array(fill, np.float32)))
-        return narrow_bf16(view.max(axis=(0, 1)), relu)
+        return narrow_bf16(taps(operands(x), window, operands(fill)).max(axis=(0, 1)), relu)
+
+
+def min_pool(x: Array, window: Window, *, fill: float = 0) -> Array:
+    """The smallest element of each window. bf16 is padded with `fill`, and integers not at all."""
+    if x.dtype != BFLOAT16:
+        smallest: Array = taps(x, window, np.iinfo(x.dtype).max).min(axis=(0, 1))
+        return smallest
+    with np.errstate(all="ignore"):
+        return narrow_bf16(taps(operands(x), window, operands(fill)).min(axis=(0, 1)), False)
+
+
+def operands(values: Array | float) -> Array:
+    """Return bf16 values as the chip reads them, in float32: subnormals as 0, and Inf as NaN."""
+    with np.errstate(all="ignore"):
+        wide = np.asarray(values).astype(np.float32)
+        return np.where(np.isfinite(wide), flush(wide), np.float32(np.nan))

@@ -1,4 +1,4 @@
-"""Generates the input tensors of the CV18xx kernels, following the case's data recipe.
+"""Generates the input tensors of the CV18xx kernels that add products.
 
 A saturated output hides any earlier error. So 8-bit data is scaled to suit the case's shift and
 number of taps, and only the `extremes` recipe saturates on purpose.
@@ -37,28 +37,78 @@ SPECIALS = (
 
 
 def fill(rng: Rng, facts: Facts) -> Tensors:
-    channels = facts["channels"]
+    """Return the inputs of a convolution or a pool."""
+    channels, kernel = facts["channels"], (facts["kernel_h"], facts["kernel_w"])
     x_shape = (facts.get("batch", 1), channels, facts["height"], facts["width"])
     weight_shape = None
+    if "out_channels" in facts:
+        weight_shape = (facts["out_channels"], channels, *kernel)
+        facts = facts | {"taps": facts["taps"] * channels, "channels": facts["out_channels"]}
     # A kernel with a `has_bias` knob but no `has_weight` knob always has a weight.
-    if facts.get("has_weight", "has_bias" in facts):
-        weight_shape = (1, channels, facts["kernel_h"], facts["kernel_w"])
-    x_type: np.dtype
+    elif facts.get("has_weight", "has_bias" in facts):
+        weight_shape = (1, channels, *kernel)
+    if "left_shifts" not in facts:
+        return sum_operands(rng, facts, x_shape, weight_shape)
+    # Any shift up to the one that suits data which uses the whole range.
+    shift = int(rng.integers(1, 9 + facts["taps"].bit_length() // 2))
+    shift = 1 if facts["data"] == "small" else shift
+    tensors = sum_operands(rng, facts | {"rshift": shift}, x_shape, weight_shape, np.int32)
+    return tensors | _channel_scales(rng, facts, shift)
+
+
+def sum_operands(
+    rng: Rng,
+    facts: Facts,
+    x_shape: Shape,
+    weight_shape: Shape | None,
+    bias_type: type = np.int16,
+) -> Tensors:
+    """Return x, a weight and a bias for sums of `taps` terms, in each of `channels` channels."""
     weight_type: np.dtype
-    bias_type: np.dtype
     if facts["dtype"] == "bfloat16":
         x, weight, bias = _bf16(facts, rng, x_shape, weight_shape or (1, 1, 1, 1))
-        x_type, weight_type, bias_type = BFLOAT16, BFLOAT16, np.dtype(np.float32)
+        x, weight_type, bias_type = x.astype(BFLOAT16), BFLOAT16, np.float32
     else:
         x, weight, bias = _bytes(facts, rng, x_shape, weight_shape)
-        x_type = np.dtype(facts["dtype"])
-        weight_type, bias_type = np.dtype(np.int8), np.dtype(np.int16)
-    tensors = {"x": x.astype(x_type)}
+        x, weight_type = x.astype(facts["dtype"]), np.dtype(np.int8)
+        if bias_type is np.int32:
+            bias = _wide_bias(rng, facts, bias)
+    tensors = {"x": x}
     if weight_shape:
         tensors["weight"] = weight.astype(weight_type)
     if facts.get("has_bias"):
         tensors["bias"] = bias.astype(bias_type)
     return tensors
+
+
+def _wide_bias(rng: Rng, facts: Facts, bias: Array) -> Array:
+    if facts["data"] == "extremes":
+        return sprinkle(rng, bias, (2**31 - 1, -(2**31), 2**24, -(2**24) - 1, 2**16), 0.6)
+    if facts["data"] == "ties":
+        return bias
+    return nonzero(rng, bias.shape, 40 << min(facts["rshift"], 25))
+
+
+def _channel_scales(rng: Rng, facts: Facts, shift: int) -> Tensors:
+    """Return a multiplier and a shift for each channel, which together scale by about 2**-shift."""
+    shape, recipe = (facts["channels"],), facts["data"]
+    multiplier = integers(rng, shape, 2**30, 2**31 - 1)
+    rshift = (shift + integers(rng, shape, -1, 1)).clip(0, 31)
+    if recipe in ("ties", "small", "onehot"):
+        multiplier[:], rshift[:] = 2**30, shift - 1
+    elif recipe == "extremes":
+        multiplier = sprinkle(rng, multiplier, (2**31 - 1, 2**31 - 1, 2**30, 1, 0), 0.6)
+        rshift = sprinkle(rng, rshift, (0, 17, 24, 25, 31), 0.6)
+    if facts["left_shifts"]:
+        # The same scale, as a smaller multiplier after a left shift.
+        moved = np.minimum(rshift + integers(rng, shape, 1, 4), 30) * (rng.random(shape) < 0.7)
+        multiplier, rshift = multiplier >> moved, rshift - moved
+    return {"multiplier": multiplier.astype(np.int32), "rshift": rshift.astype(np.int8)}
+
+
+def _one_tap(facts: Facts, rng: Rng, weight_shape: Shape) -> Array:
+    """Return a weight that gives each output channel one nonzero term."""
+    return one_hot(rng, weight_shape, axes=3 if "out_channels" in facts else 2)
 
 
 def _bytes(
@@ -82,7 +132,7 @@ def _bytes(
     elif recipe == "onehot":
         # The output is then one element of the window, so even a long kernel needs no shift.
         x = integers(rng, x_shape, low, high)
-        weight = one_hot(rng, weight_shape) * min(1 << shift, 127)
+        weight = _one_tap(facts, rng, weight_shape) * min(1 << shift, 127)
     elif recipe == "ties" and shift:
         # Every term is a multiple of half the shift's step, so half of the sums lie on a tie.
         half = min(shift - 1, 14)
@@ -127,7 +177,7 @@ def _amplitudes(facts: Facts, rng: Rng, has_weight: bool) -> tuple[int, int]:
         constant = abs(facts.get("weight_const", 0) + facts.get("avg_const", 0)) % 256
         return int(min(max(product / max(constant, 1), 2), 128)), 1
     x_max = min(max(product ** (0.4 + 0.6 * rng.random()), 2), 128)
-    return int(x_max), int(min(max(product / max(x_max, abs(facts["ins_val"])), 1), 127))
+    return int(x_max), int(min(max(product / max(x_max, abs(facts.get("ins_val", 0))), 1), 127))
 
 
 def _bf16(
@@ -141,7 +191,7 @@ def _bf16(
     elif recipe == "position":
         x, weight = positions(x_shape, 251), nonzero(rng, weight_shape, 2)
     elif recipe == "onehot":
-        weight = one_hot(rng, weight_shape)
+        weight = _one_tap(facts, rng, weight_shape)
     elif recipe == "ties":
         # bf16 has 8 bits. Odd sums between 256 and 512 lie on a tie, and a tiny term then shows
         # which way the accumulator rounds.

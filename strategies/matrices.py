@@ -22,7 +22,7 @@ USUAL_WORK, LARGE_PERCENT = 2**18, 10
 HEAD_SIZES = (8, 16, 16, 32, 32, 40, 64, 64, 80, 96, 128, 256)
 
 
-def _draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
+def draw_sizes(proposal: Proposal, axes: Sequence[str], summed: str) -> int:
     """Draw the sizes of `axes`, which are mostly small, and return their product."""
     sizes = {axis: proposal.pick(SMALL) for axis in axes}
     place, max_work = proposal.below(100), USUAL_WORK
@@ -74,7 +74,7 @@ def _draw_modes(proposal: Proposal) -> None:
 
 def _matmul(proposal: Proposal) -> None:
     _draw_modes(proposal)
-    work = _draw_sizes(proposal, ("m", "k", "n"), summed="k")
+    work = draw_sizes(proposal, ("m", "k", "n"), summed="k")
     rank = proposal.pick((0, 0, 0, 1, 1, 1, 2, 2, 3))
     if work > USUAL_WORK // 16:
         rank = min(rank, 1 if work <= USUAL_WORK // 2 else 0)
@@ -93,12 +93,12 @@ def _matmul(proposal: Proposal) -> None:
 
 def _fully_connected(proposal: Proposal) -> None:
     _draw_modes(proposal)
-    _draw_sizes(proposal, ("batch", "channels", "filters"), summed="channels")
+    draw_sizes(proposal, ("batch", "channels", "filters"), summed="channels")
 
 
 def _attention(proposal: Proposal) -> None:
     _draw_modes(proposal)
-    _draw_sizes(proposal, ("q_length", "kv_length", "head_size"), summed="kv_length")
+    draw_sizes(proposal, ("q_length", "kv_length", "head_size"), summed="kv_length")
     longer = max(proposal["q_length"], proposal["kv_length"])
     if longer <= 260 and proposal.chance(30):  # self-attention
         proposal.set("q_length", proposal.set("kv_length", longer))

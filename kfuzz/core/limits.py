@@ -42,6 +42,8 @@ class Limits:
     extras: tuple[str, ...] = ()
     memory: int | None = None  # the bytes of tensors that it can hold before it must tile them
     work_budget: int | None = None  # the max work of a generated case, if the user has set one
+    # Rules of its hardware that its driver works around. A target that borrows the limits has them.
+    lent: tuple[Rule, ...] = ()
 
     def __add__(self, more: "Limits") -> "Limits":
         return Limits(
@@ -53,9 +55,11 @@ class Limits:
             (*self.extras, *more.extras),
             more.memory or self.memory,
             more.work_budget or self.work_budget,
+            (*self.lent, *more.lent),
         )
 
     def borrowed(self, enforced: bool = True) -> "Limits":
         """Return these limits for use by another target, without the options and the extras."""
-        rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in self.rules)
-        return replace(self, rules=rules, options=(), extras=())
+        every = (*self.rules, *self.lent)
+        rules = tuple(replace(rule, enforced=rule.enforced and enforced) for rule in every)
+        return replace(self, rules=rules, options=(), extras=(), lent=())

@@ -9,8 +9,9 @@ from kfuzz.core.case import Case
 from kfuzz.core.jobs import Job, Write
 from kfuzz.core.target import Model, Trace
 from kfuzz.devices.cv18xx import Cv18xx, driver
-from kfuzz.devices.cv18xx.commands import FORMATS, Command, Compute, Format, Global, Local, Unit
+from kfuzz.devices.cv18xx.commands import Command, Unit
 from kfuzz.devices.cv18xx.registers import encode
+from kfuzz.devices.cv18xx.tensors import FORMATS, Format, Global, Local
 from kfuzz.devices.zynq.memory import up
 from kfuzz.devices.zynq.mobile import ZynqV1
 from kfuzz.devices.zynq.mobile.v1_link import Link
@@ -25,7 +26,7 @@ def jobs(model: Model, case: Case, align: int) -> list[Job]:
     """
     if isinstance(model, Cv18xx):
         recorder = _CommandRecorder(model)
-        driver.run(case, recorder, model.chip.lanes, model.defects, None)
+        driver.run(case, model.chip, recorder, model.defects, None)
         return recorder.jobs
     trace: Trace = {}
     model.run(case, trace)
@@ -42,8 +43,7 @@ class _CommandRecorder:
     def submit(self, commands: Sequence[Command], memory: bytearray) -> None:
         writes = []
         for command in commands:
-            if isinstance(command, Compute):
-                command = encode(command, self.model.chip, self.model.defects)
+            command = encode(command, self.model.chip, self.model.defects)
             name = type(command).__name__.lower()
             writes += [*_fields(name, command), Write(f"{name}_start", 1)]
         self.jobs.append(Job({"global": (0, np.frombuffer(bytes(memory), np.uint8))}, writes))

@@ -2,7 +2,10 @@
 
 _BY_MODULE = {
     "cv18xx.depthwise": "depthwise depthwise_same depthwise_same_pad",
-    "cv18xx.pooling": "avg_pool max_pool",
+    "cv18xx.pooling": "avg_pool max_pool min_pool",
+    "cv18xx.convolution": "conv conv_per_channel depthwise_per_channel",
+    "cv18xx.matmul": "matmul",
+    "cv18xx.elementwise": "add sub mul mac maximum minimum lookup",
     "zynq.convolution": "conv dwconv fc deconv",
     "zynq.elementwise": "scale ew_add bypass",
     "zynq.parts": "concat split",

@@ -49,7 +49,7 @@ _RESULTS = {
     "clamps_low": "A result is below act_min, and saturates.",
     "clamps_high": "A result is above act_max, and saturates.",
     "saturates": "A scaled input lies outside the output type's range, and saturates.",
-    "saturates_low": "A shifted sum is below -128, and saturates.",
+    "saturates_low": "A shifted sum is below the output type's minimum, and saturates.",
     "saturates_high": "A shifted sum is above the output type's maximum, and saturates.",
     "result_past_16_bits": "A requantised result reaches 2^15 in magnitude before it saturates.",
     "result_past_30_bits": "A requantised result reaches 2^30 in magnitude before it saturates.",
@@ -62,6 +62,8 @@ _RESULTS = {
 _MAXIMA = {
     "negative_maximum": "A maximum is negative, which a running maximum that starts at 0 misses.",
     "lowest_maximum": "A window's maximum is the lowest value of its type.",
+    "positive_minimum": "A minimum is positive, which a running minimum that starts at 0 misses.",
+    "highest_minimum": "A window's minimum is the highest value of its type.",
     "tied_maximum": "The maximum occurs more than once along the reduced axes.",
 }
 _SOFTMAX_AND_NORMS = {

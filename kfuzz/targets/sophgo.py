@@ -17,45 +17,38 @@ from kfuzz.core.limits import Limits
 from kfuzz.core.target import Trace
 from kfuzz.devices.cv18xx import CATALOGUE, HOST_DEFECTS, Cv18xx, driver
 from kfuzz.devices.cv18xx.chips import LANE_BYTES, Chip
-from kfuzz.devices.cv18xx.commands import (
-    INT8,
-    POISON,
-    Command,
-    Compute,
-    Global,
-    Load,
-    Local,
-    local_reach,
-)
-from kfuzz.devices.cv18xx.limits import chip_limits
+from kfuzz.devices.cv18xx.commands import Command, Load, local_reach, name_of
+from kfuzz.devices.cv18xx.limits import driver_limits, kernels_of
+from kfuzz.devices.cv18xx.tensors import INT8, POISON, Global, Local
 from kfuzz.targets import sophgo_setup
-from kfuzz.targets.sophgo_abi import Context, Operation, to_c_call
+from kfuzz.targets.sophgo_abi import Context, Operation
+from kfuzz.targets.sophgo_calls import to_c_call
 from kfuzz.targets.split import SplitTarget
 
-_QUEUE_BYTES = 2**16  # a case queues at most 40 commands, of about 100 bytes each
+_QUEUE_BYTES, _QUEUE_COMMANDS = 2**16, 256  # a command takes at most 120 bytes
 
 
 class Simulator(SplitTarget):
-    kernels, work_budget = Cv18xx.kernels, Cv18xx.work_budget
+    work_budget = Cv18xx.work_budget
 
     def __init__(self, chip: Chip, defects: Iterable[str] | None = None) -> None:
         """`defects` are those enabled in our port of the packing. The simulator keeps its own."""
         super().__init__()
-        self.chip, self.name = chip, f"sophgo-{chip.name}"
+        self.chip, self.name, self.kernels = chip, f"sophgo-{chip.name}", kernels_of(chip)
         self._folder = sophgo_setup.locate()
         self._defects = Cv18xx(chip, defects).defects
         in_simulator = {defect.name for defect in CATALOGUE} - HOST_DEFECTS
         self.modelled_by = Cv18xx(chip, self._defects.present | in_simulator)
 
     def limits(self, kernel: str) -> Limits:
-        return chip_limits(self.chip, kernel)
+        return driver_limits(self.chip, kernel)
 
     def worker(self) -> "Simulator":
         return Simulator(self.chip, self._defects.present)
 
     def call(self, case: Case, trace: Trace | None) -> Tensors:
         runtime = _Runtime.of(self.chip, self._folder)
-        return {"y": driver.run(case, runtime, self.chip.lanes, self._defects, trace)}
+        return {"y": driver.run(case, self.chip, runtime, self._defects, trace)}
 
 
 class _Runtime:
@@ -97,10 +90,11 @@ class _Runtime:
             ctypes.memmove(device_memory, host_memory, size)
             self._queue(self._poison_load(commands), library.CVI_RT_MemGetPAddr(self._poison))
             base = library.CVI_RT_MemGetPAddr(block)
-            for command in commands:
-                self._queue(command, base)
-            if status := library.CVI_RT_Submit(self._context):
-                raise Fault(f"CVI_RT_Submit returned {status}", site="submit")
+            for first in range(0, len(commands), _QUEUE_COMMANDS):
+                for command in commands[first : first + _QUEUE_COMMANDS]:
+                    self._queue(command, base)
+                if status := library.CVI_RT_Submit(self._context):
+                    raise Fault(f"CVI_RT_Submit returned {status}", site="submit")
             ctypes.memmove(host_memory, device_memory, size)
         finally:
             self._operations[Operation.DISCARD_QUEUE](self._context, None)
@@ -127,7 +121,7 @@ class _Runtime:
         self._operations[operation](self._context, byref(parameter))
         # The library returns no status, so a dropped command shows only in the queue's length.
         if self._queue_length() == before:
-            name = command.unit.value if isinstance(command, Compute) else operation.name.lower()
+            name = name_of(command)
             raise Fault(f"the {name} command was dropped", "dropped", name)
 
     def _queue_length(self) -> int:

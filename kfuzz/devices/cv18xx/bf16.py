@@ -64,8 +64,13 @@ def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool)
 
     `windows` has the shape (kh, kw, planes, oh, ow), and `weights` has the shape (kh, kw, planes).
     """
+    return rounded(totals(windows, weights, bias), relu)
+
+
+def totals(windows: Array, weights: Array, bias: Array | None, start: Array | float = 0) -> Array:
+    """Return the accumulators of `weighted_sum`, which begin at `start`."""
     kh, kw, *shape = windows.shape
-    total: Array = np.zeros(shape).ravel()
+    total: Array = np.full(shape, start, np.float64).ravel()
     weights = weights.astype(np.float64)[..., None, None]
     with np.errstate(invalid="ignore"):  # a bias may be a signalling NaN
         for taps in _tap_blocks(kh, kw, total.size):
@@ -75,7 +80,18 @@ def weighted_sum(windows: Array, weights: Array, bias: Array | None, relu: bool)
             addend = bias.astype(np.float64)
             addend[np.isnan(addend)] = np.nan  # a NaN's payload must not affect the rounding
             total = _accumulate(total, addend.repeat(total.size // bias.size)[None])
-    bits = to_bits(total.reshape(shape).astype(np.float32))
+    return total.reshape(shape)
+
+
+def added(start: Array | float, term: Array) -> Array:
+    """Return the accumulators after adding one term to each. Only `start` may be subnormal."""
+    total = np.full(term.shape, start, np.float64).ravel()
+    return _accumulate(total, term.astype(np.float64).reshape(1, -1)).reshape(term.shape)
+
+
+def rounded(total: Array, relu: bool) -> Array:
+    """Return the bf16 bits of accumulators."""
+    bits = to_bits(total.astype(np.float32))
     if relu:
         bits[bits >= 0x8000] = 0
     return bits

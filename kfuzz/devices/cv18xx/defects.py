@@ -1,6 +1,10 @@
 """The vendor defects of CV18xx. Search for a defect's name to find the code that models it."""
 
+from collections.abc import Iterable
+
+from kfuzz.core.errors import unknown
 from kfuzz.core.known_issue import vendor_defect
+from kfuzz.core.target import Defects
 
 _SIMULATOR = "libcvicmodel of tpu-mlir 1.30.2"
 _LIBRARY = "libcvikernel and libcvicmodel of tpu-mlir 1.30.2"
@@ -13,7 +17,7 @@ _PORTED = "ported from the vendor's source, and reproduced by running the port o
 _DEVICE = (
     vendor_defect(
         name="bf16-fill-integer",
-        trigger="a bf16 depthwise or average pool has padding or insertion, and ins_fp is not 0",
+        trigger="a bf16 convolution or average pool has padding or insertion, and ins_fp is not 0",
         effect="the bits of ins_fp are read as an integer, so 0x3F80 fills with 16256 instead "
         "of 1.0",
         repair="fills with the bf16 number that ins_fp encodes",
@@ -26,6 +30,33 @@ _DEVICE = (
         "2] with ins_val 5",
         effect="the output is the fill value, even if the window holds no padding",
         repair="takes the maximum of the window alone",
+        origin=_SIMULATOR,
+        certainty=_MEASURED,
+    ),
+    vendor_defect(
+        name="min-pool-bf16-as-bytes",
+        trigger="a min pool on cv182x has bf16 data",
+        effect="the library sends the 8-bit command, so bytes are pooled as uint8 and half of the "
+        "output is never written",
+        repair="sends the bf16 command, as the library for cv181x does",
+        origin="cvk1822_tiu_min_pooling in libcvikernel of tpu-mlir 1.30.2",
+        certainty=_MEASURED,
+    ),
+    vendor_defect(
+        name="per-channel-dilation-ignored",
+        trigger="a per-channel depthwise on cv182x, cv181x or cv180x has a dilation over 1",
+        effect="the window is not dilated, so [1, 2, 3] with a 1x2 kernel of ones and dilation_w 2 "
+        "gives 3 instead of 4",
+        repair="dilates the window, as cv183x does",
+        origin=_SIMULATOR,
+        certainty=_MEASURED,
+    ),
+    vendor_defect(
+        name="per-channel-constant-signed",
+        trigger="a per-channel depthwise on cv182x, cv181x or cv180x has an unsigned weight_const "
+        "over 127",
+        effect="the constant is read as signed, so 200 acts as -56",
+        repair="reads it as unsigned, as cv183x does",
         origin=_SIMULATOR,
         certainty=_MEASURED,
     ),
@@ -118,3 +149,12 @@ _HOST = (
 CATALOGUE = _DEVICE + _HOST
 # These are in our port of the packing, so they can also be fixed on the vendor's simulator.
 HOST_DEFECTS = frozenset(defect.name for defect in _HOST)
+_NAMES = frozenset(defect.name for defect in CATALOGUE)
+
+
+def defects_named(names: Iterable[str] | None) -> Defects:
+    """Return the defects with these names, or all of them for None."""
+    defects = Defects(_NAMES if names is None else names)
+    if unknown_names := defects.present - _NAMES:
+        raise unknown("defect", min(unknown_names), _NAMES)
+    return defects

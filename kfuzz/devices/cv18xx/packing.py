@@ -5,7 +5,8 @@ from typing import NamedTuple
 from kfuzz.core.errors import Fault, Refusal
 from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx.chips import ALIGNMENT, LANE_BYTES, MAX_EXTENT
-from kfuzz.devices.cv18xx.commands import Axis, Format, Quad, aligned, local_strides
+from kfuzz.devices.cv18xx.commands import Axis
+from kfuzz.devices.cv18xx.tensors import Format, Quad, aligned, local_strides
 
 _U32 = 2**32  # the vendor's shapes and strides are unsigned, so negative ones wrap
 

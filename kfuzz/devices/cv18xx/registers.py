@@ -1,142 +1,112 @@
 """Models how the vendor's kernel library checks a command and packs it into registers."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
-from kfuzz.core.errors import Fault, Refusal
+from kfuzz.core.errors import Fault
 from kfuzz.core.target import Defects
-from kfuzz.devices.cv18xx import bf16
-from kfuzz.devices.cv18xx.chips import ALIGNMENT, MAX_COUNT, MAX_EXTENT, MAX_PAD, MAX_RSHIFT, Chip
-from kfuzz.devices.cv18xx.commands import BF16, INT8, UINT8, Axis, Compute, Rejected, Unit
+from kfuzz.devices.cv18xx import bf16, rules
+from kfuzz.devices.cv18xx.chips import Chip
+from kfuzz.devices.cv18xx.commands import Axis, Command, Compute, Load, Store, Unit, name_of
+from kfuzz.devices.cv18xx.rules import BrokenRule, Caught, Violation
+from kfuzz.devices.cv18xx.tensors import BF16, INT8, UINT8, Local, local_strides
 
 
 class Library(NamedTuple):
     """How one chip's kernel library differs from the others."""
 
-    checks_window: bool  # whether it checks strides, insertions and pads (but not a max pool's)
     drops: bool  # whether a command that fails a check is dropped; if not, the library aborts
     stride_bits: int
     rshift_bits: int
+    has_bf16_min_pool: bool = True
 
 
 LIBRARIES = {
-    "cv183x": Library(checks_window=False, drops=False, stride_bits=4, rshift_bits=5),
-    "cv182x": Library(checks_window=True, drops=False, stride_bits=5, rshift_bits=6),
-    "cv181x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
-    "cv180x": Library(checks_window=True, drops=True, stride_bits=5, rshift_bits=6),
+    "cv183x": Library(drops=False, stride_bits=4, rshift_bits=5),
+    "cv182x": Library(drops=False, stride_bits=5, rshift_bits=6, has_bf16_min_pool=False),
+    "cv181x": Library(drops=True, stride_bits=5, rshift_bits=6),
+    "cv180x": Library(drops=True, stride_bits=5, rshift_bits=6),
 }
 _WINDOW_FIELD_BITS = 4  # the width of the fields for pads, insertions and dilation - 1
 _KERNEL_BITS = 12
 
 
-class Violation(NamedTuple):
-    """A rule that a command breaks."""
-
-    what: str  # contains no numbers, because it becomes part of a fault's site
-    detail: str
-
-    def __str__(self) -> str:
-        return f"{self.what} {self.detail}"
-
-
-def encode(command: Compute, chip: Chip, defects: Defects) -> Compute:
+def encode(command: Command, chip: Chip, defects: Defects) -> Command:
     """Check a command, and return it as the device will see it.
 
     An illegal command raises `Fault` or is truncated, as in the vendor's library. If the defect
-    responsible is fixed, it raises `Refusal` instead.
+    responsible is fixed, it raises `BrokenRule` instead.
     """
     library = LIBRARIES[chip.name]
-    over_limits = list(_over_limits(command, chip))
-    bad_tensors = list(_bad_tensors(command))
-    if bad_tensors:
-        _reject(command, bad_tensors[0], defects, drop=library.drops)
-    for violation in over_limits:
-        if library.checks_window and _is_checked(violation, command.unit):
-            _reject(command, violation, defects, drop=library.drops)
-
-    encoded = _with_derived_fields(command)
-    if over_limits:
-        encoded = _truncated(encoded, library)
-    # No library checks for these, so they fail an assertion only when the command runs.
-    unsupported = list(_unsupported(encoded, chip))
-    if unsupported:
-        _reject(command, unsupported[0], defects, drop=False)
-    if over_limits and "silent-truncation" not in defects:
-        raise Refusal(f"{command.unit.value}: {over_limits[0]}")
+    first: dict[Caught, Violation] = {}
+    for violation in rules.violations(command, chip):
+        first.setdefault(violation.caught, violation)
+    if Caught.BY_LIBRARY in first:
+        _reject(command, first[Caught.BY_LIBRARY], defects, drop=library.drops)
+    encoded = _truncated(command, library) if Caught.NEVER in first else command
+    if asserted := next(rules.as_encoded(encoded, chip), first.get(Caught.ON_DEVICE)):
+        _reject(command, asserted, defects, drop=False)
+    if Caught.NEVER in first and "silent-truncation" not in defects:
+        raise _broken(command, first[Caught.NEVER])
+    if isinstance(command, Compute) and isinstance(encoded, Compute):
+        return _with_defects(_with_derived_fields(encoded, command), chip, defects)
     return encoded
 
 
-def _reject(command: Compute, violation: Violation, defects: Defects, *, drop: bool) -> NoReturn:
-    unit = command.unit.value
+def _broken(command: Command, violation: Violation, as_shipped: Fault | None = None) -> BrokenRule:
+    broken = BrokenRule.named(violation.rule, str(violation))
+    broken.command, broken.as_shipped = command, as_shipped
+    return broken
+
+
+def _reject(command: Command, violation: Violation, defects: Defects, *, drop: bool) -> NoReturn:
+    name = name_of(command)
     if drop:
-        fault = Fault(f"the {unit} command was dropped: {violation}", "dropped", unit)
+        fault = Fault(f"the {name} command was dropped: {violation}", "dropped", name)
         defect = "illegal-dropped"
     else:
-        fault = Fault(
-            f"the {unit} command aborted: {violation}", "crash", f"{unit}: {violation.what}"
-        )
+        site = f"{name}: {violation.what}"
+        fault = Fault(f"the {name} command aborted: {violation}", "crash", site)
         defect = "illegal-aborts"
-    if defect in defects:
-        raise fault
-    raise Rejected(f"{unit}: {violation}", fault)
+    raise fault if defect in defects else _broken(command, violation, fault)
 
 
-def _bad_tensors(command: Compute) -> Iterator[Violation]:
-    for name, tensor in (("input", command.x), ("weight", command.weight), ("output", command.y)):
-        if tensor is not None:
-            n, c, h, w = tensor.shape
-            if 0 in tensor.shape or max(n, c) > MAX_COUNT or max(h, w) > MAX_EXTENT:
-                bounds = f"n and c from 1 to {MAX_COUNT}, h and w from 1 to {MAX_EXTENT}"
-                yield Violation(f"{name} shape", f"{tensor.shape} must have {bounds}")
-    if command.x.stride[1] % ALIGNMENT:
-        yield Violation("input stride", f"{command.x.stride[1]} is not a multiple of {ALIGNMENT}")
-
-
-def _over_limits(command: Compute, chip: Chip) -> Iterator[Violation]:
-    for axis in (command.rows, command.columns):
-        for what, value, limit in (
-            ("stride", axis.stride, chip.max_stride),
-            ("pad", max(axis.pad_before, axis.pad_after), MAX_PAD),
-            ("insertion", max(axis.ins, axis.ins_last), chip.max_ins),
-            ("dilation", axis.dilation, chip.max_dilation),
-            ("kernel size", axis.kernel, MAX_EXTENT),
-        ):
-            if value > limit:
-                yield Violation(what, f"{value} is over the limit of {limit}")
-    if command.rshift > MAX_RSHIFT:
-        yield Violation("rshift", f"{command.rshift} is over the limit of {MAX_RSHIFT}")
-
-
-def _is_checked(violation: Violation, unit: Unit) -> bool:
-    if violation.what == "pad":
-        return unit is not Unit.MAX
-    return violation.what in ("stride", "insertion")
-
-
-def _unsupported(command: Compute, chip: Chip) -> Iterator[Violation]:
-    dilation = max(command.rows.dilation, command.columns.dilation)
-    if command.weight and dilation > chip.max_dilation:  # with a constant, 16 works
-        yield Violation("dilation", f"is over the limit of {chip.max_dilation}")
-    if command.unit is not Unit.DEPTHWISE or command.x.format is BF16:
-        return
-    if command.y.format is UINT8 and not command.relu:
-        yield Violation("unsigned output", "needs relu")
-    has_signed_operand = command.weight or command.constant_signed or command.bias
-    if command.x.format is UINT8 and not has_signed_operand:
-        yield Violation("unsigned input", "needs a signed weight or a bias")
-
-
-def _with_derived_fields(command: Compute) -> Compute:
-    if command.unit is Unit.MAX and command.x.format is INT8 and command.fill == 0:
+def _with_derived_fields(command: Compute, given: Compute) -> Compute:
+    """Add what the library works out from the command that it was `given`."""
+    unit, format = command.unit, command.x.format
+    if unit is Unit.MAX and format is INT8 and command.fill == 0:
         return command._replace(fill=-128)  # the library treats 0 as "not set"
-    if command.unit is Unit.AVERAGE and command.x.format is BF16:
+    if unit is Unit.MIN and format is not BF16:
+        return command._replace(fill=127 if format is INT8 else 255)
+    if unit is Unit.AVERAGE and format is BF16:
         # The device has no divider, so the library divides the constant beforehand.
-        taps = (command.rows.kernel % 2**16) * (command.columns.kernel % 2**16)
-        return command._replace(constant=bf16.divide(command.constant, taps))
+        taps = (given.rows.kernel % 2**16) * (given.columns.kernel % 2**16)
+        return command._replace(constant=bf16.divide(command.constant % 2**16, taps))
     return command
 
 
-def _truncated(command: Compute, library: Library) -> Compute:
+def _with_defects(command: Compute, chip: Chip, defects: Defects) -> Compute:
+    """Change a legal command into the one that the vendor's code runs in its place."""
+    if command.unit is Unit.MIN and command.x.format is BF16:
+        if not LIBRARIES[chip.name].has_bf16_min_pool and "min-pool-bf16-as-bytes" in defects:
+            x, y = _as_bytes(command.x, chip), _as_bytes(command.y, chip)
+            return command._replace(x=x, y=y, fill=255)
+    elif command.unit is Unit.DEPTHWISE and command.records and chip.is_newer:
+        rows, columns = command.rows, command.columns
+        is_dilated = rows.span > rows.kernel or columns.span > columns.kernel
+        if is_dilated and "per-channel-dilation-ignored" in defects:
+            rows, columns = rows._replace(dilation=1), columns._replace(dilation=1)
+            command = command._replace(rows=rows, columns=columns)
+        is_high = not (command.weight or command.constant_signed) and command.constant & 0x80
+        if is_high and "per-channel-constant-signed" in defects:
+            command = command._replace(constant_signed=True)
+    return command
+
+
+def _as_bytes(tensor: Local, chip: Chip) -> Local:
+    return tensor._replace(format=UINT8, stride=local_strides(tensor.shape, UINT8, chip.lanes))
+
+
+def _truncated(command: Command, library: Library) -> Command:
     def low_bits(axis: Axis) -> Axis:
         return Axis(
             kernel=axis.kernel % 2**_KERNEL_BITS,
@@ -148,8 +118,8 @@ def _truncated(command: Compute, library: Library) -> Compute:
             ins_last=axis.ins_last % 2**_WINDOW_FIELD_BITS,
         )
 
-    return command._replace(
-        rows=low_bits(command.rows),
-        columns=low_bits(command.columns),
-        rshift=command.rshift % 2**library.rshift_bits,
-    )
+    if isinstance(command, Load | Store):
+        return command
+    if isinstance(command, Compute):
+        command = command._replace(rows=low_bits(command.rows), columns=low_bits(command.columns))
+    return command._replace(rshift=command.rshift % 2**library.rshift_bits)

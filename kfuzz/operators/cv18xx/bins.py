@@ -1,6 +1,6 @@
 """Coverage bins of the CV18xx kernels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from kfuzz.operators.event_descriptions import describe_events
 from kfuzz.operators.kernel import Bins
@@ -14,6 +14,16 @@ _GROUPS = {
     "dtype": ("dtype == 'int8'", "dtype == 'uint8'", BF16),
     "batch": ("batch == 1", "batch == 2", "batch > 2"),
     "channels": ("channels == 1", "1 < channels < lanes", "channels == lanes", "channels > lanes"),
+    "out_channels": (
+        *("out_channels == 1", "1 < out_channels < lanes"),
+        *("out_channels == lanes", "out_channels > lanes"),
+    ),
+    # The library takes two input channels at a time if there is an even number from 4 up.
+    "channel pairs": (
+        "out_channels > 1 and channels >= 4 and channels % 2 == 0",
+        "out_channels > 1 and channels >= 4 and channels % 2 == 1",
+    ),
+    "left shifts": ("left_shifts", "not left_shifts"),
     "weights": ("has_weight", "not has_weight"),
     "constant": (
         "weight_const_signed and weight_const < 0",
@@ -56,13 +66,17 @@ _CROSSES = (
     ("tiles of out_w", "stride (w)"),
     ("tiles of channels", "stride (w)"),
     ("bias", "channels"),
+    ("bias", "out_channels"),
+    ("channels", "out_channels"),
+    ("dtype", "channel pairs"),
+    ("left shifts", "bias", "relu"),
     ("weights", "dilation (h)"),
     ("weights", "dilation (w)"),
     ("bands", "band overlap"),
     ("bands", "bias"),
     ("bands", "unpack"),
 )
-_SPECIAL_EVENTS = dict.fromkeys(
+SPECIAL_EVENTS = dict.fromkeys(
     ("nan_input", "inf_input", "subnormal_input", "negative_zero_input"),
     f"{BF16} and data == 'specials'",
 )
@@ -73,7 +87,7 @@ _WRAP = (
     f"{_LONG_RUN} and 182 < kernel_h < 200 and 182 < kernel_w < 200 and ins_h > 2 and ins_w > 2 "
     "and rshift > 24 and "
 )
-SUM_EVENTS = _SPECIAL_EVENTS | {
+SUM_EVENTS = SPECIAL_EVENTS | {
     "positive_tie": "data == 'ties' and 0 < rshift < 12",
     "negative_tie": "data == 'ties' and 0 < rshift < 12",
     "negative_sum": "dtype != 'uint8'",
@@ -86,9 +100,30 @@ SUM_EVENTS = _SPECIAL_EVENTS | {
     "rounding_overflows_below": f"{BF16} and data == 'extremes' and 1 < taps < 10 and outputs > 99",
     "invalid_sum": f"{BF16} and data == 'extremes' and taps > 3",
 }
-MAX_EVENTS = _SPECIAL_EVENTS | {
+MAX_EVENTS = SPECIAL_EVENTS | {
     "lowest_maximum": f"{BYTE} and data == 'extremes'",
     "negative_maximum": "dtype != 'uint8' and data == 'specials'",
+}
+MIN_EVENTS = SPECIAL_EVENTS | {
+    "highest_minimum": f"{BYTE} and data == 'extremes'",
+    "positive_minimum": "data == 'position'",
+}
+PER_CHANNEL_EVENTS = {
+    "positive_tie": "data == 'ties'",
+    "negative_tie": "data == 'ties'",
+    "negative_tie_in_shift": "data == 'ties'",
+    "roundings_differ": "data == 'ties'",
+    "negative_sum": "dtype == 'int8'",
+    "saturates_high": "data == 'extremes'",
+    "saturates_low": "data == 'extremes' and not relu",
+    "sum_past_16_bits": "data == 'extremes' and taps > 3",
+    "sum_past_24_bits": "data == 'extremes' and has_bias",
+    "accumulator_wraps": "data == 'extremes' and has_bias",
+    "left_shift": "left_shifts",
+    "no_shift": "data == 'small'",
+    "long_right_shift": "data == 'extremes'",
+    "lowest_multiplier": "data == 'ties'",
+    "top_multiplier": "data == 'extremes'",
 }
 
 
@@ -101,6 +136,8 @@ def _tuned_kernels(knobs: Collection[str]) -> dict[str, str]:
     """Return bins for common windows, combined with the modes that fast paths tend to forget."""
     plain = "dilation_h == dilation_w == 1 and ins_h == ins_w == ins_last_h == ins_last_w == 0"
     modes = {"int8": "ins_val != 0", "uint8": "ins_val != 0", "bfloat16": "ins_fp == 16256"}
+    if "ins_fp" not in knobs:
+        del modes["bfloat16"]
     if "out_dtype" in knobs:
         modes["int8"] += " and relu and out_dtype == 'int8'"
     return {
@@ -126,5 +163,40 @@ def chip_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
         descriptions=describe_events(events),
         relations=window_relations(FOUR_PADS, knobs),
         growable=("height", "width"),
+        shared=True,
+    )
+
+
+def scalar_scale_bins(
+    groups: Mapping[str, Sequence[str]],
+    crosses: Sequence[Sequence[str]],
+    events: Mapping[str, str],
+    growable: Sequence[str],
+) -> Bins:
+    """Return the bins of a kernel without a window, with those of its shift and any multiplier."""
+    scaling = {
+        "relu": _GROUPS["relu"],
+        "shift": (*_GROUPS["shift"], "multiplier > 0 and rshift < 0"),
+        "output type": (*_GROUPS["output type"], "out_dtype == 'int16'"),
+        "scale": (f"{BYTE} and multiplier == 0", "multiplier > 0"),
+    }
+    shifted = f"{BYTE} and outputs > 30 and 0 < rshift < 4 and data == 'ties'"
+    saturating = f"{BYTE} and outputs > 8 and rshift == 0 and data == 'extremes'"
+    all_events = {
+        **dict.fromkeys(("positive_tie", "negative_tie"), f"dtype == 'int8' and {shifted}"),
+        **dict.fromkeys(
+            ("saturates_high", "saturates_low"), f"out_dtype == 'int8' and {saturating}"
+        ),
+        "negative_tie_in_shift": f"multiplier == {2**30} and {shifted}",
+        "roundings_differ": f"multiplier == {2**30} and {shifted}",
+        "top_multiplier": f"multiplier == {2**31 - 1}",
+        **events,
+    }
+    return Bins(
+        groups={**groups, **scaling},
+        crosses=(*crosses, ("scale", "shift")),
+        events=all_events,
+        descriptions=describe_events(all_events),
+        growable=growable,
         shared=True,
     )

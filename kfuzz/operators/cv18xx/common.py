@@ -1,14 +1,17 @@
 """The parts that the declarations of the CV18xx kernels share."""
 
 from collections.abc import Mapping
+from typing import Any
 
+from kfuzz.core.limits import Rule
 from kfuzz.devices.cv18xx.chips import CHIPS
-from kfuzz.devices.cv18xx.limits import PACKED, chip_limits
+from kfuzz.devices.cv18xx.limits import PACKED, chip_limits, kernels_of
 from kfuzz.operators.cv18xx.bins import BF16, BYTE, chip_bins
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Oracle
+from kfuzz.operators.sizes import Sizes
 from kfuzz.operators.terms import Tensor, Values
-from kfuzz.operators.window import GAP, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
+from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
 from kfuzz.operators.window_sizes import window_sizes
 from kfuzz.strategies import cv18xx_data
 from kfuzz.strategies.images import FOUR_PADS
@@ -30,6 +33,18 @@ PADDING = knobs_of(GAP, "pad_top", "pad_bottom", "pad_left", "pad_right")
 INSERTION = knobs_of(GAP, "ins_h", "ins_w", "ins_last_h", "ins_last_w")
 FILL: Knobs = {"ins_val": Values(range(-128, 128), when=BYTE), "ins_fp": bf16_bits()}
 RSHIFT = Values(range(64), when=BYTE)
+# With a multiplier, a negative shift goes left.
+SCALE: Knobs = {
+    "multiplier": Values(range(2**31), when=BYTE),
+    "rshift": Values(range(-31, 64), when=BYTE),
+}
+LEFT_SHIFT = Rule("left-shift-needs-multiplier", "rshift >= 0 or multiplier > 0", enforced=False)
+EPILOGUE: Knobs = {
+    "has_bias": FLAG,
+    "rshift": RSHIFT,
+    "relu": FLAG,
+    "out_dtype": Values(("int8", "uint8"), when=BYTE),
+}
 X = Tensor("dtype", ("batch", "channels", "height", "width"))
 
 
@@ -37,13 +52,20 @@ def chip_facts(knobs: Knobs) -> dict[str, str]:
     batch = "batch" if "batch" in knobs else "1"
     return window_facts(FOUR_PADS, knobs) | {
         "outputs": f"{batch} * channels * out_h * out_w",
-        "fill": "ins_val + ins_fp",  # whichever the dtype reads; the other is 0
+        # Whichever the dtype reads. The other is 0.
+        "fill": " + ".join(name for name in ("ins_val", "ins_fp") if name in knobs),
         "work": "outputs * taps",
         "footprint": f"{batch} * channels * extent_h * extent_w",
     }
 
 
-def add_chip_kernel(
+def add_chip_kernel(name: str, **declaration: Any) -> None:
+    """Declare a kernel whose default limits are those of the largest chip that has it."""
+    chip = next(chip for chip in CHIPS.values() if name in kernels_of(chip))
+    add_kernel(name, recipes=RECIPES, limits=chip_limits(chip, name), **declaration)
+
+
+def add_window_kernel(
     name: str,
     *,
     summary: str,
@@ -53,8 +75,9 @@ def add_chip_kernel(
     strategy: Proposals,
     events: Mapping[str, str],
     facts: Mapping[str, str] | None = None,
+    sizes: Sizes | None = None,
 ) -> None:
-    add_kernel(
+    add_chip_kernel(
         name,
         summary=summary,
         inputs=inputs,
@@ -65,8 +88,6 @@ def add_chip_kernel(
         oracle=oracle,
         strategy=strategy,
         fill=cv18xx_data.fill,
-        recipes=RECIPES,
         bins=chip_bins(knobs, events),
-        sizes=window_sizes(knobs),
-        limits=chip_limits(CHIPS["cv183x"], name),
+        sizes=sizes or window_sizes(knobs),
     )

@@ -5,13 +5,13 @@ from dataclasses import replace
 from kfuzz.operators.cv18xx import oracles, starters
 from kfuzz.operators.cv18xx.bins import BF16, BYTE, SUM_EVENTS, wrapping_events
 from kfuzz.operators.cv18xx.common import (
+    EPILOGUE,
     FILL,
     IMAGE,
     INSERTION,
     PADDING,
-    RSHIFT,
     X,
-    add_chip_kernel,
+    add_window_kernel,
     bf16_bits,
 )
 from kfuzz.operators.parts import add_parts
@@ -19,18 +19,12 @@ from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
 
-_EPILOGUE: Knobs = {
-    "has_bias": FLAG,
-    "rshift": RSHIFT,
-    "relu": FLAG,
-    "out_dtype": Values(("int8", "uint8"), when=BYTE),
-}
 _WEIGHT = Tensor(
     f"'bfloat16' if {BF16} else 'int8'", (1, "channels", "kernel_h", "kernel_w"), order="IOHW"
 )
 _BIAS = Tensor(f"'float32' if {BF16} else 'int16'", ("channels",), when="has_bias")
 
-add_chip_kernel(
+add_window_kernel(
     "cv18xx.depthwise",
     summary="depthwise convolution, with insertion and dilation",
     inputs={"x": X, "weight": replace(_WEIGHT, when="has_weight"), "bias": _BIAS},
@@ -43,7 +37,7 @@ add_chip_kernel(
         **knobs_of(STEP, "dilation_h", "dilation_w"),
         **INSERTION,
         **FILL,
-        **_EPILOGUE,
+        **EPILOGUE,
         "weight_const": Values(range(-(2**15), 2**15), when=f"{BYTE} and not has_weight"),
         "weight_const_signed": Values(FLAG, when=f"{BYTE} and not has_weight"),
         "weight_const_fp": bf16_bits(when=f"{BF16} and not has_weight"),
@@ -63,13 +57,13 @@ _PACKED_KNOBS: Knobs = {
     **knobs_of(SIZE, "kernel_h", "kernel_w"),
     **knobs_of(GAP, "pad_left", "pad_right"),
     **FILL,
-    **_EPILOGUE,
+    **EPILOGUE,
     # How garbage rows are dropped: by the host, or by a strided load back into local memory.
     "unpack": Values(("skip", "reload"), option=True),
     "eu_align": Values((1, 0), option=True),
 }
 
-add_chip_kernel(
+add_window_kernel(
     "cv18xx.depthwise_same",
     summary='depthwise in the "same" packing',
     inputs=_PACKED_INPUTS,
@@ -81,7 +75,7 @@ add_chip_kernel(
     events=SUM_EVENTS,
 )
 
-add_chip_kernel(
+add_window_kernel(
     "cv18xx.depthwise_same_pad",
     summary='depthwise in the "same_pad" packing',
     inputs=_PACKED_INPUTS,

@@ -1,19 +1,23 @@
-"""The oracles of the CV18xx kernels: expected outputs, and data events for coverage."""
+"""The oracles of the CV18xx convolutions and pools."""
 
 import numpy as np
 
-from kfuzz.core.case import Array, CaseWithFacts, Params
-from kfuzz.core.dtypes import BY_NUMPY, dtype_of
+from kfuzz.core.case import Array, CaseWithFacts
+from kfuzz.core.dtypes import dtype_of
+from kfuzz.core.errors import Refusal
 from kfuzz.core.oracle import Expectation, Expected
+from kfuzz.devices.cv18xx.chips import MAX_RSHIFT
+from kfuzz.operators.cv18xx.results import (
+    bf16_result,
+    low_byte,
+    multiplied_result,
+    shifted_result,
+    special_events,
+)
 from kfuzz.operators.kernel import Settings
 from kfuzz.refs import cv18xx as refs
-from kfuzz.refs.formats import BF16_MAX, BFLOAT16, bf16_from_bits, shift_right_ties_up
+from kfuzz.refs.formats import BFLOAT16, bf16_from_bits
 from kfuzz.strategies.images import window_at
-
-
-def low_byte(value: int, signed: bool) -> int:
-    """Return the low byte of `value`, as a signed or unsigned number."""
-    return (value + 128) % 256 - 128 if signed else value % 256
 
 
 def depthwise(case: CaseWithFacts, settings: Settings) -> Expectation:
@@ -34,59 +38,49 @@ def avg_pool(case: CaseWithFacts, settings: Settings) -> Expectation:
     return _byte_sum(case, p["avg_const"], x.dtype)
 
 
-def _byte_sum(case: CaseWithFacts, weight: Array | int, out_dtype: np.dtype) -> Expectation:
-    p, x = case.params, case.inputs["x"]
+def conv(case: CaseWithFacts, settings: Settings) -> Expectation:
+    p, x, weight = case.params, case.inputs["x"], case.inputs["weight"]
+    operands = x, weight, case.inputs.get("bias"), window_at(case.facts)
+    if x.dtype == BFLOAT16:
+        sums = refs.conv_sums_bf16(*operands, float(bf16_from_bits(p["ins_fp"])))
+        return bf16_result(sums, x, p["relu"])
     fill = low_byte(p["ins_val"], dtype_of(x).is_signed)
-    sums = refs.sums_int8(x, weight, case.inputs.get("bias"), window_at(case.facts), fill)
-    y = refs.narrow_int8(sums, p["rshift"], p.get("relu", False), out_dtype)
-    return Expectation({"y": Expected(y)}, _byte_events(sums, p, out_dtype))
+    return _scaled(case, refs.conv_sums_int8(*operands, fill), np.dtype(p["out_dtype"]))
 
 
-def _byte_events(sums: Array, p: Params, out_dtype: np.dtype) -> dict[str, bool]:
-    shift, low, high = p["rshift"], int(sums.min()), int(sums.max())
-    ties = sums[sums & ((1 << shift) - 1) == 1 << (shift - 1)] if 0 < shift < 32 else sums[:0]
-    lowest, highest = shift_right_ties_up(np.array([low, high]), shift).tolist()
-    return {
-        "positive_tie": ties.size > 0 and bool(ties.max() > 0),
-        "negative_tie": ties.size > 0 and bool(ties.min() < 0),
-        "negative_sum": low < 0,
-        "saturates_high": highest > BY_NUMPY[out_dtype].highest,
-        "saturates_low": lowest < -128 and not p.get("relu"),
-        "sum_past_16_bits": low < -(2**15) or high >= 2**15,
-        "sum_past_24_bits": low < -(2**23) or high >= 2**23,
-        "accumulator_wraps": low < -(2**31) or high >= 2**31,
-    }
+def _byte_sum(case: CaseWithFacts, weight: Array | int, out_dtype: np.dtype) -> Expectation:
+    p, x, bias = case.params, case.inputs["x"], case.inputs.get("bias")
+    fill = low_byte(p["ins_val"], dtype_of(x).is_signed)
+    sums = refs.sums_int8(x, weight, None, window_at(case.facts), fill)
+    if bias is not None:  # a bias of 32 bits can make the sum wrap, which is an event
+        sums = sums + bias[:, None, None].astype(np.int64 if bias.itemsize > 2 else np.int32)
+    return _scaled(case, sums, out_dtype)
+
+
+def _scaled(case: CaseWithFacts, sums: Array, out_dtype: np.dtype) -> Expectation:
+    p, relu = case.params, case.params.get("relu", False)
+    if "multiplier" not in case.inputs:
+        return shifted_result(sums, p["rshift"], relu, out_dtype)
+    multiplier, rshift = (case.inputs[name][:, None, None] for name in ("multiplier", "rshift"))
+    if multiplier.min() < 0:
+        raise Refusal("a multiplier is negative")
+    if rshift.max() > MAX_RSHIFT or rshift.min() < -MAX_RSHIFT * p["left_shifts"]:
+        raise Refusal("each rshift must be at most 31, and at least 0, or -31 with left_shifts")
+    return multiplied_result(sums, multiplier, rshift, relu, out_dtype)
 
 
 def _bf16_sum(case: CaseWithFacts, weight: Array | float) -> Expectation:
     p, x = case.params, case.inputs["x"]
     fill = float(bf16_from_bits(p["ins_fp"]))
     sums = refs.sums_bf16(x, weight, case.inputs.get("bias"), window_at(case.facts), fill)
-    events = _special_events(x) | {
-        "bf16_tie": bool((sums.view(np.uint32) & 0xFFFF == 0x8000).any()),
-        "invalid_sum": bool(np.isnan(sums).any()),
-        "rounding_overflows": bool((np.abs(sums) >= BF16_MAX + 2.0**119).any()),
-        "rounding_overflows_below": bool((sums <= -BF16_MAX - 2.0**119).any()),
-        "negative_sum": bool((sums < 0).any()),
-    }
-    return Expectation({"y": Expected(refs.narrow_bf16(sums, p.get("relu", False)))}, events)
-
-
-def _special_events(x: Array) -> dict[str, bool]:
-    magnitudes = x.view(np.uint16) & 0x7FFF
-    return {
-        "nan_input": bool(magnitudes.max() > 0x7F80),
-        "inf_input": bool((magnitudes == 0x7F80).any()),
-        "subnormal_input": bool(((magnitudes - 1) < 0x7F).any()),  # 0 wraps around
-        "negative_zero_input": bool((x.view(np.uint16) == 0x8000).any()),
-    }
+    return bf16_result(sums, x, p.get("relu", False))
 
 
 def max_pool(case: CaseWithFacts, settings: Settings) -> Expectation:
     p, x = case.params, case.inputs["x"]
     if x.dtype == BFLOAT16:
         y = refs.max_pool(x, window_at(case.facts), fill=float(bf16_from_bits(p["ins_fp"])))
-        events = _special_events(x)
+        events = special_events(x)
     else:
         signed = dtype_of(x).is_signed
         # The chip treats the default fill of 0 as -128, so that by default padding never wins.
@@ -95,3 +89,13 @@ def max_pool(case: CaseWithFacts, settings: Settings) -> Expectation:
         events = {"lowest_maximum": bool(y.min() == (-128 if signed else 0))}
     events["negative_maximum"] = bool((y < 0).any())
     return Expectation({"y": Expected(y)}, events)
+
+
+def min_pool(case: CaseWithFacts, settings: Settings) -> Expectation:
+    x, fill = case.inputs["x"], float(bf16_from_bits(case.params["ins_fp"]))
+    y = refs.min_pool(x, window_at(case.facts), fill=fill)
+    if x.dtype == BFLOAT16:
+        events = special_events(x)
+    else:
+        events = {"highest_minimum": bool(y.max() == dtype_of(x).highest)}
+    return Expectation({"y": Expected(y)}, events | {"positive_minimum": bool((y > 0).any())})

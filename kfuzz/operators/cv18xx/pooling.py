@@ -1,7 +1,7 @@
-"""Declares the CV18xx average and max pooling kernels."""
+"""Declares the CV18xx average, max and min pooling kernels."""
 
 from kfuzz.operators.cv18xx import oracles, starters
-from kfuzz.operators.cv18xx.bins import BYTE, MAX_EVENTS, wrapping_events
+from kfuzz.operators.cv18xx.bins import BYTE, MAX_EVENTS, MIN_EVENTS, wrapping_events
 from kfuzz.operators.cv18xx.common import (
     FILL,
     IMAGE,
@@ -9,7 +9,7 @@ from kfuzz.operators.cv18xx.common import (
     PADDING,
     RSHIFT,
     X,
-    add_chip_kernel,
+    add_window_kernel,
     bf16_bits,
 )
 from kfuzz.operators.parts import add_parts
@@ -19,7 +19,7 @@ from kfuzz.strategies import cv18xx as strategies
 
 _WINDOW: Knobs = {"batch": SIZE, **IMAGE, **knobs_of(SIZE, "kernel_h", "kernel_w"), **PADDING}
 
-add_chip_kernel(
+add_window_kernel(
     "cv18xx.avg_pool",
     summary="average pooling, by a constant and a shift",
     inputs={"x": X},
@@ -36,7 +36,7 @@ add_chip_kernel(
     events=wrapping_events("avg_const == 255"),
 )
 
-add_chip_kernel(
+add_window_kernel(
     "cv18xx.max_pool",
     summary="max pooling",
     inputs={"x": X},
@@ -44,6 +44,16 @@ add_chip_kernel(
     oracle=oracles.max_pool,
     strategy=strategies.PLAIN,
     events=MAX_EVENTS,
+)
+
+add_window_kernel(
+    "cv18xx.min_pool",
+    summary="min pooling",
+    inputs={"x": X},
+    knobs={**_WINDOW, "ins_fp": bf16_bits()},
+    oracle=oracles.min_pool,
+    strategy=strategies.PLAIN,
+    events=MIN_EVENTS,
 )
 
 for _name, _parts in starters.POOLS.items():
