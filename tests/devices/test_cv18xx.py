@@ -246,7 +246,8 @@ ILLEGAL = {
     "output width": (case("max_pool", (1, 1, 4063), pad_left=1), "crash", "crash", "dropped"),
     "no relu": (case("depthwise", (1, 1, 1), (1, 1), out_dtype="uint8"), "crash", "crash", "crash"),
     "all unsigned": (case("depthwise", UNSIGNED, weight_const=1), "crash", "crash", "crash"),
-    "local memory": (case("max_pool", (1, 129, 128)), "refused", "refused", "refused"),
+    "window": (case("max_pool", (1, 182, 182), kernel_h=182, kernel_w=182), *["refused"] * 3),
+    "height, in tiles": (case("max_pool", (1, 4064, 9)), *["refused"] * 3),
 }
 # These read beyond the padded image, where the simulator has whatever its heap holds.
 UNDEFINED = ("pad", "max pad", "insertion")

@@ -1,6 +1,6 @@
 """Drives the convolutions and pools, in tiles where a case does not fit in local memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from kfuzz.core.case import Array, Case, Params, Tensors
 from kfuzz.core.errors import Refusal
 from kfuzz.devices.cv18xx import rules
+from kfuzz.devices.cv18xx.chips import LANE_BYTES
 from kfuzz.devices.cv18xx.commands import Axis, Compute, Unit
 from kfuzz.devices.cv18xx.layouts import channel_records, convolution_weight, planes
 from kfuzz.devices.cv18xx.tensors import BF16, Global, Local, Quad
@@ -27,23 +28,25 @@ UNITS = {
 
 def run(case: Case, tpu: Tpu) -> Array:
     job = _Job(case, tpu)
-    (batch, channels, _, _), (_, _, height, width) = job.y.shape, job.x.shape
-    tile = tile_sizes(job.y.shape, (1, tpu.lanes, 1, 1), job.lane_bytes)
-    if tuple(tile) != job.y.shape:
+    (batch, channels, _, _), (_, _, height, width) = job.out_shape, job.x.shape
+    tile: Sequence[int] = job.out_shape
+    if job.lane_bytes(*tile) > LANE_BYTES:
         job.check_whole()
+        tile = tile_sizes(tile, (1, tpu.lanes, 1, 1), job.lane_bytes)
+    y = tpu.output("y", job.out_shape, job.out_dtype)
     places = product(
         runs(batch, tile[0]),
         pieces(job.rows, height, tile[2]),
         pieces(job.columns, width, tile[3]),
     )
     for own_channels, (images, rows, columns) in product(runs(channels, tile[1]), places):
-        job.queue_tile(images, own_channels, rows, columns)
+        job.queue_tile(y, images, own_channels, rows, columns)
     tpu.submit()
-    return tpu.read(job.y)
+    return tpu.read(y)
 
 
 class _Job:
-    """A case whose tensors are in global memory."""
+    """A case whose inputs are in global memory."""
 
     def __init__(self, case: Case, tpu: Tpu) -> None:
         self.tpu, self.params, self.unit = tpu, case.params, UNITS[case.kernel]
@@ -55,8 +58,8 @@ class _Job:
             raise Refusal("the kernel is larger than the padded image")
         self.x = tpu.input("x", case.inputs["x"])
         self.operands = place_operands(tpu, self.unit, case.inputs)
-        shape = (n, len(case.inputs["weight"]) if self.is_dense else c, out_h, out_w)
-        self.y = tpu.output("y", shape, output_dtype(case))
+        self.out_shape = (n, len(case.inputs["weight"]) if self.is_dense else c, out_h, out_w)
+        self.out_dtype = output_dtype(case)
 
     def lane_bytes(self, batch: int, channels: int, out_h: int, out_w: int) -> int:
         """Return the local memory that the largest tile takes, if tiles have this many outputs."""
@@ -66,7 +69,7 @@ class _Job:
         outputs = (max(piece.computed for piece in each) for each in (rows, columns))
         size = self.tpu.local_bytes
         total = size((batch, in_channels if self.is_dense else channels, *inputs), self.x.dtype)
-        total += size((batch, channels, *outputs), self.y.dtype)
+        total += size((batch, channels, *outputs), self.out_dtype)
         for name, operand in self.operands.items():
             shape = (operand.shape[0], channels, *operand.shape[2:])
             total += size(shape, operand.dtype, align=_is_aligned(name, self.unit))
@@ -80,22 +83,24 @@ class _Job:
             return self.tpu.allocate(tensor.shape, tensor.dtype, align=align, at=0)
 
         operands = {name: described(name, tensor) for name, tensor in self.operands.items()}
-        y, x = described("y", self.y), described("x", self.x)
+        y, x = self.tpu.allocate(self.out_shape, self.out_dtype, at=0), described("x", self.x)
         whole = command_of(self.unit, self.params, y, x, self.rows, self.columns, operands)
         for violation in rules.violations(whole, self.tpu.chip):
             raise Refusal(f"{self.unit.value}: {violation}")
 
-    def queue_tile(self, images: range, channels: range, rows: Piece, columns: Piece) -> None:
+    def queue_tile(
+        self, output: Global, images: range, channels: range, rows: Piece, columns: Piece
+    ) -> None:
         tpu, in_channels = self.tpu, None if self.is_dense else channels
         source = self.x.part(n=images, c=in_channels, h=rows.inputs, w=columns.inputs)
         shape: Quad = (len(images), len(channels), rows.computed, columns.computed)
         tpu.free_local()
-        x, y = tpu.allocate(source.shape, source.dtype), tpu.allocate(shape, self.y.dtype)
+        x, y = tpu.allocate(source.shape, source.dtype), tpu.allocate(shape, output.dtype)
         tpu.load(source, x)
         own = {name: operand.part(c=channels) for name, operand in self.operands.items()}
         operands = load_operands(tpu, self.unit, own)
         tpu.queue(command_of(self.unit, self.params, y, x, rows.axis, columns.axis, operands))
-        destination = self.y.part(n=images, c=channels, h=rows.outputs, w=columns.outputs)
+        destination = output.part(n=images, c=channels, h=rows.outputs, w=columns.outputs)
         tpu.store(y.part(h=rows.kept, w=columns.kept), destination)
 
 
@@ -146,7 +151,7 @@ def load_operands(tpu: Tpu, unit: Unit, operands: Mapping[str, Global]) -> dict[
 
 
 def _is_aligned(name: str, unit: Unit) -> bool:
-    return name in ("x", "y") or (name == "weight" and unit is Unit.DEPTHWISE)
+    return name == "x" or (name == "weight" and unit is Unit.DEPTHWISE)
 
 
 def command_of(
