@@ -61,6 +61,7 @@ def test_repaired_groups_run_as_packs_of_one_group():
         filtered("conv", (17, 5, 4), (20, 17, 2, 3), stride_h=2, pad_w=5, relu=True),
         pool((33, 5, 6), 3, mode="avg", stride_h=2, pad_w=1),
         pool((1, 182, 182), 182, mode="max"),  # its mode has a field of its own
+        filtered("conv", (1, 2**17 + 1, 1), (2, 1, 2**17 + 1, 1)),  # 512 MiB when padded
         ew_add(129, 3, 1),
         ew_add(3, 2, 2, const0=-0.75, const1=3.0),
         case("bypass", {"x": data(1, 3, 2, 5, dtype=np.float32)}),
@@ -78,7 +79,7 @@ def test_the_shipped_driver_is_right_where_no_defect_does_harm(example):
         case("bypass", {"x": data(1, 1, 1, 1)}),
         case("bypass", {"x": data(1, 1, 1, 1, dtype=np.float32)}, out_dtype="float32"),
         case("split", {"x": data(1, 2, 1, 1)}, sections=[1, 1]),
-        filtered("conv", (1, 400, 400), (1, 1, 400, 400)),  # its padded filter takes 625 MiB
+        filtered("conv", (1, 800, 800), (1, 1, 800, 800)),  # its padded filter takes 2.4 GiB
     ],
 )
 def test_a_case_outside_the_limits_is_refused(example):

@@ -59,6 +59,12 @@ class Device(ABC):
         data = arguments.as_array("array", array).flatten().view(np.uint8)
         self._memory.host_write(as_address("address", address), data)
 
+    def zero(self, address: int | Image, size: int | None = None) -> None:
+        """`write` zeros. `size` is as for `flush`."""
+        start, size = _range(address, size)
+        # The machine gives these zeros memory only where something is later written over them.
+        self._memory.host_write(start, np.zeros(self._memory.size(start, size), np.uint8))
+
     def read(self, address: int | Image, dtype: npt.DTypeLike, count: int) -> Array:
         """Return a copy of `count` elements. A job's result shows only after `invalidate`."""
         element = arguments.as_dtype(dtype)

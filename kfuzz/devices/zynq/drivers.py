@@ -37,6 +37,16 @@ def _at_capacity(filters: str) -> tuple[str, ...]:
     return tuple(f"capacity > 0 and {edge}" for edge in _edge(filters, "capacity"))
 
 
+# A limit of the KD model, not of the driver. A depthwise split of a prime number of channels has a
+# job for each, and a hundred thousand jobs would stall a fuzzing run for half a minute.
+MAX_JOBS = 4096
+
+
+def _few_jobs(filters: str) -> Rule:
+    """Return the rule that gives very many filters a board on which the model does not refuse."""
+    return Rule("job-count", f"capacity == 0 or {filters} <= {MAX_JOBS} * capacity", enforced=False)
+
+
 _ROW_FACTS = {"row": "width * channels", "out_row": "out_w * filters"}
 _ROW_BINS = {
     "input rows": ("height > 1 and row % 16 == 0", "height > 1 and row % 16 != 0"),
@@ -78,6 +88,7 @@ KD = Driver(
             rules=(
                 # The vendor's operator sends these to the depthwise PE.
                 Rule("not-depthwise", "groups == 1 or group_channels > 1", enforced=False),
+                _few_jobs("group_filters"),
                 Rule("split-has-one-group", "groups == 1 or channels <= 2047 or width > 1"),
             ),
             facts={"slots": "up(group_filters, block) * groups"},
@@ -114,7 +125,7 @@ KD = Driver(
                 "16-bit sizes": (*_edge("out_h", 65535)[:2], *_edge("out_w", 65535)[:2]),
             },
         ),
-        "zynq.fc": _KD_FILTERS,
+        "zynq.fc": _KD_FILTERS + Limits(rules=(_few_jobs("filters"),)),
         "zynq.scale": ROWS,
     },
 )
@@ -189,7 +200,10 @@ V1 = Driver(
                 Rule("equal-strides", "stride_h == stride_w"),
                 Rule("square-kernel", "kernel_h == kernel_w"),
                 Rule("stride-divides-kernel", "kernel_h % stride_h == 0"),
-            )
+            ),
+            # A square kernel this long is affordable only if the pads crop most of its output. A
+            # large case never gets there, since it grows one axis and leaves the pads small.
+            bins={"long kernel": ("kernel_h > 256 and stride_h > 1 and out_h * out_w <= 16",)},
         )
         + _v1_filters(
             f"channels * ({_PHASE}) * ({_PHASE})",

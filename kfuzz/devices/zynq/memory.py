@@ -108,9 +108,9 @@ class Memory:
         check_layout(image)
         self._range(image.address, image.nbytes)
 
-    def size(self, address: int) -> int:
-        """Return the number of bytes from an address to the end of its buffer."""
-        _, start, end = self._range(address, None)
+    def size(self, address: int, size: int | None = None) -> int:
+        """Return `size` if the buffer has room for it, or by default all the room that it has."""
+        _, start, end = self._range(address, size)
         return end - start
 
     # The host's side, which goes through the cache.

@@ -9,14 +9,11 @@ from kfuzz.core.case import Array
 from kfuzz.core.errors import Refusal
 from kfuzz.core.target import Defects
 from kfuzz.devices.zynq.device import scale_pair
+from kfuzz.devices.zynq.drivers import MAX_JOBS
 from kfuzz.devices.zynq.image import Image
 from kfuzz.devices.zynq.kd.device import KdDevice
 from kfuzz.devices.zynq.kd.jobs import PE_NAMES, AddFields, Board, Fields
 from kfuzz.devices.zynq.memory import up
-
-# A limit of the model, not of the driver. A depthwise split of a prime number of channels has a
-# job for each, and a hundred thousand jobs would stall a fuzzing run for half a minute.
-MAX_JOBS = 4096
 
 
 class Tensor(NamedTuple):
@@ -130,7 +127,7 @@ class Program:
 
     def _zeros(self, name: str, count: int) -> int:
         address = self.device.allocate(name, 2 * count)
-        self.device.write(address, np.zeros(count, np.float16))
+        self.device.zero(address)
         return address
 
     def _join(self, pieces: list[Tensor], out: Tensor) -> None:

@@ -13,8 +13,9 @@ from kfuzz.devices.zynq.device import Device, scale_pair
 from kfuzz.devices.zynq.image import Image
 
 # Padding can make a buffer a thousand times larger than its tensor: V2 uses 4 KiB for one weight.
-# This limit belongs to the model, and keeps such a case from exhausting the fuzzer's memory.
-MEMORY_BYTES = 512 * 2**20
+# These limits belong to the model, and keep such a case from exhausting the fuzzer's memory. The
+# first is on what the host fills, and the second on a buffer whose end stays zero.
+MEMORY_BYTES, MAX_PADDED_BYTES = 512 * 2**20, 2 * 2**30
 
 
 class Tensor(NamedTuple):
@@ -60,6 +61,19 @@ class Host:
         self.device.flush(address)
         return address
 
+    def padded_constant(self, name: str, values: Array, size: int) -> int:
+        """Copy `values` to the start of a new buffer of `size` bytes, which is otherwise zero."""
+        if size > MAX_PADDED_BYTES:
+            raise Refusal(f"a padded buffer exceeds the model's {MAX_PADDED_BYTES >> 30} GiB")
+        if self._trace is not None:  # only a trace's copy makes the zeros take memory
+            self.reserve(size - values.nbytes)
+        address = self.device.allocate(name, size)
+        self.device.zero(address)
+        self.device.flush(address)
+        self.device.write(address, values)
+        self.device.flush(address)
+        return address
+
     def tensor(
         self, name: str, shape: Sequence[int], dtype: type = np.float16, size: int | None = None
     ) -> Tensor:
@@ -76,7 +90,7 @@ class Host:
         """Allocate an operator's output, and fill it with zeros."""
         out = self.tensor("output", shape, dtype, size)
         address = out.image.address
-        self.device.write(address, np.zeros(self.device.size(address), np.uint8))
+        self.device.zero(address)
         # Without an eviction, the vendor's unflushed zeros do what flushed ones would.
         if not (self._evicts and "output-not-flushed" in self.defects):
             self.device.flush(address)

@@ -85,16 +85,16 @@ def _conv_job(host: Host, conv: Convolution, groups: int) -> Job:
 def _place_filters(host: Host, conv: Convolution, room: int, groups: int) -> int:
     """Lay out the weights in float32, which the PE quantises, and return their address."""
     count, kernel_h, kernel_w, channels = conv.filters.shape
-    shape = (room, kernel_h, kernel_w, stored_channels(conv.pixels.shape[2] // groups))
+    shape = (count, kernel_h, kernel_w, stored_channels(conv.pixels.shape[2] // groups))
     host.reserve(4 * math.prod(shape))
     buffer = np.zeros(shape, np.float32)
     if groups == conv.groups:
-        buffer[:count, :, :, :channels] = conv.filters
+        buffer[..., :channels] = conv.filters
     else:
         filters = np.arange(count)[:, None]
         own_lanes = filters // conv.group_filters * channels + np.arange(channels)
         buffer[filters, :, :, own_lanes] = conv.filters.transpose(0, 3, 1, 2)
-    return host.constant("filter", buffer)
+    return host.padded_constant("filter", buffer, room * buffer[0].nbytes)
 
 
 def pool(host: Host, case: Case) -> dict[str, Tensor]:
