@@ -182,7 +182,7 @@ def _matmul(chip: Chip) -> Limits:
         Rule("multiplier-needs-8-bits", f"{wide} or multiplier == 0", enforced=False),
         Rule("16-bit-terms", f"{wide} or k <= {_MAX_WIDE_TERMS} or {_FITS}", enforced=False),
     )
-    tiled = [f"{size} > 2048" for size in "mkn"] + ["min(m, n) > 64 and k > 1024"]
+    tiled = [f"{size} > 2048" for size in "mkn"] + ["m > 64 and k > 2048"]
     tiled += [f"k > 2048 and {mode}" for mode in ("multiplier > 0", "relu", "element == 2")]
     return Limits(
         rules,

@@ -1,1 +1,1 @@
-"""The depthwise and pooling kernels of Sophgo's CV18xx. All are bit exact."""
+"""The kernels of Sophgo's CV18xx."""

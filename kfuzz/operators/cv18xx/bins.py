@@ -1,6 +1,7 @@
 """Coverage bins of the CV18xx kernels."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from kfuzz.operators.event_descriptions import describe_events
 from kfuzz.operators.kernel import Bins
@@ -11,7 +12,6 @@ BF16 = "dtype == 'bfloat16'"
 BYTE = "dtype != 'bfloat16'"
 
 _GROUPS = {
-    "dtype": ("dtype == 'int8'", "dtype == 'uint8'", BF16),
     "batch": ("batch == 1", "batch == 2", "batch > 2"),
     "channels": ("channels == 1", "1 < channels < lanes", "channels == lanes", "channels > lanes"),
     "out_channels": (
@@ -151,11 +151,16 @@ def _tuned_kernels(knobs: Collection[str]) -> dict[str, str]:
     }
 
 
-def chip_bins(knobs: Collection[str], events: Mapping[str, str]) -> Bins:
+def dtype_bins(dtypes: Iterable[str]) -> list[str]:
+    return [f"dtype == {dtype!r}" for dtype in dtypes]
+
+
+def chip_bins(knobs: Mapping[str, Any], events: Mapping[str, str]) -> Bins:
     return Bins(
         groups={
             **window_bins(FOUR_PADS, knobs),
             **_GROUPS,
+            "dtype": dtype_bins(knobs["dtype"]),
             "tuned kernels": _tuned_kernels(knobs),
         },
         crosses=_CROSSES,

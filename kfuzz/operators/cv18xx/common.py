@@ -7,8 +7,10 @@ from kfuzz.core.limits import Rule
 from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.devices.cv18xx.limits import PACKED, chip_limits, kernels_of
 from kfuzz.operators.cv18xx.bins import BF16, BYTE, chip_bins
+from kfuzz.operators.cv18xx.starters import STARTERS
 from kfuzz.operators.declare import add_kernel
 from kfuzz.operators.kernel import Oracle
+from kfuzz.operators.parts import add_parts
 from kfuzz.operators.sizes import Sizes
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of, window_facts, window_fits
@@ -63,6 +65,7 @@ def add_chip_kernel(name: str, **declaration: Any) -> None:
     """Declare a kernel whose default limits are those of the largest chip that has it."""
     chip = next(chip for chip in CHIPS.values() if name in kernels_of(chip))
     add_kernel(name, recipes=RECIPES, limits=chip_limits(chip, name), **declaration)
+    add_parts(name, STARTERS[name.removeprefix("cv18xx.")])
 
 
 def add_window_kernel(

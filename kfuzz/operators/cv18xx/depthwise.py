@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kfuzz.operators.cv18xx import oracles, starters
+from kfuzz.operators.cv18xx import oracles
 from kfuzz.operators.cv18xx.bins import BF16, BYTE, SUM_EVENTS, wrapping_events
 from kfuzz.operators.cv18xx.common import (
     EPILOGUE,
@@ -14,7 +14,6 @@ from kfuzz.operators.cv18xx.common import (
     add_window_kernel,
     bf16_bits,
 )
-from kfuzz.operators.parts import add_parts
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, GAP, SIZE, STEP, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
@@ -84,6 +83,3 @@ add_window_kernel(
     strategy=strategies.SAME_PAD,
     events=SUM_EVENTS,
 )
-
-for _name, _parts in starters.DEPTHWISE.items():
-    add_parts(_name, _parts)

@@ -1,6 +1,6 @@
 """Declares the CV18xx element-wise arithmetic, and its lookup table."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,13 +8,14 @@ import numpy as np
 from kfuzz.core.case import Array, CaseWithFacts
 from kfuzz.core.dtypes import dtype_of
 from kfuzz.core.oracle import Expectation, Expected
-from kfuzz.operators.cv18xx.bins import BF16, BYTE, SPECIAL_EVENTS, scalar_scale_bins
+from kfuzz.operators.cv18xx.bins import BF16, BYTE, SPECIAL_EVENTS, dtype_bins, scalar_scale_bins
 from kfuzz.operators.cv18xx.common import LEFT_SHIFT, RSHIFT, SCALE, X, add_chip_kernel, bf16_bits
 from kfuzz.operators.cv18xx.results import bf16_result, low_byte, scaled_result, special_events
 from kfuzz.operators.kernel import Oracle, Settings
 from kfuzz.operators.sizes import Sizes
 from kfuzz.operators.terms import Tensor, Values
 from kfuzz.operators.window import FLAG, SIZE, Knobs, knobs_of
+from kfuzz.operators.window_sizes import CHANNEL_TILE, PIXEL_TILE, REAL_IMAGES
 from kfuzz.refs.cv18xx import narrow_bf16, operands
 from kfuzz.refs.cv18xx_arithmetic import added
 from kfuzz.refs.formats import BFLOAT16, bf16_from_bits
@@ -64,7 +65,6 @@ def _lookup(case: CaseWithFacts, settings: Settings) -> Expectation:
 
 
 _GROUPS = {
-    "dtype": ("dtype == 'int8'", "dtype == 'uint8'", "dtype == 'int16'", BF16),
     "batch": ("batch == 1", "batch == 2", "batch > 2"),
     "channels": ("channels == 1", "1 < channels < lanes", "channels == lanes", "channels > lanes"),
     "plane": ("height * width == 1", "height * width % 16 == 0", "height > 1 and width % 2 == 1"),
@@ -74,9 +74,15 @@ _GROUPS = {
     "lshift": (f"{BYTE} and lshift == 0", "0 < lshift < 16", "lshift >= 16"),
 }
 _CROSSES = (
-    *(("dtype", "second operand", "relu"), ("dtype", "sign of b", "second operand")),
+    *(("dtype", "second operand", "relu"), ("integer dtype", "sign of b", "second operand")),
     *(("batch", "channels"), ("dtype", "channels"), ("channels", "plane")),
-    *(("dtype", "output type"), ("second operand", "output type"), ("lshift", "shift")),
+    *(("integer dtype", "output type"), ("second operand", "output type"), ("lshift", "shift")),
+)
+_REAL = [f"channels == {count} and height == width == {side}" for count, side in REAL_IMAGES]
+_SIZES = Sizes(
+    tiles={"channels": CHANNEL_TILE, "height": PIXEL_TILE, "width": PIXEL_TILE},
+    real={text: text for text in _REAL},
+    independent=_AXES,
 )
 _BF16_EVENTS = SPECIAL_EVENTS | {
     "bf16_tie": f"{BF16} and data == 'ties' and outputs > 30",
@@ -91,10 +97,10 @@ def _declare(
     inputs: Mapping[str, Tensor],
     knobs: Knobs,
     events: Mapping[str, str],
-    dtypes: Collection[str] = ("int8", "uint8", "bfloat16"),
+    dtypes: Sequence[str] = ("int8", "uint8", "bfloat16"),
 ) -> None:
     output = f"dtype if {BF16} else out_dtype" if "out_dtype" in knobs else "dtype"
-    groups = _GROUPS | {"dtype": [f"dtype == {dtype!r}" for dtype in dtypes]}
+    groups = _GROUPS | {"dtype": dtype_bins(dtypes), "integer dtype": dtype_bins(dtypes[:-1])}
     add_chip_kernel(
         f"cv18xx.{name}",
         summary=summary,
@@ -109,7 +115,7 @@ def _declare(
         strategy=strategies.ELEMENTWISE,
         fill=partial(strategies.fill_elementwise, name),
         bins=scalar_scale_bins(groups, _CROSSES, events, growable=_AXES),
-        sizes=Sizes(tiles={"channels": 16, "height": 8, "width": 8}, independent=_AXES),
+        sizes=_SIZES,
     )
 
 

@@ -1,6 +1,6 @@
 """Declares the CV18xx average, max and min pooling kernels."""
 
-from kfuzz.operators.cv18xx import oracles, starters
+from kfuzz.operators.cv18xx import oracles
 from kfuzz.operators.cv18xx.bins import BYTE, MAX_EVENTS, MIN_EVENTS, wrapping_events
 from kfuzz.operators.cv18xx.common import (
     FILL,
@@ -12,7 +12,6 @@ from kfuzz.operators.cv18xx.common import (
     add_window_kernel,
     bf16_bits,
 )
-from kfuzz.operators.parts import add_parts
 from kfuzz.operators.terms import Values
 from kfuzz.operators.window import SIZE, Knobs, knobs_of
 from kfuzz.strategies import cv18xx as strategies
@@ -55,6 +54,3 @@ add_window_kernel(
     strategy=strategies.PLAIN,
     events=MIN_EVENTS,
 )
-
-for _name, _parts in starters.POOLS.items():
-    add_parts(_name, _parts)
