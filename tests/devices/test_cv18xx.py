@@ -17,16 +17,22 @@ from kfuzz.targets.sophgo import Simulator
 
 BF16 = ml_dtypes.bfloat16
 ONE = 0x3F80
+UNIT = (2**31 - 1, 0)  # the scale nearest to 1
 ALL = frozenset(defect.name for defect in CATALOGUE)
 
 
-def case(kernel, x, weight=None, bias=None, **params):
-    """`x` may be a shape, for 1, 2, 3, ... and `weight` a kernel size, for ones."""
+def case(kernel, x, weight=None, bias=None, scale=None, **params):
+    """`x` may be a shape, for 1, 2, 3, ... and `weight` a kernel size, for ones.
+
+    `scale` is the multiplier and the shift of one channel.
+    """
     if isinstance(x, tuple):
         x = np.arange(1, np.prod(x) + 1).astype(np.int8).reshape(1, *x)
     if isinstance(weight, tuple):
         weight = np.ones((1, x.shape[1], *weight), BF16 if x.dtype == BF16 else np.int8)
     given = {"x": x, "weight": weight, "bias": bias}
+    if scale:
+        given |= {"multiplier": np.int32(scale[:1]), "rshift": np.int8(scale[1:])}
     inputs = {name: array for name, array in given.items() if array is not None}
     signature = KERNELS[f"cv18xx.{kernel}"].signature
     return with_facts(signature, Case(signature.name, params, inputs))
@@ -86,6 +92,34 @@ EXAMPLES = [
         [0xC380, 0xC380],
     ),
     ("max-pool-floor", "cv183x", case("max_pool", (1, 1, 2), kernel_w=2, ins_val=5), [5], [2]),
+    (
+        "bf16-fill-integer",
+        "cv180x",
+        case("conv", row(0), (1, 1), pad_left=1, ins_fp=ONE),
+        [0x467E, 0],
+        [ONE, 0],
+    ),
+    (
+        "min-pool-bf16-as-bytes",
+        "cv182x",
+        case("min_pool", row(0x4000, ONE), kernel_w=2),
+        [0x6400],
+        [ONE],
+    ),
+    (
+        "per-channel-dilation-ignored",
+        "cv181x",
+        case("depthwise_per_channel", (1, 1, 3), (1, 2), scale=UNIT, dilation_w=2),
+        [3],
+        [4],
+    ),
+    (
+        "per-channel-constant-signed",
+        "cv180x",
+        case("depthwise_per_channel", (1, 1, 1), scale=(2**30, 0), weight_const=200),
+        [-28],
+        [100],
+    ),
     (
         "silent-truncation",
         "cv183x",
@@ -244,6 +278,10 @@ ILLEGAL = {
     ),
     "height": (case("max_pool", (1, 4064, 1), stride_h=2), "crash", "crash", "dropped"),
     "output width": (case("max_pool", (1, 1, 4063), pad_left=1), "crash", "crash", "dropped"),
+    "conv stride": (case("conv", (1, 1, 40), (1, 1), stride_w=32), "crash", "crash", "dropped"),
+    "conv dilation": (case("conv", (1, 1, 20), (1, 2), dilation_w=17), "crash", "crash", "crash"),
+    "conv of one row": (case("conv", (1, 1, 1), (1, 1), ins_h=1), "crash", "crash", "dropped"),
+    "conv extent": (case("conv", (1, 1, 4063), (1, 2), pad_left=1), "crash", "crash", "crash"),
     "no relu": (case("depthwise", (1, 1, 1), (1, 1), out_dtype="uint8"), "crash", "crash", "crash"),
     "all unsigned": (case("depthwise", UNSIGNED, weight_const=1), "crash", "crash", "crash"),
     "window": (case("max_pool", (1, 182, 182), kernel_h=182, kernel_w=182), *["refused"] * 3),

@@ -50,6 +50,10 @@ class Unit(Enum):
     LOOKUP = "lookup"
 
 
+WINDOW_UNITS = (Unit.DEPTHWISE, Unit.AVERAGE, Unit.MAX, Unit.MIN, Unit.CONVOLUTION)
+ARITHMETIC_UNITS = (Unit.ADD, Unit.SUB, Unit.MUL, Unit.MAC, Unit.MAXIMUM, Unit.MINIMUM, Unit.LOOKUP)
+
+
 class Load(NamedTuple):
     source: Global
     local: Local

@@ -8,16 +8,13 @@ import numpy as np
 from kfuzz.core.case import Array, Case
 from kfuzz.core.errors import Refusal
 from kfuzz.devices.cv18xx import rules
-from kfuzz.devices.cv18xx.commands import Arithmetic, Unit
+from kfuzz.devices.cv18xx.commands import ARITHMETIC_UNITS, Arithmetic, Unit
 from kfuzz.devices.cv18xx.layouts import from_planes, planes
 from kfuzz.devices.cv18xx.tensors import BF16, INT8, UINT8, Global, Local, format_of
 from kfuzz.devices.cv18xx.tiling import runs, tile_sizes
 from kfuzz.devices.cv18xx.tpu import Tpu
 
-UNITS = {
-    f"cv18xx.{unit.value}": unit
-    for unit in (Unit.ADD, Unit.SUB, Unit.MUL, Unit.MAC, Unit.MAXIMUM, Unit.MINIMUM, Unit.LOOKUP)
-}
+UNITS = {f"cv18xx.{unit.value}": unit for unit in ARITHMETIC_UNITS}
 
 
 def run(case: Case, tpu: Tpu) -> Array:

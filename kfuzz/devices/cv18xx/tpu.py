@@ -17,6 +17,8 @@ from kfuzz.core.limits import FITS_IN_MEMORY
 from kfuzz.devices.cv18xx.buffers import GlobalMemory
 from kfuzz.devices.cv18xx.chips import CHIPS, LANE_BYTES
 from kfuzz.devices.cv18xx.commands import (
+    ARITHMETIC_UNITS,
+    WINDOW_UNITS,
     Arithmetic,
     Backend,
     Command,
@@ -127,6 +129,13 @@ class Tpu:
         """Queue a command that computes on local memory."""
         if not isinstance(command, Computation) or Global in map(type, command):
             raise UsageError("queue takes a Compute, Matmul or Arithmetic of local tensors")
+        units = {Compute: WINDOW_UNITS, Arithmetic: ARITHMETIC_UNITS}.get(type(command))
+        if units and command.unit not in units:
+            names = ", ".join(f"Unit.{unit.name}" for unit in units)
+            raise UsageError(
+                f"{type(command).__name__} takes {names}, not {command.unit}. "
+                "The commands are Compute, Matmul and Arithmetic."
+            )
         self._add(command)
 
     def _add(self, command: Command) -> None:

@@ -32,7 +32,9 @@ def test_each_fails_on_its_model_until_repaired(folder):
 def test_each_fails_on_the_simulator(folder, simulator):
     files = list(filter(on_simulator, FILES))
     check_replays(folder, files)
-    folder.kfuzz("replay", *files, "--target", "cv183x", "--fix", "all")
+    for chip in ("cv183x", "cv182x"):
+        own = [f for f in files if json.loads(f.read_text())["target"] == f"sophgo-{chip}"]
+        folder.kfuzz("replay", *own, "--target", chip, "--fix", "all")
 
 
 def test_every_defect_has_one_or_a_documented_reason():
