@@ -21,7 +21,8 @@ MAX_PARTS = 12  # of a concat or a split
 PARTS = tuple(f"part{i}" for i in range(MAX_PARTS))
 RECIPES = ("lossless", "uniform", "position", "onehot", "positive", "sparse", "zeros", "extremes")
 LONG_PERCENT = 8
-EVICT_PERCENT = 5  # few, because the defect that it shows hides every other in that case
+# Events on the board are rare, because the defect that each shows hides every other in a case.
+EVENT_PERCENTS = {"evict": 5, "lost_interrupt": 3}
 LONG_LIMITS = {
     "channels": 2**15 + 2,
     "group_channels": 2**15 + 2,
@@ -46,8 +47,9 @@ def _draw_options(proposal: Proposal, *long_axes: str) -> LongAxis | None:
         proposal.set("has_bn", fold == "batch norm" and not proposal["has_scale"])
         proposal.set_any("epsilon")
         proposal.set("force_bn_fold", proposal.chance(5))
-    if _varies(proposal, "evict"):
-        proposal.set("evict", proposal.chance(EVICT_PERCENT))
+    for event, percent in EVENT_PERCENTS.items():
+        if _varies(proposal, event):
+            proposal.set(event, proposal.chance(percent))
     for coefficient in ("const0", "const1"):
         if _varies(proposal, coefficient) and proposal.chance(50):
             proposal.set_any(coefficient)

@@ -199,7 +199,36 @@ def test_the_first_coefficient_is_in_the_high_half_of_its_register():
 
 
 def test_every_defect_that_can_show_has_an_example():
-    assert {name for name, _, _ in EXAMPLES} == {d.name for d in ZynqV1.catalogue} - TRACE_ONLY
+    assert {name for name, _, _ in EXAMPLES} == {d.name for d in ZynqV1.catalogue} - TRACE_ONLY - {
+        "pe-stays-failed"
+    }
+
+
+def test_a_pe_that_timed_out_fails_every_later_call_until_it_is_reset():
+    late, plain = ew_add(1, 1, 2, lost_interrupt=True), ew_add(3, 1, 1)
+    calls = (late, plain, pool((1, 2, 2), 2, mode="max"), plain)
+    model, repaired = ZynqV1(), ZynqV1(())
+    assert [verdict(repaired, call) for call in calls] == ["right"] * 4
+    assert [verdict(model, call) for call in calls] == ["right", "wrong", "right", "wrong"]
+    assert model.earlier_calls() == (late,)
+    model.reset()
+    assert verdict(model, plain) == "right"
+
+
+@pytest.mark.slow
+def test_a_run_finds_the_failed_pe_with_its_earlier_call_on_any_number_of_workers(folder):
+    run = ("run", "zynq.pool", "--target", "zynq-v1", "--where", "work < 99", "--seed", 1)
+    for jobs in (1, 2):
+        folder.kfuzz(*run, "--cases", 200, "--jobs", jobs, "--out", f"out{jobs}")
+    one, two = ({found["id"]: found for found in folder.findings(out)} for out in ("out1", "out2"))
+    assert {name: found["hits"] for name, found in one.items()} == {
+        name: found["hits"] for name, found in two.items()
+    }
+    [earlier] = one["pe-stays-failed"]["after"]
+    assert earlier["params"]["lost_interrupt"]
+    replay = ("replay", "out1/findings/pe-stays-failed.json")
+    assert "KNOWN (pe-stays-failed)" in folder.kfuzz(*replay, status=1).stdout
+    folder.kfuzz(*replay, "--fix", "pe-stays-failed")
 
 
 def test_a_zero_filter_shows_only_in_the_job():

@@ -141,6 +141,7 @@ _PLAIN_CONV = Limits(
 _PLAIN_FC = Limits(rules=(Rule("no-relu", "not relu"),))
 _COEFFICIENTS = Limits(extras=("const0", "const1"))
 _CACHE = Limits(options=("evict",))  # for each kernel that runs a job
+_V1_EVENTS = _CACHE + Limits(options=("lost_interrupt",))
 
 
 def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Limits:
@@ -151,7 +152,7 @@ def _v1_filters(depth: str, filters: str, words: str, words_less_one: str) -> Li
     """
     return (
         ROWS
-        + _CACHE
+        + _V1_EVENTS
         + Limits(
             facts={
                 "capacity": f"min(2048, 2048 // (up({depth}, 16) // 16) * 32)",
@@ -211,12 +212,12 @@ V1 = Driver(
             _words(_PHASE_ROW, _PHASE),
             _words(f"{_PHASE_ROW} - 1", _PHASE),
         ),
-        "zynq.pool": POOL + _CACHE,
+        "zynq.pool": POOL + _V1_EVENTS,
         "zynq.ew_add": ROWS
-        + _CACHE
+        + _V1_EVENTS
         + _COEFFICIENTS
         + Limits(bins={"16-bit sizes": (*_edge("height", 65535), *_edge("width", 65535))}),
-        "zynq.bypass": ROWS + _CACHE,
+        "zynq.bypass": ROWS + _V1_EVENTS,
         "zynq.concat": ROWS,
         "zynq.split": ROWS,
     },

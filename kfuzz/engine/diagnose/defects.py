@@ -5,9 +5,10 @@ from kfuzz.engine.comparison import Comparison
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.diagnose.drafts import restored, shrunk_finding
 from kfuzz.engine.diagnose.known import known_issues
+from kfuzz.engine.diagnose.replay import earlier_calls
 from kfuzz.engine.diagnose.shrink import shrink
 from kfuzz.engine.diagnose.study import Study
-from kfuzz.engine.diagnose.trials import Trial, TrialLog
+from kfuzz.engine.diagnose.trials import RESTART, Calls, Trial, TrialLog
 from kfuzz.space.space import Space
 
 DEFECT_STEPS = 600  # a run meets dozens of known defects, and each has a reproducer already
@@ -40,13 +41,18 @@ def diagnose_known(
     assert model is not None
     alone = comparison.keeping(model, frozenset(first.known))
     case, space = restored(comparison, first)
+    calls: Calls = (case,)
     verdict = alone.judge(case, first.breaks)
+    if verdict.failure is None and first.after:  # it needs the state that earlier calls left
+        calls = (*map(alone.space.with_facts, earlier_calls(alone, first)), case)
+        verdict = alone.judge_after(calls[:-1], case, first.breaks)
     if verdict.failure is None:  # it triggers only together with another defect
         alone, verdict = comparison, comparison.judge(case, first.breaks)
     log = TrialLog(alone)
     log.allow(seconds)
     study = _DefectStudy(log, space, first, is_alone=alone is not comparison)
-    smallest = shrink(study, Trial((case,), verdict, first.breaks), DEFECT_STEPS).trial
+    steps = DEFECT_STEPS if len(calls) == 1 else DEFECT_STEPS * RESTART  # as each trial restarts
+    smallest = shrink(study, Trial(calls, verdict, first.breaks), steps).trial
     if model is not comparison.target:  # the case must also fail on the real target
         alone = comparison
         smallest = Trial(

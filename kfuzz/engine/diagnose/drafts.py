@@ -17,6 +17,7 @@ from kfuzz.core.target import Trace
 from kfuzz.core.target_names import plain_name
 from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose import describe
+from kfuzz.engine.diagnose.known import calls_behind_defect
 from kfuzz.engine.diagnose.trials import Trial
 from kfuzz.space.input_values import without_values
 from kfuzz.space.parts import MAX_WHOLE
@@ -61,6 +62,8 @@ def draft(
         finding.id = finding_id(finding, record)
     elif issues[0].source is Source.VENDOR:
         finding.id = "+".join(finding.known)
+        earlier = map(comparison.space.with_facts, calls_behind_defect(comparison))
+        finding.after = [to_record(comparison.kernel.signature, call) for call in earlier]
     else:  # one finding represents every failure that the user's issue covers, at any site
         issue = issues[0]
         finding.reason, finding.trigger = issue.reason, copy.copy(issue.trigger)

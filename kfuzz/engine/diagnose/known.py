@@ -1,5 +1,6 @@
 """Tells whether a failure is a known issue: a vendor's defect, or one that the user declared."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kfuzz.core.case import Case, Facts
@@ -33,6 +34,11 @@ def users_issue(comparison: Comparison, facts: Facts, kind: str) -> KnownIssue |
     return None
 
 
+def calls_behind_defect(comparison: Comparison) -> Sequence[Case]:
+    """Return the calls whose state a vendor defect may have carried into the latest one."""
+    return comparison.target.earlier_calls() if comparison.model is comparison.target else ()
+
+
 def _defects_behind(
     comparison: Comparison, case: Case, breaks: str | None, verdict: Verdict
 ) -> list[KnownIssue]:
@@ -45,12 +51,18 @@ def _defects_behind(
         return []
     if model is not comparison.target and not _is_as_modelled(model, case, breaks, verdict):
         return []
-    repaired = model.keeping(())
-    if replace(comparison, target=repaired).judge(case, breaks).failure:
+    repaired, earlier = model.keeping(()), calls_behind_defect(comparison)
+
+    def fails_on(other: Model) -> bool:
+        for call in earlier:
+            outcome(other, call)
+        return replace(comparison, target=other).judge(case, breaks).failure is not None
+
+    if fails_on(repaired):
         return []
 
     def fails(names: frozenset[str]) -> bool:
-        return comparison.keeping(model, names).judge(case, breaks).failure is not None
+        return fails_on(model.keeping(names))
 
     needed = model.defects.present
     if len(needed) > 1:

@@ -29,7 +29,7 @@ from kfuzz.engine.comparison import Comparison, Verdict
 from kfuzz.engine.diagnose.attribution import explaining, known_to_hang
 from kfuzz.engine.diagnose.diagnosis import BACKSTOP_SECONDS
 from kfuzz.engine.diagnose.drafts import draft, restored
-from kfuzz.engine.diagnose.known import known_issues
+from kfuzz.engine.diagnose.known import calls_behind_defect, known_issues
 from kfuzz.engine.diagnose.replay import earlier_calls, is_undiagnosed
 from kfuzz.engine.diagnose.scope import covers, has_symptom_of
 from kfuzz.engine.diagnose.trials import CHEAP, Trial, TrialLog
@@ -292,6 +292,8 @@ class _RunningUnit:
         history = self.comparison.target.earlier_calls()  # before any other trial adds to it
         if known := known_issues(self.comparison, trial.case, trial.breaks, trial.verdict):
             counted = [self._count_known(issue, trial, origin) for issue in known]
+            if calls_behind_defect(self.comparison):
+                self.comparison.reset()  # or the state would hide every other bug in the unit
             return counted[0]
         waiting = None
         if self.new.earlier is None:

@@ -25,7 +25,7 @@ PLANE = knobs_of(SIZE, "height", "width")
 KERNEL = knobs_of(SIZE, "kernel_h", "kernel_w")
 SLIDE = {**knobs_of(STEP, "stride_h", "stride_w"), **knobs_of(GAP, "pad_h", "pad_w")}
 # V1 and V2: what happens on the board during a job, which must not change the result.
-BOARD_EVENTS: Knobs = {"evict": Values(FLAG, option=True)}
+BOARD_EVENTS: Knobs = dict.fromkeys(("evict", "lost_interrupt"), Values(FLAG, option=True))
 # The facts of an operator whose output has the shape of its input.
 SAME_SHAPE = {"out_h": "height", "out_w": "width", "filters": "channels", "depth": "1"}
 

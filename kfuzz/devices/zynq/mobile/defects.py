@@ -9,7 +9,7 @@ _BOTH = f"{_V1}, and V2 of c6c8d605b6"
 _CRASH = "the vendor's host code crashed, or a sanitizer stopped it"
 _VALUE = "a wrong value or a short buffer was recorded from the vendor's host code"
 _HARDWARE = "the job was recorded from the vendor's host code, but its harm is assumed"
-_READ = "read from the vendor's source, but the harm depends on when the cache evicts"
+_READ = "read from the vendor's source, but the harm needs an event on the board"
 _HARMLESS = "recorded from the vendor's host code, but no output of the modelled PE changes"
 
 _SHARED = (
@@ -177,6 +177,15 @@ V1_CATALOGUE = (
         repair="converts every padded row",
         origin=_V1,
         certainty=_VALUE,
+    ),
+    vendor_defect(
+        name="pe-stays-failed",
+        trigger="an earlier call on the same PE had the option lost_interrupt, and so timed out",
+        effect="the host skips every later job of that PE, and the operator ignores the error, so "
+        "its output is never computed",
+        repair="resets the PE after a timeout",
+        origin=_V1,
+        certainty=_READ,
     ),
     *_SHARED,
 )

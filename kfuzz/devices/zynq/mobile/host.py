@@ -129,7 +129,7 @@ class Host:
     def run_queue(self) -> None:
         jobs, self._queue = self._queue, []
         for job in jobs:
-            job.result.pair[:] = self._run(job)
+            self._run(job, is_last=job is jobs[-1])
         if self._evicts:
             self.device.evict()
 
@@ -139,9 +139,9 @@ class Host:
         step = np.max([part.pair[0] for part in parts])
         out.pair[:] = step, 1 / step
 
-    def _run(self, job: Job) -> Array:
+    def _run(self, job: Job, is_last: bool) -> None:
         fields = {name: value for name, value in job.fields.items() if name not in _ONLY_TRACED}
-        return self.device.run(job.pe, **fields, **job.addresses, **job.pairs)
+        job.result.pair[:] = self.device.run(job.pe, **fields, **job.addresses, **job.pairs)
 
     def _contents(self, address: int, dtype: type) -> Array:
         count = self.device.size(address) // np.dtype(dtype).itemsize

@@ -1,6 +1,7 @@
 """The V1 and V2 models as targets."""
 
-from collections.abc import Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Self
 
@@ -10,18 +11,17 @@ from kfuzz.core.case import Case, Tensors
 from kfuzz.core.errors import Refusal, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.core.target import Defects, Model, Trace
-from kfuzz.devices.zynq.device import Device
 from kfuzz.devices.zynq.drivers import V1, V2, Driver
 from kfuzz.devices.zynq.mobile import v1_driver, v2_driver
 from kfuzz.devices.zynq.mobile.defects import V1_CATALOGUE, V2_CATALOGUE
 from kfuzz.devices.zynq.mobile.host import Host, Operator
 from kfuzz.devices.zynq.mobile.v1_device import V1Device
+from kfuzz.devices.zynq.mobile.v1_host import V1Host
 from kfuzz.devices.zynq.mobile.v2_device import V2Device
 
 
 class _Mobile(Model):
     driver: Driver
-    device_type: type[Device]
     operators: Mapping[str, Operator]
 
     def __init__(self, defects: Iterable[str] | None = None) -> None:
@@ -41,7 +41,7 @@ class _Mobile(Model):
 
     def run(self, case: Case, trace: Trace | None = None) -> Tensors:
         # A defect must do the harm that it would do on a board, where nothing checks the rules.
-        host = Host(self.device_type(checks=not self.defects.present), case, self.defects, trace)
+        host = self._host(case, trace, checks=not self.defects.present)
         if case.kernel not in self.operators:
             raise Refusal(f"{self.name} has no {case.kernel}")
         with np.errstate(all="ignore"):  # an all-zero tensor has the pair (0, inf)
@@ -52,10 +52,41 @@ class _Mobile(Model):
             outputs[f"{name}.scale"] = tensor.pair
         return outputs
 
+    @abstractmethod
+    def _host(self, case: Case, trace: Trace | None, checks: bool) -> Host: ...
+
 
 class ZynqV1(_Mobile):
-    driver, device_type, operators, catalogue = V1, V1Device, v1_driver.OPERATORS, V1_CATALOGUE
+    driver, operators, catalogue = V1, v1_driver.OPERATORS, V1_CATALOGUE
+
+    def __init__(self, defects: Iterable[str] | None = None) -> None:
+        super().__init__(defects)
+        self.keeps_state = "pe-stays-failed" in self.defects.present
+        self.reset()
+
+    def run(self, case: Case, trace: Trace | None = None) -> Tensors:
+        self._earlier, failed_before = tuple(self._timed_out), len(self._failed)
+        try:
+            return super().run(case, trace)
+        finally:
+            if len(self._failed) > failed_before:
+                self._timed_out.append(case)
+
+    def earlier_calls(self) -> Sequence[Case]:
+        """Return the earlier calls in which a PE failed. No other leaves anything behind."""
+        return self._earlier
+
+    def reset(self) -> None:
+        self._failed: set[str] = set()
+        self._timed_out: list[Case] = []
+        self._earlier = ()
+
+    def _host(self, case: Case, trace: Trace | None, checks: bool) -> Host:
+        return V1Host(V1Device(checks=checks), case, self.defects, trace, self._failed)
 
 
 class ZynqV2(_Mobile):
-    driver, device_type, operators, catalogue = V2, V2Device, v2_driver.OPERATORS, V2_CATALOGUE
+    driver, operators, catalogue = V2, v2_driver.OPERATORS, V2_CATALOGUE
+
+    def _host(self, case: Case, trace: Trace | None, checks: bool) -> Host:
+        return Host(V2Device(checks=checks), case, self.defects, trace)
