@@ -79,7 +79,7 @@ def test_list_is_grouped_by_family_and_device(folder, monkeypatch):
     monkeypatch.setenv("KFUZZ_CACHE", str(folder.path / "empty"))
     assert folder.kfuzz("list").stdout == listed  # whether or not the simulator is installed
     assert "`kfuzz setup sophgo`" in listed
-    assert screen_lines(listed) <= 35
+    assert screen_lines(listed) <= 40
     assert re.search(r"^  nn +nn\.\w+ nn\.conv2d", listed, re.MULTILINE)
     assert re.search(r"^  zynq-v2 +v2-fc-stale-bias", listed, re.MULTILINE)
     assert re.search(r"devices +zynq-v1, zynq-v2", folder.kfuzz("list", "fc-chw-order").stdout)

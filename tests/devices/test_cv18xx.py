@@ -30,7 +30,7 @@ def case(kernel, x, weight=None, bias=None, scale=None, **params):
         x = np.arange(1, np.prod(x) + 1).astype(np.int8).reshape(1, *x)
     if isinstance(weight, tuple):
         weight = np.ones((1, x.shape[1], *weight), BF16 if x.dtype == BF16 else np.int8)
-    given = {"x": x, "weight": weight, "bias": bias}
+    given = {"a" if kernel == "mul" else "x": x, "weight": weight, "bias": bias}
     if scale:
         given |= {"multiplier": np.int32(scale[:1]), "rshift": np.int8(scale[1:])}
     inputs = {name: array for name, array in given.items() if array is not None}
@@ -139,6 +139,13 @@ EXAMPLES = [
         "cv181x",
         case("depthwise", (1, 1, 1), (1, 1), stride_w=32),
         "dropped",
+        "refused",
+    ),
+    (
+        "mul-check-ignored",
+        "cv181x",
+        case("mul", (1, 1, 1), b_const=1, multiplier=1, relu=True, out_dtype="int16"),
+        "crash",
         "refused",
     ),
     *(

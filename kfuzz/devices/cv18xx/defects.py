@@ -87,6 +87,16 @@ _DEVICE = (
         origin=_LIBRARY,
         certainty=_MEASURED,
     ),
+    vendor_defect(
+        name="mul-check-ignored",
+        trigger="a mul with a multiplier fails a check in the library for cv181x or cv180x, as "
+        "relu with an int16 output does",
+        effect="the library prints an error but sends the command, which aborts, or runs on a "
+        "shape that is truncated to 12 bits",
+        repair="refuses the command",
+        origin="cvkcv181x_tiu_mul_qm and its twin in libcvikernel of tpu-mlir 1.30.2",
+        certainty=_MEASURED,
+    ),
 )
 
 _HOST = (

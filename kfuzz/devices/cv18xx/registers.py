@@ -1,12 +1,21 @@
 """Models how the vendor's kernel library checks a command and packs it into registers."""
 
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from kfuzz.core.errors import Fault
 from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx import bf16, rules
 from kfuzz.devices.cv18xx.chips import Chip
-from kfuzz.devices.cv18xx.commands import Axis, Command, Compute, Load, Store, Unit, name_of
+from kfuzz.devices.cv18xx.commands import (
+    Arithmetic,
+    Axis,
+    Command,
+    Compute,
+    Load,
+    Store,
+    Unit,
+    name_of,
+)
 from kfuzz.devices.cv18xx.rules import BrokenRule, Caught, Violation
 from kfuzz.devices.cv18xx.tensors import BF16, INT8, UINT8, Local, local_strides
 
@@ -27,7 +36,7 @@ LIBRARIES = {
     "cv180x": Library(drops=True, stride_bits=5, rshift_bits=6),
 }
 _WINDOW_FIELD_BITS = 4  # the width of the fields for pads, insertions and dilation - 1
-_KERNEL_BITS = 12
+_SIZE_BITS = 12  # of a kernel size, and of each axis of a shape
 
 
 def encode(command: Command, chip: Chip, defects: Defects) -> Command:
@@ -40,8 +49,10 @@ def encode(command: Command, chip: Chip, defects: Defects) -> Command:
     first: dict[Caught, Violation] = {}
     for violation in rules.violations(command, chip):
         first.setdefault(violation.caught, violation)
-    if Caught.BY_LIBRARY in first:
-        _reject(command, first[Caught.BY_LIBRARY], defects, drop=library.drops)
+    if failed := first.get(Caught.BY_LIBRARY):
+        if library.drops and isinstance(command, Arithmetic) and command.multiplier:
+            return _sent_anyway(command, failed, defects)
+        _reject(command, failed, defects, drop=library.drops)
     encoded = _truncated(command, library) if Caught.NEVER in first else command
     if asserted := next(rules.as_encoded(encoded, chip), first.get(Caught.ON_DEVICE)):
         _reject(command, asserted, defects, drop=False)
@@ -68,6 +79,18 @@ def _reject(command: Command, violation: Violation, defects: Defects, *, drop: b
         fault = Fault(f"the {name} command aborted: {violation}", "crash", site)
         defect = "illegal-aborts"
     raise fault if defect in defects else _broken(command, violation, fault)
+
+
+def _sent_anyway(command: Arithmetic, violation: Violation, defects: Defects) -> Arithmetic:
+    """Return an illegal mul with a multiplier, which the library reports but does not drop."""
+    if "mul-check-ignored" not in defects:
+        raise _broken(command, violation)
+    n, c, h, w = (size % 2**_SIZE_BITS for size in command.a.shape)
+    if violation.what != "input shape" or 0 in (n, c, h, w):
+        raise Fault(f"the mul command aborted: {violation}", "crash", f"mul: {violation.what}")
+    fields = command._asdict().items()
+    tensors = {name: t._replace(shape=(n, c, h, w)) for name, t in fields if isinstance(t, Local)}
+    return command._replace(**cast(Any, tensors))
 
 
 def _with_derived_fields(command: Compute, given: Compute) -> Compute:
@@ -109,7 +132,7 @@ def _as_bytes(tensor: Local, chip: Chip) -> Local:
 def _truncated(command: Command, library: Library) -> Command:
     def low_bits(axis: Axis) -> Axis:
         return Axis(
-            kernel=axis.kernel % 2**_KERNEL_BITS,
+            kernel=axis.kernel % 2**_SIZE_BITS,
             stride=axis.stride % 2**library.stride_bits,
             pad_before=axis.pad_before % 2**_WINDOW_FIELD_BITS,
             pad_after=axis.pad_after % 2**_WINDOW_FIELD_BITS,

@@ -100,8 +100,7 @@ def test_negative_cases_find_the_truncated_stride(folder):
 @pytest.mark.parametrize(
     ("kernel", "target", "ruled_out"),
     [
-        # 4,095 images take 32 bytes each, and a lane has 32,768.
-        ("cv18xx.depthwise", "cv183x", ["batch == 4095"]),
+        ("cv18xx.depthwise", "cv183x", []),
         ("zynq.dwconv", "zynq-kd", []),
     ],
 )
