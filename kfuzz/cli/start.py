@@ -11,6 +11,7 @@ import typer
 
 from kfuzz.cli.ci_workflow import nightly_workflow
 from kfuzz.cli.common import say
+from kfuzz.cli.cvikernel_starter import DEFAULT_KERNEL, cvikernel_starter
 from kfuzz.cli.rtl_starter import rtl_starter
 from kfuzz.cli.starter import starter
 from kfuzz.core.errors import UsageError, unknown
@@ -33,6 +34,13 @@ def init(
     ] = None,
     board: Annotated[
         str | None, typer.Option(metavar="qemu-m55", help="Run on a bare Cortex-M55, under qemu.")
+    ] = None,
+    chip: Annotated[
+        str | None,
+        typer.Option(
+            metavar="cv183x|cv182x|cv181x|cv180x",
+            help="Test a cvikernel driver for this chip, on Sophgo's simulator.",
+        ),
     ] = None,
     sim: Annotated[
         str | None,
@@ -62,9 +70,9 @@ def init(
     ] = None,
 ) -> None:
     """Write an adapter, kfuzz.toml and a test into this folder."""
-    is_only_ci = ci is not None and not (kernels or language or board or sim or example)
+    is_only_ci = ci is not None and not (kernels or language or board or chip or sim or example)
     language = (language or "c").lower()
-    if example and (kernels or board or sim or interface or language != "c"):
+    if example and (kernels or board or chip or sim or interface or language != "c"):
         raise UsageError("--example has its own kernel and language, so give it alone")
     if interface and not sim:
         raise UsageError("--interface is for a Verilog design, so it needs --sim")
@@ -72,13 +80,19 @@ def init(
         raise UsageError(
             "--sim is for a Verilog design, so it cannot be used with --board or --language"
         )
+    if chip is not None and (board or sim):
+        raise UsageError("--chip runs on Sophgo's simulator, so leave out --board and --sim")
     files: dict[str, bytes]
     if is_only_ci:
         files, advice = {}, ""
     elif example:
         files, advice = _example(example.lower()), "It has a bug to find."
+    elif chip is not None:
+        kernel = _only_kernel(kernels or [DEFAULT_KERNEL], "--chip")
+        files, advice = cvikernel_starter(kernel, chip.lower(), language)
     elif sim:
-        files, advice = _rtl_project(_chosen(kernels), sim.lower(), (interface or "stream").lower())
+        kernel = _only_kernel(kernels, "--sim")
+        files, advice = _rtl_project(kernel, sim.lower(), (interface or "stream").lower())
     else:
         chosen = _chosen(kernels)
         files = starter(chosen, language, board and board.lower())
@@ -112,17 +126,20 @@ def _chosen(patterns: list[str] | None) -> list[Kernel]:
     return [kernel_named(name) for name in dict.fromkeys(chain.from_iterable(matches))]
 
 
-def _rtl_project(
-    kernels: list[Kernel], simulator: str, interface: str
-) -> tuple[dict[str, bytes], str]:
-    """Return an RTL project's files, and advice on what to do with them."""
+def _only_kernel(patterns: list[str] | None, option: str) -> Kernel:
+    kernels = _chosen(patterns)
     if len(kernels) > 1:
-        raise UsageError(f"--sim takes one kernel, but {len(kernels)} were given")
-    files = rtl_starter(kernels[0], simulator, interface)
+        raise UsageError(f"{option} takes one kernel, but {len(kernels)} were given")
+    return kernels[0]
+
+
+def _rtl_project(kernel: Kernel, simulator: str, interface: str) -> tuple[dict[str, bytes], str]:
+    """Return an RTL project's files, and advice on what to do with them."""
+    files = rtl_starter(kernel, simulator, interface)
     advice = "Put your design into top.sv, drive it in testbench.py, and say in kfuzz.toml what it "
     advice += "supports."
-    if not parts_of(kernels[0].name).rtl:
-        advice += f"\n{kernels[0].name} has no stand-in, so until then every case is refused."
+    if not parts_of(kernel.name).rtl:
+        advice += f"\n{kernel.name} has no stand-in, so until then every case is refused."
     return files, advice
 
 

@@ -42,7 +42,7 @@ def starter(kernels: Sequence[Kernel], language: str, board: str | None) -> dict
         raise unknown("board", board, BOARDS)
     if board and language == "python":
         raise UsageError("--board applies only to C and C++")
-    suffix, abouts = SUFFIXES[language], [_about(kernel) for kernel in kernels]
+    suffix, abouts = SUFFIXES[language], [about_kernel(kernel) for kernel in kernels]
     adapter = f"adapter.{suffix}"
     values: dict[str, Any] = {
         "suffix": suffix,
@@ -70,7 +70,7 @@ def rendered(template: str, values: Mapping[str, Any]) -> bytes:
     return _TEMPLATES.get_template(f"{template}.jinja").render(values).encode()
 
 
-def _about(kernel: Kernel) -> dict[str, Any]:
+def about_kernel(kernel: Kernel) -> dict[str, Any]:
     """Return the values that the templates need, for the kernel's default dtype."""
     signature = kernel.signature
     stand_in = parts_of(kernel.name).c

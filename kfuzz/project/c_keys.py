@@ -11,7 +11,9 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.packing import Packing
 from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS, is_built_in
+from kfuzz.project.chip_key import chip_of
 from kfuzz.project.entries import CommandEntry, RtlEntry, SourcesEntry
+from kfuzz.targets.native import cvikernel
 from kfuzz.targets.native.build import BuildSettings
 from kfuzz.targets.output_names import output_names
 
@@ -39,6 +41,7 @@ def build_settings_of(name: str, entry: SourcesEntry, root: Path) -> BuildSettin
         entry.link,
         tuple(sanitizer.lower() for sanitizer in sanitize),
         entry.bare_metal,
+        entry.chip,
     )
 
 
@@ -64,6 +67,9 @@ def buffers_of(
         if size.bit_count() != 1:
             raise UsageError(f"{table}.align: {size} is not a power of two")
     _check_buffer_names(f"{table}.overread", overread, kernels)
+    if chip_of(entry) and not isinstance(align, int):
+        tensors = (*kernel.signature.inputs, *kernel.signature.returned)
+        align = dict.fromkeys(tensors, cvikernel.ALIGNMENT) | align
     if not kernel.signature.has_images:
         layout, weights = LAYOUTS[0], None
     packing, order = Packing.of_settings(settings), kernel.signature.image_order

@@ -12,6 +12,7 @@ from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.files import converted, error_context, read_toml
 from kfuzz.core.presets import PRESETS
 from kfuzz.operators.registry import is_built_in
+from kfuzz.project.chip_key import with_chip
 from kfuzz.project.entries import (
     COMMAND_LINE_KEYS,
     KERNEL_KEYS,
@@ -112,7 +113,7 @@ def target_entry(
     entry = converted(fields, kind, key)
     entry.settings = settings
     entry.from_preset = tuple(field for field in settings if field not in own)
-    return entry
+    return with_chip(entry, key) if isinstance(entry, SourcesEntry) else entry
 
 
 def _kind_of(fields: dict[str, Any], has_function: bool) -> type[TargetEntry]:

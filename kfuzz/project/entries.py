@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from kfuzz.core.buffers import LAYOUTS, WEIGHT_LAYOUTS
 from kfuzz.core.size_limits import MAX_GENERATED_WORK
+from kfuzz.devices.cv18xx.chips import CHIPS
 from kfuzz.targets.rtl.settings import RtlSettings
 
 Strings = tuple[str, ...]
@@ -113,6 +114,7 @@ class SourcesEntry(CommandEntry, kw_only=True):
     sanitize: Annotated[Strings | bool | None, _help("The list for -fsanitize, or false.")] = None
     bare_metal: Annotated[bool, _help("Whether the sources have their own main and port.")] = False
     feedback: Annotated[bool, _help("Whether code coverage guides the search.")] = True
+    chip: Annotated[str | None, _help("The chip whose simulator runs this driver.", CHIPS)] = None
 
 
 class RtlEntry(TargetEntry, kw_only=True):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -23,6 +24,7 @@ from kfuzz.core.target import Target
 from kfuzz.operators.kernel import Kernel, Settings
 from kfuzz.operators.registry import KERNELS
 from kfuzz.project.c_keys import buffers_of, build_settings_of
+from kfuzz.project.chip_key import chip_of, simulate
 from kfuzz.project.config import overridden
 from kfuzz.project.entries import (
     TARGET_KEYS,
@@ -84,7 +86,7 @@ class UserTarget:
         return [name for name in matched if self._limits_cover(name)] or matched
 
     def _limits_cover(self, kernel: str) -> bool:
-        limits = self.entry.limits
+        limits = self.entry.limits or chip_of(self.entry)
         for pattern, fields in self.entry.per_kernel.items():
             if fnmatchcase(kernel, pattern):
                 limits = fields.get("limits", limits)
@@ -217,6 +219,8 @@ class UserTarget:
                     "already has other code"
                 )
             bare = PythonEntry(kernels=kernels, python=entry.python or "any:function")
+        elif chip := chip_of(entry):
+            bare = SourcesEntry(kernels=kernels, sources=("any",), chip=chip, memory=entry.memory)
         else:
             bare = CommandEntry(kernels=kernels, command=("any",))
         own = overridden(replace_keys(bare, limits=entry.limits, preset=entry.preset), fields)
@@ -263,6 +267,8 @@ class UserTarget:
             timeout = self._timeout(COMMAND_TIMEOUT if entry.command else C_TIMEOUT)
             code = (self.build_settings, entry.command)
             target = Native(*common, *code, timeout, self.board, feedback)
+            if chip := chip_of(entry):
+                simulate(target, chip, kernel.name)
         target.arithmetic, target.jit = arithmetic, entry.jit
         return target
 
@@ -336,6 +342,9 @@ class UserTarget:
 
     def _shared_limits(self, kernel: Kernel, given: Settings) -> SharedLimits:
         if not self.entry.limits:
+            if chip := chip_of(self.entry):
+                with suppress(CannotRun):  # a driver may build any operator from the instructions
+                    return self.limits_of(chip, kernel, given)
             # Only `enforces` says what the target must refuse, and not the default limits.
             return SharedLimits(kernel.limits.borrowed(enforced=False), {})
         with self._at("limits"):

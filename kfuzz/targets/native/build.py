@@ -18,7 +18,7 @@ import filelock
 
 from kfuzz.core.errors import UsageError
 from kfuzz.core.files import writing
-from kfuzz.targets.native import sanitizers, toolchain
+from kfuzz.targets.native import cvikernel, sanitizers, toolchain
 
 RUNTIME = Path(__file__).parent / "runtime"
 CACHE = ".kfuzz"
@@ -43,6 +43,7 @@ class BuildSettings:
     link: tuple[str, ...] = ()  # flags and libraries
     sanitize: tuple[str, ...] = ("address", "undefined")
     bare_metal: bool = False  # the sources include their own port of the runner
+    chip: str | None = None  # the sources are a driver for this chip, and run on its simulator
     # Applied only to the user's sources, in the instrumented build.
     tracing_flags: tuple[str, ...] = ()
 
@@ -59,11 +60,15 @@ class BuildSettings:
         return sanitizers.enabled(toolchain.expanded(self.compile_flags, self.root))
 
     @property
+    def define_flags(self) -> list[str]:
+        ours = [f'KFUZZ_CHIP="{self.chip}"'] if self.chip else []
+        return [f"-D{define}" for define in (*ours, *self.defines)]
+
+    @property
     def compile_flags(self) -> list[str]:
         includes = [f"-I{path}" for path in self.include]
-        defines = [f"-D{define}" for define in self.defines]
         # -O1 keeps stack traces complete. The user's flags come last, so they can override it.
-        return ["-O1", "-g", *self.sanitizer_flags, *includes, *defines, *self.flags]
+        return ["-O1", "-g", *self.sanitizer_flags, *includes, *self.define_flags, *self.flags]
 
     def described(self) -> dict[str, str]:
         version = toolchain.version(self.compiler, self.root)
@@ -116,6 +121,7 @@ def _build(build_settings: BuildSettings) -> Program:
             "memory that was never set by running each case with two poisons"
         )
     sources = _sources(build_settings)
+    simulator = cvikernel.link_flags() if build_settings.chip else []
     folder = build_settings.root / CACHE  # one for all targets, which often share a library
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -131,7 +137,7 @@ def _build(build_settings: BuildSettings) -> Program:
                 )
             has_cxx = any(source.endswith(CXX_SUFFIXES) for source in sources)
             linker = build_settings.cxx if has_cxx else build_settings.compiler
-            return _link(build_settings, linker, objects, folder)
+            return _link(build_settings, linker, objects, simulator, folder)
 
 
 def _sources(build_settings: BuildSettings) -> list[str]:
@@ -183,9 +189,16 @@ def _runtime_jobs(build_settings: BuildSettings) -> list[tuple[list[str], str]]:
         names.append("trace")
         # Its results are not checked, so it needs no wide guards and no poisoned stack.
         defaults = ["-DKFUZZ_MALLOC", "-DKFUZZ_CHUNK=65536", "-DKFUZZ_TRACE"]
-    defines = [f"-D{define}" for define in build_settings.defines]
+    if build_settings.chip:
+        names += cvikernel.RUNTIME_NAMES
+        defaults.append("-DKFUZZ_DEVICE")
     # Of two definitions of a macro the last counts, so the user's follow ours.
-    command = [*build_settings.compiler, *defaults, *defines, *build_settings.flags]
+    command = [
+        *build_settings.compiler,
+        *defaults,
+        *build_settings.define_flags,
+        *build_settings.flags,
+    ]
     command += ["-O2", "-g", "-w"]
     if build_settings.sanitizers:
         command.append("-fno-sanitize=all")
@@ -220,12 +233,16 @@ def _compile(
 
 
 def _link(
-    build_settings: BuildSettings, linker: tuple[str, ...], objects: list[_Object], folder: Path
+    build_settings: BuildSettings,
+    linker: tuple[str, ...],
+    objects: list[_Object],
+    simulator: list[str],
+    folder: Path,
 ) -> Program:
     """Link the program. This is never cached: only the linker knows which file `-l` names now."""
     root = build_settings.root
     fresh, dependency_file = folder / "linking", folder / "linking.d"
-    command = [*linker, *_link_flags(build_settings, objects), "-o", str(fresh)]
+    command = [*linker, *_link_flags(build_settings, objects), *simulator, "-o", str(fresh)]
     dependency_file.unlink(missing_ok=True)
     if toolchain.tool([*command, f"-Wl,--dependency-file={CACHE}/linking.d"], root).returncode:
         _call(build_settings, command, "the program")  # binutils before 2.35 lack that option
@@ -300,4 +317,6 @@ def _call(build_settings: BuildSettings, command: list[str], what: str) -> None:
     done = toolchain.tool(command, build_settings.root)
     if done.returncode:
         printed = (done.stdout + done.stderr).rstrip()
+        if build_settings.chip:
+            printed += cvikernel.header_advice(printed)
         raise UsageError(f"cannot build {what} for the target {build_settings.name}:\n{printed}")

@@ -1,6 +1,7 @@
 """Turns a failed runner's reply and output into a fault, with a kind, a stable site and a stack."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -16,10 +17,14 @@ FRAMES_SHOWN = 16
 
 _ASAN = re.compile(r"(?:ERROR|WARNING(?=: Thread)): (\w+Sanitizer): (data race|[\w-]+)")
 _UBSAN = re.compile(r"(?<![^\n:])([^\n:]+:\d+)(?::\d+)?: runtime error: (.*)")
+_ASSERTION = re.compile(r"[Aa]ssertion `(.{1,200})' failed")
+_DEVICE_KINDS = ("overrun", "modified-input", "uninitialised", "broken-rule", "dropped", "error")
 _REPORTED_FRAME = re.compile(r"#\d+ 0x\w+ in (\S+) (.*)")
 # clang links a sanitizer into the program, so its frames are mixed with the user's. Its static
 # functions, such as printf_common, are recognised by their file.
-_SANITIZER_FUNCTION = re.compile(r"(?:\w+ )?_{2,3}(?:interceptor|sanitizer|(?:a|ub|t|l)san)")
+_SANITIZER_FUNCTION = re.compile(
+    r"(?:\w+ )?_{2,3}(?:interceptor|sanitizer|(?:a|ub|t|l)san)|backtrace$"
+)
 _SANITIZER_FILE = re.compile(
     r"compiler-rt/|libsanitizer/|(?:^|/)(?:sanitizer|(?:a|ub|t|l)san)_\w+\.(?:cpp|cc|inc)\b"
 )
@@ -32,6 +37,9 @@ class Frame(NamedTuple):
     @property
     def in_sanitizer(self) -> bool:
         return bool(_SANITIZER_FUNCTION.match(self.function) or _SANITIZER_FILE.search(self.place))
+
+    def __str__(self) -> str:
+        return f"{self.function} at {self.place}"
 
 
 def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: float) -> Fault:
@@ -47,7 +55,7 @@ def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: flo
         # The site names the function and not the line, so an edit nearby keeps the finding's id.
         within = f" in {frames[0].function}"
         at = f"{within} ({frames[0].place})"
-        lines = [f"{frame.function} at {frame.place}" for frame in frames[:FRAMES_SHOWN]]
+        lines = list(map(str, frames[:FRAMES_SHOWN]))
     else:
         within = at = ""
         lines = [f"0x{address:x}" for address in reply.addresses[:FRAMES_SHOWN]]
@@ -67,7 +75,24 @@ def fault_of(reply: Reply, frames: tuple[Frame, ...], printed: str, seconds: flo
         if ubsan[2].startswith("left shift of negative"):  # fixed-point code is full of these
             reason += '. To allow that and see past it, set flags = "-fno-sanitize=shift-base"'
         return Fault(reason, "sanitizer", rule + within, stack)
-    return Fault(reply.message + at, "crash", reply.message + within, stack)
+    assertions = _ASSERTION.findall(printed)
+    cause = f": the assertion `{assertions[-1]}` failed" if assertions else ""
+    return Fault(reply.message + at + cause, "crash", reply.message + within, stack)
+
+
+def device_fault(reply: Reply, stacks: Sequence[tuple[Frame, ...]], printed: str) -> Fault:
+    """Return the Fault for a check of a simulated device, with a stack for each command in it."""
+    kind, _, site = reply.subject.partition(" ")
+    reason = f"breaks the rule {site}: {reply.message}" if kind == "broken-rule" else reply.message
+    lines: list[str] = []
+    for number, frames in enumerate(stacks, 1):
+        reason = reason.replace(f"{{{number}}}", f" ({frames[0].place})" if frames else "")
+        if lines and frames:
+            lines.append("and the other command:")
+        lines += map(str, frames[:FRAMES_SHOWN])
+    if kind == "dropped":  # the library prints a line about it
+        lines += printed.strip().splitlines()[-1:]
+    return Fault(reason, kind if kind in _DEVICE_KINDS else "fault", site, "\n".join(lines))
 
 
 def overrun(reply: Reply, at: str = "", stack: str = "") -> Fault:

@@ -44,6 +44,7 @@ class Outcome(IntEnum):
     DAMAGED = 9
     STARTED = 10
     HELLO = 11
+    FAULT = 12
 
 
 class Reply(NamedTuple):
@@ -57,6 +58,24 @@ class Reply(NamedTuple):
     @property
     def addresses(self) -> tuple[int, ...]:
         return struct.unpack_from(f"<{min(len(self.data) // 4, MAX_ADDRESSES)}I", self.data)
+
+    @property
+    def stacks(self) -> tuple[tuple[int, ...], ...]:
+        """The addresses as one stack, or as two if a 0 divides them."""
+        addresses = self.addresses
+        if 0 not in addresses:
+            return (addresses,)
+        return addresses[: addresses.index(0)], addresses[addresses.index(0) + 1 :]
+
+
+class Probe(NamedTuple):
+    """Asks a simulated device about one *suspect*: a command's read of memory that holds poison."""
+
+    suspect: int = 0  # counted from 1 in each call
+    report: bool = False  # whether to report that read, or else to give it the other poison
+
+
+NO_PROBE = Probe()
 
 
 class Damaged(Exception):
@@ -126,9 +145,10 @@ class Request:
         seconds: float,
         announce: bool = False,
         comparisons: bool = False,
+        probe: Probe = NO_PROBE,
     ) -> list[Piece]:
         """Return the request's bytes, in pieces so that no large tensor is copied."""
-        flags = tight | announce << 1 | comparisons << 2
+        flags = tight | announce << 1 | comparisons << 2 | probe.report << 3 | probe.suspect << 8
         milliseconds = min(max(int(1000 * seconds), 1), 2**31)
         pieces: list[Piece] = [struct.pack("<4I", 1, poison, flags, milliseconds), self._head]
         for part in self._parts:

@@ -26,7 +26,7 @@ from kfuzz.targets import poison
 from kfuzz.targets.native import build, crashes, protocol, sanitizers
 from kfuzz.targets.native.build import BuildSettings, Program
 from kfuzz.targets.native.link import Ended, Link
-from kfuzz.targets.native.protocol import Damaged, Outcome, Reply, Request
+from kfuzz.targets.native.protocol import NO_PROBE, Damaged, Outcome, Probe, Reply, Request
 from kfuzz.targets.native.tracer import NativeTracer, TracingBuild
 from kfuzz.targets.output_names import output_names
 from kfuzz.targets.supervised import BOARD_WORK_BUDGET, Supervised, Timeout
@@ -37,6 +37,7 @@ START_SECONDS = 30.0
 MAX_STARTS = 20
 CRASH_OUTPUT_SECONDS = 0.5  # how long a crashed runner may go on printing
 ALARM_SLACK = 1.25  # the runner's own alarm should fire first, since it reports a stack
+MAX_SUSPECTS = 16  # that are tried, to explain a result that depends on the poison
 
 
 class _Call(NamedTuple):
@@ -74,6 +75,10 @@ class Native(Supervised):
         self._program: Program | None = None
         self._tracing: TracingBuild | None = None
         self._latest: tuple[Case, _Call] | None = None
+
+    @property
+    def chip(self) -> str | None:
+        return self.build_settings.chip if self.build_settings else None
 
     def limits(self, kernel: str) -> Limits:
         return self._limits
@@ -138,6 +143,14 @@ class Native(Supervised):
         return not space.broken_rules(space.facts(facts))
 
 
+def _blame_suspect(outputs: Tensors, run: Callable[[Probe], Tensors]) -> None:
+    """Raise the runner's Fault for the first read of poison that changes the outputs, if any."""
+    for suspect in range(1, MAX_SUSPECTS + 1):
+        if not poison.same(outputs, run(Probe(suspect))):
+            run(Probe(suspect, report=True))
+            return
+
+
 class _Runner:
     """One running process of the runner, and the connection to it."""
 
@@ -167,8 +180,8 @@ class _Runner:
             self._raise_for(reply, facts, shapes, seconds)
             return self._outputs(reply.data, shapes, request.placements, fill)
 
-        def run(fill: int, tight: bool) -> Tensors:
-            self.link.send(request.body(fill, tight, seconds))
+        def run(fill: int, tight: bool, probe: Probe = NO_PROBE) -> Tensors:
+            self.link.send(request.body(fill, tight, seconds, probe=probe))
             return receive(fill, tight)
 
         tries = (poison.FIRST, False), (poison.SECOND, True)
@@ -188,9 +201,14 @@ class _Runner:
             second = receive(*tries[1])
         if not self.signature.admits(facts):  # its outputs are empty
             return first
-        return poison.settle(
-            first, second, run, partial(poison.weigh_case, target.kernel, case, target)
-        )
+        try:
+            return poison.settle(
+                first, second, run, partial(poison.weigh_case, target.kernel, case, target)
+            )
+        except Fault as fault:
+            if fault.kind == "uninitialised" and target.chip and self.alive:
+                _blame_suspect(first, partial(run, *tries[0]))
+            raise
 
     def _outputs(
         self, data: bytes, shapes: Tensors, placements: Mapping[str, Placement], fill: int
@@ -302,6 +320,10 @@ class _Runner:
         self.alive = False  # its memory can no longer be trusted
         if outcome == Outcome.OVERRUN:
             raise crashes.overrun(reply)
+        if outcome == Outcome.FAULT:
+            self.link.ending(CRASH_OUTPUT_SECONDS)
+            stacks = [self._frames(addresses) for addresses in reply.stacks]
+            raise crashes.device_fault(reply, stacks, self.printed())
         if outcome == Outcome.NO_ROOM:
             asked = re.match(r"no room for ([0-9]{1,20}) ", message)
             size = int(asked[1]) if asked else 0
@@ -319,12 +341,12 @@ class _Runner:
         if outcome not in (Outcome.CRASHED, Outcome.TIMED_OUT):
             raise self._error(f"has a runner that answered a call with outcome {outcome}")
         self.link.ending(CRASH_OUTPUT_SECONDS)
-        raise crashes.fault_of(reply, self._frames(reply), self.printed(), seconds)
+        raise crashes.fault_of(reply, self._frames(reply.addresses), self.printed(), seconds)
 
-    def _frames(self, reply: Reply) -> tuple[crashes.Frame, ...]:
+    def _frames(self, addresses: tuple[int, ...]) -> tuple[crashes.Frame, ...]:
         program, build_settings = self.target.program(), self.target.build_settings
         if program and build_settings:
-            return crashes.frames_at(reply.addresses, program.path, build_settings)
+            return crashes.frames_at(addresses, program.path, build_settings)
         return ()
 
     def _error(self, problem: str, printed: bool = False) -> UsageError:

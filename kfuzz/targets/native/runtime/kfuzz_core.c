@@ -3,14 +3,12 @@
 #ifdef KFUZZ_MALLOC
 #include <stdlib.h>
 #endif
-#ifdef KFUZZ_ASAN
-void __asan_poison_memory_region(void const volatile *start, size_t bytes);
-void __asan_unpoison_memory_region(void const volatile *start, size_t bytes);
-#define FORBID __asan_poison_memory_region
-#define ALLOW __asan_unpoison_memory_region
+#ifdef KFUZZ_DEVICE
+#include "kfuzz_device.h"
 #else
-#define FORBID(start, bytes) ((void)0)
-#define ALLOW(start, bytes) ((void)0)
+#define kfuzz_device_allocate(buffer, bytes) malloc(bytes)
+#define kfuzz_device_free free
+#define kfuzz_device_run kfuzz_run
 #endif
 
 /* ---- Outcomes ---- */
@@ -154,7 +152,7 @@ static kfuzz_buffer *allocate(kfuzz_call *call, size_t bytes) {
 #ifdef KFUZZ_MALLOC
   (void)call;
   if (!(buffer = (kfuzz_buffer *)malloc(sizeof *buffer))) return NULL;
-  if ((buffer->block = malloc(bytes))) return buffer;
+  if ((buffer->block = kfuzz_device_allocate(buffer, bytes))) return buffer;
   free(buffer);
   return NULL;
 #else
@@ -231,8 +229,8 @@ kfuzz_buffer *kfuzz_add(kfuzz_call *call, const kfuzz_spec *spec) {
   if (view_of(call, buffer)) read_dims(&buffer->spec.shape, view_of(call, buffer));
   *call->last = buffer;
   call->last = &buffer->next;
-  FORBID(buffer->block, bytes + period);
-  ALLOW(buffer->data, spec->shape.bytes + spec->overread);
+  KFUZZ_FORBID(buffer->block, bytes + period);
+  KFUZZ_ALLOW(buffer->data, spec->shape.bytes + spec->overread);
   return buffer;
 }
 
@@ -241,7 +239,7 @@ void kfuzz_end(kfuzz_call *call) {
   while (call->buffers) {
     kfuzz_buffer *buffer = call->buffers;
     call->buffers = buffer->next;
-    free(buffer->block);
+    kfuzz_device_free(buffer->block);
     free(buffer);
   }
 #endif
@@ -338,7 +336,7 @@ int kfuzz_blame(kfuzz_call *call, const void *address, const char *verb) {
 
 static void check_guards(kfuzz_call *call, const kfuzz_buffer *buffer) {
   const unsigned char *start = buffer->data, *end = start + buffer->spec.shape.bytes;
-  ALLOW(start - KFUZZ_GUARD, guarded_bytes(&buffer->spec));
+  KFUZZ_ALLOW(start - KFUZZ_GUARD, guarded_bytes(&buffer->spec));
   for (size_t i = 0; i < buffer->spec.overread + KFUZZ_GUARD; i++)
     if (end[i] != call->filler) kfuzz_blame(call, end + i, "wrote");
   for (size_t i = 1; i <= KFUZZ_GUARD; i++)
@@ -369,7 +367,7 @@ int kfuzz_invoke(kfuzz_call *call) {
   if (call->outcome != KFUZZ_OK) return call->outcome;
   for (buffer = call->buffers; buffer; buffer = buffer->next) buffer->checksum = fingerprint(buffer);
   never_inlined(call->filler);
-  status = (int)kfuzz_run(call);
+  status = (int)kfuzz_device_run(call);
   if (status < KFUZZ_OK || status > KFUZZ_ERROR)
     conclude(call, KFUZZ_ERROR, "", "kfuzz_run returned a number that is no kfuzz_status");
   else if (status != call->outcome)

@@ -2,7 +2,8 @@
  * include it. The order is kfuzz_begin, kfuzz_add for each tensor, kfuzz_invoke, kfuzz_end.
  *
  * Memory comes from the caller's arena. With KFUZZ_MALLOC each buffer has a heap block instead,
- * and with KFUZZ_ASAN as well, AddressSanitizer is told to watch the guards. */
+ * and with KFUZZ_ASAN as well, AddressSanitizer is told to watch the guards. With
+ * KFUZZ_DEVICE as well, the blocks are in the memory of a simulated device. */
 #ifndef KFUZZ_CORE_H
 #define KFUZZ_CORE_H
 
@@ -25,6 +26,16 @@ extern "C" {
  * Bytes of 0xFF make a float NaN. */
 #define KFUZZ_FIRST_POISON 0x5A
 #define KFUZZ_SECOND_POISON 0xFF
+
+#ifdef KFUZZ_ASAN
+void __asan_poison_memory_region(void const volatile *start, size_t bytes);
+void __asan_unpoison_memory_region(void const volatile *start, size_t bytes);
+#define KFUZZ_FORBID __asan_poison_memory_region
+#define KFUZZ_ALLOW __asan_unpoison_memory_region
+#else
+#define KFUZZ_FORBID(start, bytes) ((void)0)
+#define KFUZZ_ALLOW(start, bytes) ((void)0)
+#endif
 
 /* How a call ended, beyond the values of kfuzz_status. */
 enum {

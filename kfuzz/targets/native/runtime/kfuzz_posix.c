@@ -15,8 +15,14 @@
 #endif
 
 #include "kfuzz_runner.h"
+#ifdef KFUZZ_DEVICE
+#include "kfuzz_device.h"
+#else
+#define KFUZZ_MAX_FRAMES 48
+#define kfuzz_device_crashed(cause) ((void)0)
+#define kfuzz_device_bad_access(address, is_write) ((void)0)
+#endif
 
-#define MAX_FRAMES 48
 /* The sanitizers look these up by name, so -fvisibility and -flto must not hide them. */
 #define HOOK __attribute__((used, visibility("default")))
 #define NAMED(signal) {signal, "killed by " #signal}
@@ -66,9 +72,9 @@ static int note_load_address(struct dl_phdr_info *program, size_t size, void *un
 /* Collects the stack frames that are in this program, as addresses for addr2line. */
 static size_t trace(uintptr_t *addresses) {
   extern char __executable_start, etext;
-  void *frames[MAX_FRAMES];
+  void *frames[KFUZZ_MAX_FRAMES];
   size_t count = 0;
-  int depth = backtrace(frames, MAX_FRAMES), interrupted = -1;
+  int depth = backtrace(frames, KFUZZ_MAX_FRAMES), interrupted = -1;
   dl_iterate_phdr(note_load_address, NULL);
   for (int i = 0; i < depth; i++) {
     /* Subtract 1 from a return address, so that it points into the call. The interrupted
@@ -84,18 +90,23 @@ static size_t trace(uintptr_t *addresses) {
 static size_t trace(uintptr_t *addresses) { return (void)addresses, 0; }
 #endif
 
+#ifdef KFUZZ_DEVICE
+size_t kfuzz_stack(uintptr_t *addresses) { return trace(addresses); }
+#endif
+
 #ifdef KFUZZ_TRACE
 void __gcov_dump(void);
 #endif
 
 static void on_signal(int number) {
-  uintptr_t addresses[MAX_FRAMES];
+  uintptr_t addresses[KFUZZ_MAX_FRAMES];
   size_t count = trace(addresses), i = 0;
   while (fatal[i].number != number) i++;
   if (getpid() != runner) {
     raise(number); /* which is fatal once we return */
     return;
   }
+  if (number != SIGALRM) kfuzz_device_crashed(fatal[i].cause);
   if (number == SIGALRM) kfuzz_timed_out(addresses, count);
   else kfuzz_crashed(fatal[i].cause, addresses, count);
 #ifdef KFUZZ_TRACE
@@ -105,7 +116,7 @@ static void on_signal(int number) {
 }
 
 static void on_exit_call(void) {
-  uintptr_t addresses[MAX_FRAMES];
+  uintptr_t addresses[KFUZZ_MAX_FRAMES];
   if (getpid() == runner) kfuzz_crashed("called exit()", addresses, trace(addresses));
 }
 
@@ -114,7 +125,7 @@ static void catch_deaths(void) {
   stack_t stack;
   struct sigaction action;
   struct rlimit no_core = {0, 0};
-  uintptr_t addresses[MAX_FRAMES];
+  uintptr_t addresses[KFUZZ_MAX_FRAMES];
   memset(&stack, 0, sizeof stack);
   stack.ss_sp = spare;
   stack.ss_size = sizeof spare;
@@ -154,6 +165,7 @@ HOOK void __asan_on_error(void) {
   /* A wide access may start inside its buffer, so report the first byte outside it. */
   void *start = __asan_get_report_address();
   void *outside = __asan_region_is_poisoned(start, __asan_get_report_access_size());
+  kfuzz_device_bad_access(outside ? outside : start, __asan_get_report_access_type());
   kfuzz_bad_access(outside ? outside : start, __asan_get_report_access_type());
 }
 

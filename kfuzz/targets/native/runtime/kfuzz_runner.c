@@ -5,6 +5,9 @@
 #ifdef KFUZZ_TRACE
 #include "kfuzz_trace.h"
 #endif
+#ifdef KFUZZ_DEVICE
+#include "kfuzz_device.h"
+#endif
 
 #ifndef KFUZZ_TEXT
 #define KFUZZ_TEXT 4096 /* bytes for one case's names and values */
@@ -13,7 +16,7 @@
 #define MAX_PADDING (1ul << 20) /* bytes of alignment, or of over-read */
 
 enum { ASK_HELLO, ASK_CALL };
-enum { TIGHT = 1, ANNOUNCE = 2, COMPARISONS = 4 };
+enum { TIGHT = 1, ANNOUNCE = 2, COMPARISONS = 4, REPORT_SUSPECT = 8, SUSPECT_SHIFT = 8 };
 enum { CRASHED = KFUZZ_NO_ROOM + 1, TIMED_OUT, DAMAGED, STARTED, HELLO };
 
 static const kfuzz_port *port;
@@ -122,14 +125,26 @@ static void reply_with_results(void) {
 }
 #endif
 
-static void report_death(int outcome, const char *cause, const uintptr_t *addresses, size_t count) {
-  int blamed = call.outcome == KFUZZ_OVERRUN;
+static void reply_with_stack(int outcome, const char *subject, const char *message,
+                             const uintptr_t *addresses, size_t count) {
   if (!calling) return;
   calling = 0;
-  open_reply(outcome, blamed ? call.subject : "", blamed ? call.message : cause, 4 * count);
+  open_reply(outcome, subject, message, 4 * count);
   for (size_t i = 0; i < count; i++) put_word(addresses[i]);
   close_reply();
 }
+
+static void report_death(int outcome, const char *cause, const uintptr_t *addresses, size_t count) {
+  int blamed = call.outcome == KFUZZ_OVERRUN;
+  reply_with_stack(outcome, blamed ? call.subject : "", blamed ? call.message : cause, addresses, count);
+}
+
+#ifdef KFUZZ_DEVICE
+void kfuzz_failed(int outcome, const char *subject, const char *message,
+                  const uintptr_t *addresses, size_t count) {
+  reply_with_stack(outcome, subject, message, addresses, count);
+}
+#endif
 
 void kfuzz_crashed(const char *cause, const uintptr_t *addresses, size_t count) {
   report_death(CRASHED, cause, addresses, count);
@@ -237,6 +252,9 @@ static void answer_call(void) {
     watch(head[TIMEOUT]);
 #ifdef KFUZZ_TRACE
     kfuzz_trace_begin(head[FLAGS] & COMPARISONS);
+#endif
+#ifdef KFUZZ_DEVICE
+    kfuzz_device_probe(head[FLAGS] >> SUSPECT_SHIFT, head[FLAGS] & REPORT_SUSPECT);
 #endif
     kfuzz_invoke(&call);
     watch(0);
