@@ -48,8 +48,9 @@ def facts_of_settings(settings: Settings) -> dict[str, str]:
         facts["reduce_activations" if reduced == "activations" else "reduce_range"] = "True"
     if not settings.get("signed_block_scales", True):
         facts["positive_block_scales"] = "True"
-    if settings.get("accumulator_bits", "usual") != "usual":
-        facts["accumulator_bits"] = str(settings["accumulator_bits"])
+    for name in ("accumulator_bits", "bias_bits", "max_shift"):
+        if settings.get(name, "usual") != "usual":
+            facts[name] = str(settings[name])
     if _overflow_is_declared(settings):
         facts["sums_may_overflow"] = "True"
     return facts
@@ -134,6 +135,8 @@ def requantized(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> E
         is_taken = settings["extremes"] or (is_ordinary and sums.has_usual_weights)
         in_range = np.abs(accumulated * scale.value).max() < 2**29
         judged, reason = is_defined and is_taken and fits and in_range, OUT_OF_RANGE
+    if excess := _past_declared_width(given, settings):
+        judged, reason = False, excess
     return Expectation(
         {"y": allow_any_where(y, not judged)}, events, unjudged="" if judged else reason
     )
@@ -148,10 +151,19 @@ def raw_sums(case: CaseWithFacts, sums: IntegerSums, settings: Settings) -> Expe
     if ends := _saturating_sum_bounds(sums, bias, quantization):
         y = replace(y, low=ends[0].astype(float), high=ends[1].astype(float))
     is_ordinary = sums.has_usual_weights and _fits(sums, bias, quantization, settings)
-    judged = settings["extremes"] or is_ordinary
-    return Expectation(
-        {"y": allow_any_where(y, not judged)}, size_events(total), "" if judged else UNUSUAL
-    )
+    reason = _past_declared_width({"bias": bias}, settings)
+    reason = reason or ("" if settings["extremes"] or is_ordinary else UNUSUAL)
+    return Expectation({"y": allow_any_where(y, bool(reason))}, size_events(total), reason)
+
+
+def _past_declared_width(given: Tensors, settings: Settings) -> str:
+    """Return why the setting `bias_bits` or `max_shift` rules out these inputs, or else ""."""
+    bits, max_shift = (settings.get(name, "usual") for name in ("bias_bits", "max_shift"))
+    if bits != "usual" and not np.isin(given["bias"] >> (bits - 1), (-1, 0)).all():
+        return f"a bias does not fit in {bits} bits, which bias_bits = {bits} requires"
+    if max_shift != "usual" and "shift" in given and given["shift"].max() > max_shift:
+        return f"a shift is above {max_shift}, which max_shift = {max_shift} rules out"
+    return ""
 
 
 def _along_channels(inputs: Tensors, sums: IntegerSums) -> Tensors:

@@ -36,7 +36,7 @@ FLOAT_PRODUCT_CONVENTIONS = {
     "a unit that rounds float32 inputs to bfloat16": {"input_precision": "bfloat16"},
     **_NARROW_SUMS,
 }
-# For sums that `under_infinity_rule` is applied to.
+# For sums that `under_infinity_rule` is applied to, and for the element-wise operators.
 INFINITY_SETTINGS: Choices = {"infinities": ("ieee", "cv18xx")}
 INFINITY_CONVENTIONS = {
     "the CV18xx, which gives the largest value for any infinity or NaN": {"infinities": "cv18xx"}
@@ -61,6 +61,8 @@ QUANTIZED_PRODUCT_SETTINGS: Choices = {
     "wide_multiplier_bits": (16, 32),  # the width of the multiplier for int16's wide sums
     "accumulator_bits": ("usual", *range(12, 65)),
     "overflow": ("avoided", "wrap", "saturate"),
+    "bias_bits": ("usual", *range(8, 33)),  # the width of an integer bias's values
+    "max_shift": ("usual", *range(8)),  # the longest left shift that goes with a multiplier
     # Whether int8 weights (True) or uint8 activations are limited to 7 bits.
     "reduce_range": (False, True, "activations"),
     "sum_fits_shift": (False, True),  # whether a 32-bit sum must lie within 2^(30 - shift)

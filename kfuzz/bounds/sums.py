@@ -191,7 +191,11 @@ def clamp_bounds(
 
 def under_infinity_rule(sums: Sums, settings: Settings) -> Sums:
     """Return the sums as the target's setting `infinities` treats their non-finite terms."""
-    if settings.get("infinities") != "cv18xx" or sums.infinite is None:
+    if settings.get("infinities") != "cv18xx":
+        return sums
+    # A negative sum that rounds to an infinity changes its sign, and this one may or may not.
+    sums = sums._replace(unsure=sums.unsure | (sums.total < -FORMATS["bfloat16"].largest))
+    if sums.infinite is None:
         return sums
     # That chip gives the largest positive value, which passes for a positive infinity.
     return sums._replace(infinite=np.where(sums.infinite == 0, 0, np.inf), has_nan=False)

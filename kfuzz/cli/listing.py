@@ -1,5 +1,6 @@
 """The `kfuzz list` and `kfuzz setup` commands."""
 
+import json
 import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Annotated
@@ -188,6 +189,8 @@ def _kernel(kernel: Kernel) -> None:
     extras = ((name, extra.text) for name, extra in signature.extras.items())
     _section("Extras, drawn only for a target that lists them in extras or names them", extras)
     _section("Rules", map(_rule, signature.rules))
+    if chips := [n for n in catalogue.MODELS if kernel.name in catalogue.standard_kernels_of(n)]:
+        say(f"For a chip's rules, set the key limits to one of {', '.join(chips)}.")
 
 
 def _target(name: str) -> None:
@@ -197,4 +200,9 @@ def _target(name: str) -> None:
         _section(f"Limits of {kernel}", map(_rule, limits.rules))
         if not limits.rules:
             say(f"{name} runs {kernel}, with no limits of its own.\n")
+    for kernel in catalogue.standard_kernels_of(name):
+        limits, settings = catalogue.built_in_limits(name, KERNELS[kernel], {})
+        rows = [*map(_rule, limits.rules), *((f"{n} =", text) for n, text in limits.facts.items())]
+        rows.append(("settings", ", ".join(f"{n} = {json.dumps(v)}" for n, v in settings.items())))
+        _section(f'Limits of {kernel}, for a target with limits = "{name}"', rows)
     _section("Vendor defects", ((d.name, d.reason) for d in (model.catalogue if model else ())))

@@ -11,6 +11,7 @@ from kfuzz.core.target import Model, Target
 from kfuzz.core.target_names import is_python, plain_name
 from kfuzz.devices.cv18xx import HOST_DEFECTS, Cv18xx
 from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.devices.cv18xx.nn_limits import NN_KERNELS, nn_limits, nn_settings
 from kfuzz.devices.defects import VENDOR_DEFECTS
 from kfuzz.devices.zynq.kd import ZynqKd
 from kfuzz.devices.zynq.mobile import ZynqV1, ZynqV2
@@ -76,15 +77,21 @@ def built_in_limits(target: str, kernel: Kernel, given: Settings) -> SharedLimit
     name = target.lower()
     if name not in BUILT_IN:
         raise unknown("built-in target", target, BUILT_IN)
+    if kernel.name in standard_kernels_of(name):
+        limits = nn_limits(SIMULATORS.get(name) or CHIPS[name], kernel.name, given)
+        settings = {key: v for key, v in nn_settings(given).items() if key in kernel.settings}
+        return SharedLimits(limits, settings)
     if not runs(name, kernel.name):
-        raise CannotRun(_does_not_run(name, kernel.name, kernels_of(name)))
+        kernels = (*kernels_of(name), *standard_kernels_of(name))
+        raise CannotRun(f"{name} cannot run {kernel.name}. It can run {', '.join(kernels)}.")
     if name in FRAMEWORKS:
         return SharedLimits(FRAMEWORKS[name](KERNELS).limits(kernel.name).borrowed(), {})
     return SharedLimits(limits_of(name, kernel).borrowed(), {})
 
 
-def _does_not_run(target: str, kernel: str, kernels: Sequence[str]) -> str:
-    return f"{target} does not run {kernel}. It runs {', '.join(kernels)}."
+def standard_kernels_of(target: str) -> tuple[str, ...]:
+    """Return the `nn.*` kernels for which a chip has limits, though its model does not run them."""
+    return NN_KERNELS if target in CHIPS or target in SIMULATORS else ()
 
 
 def limits_of(target: str, kernel: Kernel) -> Limits:
@@ -206,7 +213,9 @@ def open_target(
         target.arithmetic = arithmetic
         return Guarded(target, kernel.signature)
     if not runs(name, kernel.name):
-        raise UsageError(_does_not_run(name, kernel.name, kernels_of(name)))
+        raise UsageError(
+            f"{name} does not run {kernel.name}. It runs {', '.join(kernels_of(name))}."
+        )
     if name in USER_TARGETS:
         return USER_TARGETS[name].open(kernel, extras)
     if name in FRAMEWORKS:

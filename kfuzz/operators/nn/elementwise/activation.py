@@ -11,6 +11,8 @@ import numpy as np
 from kfuzz import CaseWithFacts, Expectation, Expected, Refusal, Values, add_kernel
 from kfuzz.bounds import (
     FORMATS,
+    INFINITY_CONVENTIONS,
+    INFINITY_SETTINGS,
     NAN_CONVENTIONS,
     NAN_SETTINGS,
     STEP_SETTINGS,
@@ -30,6 +32,7 @@ from kfuzz.bounds import (
     with_nan_setting,
 )
 from kfuzz.operators.nn.elementwise import activation_bindings
+from kfuzz.operators.nn.elementwise.infinities import with_infinity_rule
 from kfuzz.operators.nn.shared.dtypes import dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_activation
 from kfuzz.operators.nn.shared.options import VARIABLE_RANK_OPTIONS
@@ -146,7 +149,7 @@ def _expect_floats(case: CaseWithFacts, output_format: Format, settings: Setting
         may_overflow
         | (function == "rsqrt" and (x < output_format.tiny) | (x > 1 / output_format.tiny)),
     )
-    y = require_nan(y, np.isnan(x), clamp_ends(clamp))
+    y = with_infinity_rule(require_nan(y, np.isnan(x), clamp_ends(clamp)), [x, value], settings)
     return Expected(y.value, y.low, y.high, error=None if function in EXACT else (value, unit))
 
 
@@ -213,9 +216,10 @@ add_kernel(
         **ULP_SETTINGS,
         **STEP_SETTINGS,
         **NAN_SETTINGS,
+        **INFINITY_SETTINGS,
         "tanh_error": ("relative", "absolute"),
     },
-    conventions=NAN_CONVENTIONS,
+    conventions=NAN_CONVENTIONS | INFINITY_CONVENTIONS,
     sizes=row_sizes(),
     strategy=standard.ACTIVATION,
     fill=fill_activation,

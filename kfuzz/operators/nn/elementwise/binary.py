@@ -19,6 +19,8 @@ from kfuzz import (
 )
 from kfuzz.bounds import (
     FORMATS,
+    INFINITY_CONVENTIONS,
+    INFINITY_SETTINGS,
     NAN_CONVENTIONS,
     NAN_SETTINGS,
     NO_CLAMP,
@@ -37,6 +39,7 @@ from kfuzz.bounds import (
     with_nan_setting,
 )
 from kfuzz.operators.nn.elementwise import binary_bindings
+from kfuzz.operators.nn.elementwise.infinities import with_infinity_rule
 from kfuzz.operators.nn.shared.dtypes import FLOAT, dtype_extras
 from kfuzz.operators.nn.shared.fills import fill_parts
 from kfuzz.operators.nn.shared.formats import ACTIVATION, FUSED, clamp_knobs, clamp_rules
@@ -155,6 +158,7 @@ def _expect_arithmetic(operation: np.ufunc, case: CaseWithFacts, settings: Setti
         value, (low, high) = value.clip(*clamp), clamp_bounds(low, high, output_format, clamp)
     y = floats_between(value, low, high, output_format)
     y = require_nan(y, np.isnan(value), clamp_ends(clamp))
+    y = with_infinity_rule(y, [results[0]], settings)  # which is finite only if both operands are
     return Expectation({"y": y}, float_events(a))
 
 
@@ -167,7 +171,8 @@ def _expect_choice(operation: np.ufunc, case: CaseWithFacts, settings: Settings)
     left, right = a.astype(np.float64), b.astype(np.float64)
     value, other = np.asarray(operation(left, right)), np.fmax(left, right)
     y = selection_bounds(value, (other, other), FORMATS[a.dtype.name])
-    return Expectation({"y": require_nan(y, np.isnan(other))}, float_events(a))
+    y = with_infinity_rule(require_nan(y, np.isnan(other)), [left, right], settings)
+    return Expectation({"y": y}, float_events(a))
 
 
 def _bins(dtypes: Sequence[str]) -> Bins:
@@ -225,8 +230,8 @@ for _name, _operation in ARITHMETIC.items():
         rules=[_BROADCAST, *clamp_rules(_INT16, "False"), _IN_PLACE],
         extras=dtype_extras(QUANTIZED_TYPES) | {"activation": FUSED},
         oracle=partial(_expect_arithmetic, _operation),
-        settings=STEP_SETTINGS | NAN_SETTINGS,
-        conventions=NAN_CONVENTIONS,
+        settings=STEP_SETTINGS | NAN_SETTINGS | INFINITY_SETTINGS,
+        conventions=NAN_CONVENTIONS | INFINITY_CONVENTIONS,
         sizes=_SIZES,
         strategy=standard.PRODUCT if _name == "mul" else standard.BINARY,
         fill=fill_parts,
@@ -249,8 +254,8 @@ for _name, _operation in CHOICES.items():
         rules=[_BROADCAST, _IN_PLACE],
         extras=dtype_extras(INTEGER_TYPES),
         oracle=partial(_expect_choice, _operation),
-        settings=NAN_SETTINGS,
-        conventions=NAN_CONVENTIONS,
+        settings=NAN_SETTINGS | INFINITY_SETTINGS,
+        conventions=NAN_CONVENTIONS | INFINITY_CONVENTIONS,
         sizes=_SIZES,
         strategy=standard.BINARY,
         fill=fill_parts,

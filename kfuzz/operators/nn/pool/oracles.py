@@ -23,7 +23,7 @@ from kfuzz.bounds import (
 )
 from kfuzz.operators.nn.shared.products import CLAMPS
 from kfuzz.refs import Axis, ceiled, divided, tap_counts, window_maxima, window_sums
-from kfuzz.toolkit import DTYPES, Settings, axes_at
+from kfuzz.toolkit import DTYPES, Array, Settings, axes_at
 
 
 @with_nan_setting
@@ -54,9 +54,26 @@ def average(case: CaseWithFacts, settings: Settings) -> Expectation:
         output_format, accumulator = FORMATS[x.dtype.name], accumulator_format(x.dtype, settings)
         terms = under_infinity_rule(terms, settings)
         y = bounded(terms, output_format, accumulator, divisor, CLAMPS[p["activation"]])
+        if settings["rounded_reciprocal"]:
+            y = _or_by_rounded_reciprocal(y, case, divisor, settings)
         events = float_events(x) | sum_events(terms.total, y)
     events["empty_window"] = not counts.all()
     return Expectation({"y": allow_any_where(y, counts == 0)}, events)
+
+
+def _or_by_rounded_reciprocal(
+    y: Expected, case: CaseWithFacts, divisor: Array, settings: Settings
+) -> Expected:
+    """Widen an average's bounds for a kernel that multiplies by `1 / divisor` in its own format."""
+    x, window = case.inputs["x"], _window(case)
+    own_format, clamp = FORMATS[x.dtype.name], CLAMPS[case.params["activation"]]
+    reciprocal = own_format.rounded(1 / divisor)
+    terms = linear_sums(lambda image, by: window_sums(image, window) * by, x, reciprocal, None)
+    terms = under_infinity_rule(terms, settings)
+    other = bounded(terms, own_format, accumulator_format(x.dtype, settings), clamp=clamp)
+    assert y.low is not None and y.high is not None and other.low is not None
+    assert other.high is not None
+    return replace(y, low=np.minimum(y.low, other.low), high=np.maximum(y.high, other.high))
 
 
 @with_nan_setting

@@ -73,6 +73,7 @@ _MAXIMUM_EVENTS = {
     "negative_maximum": "dtype != 'uint8' and data == 'specials'",
     "lowest_maximum": f"not ({FLOAT}) and data == 'extremes'",
 }
+_RECIPROCAL = {"a reciprocal that is rounded to the data's format": {"rounded_reciprocal": True}}
 _DTYPES = (*FLOATS, *INTEGERS)
 _RTL_STARTER = RtlStarter(
     "nn/pool/pool.sv", [*RTL_WINDOW, "act_min", "act_max"], RTL_IMAGE, ["dtype == int8"]
@@ -125,9 +126,15 @@ def _declare_average(axes: Axes) -> None:
         rules=[*unenforced(each_axis(axes, _RULES)), *formats.rules],
         extras=formats.extras,
         oracle=oracles.average,
-        settings={**WINDOW_SETTINGS, **FLOAT_SETTINGS, **INFINITY_SETTINGS, **AVERAGE_SETTINGS},
+        settings={
+            **WINDOW_SETTINGS,
+            **FLOAT_SETTINGS,
+            **INFINITY_SETTINGS,
+            **AVERAGE_SETTINGS,
+            "rounded_reciprocal": (False, True),
+        },
         configure=partial(window_limits, knobs),
-        conventions=AVERAGE_CONVENTIONS | FLOAT_CONVENTIONS | INFINITY_CONVENTIONS,
+        conventions=AVERAGE_CONVENTIONS | _RECIPROCAL | FLOAT_CONVENTIONS | INFINITY_CONVENTIONS,
         strategy=standard.WINDOWED,
         fill=standard.fill_windowed,
         recipes=PRODUCT_RECIPES,
