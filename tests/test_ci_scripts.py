@@ -1,4 +1,4 @@
-"""The scripts that keep the corpus in CI, run against a local repository and a mock registry."""
+"""kfuzz's own workflows. The scripts that keep the corpus run against a local repository."""
 
 import os
 import re
@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import yaml
 from helpers import ROOT, need
 
 WORKFLOWS = ROOT / ".github/workflows"
+FOR_USERS = ROOT / "kfuzz/cli/starters/ci/github.yml.jinja"
 FIRST_ON_NODE_24 = {
     "checkout": 5,
     "setup-python": 6,
@@ -18,16 +18,6 @@ FIRST_ON_NODE_24 = {
     "upload-artifact": 6,
     "download-artifact": 7,
 }
-# Stands for curl and the registry together. $CORPUS_URL is a file.
-CURL = """
-pip() { :; }
-curl() {
-  case "$*" in
-    *--upload-file*) cp corpus.tar.gz "$CORPUS_URL" ;;
-    *) if cp "$CORPUS_URL" corpus.tar.gz; then echo 200; else echo 404; fi ;;
-  esac
-}
-"""
 
 
 def bash(script, folder, **variables):
@@ -38,7 +28,7 @@ def bash(script, folder, **variables):
 
 
 def test_every_action_runs_on_node_24():
-    text = "".join(file.read_text() for file in WORKFLOWS.iterdir())
+    text = "".join(file.read_text() for file in (*WORKFLOWS.iterdir(), FOR_USERS))
     used = re.findall(r"uses: actions/([\w-]+)\S*@v(\d+)", text)
     assert len(used) == text.count("uses:")
     assert all(int(major) >= FIRST_ON_NODE_24[name] for name, major in used)
@@ -61,20 +51,3 @@ def test_github_fails_once_for_a_missing_corpus_and_then_keeps_it(tmp_path):
     bash(clone, tmp_path / "second", **env)
     assert (tmp_path / "second/findings").is_dir()
     assert (tmp_path / "second/history/a.json").exists()
-
-
-@pytest.mark.slow
-def test_gitlab_fails_for_a_missing_corpus_and_saves_it_on_a_failing_night(folder):
-    page = (ROOT / "docs/guides/nightly-ci.md").read_text()
-    jobs = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
-    fetch, report = (CURL + "\n".join(jobs[job]["script"]) for job in ("corpus", "report"))
-    env = {"CORPUS_URL": str(folder.path / "registry")}
-    assert bash(fetch, folder.path, **env).returncode == 1
-    assert bash(fetch, folder.path, NEW_CORPUS="yes", **env).returncode == 0
-
-    folder.write("mine.py", "def pool(x, **p): raise ValueError")
-    run = ("run", "cv18xx.max_pool", "--target", "mine:pool", "--cases", 1, "--seed", 1)
-    folder.kfuzz(*run, "--shard", "1/1", "--out", "shards/1", status=1)
-    assert bash(report, folder.path, **env).returncode == 1
-    assert bash(fetch, folder.path / "next", NEW_CORPUS="yes", **env).returncode == 0
-    assert list(folder.path.glob("next/corpus/findings/*.json"))

@@ -58,7 +58,7 @@ def needs_of(project: Path, config: Path | None, new_files: Mapping[str, bytes])
     python.append("# Install anything else that your kernels need here.")
     if packages := wanted(_APT_PACKAGES):
         tools += ["apt-get update", f"apt-get install --yes --no-install-recommends {packages}"]
-    if "sophgo-" in tests:
+    if "sophgo-" in tests or any(name == "chip" for name, _ in entries):
         tools.append("kfuzz setup sophgo")
     return Needs(python, tools, bool(tests), "" if has_targets or tests else _NO_TARGETS)
 
