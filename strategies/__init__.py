@@ -23,6 +23,7 @@ from kfuzz.strategies.recipes import RECIPES, tensor_values
 from kfuzz.strategies.whole_cases import (
     avg_pool_cases,
     cases,
+    cv18xx_cases,
     depthwise_cases,
     depthwise_same_cases,
     depthwise_same_pad_cases,
@@ -38,6 +39,7 @@ __all__ = [
     "axes",
     "cases",
     "choose",
+    "cv18xx_cases",
     "depthwise_cases",
     "depthwise_same_cases",
     "depthwise_same_pad_cases",

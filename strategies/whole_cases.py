@@ -15,7 +15,7 @@ from kfuzz.core.case import Case
 from kfuzz.core.errors import UsageError, unknown
 from kfuzz.core.limits import Limits
 from kfuzz.devices.cv18xx.chips import CHIPS
-from kfuzz.devices.cv18xx.limits import chip_limits
+from kfuzz.devices.cv18xx.limits import PACKED, chip_limits, kernels_of
 from kfuzz.devices.zynq.drivers import DRIVERS
 from kfuzz.space.extras import extras_asked_by, parameters_of_other_extras, without_other_extras
 from kfuzz.space.regions import Region, nothing_satisfies, region
@@ -58,6 +58,12 @@ def max_pool_cases(*, chip: str = "cv183x", where: str = "", **pins: Any) -> Sea
     return _on_chip("cv18xx.max_pool", chip, where, pins)
 
 
+def cv18xx_cases(kernel: str, *, chip: str, where: str = "", **pins: Any) -> SearchStrategy[Case]:
+    """Cases of any `cv18xx.*` kernel that are legal on the chip and fit in its local memory."""
+    aligned = {"eu_align": 1} if kernel in PACKED else {}
+    return _on_chip(kernel, chip, where, aligned | pins)
+
+
 def nn_cases(kernel: str, *, where: str = "", **pins: Any) -> SearchStrategy[Case]:
     """Cases of a standard operator, such as `nn.conv2d`."""
     standard = [name for name in _kernels() if name.startswith("nn.")]
@@ -94,6 +100,8 @@ def _kernels() -> Mapping[str, "Kernel"]:
 def _on_chip(kernel: str, chip: str, where: str, pins: dict[str, Any]) -> SearchStrategy[Case]:
     if chip not in CHIPS:
         raise InvalidArgument(str(unknown("chip", chip, CHIPS)))
+    if kernel not in kernels_of(CHIPS[chip]):
+        raise InvalidArgument(str(unknown(f"kernel of {chip}", kernel, kernels_of(CHIPS[chip]))))
     return _within(kernel, chip_limits(CHIPS[chip], kernel), chip, where, pins)
 
 

@@ -9,7 +9,10 @@ from hypothesis.errors import InvalidArgument
 import kfuzz
 from kfuzz import strategies
 from kfuzz.devices.cv18xx.limits import CHIP_KERNELS
+from kfuzz.operators.registry import KERNELS
+from kfuzz.project.catalogue import MODELS
 from kfuzz.project.worker import runner_of
+from kfuzz.space.reading import with_facts
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 LIMITS = {
@@ -33,14 +36,31 @@ def examples(strategy, count):
     return cases
 
 
-@pytest.mark.parametrize("chip", ["cv183x", "cv180x"])
+def is_one_legal_command(case, chip):
+    # The repaired model works out limits and memory by itself. It refuses or tiles the rest.
+    trace = {}
+    MODELS[chip].keeping(()).run(with_facts(KERNELS[case.kernel].signature, case), trace)
+    return sum(each["command"] not in ("load", "store") for each in trace["commands"]) == 1
+
+
 @pytest.mark.parametrize(
-    "name", [f"{kernel.removeprefix('cv18xx.')}_cases" for kernel in CHIP_KERNELS]
+    "name", ["depthwise", "depthwise_same", "depthwise_same_pad", "avg_pool", "max_pool"]
 )
-def test_every_case_is_legal_and_fits(name, chip):
-    # The repaired model works out limits and memory by itself, and refuses what breaks them.
-    for case in examples(getattr(strategies, name)(chip=chip), 40):
-        assert kfuzz.evaluate(case, chip, fix="all")["y"].size > 0
+def test_every_case_is_legal_and_fits(name):
+    for case in examples(getattr(strategies, f"{name}_cases")(), 40):
+        assert is_one_legal_command(case, "cv183x")
+
+
+@pytest.mark.parametrize("kernel", CHIP_KERNELS)
+def test_a_case_that_nearly_fills_local_memory_still_fits(kernel):
+    nearly_full = strategies.cv18xx_cases(kernel, chip="cv180x", where="lane_bytes > 32000")
+    for case in examples(nearly_full, 6):
+        assert is_one_legal_command(case, "cv180x")
+
+
+def test_a_kernel_that_the_chip_lacks_has_no_cases():
+    with pytest.raises(InvalidArgument, match="kernel of cv183x"):
+        strategies.cv18xx_cases("cv18xx.min_pool", chip="cv183x")
 
 
 @pytest.mark.slow
