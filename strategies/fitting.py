@@ -8,9 +8,11 @@ import numpy as np
 
 from kfuzz.core.case import Array, Facts, Tensors
 from kfuzz.core.dtypes import DTYPES
+from kfuzz.refs.nn_int8 import MAX_SHIFT
 from kfuzz.strategies.data import Rng, choose, integers, nonzero, sprinkle
 
 LOWEST, HIGHEST = 2**30, 2**31 - 1  # the range of a normalised multiplier
+WIDEST_BIAS = 63  # in bits, which no generated bias reaches
 EDGE_MULTIPLIERS = (LOWEST, LOWEST + 1, HIGHEST, HIGHEST - 1, 3 << 29)
 
 
@@ -23,6 +25,18 @@ def max_sum(facts: Facts) -> int:
     """Return the max magnitude of the sum of products, and of the bias, that avoids overflow."""
     bits = int(facts.get("accumulator_bits", 48 if facts.get("wide_sums") else 32))
     return 1 << (min(bits, 48 if facts.get("wide_sums") else 32) - 3)
+
+
+def _declared(facts: Facts, setting: str, usual: int) -> int:
+    """Return the lower of the limits that a setting gives the two sides of the comparison."""
+    return int(min(facts.get(setting, usual), facts.get(f"other_{setting}", usual)))
+
+
+def within_bias_bits(facts: Facts, bias: Array) -> Array:
+    """Saturate a bias at the width that the setting `bias_bits` gives, if there is one."""
+    end = 1 << (_declared(facts, "bias_bits", WIDEST_BIAS) - 1)
+    saturated: Array = bias.clip(-end, end - 1)
+    return saturated
 
 
 def overflowing_bias(facts: Facts, rng: Rng, sums: Array) -> Array | None:
@@ -49,13 +63,14 @@ def fit_bias_and_scales(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> 
     bias = overflowing_bias(facts, rng, sums)
     if bias is None:
         bias = _bias(facts, rng, low, high) * facts.get("has_bias", False)
+    bias = within_bias_bits(facts, bias)
     tensors = _in_8_bits(facts, bias) if facts.get("bias_format") == "int8" else {}
     if tensors:
         bias = tensors["bias"] << tensors["bias_shift"]
     is_full = _full_channels(facts, rng, low, high)
     if is_full.any():
         sizes = integers(rng, low.shape, 2**30, 7 * 2**28) * choose(rng, low.shape, (1, -1))
-        bias = np.where(is_full, sizes, bias)
+        bias = within_bias_bits(facts, np.where(is_full, sizes, bias))
     low, high = low + bias, high + bias
     if facts.get("per_tensor"):
         low, high = low.min(keepdims=True), high.max(keepdims=True)
@@ -67,12 +82,15 @@ def fit_bias_and_scales(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> 
         multiplier, shift = np.where(is_full, near_one, multiplier), np.where(is_full, 0, shift)
     if kind == "shift":
         multiplier, shift = np.full_like(multiplier, LOWEST), shift.clip(-29, 1)
+    elif kind == "multiplier":
+        shift = shift.clip(max=_declared(facts, "max_shift", MAX_SHIFT))
     # Float scales are checked bit-exactly only if they are powers of two, so favour those.
     has_ties = facts["data"] == "ties" or (kind == "float" and rng.random() < 0.3)
     if has_ties:
         few_bits = (LOWEST, LOWEST, LOWEST, 3 << 29, 5 << 28) if kind == "multiplier" else (LOWEST,)
         multiplier = choose(rng, shift.shape, few_bits)
         bias = bias + _to_ties(sums, bias, multiplier, shift) * facts.get("has_bias", False)
+        bias = within_bias_bits(facts, bias)
     if kind == "shift":
         return {"bias": bias, "right_shift": 1 - shift} | tensors
     if kind == "float":
@@ -80,8 +98,9 @@ def fit_bias_and_scales(facts: Facts, rng: Rng, sums: Array, extremes: bool) -> 
     if extremes:
         multiplier = sprinkle(rng, multiplier >> integers(rng, low.shape, 0, 2), (0, 1), 0.1)
         if not facts.get("wide_sums"):
-            shift = sprinkle(rng, shift, (-31, 30, 24), 0.15)
-            bias = sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15)
+            shift = sprinkle(rng, shift, (-31, MAX_SHIFT, 24), 0.15)
+            shift = shift.clip(max=_declared(facts, "max_shift", MAX_SHIFT))
+            bias = within_bias_bits(facts, sprinkle(rng, bias, (-(2**31), 2**31 - 1), 0.15))
     # A fact that starts with `other_` is a limit of the target that this one is compared with.
     if facts.get("sum_fits_shift", facts.get("other_sum_fits_shift")):
         shift = np.minimum(shift, _max_shifts(facts, sums, bias))
@@ -132,7 +151,8 @@ def _room(facts: Facts) -> tuple[int, int]:
 
 def _bias(facts: Facts, rng: Rng, low: Array, high: Array) -> Array:
     """Return a bias that moves each filter's sums into the output's unsaturated range."""
-    (below, above), max_bias = _room(facts), max_sum(facts)
+    below, above = _room(facts)
+    max_bias = min(max_sum(facts), 1 << _declared(facts, "bias_bits", WIDEST_BIAS - 1))
     width = np.maximum(high - low, 4)
     is_rare = not facts.get("wide_sums")  # a 64-bit bias has more bits to exercise
     share = {"specials": 0.3 if is_rare else 0.8, "uniform": 0 if is_rare else 0.2}

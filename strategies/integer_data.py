@@ -18,7 +18,13 @@ from kfuzz.strategies.data import (
     positions,
     sprinkle,
 )
-from kfuzz.strategies.fitting import draws_extremes, fit_bias_and_scales, max_sum, overflowing_bias
+from kfuzz.strategies.fitting import (
+    draws_extremes,
+    fit_bias_and_scales,
+    max_sum,
+    overflowing_bias,
+    within_bias_bits,
+)
 
 
 class Codes(NamedTuple):
@@ -79,7 +85,7 @@ def product(
     if bias is None:
         max_bias = max_sum(facts) if recipe in ("extremes", "specials") else 1000
         bias = nonzero(rng, shapes[1][:1], min(max_bias, max_sum(facts)))
-    return tensors | {"bias": bias}
+    return tensors | {"bias": within_bias_bits(facts, bias)}
 
 
 def _operand_codes(facts: Facts, zeros: tuple[int, int], has_lowest: bool) -> tuple[Codes, Codes]:

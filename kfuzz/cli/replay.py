@@ -67,6 +67,8 @@ def _comparison(
         defects = tuple(
             defect for defect in finding.defects if defects is None or defect in defects
         )
+    if finding and finding.limits and not limits:
+        limits = finding.limits
     return open_comparison(Subject(record.kernel, name, against, defects, limits))
 
 

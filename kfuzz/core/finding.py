@@ -184,6 +184,7 @@ class Finding(msgspec.Struct, kw_only=True):
     target: str = ""
     against: str | None = None
     defects: list[str] | None = None  # the vendor defects left enabled; None means as shipped
+    limits: str | UnsetType = UNSET  # from `--limits`, which also gives a chip's arithmetic
     breaks: str | None = None  # the rule that a negative case breaks
     trigger: Trigger | None = None
     # For a finding without a trigger: conditions that its failures met, although few cases that

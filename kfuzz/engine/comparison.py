@@ -64,6 +64,7 @@ class Comparison:
     # Whether `against` is another build of the user's code. The target must then still support the
     # cases that this build supports.
     against_own_build: bool = False
+    limits: str | None = None  # the built-in target that `--limits` names
 
     @cached_property
     def space(self) -> Space:

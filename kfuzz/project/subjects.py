@@ -90,6 +90,9 @@ def subjects_of(request: Request) -> list[Subject]:
         if all(is_python(side) or catalogue.runs(side, kernel) for side in [target, *sides])
     ]
     asked = [text.lower() for text in request.kernels if text.lower() in KERNELS]
+    if limits:  # a pattern takes only what the limits cover. Opening any other subject says why
+        covered = {*asked, *catalogue.kernels_of(limits), *catalogue.standard_kernels_of(limits)}
+        subjects = [subject for subject in subjects if subject.kernel in covered] or subjects
     unmet = [name for name in asked if all(subject.kernel != name for subject in subjects)]
     if unmet or not subjects:
         what = ", ".join(unmet or kernels) or "a kernel in common"

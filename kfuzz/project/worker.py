@@ -52,7 +52,7 @@ def open_comparison(subject: Subject, function: Function | None = None) -> Compa
         raise UsageError(f"{name} and {subject.against} are exclusive, and cannot both be open")
     known = project.known_issues(kernel.name, name)
     both_own = not any(map(catalogue.is_built_in, (name, subject.against or "reference")))
-    return Comparison(kernel, target, against, subject.defects, known, against_own_build=both_own)
+    return Comparison(kernel, target, against, subject.defects, known, both_own, subject.limits)
 
 
 def _extras_asked(subject: Subject, kernel: Kernel) -> tuple[str, ...]:

@@ -51,6 +51,7 @@ def draft(
         target=comparison.target.name,
         against=comparison.against.name if comparison.against else None,
         defects=None if comparison.defects is None else list(comparison.defects),
+        limits=comparison.limits or msgspec.UNSET,
         breaks=breaks,
         mismatch=describe.mismatch(difference, comparison, case) if difference else None,
         wrong_outputs=list(failure.wrong_outputs),
