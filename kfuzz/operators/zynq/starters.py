@@ -9,7 +9,7 @@ _FEW_FILTERS = "filters <= 128"  # so that the scales and biases fit in the job 
 
 
 def _starter(values: tuple[str, ...], tensors: dict[str, str], *supports: str) -> RtlStarter:
-    return RtlStarter("rtl/zynq.sv", values, tensors, supports)
+    return RtlStarter("zynq/pe.sv", values, tensors, supports)
 
 
 _CONV = _starter(
