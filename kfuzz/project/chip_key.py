@@ -10,7 +10,12 @@ from kfuzz.project.entries import SourcesEntry, TargetEntry
 
 # These defects are the library's ways of taking an illegal command, or are in the vendor's packing.
 # A driver that runs into one of those has a bug of its own.
-_DRIVERS_FAULT = HOST_DEFECTS | {"silent-truncation", "illegal-aborts", "illegal-dropped"}
+_DRIVERS_FAULT = HOST_DEFECTS | {
+    "silent-truncation",
+    "illegal-aborts",
+    "illegal-dropped",
+    "mul-check-ignored",
+}
 
 
 def chip_of(entry: TargetEntry) -> str | None:

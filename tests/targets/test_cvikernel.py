@@ -130,6 +130,8 @@ OTHERS = {
     "cvk_tl_t a = local(A), b = local(B); ctx->ops->tiu_pt_depthwise_convolution(ctx,"
     "&(cvk_tiu_depthwise_pt_convolution_param_t){&b, &a, &a, .dilation_h = 16, .dilation_w = 1,"
     ".stride_h = 1, .stride_w = 1});",
+    "runs out of ids": "for (int i = 0; i < 65530; i++) load(A, x);"
+    "for (int i = 0; i < 9; i++) copy(y, x);",
     "too many commands": "for (int i = 0; i < 80000; i++) load(A, x);",
 }
 WAYS = CORRECT | {name: code for name, (code, *_) in WRONG.items()} | OTHERS
@@ -218,7 +220,8 @@ def test_an_illegal_command_is_reported_where_it_was_queued(simulator, driver):
 
 
 @pytest.mark.slow
-def test_more_commands_than_one_submit_takes_are_refused(simulator, driver):
+def test_one_submit_may_use_up_the_command_ids_but_not_the_buffer(simulator, driver):
+    driver("runs out of ids", chip="cv181x")
     with pytest.raises(Refusal, match=r"no room for over \d+ commands in one submit"):
         driver("too many commands", chip="cv181x")
 
