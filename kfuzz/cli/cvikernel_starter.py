@@ -82,7 +82,6 @@ def cvikernel_starter(kernel: Kernel, chip: str, language: str) -> tuple[dict[st
             "tensors": [*kernel.signature.inputs, "y"],
             "has_weight": "weight" in kernel.signature.inputs,
             "out_channels": out_channels,
-            "supports": stand_in.supports,
         }
     values["sources"] = [name for name in templates if name.endswith(f".{suffix}")]
     templates |= {config_file.NAME: "cvikernel.toml", "test_kernel.py": "test_kernel.py"}
