@@ -1,7 +1,7 @@
 """A test generator and differential fuzzer for TPU-style kernels.
 
-The public names are those in `__all__` here, and in `kfuzz.bounds`, `kfuzz.refs`,
-`kfuzz.strategies`, `kfuzz.strategies.standard` and `kfuzz.toolkit`.
+The public names are those in `__all__` here, and in `kfuzz.bounds`, `kfuzz.cv18xx`, `kfuzz.refs`,
+`kfuzz.strategies`, `kfuzz.strategies.standard`, `kfuzz.toolkit` and `kfuzz.zynq`.
 """
 
 from importlib import import_module
