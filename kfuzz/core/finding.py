@@ -30,7 +30,8 @@ KINDS = (
     ),
     *("exception", "error", "crash", "sanitizer", "hang", "fault", "unmatched-fault"),
     *("overrun", "unwritten", "uninitialised", "alignment", "modified-input", "undefined"),
-    "assertion",
+    *("assertion", "dropped", "broken-rule"),
+    *("out-of-bounds", "use-after-free", "invalid-job", "hardware-limit", "timeout"),
 )
 MIN_RATE = 0.1  # a trigger is refuted if a smaller share of the fresh cases that meet it fail
 
