@@ -212,6 +212,17 @@ def test_a_parallel_copy_may_share_only_what_both_sides_read(is_load, tensor, is
         assert fault_of(block).site == "parallel-overlap"
 
 
+def test_a_submit_inside_a_parallel_block_waits_for_what_came_before(copy):
+    tpu, x, local, y = copy
+    square = Arithmetic(Unit.MUL, local, local, local)
+    with tpu.parallel():
+        tpu.load(x, local)
+        tpu.submit()
+        tpu.queue(square)
+        assert fault_of(tpu.store, local, y).site == "parallel-overlap"
+    tpu.store(local, y)
+
+
 def test_an_elementwise_command_may_work_in_place(copy):
     tpu, x, local, y = copy
     tpu.load(x, local)

@@ -64,6 +64,7 @@ class Tpu:
         self._backend = backend or Device(self.chip, defects_named(names))
         self._global = GlobalMemory()
         self._callers: list[tuple[CodeType, int]] = []  # where each command was queued
+        self._parallel: list[Command] | None = None  # the queued commands of an open parallel block
 
     def input(self, name: str, array: Array) -> Global:
         """Copy an array of up to four axes into a new buffer, which no store may change."""
@@ -146,6 +147,9 @@ class Tpu:
             elif type(command) is Store:
                 self._global.check_store(command.destination)
             self._check_local(command)
+            if self._parallel is not None:
+                self._check_parallel(command, self._parallel)
+                self._parallel.append(command)
         except Fault as fault:
             raise _at(fault, caller) from None
         self.commands.append(command)
@@ -158,7 +162,7 @@ class Tpu:
                 span = f"bytes {tensor.offset} to {tensor.end(self.lanes) - 1}"
                 detail = f"a {name_of(command)} uses {span} of a lane, which has {LANE_BYTES}"
                 raise BrokenRule.named(FITS_IN_MEMORY, detail)
-        if isinstance(command, Load | Store):
+        if _is_copy(command):
             return
         # An element-wise command reads each element before it writes the same one.
         is_pointwise = isinstance(command, Arithmetic) or (
@@ -176,17 +180,20 @@ class Tpu:
 
         No copy may then touch what a computation writes, or write what a computation reads.
         """
-        before = set(map(id, self.commands))
-        yield
-        block = [pair for pair in self._queued() if id(pair[0]) not in before]
-        copies = [pair for pair in block if isinstance(pair[0], Load | Store)]
-        for (copy, caller), (other, _) in product(copies, block):
-            if isinstance(other, Computation) and self._conflict(copy, other):
-                detail = f"a {name_of(copy)} overlaps a tensor of the {name_of(other)} beside it"
-                raise _at(BrokenRule.named("parallel-overlap", detail), caller)
+        outer, self._parallel = self._parallel, self._parallel or []
+        try:
+            yield
+        finally:
+            self._parallel = None if outer is None else self._parallel
 
-    def _queued(self) -> Iterator[tuple[Command, tuple[CodeType, int]]]:
-        return zip(self.commands, self._callers, strict=True)
+    def _check_parallel(self, command: Command, earlier: list[Command]) -> None:
+        for other in earlier:
+            copy, computation = (other, command) if _is_copy(other) else (command, other)
+            if _is_copy(other) != _is_copy(command) and self._conflict(copy, computation):
+                detail = (
+                    f"a {name_of(copy)} overlaps a tensor of the {name_of(computation)} beside it"
+                )
+                raise BrokenRule.named("parallel-overlap", detail)
 
     def _conflict(self, one: Command, other: Command) -> bool:
         return any(
@@ -201,9 +208,12 @@ class Tpu:
             if self.commands:
                 self._backend.submit(self.commands, self._global.data)
         except BrokenRule as broken:
-            callers = (caller for command, caller in self._queued() if command is broken.command)
+            queued = zip(self.commands, self._callers, strict=True)
+            callers = (caller for command, caller in queued if command is broken.command)
             raise _at(broken, next(callers, _caller())) from None
         self.commands, self._callers = [], []
+        if self._parallel:
+            self._parallel.clear()
 
     def read(self, tensor: Global) -> npt.NDArray[np.generic]:
         """Return a copy of a tensor in global memory, with four axes."""
@@ -214,6 +224,10 @@ class Tpu:
             return self._global.read(tensor)
         except Fault as fault:
             raise _at(fault, _caller()) from None
+
+
+def _is_copy(command: Command) -> bool:
+    return isinstance(command, Load | Store)
 
 
 def _quad(shape: Sequence[int]) -> Quad:
