@@ -22,6 +22,7 @@ _APT_PACKAGES = {
     ("compiler", "clang"): "clang libclang-rt-dev llvm",
     ("command", "qemu-system-arm"): "qemu-system-arm",
 }
+_SOPHGO_HEADERS = ("cvikernel", "cviruntime")
 _NO_TARGETS = (
     "This project has no target and no fuzz_test yet, so the workflow fuzzes only kfuzz's own "
     "device models. It will fuzz the targets that you declare in kfuzz.toml."
@@ -60,6 +61,11 @@ def needs_of(project: Path, config: Path | None, new_files: Mapping[str, bytes])
         tools += ["apt-get update", f"apt-get install --yes --no-install-recommends {packages}"]
     if "sophgo-" in tests or any(name == "chip" for name, _ in entries):
         tools.append("kfuzz setup sophgo")
+    for name in _SOPHGO_HEADERS:
+        # The starter names these folders. Unless they are committed, a checkout lacks the headers.
+        if any(key == "include" and f"'{name}/include'" in value for key, value in entries):
+            clone = f"git clone --depth 1 https://github.com/sophgo/{name}"
+            tools.append(f"test -d {name}/include || {clone}")
     return Needs(python, tools, bool(tests), "" if has_targets or tests else _NO_TARGETS)
 
 

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from kfuzz.cli.starter import SUFFIXES, about_kernel, rendered
 from kfuzz.core.errors import UsageError, unknown
-from kfuzz.devices.cv18xx.chips import CHIPS
+from kfuzz.devices.cv18xx.limits import kernels_of
 from kfuzz.operators.kernel import Kernel
 from kfuzz.project import config_file
+from kfuzz.project.chip_key import chip_named
 
 DEFAULT_KERNEL = "cv18xx.conv"
 
@@ -61,8 +62,10 @@ _STAND_INS = {
 
 def cvikernel_starter(kernel: Kernel, chip: str, language: str) -> tuple[dict[str, bytes], str]:
     """Return the project's files by name, and advice on what to do with them."""
-    if chip not in CHIPS:
-        raise unknown("chip", chip, CHIPS)
+    known = chip_named(chip)
+    chip, family = known.name, kernel.name.partition(".")[0]
+    if family in ("cv18xx", "zynq") and kernel.name not in kernels_of(known):
+        raise UsageError(f"{chip} does not run {kernel.name}. See `kfuzz list {chip}`.")
     if language not in SUFFIXES:
         raise unknown("language", language, SUFFIXES)
     if language == "python":

@@ -342,10 +342,12 @@ class UserTarget:
 
     def _shared_limits(self, kernel: Kernel, given: Settings) -> SharedLimits:
         if not self.entry.limits:
+            # Only `enforces` says what the target must refuse, and not the default limits.
             if chip := chip_of(self.entry):
                 with suppress(CannotRun):  # a driver may build any operator from the instructions
-                    return self.limits_of(chip, kernel, given)
-            # Only `enforces` says what the target must refuse, and not the default limits.
+                    limits, settings = self.limits_of(chip, kernel, given)
+                    rules = tuple(replace(rule, enforced=False) for rule in limits.rules)
+                    return SharedLimits(replace(limits, rules=rules), settings)
             return SharedLimits(kernel.limits.borrowed(enforced=False), {})
         with self._at("limits"):
             return self.limits_of(self.entry.limits, kernel, given)

@@ -150,7 +150,11 @@ def _check_input(signature: Signature, spec: TensorSpec, inputs: Tensors, facts:
         raise UsageError(f"{field}: needs {missing or spec.when}")
     array, shape = inputs[spec.name], spec.shape_at(facts)
     if array.dtype.name != spec.dtype_at(facts):
-        raise UsageError(f"{field}.dtype: is {array.dtype}, but must be {spec.dtype_at(facts)}")
+        choices = sorted(spec.dtype.names - {signature.dtype_knob})
+        given = "".join(f", given {name} of {facts[name]!r}" for name in choices)
+        raise UsageError(
+            f"{field}.dtype: is {array.dtype}, but must be {spec.dtype_at(facts)}{given}"
+        )
     if array.shape != shape:
         needed = f"{spec.written_shape} = {list(shape)}"
         if spec.is_transposed(facts):

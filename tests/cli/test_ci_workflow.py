@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -134,6 +135,10 @@ def test_ci_installs_the_tools_that_the_project_needs(folder):
     for project in (simulated, driver):
         project.kfuzz("init", "--ci", "github")
         assert steps(project, "fuzz")["Install the tools"]["run"] == "kfuzz setup sophgo\n"
+    starter = inside(folder, "starter")
+    starter.kfuzz("init", "--chip", "cv181x", "--ci", "github")
+    tools = steps(starter, "fuzz")["Install the tools"]["run"]
+    assert re.findall(r"test -d (\w+)/include \|\| git clone", tools) == ["cvikernel", "cviruntime"]
 
 
 @pytest.mark.slow

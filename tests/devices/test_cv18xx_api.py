@@ -82,6 +82,7 @@ RULES = ABORTS | {
     "local-memory": lambda t: window(t, y=like(t, at=32768)),
     "kernel-size": lambda t: window(t, Unit.AVERAGE, (1, 1, 1, 2050), None, Axis(4096, ins=1)),
     "rshift": lambda t: matmul(t, rshift=32),
+    "multiplier": lambda t: matmul(t, multiplier=2**31),
     "left-shift": lambda t: arithmetic(t, Unit.MUL, rshift=-1),
     "weight-stride": lambda t: window(t, weight=like(t)),
     "records-stride": lambda t: window(t, bias=None, records=t.allocate((1, 2, 1, 5), I8)),
@@ -237,7 +238,7 @@ def test_a_defect_is_there_only_if_it_is_named(defects, y):
     tpu = Tpu("cv183x", defects=defects)
     x, result = tpu.allocate((2,), I8), tpu.allocate((1,), I8)
     tpu.load(tpu.input("x", I8([1, 2])), x)
-    tpu.queue(Compute(Unit.MAX, result, x, Axis(), Axis(2), fill=5))
+    tpu.queue(Compute(Unit.MAX, result, x, Axis(), Axis(np.uint8(2)), fill=I8(5)))
     tpu.store(result, output := tpu.output("y", (1,), I8))
     tpu.submit()
     assert tpu.read(output).item() == y
@@ -257,11 +258,21 @@ def test_planes():
         (lambda t, x, local: t.input("bias", np.int16([1])), "kfuzz.cv18xx.planes"),
         (lambda t, x, local: t.input("x", I8([1])), "already a buffer named x"),
         (lambda t, x, local: t.load(local, x), "global memory, and then one in local"),
-        (lambda t, x, local: t.queue(Arithmetic(Unit.ADD, local, x)), "of local tensors"),
+        (
+            lambda t, x, local: t.queue(Arithmetic(Unit.ADD, local, x)),
+            "a must be a tensor in local memory",
+        ),
         (
             lambda t, x, local: t.queue(Compute(Unit.ADD, local, local, Axis(), Axis())),
-            "Arithmetic",
+            "Compute takes Unit.DEPTHWISE",
         ),
+        (lambda t, x, local: t.queue(Compute(Unit.MAX, local, local, (1, 1), Axis())), "an Axis"),
+        (
+            lambda t, x, local: t.queue(Matmul(local, local, local, rshift=1.5)),
+            "an integer, not 1.5",
+        ),
+        (lambda t, x, local: t.output("z", 5, I8), "a shape must be a tuple"),
+        (lambda t, x, local: t.allocate((1,), "bf16"), "or bfloat16, not bf16"),
         (lambda t, x, local: x.part(h=slice(1, 2)), "range(2, 5)"),
         (lambda t, x, local: t.allocate((1, 1, 1, 1, 1), I8), "at most four axes"),
         (lambda t, x, local: Tpu("cv181x").load(x, local), "another Tpu"),

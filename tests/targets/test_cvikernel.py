@@ -124,7 +124,22 @@ WRONG = {
     "host pointer": ("kfuzz_address_of(call, &x);", "error", "kfuzz_address_of", "host's memory"),
     "destroys the context": ("CVI_RT_UnRegisterKernel(ctx);", "error", "context", "its own"),
 }
+# It also runs a per-channel depthwise, with the fields that follow, and leaves the result unused.
+PER_CHANNEL = (
+    "copy(y, x); cvk_tl_t a = local(A), b = local(B), w = local(C), q = local(D); b.shape.w = 2;"
+    "ctx->ops->lmem_init_tensor(ctx, &w, (cvk_tl_shape_t){1, 2, 1, 2}, CVK_FMT_I8, 1);"
+    "q.shape.h = q.shape.w = 1, q.stride = (cvk_tl_shape_t){1, 1, 1, 1}, w.start_address = C;"
+    "ctx->ops->tiu_depthwise_convolution(ctx, &(cvk_tiu_depthwise_convolution_param_t){&b, &a, &w,"
+    "&q, .stride_h = 1, .stride_w = 1, .dilation_h = 3, %s});"
+)
 OTHERS = {
+    "not dilated": PER_CHANNEL % ".dilation_w = 1, .weight_is_const = 1, .weight_const = {-3, 1}",
+    "dilated": PER_CHANNEL % ".dilation_w = 2",
+    "unsigned": PER_CHANNEL % ".dilation_w = 1, .weight_is_const = 1, .weight_const = {200, 0}",
+    "bf16 min pool": "copy(y, x); cvk_tl_t a = local(A), b = local(C); b.shape.h = 1;"
+    "a.fmt = b.fmt = CVK_FMT_BF16, a.stride = (cvk_tl_shape_t){32, 32, 16, 2};"
+    "b.stride = (cvk_tl_shape_t){16, 16, 16, 2}; ctx->ops->tiu_min_pooling(ctx,"
+    "&(cvk_tiu_max_pooling_param_t){&b, &a, 2, 1, .stride_h = 1, .stride_w = 1});",
     "illegal stride": "pool_stride = 32; copy(y, x);",
     "aborts when run": "load(A, x); pool_stride = 31; rows = 1;"
     "cvk_tl_t a = local(A), b = local(B); ctx->ops->tiu_pt_depthwise_convolution(ctx,"
@@ -226,6 +241,23 @@ def test_one_submit_may_use_up_the_command_ids_but_not_the_buffer(simulator, dri
         driver("too many commands", chip="cv181x")
 
 
+@pytest.mark.slow
+def test_a_command_that_the_vendors_code_gets_wrong_is_recognised(simulator, driver):
+    for way, defect in (("dilated", "dilation-ignored"), ("unsigned", "constant-signed")):
+        with pytest.raises(Refusal, match=f"per-channel-{defect}"):
+            driver(way, chip="cv181x")
+        driver(way, chip="cv183x")
+    driver("not dilated", chip="cv181x")
+    assert fault(driver, "bf16 min pool", chip="cv182x").site == "min-pool-bf16-as-bytes"
+    driver("bf16 min pool", chip="cv181x")
+
+
+def test_a_driver_is_not_excused_for_an_output_that_its_own_bug_could_give(tmp_path):
+    kernel = kernel_named("cv18xx.depthwise_per_channel")
+    model = declared(tmp_path, kernels=kernel.name).open(kernel).modelled_by
+    assert model.defects.present == {"bf16-fill-integer", "max-pool-floor"}
+
+
 def test_the_chip_gives_its_limits_and_memory_unless_the_target_has_its_own(tmp_path):
     def limits(kernel="cv18xx.max_pool", **keys):
         return declared(tmp_path, kernels=kernel, **keys).open(kernel_named(kernel)).limits(kernel)
@@ -234,7 +266,9 @@ def test_the_chip_gives_its_limits_and_memory_unless_the_target_has_its_own(tmp_
     assert implied.facts["lanes"] == "2" and implied.memory == 2 * 32768
     assert "stride_h <= 31" in [rule.condition for rule in implied.rules]
     assert "local-memory" not in [rule.name for rule in implied.rules]
+    assert not any(rule.enforced for rule in implied.rules)
     own = limits(limits="cv183x", memory=4096)
+    assert any(rule.enforced for rule in own.rules)
     assert own.facts["lanes"] == "32" and own.memory == 4096
     per_kernel = {"cv18xx.max_pool": {"supports": "lane_bytes <= 32768"}}
     assert "lane_bytes <= 32768" in [rule.condition for rule in limits(per_kernel=per_kernel).rules]
@@ -267,6 +301,7 @@ def test_a_missing_simulator_says_how_to_get_it(tmp_path, monkeypatch):
     ("words", "message"),
     [
         (["cv18xx.max_pool", "--chip", "cv1800"], "unknown chip"),
+        (["cv18xx.min_pool", "--chip", "sophgo-cv183x"], "cv183x does not run cv18xx.min_pool"),
         (["nn.add", "--chip", "cv181x", "--language", "python"], "only to C and C++"),
         (["--chip", "cv181x", "--sim", "verilator"], "leave out --board and --sim"),
         (["--chip", "cv181x", "cv18xx.*_pool"], "--chip takes one kernel"),

@@ -128,7 +128,9 @@ def _unused(command: Computation, *fields: str) -> Violations:
             yield Violation("unused field", detail, Caught.ON_DEVICE)
 
 
-def _shift(rshift: int, multiplier: int, chip: Chip) -> Violations:
+def _scale(rshift: int, multiplier: int, chip: Chip) -> Violations:
+    if not 0 <= multiplier < 2**31:
+        yield Violation("multiplier", f"{multiplier} must be from 0 to 2**31 - 1", Caught.NEVER)
     if rshift > chips.MAX_RSHIFT:
         detail = f"{rshift} is over the limit of {chips.MAX_RSHIFT}"
         yield Violation("rshift", detail, Caught.NEVER)
@@ -155,7 +157,7 @@ def _of_window(command: Compute, chip: Chip) -> Violations:
     channels = y.shape[1] if unit is Unit.CONVOLUTION else x.shape[1]
     yield from _operand("y", y, (x.shape[0], channels, *y.shape[2:]))
     yield from _window_limits(command, chip)
-    yield from _shift(command.rshift, 0, chip)
+    yield from _scale(command.rshift, 0, chip)
     yield from _of_pool(command, chip) if unit in _POOLS else _of_filter(command, chip)
 
 
@@ -261,7 +263,7 @@ def _of_matmul(command: Matmul, chip: Chip) -> Violations:
     # No chip's library drops this command, so all of these abort.
     for violation in _matmul_operands(command, chip):
         yield violation._replace(caught=Caught.ON_DEVICE)
-    yield from _shift(command.rshift, command.multiplier, chip)
+    yield from _scale(command.rshift, command.multiplier, chip)
 
 
 def _matmul_operands(command: Matmul, chip: Chip) -> Violations:
@@ -343,7 +345,7 @@ def _of_integers(command: Arithmetic, chip: Chip) -> Violations:
         yield Violation("rshift", f"of a mac must be from 0 to {chips.MAX_MAC_RSHIFT}")
     if not 0 <= command.lshift <= chips.MAX_RSHIFT:
         yield Violation("left shift", f"of a mac must be from 0 to {chips.MAX_RSHIFT}")
-    yield from _shift(command.rshift, command.multiplier, chip)
+    yield from _scale(command.rshift, command.multiplier, chip)
     yield from _signs_of_integers(command)
 
 

@@ -33,12 +33,14 @@ FORMATS = {format.dtype: format for format in (INT8, UINT8, BF16)}
 
 
 def format_of(dtype: npt.DTypeLike) -> Format:
-    if (format := FORMATS.get(np.dtype(dtype))) is None:
+    try:
+        return FORMATS[np.dtype(dtype)]
+    except (KeyError, TypeError):
+        name = getattr(dtype, "__name__", dtype)
         raise UsageError(
-            f"the chip's tensors are int8, uint8 or bfloat16, not {np.dtype(dtype)}. "
+            f"the chip's tensors are int8, uint8 or bfloat16, not {name}. "
             "Split wider numbers with kfuzz.cv18xx.planes."
-        )
-    return format
+        ) from None
 
 
 class Global(NamedTuple):

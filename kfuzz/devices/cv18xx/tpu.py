@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
-from operator import index
 from types import CodeType
 
 import numpy as np
@@ -14,11 +13,10 @@ import numpy.typing as npt
 from kfuzz.core.case import Array
 from kfuzz.core.errors import Fault, UsageError, unknown
 from kfuzz.core.limits import FITS_IN_MEMORY
+from kfuzz.devices.cv18xx.arguments import as_integer, as_shape, checked_command
 from kfuzz.devices.cv18xx.buffers import GlobalMemory
 from kfuzz.devices.cv18xx.chips import CHIPS, LANE_BYTES
 from kfuzz.devices.cv18xx.commands import (
-    ARITHMETIC_UNITS,
-    WINDOW_UNITS,
     Arithmetic,
     Backend,
     Command,
@@ -36,7 +34,6 @@ from kfuzz.devices.cv18xx.rules import BrokenRule
 from kfuzz.devices.cv18xx.tensors import (
     Global,
     Local,
-    Quad,
     aligned,
     format_of,
     local_strides,
@@ -68,15 +65,18 @@ class Tpu:
 
     def input(self, name: str, array: Array) -> Global:
         """Copy an array of up to four axes into a new buffer, which no store may change."""
-        return self._global.add(name, _quad(array.shape), format_of(array.dtype), array.tobytes())
+        array = np.asarray(array)
+        return self._global.add(
+            name, as_shape(array.shape), format_of(array.dtype), array.tobytes()
+        )
 
     def output(self, name: str, shape: Sequence[int], dtype: npt.DTypeLike) -> Global:
         """Return a new buffer, which stores can write."""
-        return self._global.add(name, _quad(shape), format_of(dtype), None)
+        return self._global.add(name, as_shape(shape), format_of(dtype), None)
 
     def local_bytes(self, shape: Sequence[int], dtype: npt.DTypeLike, *, align: bool = True) -> int:
         """Return how many bytes of each lane `allocate` takes for such a tensor."""
-        quad = _quad(shape)
+        quad = as_shape(shape)
         return aligned(quad[0] * local_strides(quad, format_of(dtype), self.lanes, align=align)[0])
 
     def allocate(
@@ -92,10 +92,10 @@ class Tpu:
         With `align`, each channel starts at a multiple of 16 bytes. With `at`, the tensor starts at
         that offset, and nothing is reserved for it.
         """
-        quad, format = _quad(shape), format_of(dtype)
+        quad, format = as_shape(shape), format_of(dtype)
         stride = local_strides(quad, format, self.lanes, align=align)
         if at is not None:
-            return Local(index(at), format, quad, stride)
+            return Local(as_integer("at", at), format, quad, stride)
         offset, size = LANE_BYTES - self.free_bytes, aligned(quad[0] * stride[0])
         if size > self.free_bytes:
             detail = f"a lane has {LANE_BYTES} bytes, and at least {offset + size} are needed"
@@ -107,8 +107,9 @@ class Tpu:
         self, rows: int, columns: int, dtype: npt.DTypeLike, *, at: int | None = None
     ) -> Local:
         """Return a matrix in local memory, whose columns are spread over the lanes."""
+        _, _, rows, columns = as_shape((rows, columns))
         shape = matrix_shape(rows, columns, format_of(dtype), self.lanes)
-        return self.allocate(shape, dtype, at=at)._replace(columns=index(columns))
+        return self.allocate(shape, dtype, at=at)._replace(columns=columns)
 
     def free_local(self) -> None:
         """Release every tensor in local memory. Their bytes stay as they are."""
@@ -128,16 +129,7 @@ class Tpu:
 
     def queue(self, command: Computation) -> None:
         """Queue a command that computes on local memory."""
-        if not isinstance(command, Computation) or Global in map(type, command):
-            raise UsageError("queue takes a Compute, Matmul or Arithmetic of local tensors")
-        units = {Compute: WINDOW_UNITS, Arithmetic: ARITHMETIC_UNITS}.get(type(command))
-        if units and command.unit not in units:
-            names = ", ".join(f"Unit.{unit.name}" for unit in units)
-            raise UsageError(
-                f"{type(command).__name__} takes {names}, not {command.unit}. "
-                "The commands are Compute, Matmul and Arithmetic."
-            )
-        self._add(command)
+        self._add(checked_command(command))
 
     def _add(self, command: Command) -> None:
         caller = _caller(depth=3)
@@ -228,13 +220,6 @@ class Tpu:
 
 def _is_copy(command: Command) -> bool:
     return isinstance(command, Load | Store)
-
-
-def _quad(shape: Sequence[int]) -> Quad:
-    if len(shape) > 4 or min(shape, default=0) < 0:
-        raise UsageError(f"a shape has at most four axes, none of them negative, unlike {shape}")
-    n, c, h, w = (*[1] * (4 - len(shape)), *map(index, shape))
-    return n, c, h, w
 
 
 def _caller(depth: int = 2) -> tuple[CodeType, int]:

@@ -5,7 +5,7 @@ import re
 from kfuzz.targets import sophgo_setup
 
 RUNTIME_NAMES = tuple(
-    f"cv18xx_{part}" for part in ("simulator", "queue", "commands", "local", "global")
+    f"cv18xx_{part}" for part in ("simulator", "queue", "commands", "defects", "local", "global")
 )
 # The runtime allocates device memory at multiples of this, so a driver may rely on it.
 ALIGNMENT = 16

@@ -77,6 +77,14 @@ void kfuzz_set_tag(kfuzz_engine engine, void *descriptor, uint16_t tag);
 typedef void (*kfuzz_visitor)(const kfuzz_access *, uint32_t lane, uint64_t start, uint64_t bytes);
 void kfuzz_each_run(const kfuzz_access *access, kfuzz_visitor visit);
 
+/* ---- kfuzz_cv18xx_defects.c ---- */
+
+/* Why the simulator cannot give the right result of the current call, or NULL. */
+extern const char *kfuzz_unchecked;
+/* Each takes the parameters of an operation that the library has accepted. */
+void kfuzz_check_per_channel_depthwise(const void *parameters);
+void kfuzz_check_min_pool(const void *parameters);
+
 /* ---- kfuzz_cv18xx_local.c ---- */
 
 void kfuzz_poison_local(void);

@@ -142,6 +142,8 @@ static void enqueue(int index, const char *operation, context *ctx, const void *
     kfuzz_fail("dropped", operation, kfuzz_current, NULL,
                "the library dropped %s{1} without an error, because a parameter is illegal",
                operation);
+  if (index == tiu_depthwise_convolution) kfuzz_check_per_channel_depthwise(parameters);
+  if (index == tiu_min_pooling) kfuzz_check_min_pool(parameters);
   kfuzz_current = NULL;
 }
 

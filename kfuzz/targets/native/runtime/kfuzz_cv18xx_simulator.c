@@ -167,11 +167,14 @@ kfuzz_status kfuzz_device_run(kfuzz_call *call) {
   kfuzz_status status;
   kfuzz_cv18xx.call = call;
   kfuzz_cv18xx.filler = call->filler;
+  kfuzz_unchecked = NULL;
   kfuzz_poison_local();
   status = kfuzz_run(call);
   kfuzz_finish_context(context, status == KFUZZ_OK);
   kfuzz_forget_freed();
   kfuzz_cv18xx.call = NULL;
+  if (status == KFUZZ_OK && kfuzz_unchecked)
+    return kfuzz_because(call, KFUZZ_UNSUPPORTED, kfuzz_unchecked);
   return status;
 }
 

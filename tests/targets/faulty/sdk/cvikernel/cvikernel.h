@@ -4,7 +4,7 @@
 #define STAND_IN_CVIKERNEL_H
 #include <stdint.h>
 
-typedef enum { CVK_FMT_I8 = 4 } cvk_fmt_t;
+typedef enum { CVK_FMT_I8 = 4, CVK_FMT_BF16 = 11 } cvk_fmt_t;
 typedef struct { uint32_t n, c, h, w; } cvk_tl_shape_t, cvk_tg_shape_t, cvk_tg_stride_t;
 
 typedef struct { uint32_t start_address; cvk_fmt_t fmt, unused; cvk_tl_shape_t shape, stride; uint32_t rest; } cvk_tl_t;
@@ -28,6 +28,12 @@ typedef struct {
   uint32_t insertions; WINDOW, dilation_h, dilation_w; int relu_enable; uint8_t rshift_bits, unused[8]; FILL;
 } cvk_tiu_pt_convolution_param_t;
 
+typedef struct {
+  const cvk_tl_t *ofmap, *ifmap, *weight, *chl_quan_param;
+  int weight_is_const; struct { int16_t val; int is_signed; } weight_const;
+  uint32_t insertions; uint8_t dilation_h, dilation_w; WINDOW, unused[6]; FILL;
+} cvk_tiu_depthwise_convolution_param_t;
+
 typedef struct cvikernel_context cvk_context_t;
 #define SKIP(first, last) void *slots_from_##first[last - first + 1]
 #define COMMAND(name) void (*name)(cvk_context_t *, const void *)
@@ -47,6 +53,7 @@ typedef struct {
   SKIP(28, 38); COMMAND(tdma_g2l_tensor_copy);
   SKIP(40, 74); COMMAND(tiu_pt_convolution);
   SKIP(76, 76); COMMAND(tiu_max_pooling); COMMAND(tiu_average_pooling); COMMAND(tiu_pt_depthwise_convolution);
+  COMMAND(tiu_depthwise_convolution); SKIP(81, 83); COMMAND(tiu_min_pooling);
 } cvk_operations_t;
 
 struct cvikernel_context {
