@@ -11,7 +11,7 @@ from kfuzz.project.entries import SourcesEntry, TargetEntry
 
 # The simulator's defects for which a driver is excused, if its output is exactly the model's. No
 # likely bug of a driver has the same effect. The runner recognises the others by their commands.
-_EXCUSED = ("bf16-fill-integer", "max-pool-floor")
+_EXCUSED = ("bf16-fill-integer", "max-pool-floor", "rounding-carry-wraps")
 
 
 def chip_named(text: str) -> Chip:

@@ -99,6 +99,19 @@ EXAMPLES = [
         [0x467E, 0],
         [ONE, 0],
     ),
+    (  # 98 * 337 * 255 * 255 - 32003 is 2**31 - 1
+        "rounding-carry-wraps",
+        "cv183x",
+        case(
+            "depthwise",
+            np.full((1, 1, 14, 85), 255, np.uint8),
+            bias=np.int16([-32003]),
+            **{"kernel_h": 98, "kernel_w": 337, "ins_h": 6, "ins_last_h": 6, "ins_w": 3},
+            **{"ins_val": -1, "weight_const": 255, "rshift": 1},
+        ),
+        [-128],
+        [127],
+    ),
     (
         "min-pool-bf16-as-bytes",
         "cv182x",

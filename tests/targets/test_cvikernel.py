@@ -255,7 +255,8 @@ def test_a_command_that_the_vendors_code_gets_wrong_is_recognised(simulator, dri
 def test_a_driver_is_not_excused_for_an_output_that_its_own_bug_could_give(tmp_path):
     kernel = kernel_named("cv18xx.depthwise_per_channel")
     model = declared(tmp_path, kernels=kernel.name).open(kernel).modelled_by
-    assert model.defects.present == {"bf16-fill-integer", "max-pool-floor"}
+    assert "max-pool-floor" in model.defects
+    assert not any(name.startswith(("per-channel", "illegal")) for name in model.defects.present)
 
 
 def test_the_chip_gives_its_limits_and_memory_unless_the_target_has_its_own(tmp_path):

@@ -34,6 +34,15 @@ _DEVICE = (
         certainty=_MEASURED,
     ),
     vendor_defect(
+        name="rounding-carry-wraps",
+        trigger="an integer sum is exactly 2^31 - 1, and rshift is 1 with no multiplier",
+        effect="adding the half that rounds the sum wraps around, so the output saturates to its "
+        "lowest value instead of its highest",
+        repair="rounds without a carry that can wrap",
+        origin=_SIMULATOR,
+        certainty=_MEASURED,
+    ),
+    vendor_defect(
         name="min-pool-bf16-as-bytes",
         trigger="a min pool on cv182x has bf16 data",
         effect="the library sends the 8-bit command, so bytes are pooled as uint8 and half of the "

@@ -47,9 +47,9 @@ class Device:
                 case Compute():
                     window_unit.execute(command, local, self.chip, self.defects)
                 case Matmul():
-                    matrix_unit.execute(command, local)
+                    matrix_unit.execute(command, local, self.defects)
                 case Arithmetic():
-                    elementwise_unit.execute(command, local)
+                    elementwise_unit.execute(command, local, self.defects)
 
 
 def _view(tensor: Global, memory: bytearray) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kfuzz.core.case import Array
+from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx import bf16, integers
 from kfuzz.devices.cv18xx.commands import Arithmetic, Unit
 from kfuzz.devices.cv18xx.memory import LocalMemory
@@ -18,13 +19,14 @@ _OPERATIONS: dict[Unit, np.ufunc] = {
 }
 
 
-def execute(command: Arithmetic, memory: LocalMemory) -> None:
+def execute(command: Arithmetic, memory: LocalMemory, defects: Defects) -> None:
     if command.unit is Unit.LOOKUP:
         memory.write(command.y, _looked_up(command, memory))
     elif command.a.format is BF16:
         memory.write(command.y, bf16.rounded(_bf16(command, memory), command.relu))
     else:
-        total = integers.scaled(_integer(command, memory), command.rshift, command.multiplier)
+        total = _integer(command, memory)
+        total = integers.scaled(total, command.rshift, command.multiplier, defects)
         high = None if command.narrows else command.y_high
         total = integers.saturated(total, command.y.format, command.relu, 16 if high else 8)
         memory.write(command.y, total)

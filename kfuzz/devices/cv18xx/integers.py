@@ -3,6 +3,7 @@
 import numpy as np
 
 from kfuzz.core.case import Array
+from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx.tensors import INT8, Format
 
 
@@ -24,12 +25,14 @@ def split(total: Array, count: int) -> Array:
     return np.array([total >> 8 * place for place in range(count)]).astype(np.uint8)
 
 
-def shift_right(total: Array, rshift: int) -> Array:
+def shift_right(total: Array, rshift: int, defects: Defects) -> Array:
     """Divide by 2**rshift, rounding ties up."""
     if rshift == 0:
         return total
     halves = total >> (rshift - 1) % 32
     rounded: Array = (halves >> 1) + (halves & 1)
+    if rshift == 1 and total.max() == 2**31 - 1 and "rounding-carry-wraps" in defects:
+        rounded = (halves + 1) >> 1
     if rshift > 32 and rounded.size > 4:
         # Only silent truncation lets this through, on the chips with a six-bit register. The
         # simulator shifts four outputs at a time, which gives 0, and the last few one at a time,
@@ -52,11 +55,11 @@ def multiplied(total: Array, multiplier: Array | int, shift_field: Array | int) 
     return signed
 
 
-def scaled(total: Array, rshift: int, multiplier: int) -> Array:
+def scaled(total: Array, rshift: int, multiplier: int, defects: Defects) -> Array:
     """Scale by a command's multiplier and shift, or by the shift alone if the multiplier is 0."""
     if multiplier:
         return multiplied(total, low_bits(multiplier, 32, signed=True), rshift)
-    return shift_right(total, rshift)
+    return shift_right(total, rshift, defects)
 
 
 def saturated(total: Array, format: Format, relu: bool, bits: int = 8) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kfuzz.core.case import Array
+from kfuzz.core.target import Defects
 from kfuzz.devices.cv18xx import bf16, integers
 from kfuzz.devices.cv18xx.commands import Matmul
 from kfuzz.devices.cv18xx.memory import LocalMemory
@@ -11,8 +12,8 @@ from kfuzz.devices.cv18xx.tensors import BF16, Local
 _OVERFLOWED = np.finfo(np.float32).max  # what a partial sum holds after any overflow, Inf or NaN
 
 
-def execute(command: Matmul, memory: LocalMemory) -> None:
-    planes = _bf16(command, memory) if command.a.format is BF16 else _8bit(command, memory)
+def execute(command: Matmul, memory: LocalMemory, defects: Defects) -> None:
+    planes = _bf16(command, memory) if command.a.format is BF16 else _8bit(command, memory, defects)
     destination = command.partial_sums if command.writes_partial else command.y
     memory.write_matrix(destination, planes.reshape(destination.shape[0], -1))
 
@@ -25,7 +26,7 @@ def _size(matrix: Local) -> tuple[int, int]:
     return matrix.shape[0], matrix.columns
 
 
-def _8bit(command: Matmul, memory: LocalMemory) -> Array:
+def _8bit(command: Matmul, memory: LocalMemory, defects: Defects) -> Array:
     a, b = (memory.read_matrix(each).astype(np.float64) for each in (command.a, command.b))
     total = (a @ b).astype(np.int64).astype(np.int32)  # it wraps, as the accumulator does
     if command.reads_partial:
@@ -34,7 +35,7 @@ def _8bit(command: Matmul, memory: LocalMemory) -> Array:
         total += integers.joined(memory.read_matrix(command.bias))
     if command.writes_partial:
         return integers.split(total, 4)
-    total = integers.scaled(total, command.rshift, command.multiplier)
+    total = integers.scaled(total, command.rshift, command.multiplier, defects)
     count = command.y.shape[0] // len(a)
     return integers.split(
         integers.saturated(total, command.y.format, command.relu, 8 * count), count

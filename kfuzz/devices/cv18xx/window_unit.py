@@ -31,7 +31,7 @@ def execute(command: Compute, memory: LocalMemory, chip: Chip, defects: Defects)
         _sum_bf16(command, x, y, memory, defects)
     else:
         total = _sum_8bit(command, x, memory).reshape(command.y.shape)
-        total = _scaled(command, total, memory, chip)
+        total = _scaled(command, total, memory, chip, defects)
         y[...] = integers.saturated(total, command.y.format, command.relu).reshape(y.shape)
     memory.write(command.y, y.reshape(command.y.shape))
 
@@ -76,12 +76,14 @@ def _sum_8bit(command: Compute, x: Array, memory: LocalMemory) -> Array:
     return total
 
 
-def _scaled(command: Compute, total: Array, memory: LocalMemory, chip: Chip) -> Array:
+def _scaled(
+    command: Compute, total: Array, memory: LocalMemory, chip: Chip, defects: Defects
+) -> Array:
     """Add the bias to the sums, and scale them for the whole tensor or for each channel."""
     if command.records is None:
         if command.bias is not None:
             total += integers.joined(memory.read(command.bias))
-        return integers.shift_right(total, command.rshift)
+        return integers.shift_right(total, command.rshift, defects)
     # The bytes of the records as planes, each of shape (channels, 1, 1).
     planes = memory.read(command.records)[0].view(np.int8).transpose(2, 0, 1)[..., None]
     if len(planes) == RECORD_WITH_BIAS:

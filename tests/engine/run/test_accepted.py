@@ -27,7 +27,8 @@ def night(folder, seed, *options, on_a_value=False, everywhere="False", status=0
 @pytest.mark.slow
 @pytest.mark.parametrize("second", ['p["stride_w"] > 2', "len(x) > 2"])
 def test_a_fault_of_one_value_hides_no_other(folder, second):
-    options = ("--cases", 200, "--corpus", "corpus")
+    # A pad of 77 would show the first bug too, but outside its accepted trigger, `77 in x`.
+    options = ("--cases", 200, "--corpus", "corpus", "--where", "ins_val != 77")
     (first,) = night(folder, 1, *options, on_a_value=True, status=1)["new"]
     folder.kfuzz("accept", f"out/findings/{first}.json", "--reason", "rare")
     assert night(folder, 2, *options, on_a_value=True)["known"] == [first]
