@@ -35,7 +35,7 @@ def run_mine(folder, function, *words, status):
 def test_a_run_of_every_model_fits_one_screen(folder):
     printed = folder.kfuzz("run", "--cases", 20, "--seed", 1, "--out", "out").stdout
     assert screen_lines(printed) <= 30
-    assert re.search(r"Tested 15 kernels on cv180x, .*zynq-v2", printed)
+    assert re.search(r"Tested 27 kernels on cv180x, .*zynq-v2", printed)
     assert printed.count("KNOWN (") == 1
     assert "Cases refused" in printed
     assert printed.splitlines()[-1].startswith("No new finding")
@@ -44,7 +44,7 @@ def test_a_run_of_every_model_fits_one_screen(folder):
     assert "kfuzz coverage out" in printed
 
     details = folder.kfuzz("report", "out", "--out", "again", "--verbose").stdout
-    assert len(re.findall(r"^(?:cv18xx|zynq)\.\w+ ", details, re.MULTILINE)) == 38
+    assert len(re.findall(r"^(?:cv18xx|zynq)\.\w+ ", details, re.MULTILINE)) == 85
     assert all(name in details for name in folder.summary("out")["known"])
 
 
