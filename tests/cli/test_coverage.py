@@ -364,7 +364,8 @@ def test_a_report_lists_every_hole_before_what_is_ruled_out(folder):
 
 @slow
 def test_every_command_of_a_default_report_closes_its_hole(folder):
-    folder.kfuzz("run", "--seed", 1, "--out", "default")
+    kernels = ("cv18xx.avg_pool", "cv18xx.depthwise_same_pad")  # these have the rarest events
+    folder.kfuzz("run", *kernels, "--seed", 1, "--out", "default")
     text = folder.kfuzz("coverage", "default", "--format", "csv").stdout
     missed = [row for row in csv.DictReader(io.StringIO(text)) if row["status"] != "hit"]
     assert all(row["command"] or row["cause"] in ("limit", "no data", "refused") for row in missed)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import kfuzz
 from kfuzz.core.case import Case
 from kfuzz.core.errors import Fault, Refusal, UsageError
 from kfuzz.devices.zynq.mobile import TRACE_ONLY, ZynqV1
@@ -302,3 +303,13 @@ def test_the_trace_has_every_job_though_the_first_faults():
 def test_a_defect_of_the_other_generation_is_unknown():
     with pytest.raises(UsageError, match="unknown defect"):
         ZynqV1(["v2-fc-stale-bias"])
+
+
+@pytest.mark.parametrize("channels", [1, 8185])  # the second is too many for one buffered window
+def test_a_pad_defect_that_leaves_no_window_is_a_fault(channels):
+    x, weight = np.ones((1, channels, 1, 2), np.float16), np.ones((1, channels, 4, 4), np.float32)
+    params = {"stride_h": 2, "stride_w": 2, "pad_h": 1, "pad_w": 2}
+    deconv = kfuzz.Case("zynq.deconv", params, {"x": x, "weight": weight})
+    with pytest.raises(kfuzz.Fault) as caught:
+        kfuzz.evaluate(deconv, "zynq-v1", fix="window-too-large")
+    assert caught.value.site == "empty image"

@@ -87,14 +87,15 @@ class LargeCases:
     def _goals_of_bins(self) -> dict[Bin, Goal]:
         """The bins of large cases, and some others that no small case reaches.
 
-        Those are the user's own bins and those of the declared tiles. If the target takes no really
-        small case, as one that needs whole tiles does, they are the kernel's own bins too.
+        Those are the user's bins, the target's, and those of its tiles. If the target takes no
+        really small case, as one that needs whole tiles does, they are the kernel's own bins too.
         """
         goals = dict(self.coverage.large)
         has_no_small_case = ROOM * self.valid.example["work"] > self.kernel.strategy.most_work
         for bin_ in self.coverage.bins:
             is_declared = bin_.group.startswith(TILES_OF)
-            is_wanted = bin_.group == USERS or (has_no_small_case and bin_.group != EVENTS)
+            is_own = bin_.group == USERS or bin_.group in self.space.limits.bins
+            is_wanted = is_own or (has_no_small_case and bin_.group != EVENTS)
             if (is_declared or is_wanted) and not self.coverage.example(bin_):
                 goals[bin_] = Goal(bin_.group, bin_.name, bin_.aim, has_room=is_declared)
         return goals

@@ -76,6 +76,8 @@ def _with_rows_padded(conv: Convolution) -> Convolution:
 def _unfolded(conv: Convolution) -> Convolution:
     """Copy each window into one pixel, so that a 1x1 kernel and one buffered row suffice."""
     rows, columns = conv.rows, conv.columns
+    if min(conv.out_shape) < 1:  # a deconv's pad defects can leave no window, as the PE would find
+        raise Fault("a job has an image without pixels", "invalid-job", "empty image")
     padded = np.pad(conv.pixels, ((rows.pad,) * 2, (columns.pad,) * 2, (0, 0)))
     windows = sliding_window_view(padded, (rows.kernel, columns.kernel, padded.shape[2]))
     windows = windows[:: rows.stride, :: columns.stride, 0]
