@@ -140,7 +140,7 @@ def test_a_prebuilt_library(folder, library):
         (f"{POOL}supports = 'strid_h < 3'", "targets.pool.supports: unknown name"),
         (f"{POOL}layout = 'NHWC'", "targets.pool.layout: is for C and RTL targets"),
         (f"{POOL}rounding = 'single'", "targets.pool.rounding: applies only to nn."),
-        (f"{POOL}limits = 'zynq-v1'", "targets.pool.limits: zynq-v1 does not run"),
+        (f"{POOL}limits = 'zynq-v1'", "targets.pool.limits: zynq-v1 cannot run"),
         (f"{IN_C}rounding = 'up'", "targets.c.rounding: is 'up', but must be one of double"),
         (f"{IN_C}align.x = 3", "targets.c.align: 3 is not a power of two"),
         (f"{IN_C}overread.weights = 3", "targets.c.overread: unknown buffer 'weights'"),
