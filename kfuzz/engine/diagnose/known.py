@@ -9,6 +9,7 @@ from kfuzz.core.target import Model
 from kfuzz.engine.comparison import Comparison, Verdict, are_alike, outcome
 from kfuzz.engine.diagnose.describe import observed
 from kfuzz.engine.diagnose.scope import meets
+from kfuzz.operators.kernel import parts_of
 
 
 def known_issues(
@@ -49,7 +50,7 @@ def _defects_behind(
     model = comparison.model
     if model is None or not model.defects.present:
         return []
-    if model is not comparison.target and not _is_as_modelled(model, case, breaks, verdict):
+    if model is not comparison.target and not _is_as_modelled(comparison, case, breaks, verdict):
         return []
     repaired, earlier = model.keeping(()), calls_behind_defect(comparison)
 
@@ -79,13 +80,19 @@ def _defects_behind(
     )
 
 
-def _is_as_modelled(model: Model, case: Case, breaks: str | None, verdict: Verdict) -> bool:
+def _is_as_modelled(
+    comparison: Comparison, case: Case, breaks: str | None, verdict: Verdict
+) -> bool:
     """Return whether the target's outcome matches the model's.
 
     Only then can a failure of a real target be attributed to the model's defects.
     """
-    modelled = outcome(model, case)
+    assert comparison.model is not None
+    modelled = outcome(comparison.model, case)
     # An invalid case has no right values, and a simulator may fill it from its own heap.
     if breaks and isinstance(modelled, dict):
         return isinstance(verdict.outcome, dict)
+    if not breaks and parts_of(comparison.kernel, case, comparison.target):
+        # The verdict holds only one part, and a bug of the target's own may be in another.
+        return are_alike(outcome(comparison.target, case), modelled)
     return are_alike(verdict.outcome, modelled)

@@ -3,10 +3,16 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from helpers import ROOT, elements
 
+from kfuzz.core.case import Case
+from kfuzz.core.results import Subject
+from kfuzz.engine.diagnose.known import known_issues
 from kfuzz.project import catalogue
+from kfuzz.project.worker import open_runner
+from kfuzz.refs.formats import BFLOAT16
 
 KNOWN = ROOT / "reports" / "known"
 FILES = sorted(KNOWN.glob("*.json"))
@@ -70,3 +76,15 @@ def test_fuzzing_the_simulator_rediscovers_its_defects(folder, simulator):
     sizes = {each["id"]: elements(each["case"]) for each in folder.findings("out")}
     for name in ("bf16-fill-integer", "max-pool-floor", "same-pad-band-stride"):
         assert sizes[name] <= 8
+
+
+def test_a_defect_is_known_in_a_case_that_is_checked_in_parts(simulator):
+    comparison = open_runner(Subject("cv18xx.conv", "sophgo-cv181x")).comparison
+    inputs = {"x": np.ones((1, 396, 686, 1), BFLOAT16), "weight": np.ones((2, 396, 1, 1), BFLOAT16)}
+    params = {"stride_h": 3, "pad_left": 15, "ins_fp": 0x3F80}
+    case = comparison.space.with_facts(Case("cv18xx.conv", params, inputs))
+    verdict = comparison.judge(case)
+    assert "in the first part" in verdict.failure.message
+    issues = known_issues(comparison, case, None, verdict)
+    comparison.reset()
+    assert [issue.name for issue in issues] == ["bf16-fill-integer"]
